@@ -1,0 +1,21 @@
+/* How --max-memory is shared out. Each owner keeps to its share, and counts what it sheds to do so. */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/macros.h"
+
+#define BUDGET_MIN_BYTES (48 * MIB)
+
+struct budget {
+    size_t ring_bytes;           /* each collector's buffer; a power of two */
+    size_t kernel_unwind_bytes;  /* unwind rules in the kernel */
+    size_t host_unwind_bytes;    /* function indexes and unwind rules on the host */
+    size_t process_bytes;        /* processes and their mappings */
+    size_t symbol_bytes;         /* names and lines */
+    size_t sample_set_bytes;     /* one collector's samples of one window */
+    size_t finisher_queue_bytes; /* windows that wait for symbols */
+    size_t sink_queue_bytes;     /* batches that wait for delivery; sinks share the batches themselves */
+};
+
+struct budget budget_divide(size_t total_bytes);

@@ -1,0 +1,60 @@
+#include "base/clock.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/file.h"
+#include "base/macros.h"
+
+static uint64_t read_ns(clockid_t id)
+{
+    struct timespec now;
+    clock_gettime(id, &now);
+    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+uint64_t clock_monotonic_ns(void)
+{
+    return read_ns(CLOCK_MONOTONIC);
+}
+
+static uint64_t system_now_ns(struct clock *clock)
+{
+    return clock_monotonic_ns() - (uint64_t)CONTAINER_OF(clock, struct system_clock, clock)->namespace_offset_ns;
+}
+
+static uint64_t system_wall_ns(struct clock *clock UNUSED)
+{
+    return read_ns(CLOCK_REALTIME);
+}
+
+static int system_wait(struct clock *clock, struct pollfd *fds, size_t count, uint64_t deadline_ns)
+{
+    for (;;) {
+        uint64_t now_ns = system_now_ns(clock);
+        uint64_t left_ns = deadline_ns > now_ns ? deadline_ns - now_ns : 0;
+        struct timespec timeout = {(time_t)(left_ns / NS_PER_S), (long)(left_ns % NS_PER_S)};
+        int ready = ppoll(fds, count, deadline_ns == CLOCK_NEVER ? NULL : &timeout, NULL);
+        if (ready >= 0 || errno != EINTR)
+            return ready;
+    }
+}
+
+static int64_t read_namespace_offset_ns(void)
+{
+    char text[256];
+    if (file_read_text(AT_FDCWD, "/proc/self/timens_offsets", text, sizeof(text)) < 0)
+        return 0;
+    char *field = strstr(text, "monotonic");
+    if (!field)
+        return 0;
+    int64_t seconds = strtoll(field + strlen("monotonic"), &field, 10);
+    return seconds * (int64_t)NS_PER_S + strtoll(field, NULL, 10);
+}
+
+void system_clock_init(struct system_clock *system)
+{
+    *system = (struct system_clock){{system_now_ns, system_wall_ns, system_wait}, read_namespace_offset_ns()};
+}

@@ -1,0 +1,27 @@
+/* Time, and waiting for it. Code that waits takes a clock, so that tests can supply one that they advance. */
+#pragma once
+
+#include <poll.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CLOCK_NEVER UINT64_MAX
+
+/* Thread-safe. */
+struct clock {
+    uint64_t (*now_ns)(struct clock *clock);  /* on the scale of sample timestamps */
+    uint64_t (*wall_ns)(struct clock *clock); /* since 1970 */
+    /* Like poll(2), until now_ns reaches the deadline. Returns 0 only then, and never fails with EINTR. */
+    int (*wait)(struct clock *clock, struct pollfd *fds, size_t count, uint64_t deadline_ns);
+};
+
+/* The real clock. The kernel stamps samples outside any time namespace, so this one undoes the caller's offset. */
+struct system_clock {
+    struct clock clock;
+    int64_t namespace_offset_ns;
+};
+
+void system_clock_init(struct system_clock *system);
+
+/* CLOCK_MONOTONIC as the caller sees it, for measuring how long something took. */
+uint64_t clock_monotonic_ns(void);

@@ -1,0 +1,93 @@
+#include "base/hash_table.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/array.h"
+
+static size_t home_slot(const struct hash_table *table, const void *key)
+{
+    return XXH3_64bits(key, table->key_bytes) & (table->slot_count - 1);
+}
+
+/* The slot that holds the key, or the empty one where it belongs. */
+static size_t find_slot(const struct hash_table *table, const void *key)
+{
+    size_t slot = home_slot(table, key);
+    while (table->slots[slot] && memcmp(hash_table_at(table, table->slots[slot] - 1), key, table->key_bytes) != 0)
+        slot = (slot + 1) & (table->slot_count - 1);
+    return slot;
+}
+
+static bool grow_slots(struct hash_table *table)
+{
+    size_t slot_count = table->slot_count ? table->slot_count * 2 : 16;
+    uint32_t *slots = slot_count <= UINT32_MAX ? calloc(slot_count, sizeof(*slots)) : NULL;
+    if (!slots)
+        return false;
+    free(table->slots);
+    table->slots = slots;
+    table->slot_count = slot_count;
+    for (size_t i = 0; i < table->count; i++)
+        slots[find_slot(table, hash_table_at(table, i))] = (uint32_t)i + 1;
+    return true;
+}
+
+void hash_table_clear(struct hash_table *table)
+{
+    free(table->entries);
+    free(table->slots);
+    *table = (struct hash_table){.key_bytes = table->key_bytes, .entry_bytes = table->entry_bytes};
+}
+
+void *hash_table_find(const struct hash_table *table, const void *key)
+{
+    uint32_t number = table->count ? table->slots[find_slot(table, key)] : 0;
+    return number ? hash_table_at(table, number - 1) : NULL;
+}
+
+void *hash_table_insert(struct hash_table *table, const void *key, bool *created)
+{
+    void *entry = hash_table_find(table, key);
+    if (created)
+        *created = !entry;
+    if (entry)
+        return entry;
+    if (table->count * 3 >= table->slot_count * 2 && !grow_slots(table))
+        return NULL;
+    if (table->count == table->capacity &&
+        !array_grow(&table->entries, &table->capacity, table->count + 1, table->entry_bytes))
+        return NULL;
+    entry = hash_table_at(table, table->count);
+    memset(entry, 0, table->entry_bytes);
+    memcpy(entry, key, table->key_bytes);
+    table->slots[find_slot(table, key)] = (uint32_t)++table->count;
+    return entry;
+}
+
+void hash_table_remove(struct hash_table *table, void *entry)
+{
+    size_t mask = table->slot_count - 1;
+    size_t hole = find_slot(table, entry);
+    /* Pull back each later entry of the run that the hole would cut off from its home. */
+    for (size_t slot = (hole + 1) & mask; table->slots[slot]; slot = (slot + 1) & mask) {
+        size_t home = home_slot(table, hash_table_at(table, table->slots[slot] - 1));
+        if (((slot - home) & mask) >= ((slot - hole) & mask)) {
+            table->slots[hole] = table->slots[slot];
+            hole = slot;
+        }
+    }
+    table->slots[hole] = 0;
+
+    void *last = hash_table_at(table, --table->count);
+    if (last != entry) {
+        table->slots[find_slot(table, last)] = hash_table_index(table, entry) + 1;
+        memcpy(entry, last, table->entry_bytes);
+    }
+}
+
+size_t hash_table_bytes(const struct hash_table *table)
+{
+    return table->capacity * table->entry_bytes + table->slot_count * sizeof(*table->slots);
+}

@@ -1,0 +1,84 @@
+#include "base/text.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char replacement[] = "\xef\xbf\xbd";
+
+/* The length of the printable character at `bytes`, or 0 if there is none. */
+static size_t printable_length(const unsigned char *bytes, size_t available)
+{
+    if (bytes[0] < 0x80)
+        return bytes[0] >= 0x20 && bytes[0] != 0x7f;
+    if (bytes[0] < 0xc2 || bytes[0] > 0xf4)
+        return 0;
+    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+    if (length > available)
+        return 0;
+    uint32_t point = bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (bytes[i] & 0x3fU);
+    }
+    /* Two-byte characters start after the C1 controls, which terminals obey too. */
+    static const uint32_t lowest[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
+    bool surrogate = point >= 0xd800 && point <= 0xdfff;
+    return point >= lowest[length] && point <= 0x10ffff && !surrogate ? length : 0;
+}
+
+size_t text_clean(char *output, size_t output_bytes, const char *input, size_t input_bytes)
+{
+    const char *end = input + strnlen(input, input_bytes);
+    size_t written = 0;
+    while (input < end) {
+        size_t length = printable_length((const unsigned char *)input, (size_t)(end - input));
+        size_t copied = length ? length : sizeof(replacement) - 1;
+        if (written + copied >= output_bytes)
+            break;
+        memcpy(output + written, length ? input : replacement, copied);
+        written += copied;
+        input += length ? length : 1;
+    }
+    output[written] = '\0';
+    return written;
+}
+
+char *text_clean_copy(const char *input, size_t input_bytes)
+{
+    size_t length = strnlen(input, input_bytes);
+    size_t room = (text_is_clean(input, length) ? length : 3 * length) + 1;
+    char *copy = malloc(room);
+    if (copy)
+        text_clean(copy, room, input, length);
+    return copy;
+}
+
+bool text_is_clean(const char *input, size_t input_bytes)
+{
+    for (size_t at = 0, length; at < input_bytes; at += length) {
+        length = printable_length((const unsigned char *)input + at, input_bytes - at);
+        if (!length)
+            return false;
+    }
+    return true;
+}
+
+bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+    size_t length = strlen(text);
+    size_t suffix_length = strlen(suffix);
+    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+const char *text_base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}

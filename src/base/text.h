@@ -1,0 +1,21 @@
+/* Makes text from targets, files and servers safe to store and to print. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Copies `input` up to its NUL or `input_bytes`, with U+FFFD for each invalid UTF-8 byte and each control character.
+ * Cuts at a character's edge, always terminates, and returns the length. Three times the input always fits. */
+size_t text_clean(char *output, size_t output_bytes, const char *input, size_t input_bytes);
+
+/* The same into a new string; NULL when out of memory. */
+char *text_clean_copy(const char *input, size_t input_bytes);
+
+/* Whether text_clean would leave these bytes as they are. */
+bool text_is_clean(const char *input, size_t input_bytes);
+
+bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+
+/* What follows the last slash. */
+const char *text_base_name(const char *path);

@@ -1,0 +1,51 @@
+/* Takes finished batches to their sinks: the output folder and each backend. Every sink has a thread and a bounded
+ * queue of its own, so none can hold up another or the caller. Thread-safe. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "model/batch.h"
+
+/* Strings are copied; the log and the clock outlive the delivery. */
+struct delivery_config {
+    struct log *log;
+    struct clock *clock;
+    size_t max_queue_bytes;
+    const char *output_folder;  /* or NULL */
+    size_t keep_batches;        /* in the folder; 0 keeps all */
+    const char *const *uploads; /* each "[KIND=]URL" */
+    size_t upload_count;
+    uint64_t upload_spread_ns; /* a batch's first try waits a random time up to this, except in a flush */
+};
+
+struct sink_status {
+    char name[128]; /* free of secrets */
+    uint64_t delivered;
+    uint64_t dropped; /* evicted, refused for good, or left at the deadline */
+    uint64_t failed_attempts;
+    uint64_t queued;
+    char last_error[256];
+};
+
+struct delivery;
+
+/* Whether the text is a well-formed "[KIND=]URL". Touches nothing. */
+int delivery_check_upload(const char *upload, struct error *error);
+
+/* Creates the output folder and proves that it can be written. */
+struct delivery *delivery_new(const struct delivery_config *config, struct error *error);
+/* Accepts NULL. Abandons what is still queued or in flight, at once. */
+void delivery_free(struct delivery *delivery);
+
+/* Never blocks. Each sink takes its own reference. */
+void delivery_submit(struct delivery *delivery, struct batch *batch);
+
+/* Waits until every queue is empty, the deadline passes or `cancel_fd` (or -1) is readable. Fails, naming the sink
+ * and the cause, if any batch since the start has not reached a sink. */
+int delivery_flush(struct delivery *delivery, uint64_t deadline_ns, int cancel_fd, struct error *error);
+
+size_t delivery_sink_count(const struct delivery *delivery);
+struct sink_status delivery_sink_status(struct delivery *delivery, size_t index);

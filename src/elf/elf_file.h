@@ -1,0 +1,58 @@
+/* An ELF executable or library that a target controls. It is read with pread and never mapped, so a file that shrinks
+ * costs an error and not a SIGBUS. Immutable once open; thread-safe. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct elf_file;
+
+/* Equal for copies of one file, wherever they lie; different for a stripped and an unstripped twin. */
+struct elf_identity {
+    uint64_t low;
+    uint64_t high;
+};
+
+/* A section or segment. */
+struct elf_range {
+    uint64_t address; /* as linked */
+    uint64_t offset;
+    uint64_t size;
+};
+
+/* Takes the descriptor of a regular file, also on failure. A malformed or foreign file gives the code ENOEXEC. */
+struct elf_file *elf_file_open(int fd, struct error *error);
+/* For an image that has no file, such as the vDSO. Copies the bytes. */
+struct elf_file *elf_file_from_memory(const void *bytes, size_t size, struct error *error);
+struct elf_file *elf_file_hold(struct elf_file *file);
+void elf_file_release(struct elf_file *file); /* accepts NULL */
+
+struct elf_identity elf_file_identity(const struct elf_file *file);
+const char *elf_file_build_id(const struct elf_file *file); /* hexadecimal, or "" */
+uint64_t elf_file_entry(const struct elf_file *file);
+int elf_file_fd(const struct elf_file *file); /* stays the file's own */
+
+/* Whether the file was rewritten in place since it was opened. Reads of such a file fail. */
+bool elf_file_changed(const struct elf_file *file);
+
+bool elf_file_section(const struct elf_file *file, const char *name, struct elf_range *range);
+/* The first program header of this PT_ type. */
+bool elf_file_segment(const struct elf_file *file, uint32_t type, struct elf_range *range);
+/* From the first executable segment to the end of the last. */
+struct elf_range elf_file_code(const struct elf_file *file);
+/* Whether a loaded segment covers the address, .bss included. */
+bool elf_file_covers(const struct elf_file *file, uint64_t address);
+bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset);
+
+/* For an executable mapping of `size` bytes of the file from `offset` at `start`: run-time minus linked address. */
+bool elf_file_load_bias(const struct elf_file *file, uint64_t start, uint64_t size, uint64_t offset, uint64_t *bias);
+
+int elf_file_read(const struct elf_file *file, uint64_t offset, void *bytes, size_t count);
+
+/* A symbol that the file defines and exports. Costs a few reads, through the file's hash table. */
+bool elf_file_find_export(const struct elf_file *file, const char *name, struct elf_range *symbol);
+/* The same for any defined symbol; reads through .symtab, so callers keep the answer. */
+bool elf_file_find_symbol(const struct elf_file *file, const char *name, struct elf_range *symbol);

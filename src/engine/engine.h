@@ -1,0 +1,71 @@
+/* Takes the samples: follows the chosen processes, and fills one bounded buffer for each collector.
+ * Thread-safe. Collectors read the buffers through engine/stream.h. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/budget.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "model/counters.h"
+#include "model/process_identity.h"
+#include "model/window.h"
+#include "symbol/symbolizer.h"
+
+/* Decides how much to record of each process that is followed. Called on one thread of the engine's own. */
+struct process_policy {
+    /* For each new program, and then about once a second for as long as it runs. NULL records all stacks. */
+    enum process_detail (*decide)(void *context, const struct process_identity *identity);
+    /* The process has ended, or the engine is being freed. May be NULL. */
+    void (*forget)(void *context, uint32_t pid);
+    void *context;
+};
+
+/* What the pointers lead to outlives the engine. */
+struct engine_config {
+    const char *name; /* "auto", "bpf" or "perf" */
+    struct log *log;
+    struct clock *clock;
+    struct profiler_counters *counters;
+    struct symbolizer *symbolizer;
+    struct budget budget;
+    struct process_policy policy;
+    unsigned profiles; /* PROFILE_BIT of each that may ever be attached */
+    uint32_t frequency_hz;
+    uint64_t alloc_interval_bytes;
+    const char *shim_path; /* the sampler that launched commands preload, or NULL */
+};
+
+struct engine;
+
+/* Follows nothing and samples nothing yet. A lack of privilege gives the code EPERM. */
+struct engine *engine_new(const struct engine_config *config, struct error *error);
+/* Accepts NULL. Its collectors must have been freed; sample sets may live on. */
+void engine_free(struct engine *engine);
+const char *engine_name(const struct engine *engine);
+
+/* Follows these processes and their descendants, present and future. One that is named twice counts once. A command
+ * to launch is followed between its fork and its exec. */
+int engine_follow(struct engine *engine, const pid_t *pids, size_t count, struct error *error);
+/* Follows every process in the caller's PID namespace and those nested in it. */
+int engine_follow_all(struct engine *engine, struct error *error);
+
+/* Lists the followed processes that are alive into a new array, and returns how many; -1 when out of memory. */
+ssize_t engine_list_processes(struct engine *engine, pid_t **pids);
+/* Becomes readable once the last followed process has ended. */
+int engine_targets_gone_fd(struct engine *engine);
+
+/* Hooks a profile into the kernel, or takes it out so that it costs nothing. Each can take tens of milliseconds, and
+ * does nothing when repeated. A profile is attached before a window that has it opens. */
+int engine_attach(struct engine *engine, enum profile_kind kind, struct error *error);
+void engine_detach(struct engine *engine, enum profile_kind kind);
+
+/* Opens the window that starts where the previous one really ended: at that one's planned end_ns, or earlier and then
+ * just now. Sampling never pauses for it, and it takes microseconds. The previous window's wait totals stay readable
+ * only until this one ends, so every collector closes the previous window before this one may end. A pause is a
+ * window without profiles, whose end_ns may be CLOCK_NEVER. */
+int engine_open_window(struct engine *engine, const struct window *window, struct error *error);
+
+/* The highest frequency_hz that this kernel allows. */
+uint32_t engine_max_frequency_hz(void);

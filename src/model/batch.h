@@ -1,0 +1,31 @@
+/* A finished window, exactly as it lies in its folder. Immutable once shared; its references are thread-safe. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "model/profile_kind.h"
+
+#define BATCH_FORMAT_VERSION 1
+
+struct blob {
+    uint8_t *bytes; /* from malloc */
+    size_t size;
+};
+
+struct batch {
+    atomic_uint references;
+    uint64_t seq;
+    uint64_t start_ns; /* since 1970 */
+    uint64_t end_ns;
+    struct blob manifest;                /* batch.json */
+    struct blob profiles[PROFILE_COUNT]; /* gzipped pprof; no bytes for a profile that the batch lacks */
+};
+
+/* Empty, with one reference. The batch frees the blobs that its maker gives it. */
+struct batch *batch_new(void);
+struct batch *batch_hold(struct batch *batch);
+void batch_release(struct batch *batch); /* accepts NULL */
+
+size_t batch_bytes(const struct batch *batch);

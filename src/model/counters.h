@@ -1,0 +1,44 @@
+/* Everything that is counted, by the names that batch.json and the metrics use. */
+#pragma once
+
+#include <stdint.h>
+
+#include "model/unwind_status.h"
+
+/* Kept for each collector. */
+#define COLLECTOR_COUNTERS(X)                                             \
+    X(samples, "Samples that reached the collector")                      \
+    X(lost, "Samples dropped because the collector's buffer was full")    \
+    X(overflow, "Samples whose stack did not fit the window's table")     \
+    X(truncated, "Stacks cut at the depth limit")                         \
+    X(unwind_failures, "Stacks that could not be followed to their root") \
+    X(unwound_in_kernel, "Stacks finished in the kernel")                 \
+    X(unwound_on_host, "Stacks finished from a copy")
+
+/* Kept for the profiler as a whole. */
+#define PROFILER_COUNTERS(X)                                                         \
+    X(files_unreadable, "Mapped files that could not be opened")                     \
+    X(files_malformed, "Mapped files that were not usable ELF")                      \
+    X(process_events_lost, "Mapping, fork and exit records that the kernel dropped") \
+    X(processes_dropped, "Processes or mappings that did not fit the memory budget") \
+    X(threads_missed, "Threads that the kernel had no memory to follow")             \
+    X(unwind_evictions, "Unwind rules evicted from the kernel")                      \
+    X(symbols_shed, "Times that a file got less detail to fit the memory budget")    \
+    X(windows_dropped, "Windows dropped before they became a batch")
+
+#define COUNTER_FIELD(name, help) uint64_t name;
+
+struct collector_counters {
+    COLLECTOR_COUNTERS(COUNTER_FIELD)
+    uint64_t unwind_failures_by_reason[UNWIND_STATUS_COUNT];
+};
+
+struct profiler_counters {
+    PROFILER_COUNTERS(COUNTER_FIELD)
+};
+
+void collector_counters_add(struct collector_counters *sum, const struct collector_counters *part);
+
+/* One profiler_counters is shared by all threads, and only grows. */
+#define counter_add(counters, name, amount) __atomic_fetch_add(&(counters)->name, amount, __ATOMIC_RELAXED)
+struct profiler_counters profiler_counters_read(const struct profiler_counters *shared);

@@ -1,0 +1,61 @@
+#include "model/process_identity.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+static size_t clean_bytes(const char *text)
+{
+    size_t length = strlen(text);
+    return (text_is_clean(text, length) ? length : 3 * length) + 1;
+}
+
+static const char *append_clean(char **cursor, const char *text)
+{
+    char *copy = *cursor;
+    *cursor += text_clean(copy, clean_bytes(text), text, strlen(text)) + 1;
+    return copy;
+}
+
+struct process_identity *process_identity_new(uint32_t pid, const struct label *labels, size_t count)
+{
+    size_t bytes = sizeof(struct process_identity) + count * sizeof(*labels);
+    for (size_t i = 0; i < count; i++)
+        bytes += labels[i].value ? clean_bytes(labels[i].key) + clean_bytes(labels[i].value) : 0;
+    struct process_identity *identity = calloc(1, bytes);
+    if (!identity)
+        return NULL;
+    atomic_init(&identity->references, 1);
+    identity->pid = pid;
+    char *cursor = (char *)&identity->labels[count];
+    for (size_t i = 0; i < count; i++) {
+        if (!labels[i].value || !labels[i].value[0])
+            continue;
+        struct label *label = &identity->labels[identity->label_count++];
+        label->key = append_clean(&cursor, labels[i].key);
+        label->value = append_clean(&cursor, labels[i].value);
+    }
+    return identity;
+}
+
+struct process_identity *process_identity_hold(struct process_identity *identity)
+{
+    atomic_fetch_add_explicit(&identity->references, 1, memory_order_relaxed);
+    return identity;
+}
+
+void process_identity_release(struct process_identity *identity)
+{
+    if (identity && atomic_fetch_sub_explicit(&identity->references, 1, memory_order_acq_rel) == 1)
+        free(identity);
+}
+
+const char *process_identity_label(const struct process_identity *identity, const char *key)
+{
+    for (size_t i = 0; i < identity->label_count; i++) {
+        if (strcmp(identity->labels[i].key, key) == 0)
+            return identity->labels[i].value;
+    }
+    return NULL;
+}

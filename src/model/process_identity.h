@@ -1,0 +1,35 @@
+/* The labels of one program in one process. Immutable once shared; its references are thread-safe. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define TASK_NAME_BYTES 16
+
+struct label {
+    const char *key;
+    const char *value;
+};
+
+struct process_identity {
+    atomic_uint references;
+    uint32_t pid; /* in Quartet's PID namespace */
+    size_t label_count;
+    struct label labels[]; /* comm, service_name, and whatever else is known */
+};
+
+/* Copies the labels, leaves out those without a value, and makes the rest valid text. */
+struct process_identity *process_identity_new(uint32_t pid, const struct label *labels, size_t count);
+struct process_identity *process_identity_hold(struct process_identity *identity);
+void process_identity_release(struct process_identity *identity); /* accepts NULL */
+
+/* NULL if there is no such label. */
+const char *process_identity_label(const struct process_identity *identity, const char *key);
+
+/* How much is recorded of a process. */
+enum process_detail {
+    DETAIL_STACKS,
+    DETAIL_TOTALS, /* its values, under one frame */
+    DETAIL_NONE,   /* nothing, though its descendants are still followed */
+};

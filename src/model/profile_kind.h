@@ -1,0 +1,32 @@
+/* The four profiles, in the order that every batch keeps. */
+#pragma once
+
+enum profile_kind {
+    PROFILE_CPU,
+    PROFILE_ALLOC,
+    PROFILE_LOCK,
+    PROFILE_OFFCPU,
+    PROFILE_COUNT,
+};
+
+#define PROFILE_BIT(kind) (1U << (kind))
+#define PROFILES_ALL (PROFILE_BIT(PROFILE_COUNT) - 1)
+#define PROFILES_OF_WAITS (PROFILE_BIT(PROFILE_LOCK) | PROFILE_BIT(PROFILE_OFFCPU))
+
+#define PROFILE_MAX_VALUES 4
+
+struct value_type {
+    const char *type;
+    const char *unit;
+};
+
+struct profile_format {
+    const char *name;
+    const char *file_name;
+    unsigned value_count;
+    struct value_type values[PROFILE_MAX_VALUES];
+    unsigned default_value;
+    struct value_type period;
+};
+
+extern const struct profile_format profile_formats[PROFILE_COUNT];

@@ -1,0 +1,27 @@
+/* The stretch of time that all collectors share, and what they gathered in it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "model/counters.h"
+#include "model/profile_kind.h"
+
+/* [start_ns, end_ns) on the scale of clock->now_ns. */
+struct window {
+    uint64_t start_ns;
+    uint64_t end_ns;
+    unsigned profiles; /* PROFILE_BIT of each enabled collector; none during a pause */
+    uint32_t frequency_hz;
+    bool ended_by_exit; /* the last target's exit ended it, so the live heap is the one at that exit */
+};
+
+/* One collector's stacks and values for one window, still without names. See model/sample_set.h. */
+struct sample_set;
+
+struct closed_window {
+    struct window window;
+    uint64_t seq;
+    uint64_t wall_start_ns;
+    struct sample_set *sets[PROFILE_COUNT]; /* NULL for a collector that was disabled or failed */
+};
