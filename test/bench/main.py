@@ -1,0 +1,37 @@
+"""Runs the benchmarks. Each bench_NAME.py here is one subject: a docstring and a run(bench)."""
+
+import argparse
+import importlib
+import tempfile
+from pathlib import Path
+
+from comparison import Bench
+from support.paths import Unavailable
+from support.processes import Processes
+from support.quartet import Quartet
+
+
+def main() -> None:
+    subjects = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
+    parser = argparse.ArgumentParser(prog="scripts/bench", description="Prints ratios as: median [least to most].")
+    parser.add_argument("subject", nargs="*", help=f"any of {', '.join(subjects)} (default: all)")
+    parser.add_argument("--rounds", type=int, default=5, help="interleaved runs of each variant (default: 5)")
+    parser.add_argument("--quick", action="store_true", help="very short runs, only to check that the subjects work")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.subject) - set(subjects):
+        parser.error(f"unknown subject {min(unknown)}; choose from {', '.join(subjects)}")
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    for name in arguments.subject or subjects:
+        module = importlib.import_module(f"bench_{name}")
+        print(f"{name}: {(module.__doc__ or '').splitlines()[0]}", flush=True)
+        with tempfile.TemporaryDirectory(prefix="quartet-bench-") as folder, Processes(Path(folder)) as processes:
+            try:
+                module.run(Bench(processes, Quartet(processes), arguments.rounds, arguments.quick))
+            except Unavailable as reason:
+                print(f"  skipped: {reason}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What the end-to-end tests and the benchmarks share. None of it uses Quartet's own code."""

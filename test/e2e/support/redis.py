@@ -1,0 +1,21 @@
+"""The distribution's redis-server on a Unix socket, and load for it."""
+
+from pathlib import Path
+
+from support.processes import Process
+
+
+class Redis:
+    def __init__(self, folder: Path) -> None:
+        # Processes run in `folder`; an absolute path could be too long for a socket.
+        self._socket = folder / "redis.sock"
+        self.server_command = ["redis-server", "--port", "0", "--unixsocket", self._socket.name, "--save", ""]
+
+    def wait_until_listening(self, server: Process) -> None:
+        server.wait_until(self._socket.exists, "Redis's socket")
+
+    def benchmark_command(self, *arguments: object) -> list[object]:
+        return ["redis-benchmark", "-s", self._socket.name, *arguments]
+
+    def client_command(self, *arguments: object) -> list[object]:
+        return ["redis-cli", "-s", self._socket.name, *arguments]

@@ -1,0 +1,3 @@
+include(workloads.cmake)
+
+workload(cpu_split cpu_split.c)
