@@ -2,6 +2,7 @@
  * costs an error and not a SIGBUS. Immutable once open; thread-safe. */
 #pragma once
 
+#include <elf.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -25,6 +26,9 @@ struct elf_range {
 
 /* Takes the descriptor of a regular file, also on failure. A malformed or foreign file gives the code ENOEXEC. */
 struct elf_file *elf_file_open(int fd, struct error *error);
+/* The same for a file that is never run, such as debug information: it needs no segments, and may be for any machine.
+ */
+struct elf_file *elf_file_open_data(int fd, struct error *error);
 /* For an image that has no file, such as the vDSO. Copies the bytes. */
 struct elf_file *elf_file_from_memory(const void *bytes, size_t size, struct error *error);
 struct elf_file *elf_file_hold(struct elf_file *file);
@@ -33,12 +37,21 @@ void elf_file_release(struct elf_file *file); /* accepts NULL */
 struct elf_identity elf_file_identity(const struct elf_file *file);
 const char *elf_file_build_id(const struct elf_file *file); /* hexadecimal, or "" */
 uint64_t elf_file_entry(const struct elf_file *file);
-int elf_file_fd(const struct elf_file *file); /* stays the file's own */
+uint16_t elf_file_machine(const struct elf_file *file);
+uint64_t elf_file_size(const struct elf_file *file);
+int elf_file_fd(const struct elf_file *file);       /* stays the file's own; -1 for an image in memory */
+size_t elf_file_bytes(const struct elf_file *file); /* the memory that it holds */
 
 /* Whether the file was rewritten in place since it was opened. Reads of such a file fail. */
 bool elf_file_changed(const struct elf_file *file);
 
+/* Only a section whose bytes are in the file. */
 bool elf_file_section(const struct elf_file *file, const char *name, struct elf_range *range);
+/* The same as headers, or NULL. */
+const Elf64_Shdr *elf_file_section_named(const struct elf_file *file, const char *name);
+const Elf64_Shdr *elf_file_section_at(const struct elf_file *file, size_t index);
+/* NULL past the last. */
+const Elf64_Phdr *elf_file_segment_at(const struct elf_file *file, size_t index);
 /* The first program header of this PT_ type. */
 bool elf_file_segment(const struct elf_file *file, uint32_t type, struct elf_range *range);
 /* From the first executable segment to the end of the last. */
@@ -46,11 +59,15 @@ struct elf_range elf_file_code(const struct elf_file *file);
 /* Whether a loaded segment covers the address, .bss included. */
 bool elf_file_covers(const struct elf_file *file, uint64_t address);
 bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset);
+/* From the address to the end of what its segment has in the file. */
+bool elf_file_range_from(const struct elf_file *file, uint64_t address, struct elf_range *range);
 
 /* For an executable mapping of `size` bytes of the file from `offset` at `start`: run-time minus linked address. */
 bool elf_file_load_bias(const struct elf_file *file, uint64_t start, uint64_t size, uint64_t offset, uint64_t *bias);
 
+/* Both give -1 and set errno on failure. */
 int elf_file_read(const struct elf_file *file, uint64_t offset, void *bytes, size_t count);
+int elf_file_read_address(const struct elf_file *file, uint64_t address, void *bytes, size_t count);
 
 /* A symbol that the file defines and exports. Costs a few reads, through the file's hash table. */
 bool elf_file_find_export(const struct elf_file *file, const char *name, struct elf_range *symbol);

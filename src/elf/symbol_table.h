@@ -1,0 +1,23 @@
+/* The symbol tables of an ELF file. They are streamed, so their size costs time but no memory. Thread-safe. */
+#pragma once
+
+#include "elf/elf_file.h"
+
+#define SYMBOL_NAME_MAX_BYTES (16 * KIB)
+
+struct symbol_table {
+    const struct elf_file *file;
+    struct elf_range symbols;
+    struct elf_range names;
+};
+
+/* .symtab. */
+bool symbol_table_find_full(const struct elf_file *file, struct symbol_table *table);
+/* .dynsym, found as the loader finds it, so it needs no section headers. */
+bool symbol_table_find_dynamic(const struct elf_file *file, struct symbol_table *table);
+
+bool symbol_table_read(const struct symbol_table *table, uint64_t index, Elf64_Sym *symbol);
+
+/* Visits the symbols in runs, in the table's order. */
+typedef void symbol_visitor(void *context, const Elf64_Sym *symbols, size_t count);
+int symbol_table_visit(const struct symbol_table *table, symbol_visitor *visit, void *context);
