@@ -1,9 +1,10 @@
-/* Writes a profile as gzipped protobuf. */
+/* Writes a profile as protobuf. */
 #pragma once
 
 #include "base/error.h"
 #include "model/batch.h"
 #include "pprof/pprof.h"
 
-/* The caller frees `gzipped->bytes`. */
+/* The caller frees the blob's bytes. */
 int pprof_encode(const struct pprof *profile, struct blob *gzipped, struct error *error);
+int pprof_encode_plain(const struct pprof *profile, struct blob *plain, struct error *error);

@@ -70,3 +70,42 @@ uint32_t pprof_add_location(struct pprof *profile, uint32_t mapping_id, uint64_t
                             const struct pprof_line *lines, size_t line_count);
 /* Samples are kept as given, not merged. */
 void pprof_add_sample(struct pprof *profile, const struct pprof_sample *sample);
+
+/* The same for text that need not be terminated. */
+uint32_t pprof_add_text(struct pprof *profile, const char *text, size_t length);
+void pprof_set_time(struct pprof *profile, int64_t time_ns, int64_t duration_ns);
+/* For helpers that add to a profile and run out of memory themselves. */
+void pprof_mark_failed(struct pprof *profile);
+bool pprof_has_failed(const struct pprof *profile);
+
+/* Reading. The header lives as long as the profile; other pointers hold until the next addition. Indexes and ids
+ * must be in range. */
+
+struct pprof_location {
+    uint32_t mapping_id;
+    uint64_t address;
+    const struct pprof_line *lines;
+    size_t line_count;
+};
+
+const struct pprof_header *pprof_get_header(const struct pprof *profile);
+
+uint32_t pprof_string_count(const struct pprof *profile);
+const char *pprof_string(const struct pprof *profile, uint32_t index);
+/* 0 if the profile lacks the text. */
+uint32_t pprof_find_string(const struct pprof *profile, const char *text);
+
+/* Ids run from 1 to the count. */
+uint32_t pprof_mapping_count(const struct pprof *profile);
+const struct pprof_mapping *pprof_mapping_at(const struct pprof *profile, uint32_t id);
+uint32_t pprof_function_count(const struct pprof *profile);
+const struct pprof_function *pprof_function_at(const struct pprof *profile, uint32_t id);
+uint32_t pprof_location_count(const struct pprof *profile);
+struct pprof_location pprof_location_at(const struct pprof *profile, uint32_t id);
+
+size_t pprof_sample_count(const struct pprof *profile);
+struct pprof_sample pprof_sample_at(const struct pprof *profile, size_t index);
+
+/* Samples with equal labels share a number below the count, so that work on labels can be done once. */
+uint32_t pprof_label_set_count(const struct pprof *profile);
+uint32_t pprof_sample_label_set(const struct pprof *profile, size_t index);

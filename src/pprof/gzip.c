@@ -1,0 +1,56 @@
+#include "pprof/gzip.h"
+
+#include <string.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "base/array.h"
+
+#define GZIP_WINDOW_BITS (15 + 16)
+/* Profiles shrink 3 to 30 times, and bombs about 1,000 times. The allowance covers a small, very repetitive profile. */
+#define MAX_RATIO 200
+#define ALLOWANCE_BYTES (16 * MIB)
+
+bool gzip_has_magic(const void *bytes, size_t size)
+{
+    return size >= 2 && memcmp(bytes, "\x1f\x8b", 2) == 0;
+}
+
+int gzip_unpack(const void *bytes, size_t size, struct blob *plain, struct error *error)
+{
+    if (size > PROFILE_MAX_BYTES)
+        return error_set(error, "larger than the limit of %llu MiB", PROFILE_MAX_BYTES / MIB);
+    z_stream zlib = {.next_in = bytes, .avail_in = (uInt)size};
+    if (inflateInit2(&zlib, GZIP_WINDOW_BITS) != Z_OK)
+        return error_no_memory(error);
+    ARRAY_OF(uint8_t) output = {0};
+    size_t step = MIN(size * 4 + 4 * KIB, MIB);
+    int result = 0;
+    while (!result) {
+        if (!array_reserve(&output, output.count + step)) {
+            result = error_no_memory(error);
+            break;
+        }
+        zlib.next_out = output.items + output.count;
+        zlib.avail_out = (uInt)step;
+        int status = inflate(&zlib, Z_NO_FLUSH);
+        output.count += step - zlib.avail_out;
+        if (output.count > PROFILE_MAX_BYTES)
+            result = error_set(error, "unpacks to more than the limit of %llu MiB", PROFILE_MAX_BYTES / MIB);
+        else if (output.count > ALLOWANCE_BYTES + MAX_RATIO * (size - zlib.avail_in))
+            result = error_set(error, "unpacks to over %d times its size, like a decompression bomb", MAX_RATIO);
+        else if (status == Z_STREAM_END && !zlib.avail_in)
+            break;
+        else if (status == Z_STREAM_END)
+            inflateReset(&zlib);
+        else if (status == Z_BUF_ERROR)
+            result = error_set(error, "truncated gzip data");
+        else if (status != Z_OK)
+            result = error_set(error, "corrupt gzip data: %s", zlib.msg ? zlib.msg : zError(status));
+    }
+    inflateEnd(&zlib);
+    if (result)
+        array_clear(&output);
+    *plain = (struct blob){output.items, output.count};
+    return result;
+}
