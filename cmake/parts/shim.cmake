@@ -1,0 +1,21 @@
+# libquartet_alloc.so. It takes none of quartet_flags: sanitizers and fortified calls would tie it to one C library.
+
+file(GLOB shim_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/shim/*.c)
+set(shim_linker_script ${PROJECT_SOURCE_DIR}/src/shim/writable_symbols.ld)
+
+add_library(quartet_alloc SHARED ${shim_sources})
+target_include_directories(quartet_alloc PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(quartet_alloc PRIVATE _GNU_SOURCE SHIM_SONAME="libquartet_alloc.so")
+# -g0: with debug information, inlined helpers would show as frames below malloc in every profile.
+target_compile_options(quartet_alloc PRIVATE -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wvla
+  -O2 -g0 -ffreestanding -fasynchronous-unwind-tables -fno-stack-protector -fno-sanitize=all -U_FORTIFY_SOURCE
+  -falign-functions=64)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  target_compile_options(quartet_alloc PRIVATE -mno-outline-atomics)
+endif()
+# -nostdlib leaves the few imports without a library name or a version, so any glibc or musl satisfies them.
+target_link_options(quartet_alloc PRIVATE -nostdlib -fuse-ld=bfd -fno-sanitize=all
+  LINKER:-T,${shim_linker_script},--eh-frame-hdr,--build-id,-z,relro,-z,now,-z,nodelete,-z,noexecstack)
+set_target_properties(quartet_alloc PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+  LINK_DEPENDS ${shim_linker_script})
+install(TARGETS quartet_alloc LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/quartet)

@@ -1,0 +1,37 @@
+/* The sampled blocks that are still allocated. Lock-free: any thread or signal handler may call it, and a fork may cut
+ * in anywhere. Like the heap itself, it relies on only one thread owning an address at a time. */
+#pragma once
+
+#include "model/alloc_marker.h"
+#include "shim/shim.h"
+
+#define LIVE_TABLE_SLOTS (1u << 17)
+#define LIVE_TABLE_FILTER_BITS 16
+
+/* What a profiler reads. The table keeps its slots_used and slots_address. */
+extern INTERNAL struct alloc_marker_state live_table_state;
+
+/* How many entered addresses share each hash value. */
+extern INTERNAL uint8_t live_table_filter[1u << LIVE_TABLE_FILTER_BITS];
+
+INLINE uint8_t *live_table_filter_count(uint64_t address)
+{
+    return &live_table_filter[(address * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - LIVE_TABLE_FILTER_BITS)];
+}
+
+/* Never false for a block in the table. This is all that most calls of free pay. */
+INLINE bool live_table_may_hold(uint64_t address)
+{
+    return __atomic_load_n(live_table_filter_count(address), __ATOMIC_RELAXED) != 0;
+}
+
+/* False when there is no room. */
+bool live_table_add(const struct alloc_marker_block *block);
+
+/* The slot for this address, or NULL. It can no longer be found, so the address may be entered again, but a profiler
+ * still sees it. Pass it on to one of the next two. */
+struct alloc_marker_block *live_table_detach(uint64_t address);
+
+/* False when there is no room; the slot is then still detached. */
+bool live_table_reattach(struct alloc_marker_block *slot);
+void live_table_vacate(struct alloc_marker_block *slot);

@@ -1,0 +1,60 @@
+/* Decides which blocks are sampled, keeps them in the live table and tells the marker. Any thread may call it. */
+#pragma once
+
+#include "shim/live_table.h"
+
+struct sampler_thread {
+    uint64_t countdown; /* bytes up to and including the next sampled one; 0 until the thread's first allocation */
+    uint64_t granted;   /* minus the countdown, this is all the bytes that the thread has counted */
+    uint64_t random;
+    uint32_t sequence;
+};
+
+/* Any other model may call malloc to make a thread's copy. */
+extern INTERNAL __thread struct sampler_thread sampler_thread __attribute__((tls_model("initial-exec")));
+
+/* Counts `size` bytes and returns true, unless they reach the next sample. True also means that the next allocator
+ * has been found. */
+INLINE bool sampler_skip(size_t size)
+{
+    if (UNLIKELY(size >= sampler_thread.countdown))
+        return false;
+    sampler_thread.countdown -= size;
+    return true;
+}
+
+/* Counts a new block, and samples it if its turn has come. Accepts NULL. */
+void sampler_count(void *block, size_t size);
+
+/* Some allocators build one entry point on another: musl's calloc calls malloc, which comes back through this library.
+ * Take sampler_counted_bytes before forwarding a call, and sampler_count_once counts only what was not counted inside
+ * it. This needs no "busy" flag, which an exception or a longjmp would leave set. */
+INLINE uint64_t sampler_counted_bytes(void)
+{
+    return sampler_thread.granted - sampler_thread.countdown;
+}
+
+INLINE void sampler_count_once(uint64_t counted_before, void *block, size_t size)
+{
+    if (block && sampler_counted_bytes() - counted_before < size && !sampler_skip(size)) {
+        sampler_count(block, size);
+        __asm__ volatile(""); /* no tail call: the entry point's frame names the sample */
+    }
+}
+
+/* Call before the allocator takes the block back, because another thread may get the same address at once. */
+void sampler_release(void *block);
+
+INLINE void sampler_release_if_sampled(void *block)
+{
+    if (UNLIKELY(live_table_may_hold((uintptr_t)block)))
+        sampler_release(block);
+}
+
+/* A resize releases the old block only if it succeeds. Call these around it; the second accepts NULL. */
+INLINE struct alloc_marker_block *sampler_resize_begin(void *block)
+{
+    return UNLIKELY(live_table_may_hold((uintptr_t)block)) ? live_table_detach((uintptr_t)block) : NULL;
+}
+
+void sampler_resize_end(struct alloc_marker_block *slot, bool released);
