@@ -1,5 +1,8 @@
 # shellcheck shell=bash disable=SC2034
 # The Debian and Ubuntu packages that the scripts install. "PACKAGE:COMMAND" is skipped where the command exists.
+# Of "FIRST|SECOND", the first that the release has is installed.
+
+LIBBPF_VERSION=1.1
 
 BUILD_PACKAGES=(
     clang:clang
@@ -22,15 +25,33 @@ BUILD_PACKAGES=(
     zlib1g-dev
 )
 
-TEST_PACKAGES=(
-    g++:g++
-    libcmocka-dev
-    redis-server:redis-server
+DEMO_PACKAGES=(
     redis-tools:redis-benchmark
+)
+
+TEST_PACKAGES=(
+    curl:curl
+    g++:g++
+    golang-go:go
+    libcmocka-dev
+    lld:ld.lld
+    mold:mold
+    musl-tools:musl-gcc
+    python3-venv
+    redis-tools:redis-benchmark
+    rustc:rustc
+    util-linux:nsenter
+)
+
+BENCH_PACKAGES=(
+    libbpf-tools:offcputime
+    "linux-perf|linux-tools-$(uname -r):perf"
 )
 
 LINT_PACKAGES=(
     clang-format:clang-format
     clang-tidy:clang-tidy
+    git:git
+    rustfmt:rustfmt
     shellcheck:shellcheck
 )
