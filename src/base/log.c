@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/hash_table.h"
@@ -27,6 +28,20 @@ struct log {
     pthread_mutex_t mutex;
     struct hash_table bursts;
 };
+
+const char *log_level_name(enum log_level level)
+{
+    static const char *const names[] = {"error", "warning", "info", "debug"};
+    return names[level];
+}
+
+enum log_level log_level_from_name(const char *name)
+{
+    for (enum log_level level = LOG_LEVEL_ERROR; name && level <= LOG_LEVEL_DEBUG; level++)
+        if (strcmp(name, log_level_name(level)) == 0)
+            return level;
+    return LOG_LEVEL_INFO;
+}
 
 struct log *log_new(enum log_level most_detailed, log_writer *writer, void *context)
 {

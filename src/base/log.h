@@ -10,6 +10,10 @@ enum log_level {
     LOG_LEVEL_DEBUG,
 };
 
+const char *log_level_name(enum log_level level);
+/* LOG_LEVEL_INFO for NULL or an unknown name. */
+enum log_level log_level_from_name(const char *name);
+
 /* `message` is valid UTF-8 without control characters. Calls never overlap. */
 typedef void log_writer(void *context, enum log_level level, const char *message);
 

@@ -1,0 +1,76 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "cli/arguments.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/help.h"
+
+const struct command command_table[] = {
+    {"record", FOR_RECORD, command_record, OPERANDS_LAST, "[-- COMMAND [ARG...]]",
+     "Profile a command or running processes, until they end, --duration or Ctrl-C",
+     "Examples:\n"
+     "  quartet record -- ./server --port 8080\n"
+     "  quartet record -p 4121 -d 30s -o profiles\n"},
+    {"agent", FOR_AGENT, command_agent, OPERANDS_NONE, "",
+     "Profile until stopped: the whole node, unless targets are named", NULL},
+    {0},
+};
+
+static const struct command *find_command(const char *name)
+{
+    for (const struct command *command = command_table; command->name; command++)
+        if (strcmp(command->name, name) == 0)
+            return command;
+    console_error("unknown %s %s; see quartet --help", name[0] == '-' ? "option" : "command", name);
+    return NULL;
+}
+
+/* Otherwise a file that Quartet opens would take a closed stream's number, and get its messages. These stand-ins
+ * close on exec, so a launched command finds its streams as they were. */
+static void fill_closed_streams(void)
+{
+    int fd;
+    while ((fd = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && fd <= 2)
+        continue;
+    file_close(&fd);
+}
+
+static int run_command(const struct command *command, char **arguments)
+{
+    struct options options;
+    struct error error;
+    int status = EXIT_USAGE;
+    enum arguments_result result = options_init(&options, command->user, &error)
+                                       ? ARGUMENTS_BAD
+                                       : arguments_parse(command, arguments, &options, &error);
+    if (result == ARGUMENTS_BAD)
+        console_error("%s", error.text);
+    else if (result == ARGUMENTS_ASK_FOR_HELP)
+        status = help_print_command(command);
+    else
+        status = command->run(&options, arguments);
+    options_clear(&options);
+    return status;
+}
+
+int main(int count, char **arguments)
+{
+    fill_closed_streams();
+    if (count < 2) {
+        help_print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    const char *name = arguments[1];
+    if (strcmp(name, "--version") == 0 || strcmp(name, "-V") == 0)
+        return puts("quartet " QUARTET_VERSION) < 0;
+    bool asks_for_help = strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0;
+    if (asks_for_help && count == 2)
+        return help_print_overview(stdout);
+
+    const struct command *command = find_command(asks_for_help ? arguments[2] : name);
+    if (!command)
+        return EXIT_USAGE;
+    return asks_for_help ? help_print_command(command) : run_command(command, arguments + 2);
+}

@@ -1,0 +1,84 @@
+#include <string.h>
+
+#include "base/budget.h"
+#include "base/text.h"
+#include "deliver/delivery.h"
+#include "profiler/options.h"
+
+static int check_label(const char *label, struct error *error)
+{
+    static const char *const sample_labels[] = {"pid", "tid", "thread_name", "source", "lock", "holder", "wait"};
+    size_t key_length = strcspn(label, "=");
+    if (!key_length || !label[key_length] || !label[key_length + 1])
+        return error_set(error, "expected KEY=VALUE");
+    for (size_t i = 0; i < ARRAY_LENGTH(sample_labels); i++)
+        if (strlen(sample_labels[i]) == key_length && text_starts_with(label, sample_labels[i]))
+            return error_set(error, "samples have a label %s of their own; choose another key", sample_labels[i]);
+    return 0;
+}
+
+static int check_debuginfod(const char *urls, struct error *error)
+{
+    for (const char *url = urls + strspn(urls, " "); *url; url += strspn(url, " ")) {
+        if (!text_starts_with(url, "http://") && !text_starts_with(url, "https://") &&
+            !text_starts_with(url, "file://"))
+            return error_set(error, "expected URLs that start with http://, https:// or file://");
+        url += strcspn(url, " ");
+    }
+    return 0;
+}
+
+#define FIELD(field) offsetof(struct options, field)
+#define FOR_MESSAGES (FOR_RECORD | FOR_AGENT | FOR_UPLOAD)
+
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
+/* In the order of --help. */
+const struct option_row option_table[] = {
+    {"pid", 'p', OPTION_PIDS, FIELD(pids), "PID[,PID]", FOR_PROFILERS, "Profile these processes and their descendants",
+     .names_targets = true},
+    {"all", 'a', OPTION_FLAG, FIELD(all), NULL, FOR_PROFILERS,
+     "Profile every process in this PID namespace and those nested in it", .names_targets = true},
+    {"exclusive", 0, OPTION_FLAG, FIELD(exclusive), NULL, FOR_PROFILERS,
+     "Skip a process while another Quartet holds it"},
+
+    {"profiles", 0, OPTION_PROFILES, FIELD(profiles), "LIST", FOR_PROFILERS, "The profiles to record",
+     .fallback = "cpu,alloc,lock,offcpu"},
+    {"frequency", 'F', OPTION_COUNT, FIELD(frequency_hz), "HZ", FOR_PROFILERS, "CPU samples a second per CPU",
+     .fallback = "99", .agent_fallback = "19", .minimum = 1, .maximum = 100000},
+    {"alloc-interval", 0, OPTION_SIZE, FIELD(alloc_interval_bytes), "SIZE", FOR_PROFILERS,
+     "Mean bytes between allocation samples in a launched command", .fallback = "512KiB", .minimum = 1,
+     .maximum = 1024 * MIB},
+    {"period", 0, OPTION_TIME, FIELD(period_ns), "TIME", FOR_PROFILERS, "The length of a window", .fallback = "5s",
+     .agent_fallback = "15s", .minimum = NS_PER_S, .maximum = 86400 * NS_PER_S},
+    {"duration", 'd', OPTION_TIME, FIELD(duration_ns), "TIME", FOR_PROFILERS,
+     "Stop this long after the first window opens", .minimum = NS_PER_MS},
+    {"delay", 'D', OPTION_DELAY, FIELD(delay_ns), "TIME", FOR_PROFILERS,
+     "Wait this long before the first window; -1 waits for `enable`"},
+    {"engine", 0, OPTION_CHOICE, FIELD(engine), "auto|bpf|perf", FOR_PROFILERS, "How samples are taken",
+     .fallback = "auto"},
+    {"max-memory", 0, OPTION_SIZE, FIELD(max_memory_bytes), "SIZE", FOR_PROFILERS,
+     "The budget for everything, BPF maps included", .fallback = "128MiB", .minimum = BUDGET_MIN_BYTES},
+    {"debuginfod", 0, OPTION_LIST, FIELD(debuginfod_urls), "URLS", FOR_PROFILERS,
+     "Ask these debuginfod servers, separated by spaces, for missing symbols", .check = check_debuginfod,
+     .is_secret = true},
+
+    {"output", 'o', OPTION_TEXT, FIELD(output_folder), "DIR", FOR_PROFILERS,
+     "Write batches here; ./quartet-profiles if nothing is uploaded"},
+    {"keep", 0, OPTION_COUNT, FIELD(keep_batches), "N", FOR_PROFILERS,
+     "Keep only the newest N batches in the output folder; 0 keeps all", .fallback = "0", .agent_fallback = "1000"},
+    {"upload", 0, OPTION_LIST, FIELD(uploads), "[KIND=]URL", FOR_SINKS, "Send batches to this backend",
+     .check = delivery_check_upload, .is_secret = true},
+    {"flush-timeout", 0, OPTION_TIME, FIELD(flush_timeout_ns), "TIME", FOR_PROFILERS,
+     "When stopping, try this long to deliver what is queued", .fallback = "10s"},
+    {"service", 0, OPTION_TEXT, FIELD(service_name), "NAME", FOR_PROFILERS,
+     "The service_name label, in place of the one from the container, unit or executable"},
+    {"label", 0, OPTION_LIST, FIELD(labels), "KEY=VALUE", FOR_PROFILERS, "Add this label to every series",
+     .check = check_label},
+
+    {"log-level", 0, OPTION_CHOICE, FIELD(log_level), "error|warning|info|debug", FOR_MESSAGES | FOR_LIBRARY,
+     "The most detailed messages to show", .fallback = "info"},
+    {"log-format", 0, OPTION_CHOICE, FIELD(log_format), "text|json", FOR_MESSAGES, "The form of messages",
+     .fallback = "text"},
+    {0},
+};

@@ -1,0 +1,108 @@
+/* What the scheduler and the finisher report, and how it reaches the status, the sinks and the subscribers. */
+#include "base/thread.h"
+#include "model/sample_set.h"
+#include "profiler/crew.h"
+#include "profiler/profiler_state.h"
+
+static void on_opened(void *context, const struct settings *settings, uint64_t wall_start_ns)
+{
+    struct profiler *profiler = context;
+    pthread_mutex_lock(&profiler->status_mutex);
+    profiler->status.settings = *settings;
+    profiler->status.window_start_wall_ns = wall_start_ns;
+    pthread_mutex_unlock(&profiler->status_mutex);
+}
+
+static void on_closed(void *context, struct closed_window *closed)
+{
+    struct profiler *profiler = context;
+    pthread_mutex_lock(&profiler->status_mutex);
+    for (int kind = 0; kind < PROFILE_COUNT; kind++)
+        if (closed->sets[kind])
+            collector_counters_add(&profiler->status.collectors[kind], sample_set_counters(closed->sets[kind]));
+    profiler->status.next_seq = closed->seq + 1;
+    struct profiler_status status = profiler->status;
+    bool is_discarding = profiler->is_discarding;
+    pthread_mutex_unlock(&profiler->status_mutex);
+
+    if (is_discarding)
+        closed_window_free_sets(closed);
+    else
+        finisher_submit(profiler->finisher, closed, status.engine_name);
+}
+
+static void on_failed(void *context, enum profile_kind kind, const struct error *cause)
+{
+    struct profiler *profiler = context;
+    log_warning(profiler->config.log, "going on without the %s profile: %s", profile_formats[kind].name, cause->text);
+    pthread_mutex_lock(&profiler->status_mutex);
+    profiler->status.failed |= PROFILE_BIT(kind);
+    pthread_mutex_unlock(&profiler->status_mutex);
+}
+
+static void on_ended(void *context, enum end_reason reason, const struct error *cause)
+{
+    profiler_mark_ended(context, reason, cause);
+}
+
+struct scheduler_events profiler_scheduler_events(struct profiler *profiler)
+{
+    return (struct scheduler_events){on_opened, on_closed, on_failed, on_ended, profiler};
+}
+
+void profiler_mark_ended(struct profiler *profiler, enum end_reason reason, const struct error *cause)
+{
+    pthread_mutex_lock(&profiler->status_mutex);
+    if (profiler->status.state != PROFILER_ENDED) {
+        profiler->status.state = PROFILER_ENDED;
+        profiler->status.end_reason = reason;
+        if (cause)
+            profiler->failure = *cause;
+    }
+    pthread_mutex_unlock(&profiler->status_mutex);
+    wakeup_signal(profiler->ended_fd);
+}
+
+void profiler_publish_batch(void *context, struct batch *batch)
+{
+    struct profiler *profiler = context;
+    delivery_submit(profiler->delivery, batch);
+    pthread_mutex_lock(&profiler->status_mutex);
+    profiler->status.batches++;
+    pthread_mutex_unlock(&profiler->status_mutex);
+
+    pthread_mutex_lock(&profiler->subscription_mutex);
+    for (size_t i = 0; i < profiler->subscriptions.count; i++)
+        profiler->subscriptions.items[i].subscriber(profiler->subscriptions.items[i].context, batch);
+    pthread_mutex_unlock(&profiler->subscription_mutex);
+}
+
+int profiler_subscribe(struct profiler *profiler, batch_subscriber *subscriber, void *context, struct error *error)
+{
+    pthread_mutex_lock(&profiler->subscription_mutex);
+    bool is_added = array_push(&profiler->subscriptions, (struct subscription){subscriber, context});
+    pthread_mutex_unlock(&profiler->subscription_mutex);
+    return is_added ? 0 : error_no_memory(error);
+}
+
+void profiler_unsubscribe(struct profiler *profiler, batch_subscriber *subscriber, void *context)
+{
+    pthread_mutex_lock(&profiler->subscription_mutex);
+    for (size_t i = profiler->subscriptions.count; i-- > 0;) {
+        struct subscription *entry = &profiler->subscriptions.items[i];
+        if (entry->subscriber == subscriber && entry->context == context)
+            *entry = profiler->subscriptions.items[--profiler->subscriptions.count];
+    }
+    pthread_mutex_unlock(&profiler->subscription_mutex);
+}
+
+struct profiler_status profiler_status(struct profiler *profiler)
+{
+    pthread_mutex_lock(&profiler->status_mutex);
+    struct profiler_status status = profiler->status;
+    pthread_mutex_unlock(&profiler->status_mutex);
+    status.settings.enabled &= ~status.failed;
+    status.counters = profiler_counters_read(&profiler->counters);
+    status.processes_skipped = profiler->claims ? claims_skipped_count(profiler->claims) : 0;
+    return status;
+}

@@ -1,0 +1,55 @@
+/* The inside of a profiler, for the files that implement profiler.h. */
+#pragma once
+
+#include <pthread.h>
+
+#include "profiler/claims.h"
+#include "profiler/finisher.h"
+#include "profiler/policy_chain.h"
+#include "profiler/profiler.h"
+#include "profiler/series_labels.h"
+
+struct subscription {
+    batch_subscriber *subscriber;
+    void *context;
+};
+
+struct profiler {
+    struct profiler_config config;
+    struct budget budget;
+    struct profiler_counters counters;
+    int ended_fd;
+
+    /* In the order in which they start; they last until the free. */
+    struct series_labels series;
+    struct claims *claims;
+    struct policy_chain policies;
+    struct symbolizer *symbolizer;
+    struct delivery *delivery;
+    struct finisher *finisher;
+
+    pthread_mutex_t command_mutex; /* one command at a time; guards this group, which a restart replaces */
+    struct engine *engine;
+    struct scheduler *scheduler;
+    struct timeline timeline;
+
+    pthread_mutex_t status_mutex; /* taken last, and never held while waiting */
+    struct profiler_status status;
+    struct error failure;
+    bool is_discarding;
+
+    pthread_mutex_t subscription_mutex;
+    ARRAY_OF(struct subscription) subscriptions;
+};
+
+/* profiler.c; the caller holds command_mutex. */
+int profiler_rebuild(struct profiler *profiler, unsigned more_profiles, struct error *error);
+
+/* profiler_commands.c */
+int profiler_check_frequency(uint64_t frequency_hz, struct error *error);
+
+/* profiler_events.c */
+struct scheduler_events profiler_scheduler_events(struct profiler *profiler);
+void profiler_publish_batch(void *context, struct batch *batch);
+/* The first reason stands. */
+void profiler_mark_ended(struct profiler *profiler, enum end_reason reason, const struct error *cause);

@@ -1,0 +1,14 @@
+/* The user's --service and --label values, made valid text, as a batch's settings take them. */
+#pragma once
+
+#include "model/process_identity.h"
+#include "profiler/options.h"
+
+struct series_labels {
+    char *service_name;
+    ARRAY_OF(struct label) labels;
+};
+
+/* The last value of a key wins, and --service wins over a label service_name. Clear it after a failure too. */
+int series_labels_init(struct series_labels *series, const struct options *options, struct error *error);
+void series_labels_clear(struct series_labels *series);
