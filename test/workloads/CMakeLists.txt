@@ -1,3 +1,31 @@
 include(workloads.cmake)
 
 workload(cpu_split cpu_split.c)
+workload(awkward_stacks awkward_stacks.c FLAGS -fno-builtin -U_FORTIFY_SOURCE -falign-functions=1)
+workload(many_paths many_paths.c)
+
+foreach(linker bfd lld mold)
+  workload(${linker}_pie chain.c LINKER ${linker} FLAGS -fPIE -pie)
+  workload(${linker}_fixed chain.c LINKER ${linker} FLAGS -fno-PIE -no-pie)
+  workload(${linker}_static chain.c LINKER ${linker} FLAGS -static)
+endforeach()
+workload(musl_dynamic chain.c MUSL)
+workload(musl_static chain.c MUSL FLAGS -static)
+workload(no_build_id chain.c FLAGS -Wl,--build-id=none)
+
+foreach(build a b)
+  workload(scripted_${build} scripted.c FLAGS -DWORK=work_${build} -fno-PIE -no-pie)
+  workload(libplugin_${build}.so plugin.c SHARED FLAGS -DWORK=plugin_${build} -fno-toplevel-reorder)
+endforeach()
+
+workload(sleep_split sleep_split.c)
+workload(wait_kinds wait_kinds.c)
+workload(disk_reads disk_reads.c)
+workload(stuck stuck.c)
+workload(scheduling scheduling.c)
+workload(ping_pong ping_pong.c)
+
+workload(glibc_locks pthread_locks.c)
+workload(musl_locks pthread_locks.c MUSL)
+workload(cpp_locks cpp_locks.cpp)
+workload(rust_locks rust_locks.rs)
