@@ -54,6 +54,13 @@ def quartet(processes):
     return Quartet(processes)
 
 
+@pytest.fixture(scope="module")
+def shared_quartet(tmp_path_factory):
+    """For a recording that several tests of one file read."""
+    with Processes(tmp_path_factory.mktemp("shared")) as started:
+        yield Quartet(started)
+
+
 @pytest.fixture
 def server():
     with Server() as running:
@@ -79,6 +86,21 @@ def make_cgroup():
     yield make
     for cgroup in made:
         cgroup.remove()
+
+
+@pytest.fixture
+def assert_share(note):
+    """Asserts that some samples make up at least a fraction of a whole, and notes the share."""
+
+    def check(what, part, whole, sample_type, at_least):
+        __tracebackhide__ = True
+        assert whole.total(sample_type) > 0, f"{what}: there are no samples"
+        share = part.total(sample_type) / whole.total(sample_type)
+        text = f"{what}: {share:.2%} of {whole.total(sample_type):,} (at least {at_least:.1%})"
+        note(text)
+        assert share >= at_least, f"{text}; the others are:\n{whole.without(part).describe(sample_type)}"
+
+    return check
 
 
 @pytest.fixture

@@ -59,6 +59,10 @@ class Samples(list[Sample]):
     def where(self, predicate: Callable[[Sample], object]) -> Samples:
         return Samples(filter(predicate, self))
 
+    def without(self, others: Samples) -> Samples:
+        excluded = set(map(id, others))
+        return self.where(lambda sample: id(sample) not in excluded)
+
     def under(self, *chain: Name) -> Samples:
         return self.where(lambda sample: sample.has(*chain))
 

@@ -1,0 +1,77 @@
+"""How much CPU time is found, and where."""
+
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from support.paths import workload
+
+pytestmark = pytest.mark.root
+
+
+def test_cpu_time_is_charged_to_the_function_that_used_it(quartet, assert_close):
+    batches, figures = quartet.record([workload("cpu_split"), 5000], "-F", 997)
+    samples = batches.samples("cpu")
+    for function in ("burn_large", "burn_medium", "burn_small"):
+        measured = samples.under("main", function).total("cpu")
+        assert_close(function, measured, figures[function], 0.05, samples.describe("cpu"))
+    assert samples.total("cpu") / samples.total("samples") == pytest.approx(1e9 / 997, rel=0.001)
+
+
+def path_number(sample):
+    turns = [name[-1] for name in sample.names if name.startswith("turn_")]
+    assert len(turns) == 16
+    return int("".join(turns), 2)
+
+
+def record_many_paths(quartet, *arguments):
+    recorder = quartet.start_recorder(*arguments, command=[workload("many_paths"), 50_000])
+    recorder.wait_for_batches(1)
+    recorder.process.send()
+    return recorder.finish(), recorder.process.figures
+
+
+def test_cpu_time_is_kept_across_50000_call_paths(quartet, assert_close):
+    batches, figures = record_many_paths(quartet, "--profiles", "cpu", "-F", 4999)
+    samples = batches.samples("cpu").under("main", "take_paths")
+    assert_close("take_paths", samples.total("cpu"), figures["take_paths"], 0.05)
+    assert len({path_number(sample) for sample in samples.under("arrive")}) > samples.total("samples") / 2
+
+
+def test_none_of_50000_stacks_is_replaced_by_another(quartet):
+    """Every allocation is sampled, and its size says which path led to it."""
+    batches, _ = record_many_paths(quartet, "--profiles", "alloc", "--alloc-interval", 1, "--max-memory", "2048MiB")
+    samples = batches.samples("alloc").under("main", "take_paths", "arrive")
+    sizes = Counter()
+    for sample in samples:
+        sizes[path_number(sample)] += sample.values["alloc_space"]
+    assert len(sizes) == 50_000, batches[-1].manifest["counters"]
+    assert [path for path, size in sizes.items() if size != 1000 + path] == []
+
+
+def anonymous_memory_kib(pid):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("RssAnon:"))
+
+
+def test_thousands_of_short_processes_are_named_and_forgotten(quartet, assert_close, note):
+    script = """
+        churn() { seq $1 | xargs -P 10 -I {} "$0" work 3 sleep 17; echo "after $1."; read line; }
+        churn 600; churn 1500; exec "$1" work 1000
+    """
+    command = ["sh", "-c", script, workload("scripted_a"), workload("scripted_b")]
+    recorder = quartet.start_recorder("-F", 997, command=command)
+    memory_kib = []
+    for count in (600, 1500):
+        recorder.process.wait_for_output(f"after {count}.")
+        recorder.wait_for_batches(len(recorder.batches) + 2)
+        memory_kib.append(anonymous_memory_kib(recorder.process.pid))
+        recorder.process.send()
+    samples = recorder.finish().samples("cpu")
+
+    for function in ("work_a", "work_b"):
+        measured = samples.under("_start", "main", function).total("cpu")
+        assert_close(function, measured, recorder.process.figures[function], 0.05, samples.describe("cpu"))
+    note(f"memory after 600 and 2,100 processes: {memory_kib} KiB")
+    assert memory_kib[1] - memory_kib[0] < 3072
