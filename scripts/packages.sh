@@ -45,6 +45,7 @@ TEST_PACKAGES=(
 
 BENCH_PACKAGES=(
     libbpf-tools:offcputime
+    time
     "linux-perf|linux-tools-$(uname -r):perf"
 )
 
