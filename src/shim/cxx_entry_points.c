@@ -23,7 +23,7 @@ static int search_under_loader_lock(struct dl_phdr_info *object __attribute__((u
                                     size_t size __attribute__((unused)), void *data)
 {
     struct late_search *search = data;
-    const struct link_map *owner = loaded_objects_find(loaded_objects_first(), loaded_objects_self(), search->name);
+    const struct link_map *owner = loaded_objects_find(loaded_objects_first(), search->name);
     search->function = loaded_object_function(owner, search->name);
     return 1;
 }

@@ -2,6 +2,7 @@
 
 #include <sys/auxv.h>
 
+#include "model/alloc_marker.h"
 #include "shim/shim.h"
 
 #define VERSION_HIDDEN 0x8000
@@ -16,6 +17,8 @@ struct symbol_table {
     const uint16_t *versions;
     const uint32_t *gnu_hash;
     const uint32_t *sysv_hash;
+    const Elf64_Rela *calls;
+    size_t call_count;
 };
 
 static bool same_text(const char *left, const char *right)
@@ -41,7 +44,15 @@ static struct symbol_table symbol_table_of(const struct link_map *object)
             table.gnu_hash = address;
         else if (entry->d_tag == DT_HASH)
             table.sysv_hash = address;
+        else if (entry->d_tag == DT_JMPREL)
+            table.calls = address;
+        else if (entry->d_tag == DT_PLTRELSZ)
+            table.call_count = value / sizeof(Elf64_Rela);
     }
+    if (!table.symbols || !table.names)
+        return (struct symbol_table){0};
+    if (!table.calls)
+        table.call_count = 0;
     return table;
 }
 
@@ -93,8 +104,6 @@ static Elf64_Sym *search_sysv_hash(const struct symbol_table *table, const char 
 static Elf64_Sym *find_definition(const struct link_map *object, const char *name)
 {
     struct symbol_table table = symbol_table_of(object);
-    if (!table.symbols || !table.names)
-        return NULL;
     if (table.gnu_hash && table.gnu_hash[0])
         return search_gnu_hash(&table, name);
     return table.sysv_hash && table.sysv_hash[0] ? search_sysv_hash(&table, name) : NULL;
@@ -114,10 +123,9 @@ const struct link_map *loaded_objects_self(void)
     return object;
 }
 
-const struct link_map *loaded_objects_find(const struct link_map *start, const struct link_map *skipped,
-                                           const char *name)
+const struct link_map *loaded_objects_find(const struct link_map *start, const char *name)
 {
-    while (start && (start == skipped || !find_definition(start, name)))
+    while (start && (!find_definition(start, name) || find_definition(start, ALLOC_MARKER_FUNCTION)))
         start = start->l_next;
     return start;
 }
@@ -133,13 +141,15 @@ any_function loaded_object_function(const struct link_map *object, const char *n
     return (any_function)address;
 }
 
-bool loaded_objects_need_self(void)
+bool loaded_objects_call(const char *name)
 {
     for (const struct link_map *object = loaded_objects_first(); object; object = object->l_next) {
-        const char *names = symbol_table_of(object).names;
-        for (const Elf64_Dyn *entry = object->l_ld; names && entry->d_tag != DT_NULL; entry++)
-            if (entry->d_tag == DT_NEEDED && same_text(names + entry->d_un.d_val, SHIM_SONAME))
+        struct symbol_table table = symbol_table_of(object);
+        for (size_t i = 0; i < table.call_count; i++) {
+            const Elf64_Sym *symbol = &table.symbols[ELF64_R_SYM(table.calls[i].r_info)];
+            if (symbol->st_shndx == SHN_UNDEF && same_text(table.names + symbol->st_name, name))
                 return true;
+        }
     }
     return false;
 }

@@ -12,15 +12,14 @@ typedef void (*any_function)(void);
 const struct link_map *loaded_objects_first(void);
 const struct link_map *loaded_objects_self(void);
 
-/* The first object from `start` on, other than `skipped`, that defines `name`; or NULL. */
-const struct link_map *loaded_objects_find(const struct link_map *start, const struct link_map *skipped,
-                                           const char *name);
+/* The first object from `start` on that defines `name` and is not a copy of this library; or NULL. */
+const struct link_map *loaded_objects_find(const struct link_map *start, const char *name);
 
 /* NULL when `object` is NULL or does not define it. */
 any_function loaded_object_function(const struct link_map *object, const char *name);
 
-/* Whether some object was linked against this library, as opposed to having it preloaded. */
-bool loaded_objects_need_self(void);
+/* Whether some object calls `name` through its procedure linkage table, which the loader may fill in at any time. */
+bool loaded_objects_call(const char *name);
 
 /* Makes the loader overlook one of this library's exports from now on. */
 void loaded_objects_withdraw(const char *name);

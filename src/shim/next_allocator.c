@@ -16,20 +16,20 @@ struct next_allocator next_allocator = {.functions[ENTRY_free] = (any_function)f
 void next_allocator_find(void)
 {
     const struct link_map *first = loaded_objects_first(), *self = loaded_objects_self();
-    bool linked = loaded_objects_need_self();
     for (int entry = 0; entry < ENTRY_POINT_COUNT; entry++) {
         const char *name = entry_point_names[entry];
-        const struct link_map *owner = loaded_objects_find(self, self, name);
+        const struct link_map *owner = loaded_objects_find(self, name);
         if (!owner) /* this library comes after the C library, as a plug-in's dependency would */
-            owner = loaded_objects_find(first, self, name);
+            owner = loaded_objects_find(first, name);
         next_allocator.functions[entry] = loaded_object_function(owner, name);
         next_allocator.beside_malloc[entry] = loaded_object_function(owner, "malloc") != NULL;
-        /* A library that is loaded later may bring its own operator new or jemalloc, and must bind to that. A program
-         * that was linked against the sampler may have no other definition to bind to. */
-        if (!owner && !linked)
+        /* A library that is loaded later may bring its own operator new or jemalloc, and must bind to that. But a call
+         * that is already counting on this library must still find it. */
+        if (!owner && !loaded_objects_call(name))
             loaded_objects_withdraw(name);
     }
-    next_allocator.bypassed = loaded_objects_find(first, NULL, "malloc") != self;
+    for (const struct link_map *object = first; object != self; object = object->l_next)
+        next_allocator.bypassed |= loaded_object_function(object, "malloc") != NULL;
     next_allocator.found = true;
 }
 

@@ -5,10 +5,10 @@
 #include "shim/loaded_objects.h"
 #include "shim/shim.h"
 
-#define C_ENTRY_POINTS(X)                                                                                       \
-    X(malloc)                                                                                                   \
-    X(free) X(calloc) X(realloc) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) X(rallocx) \
-        X(dallocx) X(sdallocx)
+/* clang-format off */
+#define C_ENTRY_POINTS(X) \
+    X(malloc) X(free) X(calloc) X(realloc) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) \
+    X(rallocx) X(dallocx) X(sdallocx)
 
 /* By mangled name: nw is new, na is new[], dl is delete, da is delete[]. */
 #define NEW_OPERATORS(X)                                             \
@@ -21,11 +21,12 @@
     X(_ZnwmSt11align_val_tRKSt9nothrow_t, NEW_ALIGNED | NEW_NOTHROW) \
     X(_ZnamSt11align_val_tRKSt9nothrow_t, NEW_ALIGNED | NEW_NOTHROW)
 
-#define DELETE_OPERATORS(X)                                                                                  \
-    X(_ZdlPv)                                                                                                \
-    X(_ZdaPv) X(_ZdlPvm) X(_ZdaPvm) X(_ZdlPvRKSt9nothrow_t) X(_ZdaPvRKSt9nothrow_t) X(_ZdlPvSt11align_val_t) \
-        X(_ZdaPvSt11align_val_t) X(_ZdlPvmSt11align_val_t) X(_ZdaPvmSt11align_val_t)                         \
-            X(_ZdlPvSt11align_val_tRKSt9nothrow_t) X(_ZdaPvSt11align_val_tRKSt9nothrow_t)
+#define DELETE_OPERATORS(X) \
+    X(_ZdlPv) X(_ZdlPvm) X(_ZdlPvRKSt9nothrow_t) \
+    X(_ZdaPv) X(_ZdaPvm) X(_ZdaPvRKSt9nothrow_t) \
+    X(_ZdlPvSt11align_val_t) X(_ZdlPvmSt11align_val_t) X(_ZdlPvSt11align_val_tRKSt9nothrow_t) \
+    X(_ZdaPvSt11align_val_t) X(_ZdaPvmSt11align_val_t) X(_ZdaPvSt11align_val_tRKSt9nothrow_t)
+/* clang-format on */
 
 #define ENTRY_POINTS(X) C_ENTRY_POINTS(X) NEW_OPERATORS(X) DELETE_OPERATORS(X)
 
