@@ -5,7 +5,7 @@ set(shim_linker_script ${PROJECT_SOURCE_DIR}/src/shim/writable_symbols.ld)
 
 add_library(quartet_alloc SHARED ${shim_sources})
 target_include_directories(quartet_alloc PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_compile_definitions(quartet_alloc PRIVATE _GNU_SOURCE SHIM_SONAME="libquartet_alloc.so")
+target_compile_definitions(quartet_alloc PRIVATE _GNU_SOURCE)
 # -g0: with debug information, inlined helpers would show as frames below malloc in every profile.
 target_compile_options(quartet_alloc PRIVATE -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wvla
   -O2 -g0 -ffreestanding -fasynchronous-unwind-tables -fno-stack-protector -fno-sanitize=all -U_FORTIFY_SOURCE
@@ -19,3 +19,14 @@ target_link_options(quartet_alloc PRIVATE -nostdlib -fuse-ld=bfd -fno-sanitize=a
 set_target_properties(quartet_alloc PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   LINK_DEPENDS ${shim_linker_script})
 install(TARGETS quartet_alloc LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/quartet)
+
+# The parts that do not replace malloc are also built into their unit tests, with the tests' sanitizers.
+function(add_shim_sources_to_tests)
+  foreach(part IN ITEMS interval live_table poisson)
+    target_sources(shim_${part}_test PRIVATE ${PROJECT_SOURCE_DIR}/src/shim/${part}.c)
+  endforeach()
+  target_sources(shim_live_table_test PRIVATE ${PROJECT_SOURCE_DIR}/src/shim/poisson.c)
+endfunction()
+if(QUARTET_TESTS)
+  cmake_language(DEFER CALL add_shim_sources_to_tests)
+endif()
