@@ -34,6 +34,8 @@ TEST_PACKAGES=(
     g++:g++
     golang-go:go
     libcmocka-dev
+    libjemalloc2
+    libtcmalloc-minimal4
     lld:ld.lld
     mold:mold
     musl-tools:musl-gcc
