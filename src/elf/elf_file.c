@@ -24,7 +24,6 @@
 #define MAX_SECTIONS 4096
 #define MAX_SECTION_NAME_BYTES (256 * KIB)
 #define MAX_NOTE_BYTES 2048
-#define MAX_BUILD_ID_BYTES 64
 
 struct elf_file {
     atomic_uint references;
@@ -40,7 +39,7 @@ struct elf_file {
     size_t section_count;
     char *section_names;
     size_t section_name_bytes;
-    char build_id[2 * MAX_BUILD_ID_BYTES + 1];
+    char build_id[ELF_BUILD_ID_BYTES];
 };
 
 /* The first and last bytes. They make the identity, and usually hold every header, so opening takes two reads. */
@@ -160,7 +159,7 @@ static void find_build_id_in(struct elf_file *file, const struct edges *edges, u
         struct cursor name = cursor_take(&notes, name_bytes);
         cursor_skip(&notes, -(size_t)(notes.at - bytes) & mask);
         struct cursor id = cursor_take(&notes, id_bytes);
-        if (type == NT_GNU_BUILD_ID && id_bytes <= MAX_BUILD_ID_BYTES && strcmp(cursor_string(&name), "GNU") == 0) {
+        if (type == NT_GNU_BUILD_ID && id_bytes <= ELF_BUILD_ID_BYTES / 2 && strcmp(cursor_string(&name), "GNU") == 0) {
             for (char *text = file->build_id; cursor_left(&id); text += 2)
                 snprintf(text, 3, "%02x", cursor_u8(&id));
             return;
@@ -327,12 +326,16 @@ bool elf_file_changed(const struct elf_file *file)
             status.st_mtim.tv_sec != file->modified.tv_sec || status.st_mtim.tv_nsec != file->modified.tv_nsec);
 }
 
+const Elf64_Shdr *elf_file_section_header(const struct elf_file *file, size_t index)
+{
+    return index < file->section_count ? &file->sections[index] : NULL;
+}
+
 const Elf64_Shdr *elf_file_section_at(const struct elf_file *file, size_t index)
 {
-    if (index >= file->section_count)
-        return NULL;
-    const Elf64_Shdr *section = &file->sections[index];
-    return section->sh_type != SHT_NOBITS && in_file(file, section->sh_offset, section->sh_size) ? section : NULL;
+    const Elf64_Shdr *section = elf_file_section_header(file, index);
+    return section && section->sh_type != SHT_NOBITS && in_file(file, section->sh_offset, section->sh_size) ? section
+                                                                                                            : NULL;
 }
 
 const Elf64_Shdr *elf_file_section_named(const struct elf_file *file, const char *name)

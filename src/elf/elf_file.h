@@ -9,6 +9,9 @@
 
 #include "base/error.h"
 
+/* Room for any build id in hexadecimal. */
+#define ELF_BUILD_ID_BYTES 129
+
 struct elf_file;
 
 /* Equal for copies of one file, wherever they lie; different for a stripped and an unstripped twin. */
@@ -50,7 +53,8 @@ bool elf_file_section(const struct elf_file *file, const char *name, struct elf_
 /* The same as headers, or NULL. */
 const Elf64_Shdr *elf_file_section_named(const struct elf_file *file, const char *name);
 const Elf64_Shdr *elf_file_section_at(const struct elf_file *file, size_t index);
-/* NULL past the last. */
+/* Both give NULL past the last. The section's bytes may be missing. */
+const Elf64_Shdr *elf_file_section_header(const struct elf_file *file, size_t index);
 const Elf64_Phdr *elf_file_segment_at(const struct elf_file *file, size_t index);
 /* The first program header of this PT_ type. */
 bool elf_file_segment(const struct elf_file *file, uint32_t type, struct elf_range *range);

@@ -1,4 +1,5 @@
-/* Names for native and kernel code, within one memory budget. Thread-safe. */
+/* Names for native and kernel code, within one memory budget. Thread-safe. Its sources visit addresses in no particular
+ * order, and a visitor must not call back into any of them. */
 #pragma once
 
 #include "base/error.h"

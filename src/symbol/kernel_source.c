@@ -1,0 +1,153 @@
+#include "symbol/kernel_source.h"
+
+#include <bpf/bpf.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "symbol/kernel_symbols.h"
+#include "symbol/line_cache.h"
+#include "symbol/readable_name.h"
+
+/* Where the list of BPF programs is not ours to see, this is how long a new one can go unnoticed. */
+#define BLIND_RELOAD_NS (60 * NS_PER_S)
+#define MAX_BPF_PROGRAMS 65536
+
+struct kernel_source {
+    struct code_source source;
+    const char *kallsyms_path;
+    size_t max_bytes;
+    struct log *log;
+    pthread_mutex_t mutex;
+    struct kernel_symbols table;
+    uint64_t loaded_code;     /* the fingerprint that the table or the cache is good for */
+    struct line_cache *cache; /* takes the table's place when that does not fit */
+    bool cache_unreliable;
+    bool unreadable;
+};
+
+/* Changes when a module or a BPF program comes or goes, at a small fraction of the cost of reading the symbols. */
+static uint64_t fingerprint_loaded_code(void)
+{
+    uint64_t hash = 1;
+    FILE *modules = fopen("/proc/modules", "re");
+    for (char line[1024]; modules && fgets(line, sizeof(line), modules);) {
+        const char *address = strstr(line, " 0x");
+        hash = XXH3_64bits_withSeed(line, strcspn(line, " "), hash);
+        if (address)
+            hash = XXH3_64bits_withSeed(address, strlen(address), hash);
+    }
+    if (modules)
+        fclose(modules);
+    uint32_t id = 0;
+    for (int i = 0; i < MAX_BPF_PROGRAMS && bpf_prog_get_next_id(id, &id) == 0; i++)
+        hash = XXH3_64bits_withSeed(&id, sizeof(id), hash);
+    return errno == ENOENT ? hash : hash + clock_monotonic_ns() / BLIND_RELOAD_NS;
+}
+
+static void visit_table(const struct kernel_symbols *table, const uint64_t *addresses, size_t count,
+                        code_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < count; i++) {
+        const char *entry = kernel_symbols_find(table, addresses[i]);
+        char system_name[READABLE_NAME_BYTES];
+        char name[READABLE_NAME_BYTES];
+        struct code_line line = {.function = "[kernel]"};
+        if (entry) {
+            const char *tab = strchrnul(entry, '\t');
+            snprintf(system_name, sizeof(system_name), "%.*s", (int)(tab - entry), entry);
+            readable_name(system_name, name);
+            line = (struct code_line){.function = name, .system_name = system_name, .file = *tab ? tab + 1 : NULL};
+        }
+        visit(context, i, &line, 1);
+    }
+}
+
+static void report_failure(struct kernel_source *kernel, const struct error *error)
+{
+    kernel->unreadable = error->code == EPERM || error->code == EACCES || error->code == ENOENT;
+    log_warning(kernel->log, "kernel frames have no names: %s%s", error->text,
+                error->code == EPERM ? "; that takes CAP_SYSLOG, and kernel.kptr_restrict below 2" : "");
+}
+
+static void find_by_streaming(void *finder_context, const uint64_t *addresses, size_t count, code_visitor *visit,
+                              void *context)
+{
+    struct kernel_source *kernel = finder_context;
+    struct kernel_symbols table = {0};
+    struct error error;
+    kernel->cache_unreliable = kernel_symbols_load_only(&table, kernel->kallsyms_path, addresses, count, &error) != 0;
+    if (kernel->cache_unreliable)
+        report_failure(kernel, &error);
+    visit_table(&table, addresses, count, visit, context);
+    kernel_symbols_clear(&table);
+}
+
+static void refresh_table(struct kernel_source *kernel, const uint64_t *addresses, size_t count)
+{
+    struct kernel_symbols *table = &kernel->table;
+    if (addresses[0] >= table->image_start && addresses[count - 1] < table->image_limit)
+        return;
+    uint64_t loaded_code = fingerprint_loaded_code();
+    bool current = loaded_code == kernel->loaded_code && table->symbols.count && !table->image_only;
+    kernel->loaded_code = loaded_code;
+    struct error error;
+    if (current || kernel->cache ||
+        kernel_symbols_load(table, kernel->kallsyms_path, addresses, count, kernel->max_bytes, &error) == 0)
+        return;
+    if (error.code == E2BIG)
+        kernel->cache = line_cache_new(kernel->max_bytes);
+    else
+        report_failure(kernel, &error);
+}
+
+static void describe(struct code_source *source, const uint64_t *addresses, size_t count, code_visitor *visit,
+                     void *context)
+{
+    struct kernel_source *kernel = CONTAINER_OF(source, struct kernel_source, source);
+    if (!count)
+        return;
+    pthread_mutex_lock(&kernel->mutex);
+    if (!kernel->unreadable)
+        refresh_table(kernel, addresses, count);
+    if (kernel->cache && !kernel->unreadable) {
+        struct line_query query = {kernel->loaded_code, find_by_streaming, kernel, &kernel->cache_unreliable};
+        line_cache_describe(kernel->cache, &query, addresses, count, visit, context);
+    } else {
+        visit_table(&kernel->table, addresses, count, visit, context);
+    }
+    pthread_mutex_unlock(&kernel->mutex);
+}
+
+static void destroy(struct code_source *source)
+{
+    struct kernel_source *kernel = CONTAINER_OF(source, struct kernel_source, source);
+    kernel_symbols_clear(&kernel->table);
+    line_cache_free(kernel->cache);
+    pthread_mutex_destroy(&kernel->mutex);
+    free(kernel);
+}
+
+struct code_source *kernel_source_new(const char *kallsyms_path, size_t max_bytes, struct log *log)
+{
+    static const struct code_source_ops ops = {.describe = describe, .destroy = destroy};
+    struct kernel_source *kernel = malloc(sizeof(*kernel));
+    if (!kernel)
+        return NULL;
+    *kernel = (struct kernel_source){
+        .source = {.ops = &ops,
+                   .references = 1,
+                   .kind = CODE_KERNEL,
+                   .path = "[kernel.kallsyms]",
+                   .build_id = "",
+                   .start = 1ULL << 63,
+                   .limit = UINT64_MAX},
+        .kallsyms_path = kallsyms_path,
+        .max_bytes = max_bytes,
+        .log = log,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+    };
+    return &kernel->source;
+}

@@ -1,0 +1,28 @@
+/* Remembers what addresses were called, so that a steady workload reads no files. It has two generations: when the
+ * younger is full the older is dropped, and with it whatever went unused in the meantime. Not thread-safe. */
+#pragma once
+
+#include "model/code_source.h"
+
+#define MAX_LINES_PER_ADDRESS 128
+
+struct line_cache;
+
+/* Finds what the cache lacks, with the contract of code_source_ops.describe. */
+typedef void line_finder(void *finder_context, const uint64_t *addresses, size_t count, code_visitor *visit,
+                         void *context);
+
+struct line_query {
+    uint64_t owner; /* equal for all queries that would find the same lines */
+    line_finder *find;
+    void *finder_context;
+    const bool *unreliable; /* if not NULL: while this is true, what is found is not kept */
+};
+
+struct line_cache *line_cache_new(size_t max_bytes);
+void line_cache_free(struct line_cache *cache); /* accepts NULL */
+size_t line_cache_bytes(const struct line_cache *cache);
+
+/* Visits each address once, in no particular order. */
+void line_cache_describe(struct line_cache *cache, const struct line_query *query, const uint64_t *addresses,
+                         size_t count, code_visitor *visit, void *context);

@@ -1,0 +1,75 @@
+#include "symbol/readable_name.h"
+
+#include <ctype.h>
+#include <libiberty/demangle.h>
+#include <setjmp.h>
+#include <string.h>
+
+#include "base/macros.h"
+#include "base/text.h"
+#include "elf/symbol_table.h"
+
+struct output {
+    char *text;
+    size_t length;
+    jmp_buf full;
+};
+
+static bool starts_copy_suffix(const char *text)
+{
+    static const char *const numbered[] = {".isra.", ".part.",   ".constprop.",  ".lto_priv.",
+                                           ".llvm.", ".__uniq.", ".specialized."};
+    static const char *const plain[] = {".cold", ".localalias"};
+    for (size_t i = 0; i < ARRAY_LENGTH(numbered); i++)
+        if (text_starts_with(text, numbered[i]) && isdigit((unsigned char)text[strlen(numbered[i])]))
+            return true;
+    for (size_t i = 0; i < ARRAY_LENGTH(plain); i++)
+        if (text_starts_with(text, plain[i]) && strchr(".", text[strlen(plain[i])]))
+            return true;
+    return false;
+}
+
+static size_t length_without_suffix(const char *name)
+{
+    for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.'))
+        if (dot != name && starts_copy_suffix(dot))
+            return (size_t)(dot - name);
+    return strlen(name);
+}
+
+/* Back references let a short name expand without limit, and a jump is the only way to stop the demangler. */
+static void append(const char *text, size_t length, void *context)
+{
+    struct output *output = context;
+    size_t copied = MIN(length, READABLE_NAME_BYTES - 1 - output->length);
+    memcpy(output->text + output->length, text, copied);
+    output->length += copied;
+    output->text[output->length] = '\0';
+    if (copied < length)
+        longjmp(output->full, 1);
+}
+
+static void write_name(const char *name, struct output *output)
+{
+    /* Rust goes first: its older names are valid C++ names too. */
+    if (rust_demangle_callback(name, DMGL_NO_OPTS, append, output) && output->length)
+        return;
+    output->length = 0;
+    if (text_starts_with(name, "_Z") && cplus_demangle_v3_callback(name, DMGL_ANSI, append, output) && output->length)
+        return;
+    output->length = 0;
+    append(name, strlen(name), output);
+}
+
+void readable_name(const char *system_name, char name[READABLE_NAME_BYTES])
+{
+    char folded[SYMBOL_NAME_MAX_BYTES];
+    size_t length = MIN(length_without_suffix(system_name), sizeof(folded) - 1);
+    memcpy(folded, system_name, length);
+    folded[length] = '\0';
+    struct output output = {.text = name};
+    if (setjmp(output.full) == 0)
+        write_name(folded, &output);
+    else
+        memcpy(name + READABLE_NAME_BYTES - sizeof("..."), "...", sizeof("..."));
+}
