@@ -1,6 +1,8 @@
 #include "base/text.h"
 
+#include <stdarg.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,6 +65,22 @@ bool text_is_clean(const char *input, size_t input_bytes)
             return false;
     }
     return true;
+}
+
+char *text_format(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return length < 0 ? NULL : text;
+}
+
+bool text_is_letter_or_digit(char character)
+{
+    char lower = (char)(character | 0x20);
+    return (lower >= 'a' && lower <= 'z') || (character >= '0' && character <= '9');
 }
 
 bool text_starts_with(const char *text, const char *prefix)

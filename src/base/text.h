@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/macros.h"
+
 /* Copies `input` up to its NUL or `input_bytes`, with U+FFFD for each invalid UTF-8 byte and each control character.
  * Cuts at a character's edge, always terminates, and returns the length. Three times the input always fits. */
 size_t text_clean(char *output, size_t output_bytes, const char *input, size_t input_bytes);
@@ -13,6 +15,12 @@ char *text_clean_copy(const char *input, size_t input_bytes);
 
 /* Whether text_clean would leave these bytes as they are. */
 bool text_is_clean(const char *input, size_t input_bytes);
+
+/* Like sprintf into a new string; NULL when out of memory. */
+char *text_format(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* ASCII only, whatever locale a host has set. */
+bool text_is_letter_or_digit(char character);
 
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
