@@ -1,0 +1,246 @@
+#include "net/http_client.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "net/curl_api.h"
+
+#define CONNECT_TIMEOUT_MS 10000L
+#define MAX_REPLY_BYTES MIB
+/* Some servers drop a connection at 60 s, and a request that races with that may be stored yet seem to fail. */
+#define MAX_IDLE_S 50L
+/* CURLOPT_QUICK_EXIT, from 7.87: abandoning a transfer does not wait for its name look-up. */
+#define OPTION_QUICK_EXIT ((CURLoption)322)
+
+struct transfer {
+    CURL *easy;
+    curl_mime *form;
+    struct curl_slist *headers;
+    size_t reply_bytes;
+    char failure[CURL_ERROR_SIZE];
+    struct http_response response;
+};
+
+struct http_client {
+    struct curl_api api;
+    CURLM *multi;
+    struct transfer *transfers[HTTP_MAX_TRANSFERS];
+};
+
+/* Older libcurl makes a socket pair for wake-ups that survives exec, and does not tell its descriptors. They are the
+ * two lowest free ones unless another thread got in between, which the wake-up's arrival rules out. */
+static CURLM *multi_new(const struct curl_api *api)
+{
+    int expected[2] = {wakeup_new(NULL), wakeup_new(NULL)};
+    int reader = expected[0];
+    int writer = expected[1];
+    file_close(&expected[0]);
+    file_close(&expected[1]);
+    CURLM *multi = api->curl_multi_init();
+    struct pollfd pair[2] = {{reader, POLLIN, 0}, {writer, POLLIN, 0}};
+    if (!multi || reader < 0 || writer < 0 || poll(pair, 2, 0) != 0)
+        return multi;
+    api->curl_multi_wakeup(multi);
+    if (poll(pair, 2, 0) == 1 && pair[0].revents == POLLIN && !(fcntl(reader, F_GETFD) & FD_CLOEXEC)) {
+        fcntl(reader, F_SETFD, FD_CLOEXEC);
+        fcntl(writer, F_SETFD, FD_CLOEXEC);
+    }
+    return multi;
+}
+
+struct http_client *http_client_new(struct error *error)
+{
+    struct curl_api api;
+    if (curl_api_load(&api, error) < 0)
+        return NULL;
+    if (api.curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
+        error_set(error, "cannot initialize libcurl");
+        return NULL;
+    }
+    struct http_client *client = calloc(1, sizeof(*client));
+    if (!client || !(client->multi = multi_new(&api))) {
+        free(client);
+        api.curl_global_cleanup();
+        error_no_memory(error);
+        return NULL;
+    }
+    client->api = api;
+    api.curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, (long)HTTP_MAX_TRANSFERS);
+    return client;
+}
+
+static void end_transfer(struct http_client *client, int number)
+{
+    struct transfer *transfer = client->transfers[number];
+    if (!transfer)
+        return;
+    if (transfer->easy)
+        client->api.curl_multi_remove_handle(client->multi, transfer->easy);
+    client->api.curl_easy_cleanup(transfer->easy);
+    client->api.curl_mime_free(transfer->form);
+    client->api.curl_slist_free_all(transfer->headers);
+    free(transfer);
+    client->transfers[number] = NULL;
+}
+
+static void end_all_transfers(struct http_client *client)
+{
+    for (int number = 0; number < HTTP_MAX_TRANSFERS; number++)
+        end_transfer(client, number);
+}
+
+void http_client_free(struct http_client *client)
+{
+    if (!client)
+        return;
+    end_all_transfers(client);
+    client->api.curl_multi_cleanup(client->multi);
+    client->api.curl_global_cleanup();
+    free(client);
+}
+
+static curl_socket_t open_socket(void *context UNUSED, curlsocktype purpose UNUSED, struct curl_sockaddr *address)
+{
+    return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+}
+
+static size_t take_reply(const char *bytes, size_t unit UNUSED, size_t count, void *context)
+{
+    struct transfer *transfer = context;
+    size_t room = sizeof(transfer->response.text) - 1;
+    if (transfer->reply_bytes < room)
+        memcpy(transfer->response.text + transfer->reply_bytes, bytes, MIN(count, room - transfer->reply_bytes));
+    transfer->reply_bytes += count;
+    return transfer->reply_bytes <= MAX_REPLY_BYTES ? count : 0;
+}
+
+#define SET(option, value) (api->curl_easy_setopt(transfer->easy, option, value) == CURLE_OK)
+
+static bool set_body(const struct curl_api *api, struct transfer *transfer, const struct http_request *request)
+{
+    if (!request->part_count)
+        return SET(CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size) &&
+               SET(CURLOPT_COPYPOSTFIELDS, request->body);
+    transfer->form = api->curl_mime_init(transfer->easy);
+    for (size_t i = 0; i < request->part_count; i++) {
+        const struct http_part *given = &request->parts[i];
+        curl_mimepart *part = api->curl_mime_addpart(transfer->form);
+        if (!part || api->curl_mime_name(part, given->name) || api->curl_mime_filename(part, given->file_name) ||
+            api->curl_mime_type(part, given->content_type) || api->curl_mime_data(part, given->bytes, given->size))
+            return false;
+    }
+    return SET(CURLOPT_MIMEPOST, transfer->form);
+}
+
+static bool set_headers(const struct curl_api *api, struct transfer *transfer, const struct http_request *request)
+{
+    /* Waiting for "100 Continue" costs a round trip, and a whole second where a server ignores it. */
+    transfer->headers = api->curl_slist_append(NULL, "Expect:");
+    for (size_t i = 0; transfer->headers && i < request->header_count; i++) {
+        if (!api->curl_slist_append(transfer->headers, request->headers[i]))
+            return false;
+    }
+    return transfer->headers && SET(CURLOPT_HTTPHEADER, transfer->headers) &&
+           SET(CURLOPT_USERAGENT, "quartet/" QUARTET_VERSION);
+}
+
+static bool set_tls(const struct curl_api *api, struct transfer *transfer, const struct http_tls *tls)
+{
+    if (tls->ca_file)
+        api->curl_easy_setopt(transfer->easy, CURLOPT_CAPATH, NULL);
+    return (!tls->ca_file || SET(CURLOPT_CAINFO, tls->ca_file)) &&
+           (!tls->certificate_file || SET(CURLOPT_SSLCERT, tls->certificate_file)) &&
+           (!tls->key_file || SET(CURLOPT_SSLKEY, tls->key_file)) &&
+           /* An encrypted key must fail, not ask on the host's terminal. */
+           SET(CURLOPT_KEYPASSWD, "") && SET(CURLOPT_SSL_VERIFYPEER, tls->skip_verification ? 0L : 1L) &&
+           SET(CURLOPT_SSL_VERIFYHOST, tls->skip_verification ? 0L : 2L);
+}
+
+static bool set_connection(const struct curl_api *api, struct transfer *transfer, const struct http_request *request)
+{
+    /* libcurl reads every other proxy variable in both cases. */
+    const char *proxy = text_starts_with(request->url, "http:") && !getenv("http_proxy") ? getenv("HTTP_PROXY") : NULL;
+    long timeout_ms = (long)MAX(request->timeout_ns / NS_PER_MS, 1);
+    api->curl_easy_setopt(transfer->easy, OPTION_QUICK_EXIT, 1L);
+    return SET(CURLOPT_URL, request->url) && SET(CURLOPT_UNIX_SOCKET_PATH, request->socket_path) &&
+           SET(CURLOPT_PROXY, request->socket_path ? "" : proxy) && SET(CURLOPT_NOSIGNAL, 1L) &&
+           SET(CURLOPT_OPENSOCKETFUNCTION, open_socket) && SET(CURLOPT_TIMEOUT_MS, timeout_ms) &&
+           SET(CURLOPT_CONNECTTIMEOUT_MS, MIN(timeout_ms, CONNECT_TIMEOUT_MS)) &&
+           SET(CURLOPT_MAXAGE_CONN, MAX_IDLE_S) && SET(CURLOPT_WRITEFUNCTION, take_reply) &&
+           SET(CURLOPT_WRITEDATA, transfer) && SET(CURLOPT_ERRORBUFFER, transfer->failure);
+}
+
+int http_client_start(struct http_client *client, const struct http_request *request, struct error *error)
+{
+    int number = 0;
+    while (number < HTTP_MAX_TRANSFERS && client->transfers[number])
+        number++;
+    if (number == HTTP_MAX_TRANSFERS)
+        return error_set(error, "too many requests at once");
+    const struct curl_api *api = &client->api;
+    struct transfer *transfer = client->transfers[number] = calloc(1, sizeof(*transfer));
+    if (transfer && (transfer->easy = api->curl_easy_init()) && set_connection(api, transfer, request) &&
+        set_tls(api, transfer, &request->tls) && set_headers(api, transfer, request) &&
+        set_body(api, transfer, request) && api->curl_multi_add_handle(client->multi, transfer->easy) == CURLM_OK)
+        return number;
+    end_transfer(client, number);
+    return error_set(error, "libcurl cannot make the request: out of memory, or built without a feature");
+}
+
+static void read_result(const struct curl_api *api, struct transfer *transfer, CURLcode code)
+{
+    struct http_response *response = &transfer->response;
+    long status = 0;
+    curl_off_t retry_after_s = 0;
+    api->curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
+    api->curl_easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &retry_after_s);
+    /* The status line is the server's verdict, even if the rest of its reply broke off. */
+    response->status = status >= 200 ? (int)status : 0;
+    response->retry_after_ns = (uint64_t)MIN(MAX(retry_after_s, 0), INT32_MAX) * NS_PER_S;
+    if (response->status)
+        return;
+    response->tls_rejected =
+        code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CERTPROBLEM || code == CURLE_SSL_CACERT_BADFILE;
+    snprintf(response->text, sizeof(response->text), "%s",
+             transfer->failure[0] ? transfer->failure : api->curl_easy_strerror(code));
+}
+
+static int take_finished(struct http_client *client, struct http_response *response)
+{
+    int left;
+    CURLMsg *message = client->api.curl_multi_info_read(client->multi, &left);
+    for (int number = 0; message && number < HTTP_MAX_TRANSFERS; number++) {
+        struct transfer *transfer = client->transfers[number];
+        if (transfer && transfer->easy == message->easy_handle) {
+            read_result(&client->api, transfer, message->data.result);
+            *response = transfer->response;
+            end_transfer(client, number);
+            return number;
+        }
+    }
+    return -1;
+}
+
+int http_client_wait(struct http_client *client, int cancel_fd, struct http_response *response)
+{
+    struct curl_waitfd cancel = {cancel_fd, CURL_WAIT_POLLIN, 0};
+    for (;;) {
+        int running;
+        if (client->api.curl_multi_perform(client->multi, &running) != CURLM_OK)
+            break;
+        int number = take_finished(client, response);
+        if (number >= 0)
+            return number;
+        if (!running || cancel.revents ||
+            client->api.curl_multi_poll(client->multi, &cancel, 1, 60000, NULL) != CURLM_OK)
+            break;
+    }
+    end_all_transfers(client);
+    return -1;
+}
