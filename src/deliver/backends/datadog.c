@@ -1,0 +1,106 @@
+/* Datadog's profile intake, through its Agent or directly. One request for each service and container. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "deliver/backend.h"
+
+static const struct view views[] = {
+    {"cpu.pprof", PROFILE_CPU, .value_count = 2, .types = {{"cpu-samples", "count"}, {"cpu-time", "nanoseconds"}},
+     .period_type = {"cpu-time", "nanoseconds"}},
+    {"alloc.pprof", PROFILE_ALLOC, .value_count = 4,
+     .types =
+         {{"alloc-samples", "count"}, {"alloc-space", "bytes"}, {"inuse-objects", "count"}, {"inuse-space", "bytes"}}},
+    {"lock.pprof", PROFILE_LOCK, .value_count = 2,
+     .types = {{"lock-acquire", "count"}, {"lock-acquire-wait", "nanoseconds"}}},
+    /* Not wall-time, which includes the time on a CPU. */
+    {"offcpu.pprof", PROFILE_OFFCPU, .value_count = 2,
+     .types = {{"off-cpu-switches", "count"}, {"off-cpu-time", "nanoseconds"}}},
+};
+
+static const struct label_rule labels[] = {
+    {"pid", LABEL_ON_SAMPLES, "process_id"},
+    {"tid", LABEL_ON_SAMPLES, "thread id"},
+    {"comm", LABEL_ON_SAMPLES, "process_name"},
+    {"thread_name", LABEL_ON_SAMPLES, NULL},
+    {"source", LABEL_ON_SAMPLES, NULL},
+    {"wait", LABEL_ON_SAMPLES, NULL},
+    {"lock", LABEL_ON_SAMPLES, NULL},
+    {"holder", LABEL_ON_SAMPLES, NULL},
+    {"service_name", LABEL_ON_SERIES, "service"},
+    {"hostname", LABEL_ON_SERIES, "host"},
+    {"namespace", LABEL_ON_SERIES, "kube_namespace"},
+    {"pod", LABEL_ON_SERIES, "pod_name"},
+    {"container", LABEL_ON_SERIES, "kube_container_name"},
+    {NULL, LABEL_ON_SERIES, NULL},
+};
+
+static const struct series_rules rules = {
+    .views = views,
+    .view_count = ARRAY_LENGTH(views),
+    .labels = labels,
+    .packing = PACKING_ONE_SERIES,
+    .max_request_bytes = 4 * MIB,
+    .max_request_samples = 100000,
+};
+
+/* The list of tags has no escapes. */
+static void write_tag_text(FILE *tags, const char *text, const char *separators)
+{
+    for (; *text; text++)
+        fputc(strchr(separators, *text) ? '_' : *text, tags);
+}
+
+static json_t *make_tags(const struct parcel *parcel)
+{
+    char *text = NULL;
+    size_t length;
+    FILE *tags = open_memstream(&text, &length);
+    if (!tags)
+        return NULL;
+    fprintf(tags, "language:native,profiler_version:%s,profile_seq:%" PRIu64, QUARTET_VERSION, parcel->batch->seq);
+    struct label series[SERIES_MAX_LABELS];
+    for (size_t i = 0, count = piece_labels(&parcel->pieces.items[0], series); i < count; i++) {
+        fputc(',', tags);
+        write_tag_text(tags, series[i].key, ",: ");
+        fputc(':', tags);
+        write_tag_text(tags, series[i].value, ", ");
+    }
+    json_t *json = fclose(tags) == 0 ? json_string(text) : NULL;
+    free(text);
+    return json;
+}
+
+static int post_profiles(const struct parcel *parcel, struct courier *courier, struct error *error)
+{
+    static const char *const headers[] = {"DD-EVP-ORIGIN: quartet", "DD-EVP-ORIGIN-VERSION: " QUARTET_VERSION, NULL};
+    struct http_part parts[1 + ARRAY_LENGTH(views)];
+    json_t *attachments = json_array();
+    for (size_t i = 0; i < parcel->pieces.count; i++) {
+        const struct piece *piece = &parcel->pieces.items[i];
+        const char *name = piece->view->name;
+        parts[1 + i] =
+            (struct http_part){name, name, "application/octet-stream", piece->profile.bytes, piece->profile.size};
+        json_array_append_new(attachments, json_string(name));
+    }
+    bool complete = json_array_size(attachments) == parcel->pieces.count;
+    char start[BACKEND_TIME_BYTES];
+    char end[BACKEND_TIME_BYTES];
+    char *event = backend_json_text(json_pack("{sssssssssoso}", "version", "4", "family", "native", "start",
+                                              backend_format_time(parcel->batch->start_ns, start), "end",
+                                              backend_format_time(parcel->batch->end_ns, end), "attachments",
+                                              attachments, "tags_profiler", make_tags(parcel)));
+    parts[0] = (struct http_part){"event", "event.json", "application/json", event, event ? strlen(event) : 0};
+    struct post post = {.headers = headers, .parts = parts, .part_count = 1 + parcel->pieces.count};
+    int result = event && complete ? courier->send(courier, &post, error) : error_no_memory(error);
+    free(event);
+    return result;
+}
+
+const struct backend datadog_backend = {
+    .name = "datadog",
+    .route = "/profiling/v1/input",
+    .api_key_route = "/api/v2/profile",
+    .series = &rules,
+    .post = post_profiles,
+};

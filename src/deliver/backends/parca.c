@@ -1,0 +1,67 @@
+/* Parca's WriteRaw call, through its JSON gateway, which gives ordinary HTTP statuses. */
+#include <string.h>
+
+#include "deliver/backend.h"
+#include "net/base64.h"
+
+static const struct view views[] = {
+    {"process_cpu", PROFILE_CPU, .value_count = 2},
+    {"memory", PROFILE_ALLOC, .value_count = 2},
+    {"memory", PROFILE_ALLOC, .first_value = 2, .value_count = 2, .is_state = true},
+    {"mutex", PROFILE_LOCK, .value_count = 2},
+    {"off_cpu", PROFILE_OFFCPU, .value_count = 2},
+};
+
+/* Parca keeps only the labels of a series. */
+static const struct label_rule labels[] = {
+    {"pid", LABEL_DROPPED, NULL},    {"tid", LABEL_DROPPED, NULL},  {"thread_name", LABEL_DROPPED, NULL},
+    {"holder", LABEL_DROPPED, NULL}, {NULL, LABEL_ON_SERIES, NULL},
+};
+
+static const struct series_rules rules = {
+    .views = views,
+    .view_count = ARRAY_LENGTH(views),
+    .labels = labels,
+    .plain_label_names = true,
+    .packing = PACKING_MANY_SERIES,
+    /* It has to read a request within 5 s. */
+    .max_request_bytes = 2 * MIB,
+    .max_request_samples = 50000,
+};
+
+static json_t *make_series(const struct piece *piece)
+{
+    struct label own[SERIES_MAX_LABELS];
+    size_t count = piece_labels(piece, own);
+    json_t *pairs = json_pack("[{ssss}]", "name", "__name__", "value", piece->view->name);
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(pairs, json_pack("{ssss}", "name", own[i].key, "value", own[i].value));
+    char *encoded = base64_encode(piece->profile.bytes, piece->profile.size);
+    json_t *series = encoded && json_array_size(pairs) == count + 1
+                         ? json_pack("{s{sO}s[{ss}]}", "labels", "labels", pairs, "samples", "raw_profile", encoded)
+                         : NULL;
+    json_decref(pairs);
+    free(encoded);
+    return series;
+}
+
+static int post_profiles(const struct parcel *parcel, struct courier *courier, struct error *error)
+{
+    static const char *const headers[] = {"Content-Type: application/json", NULL};
+    json_t *series = json_array();
+    for (size_t i = 0; i < parcel->pieces.count; i++)
+        json_array_append_new(series, make_series(&parcel->pieces.items[i]));
+    bool complete = json_array_size(series) == parcel->pieces.count;
+    char *body = backend_json_text(json_pack("{so}", "series", series));
+    struct post post = {.headers = headers, .body = body, .body_size = body ? strlen(body) : 0};
+    int result = body && complete ? courier->send(courier, &post, error) : error_no_memory(error);
+    free(body);
+    return result;
+}
+
+const struct backend parca_backend = {
+    .name = "parca",
+    .route = "/api/profiles/writeraw",
+    .series = &rules,
+    .post = post_profiles,
+};

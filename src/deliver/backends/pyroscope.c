@@ -1,0 +1,96 @@
+/* Pyroscope's Push call. It stores the good profiles of a request that it answers with an error, so each request
+ * holds just one: then the answer says exactly what to send again. */
+#include "deliver/backends/pyroscope.h"
+
+#include <string.h>
+
+#include "proto/pyroscope_push.pb-c.h"
+
+static const struct view views[] = {
+    {"process_cpu", PROFILE_CPU, .value_count = 2},
+    {"memory", PROFILE_ALLOC, .value_count = 4},
+    {"mutex", PROFILE_LOCK, .value_count = 2},
+    {"off_cpu", PROFILE_OFFCPU, .value_count = 2},
+};
+
+/* The server makes series of sample labels itself, so one request serves a whole service. */
+const struct label_rule pyroscope_labels[] = {
+    {"pid", LABEL_DROPPED, NULL},
+    {"tid", LABEL_DROPPED, NULL},
+    {"thread_name", LABEL_DROPPED, NULL},
+    {"holder", LABEL_DROPPED, NULL},
+    {"service_name", LABEL_ON_SERIES, NULL},
+    {NULL, LABEL_ON_SAMPLES, NULL},
+};
+
+static const struct series_rules rules = {
+    .views = views,
+    .view_count = ARRAY_LENGTH(views),
+    .labels = pyroscope_labels,
+    .plain_label_names = true,
+    .packing = PACKING_ONE_PROFILE,
+    .max_request_bytes = PYROSCOPE_REQUEST_BYTES,
+    .max_request_samples = PYROSCOPE_REQUEST_SAMPLES,
+    .needs_distinct_times = true,
+};
+
+enum verdict pyroscope_judge(const struct http_response *response, enum verdict by_status)
+{
+    static const struct {
+        const char *words;
+        enum verdict verdict;
+    } reasons[] = {
+        {"outside of ingestion window", VERDICT_EXPIRED},
+        {"exceeds the size limit", VERDICT_TOO_LARGE},
+        {"exceeds the samples count limit", VERDICT_TOO_LARGE},
+    };
+    for (size_t i = 0; by_status == VERDICT_REFUSED && i < ARRAY_LENGTH(reasons); i++) {
+        if (strstr(response->text, reasons[i].words))
+            return reasons[i].verdict;
+    }
+    return by_status;
+}
+
+static Push__V1__LabelPair label_pair(const char *name, const char *value)
+{
+    Push__V1__LabelPair pair = PUSH__V1__LABEL_PAIR__INIT;
+    pair.name = (char *)name;
+    pair.value = (char *)value;
+    return pair;
+}
+
+static int post_profile(const struct parcel *parcel, struct courier *courier, struct error *error)
+{
+    static const char *const headers[] = {"Content-Type: application/proto", NULL};
+    const struct piece *piece = &parcel->pieces.items[0];
+    struct label own[SERIES_MAX_LABELS];
+    /* Without __delta__, the older storage takes allocations for running totals. */
+    Push__V1__LabelPair pairs[] = {label_pair("__name__", piece->view->name), label_pair("__delta__", "false"),
+                                   label_pair("service_name", piece_labels(piece, own) ? own[0].value : "unknown")};
+    Push__V1__RawSample sample = PUSH__V1__RAW_SAMPLE__INIT;
+    sample.raw_profile = (ProtobufCBinaryData){piece->profile.size, piece->profile.bytes};
+    Push__V1__RawProfileSeries series = PUSH__V1__RAW_PROFILE_SERIES__INIT;
+    series.labels = (Push__V1__LabelPair *[]){&pairs[0], &pairs[1], &pairs[2]};
+    series.n_labels = ARRAY_LENGTH(pairs);
+    series.samples = (Push__V1__RawSample *[]){&sample};
+    series.n_samples = 1;
+    Push__V1__PushRequest request = PUSH__V1__PUSH_REQUEST__INIT;
+    request.series = (Push__V1__RawProfileSeries *[]){&series};
+    request.n_series = 1;
+
+    uint8_t *body = malloc(push__v1__push_request__get_packed_size(&request));
+    if (!body)
+        return error_no_memory(error);
+    struct post post = {.headers = headers, .body = body, .body_size = push__v1__push_request__pack(&request, body)};
+    int result = courier->send(courier, &post, error);
+    free(body);
+    return result;
+}
+
+const struct backend pyroscope_backend = {
+    .name = "pyroscope",
+    .route = "/push.v1.PusherService/Push",
+    .series = &rules,
+    .post = post_profile,
+    .judge = pyroscope_judge,
+};

@@ -1,0 +1,88 @@
+/* Pyroscope's /ingest route, which takes one profile a request and derives its name from the sample types. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "deliver/backends/pyroscope.h"
+#include "net/url.h"
+
+#define MAX_SERVICE_BYTES 256
+
+static const struct view views[] = {
+    {"process_cpu", PROFILE_CPU, .value_count = 2},
+    {"memory", PROFILE_ALLOC, .value_count = 4},
+    {"mutex", PROFILE_LOCK, .value_count = 2},
+    /* A type with "cpu" in its name would be filed as CPU time. */
+    {"block", PROFILE_OFFCPU, .value_count = 2, .types = {{"contentions", "count"}, {"delay", "nanoseconds"}},
+     .period_type = {"contentions", "count"}},
+};
+
+static const struct series_rules rules = {
+    .views = views,
+    .view_count = ARRAY_LENGTH(views),
+    .labels = pyroscope_labels,
+    .plain_label_names = true,
+    .packing = PACKING_ONE_PROFILE,
+    .max_request_bytes = PYROSCOPE_REQUEST_BYTES,
+    .max_request_samples = PYROSCOPE_REQUEST_SAMPLES,
+    .needs_distinct_times = true,
+};
+
+/* "app{service_name=value}", which has no escapes: the first takes few characters, and the second nearly all. */
+static void write_name(char *name, size_t name_bytes, const char *service)
+{
+    char value[MAX_SERVICE_BYTES];
+    char app[MAX_SERVICE_BYTES];
+    size_t length = text_clean(value, sizeof(value), service, strlen(service));
+    for (size_t i = 0; i < length; i++) {
+        app[i] = text_is_letter_or_digit(value[i]) || strchr("_.-/", value[i]) ? value[i] : '_';
+        value[i] = strchr(",{}", value[i]) ? '_' : value[i];
+    }
+    app[length] = '\0';
+    if (strcmp(app, value) == 0)
+        snprintf(name, name_bytes, "%s{}", app);
+    else
+        snprintf(name, name_bytes, "%s{service_name=%s}", app, value);
+}
+
+static int post_profile(const struct parcel *parcel, struct courier *courier, struct error *error)
+{
+    static const char block_names[] = "{\"contentions\":{\"display-name\":\"block_count\"},"
+                                      "\"delay\":{\"display-name\":\"block_duration\"}}";
+    const struct piece *piece = &parcel->pieces.items[0];
+    struct label own[SERIES_MAX_LABELS];
+    char name[2 * MAX_SERVICE_BYTES + 32];
+    char escaped[3 * sizeof(name)];
+    char query[sizeof(escaped) + 128];
+    write_name(name, sizeof(name), piece_labels(piece, own) ? own[0].value : "unknown");
+    url_escape(escaped, sizeof(escaped), name);
+    snprintf(query, sizeof(query), "name=%s&from=%" PRIu64 "&until=%" PRIu64 "&spyName=quartet", escaped,
+             parcel->batch->start_ns, parcel->batch->end_ns);
+    struct http_part parts[] = {
+        {"profile", "profile.pprof", "application/octet-stream", piece->profile.bytes, piece->profile.size},
+        {"sample_type_config", "sample_type_config.json", "application/json", block_names, strlen(block_names)},
+    };
+    struct post post = {.query = query, .parts = parts, .part_count = piece->view->kind == PROFILE_OFFCPU ? 2 : 1};
+    return courier->send(courier, &post, error);
+}
+
+/* This route answers 422 also when its storage is down, and only the words tell. */
+static enum verdict judge(const struct http_response *response, enum verdict by_status)
+{
+    static const char *const passing[] = {"unavailable", "deadline", "timeout", "canceled", "connection", "ring"};
+    enum verdict verdict = pyroscope_judge(response, by_status);
+    for (size_t i = 0; verdict == VERDICT_REFUSED && response->status == 422 && i < ARRAY_LENGTH(passing); i++) {
+        if (strcasestr(response->text, passing[i]))
+            return VERDICT_SERVER_ERROR;
+    }
+    return verdict;
+}
+
+const struct backend pyroscope_ingest_backend = {
+    .name = "pyroscope-ingest",
+    .route = "/ingest",
+    .series = &rules,
+    .post = post_profile,
+    .judge = judge,
+};

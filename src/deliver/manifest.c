@@ -1,0 +1,62 @@
+#include "deliver/manifest.h"
+
+#include <jansson.h>
+#include <string.h>
+
+#include "base/text.h"
+
+static int read_profile_list(const json_t *list, unsigned *profiles, struct error *error)
+{
+    *profiles = 0;
+    if (!json_is_array(list))
+        return error_set(error, "\"profiles\" is not a list");
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *name = json_string_value(json_array_get(list, i));
+        int kind = 0;
+        while (kind < PROFILE_COUNT && (!name || strcmp(name, profile_formats[kind].file_name) != 0))
+            kind++;
+        if (kind == PROFILE_COUNT)
+            return error_set(error, "entry %zu of \"profiles\" is not a profile that this release knows", i + 1);
+        *profiles |= PROFILE_BIT(kind);
+    }
+    return 0;
+}
+
+static int read_fields(json_t *root, struct batch *batch, unsigned *profiles, struct error *error)
+{
+    json_error_t failure;
+    json_int_t version, seq, start_ns, end_ns;
+    json_t *list;
+    if (json_unpack_ex(root, &failure, 0, "{sI}", "format_version", &version) < 0)
+        return error_set(error, "%s", failure.text);
+    if (version < 1 || version > BATCH_FORMAT_VERSION)
+        return error_set(error, "format version %lld needs a newer Quartet", version);
+    if (json_unpack_ex(root, &failure, 0, "{sIsIsIso}", "seq", &seq, "start_ns", &start_ns, "end_ns", &end_ns,
+                       "profiles", &list) < 0)
+        return error_set(error, "%s", failure.text);
+    if (seq < 0 || start_ns < 0 || end_ns < start_ns)
+        return error_set(error, "\"seq\", \"start_ns\" or \"end_ns\" is out of range");
+    batch->seq = (uint64_t)seq;
+    batch->start_ns = (uint64_t)start_ns;
+    batch->end_ns = (uint64_t)end_ns;
+    return read_profile_list(list, profiles, error);
+}
+
+int manifest_read(struct batch *batch, unsigned *profiles, struct error *error)
+{
+    json_error_t failure;
+    json_t *root = json_loadb((const char *)batch->manifest.bytes, batch->manifest.size, 0, &failure);
+    if (!root)
+        return error_set(error, "line %d: %s", failure.line, failure.text);
+    int result = read_fields(root, batch, profiles, error);
+    json_decref(root);
+    return result;
+}
+
+void manifest_hostname(const struct batch *batch, char *hostname, size_t hostname_bytes)
+{
+    json_t *root = json_loadb((const char *)batch->manifest.bytes, batch->manifest.size, 0, NULL);
+    const char *name = json_string_value(json_object_get(root, "hostname"));
+    text_clean(hostname, hostname_bytes, name ? name : "", hostname_bytes);
+    json_decref(root);
+}

@@ -1,0 +1,259 @@
+#include "deliver/plan.h"
+
+#include <endian.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/hash_table.h"
+#include "deliver/manifest.h"
+#include "deliver/series_labels.h"
+#include "pprof/copy.h"
+#include "pprof/decode.h"
+#include "pprof/encode.h"
+
+/* Samples that differ only in dropped labels become one item. */
+struct item {
+    struct item_key {
+        struct placed_labels labels;
+        uint64_t view;
+        XXH128_hash_t stack;
+    } key;
+    size_t sample_index;
+    int64_t values[PROFILE_MAX_VALUES];
+};
+
+struct plan {
+    const struct batch *batch;
+    const struct series_rules *rules;
+    struct pprof *profiles[PROFILE_COUNT];
+    struct series_labels labels;
+    struct hash_table items;
+    uint32_t *order; /* indexes into items: by series, then by view, then as they came */
+};
+
+static bool add_item(struct plan *plan, size_t view_index, size_t sample_index, struct placed_labels labels)
+{
+    const struct view *view = &plan->rules->views[view_index];
+    struct pprof_sample sample = pprof_sample_at(plan->profiles[view->kind], sample_index);
+    const int64_t *values = sample.values + view->first_value;
+    bool empty = true;
+    for (unsigned i = 0; i < view->value_count; i++)
+        empty &= values[i] == 0;
+    if (empty)
+        return true;
+    struct item_key key = {labels, view_index,
+                           XXH3_128bits(sample.location_ids, sample.depth * sizeof(*sample.location_ids))};
+    struct item *item = hash_table_insert(&plan->items, &key, NULL);
+    if (!item)
+        return false;
+    item->sample_index = sample_index;
+    for (unsigned i = 0; i < view->value_count; i++)
+        item->values[i] = (int64_t)((uint64_t)item->values[i] + (uint64_t)values[i]);
+    return true;
+}
+
+static bool add_samples(struct plan *plan, enum profile_kind kind)
+{
+    struct pprof *profile = plan->profiles[kind];
+    struct {
+        bool known;
+        struct placed_labels labels;
+    } *sets = calloc(pprof_label_set_count(profile) + 1, sizeof(*sets));
+    bool fits = sets != NULL;
+    for (size_t i = 0; fits && i < pprof_sample_count(profile); i++) {
+        uint32_t set = pprof_sample_label_set(profile, i);
+        if (!sets[set].known)
+            fits = sets[set].known = series_labels_place(&plan->labels, profile, i, &sets[set].labels);
+        for (size_t view = 0; fits && view < plan->rules->view_count; view++)
+            fits = plan->rules->views[view].kind != kind || add_item(plan, view, i, sets[set].labels);
+    }
+    free(sets);
+    return fits;
+}
+
+static int add_profile(struct plan *plan, enum profile_kind kind, struct error *error)
+{
+    const struct blob *blob = &plan->batch->profiles[kind];
+    plan->profiles[kind] = pprof_decode(blob->bytes, blob->size, error);
+    if (!plan->profiles[kind])
+        return -1;
+    const struct pprof_header *header = pprof_get_header(plan->profiles[kind]);
+    for (unsigned i = 0; i < profile_formats[kind].value_count; i++) {
+        const char *expected = profile_formats[kind].values[i].type;
+        if (i >= header->sample_type_count || strcmp(header->sample_types[i].type, expected) != 0)
+            return error_set(error, "its sample type %u is not %s", i + 1, expected);
+    }
+    return add_samples(plan, kind) ? 0 : error_no_memory(error);
+}
+
+static int compare_items(const void *left, const void *right, void *items)
+{
+    uint32_t left_index = *(const uint32_t *)left;
+    uint32_t right_index = *(const uint32_t *)right;
+    const struct item_key *a = hash_table_at(items, left_index);
+    const struct item_key *b = hash_table_at(items, right_index);
+    if (a->labels.series != b->labels.series)
+        return a->labels.series < b->labels.series ? -1 : 1;
+    if (a->view != b->view)
+        return a->view < b->view ? -1 : 1;
+    return (left_index > right_index) - (left_index < right_index);
+}
+
+static int list_items(struct plan *plan, struct error *error)
+{
+    manifest_hostname(plan->batch, plan->labels.hostname, sizeof(plan->labels.hostname));
+    for (int kind = 0; kind < PROFILE_COUNT; kind++) {
+        if (plan->batch->profiles[kind].size && add_profile(plan, kind, error) < 0)
+            return error_prefix(error, "%s", profile_formats[kind].file_name);
+    }
+    plan->order = malloc((plan->items.count + 1) * sizeof(*plan->order));
+    if (!plan->order)
+        return error_no_memory(error);
+    for (uint32_t i = 0; i < plan->items.count; i++)
+        plan->order[i] = i;
+    qsort_r(plan->order, plan->items.count, sizeof(*plan->order), compare_items, &plan->items);
+    return 0;
+}
+
+struct plan *plan_new(const struct batch *batch, const struct series_rules *rules, struct error *error)
+{
+    struct plan *plan = malloc(sizeof(*plan));
+    if (!plan) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *plan =
+        (struct plan){.batch = batch, .rules = rules, .labels.rules = rules, .items = HASH_TABLE_OF(struct item, key)};
+    if (!rules || list_items(plan, error) == 0)
+        return plan;
+    plan_free(plan);
+    return NULL;
+}
+
+void plan_free(struct plan *plan)
+{
+    if (!plan)
+        return;
+    for (int kind = 0; kind < PROFILE_COUNT; kind++)
+        pprof_free(plan->profiles[kind]);
+    series_labels_clear(&plan->labels);
+    hash_table_clear(&plan->items);
+    free(plan->order);
+    free(plan);
+}
+
+uint32_t plan_item_count(const struct plan *plan)
+{
+    return plan->rules ? (uint32_t)plan->items.count : 1;
+}
+
+static const struct item *item_at(const struct plan *plan, uint32_t position)
+{
+    return hash_table_at(&plan->items, plan->order[position]);
+}
+
+static bool belongs(const struct plan *plan, uint32_t position, uint32_t series, size_t view)
+{
+    return item_at(plan, position)->key.labels.series == series && item_at(plan, position)->key.view == view;
+}
+
+static struct pprof *start_profile(const struct plan *plan, const struct view *view, uint32_t time_offset_ns)
+{
+    struct pprof_header header = *pprof_get_header(plan->profiles[view->kind]);
+    header.sample_types = view->types[0].type ? view->types : header.sample_types + view->first_value;
+    header.sample_type_count = view->value_count;
+    header.default_sample_type = MIN(profile_formats[view->kind].default_value, view->value_count - 1);
+    if (view->period_type.type)
+        header.period_type = view->period_type;
+    header.time_ns = (int64_t)(plan->batch->start_ns + time_offset_ns);
+    header.duration_ns = view->is_state ? 0 : (int64_t)(plan->batch->end_ns - plan->batch->start_ns);
+    return pprof_new(&header);
+}
+
+static int encode_piece(const struct plan *plan, struct item_range range, uint32_t time_offset_ns, struct piece *piece,
+                        struct error *error)
+{
+    const struct pprof *source = plan->profiles[piece->view->kind];
+    struct pprof *profile = start_profile(plan, piece->view, time_offset_ns);
+    struct pprof_copier *copier = profile ? pprof_copier_new(profile, source) : NULL;
+    for (uint32_t position = range.first; copier && position < range.end; position++) {
+        const struct item *item = item_at(plan, position);
+        struct pprof_sample sample = pprof_sample_at(source, item->sample_index);
+        sample.values = item->values;
+        sample.labels = intern_table_at(&plan->labels.sample_labels, item->key.labels.sample_labels);
+        sample.label_count =
+            intern_table_size(&plan->labels.sample_labels, item->key.labels.sample_labels) / sizeof(*sample.labels);
+        pprof_copy_sample(copier, &sample);
+    }
+    int result = copier ? pprof_encode(profile, &piece->profile, error) : error_no_memory(error);
+    pprof_copier_free(copier);
+    pprof_free(profile);
+    return result;
+}
+
+/* A gzip stream ends with the size of what it holds. */
+static size_t plain_size(const struct blob *gzipped)
+{
+    uint32_t size;
+    memcpy(&size, gzipped->bytes + gzipped->size - sizeof(size), sizeof(size));
+    return le32toh(size);
+}
+
+static int add_piece(const struct plan *plan, uint32_t series, size_t view, struct item_range range,
+                     struct parcel *parcel, struct error *error)
+{
+    bool continues = range.first > 0 && belongs(plan, range.first - 1, series, view);
+    struct piece piece = {&plan->rules->views[view], intern_table_at(&plan->labels.series, series), {0}};
+    if (!array_reserve(&parcel->pieces, parcel->pieces.count + 1))
+        return error_no_memory(error);
+    if (encode_piece(plan, range, continues && plan->rules->needs_distinct_times ? range.first : 0, &piece, error) < 0)
+        return -1;
+    parcel->pieces.items[parcel->pieces.count++] = piece;
+    parcel->plain_bytes += plain_size(&piece.profile) + intern_table_size(&plan->labels.series, series);
+    return 0;
+}
+
+/* Fills the parcel from its range, and shortens the range to what the packing allows. */
+static int fill(const struct plan *plan, size_t max_plain_bytes, struct parcel *parcel, struct error *error)
+{
+    enum packing packing = plan->rules->packing;
+    uint32_t position = parcel->range.first;
+    do {
+        uint32_t series = item_at(plan, position)->key.labels.series;
+        for (size_t view = 0; view < plan->rules->view_count; view++) {
+            struct item_range run = {position, position};
+            while (run.end < parcel->range.end && belongs(plan, run.end, series, view))
+                run.end++;
+            bool wanted = packing == PACKING_ONE_SERIES ? plan->profiles[plan->rules->views[view].kind] != NULL
+                                                        : run.end > run.first;
+            if (wanted && add_piece(plan, series, view, run, parcel, error) < 0)
+                return -1;
+            position = run.end;
+            if (wanted && packing == PACKING_ONE_PROFILE)
+                break;
+        }
+    } while (packing == PACKING_MANY_SERIES && position < parcel->range.end && parcel->plain_bytes <= max_plain_bytes);
+    parcel->range.end = position;
+    return 0;
+}
+
+int plan_pack(struct plan *plan, struct item_range range, size_t max_plain_bytes, struct parcel *parcel,
+              struct error *error)
+{
+    *parcel = (struct parcel){.batch = plan->batch, .range = range};
+    if (!plan->rules)
+        return 0;
+    uint64_t count = MIN(range.end - range.first, plan->rules->max_request_samples);
+    for (;;) {
+        parcel->range.end = range.first + (uint32_t)count;
+        int result = fill(plan, max_plain_bytes, parcel, error);
+        count = parcel->range.end - range.first;
+        if (result == 0 && (parcel->plain_bytes <= max_plain_bytes || count == 1))
+            return 0;
+        /* Aims low, since fewer samples share fewer of their names. */
+        count = result == 0 ? MAX(count * max_plain_bytes / parcel->plain_bytes * 3 / 4, 1) : 0;
+        parcel_clear(parcel);
+        if (result < 0)
+            return -1;
+    }
+}

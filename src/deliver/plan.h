@@ -1,0 +1,20 @@
+/* A batch as a list of items that requests carry in stretches. An item is one stack's values in one view of one
+ * series; for a backend without series, the whole batch is the only item. The list depends only on the batch and the
+ * rules, never on the size of requests, so progress through it stays valid across retries and restarts. */
+#pragma once
+
+#include "base/error.h"
+#include "deliver/parcel.h"
+
+struct plan;
+
+/* `rules` may be NULL. The batch must outlive the plan. */
+struct plan *plan_new(const struct batch *batch, const struct series_rules *rules, struct error *error);
+void plan_free(struct plan *plan); /* accepts NULL */
+
+uint32_t plan_item_count(const struct plan *plan);
+
+/* Packs as many items from the start of `range` as one request holds, and at least one. The parcel borrows from the
+ * plan. */
+int plan_pack(struct plan *plan, struct item_range range, size_t max_plain_bytes, struct parcel *parcel,
+              struct error *error);

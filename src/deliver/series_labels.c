@@ -1,0 +1,129 @@
+#include "deliver/series_labels.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "deliver/parcel.h"
+
+#define MAX_NAME_BYTES 200
+/* Pyroscope refuses a profile over a longer value. */
+#define MAX_VALUE_BYTES 2048
+
+struct named_label {
+    char name[MAX_NAME_BYTES + 16];
+    enum label_place place;
+    struct pprof_label label;
+};
+
+static const struct label_rule *find_rule(const struct series_rules *rules, const char *key)
+{
+    const struct label_rule *rule = rules->labels;
+    while (rule->key && strcmp(rule->key, key) != 0)
+        rule++;
+    return rule;
+}
+
+static void make_plain_name(char *name, const char *key)
+{
+    size_t length = 0;
+    if (key[0] >= '0' && key[0] <= '9')
+        name[length++] = '_';
+    for (; *key && length < MAX_NAME_BYTES; key++) {
+        char next = text_is_letter_or_digit(*key) ? *key : '_';
+        /* Names that start with two underscores steer the server. */
+        if (next != '_' || length != 1 || name[0] != '_')
+            name[length++] = next;
+    }
+    name[length] = '\0';
+}
+
+static bool is_taken(const struct named_label *labels, size_t count, const char *name, const struct named_label *own)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (&labels[i] != own && strcmp(labels[i].name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* "a.b" and "a/b" both become "a_b". A label that kept its own name goes on keeping it. */
+static void separate_names(struct named_label *labels, size_t count, const struct pprof *profile)
+{
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = count; i-- > 0;) {
+            char *name = labels[i].name;
+            size_t length = strlen(name);
+            bool renamed = strcmp(name, pprof_string(profile, labels[i].label.key)) != 0;
+            for (unsigned suffix = 2; (renamed || pass) && is_taken(labels, count, name, &labels[i]); suffix++)
+                snprintf(name + length, sizeof(labels[i].name) - length, "_%u", suffix);
+        }
+    }
+}
+
+static size_t name_labels(const struct series_labels *tables, struct pprof *profile, size_t sample_index,
+                          struct named_label *named)
+{
+    struct pprof_label hostname = {pprof_add_string(profile, "hostname"), pprof_add_string(profile, tables->hostname),
+                                   0};
+    struct pprof_sample sample = pprof_sample_at(profile, sample_index);
+    size_t count = 0;
+    for (size_t i = 0; i <= sample.label_count && count < SERIES_MAX_LABELS; i++) {
+        struct pprof_label label = i < sample.label_count ? sample.labels[i] : hostname;
+        if (label.key == hostname.key)
+            hostname.text = 0;
+        const char *key = pprof_string(profile, label.key);
+        const struct label_rule *rule = find_rule(tables->rules, key);
+        bool has_value = label.text || (label.number && rule->place == LABEL_ON_SAMPLES);
+        if (rule->place == LABEL_DROPPED || !key[0] || !has_value)
+            continue;
+        named[count] = (struct named_label){.place = rule->place, .label = label};
+        if (tables->rules->plain_label_names)
+            make_plain_name(named[count].name, rule->new_key ?: key);
+        else
+            text_clean(named[count].name, MAX_NAME_BYTES, rule->new_key ?: key, MAX_NAME_BYTES);
+        count++;
+    }
+    separate_names(named, count, profile);
+    return count;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(((const struct named_label *)left)->name, ((const struct named_label *)right)->name);
+}
+
+bool series_labels_place(struct series_labels *tables, struct pprof *profile, size_t sample_index,
+                         struct placed_labels *placed)
+{
+    struct named_label named[SERIES_MAX_LABELS];
+    size_t count = name_labels(tables, profile, sample_index, named);
+    qsort(named, count, sizeof(*named), compare_names);
+
+    struct pprof_label kept[SERIES_MAX_LABELS] = {0};
+    size_t kept_count = 0;
+    ARRAY_OF(char) series = {0};
+    bool fits = array_reserve(&series, 1);
+    for (size_t i = 0; fits && i < count; i++) {
+        char value[MAX_VALUE_BYTES + 1];
+        size_t length = text_clean(value, sizeof(value), pprof_string(profile, named[i].label.text), sizeof(value) + 4);
+        if (named[i].place == LABEL_ON_SAMPLES) {
+            kept[kept_count].key = pprof_add_string(profile, named[i].name);
+            kept[kept_count].text = pprof_add_string(profile, value);
+            kept[kept_count++].number = named[i].label.number;
+        } else if ((fits = array_reserve(&series, series.count + strlen(named[i].name) + length + 2))) {
+            char *end = stpcpy(stpcpy(series.items + series.count, named[i].name) + 1, value) + 1;
+            series.count = (size_t)(end - series.items);
+        }
+    }
+    placed->series = fits ? intern_table_add(&tables->series, series.items, series.count) : INTERN_NONE;
+    placed->sample_labels = intern_table_add(&tables->sample_labels, kept, kept_count * sizeof(*kept));
+    array_clear(&series);
+    return placed->series != INTERN_NONE && placed->sample_labels != INTERN_NONE && !pprof_has_failed(profile);
+}
+
+void series_labels_clear(struct series_labels *tables)
+{
+    intern_table_clear(&tables->series);
+    intern_table_clear(&tables->sample_labels);
+}

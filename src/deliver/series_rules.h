@@ -1,0 +1,52 @@
+/* How a backend that stores series wants a batch cut up and named.
+ *
+ * A spool's journal counts items in the order that `views` and `labels` give them, so a change to either needs a new
+ * version of the spool format. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "model/profile_kind.h"
+
+#define SERIES_MAX_VIEWS 8
+
+/* Some of one profile's values, under the backend's names. */
+struct view {
+    const char *name;
+    enum profile_kind kind;
+    unsigned first_value;
+    unsigned value_count;
+    struct value_type types[PROFILE_MAX_VALUES]; /* empty keeps the profile's own */
+    struct value_type period_type;               /* likewise */
+    bool is_state;                               /* the values hold at the window's end, so there is no duration */
+};
+
+enum label_place {
+    LABEL_DROPPED,
+    LABEL_ON_SERIES,
+    LABEL_ON_SAMPLES,
+};
+
+struct label_rule {
+    const char *key; /* NULL in the last rule, which takes every other label */
+    enum label_place place;
+    const char *new_key; /* or NULL */
+};
+
+enum packing {
+    PACKING_ONE_PROFILE, /* a request holds one view of one series */
+    PACKING_ONE_SERIES,  /* every view of one series, even an empty one */
+    PACKING_MANY_SERIES,
+};
+
+struct series_rules {
+    const struct view *views; /* in the order of the profiles */
+    size_t view_count;
+    const struct label_rule *labels;
+    bool plain_label_names; /* only [A-Za-z_][A-Za-z0-9_]* */
+    enum packing packing;
+    size_t max_request_bytes; /* before compression */
+    size_t max_request_samples;
+    bool needs_distinct_times; /* the server takes two profiles of one series and time for duplicates */
+};
