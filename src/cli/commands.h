@@ -10,6 +10,7 @@ typedef int command_function(struct options *options, char **operands);
 
 command_function command_record;
 command_function command_agent;
+command_function command_ctl;
 
 enum operand_rule {
     OPERANDS_NONE,

@@ -15,6 +15,18 @@ const struct command command_table[] = {
      "  quartet record -p 4121 -d 30s -o profiles\n"},
     {"agent", FOR_AGENT, command_agent, OPERANDS_NONE, "",
      "Profile until stopped: the whole node, unless targets are named", NULL},
+    {"ctl", FOR_CTL, command_ctl, OPERANDS_LAST, "COMMAND [ARG...]", "Send a command to a running record or agent",
+     "Commands:\n"
+     "  enable [NAME]     Resume all profiles, or one of cpu, alloc, lock and offcpu\n"
+     "  disable [NAME]    Pause them\n"
+     "  set_rate HZ       Change the CPU sampling frequency\n"
+     "  set_period TIME   Change the length of a window\n"
+     "  snapshot [DIR]    Write the open window so far, without ending it\n"
+     "  restart           Build the engine and the collectors again\n"
+     "  evlist            List the profiles\n"
+     "  status            Show settings, counters and sinks\n"
+     "  ping              Only answer\n"
+     "  stop              Write the last batch, and end\n"},
     {0},
 };
 

@@ -1,6 +1,9 @@
 #include "cli/run.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
+
+#include "profiler/control_spec.h"
 
 /* The engine keeps a descriptor for each mapped file, and some for each CPU. */
 static void raise_descriptor_limit(void)
@@ -12,11 +15,27 @@ static void raise_descriptor_limit(void)
     }
 }
 
+/* Before Quartet opens anything that could take the number of a descriptor that was not passed in. */
+static int check_control_descriptors(const struct options *options)
+{
+    struct control_spec spec;
+    if (!options->control || control_spec_parse(options->control, &spec, NULL))
+        return 0;
+    const int fds[] = {spec.fd, spec.ack_fd};
+    for (size_t i = 0; i < ARRAY_LENGTH(fds); i++) {
+        if (fds[i] >= 0 && fcntl(fds[i], F_GETFD) < 0) {
+            console_error("--control %s: descriptor %d is not open", options->control, fds[i]);
+            return -1;
+        }
+    }
+    return 0;
+}
+
 int run_check_options(const struct options *options)
 {
     bool waits_for_enable = options->start_disabled || options->delay_ns == CLOCK_NEVER;
     if (!waits_for_enable || options->control || options->user == FOR_AGENT)
-        return 0;
+        return check_control_descriptors(options);
     console_error("%s needs --control, or nothing could enable profiling",
                   options->start_disabled ? "--start-disabled" : "--delay -1");
     return -1;

@@ -3,6 +3,7 @@
 #include "base/budget.h"
 #include "base/text.h"
 #include "deliver/delivery.h"
+#include "profiler/control_spec.h"
 #include "profiler/options.h"
 
 static int check_label(const char *label, struct error *error)
@@ -53,6 +54,8 @@ const struct option_row option_table[] = {
      .agent_fallback = "15s", .minimum = NS_PER_S, .maximum = 86400 * NS_PER_S},
     {"duration", 'd', OPTION_TIME, FIELD(duration_ns), "TIME", FOR_PROFILERS,
      "Stop this long after the first window opens", .minimum = NS_PER_MS},
+    {"start-disabled", 0, OPTION_FLAG, FIELD(start_disabled), NULL, FOR_PROFILERS,
+     "Record nothing until the command `enable`"},
     {"delay", 'D', OPTION_DELAY, FIELD(delay_ns), "TIME", FOR_PROFILERS,
      "Wait this long before the first window; -1 waits for `enable`"},
     {"engine", 0, OPTION_CHOICE, FIELD(engine), "auto|bpf|perf", FOR_PROFILERS, "How samples are taken",
@@ -76,6 +79,9 @@ const struct option_row option_table[] = {
     {"label", 0, OPTION_LIST, FIELD(labels), "KEY=VALUE", FOR_PROFILERS, "Add this label to every series",
      .check = check_label},
 
+    {"control", 0, OPTION_TEXT, FIELD(control), "SPEC", FOR_PROFILERS | FOR_CTL,
+     "The control channel: unix:PATH, fifo:CTL[,ACK] or fd:N[,M]. An agent's is a socket in its runtime folder",
+     .check = control_spec_check},
     {"log-level", 0, OPTION_CHOICE, FIELD(log_level), "error|warning|info|debug", FOR_MESSAGES | FOR_LIBRARY,
      "The most detailed messages to show", .fallback = "info"},
     {"log-format", 0, OPTION_CHOICE, FIELD(log_format), "text|json", FOR_MESSAGES, "The form of messages",

@@ -298,6 +298,11 @@ struct delivery *profiler_delivery(struct profiler *profiler)
     return profiler->delivery;
 }
 
+struct clock *profiler_clock(const struct profiler *profiler)
+{
+    return profiler->config.clock;
+}
+
 const struct options *profiler_options(const struct profiler *profiler)
 {
     return profiler->config.options;

@@ -90,4 +90,5 @@ struct profiler_status profiler_status(struct profiler *profiler);
 
 /* For the status of the sinks. */
 struct delivery *profiler_delivery(struct profiler *profiler);
+struct clock *profiler_clock(const struct profiler *profiler);
 const struct options *profiler_options(const struct profiler *profiler);
