@@ -14,7 +14,7 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "deliver/manifest.h"
+#include "deliver/batch_manifest.h"
 
 /* A batch is written under this name, and locked meanwhile: one that is not locked was left by a killed run. */
 #define UNFINISHED_PREFIX ".quartet-unfinished-"
@@ -130,7 +130,7 @@ static int read_files(int folder_fd, struct batch *batch, struct error *error)
     unsigned profiles;
     if (read_file(folder_fd, BATCH_MANIFEST_NAME, &batch->manifest, error) < 0)
         return -1;
-    if (manifest_read(batch, &profiles, error) < 0)
+    if (batch_manifest_read(batch, &profiles, error) < 0)
         return error_prefix(error, BATCH_MANIFEST_NAME);
     for (int kind = 0; kind < PROFILE_COUNT; kind++) {
         if (profiles & PROFILE_BIT(kind) &&

@@ -6,8 +6,8 @@
 #include <xxhash.h>
 
 #include "base/text.h"
-#include "deliver/plan.h"
-#include "deliver/reply.h"
+#include "deliver/server_reply.h"
+#include "deliver/upload_plan.h"
 
 /* Bounds the memory of the requests that are under way together. */
 #define MAX_BYTES_IN_FLIGHT (2 * MIB)
@@ -37,7 +37,7 @@ struct round {
     struct courier courier;
     struct uploader *uploader;
     struct attempt *attempt;
-    struct plan *plan;
+    struct upload_plan *plan;
     enum verdict verdict; /* the first failure; no request starts after it */
     bool proven;          /* the server has taken a request, so several may be under way */
     uint32_t next_item;
@@ -88,13 +88,13 @@ static void fail(struct round *round, enum verdict verdict, struct item_range ra
 /* False if there is nothing to start. */
 static bool start_request(struct round *round)
 {
-    struct item_range gap = progress_first_gap(round->attempt->progress,
-                                               (struct item_range){round->next_item, plan_item_count(round->plan)});
+    struct item_range gap = progress_first_gap(
+        round->attempt->progress, (struct item_range){round->next_item, upload_plan_item_count(round->plan)});
     if (gap.first >= gap.end)
         return false;
     struct parcel parcel;
     struct error error;
-    int number = plan_pack(round->plan, gap, round->uploader->request_bytes, &parcel, &error);
+    int number = upload_plan_pack(round->plan, gap, round->uploader->request_bytes, &parcel, &error);
     if (number == 0)
         number = round->uploader->backend->post(&parcel, &round->courier, &error);
     if (number >= 0) {
@@ -131,14 +131,14 @@ static void take_response(struct round *round, struct flight flight, const struc
     struct attempt *attempt = round->attempt;
     round->flight_count--;
     round->bytes_in_flight -= flight.plain_bytes;
-    enum verdict verdict = reply_judge(round->uploader->backend, response);
+    enum verdict verdict = server_reply_judge(round->uploader->backend, response);
     if (verdict == VERDICT_ACCEPTED) {
         round->proven = true;
         attempt->settle(attempt, flight.range, NULL);
         return;
     }
     struct error description;
-    reply_describe(response, round->uploader->access, &description);
+    server_reply_describe(response, round->uploader->access, &description);
     if (verdict == VERDICT_TOO_LARGE && shrink_requests(round->uploader, flight, MIN_REQUEST_BYTES)) {
         log_info(attempt->log, "%s: %s; sending smaller requests", round->uploader->destination.name, description.text);
         round->starts_over = true;
@@ -183,7 +183,7 @@ static enum verdict upload_batch(struct destination *destination, struct attempt
     struct round round = {.courier = {send_post},
                           .uploader = uploader,
                           .attempt = attempt,
-                          .plan = plan_new(attempt->batch, uploader->backend->series, &attempt->error),
+                          .plan = upload_plan_new(attempt->batch, uploader->backend->series, &attempt->error),
                           .verdict = VERDICT_ACCEPTED,
                           .proven = !attempt->cautious};
     if (!round.plan) {
@@ -193,7 +193,7 @@ static enum verdict upload_batch(struct destination *destination, struct attempt
         return VERDICT_ACCEPTED;
     }
     run_round(&round);
-    plan_free(round.plan);
+    upload_plan_free(round.plan);
     if (round.verdict == VERDICT_ACCEPTED)
         uploader->request_bytes =
             MIN(uploader->request_bytes + uploader->request_bytes / 64, uploader->max_request_bytes);

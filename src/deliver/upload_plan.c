@@ -1,12 +1,12 @@
-#include "deliver/plan.h"
+#include "deliver/upload_plan.h"
 
 #include <endian.h>
 #include <string.h>
 #include <xxhash.h>
 
 #include "base/hash_table.h"
-#include "deliver/manifest.h"
-#include "deliver/series_labels.h"
+#include "deliver/batch_manifest.h"
+#include "deliver/label_placement.h"
 #include "pprof/copy.h"
 #include "pprof/decode.h"
 #include "pprof/encode.h"
@@ -22,16 +22,16 @@ struct item {
     int64_t values[PROFILE_MAX_VALUES];
 };
 
-struct plan {
+struct upload_plan {
     const struct batch *batch;
     const struct series_rules *rules;
     struct pprof *profiles[PROFILE_COUNT];
-    struct series_labels labels;
+    struct label_placement labels;
     struct hash_table items;
     uint32_t *order; /* indexes into items: by series, then by view, then as they came */
 };
 
-static bool add_item(struct plan *plan, size_t view_index, size_t sample_index, struct placed_labels labels)
+static bool add_item(struct upload_plan *plan, size_t view_index, size_t sample_index, struct placed_labels labels)
 {
     const struct view *view = &plan->rules->views[view_index];
     struct pprof_sample sample = pprof_sample_at(plan->profiles[view->kind], sample_index);
@@ -52,7 +52,7 @@ static bool add_item(struct plan *plan, size_t view_index, size_t sample_index, 
     return true;
 }
 
-static bool add_samples(struct plan *plan, enum profile_kind kind)
+static bool add_samples(struct upload_plan *plan, enum profile_kind kind)
 {
     struct pprof *profile = plan->profiles[kind];
     struct {
@@ -63,7 +63,7 @@ static bool add_samples(struct plan *plan, enum profile_kind kind)
     for (size_t i = 0; fits && i < pprof_sample_count(profile); i++) {
         uint32_t set = pprof_sample_label_set(profile, i);
         if (!sets[set].known)
-            fits = sets[set].known = series_labels_place(&plan->labels, profile, i, &sets[set].labels);
+            fits = sets[set].known = label_placement_sort(&plan->labels, profile, i, &sets[set].labels);
         for (size_t view = 0; fits && view < plan->rules->view_count; view++)
             fits = plan->rules->views[view].kind != kind || add_item(plan, view, i, sets[set].labels);
     }
@@ -71,7 +71,7 @@ static bool add_samples(struct plan *plan, enum profile_kind kind)
     return fits;
 }
 
-static int add_profile(struct plan *plan, enum profile_kind kind, struct error *error)
+static int add_profile(struct upload_plan *plan, enum profile_kind kind, struct error *error)
 {
     const struct blob *blob = &plan->batch->profiles[kind];
     plan->profiles[kind] = pprof_decode(blob->bytes, blob->size, error);
@@ -99,9 +99,9 @@ static int compare_items(const void *left, const void *right, void *items)
     return (left_index > right_index) - (left_index < right_index);
 }
 
-static int list_items(struct plan *plan, struct error *error)
+static int list_items(struct upload_plan *plan, struct error *error)
 {
-    manifest_hostname(plan->batch, plan->labels.hostname, sizeof(plan->labels.hostname));
+    batch_manifest_hostname(plan->batch, plan->labels.hostname, sizeof(plan->labels.hostname));
     for (int kind = 0; kind < PROFILE_COUNT; kind++) {
         if (plan->batch->profiles[kind].size && add_profile(plan, kind, error) < 0)
             return error_prefix(error, "%s", profile_formats[kind].file_name);
@@ -115,49 +115,49 @@ static int list_items(struct plan *plan, struct error *error)
     return 0;
 }
 
-struct plan *plan_new(const struct batch *batch, const struct series_rules *rules, struct error *error)
+struct upload_plan *upload_plan_new(const struct batch *batch, const struct series_rules *rules, struct error *error)
 {
-    struct plan *plan = malloc(sizeof(*plan));
+    struct upload_plan *plan = malloc(sizeof(*plan));
     if (!plan) {
         error_no_memory(error);
         return NULL;
     }
-    *plan =
-        (struct plan){.batch = batch, .rules = rules, .labels.rules = rules, .items = HASH_TABLE_OF(struct item, key)};
+    *plan = (struct upload_plan){
+        .batch = batch, .rules = rules, .labels.rules = rules, .items = HASH_TABLE_OF(struct item, key)};
     if (!rules || list_items(plan, error) == 0)
         return plan;
-    plan_free(plan);
+    upload_plan_free(plan);
     return NULL;
 }
 
-void plan_free(struct plan *plan)
+void upload_plan_free(struct upload_plan *plan)
 {
     if (!plan)
         return;
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         pprof_free(plan->profiles[kind]);
-    series_labels_clear(&plan->labels);
+    label_placement_clear(&plan->labels);
     hash_table_clear(&plan->items);
     free(plan->order);
     free(plan);
 }
 
-uint32_t plan_item_count(const struct plan *plan)
+uint32_t upload_plan_item_count(const struct upload_plan *plan)
 {
     return plan->rules ? (uint32_t)plan->items.count : 1;
 }
 
-static const struct item *item_at(const struct plan *plan, uint32_t position)
+static const struct item *item_at(const struct upload_plan *plan, uint32_t position)
 {
     return hash_table_at(&plan->items, plan->order[position]);
 }
 
-static bool belongs(const struct plan *plan, uint32_t position, uint32_t series, size_t view)
+static bool belongs(const struct upload_plan *plan, uint32_t position, uint32_t series, size_t view)
 {
     return item_at(plan, position)->key.labels.series == series && item_at(plan, position)->key.view == view;
 }
 
-static struct pprof *start_profile(const struct plan *plan, const struct view *view, uint32_t time_offset_ns)
+static struct pprof *start_profile(const struct upload_plan *plan, const struct view *view, uint32_t time_offset_ns)
 {
     struct pprof_header header = *pprof_get_header(plan->profiles[view->kind]);
     header.sample_types = view->types[0].type ? view->types : header.sample_types + view->first_value;
@@ -170,8 +170,8 @@ static struct pprof *start_profile(const struct plan *plan, const struct view *v
     return pprof_new(&header);
 }
 
-static int encode_piece(const struct plan *plan, struct item_range range, uint32_t time_offset_ns, struct piece *piece,
-                        struct error *error)
+static int encode_piece(const struct upload_plan *plan, struct item_range range, uint32_t time_offset_ns,
+                        struct piece *piece, struct error *error)
 {
     const struct pprof *source = plan->profiles[piece->view->kind];
     struct pprof *profile = start_profile(plan, piece->view, time_offset_ns);
@@ -199,7 +199,7 @@ static size_t plain_size(const struct blob *gzipped)
     return le32toh(size);
 }
 
-static int add_piece(const struct plan *plan, uint32_t series, size_t view, struct item_range range,
+static int add_piece(const struct upload_plan *plan, uint32_t series, size_t view, struct item_range range,
                      struct parcel *parcel, struct error *error)
 {
     bool continues = range.first > 0 && belongs(plan, range.first - 1, series, view);
@@ -214,7 +214,7 @@ static int add_piece(const struct plan *plan, uint32_t series, size_t view, stru
 }
 
 /* Fills the parcel from its range, and shortens the range to what the packing allows. */
-static int fill(const struct plan *plan, size_t max_plain_bytes, struct parcel *parcel, struct error *error)
+static int fill(const struct upload_plan *plan, size_t max_plain_bytes, struct parcel *parcel, struct error *error)
 {
     enum packing packing = plan->rules->packing;
     uint32_t position = parcel->range.first;
@@ -237,8 +237,8 @@ static int fill(const struct plan *plan, size_t max_plain_bytes, struct parcel *
     return 0;
 }
 
-int plan_pack(struct plan *plan, struct item_range range, size_t max_plain_bytes, struct parcel *parcel,
-              struct error *error)
+int upload_plan_pack(struct upload_plan *plan, struct item_range range, size_t max_plain_bytes, struct parcel *parcel,
+                     struct error *error)
 {
     *parcel = (struct parcel){.batch = plan->batch, .range = range};
     if (!plan->rules)

@@ -5,7 +5,7 @@
 #include "model/batch.h"
 
 /* Sets the batch's seq and times from its manifest. `profiles` gets the PROFILE_BIT of each one that is listed. */
-int manifest_read(struct batch *batch, unsigned *profiles, struct error *error);
+int batch_manifest_read(struct batch *batch, unsigned *profiles, struct error *error);
 
 /* Empty if the manifest names none. */
-void manifest_hostname(const struct batch *batch, char *hostname, size_t hostname_bytes);
+void batch_manifest_hostname(const struct batch *batch, char *hostname, size_t hostname_bytes);

@@ -6,15 +6,15 @@
 #include "base/error.h"
 #include "deliver/parcel.h"
 
-struct plan;
+struct upload_plan;
 
 /* `rules` may be NULL. The batch must outlive the plan. */
-struct plan *plan_new(const struct batch *batch, const struct series_rules *rules, struct error *error);
-void plan_free(struct plan *plan); /* accepts NULL */
+struct upload_plan *upload_plan_new(const struct batch *batch, const struct series_rules *rules, struct error *error);
+void upload_plan_free(struct upload_plan *plan); /* accepts NULL */
 
-uint32_t plan_item_count(const struct plan *plan);
+uint32_t upload_plan_item_count(const struct upload_plan *plan);
 
 /* Packs as many items from the start of `range` as one request holds, and at least one. The parcel borrows from the
  * plan. */
-int plan_pack(struct plan *plan, struct item_range range, size_t max_plain_bytes, struct parcel *parcel,
-              struct error *error);
+int upload_plan_pack(struct upload_plan *plan, struct item_range range, size_t max_plain_bytes, struct parcel *parcel,
+                     struct error *error);

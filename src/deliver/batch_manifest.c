@@ -1,4 +1,4 @@
-#include "deliver/manifest.h"
+#include "deliver/batch_manifest.h"
 
 #include <jansson.h>
 #include <string.h>
@@ -42,7 +42,7 @@ static int read_fields(json_t *root, struct batch *batch, unsigned *profiles, st
     return read_profile_list(list, profiles, error);
 }
 
-int manifest_read(struct batch *batch, unsigned *profiles, struct error *error)
+int batch_manifest_read(struct batch *batch, unsigned *profiles, struct error *error)
 {
     json_error_t failure;
     json_t *root = json_loadb((const char *)batch->manifest.bytes, batch->manifest.size, 0, &failure);
@@ -53,7 +53,7 @@ int manifest_read(struct batch *batch, unsigned *profiles, struct error *error)
     return result;
 }
 
-void manifest_hostname(const struct batch *batch, char *hostname, size_t hostname_bytes)
+void batch_manifest_hostname(const struct batch *batch, char *hostname, size_t hostname_bytes)
 {
     json_t *root = json_loadb((const char *)batch->manifest.bytes, batch->manifest.size, 0, NULL);
     const char *name = json_string_value(json_object_get(root, "hostname"));

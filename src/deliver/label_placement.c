@@ -1,4 +1,4 @@
-#include "deliver/series_labels.h"
+#include "deliver/label_placement.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -61,7 +61,7 @@ static void separate_names(struct named_label *labels, size_t count, const struc
     }
 }
 
-static size_t name_labels(const struct series_labels *tables, struct pprof *profile, size_t sample_index,
+static size_t name_labels(const struct label_placement *tables, struct pprof *profile, size_t sample_index,
                           struct named_label *named)
 {
     struct pprof_label hostname = {pprof_add_string(profile, "hostname"), pprof_add_string(profile, tables->hostname),
@@ -93,8 +93,8 @@ static int compare_names(const void *left, const void *right)
     return strcmp(((const struct named_label *)left)->name, ((const struct named_label *)right)->name);
 }
 
-bool series_labels_place(struct series_labels *tables, struct pprof *profile, size_t sample_index,
-                         struct placed_labels *placed)
+bool label_placement_sort(struct label_placement *tables, struct pprof *profile, size_t sample_index,
+                          struct placed_labels *placed)
 {
     struct named_label named[SERIES_MAX_LABELS];
     size_t count = name_labels(tables, profile, sample_index, named);
@@ -122,7 +122,7 @@ bool series_labels_place(struct series_labels *tables, struct pprof *profile, si
     return placed->series != INTERN_NONE && placed->sample_labels != INTERN_NONE && !pprof_has_failed(profile);
 }
 
-void series_labels_clear(struct series_labels *tables)
+void label_placement_clear(struct label_placement *tables)
 {
     intern_table_clear(&tables->series);
     intern_table_clear(&tables->sample_labels);

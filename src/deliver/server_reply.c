@@ -1,4 +1,4 @@
-#include "deliver/reply.h"
+#include "deliver/server_reply.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -38,13 +38,13 @@ static enum verdict judge_status(const struct http_response *response)
     }
 }
 
-enum verdict reply_judge(const struct backend *backend, const struct http_response *response)
+enum verdict server_reply_judge(const struct backend *backend, const struct http_response *response)
 {
     enum verdict verdict = judge_status(response);
     return backend->judge && response->status ? backend->judge(response, verdict) : verdict;
 }
 
-void reply_describe(const struct http_response *response, const struct access *access, struct error *description)
+void server_reply_describe(const struct http_response *response, const struct access *access, struct error *description)
 {
     json_t *root = json_loads(response->text, 0, NULL);
     char raw[sizeof(response->text)];

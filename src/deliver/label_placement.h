@@ -5,7 +5,7 @@
 #include "deliver/series_rules.h"
 #include "pprof/pprof.h"
 
-struct series_labels {
+struct label_placement {
     const struct series_rules *rules;
     char hostname[256];                /* a label of every series that has none by that name */
     struct intern_table series;        /* each as in struct piece */
@@ -19,6 +19,6 @@ struct placed_labels {
 };
 
 /* Adds the new names to the profile's strings. False when out of memory. */
-bool series_labels_place(struct series_labels *tables, struct pprof *profile, size_t sample_index,
-                         struct placed_labels *placed);
-void series_labels_clear(struct series_labels *tables);
+bool label_placement_sort(struct label_placement *tables, struct pprof *profile, size_t sample_index,
+                          struct placed_labels *placed);
+void label_placement_clear(struct label_placement *tables);

@@ -1,9 +1,0 @@
-/* What a server's answer means. */
-#pragma once
-
-#include "deliver/access.h"
-
-enum verdict reply_judge(const struct backend *backend, const struct http_response *response);
-
-/* The status and the server's own words, on one line and without secrets. */
-void reply_describe(const struct http_response *response, const struct access *access, struct error *description);
