@@ -91,8 +91,22 @@ static bool bucket_add(struct bucket *bucket, uint32_t entry)
     return false;
 }
 
+/* Most searches are for a block that only got past the filter by chance, so rule those out four entries at a time. The
+ * loads race with other threads, but the one entry that matters cannot change. */
+__attribute__((no_sanitize("thread"))) static bool bucket_has_tag(const struct bucket *bucket, uint32_t tag)
+{
+    typedef uint32_t lanes __attribute__((vector_size(16), may_alias));
+    const lanes *entries = (const lanes *)bucket->entries;
+    lanes matches = {0};
+    for (int i = 0; i < BUCKET_ENTRIES / 4; i++)
+        matches |= (lanes)((entries[i] & ~ENTRY_SLOT_MASK) == tag);
+    return matches[0] | matches[1] | matches[2] | matches[3];
+}
+
 static struct alloc_marker_block *bucket_remove(struct bucket *bucket, uint32_t tag, uint64_t address)
 {
+    if (!bucket_has_tag(bucket, tag))
+        return NULL;
     for (int i = 0; i < BUCKET_ENTRIES; i++) {
         /* With the right tag this leaves the slot's number; otherwise, or for an empty entry, something too large. */
         uint32_t entry = LOAD(&bucket->entries[i]);

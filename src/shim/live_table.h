@@ -6,7 +6,7 @@
 #include "shim/shim.h"
 
 #define LIVE_TABLE_SLOTS (1u << 17)
-#define LIVE_TABLE_FILTER_BITS 18
+#define LIVE_TABLE_FILTER_BITS 20
 
 /* What a profiler reads. The table keeps its slots_used and slots_address. */
 extern INTERNAL struct alloc_marker_state live_table_state;
@@ -15,10 +15,10 @@ extern INTERNAL struct alloc_marker_state live_table_state;
 extern INTERNAL uint8_t live_table_filter[1u << LIVE_TABLE_FILTER_BITS];
 
 /* Neighbouring blocks get neighbouring counts, so that the filter needs a sixteenth of the cache and of the pages that
- * the blocks do. Each 4 MiB of addresses starts a golden-ratio step further on, so that aligned blocks spread out. */
+ * the blocks do. Each 16 MiB of addresses starts a golden-ratio step further on, so that aligned blocks spread out. */
 INLINE uint8_t *live_table_filter_count(uint64_t address)
 {
-    uint32_t hash = (uint32_t)(address >> 4) + (uint32_t)(address >> (4 + LIVE_TABLE_FILTER_BITS)) * 162013;
+    uint32_t hash = (uint32_t)(address >> 4) + (uint32_t)(address >> (4 + LIVE_TABLE_FILTER_BITS)) * 648055;
     return &live_table_filter[hash % (1u << LIVE_TABLE_FILTER_BITS)];
 }
 

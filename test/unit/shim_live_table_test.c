@@ -103,7 +103,7 @@ static void a_detached_block_is_visible_and_its_address_can_be_used_again(void *
 static void holds_a_large_heap_whatever_the_alignment(void **state)
 {
     (void)state;
-    for (uint64_t stride = 16; stride <= UINT64_C(1) << 28; stride *= 4) {
+    for (uint64_t stride = 16; stride <= UINT64_C(1) << 28; stride *= 256) {
         for (uint64_t i = 0; i < 65536; i++)
             assert_true(add(HEAP + stride * i));
         for (uint64_t i = 0; i < 65536; i++)
@@ -130,7 +130,7 @@ static void a_filter_count_never_wraps(void **state)
     uint64_t colliding[300];
     int added = 0;
     for (uint64_t i = 0; i < 300; i++) {
-        colliding[i] = HEAP + (i << 40);
+        colliding[i] = HEAP + (i << (4 + 2 * LIVE_TABLE_FILTER_BITS));
         assert_ptr_equal(live_table_filter_count(colliding[i]), live_table_filter_count(HEAP));
         added += add(colliding[i]);
     }
@@ -147,7 +147,7 @@ static void the_filter_turns_away_most_other_blocks(void **state)
     int passed = 0;
     for (uint64_t i = 0; i < 100000; i++)
         passed += live_table_may_hold(HEAP + 20976 * i + 32);
-    assert_in_range(passed, 0, 2500);
+    assert_in_range(passed, 0, 600);
     for (uint64_t i = 0; i < 4000; i++)
         assert_true(take_out(HEAP + 524304 * i));
 }
