@@ -41,6 +41,24 @@ void hash_table_clear(struct hash_table *table)
     *table = (struct hash_table){.key_bytes = table->key_bytes, .entry_bytes = table->entry_bytes};
 }
 
+bool hash_table_copy(struct hash_table *copy, const struct hash_table *table)
+{
+    *copy = (struct hash_table){.key_bytes = table->key_bytes, .entry_bytes = table->entry_bytes};
+    if (!table->count)
+        return true;
+    copy->entries = malloc(table->count * table->entry_bytes);
+    copy->slots = malloc(table->slot_count * sizeof(*table->slots));
+    if (!copy->entries || !copy->slots) {
+        hash_table_clear(copy);
+        return false;
+    }
+    memcpy(copy->entries, table->entries, table->count * table->entry_bytes);
+    memcpy(copy->slots, table->slots, table->slot_count * sizeof(*table->slots));
+    copy->count = copy->capacity = table->count;
+    copy->slot_count = table->slot_count;
+    return true;
+}
+
 void *hash_table_find(const struct hash_table *table, const void *key)
 {
     uint32_t number = table->count ? table->slots[find_slot(table, key)] : 0;

@@ -20,8 +20,14 @@ struct hash_table {
 #define HASH_TABLE_OF(type, key) \
     ((struct hash_table){.key_bytes = sizeof(((type *)0)->key), .entry_bytes = sizeof(type)})
 
+/* An empty table whose entries are all key. */
+#define HASH_SET_OF(type) ((struct hash_table){.key_bytes = sizeof(type), .entry_bytes = sizeof(type)})
+
 /* Frees the memory; the table stays usable. */
 void hash_table_clear(struct hash_table *table);
+
+/* Overwrites `copy` without freeing it. Out of memory it is left empty, and the result is false. */
+bool hash_table_copy(struct hash_table *copy, const struct hash_table *table);
 
 /* Pointers to entries hold until the next insertion or removal. */
 void *hash_table_find(const struct hash_table *table, const void *key);

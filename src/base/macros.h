@@ -13,3 +13,6 @@
 #define NS_PER_US 1000ULL
 #define NS_PER_MS 1000000ULL
 #define NS_PER_S 1000000000ULL
+
+/* For functions that BPF code shares with the host. */
+#define SHARED_INLINE static inline __attribute__((always_inline, unused))

@@ -1,13 +1,71 @@
-/* One collector's stacks and values for one window, still without names. One thread uses it at a time. */
+/* One collector's stacks and values for one window, still without names. One thread uses it at a time.
+ *
+ * Adding never fails and never loses a value: past the set's limit, or out of memory, new stacks become [overflow]
+ * and at last new threads become SAMPLE_NO_THREAD. Stacks form a tree of whole frames, so none can pass for another. */
 #pragma once
 
-#include <stddef.h>
-
 #include "model/counters.h"
+#include "model/frame.h"
+#include "model/profile_kind.h"
+
+#define SAMPLE_NO_THREAD 0
+#define SAMPLE_NO_FRAME 0
+#define SAMPLE_EMPTY_STACK 0
+
+struct stack_node {
+    uint32_t caller; /* a stack */
+    uint32_t frame;
+};
+
+struct sample_key {
+    uint32_t thread;
+    uint32_t stack;
+    uint32_t variant;  /* an enum wait_kind or enum alloc_source */
+    uint32_t variable; /* a frame for the address of a lock that lies in a file's data */
+};
+
+/* Both wait collectors keep these values; the lock and off-CPU profiles are made from them. */
+enum {
+    WAIT_VALUE_COUNT,
+    WAIT_VALUE_BLOCKED,
+    WAIT_VALUE_RUNNABLE,
+    WAIT_VALUES
+};
+
+struct sample_row {
+    struct sample_key key;
+    int64_t values[PROFILE_MAX_VALUES];
+};
+
+static inline bool sample_row_is_empty(const struct sample_row *row)
+{
+    return !(row->values[0] | row->values[1] | row->values[2] | row->values[3]);
+}
 
 struct sample_set;
 
 struct sample_set *sample_set_new(size_t max_bytes);
+struct sample_set *sample_set_copy(const struct sample_set *set);
 void sample_set_free(struct sample_set *set); /* accepts NULL */
 size_t sample_set_bytes(const struct sample_set *set);
 struct collector_counters *sample_set_counters(struct sample_set *set);
+
+/* These return indexes. The set takes its own references. */
+uint32_t sample_set_add_thread(struct sample_set *set, const struct sample_thread *thread);
+uint32_t sample_set_add_frame(struct sample_set *set, struct frame frame);
+uint32_t sample_set_add_stack(struct sample_set *set, struct stack stack);
+uint32_t sample_set_add_marker(struct sample_set *set, enum marker marker); /* a stack of that one frame */
+
+/* The key in `set` for what `key` means in `source`. */
+struct sample_key sample_set_import(struct sample_set *set, const struct sample_set *source, struct sample_key key);
+
+/* The row's values to add to; the pointer holds until the next addition. */
+int64_t *sample_set_values(struct sample_set *set, struct sample_key key);
+
+size_t sample_set_row_count(const struct sample_set *set);
+size_t sample_set_frame_count(const struct sample_set *set);
+size_t sample_set_thread_count(const struct sample_set *set);
+struct sample_row *sample_set_row(const struct sample_set *set, size_t index);
+const struct sample_thread *sample_set_thread(const struct sample_set *set, uint32_t thread);
+struct frame sample_set_frame(const struct sample_set *set, uint32_t frame);
+struct stack_node sample_set_node(const struct sample_set *set, uint32_t stack);

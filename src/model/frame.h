@@ -1,0 +1,45 @@
+/* A stack before it has names. */
+#pragma once
+
+#include "model/code_source.h"
+#include "model/process_identity.h"
+#include "model/unwind_status.h"
+
+/* An address in a source or, without a source, an enum marker. */
+struct frame {
+    struct code_source *source;
+    uint64_t address;
+};
+
+/* The bracketed frames, which stand for what could not be kept. */
+enum marker {
+    MARKER_LOST,
+    MARKER_OVERFLOW,
+    MARKER_UNSAMPLED,     /* waits that are in a thread's exact total, though none of their stacks was drawn */
+    MARKER_BEFORE_ATTACH, /* live blocks whose allocation was not seen */
+    MARKER_TOTALS_ONLY,   /* a process that is recorded without stacks */
+    MARKER_UNKNOWN,       /* an address in no mapping */
+    MARKER_UNWIND,        /* plus an enum unwind_status */
+};
+
+void marker_name(uint64_t marker, char *name, size_t name_bytes);
+
+struct stack {
+    const struct frame *frames; /* the leaf first */
+    size_t depth;
+};
+
+/* Who a sample is from. */
+struct sample_thread {
+    struct process_identity *process;
+    char name[TASK_NAME_BYTES]; /* padded with zeros */
+    uint64_t tid;
+};
+
+enum alloc_source {
+    ALLOC_SOURCE_MALLOC,
+    ALLOC_SOURCE_PAGEFAULT,
+    ALLOC_SOURCE_GO,
+};
+
+const char *alloc_source_name(enum alloc_source source);

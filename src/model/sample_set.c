@@ -1,0 +1,225 @@
+#include "model/sample_set.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/hash_table.h"
+#include "base/macros.h"
+#include "model/wait.h"
+
+#define OVERFLOW_STACK 1
+#define MAX_VARIANTS WAIT_KIND_COUNT
+
+struct sample_set {
+    struct hash_table threads;
+    struct hash_table frames;
+    struct hash_table nodes;
+    struct hash_table rows; /* the first MAX_VARIANTS are the last resort for each variant */
+    size_t max_bytes;
+    struct collector_counters counters;
+};
+
+size_t sample_set_bytes(const struct sample_set *set)
+{
+    return sizeof(*set) + hash_table_bytes(&set->threads) + hash_table_bytes(&set->frames) +
+           hash_table_bytes(&set->nodes) + hash_table_bytes(&set->rows);
+}
+
+/* Stacks stop first, which leaves room to keep each thread's totals apart. */
+static bool has_room_for_stacks(const struct sample_set *set)
+{
+    return sample_set_bytes(set) < set->max_bytes / 4 * 3;
+}
+
+static bool has_room_for_threads(const struct sample_set *set)
+{
+    return sample_set_bytes(set) < set->max_bytes;
+}
+
+static void *intern(struct sample_set *set, struct hash_table *table, const void *key,
+                    bool (*has_room)(const struct sample_set *), bool *created)
+{
+    *created = false;
+    void *entry = hash_table_find(table, key);
+    return entry || !has_room(set) ? entry : hash_table_insert(table, key, created);
+}
+
+static bool add_reserved_entries(struct sample_set *set)
+{
+    /* The first frame and node are placeholders that no real one equals. */
+    bool added = hash_table_insert(&set->threads, &(struct sample_thread){0}, NULL) &&
+                 hash_table_insert(&set->frames, &(struct frame){NULL, UINT64_MAX}, NULL) &&
+                 hash_table_insert(&set->frames, &(struct frame){NULL, MARKER_OVERFLOW}, NULL) &&
+                 hash_table_insert(&set->nodes, &(struct stack_node){SAMPLE_EMPTY_STACK, SAMPLE_NO_FRAME}, NULL) &&
+                 hash_table_insert(&set->nodes, &(struct stack_node){SAMPLE_EMPTY_STACK, 1}, NULL);
+    for (uint32_t variant = 0; added && variant < MAX_VARIANTS; variant++)
+        added = hash_table_insert(&set->rows, &(struct sample_key){.stack = OVERFLOW_STACK, .variant = variant}, NULL);
+    return added;
+}
+
+struct sample_set *sample_set_new(size_t max_bytes)
+{
+    struct sample_set *set = malloc(sizeof(*set));
+    if (!set)
+        return NULL;
+    *set = (struct sample_set){.threads = HASH_SET_OF(struct sample_thread),
+                               .frames = HASH_SET_OF(struct frame),
+                               .nodes = HASH_SET_OF(struct stack_node),
+                               .rows = HASH_TABLE_OF(struct sample_row, key),
+                               .max_bytes = max_bytes};
+    if (add_reserved_entries(set))
+        return set;
+    sample_set_free(set);
+    return NULL;
+}
+
+struct sample_set *sample_set_copy(const struct sample_set *set)
+{
+    struct sample_set *copy = calloc(1, sizeof(*copy));
+    if (!copy)
+        return NULL;
+    copy->max_bytes = set->max_bytes;
+    copy->counters = set->counters;
+    bool copied = hash_table_copy(&copy->threads, &set->threads) && hash_table_copy(&copy->frames, &set->frames) &&
+                  hash_table_copy(&copy->nodes, &set->nodes) && hash_table_copy(&copy->rows, &set->rows);
+    for (uint32_t i = 1; i < copy->threads.count; i++)
+        process_identity_hold(sample_set_thread(copy, i)->process);
+    for (uint32_t i = 0; i < copy->frames.count; i++)
+        code_source_hold(sample_set_frame(copy, i).source);
+    if (copied)
+        return copy;
+    sample_set_free(copy);
+    return NULL;
+}
+
+void sample_set_free(struct sample_set *set)
+{
+    if (!set)
+        return;
+    for (uint32_t i = 0; i < set->threads.count; i++)
+        process_identity_release(sample_set_thread(set, i)->process);
+    for (uint32_t i = 0; i < set->frames.count; i++)
+        code_source_release(sample_set_frame(set, i).source);
+    hash_table_clear(&set->threads);
+    hash_table_clear(&set->frames);
+    hash_table_clear(&set->nodes);
+    hash_table_clear(&set->rows);
+    free(set);
+}
+
+struct collector_counters *sample_set_counters(struct sample_set *set)
+{
+    return &set->counters;
+}
+
+uint32_t sample_set_add_thread(struct sample_set *set, const struct sample_thread *thread)
+{
+    bool created;
+    void *entry = thread->process ? intern(set, &set->threads, thread, has_room_for_threads, &created) : NULL;
+    if (!entry)
+        return SAMPLE_NO_THREAD;
+    if (created)
+        process_identity_hold(thread->process);
+    return hash_table_index(&set->threads, entry);
+}
+
+uint32_t sample_set_add_frame(struct sample_set *set, struct frame frame)
+{
+    bool created;
+    void *entry = intern(set, &set->frames, &frame, has_room_for_stacks, &created);
+    if (!entry)
+        return SAMPLE_NO_FRAME;
+    if (created)
+        code_source_hold(frame.source);
+    return hash_table_index(&set->frames, entry);
+}
+
+/* False when there is no room. */
+static bool add_callee(struct sample_set *set, uint32_t *stack, struct frame frame)
+{
+    bool created;
+    struct stack_node node = {*stack, sample_set_add_frame(set, frame)};
+    void *entry = node.frame == SAMPLE_NO_FRAME ? NULL : intern(set, &set->nodes, &node, has_room_for_stacks, &created);
+    *stack = entry ? hash_table_index(&set->nodes, entry) : OVERFLOW_STACK;
+    set->counters.overflow += !entry;
+    return entry;
+}
+
+uint32_t sample_set_add_stack(struct sample_set *set, struct stack stack)
+{
+    uint32_t node = SAMPLE_EMPTY_STACK;
+    for (size_t i = stack.depth; i-- && add_callee(set, &node, stack.frames[i]);)
+        ;
+    return node;
+}
+
+uint32_t sample_set_add_marker(struct sample_set *set, enum marker marker)
+{
+    return sample_set_add_stack(set, (struct stack){&(struct frame){NULL, marker}, 1});
+}
+
+static uint32_t import_stack(struct sample_set *set, const struct sample_set *source, uint32_t stack)
+{
+    ARRAY_OF(struct frame) frames = {0};
+    bool copied = true;
+    for (; copied && stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(source, stack).caller)
+        copied = array_push(&frames, sample_set_frame(source, sample_set_node(source, stack).frame));
+    stack = copied ? sample_set_add_stack(set, (struct stack){frames.items, frames.count}) : OVERFLOW_STACK;
+    array_clear(&frames);
+    return stack;
+}
+
+struct sample_key sample_set_import(struct sample_set *set, const struct sample_set *source, struct sample_key key)
+{
+    key.thread = sample_set_add_thread(set, sample_set_thread(source, key.thread));
+    key.stack = import_stack(set, source, key.stack);
+    key.variable = sample_set_add_frame(set, sample_set_frame(source, key.variable));
+    return key;
+}
+
+int64_t *sample_set_values(struct sample_set *set, struct sample_key key)
+{
+    bool created;
+    struct sample_row *row = intern(set, &set->rows, &key, has_room_for_stacks, &created);
+    if (!row) {
+        set->counters.overflow += key.stack != OVERFLOW_STACK;
+        key = (struct sample_key){.thread = key.thread, .stack = OVERFLOW_STACK, .variant = key.variant};
+        row = intern(set, &set->rows, &key, has_room_for_threads, &created);
+    }
+    return (row ? row : sample_set_row(set, key.variant % MAX_VARIANTS))->values;
+}
+
+size_t sample_set_row_count(const struct sample_set *set)
+{
+    return set->rows.count;
+}
+
+size_t sample_set_frame_count(const struct sample_set *set)
+{
+    return set->frames.count;
+}
+
+size_t sample_set_thread_count(const struct sample_set *set)
+{
+    return set->threads.count;
+}
+
+struct sample_row *sample_set_row(const struct sample_set *set, size_t index)
+{
+    return hash_table_at(&set->rows, index);
+}
+
+const struct sample_thread *sample_set_thread(const struct sample_set *set, uint32_t thread)
+{
+    return hash_table_at(&set->threads, thread);
+}
+
+struct frame sample_set_frame(const struct sample_set *set, uint32_t frame)
+{
+    return *(struct frame *)hash_table_at(&set->frames, frame);
+}
+
+struct stack_node sample_set_node(const struct sample_set *set, uint32_t stack)
+{
+    return *(struct stack_node *)hash_table_at(&set->nodes, stack);
+}

@@ -1,0 +1,92 @@
+/* Kinds of wait, and how a thread's waits add up to exact totals for each window. Shared with BPF code. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/macros.h"
+
+enum wait_kind {
+    WAIT_CPU,
+    WAIT_LOCK,
+    WAIT_CONDITION,
+    WAIT_DISK,
+    WAIT_NETWORK,
+    WAIT_POLL,
+    WAIT_TIMER,
+    WAIT_OTHER,
+    WAIT_KIND_COUNT,
+};
+
+const char *wait_kind_name(enum wait_kind kind);
+
+/* One stretch off the CPU: blocked until woken_ns, then runnable. A preempted thread was never blocked. */
+struct wait {
+    uint64_t start_ns;
+    uint64_t woken_ns;
+    uint64_t end_ns;       /* WAIT_ONGOING until the thread runs; woken_ns likewise */
+    uint64_t lock_address; /* the futex, or 0 */
+    uint32_t kind;
+    uint32_t unused;
+};
+
+#define WAIT_ONGOING (~0ULL)
+
+struct wait_total {
+    uint64_t count; /* a wait counts in the window where it ends */
+    uint64_t blocked_ns;
+    uint64_t runnable_ns;
+};
+
+struct wait_totals {
+    struct wait_total of[WAIT_KIND_COUNT];
+};
+
+SHARED_INLINE uint64_t wait_overlap(uint64_t start_ns, uint64_t end_ns, uint64_t from_ns, uint64_t to_ns)
+{
+    start_ns = MAX(start_ns, from_ns);
+    end_ns = MIN(end_ns, to_ns);
+    return end_ns > start_ns ? end_ns - start_ns : 0;
+}
+
+/* Adds the part of the wait that lies in [from_ns, to_ns). */
+SHARED_INLINE void wait_total_add(struct wait_total *total, const struct wait *wait, uint64_t from_ns, uint64_t to_ns)
+{
+    total->count += wait->end_ns >= from_ns && wait->end_ns < to_ns;
+    total->blocked_ns += wait_overlap(wait->start_ns, wait->woken_ns, from_ns, to_ns);
+    total->runnable_ns += wait_overlap(wait->woken_ns, wait->end_ns, from_ns, to_ns);
+}
+
+/* A thread's finished waits. Only the thread's own scheduler events write it, and they turn it over when they first
+ * see a new window. A reader changes nothing, so it can neither race with them nor count anything twice. */
+struct wait_account {
+    uint64_t window_start_ns;
+    struct wait_totals current;
+    struct wait_totals previous;
+};
+
+/* The open window's start, and that of the one before it. */
+struct wait_windows {
+    uint64_t previous_start_ns;
+    uint64_t start_ns;
+};
+
+SHARED_INLINE void wait_account_charge(struct wait_account *account, const struct wait *wait,
+                                       struct wait_windows windows)
+{
+    unsigned kind = wait->kind % WAIT_KIND_COUNT;
+    if (account->window_start_ns < windows.start_ns) {
+        if (account->window_start_ns >= windows.previous_start_ns)
+            account->previous = account->current;
+        else
+            account->previous = (struct wait_totals){0};
+        account->current = (struct wait_totals){0};
+        account->window_start_ns = windows.start_ns;
+        wait_total_add(&account->previous.of[kind], wait, windows.previous_start_ns, windows.start_ns);
+    }
+    wait_total_add(&account->current.of[kind], wait, windows.start_ns, WAIT_ONGOING);
+}
+
+/* The totals for the open window or the one before it. `ongoing` may be NULL. */
+struct wait_totals wait_account_read(const struct wait_account *account, const struct wait *ongoing, uint64_t start_ns,
+                                     uint64_t end_ns);

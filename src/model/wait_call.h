@@ -1,0 +1,132 @@
+/* Tells the kind of a wait from the system call that the thread is in. Shared with BPF code. */
+#pragma once
+
+#include <asm/unistd.h>
+
+#include "model/wait.h"
+
+struct wait_call {
+    int64_t number; /* negative outside a system call, as in a page fault */
+    uint64_t arguments[4];
+};
+
+/* Beyond enum wait_kind: the descriptor in the first argument decides. */
+#define WAIT_BY_DESCRIPTOR WAIT_KIND_COUNT
+
+/* A first guess, which needs no symbols; the names of the stack's functions overrule it. */
+SHARED_INLINE enum wait_kind wait_kind_of_futex(const struct wait_call *call)
+{
+    enum {
+        LOCK_PI = 6,
+        WAIT_BITSET = 9,
+        LOCK_PI2 = 13,
+        COMMAND_MASK = 0x7f,
+        PRIVATE = 0x80
+    };
+    uint32_t command = call->arguments[1] & COMMAND_MASK;
+    uint32_t value = (uint32_t)call->arguments[2];
+    if (command == LOCK_PI || command == LOCK_PI2)
+        return WAIT_LOCK;
+    /* glibc joins a thread this way, on the thread's id, which in a container can be as low as a lock's value. */
+    if (command == WAIT_BITSET && !(call->arguments[1] & PRIVATE) && !call->arguments[3])
+        return WAIT_CONDITION;
+    /* 2 and 3 mean "taken, with waiters" to glibc and Rust. musl, robust mutexes and Rust's rwlock set a high bit for
+     * waiters; all bits set is a semaphore or a parked thread. */
+    return value == 2 || value == 3 || (value >> 30 && value != ~0U) ? WAIT_LOCK : WAIT_CONDITION;
+}
+
+SHARED_INLINE enum wait_kind wait_kind_of_file(uint32_t mode, bool uninterruptible)
+{
+    enum {
+        TYPE_MASK = 0170000,
+        SOCKET = 0140000,
+        REGULAR = 0100000,
+        BLOCK_DEVICE = 0060000
+    };
+    uint32_t type = mode & TYPE_MASK;
+    if (type == SOCKET)
+        return WAIT_NETWORK;
+    /* Event and timer descriptors can pass for regular files, but they sleep interruptibly. */
+    return (type == REGULAR || type == BLOCK_DEVICE) && uninterruptible ? WAIT_DISK : WAIT_OTHER;
+}
+
+/* An enum wait_kind, or WAIT_BY_DESCRIPTOR. */
+SHARED_INLINE unsigned wait_kind_of_call(const struct wait_call *call)
+{
+    enum {
+        SET_LOCK_AND_WAIT = 7,
+        SET_OPEN_FILE_LOCK_AND_WAIT = 38,
+        EPOLL_PWAIT2 = 441,
+        FUTEX_WAITV = 449,
+        FUTEX_WAIT = 455
+    };
+    switch (call->number) {
+    case __NR_futex:
+        return wait_kind_of_futex(call);
+    case FUTEX_WAITV:
+    case FUTEX_WAIT:
+    case __NR_semop:
+    case __NR_semtimedop:
+        return WAIT_CONDITION;
+    case __NR_flock:
+        return WAIT_LOCK;
+    case __NR_fcntl:
+        return call->arguments[1] == SET_LOCK_AND_WAIT || call->arguments[1] == SET_OPEN_FILE_LOCK_AND_WAIT
+                   ? WAIT_LOCK
+                   : WAIT_OTHER;
+    case __NR_nanosleep:
+    case __NR_clock_nanosleep:
+        return WAIT_TIMER;
+#ifdef __NR_poll
+    case __NR_poll:
+#endif
+    case __NR_ppoll:
+        return (uint32_t)call->arguments[1] ? WAIT_POLL : WAIT_TIMER;
+#ifdef __NR_select
+    case __NR_select:
+#endif
+    case __NR_pselect6:
+        return (uint32_t)call->arguments[0] ? WAIT_POLL : WAIT_TIMER;
+#ifdef __NR_epoll_wait
+    case __NR_epoll_wait:
+#endif
+    case __NR_epoll_pwait:
+    case EPOLL_PWAIT2:
+    case __NR_io_uring_enter:
+        return WAIT_POLL;
+    case __NR_accept:
+    case __NR_accept4:
+    case __NR_connect:
+    case __NR_recvfrom:
+    case __NR_recvmsg:
+    case __NR_recvmmsg:
+    case __NR_sendto:
+    case __NR_sendmsg:
+    case __NR_sendmmsg:
+        return WAIT_NETWORK;
+    case __NR_fsync:
+    case __NR_fdatasync:
+    case __NR_sync:
+    case __NR_syncfs:
+    case __NR_sync_file_range:
+    case __NR_msync:
+    case __NR_fallocate:
+    case __NR_io_getevents:
+        return WAIT_DISK;
+    case __NR_read:
+    case __NR_readv:
+    case __NR_pread64:
+    case __NR_preadv:
+    case __NR_preadv2:
+    case __NR_write:
+    case __NR_writev:
+    case __NR_pwrite64:
+    case __NR_pwritev:
+    case __NR_pwritev2:
+    case __NR_sendfile:
+    case __NR_splice:
+        return WAIT_BY_DESCRIPTOR;
+    default:
+        return WAIT_OTHER;
+    }
+}

@@ -1,0 +1,51 @@
+#include "model/wait_names.h"
+
+#include <fnmatch.h>
+
+#include "base/macros.h"
+
+static const struct {
+    const char *glob;
+    enum wait_role role;
+} roles[] = {
+    /* glibc and musl */
+    {"pthread_mutex_*lock*", WAIT_ROLE_LOCK},
+    {"__pthread_mutex_*lock*", WAIT_ROLE_LOCK},
+    {"pthread_rwlock_*lock", WAIT_ROLE_LOCK},
+    {"__pthread_rwlock_*lock*", WAIT_ROLE_LOCK},
+    {"mtx_*lock", WAIT_ROLE_LOCK},
+    {"pthread_cond_*wait", WAIT_ROLE_CONDITION},
+    {"__pthread_cond_*wait*", WAIT_ROLE_CONDITION},
+    {"cnd_*wait", WAIT_ROLE_CONDITION},
+    {"pthread_*join*", WAIT_ROLE_CONDITION},
+    {"__pthread_*join*", WAIT_ROLE_CONDITION},
+    {"thrd_join", WAIT_ROLE_CONDITION},
+    {"pthread_barrier_wait", WAIT_ROLE_CONDITION},
+    {"sem_*wait", WAIT_ROLE_CONDITION},
+    /* C++, whose mutexes are pthread's */
+    {"std::*__atomic_futex_unsigned*", WAIT_ROLE_CONDITION},
+    {"std::*__platform_wait*", WAIT_ROLE_CONDITION},
+    {"std::thread::join", WAIT_ROLE_CONDITION},
+    /* Rust, whose module paths vary between releases */
+    {"*std::sys*Mutex*::lock_contended", WAIT_ROLE_LOCK},
+    {"*std::sys*RwLock*::*_contended", WAIT_ROLE_LOCK},
+    {"*std::s*Condvar*::wait*", WAIT_ROLE_CONDITION},
+    {"*std::thread::*park*", WAIT_ROLE_CONDITION},
+    {"*parking_lot::raw_mutex::RawMutex*::lock_slow", WAIT_ROLE_LOCK},
+    {"*parking_lot::raw_rwlock::RawRwLock*", WAIT_ROLE_LOCK},
+    {"*parking_lot::condvar::Condvar*", WAIT_ROLE_CONDITION},
+};
+
+enum wait_role wait_role_of(const char *function, const char *const *lock_frames, size_t lock_frame_count)
+{
+    for (size_t i = 0; i < lock_frame_count; i++) {
+        if (fnmatch(lock_frames[i], function, 0) == 0)
+            return WAIT_ROLE_APPLICATION_LOCK;
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(roles); i++) {
+        char first = roles[i].glob[0];
+        if ((first == '*' || first == function[0]) && fnmatch(roles[i].glob, function, 0) == 0)
+            return roles[i].role;
+    }
+    return WAIT_ROLE_NONE;
+}

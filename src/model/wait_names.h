@@ -1,0 +1,14 @@
+/* What the functions on a stack say about its wait. */
+#pragma once
+
+#include <stddef.h>
+
+enum wait_role {
+    WAIT_ROLE_NONE,
+    WAIT_ROLE_LOCK,             /* a futex wait directly under it is for a lock */
+    WAIT_ROLE_CONDITION,        /* a futex wait directly under it is not, whatever the futex held */
+    WAIT_ROLE_APPLICATION_LOCK, /* any blocking call anywhere under it is for a lock */
+};
+
+/* `lock_frames` are the user's globs for more application locks. */
+enum wait_role wait_role_of(const char *function, const char *const *lock_frames, size_t lock_frame_count);
