@@ -1,0 +1,26 @@
+/* The registers of the frame that a stack walk has reached. Shared with BPF code. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/arch/arch.h"
+#include "base/macros.h"
+
+#define UNWIND_MAX_FRAMES 512
+
+struct unwind_cursor {
+    uint64_t pc;
+    uint64_t registers[ARCH_REGISTER_COUNT];
+    uint32_t known;      /* a bit for each register whose value holds in this frame */
+    uint8_t interrupted; /* pc is where the thread stopped, not a return address */
+    uint8_t guessed;     /* a frame pointer that no rule vouched for led here */
+    uint16_t unused;
+};
+
+#define UNWIND_ALL_REGISTERS ((uint32_t)((1ULL << ARCH_REGISTER_COUNT) - 1))
+
+/* The address that stands for the frame. A return address may lie in the next function, or on the next line. */
+SHARED_INLINE uint64_t unwind_cursor_address(const struct unwind_cursor *cursor)
+{
+    return cursor->pc - 1 + cursor->interrupted;
+}

@@ -1,0 +1,102 @@
+#include "unwind/rule_cache.h"
+
+#include <pthread.h>
+
+#include "base/hash_table.h"
+
+struct chunk {
+    struct {
+        uint64_t table_id;
+        uint64_t start;
+    } key;
+    struct unwind_block *blocks; /* the last one's limit is the chunk's end */
+};
+
+struct rule_cache {
+    pthread_mutex_t mutex;
+    struct hash_table chunks;
+    size_t bytes;
+    size_t max_bytes;
+};
+
+struct rule_cache *rule_cache_new(size_t max_bytes)
+{
+    struct rule_cache *cache = malloc(sizeof(*cache));
+    if (cache)
+        *cache = (struct rule_cache){PTHREAD_MUTEX_INITIALIZER, HASH_TABLE_OF(struct chunk, key), 0, max_bytes};
+    return cache;
+}
+
+static void empty(struct rule_cache *cache)
+{
+    for (size_t i = 0; i < cache->chunks.count; i++)
+        free(((struct chunk *)hash_table_at(&cache->chunks, i))->blocks);
+    hash_table_clear(&cache->chunks);
+    cache->bytes = 0;
+}
+
+void rule_cache_free(struct rule_cache *cache)
+{
+    if (!cache)
+        return;
+    empty(cache);
+    pthread_mutex_destroy(&cache->mutex);
+    free(cache);
+}
+
+static struct unwind_block *read_blocks(struct unwind_table *table, uint64_t start, size_t *count)
+{
+    struct unwind_rows rows;
+    unwind_rows_init(&rows, start, start + UNWIND_CHUNK_BYTES);
+    unwind_table_read(table, &rows);
+    struct unwind_block *blocks = NULL;
+    *count = 0;
+    for (uint64_t address = start; address < rows.limit;) {
+        struct unwind_block *grown = rows.out_of_memory ? NULL : reallocarray(blocks, *count + 1, sizeof(*blocks));
+        if (!grown) {
+            free(blocks);
+            blocks = NULL;
+            break;
+        }
+        blocks = grown;
+        address = unwind_rows_pack(&rows, address, &blocks[(*count)++]);
+    }
+    unwind_rows_clear(&rows);
+    return blocks;
+}
+
+static struct chunk *find_chunk(struct rule_cache *cache, struct unwind_table *table, uint64_t start)
+{
+    struct chunk wanted = {.key = {unwind_table_id(table), start}};
+    struct chunk *chunk = hash_table_find(&cache->chunks, &wanted.key);
+    if (chunk)
+        return chunk;
+    if (cache->bytes > cache->max_bytes)
+        empty(cache);
+    size_t count;
+    wanted.blocks = read_blocks(table, start, &count);
+    chunk = wanted.blocks ? hash_table_insert(&cache->chunks, &wanted.key, NULL) : NULL;
+    if (!chunk) {
+        free(wanted.blocks);
+        return NULL;
+    }
+    *chunk = wanted;
+    cache->bytes += count * sizeof(*chunk->blocks) + 2 * sizeof(*chunk);
+    return chunk;
+}
+
+struct unwind_rule rule_cache_find(struct rule_cache *cache, struct unwind_table *table, uint64_t address)
+{
+    uint32_t offset = address % UNWIND_CHUNK_BYTES;
+    struct unwind_rule rule = {.kind = RULE_NONE};
+    pthread_mutex_lock(&cache->mutex);
+    struct chunk *chunk = find_chunk(cache, table, address - offset);
+    if (chunk) {
+        const struct unwind_block *block = chunk->blocks;
+        while (offset >= block->limit)
+            block++;
+        rule = *unwind_block_find(block, offset);
+    }
+    pthread_mutex_unlock(&cache->mutex);
+    return rule;
+}

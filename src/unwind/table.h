@@ -1,0 +1,15 @@
+/* A file's unwind rules, worked out a range at a time so that cold code costs nothing. Thread-safe. */
+#pragma once
+
+#include "elf/elf_file.h"
+#include "unwind/rows.h"
+
+struct unwind_table;
+
+/* Holds the file, and reads nothing yet. `id` is never used for another table. */
+struct unwind_table *unwind_table_new(struct elf_file *file, uint32_t id);
+void unwind_table_free(struct unwind_table *table); /* accepts NULL */
+uint32_t unwind_table_id(const struct unwind_table *table);
+
+/* Sets the rules for the range of fresh `rows`. Code that has none, or whose data is malformed, keeps RULE_NONE. */
+void unwind_table_read(struct unwind_table *table, struct unwind_rows *rows);
