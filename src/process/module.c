@@ -1,0 +1,75 @@
+#include "process/module.h"
+
+#include <sys/stat.h>
+
+#include "model/alloc_marker.h"
+
+enum {
+    ALLOCATOR_NOT_ASKED,
+    ALLOCATOR_SHARED,
+    ALLOCATOR_OWN
+};
+
+struct module *module_new(struct code_source *source, struct elf_file *file, uint32_t table_id)
+{
+    struct module *module = source ? calloc(1, sizeof(*module)) : NULL;
+    if (!module) {
+        code_source_release(source);
+        return NULL;
+    }
+    atomic_init(&module->references, 1);
+    module->source = source;
+    if (!file)
+        return module;
+
+    module->file = elf_file_hold(file);
+    module->table = unwind_table_new(file, table_id);
+    if (!module->table) {
+        module_release(module);
+        return NULL;
+    }
+    struct elf_range marker, state;
+    if (elf_file_find_export(file, ALLOC_MARKER_FUNCTION, &marker) &&
+        elf_file_find_export(file, ALLOC_MARKER_STATE, &state)) {
+        module->alloc_marker = marker.address;
+        module->alloc_state = state.address;
+    }
+    return module;
+}
+
+struct module *module_hold(struct module *module)
+{
+    atomic_fetch_add_explicit(&module->references, 1, memory_order_relaxed);
+    return module;
+}
+
+void module_release(struct module *module)
+{
+    if (!module || atomic_fetch_sub_explicit(&module->references, 1, memory_order_acq_rel) != 1)
+        return;
+    unwind_table_free(module->table);
+    elf_file_release(module->file);
+    code_source_release(module->source);
+    free(module);
+}
+
+bool module_has_own_allocator(struct module *module)
+{
+    /* An allocator that is called malloc makes the sampler report itself bypassed. These keep a prefix. */
+    static const char *const entry_points[] = {"_rjem_malloc", "je_malloc", "mi_malloc"};
+    if (atomic_load(&module->own_allocator) == ALLOCATOR_NOT_ASKED) {
+        struct elf_range symbol;
+        bool own = module->file && !module->alloc_marker && elf_file_find_export(module->file, "malloc", &symbol);
+        for (size_t i = 0; module->file && !own && i < ARRAY_LENGTH(entry_points); i++)
+            own = elf_file_find_symbol(module->file, entry_points[i], &symbol);
+        atomic_store(&module->own_allocator, own ? ALLOCATOR_OWN : ALLOCATOR_SHARED);
+    }
+    return atomic_load(&module->own_allocator) == ALLOCATOR_OWN;
+}
+
+bool module_is_deleted(const struct module *module)
+{
+    struct stat status;
+    return module->file && module->source->path[0] == '/' && fstat(elf_file_fd(module->file), &status) == 0 &&
+           status.st_nlink == 0;
+}

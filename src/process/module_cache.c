@@ -1,0 +1,174 @@
+#include "process/module_cache.h"
+
+#include <elf.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+#include "base/file.h"
+#include "process/nameless_source.h"
+
+/* Long enough to keep the symbols of a program that is run again and again. */
+#define IDLE_NS (10 * NS_PER_S)
+
+struct cached_module {
+    struct elf_identity identity;
+    struct module *module;
+    struct file_key file;
+    uint64_t used_ns;
+};
+
+/* Only for the copy that the module keeps open: any other's inode number could be given to a new file. */
+struct known_file {
+    struct file_key file;
+    struct module *module;
+};
+
+struct module_cache {
+    struct symbolizer *symbolizer;
+    struct profiler_counters *counters;
+    struct log *log;
+    struct hash_table modules;
+    struct hash_table files;
+    struct module *anonymous;
+    struct module *vdso;
+    uint32_t last_table_id;
+};
+
+/* Every process of this word size has the same one as ours. */
+static struct module *open_vdso(struct module_cache *cache)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    struct elf_file *file =
+        header ? elf_file_from_memory(header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize, NULL)
+               : NULL;
+    struct code_source *source =
+        file ? symbolizer_native_source(cache->symbolizer, file, "[vdso]", -1) : nameless_source_new("[vdso]");
+    struct module *module = module_new(source, file, ++cache->last_table_id);
+    elf_file_release(file);
+    return module;
+}
+
+struct module_cache *module_cache_new(struct symbolizer *symbolizer, struct profiler_counters *counters,
+                                      struct log *log)
+{
+    struct module_cache *cache = malloc(sizeof(*cache));
+    if (!cache)
+        return NULL;
+    *cache = (struct module_cache){.symbolizer = symbolizer,
+                                   .counters = counters,
+                                   .log = log,
+                                   .modules = HASH_TABLE_OF(struct cached_module, identity),
+                                   .files = HASH_TABLE_OF(struct known_file, file)};
+    cache->anonymous = module_new(nameless_source_new("[anon]"), NULL, 0);
+    cache->vdso = open_vdso(cache);
+    if (cache->anonymous && cache->vdso)
+        return cache;
+    module_cache_free(cache);
+    return NULL;
+}
+
+void module_cache_free(struct module_cache *cache)
+{
+    if (!cache)
+        return;
+    for (size_t i = 0; i < cache->modules.count; i++)
+        module_release(((struct cached_module *)hash_table_at(&cache->modules, i))->module);
+    hash_table_clear(&cache->modules);
+    hash_table_clear(&cache->files);
+    module_release(cache->anonymous);
+    module_release(cache->vdso);
+    free(cache);
+}
+
+static struct module *add_module(struct module_cache *cache, struct file_viewer viewer, struct elf_file *file,
+                                 struct file_key key, const char *path)
+{
+    struct elf_identity identity = elf_file_identity(file);
+    struct cached_module *cached = hash_table_find(&cache->modules, &identity);
+    if (cached && !elf_file_changed(cached->module->file))
+        return module_hold(cached->module);
+    /* The rewritten copy stays listed under another key until the sweep, since processes may still map it. */
+    while (hash_table_find(&cache->modules, &identity))
+        identity.low++;
+
+    int root_fd = mapped_file_open_root(viewer);
+    struct module *module =
+        module_new(symbolizer_native_source(cache->symbolizer, file, path, root_fd), file, ++cache->last_table_id);
+    file_close(&root_fd);
+    cached = module ? hash_table_insert(&cache->modules, &identity, NULL) : NULL;
+    if (!cached) {
+        module_release(module);
+        return NULL;
+    }
+    *cached = (struct cached_module){identity, module, key, 0};
+    struct known_file *known = hash_table_insert(&cache->files, &key, NULL);
+    if (known)
+        known->module = module;
+    return module_hold(module);
+}
+
+static struct module *open_module(struct module_cache *cache, struct file_viewer viewer,
+                                  const struct mapping_report *report)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s", report->path);
+    proc_trim_deleted(path);
+
+    struct error error;
+    int fd = mapped_file_open(viewer, report, &error);
+    struct elf_file *file = fd < 0 ? NULL : elf_file_open(fd, &error);
+    if (!file) {
+        if (fd >= 0 && error.code == ENOEXEC)
+            counter_add(cache->counters, files_malformed, 1);
+        else
+            counter_add(cache->counters, files_unreadable, 1);
+        log_debug(cache->log, "no symbols or unwind data for %s in process %u: %s", path, viewer.tid, error.text);
+        return module_new(nameless_source_new(path), NULL, 0);
+    }
+    struct module *module = add_module(cache, viewer, file, report->file, path);
+    elf_file_release(file);
+    return module;
+}
+
+struct module *module_cache_get(struct module_cache *cache, struct file_viewer viewer,
+                                const struct mapping_report *report)
+{
+    /* A 32-bit process has another vDSO, and it lies low. */
+    if (!report->file.inode)
+        return module_hold(strcmp(report->path, "[vdso]") == 0 && report->start > UINT32_MAX ? cache->vdso
+                                                                                             : cache->anonymous);
+    struct known_file *known = hash_table_find(&cache->files, &report->file);
+    if (known && !elf_file_changed(known->module->file))
+        return module_hold(known->module);
+    return open_module(cache, viewer, report);
+}
+
+void module_cache_list_deleted(struct module_cache *cache, struct hash_table *deleted)
+{
+    for (size_t i = 0; i < cache->modules.count; i++) {
+        struct cached_module *cached = hash_table_at(&cache->modules, i);
+        if (module_is_deleted(cached->module))
+            hash_table_insert(deleted, &cached->module, NULL);
+    }
+}
+
+void module_cache_sweep(struct module_cache *cache, uint64_t now_ns,
+                        void (*evicted)(void *context, struct module *module), void *context)
+{
+    for (size_t i = cache->modules.count; i--;) {
+        struct cached_module *cached = hash_table_at(&cache->modules, i);
+        bool mapped = atomic_load(&cached->module->references) > 1;
+        if (mapped || !cached->used_ns)
+            cached->used_ns = now_ns;
+        if (mapped || (now_ns - cached->used_ns < IDLE_NS && !module_is_deleted(cached->module)))
+            continue;
+        struct known_file *known = hash_table_find(&cache->files, &cached->file);
+        if (known && known->module == cached->module)
+            hash_table_remove(&cache->files, known);
+        evicted(context, cached->module);
+        module_release(cached->module);
+        hash_table_remove(&cache->modules, cached);
+    }
+}

@@ -1,0 +1,26 @@
+/* Finds the one module for each mapped file. One thread at a time. */
+#pragma once
+
+#include "base/hash_table.h"
+#include "base/log.h"
+#include "process/mapped_file.h"
+#include "process/module.h"
+#include "symbol/symbolizer.h"
+
+struct module_cache;
+
+struct module_cache *module_cache_new(struct symbolizer *symbolizer, struct profiler_counters *counters,
+                                      struct log *log);
+void module_cache_free(struct module_cache *cache); /* accepts NULL */
+
+/* A new reference, to a module without a file if need be; NULL only when out of memory. */
+struct module *module_cache_get(struct module_cache *cache, struct file_viewer viewer,
+                                const struct mapping_report *report);
+
+/* Adds the modules whose file has been deleted to a set of their pointers. */
+void module_cache_list_deleted(struct module_cache *cache, struct hash_table *deleted);
+
+/* Closes the modules that nothing has mapped for a while, and deleted ones at once, so that none pins a disk or a
+ * mount. Tells `evicted` of each. */
+void module_cache_sweep(struct module_cache *cache, uint64_t now_ns,
+                        void (*evicted)(void *context, struct module *module), void *context);

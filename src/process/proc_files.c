@@ -1,0 +1,144 @@
+#include "process/proc_files.h"
+
+#include <dirent.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define PROC_PATH_BYTES 96
+
+static const char *proc_path(char path[PROC_PATH_BYTES], uint32_t pid, const char *name)
+{
+    snprintf(path, PROC_PATH_BYTES, "/proc/%u/%s", pid, name);
+    return path;
+}
+
+int proc_check(struct error *error)
+{
+    char self[16] = "";
+    if (readlink("/proc/self", self, sizeof(self) - 1) < 0 || strtol(self, NULL, 10) != getpid())
+        return error_set(error,
+                         "/proc does not show this PID namespace; mount one that does: mount -t proc proc /proc");
+    return 0;
+}
+
+bool proc_parse_mapping(char *line, struct mapping_report *report)
+{
+    char *at;
+    report->start = strtoull(line, &at, 16);
+    if (*at != '-')
+        return false;
+    report->limit = strtoull(at + 1, &at, 16);
+    if (strnlen(at, 6) < 6 || at[3] != 'x')
+        return false;
+    report->offset = strtoull(at + 6, &at, 16);
+    unsigned long major = strtoul(at, &at, 16);
+    if (*at != ':')
+        return false;
+    unsigned long minor = strtoul(at + 1, &at, 16);
+    report->file.device = makedev(major, minor);
+    report->file.inode = strtoull(at, &at, 10);
+    at += strspn(at, " ");
+    at[strcspn(at, "\n")] = '\0';
+    report->path = at;
+    return report->start < report->limit;
+}
+
+int proc_visit_mappings(uint32_t pid, void (*visit)(void *context, const struct mapping_report *report), void *context)
+{
+    char path[PROC_PATH_BYTES];
+    FILE *maps = fopen(proc_path(path, pid, "maps"), "re");
+    if (!maps)
+        return -1;
+    char *line = NULL;
+    size_t line_bytes = 0;
+    struct mapping_report report;
+    while (getline(&line, &line_bytes, maps) > 0) {
+        if (proc_parse_mapping(line, &report))
+            visit(context, &report);
+    }
+    free(line);
+    fclose(maps);
+    return 0;
+}
+
+static bool has_memory(uint32_t tid)
+{
+    char target[8];
+    return proc_read_link(tid, "exe", target, sizeof(target));
+}
+
+uint32_t proc_live_thread(uint32_t pid)
+{
+    char path[PROC_PATH_BYTES];
+    DIR *threads = has_memory(pid) ? NULL : opendir(proc_path(path, pid, "task"));
+    if (!threads)
+        return pid;
+    uint32_t live = pid;
+    for (struct dirent *entry; live == pid && (entry = readdir(threads));) {
+        uint32_t tid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+        if (tid && has_memory(tid))
+            live = tid;
+    }
+    closedir(threads);
+    return live;
+}
+
+bool proc_has_ended(uint32_t pid)
+{
+    /* A pidfd is readable once every thread is gone, whether or not the parent has waited. */
+    struct pollfd process = {.fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN};
+    if (process.fd < 0)
+        return errno == ESRCH || errno == EINVAL || errno == ENOENT;
+    bool ended = poll(&process, 1, 0) > 0;
+    file_close(&process.fd);
+    return ended;
+}
+
+bool proc_read_comm(uint32_t pid, char comm[TASK_NAME_BYTES])
+{
+    char path[PROC_PATH_BYTES];
+    char text[80];
+    ssize_t length = file_read_text(AT_FDCWD, proc_path(path, pid, "comm"), text, sizeof(text));
+    if (length <= 0)
+        return false;
+    memset(comm, 0, TASK_NAME_BYTES);
+    memcpy(comm, text, MIN((size_t)length - 1, TASK_NAME_BYTES - 1));
+    return true;
+}
+
+bool proc_read_link(uint32_t pid, const char *name, char *target, size_t target_bytes)
+{
+    char path[PROC_PATH_BYTES];
+    ssize_t length = readlink(proc_path(path, pid, name), target, target_bytes - 1);
+    target[MAX(length, 0)] = '\0';
+    return length > 0;
+}
+
+int proc_open_root(uint32_t pid)
+{
+    char path[PROC_PATH_BYTES];
+    return open(proc_path(path, pid, "root"), O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+void proc_trim_deleted(char *path)
+{
+    static const char mark[] = " (deleted)";
+    if (text_ends_with(path, mark))
+        path[strlen(path) - strlen(mark)] = '\0';
+}
+
+bool proc_read_memory(uint32_t tid, uint64_t address, void *bytes, size_t count)
+{
+    struct iovec local = {bytes, count};
+    struct iovec remote = {(void *)address, count};
+    return process_vm_readv((pid_t)tid, &local, 1, &remote, 1, 0) == (ssize_t)count;
+}

@@ -1,0 +1,54 @@
+/* What one process runs between its fork or exec and its next exec or exit. Only the tracker changes it; any thread
+ * may hold it and call the functions here. */
+#pragma once
+
+#include <pthread.h>
+
+#include "model/frame.h"
+#include "process/address_space.h"
+
+#define PROGRAM_RUNNING UINT64_MAX
+
+struct program {
+    atomic_uint references;
+    uint32_t pid;
+    uint64_t start_ns; /* 0 if it was there before it was followed */
+    _Atomic uint64_t end_ns;
+    atomic_bool exited; /* it ended with the process, not by an exec */
+    _Atomic enum process_detail detail;
+    atomic_uint sampler_status; /* an enum alloc_marker_status, once the allocation collector has read it */
+
+    pthread_mutex_t mutex; /* the tracker takes it to change these, and others to read them */
+    struct process_identity *identity;
+    struct module *executable;
+    struct address_space space;
+    uint64_t alloc_state; /* the address of the allocation sampler's state, or 0 */
+    struct file_key sampler_file;
+
+    /* The tracker's own. */
+    struct program *earlier; /* the one that had this PID before, while samples of it may still be on their way */
+    uint32_t parent_pid;
+    char comm[TASK_NAME_BYTES];
+    char *executable_path;
+    enum process_detail earlier_detail; /* what a child that was born before the last change has inherited */
+    uint64_t detail_since_ns;
+    uint64_t known_since_ns;
+    uint64_t end_noticed_ns;
+    uint64_t leader_exit_ns; /* when its first thread, or a later one after that, was seen to exit */
+    size_t charged_bytes;
+    bool changed;
+};
+
+struct program *program_new(uint32_t pid, uint64_t start_ns);
+struct program *program_hold(struct program *program);
+void program_release(struct program *program); /* accepts NULL */
+
+/* Both give a new reference, or NULL. */
+struct process_identity *program_identity(struct program *program);
+struct module *program_executable(struct program *program);
+uint64_t program_alloc_state(struct program *program);
+
+/* Copies the mapping that held the code at that time, with a new reference to its module. */
+bool program_find_code(struct program *program, uint64_t address, uint64_t time_ns, struct mapping *mapping);
+/* The same for the file whose data holds the address. */
+bool program_find_data(struct program *program, uint64_t address, struct mapping *mapping);
