@@ -6,6 +6,3 @@ target_compile_definitions(quartet_cli PRIVATE INSTALL_LIBDIR="${CMAKE_INSTALL_L
 
 add_executable(quartet)
 target_link_libraries(quartet PRIVATE quartet_cli)
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/profiler/batch_builder.c)
-  set_target_properties(quartet PROPERTIES EXCLUDE_FROM_ALL ON)
-endif()

@@ -13,7 +13,7 @@
 #include "model/window.h"
 #include "symbol/symbolizer.h"
 
-/* Decides how much to record of each process that is followed. Called on one thread of the engine's own. */
+/* Decides how much to record of each process that is followed. Calls come from any thread, but never overlap. */
 struct process_policy {
     /* For each new program, and then about once a second for as long as it runs. NULL records all stacks. */
     enum process_detail (*decide)(void *context, const struct process_identity *identity);

@@ -1,0 +1,334 @@
+#include "engine/bpf/bpf_sampler.h"
+
+#include <bpf/bpf.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "engine/bpf/bpf_stream.h"
+#include "engine/bpf/cpu_hooks.h"
+#include "engine/bpf/marker_probes.h"
+#include "engine/perf_ring.h"
+
+/* Stacks a second for each class of waits, as multiples of the CPU frequency: on the machine, and at least on a CPU. */
+#define WAIT_STACKS_IN_ALL 20
+#define WAIT_STACKS_ON_A_CPU 2
+
+enum {
+    HOOK_EXIT,
+    HOOK_WAKEUP,
+    HOOK_RESUME,
+    HOOK_SWITCH,
+    WAIT_HOOK_COUNT
+};
+
+struct bpf_sampler {
+    struct sampler sampler;
+    struct bpf_shared_parts parts;
+    struct marker_probes *probes;
+    unsigned cpu_count;
+    unsigned attached;
+    int fork_hook;
+    int wait_hooks[WAIT_HOOK_COUNT];
+    struct cpu_hooks page_faults;
+    pthread_mutex_t clock_mutex; /* opening a window can change the rate */
+    struct cpu_hooks clocks;
+    uint64_t threads_missed;
+};
+
+static struct bpf_sampler *from_sampler(struct sampler *sampler)
+{
+    return CONTAINER_OF(sampler, struct bpf_sampler, sampler);
+}
+
+struct pid_listing {
+    pid_list *pids;
+    bool out_of_memory;
+};
+
+static size_t take_pids(void *context, const uint8_t *bytes, size_t count)
+{
+    struct pid_listing *listing = context;
+    const uint32_t *pids = (const uint32_t *)bytes;
+    for (size_t i = 0; i < count / sizeof(*pids); i++) {
+        if (pids[i] && !(i && pids[i] == pids[i - 1]) && !array_push(listing->pids, pids[i]))
+            listing->out_of_memory = true;
+    }
+    return count - count % sizeof(*pids);
+}
+
+static int list_followed(struct sampler *base, pid_list *pids, struct error *error)
+{
+    struct pid_listing listing = {pids, false};
+    if (loaded_object_iterate(from_sampler(base)->parts.loaded.programs.mark_threads, 0, take_pids, &listing, error) <
+        0)
+        return -1;
+    return listing.out_of_memory ? error_no_memory(error) : 0;
+}
+
+static int follow(struct sampler *base, const pid_t *pids, size_t count, struct error *error)
+{
+    const struct loaded_object *loaded = &from_sampler(base)->parts.loaded;
+    if (!pids)
+        loaded->shared->follow_all = true;
+    int status = 0;
+    for (size_t i = 0; pids && status == 0 && i < count; i++) {
+        int code = -bpf_map_update_elem(loaded->roots, &pids[i], &pids[i], BPF_ANY);
+        status = code ? error_set_errno(error, code, "cannot follow PID %d", pids[i]) : 0;
+    }
+    /* The second pass finds a child that was born behind the first, before its parent was marked. */
+    for (int pass = 0; status == 0 && pass < 2; pass++)
+        status = loaded_object_iterate(loaded->programs.mark_threads, 0, NULL, NULL, error);
+    for (size_t i = 0; pids && i < count; i++)
+        bpf_map_delete_elem(loaded->roots, &pids[i]);
+    return status;
+}
+
+static void detach_waits(struct bpf_sampler *sampler)
+{
+    for (int hook = WAIT_HOOK_COUNT; hook--;)
+        file_close(&sampler->wait_hooks[hook]);
+}
+
+static int attach_waits(struct bpf_sampler *sampler, struct error *error)
+{
+    const struct loaded_object *loaded = &sampler->parts.loaded;
+    const int programs[WAIT_HOOK_COUNT] = {
+        [HOOK_EXIT] = loaded->programs.on_thread_exit,
+        [HOOK_WAKEUP] = loaded->programs.on_wakeup,
+        [HOOK_RESUME] =
+            loaded->programs.on_resume >= 0 ? loaded->programs.on_resume : loaded->programs.on_schedule_return,
+        [HOOK_SWITCH] = loaded->programs.on_switch,
+    };
+    for (int hook = 0; hook < WAIT_HOOK_COUNT; hook++) {
+        if (sampler->wait_hooks[hook] < 0 &&
+            (sampler->wait_hooks[hook] = loaded_object_attach(programs[hook], "the scheduler", error)) < 0) {
+            detach_waits(sampler);
+            return -1;
+        }
+    }
+    return 0;
+}
+
+/* The kernel takes every nth fault. With a prime n, a loop over a few buffers does not hit the same one each time. */
+static uint64_t page_fault_period(uint64_t interval_bytes)
+{
+    enum {
+        SHORTEST = 7,
+        LONGEST = 1 << 20
+    };
+    for (uint64_t period = MAX(SHORTEST, MIN(interval_bytes / (uint64_t)getpagesize(), LONGEST));; period--) {
+        uint64_t divisor = 2;
+        while (divisor * divisor <= period && period % divisor)
+            divisor++;
+        if (divisor * divisor > period)
+            return period;
+    }
+}
+
+static int attach(struct sampler *base, enum profile_kind kind, struct error *error)
+{
+    struct bpf_sampler *sampler = from_sampler(base);
+    const struct loaded_object *loaded = &sampler->parts.loaded;
+    const struct engine_config *config = &sampler->parts.context->config;
+    if (!(config->profiles & PROFILE_BIT(kind)))
+        return error_set(error, "the %s profile was not asked for at the start", profile_formats[kind].name);
+    int status;
+    if (kind == PROFILE_CPU) {
+        pthread_mutex_lock(&sampler->clock_mutex);
+        status = cpu_hooks_attach(&sampler->clocks, loaded->programs.on_cpu_clock, PERF_COUNT_SW_CPU_CLOCK,
+                                  NS_PER_S / config->frequency_hz, error);
+        pthread_mutex_unlock(&sampler->clock_mutex);
+    } else if (kind == PROFILE_ALLOC) {
+        status = cpu_hooks_attach(&sampler->page_faults, loaded->programs.on_page_fault, PERF_COUNT_SW_PAGE_FAULTS,
+                                  loaded->shared->page_fault_period, error);
+        marker_probes_enable(sampler->probes, status == 0);
+    } else {
+        status = attach_waits(sampler, error);
+    }
+    if (status == 0)
+        sampler->attached |= PROFILE_BIT(kind);
+    return status;
+}
+
+static void detach(struct sampler *base, enum profile_kind kind)
+{
+    struct bpf_sampler *sampler = from_sampler(base);
+    sampler->attached &= ~PROFILE_BIT(kind);
+    if (kind == PROFILE_CPU) {
+        pthread_mutex_lock(&sampler->clock_mutex);
+        cpu_hooks_detach(&sampler->clocks);
+        pthread_mutex_unlock(&sampler->clock_mutex);
+    } else if (kind == PROFILE_ALLOC) {
+        marker_probes_enable(sampler->probes, false);
+        cpu_hooks_detach(&sampler->page_faults);
+    } else if (!(sampler->attached & PROFILES_OF_WAITS)) {
+        detach_waits(sampler);
+    }
+}
+
+static int open_window(struct sampler *base, const struct window *window, struct error *error)
+{
+    struct bpf_sampler *sampler = from_sampler(base);
+    struct shared_state *shared = sampler->parts.loaded.shared;
+    const struct window_plan *previous = &shared->plans[shared->plan_index % ARRAY_LENGTH(shared->plans)];
+    uint64_t frequency_hz = window->frequency_hz ? window->frequency_hz : sampler->parts.context->config.frequency_hz;
+    uint64_t wait_stacks =
+        MAX(WAIT_STACKS_IN_ALL * frequency_hz / sampler->cpu_count, WAIT_STACKS_ON_A_CPU * frequency_hz);
+    bool starts_tracking = window->profiles & PROFILES_OF_WAITS && !(previous->profiles & PROFILES_OF_WAITS);
+    struct window_plan plan = {
+        .windows = {previous->windows.start_ns, window->start_ns},
+        .end_ns = window->end_ns,
+        .tracking_since_ns = starts_tracking ? window->start_ns : previous->tracking_since_ns,
+        .cpu_period_ns = NS_PER_S / frequency_hz,
+        .wait_interval_ns = NS_PER_S / wait_stacks,
+        .profiles = window->profiles,
+        .previous_profiles = previous->profiles,
+    };
+    shared->plans[(shared->plan_index + 1) % ARRAY_LENGTH(shared->plans)] = plan;
+    __atomic_store_n(&shared->plan_index, shared->plan_index + 1, __ATOMIC_SEQ_CST);
+    if (!(window->profiles & PROFILE_BIT(PROFILE_CPU)))
+        return 0;
+    pthread_mutex_lock(&sampler->clock_mutex);
+    int status = cpu_hooks_set_period(&sampler->clocks, plan.cpu_period_ns, error);
+    pthread_mutex_unlock(&sampler->clock_mutex);
+    return status;
+}
+
+static struct stream *open_stream(struct sampler *base, enum profile_kind kind, struct error *error)
+{
+    return bpf_stream_new(&from_sampler(base)->parts, kind, error);
+}
+
+static void sampler_mapped(struct sampler *base, struct file_viewer viewer, const struct mapping_report *report,
+                           struct module *module)
+{
+    marker_probes_add(from_sampler(base)->probes, viewer, report, module);
+}
+
+static void program_changed(struct sampler *base, struct program *program)
+{
+    struct bpf_sampler *sampler = from_sampler(base);
+    kernel_mappings_update(sampler->parts.mappings, program);
+}
+
+static void program_ended(struct sampler *base, struct program *program)
+{
+    kernel_mappings_forget(from_sampler(base)->parts.mappings, program);
+}
+
+static void module_evicted(struct sampler *base, struct module *module)
+{
+    kernel_rules_forget(from_sampler(base)->parts.rules, module);
+}
+
+static size_t count_changes(void *changes, const uint8_t *bytes UNUSED, size_t count)
+{
+    *(size_t *)changes += count;
+    return count;
+}
+
+static void detail_changed(struct sampler *base, struct program *program)
+{
+    enum {
+        MAX_PASSES = 4
+    };
+    struct bpf_sampler *sampler = from_sampler(base);
+    const struct loaded_object *loaded = &sampler->parts.loaded;
+    loaded->shared->wanted_detail = program->detail;
+    /* A thread that starts during a pass may have copied the old detail. */
+    struct error error;
+    size_t changes = 1;
+    for (int pass = 0; changes && pass < MAX_PASSES; pass++) {
+        changes = 0;
+        if (loaded_object_iterate(loaded->programs.set_detail, program->pid, count_changes, &changes, &error) < 0)
+            log_warning(sampler->parts.context->config.log, "%s", error.text);
+    }
+}
+
+static void tidy(struct sampler *base, const program_list *programs)
+{
+    struct bpf_sampler *sampler = from_sampler(base);
+    marker_probes_sweep(sampler->probes, programs);
+    cpu_hooks_add_cpus(&sampler->page_faults);
+    pthread_mutex_lock(&sampler->clock_mutex);
+    cpu_hooks_add_cpus(&sampler->clocks);
+    pthread_mutex_unlock(&sampler->clock_mutex);
+
+    uint64_t missed = __atomic_load_n(&sampler->parts.loaded.shared->threads_missed, __ATOMIC_RELAXED);
+    counter_add(sampler->parts.context->config.counters, threads_missed, missed - sampler->threads_missed);
+    sampler->threads_missed = missed;
+}
+
+static bool sees_allocations(struct sampler *base)
+{
+    return !marker_probes_failed(from_sampler(base)->probes);
+}
+
+static void destroy(struct sampler *base)
+{
+    struct bpf_sampler *sampler = from_sampler(base);
+    cpu_hooks_detach(&sampler->clocks);
+    cpu_hooks_detach(&sampler->page_faults);
+    detach_waits(sampler);
+    file_close(&sampler->fork_hook);
+    marker_probes_free(sampler->probes);
+    kernel_mappings_free(sampler->parts.mappings);
+    kernel_rules_free(sampler->parts.rules);
+    loaded_object_close(&sampler->parts.loaded);
+    pthread_mutex_destroy(&sampler->clock_mutex);
+    free(sampler);
+}
+
+static int set_up(struct bpf_sampler *sampler, const struct engine_config *config, struct error *error)
+{
+    struct loaded_object *loaded = &sampler->parts.loaded;
+    if (loaded_object_open(loaded, config, error) < 0)
+        return -1;
+    loaded->shared->page_fault_period = page_fault_period(config->alloc_interval_bytes);
+    sampler->parts.rules = kernel_rules_new(loaded, config->counters);
+    sampler->parts.mappings = kernel_mappings_new(loaded);
+    sampler->probes = marker_probes_new(loaded->programs.on_alloc_marker, config->log);
+    if (!sampler->parts.rules || !sampler->parts.mappings || !sampler->probes)
+        return error_no_memory(error);
+    if (config->shim_path)
+        marker_probes_add_own(sampler->probes, config->shim_path);
+    sampler->fork_hook = loaded_object_attach(loaded->programs.on_fork, "the start of threads", error);
+    return sampler->fork_hook < 0 ? -1 : 0;
+}
+
+struct sampler *bpf_sampler_new(const struct sampler_context *context, struct error *error)
+{
+    static const struct sampler_ops ops = {
+        .name = "bpf",
+        .follow = follow,
+        .list_followed = list_followed,
+        .attach = attach,
+        .detach = detach,
+        .open_window = open_window,
+        .open_stream = open_stream,
+        .sees_allocations = sees_allocations,
+        .sampler_mapped = sampler_mapped,
+        .program_changed = program_changed,
+        .program_ended = program_ended,
+        .module_evicted = module_evicted,
+        .detail_changed = detail_changed,
+        .tidy = tidy,
+        .destroy = destroy,
+    };
+    struct bpf_sampler *sampler = malloc(sizeof(*sampler));
+    if (!sampler) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *sampler = (struct bpf_sampler){.sampler = {&ops},
+                                    .parts.context = context,
+                                    .cpu_count = perf_possible_cpus(),
+                                    .fork_hook = -1,
+                                    .wait_hooks = {-1, -1, -1, -1},
+                                    .clock_mutex = PTHREAD_MUTEX_INITIALIZER};
+    if (set_up(sampler, &context->config, error) == 0)
+        return &sampler->sampler;
+    destroy(&sampler->sampler);
+    return NULL;
+}

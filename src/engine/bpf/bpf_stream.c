@@ -1,0 +1,248 @@
+#include "engine/bpf/bpf_stream.h"
+
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "base/file.h"
+#include "engine/bpf/ring.h"
+#include "engine/bpf/stack_copies.h"
+#include "engine/live_memory.h"
+#include "engine/stack_builder.h"
+
+_Static_assert(RECORD_NAME_BYTES == TASK_NAME_BYTES && RECORD_KERNEL_FRAMES <= MAX_KERNEL_FRAMES, "limits agree");
+_Static_assert((int)THREAD_TOTALS == DETAIL_TOTALS && (int)THREAD_MUTED == DETAIL_NONE, "details agree");
+
+struct bpf_stream {
+    struct stream stream;
+    const struct bpf_shared_parts *parts;
+    enum profile_kind kind;
+    struct ring ring;
+    struct stack_copies copies;
+    struct stack_builder *builder;
+    struct walk_observer observer;
+    bool loading_rules;
+    struct ring_loss reported_loss;
+};
+
+static struct bpf_stream *from_stream(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct bpf_stream, stream);
+}
+
+static void load_rules(struct walk_observer *observer, const struct mapping *mapping, uint64_t address)
+{
+    struct bpf_stream *stream = CONTAINER_OF(observer, struct bpf_stream, observer);
+    if (stream->loading_rules && mapping->module->table)
+        kernel_rules_load(stream->parts->rules, mapping->module, address - mapping->bias);
+}
+
+static bool begin(struct bpf_stream *stream, const struct record_head *head, struct sample_origin *origin)
+{
+    bool recorded =
+        stack_builder_begin(stream->builder, head->program.pid, head->tid, head->thread_name, head->time_ns, origin);
+    origin->thread_serial = head->thread_serial;
+    return recorded;
+}
+
+static void copy_values(struct sample *sample, const struct sample_record *record)
+{
+    switch (record->head.type) {
+    case RECORD_CPU:
+        sample->type = SAMPLE_CPU;
+        sample->cpu_ns = record->amount;
+        break;
+    case RECORD_PAGE_FAULT:
+        sample->type = SAMPLE_PAGE_FAULT;
+        sample->page_faults = record->amount;
+        break;
+    case RECORD_BLOCK:
+        sample->type = SAMPLE_BLOCK;
+        sample->block = record->block;
+        break;
+    default:
+        sample->type = SAMPLE_WAIT;
+        sample->wait = record->wait;
+        sample->weight = record->share_ns < record->threshold_ns
+                             ? (double)record->threshold_ns / (double)MAX(record->share_ns, 1)
+                             : 1;
+        break;
+    }
+}
+
+/* `memory` has the stack for whatever the kernel left undone. */
+static void visit_sample(struct bpf_stream *stream, const struct sample_record *record, struct unwind_memory *memory,
+                         const struct stream_visitor *visitor)
+{
+    struct sample sample = {.time_ns = record->head.time_ns, .status = record->status};
+    if (!visitor->sample || !begin(stream, &record->head, &sample.origin))
+        return;
+    copy_values(&sample, record);
+    stack_builder_add_kernel(stream->builder, record->frames, record->kernel_depth);
+    stack_builder_add_user(stream->builder, record->frames + record->kernel_depth, record->user_depth);
+    struct program *program = sample.origin.program;
+    if (record->status == UNWIND_CONTINUE && !(program && program->detail == DETAIL_TOTALS)) {
+        sample.finished_on_host = true;
+        sample.status = stack_builder_walk(stream->builder, record->cursor, memory);
+        if (program && stream->loading_rules)
+            kernel_mappings_load(stream->parts->mappings, program, record->head.program);
+    }
+    stack_builder_finish(stream->builder, &sample);
+    visitor->sample(visitor->context, &sample);
+}
+
+static void visit_thread(struct bpf_stream *stream, const struct thread_record *record, bool exited,
+                         const struct stream_visitor *visitor)
+{
+    struct thread_waits waits = {.account = &record->account,
+                                 .ongoing = record->ongoing.start_ns ? &record->ongoing : NULL,
+                                 .exit_ns = exited ? record->head.time_ns : 0};
+    if (visitor->thread_waits && begin(stream, &record->head, &waits.origin))
+        visitor->thread_waits(visitor->context, &waits);
+}
+
+static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_visitor *visitor,
+                 struct error *error UNUSED)
+{
+    struct bpf_stream *stream = from_stream(base);
+    struct epoll_event event;
+    epoll_wait(base->fd, &event, 1, 0);
+    size_t bytes;
+    const struct record_head *head = ring_peek(&stream->ring, &bytes);
+    if (head)
+        tracker_catch_up(stream->parts->context->tracker);
+    stream->loading_rules = true;
+    for (; head && head->time_ns < horizon_ns; head = ring_peek(&stream->ring, &bytes)) {
+        if (head->type == RECORD_STACK_PAGE) {
+            stack_copies_add(&stream->copies, (const struct stack_page_record *)head);
+        } else if (head->type == RECORD_THREAD) {
+            visit_thread(stream, (const struct thread_record *)head, true, visitor);
+        } else {
+            visit_sample(stream, (const struct sample_record *)head, stack_copies_open(&stream->copies, head), visitor);
+            stack_copies_close(&stream->copies);
+        }
+        ring_consume(&stream->ring, bytes);
+    }
+    stream->loading_rules = false;
+    stack_builder_rest(stream->builder);
+    return 0;
+}
+
+static uint64_t take_growth(const uint64_t *counter, uint64_t *reported)
+{
+    uint64_t growth = __atomic_load_n(counter, __ATOMIC_RELAXED) - *reported;
+    *reported += growth;
+    return growth;
+}
+
+static struct stream_loss take_loss(struct stream *base)
+{
+    struct bpf_stream *stream = from_stream(base);
+    const struct ring_loss *loss = &stream->parts->loaded.shared->losses[stream->kind];
+    struct ring_loss *reported = &stream->reported_loss;
+    return (struct stream_loss){
+        take_growth(&loss->samples, &reported->samples),
+        {take_growth(&loss->values[0], &reported->values[0]), take_growth(&loss->values[1], &reported->values[1])}};
+}
+
+struct listing {
+    struct bpf_stream *stream;
+    const struct stream_visitor *visitor;
+    uint64_t deadline_ns;
+};
+
+static size_t take_waiting(void *context, const uint8_t *bytes, size_t count)
+{
+    struct listing *listing = context;
+    const struct stream_visitor *visitor = listing->visitor;
+    struct clock *clock = listing->stream->parts->context->config.clock;
+    size_t taken = 0;
+    while (count - taken >= offsetof(struct sample_record, frames)) {
+        const struct sample_record *record = (const struct sample_record *)(bytes + taken);
+        size_t record_bytes = offsetof(struct sample_record, frames) + record->kernel_depth * sizeof(*record->frames);
+        if (count - taken < record_bytes)
+            break;
+        taken += record_bytes;
+        if (!visitor->needs_stack(visitor->context, record->head.thread_serial, &record->wait) ||
+            clock->now_ns(clock) > listing->deadline_ns)
+            continue;
+        struct live_memory live;
+        live_memory_init(&live, record->head.tid);
+        visit_sample(listing->stream, record, &live.memory, visitor);
+    }
+    return taken;
+}
+
+static size_t take_threads(void *context, const uint8_t *bytes, size_t count)
+{
+    struct listing *listing = context;
+    size_t taken = 0;
+    for (; count - taken >= sizeof(struct thread_record); taken += sizeof(struct thread_record))
+        visit_thread(listing->stream, (const struct thread_record *)(bytes + taken), false, listing->visitor);
+    return taken;
+}
+
+static int list(struct listing listing, int program_fd, size_t (*take)(void *, const uint8_t *, size_t),
+                struct error *error)
+{
+    tracker_catch_up(listing.stream->parts->context->tracker);
+    int status = loaded_object_iterate(program_fd, 0, take, &listing, error);
+    stack_builder_rest(listing.stream->builder);
+    return status;
+}
+
+static int visit_waiting(struct stream *base, bool locks_only, uint64_t deadline_ns,
+                         const struct stream_visitor *visitor, struct error *error)
+{
+    const struct loaded_object *loaded = &from_stream(base)->parts->loaded;
+    return list((struct listing){from_stream(base), visitor, deadline_ns},
+                locks_only ? loaded->programs.list_lock_waiting : loaded->programs.list_all_waiting, take_waiting,
+                error);
+}
+
+static int visit_threads(struct stream *base, bool locks_only, const struct stream_visitor *visitor,
+                         struct error *error)
+{
+    const struct loaded_object *loaded = &from_stream(base)->parts->loaded;
+    return list((struct listing){from_stream(base), visitor, CLOCK_NEVER},
+                locks_only ? loaded->programs.list_lock_totals : loaded->programs.list_all_totals, take_threads, error);
+}
+
+static void destroy(struct stream *base)
+{
+    struct bpf_stream *stream = from_stream(base);
+    file_close(&base->fd);
+    ring_unmap(&stream->ring);
+    stack_copies_clear(&stream->copies);
+    stack_builder_free(stream->builder);
+    free(stream);
+}
+
+/* The ring itself is readable whenever it holds a record. Watched by edge, it is so only when the kernel asks. */
+static int watch_ring(struct bpf_stream *stream, int ring_fd, struct error *error)
+{
+    stream->stream.fd = epoll_create1(EPOLL_CLOEXEC);
+    if (stream->stream.fd < 0 ||
+        epoll_ctl(stream->stream.fd, EPOLL_CTL_ADD, ring_fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET}) < 0)
+        return error_set_errno(error, errno, "cannot watch a sample buffer");
+    return 0;
+}
+
+struct stream *bpf_stream_new(const struct bpf_shared_parts *parts, enum profile_kind kind, struct error *error)
+{
+    static const struct stream_ops ops = {drain, take_loss, visit_waiting, visit_threads, destroy};
+    struct bpf_stream *stream = malloc(sizeof(*stream));
+    if (!stream) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *stream = (struct bpf_stream){.stream = {&ops, -1}, .parts = parts, .kind = kind, .observer = {load_rules}};
+    stream->builder = stack_builder_new(parts->context, &stream->observer);
+    if (!stream->builder)
+        error_no_memory(error);
+    if (stream->builder &&
+        ring_map(&stream->ring, parts->loaded.rings[kind], parts->loaded.ring_bytes[kind], error) == 0 &&
+        watch_ring(stream, parts->loaded.rings[kind], error) == 0)
+        return &stream->stream;
+    destroy(&stream->stream);
+    return NULL;
+}

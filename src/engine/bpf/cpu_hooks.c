@@ -1,0 +1,69 @@
+#include "engine/bpf/cpu_hooks.h"
+
+#include <stdlib.h>
+#include <sys/ioctl.h>
+
+#include "base/file.h"
+#include "engine/perf_ring.h"
+
+/* Returns 0 or an errno value. */
+static int attach_cpu(struct cpu_hooks *hooks, unsigned cpu)
+{
+    struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
+                                         .config = hooks->event,
+                                         .sample_period = hooks->period,
+                                         .disabled = 1,
+                                         .exclude_idle = 1};
+    int fd = perf_open(&attributes, -1, cpu);
+    if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, hooks->program_fd) < 0 || ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0) {
+        file_close(&fd);
+        return errno;
+    }
+    hooks->fds[cpu] = fd;
+    return 0;
+}
+
+int cpu_hooks_attach(struct cpu_hooks *hooks, int program_fd, uint64_t event, uint64_t period, struct error *error)
+{
+    if (hooks->fds)
+        return 0;
+    unsigned cpu_count = perf_possible_cpus();
+    *hooks = (struct cpu_hooks){calloc(cpu_count, sizeof(*hooks->fds)), 0, program_fd, event, period};
+    if (!hooks->fds)
+        return error_no_memory(error);
+    for (unsigned cpu = 0; cpu < cpu_count; cpu++) {
+        hooks->fds[hooks->cpu_count++] = -1;
+        int code = attach_cpu(hooks, cpu);
+        if (code && code != ENODEV) {
+            cpu_hooks_detach(hooks);
+            return error_set_errno(error, code, "cannot open a perf event on CPU %u", cpu);
+        }
+    }
+    return 0;
+}
+
+void cpu_hooks_detach(struct cpu_hooks *hooks)
+{
+    for (unsigned cpu = 0; cpu < hooks->cpu_count; cpu++)
+        file_close(&hooks->fds[cpu]);
+    free(hooks->fds);
+    *hooks = (struct cpu_hooks){0};
+}
+
+int cpu_hooks_set_period(struct cpu_hooks *hooks, uint64_t period, struct error *error)
+{
+    for (unsigned cpu = 0; hooks->period != period && cpu < hooks->cpu_count; cpu++) {
+        if (hooks->fds[cpu] >= 0 && ioctl(hooks->fds[cpu], PERF_EVENT_IOC_PERIOD, &period) < 0)
+            return error_set_errno(error, errno, "cannot change the sampling rate on CPU %u", cpu);
+    }
+    hooks->period = period;
+    return 0;
+}
+
+void cpu_hooks_add_cpus(struct cpu_hooks *hooks)
+{
+    for (unsigned cpu = 0; cpu < hooks->cpu_count; cpu++) {
+        if (hooks->fds[cpu] < 0)
+            attach_cpu(hooks, cpu);
+    }
+}

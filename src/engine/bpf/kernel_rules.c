@@ -1,0 +1,129 @@
+#include "engine/bpf/kernel_rules.h"
+
+#include <bpf/bpf.h>
+#include <pthread.h>
+
+#include "base/hash_table.h"
+
+/* How much code around a miss is loaded with it. Most of a small file is soon hot, and little of a large one. */
+#define SMALL_FILE_BYTES (4 * MIB)
+#define SMALL_FILE_SPAN (128 * KIB)
+#define LARGE_FILE_SPAN (32 * KIB)
+
+struct loaded_chunk {
+    struct block_key key; /* of its first part */
+    uint64_t order;
+    uint32_t parts;
+};
+
+struct kernel_rules {
+    const struct loaded_object *loaded;
+    struct profiler_counters *counters;
+    pthread_mutex_t mutex;
+    struct hash_table chunks;
+    size_t blocks;
+    uint64_t next_order;
+    uint64_t oldest_order;
+};
+
+struct kernel_rules *kernel_rules_new(const struct loaded_object *loaded, struct profiler_counters *counters)
+{
+    struct kernel_rules *rules = malloc(sizeof(*rules));
+    if (rules) {
+        *rules = (struct kernel_rules){.loaded = loaded,
+                                       .counters = counters,
+                                       .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                       .chunks = HASH_TABLE_OF(struct loaded_chunk, key)};
+    }
+    return rules;
+}
+
+void kernel_rules_free(struct kernel_rules *rules)
+{
+    if (!rules)
+        return;
+    hash_table_clear(&rules->chunks);
+    pthread_mutex_destroy(&rules->mutex);
+    free(rules);
+}
+
+static void unload(struct kernel_rules *rules, struct loaded_chunk *chunk)
+{
+    for (struct block_key key = chunk->key; key.part < chunk->parts; key.part++)
+        bpf_map_delete_elem(rules->loaded->unwind_blocks, &key);
+    rules->blocks -= chunk->parts;
+    hash_table_remove(&rules->chunks, chunk);
+}
+
+static void make_room(struct kernel_rules *rules)
+{
+    while (rules->chunks.count && rules->blocks + MAX_BLOCK_PARTS > rules->loaded->max_unwind_blocks) {
+        rules->oldest_order += (rules->next_order - rules->oldest_order) / 8 + 1;
+        for (size_t i = rules->chunks.count; i--;) {
+            struct loaded_chunk *chunk = hash_table_at(&rules->chunks, i);
+            if (chunk->order < rules->oldest_order) {
+                counter_add(rules->counters, unwind_evictions, chunk->parts);
+                unload(rules, chunk);
+            }
+        }
+    }
+}
+
+static void load_chunk(struct kernel_rules *rules, const struct unwind_rows *rows, struct block_key key)
+{
+    if (hash_table_find(&rules->chunks, &key))
+        return;
+    make_room(rules);
+    struct loaded_chunk *chunk = hash_table_insert(&rules->chunks, &key, NULL);
+    if (!chunk)
+        return;
+    chunk->order = rules->next_order++;
+    struct unwind_block block = {0};
+    for (uint64_t address = key.chunk << UNWIND_CHUNK_SHIFT;
+         block.limit < UNWIND_CHUNK_BYTES && key.part < MAX_BLOCK_PARTS; key.part++) {
+        address = unwind_rows_pack(rows, address, &block);
+        if (bpf_map_update_elem(rules->loaded->unwind_blocks, &key, &block, BPF_ANY) < 0) {
+            unload(rules, chunk);
+            return;
+        }
+        chunk->parts++;
+        rules->blocks++;
+    }
+}
+
+void kernel_rules_load(struct kernel_rules *rules, const struct module *module, uint64_t address)
+{
+    struct block_key key = {.chunk = address >> UNWIND_CHUNK_SHIFT, .table_id = unwind_table_id(module->table)};
+    pthread_mutex_lock(&rules->mutex);
+    bool is_loaded = hash_table_find(&rules->chunks, &key);
+    pthread_mutex_unlock(&rules->mutex);
+    if (is_loaded)
+        return;
+
+    struct elf_range code = elf_file_code(module->file);
+    uint64_t span = code.size <= SMALL_FILE_BYTES ? SMALL_FILE_SPAN : LARGE_FILE_SPAN;
+    uint64_t start = MAX(address / span * span, MIN(code.address, address));
+    uint64_t last = MIN(address | (span - 1), MAX(code.address + code.size, address));
+    struct unwind_rows rows;
+    unwind_rows_init(&rows, start & ~(uint64_t)(UNWIND_CHUNK_BYTES - 1), (last | (UNWIND_CHUNK_BYTES - 1)) + 1);
+    unwind_table_read(module->table, &rows);
+
+    pthread_mutex_lock(&rules->mutex);
+    for (key.chunk = start >> UNWIND_CHUNK_SHIFT;
+         rows.list.count && !rows.out_of_memory && key.chunk <= last >> UNWIND_CHUNK_SHIFT; key.chunk++)
+        load_chunk(rules, &rows, key);
+    pthread_mutex_unlock(&rules->mutex);
+    unwind_rows_clear(&rows);
+}
+
+void kernel_rules_forget(struct kernel_rules *rules, const struct module *module)
+{
+    uint32_t table_id = unwind_table_id(module->table);
+    pthread_mutex_lock(&rules->mutex);
+    for (size_t i = rules->chunks.count; i--;) {
+        struct loaded_chunk *chunk = hash_table_at(&rules->chunks, i);
+        if (chunk->key.table_id == table_id)
+            unload(rules, chunk);
+    }
+    pthread_mutex_unlock(&rules->mutex);
+}

@@ -1,0 +1,15 @@
+/* The kernel's cache of unwind rules. It is filled around the addresses at which the host had to finish a stack, so
+ * a large file costs only its hot code. When it is full the oldest chunks go, and come back if needed. Thread-safe. */
+#pragma once
+
+#include "engine/bpf/object.h"
+#include "process/module.h"
+
+struct kernel_rules;
+
+struct kernel_rules *kernel_rules_new(const struct loaded_object *loaded, struct profiler_counters *counters);
+void kernel_rules_free(struct kernel_rules *rules); /* accepts NULL */
+
+/* `address` is as linked, and the module has a table. */
+void kernel_rules_load(struct kernel_rules *rules, const struct module *module, uint64_t address);
+void kernel_rules_forget(struct kernel_rules *rules, const struct module *module);

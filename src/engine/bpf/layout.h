@@ -1,0 +1,141 @@
+/* What the BPF programs and the host pass to each other. Both are built from this header, so it needs no version. */
+#pragma once
+
+#include "model/alloc_marker.h"
+#include "model/profile_kind.h"
+#include "model/wait.h"
+#include "unwind/cursor.h"
+
+#define RECORD_KERNEL_FRAMES 64
+#define RECORD_NAME_BYTES 16
+#define STACK_PAGE_BYTES 4096
+#define MAX_STACK_PAGES 80
+
+/* Equal to enum process_detail, whose header is not for BPF code. */
+enum {
+    THREAD_STACKS,
+    THREAD_TOTALS,
+    THREAD_MUTED
+};
+
+struct window_plan {
+    struct wait_windows windows;
+    uint64_t end_ns;
+    uint64_t tracking_since_ns; /* scheduler events before this were not seen */
+    uint64_t cpu_period_ns;
+    uint64_t wait_interval_ns; /* the mean time between two stacks of one class of waits on one CPU */
+    uint32_t profiles;
+    uint32_t previous_profiles;
+    uint64_t unused;
+};
+
+struct ring_loss {
+    uint64_t samples;
+    uint64_t values[2];
+};
+
+/* The programs' only global, which the host maps. */
+struct shared_state {
+    /* The host fills the next plan and then moves the index, so a program never sees half of one. */
+    struct window_plan plans[4];
+    uint32_t plan_index;
+    uint32_t follow_all;
+    uint32_t pid_level; /* of Quartet's PID namespace */
+    uint32_t wanted_detail;
+    uint64_t pid_namespace;
+    uint64_t page_fault_period;
+
+    /* Written by the programs, so kept off the cache lines that every context switch reads. */
+    uint64_t last_serial __attribute__((aligned(64)));
+    uint64_t threads_missed;
+    struct ring_loss losses[PROFILE_COUNT];
+};
+
+/* One program in one process. */
+struct program_key {
+    uint64_t generation; /* changes with each exec, and when the PID is used again */
+    uint32_t pid;
+    uint32_t part; /* of its list of mappings */
+};
+
+#define MAPPINGS_PER_PART 16
+#define MAX_MAPPING_PARTS 16
+
+struct kernel_mapping {
+    uint64_t start;
+    uint64_t bias;
+    uint32_t size;
+    uint32_t table_id; /* 0 where there is no table */
+};
+
+struct mapping_part {
+    uint64_t limit;    /* the next part has the addresses from here on */
+    uint32_t complete; /* the parts list every mapping, not only those that stacks have passed through */
+    uint32_t unused;
+    struct kernel_mapping mappings[MAPPINGS_PER_PART]; /* ascending, padded with the highest start */
+};
+
+#define MAX_BLOCK_PARTS 16
+
+struct block_key {
+    uint64_t chunk; /* a linked address >> UNWIND_CHUNK_SHIFT */
+    uint32_t table_id;
+    uint32_t part;
+};
+
+enum record_type {
+    RECORD_CPU,
+    RECORD_PAGE_FAULT,
+    RECORD_BLOCK,
+    RECORD_WAIT,
+    RECORD_THREAD,
+    RECORD_STACK_PAGE,
+};
+
+struct record_head {
+    uint32_t type;
+    uint32_t tid;
+    uint64_t time_ns;
+    uint64_t thread_serial;
+    struct program_key program;
+    char thread_name[RECORD_NAME_BYTES];
+};
+
+/* Only the frames that are used are sent. */
+struct sample_record {
+    struct record_head head;
+    union {
+        uint64_t amount; /* nanoseconds or page faults */
+        struct alloc_marker_event block;
+        struct {
+            struct wait wait;
+            /* It was kept with the chance share / threshold, or surely if that is 1 or more. */
+            uint64_t share_ns;
+            uint64_t threshold_ns;
+        };
+    };
+    /* UNWIND_CONTINUE leaves the rest to the host: from the cursor, over the stack pages that were sent before this
+     * record with the same thread and time. */
+    uint32_t status;
+    uint16_t kernel_depth;
+    uint16_t user_depth;
+    struct unwind_cursor cursor;
+    uint64_t frames[RECORD_KERNEL_FRAMES + UNWIND_MAX_FRAMES];
+};
+
+struct stack_page_record {
+    struct record_head head;
+    uint64_t address;
+    uint8_t bytes[STACK_PAGE_BYTES];
+};
+
+/* From the iterator or, in a ring, from a thread that exits. */
+struct thread_record {
+    struct record_head head;
+    struct wait_account account;
+    struct wait ongoing; /* start_ns is 0 if there is none */
+};
+
+_Static_assert(sizeof(struct window_plan) == 64, "a plan is one cache line");
+_Static_assert(sizeof(struct record_head) == 56 && sizeof(struct thread_record) == 488, "no padding may differ");
+_Static_assert(sizeof(struct mapping_part) == 400, "with the kernel's own header it fits 512 bytes");

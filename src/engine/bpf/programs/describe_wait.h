@@ -1,0 +1,60 @@
+/* Works out what a thread that is off the CPU has been waiting for, from its saved registers. */
+#pragma once
+
+#include "engine/bpf/programs/state.h"
+#include "model/wait_call.h"
+
+static __always_inline uint32_t file_mode(struct task_struct *task, uint32_t fd)
+{
+    struct fdtable *table = task->files->fdt;
+    struct file *file = NULL;
+    if (fd < table->max_fds)
+        bpf_probe_read_kernel(&file, sizeof(file), table->fd + fd);
+    return BPF_CORE_READ(file, f_inode, i_mode);
+}
+
+static __always_inline void classify(struct wait *wait, struct task_struct *task, const struct thread_state *state,
+                                     uint32_t sleep_state)
+{
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+    struct wait_call call = {ARCH_CALL_NUMBER(regs), ARCH_CALL_ARGUMENTS(regs)};
+    unsigned kind = task->mm && !(sleep_state & TASK_STOPPED_OR_TRACED) ? wait_kind_of_call(&call) : WAIT_OTHER;
+    if (call.number == __NR_futex)
+        wait->lock_address = call.arguments[0];
+    /* After a stop, a timed wait goes on under this number. */
+    if (call.number == __NR_restart_syscall && !(sleep_state & TASK_STOPPED_OR_TRACED))
+        kind = state->last_kind ? state->last_kind : WAIT_TIMER;
+    if ((kind == WAIT_OTHER || kind == WAIT_BY_DESCRIPTOR) && BPF_CORE_READ_BITFIELD(task, in_iowait))
+        kind = WAIT_DISK;
+    if (kind == WAIT_BY_DESCRIPTOR)
+        kind = wait_kind_of_file(file_mode(task, (uint32_t)call.arguments[0]), sleep_state & TASK_UNINTERRUPTIBLE);
+    wait->kind = kind;
+}
+
+/* `end_ns` is now, as the thread is switched in, or WAIT_ONGOING. False if it has not been waiting. */
+static __always_inline bool describe_wait(struct wait *wait, struct task_struct *task, const struct thread_state *state,
+                                          const struct window_plan *plan, uint64_t end_ns)
+{
+    uint64_t start_ns = MAX(state->event_ns, plan->tracking_since_ns);
+    uint64_t woken_ns = state->woken_ns;
+    uint32_t sleep_state = state->sleep_state;
+    bool blocked = state->phase == PHASE_BLOCKED;
+    if (state->phase == PHASE_EXITED)
+        return false;
+    if (state->phase == PHASE_UNSEEN || state->event_ns < plan->tracking_since_ns) {
+        /* It was not seen to leave the CPU, so if it is off it has been all along. */
+        if (end_ns == WAIT_ONGOING && BPF_CORE_READ_BITFIELD(task, on_cpu))
+            return false;
+        sleep_state = task->__state;
+        blocked = woken_ns >= start_ns || sleep_state;
+    } else if (state->phase == PHASE_RUNNING) {
+        return false;
+    }
+
+    *wait = (struct wait){.start_ns = start_ns, .woken_ns = start_ns, .end_ns = end_ns, .kind = WAIT_CPU};
+    if (blocked) {
+        wait->woken_ns = woken_ns >= start_ns ? MIN(woken_ns, end_ns) : end_ns;
+        classify(wait, task, state, sleep_state);
+    }
+    return true;
+}

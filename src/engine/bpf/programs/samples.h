@@ -1,0 +1,80 @@
+/* CPU and allocation samples. */
+#pragma once
+
+#include "engine/bpf/programs/walk.h"
+
+static __always_inline void sample_amount(void *context, uint32_t profile, uint32_t type, uint64_t amount)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread_state *state = current_plan()->profiles & PROFILE_BIT(profile) ? recorded_thread(task) : NULL;
+    if (!state)
+        return;
+    bool with_stack = state->detail == THREAD_STACKS;
+    bool sent = false;
+    struct scratch *scratch = claim_scratch();
+    if (scratch) {
+        struct sample_record *sample = &scratch->sample;
+        sample->amount = amount;
+        set_kernel_depth(sample, type == RECORD_CPU && with_stack
+                                     ? bpf_get_stack(context, sample->frames, KERNEL_STACK_BYTES, 0)
+                                     : 0);
+        sent = !fill_head(&sample->head, task, state, type, bpf_ktime_get_ns()) ||
+               send_sample(scratch, profile, with_stack);
+        release_scratch(scratch);
+    }
+    if (!sent && type == RECORD_CPU)
+        count_loss(profile, 1, amount);
+    else if (!sent) /* only the host knows whether this process's page faults count */
+        count_loss(profile, 0, 0);
+}
+
+SEC("perf_event")
+int on_cpu_clock(void *context)
+{
+    sample_amount(context, PROFILE_CPU, RECORD_CPU, current_plan()->cpu_period_ns);
+    return 0;
+}
+
+SEC("perf_event")
+int on_page_fault(void *context)
+{
+    sample_amount(context, PROFILE_ALLOC, RECORD_PAGE_FAULT, shared.page_fault_period);
+    return 0;
+}
+
+SEC("uprobe")
+int on_alloc_marker(void *context UNUSED)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread_state *state = current_plan()->profiles & PROFILE_BIT(PROFILE_ALLOC) ? recorded_thread(task) : NULL;
+    if (!state)
+        return 0;
+    struct alloc_marker_event event;
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+    if (bpf_probe_read_user(&event, sizeof(event), (void *)ARCH_FIRST_ARGUMENT(regs)) != 0) {
+        count_loss(PROFILE_ALLOC, 0, 0);
+        return 0;
+    }
+    /* The count starts again after an exec, which the block's id tells apart. */
+    uint32_t sequence = event.sequence ^ (uint32_t)event.block.id;
+    if (sequence == state->marker_sequence)
+        return 0;
+    state->marker_sequence = sequence;
+
+    bool allocated = event.action != ALLOC_MARKER_RELEASED;
+    bool sent = false;
+    struct scratch *scratch = claim_scratch();
+    if (scratch) {
+        scratch->sample.block = event;
+        scratch->sample.kernel_depth = 0;
+        fill_head(&scratch->sample.head, task, state, RECORD_BLOCK, bpf_ktime_get_ns());
+        sent = send_sample(scratch, PROFILE_ALLOC, allocated && state->detail == THREAD_STACKS);
+        release_scratch(scratch);
+    }
+    if (!sent && allocated)
+        count_loss(PROFILE_ALLOC, event.block.size ? event.block.weight_bytes / event.block.size : 1,
+                   event.block.weight_bytes);
+    else if (!sent)
+        count_loss(PROFILE_ALLOC, 0, 0);
+    return 0;
+}

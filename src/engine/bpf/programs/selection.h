@@ -1,0 +1,104 @@
+/* Which threads are followed: the host marks those that exist, and each passes it on to those that it starts. */
+#pragma once
+
+#include "engine/bpf/programs/state.h"
+
+#define MAX_ROOTS 4096
+#define MAX_ANCESTORS 1024
+
+/* The PIDs to follow with their descendants, only for as long as the host is marking them. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, MAX_ROOTS);
+    __type(key, uint32_t);
+    __type(value, uint32_t);
+} roots SEC(".maps");
+
+static __always_inline void follow(struct task_struct *task, uint8_t detail)
+{
+    struct thread_state *state = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (!state) {
+        __sync_fetch_and_add(&shared.threads_missed, 1);
+        return;
+    }
+    state->event_ns = bpf_ktime_get_ns();
+    state->detail = detail;
+    keep_order();
+    state->serial = __sync_fetch_and_add(&shared.last_serial, 1) + 1;
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(uint64_t *arguments)
+{
+    struct task_struct *child = (struct task_struct *)arguments[1];
+    struct thread_state *parent = bpf_task_storage_get(&threads, (struct task_struct *)arguments[0], NULL, 0);
+    if (parent || (shared.follow_all && visible_id(child->thread_pid)))
+        follow(child, parent ? parent->detail : THREAD_STACKS);
+    return 0;
+}
+
+struct ancestry {
+    uint64_t task;
+    bool found;
+};
+
+static long check_ancestor(uint32_t index UNUSED, struct ancestry *ancestry)
+{
+    struct task_struct *task = (struct task_struct *)ancestry->task;
+    uint32_t pid = visible_id(BPF_CORE_READ(task, group_leader, thread_pid));
+    ancestry->found = bpf_map_lookup_elem(&roots, &pid) != NULL;
+    ancestry->task = (uint64_t)BPF_CORE_READ(task, real_parent);
+    return ancestry->found || !pid;
+}
+
+/* Runs first, in one of Quartet's own threads, which is how the programs learn its PID namespace. */
+SEC("iter/task")
+int find_namespace(struct bpf_iter__task *context UNUSED)
+{
+    struct pid *own = bpf_get_current_task_btf()->thread_pid;
+    uint32_t level = own->level;
+    struct upid *number = (void *)&own->numbers[0] + (uint64_t)level * bpf_core_type_size(struct upid);
+    shared.pid_level = level;
+    shared.pid_namespace = (uint64_t)BPF_CORE_READ(number, ns);
+    return 0;
+}
+
+/* Gives the PID for each followed thread. */
+SEC("iter/task")
+int mark_threads(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    if (!task || task->flags & PF_EXITING)
+        return 0;
+    if (!bpf_task_storage_get(&threads, task, NULL, 0)) {
+        struct ancestry ancestry = {(uint64_t)task, shared.follow_all};
+        if (!ancestry.found)
+            bpf_loop(MAX_ANCESTORS, check_ancestor, &ancestry, 0);
+        if (!ancestry.found)
+            return 0;
+        follow(task, THREAD_STACKS);
+    }
+    uint32_t pid = visible_id(task->group_leader->thread_pid);
+    bpf_seq_write(context->meta->seq, &pid, sizeof(pid));
+    return 0;
+}
+
+/* Runs over one process. Gives a byte for each thread that it changed. */
+SEC("iter/task")
+int set_detail(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct thread_state *state = task ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
+    uint8_t detail = (uint8_t)shared.wanted_detail;
+    if (!state || state->detail == detail)
+        return 0;
+    if (state->detail == THREAD_MUTED && state->phase != PHASE_EXITED) {
+        state->event_ns = bpf_ktime_get_ns();
+        state->phase = PHASE_UNSEEN;
+        keep_order();
+    }
+    state->detail = detail;
+    bpf_seq_write(context->meta->seq, &detail, sizeof(detail));
+    return 0;
+}

@@ -1,0 +1,150 @@
+/* The maps, and the little that every program needs from them. */
+#pragma once
+
+#include "engine/bpf/layout.h"
+#include "engine/bpf/programs/kernel.h"
+#include "unwind/rule.h"
+
+enum thread_phase {
+    PHASE_UNSEEN, /* no switch since it was followed */
+    PHASE_RUNNING,
+    PHASE_BLOCKED,
+    PHASE_PREEMPTED,
+    PHASE_EXITED,
+};
+
+/* Having this is what it means for a thread to be followed. */
+struct thread_state {
+    uint64_t event_ns; /* its last switch */
+    uint64_t woken_ns;
+    uint64_t longest_wait_ns;
+    uint64_t serial;  /* 0 until the state is ready */
+    uint32_t version; /* odd while a switch changes the state, so that the iterator can try again */
+    uint32_t marker_sequence;
+    uint8_t phase;
+    uint8_t detail;
+    uint8_t sleep_state;
+    uint8_t last_kind;
+    struct wait_account account;
+};
+
+/* Too large for the BPF stack. A program can be interrupted or preempted by another, so each claims one. */
+#define SCRATCH_COUNT 6
+
+struct scratch {
+    uint64_t claimed;
+    struct kernel_mapping mapping; /* of the frame before */
+    struct unwind_rule rule;
+    uint64_t mappings_complete;
+    union {
+        struct sample_record sample;
+        struct thread_record thread;
+    };
+};
+
+struct shared_state shared;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct thread_state);
+} threads SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, SCRATCH_COUNT);
+    __type(key, uint32_t);
+    __type(value, struct scratch);
+} scratches SEC(".maps");
+
+/* The loader sizes these from the memory budget. */
+struct ring {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} cpu_ring SEC(".maps"), alloc_ring SEC(".maps"), lock_ring SEC(".maps"), offcpu_ring SEC(".maps");
+
+static __always_inline void *ring_of(uint32_t profile)
+{
+    return profile == PROFILE_CPU     ? &cpu_ring
+           : profile == PROFILE_ALLOC ? &alloc_ring
+           : profile == PROFILE_LOCK  ? &lock_ring
+                                      : &offcpu_ring;
+}
+
+static __always_inline const struct window_plan *current_plan(void)
+{
+    uint64_t index = *(volatile uint32_t *)&shared.plan_index;
+    keep_check(index);
+    return &shared.plans[index % ARRAY_LENGTH(shared.plans)];
+}
+
+/* NULL unless the thread is to be recorded. */
+static __always_inline struct thread_state *recorded_thread(struct task_struct *task)
+{
+    struct thread_state *state = bpf_task_storage_get(&threads, task, NULL, 0);
+    return state && state->serial && state->detail != THREAD_MUTED ? state : NULL;
+}
+
+static __always_inline struct scratch *claim_scratch(void)
+{
+#pragma unroll
+    for (uint32_t i = 0; i < SCRATCH_COUNT; i++) {
+        uint32_t key = i;
+        struct scratch *scratch = bpf_map_lookup_elem(&scratches, &key);
+        if (scratch && __sync_val_compare_and_swap(&scratch->claimed, 0, 1) == 0)
+            return scratch;
+    }
+    return NULL;
+}
+
+static __always_inline void release_scratch(struct scratch *scratch)
+{
+    keep_order();
+    scratch->claimed = 0;
+}
+
+static __always_inline void count_loss(uint32_t profile, uint64_t first_value, uint64_t second_value)
+{
+    struct ring_loss *loss = &shared.losses[profile % PROFILE_COUNT];
+    __sync_fetch_and_add(&loss->samples, 1);
+    __sync_fetch_and_add(&loss->values[0], first_value);
+    __sync_fetch_and_add(&loss->values[1], second_value);
+}
+
+static __always_inline bool ring_is_fuller_than(void *ring, unsigned quarters)
+{
+    return bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4 * quarters;
+}
+
+/* Collectors come by on their own a few times a second, so waking one is for when that is too late. */
+static __always_inline bool send(uint32_t profile, void *record, uint64_t bytes, bool urgent)
+{
+    void *ring = ring_of(profile);
+    uint64_t wakeup = urgent || ring_is_fuller_than(ring, 1) ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+    return bpf_ringbuf_output(ring, record, bytes, wakeup) == 0;
+}
+
+/* The id that Quartet's /proc shows, or 0 for a task outside its PID namespace. */
+static __always_inline uint32_t visible_id(struct pid *pid)
+{
+    uint32_t level = shared.pid_level;
+    if (BPF_CORE_READ(pid, level) < level)
+        return 0;
+    struct upid *number = (void *)&pid->numbers[0] + (uint64_t)level * bpf_core_type_size(struct upid);
+    return (uint64_t)BPF_CORE_READ(number, ns) == shared.pid_namespace ? BPF_CORE_READ(number, nr) : 0;
+}
+
+/* False for a thread so far into its exit that it has no id. */
+static __always_inline bool fill_head(struct record_head *head, struct task_struct *task,
+                                      const struct thread_state *state, uint32_t type, uint64_t time_ns)
+{
+    head->type = type;
+    head->tid = visible_id(task->thread_pid);
+    head->time_ns = time_ns;
+    head->thread_serial = state->serial;
+    head->program.generation = task->group_leader->start_time + task->self_exec_id;
+    head->program.pid = visible_id(task->group_leader->thread_pid);
+    head->program.part = 0;
+    bpf_probe_read_kernel(head->thread_name, sizeof(head->thread_name), task->comm);
+    return head->tid && head->program.pid;
+}

@@ -1,0 +1,117 @@
+/* Iterators that the wait collectors run at a window's end. They change nothing, and touch no user memory. */
+#pragma once
+
+#include "engine/bpf/programs/describe_wait.h"
+#include "engine/bpf/programs/walk.h"
+
+#define MAX_READ_ATTEMPTS 100000
+
+struct thread_read {
+    struct task_struct *task;
+    struct thread_state *state;
+    struct scratch *scratch;
+};
+
+/* A switch takes well under a microsecond, unless a hypervisor takes the CPU away in the middle of it. */
+static long try_read_thread(uint32_t attempt UNUSED, struct thread_read *read)
+{
+    struct thread_record *record = &read->scratch->thread;
+    uint32_t version = read->state->version;
+    keep_order();
+    bpf_probe_read_kernel(&record->account, sizeof(record->account), &read->state->account);
+    if (!describe_wait(&record->ongoing, read->task, read->state, current_plan(), WAIT_ONGOING))
+        record->ongoing.start_ns = 0;
+    keep_order();
+    return version % 2 == 0 && version == read->state->version ? LOOP_DONE : LOOP_ON;
+}
+
+/* A claimed scratch with the thread's record, or NULL. */
+static __always_inline struct scratch *read_thread(struct task_struct *task, uint32_t profile)
+{
+    struct thread_read read = {task, task ? recorded_thread(task) : NULL, NULL};
+    if (!read.state || read.state->phase == PHASE_EXITED)
+        return NULL;
+    read.scratch = claim_scratch();
+    if (!read.scratch) {
+        count_loss(profile, 0, 0);
+        return NULL;
+    }
+    if (!fill_head(&read.scratch->thread.head, task, read.state, RECORD_THREAD, bpf_ktime_get_ns())) {
+        release_scratch(read.scratch);
+        return NULL;
+    }
+    bpf_loop(MAX_READ_ATTEMPTS, try_read_thread, &read, 0);
+    return read.scratch;
+}
+
+static __always_inline bool waits_for_lock(const struct thread_record *record)
+{
+    return record->ongoing.start_ns && record->ongoing.kind == WAIT_LOCK;
+}
+
+static __always_inline bool has_lock_totals(const struct wait_totals *totals)
+{
+    const struct wait_total *total = &totals->of[WAIT_LOCK];
+    return total->count | total->blocked_ns | total->runnable_ns;
+}
+
+static __always_inline void list_totals(struct bpf_iter__task *context, bool locks_only)
+{
+    struct scratch *scratch = read_thread(context->task, locks_only ? PROFILE_LOCK : PROFILE_OFFCPU);
+    if (!scratch)
+        return;
+    struct thread_record *record = &scratch->thread;
+    if (!locks_only || waits_for_lock(record) || has_lock_totals(&record->account.current) ||
+        has_lock_totals(&record->account.previous))
+        bpf_seq_write(context->meta->seq, record, sizeof(*record));
+    release_scratch(scratch);
+}
+
+/* Each is a sample with the kernel's frames and the cursor; the host reads the user stack. */
+static __always_inline void list_waiting(struct bpf_iter__task *context, bool locks_only)
+{
+    struct task_struct *task = context->task;
+    struct scratch *scratch = read_thread(task, locks_only ? PROFILE_LOCK : PROFILE_OFFCPU);
+    if (!scratch)
+        return;
+    struct wait wait = scratch->thread.ongoing;
+    if (task && wait.start_ns && (!locks_only || wait.kind == WAIT_LOCK)) {
+        struct sample_record *sample = &scratch->sample;
+        sample->head.type = RECORD_WAIT;
+        sample->wait = wait;
+        sample->share_ns = sample->threshold_ns = 0;
+        sample->user_depth = 0;
+        sample->status = start_cursor(&sample->cursor, task) ? UNWIND_CONTINUE : UNWIND_COMPLETE;
+        set_kernel_depth(sample, bpf_get_task_stack(task, sample->frames, KERNEL_STACK_BYTES, 0));
+        bpf_seq_write(context->meta->seq, sample, sample_bytes(sample));
+    }
+    release_scratch(scratch);
+}
+
+SEC("iter/task")
+int list_all_totals(struct bpf_iter__task *context)
+{
+    list_totals(context, false);
+    return 0;
+}
+
+SEC("iter/task")
+int list_lock_totals(struct bpf_iter__task *context)
+{
+    list_totals(context, true);
+    return 0;
+}
+
+SEC("iter/task")
+int list_all_waiting(struct bpf_iter__task *context)
+{
+    list_waiting(context, false);
+    return 0;
+}
+
+SEC("iter/task")
+int list_lock_waiting(struct bpf_iter__task *context)
+{
+    list_waiting(context, true);
+    return 0;
+}

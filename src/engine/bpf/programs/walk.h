@@ -1,0 +1,209 @@
+/* Walks the current thread's user stack with the rules that the host has loaded. The functions that are not static
+ * are verified once each, instead of once for every path that leads to them. */
+#pragma once
+
+#include "engine/bpf/programs/state.h"
+#include "unwind/step.h"
+
+/* The loader sizes both from the memory budget. Entries cost memory only while they exist. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, struct program_key);
+    __type(value, struct mapping_part);
+} mapping_parts SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, struct block_key);
+    __type(value, struct unwind_block);
+} unwind_blocks SEC(".maps");
+
+SHARED_INLINE bool unwind_read(struct unwind_memory *memory UNUSED, uint64_t address, uint64_t *word)
+{
+    return bpf_probe_read_user(word, sizeof(*word), (void *)address) == 0;
+}
+
+/* Sets scratch->mapping. */
+__noinline int find_mapping(struct scratch *scratch, uint64_t address)
+{
+    if (!scratch)
+        return false;
+    struct program_key key = scratch->sample.head.program;
+    struct mapping_part *part = NULL;
+    for (uint32_t index = 0; index < MAX_MAPPING_PARTS; index++) {
+        key.part = index;
+        part = bpf_map_lookup_elem(&mapping_parts, &key);
+        if (!part || address < part->limit)
+            break;
+    }
+    if (!part)
+        return false;
+    uint64_t index = 0;
+    for (uint64_t step = MAPPINGS_PER_PART / 2; step; step /= 2) {
+        int64_t distance = (int64_t)(part->mappings[(index | step) % MAPPINGS_PER_PART].start - address - 1);
+        keep_check(distance);
+        index |= (uint64_t)(distance >> 63) & step;
+    }
+    scratch->mapping = part->mappings[index % MAPPINGS_PER_PART];
+    scratch->mappings_complete = part->complete;
+    return address - scratch->mapping.start < scratch->mapping.size;
+}
+
+/* Sets scratch->rule. False if the host has not loaded it. */
+__noinline int find_rule(struct scratch *scratch, uint64_t address)
+{
+    if (!scratch)
+        return false;
+    address -= scratch->mapping.bias;
+    struct block_key key = {address >> UNWIND_CHUNK_SHIFT, scratch->mapping.table_id, 0};
+    if (!key.table_id) {
+        scratch->rule.kind = RULE_NONE;
+        return true;
+    }
+    uint32_t offset = address % UNWIND_CHUNK_BYTES;
+    for (uint32_t index = 0; index < MAX_BLOCK_PARTS; index++) {
+        key.part = index;
+        struct unwind_block *block = bpf_map_lookup_elem(&unwind_blocks, &key);
+        if (!block)
+            break;
+        if (offset < block->limit) {
+            scratch->rule = *unwind_block_find(block, offset);
+            return true;
+        }
+    }
+    return false;
+}
+
+__noinline int take_step(struct scratch *scratch)
+{
+    return scratch ? unwind_step(&scratch->sample.cursor, &scratch->rule, NULL) : UNWIND_BAD_FRAME;
+}
+
+enum {
+    LOOP_ON,
+    LOOP_DONE
+};
+
+static long walk_frame(uint32_t index, struct scratch **context)
+{
+    struct scratch *scratch = *context;
+    struct sample_record *sample = &scratch->sample;
+    uint64_t address = unwind_cursor_address(&sample->cursor);
+    if (address - scratch->mapping.start >= scratch->mapping.size && !find_mapping(scratch, address)) {
+        /* A guess that leads nowhere was wrong, and the host would know no better. */
+        if (sample->cursor.guessed && scratch->mappings_complete)
+            sample->status = UNWIND_NO_RULE;
+        return LOOP_DONE;
+    }
+    if (!find_rule(scratch, address))
+        return LOOP_DONE;
+
+    uint64_t slot = (uint64_t)sample->kernel_depth + index;
+    keep_check(slot);
+    if (slot >= ARRAY_LENGTH(sample->frames))
+        return LOOP_DONE;
+    sample->frames[slot] = address;
+    sample->user_depth++;
+    sample->status = take_step(scratch);
+    return sample->status == UNWIND_CONTINUE ? LOOP_ON : LOOP_DONE;
+}
+
+struct stack_copy {
+    struct scratch *scratch;
+    uint64_t start;
+    uint32_t profile;
+    bool top_is_known;
+};
+
+static long copy_page(uint32_t index, struct stack_copy *copy)
+{
+    /* Samples come first: without its pages one loses its callers, but not its value. */
+    void *ring = ring_of(copy->profile);
+    struct stack_page_record *page = ring_is_fuller_than(ring, 3) ? NULL : bpf_ringbuf_reserve(ring, sizeof(*page), 0);
+    if (!page)
+        return LOOP_DONE;
+    page->head = copy->scratch->sample.head;
+    page->head.type = RECORD_STACK_PAGE;
+    page->address = copy->start + (uint64_t)index * STACK_PAGE_BYTES;
+    if (bpf_probe_read_user(page->bytes, STACK_PAGE_BYTES, (void *)page->address) == 0) {
+        bpf_ringbuf_submit(page, BPF_RB_NO_WAKEUP);
+        return LOOP_ON;
+    }
+    /* Within a stack, that is a large array which was never touched. The red zone may not have been either. */
+    bpf_ringbuf_discard(page, BPF_RB_NO_WAKEUP);
+    return copy->top_is_known || index == 0 ? LOOP_ON : LOOP_DONE;
+}
+
+#define PAGES_WITHOUT_TOP 8
+#define MAX_STACK_BYTES (64 * MIB)
+
+/* Sends the stack from the cursor up, for the host to finish. */
+__noinline int copy_stack(struct scratch *scratch, uint32_t profile)
+{
+    if (!scratch)
+        return 0;
+    struct task_struct *task = bpf_get_current_task_btf();
+    uint64_t sp = scratch->sample.cursor.registers[ARCH_STACK_REGISTER];
+    /* The C libraries put a thread's control block at the top of its stack. */
+    uint64_t to_first_top = task->mm->start_stack - sp;
+    uint64_t to_thread_top = ARCH_THREAD_POINTER(task) - sp;
+    uint64_t to_top = MIN(to_first_top, to_thread_top);
+    struct stack_copy copy = {scratch, (sp - ARCH_RED_ZONE_BYTES) & ~(uint64_t)(STACK_PAGE_BYTES - 1), profile,
+                              to_top < MAX_STACK_BYTES};
+    uint64_t pages = copy.top_is_known ? (sp + to_top - copy.start) / STACK_PAGE_BYTES + 1 : PAGES_WITHOUT_TOP;
+    bpf_loop(MIN(pages, MAX_STACK_PAGES), copy_page, &copy, 0);
+    return 0;
+}
+
+/* Sets the cursor to where the thread entered the kernel. False if it has no user stack: a kernel thread, or one
+ * whose registers and memory belong to different programs for the moment. */
+static __always_inline bool start_cursor(struct unwind_cursor *cursor, struct task_struct *task)
+{
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+    cursor->pc = ARCH_PC(regs);
+    ARCH_COPY_REGISTERS(cursor->registers, regs);
+    cursor->known = UNWIND_ALL_REGISTERS;
+    cursor->interrupted = true;
+    cursor->guessed = false;
+    return cursor->pc && task->mm && !BPF_CORE_READ_BITFIELD(task, in_execve);
+}
+
+static __always_inline uint64_t sample_bytes(const struct sample_record *sample)
+{
+    uint64_t frames = (uint64_t)sample->kernel_depth + sample->user_depth;
+    keep_check(frames);
+    if (frames > ARRAY_LENGTH(sample->frames))
+        frames = ARRAY_LENGTH(sample->frames);
+    return offsetof(struct sample_record, frames) + frames * sizeof(*sample->frames);
+}
+
+/* Adds the user stack if wanted, and sends the sample. */
+__noinline int send_sample(struct scratch *scratch, uint32_t profile, int with_stack)
+{
+    if (!scratch)
+        return false;
+    struct sample_record *sample = &scratch->sample;
+    sample->user_depth = 0;
+    sample->status = UNWIND_COMPLETE;
+    if (with_stack && start_cursor(&sample->cursor, bpf_get_current_task_btf())) {
+        struct scratch *context = scratch;
+        scratch->mapping.size = 0;
+        sample->status = UNWIND_CONTINUE;
+        bpf_loop(UNWIND_MAX_FRAMES, walk_frame, &context, 0);
+        if (sample->status == UNWIND_CONTINUE && sample->user_depth == UNWIND_MAX_FRAMES)
+            sample->status = UNWIND_TRUNCATED;
+        if (sample->status == UNWIND_CONTINUE)
+            copy_stack(scratch, profile);
+    }
+    /* The sooner the host loads what was missing, the fewer stacks are copied. */
+    return send(profile, sample, sample_bytes(sample), sample->status == UNWIND_CONTINUE);
+}
+
+static __always_inline void set_kernel_depth(struct sample_record *sample, long stack_bytes)
+{
+    sample->kernel_depth = stack_bytes > 0 ? (uint64_t)stack_bytes / sizeof(*sample->frames) : 0;
+}
+
+#define KERNEL_STACK_BYTES (RECORD_KERNEL_FRAMES * sizeof(uint64_t))

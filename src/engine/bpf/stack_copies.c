@@ -1,0 +1,61 @@
+#include "engine/bpf/stack_copies.h"
+
+#include <string.h>
+
+#define MAX_HELD_PAGES (3 * MAX_STACK_PAGES)
+
+void stack_copies_add(struct stack_copies *copies, const struct stack_page_record *page)
+{
+    if (copies->pages.count == MAX_HELD_PAGES) {
+        free(copies->pages.items[0]);
+        memmove(copies->pages.items, copies->pages.items + 1, --copies->pages.count * sizeof(*copies->pages.items));
+    }
+    struct stack_page_record *copy = malloc(sizeof(*copy));
+    if (!copy || !array_push(&copies->pages, memcpy(copy, page, sizeof(*copy))))
+        free(copy);
+}
+
+static bool belongs(const struct stack_page_record *page, const struct record_head *sample)
+{
+    return page->head.thread_serial == sample->thread_serial && page->head.time_ns == sample->time_ns;
+}
+
+static bool read_word(struct unwind_memory *memory, uint64_t address, uint64_t *word)
+{
+    struct stack_copies *copies = CONTAINER_OF(memory, struct stack_copies, memory);
+    for (size_t i = 0; i < copies->pages.count; i++) {
+        const struct stack_page_record *page = copies->pages.items[i];
+        if (address - page->address <= STACK_PAGE_BYTES - sizeof(*word) && belongs(page, copies->sample)) {
+            memcpy(word, page->bytes + (address - page->address), sizeof(*word));
+            return true;
+        }
+    }
+    return false;
+}
+
+struct unwind_memory *stack_copies_open(struct stack_copies *copies, const struct record_head *sample)
+{
+    copies->memory.read = read_word;
+    copies->sample = sample;
+    return &copies->memory;
+}
+
+void stack_copies_close(struct stack_copies *copies)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < copies->pages.count; i++) {
+        if (belongs(copies->pages.items[i], copies->sample))
+            free(copies->pages.items[i]);
+        else
+            copies->pages.items[kept++] = copies->pages.items[i];
+    }
+    copies->pages.count = kept;
+    copies->sample = NULL;
+}
+
+void stack_copies_clear(struct stack_copies *copies)
+{
+    for (size_t i = 0; i < copies->pages.count; i++)
+        free(copies->pages.items[i]);
+    array_clear(&copies->pages);
+}

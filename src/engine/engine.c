@@ -1,0 +1,152 @@
+#include "engine/engine.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "engine/bpf/bpf_sampler.h"
+#include "engine/sampler.h"
+
+struct engine {
+    struct sampler_context context;
+    struct sampler *sampler;
+    pthread_mutex_t window_mutex;
+    struct window window;
+};
+
+static struct sampler *open_sampler(const struct sampler_context *context, struct error *error)
+{
+    if (strcmp(context->config.name, "auto") == 0 || strcmp(context->config.name, "bpf") == 0)
+        return bpf_sampler_new(context, error);
+    error_set(error, "there is no engine called %s", context->config.name);
+    return NULL;
+}
+
+struct engine *engine_new(const struct engine_config *config, struct error *error)
+{
+    if (proc_check(error) < 0)
+        return NULL;
+    struct engine *engine = malloc(sizeof(*engine));
+    if (!engine) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *engine = (struct engine){.context.config = *config, .window_mutex = PTHREAD_MUTEX_INITIALIZER};
+    struct sampler_context *context = &engine->context;
+    context->rules = rule_cache_new(config->budget.host_unwind_bytes);
+    if (!context->rules)
+        error_no_memory(error);
+    if (context->rules && (engine->sampler = open_sampler(context, error)) &&
+        (context->tracker = tracker_new(&context->config, engine->sampler, error)))
+        return engine;
+    engine_free(engine);
+    return NULL;
+}
+
+void engine_free(struct engine *engine)
+{
+    if (!engine)
+        return;
+    tracker_free(engine->context.tracker);
+    if (engine->sampler)
+        engine->sampler->ops->destroy(engine->sampler);
+    rule_cache_free(engine->context.rules);
+    pthread_mutex_destroy(&engine->window_mutex);
+    free(engine);
+}
+
+const char *engine_name(const struct engine *engine)
+{
+    return engine->sampler->ops->name;
+}
+
+int engine_follow(struct engine *engine, const pid_t *pids, size_t count, struct error *error)
+{
+    return count ? tracker_follow(engine->context.tracker, pids, count, error) : 0;
+}
+
+int engine_follow_all(struct engine *engine, struct error *error)
+{
+    return tracker_follow(engine->context.tracker, NULL, 0, error);
+}
+
+ssize_t engine_list_processes(struct engine *engine, pid_t **pids)
+{
+    program_list programs = {0};
+    tracker_catch_up(engine->context.tracker);
+    *pids = process_table_list(engine_processes(engine), &programs) ? calloc(programs.count + 1, sizeof(**pids)) : NULL;
+    ssize_t count = *pids ? 0 : -1;
+    for (size_t i = 0; *pids && i < programs.count; i++) {
+        if (programs.items[i]->end_ns == PROGRAM_RUNNING)
+            (*pids)[count++] = (pid_t)programs.items[i]->pid;
+    }
+    program_list_clear(&programs);
+    return count;
+}
+
+int engine_targets_gone_fd(struct engine *engine)
+{
+    return tracker_targets_gone_fd(engine->context.tracker);
+}
+
+int engine_attach(struct engine *engine, enum profile_kind kind, struct error *error)
+{
+    tracker_lock(engine->context.tracker);
+    int status = engine->sampler->ops->attach(engine->sampler, kind, error);
+    tracker_unlock(engine->context.tracker);
+    return status;
+}
+
+void engine_detach(struct engine *engine, enum profile_kind kind)
+{
+    tracker_lock(engine->context.tracker);
+    engine->sampler->ops->detach(engine->sampler, kind);
+    tracker_unlock(engine->context.tracker);
+}
+
+int engine_open_window(struct engine *engine, const struct window *window, struct error *error)
+{
+    pthread_mutex_lock(&engine->window_mutex);
+    engine->window = *window;
+    int status = engine->sampler->ops->open_window(engine->sampler, window, error);
+    pthread_mutex_unlock(&engine->window_mutex);
+    return status;
+}
+
+bool engine_sees_allocations(struct engine *engine)
+{
+    return engine->sampler->ops->sees_allocations(engine->sampler);
+}
+
+struct window engine_current_window(struct engine *engine)
+{
+    pthread_mutex_lock(&engine->window_mutex);
+    struct window window = engine->window;
+    pthread_mutex_unlock(&engine->window_mutex);
+    return window;
+}
+
+struct stream *engine_open_stream(struct engine *engine, enum profile_kind kind, struct error *error)
+{
+    tracker_lock(engine->context.tracker);
+    struct stream *stream = engine->sampler->ops->open_stream(engine->sampler, kind, error);
+    tracker_unlock(engine->context.tracker);
+    return stream;
+}
+
+struct process_table *engine_processes(struct engine *engine)
+{
+    return tracker_processes(engine->context.tracker);
+}
+
+uint32_t engine_max_frequency_hz(void)
+{
+    /* Above the kernel's limit it throttles the event, and samples would go missing unseen. */
+    enum {
+        HIGHEST_HZ = 10000
+    };
+    char text[32];
+    if (file_read_text(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", text, sizeof(text)) <= 0)
+        return HIGHEST_HZ;
+    unsigned long limit = strtoul(text, NULL, 10);
+    return (uint32_t)MIN(limit, HIGHEST_HZ);
+}

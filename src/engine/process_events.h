@@ -1,0 +1,23 @@
+/* perf's reports of mappings, forks, execs and exits, merged from all CPUs in order of time. One thread at a time. */
+#pragma once
+
+#include "process/process_table.h"
+
+struct process_events;
+
+struct process_events *process_events_new(struct error *error);
+void process_events_free(struct process_events *events); /* accepts NULL */
+
+/* Readable when there are new reports. */
+int process_events_fd(const struct process_events *events);
+
+/* Takes in the CPUs that have come online. Returns whether there were any, whose first reports were then missed. */
+bool process_events_add_cpus(struct process_events *events);
+
+/* Applies the reports from before `horizon_ns`, and returns how many the kernel dropped. `follow_all` takes in every
+ * new process, whoever its parent is. */
+uint64_t process_events_apply(struct process_events *events, struct process_table *table, bool follow_all,
+                              uint64_t horizon_ns);
+
+/* Whether reports are waiting, though the descriptor may no longer say so. */
+bool process_events_pending(const struct process_events *events);

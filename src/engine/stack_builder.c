@@ -1,0 +1,150 @@
+#include "engine/stack_builder.h"
+
+#include <string.h>
+
+#define MAX_FRAMES (MAX_KERNEL_FRAMES + UNWIND_MAX_FRAMES + 1)
+
+struct stack_builder {
+    const struct sampler_context *context;
+    struct walk_observer *observer;
+    struct code_source *kernel;
+
+    struct program *program;
+    struct process_identity *identity;
+    uint64_t time_ns;
+    /* Each holds its module. Neighbouring frames mostly share a file, and a stack has few. */
+    struct mapping mappings[UNWIND_MAX_FRAMES + 1];
+    size_t mapping_count;
+    struct frame frames[MAX_FRAMES];
+    size_t depth;
+    size_t user_depth;
+};
+
+struct stack_builder *stack_builder_new(const struct sampler_context *context, struct walk_observer *observer)
+{
+    struct stack_builder *builder = calloc(1, sizeof(*builder));
+    if (!builder)
+        return NULL;
+    builder->context = context;
+    builder->observer = observer;
+    builder->kernel = symbolizer_kernel_source(context->config.symbolizer);
+    return builder;
+}
+
+void stack_builder_free(struct stack_builder *builder)
+{
+    if (!builder)
+        return;
+    stack_builder_rest(builder);
+    free(builder);
+}
+
+void stack_builder_rest(struct stack_builder *builder)
+{
+    while (builder->mapping_count)
+        module_release(builder->mappings[--builder->mapping_count].module);
+    process_identity_release(builder->identity);
+    program_release(builder->program);
+    builder->identity = NULL;
+    builder->program = NULL;
+    builder->depth = builder->user_depth = 0;
+}
+
+bool stack_builder_begin(struct stack_builder *builder, uint32_t pid, uint32_t tid, const char name[TASK_NAME_BYTES],
+                         uint64_t time_ns, struct sample_origin *origin)
+{
+    stack_builder_rest(builder);
+    memset(origin, 0, sizeof(*origin));
+    memcpy(origin->thread.name, name, strnlen(name, TASK_NAME_BYTES - 1));
+    origin->thread.tid = tid;
+
+    builder->time_ns = time_ns;
+    builder->program = process_table_find(tracker_processes(builder->context->tracker), pid, time_ns);
+    struct label guessed[] = {{"comm", origin->thread.name}, {"service_name", origin->thread.name}};
+    builder->identity = builder->program ? program_identity(builder->program)
+                                         : process_identity_new(pid, guessed, ARRAY_LENGTH(guessed));
+    origin->program = builder->program;
+    origin->thread.process = builder->identity;
+    return !builder->program || builder->program->detail != DETAIL_NONE;
+}
+
+void stack_builder_add_kernel(struct stack_builder *builder, const uint64_t *addresses, size_t count)
+{
+    for (size_t i = 0; i < MIN(count, MAX_KERNEL_FRAMES); i++)
+        builder->frames[builder->depth++] = (struct frame){builder->kernel, addresses[i] - (i > 0)};
+}
+
+static const struct mapping *find_mapping(struct stack_builder *builder, uint64_t address)
+{
+    for (size_t i = builder->mapping_count; i--;) {
+        if (address >= builder->mappings[i].start && address < builder->mappings[i].limit)
+            return &builder->mappings[i];
+    }
+    struct mapping *mapping = &builder->mappings[builder->mapping_count];
+    if (!builder->program || !program_find_code(builder->program, address, builder->time_ns, mapping))
+        return NULL;
+    builder->mapping_count++;
+    return mapping;
+}
+
+static void add_user_frame(struct stack_builder *builder, const struct mapping *mapping, uint64_t address)
+{
+    builder->user_depth++;
+    builder->frames[builder->depth++] = mapping ? (struct frame){mapping->module->source, address - mapping->bias}
+                                                : (struct frame){NULL, MARKER_UNKNOWN};
+}
+
+void stack_builder_add_user(struct stack_builder *builder, const uint64_t *addresses, size_t count)
+{
+    for (size_t i = 0; i < count && builder->user_depth < UNWIND_MAX_FRAMES; i++)
+        add_user_frame(builder, find_mapping(builder, addresses[i]), addresses[i]);
+}
+
+enum unwind_status stack_builder_walk(struct stack_builder *builder, struct unwind_cursor cursor,
+                                      struct unwind_memory *memory)
+{
+    while (builder->user_depth < UNWIND_MAX_FRAMES) {
+        uint64_t address = unwind_cursor_address(&cursor);
+        const struct mapping *mapping = find_mapping(builder, address);
+        if (!mapping)
+            return cursor.guessed ? UNWIND_NO_RULE : UNWIND_NO_MAPPING;
+        add_user_frame(builder, mapping, address);
+
+        struct unwind_rule rule = {.kind = RULE_NONE};
+        if (mapping->module->table)
+            rule = rule_cache_find(builder->context->rules, mapping->module->table, address - mapping->bias);
+        if (builder->observer)
+            builder->observer->walked(builder->observer, mapping, address);
+        enum unwind_status status = unwind_host_step(&cursor, &rule, memory);
+        if (status == UNWIND_NO_RULE && !mapping->module->table && mapping->file.inode)
+            return UNWIND_NO_TABLE;
+        if (status != UNWIND_CONTINUE)
+            return status;
+    }
+    return UNWIND_TRUNCATED;
+}
+
+static struct frame find_variable(struct stack_builder *builder, uint64_t address)
+{
+    struct mapping *mapping = &builder->mappings[builder->mapping_count];
+    if (!address || !builder->program || !program_find_data(builder->program, address, mapping))
+        return (struct frame){0};
+    builder->mapping_count++;
+    return (struct frame){mapping->module->source, address - mapping->bias};
+}
+
+void stack_builder_finish(struct stack_builder *builder, struct sample *sample)
+{
+    if (builder->program && builder->program->detail == DETAIL_TOTALS) {
+        builder->depth = 0;
+        builder->frames[builder->depth++] = (struct frame){NULL, MARKER_TOTALS_ONLY};
+        sample->status = UNWIND_COMPLETE;
+    }
+    if (sample->status != UNWIND_COMPLETE)
+        builder->frames[builder->depth++] = (struct frame){NULL, MARKER_UNWIND + sample->status};
+    if (!builder->depth)
+        builder->frames[builder->depth++] = (struct frame){NULL, MARKER_UNKNOWN};
+    sample->stack = (struct stack){builder->frames, builder->depth};
+    if (sample->type == SAMPLE_WAIT)
+        sample->lock = find_variable(builder, sample->wait.lock_address);
+}

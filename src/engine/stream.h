@@ -1,0 +1,97 @@
+/* One collector's view of the engine: its buffer of samples, with their stacks walked and tied to their files. The
+ * same for every engine. One thread at a time. */
+#pragma once
+
+#include "engine/engine.h"
+#include "model/alloc_marker.h"
+#include "model/frame.h"
+#include "model/wait.h"
+#include "process/process_table.h"
+
+enum sample_type {
+    SAMPLE_CPU,
+    SAMPLE_PAGE_FAULT,
+    SAMPLE_BLOCK,
+    SAMPLE_WAIT,
+};
+
+/* Its pointers hold only during the call that passes it. */
+struct sample_origin {
+    struct program *program; /* NULL if the process came and went unseen */
+    struct sample_thread thread;
+    uint64_t thread_serial; /* unlike a thread id, it is never used again */
+};
+
+struct sample {
+    enum sample_type type;
+    uint64_t time_ns;
+    struct sample_origin origin;
+    struct stack stack;
+    enum unwind_status status;
+    bool finished_on_host;
+    union {
+        uint64_t cpu_ns;
+        uint64_t page_faults;
+        struct alloc_marker_event block;
+        struct {
+            struct wait wait;
+            double weight;     /* how many such waits it stands for; exactly 1 if it was sure to be kept */
+            struct frame lock; /* the lock's place in a file's data; no source otherwise */
+        };
+    };
+};
+
+/* A thread's exact waits. See wait_account_read. */
+struct thread_waits {
+    struct sample_origin origin;
+    const struct wait_account *account;
+    const struct wait *ongoing; /* or NULL */
+    uint64_t exit_ns;           /* 0 while it lives */
+};
+
+/* Samples that did not fit the buffer, and what they stood for. */
+struct stream_loss {
+    uint64_t samples;
+    uint64_t values[2]; /* CPU: count and nanoseconds. Allocation: objects and bytes */
+};
+
+/* Any of the functions may be NULL. */
+struct stream_visitor {
+    void (*sample)(void *context, const struct sample *sample);
+    void (*thread_waits)(void *context, const struct thread_waits *waits);
+    bool (*needs_stack)(void *context, uint64_t thread_serial, const struct wait *ongoing);
+    void *context;
+};
+
+struct stream;
+
+struct stream_ops {
+    /* Visits the samples, and the waits of threads that exited, from before the horizon. */
+    int (*drain)(struct stream *stream, uint64_t horizon_ns, const struct stream_visitor *visitor, struct error *error);
+    /* Since the last call. */
+    struct stream_loss (*take_loss)(struct stream *stream);
+
+    /* For the streams of waits. A thread can be visited twice. `locks_only` may leave out those without a lock wait. */
+    /* Visits a sample for each thread that is off the CPU and whose stack is needed, until the deadline. The thread
+     * may wake while its stack is read: only a later visit_threads that shows the same wait proves that it did not. */
+    int (*visit_waiting)(struct stream *stream, bool locks_only, uint64_t deadline_ns,
+                         const struct stream_visitor *visitor, struct error *error);
+    int (*visit_threads)(struct stream *stream, bool locks_only, const struct stream_visitor *visitor,
+                         struct error *error);
+
+    void (*destroy)(struct stream *stream);
+};
+
+struct stream {
+    const struct stream_ops *ops;
+    int fd; /* readable when it should be drained ahead of time */
+};
+
+/* While both wait profiles are on, the lock stream has the waits of kind WAIT_LOCK and the off-CPU stream the rest.
+ * One that is on alone has them all. */
+struct stream *engine_open_stream(struct engine *engine, enum profile_kind kind, struct error *error);
+
+/* False if the allocation sampler's marker cannot be watched here. */
+bool engine_sees_allocations(struct engine *engine);
+struct window engine_current_window(struct engine *engine);
+struct process_table *engine_processes(struct engine *engine);

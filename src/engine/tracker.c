@@ -1,0 +1,310 @@
+#include "engine/tracker.h"
+
+#include <time.h>
+
+#include "base/file.h"
+#include "base/thread.h"
+#include "engine/process_events.h"
+#include "engine/sampler.h"
+
+#define TIDY_NS NS_PER_S
+/* Lets reports gather, while still opening a program's files before a short one ends. */
+#define PAUSE_NS (5 * NS_PER_MS)
+#define CATCH_UP_NS (200 * NS_PER_MS)
+/* Reading /proc again may take at most one part in this many of the time. */
+#define RESCAN_SHARE 50
+
+struct tracker {
+    const struct engine_config *config;
+    struct sampler *sampler;
+    struct process_events *events;
+    struct process_table *table;
+    int stop_fd;
+    int nudge_fd; /* another thread took the reports that would have woken this one */
+    int targets_gone_fd;
+    pthread_t thread;
+    bool started;
+
+    pthread_mutex_t mutex;
+    bool following;
+    bool follow_all;
+    bool rescan_due;
+    uint64_t rescan_allowed_ns;
+};
+
+static uint64_t now_ns(const struct tracker *tracker)
+{
+    return tracker->config->clock->now_ns(tracker->config->clock);
+}
+
+static void decide(struct tracker *tracker, struct program *program)
+{
+    const struct process_policy *policy = &tracker->config->policy;
+    if (!policy->decide)
+        return;
+    enum process_detail detail = policy->decide(policy->context, program->identity);
+    if (detail == program->detail)
+        return;
+    program->earlier_detail = program->detail;
+    program->detail_since_ns = now_ns(tracker);
+    program->detail = detail;
+    tracker->sampler->ops->detail_changed(tracker->sampler, program);
+}
+
+static void forget(struct tracker *tracker, const struct program *program)
+{
+    const struct process_policy *policy = &tracker->config->policy;
+    if (policy->forget)
+        policy->forget(policy->context, program->pid);
+}
+
+static void on_sampler_mapped(void *context, struct file_viewer viewer, const struct mapping_report *report,
+                              struct module *module)
+{
+    struct sampler *sampler = ((struct tracker *)context)->sampler;
+    sampler->ops->sampler_mapped(sampler, viewer, report, module);
+}
+
+static void on_program_changed(void *context, struct program *program)
+{
+    struct tracker *tracker = context;
+    if (program->end_ns != PROGRAM_RUNNING)
+        return;
+    decide(tracker, program);
+    tracker->sampler->ops->program_changed(tracker->sampler, program);
+}
+
+static void on_program_ended(void *context, struct program *program)
+{
+    struct tracker *tracker = context;
+    tracker->sampler->ops->program_ended(tracker->sampler, program);
+    if (program->exited)
+        forget(tracker, program);
+}
+
+static void on_module_evicted(void *context, struct module *module)
+{
+    struct sampler *sampler = ((struct tracker *)context)->sampler;
+    sampler->ops->module_evicted(sampler, module);
+}
+
+/* Returns whether to look again soon. */
+static bool settle(struct tracker *tracker)
+{
+    bool ending = process_table_settle(tracker->table, now_ns(tracker));
+    return ending || process_events_pending(tracker->events);
+}
+
+static void apply_reports(struct tracker *tracker)
+{
+    uint64_t lost = process_events_apply(tracker->events, tracker->table, tracker->follow_all, now_ns(tracker));
+    counter_add(tracker->config->counters, process_events_lost, lost);
+    tracker->rescan_due |= lost > 0;
+}
+
+static int compare_pids(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* Reads from /proc each followed process that is new, and the others too if reports about them may be missing. */
+static int scan(struct tracker *tracker, bool known_too, struct error *error)
+{
+    pid_list pids = {0};
+    program_list known = {0};
+    int status = tracker->sampler->ops->list_followed(tracker->sampler, &pids, error);
+    if (known_too && process_table_list(tracker->table, &known)) {
+        for (size_t i = 0; status == 0 && i < known.count; i++) {
+            if (known.items[i]->end_ns == PROGRAM_RUNNING && !array_push(&pids, known.items[i]->pid))
+                status = error_no_memory(error);
+        }
+    }
+    if (pids.count)
+        qsort(pids.items, pids.count, sizeof(*pids.items), compare_pids);
+    for (size_t i = 0; i < pids.count; i++) {
+        if (i && pids.items[i] == pids.items[i - 1])
+            continue;
+        struct program *program = process_table_find(tracker->table, pids.items[i], UINT64_MAX);
+        if (known_too || !program || program->end_ns != PROGRAM_RUNNING)
+            process_table_scan(tracker->table, pids.items[i], now_ns(tracker));
+        program_release(program);
+    }
+    program_list_clear(&known);
+    array_clear(&pids);
+    return status;
+}
+
+static void rescan_if_due(struct tracker *tracker)
+{
+    uint64_t start_ns = now_ns(tracker);
+    if (!tracker->rescan_due || start_ns < tracker->rescan_allowed_ns)
+        return;
+    struct error error;
+    tracker->rescan_due = scan(tracker, true, &error) < 0;
+    if (tracker->rescan_due)
+        log_warning(tracker->config->log, "%s", error.text);
+    tracker->rescan_allowed_ns = start_ns + MAX((now_ns(tracker) - start_ns) * RESCAN_SHARE, TIDY_NS / 4);
+}
+
+static void tidy(struct tracker *tracker)
+{
+    tracker->rescan_due |= process_events_add_cpus(tracker->events);
+    process_table_sweep(tracker->table, now_ns(tracker));
+    program_list programs = {0};
+    if (!process_table_list(tracker->table, &programs))
+        return;
+    for (size_t i = 0; i < programs.count; i++) {
+        if (programs.items[i]->end_ns == PROGRAM_RUNNING)
+            decide(tracker, programs.items[i]);
+    }
+    tracker->sampler->ops->tidy(tracker->sampler, &programs);
+    program_list_clear(&programs);
+}
+
+/* A process may fork just before it ends, so its end counts only once the reports up to then are in. */
+static void signal_if_targets_gone(struct tracker *tracker)
+{
+    if (!tracker->following || tracker->follow_all || process_table_running(tracker->table))
+        return;
+    apply_reports(tracker);
+    if (!process_table_running(tracker->table) && !tracker->rescan_due)
+        wakeup_signal(tracker->targets_gone_fd);
+}
+
+static void *run(void *argument)
+{
+    struct tracker *tracker = argument;
+    struct clock *clock = tracker->config->clock;
+    struct pollfd fds[] = {
+        {tracker->stop_fd, POLLIN, 0}, {tracker->nudge_fd, POLLIN, 0}, {process_events_fd(tracker->events), POLLIN, 0}};
+    uint64_t tidy_ns = now_ns(tracker) + TIDY_NS;
+    for (bool again = false;;) {
+        if (!again)
+            clock->wait(clock, fds, ARRAY_LENGTH(fds), tidy_ns);
+        if (fds[1].revents)
+            wakeup_clear(tracker->nudge_fd);
+        tracker_lock(tracker);
+        apply_reports(tracker);
+        rescan_if_due(tracker);
+        if (now_ns(tracker) >= tidy_ns) {
+            tidy(tracker);
+            tidy_ns = now_ns(tracker) + TIDY_NS;
+        }
+        again = settle(tracker);
+        signal_if_targets_gone(tracker);
+        tracker_unlock(tracker);
+        if (clock->wait(clock, fds, 1, now_ns(tracker) + PAUSE_NS) > 0)
+            return NULL;
+    }
+}
+
+struct tracker *tracker_new(const struct engine_config *config, struct sampler *sampler, struct error *error)
+{
+    struct tracker *tracker = malloc(sizeof(*tracker));
+    if (!tracker) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *tracker = (struct tracker){.config = config,
+                                .sampler = sampler,
+                                .stop_fd = -1,
+                                .nudge_fd = -1,
+                                .targets_gone_fd = -1,
+                                .mutex = PTHREAD_MUTEX_INITIALIZER};
+    tracker->table = process_table_new(&(struct process_table_config){
+        config->log,
+        config->counters,
+        config->symbolizer,
+        config->budget.process_bytes,
+        {on_sampler_mapped, on_program_changed, on_program_ended, on_module_evicted, tracker}});
+    if (!tracker->table)
+        error_no_memory(error);
+    tracker->started =
+        tracker->table && (tracker->stop_fd = wakeup_new(error)) >= 0 && (tracker->nudge_fd = wakeup_new(error)) >= 0 &&
+        (tracker->targets_gone_fd = wakeup_new(error)) >= 0 && (tracker->events = process_events_new(error)) &&
+        thread_start(&tracker->thread, "quartet-track", run, tracker, error) == 0;
+    if (tracker->started)
+        return tracker;
+    tracker_free(tracker);
+    return NULL;
+}
+
+void tracker_free(struct tracker *tracker)
+{
+    if (!tracker)
+        return;
+    program_list programs = {0};
+    if (tracker->started) {
+        wakeup_signal(tracker->stop_fd);
+        pthread_join(tracker->thread, NULL);
+        process_table_list(tracker->table, &programs);
+    }
+    for (size_t i = 0; i < programs.count; i++) {
+        if (!programs.items[i]->exited)
+            forget(tracker, programs.items[i]);
+    }
+    program_list_clear(&programs);
+    process_events_free(tracker->events);
+    file_close(&tracker->targets_gone_fd);
+    file_close(&tracker->nudge_fd);
+    file_close(&tracker->stop_fd);
+    process_table_free(tracker->table);
+    pthread_mutex_destroy(&tracker->mutex);
+    free(tracker);
+}
+
+struct process_table *tracker_processes(struct tracker *tracker)
+{
+    return tracker->table;
+}
+
+int tracker_targets_gone_fd(struct tracker *tracker)
+{
+    return tracker->targets_gone_fd;
+}
+
+int tracker_follow(struct tracker *tracker, const pid_t *pids, size_t count, struct error *error)
+{
+    tracker_lock(tracker);
+    /* Reports from here on are applied after the scan, so nothing falls between the two. */
+    apply_reports(tracker);
+    int status = tracker->sampler->ops->follow(tracker->sampler, pids, count, error);
+    if (status == 0) {
+        tracker->following = true;
+        tracker->follow_all |= !pids;
+        wakeup_clear(tracker->targets_gone_fd);
+        status = scan(tracker, false, error);
+        settle(tracker);
+        wakeup_signal(tracker->nudge_fd);
+    }
+    tracker_unlock(tracker);
+    return status;
+}
+
+void tracker_catch_up(struct tracker *tracker)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_nsec += CATCH_UP_NS;
+    deadline.tv_sec += deadline.tv_nsec / (long)NS_PER_S;
+    deadline.tv_nsec %= (long)NS_PER_S;
+    if (pthread_mutex_timedlock(&tracker->mutex, &deadline) != 0)
+        return;
+    if (process_events_pending(tracker->events)) {
+        apply_reports(tracker);
+        settle(tracker);
+        wakeup_signal(tracker->nudge_fd);
+    }
+    tracker_unlock(tracker);
+}
+
+void tracker_lock(struct tracker *tracker)
+{
+    pthread_mutex_lock(&tracker->mutex);
+}
+
+void tracker_unlock(struct tracker *tracker)
+{
+    pthread_mutex_unlock(&tracker->mutex);
+}

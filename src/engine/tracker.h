@@ -1,0 +1,28 @@
+/* Keeps the process table current, on a thread of its own, and tells the sampler and the policy. Thread-safe.
+ *
+ * Whoever holds its lock acts as the tracker. A collector that is about to read samples takes it and applies the
+ * kernel's latest reports itself, which is cheaper than waking the thread and waiting for it. */
+#pragma once
+
+#include "engine/engine.h"
+#include "process/process_table.h"
+
+struct sampler;
+struct tracker;
+
+/* Both outlive the tracker. */
+struct tracker *tracker_new(const struct engine_config *config, struct sampler *sampler, struct error *error);
+void tracker_free(struct tracker *tracker); /* accepts NULL */
+
+struct process_table *tracker_processes(struct tracker *tracker);
+int tracker_targets_gone_fd(struct tracker *tracker);
+
+/* Follows all processes if `pids` is NULL. */
+int tracker_follow(struct tracker *tracker, const pid_t *pids, size_t count, struct error *error);
+
+/* Makes the table hold all that happened until now. Gives up if the tracker is stuck on a slow file system. */
+void tracker_catch_up(struct tracker *tracker);
+
+/* For other calls to the sampler. */
+void tracker_lock(struct tracker *tracker);
+void tracker_unlock(struct tracker *tracker);
