@@ -17,6 +17,6 @@ struct batch_settings {
     uint64_t alloc_interval_bytes;
 };
 
-/* `counters` are the profiler's since it started. The window stays the caller's. */
+/* `counters` are the profiler's shared ones. The window stays the caller's. */
 struct batch *batch_build(const struct closed_window *closed, const struct batch_settings *settings,
                           const struct profiler_counters *counters, struct error *error);

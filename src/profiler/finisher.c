@@ -52,8 +52,7 @@ struct batch *finisher_build(struct finisher *finisher, struct closed_window *cl
     struct batch_settings settings = finisher->config.settings;
     settings.engine_name = engine_name;
     pthread_mutex_lock(&finisher->building);
-    struct profiler_counters counters = profiler_counters_read(finisher->config.counters);
-    struct batch *batch = batch_build(closed, &settings, &counters, error);
+    struct batch *batch = batch_build(closed, &settings, finisher->config.counters, error);
     pthread_mutex_unlock(&finisher->building);
     closed_window_free_sets(closed);
     return batch;

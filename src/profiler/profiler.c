@@ -105,7 +105,7 @@ static int start_delivery(struct profiler *profiler, struct error *error)
 
 static int start_finisher(struct profiler *profiler, struct error *error)
 {
-    if (series_labels_init(&profiler->series, profiler->config.options, error))
+    if (user_labels_init(&profiler->series, profiler->config.options, error))
         return -1;
     struct finisher_config config = {
         .log = profiler->config.log,
@@ -284,7 +284,7 @@ void profiler_free(struct profiler *profiler)
     delivery_free(profiler->delivery);
     symbolizer_free(profiler->symbolizer);
     claims_free(profiler->claims);
-    series_labels_clear(&profiler->series);
+    user_labels_clear(&profiler->series);
     array_clear(&profiler->subscriptions);
     file_close(&profiler->ended_fd);
     pthread_mutex_destroy(&profiler->subscription_mutex);

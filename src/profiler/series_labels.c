@@ -33,7 +33,7 @@ static int add_unless_set(struct series_labels *series, const char *pair, struct
     return status;
 }
 
-int series_labels_init(struct series_labels *series, const struct options *options, struct error *error)
+int user_labels_init(struct series_labels *series, const struct options *options, struct error *error)
 {
     *series = (struct series_labels){0};
     if (options->service_name &&
@@ -45,7 +45,7 @@ int series_labels_init(struct series_labels *series, const struct options *optio
     return 0;
 }
 
-void series_labels_clear(struct series_labels *series)
+void user_labels_clear(struct series_labels *series)
 {
     for (size_t i = 0; i < series->labels.count; i++) {
         free((char *)series->labels.items[i].key);

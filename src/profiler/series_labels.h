@@ -10,5 +10,5 @@ struct series_labels {
 };
 
 /* The last value of a key wins, and --service wins over a label service_name. Clear it after a failure too. */
-int series_labels_init(struct series_labels *series, const struct options *options, struct error *error);
-void series_labels_clear(struct series_labels *series);
+int user_labels_init(struct series_labels *series, const struct options *options, struct error *error);
+void user_labels_clear(struct series_labels *series);

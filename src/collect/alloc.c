@@ -1,0 +1,209 @@
+/* Sampled allocations and the live heap, or page faults for a program whose allocator is out of sight. */
+#include <unistd.h>
+
+#include "collect/alloc_source.h"
+#include "collect/collector_base.h"
+#include "collect/live_heap.h"
+
+/* Of a program that may yet load the sampler. */
+struct early_faults {
+    struct program *program;
+    struct sample_set *set;
+    struct sample_key key;
+    uint64_t count;
+};
+
+struct alloc_collector {
+    struct collector_base base;
+    const struct window *window;
+    struct sample_set *set;
+    struct sample_set *next_set; /* while a window closes, if the next one is kept */
+    struct live_heap *heap;
+    ARRAY_OF(struct early_faults) early;
+};
+
+static uint64_t now_ns(const struct alloc_collector *alloc)
+{
+    return alloc->base.config.clock->now_ns(alloc->base.config.clock);
+}
+
+static void add_faults(struct alloc_collector *alloc, const struct early_faults *faults)
+{
+    if (faults->program && alloc_source_of(faults->program, alloc->base.config.engine) != ALLOC_SOURCE_PAGEFAULT)
+        return;
+    int64_t *values = sample_set_values(faults->set, faults->key);
+    values[ALLOC_VALUE_OBJECTS] += (int64_t)faults->count;
+    values[ALLOC_VALUE_BYTES] += (int64_t)faults->count * getpagesize();
+    if (faults->program && faults->program->end_ns != PROGRAM_RUNNING && faults->program->exited)
+        alloc_source_explain(faults->program, &alloc->base.config);
+}
+
+/* Those of `closing`, which may be NULL, cannot wait any longer. */
+static void settle_early_faults(struct alloc_collector *alloc, const struct sample_set *closing)
+{
+    for (size_t i = alloc->early.count; i--;) {
+        struct early_faults *faults = &alloc->early.items[i];
+        if (faults->set != closing && !alloc_source_is_settled(faults->program, now_ns(alloc)))
+            continue;
+        add_faults(alloc, faults);
+        program_release(faults->program);
+        *faults = alloc->early.items[--alloc->early.count];
+    }
+}
+
+static void on_page_faults(struct alloc_collector *alloc, struct sample_set *set, const struct sample *sample)
+{
+    struct program *program = sample->origin.program;
+    bool settled = !program || alloc_source_is_settled(program, now_ns(alloc));
+    if (program && settled && alloc_source_of(program, alloc->base.config.engine) != ALLOC_SOURCE_PAGEFAULT)
+        return;
+    struct early_faults faults = {program, set, collector_add_sample(set, sample, ALLOC_SOURCE_PAGEFAULT),
+                                  sample->page_faults};
+    if (!settled && array_push(&alloc->early, faults))
+        program_hold(program);
+    else
+        add_faults(alloc, &faults);
+}
+
+/* Leaves only the sampler's outermost frame, which is the function that the program called. */
+static struct stack without_sampler(struct stack stack)
+{
+    while (stack.depth > 1 && stack.frames[0].source && stack.frames[1].source == stack.frames[0].source) {
+        stack.frames++;
+        stack.depth--;
+    }
+    return stack;
+}
+
+static void on_block(struct alloc_collector *alloc, struct sample_set *set, struct sample sample)
+{
+    if (sample.block.action == ALLOC_MARKER_RELEASED) {
+        live_heap_release(alloc->heap, &sample);
+        return;
+    }
+    if (sample.origin.program &&
+        alloc_source_of(sample.origin.program, alloc->base.config.engine) != ALLOC_SOURCE_MALLOC)
+        return;
+    sample.stack = without_sampler(sample.stack);
+    if (sample.block.action == ALLOC_MARKER_ALLOCATED)
+        live_heap_add(alloc->heap, &sample);
+    if (!set)
+        return;
+    int64_t *values = sample_set_values(set, collector_add_sample(set, &sample, ALLOC_SOURCE_MALLOC));
+    values[ALLOC_VALUE_OBJECTS] += live_heap_objects(&sample.block.block);
+    values[ALLOC_VALUE_BYTES] += (int64_t)sample.block.block.weight_bytes;
+}
+
+static void on_sample(void *context, const struct sample *sample)
+{
+    struct alloc_collector *alloc = context;
+    struct sample_set *set = sample->time_ns >= alloc->window->end_ns                           ? alloc->next_set
+                             : collector_is_stale(&alloc->base, alloc->window, sample->time_ns) ? NULL
+                                                                                                : alloc->set;
+    if (sample->type == SAMPLE_BLOCK)
+        on_block(alloc, set, *sample);
+    else if (set)
+        on_page_faults(alloc, set, sample);
+}
+
+static int drain(struct collector *collector, const struct window *window, uint64_t horizon_ns, struct error *error)
+{
+    struct alloc_collector *alloc = (struct alloc_collector *)collector;
+    if (!alloc->set && !(alloc->set = sample_set_new(alloc->base.config.max_set_bytes)))
+        return error_no_memory(error);
+    alloc->window = window;
+    struct stream *stream = alloc->base.stream;
+    int status =
+        stream->ops->drain(stream, horizon_ns, &(struct stream_visitor){.sample = on_sample, .context = alloc}, error);
+    bool after_pause = alloc->base.closed_until_ns && alloc->base.closed_until_ns != window->start_ns;
+    if (collector_add_loss(&alloc->base, alloc->set, ALLOC_SOURCE_MALLOC) || after_pause)
+        live_heap_distrust(alloc->heap);
+    settle_early_faults(alloc, NULL);
+    return status;
+}
+
+static int read_heaps(struct alloc_collector *alloc, const struct window *window, struct error *error)
+{
+    program_list programs = {0};
+    if (!process_table_list(engine_processes(alloc->base.config.engine), &programs))
+        return error_no_memory(error);
+    uint64_t last_exit_ns = 0;
+    for (size_t i = 0; i < programs.count; i++) {
+        uint64_t end_ns = programs.items[i]->end_ns;
+        last_exit_ns = end_ns == PROGRAM_RUNNING ? last_exit_ns : MAX(last_exit_ns, end_ns);
+    }
+    for (size_t i = 0; i < programs.count; i++) {
+        struct program *program = programs.items[i];
+        if (program->detail == DETAIL_NONE)
+            continue;
+        if (alloc_source_of(program, alloc->base.config.engine) == ALLOC_SOURCE_MALLOC)
+            live_heap_read(alloc->heap, program, window, last_exit_ns);
+        else if (alloc_source_is_settled(program, now_ns(alloc)))
+            alloc_source_explain(program, &alloc->base.config);
+    }
+    program_list_clear(&programs);
+    return 0;
+}
+
+static struct sample_set *close_window(struct collector *collector, const struct window *window,
+                                       uint64_t horizon_ns UNUSED, struct error *error)
+{
+    struct alloc_collector *alloc = (struct alloc_collector *)collector;
+    if (drain(collector, window, window->end_ns, error) < 0 || read_heaps(alloc, window, error) < 0)
+        return NULL;
+    if (engine_current_window(alloc->base.config.engine).profiles & PROFILE_BIT(PROFILE_ALLOC))
+        alloc->next_set = sample_set_new(alloc->base.config.max_set_bytes);
+    if (drain(collector, window, collector_latest_horizon(&alloc->base), error) < 0)
+        return NULL;
+    struct sample_set *set = alloc->set;
+    settle_early_faults(alloc, set);
+    live_heap_report(alloc->heap, window, set);
+    alloc->set = alloc->next_set;
+    alloc->next_set = NULL;
+    alloc->base.closed_until_ns = window->end_ns;
+    return set;
+}
+
+static struct sample_set *peek(struct collector *collector, const struct window *window, struct error *error)
+{
+    struct alloc_collector *alloc = (struct alloc_collector *)collector;
+    if (drain(collector, window, window->end_ns, error) < 0)
+        return NULL;
+    struct sample_set *copy = sample_set_copy(alloc->set);
+    if (!copy) {
+        error_no_memory(error);
+        return NULL;
+    }
+    int status = read_heaps(alloc, window, error);
+    live_heap_peek(alloc->heap, window, copy);
+    if (status == 0)
+        return copy;
+    sample_set_free(copy);
+    return NULL;
+}
+
+static void destroy(struct collector *collector)
+{
+    struct alloc_collector *alloc = (struct alloc_collector *)collector;
+    for (size_t i = 0; i < alloc->early.count; i++)
+        program_release(alloc->early.items[i].program);
+    array_clear(&alloc->early);
+    live_heap_free(alloc->heap);
+    sample_set_free(alloc->set);
+    sample_set_free(alloc->next_set);
+    collector_base_free(&alloc->base);
+}
+
+struct collector *alloc_collector_new(const struct collector_config *config, struct error *error)
+{
+    static const struct collector_ops ops = {drain, close_window, peek, destroy};
+    struct alloc_collector *alloc = collector_base_new(sizeof(*alloc), &ops, PROFILE_ALLOC, config, error);
+    if (!alloc)
+        return NULL;
+    alloc->heap = live_heap_new(config->max_set_bytes);
+    if (alloc->heap)
+        return &alloc->base.collector;
+    destroy(&alloc->base.collector);
+    error_no_memory(error);
+    return NULL;
+}

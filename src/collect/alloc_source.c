@@ -1,0 +1,69 @@
+#include "collect/alloc_source.h"
+
+#include <elf.h>
+
+#include "engine/stream.h"
+
+#define START_UP_NS (500 * NS_PER_MS)
+
+/* Reads the sampler's own word until it has given one. */
+static enum alloc_marker_status sampler_status(struct program *program)
+{
+    uint64_t address = program_alloc_state(program);
+    struct alloc_marker_state state;
+    if (program->sampler_status == ALLOC_MARKER_STARTING && address && program->end_ns == PROGRAM_RUNNING &&
+        proc_read_memory(program->pid, address, &state, sizeof(state)) && state.status <= ALLOC_MARKER_BYPASSED)
+        program->sampler_status = state.status;
+    return program->sampler_status;
+}
+
+bool alloc_source_is_settled(struct program *program, uint64_t now_ns)
+{
+    return sampler_status(program) != ALLOC_MARKER_STARTING || program->end_ns != PROGRAM_RUNNING ||
+           now_ns - program->start_ns > START_UP_NS;
+}
+
+static bool is_bypassed(struct program *program)
+{
+    struct module *executable = program_executable(program);
+    bool bypassed =
+        sampler_status(program) == ALLOC_MARKER_BYPASSED || (executable && module_has_own_allocator(executable));
+    module_release(executable);
+    return bypassed;
+}
+
+enum alloc_source alloc_source_of(struct program *program, struct engine *engine)
+{
+    return program_alloc_state(program) && engine_sees_allocations(engine) && !is_bypassed(program)
+               ? ALLOC_SOURCE_MALLOC
+               : ALLOC_SOURCE_PAGEFAULT;
+}
+
+void alloc_source_explain(struct program *program, const struct collector_config *config)
+{
+    struct module *executable = program_executable(program);
+    if (executable && executable->file && engine_sees_allocations(config->engine) &&
+        !atomic_exchange(&executable->told_of_page_faults, true)) {
+        struct process_identity *identity = program_identity(program);
+        const char *comm = process_identity_label(identity, "comm");
+        comm = comm ? comm : "a process";
+        struct elf_range interpreter;
+        if (!elf_file_segment(executable->file, PT_INTERP, &interpreter))
+            log_warning(
+                config->log,
+                "%s (%u) is statically linked, so it cannot load the allocation sampler; showing page faults instead",
+                comm, program->pid);
+        else if (is_bypassed(program))
+            log_warning(config->log,
+                        "%s (%u) has an allocator of its own, which the allocation sampler cannot see; showing page "
+                        "faults instead",
+                        comm, program->pid);
+        else
+            log_warning(config->log,
+                        "%s (%u) runs without the allocation sampler; showing page faults instead. For malloc stacks, "
+                        "start it with LD_PRELOAD=%s",
+                        comm, program->pid, config->shim_path ? config->shim_path : "libquartet_alloc.so");
+        process_identity_release(identity);
+    }
+    module_release(executable);
+}

@@ -1,0 +1,13 @@
+/* Which one source a program's allocation profile comes from. */
+#pragma once
+
+#include "collect/collector.h"
+#include "process/program.h"
+
+/* False while a program that has only just started may still load the sampler. */
+bool alloc_source_is_settled(struct program *program, uint64_t now_ns);
+
+enum alloc_source alloc_source_of(struct program *program, struct engine *engine);
+
+/* Tells the user why a program shows page faults, once for each executable. */
+void alloc_source_explain(struct program *program, const struct collector_config *config);

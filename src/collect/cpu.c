@@ -1,0 +1,67 @@
+/* Each sample stands for one period of the CPU clock. */
+#include "collect/collector_base.h"
+
+struct cpu_collector {
+    struct collector_base base;
+    struct sample_set *set;
+    const struct window *window;
+};
+
+static void add_sample(void *context, const struct sample *sample)
+{
+    struct cpu_collector *cpu = context;
+    if (collector_is_stale(&cpu->base, cpu->window, sample->time_ns))
+        return;
+    int64_t *values = sample_set_values(cpu->set, collector_add_sample(cpu->set, sample, 0));
+    values[0]++;
+    values[1] += (int64_t)sample->cpu_ns;
+}
+
+static int drain(struct collector *collector, const struct window *window, uint64_t horizon_ns, struct error *error)
+{
+    struct cpu_collector *cpu = (struct cpu_collector *)collector;
+    if (!cpu->set && !(cpu->set = sample_set_new(cpu->base.config.max_set_bytes)))
+        return error_no_memory(error);
+    cpu->window = window;
+    struct stream *stream = cpu->base.stream;
+    int status =
+        stream->ops->drain(stream, horizon_ns, &(struct stream_visitor){.sample = add_sample, .context = cpu}, error);
+    collector_add_loss(&cpu->base, cpu->set, 0);
+    return status;
+}
+
+/* The next window's samples can wait in the buffer. */
+static struct sample_set *close_window(struct collector *collector, const struct window *window,
+                                       uint64_t horizon_ns UNUSED, struct error *error)
+{
+    struct cpu_collector *cpu = (struct cpu_collector *)collector;
+    if (drain(collector, window, window->end_ns, error) < 0)
+        return NULL;
+    struct sample_set *set = cpu->set;
+    cpu->set = NULL;
+    cpu->base.closed_until_ns = window->end_ns;
+    return set;
+}
+
+static struct sample_set *peek(struct collector *collector, const struct window *window, struct error *error)
+{
+    if (drain(collector, window, window->end_ns, error) < 0)
+        return NULL;
+    struct sample_set *copy = sample_set_copy(((struct cpu_collector *)collector)->set);
+    if (!copy)
+        error_no_memory(error);
+    return copy;
+}
+
+static void destroy(struct collector *collector)
+{
+    struct cpu_collector *cpu = (struct cpu_collector *)collector;
+    sample_set_free(cpu->set);
+    collector_base_free(&cpu->base);
+}
+
+struct collector *cpu_collector_new(const struct collector_config *config, struct error *error)
+{
+    static const struct collector_ops ops = {drain, close_window, peek, destroy};
+    return collector_base_new(sizeof(struct cpu_collector), &ops, PROFILE_CPU, config, error);
+}

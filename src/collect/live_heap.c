@@ -1,0 +1,308 @@
+#include "collect/live_heap.h"
+
+#include <stdio.h>
+
+/* A wrapper script outlives its program by about this at most. */
+#define EXIT_TOGETHER_NS (100 * NS_PER_MS)
+#define MAX_SLOTS (1U << 22)
+#define SLOTS_AT_ONCE 512
+
+struct known_block {
+    uint64_t id;
+    struct sample_key key; /* in the store */
+    uint32_t pid;
+    bool in_own_table;
+    bool in_any_table;
+    int64_t objects;
+    int64_t bytes;
+    uint64_t allocated_ns;
+    uint64_t released_ns; /* or 0 */
+};
+
+struct read_program {
+    uint32_t pid;
+    bool by_events; /* it has ended, so its table could not be read */
+    struct program *program;
+    int64_t overflow[2];
+};
+
+struct table_entry {
+    uint32_t pid;
+    uint64_t id;
+    int64_t objects;
+    int64_t bytes;
+};
+
+struct live_heap {
+    size_t max_bytes;
+    struct sample_set *store;
+    struct hash_table blocks;
+    bool distrusted;
+    struct hash_table programs;
+    ARRAY_OF(struct table_entry) entries;
+};
+
+int64_t live_heap_objects(const struct alloc_marker_block *block)
+{
+    uint64_t size = MAX(block->size, 1);
+    return (int64_t)((block->weight_bytes + block->id % size) / size);
+}
+
+struct live_heap *live_heap_new(size_t max_bytes)
+{
+    struct live_heap *heap = malloc(sizeof(*heap));
+    if (!heap)
+        return NULL;
+    *heap = (struct live_heap){.max_bytes = max_bytes,
+                               .store = sample_set_new(max_bytes / 2),
+                               .blocks = HASH_TABLE_OF(struct known_block, id),
+                               .programs = HASH_TABLE_OF(struct read_program, pid)};
+    if (heap->store)
+        return heap;
+    free(heap);
+    return NULL;
+}
+
+static void forget_reading(struct live_heap *heap)
+{
+    for (size_t i = 0; i < heap->programs.count; i++)
+        program_release(((struct read_program *)hash_table_at(&heap->programs, i))->program);
+    hash_table_clear(&heap->programs);
+    array_clear(&heap->entries);
+}
+
+void live_heap_free(struct live_heap *heap)
+{
+    if (!heap)
+        return;
+    forget_reading(heap);
+    hash_table_clear(&heap->blocks);
+    sample_set_free(heap->store);
+    free(heap);
+}
+
+static bool has_room(const struct live_heap *heap, size_t share)
+{
+    return heap->blocks.count < heap->max_bytes / share / (sizeof(struct known_block) * 3 / 2);
+}
+
+void live_heap_add(struct live_heap *heap, const struct sample *sample)
+{
+    const struct alloc_marker_block *sampled = &sample->block.block;
+    struct known_block *block = has_room(heap, 1) ? hash_table_insert(&heap->blocks, &sampled->id, NULL) : NULL;
+    if (!block) {
+        heap->distrusted = true;
+        return;
+    }
+    *block = (struct known_block){.id = sampled->id,
+                                  .key = {.thread = sample_set_add_thread(heap->store, &sample->origin.thread),
+                                          .stack = sample_set_add_stack(heap->store, sample->stack)},
+                                  .pid = sample->origin.thread.process ? sample->origin.thread.process->pid : 0,
+                                  .objects = live_heap_objects(sampled),
+                                  .bytes = (int64_t)sampled->weight_bytes,
+                                  .allocated_ns = sample->time_ns};
+}
+
+void live_heap_release(struct live_heap *heap, const struct sample *sample)
+{
+    struct known_block *block = hash_table_find(&heap->blocks, &sample->block.block.id);
+    if (!block || !sample->origin.thread.process || block->pid != sample->origin.thread.process->pid)
+        return;
+    /* While there is room its stack stays, for a forked child that still has the block. */
+    if (has_room(heap, 8) || heap->programs.count)
+        block->released_ns = sample->time_ns;
+    else
+        hash_table_remove(&heap->blocks, block);
+}
+
+void live_heap_distrust(struct live_heap *heap)
+{
+    heap->distrusted = true;
+}
+
+static void add_entry(struct live_heap *heap, struct read_program *reading, const struct alloc_marker_block *slot)
+{
+    struct table_entry entry = {reading->pid, slot->id, live_heap_objects(slot), (int64_t)slot->weight_bytes};
+    if (slot->address < ALLOC_MARKER_FIRST_ADDRESS ||
+        (array_bytes(&heap->entries) < heap->max_bytes / 2 && array_push(&heap->entries, entry)))
+        return;
+    reading->overflow[0] += entry.objects;
+    reading->overflow[1] += entry.bytes;
+}
+
+static bool read_table(struct live_heap *heap, struct read_program *reading)
+{
+    uint64_t address = program_alloc_state(reading->program);
+    uint32_t tid = reading->pid;
+    struct alloc_marker_state state;
+    if (!proc_read_memory(tid, address, &state, sizeof(state)) &&
+        !proc_read_memory(tid = proc_live_thread(tid), address, &state, sizeof(state)))
+        return false;
+    /* After an exec that the tracker has not heard of yet, this is some other memory. */
+    if (state.status != ALLOC_MARKER_ACTIVE || state.slots_used > MAX_SLOTS)
+        return false;
+    struct alloc_marker_block slots[SLOTS_AT_ONCE];
+    for (uint32_t first = 0; first < state.slots_used; first += SLOTS_AT_ONCE) {
+        uint32_t count = MIN(SLOTS_AT_ONCE, state.slots_used - first);
+        if (!proc_read_memory(tid, state.slots_address + first * sizeof(*slots), slots, count * sizeof(*slots)))
+            return false;
+        for (uint32_t i = 0; i < count; i++)
+            add_entry(heap, reading, &slots[i]);
+    }
+    return true;
+}
+
+void live_heap_read(struct live_heap *heap, struct program *program, const struct window *window, uint64_t last_exit_ns)
+{
+    uint64_t end_ns = program->end_ns;
+    bool ends_recording = window->ended_by_exit && program->exited && end_ns + EXIT_TOGETHER_NS >= last_exit_ns;
+    if (program->start_ns >= window->end_ns || (end_ns < window->end_ns && !ends_recording))
+        return;
+    struct read_program *reading = hash_table_insert(&heap->programs, &program->pid, NULL);
+    if (!reading || reading->program)
+        return;
+    reading->program = program_hold(program);
+    reading->by_events = end_ns != PROGRAM_RUNNING || !read_table(heap, reading);
+}
+
+static void add_live(struct sample_set *set, struct sample_key key, int64_t objects, int64_t bytes)
+{
+    key.variant = ALLOC_SOURCE_MALLOC;
+    int64_t *values = sample_set_values(set, key);
+    values[ALLOC_VALUE_LIVE_OBJECTS] += objects;
+    values[ALLOC_VALUE_LIVE_BYTES] += bytes;
+}
+
+/* A block that none of the process's threads was seen to allocate goes to its first. */
+static uint32_t add_first_thread(struct sample_set *set, struct program *program)
+{
+    struct sample_thread thread = {.process = program_identity(program), .tid = program->pid};
+    const char *comm = process_identity_label(thread.process, "comm");
+    snprintf(thread.name, sizeof(thread.name), "%s", comm ? comm : "");
+    uint32_t index = sample_set_add_thread(set, &thread);
+    process_identity_release(thread.process);
+    return index;
+}
+
+static void match_entry(struct live_heap *heap, const struct table_entry *entry, struct sample_set *set)
+{
+    struct program *program = ((struct read_program *)hash_table_find(&heap->programs, &entry->pid))->program;
+    struct known_block *block = hash_table_find(&heap->blocks, &entry->id);
+    if (!block && has_room(heap, 1) && (block = hash_table_insert(&heap->blocks, &entry->id, NULL))) {
+        block->key = (struct sample_key){.thread = add_first_thread(heap->store, program),
+                                         .stack = sample_set_add_marker(heap->store, MARKER_BEFORE_ATTACH)};
+        block->pid = entry->pid;
+        block->objects = entry->objects;
+        block->bytes = entry->bytes;
+        block->allocated_ns = program->start_ns;
+    }
+    if (block) {
+        block->in_any_table = true;
+        block->in_own_table |= block->pid == entry->pid;
+    }
+    if (block && block->pid == entry->pid)
+        return;
+    struct sample_key key = block ? sample_set_import(set, heap->store, (struct sample_key){.stack = block->key.stack})
+                                  : (struct sample_key){.stack = sample_set_add_marker(set, MARKER_OVERFLOW)};
+    key.thread = add_first_thread(set, program);
+    add_live(set, key, entry->objects, entry->bytes);
+}
+
+static bool was_live(const struct live_heap *heap, const struct known_block *block, uint64_t end_ns)
+{
+    const struct read_program *reading = hash_table_find(&heap->programs, &block->pid);
+    if (!reading || block->allocated_ns >= end_ns || block->allocated_ns < reading->program->start_ns)
+        return false;
+    if (block->released_ns)
+        return block->released_ns >= end_ns;
+    return block->in_own_table || reading->by_events;
+}
+
+/* Many blocks share a stack, so each key is carried over once. */
+struct carried_key {
+    struct sample_key from;
+    struct sample_key to;
+};
+
+static struct sample_key carry(struct hash_table *carried, struct sample_set *set, const struct sample_set *store,
+                               struct sample_key key)
+{
+    bool created = true;
+    struct carried_key *entry = hash_table_insert(carried, &key, &created);
+    if (!created)
+        return entry->to;
+    key = sample_set_import(set, store, key);
+    if (entry)
+        entry->to = key;
+    return key;
+}
+
+static void report_blocks(struct live_heap *heap, uint64_t end_ns, struct sample_set *set)
+{
+    struct hash_table carried = HASH_TABLE_OF(struct carried_key, from);
+    for (size_t i = 0; i < heap->blocks.count; i++) {
+        const struct known_block *block = hash_table_at(&heap->blocks, i);
+        if (!was_live(heap, block, end_ns))
+            continue;
+        struct sample_key key = carry(&carried, set, heap->store, block->key);
+        /* Its release may be among the lost events, so it is not to be shown as a leak of that stack. */
+        if (heap->distrusted && !block->in_own_table && !block->released_ns)
+            key.stack = sample_set_add_marker(set, MARKER_LOST);
+        add_live(set, key, block->objects, block->bytes);
+    }
+    hash_table_clear(&carried);
+}
+
+static void evict(struct live_heap *heap, uint64_t end_ns)
+{
+    struct sample_set *fresh = sample_set_new(heap->max_bytes / 2);
+    struct hash_table carried = HASH_TABLE_OF(struct carried_key, from);
+    for (size_t i = heap->blocks.count; i--;) {
+        struct known_block *block = hash_table_at(&heap->blocks, i);
+        if (!block->in_any_table && block->allocated_ns < end_ns && block->released_ns < end_ns) {
+            hash_table_remove(&heap->blocks, block);
+            continue;
+        }
+        block->in_any_table = block->in_own_table = false;
+        if (fresh)
+            block->key = carry(&carried, fresh, heap->store, block->key);
+    }
+    hash_table_clear(&carried);
+    if (fresh) {
+        sample_set_free(heap->store);
+        heap->store = fresh;
+    }
+}
+
+static void add_all_live(struct live_heap *heap, const struct window *window, struct sample_set *set)
+{
+    for (size_t i = 0; i < heap->entries.count; i++)
+        match_entry(heap, &heap->entries.items[i], set);
+    for (size_t i = 0; i < heap->programs.count; i++) {
+        const struct read_program *reading = hash_table_at(&heap->programs, i);
+        if (reading->overflow[1]) {
+            add_live(set,
+                     (struct sample_key){.thread = add_first_thread(set, reading->program),
+                                         .stack = sample_set_add_marker(set, MARKER_OVERFLOW)},
+                     reading->overflow[0], reading->overflow[1]);
+        }
+    }
+    report_blocks(heap, window->end_ns, set);
+    forget_reading(heap);
+}
+
+void live_heap_report(struct live_heap *heap, const struct window *window, struct sample_set *set)
+{
+    add_all_live(heap, window, set);
+    evict(heap, window->end_ns);
+    heap->distrusted = false;
+}
+
+void live_heap_peek(struct live_heap *heap, const struct window *window, struct sample_set *set)
+{
+    add_all_live(heap, window, set);
+    for (size_t i = 0; i < heap->blocks.count; i++) {
+        struct known_block *block = hash_table_at(&heap->blocks, i);
+        block->in_any_table = block->in_own_table = false;
+    }
+}

@@ -1,0 +1,180 @@
+#include "collect/wait_ledger.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/hash_table.h"
+
+/* A remainder this small is the edge of a window or a rare short wait, and not worth a frame of its own. */
+#define NEGLIGIBLE_SHARE 0.02
+
+struct weighed {
+    double exact[WAIT_VALUES];
+    double estimated[WAIT_VALUES];
+};
+
+struct stack_part {
+    struct {
+        uint64_t thread_serial;
+        struct sample_key sample;
+    } key;
+    struct weighed values;
+};
+
+struct account_key {
+    uint64_t thread_serial;
+    uint64_t kind;
+};
+
+struct account {
+    struct account_key key;
+    struct weighed sums;
+    bool has_total; /* not if the record of the thread's exit was lost */
+    struct sample_key rest;
+    double total[WAIT_VALUES];
+    double given[WAIT_VALUES];
+};
+
+struct wait_ledger {
+    struct sample_set *set;
+    struct hash_table parts;
+    struct hash_table accounts;
+    size_t max_bytes;
+};
+
+struct wait_ledger *wait_ledger_new(size_t max_bytes)
+{
+    struct wait_ledger *ledger = malloc(sizeof(*ledger));
+    if (!ledger)
+        return NULL;
+    *ledger = (struct wait_ledger){sample_set_new(max_bytes), HASH_TABLE_OF(struct stack_part, key),
+                                   HASH_TABLE_OF(struct account, key), max_bytes};
+    if (ledger->set)
+        return ledger;
+    free(ledger);
+    return NULL;
+}
+
+struct wait_ledger *wait_ledger_copy(const struct wait_ledger *ledger)
+{
+    struct wait_ledger *copy = calloc(1, sizeof(*copy));
+    if (!copy)
+        return NULL;
+    copy->max_bytes = ledger->max_bytes;
+    copy->set = sample_set_copy(ledger->set);
+    if (copy->set && hash_table_copy(&copy->parts, &ledger->parts) &&
+        hash_table_copy(&copy->accounts, &ledger->accounts))
+        return copy;
+    wait_ledger_free(copy);
+    return NULL;
+}
+
+void wait_ledger_free(struct wait_ledger *ledger)
+{
+    if (!ledger)
+        return;
+    sample_set_free(ledger->set);
+    hash_table_clear(&ledger->parts);
+    hash_table_clear(&ledger->accounts);
+    free(ledger);
+}
+
+struct sample_set *wait_ledger_set(struct wait_ledger *ledger)
+{
+    return ledger->set;
+}
+
+static void to_values(double values[WAIT_VALUES], struct wait_total total)
+{
+    values[WAIT_VALUE_COUNT] = (double)total.count;
+    values[WAIT_VALUE_BLOCKED] = (double)total.blocked_ns;
+    values[WAIT_VALUE_RUNNABLE] = (double)total.runnable_ns;
+}
+
+static void *find_or_add(struct wait_ledger *ledger, struct hash_table *table, const void *key)
+{
+    void *entry = hash_table_find(table, key);
+    bool has_room = hash_table_bytes(&ledger->parts) + hash_table_bytes(&ledger->accounts) < ledger->max_bytes;
+    return entry || !has_room ? entry : hash_table_insert(table, key, NULL);
+}
+
+void wait_ledger_add_wait(struct wait_ledger *ledger, uint64_t thread_serial, struct sample_key key,
+                          struct wait_total part, double weight)
+{
+    struct account *account = find_or_add(ledger, &ledger->accounts, &(struct account_key){thread_serial, key.variant});
+    struct stack_part wanted = {.key = {thread_serial, key}};
+    struct stack_part *stack = account ? find_or_add(ledger, &ledger->parts, &wanted.key) : NULL;
+    /* Counted in the sums all the same, so that its share ends in the rest and not under another stack. */
+    sample_set_counters(ledger->set)->overflow += !stack;
+    double values[WAIT_VALUES];
+    to_values(values, part);
+    for (int i = 0; account && i < WAIT_VALUES; i++) {
+        (weight > 1 ? account->sums.estimated : account->sums.exact)[i] += values[i] * weight;
+        if (stack)
+            (weight > 1 ? stack->values.estimated : stack->values.exact)[i] += values[i] * weight;
+    }
+}
+
+static void add_rest(struct wait_ledger *ledger, struct sample_key rest, const double total[WAIT_VALUES],
+                     const double given[WAIT_VALUES])
+{
+    for (int i = 0; i < WAIT_VALUES; i++) {
+        int64_t left = llround(total[i]) - llround(given[i]);
+        if (left > 0)
+            sample_set_values(ledger->set, rest)[i] += left;
+    }
+}
+
+void wait_ledger_add_total(struct wait_ledger *ledger, uint64_t thread_serial, struct sample_key rest,
+                           struct wait_total total, bool is_last)
+{
+    struct account alone = {0};
+    struct account_key key = {thread_serial, rest.variant};
+    struct account *account =
+        is_last ? hash_table_find(&ledger->accounts, &key) : find_or_add(ledger, &ledger->accounts, &key);
+    to_values(account ? account->total : alone.total, total);
+    if (account) {
+        account->has_total = true;
+        account->rest = rest;
+    } else {
+        add_rest(ledger, rest, alone.total, alone.given);
+    }
+}
+
+static double share_of(const struct account *account, const struct weighed *part, int value)
+{
+    double total = account->total[value];
+    double exact = account->sums.exact[value];
+    double estimated = account->sums.estimated[value];
+    if (!account->has_total)
+        return part->exact[value] + part->estimated[value];
+    if (estimated > 0 && total > exact)
+        return part->exact[value] + part->estimated[value] * (total - exact) / estimated;
+    if (exact > 0 && total - exact <= total * NEGLIGIBLE_SHARE)
+        return part->exact[value] * total / exact;
+    return part->exact[value];
+}
+
+struct sample_set *wait_ledger_settle(struct wait_ledger *ledger)
+{
+    for (size_t index = 0; index < ledger->parts.count; index++) {
+        const struct stack_part *part = hash_table_at(&ledger->parts, index);
+        struct account *account = hash_table_find(
+            &ledger->accounts, &(struct account_key){part->key.thread_serial, part->key.sample.variant});
+        int64_t *values = sample_set_values(ledger->set, part->key.sample);
+        /* Rounding the running sum makes the parts add up to the total exactly. */
+        for (int i = 0; i < WAIT_VALUES; i++) {
+            int64_t before = llround(account->given[i]);
+            account->given[i] += share_of(account, &part->values, i);
+            values[i] += llround(account->given[i]) - before;
+        }
+    }
+    for (size_t index = 0; index < ledger->accounts.count; index++) {
+        const struct account *account = hash_table_at(&ledger->accounts, index);
+        add_rest(ledger, account->rest, account->total, account->given);
+    }
+    struct sample_set *set = ledger->set;
+    ledger->set = NULL;
+    wait_ledger_free(ledger);
+    return set;
+}

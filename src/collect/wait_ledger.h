@@ -1,0 +1,27 @@
+/* Divides each thread's exact wait totals of one window among the stacks that were drawn from it. A wait that was
+ * sure to be drawn keeps its own length; the others share the rest by their weights. One thread at a time. */
+#pragma once
+
+#include "model/sample_set.h"
+#include "model/wait.h"
+
+struct wait_ledger;
+
+struct wait_ledger *wait_ledger_new(size_t max_bytes);
+struct wait_ledger *wait_ledger_copy(const struct wait_ledger *ledger);
+void wait_ledger_free(struct wait_ledger *ledger); /* accepts NULL */
+
+/* The set that the keys below belong to. A key's variant is the kind of wait. */
+struct sample_set *wait_ledger_set(struct wait_ledger *ledger);
+
+/* `weight` is how many such waits this one stands for. */
+void wait_ledger_add_wait(struct wait_ledger *ledger, uint64_t thread_serial, struct sample_key key,
+                          struct wait_total part, double weight);
+
+/* Once for each thread and kind. What no stack explains goes to the stack of `rest`. `is_last` says that none of
+ * the thread's waits can follow. */
+void wait_ledger_add_total(struct wait_ledger *ledger, uint64_t thread_serial, struct sample_key rest,
+                           struct wait_total total, bool is_last);
+
+/* Frees the ledger, and gives its set with the values filled in. */
+struct sample_set *wait_ledger_settle(struct wait_ledger *ledger);

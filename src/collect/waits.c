@@ -1,0 +1,249 @@
+/* The lock and off-CPU collectors. They differ only in which waits reach them: whether a wait was for a lock can
+ * depend on its function names, so both profiles are made from both sets once the names are known. */
+#include "collect/collector_base.h"
+#include "collect/wait_ledger.h"
+#include "collect/waiting_stacks.h"
+
+/* Reading another process's memory can stall, and the next window cannot end meanwhile. */
+#define MIN_STACK_READING_NS (200 * NS_PER_MS)
+#define STACK_READING_SHARE 20
+
+struct wait_collector {
+    struct collector_base base;
+    enum profile_kind kind;
+    struct wait_ledger *ledger;
+    struct waiting_stacks *waiting;
+};
+
+struct listed_thread {
+    uint64_t thread_serial;
+    uint64_t charged_wait_start_ns; /* the wait that it was in, whose part in this window is already in the ledger */
+};
+
+/* A window and the ledger for it. */
+struct target {
+    struct window window;
+    struct wait_ledger *ledger; /* NULL if nothing is kept */
+};
+
+struct pass {
+    struct wait_collector *collector;
+    struct target current;
+    struct target next;
+    struct hash_table listed;
+};
+
+static bool has_both(const struct window *window)
+{
+    return (window->profiles & PROFILES_OF_WAITS) == PROFILES_OF_WAITS;
+}
+
+static bool is_ours(const struct pass *pass, const struct target *target, uint32_t kind)
+{
+    return target->ledger &&
+           (!has_both(&target->window) || (kind == WAIT_LOCK) == (pass->collector->kind == PROFILE_LOCK));
+}
+
+static bool is_empty(struct wait_total total)
+{
+    return !total.count && !total.blocked_ns && !total.runnable_ns;
+}
+
+static struct wait_total part_in(const struct wait *wait, const struct window *window)
+{
+    struct wait_total part = {0};
+    wait_total_add(&part, wait, window->start_ns, window->end_ns);
+    return part;
+}
+
+static void add_part(const struct pass *pass, const struct target *target, const struct sample *sample)
+{
+    struct wait_total part = part_in(&sample->wait, &target->window);
+    if (!is_ours(pass, target, sample->wait.kind) || is_empty(part))
+        return;
+    struct sample_set *set = wait_ledger_set(target->ledger);
+    struct sample_key key = collector_add_sample(set, sample, sample->wait.kind);
+    if (sample->lock.source)
+        key.variable = sample_set_add_frame(set, sample->lock);
+    wait_ledger_add_wait(target->ledger, sample->origin.thread_serial, key, part, sample->weight);
+}
+
+static void on_finished_wait(void *context, const struct sample *sample)
+{
+    struct pass *pass = context;
+    const struct listed_thread *listed = hash_table_find(&pass->listed, &sample->origin.thread_serial);
+    if (!listed || listed->charged_wait_start_ns != sample->wait.start_ns)
+        add_part(pass, &pass->current, sample);
+    add_part(pass, &pass->next, sample);
+}
+
+static struct sample_key unexplained(struct sample_set *set, const struct sample_origin *origin, uint32_t kind)
+{
+    enum marker marker = origin->program && origin->program->detail == DETAIL_TOTALS ? MARKER_TOTALS_ONLY
+                         : sample_set_counters(set)->lost                            ? MARKER_LOST
+                         : sample_set_counters(set)->overflow                        ? MARKER_OVERFLOW
+                                                                                     : MARKER_UNSAMPLED;
+    return (struct sample_key){.thread = sample_set_add_thread(set, &origin->thread),
+                               .stack = sample_set_add_marker(set, marker),
+                               .variant = kind};
+}
+
+static void add_totals(const struct pass *pass, const struct target *target, const struct thread_waits *waits)
+{
+    struct wait_totals totals =
+        wait_account_read(waits->account, waits->ongoing, target->window.start_ns, target->window.end_ns);
+    for (uint32_t kind = 0; kind < WAIT_KIND_COUNT; kind++) {
+        if (is_ours(pass, target, kind) && !is_empty(totals.of[kind])) {
+            wait_ledger_add_total(target->ledger, waits->origin.thread_serial,
+                                  unexplained(wait_ledger_set(target->ledger), &waits->origin, kind), totals.of[kind],
+                                  waits->exit_ns);
+        }
+    }
+}
+
+static void on_thread_exit(void *context, const struct thread_waits *waits)
+{
+    struct pass *pass = context;
+    if (waits->exit_ns >= pass->current.window.start_ns &&
+        !hash_table_find(&pass->listed, &waits->origin.thread_serial))
+        add_totals(pass, &pass->current, waits);
+    if (waits->exit_ns >= pass->next.window.start_ns)
+        add_totals(pass, &pass->next, waits);
+}
+
+static bool needs_stack(void *context, uint64_t thread_serial, const struct wait *ongoing)
+{
+    struct pass *pass = context;
+    return is_ours(pass, &pass->current, ongoing->kind) && ongoing->start_ns < pass->current.window.end_ns &&
+           !waiting_stacks_has(pass->collector->waiting, thread_serial, ongoing);
+}
+
+static void on_ongoing_wait(void *context, const struct sample *sample)
+{
+    struct pass *pass = context;
+    collector_count_sample(sample_set_counters(wait_ledger_set(pass->current.ledger)), sample);
+    waiting_stacks_add(pass->collector->waiting, sample);
+}
+
+static void on_listed_thread(void *context, const struct thread_waits *waits)
+{
+    struct pass *pass = context;
+    uint64_t serial = waits->origin.thread_serial;
+    bool first_visit = true;
+    struct listed_thread *listed = hash_table_insert(&pass->listed, &serial, &first_visit);
+    if (!first_visit)
+        return;
+    const struct wait *wait = waits->ongoing;
+    if (listed && wait && is_ours(pass, &pass->current, wait->kind) && wait->start_ns < pass->current.window.end_ns) {
+        struct sample_set *set = wait_ledger_set(pass->current.ledger);
+        struct sample_key key = unexplained(set, &waits->origin, wait->kind);
+        waiting_stacks_use(pass->collector->waiting, serial, wait, set, &key);
+        wait_ledger_add_wait(pass->current.ledger, serial, key, part_in(wait, &pass->current.window), 1);
+        listed->charged_wait_start_ns = wait->start_ns;
+    }
+    add_totals(pass, &pass->current, waits);
+}
+
+static int read_buffer(struct pass *pass, uint64_t horizon_ns, struct error *error)
+{
+    struct stream *stream = pass->collector->base.stream;
+    sample_set_counters(wait_ledger_set(pass->current.ledger))->lost += stream->ops->take_loss(stream).samples;
+    struct stream_visitor visitor = {.sample = on_finished_wait, .thread_waits = on_thread_exit, .context = pass};
+    return stream->ops->drain(stream, horizon_ns, &visitor, error);
+}
+
+/* Charges every live thread up to the window's end. */
+static int list_threads(struct pass *pass, struct error *error)
+{
+    struct wait_collector *collector = pass->collector;
+    struct stream *stream = collector->base.stream;
+    struct clock *clock = collector->base.config.clock;
+    const struct window *window = &pass->current.window;
+    bool locks_only = collector->kind == PROFILE_LOCK && has_both(window);
+    uint64_t deadline_ns =
+        clock->now_ns(clock) + MAX(MIN_STACK_READING_NS, (window->end_ns - window->start_ns) / STACK_READING_SHARE);
+    struct stream_visitor visitor = {on_ongoing_wait, on_listed_thread, needs_stack, pass};
+    int status = stream->ops->visit_waiting(stream, locks_only, deadline_ns, &visitor, error);
+    if (status == 0)
+        status = stream->ops->visit_threads(stream, locks_only, &visitor, error);
+    waiting_stacks_sweep(collector->waiting);
+    return status;
+}
+
+static int start_pass(struct pass *pass, struct collector *collector, const struct window *window, struct error *error)
+{
+    struct wait_collector *waits = (struct wait_collector *)collector;
+    if (!waits->ledger)
+        waits->ledger = wait_ledger_new(waits->base.config.max_set_bytes);
+    *pass =
+        (struct pass){waits, {*window, waits->ledger}, .listed = HASH_TABLE_OF(struct listed_thread, thread_serial)};
+    return waits->ledger ? 0 : error_no_memory(error);
+}
+
+static int drain(struct collector *collector, const struct window *window, uint64_t horizon_ns, struct error *error)
+{
+    struct pass pass;
+    return start_pass(&pass, collector, window, error) < 0 ? -1 : read_buffer(&pass, horizon_ns, error);
+}
+
+static struct sample_set *finish_pass(struct pass *pass, int status)
+{
+    hash_table_clear(&pass->listed);
+    if (status == 0)
+        return wait_ledger_settle(pass->current.ledger);
+    wait_ledger_free(pass->current.ledger);
+    return NULL;
+}
+
+static struct sample_set *close_window(struct collector *collector, const struct window *window,
+                                       uint64_t horizon_ns UNUSED, struct error *error)
+{
+    struct pass pass;
+    if (start_pass(&pass, collector, window, error) < 0)
+        return NULL;
+    struct wait_collector *waits = pass.collector;
+    pass.next.window = engine_current_window(waits->base.config.engine);
+    if (pass.next.window.profiles & PROFILE_BIT(waits->kind))
+        pass.next.ledger = wait_ledger_new(waits->base.config.max_set_bytes);
+    waits->ledger = pass.next.ledger;
+
+    /* The last read has the waits that began in this window, and ended before the listing reached their thread. */
+    int status = read_buffer(&pass, window->end_ns, error);
+    if (status == 0)
+        status = list_threads(&pass, error);
+    if (status == 0)
+        status = read_buffer(&pass, collector_latest_horizon(&waits->base), error);
+    return finish_pass(&pass, status);
+}
+
+static struct sample_set *peek(struct collector *collector, const struct window *window, struct error *error)
+{
+    struct pass pass;
+    if (start_pass(&pass, collector, window, error) < 0 || read_buffer(&pass, window->end_ns, error) < 0)
+        return NULL;
+    pass.current.ledger = wait_ledger_copy(pass.current.ledger);
+    return finish_pass(&pass, pass.current.ledger ? list_threads(&pass, error) : error_no_memory(error));
+}
+
+static void destroy(struct collector *collector)
+{
+    struct wait_collector *waits = (struct wait_collector *)collector;
+    wait_ledger_free(waits->ledger);
+    waiting_stacks_free(waits->waiting);
+    collector_base_free(&waits->base);
+}
+
+struct collector *wait_collector_new(enum profile_kind kind, const struct collector_config *config, struct error *error)
+{
+    static const struct collector_ops ops = {drain, close_window, peek, destroy};
+    struct wait_collector *waits = collector_base_new(sizeof(*waits), &ops, kind, config, error);
+    if (!waits)
+        return NULL;
+    waits->kind = kind;
+    waits->waiting = waiting_stacks_new(config->max_set_bytes / 2);
+    if (waits->waiting)
+        return &waits->base.collector;
+    destroy(&waits->base.collector);
+    error_no_memory(error);
+    return NULL;
+}

@@ -1,0 +1,24 @@
+/* The names of all frames of one window. Each source is asked once, for all its addresses. One thread at a time. */
+#pragma once
+
+#include "model/frame.h"
+#include "model/window.h"
+
+/* Strings are numbers for frame_names_text, with 0 for none. */
+struct named_line {
+    uint32_t function;
+    uint32_t system_name;
+    uint32_t file;
+    uint32_t line;
+    uint32_t start_line;
+};
+
+struct frame_names;
+
+/* NULL when out of memory. The window outlives the names. */
+struct frame_names *frame_names_new(const struct closed_window *closed);
+void frame_names_free(struct frame_names *names); /* accepts NULL */
+
+/* For a frame on the stack of a row that is not empty. Gives the innermost inlined function first. */
+const struct named_line *frame_names_find(const struct frame_names *names, struct frame frame, size_t *line_count);
+const char *frame_names_text(const struct frame_names *names, uint32_t string);

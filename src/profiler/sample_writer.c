@@ -1,0 +1,124 @@
+#include "profiler/sample_writer.h"
+
+#include <string.h>
+
+static uint32_t add_mapping(struct pprof *profile, const struct code_source *source)
+{
+    return pprof_add_mapping(profile, &(struct pprof_mapping){source->start, source->limit, source->file_offset,
+                                                              pprof_add_string(profile, source->path),
+                                                              pprof_add_string(profile, source->build_id)});
+}
+
+/* Readers take the first mapping for the main program. */
+static void add_executable_first(const struct sample_writer *writer)
+{
+    for (uint32_t i = 0; i < sample_set_frame_count(writer->set); i++) {
+        const struct code_source *source = sample_set_frame(writer->set, i).source;
+        if (source && source->kind == CODE_NATIVE && source->path[0] == '/' && !strstr(source->path, ".so")) {
+            add_mapping(writer->profile, source);
+            return;
+        }
+    }
+}
+
+void sample_writer_init(struct sample_writer *writer, struct pprof *profile, const struct sample_set *set,
+                        const struct frame_names *names, const struct batch_settings *settings)
+{
+    *writer = (struct sample_writer){
+        .profile = profile, .set = set, .names = names, .settings = settings, .labelled_thread = UINT32_MAX};
+    writer->location_of_frame = calloc(sample_set_frame_count(set), sizeof(*writer->location_of_frame));
+    if (!writer->location_of_frame)
+        pprof_mark_failed(profile);
+    add_executable_first(writer);
+}
+
+void sample_writer_clear(struct sample_writer *writer)
+{
+    free(writer->location_of_frame);
+    array_clear(&writer->locations);
+    array_clear(&writer->lines);
+    array_clear(&writer->labels);
+}
+
+static uint32_t add_name(const struct sample_writer *writer, uint32_t string)
+{
+    return pprof_add_string(writer->profile, frame_names_text(writer->names, string));
+}
+
+static uint32_t add_location(struct sample_writer *writer, struct frame frame)
+{
+    size_t count;
+    const struct named_line *lines = frame_names_find(writer->names, frame, &count);
+    writer->lines.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct pprof_function function = {add_name(writer, lines[i].function), add_name(writer, lines[i].system_name),
+                                          add_name(writer, lines[i].file), lines[i].start_line};
+        if (!array_push(&writer->lines,
+                        (struct pprof_line){pprof_add_function(writer->profile, &function), lines[i].line}))
+            pprof_mark_failed(writer->profile);
+    }
+    uint32_t mapping_id = frame.source ? add_mapping(writer->profile, frame.source) : 0;
+    return pprof_add_location(writer->profile, mapping_id, frame.source ? frame.address : 0, writer->lines.items,
+                              writer->lines.count);
+}
+
+/* A key has one value, so the first to give it wins. */
+static void add_label(struct sample_writer *writer, const char *key, const char *text, int64_t number)
+{
+    struct pprof_label label = {pprof_add_string(writer->profile, key), pprof_add_string(writer->profile, text),
+                                number};
+    for (size_t i = 0; i < writer->labels.count; i++) {
+        if (writer->labels.items[i].key == label.key)
+            return;
+    }
+    if ((label.text || number) && !array_push(&writer->labels, label))
+        pprof_mark_failed(writer->profile);
+}
+
+static void add_labels(struct sample_writer *writer, const struct label *labels, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        add_label(writer, labels[i].key, labels[i].value, 0);
+}
+
+static void start_labels(struct sample_writer *writer, uint32_t index)
+{
+    if (writer->labelled_thread != index) {
+        const struct sample_thread *thread = sample_set_thread(writer->set, index);
+        writer->labels.count = 0;
+        add_label(writer, "pid", NULL, thread->process ? thread->process->pid : 0);
+        add_label(writer, "tid", NULL, (int64_t)thread->tid);
+        add_label(writer, "thread_name", thread->name, 0);
+        add_label(writer, "service_name", writer->settings->service_name, 0);
+        add_labels(writer, writer->settings->labels, writer->settings->label_count);
+        if (thread->process)
+            add_labels(writer, thread->process->labels, thread->process->label_count);
+        writer->labelled_thread = index;
+        writer->thread_label_count = writer->labels.count;
+    }
+    writer->labels.count = writer->thread_label_count;
+}
+
+void sample_writer_add(struct sample_writer *writer, struct sample_key key, const int64_t *values,
+                       const struct label *labels, size_t label_count)
+{
+    int64_t any = 0;
+    for (size_t i = 0; i < pprof_get_header(writer->profile)->sample_type_count; i++)
+        any |= values[i];
+    if (!any || pprof_has_failed(writer->profile))
+        return;
+
+    writer->locations.count = 0;
+    for (uint32_t stack = key.stack; stack != SAMPLE_EMPTY_STACK;) {
+        struct stack_node node = sample_set_node(writer->set, stack);
+        if (!writer->location_of_frame[node.frame])
+            writer->location_of_frame[node.frame] = add_location(writer, sample_set_frame(writer->set, node.frame));
+        if (!array_push(&writer->locations, writer->location_of_frame[node.frame]))
+            pprof_mark_failed(writer->profile);
+        stack = node.caller;
+    }
+    start_labels(writer, key.thread);
+    add_labels(writer, labels, label_count);
+    pprof_add_sample(writer->profile, &(struct pprof_sample){writer->locations.items, writer->locations.count, values,
+                                                             writer->labels.items, writer->labels.count});
+}

@@ -1,0 +1,30 @@
+/* Writes rows of one sample set into one pprof profile. One thread at a time. */
+#pragma once
+
+#include "base/array.h"
+#include "model/sample_set.h"
+#include "pprof/pprof.h"
+#include "profiler/batch_builder.h"
+#include "profiler/frame_names.h"
+
+struct sample_writer {
+    struct pprof *profile;
+    const struct sample_set *set;
+    const struct frame_names *names;
+    const struct batch_settings *settings;
+    uint32_t *location_of_frame;
+    ARRAY_OF(uint32_t) locations;
+    ARRAY_OF(struct pprof_line) lines;
+    ARRAY_OF(struct pprof_label) labels;
+    uint32_t labelled_thread; /* whose labels `labels` begins with */
+    size_t thread_label_count;
+};
+
+/* Running out of memory marks the profile. */
+void sample_writer_init(struct sample_writer *writer, struct pprof *profile, const struct sample_set *set,
+                        const struct frame_names *names, const struct batch_settings *settings);
+void sample_writer_clear(struct sample_writer *writer);
+
+/* Adds the thread's labels and those of `labels` that have a value. Leaves out a sample whose values are all 0. */
+void sample_writer_add(struct sample_writer *writer, struct sample_key key, const int64_t *values,
+                       const struct label *labels, size_t label_count);
