@@ -13,7 +13,7 @@ struct profiler_config {
     const struct options *options;
     struct log *log;
     struct clock *clock;
-    pid_t launched_pid;    /* a command that is held before its exec, or 0 */
+    pid_t launched_pid;    /* one more target, or 0: a command that is held before its exec, or the host itself */
     const char *shim_path; /* or NULL */
     uint64_t first_seq;
 };
