@@ -9,6 +9,7 @@ pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
   liblzma
   libprotobuf-c
   libxxhash
+  libzstd
   zlib
 )
 find_library(IBERTY_LIBRARY NAMES iberty_pic iberty REQUIRED)

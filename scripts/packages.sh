@@ -19,6 +19,7 @@ BUILD_PACKAGES=(
     liblzma-dev
     libprotobuf-c-dev
     libxxhash-dev
+    libzstd-dev
     ninja-build:ninja
     pkg-config:pkg-config
     protobuf-c-compiler:protoc-c

@@ -4,10 +4,21 @@
 
 #define USUAL_STRING_BYTES 128
 
+static int read_file(const void *file, uint64_t offset, void *bytes, size_t count)
+{
+    return elf_file_read(file, offset, bytes, count);
+}
+
+struct read_buffer read_buffer_over(const struct elf_file *file, struct elf_range range, size_t ahead_bytes)
+{
+    return (struct read_buffer){.read = read_file, .origin = file, .range = range, .ahead_bytes = ahead_bytes};
+}
+
 void read_buffer_clear(struct read_buffer *buffer)
 {
     free(buffer->bytes);
-    *buffer = read_buffer_over(buffer->file, buffer->range, buffer->ahead_bytes);
+    buffer->bytes = NULL;
+    buffer->capacity = buffer->count = 0;
 }
 
 static bool fill(struct read_buffer *buffer, uint64_t position, size_t count)
@@ -20,7 +31,7 @@ static bool fill(struct read_buffer *buffer, uint64_t position, size_t count)
             return false;
         buffer->capacity = count;
     }
-    if (elf_file_read(buffer->file, buffer->range.offset + position, buffer->bytes, count) != 0)
+    if (buffer->read(buffer->origin, buffer->range.offset + position, buffer->bytes, count) != 0)
         return false;
     buffer->position = position;
     buffer->count = count;

@@ -4,8 +4,12 @@
 #include "elf/cursor.h"
 #include "elf/elf_file.h"
 
+/* Gives -1 unless it can read all of the bytes. */
+typedef int byte_reader(const void *origin, uint64_t offset, void *bytes, size_t count);
+
 struct read_buffer {
-    const struct elf_file *file;
+    byte_reader *read;
+    const void *origin;
     struct elf_range range;
     size_t ahead_bytes; /* the least that is read at once */
     uint8_t *bytes;
@@ -14,11 +18,7 @@ struct read_buffer {
     size_t count;
 };
 
-static inline struct read_buffer read_buffer_over(const struct elf_file *file, struct elf_range range,
-                                                  size_t ahead_bytes)
-{
-    return (struct read_buffer){.file = file, .range = range, .ahead_bytes = ahead_bytes};
-}
+struct read_buffer read_buffer_over(const struct elf_file *file, struct elf_range range, size_t ahead_bytes);
 
 /* Frees the memory; the buffer stays usable. */
 void read_buffer_clear(struct read_buffer *buffer);

@@ -123,7 +123,7 @@ static struct elf_file *open_supplement(int root_fd, const struct elf_file *file
 
 bool debug_files_has_dwarf(const struct elf_file *file)
 {
-    return elf_file_section_named(file, ".debug_info") || elf_file_section_named(file, ".zdebug_info");
+    return elf_file_section_named(file, ".debug_info");
 }
 
 void debug_files_find(struct debug_files *found, const struct elf_file *file, const char *path, int root_fd)

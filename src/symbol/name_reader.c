@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "elf/eh_frame.h"
+#include "elf/go_table.h"
+#include "symbol/dwarf/reader.h"
 #include "symbol/plt.h"
 #include "symbol/symbol_search.h"
 
@@ -16,6 +18,8 @@ struct name_reader {
     const char *module;
     size_t max_bytes;
     struct name_trouble trouble;
+    struct go_table *go;
+    struct dwarf_reader *dwarf;
     struct eh_frame *frame;
     bool frame_tried;
     /* The function that .eh_frame gave last: the next address is often in it too. */
@@ -23,13 +27,17 @@ struct name_reader {
     uint64_t function_limit;
 };
 
-/* One call of name_reader_describe. */
+/* One call of name_reader_describe. Each stage names what it can, and passes the other addresses on. */
 struct lookup {
     struct name_reader *reader;
-    const uint64_t *addresses;
-    struct symbol_search *symbols;
     code_visitor *visit;
     void *context;
+    size_t count;
+    uint64_t *addresses;
+    size_t *indexes; /* the caller's */
+    size_t passed_on;
+    struct symbol_search *symbols;
+    char (*names)[READABLE_NAME_BYTES];
 };
 
 struct name_reader *name_reader_new(struct elf_file *file, const struct debug_files *debug, const char *module,
@@ -43,6 +51,13 @@ struct name_reader *name_reader_new(struct elf_file *file, const struct debug_fi
     struct error error;
     if (!debug->separate && !(reader->embedded = debug_files_open_embedded(file, max_bytes / 2, &error)))
         reader->trouble.shed = error.code == E2BIG;
+    if (!(reader->go = go_table_open(file, &error)))
+        reader->trouble.unknown_go_version = error.code == ENOTSUP;
+    const struct elf_file *described = debug->separate ? debug->separate : file;
+    if (debug_files_has_dwarf(described)) {
+        reader->dwarf = dwarf_reader_new(described, debug->supplement, elf_file_code(file).address, max_bytes);
+        reader->trouble.shed |= !reader->dwarf;
+    }
     return reader;
 }
 
@@ -51,6 +66,8 @@ void name_reader_free(struct name_reader *reader)
     if (!reader)
         return;
     eh_frame_free(reader->frame);
+    dwarf_reader_free(reader->dwarf);
+    go_table_free(reader->go);
     elf_file_release(reader->embedded);
     debug_files_release(&reader->debug);
     elf_file_release(reader->file);
@@ -59,7 +76,8 @@ void name_reader_free(struct name_reader *reader)
 
 size_t name_reader_bytes(const struct name_reader *reader)
 {
-    return sizeof(*reader) + eh_frame_bytes(reader->frame) + (reader->embedded ? elf_file_bytes(reader->embedded) : 0);
+    return sizeof(*reader) + go_table_bytes(reader->go) + dwarf_reader_bytes(reader->dwarf) +
+           eh_frame_bytes(reader->frame) + (reader->embedded ? elf_file_bytes(reader->embedded) : 0);
 }
 
 struct name_trouble name_reader_take_trouble(struct name_reader *reader)
@@ -135,32 +153,112 @@ static bool name_plt_entry(struct name_reader *reader, uint64_t address, char na
     return true;
 }
 
-static void describe_one(const struct lookup *lookup, size_t index)
+static void pass_on(struct lookup *lookup, size_t index)
 {
-    struct name_reader *reader = lookup->reader;
-    uint64_t address = lookup->addresses[index];
-    char name[READABLE_NAME_BYTES];
-    struct code_line line = {.function = name};
-    if (!name_plt_entry(reader, address, name)) {
-        line.system_name = find_symbol(lookup, index);
-        if (line.system_name) {
-            readable_name(line.system_name, name);
-        } else {
-            find_function_start(reader, address, &address);
-            name_without_symbol(reader->module, address, name);
-        }
-    }
-    lookup->visit(lookup->context, index, &line, 1);
+    lookup->addresses[lookup->passed_on] = lookup->addresses[index];
+    lookup->indexes[lookup->passed_on++] = lookup->indexes[index];
 }
 
-void name_reader_describe(struct name_reader *reader, const uint64_t *addresses, size_t count, code_visitor *visit,
+static void end_stage(struct lookup *lookup)
+{
+    lookup->count = lookup->passed_on;
+    lookup->passed_on = 0;
+}
+
+static void visit_go_frames(void *context, size_t index, const struct go_frame *frames, size_t count)
+{
+    struct lookup *lookup = context;
+    struct code_line lines[GO_MAX_FRAMES];
+    for (size_t i = 0; i < count; i++)
+        lines[i] = (struct code_line){frames[i].function, NULL, frames[i].file, frames[i].line, frames[i].start_line};
+    if (count)
+        lookup->visit(lookup->context, lookup->indexes[index], lines, count);
+    else
+        pass_on(lookup, index);
+}
+
+static void describe_plt_entries(struct lookup *lookup)
+{
+    for (size_t i = 0; i < lookup->count; i++) {
+        char name[READABLE_NAME_BYTES];
+        if (name_plt_entry(lookup->reader, lookup->addresses[i], name))
+            lookup->visit(lookup->context, lookup->indexes[i], &(struct code_line){.function = name}, 1);
+        else
+            pass_on(lookup, i);
+    }
+}
+
+static void visit_native_frames(void *context, size_t index, const struct dwarf_frame *frames, size_t count)
+{
+    const struct lookup *lookup = context;
+    struct code_line lines[DWARF_MAX_FRAMES];
+    lines[0] = (struct code_line){0};
+    for (size_t i = 0; i < count; i++)
+        lines[i] = (struct code_line){NULL, frames[i].name, frames[i].file, frames[i].line, frames[i].start_line};
+    count = MAX(count, 1);
+    /* DWARF knows a function by its name in the source, which in a library is often a private one. */
+    const char *symbol = find_symbol(lookup, index);
+    if (symbol)
+        lines[count - 1].system_name = symbol;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t start;
+        lines[i].function = lookup->names[i];
+        if (lines[i].system_name && lines[i].system_name[0]) {
+            readable_name(lines[i].system_name, lookup->names[i]);
+        } else if (i + 1 < count) {
+            lines[i].function = "[inlined]";
+        } else {
+            find_function_start(lookup->reader, lookup->addresses[index], &start);
+            name_without_symbol(lookup->reader->module, start, lookup->names[i]);
+        }
+    }
+    lookup->visit(lookup->context, lookup->indexes[index], lines, count);
+}
+
+static void describe_native_code(struct lookup *lookup)
+{
+    struct name_reader *reader = lookup->reader;
+    lookup->symbols = search_symbols(reader, lookup->addresses, lookup->count, SYMBOL_FUNCTION);
+    if (!reader->dwarf) {
+        for (size_t i = 0; i < lookup->count; i++)
+            visit_native_frames(lookup, i, NULL, 0);
+    } else if (!dwarf_reader_describe(reader->dwarf, lookup->addresses, lookup->count, visit_native_frames, lookup)) {
+        reader->trouble.shed = true;
+    }
+    symbol_search_free(lookup->symbols);
+}
+
+bool name_reader_describe(struct name_reader *reader, const uint64_t *addresses, size_t count, code_visitor *visit,
                           void *context)
 {
-    struct lookup lookup = {reader, addresses, search_symbols(reader, addresses, count, SYMBOL_FUNCTION), visit,
-                            context};
-    for (size_t i = 0; i < count; i++)
-        describe_one(&lookup, i);
-    symbol_search_free(lookup.symbols);
+    struct lookup lookup = {
+        .reader = reader,
+        .visit = visit,
+        .context = context,
+        .count = count,
+        .addresses = calloc(count, sizeof(*lookup.addresses)),
+        .indexes = calloc(count, sizeof(*lookup.indexes)),
+        .names = malloc(DWARF_MAX_FRAMES * sizeof(*lookup.names)),
+    };
+    bool allocated = lookup.addresses && lookup.indexes && lookup.names;
+    if (allocated) {
+        memcpy(lookup.addresses, addresses, count * sizeof(*addresses));
+        for (size_t i = 0; i < count; i++)
+            lookup.indexes[i] = i;
+        if (reader->go) {
+            go_table_describe(reader->go, addresses, count, visit_go_frames, &lookup);
+            end_stage(&lookup);
+        }
+        describe_plt_entries(&lookup);
+        end_stage(&lookup);
+        if (lookup.count)
+            describe_native_code(&lookup);
+    }
+    reader->trouble.shed |= !allocated;
+    free(lookup.names);
+    free(lookup.indexes);
+    free(lookup.addresses);
+    return allocated;
 }
 
 void name_reader_name_variable(struct name_reader *reader, uint64_t address, char name[READABLE_NAME_BYTES])

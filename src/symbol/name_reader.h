@@ -21,8 +21,8 @@ struct name_reader *name_reader_new(struct elf_file *file, const struct debug_fi
 void name_reader_free(struct name_reader *reader); /* accepts NULL */
 size_t name_reader_bytes(const struct name_reader *reader);
 
-/* Like code_source_ops.describe. */
-void name_reader_describe(struct name_reader *reader, const uint64_t *addresses, size_t count, code_visitor *visit,
+/* Like code_source_ops.describe. Out of memory, it visits nothing and gives false. */
+bool name_reader_describe(struct name_reader *reader, const uint64_t *addresses, size_t count, code_visitor *visit,
                           void *context);
 
 /* "" if no variable covers the address. */

@@ -135,12 +135,10 @@ static void find_code(void *finder_context, const uint64_t *addresses, size_t co
 {
     struct native_source *native = finder_context;
     struct name_reader *reader = borrow_reader(native);
-    if (reader) {
-        name_reader_describe(reader, addresses, count, visit, context);
+    bool described = reader && name_reader_describe(reader, addresses, count, visit, context);
+    if (reader)
         return_reader(native, reader);
-        return;
-    }
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; !described && i < count; i++) {
         char name[READABLE_NAME_BYTES];
         name_without_symbol(text_base_name(native->path), addresses[i], name);
         visit(context, i, &(struct code_line){.function = name}, 1);
