@@ -13,7 +13,7 @@ struct unwind_cursor {
     uint64_t registers[ARCH_REGISTER_COUNT];
     uint32_t known;      /* a bit for each register whose value holds in this frame */
     uint8_t interrupted; /* pc is where the thread stopped, not a return address */
-    uint8_t guessed;     /* a frame pointer that no rule vouched for led here */
+    uint8_t guessed;     /* no unwind data vouched for the step that led here */
     uint16_t unused;
 };
 

@@ -22,6 +22,7 @@ enum rule_flag {
     RULE_FRAME_SAVED = 2,
     RULE_EXTRA_SAVED = 4,
     RULE_FRAME_FROM_FRAME = 8, /* frame_slot counts from the frame register, as in a realigned frame */
+    RULE_INFERRED = 16,        /* from the machine code, for want of unwind data */
 };
 
 /* A slot is a place on the stack, in 8-byte words from the CFA. */

@@ -109,7 +109,7 @@ SHARED_INLINE enum unwind_status step_by_cfa(struct unwind_cursor *cursor, const
 SHARED_INLINE enum unwind_status unwind_step(struct unwind_cursor *cursor, const struct unwind_rule *rule,
                                              struct unwind_memory *memory)
 {
-    cursor->guessed = rule->kind == RULE_NONE;
+    cursor->guessed = rule->kind == RULE_NONE || rule->flags & RULE_INFERRED;
     switch (rule->kind) {
     case RULE_REGISTER:
     case RULE_INDIRECT:

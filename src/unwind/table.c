@@ -3,6 +3,17 @@
 #include <pthread.h>
 
 #include "unwind/cfi.h"
+#include "unwind/infer.h"
+
+#define FUNCTION_ALIGNMENT 16
+/* All of musl is half of this. More code than this without rules is left to frame pointers. */
+#define MAX_GAP_BYTES MIB
+#define KEPT_GAP_BYTES (2ULL * UNWIND_CHUNK_BYTES)
+
+struct span {
+    uint64_t start;
+    uint64_t limit;
+};
 
 struct unwind_table {
     struct elf_file *file;
@@ -10,6 +21,8 @@ struct unwind_table {
     pthread_mutex_t mutex;
     bool opened;
     struct eh_frame *eh_frame;
+    ARRAY_OF(struct span) sections; /* of code, ascending */
+    struct unwind_rows large_gap;   /* the last one, since it serves many ranges */
 };
 
 struct unwind_table *unwind_table_new(struct elf_file *file, uint32_t id)
@@ -26,6 +39,8 @@ void unwind_table_free(struct unwind_table *table)
         return;
     if (table->eh_frame)
         eh_frame_free(table->eh_frame);
+    unwind_rows_clear(&table->large_gap);
+    array_clear(&table->sections);
     elf_file_release(table->file);
     pthread_mutex_destroy(&table->mutex);
     free(table);
@@ -36,18 +51,119 @@ uint32_t unwind_table_id(const struct unwind_table *table)
     return table->id;
 }
 
-static void add_function(void *rows, const struct eh_function *function)
+static int compare_spans(const void *left, const void *right)
 {
-    cfi_set_rows(function, rows);
+    const struct span *a = left, *b = right;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+static void open_table(struct unwind_table *table)
+{
+    static const char *const names[] = {".init", ".plt", ".plt.got", ".plt.sec", ".iplt", ".text", ".fini"};
+    table->opened = true;
+    table->eh_frame = eh_frame_open(table->file);
+    struct elf_range range;
+    for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+        if (elf_file_section(table->file, names[i], &range))
+            (void)array_push(&table->sections, (struct span){range.address, range.address + range.size});
+    }
+    range = elf_file_code(table->file);
+    if (table->sections.count)
+        qsort(table->sections.items, table->sections.count, sizeof(struct span), compare_spans);
+    else
+        (void)array_push(&table->sections, (struct span){range.address, range.address + range.size});
+}
+
+struct gap_search {
+    uint64_t inside;
+    struct span gap;
+};
+
+static void narrow_gap(void *context, const struct eh_function *function)
+{
+    struct gap_search *search = context;
+    if (function->limit <= search->inside)
+        search->gap.start = MAX(search->gap.start, function->limit);
+    else if (function->start > search->inside)
+        search->gap.limit = MIN(search->gap.limit, function->start);
+}
+
+/* A gap that reaches the edge of the rows may go on beyond it. Most end within a few bytes. */
+static struct span whole_gap(struct unwind_table *table, uint64_t inside, struct span section)
+{
+    struct gap_search search = {inside, section};
+    for (uint64_t reach = KIB; table->eh_frame && reach <= MAX_GAP_BYTES; reach *= 32) {
+        struct span near = {inside - MIN(inside, reach), inside + reach};
+        eh_frame_visit(table->eh_frame, near.start, near.limit, narrow_gap, &search);
+        if (search.gap.start >= near.start && search.gap.limit <= near.limit)
+            break;
+    }
+    return search.gap;
+}
+
+static void copy_rows(struct unwind_rows *rows, const struct unwind_rows *inferred)
+{
+    rows->out_of_memory |= inferred->out_of_memory;
+    for (size_t i = 0; i < inferred->list.count; i++)
+        unwind_rows_set(rows, inferred->list.items[i].address, inferred->list.items[i].rule);
+    unwind_rows_set(rows, inferred->limit, (struct unwind_rule){.kind = RULE_NONE});
+}
+
+static void fill_gap(struct unwind_table *table, struct unwind_rows *rows, struct span gap, struct span section)
+{
+    if (gap.start >= table->large_gap.start && gap.limit <= table->large_gap.limit) {
+        copy_rows(rows, &table->large_gap);
+        return;
+    }
+    if (gap.start == rows->start || gap.limit == rows->limit)
+        gap = whole_gap(table, gap.start, section);
+    uint64_t size = gap.limit - gap.start;
+    bool is_padding = size < FUNCTION_ALIGNMENT && gap.limit % FUNCTION_ALIGNMENT == 0 && gap.start != section.start;
+    if (is_padding || size > MAX_GAP_BYTES)
+        return;
+    struct unwind_rows inferred;
+    unwind_rows_init(&inferred, gap.start, gap.limit);
+    infer_rows(table->file, &inferred);
+    copy_rows(rows, &inferred);
+    if (size >= KEPT_GAP_BYTES && !inferred.out_of_memory) {
+        unwind_rows_clear(&table->large_gap);
+        table->large_gap = inferred;
+    } else {
+        unwind_rows_clear(&inferred);
+    }
+}
+
+struct reading {
+    struct unwind_table *table;
+    struct unwind_rows *rows;
+    uint64_t done;
+};
+
+static void fill_up_to(struct reading *reading, uint64_t limit)
+{
+    for (size_t i = 0; i < reading->table->sections.count; i++) {
+        struct span section = reading->table->sections.items[i];
+        struct span gap = {MAX(reading->done, section.start), MIN(limit, section.limit)};
+        if (gap.start < gap.limit)
+            fill_gap(reading->table, reading->rows, gap, section);
+    }
+}
+
+static void add_function(void *context, const struct eh_function *function)
+{
+    struct reading *reading = context;
+    fill_up_to(reading, function->start);
+    cfi_set_rows(function, reading->rows);
+    reading->done = MAX(reading->done, function->limit);
 }
 
 void unwind_table_read(struct unwind_table *table, struct unwind_rows *rows)
 {
+    struct reading reading = {table, rows, rows->start};
     pthread_mutex_lock(&table->mutex);
     if (!table->opened)
-        table->eh_frame = eh_frame_open(table->file);
-    table->opened = true;
+        open_table(table);
+    if (!table->eh_frame || eh_frame_visit(table->eh_frame, rows->start, rows->limit, add_function, &reading) == 0)
+        fill_up_to(&reading, rows->limit);
     pthread_mutex_unlock(&table->mutex);
-    if (table->eh_frame)
-        eh_frame_visit(table->eh_frame, rows->start, rows->limit, add_function, rows);
 }

@@ -11,5 +11,5 @@ struct unwind_table *unwind_table_new(struct elf_file *file, uint32_t id);
 void unwind_table_free(struct unwind_table *table); /* accepts NULL */
 uint32_t unwind_table_id(const struct unwind_table *table);
 
-/* Sets the rules for the range of fresh `rows`. Code that has none, or whose data is malformed, keeps RULE_NONE. */
+/* Sets the rules for the range of fresh `rows`. Where the file has none, they are inferred from its code. */
 void unwind_table_read(struct unwind_table *table, struct unwind_rows *rows);

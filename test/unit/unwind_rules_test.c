@@ -1,0 +1,214 @@
+/* Unwind rules against libdw's reading of the same data, and against binutils' reading of the same code. */
+#include <dlfcn.h>
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/arch/arch.h"
+#include "base/arch/x86_instruction.h"
+#include "support/test.h"
+#include "unwind/infer.h"
+#include "unwind/rule_cache.h"
+
+static const char *libc_path(void)
+{
+    Dl_info info;
+    assert_true(dladdr(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &info));
+    return info.dli_fname;
+}
+
+static struct elf_file *open_libc(struct elf_range *text)
+{
+    struct elf_file *file = elf_file_open(open(libc_path(), O_RDONLY | O_CLOEXEC), NULL);
+    assert_non_null(file);
+    assert_true(elf_file_section(file, ".text", text));
+    return file;
+}
+
+/* False unless libdw finds the register saved at a plain offset from the CFA. */
+static bool saved_slot(Dwarf_Frame *frame, int number, int64_t *slot)
+{
+    Dwarf_Op storage[3], *operations;
+    size_t count;
+    if (dwarf_frame_register(frame, number, storage, &operations, &count) != 0 || count != 2 ||
+        operations[0].atom != DW_OP_call_frame_cfa || operations[1].atom != DW_OP_plus_uconst)
+        return false;
+    *slot = (int64_t)operations[1].number / 8;
+    return true;
+}
+
+static bool agrees_with_libdw(Dwarf_CFI *cfi, uint64_t address, struct unwind_rule rule)
+{
+    Dwarf_Frame *frame;
+    if (dwarf_cfi_addrframe(cfi, address, &frame) != 0)
+        return false;
+    bool is_signal;
+    int return_register = dwarf_frame_info(frame, NULL, NULL, &is_signal);
+    Dwarf_Op *operations;
+    size_t count;
+    int64_t slot;
+    bool comparable = !is_signal && dwarf_frame_cfa(frame, &operations, &count) == 0 && count == 1 &&
+                      operations[0].atom == DW_OP_bregx && saved_slot(frame, return_register, &slot);
+    if (comparable) {
+        assert_int_equal(rule.kind, RULE_REGISTER);
+        assert_int_equal(rule.base_register, operations[0].number);
+        assert_int_equal(rule.offset, (int64_t)operations[0].number2);
+        assert_int_equal(rule.return_slot, slot);
+        if (saved_slot(frame, ARCH_FRAME_REGISTER, &slot)) {
+            assert_true(rule.flags & RULE_FRAME_SAVED);
+            assert_int_equal(rule.frame_slot, slot);
+        }
+    }
+    assert_int_equal(is_signal, rule.kind == RULE_SIGNAL);
+    free(frame);
+    return comparable;
+}
+
+static void rules_of_libc_are_those_that_libdw_finds(void **state UNUSED)
+{
+    struct elf_range text;
+    struct elf_file *file = open_libc(&text);
+    struct unwind_table *table = unwind_table_new(file, 1);
+    /* So small that it starts afresh many times. */
+    struct rule_cache *cache = rule_cache_new(8 * KIB);
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_begin(elf_file_fd(file), ELF_C_READ, NULL);
+    Dwarf_CFI *cfi = dwarf_getcfi_elf(elf);
+    assert_non_null(cfi);
+
+    size_t compared = 0;
+    for (uint64_t address = text.address; address < text.address + text.size; address += 23)
+        compared += agrees_with_libdw(cfi, address, rule_cache_find(cache, table, address));
+    assert_true(compared > text.size / 23 / 2);
+
+    dwarf_cfi_end(cfi);
+    elf_end(elf);
+    rule_cache_free(cache);
+    unwind_table_free(table);
+    elf_file_release(file);
+}
+
+static void a_chunk_of_many_rules_spills_into_further_blocks(void **state UNUSED)
+{
+    struct unwind_rows rows;
+    unwind_rows_init(&rows, UNWIND_CHUNK_BYTES, 2ULL * UNWIND_CHUNK_BYTES);
+    for (int32_t offset = 0; offset < (int32_t)UNWIND_CHUNK_BYTES; offset += 4)
+        unwind_rows_set(&rows, rows.start + (uint64_t)offset,
+                        (struct unwind_rule){.offset = offset < 4000 ? offset % 8 : offset});
+    struct unwind_block block = {0};
+    for (uint32_t offset = 0; offset < UNWIND_CHUNK_BYTES; offset++) {
+        if (offset >= block.limit)
+            assert_true(unwind_rows_pack(&rows, rows.start + offset, &block) > rows.start + offset);
+        uint32_t row = offset / 4 * 4;
+        assert_int_equal(unwind_block_find(&block, offset)->offset, row < 4000 ? row % 8 : row);
+    }
+    unwind_rows_clear(&rows);
+}
+
+#ifdef ARCH_X86_64
+
+/* Visits the instructions of libc as objdump splits them. */
+static void visit_instructions(void (*visit)(void *context, uint64_t address, const char *text), void *context)
+{
+    char command[512];
+    snprintf(command, sizeof(command), "objdump -d -j .text --no-show-raw-insn '%s'", libc_path());
+    FILE *listing = popen(command, "r");
+    assert_non_null(listing);
+    for (char line[512]; fgets(line, sizeof(line), listing);) {
+        char *rest;
+        uint64_t address = strtoull(line, &rest, 16);
+        if (line[0] == ' ' && rest[0] == ':')
+            visit(context, address, rest + 2);
+    }
+    assert_int_equal(pclose(listing), 0);
+}
+
+struct comparison {
+    struct elf_range text;
+    uint8_t *code;
+    uint64_t expected_next;
+    size_t instructions;
+    size_t wrong_lengths;
+    struct unwind_rows truth;
+    struct unwind_rows inferred;
+    size_t truth_row;
+    size_t inferred_row;
+    size_t calls;
+    size_t right_calls;
+};
+
+static struct unwind_rule rule_at(const struct unwind_rows *rows, size_t *row, uint64_t address)
+{
+    while (*row + 1 < rows->list.count && rows->list.items[*row + 1].address <= address)
+        ++*row;
+    return rows->list.items[*row].rule;
+}
+
+static void compare_instruction(void *context, uint64_t address, const char *text)
+{
+    struct comparison *comparison = context;
+    size_t offset = address - comparison->text.address;
+    struct x86_instruction instruction;
+    comparison->instructions++;
+    comparison->wrong_lengths += comparison->expected_next && comparison->expected_next != address;
+    /* objdump joins fwait to what follows, and leaves out runs of zeros. */
+    bool decoded = x86_decode(comparison->code + offset, comparison->text.size - offset, &instruction);
+    comparison->expected_next = decoded && instruction.opcode == 0x9b ? 0 : address + instruction.length;
+
+    struct unwind_rule truth = rule_at(&comparison->truth, &comparison->truth_row, address);
+    struct unwind_rule inferred = rule_at(&comparison->inferred, &comparison->inferred_row, address);
+    if (strncmp(text, "call", 4) == 0 && truth.kind == RULE_REGISTER && !(truth.flags & RULE_INFERRED)) {
+        comparison->calls++;
+        comparison->right_calls += inferred.kind == RULE_REGISTER && inferred.base_register == truth.base_register &&
+                                   inferred.offset == truth.offset;
+    }
+}
+
+static void code_alone_gives_the_rules_that_the_compiler_wrote(void **state UNUSED)
+{
+    struct comparison comparison = {0};
+    struct elf_file *file = open_libc(&comparison.text);
+    struct elf_range text = comparison.text;
+    comparison.code = malloc(text.size);
+    assert_int_equal(elf_file_read(file, text.offset, comparison.code, text.size), 0);
+    struct unwind_table *table = unwind_table_new(file, 1);
+    unwind_rows_init(&comparison.truth, text.address, text.address + text.size);
+    unwind_table_read(table, &comparison.truth);
+    unwind_rows_init(&comparison.inferred, text.address, text.address + text.size);
+    infer_rows(file, &comparison.inferred);
+
+    visit_instructions(compare_instruction, &comparison);
+    print_message("%zu instructions; %zu of %zu calls inferred right\n", comparison.instructions,
+                  comparison.right_calls, comparison.calls);
+    assert_true(comparison.instructions > 100000);
+    assert_int_equal(comparison.wrong_lengths, 0);
+    bool left_to_frame_pointers = comparison.inferred.list.count == 1;
+    assert_true(left_to_frame_pointers || comparison.right_calls * 100 >= comparison.calls * 97);
+
+    unwind_rows_clear(&comparison.inferred);
+    unwind_rows_clear(&comparison.truth);
+    unwind_table_free(table);
+    free(comparison.code);
+    elf_file_release(file);
+    if (left_to_frame_pointers) {
+        print_message("this libc keeps frame pointers, so nothing is inferred for it\n");
+        skip();
+    }
+}
+
+#endif
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(rules_of_libc_are_those_that_libdw_finds),
+        cmocka_unit_test(a_chunk_of_many_rules_spills_into_further_blocks),
+#ifdef ARCH_X86_64
+        cmocka_unit_test(code_alone_gives_the_rules_that_the_compiler_wrote),
+#endif
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
