@@ -121,7 +121,7 @@ void sampler_count(void *block, size_t size)
 
     struct alloc_marker_block sample = {
         .address = (uintptr_t)block,
-        .id = thread_random() | 1,
+        .id = thread_random() ?: 1,
         .size = size,
         .weight_bytes = poisson_weight(live_table_state.interval_bytes, size, thread_random()),
     };

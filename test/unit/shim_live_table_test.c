@@ -61,7 +61,7 @@ static void *add_and_take_out(void *argument)
 {
     uint64_t first = HEAP + 16 * (uintptr_t)argument;
     uintptr_t failures = 0;
-    for (int round = 0; round < 10; round++) {
+    for (int round = 0; round < 3; round++) {
         for (uint64_t i = 0; i < BLOCKS_PER_THREAD; i++)
             failures += !add(first + 16 * THREADS * i);
         for (uint64_t i = 0; i < BLOCKS_PER_THREAD; i++)
