@@ -41,62 +41,61 @@ EXPORTED void free(void *block)
 
 EXPORTED void *calloc(size_t count, size_t size)
 {
-    uint64_t before = sampler_counted_bytes();
+    uint64_t countdown = sampler_pause();
     void *block = NEXT(calloc)(count, size);
-    sampler_count_once(before, block, count * size);
+    sampler_resume(countdown, block, count * size);
     return block;
 }
 
 EXPORTED void *realloc(void *old_block, size_t size)
 {
-    uint64_t before = sampler_counted_bytes();
+    uint64_t countdown = sampler_pause();
     struct alloc_marker_block *slot = sampler_resize_begin(old_block);
     void *block = NEXT(realloc)(old_block, size);
     if (UNLIKELY(slot))
         sampler_resize_end(slot, block || !size);
-    sampler_count_once(before, block, size);
+    sampler_resume(countdown, block, size);
     return block;
 }
 
 EXPORTED int posix_memalign(void **block, size_t alignment, size_t size)
 {
-    uint64_t before = sampler_counted_bytes();
+    uint64_t countdown = sampler_pause();
     int error = NEXT(posix_memalign)(block, alignment, size);
-    if (!error)
-        sampler_count_once(before, *block, size);
+    sampler_resume(countdown, error ? NULL : *block, size);
     return error;
 }
 
 EXPORTED void *aligned_alloc(size_t alignment, size_t size)
 {
-    uint64_t before = sampler_counted_bytes();
+    uint64_t countdown = sampler_pause();
     void *block = NEXT(aligned_alloc)(alignment, size);
-    sampler_count_once(before, block, size);
+    sampler_resume(countdown, block, size);
     return block;
 }
 
 EXPORTED void *memalign(size_t alignment, size_t size)
 {
-    uint64_t before = sampler_counted_bytes();
+    uint64_t countdown = sampler_pause();
     void *block = NEXT(memalign)(alignment, size);
-    sampler_count_once(before, block, size);
+    sampler_resume(countdown, block, size);
     return block;
 }
 
 EXPORTED void *valloc(size_t size)
 {
-    uint64_t before = sampler_counted_bytes();
+    uint64_t countdown = sampler_pause();
     void *block = NEXT(valloc)(size);
-    sampler_count_once(before, block, size);
+    sampler_resume(countdown, block, size);
     return block;
 }
 
 /* musl has none. */
 EXPORTED void *pvalloc(size_t size)
 {
-    uint64_t before = sampler_counted_bytes();
+    uint64_t countdown = sampler_pause();
     void *block = NEXT(pvalloc) ? NEXT_FOUND(pvalloc)(size) : out_of_memory();
-    sampler_count_once(before, block, size);
+    sampler_resume(countdown, block, size);
     return block;
 }
 

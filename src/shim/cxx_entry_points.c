@@ -85,7 +85,9 @@ INLINE void *forward_new(enum entry_point entry, enum new_form form, const char 
         return next(size, second, third);
     uint64_t before = sampler_counted_bytes();
     void *block = next(size, second, third);
-    sampler_count_once(before, block, size);
+    /* Some of jemalloc's forms call malloc or aligned_alloc, and so have been counted. */
+    if (sampler_counted_bytes() - before < size)
+        sampler_count_inline(block, size);
     return block;
 }
 

@@ -15,11 +15,11 @@ void *rallocx(void *old_block, size_t size, int flags)
 {
     if (!NEXT(rallocx))
         return flags ? NULL : realloc(old_block, size);
-    uint64_t before = sampler_counted_bytes();
+    uint64_t countdown = sampler_pause();
     struct alloc_marker_block *slot = sampler_resize_begin(old_block);
     void *block = NEXT_FOUND(rallocx)(old_block, size, flags);
     sampler_resize_end(slot, block);
-    sampler_count_once(before, block, size);
+    sampler_resume(countdown, block, size);
     return block;
 }
 

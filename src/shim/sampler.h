@@ -26,20 +26,34 @@ INLINE bool sampler_skip(size_t size)
 /* Counts a new block, and samples it if its turn has come. Accepts NULL. */
 void sampler_count(void *block, size_t size);
 
-/* Some allocators build one entry point on another: musl's calloc calls malloc, which comes back through this library.
- * Take sampler_counted_bytes before forwarding a call, and sampler_count_once counts only what was not counted inside
- * it. This needs no "busy" flag, which an exception or a longjmp would leave set. */
-INLINE uint64_t sampler_counted_bytes(void)
+INLINE void sampler_count_inline(void *block, size_t size)
 {
-    return sampler_thread.granted - sampler_thread.countdown;
-}
-
-INLINE void sampler_count_once(uint64_t counted_before, void *block, size_t size)
-{
-    if (block && sampler_counted_bytes() - counted_before < size && !sampler_skip(size)) {
+    if (block && !sampler_skip(size)) {
         sampler_count(block, size);
         __asm__ volatile(""); /* no tail call: the entry point's frame names the sample */
     }
+}
+
+/* Some allocators build one entry point on another: musl's calloc calls malloc, which comes back through this library.
+ * Between these two nothing is counted, so the block is sampled once, and with none of the allocator's frames, which
+ * may lack unwind data, on its stack. */
+INLINE uint64_t sampler_pause(void)
+{
+    uint64_t countdown = sampler_thread.countdown;
+    sampler_thread.countdown = UINT64_MAX;
+    return countdown;
+}
+
+INLINE void sampler_resume(uint64_t countdown, void *block, size_t size)
+{
+    sampler_thread.countdown = countdown;
+    sampler_count_inline(block, size);
+}
+
+/* An exception would leave a pause in force. A call that may throw compares this before and after instead. */
+INLINE uint64_t sampler_counted_bytes(void)
+{
+    return sampler_thread.granted - sampler_thread.countdown;
 }
 
 /* Call before the allocator takes the block back, because another thread may get the same address at once. */
