@@ -4,6 +4,8 @@
 
 /* A wrapper script outlives its program by about this at most. */
 #define EXIT_TOGETHER_NS (100 * NS_PER_MS)
+/* The recording may yet end because of an exit that lies this far before a window's end. */
+#define EXIT_NOTICED_NS NS_PER_S
 #define MAX_SLOTS (1U << 22)
 #define SLOTS_AT_ONCE 512
 
@@ -13,6 +15,7 @@ struct known_block {
     uint32_t pid;
     bool in_own_table;
     bool in_any_table;
+    bool doubted; /* events were lost in an earlier window, and no table has been read since */
     int64_t objects;
     int64_t bytes;
     uint64_t allocated_ns;
@@ -22,6 +25,7 @@ struct known_block {
 struct read_program {
     uint32_t pid;
     bool by_events; /* it has ended, so its table could not be read */
+    bool is_gone;   /* it ended within the window, and its blocks are only kept for the next */
     struct program *program;
     int64_t overflow[2];
 };
@@ -156,11 +160,15 @@ void live_heap_read(struct live_heap *heap, struct program *program, const struc
 {
     uint64_t end_ns = program->end_ns;
     bool ends_recording = window->ended_by_exit && program->exited && end_ns + EXIT_TOGETHER_NS >= last_exit_ns;
-    if (program->start_ns >= window->end_ns || (end_ns < window->end_ns && !ends_recording))
+    bool is_gone = end_ns < window->end_ns && !ends_recording;
+    if (program->start_ns >= window->end_ns ||
+        (is_gone && !(program->exited && end_ns + EXIT_NOTICED_NS >= window->end_ns)))
         return;
     struct read_program *reading = hash_table_insert(&heap->programs, &program->pid, NULL);
-    if (!reading || reading->program)
+    if (!reading || (reading->program && !reading->is_gone))
         return;
+    program_release(reading->program);
+    reading->is_gone = is_gone;
     reading->program = program_hold(program);
     reading->by_events = end_ns != PROGRAM_RUNNING || !read_table(heap, reading);
 }
@@ -211,7 +219,8 @@ static void match_entry(struct live_heap *heap, const struct table_entry *entry,
 static bool was_live(const struct live_heap *heap, const struct known_block *block, uint64_t end_ns)
 {
     const struct read_program *reading = hash_table_find(&heap->programs, &block->pid);
-    if (!reading || block->allocated_ns >= end_ns || block->allocated_ns < reading->program->start_ns)
+    if (!reading || reading->is_gone || block->allocated_ns >= end_ns ||
+        block->allocated_ns < reading->program->start_ns)
         return false;
     if (block->released_ns)
         return block->released_ns >= end_ns;
@@ -246,11 +255,18 @@ static void report_blocks(struct live_heap *heap, uint64_t end_ns, struct sample
             continue;
         struct sample_key key = carry(&carried, set, heap->store, block->key);
         /* Its release may be among the lost events, so it is not to be shown as a leak of that stack. */
-        if (heap->distrusted && !block->in_own_table && !block->released_ns)
+        if ((heap->distrusted || block->doubted) && !block->in_own_table && !block->released_ns)
             key.stack = sample_set_add_marker(set, MARKER_LOST);
         add_live(set, key, block->objects, block->bytes);
     }
     hash_table_clear(&carried);
+}
+
+/* No table vouches for such a block, but it is part of the heap at exit if the next window turns out to be the last. */
+static bool awaits_last_window(const struct live_heap *heap, const struct known_block *block)
+{
+    const struct read_program *reading = hash_table_find(&heap->programs, &block->pid);
+    return reading && reading->by_events && !block->released_ns;
 }
 
 static void evict(struct live_heap *heap, uint64_t end_ns)
@@ -259,7 +275,9 @@ static void evict(struct live_heap *heap, uint64_t end_ns)
     struct hash_table carried = HASH_TABLE_OF(struct carried_key, from);
     for (size_t i = heap->blocks.count; i--;) {
         struct known_block *block = hash_table_at(&heap->blocks, i);
-        if (!block->in_any_table && block->allocated_ns < end_ns && block->released_ns < end_ns) {
+        bool awaits = awaits_last_window(heap, block);
+        block->doubted = awaits && (block->doubted || heap->distrusted);
+        if (!block->in_any_table && !awaits && block->allocated_ns < end_ns && block->released_ns < end_ns) {
             hash_table_remove(&heap->blocks, block);
             continue;
         }
@@ -288,7 +306,6 @@ static void add_all_live(struct live_heap *heap, const struct window *window, st
         }
     }
     report_blocks(heap, window->end_ns, set);
-    forget_reading(heap);
 }
 
 void live_heap_report(struct live_heap *heap, const struct window *window, struct sample_set *set)
@@ -296,11 +313,13 @@ void live_heap_report(struct live_heap *heap, const struct window *window, struc
     add_all_live(heap, window, set);
     evict(heap, window->end_ns);
     heap->distrusted = false;
+    forget_reading(heap);
 }
 
 void live_heap_peek(struct live_heap *heap, const struct window *window, struct sample_set *set)
 {
     add_all_live(heap, window, set);
+    forget_reading(heap);
     for (size_t i = 0; i < heap->blocks.count; i++) {
         struct known_block *block = hash_table_at(&heap->blocks, i);
         block->in_any_table = block->in_own_table = false;

@@ -3,6 +3,7 @@
 import re
 import shutil
 import signal
+import time
 
 import pytest
 
@@ -132,6 +133,23 @@ def test_blocks_freed_while_events_are_lost_leave_no_phantom_leak(quartet, proce
     assert last.total("inuse_space") == 50 * 1000 + 30 * 7000
     assert last.under("first").total("inuse_space") == 50 * 1000
     assert batches.samples("alloc").total("alloc_space") == 500 * 1000 + 100000 * 100 + 30 * 7000
+
+
+def test_the_heap_at_exit_is_in_the_last_window_when_a_window_ends_just_after_the_exit(quartet):
+    recorder = quartet.start_recorder(*EVERYTHING, command=[workload("alloc_steps")])
+    order(recorder.process, "first 50 1000")
+    (batch, *_) = recorder.wait_for_batches(1)
+    order(recorder.process, "second 30 1000", "free 10")
+    # Quartet is to learn of the exit and of the window's end together.
+    recorder.process.signal(signal.SIGSTOP)
+    window_end_ns = batch.end_ns + batch.duration_ns
+    time.sleep(max(0, window_end_ns - time.time_ns() - 200_000_000) / 1e9)
+    recorder.process.popen.stdin.close()
+    time.sleep(0.25)
+    recorder.process.signal(signal.SIGCONT)
+    last = recorder.finish()[-1].samples("alloc")
+    assert last.under("first").total("inuse_objects") == 40
+    assert last.under("second").total("inuse_objects") == 30
 
 
 def test_only_the_leak_is_in_use_after_thirty_threads(quartet, assert_close):
