@@ -8,8 +8,9 @@
 
 #define RECORD_KERNEL_FRAMES 64
 #define RECORD_NAME_BYTES 16
-#define STACK_PAGE_BYTES 4096
-#define MAX_STACK_PAGES 80
+/* Less than the machine's page: most stacks are shallow, and a burst of them must fit in a ring. */
+#define STACK_PAGE_BYTES 1024
+#define MAX_STACK_PAGES 320
 
 /* Equal to enum process_detail, whose header is not for BPF code. */
 enum {

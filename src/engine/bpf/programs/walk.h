@@ -136,7 +136,7 @@ static long copy_page(uint32_t index, struct stack_copy *copy)
     return copy->top_is_known || index == 0 ? LOOP_ON : LOOP_DONE;
 }
 
-#define PAGES_WITHOUT_TOP 8
+#define PAGES_WITHOUT_TOP (32 * KIB / STACK_PAGE_BYTES)
 #define MAX_STACK_BYTES (64 * MIB)
 
 /* Sends the stack from the cursor up, for the host to finish. */
