@@ -17,6 +17,7 @@ BUILD_PACKAGES=(
     libiberty-dev
     libjansson-dev
     liblzma-dev
+    libmicrohttpd-dev
     libprotobuf-c-dev
     libxxhash-dev
     libzstd-dev

@@ -27,6 +27,12 @@ const struct command command_table[] = {
      "  status            Show settings, counters and sinks\n"
      "  ping              Only answer\n"
      "  stop              Write the last batch, and end\n"},
+    {"upload", FOR_UPLOAD, command_upload, OPERANDS_ANYWHERE, "PATH...", "Send batches that were recorded earlier",
+     "A PATH is a batch folder, a spool file, or a folder of either.\n"
+     "\n"
+     "Examples:\n"
+     "  quartet upload --upload pyroscope=http://localhost:4040 quartet-profiles\n"
+     "  quartet upload --upload parca=http://localhost:7070 --spool /var/spool/quartet\n"},
     {0},
 };
 

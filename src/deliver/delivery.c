@@ -16,14 +16,14 @@
 #define DEFAULT_QUEUE_BYTES (8 * MIB)
 #define DEFAULT_SPOOL_BYTES (256 * MIB)
 #define DEFAULT_TIMEOUT_NS (30 * NS_PER_S)
-#define MAX_UPLOADS 16
+#define MAX_UPLOADS (DELIVERY_MAX_SINKS - 1)
 
 struct delivery {
     struct clock *clock;
     struct log *log;
     int changed_fd;
     size_t sink_count;
-    struct sink *sinks[MAX_UPLOADS + 1];
+    struct sink *sinks[DELIVERY_MAX_SINKS];
 };
 
 int delivery_check_upload(const char *upload, struct error *error)
@@ -175,11 +175,17 @@ static int report_sink(struct delivery *delivery, const struct sink_status *stat
     return error_set(error, "%" PRIu64 " batch%s did not reach %s: %s", lost, plural(lost), status->name, cause);
 }
 
-int delivery_flush(struct delivery *delivery, uint64_t deadline_ns, int cancel_fd, struct error *error)
+void delivery_drain(struct delivery *delivery, uint64_t deadline_ns, int cancel_fd)
 {
     for (size_t i = 0; i < delivery->sink_count; i++)
         sink_set_flushing(delivery->sinks[i], true);
     wait_until_flushed(delivery, deadline_ns, cancel_fd);
+    for (size_t i = 0; i < delivery->sink_count; i++)
+        sink_set_flushing(delivery->sinks[i], false);
+}
+
+int delivery_report(struct delivery *delivery, struct error *error)
+{
     int result = 0;
     for (size_t i = 0; i < delivery->sink_count; i++) {
         struct sink_status status = sink_read_status(delivery->sinks[i]);
@@ -188,9 +194,14 @@ int delivery_flush(struct delivery *delivery, uint64_t deadline_ns, int cancel_f
             result = report_sink(delivery, &status, error);
         else if (report_sink(delivery, &status, &further) < 0)
             log_error(delivery->log, "%s", further.text);
-        sink_set_flushing(delivery->sinks[i], false);
     }
     return result;
+}
+
+int delivery_flush(struct delivery *delivery, uint64_t deadline_ns, int cancel_fd, struct error *error)
+{
+    delivery_drain(delivery, deadline_ns, cancel_fd);
+    return delivery_report(delivery, error);
 }
 
 size_t delivery_sink_count(const struct delivery *delivery)

@@ -11,6 +11,8 @@
 #include "deliver/sink_status.h"
 #include "model/batch.h"
 
+#define DELIVERY_MAX_SINKS 17
+
 /* Strings are copied; the log and the clock outlive the delivery. A limit of 0 takes its default. */
 struct delivery_config {
     struct log *log;
@@ -46,6 +48,10 @@ void delivery_submit(struct delivery *delivery, struct batch *batch);
  * and the cause, if any batch since the start has neither reached a sink nor is safe in its spool. A sink that fails
  * is not waited for if it is the folder or has a spool. One caller at a time. */
 int delivery_flush(struct delivery *delivery, uint64_t deadline_ns, int cancel_fd, struct error *error);
+
+/* The two halves of a flush. */
+void delivery_drain(struct delivery *delivery, uint64_t deadline_ns, int cancel_fd);
+int delivery_report(struct delivery *delivery, struct error *error);
 
 size_t delivery_sink_count(const struct delivery *delivery);
 struct sink_status delivery_sink_status(struct delivery *delivery, size_t index);

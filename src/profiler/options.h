@@ -8,6 +8,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "deliver/access_options.h"
 
 /* Who reads the options: a subcommand, or the library. */
 enum option_user {
@@ -48,11 +49,18 @@ struct options {
     char *output_folder;
     uint64_t keep_batches;
     text_list uploads;
+    text_list upload_access[ACCESS_OPTION_COUNT];
+    bool upload_insecure;
+    uint64_t upload_timeout_ns;
+    uint64_t upload_max_bytes; /* 0 for each backend's own */
+    char *spool_folder;
+    uint64_t spool_bytes;
     uint64_t flush_timeout_ns;
     char *service_name;
     text_list labels; /* each "KEY=VALUE" */
 
     char *control;
+    char *listen;
     char *log_level;
     char *log_format;
 };

@@ -20,6 +20,15 @@ struct delivery *sinks_open(const struct options *options, struct log *log, stru
         .upload_count = options->uploads.count,
         /* Agents end their windows together, and would otherwise all call the backend in the same instant. */
         .upload_spread_ns = options->user == FOR_AGENT ? options->period_ns / 4 : 0,
+        .upload_timeout_ns = options->upload_timeout_ns,
+        .max_request_bytes = options->upload_max_bytes,
+        .access.skip_tls_verification = options->upload_insecure,
+        .spool_folder = options->spool_folder,
+        .max_spool_bytes = options->spool_bytes,
     };
+    for (int option = 0; option < ACCESS_OPTION_COUNT; option++) {
+        const text_list *values = &options->upload_access[option];
+        config.access.values[option] = (struct access_values){(const char *const *)values->items, values->count};
+    }
     return delivery_new(&config, error);
 }

@@ -1,9 +1,11 @@
 #include "serve/services.h"
 
 #include "serve/control.h"
+#include "serve/listener.h"
 
 struct services {
     struct control *control;
+    struct listener *listener;
 };
 
 struct services *services_new(struct profiler *profiler, struct log *log, struct error *error)
@@ -17,6 +19,8 @@ struct services *services_new(struct profiler *profiler, struct log *log, struct
     if ((options->control || options->user == FOR_AGENT) &&
         !(services->control = control_new(options->control, profiler, log, error)))
         goto failed;
+    if (options->listen && !(services->listener = listener_new(options->listen, profiler, log, error)))
+        goto failed;
     return services;
 
 failed:
@@ -26,6 +30,8 @@ failed:
 
 int services_start(struct services *services, struct error *error)
 {
+    if (services->listener && listener_start(services->listener, error))
+        return -1;
     if (services->control && control_start(services->control, error))
         return -1;
     return 0;
@@ -36,5 +42,6 @@ void services_free(struct services *services)
     if (!services)
         return;
     control_free(services->control);
+    listener_free(services->listener);
     free(services);
 }

@@ -54,6 +54,7 @@ static json_t *describe_sinks(struct delivery *delivery)
         set_number(sink, "dropped", status.dropped);
         set_number(sink, "failed_attempts", status.failed_attempts);
         set_number(sink, "queued", status.queued);
+        set_number(sink, "spooled", status.spooled);
         json_object_set_new(sink, "last_error", *status.last_error ? status_json_text(status.last_error) : json_null());
         json_array_append_new(sinks, sink);
     }

@@ -1,0 +1,179 @@
+#include "serve/profile_sum.h"
+
+#include <string.h>
+
+#include "base/intern_table.h"
+#include "pprof/copy.h"
+#include "pprof/decode.h"
+#include "pprof/encode.h"
+
+#define FIRST_INUSE_VALUE 2
+#define BYTES_PER_LOCATION 64
+#define BYTES_PER_FUNCTION 160
+
+struct values {
+    int64_t of_type[PROFILE_MAX_VALUES];
+};
+
+/* A key is this, then the labels, then the location ids. */
+struct key_head {
+    uint32_t label_count;
+    uint32_t depth;
+};
+
+struct profile_sum {
+    enum profile_kind kind;
+    struct pprof_header header;
+    struct pprof *tables; /* strings and locations, but no samples */
+    struct intern_table keys;
+    ARRAY_OF(struct values) values; /* by the key's number */
+    ARRAY_OF(uint64_t) scratch;
+};
+
+struct profile_sum *profile_sum_new(enum profile_kind kind, const struct value_type *types,
+                                    const struct value_type *period_type)
+{
+    const struct profile_format *format = &profile_formats[kind];
+    struct profile_sum *sum = calloc(1, sizeof(*sum));
+    if (!sum)
+        return NULL;
+    sum->kind = kind;
+    sum->header = (struct pprof_header){.sample_types = types ?: format->values,
+                                        .sample_type_count = format->value_count,
+                                        .default_sample_type = format->default_value,
+                                        .period_type = period_type ? *period_type : format->period};
+    if ((sum->tables = pprof_new(&sum->header)))
+        return sum;
+    free(sum);
+    return NULL;
+}
+
+void profile_sum_free(struct profile_sum *sum)
+{
+    if (!sum)
+        return;
+    pprof_free(sum->tables);
+    intern_table_clear(&sum->keys);
+    array_clear(&sum->values);
+    array_clear(&sum->scratch);
+    free(sum);
+}
+
+/* NULL when out of memory. */
+static struct values *find_values(struct profile_sum *sum, struct pprof_copier *copier,
+                                  const struct pprof_sample *sample)
+{
+    size_t bytes =
+        sizeof(struct key_head) + sample->label_count * sizeof(struct pprof_label) + sample->depth * sizeof(uint32_t);
+    if (!array_reserve(&sum->scratch, bytes / sizeof(uint64_t) + 1) ||
+        !array_reserve(&sum->values, sum->values.count + 1))
+        return NULL;
+    struct key_head *head = (struct key_head *)sum->scratch.items;
+    *head = (struct key_head){(uint32_t)sample->label_count, (uint32_t)sample->depth};
+    struct pprof_label *labels = (struct pprof_label *)(head + 1);
+    for (size_t i = 0; i < sample->label_count; i++)
+        labels[i] = (struct pprof_label){pprof_copy_string(copier, sample->labels[i].key),
+                                         pprof_copy_string(copier, sample->labels[i].text), sample->labels[i].number};
+    uint32_t *ids = (uint32_t *)(labels + sample->label_count);
+    for (size_t i = 0; i < sample->depth; i++)
+        ids[i] = pprof_copy_location(copier, sample->location_ids[i]);
+    uint32_t number = intern_table_add(&sum->keys, head, bytes);
+    if (number == sum->values.count)
+        sum->values.items[sum->values.count++] = (struct values){0};
+    return number == INTERN_NONE ? NULL : &sum->values.items[number];
+}
+
+static int fold(struct profile_sum *sum, const struct batch *batch, int sign, struct error *error)
+{
+    const struct blob *blob = &batch->profiles[sum->kind];
+    if (!blob->size)
+        return 0;
+    struct pprof *profile = pprof_decode(blob->bytes, blob->size, error);
+    if (!profile)
+        return -1;
+    sum->header.period = pprof_get_header(profile)->period;
+    size_t value_count = MIN(sum->header.sample_type_count, pprof_get_header(profile)->sample_type_count);
+    for (size_t i = 0; sum->kind == PROFILE_ALLOC && i < sum->values.count; i++)
+        sum->values.items[i].of_type[FIRST_INUSE_VALUE] = sum->values.items[i].of_type[FIRST_INUSE_VALUE + 1] = 0;
+    if (sum->kind == PROFILE_ALLOC && sign < 0)
+        value_count = MIN(value_count, FIRST_INUSE_VALUE);
+
+    struct pprof_copier *copier = pprof_copier_new(sum->tables, profile);
+    bool fits = copier != NULL;
+    for (size_t i = 0; fits && i < pprof_sample_count(profile); i++) {
+        struct pprof_sample sample = pprof_sample_at(profile, i);
+        struct values *values = find_values(sum, copier, &sample);
+        fits = values != NULL;
+        for (size_t type = 0; fits && type < value_count; type++)
+            values->of_type[type] += sign * sample.values[type];
+    }
+    pprof_copier_free(copier);
+    pprof_free(profile);
+    return fits && !pprof_has_failed(sum->tables) ? 0 : error_no_memory(error);
+}
+
+int profile_sum_add(struct profile_sum *sum, const struct batch *batch, struct error *error)
+{
+    return fold(sum, batch, 1, error);
+}
+
+int profile_sum_subtract(struct profile_sum *sum, const struct batch *snapshot, struct error *error)
+{
+    return fold(sum, snapshot, -1, error);
+}
+
+size_t profile_sum_bytes(const struct profile_sum *sum)
+{
+    return array_bytes(&sum->keys.words) + array_bytes(&sum->keys.entries) + array_bytes(&sum->values) +
+           pprof_location_count(sum->tables) * BYTES_PER_LOCATION +
+           pprof_function_count(sum->tables) * BYTES_PER_FUNCTION;
+}
+
+/* Time that is divided among sampled stacks may be divided differently at the window's end than in a snapshot, which
+ * leaves some differences below zero. Those are dropped, and the rest shrink by this factor to keep the total. */
+static double factor_that_keeps_total(const struct profile_sum *sum, size_t type)
+{
+    int64_t total = 0;
+    int64_t positive = 0;
+    for (size_t i = 0; i < sum->values.count; i++) {
+        total += sum->values.items[i].of_type[type];
+        positive += MAX(sum->values.items[i].of_type[type], 0);
+    }
+    return total == positive ? 1 : total <= 0 ? 0 : (double)total / (double)positive;
+}
+
+static void copy_samples(const struct profile_sum *sum, struct pprof_copier *copier)
+{
+    double factors[PROFILE_MAX_VALUES];
+    for (size_t type = 0; type < PROFILE_MAX_VALUES; type++)
+        factors[type] = factor_that_keeps_total(sum, type);
+    for (uint32_t number = 0; number < sum->values.count; number++) {
+        struct values values = sum->values.items[number];
+        bool empty = true;
+        for (size_t type = 0; type < PROFILE_MAX_VALUES; type++) {
+            int64_t value = MAX(values.of_type[type], 0);
+            values.of_type[type] = factors[type] == 1 ? value : __builtin_llround((double)value * factors[type]);
+            empty &= !values.of_type[type];
+        }
+        const struct key_head *head = intern_table_at(&sum->keys, number);
+        const struct pprof_label *labels = (const struct pprof_label *)(head + 1);
+        if (!empty)
+            pprof_copy_sample(copier, &(struct pprof_sample){(const uint32_t *)(labels + head->label_count),
+                                                             head->depth, values.of_type, labels, head->label_count});
+    }
+}
+
+int profile_sum_encode(const struct profile_sum *sum, uint64_t start_ns, uint64_t duration_ns, struct blob *gzipped,
+                       struct error *error)
+{
+    struct pprof *profile = pprof_new(&sum->header);
+    struct pprof_copier *copier = profile ? pprof_copier_new(profile, sum->tables) : NULL;
+    if (copier) {
+        pprof_set_time(profile, (int64_t)start_ns, (int64_t)duration_ns);
+        copy_samples(sum, copier);
+    }
+    int result = copier ? pprof_encode(profile, gzipped, error) : error_no_memory(error);
+    pprof_copier_free(copier);
+    pprof_free(profile);
+    return result;
+}
