@@ -1,15 +1,17 @@
-"""A malloc and free pair behind the allocation sampler, against plain glibc."""
+"""A malloc and free pair behind the allocation sampler, against plain glibc in the same process."""
 
 from comparison import Bench, print_ratio
 from support.allocation import with_sampler
 from support.paths import workload
 
 PATTERNS = ["same_block", "mixed_blocks"]
+TARGETS = {"recording": "at most 1.25"}
 
 
 def run(bench: Bench) -> None:
-    pairs = 100_000 if bench.quick else 20_000_000
-    for live_blocks in (4000,) if bench.quick else (0, 4000, 40_000):
+    bench.require()
+    pairs = 100_000 if bench.quick else 10_000_000
+    for live_blocks in (4000,) if bench.quick else (4000, 40_000):
         compare(bench, pairs, live_blocks)
 
 
@@ -21,16 +23,15 @@ def compare(bench: Bench, pairs: int, live_blocks: int) -> None:
         process.finish()
         return process.figures
 
-    bench.require()
     results = bench.interleave(
         {
-            "plain": lambda: alone({}),
+            "no sampler (the method's own error)": lambda: alone({}),
             "sampler alone": lambda: alone(with_sampler()),
-            "recording": lambda: bench.quartet.record(command, "--profiles", "alloc")[1],
+            "recording": lambda: bench.quartet.record(command)[1],
         }
     )
     for pattern in PATTERNS:
-        ns = {variant: [figures[pattern] / pairs for figures in runs] for variant, runs in results.items()}
-        for variant, target in (("sampler alone", ""), ("recording", "at most 1.25")):
-            what = f"{pattern}, {live_blocks} large blocks live, {variant}"
-            print_ratio(what, ns[variant], ns["plain"], "ns a pair", target)
+        for variant, runs in results.items():
+            usual, plain = ([figures[name] / pairs for figures in runs] for name in (pattern, f"{pattern}.plain"))
+            what = f"{pattern}, about {live_blocks} live samples, {variant}"
+            print_ratio(what, usual, plain, "ns a pair", TARGETS.get(variant, ""))
