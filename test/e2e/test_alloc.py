@@ -14,7 +14,9 @@ from support.redis import Redis
 pytestmark = pytest.mark.root
 
 ALLOC_ONLY = ["--profiles", "alloc"]
-EVERYTHING = [*ALLOC_ONLY, "--alloc-interval", 1]
+# The memory is for a buffer that holds a whole workload's burst of stacks, however late Quartet gets a CPU.
+EVERY_CALL = ["--alloc-interval", 1, "--max-memory", "1GiB"]
+EVERYTHING = [*ALLOC_ONLY, *EVERY_CALL]
 
 
 def measured_usage(batches, function):
@@ -165,7 +167,7 @@ def test_only_the_leak_is_in_use_after_thirty_threads(quartet, assert_close):
 
 
 def test_a_target_with_a_seccomp_allow_list_lives_and_is_profiled(quartet):
-    assert_exact(*quartet.record([workload("alloc_seccomp")], "--alloc-interval", 1))
+    assert_exact(*quartet.record([workload("alloc_seccomp")], *EVERY_CALL))
 
 
 def test_two_quartets_each_see_every_allocation_of_one_target(quartet, processes):
