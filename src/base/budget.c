@@ -14,10 +14,11 @@ struct budget budget_divide(size_t total_bytes)
         .ring_bytes = ring_bytes,
         .kernel_unwind_bytes = 10 * percent,
         .host_unwind_bytes = 6 * percent,
-        .process_bytes = 12 * percent,
-        .symbol_bytes = 16 * percent,
+        .process_bytes = 10 * percent,
+        .symbol_bytes = 12 * percent,
+        .runtime_bytes = 8 * percent,
         .sample_set_bytes = 7 * percent,
-        .finisher_queue_bytes = 10 * percent,
+        .finisher_queue_bytes = 8 * percent,
         .sink_queue_bytes = 6 * percent,
     };
 }

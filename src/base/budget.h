@@ -13,6 +13,7 @@ struct budget {
     size_t host_unwind_bytes;    /* function indexes and unwind rules on the host */
     size_t process_bytes;        /* processes and their mappings */
     size_t symbol_bytes;         /* names and lines */
+    size_t runtime_bytes;        /* what is remembered of language runtimes' functions */
     size_t sample_set_bytes;     /* one collector's samples of one window */
     size_t finisher_queue_bytes; /* windows that wait for symbols */
     size_t sink_queue_bytes;     /* batches that wait for delivery; sinks share the batches themselves */

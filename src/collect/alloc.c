@@ -158,6 +158,7 @@ static struct sample_set *close_window(struct collector *collector, const struct
     struct sample_set *set = alloc->set;
     settle_early_faults(alloc, set);
     live_heap_report(alloc->heap, window, set);
+    collector_add_runtime_records(&alloc->base, PROFILE_ALLOC, window, false, set);
     alloc->set = alloc->next_set;
     alloc->next_set = NULL;
     alloc->base.closed_until_ns = window->end_ns;
@@ -176,6 +177,7 @@ static struct sample_set *peek(struct collector *collector, const struct window 
     }
     int status = read_heaps(alloc, window, error);
     live_heap_peek(alloc->heap, window, copy);
+    collector_add_runtime_records(&alloc->base, PROFILE_ALLOC, window, true, copy);
     if (status == 0)
         return copy;
     sample_set_free(copy);

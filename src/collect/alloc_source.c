@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include "engine/stream.h"
+#include "runtime/runtime.h"
 
 #define START_UP_NS (500 * NS_PER_MS)
 
@@ -32,8 +33,15 @@ static bool is_bypassed(struct program *program)
     return bypassed;
 }
 
+static bool keeps_own_records(struct program *program)
+{
+    return runtime_of(program) && runtime_of(program)->alloc_source != ALLOC_SOURCE_MALLOC;
+}
+
 enum alloc_source alloc_source_of(struct program *program, struct engine *engine)
 {
+    if (keeps_own_records(program))
+        return runtime_of(program)->alloc_source;
     return program_alloc_state(program) && engine_sees_allocations(engine) && !is_bypassed(program)
                ? ALLOC_SOURCE_MALLOC
                : ALLOC_SOURCE_PAGEFAULT;
@@ -41,6 +49,8 @@ enum alloc_source alloc_source_of(struct program *program, struct engine *engine
 
 void alloc_source_explain(struct program *program, const struct collector_config *config)
 {
+    if (keeps_own_records(program))
+        return;
     struct module *executable = program_executable(program);
     if (executable && executable->file && engine_sees_allocations(config->engine) &&
         !atomic_exchange(&executable->told_of_page_faults, true)) {

@@ -1,5 +1,7 @@
 #include "collect/collector_base.h"
 
+#include "runtime/runtime.h"
+
 struct collector *collector_new(enum profile_kind kind, const struct collector_config *config, struct error *error)
 {
     switch (kind) {
@@ -79,4 +81,21 @@ bool collector_add_loss(struct collector_base *base, struct sample_set *set, uin
     values[0] += (int64_t)loss.values[0];
     values[1] += (int64_t)loss.values[1];
     return true;
+}
+
+void collector_add_runtime_records(struct collector_base *base, enum profile_kind kind, const struct window *window,
+                                   bool peek, struct sample_set *set)
+{
+    program_list programs = {0};
+    if (!set || !process_table_list(engine_processes(base->config.engine), &programs))
+        return;
+    for (size_t i = 0; i < programs.count; i++) {
+        struct runtime *runtime = runtime_of(programs.items[i]);
+        if (!runtime || !runtime->context->ops->contribute || programs.items[i]->detail == DETAIL_NONE)
+            continue;
+        pthread_mutex_lock(&runtime->mutex);
+        runtime->context->ops->contribute(runtime, programs.items[i], kind, window, peek, set);
+        pthread_mutex_unlock(&runtime->mutex);
+    }
+    program_list_clear(&programs);
 }

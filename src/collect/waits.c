@@ -186,13 +186,17 @@ static int drain(struct collector *collector, const struct window *window, uint6
     return start_pass(&pass, collector, window, error) < 0 ? -1 : read_buffer(&pass, horizon_ns, error);
 }
 
-static struct sample_set *finish_pass(struct pass *pass, int status)
+static struct sample_set *finish_pass(struct pass *pass, bool peek, int status)
 {
     hash_table_clear(&pass->listed);
-    if (status == 0)
-        return wait_ledger_settle(pass->current.ledger);
-    wait_ledger_free(pass->current.ledger);
-    return NULL;
+    if (status != 0) {
+        wait_ledger_free(pass->current.ledger);
+        return NULL;
+    }
+    struct sample_set *set = wait_ledger_settle(pass->current.ledger);
+    if (pass->collector->kind == PROFILE_LOCK)
+        collector_add_runtime_records(&pass->collector->base, PROFILE_LOCK, &pass->current.window, peek, set);
+    return set;
 }
 
 static struct sample_set *close_window(struct collector *collector, const struct window *window,
@@ -213,7 +217,7 @@ static struct sample_set *close_window(struct collector *collector, const struct
         status = list_threads(&pass, error);
     if (status == 0)
         status = read_buffer(&pass, collector_latest_horizon(&waits->base), error);
-    return finish_pass(&pass, status);
+    return finish_pass(&pass, false, status);
 }
 
 static struct sample_set *peek(struct collector *collector, const struct window *window, struct error *error)
@@ -222,7 +226,7 @@ static struct sample_set *peek(struct collector *collector, const struct window 
     if (start_pass(&pass, collector, window, error) < 0 || read_buffer(&pass, window->end_ns, error) < 0)
         return NULL;
     pass.current.ledger = wait_ledger_copy(pass.current.ledger);
-    return finish_pass(&pass, pass.current.ledger ? list_threads(&pass, error) : error_no_memory(error));
+    return finish_pass(&pass, true, pass.current.ledger ? list_threads(&pass, error) : error_no_memory(error));
 }
 
 static void destroy(struct collector *collector)

@@ -26,6 +26,7 @@ static bool read_word(struct unwind_memory *memory, uint64_t address, uint64_t *
 void live_memory_init(struct live_memory *live, uint32_t tid)
 {
     live->memory.read = read_word;
+    live->memory.live = true;
     live->tid = tid;
     live->page_addresses[0] = live->page_addresses[1] = NO_PAGE;
 }

@@ -30,6 +30,8 @@ struct sampler_ops {
     void (*program_ended)(struct sampler *sampler, struct program *program);
     void (*module_evicted)(struct sampler *sampler, struct module *module);
     void (*detail_changed)(struct sampler *sampler, struct program *program);
+    /* The program has got its runtime, or that has new settings. May be NULL. */
+    void (*runtime_changed)(struct sampler *sampler, struct program *program);
     /* About once a second. */
     void (*tidy)(struct sampler *sampler, const program_list *programs);
 

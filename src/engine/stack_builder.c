@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-#define MAX_FRAMES (MAX_KERNEL_FRAMES + UNWIND_MAX_FRAMES + 1)
+#include "runtime/runtime.h"
+
+#define MAX_FRAMES (MAX_KERNEL_FRAMES + RUNTIME_MAX_FRAMES + 1)
 
 struct stack_builder {
     const struct sampler_context *context;
@@ -18,6 +20,11 @@ struct stack_builder {
     struct frame frames[MAX_FRAMES];
     size_t depth;
     size_t user_depth;
+
+    struct runtime *runtime; /* the program's, or NULL */
+    uint64_t addresses[UNWIND_MAX_FRAMES];
+    struct runtime_walk walk;
+    struct runtime_stack translated;
 };
 
 struct stack_builder *stack_builder_new(const struct sampler_context *context, struct walk_observer *observer)
@@ -45,6 +52,8 @@ void stack_builder_rest(struct stack_builder *builder)
         module_release(builder->mappings[--builder->mapping_count].module);
     process_identity_release(builder->identity);
     program_release(builder->program);
+    runtime_stack_clear(&builder->translated);
+    builder->runtime = NULL;
     builder->identity = NULL;
     builder->program = NULL;
     builder->depth = builder->user_depth = 0;
@@ -63,6 +72,11 @@ bool stack_builder_begin(struct stack_builder *builder, uint32_t pid, uint32_t t
     struct label guessed[] = {{"comm", origin->thread.name}, {"service_name", origin->thread.name}};
     builder->identity = builder->program ? program_identity(builder->program)
                                          : process_identity_new(pid, guessed, ARRAY_LENGTH(guessed));
+    builder->runtime = runtime_of(builder->program);
+    if (builder->runtime) {
+        memset(&builder->walk, 0, offsetof(struct runtime_walk, words));
+        builder->walk.tid = tid;
+    }
     origin->program = builder->program;
     origin->thread.process = builder->identity;
     return !builder->program || builder->program->detail != DETAIL_NONE;
@@ -89,7 +103,7 @@ static const struct mapping *find_mapping(struct stack_builder *builder, uint64_
 
 static void add_user_frame(struct stack_builder *builder, const struct mapping *mapping, uint64_t address)
 {
-    builder->user_depth++;
+    builder->addresses[builder->user_depth++] = address;
     builder->frames[builder->depth++] = mapping ? (struct frame){mapping->module->source, address - mapping->bias}
                                                 : (struct frame){NULL, MARKER_UNKNOWN};
 }
@@ -100,12 +114,37 @@ void stack_builder_add_user(struct stack_builder *builder, const uint64_t *addre
         add_user_frame(builder, find_mapping(builder, addresses[i]), addresses[i]);
 }
 
-enum unwind_status stack_builder_walk(struct stack_builder *builder, struct unwind_cursor cursor,
+void stack_builder_add_words(struct stack_builder *builder, uint32_t runtime_id, uint64_t thread_pointer,
+                             const uint64_t *words, size_t count)
+{
+    builder->walk.thread_pointer = thread_pointer;
+    if (!builder->runtime || builder->runtime->context->id != runtime_id)
+        return;
+    builder->walk.word_count = (uint32_t)MIN(count, RUNTIME_MAX_WORDS);
+    memcpy(builder->walk.words, words, builder->walk.word_count * sizeof(*words));
+}
+
+static int step_in_runtime(struct stack_builder *builder, struct unwind_cursor *cursor, struct unwind_memory *memory)
+{
+    struct runtime *runtime = builder->runtime;
+    builder->walk.depth = (uint32_t)builder->user_depth;
+    return runtime && runtime->context->ops->step ? runtime->context->ops->step(runtime, &builder->walk, cursor, memory)
+                                                  : RUNTIME_STEP_NATIVE;
+}
+
+static enum unwind_status walk_frames(struct stack_builder *builder, struct unwind_cursor cursor,
                                       struct unwind_memory *memory)
 {
     while (builder->user_depth < UNWIND_MAX_FRAMES) {
         uint64_t address = unwind_cursor_address(&cursor);
         const struct mapping *mapping = find_mapping(builder, address);
+        int runtime_status = step_in_runtime(builder, &cursor, memory);
+        if (runtime_status != RUNTIME_STEP_NATIVE) {
+            add_user_frame(builder, mapping, address);
+            if (runtime_status != UNWIND_CONTINUE)
+                return runtime_status;
+            continue;
+        }
         if (!mapping)
             return cursor.guessed ? UNWIND_NO_RULE : UNWIND_NO_MAPPING;
         add_user_frame(builder, mapping, address);
@@ -124,6 +163,44 @@ enum unwind_status stack_builder_walk(struct stack_builder *builder, struct unwi
     return UNWIND_TRUNCATED;
 }
 
+enum unwind_status stack_builder_walk(struct stack_builder *builder, struct unwind_cursor cursor,
+                                      struct unwind_memory *memory)
+{
+    struct runtime *runtime = builder->runtime;
+    if (!runtime)
+        return walk_frames(builder, cursor, memory);
+    pthread_mutex_lock(&runtime->mutex);
+    builder->walk.settings = runtime->settings;
+    if (memory->live && runtime->context->ops->begin)
+        runtime->context->ops->begin(runtime, &builder->walk, &cursor);
+    enum unwind_status status = walk_frames(builder, cursor, memory);
+    pthread_mutex_unlock(&runtime->mutex);
+    return status;
+}
+
+/* Replaces the user frames with those that the runtime makes of them. */
+static void translate(struct stack_builder *builder, struct sample *sample)
+{
+    struct runtime *runtime = builder->runtime;
+    struct frame *user_frames = builder->frames + builder->depth - builder->user_depth;
+    struct runtime_sample walked = {.program = builder->program,
+                                    .time_ns = builder->time_ns,
+                                    .walk = &builder->walk,
+                                    .addresses = builder->addresses,
+                                    .frames = user_frames,
+                                    .depth = builder->user_depth,
+                                    .complete = sample->status == UNWIND_COMPLETE,
+                                    .waiting = sample->type == SAMPLE_WAIT};
+    pthread_mutex_lock(&runtime->mutex);
+    builder->walk.settings = runtime->settings;
+    runtime->context->ops->translate(runtime, &walked, &builder->translated);
+    pthread_mutex_unlock(&runtime->mutex);
+    memcpy(user_frames, builder->translated.frames, builder->translated.depth * sizeof(*user_frames));
+    builder->depth += builder->translated.depth - builder->user_depth;
+    if (builder->translated.truncated && sample->status == UNWIND_COMPLETE)
+        sample->status = UNWIND_TRUNCATED;
+}
+
 static struct frame find_variable(struct stack_builder *builder, uint64_t address)
 {
     struct mapping *mapping = &builder->mappings[builder->mapping_count];
@@ -139,6 +216,8 @@ void stack_builder_finish(struct stack_builder *builder, struct sample *sample)
         builder->depth = 0;
         builder->frames[builder->depth++] = (struct frame){NULL, MARKER_TOTALS_ONLY};
         sample->status = UNWIND_COMPLETE;
+    } else if (builder->runtime && (builder->user_depth || builder->walk.word_count)) {
+        translate(builder, sample);
     }
     if (sample->status != UNWIND_COMPLETE)
         builder->frames[builder->depth++] = (struct frame){NULL, MARKER_UNWIND + sample->status};

@@ -6,6 +6,7 @@
 #include "base/thread.h"
 #include "engine/process_events.h"
 #include "engine/sampler.h"
+#include "runtime/detector.h"
 
 #define TIDY_NS NS_PER_S
 /* Lets reports gather, while still opening a program's files before a short one ends. */
@@ -19,6 +20,7 @@ struct tracker {
     struct sampler *sampler;
     struct process_events *events;
     struct process_table *table;
+    struct detector *detector;
     int stop_fd;
     int nudge_fd; /* another thread took the reports that would have woken this one */
     int targets_gone_fd;
@@ -71,7 +73,21 @@ static void on_program_changed(void *context, struct program *program)
     if (program->end_ns != PROGRAM_RUNNING)
         return;
     decide(tracker, program);
+    detector_examine(tracker->detector, program, now_ns(tracker));
     tracker->sampler->ops->program_changed(tracker->sampler, program);
+}
+
+static void on_runtime_changed(void *context, struct program *program)
+{
+    struct sampler *sampler = ((struct tracker *)context)->sampler;
+    if (sampler->ops->runtime_changed)
+        sampler->ops->runtime_changed(sampler, program);
+}
+
+static struct program *find_parent(void *context, const struct program *program)
+{
+    struct tracker *tracker = context;
+    return program->forked ? process_table_find(tracker->table, program->parent_pid, program->start_ns) : NULL;
 }
 
 static void on_program_ended(void *context, struct program *program)
@@ -155,8 +171,10 @@ static void tidy(struct tracker *tracker)
     if (!process_table_list(tracker->table, &programs))
         return;
     for (size_t i = 0; i < programs.count; i++) {
-        if (programs.items[i]->end_ns == PROGRAM_RUNNING)
-            decide(tracker, programs.items[i]);
+        if (programs.items[i]->end_ns != PROGRAM_RUNNING)
+            continue;
+        decide(tracker, programs.items[i]);
+        detector_refresh(tracker->detector, programs.items[i]);
     }
     tracker->sampler->ops->tidy(tracker->sampler, &programs);
     program_list_clear(&programs);
@@ -179,9 +197,10 @@ static void *run(void *argument)
     struct pollfd fds[] = {
         {tracker->stop_fd, POLLIN, 0}, {tracker->nudge_fd, POLLIN, 0}, {process_events_fd(tracker->events), POLLIN, 0}};
     uint64_t tidy_ns = now_ns(tracker) + TIDY_NS;
+    uint64_t retry_ns = UINT64_MAX;
     for (bool again = false;;) {
         if (!again)
-            clock->wait(clock, fds, ARRAY_LENGTH(fds), tidy_ns);
+            clock->wait(clock, fds, ARRAY_LENGTH(fds), MIN(tidy_ns, retry_ns));
         if (fds[1].revents)
             wakeup_clear(tracker->nudge_fd);
         tracker_lock(tracker);
@@ -192,6 +211,7 @@ static void *run(void *argument)
             tidy_ns = now_ns(tracker) + TIDY_NS;
         }
         again = settle(tracker);
+        retry_ns = detector_retry(tracker->detector, now_ns(tracker));
         signal_if_targets_gone(tracker);
         tracker_unlock(tracker);
         if (clock->wait(clock, fds, 1, now_ns(tracker) + PAUSE_NS) > 0)
@@ -212,18 +232,21 @@ struct tracker *tracker_new(const struct engine_config *config, struct sampler *
                                 .nudge_fd = -1,
                                 .targets_gone_fd = -1,
                                 .mutex = PTHREAD_MUTEX_INITIALIZER};
+    tracker->detector = detector_new(&(struct detector_config){
+        config->log, config->counters, config->budget.runtime_bytes, on_runtime_changed, find_parent, tracker});
     tracker->table = process_table_new(&(struct process_table_config){
         config->log,
         config->counters,
         config->symbolizer,
         config->budget.process_bytes,
         {on_sampler_mapped, on_program_changed, on_program_ended, on_module_evicted, tracker}});
-    if (!tracker->table)
+    if (!tracker->detector || !tracker->table)
         error_no_memory(error);
-    tracker->started =
-        tracker->table && (tracker->stop_fd = wakeup_new(error)) >= 0 && (tracker->nudge_fd = wakeup_new(error)) >= 0 &&
-        (tracker->targets_gone_fd = wakeup_new(error)) >= 0 && (tracker->events = process_events_new(error)) &&
-        thread_start(&tracker->thread, "quartet-track", run, tracker, error) == 0;
+    tracker->started = tracker->detector && tracker->table && (tracker->stop_fd = wakeup_new(error)) >= 0 &&
+                       (tracker->nudge_fd = wakeup_new(error)) >= 0 &&
+                       (tracker->targets_gone_fd = wakeup_new(error)) >= 0 &&
+                       (tracker->events = process_events_new(error)) &&
+                       thread_start(&tracker->thread, "quartet-track", run, tracker, error) == 0;
     if (tracker->started)
         return tracker;
     tracker_free(tracker);
@@ -250,6 +273,7 @@ void tracker_free(struct tracker *tracker)
     file_close(&tracker->nudge_fd);
     file_close(&tracker->stop_fd);
     process_table_free(tracker->table);
+    detector_free(tracker->detector);
     pthread_mutex_destroy(&tracker->mutex);
     free(tracker);
 }

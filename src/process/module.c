@@ -47,6 +47,7 @@ void module_release(struct module *module)
 {
     if (!module || atomic_fetch_sub_explicit(&module->references, 1, memory_order_acq_rel) != 1)
         return;
+    attachment_free(module->runtime);
     unwind_table_free(module->table);
     elf_file_release(module->file);
     code_source_release(module->source);

@@ -3,6 +3,7 @@
 
 #include "elf/elf_file.h"
 #include "model/code_source.h"
+#include "process/attachment.h"
 #include "unwind/table.h"
 
 struct module {
@@ -16,6 +17,9 @@ struct module {
     uint64_t alloc_state;
     atomic_int own_allocator; /* see module_has_own_allocator */
     atomic_bool told_of_page_faults;
+    /* The tracker's own: what a language runtime has learnt from the file, once they have been asked. */
+    bool analysed;
+    struct attachment *runtime;
 };
 
 /* Takes over the reference to `source`, also on failure, and holds `file`, which may be NULL. */

@@ -276,6 +276,7 @@ void process_table_fork(struct process_table *table, uint32_t parent_pid, uint32
     if (!child)
         return;
     child->parent_pid = parent_pid;
+    child->forked = true;
     child->detail = time_ns < parent->detail_since_ns ? parent->earlier_detail : parent->detail;
     child->sampler_status = parent->sampler_status;
     pthread_mutex_lock(&parent->mutex);

@@ -23,6 +23,7 @@ void program_release(struct program *program)
 {
     if (!program || atomic_fetch_sub_explicit(&program->references, 1, memory_order_acq_rel) != 1)
         return;
+    attachment_free(program->runtime);
     address_space_clear(&program->space);
     module_release(program->executable);
     process_identity_release(program->identity);

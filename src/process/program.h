@@ -16,7 +16,8 @@ struct program {
     _Atomic uint64_t end_ns;
     atomic_bool exited; /* it ended with the process, not by an exec */
     _Atomic enum process_detail detail;
-    atomic_uint sampler_status; /* an enum alloc_marker_status, once the allocation collector has read it */
+    atomic_uint sampler_status;           /* an enum alloc_marker_status, once the allocation collector has read it */
+    _Atomic(struct attachment *) runtime; /* set at most once; see runtime_of */
 
     pthread_mutex_t mutex; /* the tracker takes it to change these, and others to read them */
     struct process_identity *identity;
@@ -36,6 +37,7 @@ struct program {
     uint64_t end_noticed_ns;
     uint64_t leader_exit_ns; /* when its first thread, or a later one after that, was seen to exit */
     size_t charged_bytes;
+    bool forked; /* it began as a copy of its parent's program */
     bool changed;
 };
 

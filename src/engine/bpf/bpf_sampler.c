@@ -9,6 +9,7 @@
 #include "engine/bpf/cpu_hooks.h"
 #include "engine/bpf/marker_probes.h"
 #include "engine/perf_ring.h"
+#include "runtime/runtime.h"
 
 /* Stacks a second for each class of waits, as multiples of the CPU frequency: on the machine, and at least on a CPU. */
 #define WAIT_STACKS_IN_ALL 20
@@ -212,8 +213,20 @@ static void program_changed(struct sampler *base, struct program *program)
     kernel_mappings_update(sampler->parts.mappings, program);
 }
 
+/* Unlike mappings it cannot wait for a first sample: the host cannot read an interpreter's frames afterwards. */
+static void runtime_changed(struct sampler *base, struct program *program)
+{
+    const struct bpf_shared_parts *parts = &from_sampler(base)->parts;
+    const struct runtime *runtime = runtime_of(program);
+    struct kernel_runtime entry = {.id = runtime->context->id, .settings = runtime->settings};
+    if (bpf_map_update_elem(parts->loaded.runtimes, &program->pid, &entry, BPF_ANY) < 0)
+        counter_add(parts->context->config.counters, processes_dropped, 1);
+}
+
 static void program_ended(struct sampler *base, struct program *program)
 {
+    if (runtime_of(program))
+        bpf_map_delete_elem(from_sampler(base)->parts.loaded.runtimes, &program->pid);
     kernel_mappings_forget(from_sampler(base)->parts.mappings, program);
 }
 
@@ -313,6 +326,7 @@ struct sampler *bpf_sampler_new(const struct sampler_context *context, struct er
         .program_ended = program_ended,
         .module_evicted = module_evicted,
         .detail_changed = detail_changed,
+        .runtime_changed = runtime_changed,
         .tidy = tidy,
         .destroy = destroy,
     };

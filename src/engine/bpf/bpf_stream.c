@@ -79,6 +79,8 @@ static void visit_sample(struct bpf_stream *stream, const struct sample_record *
     copy_values(&sample, record);
     stack_builder_add_kernel(stream->builder, record->frames, record->kernel_depth);
     stack_builder_add_user(stream->builder, record->frames + record->kernel_depth, record->user_depth);
+    stack_builder_add_words(stream->builder, record->runtime_id, record->thread_pointer,
+                            record->frames + record->kernel_depth + record->user_depth, record->word_count);
     struct program *program = sample.origin.program;
     if (record->status == UNWIND_CONTINUE && !(program && program->detail == DETAIL_TOTALS)) {
         sample.finished_on_host = true;

@@ -4,6 +4,7 @@
 #include "model/alloc_marker.h"
 #include "model/profile_kind.h"
 #include "model/wait.h"
+#include "runtime/walk.h"
 #include "unwind/cursor.h"
 
 #define RECORD_KERNEL_FRAMES 64
@@ -76,6 +77,13 @@ struct mapping_part {
     struct kernel_mapping mappings[MAPPINGS_PER_PART]; /* ascending, padded with the highest start */
 };
 
+/* The host writes it before the program's first sample, and so before it knows the generation. */
+struct kernel_runtime {
+    uint64_t generation; /* 0 until the first sample takes it for its own */
+    uint64_t id;
+    struct runtime_settings settings;
+};
+
 #define MAX_BLOCK_PARTS 16
 
 struct block_key {
@@ -120,8 +128,11 @@ struct sample_record {
     uint32_t status;
     uint16_t kernel_depth;
     uint16_t user_depth;
+    uint32_t runtime_id;
+    uint32_t word_count; /* the runtime's, which follow the user frames */
+    uint64_t thread_pointer;
     struct unwind_cursor cursor;
-    uint64_t frames[RECORD_KERNEL_FRAMES + UNWIND_MAX_FRAMES];
+    uint64_t frames[RECORD_KERNEL_FRAMES + UNWIND_MAX_FRAMES + RUNTIME_MAX_WORDS];
 };
 
 struct stack_page_record {

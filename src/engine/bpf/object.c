@@ -21,6 +21,7 @@ extern const char embedded_object_end[] __attribute__((visibility("hidden")));
 /* With the kernel's own header. */
 #define UNWIND_BLOCK_BYTES 1024
 #define MAPPING_PART_BYTES 512
+#define RUNTIME_ENTRY_BYTES 512
 
 #define VERIFIER_LOG_BYTES (16 * MIB)
 #define ITERATOR_BUFFER_BYTES (32 * KIB)
@@ -96,6 +97,7 @@ static void size_maps(struct loaded_object *loaded, const struct engine_config *
     loaded->max_mapping_parts = config->budget.kernel_unwind_bytes / 4 / MAPPING_PART_BYTES;
     set_entries(loaded->object, "unwind_blocks", loaded->max_unwind_blocks);
     set_entries(loaded->object, "mapping_parts", loaded->max_mapping_parts);
+    set_entries(loaded->object, "runtimes", config->budget.runtime_bytes / 4 / RUNTIME_ENTRY_BYTES);
 }
 
 static int find_descriptors(struct loaded_object *loaded, struct error *error)
@@ -107,6 +109,7 @@ static int find_descriptors(struct loaded_object *loaded, struct error *error)
         loaded->rings[kind] = bpf_object__find_map_fd_by_name(object, ring_names[kind]);
     loaded->roots = bpf_object__find_map_fd_by_name(object, "roots");
     loaded->mapping_parts = bpf_object__find_map_fd_by_name(object, "mapping_parts");
+    loaded->runtimes = bpf_object__find_map_fd_by_name(object, "runtimes");
     loaded->unwind_blocks = bpf_object__find_map_fd_by_name(object, "unwind_blocks");
 
     void *shared = mmap(NULL, sizeof(*loaded->shared), PROT_READ | PROT_WRITE, MAP_SHARED,

@@ -18,6 +18,7 @@ struct thread_state {
     uint64_t event_ns; /* its last switch */
     uint64_t woken_ns;
     uint64_t longest_wait_ns;
+    uint64_t runtime_hint;
     uint64_t serial;  /* 0 until the state is ready */
     uint32_t version; /* odd while a switch changes the state, so that the iterator can try again */
     uint32_t marker_sequence;
@@ -36,6 +37,7 @@ struct scratch {
     struct kernel_mapping mapping; /* of the frame before */
     struct unwind_rule rule;
     uint64_t mappings_complete;
+    struct runtime_walk runtime;
     union {
         struct sample_record sample;
         struct thread_record thread;

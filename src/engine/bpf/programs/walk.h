@@ -2,7 +2,7 @@
  * are verified once each, instead of once for every path that leads to them. */
 #pragma once
 
-#include "engine/bpf/programs/state.h"
+#include "engine/bpf/programs/runtimes.h"
 #include "unwind/step.h"
 
 /* The loader sizes both from the memory budget. Entries cost memory only while they exist. */
@@ -86,28 +86,36 @@ enum {
     LOOP_DONE
 };
 
-static long walk_frame(uint32_t index, struct scratch **context)
+static __always_inline long add_frame(struct sample_record *sample, uint64_t address, uint32_t status)
+{
+    uint64_t slot = (uint64_t)sample->kernel_depth + sample->user_depth;
+    keep_check(slot);
+    if (slot >= ARRAY_LENGTH(sample->frames))
+        return LOOP_DONE;
+    sample->frames[slot] = address;
+    sample->user_depth++;
+    sample->status = status;
+    return status == UNWIND_CONTINUE ? LOOP_ON : LOOP_DONE;
+}
+
+static long walk_frame(uint32_t index UNUSED, struct scratch **context)
 {
     struct scratch *scratch = *context;
     struct sample_record *sample = &scratch->sample;
     uint64_t address = unwind_cursor_address(&sample->cursor);
+    int status = sample->runtime_id ? step_in_runtime(scratch) : RUNTIME_STEP_NATIVE;
+    if (status == RUNTIME_STEP_ON_HOST)
+        return LOOP_DONE;
+    if (status != RUNTIME_STEP_NATIVE)
+        return add_frame(sample, address, status);
+
     if (address - scratch->mapping.start >= scratch->mapping.size && !find_mapping(scratch, address)) {
         /* A guess that leads nowhere was wrong, and the host would know no better. */
         if (sample->cursor.guessed && scratch->mappings_complete)
             sample->status = UNWIND_NO_RULE;
         return LOOP_DONE;
     }
-    if (!find_rule(scratch, address))
-        return LOOP_DONE;
-
-    uint64_t slot = (uint64_t)sample->kernel_depth + index;
-    keep_check(slot);
-    if (slot >= ARRAY_LENGTH(sample->frames))
-        return LOOP_DONE;
-    sample->frames[slot] = address;
-    sample->user_depth++;
-    sample->status = take_step(scratch);
-    return sample->status == UNWIND_CONTINUE ? LOOP_ON : LOOP_DONE;
+    return find_rule(scratch, address) ? add_frame(sample, address, take_step(scratch)) : LOOP_DONE;
 }
 
 struct stack_copy {
@@ -159,8 +167,10 @@ __noinline int copy_stack(struct scratch *scratch, uint32_t profile)
 
 /* Sets the cursor to where the thread entered the kernel. False if it has no user stack: a kernel thread, or one
  * whose registers and memory belong to different programs for the moment. */
-static __always_inline bool start_cursor(struct unwind_cursor *cursor, struct task_struct *task)
+static __always_inline bool start_cursor(struct sample_record *sample, struct task_struct *task)
 {
+    struct unwind_cursor *cursor = &sample->cursor;
+    sample->thread_pointer = ARCH_THREAD_POINTER(task);
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
     cursor->pc = ARCH_PC(regs);
     ARCH_COPY_REGISTERS(cursor->registers, regs);
@@ -172,7 +182,7 @@ static __always_inline bool start_cursor(struct unwind_cursor *cursor, struct ta
 
 static __always_inline uint64_t sample_bytes(const struct sample_record *sample)
 {
-    uint64_t frames = (uint64_t)sample->kernel_depth + sample->user_depth;
+    uint64_t frames = (uint64_t)sample->kernel_depth + sample->user_depth + sample->word_count;
     keep_check(frames);
     if (frames > ARRAY_LENGTH(sample->frames))
         frames = ARRAY_LENGTH(sample->frames);
@@ -185,20 +195,23 @@ __noinline int send_sample(struct scratch *scratch, uint32_t profile, int with_s
     if (!scratch)
         return false;
     struct sample_record *sample = &scratch->sample;
-    sample->user_depth = 0;
+    sample->user_depth = sample->runtime_id = sample->word_count = 0;
+    bool urgent = false;
     sample->status = UNWIND_COMPLETE;
-    if (with_stack && start_cursor(&sample->cursor, bpf_get_current_task_btf())) {
+    if (with_stack && start_cursor(sample, bpf_get_current_task_btf())) {
         struct scratch *context = scratch;
         scratch->mapping.size = 0;
         sample->status = UNWIND_CONTINUE;
+        begin_runtime(scratch);
         bpf_loop(UNWIND_MAX_FRAMES, walk_frame, &context, 0);
+        urgent = sample->runtime_id && finish_runtime(scratch);
         if (sample->status == UNWIND_CONTINUE && sample->user_depth == UNWIND_MAX_FRAMES)
             sample->status = UNWIND_TRUNCATED;
         if (sample->status == UNWIND_CONTINUE)
             copy_stack(scratch, profile);
     }
     /* The sooner the host loads what was missing, the fewer stacks are copied. */
-    return send(profile, sample, sample_bytes(sample), sample->status == UNWIND_CONTINUE);
+    return send(profile, sample, sample_bytes(sample), urgent || sample->status == UNWIND_CONTINUE);
 }
 
 static __always_inline void set_kernel_depth(struct sample_record *sample, long stack_bytes)

@@ -1,0 +1,93 @@
+/* What a language runtime implements, so that its frames show among the native ones. Each is one folder here and one
+ * row in runtime/table.h. A program has at most one.
+ *
+ * A target's memory is untrusted: a runtime bounds every length and loop, and gives no name rather than a wrong one. */
+#pragma once
+
+#include "base/log.h"
+#include "model/sample_set.h"
+#include "model/window.h"
+#include "process/program.h"
+#include "runtime/runtime_stack.h"
+
+/* One for each kind of runtime. It outlives the programs and modules. */
+struct runtime_context {
+    const struct runtime_ops *ops;
+    uint32_t id; /* an enum runtime_id */
+    struct log *log;
+    struct profiler_counters *counters;
+    struct runtime_names *names;
+    size_t max_cache_bytes; /* for the caches of all its programs together */
+    void *shared;           /* from shared_new; any thread may use it, so it has its own lock */
+};
+
+/* The first member of what a runtime has learnt from one of its files. Immutable; freed with the module. */
+struct runtime_module {
+    struct attachment attachment; /* the runtime sets `destroy` */
+    struct runtime_context *context;
+    bool unsupported; /* the runtime has logged why, and its programs are left to native frames and later rows */
+};
+
+/* The first member of a runtime's state for one program. Freed with the program, on any thread. */
+struct runtime {
+    struct attachment attachment; /* the runtime sets `destroy` */
+    struct runtime_settings settings;
+    _Atomic enum alloc_source alloc_source; /* set it to have `contribute` replace malloc and page faults */
+
+    /* Set once `attach` has returned. */
+    struct runtime_context *context;
+    pthread_mutex_t mutex; /* held during each call that takes a runtime */
+};
+
+struct runtime_candidate {
+    struct program *program; /* its mappings hold still during the call */
+    /* Where the file that `analyse` claimed is mapped. Both NULL for a runtime without `analyse`. */
+    const struct mapping *mapping;
+    const struct runtime_module *module;
+    struct runtime *parent; /* if the program is a fork of one that has this runtime; locked */
+};
+
+enum runtime_verdict {
+    RUNTIME_ATTACHED,
+    RUNTIME_NOT_READY, /* ask again after 10 ms, then ever more rarely, down to every two seconds */
+    RUNTIME_ABSENT,    /* ask again only when the program's mappings change */
+};
+
+/* All but `attach` and `translate` may be NULL. */
+struct runtime_ops {
+    const char *path; /* of the mapping that its named frames are in: "[python]" */
+    void *(*shared_new)(const struct runtime_context *context);
+    void (*shared_free)(void *shared);
+
+    /* The tracker calls these three. */
+
+    /* Once for each ELF file that anything maps, so it must refuse others quickly, with NULL. A runtime without it is
+     * offered every program that has anonymous code. */
+    struct runtime_module *(*analyse)(struct runtime_context *context, struct module *module);
+    enum runtime_verdict (*attach)(struct runtime_context *context, const struct runtime_candidate *candidate,
+                                   struct runtime **runtime);
+    /* About once a second, and when the mappings change. True if it changed the settings. */
+    bool (*refresh)(struct runtime *runtime, struct program *program);
+
+    /* Collectors call the rest, perhaps after the process has ended. */
+
+    /* The host's twin of the BPF `begin`. Only for a thread that is still where the cursor says. */
+    void (*begin)(struct runtime *runtime, struct runtime_walk *walk, const struct unwind_cursor *cursor);
+    /* Sees each frame before .eh_frame does. For one of its own it moves the cursor to the caller, may push words, and
+     * returns an enum unwind_status; otherwise RUNTIME_STEP_NATIVE. The frame's address is recorded either way. */
+    int (*step)(struct runtime *runtime, struct runtime_walk *walk, struct unwind_cursor *cursor,
+                struct unwind_memory *memory);
+    /* Adds the frames that are to be shown to `stack`, from the leaf, native ones included. Frames that the kernel
+     * walked before it had the settings have no words. */
+    void (*translate)(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack);
+    /* Adds the runtime's own records to an allocation or lock set at the window's end. A `peek` is a look at a window
+     * that goes on, so it must leave the runtime's idea of what has been reported as it is. */
+    void (*contribute)(struct runtime *runtime, struct program *program, enum profile_kind kind,
+                       const struct window *window, bool peek, struct sample_set *set);
+};
+
+/* NULL if it has none yet. Holds as long as the program. */
+static inline struct runtime *runtime_of(struct program *program)
+{
+    return program ? (struct runtime *)atomic_load(&program->runtime) : NULL;
+}

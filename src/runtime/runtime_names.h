@@ -1,0 +1,18 @@
+/* Makes frames from a runtime's names. Such a frame stands for its text and not for a place in the target, so it stays
+ * right after the process has ended or used the address again, and all processes share it. Thread-safe.
+ *
+ * When the names outgrow their limit a fresh source takes over. The old one lives until its last frame is gone. */
+#pragma once
+
+#include "model/frame.h"
+
+#define RUNTIME_NAME_MAX_BYTES 1024 /* longer functions and files are cut */
+
+struct runtime_names;
+
+/* `path` is a literal. */
+struct runtime_names *runtime_names_new(const char *path, size_t max_bytes);
+void runtime_names_free(struct runtime_names *names); /* accepts NULL */
+
+/* Comes with a new reference to its source; [overflow] when out of memory. Only the function is required. */
+struct frame runtime_names_add(struct runtime_names *names, const struct code_line *line);

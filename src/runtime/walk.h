@@ -1,0 +1,92 @@
+/* A runtime's part in the walk of one stack. Shared with BPF code, so that a runtime writes its step once.
+ *
+ * In BPF a runtime may have two functions. Both are __noinline and not static, and so must test their arguments:
+ *   int begin(struct runtime_walk *walk)                               once, before the native walk
+ *   int step(struct runtime_walk *walk, struct unwind_cursor *cursor)  for each frame; see runtime_ops.step */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "model/unwind_status.h"
+#include "unwind/cursor.h"
+
+#define RUNTIME_SETTINGS_WORDS 32
+#define RUNTIME_MAX_WORDS 1024
+
+/* What a step may return besides an enum unwind_status. */
+enum {
+    RUNTIME_STEP_NATIVE = UNWIND_STATUS_COUNT, /* not its frame: the cursor is unchanged, and .eh_frame decides */
+    RUNTIME_STEP_ON_HOST,                      /* BPF only: the cursor is unchanged, and the host goes on from it */
+};
+
+/* What a runtime needs to know of one program, in a layout of its own. */
+struct runtime_settings {
+    uint64_t words[RUNTIME_SETTINGS_WORDS];
+};
+
+struct runtime_walk {
+    struct runtime_settings settings;
+    uint64_t thread_pointer; /* 0 where the engine cannot tell */
+    uint64_t thread_hint;    /* BPF only: what the thread's last walk left here, perhaps before an exec */
+    uint64_t state[16];      /* the runtime's own; zeros when a walk begins, and when the host takes it over */
+    uint32_t tid;
+    uint32_t depth;  /* the index of the user frame that the cursor is at */
+    uint32_t urgent; /* BPF only: set it to have the host read this sample at once */
+    uint32_t word_count;
+    uint64_t words[RUNTIME_MAX_WORDS]; /* travel with the sample, for runtime_ops.translate */
+};
+
+/* Adds both words or, when there is no room, neither. */
+SHARED_INLINE bool runtime_walk_push(struct runtime_walk *walk, uint64_t first, uint64_t second)
+{
+    uint64_t count = walk->word_count;
+    __asm__ volatile("" : "+r"(count));
+    if (count > RUNTIME_MAX_WORDS - 2)
+        return false;
+    walk->words[count] = first;
+    walk->words[count + 1] = second;
+    walk->word_count = (uint32_t)count + 2;
+    return true;
+}
+
+/* runtime_read reads the target as it is now, which on the host may be later than the sample. runtime_read_stack
+ * reads the stack as it was sampled; in BPF its `memory` is NULL. */
+#ifdef __bpf__
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+struct unwind_memory;
+
+SHARED_INLINE bool runtime_read(const struct runtime_walk *walk UNUSED, uint64_t address, void *bytes, uint32_t count)
+{
+    return bpf_probe_read_user(bytes, count, (void *)address) == 0;
+}
+
+SHARED_INLINE bool runtime_read_stack(struct unwind_memory *memory UNUSED, uint64_t address, uint64_t *word)
+{
+    return bpf_probe_read_user(word, sizeof(*word), (void *)address) == 0;
+}
+
+/* For a row that needs only one of the two, or neither. */
+#define no_begin(walk) 0
+#define no_step(walk, cursor) RUNTIME_STEP_NATIVE
+
+#else
+
+#include "process/proc_files.h"
+#include "unwind/host_step.h"
+
+SHARED_INLINE bool runtime_read(const struct runtime_walk *walk, uint64_t address, void *bytes, uint32_t count)
+{
+    return proc_read_memory(walk->tid, address, bytes, count);
+}
+
+SHARED_INLINE bool runtime_read_stack(struct unwind_memory *memory, uint64_t address, uint64_t *word)
+{
+    return memory->read(memory, address, word);
+}
+
+#endif
