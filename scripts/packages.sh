@@ -11,7 +11,6 @@ BUILD_PACKAGES=(
     libbpf-dev
     libc6-dev
     libcurl4-openssl-dev
-    libdebuginfod-dev
     libdw-dev
     libelf-dev
     libiberty-dev

@@ -24,7 +24,7 @@ struct kernel_source {
     struct kernel_symbols table;
     uint64_t loaded_code;     /* the fingerprint that the table or the cache is good for */
     struct line_cache *cache; /* takes the table's place when that does not fit */
-    bool cache_unreliable;
+    bool cache_provisional;
     bool unreadable;
 };
 
@@ -78,8 +78,8 @@ static void find_by_streaming(void *finder_context, const uint64_t *addresses, s
     struct kernel_source *kernel = finder_context;
     struct kernel_symbols table = {0};
     struct error error;
-    kernel->cache_unreliable = kernel_symbols_load_only(&table, kernel->kallsyms_path, addresses, count, &error) != 0;
-    if (kernel->cache_unreliable)
+    kernel->cache_provisional = kernel_symbols_load_only(&table, kernel->kallsyms_path, addresses, count, &error) != 0;
+    if (kernel->cache_provisional)
         report_failure(kernel, &error);
     visit_table(&table, addresses, count, visit, context);
     kernel_symbols_clear(&table);
@@ -113,7 +113,7 @@ static void describe(struct code_source *source, const uint64_t *addresses, size
     if (!kernel->unreadable)
         refresh_table(kernel, addresses, count);
     if (kernel->cache && !kernel->unreadable) {
-        struct line_query query = {kernel->loaded_code, find_by_streaming, kernel, &kernel->cache_unreliable};
+        struct line_query query = {kernel->loaded_code, find_by_streaming, kernel, &kernel->cache_provisional};
         line_cache_describe(kernel->cache, &query, addresses, count, visit, context);
     } else {
         visit_table(&kernel->table, addresses, count, visit, context);

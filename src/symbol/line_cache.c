@@ -177,7 +177,7 @@ static void visit_found(void *context, size_t miss, const struct code_line *line
     const struct request *request = context;
     struct line_cache *cache = request->cache;
     request->visit(request->context, cache->missed_indexes[miss], lines, count);
-    if (!request->query->unreliable || !*request->query->unreliable)
+    if (!request->query->provisional || !*request->query->provisional)
         remember(cache, (struct address_key){request->query->owner, cache->missed_addresses[miss]}, lines, count);
 }
 

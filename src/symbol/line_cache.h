@@ -16,7 +16,7 @@ struct line_query {
     uint64_t owner; /* equal for all queries that would find the same lines */
     line_finder *find;
     void *finder_context;
-    const bool *unreliable; /* if not NULL: while this is true, what is found is not kept */
+    const bool *provisional; /* if not NULL: while this is true, what is found is not kept */
 };
 
 struct line_cache *line_cache_new(size_t max_bytes);

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "symbol/debuginfod.h"
 #include "symbol/kernel_source.h"
 #include "symbol/line_cache.h"
 #include "symbol/name_reader.h"
@@ -17,6 +18,7 @@
 #define BUDGET_SHARES 4
 /* Each may hold two descriptors. */
 #define MAX_IDLE_READERS 64
+#define DOWNLOAD_PATIENCE_NS (1 * NS_PER_S)
 
 struct native_source {
     struct code_source source;
@@ -25,6 +27,7 @@ struct native_source {
     struct debug_files target_debug; /* from the target's root, which is gone by the time that names are wanted */
     uint64_t cache_owner;
     bool changed;
+    bool provisional; /* its names are not the file's best: it changed, or a download is under way */
     bool shedding_reported;
     bool go_version_reported;
     /* Under the symbolizer's idle_mutex; NULL while a lookup has it. */
@@ -40,6 +43,7 @@ struct symbolizer {
     size_t share_bytes;
     int own_root_fd;
     struct code_source *kernel;
+    struct debuginfod *debuginfod; /* or NULL */
 
     pthread_mutex_t lookup_mutex;
     struct line_cache *cache;
@@ -73,6 +77,16 @@ static struct name_reader *take_idle_reader(struct native_source *native)
     return reader;
 }
 
+static void download_missing(struct native_source *native, struct debug_files *debug)
+{
+    struct debuginfod *client = native->symbolizer->debuginfod;
+    if (!debug->separate && !debug_files_has_dwarf(native->file))
+        debug->separate = debuginfod_find(client, elf_file_build_id(native->file), &native->provisional);
+    char id[ELF_BUILD_ID_BYTES];
+    if (!debug->supplement && debug_files_supplement_id(debug->separate ? debug->separate : native->file, id))
+        debug->supplement = debuginfod_find(client, id, &native->provisional);
+}
+
 static struct name_reader *open_reader(struct native_source *native)
 {
     struct symbolizer *symbolizer = native->symbolizer;
@@ -80,6 +94,9 @@ static struct name_reader *open_reader(struct native_source *native)
     struct debug_files debug = debug_files_hold(&native->target_debug);
     debug_files_find(&debug, native->file, native->path, symbolizer->own_root_fd);
     debug_files_verify(&debug, native->file);
+    native->provisional = false;
+    if (symbolizer->debuginfod)
+        download_missing(native, &debug);
     struct name_reader *reader =
         name_reader_new(native->file, &debug, text_base_name(native->path), symbolizer->share_bytes);
     debug_files_release(&debug);
@@ -91,14 +108,14 @@ static struct name_reader *borrow_reader(struct native_source *native)
 {
     struct name_reader *reader = take_idle_reader(native);
     if (!native->changed && elf_file_changed(native->file)) {
-        native->changed = true;
+        native->changed = native->provisional = true;
         counter_add(native->symbolizer->counters, files_malformed, 1);
         log_warning(native->symbolizer->log, "%s was rewritten while in use; its frames have no names", native->path);
     }
-    if (!native->changed)
-        return reader ? reader : open_reader(native);
+    if (reader && !native->provisional)
+        return reader;
     name_reader_free(reader);
-    return NULL;
+    return native->changed ? NULL : open_reader(native);
 }
 
 static void report_trouble(struct native_source *native, struct name_trouble trouble)
@@ -166,7 +183,7 @@ static void look_up(struct code_source *source, line_finder *find, const uint64_
     struct native_source *native = CONTAINER_OF(source, struct native_source, source);
     struct symbolizer *symbolizer = native->symbolizer;
     pthread_mutex_lock(&symbolizer->lookup_mutex);
-    struct line_query query = {native->cache_owner + (find == find_variables), find, native, &native->changed};
+    struct line_query query = {native->cache_owner + (find == find_variables), find, native, &native->provisional};
     line_cache_describe(symbolizer->cache, &query, addresses, count, visit, context);
     pthread_mutex_unlock(&symbolizer->lookup_mutex);
 }
@@ -263,9 +280,11 @@ struct symbolizer *symbolizer_new(const struct symbolizer_config *config, struct
         .idle_mutex = PTHREAD_MUTEX_INITIALIZER,
     };
     TAILQ_INIT(&symbolizer->idle);
-    if (symbolizer->kernel && symbolizer->cache)
+    const char *urls = config->debuginfod_urls;
+    if (!symbolizer->kernel || !symbolizer->cache)
+        error_no_memory(error);
+    else if (!urls || (symbolizer->debuginfod = debuginfod_new(urls, DOWNLOAD_PATIENCE_NS, config->log, error)))
         return symbolizer;
-    error_no_memory(error);
     symbolizer_free(symbolizer);
     return NULL;
 }
@@ -277,6 +296,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
     pthread_mutex_destroy(&symbolizer->idle_mutex);
     line_cache_free(symbolizer->cache);
     pthread_mutex_destroy(&symbolizer->lookup_mutex);
+    debuginfod_free(symbolizer->debuginfod);
     code_source_release(symbolizer->kernel);
     file_close(&symbolizer->own_root_fd);
     free(symbolizer);
