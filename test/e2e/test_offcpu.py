@@ -11,8 +11,19 @@ from support.processes import wait_until
 pytestmark = pytest.mark.root
 
 
-def test_off_cpu_time_is_charged_to_the_function_that_slept(quartet, assert_close):
-    batches, figures = quartet.record([workload("sleep_split"), 40])
+@pytest.fixture(scope="module")
+def sleeps(shared_quartet):
+    return shared_quartet.record([workload("sleep_split"), 40])
+
+
+def test_no_context_switch_is_missed(sleeps):
+    batches, figures = sleeps
+    # The profile also has the few before and after main.
+    assert figures["switches"] <= batches.samples("offcpu").total("switches") <= figures["switches"] + 50
+
+
+def test_off_cpu_time_is_charged_to_the_function_that_slept(sleeps, assert_close):
+    batches, figures = sleeps
     samples = batches.samples("offcpu")
     for function in ("sleep_long", "sleep_medium", "sleep_short"):
         measured = samples.under("main", function).total("off_cpu")

@@ -1,9 +1,8 @@
 /* ping_pong ROUNDS: two threads on one CPU wake each other through pipes, a few calls deep. Prints the time that took,
  * and how many context switches the kernel counted. */
 #include <sched.h>
-#include <sys/resource.h>
 
-#include "workload.h"
+#include "thread_times.h"
 
 static uint64_t rounds;
 static int there[2], back[2];
@@ -25,13 +24,6 @@ static void *answer(void *unused)
     return unused;
 }
 
-static uint64_t switches(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return (uint64_t)(usage.ru_nvcsw + usage.ru_nivcsw);
-}
-
 int main(int argc, char **argv)
 {
     rounds = number_argument(argc, argv, 1);
@@ -43,12 +35,12 @@ int main(int argc, char **argv)
     pthread_t other = start_thread("answer", answer, NULL);
     wait_for_go();
 
-    uint64_t start_ns = wall_ns(), switches_before = switches();
+    uint64_t start_ns = wall_ns(), switches_before = context_switches();
     REQUIRE(write(there[1], "x", 1) == 1);
     for (uint64_t round = 0; round < rounds; round++)
         exchange(back[0], there[1], 6);
     pthread_join(other, NULL);
     print_figure("elapsed_ns", wall_ns() - start_ns);
-    print_figure("switches", switches() - switches_before);
+    print_figure("switches", context_switches() - switches_before);
     return 0;
 }

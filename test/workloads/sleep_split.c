@@ -27,10 +27,12 @@ static NAMED void sleep_short(void)
 
 int main(int argc, char **argv)
 {
+    uint64_t switches_before = context_switches();
     for (uint64_t round = number_argument(argc, argv, 1); round > 0; round--) {
         sleep_long();
         sleep_medium();
         sleep_short();
     }
+    print_figure("switches", context_switches() - switches_before);
     return 0;
 }

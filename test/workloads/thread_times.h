@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "workload.h"
 
@@ -21,6 +22,14 @@ static inline uint64_t run_delay_ns(void)
     char *after_run_time;
     strtoull(text, &after_run_time, 10);
     return strtoull(after_run_time, NULL, 10);
+}
+
+/* Of the whole process. */
+static inline uint64_t context_switches(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return (uint64_t)(usage.ru_nvcsw + usage.ru_nivcsw);
 }
 
 static inline struct thread_times thread_times_now(void)

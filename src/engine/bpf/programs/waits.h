@@ -19,6 +19,7 @@ struct wait_throttle {
 };
 
 struct cpu_state {
+    uint64_t switched_to; /* the task that on_switch last saw arrive */
     /* The stack of a drawn wait is taken a moment later, once its thread's memory is the current one. */
     uint64_t pending;
     struct wait wait;
@@ -125,6 +126,9 @@ int on_switch(uint64_t *arguments)
         return 0;
     struct task_struct *previous = (struct task_struct *)arguments[1];
     struct task_struct *next = (struct task_struct *)arguments[2];
+    struct cpu_state *cpu = this_cpu();
+    if (cpu)
+        cpu->switched_to = (uint64_t)next;
     struct thread_state *leaving = previous->tgid ? recorded_thread(previous) : NULL;
     struct thread_state *arriving = next->tgid ? recorded_thread(next) : NULL;
     uint64_t now_ns = 0;
@@ -156,13 +160,27 @@ static __always_inline uint32_t profile_of_wait(uint32_t kind, uint32_t profiles
     return lock_alone || (kind == WAIT_LOCK && profiles & PROFILE_BIT(PROFILE_LOCK)) ? PROFILE_LOCK : PROFILE_OFFCPU;
 }
 
+/* Some kernels do not report every switch. A thread whose arrival went unseen would lose its whole wait. */
+static __always_inline void catch_up(struct task_struct *task)
+{
+    const struct window_plan *plan = current_plan();
+    struct thread_state *state = plan->profiles & PROFILES_OF_WAITS ? recorded_thread(task) : NULL;
+    if (state && (state->phase == PHASE_BLOCKED || state->phase == PHASE_PREEMPTED) &&
+        state->event_ns >= plan->tracking_since_ns)
+        switch_in(task, state, plan, bpf_ktime_get_ns());
+}
+
 static __always_inline void sample_drawn_wait(void *context)
 {
     struct cpu_state *cpu = this_cpu();
-    if (!cpu || !cpu->pending)
+    if (!cpu)
+        return;
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (cpu->switched_to != (uint64_t)task)
+        catch_up(task);
+    if (!cpu->pending)
         return;
     cpu->pending = false;
-    struct task_struct *task = bpf_get_current_task_btf();
     struct thread_state *state = recorded_thread(task);
     if (!state || state->event_ns != cpu->wait.end_ns)
         return;
