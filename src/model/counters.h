@@ -9,7 +9,7 @@
 #define COLLECTOR_COUNTERS(X)                                             \
     X(samples, "Samples that reached the collector")                      \
     X(lost, "Samples dropped because the collector's buffer was full")    \
-    X(overflow, "Samples whose stack did not fit the window's table")     \
+    X(overflow, "Samples whose stack or block did not fit its table")     \
     X(truncated, "Stacks cut at the depth limit")                         \
     X(unwind_failures, "Stacks that could not be followed to their root") \
     X(unwound_in_kernel, "Stacks finished in the kernel")                 \

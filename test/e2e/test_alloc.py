@@ -121,6 +121,30 @@ def test_blocks_from_before_the_attach_are_in_the_live_heap_until_they_are_freed
     assert batches.samples("alloc").total("alloc_space") == 200 * 5000
 
 
+def test_a_forked_child_has_a_live_heap_of_its_own(quartet, processes):
+    target = processes.start_ready(workload("alloc_steps"), env=with_sampler(1))
+    recorder = quartet.attach(target, *ALLOC_ONLY)
+    order(target, "first 100 1000", "fork 30")
+    order(target, "free 90")
+    batches = recorder.stop()
+
+    live = batches[-1].samples("alloc").under("first").totals_by("pid", "inuse_objects")
+    assert live == {target.pid: 10, target.figures["child"]: 70}
+    assert batches.samples("alloc").under("first").total("alloc_objects") == 100
+
+
+def test_blocks_that_the_samplers_table_has_no_room_for_are_counted(quartet, processes):
+    target = processes.start_ready(workload("alloc_steps"), env=with_sampler(1))
+    order(target, "first 140000 16")
+    recorder = quartet.attach(target, *ALLOC_ONLY)
+    order(target, "second 100 16")
+    batches = recorder.stop()
+
+    assert batches.samples("alloc").under("second").total("alloc_objects") == 100
+    assert batches.counter("alloc", "overflow") == 100
+    assert batches[-1].samples("alloc").total("inuse_objects") == 131_072
+
+
 def test_blocks_freed_while_events_are_lost_leave_no_phantom_leak(quartet, processes):
     target = processes.start_ready(workload("alloc_steps"), env=with_sampler(1))
     recorder = quartet.attach(target, *ALLOC_ONLY)

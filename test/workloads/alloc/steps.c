@@ -1,7 +1,8 @@
 /* alloc_steps: obeys lines on standard input, and answers each with "done 1".
  *     first|second COUNT SIZE   allocates from the function of that name, and keeps the blocks
  *     free COUNT                frees the oldest blocks
- *     churn COUNT SIZE          allocates and frees */
+ *     churn COUNT SIZE          allocates and frees
+ *     fork COUNT                starts a child that frees the oldest blocks and then sleeps */
 #include <string.h>
 
 #include "blocks.h"
@@ -29,6 +30,18 @@ static void free_oldest(size_t size __attribute__((unused)))
     free(blocks[oldest++]);
 }
 
+static void start_child(size_t releases)
+{
+    if (fork() != 0)
+        return;
+    while (releases--)
+        free_oldest(0);
+    print_figure("child", getpid());
+    print_figure("done", 1);
+    for (;;)
+        pause();
+}
+
 int main(void)
 {
     /* So that the blocks above are the whole heap. */
@@ -46,6 +59,10 @@ int main(void)
                                : !strcmp(line, "second") ? second
                                : !strcmp(line, "churn")  ? churn
                                                          : free_oldest;
+        if (!strcmp(line, "fork")) {
+            start_child(repeats);
+            continue;
+        }
         while (repeats--)
             step(size);
         print_figure("done", 1);
