@@ -9,7 +9,7 @@ target_compile_definitions(quartet_alloc PRIVATE _GNU_SOURCE)
 # -g0: with debug information, inlined helpers would show as frames below malloc in every profile.
 target_compile_options(quartet_alloc PRIVATE -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wvla
   -O2 -g0 -ffreestanding -fasynchronous-unwind-tables -fno-stack-protector -fno-sanitize=all -U_FORTIFY_SOURCE
-  -falign-functions=64)
+  -fno-lto -falign-functions=64)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   target_compile_options(quartet_alloc PRIVATE -mno-outline-atomics)
 endif()
