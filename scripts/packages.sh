@@ -32,18 +32,21 @@ DEMO_PACKAGES=(
 
 TEST_PACKAGES=(
     curl:curl
+    dwz:dwz
     g++:g++
     golang-go:go
     libcmocka-dev
     libjemalloc2
     libtcmalloc-minimal4
     lld:ld.lld
+    llvm:llvm-symbolizer
     mold:mold
     musl-tools:musl-gcc
     python3-venv
     redis-tools:redis-benchmark
     rustc:rustc
     util-linux:nsenter
+    xz-utils:xz
 )
 
 BENCH_PACKAGES=(
