@@ -111,14 +111,20 @@ def note(request):
 
 @pytest.fixture
 def assert_close(note):
-    """Asserts that a profile's figure is within a fraction of the truth, and notes the error."""
+    """Asserts that a profile's figure is within a fraction of the truth, and notes the error.
 
-    def check(what, measured, truth, tolerance, details=""):
+    While a hypervisor has taken the CPU away, a thread's own clock stands still but the thread is still on the CPU and
+    may be sampled there. `stolen` is that time, as the workload measured it.
+    """
+
+    def check(what, measured, truth, tolerance, details="", stolen=0):
         __tracebackhide__ = True
         assert truth > 0, f"{what}: the workload measured nothing"
         error = measured / truth - 1
         text = f"{what}: {error:+.2%} ({measured:,.0f} against {truth:,.0f}; limit {tolerance:.0%})"
+        if stolen > truth / 1000:
+            text += f", with {stolen / truth:.2%} stolen by the hypervisor"
         note(text)
-        assert abs(error) <= tolerance, f"{text}\n{details}"
+        assert -tolerance <= error <= tolerance + stolen / truth, f"{text}\n{details}"
 
     return check

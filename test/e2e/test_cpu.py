@@ -10,12 +10,22 @@ from support.paths import workload
 pytestmark = pytest.mark.root
 
 
-def test_cpu_time_is_charged_to_the_function_that_used_it(quartet, assert_close):
+@pytest.fixture
+def assert_cpu_time(assert_close):
+    def check(samples, figures, function):
+        __tracebackhide__ = True
+        measured = samples.under("_start", "main", function).total("cpu")
+        truth = figures.get(function) or figures[f"{function}.cpu"]
+        assert_close(function, measured, truth, 0.05, samples.describe("cpu"), stolen=figures[f"{function}.blocked"])
+
+    return check
+
+
+def test_cpu_time_is_charged_to_the_function_that_used_it(quartet, assert_cpu_time):
     batches, figures = quartet.record([workload("cpu_split"), 5000], "-F", 997)
     samples = batches.samples("cpu")
     for function in ("burn_large", "burn_medium", "burn_small"):
-        measured = samples.under("main", function).total("cpu")
-        assert_close(function, measured, figures[function], 0.05, samples.describe("cpu"))
+        assert_cpu_time(samples, figures, function)
     assert samples.total("cpu") / samples.total("samples") == pytest.approx(1e9 / 997, rel=0.001)
 
 
@@ -32,10 +42,10 @@ def record_many_paths(quartet, *arguments):
     return recorder.finish(), recorder.process.figures
 
 
-def test_cpu_time_is_kept_across_50000_call_paths(quartet, assert_close):
+def test_cpu_time_is_kept_across_50000_call_paths(quartet, assert_cpu_time):
     batches, figures = record_many_paths(quartet, "--profiles", "cpu", "-F", 4999)
     samples = batches.samples("cpu").under("main", "take_paths")
-    assert_close("take_paths", samples.total("cpu"), figures["take_paths"], 0.05)
+    assert_cpu_time(samples, figures, "take_paths")
     assert len({path_number(sample) for sample in samples.under("arrive")}) > samples.total("samples") / 2
 
 
@@ -55,7 +65,7 @@ def anonymous_memory_kib(pid):
     return next(int(line.split()[1]) for line in lines if line.startswith("RssAnon:"))
 
 
-def test_thousands_of_short_processes_are_named_and_forgotten(quartet, assert_close, note):
+def test_thousands_of_short_processes_are_named_and_forgotten(quartet, assert_cpu_time, note):
     script = """
         churn() { seq $1 | xargs -P 10 -I {} "$0" work 3 sleep 17; echo "after $1."; read line; }
         churn 600; churn 1500; exec "$1" work 1000
@@ -71,7 +81,6 @@ def test_thousands_of_short_processes_are_named_and_forgotten(quartet, assert_cl
     samples = recorder.finish().samples("cpu")
 
     for function in ("work_a", "work_b"):
-        measured = samples.under("_start", "main", function).total("cpu")
-        assert_close(function, measured, recorder.process.figures[function], 0.05, samples.describe("cpu"))
+        assert_cpu_time(samples, recorder.process.figures, function)
     note(f"memory after 600 and 2,100 processes: {memory_kib} KiB")
     assert memory_kib[1] - memory_kib[0] < 3072

@@ -13,6 +13,8 @@ from support.server import Server
 
 pytestmark = [pytest.mark.root, pytest.mark.tools("redis-server", "redis-benchmark")]
 
+OUTSIDE_THE_PROGRAM = re.compile(r"^(bprm_execve|do_exit|_dl_start|_dl_init|ld-linux.*\+0x.*)$")
+
 
 @pytest.fixture(scope="module")
 def run(shared_quartet):
@@ -34,8 +36,8 @@ def run(shared_quartet):
 
 
 def test_cpu_stacks_reach_start(run, assert_share):
-    # Only the main thread has _start, and a process that the kernel is tearing down has no user stack.
-    samples = run.batches.samples("cpu").labelled(tid=run.pid).not_under("do_exit")
+    # Only the main thread has _start, and only from the dynamic linker's end until the exit.
+    samples = run.batches.samples("cpu").labelled(tid=run.pid).not_under(OUTSIDE_THE_PROGRAM)
     assert_share("stacks that reach _start", samples.rooted_at("_start"), samples, "samples", 0.995)
 
 

@@ -1,32 +1,34 @@
 /* cpu_split CPU_MS: divides that much CPU time between three functions, as 5 : 3 : 2. */
-#include "workload.h"
+#include "thread_times.h"
 
-static NAMED uint64_t burn_large(void)
+INLINED void burn_as(const char *name, uint64_t wanted_ns)
 {
-    return burn_ns(50 * MS);
+    struct thread_times start = thread_times_now();
+    burn_ns(wanted_ns);
+    print_times_since(name, start);
 }
 
-static NAMED uint64_t burn_medium(void)
+static NAMED void burn_large(void)
 {
-    return burn_ns(30 * MS);
+    burn_as(__func__, 50 * MS);
 }
 
-static NAMED uint64_t burn_small(void)
+static NAMED void burn_medium(void)
 {
-    return burn_ns(20 * MS);
+    burn_as(__func__, 30 * MS);
+}
+
+static NAMED void burn_small(void)
+{
+    burn_as(__func__, 20 * MS);
 }
 
 int main(int argc, char **argv)
 {
-    uint64_t wanted_ns = number_argument(argc, argv, 1) * MS;
-    uint64_t large_ns = 0, medium_ns = 0, small_ns = 0;
-    while (large_ns + medium_ns + small_ns < wanted_ns) {
-        large_ns += burn_large();
-        medium_ns += burn_medium();
-        small_ns += burn_small();
+    for (uint64_t wanted_ns = number_argument(argc, argv, 1) * MS; thread_cpu_ns() < wanted_ns;) {
+        burn_large();
+        burn_medium();
+        burn_small();
     }
-    print_figure("burn_large", large_ns);
-    print_figure("burn_medium", medium_ns);
-    print_figure("burn_small", small_ns);
     return 0;
 }

@@ -1,6 +1,6 @@
 /* many_paths COUNT: takes that many distinct call paths, once each. The turns of a path spell its number in binary,
  * lowest bit first. At its end it computes briefly, and allocates 1000 bytes more than that number. */
-#include "workload.h"
+#include "thread_times.h"
 
 #define TURNS 16
 
@@ -44,8 +44,8 @@ int main(int argc, char **argv)
 {
     unsigned count = (unsigned)number_argument(argc, argv, 1);
     wait_for_go();
-    uint64_t start_ns = thread_cpu_ns();
+    struct thread_times start = thread_times_now();
     take_paths(count);
-    print_figure("take_paths", thread_cpu_ns() - start_ns);
+    print_times_since("take_paths", start);
     return 0;
 }

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 
-#include "workload.h"
+#include "thread_times.h"
 
 #ifndef WORK
 #define WORK work
@@ -47,7 +47,10 @@ static NAMED int take_step(char **words)
     uint64_t duration_ns = strtoull(argument, NULL, 10) * MS;
     if (strcmp(step, "work") == 0) {
         print_figure(NAME_OF(WORK) ".address", (uintptr_t)WORK);
-        print_figure(NAME_OF(WORK), WORK(duration_ns));
+        struct thread_times start = thread_times_now();
+        uint64_t used_ns = WORK(duration_ns);
+        print_times_since(NAME_OF(WORK), start);
+        print_figure(NAME_OF(WORK), used_ns);
     } else if (strcmp(step, "sleep") == 0) {
         sleep_ns(duration_ns);
     } else if (strcmp(step, "load") == 0) {

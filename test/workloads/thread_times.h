@@ -49,7 +49,8 @@ static inline void print_part(const char *name, const char *part, uint64_t value
     printf("%s.%s %llu\n", name, part, (unsigned long long)value);
 }
 
-/* Prints NAME.wall, .cpu, .off_cpu, .run_delay and .blocked for the time since `start`. */
+/* Prints NAME.wall, .cpu, .off_cpu, .run_delay and .blocked for the time since `start`.
+ * In code that never sleeps, .blocked is the time that a hypervisor took the CPU away. */
 static inline void print_times_since(const char *name, struct thread_times start)
 {
     struct thread_times end = thread_times_now();
