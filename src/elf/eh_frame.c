@@ -6,6 +6,7 @@
 #include "elf/read_buffer.h"
 
 #define MAX_RECORD_BYTES (1 * MIB)
+#define MAX_FUNCTIONS (4 * MIB)
 #define MAX_SCANNED_FUNCTIONS (1 * MIB)
 #define MAX_HELD_ENTRIES 4096
 #define RUN_ENTRIES 512
@@ -190,7 +191,7 @@ static bool use_header(struct eh_frame *frame)
         return false;
     uint64_t count = read_encoded(&cursor, count_encoding);
     size_t header_bytes = (size_t)(cursor.at - bytes);
-    if (cursor.failed || table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) || !count ||
+    if (cursor.failed || table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) || !count || count > MAX_FUNCTIONS ||
         count > (header.size - header_bytes) / sizeof(struct index_entry))
         return false;
     frame->base = header.address;

@@ -4,7 +4,7 @@
 
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
-#define MAX_FUNCTIONS (16 * MIB)
+#define MAX_FUNCTIONS (4 * MIB)
 #define MAX_SCAN_BYTES (512 * MIB)
 #define RUN_BYTES (48 * KIB) /* whole words, and whole relocations */
 

@@ -5,8 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "elf/eh_frame.h"
 #include "elf/go_table.h"
+#include "symbol/addresses.h"
 #include "symbol/dwarf/reader.h"
 #include "symbol/plt.h"
 #include "symbol/symbol_search.h"
@@ -125,32 +127,12 @@ static bool find_function_start(struct name_reader *reader, uint64_t address, ui
 /* The symbol that the address is certain to belong to, or NULL. */
 static const char *find_symbol(const struct lookup *lookup, size_t index)
 {
-    struct symbol_match match =
-        lookup->symbols ? symbol_search_result(lookup->symbols, index) : (struct symbol_match){0};
+    struct symbol_match match = symbol_search_result(lookup->symbols, index);
     if (!match.name || !match.sizeless)
         return match.name;
     uint64_t start;
     bool has_frame = find_function_start(lookup->reader, lookup->addresses[index], &start);
     return match.start == start || (!has_frame && match.has_no_rival) ? match.name : NULL;
-}
-
-static bool name_plt_entry(struct name_reader *reader, uint64_t address, char name[READABLE_NAME_BYTES])
-{
-    struct plt_target target;
-    if (!plt_find_target(reader->file, address, &target))
-        return false;
-    if (!target.name[0]) {
-        struct symbol_search *search = search_symbols(reader, &target.resolver, 1, SYMBOL_FUNCTION);
-        struct symbol_match match = search ? symbol_search_result(search, 0) : (struct symbol_match){0};
-        if (match.name && match.start == target.resolver)
-            snprintf(target.name, sizeof(target.name), "%s", match.name);
-        else
-            name_without_symbol(reader->module, target.resolver, target.name);
-        symbol_search_free(search);
-    }
-    readable_name(target.name, name);
-    memcpy(name + MIN(strlen(name), READABLE_NAME_BYTES - sizeof("@plt")), "@plt", sizeof("@plt"));
-    return true;
 }
 
 static void pass_on(struct lookup *lookup, size_t index)
@@ -177,15 +159,62 @@ static void visit_go_frames(void *context, size_t index, const struct go_frame *
         pass_on(lookup, index);
 }
 
+static void visit_plt_entry(const struct lookup *lookup, size_t caller_index, const char *target)
+{
+    char name[READABLE_NAME_BYTES];
+    readable_name(target, name);
+    memcpy(name + MIN(strlen(name), sizeof(name) - sizeof("@plt")), "@plt", sizeof("@plt"));
+    lookup->visit(lookup->context, caller_index, &(struct code_line){.function = name}, 1);
+}
+
+/* A PLT entry whose target an indirect function of the same file chooses. */
+struct indirect_entry {
+    uint64_t resolver;
+    size_t caller_index;
+};
+
+static int compare_resolvers(const void *left, const void *right)
+{
+    const struct indirect_entry *a = left;
+    const struct indirect_entry *b = right;
+    return (a->resolver > b->resolver) - (a->resolver < b->resolver);
+}
+
+static void describe_indirect_entries(const struct lookup *lookup, struct indirect_entry *entries, size_t count)
+{
+    qsort(entries, count, sizeof(*entries), compare_resolvers);
+    uint64_t *resolvers = calloc(count, sizeof(*resolvers));
+    size_t distinct = 0;
+    for (size_t i = 0; resolvers && i < count; i++)
+        if (!i || entries[i].resolver != entries[i - 1].resolver)
+            resolvers[distinct++] = entries[i].resolver;
+    struct symbol_search *search =
+        resolvers ? search_symbols(lookup->reader, resolvers, distinct, SYMBOL_FUNCTION) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t resolver = entries[i].resolver;
+        struct symbol_match match = symbol_search_result(search, addresses_first_from(resolvers, distinct, resolver));
+        char unnamed[READABLE_NAME_BYTES];
+        name_without_symbol(lookup->reader->module, resolver, unnamed);
+        visit_plt_entry(lookup, entries[i].caller_index, match.name && match.start == resolver ? match.name : unnamed);
+    }
+    symbol_search_free(search);
+    free(resolvers);
+}
+
 static void describe_plt_entries(struct lookup *lookup)
 {
+    ARRAY_OF(struct indirect_entry) indirect = {0};
     for (size_t i = 0; i < lookup->count; i++) {
-        char name[READABLE_NAME_BYTES];
-        if (name_plt_entry(lookup->reader, lookup->addresses[i], name))
-            lookup->visit(lookup->context, lookup->indexes[i], &(struct code_line){.function = name}, 1);
-        else
+        struct plt_target target;
+        bool found = plt_find_target(lookup->reader->file, lookup->addresses[i], &target);
+        if (found && target.name[0])
+            visit_plt_entry(lookup, lookup->indexes[i], target.name);
+        else if (!found || !array_push(&indirect, (struct indirect_entry){target.resolver, lookup->indexes[i]}))
             pass_on(lookup, i);
     }
+    if (indirect.count)
+        describe_indirect_entries(lookup, indirect.items, indirect.count);
+    array_clear(&indirect);
 }
 
 static void visit_native_frames(void *context, size_t index, const struct dwarf_frame *frames, size_t count)
@@ -264,7 +293,7 @@ bool name_reader_describe(struct name_reader *reader, const uint64_t *addresses,
 void name_reader_name_variable(struct name_reader *reader, uint64_t address, char name[READABLE_NAME_BYTES])
 {
     struct symbol_search *search = search_symbols(reader, &address, 1, SYMBOL_VARIABLE);
-    const char *symbol = search ? symbol_search_result(search, 0).name : NULL;
+    const char *symbol = symbol_search_result(search, 0).name;
     readable_name(symbol ? symbol : "", name);
     symbol_search_free(search);
     /* GCC numbers the static variables of functions. */

@@ -211,6 +211,8 @@ bool symbol_search_add(struct symbol_search *search, const struct elf_file *file
 
 struct symbol_match symbol_search_result(const struct symbol_search *search, size_t address_index)
 {
+    if (!search)
+        return (struct symbol_match){0};
     const struct candidate *best = &search->best[address_index];
     return (struct symbol_match){string_pool_get(&search->names, best->name), best->start, !best->size,
                                  best->has_no_rival};

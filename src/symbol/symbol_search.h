@@ -28,4 +28,5 @@ void symbol_search_free(struct symbol_search *search); /* accepts NULL */
  * not be read or its names did not fit. */
 bool symbol_search_add(struct symbol_search *search, const struct elf_file *file);
 
+/* Accepts a NULL search, which found nothing. */
 struct symbol_match symbol_search_result(const struct symbol_search *search, size_t address_index);

@@ -118,6 +118,18 @@ static void plt_entries_are_named_for_their_targets(void **state)
     compare_plt(*state, "arm64-protected.so", "llvm-objdump" PLT_LABELS, 16);
 }
 
+static void plt_entries_of_indirect_functions_are_named(void **state)
+{
+    struct test_path path = fixture("bfd-pie");
+    struct code_source *source = test_source(*state, NULL, path.text);
+    FILE *output = tool_output("objdump -d %s | sed -n 's/^\\([0-9a-f]*\\) <.ABS.*@plt>:/\\1/p'", path.text);
+    struct words words;
+    assert_int_equal(read_words(output, &words), 1);
+    assert_named(source, from_hex(words.at[0]), "chosen@plt");
+    fclose(output);
+    code_source_release(source);
+}
+
 static void the_c_library_has_its_public_names(void **state)
 {
     struct code_source *source = test_source(*state, NULL, loaded_library("libc.so.6").text);
@@ -243,6 +255,7 @@ int main(void)
         TEST(code_without_a_symbol_never_takes_a_neighbours_name),
         TEST(a_file_without_section_headers_keeps_its_exports),
         TEST(plt_entries_are_named_for_their_targets),
+        TEST(plt_entries_of_indirect_functions_are_named),
         TEST(the_c_library_has_its_public_names),
         TEST(the_vdso_is_named_from_memory),
         TEST(a_rewritten_file_loses_its_names_and_a_replaced_one_does_not),
