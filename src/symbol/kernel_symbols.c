@@ -165,7 +165,8 @@ void kernel_symbols_clear(struct kernel_symbols *table)
 {
     array_clear(&table->symbols);
     string_pool_clear(&table->names);
-    *table = (struct kernel_symbols){0};
+    table->image_start = table->image_limit = 0;
+    table->image_only = false;
 }
 
 const char *kernel_symbols_find(const struct kernel_symbols *table, uint64_t address)

@@ -111,7 +111,7 @@ static void store(struct generation *generation, struct address_key key, const s
 static size_t load(const struct generation *generation, struct address_key key, struct code_line *lines)
 {
     const struct address_entry *entry = hash_table_find(&generation->addresses, &key);
-    if (!entry)
+    if (!entry || !generation->lines.items)
         return 0;
     const struct string_pool *strings = &generation->strings;
     for (size_t i = 0; i < entry->line_count; i++) {

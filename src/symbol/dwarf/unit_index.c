@@ -34,18 +34,25 @@ static bool has_room(const struct unit_index *index)
     return allowance_fits(index->sections->allowance, unit_index_bytes(index), 4);
 }
 
+static bool extend(struct unit_range *last, struct unit_range next)
+{
+    uint64_t size = next.start + next.size - last->start;
+    if (last->unit != next.unit || next.start - (last->start + last->size) > MAX_PADDING_BYTES || size > INT32_MAX)
+        return false;
+    last->size = (uint32_t)size;
+    return true;
+}
+
 static void add_range(void *context, uint64_t start, uint64_t limit)
 {
     const struct adder *adder = context;
     struct unit_index *index = adder->index;
     if (start < index->code_start || start >= limit || limit - start > INT32_MAX)
         return;
-    struct unit_range *last = index->ranges.count ? &index->ranges.items[index->ranges.count - 1] : NULL;
-    if (last && last->unit == adder->unit && start - (last->start + last->size) <= MAX_PADDING_BYTES &&
-        limit - last->start <= INT32_MAX)
-        last->size = (uint32_t)(limit - last->start);
-    else if (has_room(index) &&
-             !array_push(&index->ranges, (struct unit_range){start, (uint32_t)(limit - start), adder->unit}))
+    struct unit_range range = {start, (uint32_t)(limit - start), adder->unit};
+    if (index->ranges.count && extend(&index->ranges.items[index->ranges.count - 1], range))
+        return;
+    if (has_room(index) && !array_push(&index->ranges, range))
         index->sections->allowance->shed = true;
 }
 
