@@ -59,6 +59,7 @@ LINT_PACKAGES=(
     clang-format:clang-format
     clang-tidy:clang-tidy
     git:git
+    npm:npm
     rustfmt:rustfmt
     shellcheck:shellcheck
 )
