@@ -19,8 +19,10 @@ foreach(library IN ITEMS quartet_shared quartet_static)
   target_link_libraries(${library} PRIVATE quartet_flags PkgConfig::LIBRARIES Threads::Threads m ${CMAKE_DL_LIBS})
   set_target_properties(${library} PROPERTIES OUTPUT_NAME quartet LINKER_LANGUAGE C)
 endforeach()
-target_link_options(quartet_shared PRIVATE LINKER:--version-script=${library_exports}
-  $<$<NOT:$<BOOL:${QUARTET_SANITIZE}>>:LINKER:-z,defs>)
+target_link_options(quartet_shared PRIVATE LINKER:--version-script=${library_exports})
+if(NOT QUARTET_SANITIZE)
+  target_link_options(quartet_shared PRIVATE LINKER:-z,defs)
+endif()
 set_target_properties(quartet_shared PROPERTIES SOVERSION 1 VERSION 1.0.0 LINK_DEPENDS ${library_exports})
 
 install(TARGETS quartet quartet_shared quartet_static)
