@@ -31,6 +31,7 @@ DEMO_PACKAGES=(
 )
 
 TEST_PACKAGES=(
+    chromium:chromium
     curl:curl
     dwz:dwz
     g++:g++

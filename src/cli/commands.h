@@ -11,6 +11,7 @@ typedef int command_function(struct options *options, char **operands);
 command_function command_record;
 command_function command_agent;
 command_function command_ctl;
+command_function command_report;
 command_function command_upload;
 
 enum operand_rule {

@@ -27,6 +27,13 @@ const struct command command_table[] = {
      "  status            Show settings, counters and sinks\n"
      "  ping              Only answer\n"
      "  stop              Write the last batch, and end\n"},
+    {"report", FOR_REPORT, command_report, OPERANDS_ANYWHERE, "PATH...",
+     "Show where the time went, from batches, pprof files or folded stacks",
+     "Examples:\n"
+     "  quartet report quartet-profiles\n"
+     "  quartet report --html report.html quartet-profiles\n"
+     "  quartet report --from 30s --to 45s --thread 'worker*' --type off_cpu quartet-profiles\n"
+     "  quartet report --diff before after\n"},
     {"upload", FOR_UPLOAD, command_upload, OPERANDS_ANYWHERE, "PATH...", "Send batches that were recorded earlier",
      "A PATH is a batch folder, a spool file, or a folder of either.\n"
      "\n"

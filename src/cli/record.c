@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/launch.h"
+#include "cli/record_report.h"
 #include "cli/run.h"
 #include "cli/shim_path.h"
 #include "cli/status_line.h"
@@ -19,6 +20,7 @@ struct recording {
     char *shim_path;
     struct launch launch;
     struct run run;
+    struct record_report *report;
     bool has_started;
 };
 
@@ -66,7 +68,9 @@ static void say_what_was_written(struct recording *recording)
 
 static int record(struct recording *recording, struct error *error)
 {
-    if (run_start(&recording->run, error) || (recording->launch.pid && launch_release(&recording->launch, error)))
+    recording->report = record_report_new(recording->run.profiler, &recording->console, error);
+    if (!recording->report || run_start(&recording->run, error) ||
+        (recording->launch.pid && launch_release(&recording->launch, error)))
         return -1;
     recording->has_started = true;
     wait_for_end(recording);
@@ -74,16 +78,22 @@ static int record(struct recording *recording, struct error *error)
     console_set_status(&recording->console, "quartet: finishing; Ctrl-C again quits at once ");
     int status = run_flush(&recording->run, error);
     console_set_status(&recording->console, NULL);
-    if (status == 0)
+    if (status == 0) {
         say_what_was_written(recording);
+        record_report_print(recording->report, recording->run.profiler);
+    }
     return status;
 }
 
 static int wait_for_command(struct recording *recording)
 {
     struct clock *clock = &recording->run.clock.clock;
+    struct pollfd exited = {.fd = recording->run.signals.exited_fd, .events = POLLIN};
     launch_cancel(&recording->launch);
-    clock->wait(clock, &(struct pollfd){.fd = recording->run.signals.exited_fd, .events = POLLIN}, 1, CLOCK_NEVER);
+    /* A command that outlives --duration should not hold up the page. */
+    if (recording->has_started && poll(&exited, 1, 0) == 0)
+        record_report_serve(recording->report);
+    clock->wait(clock, &exited, 1, CLOCK_NEVER);
     return recording->run.signals.wait_status;
 }
 
@@ -111,6 +121,9 @@ static int record_and_wait(struct recording *recording, char **command)
     if (is_stuck)
         _exit(launch_pass_on(status));
     run_close(&recording->run);
+    if (recording->report && record_report_serve(recording->report))
+        page_server_wait();
+    record_report_free(recording->report);
     return status;
 }
 

@@ -394,3 +394,11 @@ struct pprof *pprof_decode(const void *bytes, size_t size, struct error *error)
     free(plain.bytes);
     return profile;
 }
+
+void pprof_peek_time(const void *bytes, size_t size, int64_t *time_ns, int64_t *duration_ns)
+{
+    struct decoder decoder = {0};
+    bool ok = size && !survey(&decoder, (struct wire){bytes, (const uint8_t *)bytes + size});
+    *time_ns = ok ? (int64_t)decoder.scalars[PROFILE_FIELD_TIME] : 0;
+    *duration_ns = ok ? (int64_t)decoder.scalars[PROFILE_FIELD_DURATION] : 0;
+}

@@ -6,6 +6,7 @@
 #include "net/listen_socket.h"
 #include "profiler/control_spec.h"
 #include "profiler/options.h"
+#include "profiler/time_bound.h"
 
 static int check_label(const char *label, struct error *error)
 {
@@ -17,6 +18,11 @@ static int check_label(const char *label, struct error *error)
         if (strlen(sample_labels[i]) == key_length && text_starts_with(label, sample_labels[i]))
             return error_set(error, "samples have a label %s of their own; choose another key", sample_labels[i]);
     return 0;
+}
+
+static int check_label_filter(const char *filter, struct error *error)
+{
+    return filter[0] != '=' && strchr(filter, '=') ? 0 : error_set(error, "expected KEY=GLOB");
 }
 
 static int check_debuginfod(const char *urls, struct error *error)
@@ -114,6 +120,29 @@ const struct option_row option_table[] = {
      "The service_name label, in place of the one from the container, unit or executable"},
     {"label", 0, OPTION_LIST, FIELD(labels), "KEY=VALUE", FOR_PROFILERS, "Add this label to every series",
      .check = check_label},
+
+    {"format", 0, OPTION_CHOICE, FIELD(format), "text|folded|json|pprof", FOR_REPORT, "What to print",
+     .fallback = "text"},
+    {"type", 0, OPTION_TEXT, FIELD(sample_type), "SAMPLE_TYPE", FOR_REPORT,
+     "Only this sample type, such as cpu, alloc_space, inuse_space, delay or off_cpu"},
+    {"html", 0, OPTION_TEXT, FIELD(html_file), "FILE", FOR_REPORT, "Write one page that works offline"},
+    {"serve", 0, OPTION_FLAG, FIELD(serve), NULL, FOR_RECORD | FOR_REPORT,
+     "Serve the report's page on loopback until Ctrl-C"},
+    {"serve-port", 0, OPTION_COUNT, FIELD(serve_port), "PORT", FOR_RECORD | FOR_REPORT,
+     "The port for --serve, in place of any free one", .maximum = 65535},
+    {"diff", 0, OPTION_LIST, FIELD(diff_paths), "BASE", FOR_REPORT,
+     "Compare with this folder or file, scaled to the same duration"},
+    {"idle", 0, OPTION_FLAG, FIELD(ranks_idle), NULL, FOR_REPORT, "Rank idle threads and waits for work with the rest"},
+    {"from", 0, OPTION_TEXT, FIELD(from), "TIME", FOR_REPORT,
+     "Only windows from here: 30s after the start, -5m before the end, or 2026-03-01T14:05:00 in UTC",
+     .check = time_bound_check},
+    {"to", 0, OPTION_TEXT, FIELD(to), "TIME", FOR_REPORT, "Only windows up to here", .check = time_bound_check},
+    {"pid", 'p', OPTION_PIDS, FIELD(pids), "PID[,PID]", FOR_REPORT, "Only these processes"},
+    {"process", 0, OPTION_TEXT, FIELD(process_pattern), "GLOB", FOR_REPORT, "Only processes with this name or title"},
+    {"thread", 0, OPTION_TEXT, FIELD(thread_pattern), "GLOB", FOR_REPORT, "Only threads with this name or id"},
+    {"label", 0, OPTION_LIST, FIELD(labels), "KEY=GLOB", FOR_REPORT, "Only samples with this label",
+     .check = check_label_filter},
+    {"function", 0, OPTION_TEXT, FIELD(function_pattern), "GLOB", FOR_REPORT, "Only stacks with this function"},
 
     {"control", 0, OPTION_TEXT, FIELD(control), "SPEC", FOR_PROFILERS | FOR_CTL,
      "The control channel: unix:PATH, fifo:CTL[,ACK] or fd:N[,M]. An agent's is a socket in its runtime folder",

@@ -59,6 +59,19 @@ struct options {
     char *service_name;
     text_list labels; /* each "KEY=VALUE" */
 
+    char *format;
+    char *sample_type;
+    char *html_file;
+    bool serve;
+    uint64_t serve_port; /* 0 for any */
+    text_list diff_paths;
+    bool ranks_idle;
+    char *from;
+    char *to;
+    char *process_pattern;
+    char *thread_pattern;
+    char *function_pattern;
+
     char *control;
     char *listen;
     char *log_level;

@@ -24,6 +24,7 @@ workload(disk_reads disk_reads.c)
 workload(stuck stuck.c)
 workload(scheduling scheduling.c)
 workload(ping_pong ping_pong.c)
+workload(troubled_service troubled_service.c)
 
 workload(glibc_locks pthread_locks.c)
 workload(musl_locks pthread_locks.c MUSL)

@@ -1,0 +1,84 @@
+#include "cli/page_server.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+#include "net/http_server.h"
+#include "report/report.h"
+
+struct page_server {
+    struct http_server *http;
+    char *page;
+    size_t page_bytes;
+};
+
+static void answer(void *context, struct http_exchange *exchange)
+{
+    const struct page_server *server = context;
+    if (strcmp(exchange->path, "/") == 0) {
+        exchange->content_type = "text/html; charset=utf-8";
+        fwrite(server->page, 1, server->page_bytes, exchange->body);
+    } else {
+        exchange->status = 404;
+        fputs("the page is at /\n", exchange->body);
+    }
+}
+
+struct page_server *page_server_new(uint64_t port, struct error *error)
+{
+    char address[40];
+    snprintf(address, sizeof(address), "127.0.0.1:%" PRIu64, port);
+    struct page_server *server = calloc(1, sizeof(*server));
+    if (!server)
+        error_no_memory(error);
+    else if ((server->http = http_server_new(address, answer, server, error)))
+        return server;
+    free(server);
+    return NULL;
+}
+
+void page_server_free(struct page_server *server)
+{
+    if (!server)
+        return;
+    http_server_free(server->http);
+    free(server->page);
+    free(server);
+}
+
+static sigset_t stop_signals(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    struct sigaction hang_up;
+    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+        sigaddset(&set, SIGHUP);
+    return set;
+}
+
+int page_server_start(struct page_server *server, struct report *report, struct error *error)
+{
+    FILE *stream = open_memstream(&server->page, &server->page_bytes);
+    if (!stream)
+        return error_no_memory(error);
+    bool failed = report_write_page(report, stream, error) || ferror(stream);
+    if (fclose(stream) || failed)
+        return error_no_memory(error);
+    /* Before the address shows, so that a prompt Ctrl-C is an orderly end too. */
+    sigset_t set = stop_signals();
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    if (http_server_start(server->http, error))
+        return -1;
+    fprintf(stderr, "quartet: serving the report at http://%s/ until Ctrl-C\n", http_server_address(server->http).text);
+    return 0;
+}
+
+void page_server_wait(void)
+{
+    sigset_t set = stop_signals();
+    while (sigwaitinfo(&set, NULL) < 0 && errno == EINTR)
+        continue;
+}

@@ -1,0 +1,152 @@
+/* Everything that has a name in a report, stored once however many windows mention it. A recording and the base that
+ * it is compared with share one catalog, so their numbers agree. Running out of memory sets `failed` and gives entry
+ * 0, which every table has. */
+#pragma once
+
+#include "base/hash_table.h"
+#include "base/intern_table.h"
+#include "model/wait.h"
+#include "report/frame_traits.h"
+
+#define CATALOG_MAX_TYPES 128
+#define NO_TYPE UINT32_MAX
+#define NO_WAIT WAIT_KIND_COUNT
+#define NO_ID (-1)
+
+/* Members of type uint32_t are numbers in the catalog; texts are 0 when empty. */
+struct report_type {
+    uint32_t name;
+    uint32_t unit;
+    bool is_gauge; /* a state at the window's end, never summed over windows */
+};
+
+struct report_frame {
+    struct report_frame_key {
+        uint32_t name;
+        uint32_t file;
+        uint32_t line;
+        uint32_t module;
+    } key;
+    struct frame_traits traits;
+};
+
+struct report_stack {
+    uint32_t owner; /* the position, from the leaf, of the function that a summary names */
+    bool waits_for_work;
+    bool is_lost;
+};
+
+struct report_process {
+    struct report_process_key {
+        int64_t pid; /* or NO_ID */
+        uint32_t host;
+        uint32_t comm;
+    } key;
+    uint32_t title;
+};
+
+struct report_thread {
+    struct report_thread_key {
+        int64_t tid; /* or NO_ID */
+        uint32_t process;
+        uint32_t in_base;
+    } key;
+    uint32_t name;
+    /* Before any filter, since these decide whether the thread is idle. */
+    uint32_t last_window_run; /* its index + 1 */
+    double cpu_samples;
+    double wait_ns[WAIT_KIND_COUNT];
+    double switches[WAIT_KIND_COUNT];
+};
+
+/* The labels of a sample that a report shows. */
+struct report_context {
+    uint32_t thread;
+    uint32_t wait;      /* an enum wait_kind, or NO_WAIT */
+    uint32_t dormant;   /* the thread slept through this window */
+    uint32_t pagefault; /* the allocation source */
+    uint32_t lock;
+    uint32_t holder;
+    uint32_t holder_state;
+    uint32_t holder_stack;
+};
+
+struct catalog {
+    struct intern_table texts;
+    struct report_type types[CATALOG_MAX_TYPES];
+    uint32_t type_count;
+    struct hash_table frames;
+    struct hash_table frames_by_name;
+    struct intern_table stack_frames;
+    ARRAY_OF(struct report_stack) stacks;
+    struct hash_table processes;
+    struct hash_table threads;
+    struct hash_table contexts;
+    bool failed;
+};
+
+/* False when out of memory; clear it either way. */
+bool catalog_init(struct catalog *catalog);
+void catalog_clear(struct catalog *catalog);
+
+/* Cleans the text. NULL is "". */
+uint32_t catalog_add_text(struct catalog *catalog, const char *text);
+uint32_t catalog_add_frame(struct catalog *catalog, const struct report_frame_key *key);
+/* For stacks that come as bare names: takes the module from a profile's frame of that name, if there is one. */
+uint32_t catalog_add_frame_named(struct catalog *catalog, const char *name);
+/* The leaf first. An empty stack becomes one frame that says so. */
+uint32_t catalog_add_stack(struct catalog *catalog, const uint32_t *frames, size_t depth);
+uint32_t catalog_add_process(struct catalog *catalog, const struct report_process_key *key);
+uint32_t catalog_add_thread(struct catalog *catalog, const struct report_thread_key *key);
+uint32_t catalog_add_context(struct catalog *catalog, const struct report_context *context);
+
+/* The position of the next function of the user's own above that one, skipping recursion; 0 if there is none. */
+size_t catalog_stack_caller(const struct catalog *catalog, uint32_t stack, size_t position);
+
+/* NO_TYPE if no input had it. */
+uint32_t catalog_find_type(const struct catalog *catalog, const char *name);
+
+static inline const char *catalog_text(const struct catalog *catalog, uint32_t text)
+{
+    return intern_table_at(&catalog->texts, text);
+}
+
+static inline const struct report_frame *catalog_frame(const struct catalog *catalog, uint32_t frame)
+{
+    return hash_table_at(&catalog->frames, frame);
+}
+
+static inline const char *catalog_frame_name(const struct catalog *catalog, uint32_t frame)
+{
+    return catalog_text(catalog, catalog_frame(catalog, frame)->key.name);
+}
+
+static inline const uint32_t *catalog_stack_frames(const struct catalog *catalog, uint32_t stack)
+{
+    return intern_table_at(&catalog->stack_frames, stack);
+}
+
+static inline size_t catalog_stack_depth(const struct catalog *catalog, uint32_t stack)
+{
+    return intern_table_size(&catalog->stack_frames, stack) / sizeof(uint32_t);
+}
+
+static inline const struct report_frame *catalog_stack_owner(const struct catalog *catalog, uint32_t stack)
+{
+    return catalog_frame(catalog, catalog_stack_frames(catalog, stack)[catalog->stacks.items[stack].owner]);
+}
+
+static inline struct report_process *catalog_process(const struct catalog *catalog, uint32_t process)
+{
+    return hash_table_at(&catalog->processes, process);
+}
+
+static inline struct report_thread *catalog_thread(const struct catalog *catalog, uint32_t thread)
+{
+    return hash_table_at(&catalog->threads, thread);
+}
+
+static inline const struct report_context *catalog_context(const struct catalog *catalog, uint32_t context)
+{
+    return hash_table_at(&catalog->contexts, context);
+}

@@ -1,0 +1,106 @@
+#include "report/frame_traits.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/macros.h"
+#include "base/text.h"
+
+/* clang-format off */
+static const char *const system_modules[] = {
+    "libc.so*", "libc-*.so", "libc.musl*", "ld-linux*", "ld-musl*", "ld-2.*", "libpthread*", "libm.so*", "libm-*.so",
+    "librt*.so*", "libdl*.so*", "libgcc_s*", "libstdc++*", "libc++*", "libjemalloc*", "libtcmalloc*", "libmimalloc*",
+    "libquartet_alloc*", "[[]vdso]", "linux-vdso*", "[[]uprobes]",
+};
+
+static const char *const interpreter_modules[] = {
+    "python*", "libpython*", "libjvm.so", "libjava.so", "libnio.so", "libnet.so", "node", "libnode*", "ruby*",
+    "libruby*", "perl", "libperl*", "php*",
+};
+
+/* For code that is inlined, linked statically or read without its module. */
+static const char *const native_names[] = {
+    /* C */
+    "__*", "_IO_*", "_int_*", "_dl_*", "pthread_*", "futex*", "lll_*", "sem_*wait",
+    "syscall", "malloc", "calloc", "realloc", "reallocarray", "free", "cfree", "memalign", "posix_memalign",
+    "aligned_alloc", "strdup", "strndup", "memcpy", "memmove", "memset", "memcmp", "strlen", "read", "write", "recv",
+    "send", "poll", "ppoll", "select", "pselect", "epoll_*wait", "accept", "accept4", "sleep", "usleep", "nanosleep",
+    "clock_nanosleep", "clock_gettime", "flock", "fcntl", "fsync", "fdatasync", "quartet_alloc_*", "_start",
+    /* Allocators, and the wrappers that programs put around them */
+    "je_*", "tc_*alloc*", "tc_new*", "tcmalloc::*", "mi_*alloc*", "prof_backtrace*", "[xz]malloc*", "[xz]calloc*",
+    "[xz]realloc*", "[xz]strdup", "ztry*alloc*", "g_malloc*", "g_realloc*", "CRYPTO_*alloc", "PyMem_*", "_PyMem_*",
+    "PyObject_*alloc", "_PyObject_*alloc", "palloc", "palloc0", "ngx_alloc", "ngx_p*alloc",
+    /* C++ and Rust */
+    "operator new*", "operator delete*", "std::*", "core::*", "alloc::*", "<std::*", "<core::*", "<alloc::*",
+    "hashbrown::*", "parking_lot*::*", "lock_api::*", "absl::*Mutex*", "absl::*synchronization_internal*",
+};
+
+static const char *const runtime_names[] = {
+    /* Go */
+    "runtime.*", "runtime/*", "internal/*", "sync.*", "sync/*", "syscall.*", "time.Sleep", "time.Now", "time.Since",
+    /* Java */
+    "java.lang.*", "java.util.*", "jdk.internal.*", "sun.nio.*", "sun.misc.*",
+};
+
+static const char *const work_waits[] = {
+    "accept", "accept4", "*_accept4", "epoll_*wait", "sigwait*", "*sigtimedwait*", "*sigsuspend", "pause", "wait4",
+    "waitpid", "waitid", "pthread_join", "__pthread_clockjoin_ex", "background_thread_entry", "runtime.findRunnable",
+    "runtime.stopm", "runtime.sysmon", "runtime.templateThread", "java.util.concurrent.*.getTask",
+    "java.util.concurrent.ForkJoinPool.awaitWork",
+};
+
+static const char *const plumbing_files[] = {
+    "*/threading.py", "*/queue.py", "*/selectors.py", "*/socket.py", "/usr/include/*",
+};
+/* clang-format on */
+
+static bool matches_any(const char *const *globs, size_t count, const char *text)
+{
+    for (size_t i = 0; i < count; i++) {
+        char first = globs[i][0];
+        if ((first == text[0] || first == '*' || first == '[') && fnmatch(globs[i], text, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+#define MATCHES(globs, text) matches_any(globs, ARRAY_LENGTH(globs), text)
+
+static bool is_bracketed(const char *text)
+{
+    return text[0] == '[' && text_ends_with(text, "]");
+}
+
+static bool is_unnamed(const char *name)
+{
+    const char *offset = strrchr(name, '+');
+    offset = offset ? offset + 1 : name;
+    return strcmp(name, "[unknown]") == 0 ||
+           (text_starts_with(offset, "0x") && !offset[2 + strspn(offset + 2, "0123456789abcdef")]);
+}
+
+/* The suffixes are those of perf's folded stacks. */
+static enum frame_origin origin_of(const char *name, const char *module)
+{
+    if (text_starts_with(module, "[kernel") || text_ends_with(module, ".ko") || text_ends_with(name, "_[k]"))
+        return ORIGIN_KERNEL;
+    if (!module[0] && is_bracketed(name))
+        return ORIGIN_MARKER;
+    if ((is_bracketed(module) && !MATCHES(system_modules, module)) || text_ends_with(name, "_[j]"))
+        return ORIGIN_RUNTIME;
+    return ORIGIN_NATIVE;
+}
+
+struct frame_traits frame_traits_of(const char *name, const char *file, const char *module)
+{
+    module = text_base_name(module);
+    enum frame_origin origin = origin_of(name, module);
+    return (struct frame_traits){
+        .origin = origin,
+        .plumbing = MATCHES(system_modules, module) || MATCHES(runtime_names, name) || MATCHES(plumbing_files, file) ||
+                    (origin == ORIGIN_NATIVE && MATCHES(native_names, name)),
+        .interpreter = MATCHES(interpreter_modules, module),
+        .unnamed = is_unnamed(name),
+        .waits_for_work = MATCHES(work_waits, name),
+    };
+}

@@ -1,0 +1,305 @@
+/* A profile repeats its locations and label sets in many samples, so each is translated once. */
+#include "report/ingest.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "pprof/decode.h"
+#include "report/filter.h"
+
+#define UNSEEN UINT32_MAX
+#define FILTERED (UINT32_MAX - 1)
+/* Half of the range, so that the difference from a base fits as well. */
+#define MAX_MAGNITUDE (INT64_MAX / 2)
+/* Deep stacks of deeply inlined locations would let a small file fill the memory. */
+#define MAX_FRAMES (128 * MIB)
+
+struct label_set {
+    uint32_t number; /* of the context, or UNSEEN or FILTERED */
+    bool is_parsed;
+    struct report_context context;
+};
+
+struct frame_run {
+    size_t first;
+    size_t count; /* 0 until translated */
+};
+
+struct ingest {
+    struct recording *recording;
+    struct catalog *catalog;
+    const struct report_query *query;
+    const json_t *manifest;
+    const struct pprof *profile;
+    uint32_t host;
+    uint32_t types[PPROF_MAX_SAMPLE_TYPES]; /* NO_TYPE for one that the query leaves out */
+    uint32_t *texts;
+    struct label_set *label_sets;
+    struct frame_run *locations;
+    ARRAY_OF(uint32_t) location_frames;
+    ARRAY_OF(uint32_t) stack;
+    size_t frame_count;
+};
+
+static uint32_t translate_text(struct ingest *ingest, uint32_t index)
+{
+    if (index && !ingest->texts[index])
+        ingest->texts[index] = catalog_add_text(ingest->catalog, pprof_string(ingest->profile, index));
+    return ingest->texts[index];
+}
+
+static int translate_type(struct ingest *ingest, const struct value_type *type, uint32_t *number, struct error *error)
+{
+    struct catalog *catalog = ingest->catalog;
+    *number = catalog_find_type(catalog, type->type);
+    if (*number == NO_TYPE) {
+        if (catalog->type_count == CATALOG_MAX_TYPES)
+            return error_set(error, "the inputs have more than %d sample types", CATALOG_MAX_TYPES);
+        *number = catalog->type_count++;
+        catalog->types[*number] =
+            (struct report_type){catalog_add_text(catalog, type->type), catalog_add_text(catalog, type->unit),
+                                 text_starts_with(type->type, "inuse_")};
+    }
+    const char *unit = catalog_text(catalog, catalog->types[*number].unit);
+    if (strcmp(unit, type->unit) != 0 && !catalog->failed)
+        return error_set(error, "counts %s in %s, which cannot be added to the %s of another input", type->type,
+                         type->unit, unit);
+    return 0;
+}
+
+static int translate_types(struct ingest *ingest, struct error *error)
+{
+    const struct pprof_header *header = pprof_get_header(ingest->profile);
+    for (size_t i = 0; i < header->sample_type_count; i++) {
+        if (translate_type(ingest, &header->sample_types[i], &ingest->types[i], error))
+            return -1;
+        if (ingest->query->type && strcmp(ingest->query->type, header->sample_types[i].type) != 0) {
+            ingest->types[i] = NO_TYPE;
+            continue;
+        }
+        recording_note_type(ingest->recording, ingest->types[i]);
+        if (ingest->recording->default_type == NO_TYPE && (i == header->default_sample_type || ingest->query->type))
+            ingest->recording->default_type = ingest->types[i];
+    }
+    return 0;
+}
+
+static uint32_t parse_wait(const char *name)
+{
+    uint32_t kind = 0;
+    while (kind < WAIT_OTHER && strcmp(wait_kind_name(kind), name) != 0)
+        kind++;
+    return kind;
+}
+
+static void parse_labels(struct ingest *ingest, const struct pprof_sample *sample, struct report_context *context)
+{
+    struct report_process_key process = {.pid = NO_ID, .host = ingest->host};
+    struct report_thread_key thread = {.tid = NO_ID, .in_base = ingest->recording->is_base};
+    uint32_t thread_name = 0;
+    *context = (struct report_context){.wait = NO_WAIT};
+    const struct {
+        const char *key;
+        uint32_t *text;
+    } texts[] = {
+        {"comm", &process.comm},
+        {"thread_name", &thread_name},
+        {"lock", &context->lock},
+        {"holder", &context->holder},
+        {"holder_state", &context->holder_state},
+        {"holder_stack", &context->holder_stack},
+    };
+    for (size_t i = 0; i < sample->label_count; i++) {
+        const struct pprof_label *label = &sample->labels[i];
+        const char *key = pprof_string(ingest->profile, label->key);
+        if (strcmp(key, "pid") == 0 && !label->text)
+            process.pid = label->number;
+        else if (strcmp(key, "tid") == 0 && !label->text)
+            thread.tid = label->number;
+        else if (strcmp(key, "wait") == 0)
+            context->wait = parse_wait(pprof_string(ingest->profile, label->text));
+        else if (strcmp(key, "source") == 0)
+            context->pagefault = strcmp(pprof_string(ingest->profile, label->text), "pagefault") == 0;
+        else
+            for (size_t t = 0; t < ARRAY_LENGTH(texts); t++)
+                if (strcmp(key, texts[t].key) == 0)
+                    *texts[t].text = translate_text(ingest, label->text);
+    }
+    thread.process = catalog_add_process(ingest->catalog, &process);
+    context->thread = catalog_add_thread(ingest->catalog, &thread);
+    if (thread_name)
+        catalog_thread(ingest->catalog, context->thread)->name = thread_name;
+}
+
+static int find_value(const struct pprof_header *header, const char *type)
+{
+    for (size_t i = 0; i < header->sample_type_count; i++)
+        if (strcmp(header->sample_types[i].type, type) == 0)
+            return (int)i;
+    return -1;
+}
+
+/* Goes over all profiles of an input before any is added, since one profile alone cannot tell that a thread slept. */
+static void survey_threads(struct ingest *ingest)
+{
+    const struct pprof_header *header = pprof_get_header(ingest->profile);
+    int samples = find_value(header, "samples"), switches = find_value(header, "switches");
+    int off_cpu = find_value(header, "off_cpu");
+    for (size_t i = 0; i < pprof_sample_count(ingest->profile); i++) {
+        struct pprof_sample sample = pprof_sample_at(ingest->profile, i);
+        struct label_set *labels = &ingest->label_sets[pprof_sample_label_set(ingest->profile, i)];
+        if (!labels->is_parsed) {
+            *labels = (struct label_set){.number = UNSEEN, .is_parsed = true};
+            parse_labels(ingest, &sample, &labels->context);
+        }
+        struct report_thread *thread = catalog_thread(ingest->catalog, labels->context.thread);
+        if ((samples >= 0 && sample.values[samples]) || (switches >= 0 && sample.values[switches]))
+            thread->last_window_run = recording_window(ingest->recording) + 1;
+        if (samples >= 0)
+            thread->cpu_samples += (double)sample.values[samples];
+        if (switches >= 0 && off_cpu >= 0 && labels->context.wait != NO_WAIT) {
+            thread->switches[labels->context.wait] += (double)sample.values[switches];
+            thread->wait_ns[labels->context.wait] += (double)sample.values[off_cpu];
+        }
+    }
+}
+
+static uint32_t translate_labels(struct ingest *ingest, size_t index, const struct pprof_sample *sample)
+{
+    struct label_set *labels = &ingest->label_sets[pprof_sample_label_set(ingest->profile, index)];
+    if (labels->number != UNSEEN)
+        return labels->number;
+    struct report_context *context = &labels->context;
+    if (!filter_passes_thread(ingest->query, ingest->catalog, context->thread) ||
+        !filter_passes_labels(ingest->query, ingest->profile, sample, ingest->manifest))
+        return labels->number = FILTERED;
+    context->dormant = context->wait != NO_WAIT && catalog_thread(ingest->catalog, context->thread)->last_window_run <=
+                                                       recording_window(ingest->recording);
+    return labels->number = catalog_add_context(ingest->catalog, context);
+}
+
+static uint32_t name_address(struct ingest *ingest, const struct pprof_mapping *mapping, uint64_t address)
+{
+    char name[320];
+    if (mapping->file_name)
+        snprintf(name, sizeof(name), "%.256s+0x%" PRIx64,
+                 text_base_name(pprof_string(ingest->profile, mapping->file_name)),
+                 address - mapping->start + mapping->file_offset);
+    else
+        snprintf(name, sizeof(name), "0x%" PRIx64, address);
+    return catalog_add_text(ingest->catalog, name);
+}
+
+static bool translate_location(struct ingest *ingest, uint32_t id)
+{
+    static const struct pprof_mapping no_mapping;
+    struct pprof_location location = pprof_location_at(ingest->profile, id);
+    const struct pprof_mapping *mapping =
+        location.mapping_id ? pprof_mapping_at(ingest->profile, location.mapping_id) : &no_mapping;
+    ingest->locations[id] = (struct frame_run){ingest->location_frames.count, MAX(location.line_count, 1)};
+    for (size_t i = 0; i < ingest->locations[id].count; i++) {
+        struct report_frame_key key = {.module = translate_text(ingest, mapping->file_name)};
+        if (location.line_count) {
+            const struct pprof_function *function = pprof_function_at(ingest->profile, location.lines[i].function_id);
+            key.name = translate_text(ingest, function->name ? function->name : function->system_name);
+            key.file = translate_text(ingest, function->file_name);
+            key.line = location.lines[i].line;
+        }
+        if (!key.name)
+            key.name = name_address(ingest, mapping, location.address);
+        if (!array_push(&ingest->location_frames, catalog_add_frame(ingest->catalog, &key)))
+            return false;
+    }
+    return true;
+}
+
+static int translate_stack(struct ingest *ingest, const struct pprof_sample *sample, uint32_t *stack,
+                           struct error *error)
+{
+    ingest->stack.count = 0;
+    for (size_t i = 0; i < sample->depth; i++) {
+        const struct frame_run *run = &ingest->locations[sample->location_ids[i]];
+        if ((!run->count && !translate_location(ingest, sample->location_ids[i])) ||
+            !array_reserve(&ingest->stack, ingest->stack.count + run->count))
+            return error_no_memory(error);
+        if ((ingest->frame_count += run->count) > MAX_FRAMES)
+            return error_set(error, "its stacks have more than %llu frames", MAX_FRAMES);
+        for (size_t frame = 0; frame < run->count; frame++)
+            ingest->stack.items[ingest->stack.count++] = ingest->location_frames.items[run->first + frame];
+    }
+    *stack = catalog_add_stack(ingest->catalog, ingest->stack.items, ingest->stack.count);
+    return 0;
+}
+
+static int add_values(struct ingest *ingest, struct series_key key, const int64_t *values, struct error *error)
+{
+    const struct pprof_header *header = pprof_get_header(ingest->profile);
+    for (size_t i = 0; i < header->sample_type_count; i++) {
+        if ((key.type = ingest->types[i]) == NO_TYPE || !values[i])
+            continue;
+        int64_t *magnitude = &ingest->recording->types[key.type].magnitude;
+        if (values[i] == INT64_MIN || llabs(values[i]) > MAX_MAGNITUDE - *magnitude)
+            return error_set(error, "the values of %s are too large to add up", header->sample_types[i].type);
+        *magnitude += llabs(values[i]);
+        recording_add(ingest->recording, &key, values[i]);
+    }
+    return 0;
+}
+
+static int add_samples(struct ingest *ingest, struct merge *merge, struct error *error)
+{
+    if (translate_types(ingest, error) || (merge && merge_open_profile(merge, ingest->profile, error)))
+        return -1;
+    for (size_t i = 0; i < pprof_sample_count(ingest->profile); i++) {
+        struct pprof_sample sample = pprof_sample_at(ingest->profile, i);
+        struct series_key key = {.context = translate_labels(ingest, i, &sample)};
+        if (key.context != FILTERED && translate_stack(ingest, &sample, &key.stack, error))
+            return -1;
+        if (key.context == FILTERED || !filter_passes_stack(ingest->query, ingest->catalog, key.stack)) {
+            ingest->recording->has_filtered = true;
+            continue;
+        }
+        if (add_values(ingest, key, sample.values, error) ||
+            (merge && merge_add(merge, ingest->recording, &sample, ingest->types, error)))
+            return -1;
+    }
+    return 0;
+}
+
+int ingest_profiles(struct recording *recording, const struct input_contents *contents,
+                    const struct report_query *query, struct merge *merge, struct error *error)
+{
+    struct catalog *catalog = recording->catalog;
+    struct ingest ingests[INPUT_MAX_PROFILES];
+    int result = 0;
+    for (size_t i = 0; i < contents->profile_count; i++) {
+        const struct pprof *profile = contents->profiles[i];
+        ingests[i] = (struct ingest){
+            .recording = recording,
+            .catalog = catalog,
+            .query = query,
+            .manifest = contents->manifest,
+            .profile = profile,
+            .host = catalog_add_text(catalog, json_string_value(json_object_get(contents->manifest, "hostname"))),
+            .texts = calloc(pprof_string_count(profile), sizeof(uint32_t)),
+            .label_sets = calloc(pprof_label_set_count(profile) + 1, sizeof(struct label_set)),
+            .locations = calloc(pprof_location_count(profile) + 1, sizeof(struct frame_run)),
+        };
+        if (ingests[i].texts && ingests[i].label_sets && ingests[i].locations)
+            survey_threads(&ingests[i]);
+        else
+            result = error_no_memory(error);
+    }
+    for (size_t i = 0; i < contents->profile_count; i++) {
+        if (!result)
+            result = add_samples(&ingests[i], merge, error);
+        free(ingests[i].texts);
+        free(ingests[i].label_sets);
+        free(ingests[i].locations);
+        array_clear(&ingests[i].location_frames);
+        array_clear(&ingests[i].stack);
+    }
+    return !result && catalog->failed ? error_no_memory(error) : result;
+}

@@ -1,0 +1,14 @@
+/* How much of a profile was lost or has no name. Running out of memory marks the catalog. */
+#pragma once
+
+#include "report/recording.h"
+
+/* Shares are from 0 to 1. */
+struct quality {
+    double lost;
+    double incomplete;       /* stacks that were cut, or could not be followed to their root */
+    double unnamed;          /* of the ranked value, what goes to a function without a name */
+    uint32_t unnamed_module; /* a text: the module with most of that */
+};
+
+struct quality quality_of(const struct recording *recording, uint32_t type);

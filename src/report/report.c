@@ -1,0 +1,144 @@
+#include "report/report.h"
+
+#include <string.h>
+
+#include "report/ingest.h"
+#include "report/manifest.h"
+
+static int add_contents(struct report *report, struct recording *recording, const struct input_contents *contents,
+                        struct error *error)
+{
+    struct report_query query = report->config.query;
+    if (report->config.for_page)
+        query.type = NULL;
+    if (contents->manifest)
+        manifest_add_facts(recording, contents->manifest);
+    if (ingest_profiles(recording, contents, &query, report->merge, error))
+        return -1;
+    if (contents->manifest)
+        manifest_add_stalls(recording, contents->manifest, &query);
+    return 0;
+}
+
+/* The window opens with its first good input, so that one without any adds no time. */
+static int read_window(struct report *report, struct recording *recording, struct plan *plan,
+                       const struct plan_window *window, struct error *error)
+{
+    const struct report_config *config = &report->config;
+    bool is_open = false;
+    for (size_t i = window->first_input; i < window->first_input + window->input_count; i++) {
+        const struct report_input *input = &plan->inputs.items[i];
+        struct input_contents contents;
+        struct error failure;
+        if (config->progress)
+            config->progress(config->progress_context, i, plan->inputs.count);
+        if (input_read(input, config->for_page ? NULL : config->query.type, &contents, &failure)) {
+            if (plan_skip(plan, input, &failure))
+                return error_set(error, "%s", failure.text);
+            continue;
+        }
+        is_open = is_open || recording_open_window(recording, (struct window_span){window->start_ns, window->end_ns});
+        int result = is_open ? add_contents(report, recording, &contents, error) : error_no_memory(error);
+        input_contents_clear(&contents);
+        if (result)
+            return error_prefix(error, "%s", input->path);
+    }
+    if (is_open)
+        recording_close_window(recording);
+    return 0;
+}
+
+static int read_plan(struct report *report, struct recording *recording, struct plan *plan, struct error *error)
+{
+    struct report_query range = recording->is_base ? (struct report_query){0} : report->config.query;
+    if (plan_arrange(plan, range.from, range.to, error))
+        return -1;
+    recording->keeps_columns = report->config.for_page && !recording->is_base;
+    recording->expected_windows = plan->windows.count;
+    for (size_t i = 0; i < plan->windows.count; i++)
+        if (read_window(report, recording, plan, &plan->windows.items[i], error))
+            return -1;
+    if (!recording->windows.count)
+        return plan_explain_failures(plan, error);
+    recording_finish(recording);
+
+    recording->skipped_count = plan->skipped;
+    for (size_t i = 0; i < MIN(plan->skipped, PLAN_KEPT_FAILURES); i++)
+        log_warning(report->config.log, "skipped %s", plan->failures[i].text);
+    if (plan->skipped > PLAN_KEPT_FAILURES)
+        log_warning(report->config.log, "skipped %zu more that cannot be read", plan->skipped - PLAN_KEPT_FAILURES);
+    return report->catalog.failed ? error_no_memory(error) : 0;
+}
+
+static int refuse_type(const struct report *report, struct error *error)
+{
+    const struct catalog *catalog = &report->catalog;
+    char names[400] = "";
+    for (uint32_t type = 0; type < catalog->type_count; type++)
+        snprintf(names + strlen(names), sizeof(names) - strlen(names), "%s%s", type ? ", " : "; it has ",
+                 catalog_text(catalog, catalog->types[type].name));
+    return error_set(error, "the input has no sample type %s%s", report->config.query.type, names);
+}
+
+static int choose_type(struct report *report, struct error *error)
+{
+    const char *name = report->config.query.type;
+    report->chosen_type = name ? catalog_find_type(&report->catalog, name) : NO_TYPE;
+    if (name && report->chosen_type == NO_TYPE)
+        return refuse_type(report, error);
+    if (name)
+        report->recording.default_type = report->chosen_type;
+    return report->recording.default_type == NO_TYPE ? error_set(error, "the input holds no profile") : 0;
+}
+
+static int check_base(const struct report *report, struct error *error)
+{
+    for (uint32_t type = 0; type < report->catalog.type_count; type++)
+        if (report->recording.types[type].window_count && report->base.types[type].window_count &&
+            (report->chosen_type == NO_TYPE || report->chosen_type == type))
+            return 0;
+    return error_set(error, "the base has none of the sample types that it is to be compared in");
+}
+
+struct report *report_load(const struct report_config *config, struct plan *plan, struct plan *base,
+                           struct error *error)
+{
+    struct report *report = calloc(1, sizeof(*report));
+    if (!report) {
+        error_no_memory(error);
+        return NULL;
+    }
+    report->config = *config;
+    recording_init(&report->recording, &report->catalog);
+    recording_init(&report->base, &report->catalog);
+    report->base.is_base = true;
+    bool has_memory = catalog_init(&report->catalog) && (!config->for_pprof || (report->merge = merge_new()));
+    if ((!has_memory && error_no_memory(error)) || read_plan(report, &report->recording, plan, error) ||
+        choose_type(report, error) ||
+        (base && (read_plan(report, &report->base, base, error) || check_base(report, error)))) {
+        report_free(report);
+        return NULL;
+    }
+    return report;
+}
+
+void report_free(struct report *report)
+{
+    if (!report)
+        return;
+    merge_free(report->merge);
+    recording_clear(&report->base);
+    recording_clear(&report->recording);
+    catalog_clear(&report->catalog);
+    free(report);
+}
+
+int report_write_pprof(struct report *report, FILE *stream, struct error *error)
+{
+    struct blob gzipped;
+    if (merge_encode(report->merge, &report->recording, &report->base, &gzipped, error))
+        return -1;
+    fwrite(gzipped.bytes, 1, gzipped.size, stream);
+    free(gzipped.bytes);
+    return 0;
+}

@@ -1,0 +1,49 @@
+/* What `quartet report` shows: a recording, and perhaps a base to compare it with. Not thread-safe. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/log.h"
+#include "report/merge.h"
+#include "report/plan.h"
+#include "report/query.h"
+#include "report/recording.h"
+
+/* What the pointers lead to outlives the report. */
+struct report_config {
+    struct report_query query;
+    bool ranks_idle; /* idle threads and waits for work rank with the rest */
+    bool for_page;   /* keeps each window's values, and every sample type */
+    bool for_pprof;
+    struct log *log;
+    void (*progress)(void *context, size_t done, size_t total); /* or NULL */
+    void *progress_context;
+};
+
+struct report {
+    struct report_config config;
+    struct catalog catalog;
+    struct recording recording;
+    struct recording base; /* has no windows without a comparison */
+    struct merge *merge;
+    uint32_t chosen_type; /* or NO_TYPE */
+};
+
+/* Reads one window at a time. `base` may be NULL; the query's time range does not apply to it. */
+struct report *report_load(const struct report_config *config, struct plan *plan, struct plan *base,
+                           struct error *error);
+void report_free(struct report *report); /* accepts NULL */
+
+static inline bool report_has_base(const struct report *report)
+{
+    return report->base.windows.count > 0;
+}
+
+/* The caller checks the stream for write errors. */
+typedef int report_writer(struct report *report, FILE *stream, struct error *error);
+
+report_writer report_write_text;
+report_writer report_write_folded;
+report_writer report_write_json;
+report_writer report_write_pprof; /* needs for_pprof */
+report_writer report_write_page;  /* needs for_page */

@@ -1,0 +1,159 @@
+// The report that page.c embeds, unpacked. Texts, types, frames, stacks, threads and contexts are numbered.
+
+/**
+ * @typedef {object} PackedReport
+ * @property {number[]} facts
+ * @property {string[]} texts
+ * @property {number[][]} types
+ * @property {number[]} frames
+ * @property {number[]} stacks
+ * @property {number[][]} processes
+ * @property {number[][]} threads
+ * @property {number[][]} contexts
+ * @property {number[]} series
+ * @property {number[]} cells pairs of a series and its value: column after column, then the base's
+ * @property {number[][]} columns
+ * @property {number[][]} waits
+ * @property {number[][]} runs
+ * @property {number[][][]} deadlocks
+ */
+
+// These follow enum wait_kind, enum sample_class and enum frame_origin.
+export const WAITS = ["cpu", "lock", "condition", "disk", "network", "poll", "timer", "other"];
+export const CLASS = { plain: 0, waitForWork: 1, idle: 2, pageFault: 3 };
+export const ORIGIN = { native: 0, kernel: 1, runtime: 2, marker: 3 };
+
+/** @type {PackedReport} */
+const packed = JSON.parse(document.getElementById("data")?.textContent ?? "");
+
+export const texts = packed.texts;
+export const cells = packed.cells;
+
+/** One field of records that lie end to end. @param {number[]} flat @param {number} field @param {number} width */
+function unzip(flat, field, width) {
+  const values = new Uint32Array(flat.length / width);
+  for (let i = 0; i < values.length; i++) values[i] = flat[i * width + field];
+  return values;
+}
+
+export const facts = {
+  originMs: packed.facts[0], // all other times are nanoseconds after this; 0 if the input had no time
+  host: texts[packed.facts[1]],
+  defaultType: packed.facts[2],
+  typeWasChosen: Boolean(packed.facts[3]),
+  ranksIdle: Boolean(packed.facts[4]),
+  skipped: packed.facts[5],
+};
+
+export const types = packed.types.map(([name, unit, isGauge, windows, baseWindows, baseNs, lost, unnamed]) => ({
+  name: texts[name],
+  unit: texts[unit],
+  isGauge: Boolean(isGauge),
+  isRecorded: windows > 0,
+  isInBase: baseWindows > 0,
+  baseNs,
+  lostShare: lost / 1e6,
+  unnamedShare: unnamed / 1e6,
+}));
+
+export const frames = {
+  name: unzip(packed.frames, 0, 6),
+  file: unzip(packed.frames, 1, 6),
+  line: unzip(packed.frames, 2, 6),
+  module: unzip(packed.frames, 3, 6),
+  origin: unzip(packed.frames, 4, 6),
+  isPlumbing: unzip(packed.frames, 5, 6),
+};
+
+/** Each is its depth, the frames that it shares with the one before, its owner, and its other frames. */
+function unpackStacks() {
+  const flat = packed.stacks;
+  let count = 0;
+  let total = 0;
+  for (let at = 0; at < flat.length; at += 3 + flat[at] - flat[at + 1]) {
+    count++;
+    total += flat[at];
+  }
+  const start = new Uint32Array(count + 1);
+  const owner = new Uint32Array(count);
+  const all = new Uint32Array(total);
+  for (let stack = 0, at = 0; stack < count; stack++) {
+    const depth = flat[at];
+    const shared = flat[at + 1];
+    const first = start[stack];
+    start[stack + 1] = first + depth;
+    owner[stack] = first + depth - 1 - flat[at + 2];
+    at += 3;
+    for (let level = 0; level < depth; level++) {
+      all[first + level] = level < shared ? all[start[stack - 1] + level] : flat[at++];
+    }
+  }
+  return { count, start, owner, frames: all };
+}
+
+/** `start` and `owner` point into `frames`, where each stack runs from its root. */
+export const stacks = unpackStacks();
+
+/** The user's own function, as the summary names it. @param {number} stack */
+export function ownerName(stack) {
+  return frames.name[stacks.frames[stacks.owner[stack]]];
+}
+
+export const processes = packed.processes.map(([pid, comm, title, host]) => ({
+  pid,
+  comm: texts[comm],
+  title: title === comm ? "" : texts[title],
+  label: pid < 0 ? "" : `${texts[comm]} (${pid}${host ? ` on ${texts[host]}` : ""})`,
+}));
+
+export const threads = packed.threads.map(([tid, name, process]) => ({
+  tid,
+  process,
+  label: tid < 0 ? "all threads" : `${texts[name] || processes[process].comm} (${tid})`,
+}));
+
+export const contexts = packed.contexts.map(([thread, wait, lock, holder, holderState, holderStack]) => ({
+  thread,
+  process: threads[thread].process,
+  wait: WAITS[wait] ?? "",
+  lock: texts[lock],
+  holder: texts[holder],
+  holderState: texts[holderState],
+  holderStack: texts[holderStack],
+}));
+
+export const series = {
+  count: packed.series.length / 4,
+  type: unzip(packed.series, 0, 4),
+  stack: unzip(packed.series, 1, 4),
+  context: unzip(packed.series, 2, 4),
+  kind: unzip(packed.series, 3, 4),
+};
+
+/** The steps of the timeline: one window each, or several in a long recording. */
+export const columns = packed.columns.map(([startNs, endNs, durationNs, windows, endCell], index) => ({
+  startNs,
+  endNs,
+  durationNs,
+  windows,
+  firstCell: index ? packed.columns[index - 1][4] : 0,
+  endCell,
+}));
+
+export const baseCells = { firstCell: columns[columns.length - 1].endCell, endCell: cells.length / 2 };
+
+/** @typedef {{thread: number, stack: number, wait: string, startNs: number, durationNs: number}} Stall */
+
+/** @param {number[]} row @returns {Stall} */
+function unpackStall([thread, stack, wait, startNs, durationNs]) {
+  return { thread, stack, wait: texts[wait], startNs, durationNs };
+}
+
+export const longestWaits = packed.waits.map(unpackStall);
+export const longestRuns = packed.runs.map(unpackStall);
+
+export const deadlocks = packed.deadlocks.map(([[firstSeenNs, lastSeenNs], ...members]) => ({
+  firstSeenNs,
+  lastSeenNs,
+  members: members.map(([thread, stack, lock, holderTid]) => ({ thread, stack, lock: texts[lock], holderTid })),
+}));

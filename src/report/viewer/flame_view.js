@@ -1,0 +1,120 @@
+// The flame graph's tab: its toolbar, the graph and the table.
+import { CallTree } from "./call_tree.js";
+import { columns, frames, stacks, texts, types } from "./data.js";
+import { byId, html, redraw, swatch } from "./dom.js";
+import { FlameGraph } from "./flame.js";
+import { amount, share } from "./format.js";
+import { functionTable, sumFunctions } from "./function_table.js";
+import { PAGE_FAULT_NOTE, measures } from "./measures.js";
+import { FRAME_KINDS, changeColor, kindColor } from "./palette.js";
+import { FILTER_KEYS, selectProfile } from "./query.js";
+import { currentMeasure, dependingOn, hasBaseRecording, parseRange, state, update } from "./state.js";
+
+/** @type {(keyof import("./state.js").State)[]} */
+const TREE_KEYS = ["type", "range", "base", "invert", "own", ...FILTER_KEYS];
+
+export const flameGraph = new FlameGraph();
+export const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
+const measureMenu = /** @type {HTMLSelectElement} */ (byId("measure"));
+const compareMenu = /** @type {HTMLSelectElement} */ (byId("compare"));
+
+searchBox.addEventListener("input", () => update({ search: searchBox.value }, { inPlace: true }));
+measureMenu.addEventListener("change", () => update({ type: measureMenu.value }));
+compareMenu.addEventListener("change", () => update({ base: compareMenu.value }));
+
+const currentTree = dependingOn(TREE_KEYS, () => new CallTree(selectProfile(currentMeasure()), state));
+const currentFunctions = dependingOn(TREE_KEYS, () => sumFunctions(currentTree()));
+
+/** Any part of a name in any case, or after "=" the whole name. */
+const currentMatches = dependingOn(["search"], () => {
+  if (!state.search) return undefined;
+  const part = state.search.toLowerCase();
+  const whole = state.search.startsWith("=") ? state.search.slice(1) : undefined;
+  return Uint8Array.from(texts, (text) => Number(whole ? text === whole : text.toLowerCase().includes(part)));
+});
+
+/** @param {CallTree} tree @param {Uint8Array} matches */
+function describeMatches(tree, matches) {
+  const { profile } = tree;
+  let matched = 0;
+  for (const stack of profile.stacks) {
+    let at = tree.endOf(stack) - 1;
+    while (at >= stacks.start[stack] && !matches[frames.name[stacks.frames[at]]]) at--;
+    if (at >= stacks.start[stack]) matched += profile.value[stack];
+  }
+  return matched ? `${amount(matched, profile.measure.unit)} (${share(matched, profile.total)}) match` : "No match";
+}
+
+const drawTable = dependingOn([...TREE_KEYS, "search", "sort", "theme"], () => {
+  const tree = currentTree();
+  const matches = currentMatches();
+  byId("matches").textContent = matches ? describeMatches(tree, matches) : "";
+  redraw(byId("table"), functionTable(tree.profile, currentFunctions(), matches));
+});
+
+/** @param {"invert" | "own" | "idle"} key @param {string} label @param {string} title */
+function toggleButton(key, label, title) {
+  return html("button", { title, "aria-pressed": state[key], click: () => update({ [key]: !state[key] }) }, label);
+}
+
+/** @param {HTMLSelectElement} menu @param {(string[] | false)[]} choices @param {string} chosen */
+function fillMenu(menu, choices, chosen) {
+  redraw(
+    menu,
+    choices.map((choice) => choice && html("option", { value: choice[0] }, choice[1])),
+  );
+  menu.value = chosen;
+}
+
+const drawToolbar = dependingOn(["type", "base", "invert", "own", "idle"], () => {
+  const { key } = currentMeasure();
+  fillMenu(
+    measureMenu,
+    measures.map((measure) => [measure.key, `${measure.title} · ${types[measure.type].name}`]),
+    key,
+  );
+  const bases = [
+    ["", "No comparison"],
+    hasBaseRecording && ["file", "Compared with the base recording"],
+    columns.length > 1 && ["rest", "Compared with the other windows"],
+    Boolean(parseRange(state.base)) && [state.base, "Compared with the marked range"],
+  ];
+  fillMenu(compareMenu, bases, state.base);
+  compareMenu.hidden = !hasBaseRecording && columns.length === 1;
+  redraw(byId("toggles"), [
+    toggleButton("invert", "Invert", "Start from the leaves (i)"),
+    toggleButton("own", "Own code", "Count the kernel and system libraries as part of their caller (o)"),
+    (key === "off_cpu" || key === "switches") &&
+      toggleButton("idle", "Idle", "Idle threads and waits for work too (w)"),
+  ]);
+});
+
+/** @param {import("./query.js").Profile} profile */
+function legendOf({ measure, isComparison }) {
+  if (state.base === "rest" && !isComparison) return ["Select a range on the timeline to compare it with the rest."];
+  if (state.base === "file" && !isComparison) return ["The base has no such profile."];
+  if (measure.isPageFaults && !isComparison)
+    return [html("span", { title: PAGE_FAULT_NOTE }, "Memory first touched, not allocated")];
+  const entries = isComparison
+    ? [
+        [changeColor(-1), "less than the base"],
+        [changeColor(0), "the same"],
+        [changeColor(1), "more"],
+      ]
+    : FRAME_KINDS.map((kind) => [kindColor(kind), kind]);
+  return entries.map(([color, label]) => html("span", {}, swatch(color), label));
+}
+
+export function drawFlameView() {
+  const tree = currentTree();
+  const isEmpty = !tree.profile.stacks.length;
+  const isNarrowed = state.range || state.process >= 0 || state.thread >= 0 || state.wait;
+  if (searchBox.value !== state.search) searchBox.value = state.search;
+  drawToolbar();
+  byId("flame-empty").textContent = (isNarrowed ? "Nothing in this selection. " : "") + tree.profile.measure.whenEmpty;
+  byId("flame-empty").hidden = !isEmpty;
+  byId("flame-scroll").hidden = byId("table").hidden = isEmpty;
+  redraw(byId("legend"), legendOf(tree.profile));
+  drawTable();
+  flameGraph.show(tree, currentMatches());
+}

@@ -1,0 +1,69 @@
+// How each call site's live heap moves across the windows. A leak rises in nearly all of them.
+import { ownerName, series, texts } from "./data.js";
+import { card, emptyLine, faint, html, svg } from "./dom.js";
+import { amount, signedAmount } from "./format.js";
+import { findMeasure } from "./measures.js";
+import { columnsIn, entryOf, hasType, scanner } from "./query.js";
+import { selectedRange, showStacks } from "./state.js";
+
+const SHOWN_SITES = 50;
+
+/** The sites that grew most come first. @param {import("./measures.js").Measure} measure */
+export function heapSites(measure) {
+  const steps = columnsIn(selectedRange()).filter((column) => hasType(column, measure.type));
+  const scan = scanner(measure);
+  /** @type {Map<number, Float64Array>} */
+  const byName = new Map();
+  steps.forEach((column, step) =>
+    scan(column, (index, bytes) => {
+      entryOf(byName, ownerName(series.stack[index]), () => new Float64Array(steps.length))[step] += bytes;
+    }),
+  );
+  const sites = [...byName].map(([name, bytes]) => ({
+    name: texts[name],
+    bytes,
+    last: bytes[bytes.length - 1],
+    growth: bytes[bytes.length - 1] - bytes[0],
+    rises: bytes.filter((value, step) => step > 0 && value > bytes[step - 1]).length,
+  }));
+  return sites.sort((a, b) => b.growth - a.growth || b.last - a.last);
+}
+
+/** @param {Float64Array} bytes @param {string} color */
+function sparkline(bytes, color) {
+  const highest = Math.max(...bytes) || 1;
+  const points = [...bytes].map((value, step) => `${step} ${100 - (94 * value) / highest}`).join("L");
+  return svg(
+    "svg",
+    { viewBox: `0 0 ${bytes.length - 1} 100`, preserveAspectRatio: "none" },
+    svg("path", { d: `M0 100L${points}V100Z`, fill: color, opacity: 0.18 }),
+    svg("path", { d: `M${points}`, fill: "none", stroke: color, "vector-effect": "non-scaling-stroke" }),
+  );
+}
+
+export function heapView() {
+  const measure = findMeasure("inuse_space");
+  if (!measure) return [emptyLine("The input has no heap profile. quartet record -- COMMAND takes one.")];
+  const sites = heapSites(measure).slice(0, SHOWN_SITES);
+  if (!sites.length) return [emptyLine(measure.whenEmpty)];
+  if (sites[0].bytes.length < 2)
+    return [emptyLine("Growth needs two windows or more. Widen the range, or record for longer.")];
+
+  const titles = ["Growth", "At first", "At last", "Rose in"].map((title) => html("span.number", {}, title));
+  const rows = sites.map(({ name, bytes, last, growth, rises }) =>
+    html(
+      "button.row.heap",
+      { click: () => showStacks(measure.key, { search: `=${name}` }) },
+      html("span.name", { title: name }, name),
+      sparkline(bytes, growth > 0 ? "var(--danger)" : "var(--faint)"),
+      html(growth > 0 ? "b.number.more" : "span.number.faint", {}, signedAmount(growth, measure.unit)),
+      html("span.number", {}, amount(bytes[0], measure.unit)),
+      html("span.number", {}, amount(last, measure.unit)),
+      html("span.number.faint", {}, `${rises} of ${bytes.length - 1}`),
+    ),
+  );
+  const head = html("div.row.heap.head", {}, html("span", {}, "Call site"), html("span", {}, "In use"), ...titles);
+  return [
+    card(["Live-heap growth", faint("a leak rises in nearly every window; a cache levels off")], [head, ...rows]),
+  ];
+}

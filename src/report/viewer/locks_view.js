@@ -1,0 +1,79 @@
+// Each contended lock, with its waiters beside its holders.
+import { contexts, ownerName, processes, series, texts } from "./data.js";
+import { card, emptyLine, faint, html } from "./dom.js";
+import { duration } from "./format.js";
+import { findMeasure } from "./measures.js";
+import { nameList, rankedRow } from "./parts.js";
+import { addTo, entryOf, largestFirst, scanSelection } from "./query.js";
+import { showStacks } from "./state.js";
+
+const SHOWN_LOCKS = 20;
+const SHOWN_PARTIES = 6;
+const HOLDER_STATES = new Map([
+  ["running", "while running"],
+  ["waiting", "while itself waiting"],
+]);
+
+/**
+ * @typedef {{name: string, state: string, delay: number, stacks: Map<string, number>}} Holder
+ * @typedef {{name: string, process: number, delay: number, waiters: Map<number, number>, holders: Map<string, Holder>}}
+ *   ContendedLock
+ */
+
+/** Locks without a name are grouped by the function that held them. @param {import("./measures.js").Measure} measure */
+function sumLocks(measure) {
+  /** @type {Map<string, ContendedLock>} */
+  const locks = new Map();
+  scanSelection(measure, (index, ns) => {
+    const { process, lock: name, holder: holderName, holderState, holderStack } = contexts[series.context[index]];
+    const key = `${process}\n${name}\n${name ? "" : holderName}`;
+    const lock = entryOf(locks, key, () => ({ name, process, delay: 0, waiters: new Map(), holders: new Map() }));
+    const newHolder = () => ({ name: holderName, state: holderState, delay: 0, stacks: new Map() });
+    const holder = entryOf(lock.holders, `${holderName}\n${holderState}`, newHolder);
+    lock.delay += ns;
+    holder.delay += ns;
+    addTo(lock.waiters, ownerName(series.stack[index]), ns);
+    if (holderStack) addTo(holder.stacks, holderStack, ns);
+  });
+  return [...locks.values()].sort((a, b) => b.delay - a.delay);
+}
+
+/** @param {ContendedLock} lock @param {Holder} holder @param {string} unit */
+function holderRows({ delay, process }, { name, state, stacks, delay: heldDelay }, unit) {
+  const isWaiting = state === "waiting";
+  const color = state === "running" ? "var(--running)" : isWaiting ? "var(--wait-condition)" : "var(--idle)";
+  const label = name ? `${name}, ${HOLDER_STATES.get(state) ?? "in an unknown state"}` : "not known";
+  const open = () =>
+    showStacks(!name ? "delay" : isWaiting ? "off_cpu" : "cpu", { process, thread: -1, search: name && `=${name}` });
+  const names = largestFirst(stacks)[0]?.[0].split(";").reverse();
+  return [rankedRow(label, heldDelay, delay, { unit, color }, open), names && nameList(names, names.indexOf(name))];
+}
+
+/** @param {ContendedLock} lock @param {import("./measures.js").Measure} measure */
+function lockCard(lock, measure) {
+  const waiters = largestFirst(lock.waiters)
+    .slice(0, SHOWN_PARTIES)
+    .map(([name, ns]) =>
+      rankedRow(texts[name], ns, lock.delay, measure, () => showStacks("delay", { search: `=${texts[name]}` })),
+    );
+  const holders = [...lock.holders.values()].sort((a, b) => b.delay - a.delay).slice(0, SHOWN_PARTIES);
+  const sides = html(
+    "div.sides",
+    {},
+    html("div", {}, html("h3", {}, "Waiters"), ...waiters),
+    html("div", {}, html("h3", {}, "Held by"), ...holders.flatMap((holder) => holderRows(lock, holder, measure.unit))),
+  );
+  const { label } = processes[lock.process];
+  return card(
+    [lock.name || "Locks without a name", faint(`${duration(lock.delay)}${label && ` in ${label}`}`)],
+    [sides],
+  );
+}
+
+export function locksView() {
+  const measure = findMeasure("delay");
+  if (!measure)
+    return [emptyLine("The input has no lock profile. quartet record takes one, unless --profiles omits it.")];
+  const locks = sumLocks(measure).slice(0, SHOWN_LOCKS);
+  return locks.length ? locks.map((lock) => lockCard(lock, measure)) : [emptyLine(measure.whenEmpty)];
+}

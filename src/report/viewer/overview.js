@@ -1,0 +1,66 @@
+// The first view: deadlocks, the time budget, and the top functions of each profile.
+import { budgetCard } from "./budget.js";
+import { ownerName, series, texts, types } from "./data.js";
+import { card, emptyLine, faint, html, swatch } from "./dom.js";
+import { amount, share } from "./format.js";
+import { heapSites } from "./heap_view.js";
+import { PAGE_FAULT_NOTE, findMeasure, mainMeasures } from "./measures.js";
+import { rankedRow } from "./parts.js";
+import { addTo, largestFirst, scanSelection } from "./query.js";
+import { deadlockCards } from "./stalls_view.js";
+import { showStacks, state, update } from "./state.js";
+
+const SHOWN_FUNCTIONS = 6;
+
+/** @param {import("./measures.js").Measure} measure */
+function topFunctionsCard(measure) {
+  /** @type {Map<number, number>} */
+  const byName = new Map();
+  let total = 0;
+  scanSelection(measure, (index, value) => {
+    addTo(byName, ownerName(series.stack[index]), value);
+    total += value;
+  });
+  const rows = largestFirst(byName)
+    .slice(0, SHOWN_FUNCTIONS)
+    .map(([name, value]) =>
+      rankedRow(texts[name], value, total, measure, () => showStacks(measure.key, { search: `=${texts[name]}` })),
+    );
+  const note = measure.isGauge ? " at the end" : measure.key === "off_cpu" && !state.idle ? " without idle waits" : "";
+  return card(
+    [swatch(measure.color), measure.title, rows.length > 0 && faint(amount(total, measure.unit) + note)],
+    [...rows, measure.isPageFaults ? emptyLine(PAGE_FAULT_NOTE) : !rows.length && emptyLine(measure.whenEmpty)],
+  );
+}
+
+function growthCard() {
+  const measure = findMeasure("inuse_space");
+  const sites = measure ? heapSites(measure).filter((site) => site.growth > 0) : [];
+  if (!measure || !sites.length) return undefined;
+  const total = sites.reduce((sum, site) => sum + site.growth, 0);
+  const rows = sites
+    .slice(0, SHOWN_FUNCTIONS)
+    .map(({ name, growth }) => rankedRow(name, growth, total, measure, () => update({ view: "heap" })));
+  return card([swatch(measure.color), "Heap growth", faint("since the first window")], rows);
+}
+
+function qualityLine() {
+  /** @param {"lostShare" | "unnamedShare"} key */
+  const list = (key) =>
+    mainMeasures
+      .filter((measure) => !measure.isPageFaults && types[measure.type][key] > 0)
+      .map((measure) => `${share(types[measure.type][key], 1)} of ${measure.title}`)
+      .join(", ");
+  const unnamed = list("unnamedShare");
+  const advice = unnamed && " For names, keep the symbol table, install debug packages or record with --debuginfod.";
+  return html(
+    "p.faint",
+    {},
+    `In the whole recording, lost: ${list("lostShare") || "0%"}. Unnamed: ${unnamed || "0%"}.${advice}`,
+  );
+}
+
+export function overview() {
+  const rankings = html("div.cards", {}, ...mainMeasures.map(topFunctionsCard), growthCard());
+  return [...deadlockCards(false), budgetCard(), rankings, qualityLine()];
+}

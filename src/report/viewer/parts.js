@@ -1,0 +1,34 @@
+// Pieces that several views share.
+import { frames, stacks, texts } from "./data.js";
+import { html } from "./dom.js";
+import { amount, share } from "./format.js";
+
+/** One line of a ranking.
+ * @param {string} name @param {number} value @param {number} total @param {{unit: string, color: string}} measure
+ * @param {() => void} click */
+export function rankedRow(name, value, total, { unit, color }, click) {
+  return html(
+    "button.row.ranked",
+    { click },
+    html("span.meter", {}, html("i", { style: `width: ${(100 * value) / total}%; background: ${color}` })),
+    html("span.number", {}, amount(value, unit)),
+    html("span.number.faint", {}, share(value, total)),
+    html("span.name", { title: name }, name),
+  );
+}
+
+/** @param {string[]} names from the leaf @param {number} own the one to stress */
+export function nameList(names, own) {
+  return html(
+    "ol.stack",
+    {},
+    ...names.map((name, i) => html(i === own ? "li.name.own" : "li.name", { title: name }, name)),
+  );
+}
+
+/** @param {number} stack */
+export function stackList(stack) {
+  const end = stacks.start[stack + 1];
+  const names = [...stacks.frames.subarray(stacks.start[stack], end)].map((frame) => texts[frames.name[frame]]);
+  return nameList(names.reverse(), end - 1 - stacks.owner[stack]);
+}

@@ -1,0 +1,123 @@
+// Sums the values that the state selects.
+import { CLASS, baseCells, cells, columns, contexts, series, stacks, types } from "./data.js";
+import { parseRange, selectedRange, state } from "./state.js";
+
+/** @typedef {import("./measures.js").Measure} Measure */
+/** @typedef {{firstCell: number, endCell: number}} CellSpan */
+/** @typedef {(seriesIndex: number, value: number) => void} Visitor */
+
+/** @type {("process" | "thread" | "wait" | "idle")[]} */
+export const FILTER_KEYS = ["process", "thread", "wait", "idle"];
+
+/** @param {{process: number, thread: number}} owner */
+export function isInScope({ process, thread }) {
+  return (state.process < 0 || process === state.process) && (state.thread < 0 || thread === state.thread);
+}
+
+/** Visits the values of one measure that pass the filters. Returns a function of the cells to visit.
+ * @param {Measure} measure @param {{idle?: boolean, wait?: string}} overrides
+ * @returns {(span: CellSpan, visit: Visitor) => void} */
+export function scanner(measure, { idle = state.idle, wait = state.wait } = {}) {
+  const wanted = contexts.map((context) => isInScope(context) && (!wait || !context.wait || context.wait === wait));
+  const highestClass = idle ? CLASS.idle : CLASS.plain;
+  return ({ firstCell, endCell }, visit) => {
+    for (let cell = firstCell; cell < endCell; cell++) {
+      const index = cells[2 * cell];
+      if (series.type[index] !== measure.type || !wanted[series.context[index]]) continue;
+      const kind = series.kind[index];
+      if (measure.isPageFaults ? kind === CLASS.pageFault : kind <= highestClass) visit(index, cells[2 * cell + 1]);
+    }
+  };
+}
+
+/** @param {import("./state.js").ColumnRange} range */
+export function columnsIn({ first, last }) {
+  return columns.slice(first, last + 1);
+}
+
+/** @param {typeof columns} chosen */
+export function totalDuration(chosen) {
+  return chosen.reduce((sum, column) => sum + column.durationNs, 0);
+}
+
+/** @param {CellSpan} span @param {number} type */
+export function hasType({ firstCell, endCell }, type) {
+  for (let cell = firstCell; cell < endCell; cell++) if (series.type[cells[2 * cell]] === type) return true;
+  return false;
+}
+
+/** A gauge is never summed: it counts in the last column that has it.
+ * @param {Measure} measure @param {typeof columns} chosen */
+export function countedColumns(measure, chosen = columnsIn(selectedRange())) {
+  return measure.isGauge ? chosen.filter((column) => hasType(column, measure.type)).slice(-1) : chosen;
+}
+
+/** @param {Measure} measure @param {Visitor} visit @param {{idle?: boolean, wait?: string}} overrides */
+export function scanSelection(measure, visit, overrides = {}) {
+  const scan = scanner(measure, overrides);
+  for (const column of countedColumns(measure)) scan(column, visit);
+}
+
+/** The cells to compare with, and the factor that gives them the selection's duration.
+ * @param {Measure} measure @returns {{spans: CellSpan[], scale: number} | undefined} */
+export function comparison(measure) {
+  const range = selectedRange();
+  /** @param {number} baseNs */
+  const scaleFor = (baseNs) => (measure.isGauge || !baseNs ? 1 : totalDuration(columnsIn(range)) / baseNs || 1);
+  if (state.base === "file") {
+    const { isInBase, baseNs } = types[measure.type];
+    return isInBase ? { spans: [baseCells], scale: scaleFor(baseNs) } : undefined;
+  }
+  const baseRange = parseRange(state.base);
+  const rest = columns.filter((_, index) => index < range.first || index > range.last);
+  // For a gauge, the state just before the selection is the one that explains it.
+  const others = measure.isGauge && range.first > 0 ? columns.slice(0, range.first) : rest;
+  const chosen = baseRange ? columnsIn(baseRange) : state.base === "rest" ? others : [];
+  return chosen.length ? { spans: countedColumns(measure, chosen), scale: scaleFor(totalDuration(chosen)) } : undefined;
+}
+
+/**
+ * @typedef {object} Profile
+ * @property {Measure} measure
+ * @property {Uint32Array} stacks those that have a value or a base
+ * @property {Float64Array} value by stack
+ * @property {Float64Array} base by stack; scaled
+ * @property {number} total
+ * @property {boolean} isComparison
+ */
+
+/** @param {Measure} measure @returns {Profile} */
+export function selectProfile(measure) {
+  const value = new Float64Array(stacks.count);
+  const base = new Float64Array(stacks.count);
+  let total = 0;
+  scanSelection(measure, (index, part) => {
+    value[series.stack[index]] += part;
+    total += part;
+  });
+  const against = comparison(measure);
+  if (against) {
+    const scan = scanner(measure);
+    for (const span of against.spans) scan(span, (index, part) => (base[series.stack[index]] += part * against.scale));
+  }
+  const used = new Uint32Array(stacks.count);
+  let count = 0;
+  for (let stack = 0; stack < stacks.count; stack++) if (value[stack] || base[stack]) used[count++] = stack;
+  return { measure, stacks: used.subarray(0, count), value, base, total, isComparison: Boolean(against) };
+}
+
+/** @template K @param {Map<K, number>} sums @param {K} key @param {number} value */
+export function addTo(sums, key, value) {
+  sums.set(key, (sums.get(key) ?? 0) + value);
+}
+
+/** @template K, V @param {Map<K, V>} map @param {K} key @param {() => V} create */
+export function entryOf(map, key, create) {
+  if (!map.has(key)) map.set(key, create());
+  return /** @type {V} */ (map.get(key));
+}
+
+/** @template K @param {Map<K, number>} sums */
+export function largestFirst(sums) {
+  return [...sums].sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
+}

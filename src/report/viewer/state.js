@@ -1,0 +1,100 @@
+// All that the reader has chosen. It lives in the URL's fragment, so links and the Back button work.
+import { columns, facts, threads, types } from "./data.js";
+import { defaultMeasure, findMeasure } from "./measures.js";
+
+export const hasBaseRecording = types.some((type) => type.isInBase);
+
+const DEFAULTS = {
+  view: facts.typeWasChosen || hasBaseRecording || threads.length === 1 ? "flame" : "overview",
+  type: defaultMeasure.key,
+  range: "", // "FIRST-LAST" columns
+  base: hasBaseRecording ? "file" : "", // or "rest", or a range
+  process: -1,
+  thread: -1,
+  wait: "",
+  idle: facts.ranksIdle,
+  invert: false,
+  own: false,
+  search: "",
+  zoom: "", // the numbers of names, joined by "."
+  sort: "self",
+  theme: "",
+};
+
+/** @typedef {typeof DEFAULTS} State */
+
+/** @returns {State} */
+function readUrl() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  const entries = Object.entries(DEFAULTS).map(([key, fallback]) => {
+    const text = given.get(key);
+    if (text === null) return [key, fallback];
+    if (typeof fallback === "number") return [key, /^\d+$/.test(text) ? Number(text) : fallback];
+    return [key, typeof fallback === "boolean" ? text === "true" : text];
+  });
+  return Object.fromEntries(entries);
+}
+
+export const state = readUrl();
+const changes = new EventTarget();
+
+/** A zoom names a path in one tree, so a change of tree drops it. @param {Partial<State>} change */
+export function update(change, { inPlace = false } = {}) {
+  const { type, invert, own } = state;
+  Object.assign(state, change);
+  if (change.zoom === undefined && (type !== state.type || invert !== state.invert || own !== state.own)) {
+    state.zoom = "";
+  }
+  const chosen = Object.entries(state).filter(([key, value]) => value !== DEFAULTS[/** @type {keyof State} */ (key)]);
+  const fragment = `#${new URLSearchParams(chosen.map(([key, value]) => [key, String(value)]))}`;
+  if (fragment !== (location.hash || "#")) history[inPlace ? "replaceState" : "pushState"](null, "", fragment);
+  changes.dispatchEvent(new Event("change"));
+}
+
+/** @param {() => void} listener */
+export function onStateChange(listener) {
+  changes.addEventListener("change", listener);
+  addEventListener("hashchange", () => {
+    Object.assign(state, readUrl());
+    listener();
+  });
+}
+
+export function currentMeasure() {
+  return findMeasure(state.type) ?? defaultMeasure;
+}
+
+/** Opens the flame graph afresh. @param {string} type @param {Partial<State>} change */
+export function showStacks(type, change = {}) {
+  update({ view: "flame", type, wait: "", search: "", zoom: "", ...change });
+}
+
+/** @typedef {{first: number, last: number}} ColumnRange */
+
+/** @param {string} text @returns {ColumnRange | undefined} */
+export function parseRange(text) {
+  const match = /^(\d+)-(\d+)$/.exec(text);
+  const range = match && { first: Number(match[1]), last: Number(match[2]) };
+  return range && range.first <= range.last && range.last < columns.length ? range : undefined;
+}
+
+/** @param {number} one @param {number} other */
+export function rangeText(one, other) {
+  return `${Math.min(one, other)}-${Math.max(one, other)}`;
+}
+
+export function selectedRange() {
+  return parseRange(state.range) ?? { first: 0, last: columns.length - 1 };
+}
+
+/** Calls `compute` again only when one of these parts of the state has changed.
+ * @template T @param {(keyof State)[]} keys @param {() => T} compute @returns {() => T} */
+export function dependingOn(keys, compute) {
+  /** @type {{stamp: string, value: T} | undefined} */
+  let last;
+  return () => {
+    const stamp = JSON.stringify(keys.map((key) => state[key]));
+    if (last?.stamp !== stamp) last = { stamp, value: compute() };
+    return last.value;
+  };
+}
