@@ -1,10 +1,16 @@
 //! alloc_rust: allocates through Rust's default allocator, and prints what each function allocated.
 use std::alloc::{alloc, alloc_zeroed, dealloc, realloc, Layout};
-use std::hint::black_box;
 
 const SIZE: usize = 4096;
 const BLOCKS: usize = 12;
 const KEPT: usize = 3;
+
+/// Keeps an allocation from being optimized away. The standard library's own is too new for Debian 12.
+#[inline(always)]
+fn black_box(mut block: *mut u8) -> *mut u8 {
+    unsafe { std::arch::asm!("/* {0} */", inout(reg) block) };
+    block
+}
 
 #[inline(always)]
 fn exercise(alignment: usize, allocate: impl Fn(Layout) -> *mut u8) {
