@@ -38,6 +38,17 @@ static void make_plain_name(char *name, const char *key)
     name[length] = '\0';
 }
 
+/* Pyroscope stores U+FFFD, which stands for a name's invalid bytes, but no query of its own can name it. */
+static size_t make_plain_value(char *value)
+{
+    static const char replacement[] = "\xef\xbf\xbd";
+    for (char *found = value; (found = strstr(found, replacement));) {
+        *found++ = '_';
+        memmove(found, found + 2, strlen(found + 2) + 1);
+    }
+    return strlen(value);
+}
+
 static bool is_taken(const struct named_label *labels, size_t count, const char *name, const struct named_label *own)
 {
     for (size_t i = 0; i < count; i++) {
@@ -78,7 +89,7 @@ static size_t name_labels(const struct label_placement *tables, struct pprof *pr
         if (rule->place == LABEL_DROPPED || !key[0] || !has_value)
             continue;
         named[count] = (struct named_label){.place = rule->place, .label = label};
-        if (tables->rules->plain_label_names)
+        if (tables->rules->plain_labels)
             make_plain_name(named[count].name, rule->new_key ?: key);
         else
             text_clean(named[count].name, MAX_NAME_BYTES, rule->new_key ?: key, MAX_NAME_BYTES);
@@ -107,6 +118,8 @@ bool label_placement_sort(struct label_placement *tables, struct pprof *profile,
     for (size_t i = 0; fits && i < count; i++) {
         char value[MAX_VALUE_BYTES + 1];
         size_t length = text_clean(value, sizeof(value), pprof_string(profile, named[i].label.text), sizeof(value) + 4);
+        if (tables->rules->plain_labels)
+            length = make_plain_value(value);
         if (named[i].place == LABEL_ON_SAMPLES) {
             kept[kept_count].key = pprof_add_string(profile, named[i].name);
             kept[kept_count].text = pprof_add_string(profile, value);

@@ -44,7 +44,7 @@ struct series_rules {
     const struct view *views; /* in the order of the profiles */
     size_t view_count;
     const struct label_rule *labels;
-    bool plain_label_names; /* only [A-Za-z_][A-Za-z0-9_]* */
+    bool plain_labels; /* names of the form [A-Za-z_][A-Za-z0-9_]*, and values that a query can hold */
     enum packing packing;
     size_t max_request_bytes; /* before compression */
     size_t max_request_samples;

@@ -37,8 +37,7 @@ struct sink {
     uint64_t backoff_end_ns;
     uint64_t retry_after_end_ns;
     unsigned flushes_seen;
-    bool may_overtake;       /* the next attempt passes over the suspect */
-    unsigned suspect_errors; /* the server errors of that suspect */
+    bool may_overtake; /* the next attempt passes over the suspects */
     bool suspect_overtaken;
 
     pthread_mutex_t mutex;
@@ -127,7 +126,6 @@ static void handle_failure(struct sink_attempt *own, enum verdict verdict, bool 
     } else {
         back_off(sink, &attempt->error, attempt->retry_after_ns);
         waiting->server_errors += verdict == VERDICT_SERVER_ERROR;
-        sink->suspect_errors = waiting->server_errors;
         sink->may_overtake =
             !overtaking && verdict == VERDICT_SERVER_ERROR && waiting->server_errors >= SUSPECT_SERVER_ERRORS;
     }
@@ -186,7 +184,7 @@ static uint64_t step(struct sink *sink, bool flushing)
     if (due_ns > now_ns)
         return due_ns;
     struct error error;
-    struct waiting_batch *waiting = backlog_take(sink->backlog, overtaking ? sink->suspect_errors : UINT_MAX, &error);
+    struct waiting_batch *waiting = backlog_take(sink->backlog, overtaking ? SUSPECT_SERVER_ERRORS : UINT_MAX, &error);
     if (!waiting && error.text[0])
         back_off(sink, &error, 0);
     if (!waiting)

@@ -2,6 +2,8 @@
 
 #include "base/budget.h"
 
+#define MAX_SPREAD_NS (15 * NS_PER_S)
+
 const char *sinks_output_folder(const struct options *options)
 {
     bool needs_default = !options->output_folder && !options->uploads.count && options->user != FOR_LIBRARY;
@@ -19,7 +21,7 @@ struct delivery *sinks_open(const struct options *options, struct log *log, stru
         .uploads = (const char *const *)options->uploads.items,
         .upload_count = options->uploads.count,
         /* Agents end their windows together, and would otherwise all call the backend in the same instant. */
-        .upload_spread_ns = options->user == FOR_AGENT ? options->period_ns / 4 : 0,
+        .upload_spread_ns = options->user == FOR_AGENT ? MIN(options->period_ns / 4, MAX_SPREAD_NS) : 0,
         .upload_timeout_ns = options->upload_timeout_ns,
         .max_request_bytes = options->upload_max_bytes,
         .access.skip_tls_verification = options->upload_insecure,

@@ -244,6 +244,11 @@ static bool swap_inbox(struct pull *pull, struct inbox *old, struct inbox *new)
     return i < MAX_INTERVALS;
 }
 
+static int refuse_gap(struct error *error)
+{
+    return error_set(error, "a window of that time did not become a batch");
+}
+
 static int empty_inbox(struct interval *interval, struct error *error)
 {
     wakeup_clear(interval->inbox.wakeup_fd);
@@ -254,7 +259,9 @@ static int empty_inbox(struct interval *interval, struct error *error)
     int result = taken.missed_one ? error_no_memory(error) : 0;
     for (size_t i = 0; i < taken.batches.count; i++) {
         struct batch *batch = taken.batches.items[i];
-        if (result == 0 && batch->seq >= interval->next_seq && batch->seq < interval->end_seq)
+        if (result == 0 && batch->seq > interval->next_seq && interval->next_seq < interval->end_seq)
+            result = refuse_gap(error);
+        if (result == 0 && batch->seq == interval->next_seq && batch->seq < interval->end_seq)
             result = profile_sum_add(interval->sum, batch, error);
         interval->next_seq = MAX(interval->next_seq, batch->seq + 1);
         batch_release(batch);
@@ -287,7 +294,7 @@ static int finish_interval(struct interval *interval, uint64_t start_ns, struct 
     interval->end_seq = last ? last->seq : profiler_status(interval->pull->profiler).next_seq;
     int result = add_batches(interval, clock->now_ns(clock) + FINISHER_PATIENCE_NS, error);
     if (result == 0 && interval->next_seq < interval->end_seq)
-        result = error_set(error, "a window of that time did not become a batch");
+        result = refuse_gap(error);
     if (result == 0 && last)
         result = profile_sum_add(interval->sum, last, error);
     if (result == 0)

@@ -22,7 +22,7 @@ static const struct series_rules rules = {
     .views = views,
     .view_count = ARRAY_LENGTH(views),
     .labels = labels,
-    .plain_label_names = true,
+    .plain_labels = true,
     .packing = PACKING_MANY_SERIES,
     /* It has to read a request within 5 s. */
     .max_request_bytes = 2 * MIB,

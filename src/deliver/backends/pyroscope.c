@@ -27,7 +27,7 @@ static const struct series_rules rules = {
     .views = views,
     .view_count = ARRAY_LENGTH(views),
     .labels = pyroscope_labels,
-    .plain_label_names = true,
+    .plain_labels = true,
     .packing = PACKING_ONE_PROFILE,
     .max_request_bytes = PYROSCOPE_REQUEST_BYTES,
     .max_request_samples = PYROSCOPE_REQUEST_SAMPLES,
@@ -40,8 +40,8 @@ enum verdict pyroscope_judge(const struct http_response *response, enum verdict 
         const char *words;
         enum verdict verdict;
     } reasons[] = {
-        {"outside of ingestion window", VERDICT_EXPIRED},
-        {"exceeds the size limit", VERDICT_TOO_LARGE},
+        {"outside of ingestion window", VERDICT_EXPIRED},       {"exceeds the size limit", VERDICT_TOO_LARGE},
+        {"payload size exceeds limit", VERDICT_TOO_LARGE},      {"exceeds maximum allowed size", VERDICT_TOO_LARGE},
         {"exceeds the samples count limit", VERDICT_TOO_LARGE},
     };
     for (size_t i = 0; by_status == VERDICT_REFUSED && i < ARRAY_LENGTH(reasons); i++) {

@@ -22,7 +22,7 @@ static const struct series_rules rules = {
     .views = views,
     .view_count = ARRAY_LENGTH(views),
     .labels = pyroscope_labels,
-    .plain_label_names = true,
+    .plain_labels = true,
     .packing = PACKING_ONE_PROFILE,
     .max_request_bytes = PYROSCOPE_REQUEST_BYTES,
     .max_request_samples = PYROSCOPE_REQUEST_SAMPLES,
@@ -70,13 +70,9 @@ static int post_profile(const struct parcel *parcel, struct courier *courier, st
 /* This route answers 422 also when its storage is down, and only the words tell. */
 static enum verdict judge(const struct http_response *response, enum verdict by_status)
 {
-    static const char *const passing[] = {"unavailable", "deadline", "timeout", "canceled", "connection", "ring"};
     enum verdict verdict = pyroscope_judge(response, by_status);
-    for (size_t i = 0; verdict == VERDICT_REFUSED && response->status == 422 && i < ARRAY_LENGTH(passing); i++) {
-        if (strcasestr(response->text, passing[i]))
-            return VERDICT_SERVER_ERROR;
-    }
-    return verdict;
+    bool was_sound = strstr(response->text, "pushing IngestInput") && !strstr(response->text, "invalid_argument");
+    return verdict == VERDICT_REFUSED && was_sound ? VERDICT_SERVER_ERROR : verdict;
 }
 
 const struct backend pyroscope_ingest_backend = {
