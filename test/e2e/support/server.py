@@ -50,12 +50,13 @@ class Request:
         return json.loads(next(part.data for part in self.parts if part.name == "event"))
 
 
-Responder = Callable[[Request], tuple[int, bytes] | None]
-"""Gives a status and a body, or None to close the connection unanswered. It may block."""
+Responder = Callable[[Request], tuple[int, bytes] | tuple[int, bytes, dict[str, str]] | None]
+"""Gives a status, a body and perhaps headers, or None to close the connection unanswered. It may block."""
 
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    wbufsize = -1  # a reply in one packet does not wait for a delayed acknowledgement
     server: "Server"
 
     def _read_body(self) -> bytes | None:
@@ -82,6 +83,8 @@ class _Handler(BaseHTTPRequestHandler):
             return
         self.send_response(reply[0])
         self.send_header("Content-Length", str(len(reply[1])))
+        for name, value in (reply[2] if len(reply) > 2 else {}).items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(reply[1])
 
@@ -91,6 +94,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 class Server(ThreadingHTTPServer):
     """Answers 200 until `respond` is replaced. Serves inside a `with` block."""
+
+    request_queue_size = 64
 
     def __init__(self, port: int = 0) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
