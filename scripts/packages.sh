@@ -43,6 +43,7 @@ TEST_PACKAGES=(
     llvm:llvm-symbolizer
     mold:mold
     musl-tools:musl-gcc
+    python3-dev
     python3-venv
     redis-tools:redis-benchmark
     rustc:rustc

@@ -189,6 +189,7 @@ static void translate(struct stack_builder *builder, struct sample *sample)
                                     .addresses = builder->addresses,
                                     .frames = user_frames,
                                     .depth = builder->user_depth,
+                                    .futex = sample->type == SAMPLE_WAIT ? sample->wait.lock_address : 0,
                                     .complete = sample->status == UNWIND_COMPLETE,
                                     .waiting = sample->type == SAMPLE_WAIT};
     pthread_mutex_lock(&runtime->mutex);

@@ -23,6 +23,7 @@
     X(processes_dropped, "Processes or mappings that did not fit the memory budget") \
     X(threads_missed, "Threads that the kernel had no memory to follow")             \
     X(unwind_evictions, "Unwind rules evicted from the kernel")                      \
+    X(python_frames_unnamed, "Python frames whose code was gone before it was read") \
     X(symbols_shed, "Times that a file got less detail to fit the memory budget")    \
     X(windows_dropped, "Windows dropped before they became a batch")
 

@@ -26,6 +26,10 @@ static const struct {
     {"std::*__atomic_futex_unsigned*", WAIT_ROLE_CONDITION},
     {"std::*__platform_wait*", WAIT_ROLE_CONDITION},
     {"std::thread::join", WAIT_ROLE_CONDITION},
+    /* CPython. A subinterpreter's own GIL is known only by the function's name. */
+    {"*Python GIL]", WAIT_ROLE_APPLICATION_LOCK},
+    {"*Python lock]", WAIT_ROLE_APPLICATION_LOCK},
+    {"take_gil", WAIT_ROLE_APPLICATION_LOCK},
     /* Rust, whose module paths vary between releases */
     {"*std::sys*Mutex*::lock_contended", WAIT_ROLE_LOCK},
     {"*std::sys*RwLock*::*_contended", WAIT_ROLE_LOCK},

@@ -3,6 +3,10 @@
 
 #include <stddef.h>
 
+/* Frames that a runtime adds to say what a wait is for. */
+#define WAIT_FRAME_PYTHON_GIL "[Python GIL]"
+#define WAIT_FRAME_PYTHON_LOCK "[Python lock]"
+
 enum wait_role {
     WAIT_ROLE_NONE,
     WAIT_ROLE_LOCK,             /* a futex wait directly under it is for a lock */

@@ -11,12 +11,13 @@
 struct runtime_sample {
     struct program *program;
     uint64_t time_ns;
-    const struct runtime_walk *walk; /* its words and thread */
-    const uint64_t *addresses;       /* as unwind_cursor_address gives them, from the leaf */
-    const struct frame *frames;      /* the native frame for each */
+    struct runtime_walk *walk;  /* its words and thread */
+    const uint64_t *addresses;  /* as unwind_cursor_address gives them, from the leaf */
+    const struct frame *frames; /* the native frame for each */
     size_t depth;
-    bool complete; /* the walk reached the root */
-    bool waiting;  /* it is the stack of a wait */
+    uint64_t futex; /* that a wait was on, or 0 */
+    bool complete;  /* the walk reached the root */
+    bool waiting;   /* it is the stack of a wait */
 };
 
 /* The stack as it is shown. All zeros is empty. */

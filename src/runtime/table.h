@@ -7,11 +7,13 @@
  * struct runtime_ops. The first that claims a program has it, so one that goes by anonymous code alone comes last. */
 /* clang-format off */
 #define RUNTIMES(X) \
+    X(python, python_begin, no_step) \
     /* end */
 /* clang-format on */
 
 #ifdef __bpf__
 /* The headers with the rows' BPF functions. */
+#include "runtime/python/chain.bpf.h"
 #endif
 
 #define RUNTIME_ID(name, begin, step) RUNTIME_ID_##name,

@@ -1,0 +1,19 @@
+/* What is learnt, once, from the executable or library that holds a CPython interpreter. */
+#pragma once
+
+#include "runtime/python/fragments.h"
+#include "runtime/python/layout.h"
+#include "runtime/runtime.h"
+
+struct python_interpreter {
+    struct runtime_module module;
+    const struct code_source *source;
+    unsigned minor;
+    struct python_layout layout;
+    struct elf_range runtime; /* _PyRuntime */
+    struct code_fragments loop;
+    struct code_fragments idle_waits; /* built-in functions that wait for work on a lock */
+};
+
+/* See runtime_ops.analyse. */
+struct runtime_module *python_interpreter_analyse(struct runtime_context *context, struct module *module);

@@ -1,0 +1,205 @@
+/* CPython. Each native frame of the interpreter's loop gives way to the Python frames that it is running. */
+#include <string.h>
+
+#include "runtime/python/chain.h"
+#include "runtime/python/waits.h"
+
+#define MAX_THREAD_STACK_BYTES (64 * MIB)
+
+struct python {
+    struct runtime runtime;
+    struct module *module; /* held, since it owns the interpreter */
+    const struct python_interpreter *interpreter;
+    uint64_t bias;
+};
+
+static void destroy(struct attachment *attachment)
+{
+    struct python *python = (struct python *)attachment;
+    module_release(python->module);
+    free(python);
+}
+
+/* It need not wait for the interpreter to start: until then its list of threads is empty. */
+static enum runtime_verdict attach(struct runtime_context *context, const struct runtime_candidate *candidate,
+                                   struct runtime **runtime)
+{
+    struct python *python = calloc(1, sizeof(*python));
+    if (!python)
+        return RUNTIME_NOT_READY;
+    const struct python_interpreter *interpreter = (const struct python_interpreter *)candidate->module;
+    python->runtime.attachment.destroy = destroy;
+    python->module = module_hold(candidate->mapping->module);
+    python->interpreter = interpreter;
+    python->bias = candidate->mapping->bias;
+    *(struct python_settings *)&python->runtime.settings = (struct python_settings){
+        python->bias + interpreter->runtime.address, python_functions_next_serial(context->shared), interpreter->minor,
+        interpreter->layout};
+    *runtime = &python->runtime;
+    return RUNTIME_ATTACHED;
+}
+
+/* A thread's control block is just above its stack. The first thread's stack is above them all, and its state is the
+ * oldest, and so the last. */
+static uint64_t guess_thread_pointer(struct runtime_walk *walk, uint64_t sp)
+{
+    uint64_t nearest = UINT64_MAX, oldest = 0;
+    python_start_search(walk);
+    for (size_t i = 0; i < PYTHON_MAX_SEARCH_STEPS && python_next_thread(walk); i++) {
+        uint64_t thread = python_chain_of(walk)->thread;
+        oldest = thread ? python_read_word(walk, thread + python_settings_of(walk)->layout.thread_id) : oldest;
+        nearest = oldest > sp ? MIN(nearest, oldest) : nearest;
+    }
+    return nearest == UINT64_MAX ? oldest : nearest - sp < MAX_THREAD_STACK_BYTES ? nearest : 0;
+}
+
+static void begin(struct runtime *runtime UNUSED, struct runtime_walk *walk, const struct unwind_cursor *cursor)
+{
+    struct python_chain *chain = python_chain_of(walk);
+    chain->unplaced = !walk->thread_pointer;
+    if (chain->unplaced)
+        walk->thread_pointer = guess_thread_pointer(walk, cursor->registers[ARCH_STACK_REGISTER]);
+    python_start_search(walk);
+    for (size_t i = 0; walk->thread_pointer && i < PYTHON_MAX_SEARCH_STEPS && python_search_step(walk);)
+        i++;
+    for (size_t i = 0; chain->frame && i < PYTHON_MAX_FRAMES && python_frame_step(walk);)
+        i++;
+    python_finish_chain(walk);
+}
+
+struct splice {
+    const struct python *python;
+    struct runtime_walk *walk;
+    struct runtime_stack *stack;
+    size_t next_word;
+    size_t word_count;
+    size_t frame_words;
+    struct python_place place;
+};
+
+static uint64_t code_at(const struct splice *splice, size_t word)
+{
+    return splice->walk->words[word] & ~PYTHON_WORD_FLAGS;
+}
+
+/* Sets splice->place. */
+static bool find_place(struct splice *splice, size_t word)
+{
+    const uint64_t *words = splice->walk->words + word;
+    struct python_frame frame = {code_at(splice, word), splice->frame_words > 2 ? words[2] : 0,
+                                 (uint32_t)(words[1] >> 32), (int32_t)words[1]};
+    return python_functions_find(splice->python->runtime.context->shared, splice->walk, &frame, &splice->place);
+}
+
+static void add_line(struct splice *splice, struct code_line line)
+{
+    runtime_stack_add_named(splice->stack, splice->python->runtime.context->names, &line);
+}
+
+static void add_frame(struct splice *splice, size_t word)
+{
+    const struct python_place *place = &splice->place;
+    if (!find_place(splice, word)) {
+        counter_add(splice->python->runtime.context->counters, python_frames_unnamed, 1);
+        add_line(splice, (struct code_line){.function = "[unknown Python function]"});
+        return;
+    }
+    /* From 3.13 the interpreter slips in a frame of its own, which checks what an __init__ returns. */
+    if (strcmp(place->file, "__init__") != 0 || strcmp(place->function, "__init__") != 0)
+        add_line(splice, (struct code_line){place->function, NULL, place->file, place->line, place->first_line});
+}
+
+/* Adds the frames of one call of the loop, or of all that are left. */
+static void add_calls(struct splice *splice, bool all)
+{
+    while (splice->next_word < splice->word_count) {
+        size_t word = splice->next_word;
+        splice->next_word += splice->frame_words;
+        if (code_at(splice, word))
+            add_frame(splice, word);
+        if (!all && splice->walk->words[word] & PYTHON_WORD_ENTRY)
+            return;
+    }
+}
+
+static size_t count_calls(const struct splice *splice)
+{
+    size_t calls = 0;
+    for (size_t word = 0; word < splice->word_count; word += splice->frame_words)
+        calls += splice->walk->words[word] & PYTHON_WORD_ENTRY;
+    return calls;
+}
+
+static bool is_loop(const struct python *python, struct frame frame)
+{
+    return frame.source == python->interpreter->source &&
+           code_fragments_hold(&python->interpreter->loop, frame.address);
+}
+
+static const char *wait_frame(struct splice *splice, const struct runtime_sample *sample)
+{
+    bool has_caller = sample->futex && splice->word_count && code_at(splice, 0) && find_place(splice, 0);
+    return python_wait_frame(splice->python->interpreter, splice->python->bias, sample,
+                             has_caller ? &splice->place : NULL);
+}
+
+static void translate(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack)
+{
+    const struct python *python = (const struct python *)runtime;
+    struct runtime_walk *walk = sample->walk;
+    struct splice splice = {.python = python, .walk = walk, .stack = stack};
+    splice.frame_words = python->interpreter->minor < PYTHON_LIGHT_FRAMES_MINOR ? 4 : 2;
+    size_t loops = 0;
+    for (size_t i = 0; i < sample->depth; i++)
+        loops += is_loop(python, sample->frames[i]);
+    if (loops || !python_chain_of(walk)->unplaced)
+        splice.word_count = walk->word_count - walk->word_count % splice.frame_words;
+    /* The thread may have ended since, while the first stays for as long as most processes do. */
+    walk->tid = sample->program->pid;
+    bool cut = splice.word_count && walk->words[0] & PYTHON_WORD_CUT;
+    stack->truncated = cut;
+
+    /* On its way in and out, the innermost loop has no frame linked. */
+    bool innermost_is_idle = sample->complete && !cut && loops == count_calls(&splice) + 1;
+    const char *wait = wait_frame(&splice, sample);
+    if (!loops && sample->complete)
+        add_calls(&splice, true);
+    /* Native callers beyond a cut would pass for those of the last frame that was kept. */
+    for (size_t i = 0; i < sample->depth && !(cut && splice.next_word == splice.word_count); i++) {
+        if (wait && sample->frames[i].source == python->interpreter->source) {
+            add_line(&splice, (struct code_line){.function = wait});
+            wait = NULL;
+        }
+        bool loop = is_loop(python, sample->frames[i]);
+        loops -= loop;
+        if (loop && !innermost_is_idle && splice.next_word < splice.word_count)
+            add_calls(&splice, !loops && sample->complete);
+        else
+            runtime_stack_add(stack, sample->frames[i]);
+        innermost_is_idle &= !loop;
+    }
+    if (wait)
+        add_line(&splice, (struct code_line){.function = wait});
+    /* The Python callers are known even where the native walk gave up. */
+    add_calls(&splice, true);
+}
+
+static void *shared_new(const struct runtime_context *context)
+{
+    return python_functions_new(context->max_cache_bytes);
+}
+
+static void shared_free(void *shared)
+{
+    python_functions_free(shared);
+}
+
+const struct runtime_ops python_runtime = {
+    .path = "[python]",
+    .shared_new = shared_new,
+    .shared_free = shared_free,
+    .analyse = python_interpreter_analyse,
+    .attach = attach,
+    .begin = begin,
+    .translate = translate,
+};

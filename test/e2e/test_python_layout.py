@@ -1,0 +1,91 @@
+"""Quartet's offsets against the headers of each Python under test."""
+
+import pytest
+
+from support.paths import ROOT
+from support.pythons import PYTHONS, describe_python
+
+HEADERS = {
+    8: ["pycore_pystate"],
+    9: ["pycore_runtime", "pycore_interp"],
+    11: ["pycore_frame"],
+    14: ["pycore_interpframe"],
+}
+
+# First minor version, last, Quartet's name, the member, and its place among the offsets that a build carries.
+FACTS = """
+ 8 99 runtime_interpreters   _PyRuntimeState,interpreters.head     runtime_state.interpreters_head
+ 8 99 interpreter_next       PyInterpreterState,next               interpreter_state.next
+ 8 10 interpreter_threads    PyInterpreterState,tstate_head
+11 99 interpreter_threads    PyInterpreterState,threads.head       interpreter_state.threads_head
+ 8 99 thread_next            PyThreadState,next                    thread_state.next
+ 8 99 thread_id              PyThreadState,thread_id               thread_state.thread_id
+ 8 10 thread_frame           PyThreadState,frame
+11 12 thread_frame           PyThreadState,cframe
+13 99 thread_frame           PyThreadState,current_frame           thread_state.current_frame
+11 12 record_frame           _PyCFrame,current_frame
+ 8 10 frame_previous         PyFrameObject,f_back
+11 99 frame_previous         _PyInterpreterFrame,previous          interpreter_frame.previous
+ 8 10 frame_code             PyFrameObject,f_code
+11 12 frame_code             _PyInterpreterFrame,f_code
+13 99 frame_code             _PyInterpreterFrame,f_executable      interpreter_frame.executable
+ 8 10 frame_instruction      PyFrameObject,f_lasti
+11 12 frame_instruction      _PyInterpreterFrame,prev_instr
+13 99 frame_instruction      _PyInterpreterFrame,instr_ptr         interpreter_frame.instr_ptr
+11 11 frame_entry            _PyInterpreterFrame,is_entry
+12 99 frame_entry            _PyInterpreterFrame,owner             interpreter_frame.owner
+ 8 10 code_name              PyCodeObject,co_name
+11 99 code_name              PyCodeObject,co_qualname              code_object.qualname
+ 8 99 code_file              PyCodeObject,co_filename              code_object.filename
+ 8 99 code_first_line        PyCodeObject,co_firstlineno           code_object.firstlineno
+ 8  9 code_lines             PyCodeObject,co_lnotab
+10 99 code_lines             PyCodeObject,co_linetable             code_object.linetable
+11 99 code_instructions      PyCodeObject,co_code_adaptive         code_object.co_code_adaptive
+ 8 99 ascii_text             PyCompactUnicodeObject,utf8_length
+ 8 99 other_text             PyUnicodeObject,data
+ 8 10 function_code          PyFunctionObject,func_code
+ 8 10 function_name          PyFunctionObject,func_qualname
+ 8 10 function_closure       PyFunctionObject,func_closure
+ 8 99 PYTHON_OBJECT_TYPE     PyObject,ob_type
+ 8 99 PYTHON_OBJECT_SIZE     PyVarObject,ob_size
+ 8 99 PYTHON_STRING_STATE    PyASCIIObject,state
+ 8 99 PYTHON_BYTES_DATA      PyBytesObject,ob_sval
+ 8 99 PYTHON_TYPE_NAME       PyTypeObject,tp_name
+ 8 99 PYTHON_TYPE_FLAGS      PyTypeObject,tp_flags
+ 8 10 PYTHON_TYPE_DICT       PyTypeObject,tp_dict
+ 8 10 PYTHON_DICT_KEYS       PyDictObject,ma_keys
+ 8 10 PYTHON_FRAME_GLOBALS   PyFrameObject,f_globals
+ 8 10 PYTHON_CODE_CONSTANTS  PyCodeObject,co_consts
+"""
+
+
+def checking_program(minor, facts):
+    """Prints each name, the header's offset and Quartet's."""
+    headers = [f"internal/{name}.h" for first, names in HEADERS.items() if minor >= first for name in names]
+    lines = ["#define Py_BUILD_CORE"]
+    lines += [f"#include <{name}>" for name in ["Python.h", "stddef.h", "frameobject.h", *headers]]
+    lines += ['#include "runtime/python/layout.c"', "int main(void) {"]
+    lines += [f"struct python_layout layout = *python_layout_of({minor});"]
+    if minor >= 13:
+        lines += ['union { _Py_DebugOffsets own; uint8_t bytes[4096]; } u = {{"xdebugpy", PY_VERSION_HEX}};']
+        lines += [f"u.own.{own[0]} = offsetof({member});" for _, member, *own in facts if own]
+        lines += [f"if (!python_layout_adopt(&layout, {minor}, u.bytes)) return 1;"]
+    for name, member, *_ in facts:
+        ours = name if name.isupper() else f"layout.{name}"
+        lines += [f'printf("{name} %zu %d\\n", offsetof({member}), {ours});']
+    return "\n".join([*lines, "}"])
+
+
+@pytest.mark.tools("cc")
+@pytest.mark.parametrize("python", PYTHONS)
+def test_offsets_are_those_of_the_headers(processes, tmp_path, python):
+    build = describe_python(python)
+    if not (build.include / "internal").is_dir():
+        pytest.skip(f"needs the headers of {python}")
+    rows = [line.split() for line in FACTS.strip().splitlines()]
+    facts = [fact for first, last, *fact in rows if int(first) <= build.minor <= int(last)]
+    (tmp_path / "check.c").write_text(checking_program(build.minor, facts))
+    processes.output("cc", f"-I{build.include}", f"-I{ROOT}/src", "check.c", "-o", "check")
+    printed = [line.split() for line in processes.output(tmp_path / "check").splitlines()]
+    assert len(printed) == len(facts)
+    assert {name: ours for name, _, ours in printed} == {name: theirs for name, theirs, _ in printed}
