@@ -124,6 +124,18 @@ provide_redis_server() {
     fi
 }
 
+# Its package would otherwise create a database and leave a service running.
+install_postgresql() {
+    compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null && return
+    command -v apt-get >/dev/null || return 0
+    local setting=/etc/postgresql-common/createcluster.d/quartet-tests.conf
+    install_packages postgresql-common
+    as_root mkdir -p "${setting%/*}"
+    echo 'create_main_cluster = false' | as_root tee "$setting" >/dev/null
+    install_packages postgresql
+    as_root rm "$setting"
+}
+
 # The distributions' pytest and ruff are old or absent, so pinned ones go in a virtual environment.
 install_python_tools() {
     cmp -s test/requirements.txt "$VENV_DIR/requirements.txt" && return

@@ -1,9 +1,11 @@
 /* Each sample stands for one period of the CPU clock. */
 #include "collect/collector_base.h"
+#include "collect/longest.h"
 
 struct cpu_collector {
     struct collector_base base;
     struct sample_set *set;
+    struct hash_table runs;
     const struct window *window;
 };
 
@@ -12,7 +14,13 @@ static void add_sample(void *context, const struct sample *sample)
     struct cpu_collector *cpu = context;
     if (collector_is_stale(&cpu->base, cpu->window, sample->time_ns))
         return;
-    int64_t *values = sample_set_values(cpu->set, collector_add_sample(cpu->set, sample, 0));
+    if (sample->type == SAMPLE_RUN) {
+        longest_end_run(&cpu->runs, sample, cpu->set);
+        return;
+    }
+    struct sample_key key = collector_add_sample(cpu->set, sample, 0);
+    longest_add_cpu_sample(&cpu->runs, sample, key);
+    int64_t *values = sample_set_values(cpu->set, key);
     values[0]++;
     values[1] += (int64_t)sample->cpu_ns;
 }
@@ -38,6 +46,8 @@ static struct sample_set *close_window(struct collector *collector, const struct
     if (drain(collector, window, window->end_ns, error) < 0)
         return NULL;
     struct sample_set *set = cpu->set;
+    longest_offer_open_runs(&cpu->runs, set);
+    hash_table_clear(&cpu->runs);
     cpu->set = NULL;
     cpu->base.closed_until_ns = window->end_ns;
     return set;
@@ -47,8 +57,11 @@ static struct sample_set *peek(struct collector *collector, const struct window 
 {
     if (drain(collector, window, window->end_ns, error) < 0)
         return NULL;
-    struct sample_set *copy = sample_set_copy(((struct cpu_collector *)collector)->set);
-    if (!copy)
+    struct cpu_collector *cpu = (struct cpu_collector *)collector;
+    struct sample_set *copy = sample_set_copy(cpu->set);
+    if (copy)
+        longest_offer_open_runs(&cpu->runs, copy);
+    else
         error_no_memory(error);
     return copy;
 }
@@ -57,11 +70,16 @@ static void destroy(struct collector *collector)
 {
     struct cpu_collector *cpu = (struct cpu_collector *)collector;
     sample_set_free(cpu->set);
+    hash_table_clear(&cpu->runs);
     collector_base_free(&cpu->base);
 }
 
 struct collector *cpu_collector_new(const struct collector_config *config, struct error *error)
 {
     static const struct collector_ops ops = {drain, close_window, peek, destroy};
-    return collector_base_new(sizeof(struct cpu_collector), &ops, PROFILE_CPU, config, error);
+    struct cpu_collector *cpu = collector_base_new(sizeof(*cpu), &ops, PROFILE_CPU, config, error);
+    if (!cpu)
+        return NULL;
+    cpu->runs = LONGEST_RUNS_EMPTY;
+    return &cpu->base.collector;
 }

@@ -1,8 +1,9 @@
 /* The lock and off-CPU collectors. They differ only in which waits reach them: whether a wait was for a lock can
  * depend on its function names, so both profiles are made from both sets once the names are known. */
 #include "collect/collector_base.h"
+#include "collect/holders.h"
+#include "collect/longest.h"
 #include "collect/wait_ledger.h"
-#include "collect/waiting_stacks.h"
 
 /* Reading another process's memory can stall, and the next window cannot end meanwhile. */
 #define MIN_STACK_READING_NS (200 * NS_PER_MS)
@@ -12,7 +13,8 @@ struct wait_collector {
     struct collector_base base;
     enum profile_kind kind;
     struct wait_ledger *ledger;
-    struct waiting_stacks *waiting;
+    struct kept_stacks *waiting;
+    struct kept_stacks *holders;
 };
 
 struct listed_thread {
@@ -31,6 +33,8 @@ struct pass {
     struct target current;
     struct target next;
     struct hash_table listed;
+    bool saw_owned_lock;
+    struct hash_table lock_graph;
 };
 
 static bool has_both(const struct window *window)
@@ -65,12 +69,19 @@ static void add_part(const struct pass *pass, const struct target *target, const
     struct sample_key key = collector_add_sample(set, sample, sample->wait.kind);
     if (sample->lock.source)
         key.variable = sample_set_add_frame(set, sample->lock);
+    holders_label(pass->collector->holders, &sample->origin, &sample->wait, set, &key);
+    if (part.count)
+        longest_offer_wait(set, key, &sample->wait, target->window.end_ns);
     wait_ledger_add_wait(target->ledger, sample->origin.thread_serial, key, part, sample->weight);
 }
 
-static void on_finished_wait(void *context, const struct sample *sample)
+static void on_sample(void *context, const struct sample *sample)
 {
     struct pass *pass = context;
+    if (sample->type == SAMPLE_HOLDER) {
+        holders_add(pass->collector->holders, sample);
+        return;
+    }
     const struct listed_thread *listed = hash_table_find(&pass->listed, &sample->origin.thread_serial);
     if (!listed || listed->charged_wait_start_ns != sample->wait.start_ns)
         add_part(pass, &pass->current, sample);
@@ -114,15 +125,42 @@ static void on_thread_exit(void *context, const struct thread_waits *waits)
 static bool needs_stack(void *context, uint64_t thread_serial, const struct wait *ongoing)
 {
     struct pass *pass = context;
-    return is_ours(pass, &pass->current, ongoing->kind) && ongoing->start_ns < pass->current.window.end_ns &&
-           !waiting_stacks_has(pass->collector->waiting, thread_serial, ongoing);
+    if (!is_ours(pass, &pass->current, ongoing->kind) || ongoing->start_ns >= pass->current.window.end_ns)
+        return false;
+    pass->saw_owned_lock |= ongoing->lock_shape;
+    return !kept_stacks_find(pass->collector->waiting, (struct kept_key){thread_serial, ongoing->start_ns});
 }
 
 static void on_ongoing_wait(void *context, const struct sample *sample)
 {
     struct pass *pass = context;
     collector_count_sample(sample_set_counters(wait_ledger_set(pass->current.ledger)), sample);
-    waiting_stacks_add(pass->collector->waiting, sample);
+    kept_stacks_add(pass->collector->waiting, (struct kept_key){sample->origin.thread_serial, sample->wait.start_ns},
+                    sample);
+}
+
+static void on_lock_waiter(void *context, const struct thread_waits *waits)
+{
+    lock_graph_add(&((struct pass *)context)->lock_graph, waits);
+}
+
+static void add_ongoing_wait(struct pass *pass, const struct thread_waits *waits)
+{
+    const struct wait *wait = waits->ongoing;
+    struct sample_set *set = wait_ledger_set(pass->current.ledger);
+    struct sample_key key = unexplained(set, &waits->origin, wait->kind);
+    struct kept_stack *kept =
+        kept_stacks_find(pass->collector->waiting, (struct kept_key){waits->origin.thread_serial, wait->start_ns});
+    if (kept) {
+        struct sample_key used = kept_stacks_use(pass->collector->waiting, kept, set);
+        key.stack = used.stack;
+        key.variable = used.variable;
+    }
+    holders_label(pass->collector->holders, &waits->origin, wait, set, &key);
+    lock_graph_confirm(&pass->lock_graph, waits, key);
+    longest_offer_wait(set, key, wait, pass->current.window.end_ns);
+    wait_ledger_add_wait(pass->current.ledger, waits->origin.thread_serial, key, part_in(wait, &pass->current.window),
+                         1);
 }
 
 static void on_listed_thread(void *context, const struct thread_waits *waits)
@@ -135,10 +173,7 @@ static void on_listed_thread(void *context, const struct thread_waits *waits)
         return;
     const struct wait *wait = waits->ongoing;
     if (listed && wait && is_ours(pass, &pass->current, wait->kind) && wait->start_ns < pass->current.window.end_ns) {
-        struct sample_set *set = wait_ledger_set(pass->current.ledger);
-        struct sample_key key = unexplained(set, &waits->origin, wait->kind);
-        waiting_stacks_use(pass->collector->waiting, serial, wait, set, &key);
-        wait_ledger_add_wait(pass->current.ledger, serial, key, part_in(wait, &pass->current.window), 1);
+        add_ongoing_wait(pass, waits);
         listed->charged_wait_start_ns = wait->start_ns;
     }
     add_totals(pass, &pass->current, waits);
@@ -148,7 +183,7 @@ static int read_buffer(struct pass *pass, uint64_t horizon_ns, struct error *err
 {
     struct stream *stream = pass->collector->base.stream;
     sample_set_counters(wait_ledger_set(pass->current.ledger))->lost += stream->ops->take_loss(stream).samples;
-    struct stream_visitor visitor = {.sample = on_finished_wait, .thread_waits = on_thread_exit, .context = pass};
+    struct stream_visitor visitor = {.sample = on_sample, .thread_waits = on_thread_exit, .context = pass};
     return stream->ops->drain(stream, horizon_ns, &visitor, error);
 }
 
@@ -164,9 +199,16 @@ static int list_threads(struct pass *pass, struct error *error)
         clock->now_ns(clock) + MAX(MIN_STACK_READING_NS, (window->end_ns - window->start_ns) / STACK_READING_SHARE);
     struct stream_visitor visitor = {on_ongoing_wait, on_listed_thread, needs_stack, pass};
     int status = stream->ops->visit_waiting(stream, locks_only, deadline_ns, &visitor, error);
+    if (status == 0 && pass->saw_owned_lock)
+        status = stream->ops->visit_threads(
+            stream, true, &(struct stream_visitor){.thread_waits = on_lock_waiter, .context = pass}, error);
+    if (status == 0)
+        status = holders_read_waiting(collector->holders, &pass->lock_graph, stream, deadline_ns, error);
     if (status == 0)
         status = stream->ops->visit_threads(stream, locks_only, &visitor, error);
-    waiting_stacks_sweep(collector->waiting);
+    lock_graph_report_deadlocks(&pass->lock_graph, window->end_ns, wait_ledger_set(pass->current.ledger));
+    hash_table_clear(&pass->lock_graph);
+    kept_stacks_sweep(collector->waiting, CLOCK_NEVER);
     return status;
 }
 
@@ -175,8 +217,10 @@ static int start_pass(struct pass *pass, struct collector *collector, const stru
     struct wait_collector *waits = (struct wait_collector *)collector;
     if (!waits->ledger)
         waits->ledger = wait_ledger_new(waits->base.config.max_set_bytes);
-    *pass =
-        (struct pass){waits, {*window, waits->ledger}, .listed = HASH_TABLE_OF(struct listed_thread, thread_serial)};
+    *pass = (struct pass){waits,
+                          {*window, waits->ledger},
+                          .listed = HASH_TABLE_OF(struct listed_thread, thread_serial),
+                          .lock_graph = LOCK_GRAPH_EMPTY};
     return waits->ledger ? 0 : error_no_memory(error);
 }
 
@@ -217,6 +261,8 @@ static struct sample_set *close_window(struct collector *collector, const struct
         status = list_threads(&pass, error);
     if (status == 0)
         status = read_buffer(&pass, collector_latest_horizon(&waits->base), error);
+    /* A waiter that has been woken may not have run yet. */
+    kept_stacks_sweep(waits->holders, window->end_ns - MIN_STACK_READING_NS);
     return finish_pass(&pass, false, status);
 }
 
@@ -233,7 +279,8 @@ static void destroy(struct collector *collector)
 {
     struct wait_collector *waits = (struct wait_collector *)collector;
     wait_ledger_free(waits->ledger);
-    waiting_stacks_free(waits->waiting);
+    kept_stacks_free(waits->waiting);
+    kept_stacks_free(waits->holders);
     collector_base_free(&waits->base);
 }
 
@@ -244,8 +291,9 @@ struct collector *wait_collector_new(enum profile_kind kind, const struct collec
     if (!waits)
         return NULL;
     waits->kind = kind;
-    waits->waiting = waiting_stacks_new(config->max_set_bytes / 2);
-    if (waits->waiting)
+    waits->waiting = kept_stacks_new(config->max_set_bytes);
+    waits->holders = kept_stacks_new(config->max_set_bytes / 2);
+    if (waits->waiting && waits->holders)
         return &waits->base.collector;
     destroy(&waits->base.collector);
     error_no_memory(error);

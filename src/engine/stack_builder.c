@@ -2,9 +2,12 @@
 
 #include <string.h>
 
+#include "process/identity.h"
 #include "runtime/runtime.h"
 
 #define MAX_FRAMES (MAX_KERNEL_FRAMES + RUNTIME_MAX_FRAMES + 1)
+/* A server's child has its parent's title at first. */
+#define TITLE_SETTLES_NS (100 * NS_PER_MS)
 
 struct stack_builder {
     const struct sampler_context *context;
@@ -72,6 +75,10 @@ bool stack_builder_begin(struct stack_builder *builder, uint32_t pid, uint32_t t
     struct label guessed[] = {{"comm", origin->thread.name}, {"service_name", origin->thread.name}};
     builder->identity = builder->program ? program_identity(builder->program)
                                          : process_identity_new(pid, guessed, ARRAY_LENGTH(guessed));
+    if (builder->program && builder->identity && !builder->identity->title &&
+        time_ns > builder->program->start_ns + TITLE_SETTLES_NS && builder->program->end_ns == PROGRAM_RUNNING &&
+        builder->program->detail != DETAIL_NONE)
+        identity_read_title(builder->identity);
     builder->runtime = runtime_of(builder->program);
     if (builder->runtime) {
         memset(&builder->walk, 0, offsetof(struct runtime_walk, words));

@@ -13,6 +13,8 @@ enum sample_type {
     SAMPLE_PAGE_FAULT,
     SAMPLE_BLOCK,
     SAMPLE_WAIT,
+    SAMPLE_HOLDER, /* the stack that its wait's holder_tid and asked_ns name; start_ns is 0 unless it had just waited */
+    SAMPLE_RUN,    /* the end of a long run, without a stack */
 };
 
 /* Its pointers hold only during the call that passes it. */
@@ -30,7 +32,10 @@ struct sample {
     enum unwind_status status;
     bool finished_on_host;
     union {
-        uint64_t cpu_ns;
+        struct {
+            uint64_t cpu_ns;
+            uint64_t run_start_ns; /* the end of the thread's last wait that blocked, or 0 */
+        };
         uint64_t page_faults;
         struct alloc_marker_event block;
         struct {

@@ -24,6 +24,12 @@ struct code_line {
 /* `lines` has at least one entry, the innermost inlined function first, and holds only during the call. */
 typedef void code_visitor(void *context, size_t address_index, const struct code_line *lines, size_t line_count);
 
+struct call_site {
+    uint64_t address; /* as a frame that made the call would have it */
+    uint64_t target;
+    bool is_last; /* a jump, after which the function has no frame */
+};
+
 struct code_source;
 
 struct code_source_ops {
@@ -33,6 +39,8 @@ struct code_source_ops {
     /* The name of the global variable that covers `address`. May be NULL. */
     bool (*name_variable)(struct code_source *source, uint64_t address, char *name, size_t name_bytes);
     void (*destroy)(struct code_source *source);
+    /* The direct calls of the function that has `address`, as many as fit. May be NULL. */
+    size_t (*list_calls)(struct code_source *source, uint64_t address, struct call_site *calls, size_t capacity);
 };
 
 struct code_source {

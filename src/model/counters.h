@@ -13,7 +13,8 @@
     X(truncated, "Stacks cut at the depth limit")                         \
     X(unwind_failures, "Stacks that could not be followed to their root") \
     X(unwound_in_kernel, "Stacks finished in the kernel")                 \
-    X(unwound_on_host, "Stacks finished from a copy")
+    X(unwound_on_host, "Stacks finished from a copy")                     \
+    X(deadlocked_threads, "Threads that waited for each other in a cycle when a window ended")
 
 /* Kept for the profiler as a whole. */
 #define PROFILER_COUNTERS(X)                                                         \

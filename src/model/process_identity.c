@@ -47,8 +47,17 @@ struct process_identity *process_identity_hold(struct process_identity *identity
 
 void process_identity_release(struct process_identity *identity)
 {
-    if (identity && atomic_fetch_sub_explicit(&identity->references, 1, memory_order_acq_rel) == 1)
+    if (identity && atomic_fetch_sub_explicit(&identity->references, 1, memory_order_acq_rel) == 1) {
+        free(identity->title);
         free(identity);
+    }
+}
+
+void process_identity_set_title(struct process_identity *identity, char *title)
+{
+    char *unset = NULL;
+    if (!atomic_compare_exchange_strong(&identity->title, &unset, title))
+        free(title);
 }
 
 const char *process_identity_label(const struct process_identity *identity, const char *key)

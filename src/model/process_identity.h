@@ -15,6 +15,8 @@ struct label {
 struct process_identity {
     atomic_uint references;
     uint32_t pid; /* in Quartet's PID namespace */
+    /* What the process calls itself, where that says more than comm; otherwise "". NULL until it is set, once. */
+    _Atomic(char *) title;
     size_t label_count;
     struct label labels[]; /* comm, service_name, and whatever else is known */
 };
@@ -23,6 +25,9 @@ struct process_identity {
 struct process_identity *process_identity_new(uint32_t pid, const struct label *labels, size_t count);
 struct process_identity *process_identity_hold(struct process_identity *identity);
 void process_identity_release(struct process_identity *identity); /* accepts NULL */
+
+/* Takes over the text, which is from malloc. */
+void process_identity_set_title(struct process_identity *identity, char *title);
 
 /* NULL if there is no such label. */
 const char *process_identity_label(const struct process_identity *identity, const char *key);

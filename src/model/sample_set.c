@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/array.h"
 #include "base/hash_table.h"
 #include "base/macros.h"
 #include "model/wait.h"
@@ -17,6 +16,7 @@ struct sample_set {
     struct hash_table rows; /* the first MAX_VARIANTS are the last resort for each variant */
     size_t max_bytes;
     struct collector_counters counters;
+    incident_list incidents;
 };
 
 size_t sample_set_bytes(const struct sample_set *set)
@@ -86,6 +86,8 @@ struct sample_set *sample_set_copy(const struct sample_set *set)
         process_identity_hold(sample_set_thread(copy, i)->process);
     for (uint32_t i = 0; i < copy->frames.count; i++)
         code_source_hold(sample_set_frame(copy, i).source);
+    for (size_t i = 0; copied && i < set->incidents.count; i++)
+        copied = array_push(&copy->incidents, set->incidents.items[i]);
     if (copied)
         return copy;
     sample_set_free(copy);
@@ -104,12 +106,18 @@ void sample_set_free(struct sample_set *set)
     hash_table_clear(&set->frames);
     hash_table_clear(&set->nodes);
     hash_table_clear(&set->rows);
+    array_clear(&set->incidents);
     free(set);
 }
 
 struct collector_counters *sample_set_counters(struct sample_set *set)
 {
     return &set->counters;
+}
+
+incident_list *sample_set_incidents(struct sample_set *set)
+{
+    return &set->incidents;
 }
 
 uint32_t sample_set_add_thread(struct sample_set *set, const struct sample_thread *thread)
@@ -173,6 +181,7 @@ struct sample_key sample_set_import(struct sample_set *set, const struct sample_
 {
     key.thread = sample_set_add_thread(set, sample_set_thread(source, key.thread));
     key.stack = import_stack(set, source, key.stack);
+    key.holder = import_stack(set, source, key.holder);
     key.variable = sample_set_add_frame(set, sample_set_frame(source, key.variable));
     return key;
 }

@@ -4,6 +4,7 @@
  * and at last new threads become SAMPLE_NO_THREAD. Stacks form a tree of whole frames, so none can pass for another. */
 #pragma once
 
+#include "base/array.h"
 #include "model/counters.h"
 #include "model/frame.h"
 #include "model/profile_kind.h"
@@ -22,7 +23,32 @@ struct sample_key {
     uint32_t stack;
     uint32_t variant;  /* an enum wait_kind or enum alloc_source */
     uint32_t variable; /* a frame for the address of a lock that lies in a file's data */
+    uint32_t holder;   /* the stack of the lock's holder */
+    uint32_t holder_state;
 };
+
+enum {
+    HOLDER_UNKNOWN,
+    HOLDER_RUNNING,
+    HOLDER_WAITING
+};
+
+/* A single event that is worth listing beside the totals. */
+struct incident {
+    enum {
+        INCIDENT_WAIT,
+        INCIDENT_RUN,
+        INCIDENT_DEADLOCK
+    } type;
+    struct sample_key key;
+    bool ongoing;
+    uint64_t start_ns;
+    uint64_t length_ns;
+    uint32_t cycle;      /* equal for the threads of one deadlock, which are listed together */
+    uint32_t holder_tid; /* in a deadlock */
+};
+
+typedef ARRAY_OF(struct incident) incident_list;
 
 /* Both wait collectors keep these values; the lock and off-CPU profiles are made from them. */
 enum {
@@ -49,6 +75,7 @@ struct sample_set *sample_set_copy(const struct sample_set *set);
 void sample_set_free(struct sample_set *set); /* accepts NULL */
 size_t sample_set_bytes(const struct sample_set *set);
 struct collector_counters *sample_set_counters(struct sample_set *set);
+incident_list *sample_set_incidents(struct sample_set *set); /* its adders keep it short */
 
 /* These return indexes. The set takes its own references. */
 uint32_t sample_set_add_thread(struct sample_set *set, const struct sample_thread *thread);

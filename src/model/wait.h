@@ -27,10 +27,18 @@ struct wait {
     uint64_t end_ns;       /* WAIT_ONGOING until the thread runs; woken_ns likewise */
     uint64_t lock_address; /* the futex, or 0 */
     uint32_t kind;
-    uint32_t unused;
+    uint16_t lock_shape; /* an enum lock_shape */
+    uint16_t has_timeout;
+    /* Thread ids as the process itself sees them, which is how its locks record them. */
+    uint32_t own_tid;
+    uint32_t holder_tid; /* when the wait began, or 0 */
+    uint64_t asked_ns;   /* tells which of the holder's stacks is this wait's */
 };
 
 #define WAIT_ONGOING (~0ULL)
+
+/* From this length on, the time between two waits that blocked counts as a possible stall. */
+#define LONG_RUN_NS (10 * NS_PER_MS)
 
 struct wait_total {
     uint64_t count; /* a wait counts in the window where it ends */

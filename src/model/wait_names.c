@@ -38,6 +38,28 @@ static const struct {
     {"*parking_lot::raw_mutex::RawMutex*::lock_slow", WAIT_ROLE_LOCK},
     {"*parking_lot::raw_rwlock::RawRwLock*", WAIT_ROLE_LOCK},
     {"*parking_lot::condvar::Condvar*", WAIT_ROLE_CONDITION},
+    /* PostgreSQL's heavyweight, lightweight and spin locks */
+    {"ProcSleep", WAIT_ROLE_APPLICATION_LOCK},
+    {"LWLockAcquire*", WAIT_ROLE_APPLICATION_LOCK},
+    {"LWLockWaitForVar", WAIT_ROLE_APPLICATION_LOCK},
+    {"LockBufferForCleanup", WAIT_ROLE_APPLICATION_LOCK},
+    {"perform_spin_delay", WAIT_ROLE_APPLICATION_LOCK},
+    {"s_lock", WAIT_ROLE_APPLICATION_LOCK},
+    /* InnoDB's row locks and latches, in MySQL and in MariaDB */
+    {"lock_wait_suspend_thread", WAIT_ROLE_APPLICATION_LOCK},
+    {"lock_wait", WAIT_ROLE_APPLICATION_LOCK},
+    {"sync_array_wait_event", WAIT_ROLE_APPLICATION_LOCK},
+    {"srw_mutex_impl*::wait*", WAIT_ROLE_APPLICATION_LOCK},
+    {"ssux_lock_impl*::*_wait", WAIT_ROLE_APPLICATION_LOCK},
+    /* Abseil, whose namespace has its release in it */
+    {"absl::*Mutex::LockSlow", WAIT_ROLE_APPLICATION_LOCK},
+    {"absl::*Mutex::[Ll]ock", WAIT_ROLE_APPLICATION_LOCK},
+    {"absl::*Mutex::ReaderLock", WAIT_ROLE_APPLICATION_LOCK},
+    {"absl::*SpinLock::SlowLock", WAIT_ROLE_APPLICATION_LOCK},
+    /* nginx's shared mutex, and its file and read-write locks */
+    {"ngx_shmtx_lock", WAIT_ROLE_APPLICATION_LOCK},
+    {"ngx_lock_fd", WAIT_ROLE_APPLICATION_LOCK},
+    {"ngx_rwlock_[rw]lock", WAIT_ROLE_APPLICATION_LOCK},
 };
 
 enum wait_role wait_role_of(const char *function, const char *const *lock_frames, size_t lock_frame_count)

@@ -1,5 +1,9 @@
 #include "process/identity.h"
 
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
 #include "base/macros.h"
 #include "base/text.h"
 
@@ -10,4 +14,21 @@ struct process_identity *identity_describe(uint32_t pid, const char *comm, const
         {"service_name", executable_path ? text_base_name(executable_path) : comm},
     };
     return process_identity_new(pid, labels, ARRAY_LENGTH(labels));
+}
+
+void identity_read_title(struct process_identity *identity)
+{
+    char path[32];
+    char title[128] = "";
+    snprintf(path, sizeof(path), "/proc/%u/cmdline", identity->pid);
+    file_read_text(AT_FDCWD, path, title, sizeof(title));
+    /* Some programs join their arguments with spaces when they set a title. */
+    const char *options = strstr(title, " -");
+    size_t length = options ? (size_t)(options - title) : strlen(title);
+    while (length && title[length - 1] == ' ')
+        length--;
+    title[length] = '\0';
+    const char *comm = process_identity_label(identity, "comm");
+    bool is_plain = comm && !strchr(title, ' ') && text_starts_with(text_base_name(title), comm);
+    process_identity_set_title(identity, text_clean_copy(title, is_plain ? 0 : length));
 }

@@ -1,21 +1,16 @@
 #include "profiler/batch_builder.h"
 
 #include "pprof/encode.h"
+#include "profiler/holder_names.h"
 #include "profiler/manifest.h"
 #include "profiler/sample_writer.h"
-#include "profiler/wait_sorter.h"
-
-struct known_variable {
-    struct frame frame;
-    char name[240];
-};
 
 struct builder {
     const struct closed_window *closed;
     const struct batch_settings *settings;
     struct frame_names *names;
     struct wait_sorter sorter;
-    struct hash_table variables;
+    struct holder_names holders;
 };
 
 static void write_cpu(struct builder *builder UNUSED, struct sample_writer *writer, const struct sample_row *row)
@@ -28,18 +23,6 @@ static void write_alloc(struct builder *builder UNUSED, struct sample_writer *wr
     sample_writer_add(writer, row->key, row->values, &(struct label){"source", alloc_source_name(row->key.variant)}, 1);
 }
 
-static const char *variable_name(struct builder *builder, struct frame frame)
-{
-    bool created;
-    struct known_variable *known = frame.source && frame.source->ops->name_variable
-                                       ? hash_table_insert(&builder->variables, &frame, &created)
-                                       : NULL;
-    if (known && created &&
-        !frame.source->ops->name_variable(frame.source, frame.address, known->name, sizeof(known->name)))
-        known->name[0] = '\0';
-    return known ? known->name : NULL;
-}
-
 static void write_lock(struct builder *builder, struct sample_writer *writer, const struct sample_row *row)
 {
     struct sample_key key = row->key;
@@ -48,8 +31,15 @@ static void write_lock(struct builder *builder, struct sample_writer *writer, co
     key.stack = wait_sorter_trim(&builder->sorter, writer->set, key.stack);
     int64_t values[] = {row->values[WAIT_VALUE_COUNT],
                         row->values[WAIT_VALUE_BLOCKED] + row->values[WAIT_VALUE_RUNNABLE]};
-    sample_writer_add(writer, key, values,
-                      &(struct label){"lock", variable_name(builder, sample_set_frame(writer->set, key.variable))}, 1);
+    static const char *const states[] = {
+        [HOLDER_UNKNOWN] = "unknown", [HOLDER_RUNNING] = "running", [HOLDER_WAITING] = "waiting"};
+    struct holder_name holder;
+    holder_names_find(&builder->holders, writer->set, key.holder, &holder);
+    struct label labels[] = {{"lock", wait_sorter_lock_name(&builder->sorter, writer->set, key)},
+                             {"holder", holder.function},
+                             {"holder_state", states[key.holder_state]},
+                             {"holder_stack", holder.stack}};
+    sample_writer_add(writer, key, values, labels, ARRAY_LENGTH(labels));
 }
 
 static void write_offcpu(struct builder *builder, struct sample_writer *writer, const struct sample_row *row)
@@ -116,8 +106,7 @@ static int build_profile(struct builder *builder, enum profile_kind kind, struct
 struct batch *batch_build(const struct closed_window *closed, const struct batch_settings *settings,
                           const struct profiler_counters *counters, struct error *error)
 {
-    struct builder builder = {closed, settings, frame_names_new(closed),
-                              .variables = HASH_TABLE_OF(struct known_variable, frame)};
+    struct builder builder = {.closed = closed, .settings = settings, .names = frame_names_new(closed)};
     struct batch *batch = builder.names ? batch_new() : NULL;
     if (!batch) {
         frame_names_free(builder.names);
@@ -128,16 +117,19 @@ struct batch *batch_build(const struct closed_window *closed, const struct batch
     batch->start_ns = closed->wall_start_ns;
     batch->end_ns = closed->wall_start_ns + (closed->window.end_ns - closed->window.start_ns);
     wait_sorter_init(&builder.sorter, builder.names, settings);
+    holder_names_init(&builder.holders, &builder.sorter);
     int status = 0;
     for (int kind = 0; status == 0 && kind < PROFILE_COUNT; kind++)
         status = closed->sets[kind] ? build_profile(&builder, kind, batch, error) : 0;
-    wait_sorter_clear(&builder.sorter);
-    hash_table_clear(&builder.variables);
-    frame_names_free(builder.names);
 
     /* Read last, so that they include what naming this window's frames had to shed. */
     struct profiler_counters latest = profiler_counters_read(counters);
-    if (status == 0 && manifest_write(batch, closed, settings, &latest, error) == 0)
+    if (status == 0)
+        status = manifest_write(batch, closed, &builder.sorter, &latest, error);
+    holder_names_clear(&builder.holders);
+    wait_sorter_clear(&builder.sorter);
+    frame_names_free(builder.names);
+    if (status == 0)
         return batch;
     batch_release(batch);
     return NULL;

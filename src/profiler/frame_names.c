@@ -21,23 +21,32 @@ struct frame_names {
     const struct frame *asked; /* the frames that a source is describing */
 };
 
-static void add_frames(struct frame_names *names, const struct sample_set *set)
+static void add_stack(struct frame_names *names, const struct sample_set *set, uint32_t stack, bool *seen)
+{
+    while (stack != SAMPLE_EMPTY_STACK) {
+        struct stack_node node = sample_set_node(set, stack);
+        if (!seen[node.frame]) {
+            struct frame frame = sample_set_frame(set, node.frame);
+            names->out_of_memory |= !hash_table_insert(&names->frames, &frame, NULL);
+        }
+        seen[node.frame] = true;
+        stack = node.caller;
+    }
+}
+
+static void add_frames(struct frame_names *names, struct sample_set *set)
 {
     bool *seen = calloc(sample_set_frame_count(set), sizeof(*seen));
     names->out_of_memory |= !seen;
     for (size_t i = 0; seen && i < sample_set_row_count(set); i++) {
         const struct sample_row *row = sample_set_row(set, i);
-        for (uint32_t stack = sample_row_is_empty(row) ? SAMPLE_EMPTY_STACK : row->key.stack;
-             stack != SAMPLE_EMPTY_STACK;) {
-            struct stack_node node = sample_set_node(set, stack);
-            if (!seen[node.frame]) {
-                struct frame frame = sample_set_frame(set, node.frame);
-                names->out_of_memory |= !hash_table_insert(&names->frames, &frame, NULL);
-            }
-            seen[node.frame] = true;
-            stack = node.caller;
-        }
+        if (sample_row_is_empty(row))
+            continue;
+        add_stack(names, set, row->key.stack, seen);
+        add_stack(names, set, row->key.holder, seen);
     }
+    for (size_t i = 0; seen && i < sample_set_incidents(set)->count; i++)
+        add_stack(names, set, sample_set_incidents(set)->items[i].key.stack, seen);
     free(seen);
 }
 

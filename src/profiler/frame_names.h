@@ -19,6 +19,6 @@ struct frame_names;
 struct frame_names *frame_names_new(const struct closed_window *closed);
 void frame_names_free(struct frame_names *names); /* accepts NULL */
 
-/* For a frame on the stack of a row that is not empty. Gives the innermost inlined function first. */
+/* For a frame on a stack of an incident, or of a row that is not empty. Gives the innermost inlined function first. */
 const struct named_line *frame_names_find(const struct frame_names *names, struct frame frame, size_t *line_count);
 const char *frame_names_text(const struct frame_names *names, uint32_t string);

@@ -1,8 +1,8 @@
 /* Writes batch.json. */
 #pragma once
 
-#include "profiler/batch_builder.h"
+#include "profiler/wait_sorter.h"
 
 /* The batch has its times and profiles already. */
-int manifest_write(struct batch *batch, const struct closed_window *closed, const struct batch_settings *settings,
+int manifest_write(struct batch *batch, const struct closed_window *closed, struct wait_sorter *sorter,
                    const struct profiler_counters *counters, struct error *error);

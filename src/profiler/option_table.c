@@ -116,6 +116,8 @@ const struct option_row option_table[] = {
      "The most that the spool holds; the oldest batches make room", .fallback = "256MiB", .minimum = 16 * KIB},
     {"flush-timeout", 0, OPTION_TIME, FIELD(flush_timeout_ns), "TIME", FOR_SINKS,
      "When stopping, try this long to deliver what is queued; for `upload`, to deliver each batch", .fallback = "10s"},
+    {"lock-frame", 0, OPTION_LIST, FIELD(lock_frames), "GLOB", FOR_PROFILERS,
+     "Count any blocking call under a function of this name as lock time"},
     {"service", 0, OPTION_TEXT, FIELD(service_name), "NAME", FOR_PROFILERS,
      "The service_name label, in place of the one from the container, unit or executable"},
     {"label", 0, OPTION_LIST, FIELD(labels), "KEY=VALUE", FOR_PROFILERS, "Add this label to every series",

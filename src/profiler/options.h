@@ -57,6 +57,7 @@ struct options {
     uint64_t spool_bytes;
     uint64_t flush_timeout_ns;
     char *service_name;
+    text_list lock_frames;
     text_list labels; /* each "KEY=VALUE" */
 
     char *format;

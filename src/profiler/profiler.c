@@ -114,6 +114,8 @@ static int start_finisher(struct profiler *profiler, struct error *error)
         .settings = {.service_name = profiler->series.service_name,
                      .labels = profiler->series.labels.items,
                      .label_count = profiler->series.labels.count,
+                     .lock_frames = (const char *const *)profiler->config.options->lock_frames.items,
+                     .lock_frame_count = profiler->config.options->lock_frames.count,
                      .alloc_interval_bytes = profiler->config.options->alloc_interval_bytes},
         .max_queue_bytes = profiler->budget.finisher_queue_bytes,
         .finished = profiler_publish_batch,

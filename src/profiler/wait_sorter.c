@@ -10,15 +10,22 @@ struct known_role {
     enum wait_role role;
 };
 
+struct known_variable {
+    struct frame frame;
+    char name[240];
+};
+
 void wait_sorter_init(struct wait_sorter *sorter, const struct frame_names *names,
                       const struct batch_settings *settings)
 {
-    *sorter = (struct wait_sorter){names, settings, HASH_TABLE_OF(struct known_role, function)};
+    *sorter = (struct wait_sorter){names, settings, HASH_TABLE_OF(struct known_role, function),
+                                   HASH_TABLE_OF(struct known_variable, frame)};
 }
 
 void wait_sorter_clear(struct wait_sorter *sorter)
 {
     hash_table_clear(&sorter->roles);
+    hash_table_clear(&sorter->variables);
 }
 
 static enum wait_role role_of(struct wait_sorter *sorter, uint32_t function)
@@ -53,6 +60,19 @@ enum wait_kind wait_sorter_kind(struct wait_sorter *sorter, const struct sample_
     if (nearest == WAIT_ROLE_NONE || (key.variant != WAIT_LOCK && key.variant != WAIT_CONDITION))
         return key.variant;
     return nearest == WAIT_ROLE_LOCK ? WAIT_LOCK : WAIT_CONDITION;
+}
+
+const char *wait_sorter_lock_name(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key)
+{
+    struct frame frame = sample_set_frame(set, key.variable);
+    bool created;
+    struct known_variable *known = frame.source && frame.source->ops->name_variable
+                                       ? hash_table_insert(&sorter->variables, &frame, &created)
+                                       : NULL;
+    if (known && created &&
+        !frame.source->ops->name_variable(frame.source, frame.address, known->name, sizeof(known->name)))
+        known->name[0] = '\0';
+    return known ? known->name : NULL;
 }
 
 uint32_t wait_sorter_trim(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack)

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "symbol/call_sites.h"
 #include "symbol/debuginfod.h"
 #include "symbol/kernel_source.h"
 #include "symbol/line_cache.h"
@@ -207,6 +208,11 @@ static bool name_variable(struct code_source *source, uint64_t address, char *na
     return found[0];
 }
 
+static size_t list_calls(struct code_source *source, uint64_t address, struct call_site *calls, size_t capacity)
+{
+    return call_sites_list(CONTAINER_OF(source, struct native_source, source)->file, address, calls, capacity);
+}
+
 static void destroy(struct code_source *source)
 {
     struct native_source *native = CONTAINER_OF(source, struct native_source, source);
@@ -232,7 +238,7 @@ static uint64_t make_cache_owner(const struct native_source *native)
 struct code_source *symbolizer_native_source(struct symbolizer *symbolizer, struct elf_file *file, const char *path,
                                              int root_fd)
 {
-    static const struct code_source_ops ops = {describe, name_variable, destroy};
+    static const struct code_source_ops ops = {describe, name_variable, destroy, list_calls};
     size_t path_bytes = strlen(path) + 1;
     struct native_source *native = calloc(1, sizeof(*native) + path_bytes);
     if (!native)

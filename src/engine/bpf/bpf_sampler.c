@@ -18,6 +18,7 @@
 enum {
     HOOK_EXIT,
     HOOK_WAKEUP,
+    HOOK_WAKING,
     HOOK_RESUME,
     HOOK_SWITCH,
     WAIT_HOOK_COUNT
@@ -97,6 +98,7 @@ static int attach_waits(struct bpf_sampler *sampler, struct error *error)
     const int programs[WAIT_HOOK_COUNT] = {
         [HOOK_EXIT] = loaded->programs.on_thread_exit,
         [HOOK_WAKEUP] = loaded->programs.on_wakeup,
+        [HOOK_WAKING] = loaded->programs.on_waking,
         [HOOK_RESUME] =
             loaded->programs.on_resume >= 0 ? loaded->programs.on_resume : loaded->programs.on_schedule_return,
         [HOOK_SWITCH] = loaded->programs.on_switch,
@@ -339,7 +341,7 @@ struct sampler *bpf_sampler_new(const struct sampler_context *context, struct er
                                     .parts.context = context,
                                     .cpu_count = perf_possible_cpus(),
                                     .fork_hook = -1,
-                                    .wait_hooks = {-1, -1, -1, -1},
+                                    .wait_hooks = {[0 ... WAIT_HOOK_COUNT - 1] = -1},
                                     .clock_mutex = PTHREAD_MUTEX_INITIALIZER};
     if (set_up(sampler, &context->config, error) == 0)
         return &sampler->sampler;

@@ -48,7 +48,9 @@ static void copy_values(struct sample *sample, const struct sample_record *recor
 {
     switch (record->head.type) {
     case RECORD_CPU:
-        sample->type = SAMPLE_CPU;
+    case RECORD_RUN:
+        sample->type = record->head.type == RECORD_CPU ? SAMPLE_CPU : SAMPLE_RUN;
+        sample->run_start_ns = record->run_start_ns;
         sample->cpu_ns = record->amount;
         break;
     case RECORD_PAGE_FAULT:
@@ -58,6 +60,10 @@ static void copy_values(struct sample *sample, const struct sample_record *recor
     case RECORD_BLOCK:
         sample->type = SAMPLE_BLOCK;
         sample->block = record->block;
+        break;
+    case RECORD_HOLDER:
+        sample->type = SAMPLE_HOLDER;
+        sample->wait = record->wait;
         break;
     default:
         sample->type = SAMPLE_WAIT;

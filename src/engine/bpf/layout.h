@@ -97,6 +97,8 @@ enum record_type {
     RECORD_PAGE_FAULT,
     RECORD_BLOCK,
     RECORD_WAIT,
+    RECORD_HOLDER,
+    RECORD_RUN,
     RECORD_THREAD,
     RECORD_STACK_PAGE,
 };
@@ -114,7 +116,10 @@ struct record_head {
 struct sample_record {
     struct record_head head;
     union {
-        uint64_t amount; /* nanoseconds or page faults */
+        struct {
+            uint64_t amount; /* nanoseconds or page faults */
+            uint64_t run_start_ns;
+        };
         struct alloc_marker_event block;
         struct {
             struct wait wait;
@@ -149,5 +154,5 @@ struct thread_record {
 };
 
 _Static_assert(sizeof(struct window_plan) == 64, "a plan is one cache line");
-_Static_assert(sizeof(struct record_head) == 56 && sizeof(struct thread_record) == 488, "no padding may differ");
+_Static_assert(sizeof(struct record_head) == 56 && sizeof(struct thread_record) == 504, "no padding may differ");
 _Static_assert(sizeof(struct mapping_part) == 400, "with the kernel's own header it fits 512 bytes");

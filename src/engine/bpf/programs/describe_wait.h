@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/bpf/programs/state.h"
-#include "model/wait_call.h"
+#include "model/lock_owner.h"
 
 static __always_inline uint32_t file_mode(struct task_struct *task, uint32_t fd)
 {
@@ -19,8 +19,11 @@ static __always_inline void classify(struct wait *wait, struct task_struct *task
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
     struct wait_call call = {ARCH_CALL_NUMBER(regs), ARCH_CALL_ARGUMENTS(regs)};
     unsigned kind = task->mm && !(sleep_state & TASK_STOPPED_OR_TRACED) ? wait_kind_of_call(&call) : WAIT_OTHER;
-    if (call.number == __NR_futex)
+    if (call.number == __NR_futex) {
         wait->lock_address = call.arguments[0];
+        wait->lock_shape = kind == WAIT_LOCK ? lock_shape_of(&call) : LOCK_SHAPE_OTHER;
+        wait->has_timeout = call.arguments[3] != 0;
+    }
     /* After a stop, a timed wait goes on under this number. */
     if (call.number == __NR_restart_syscall && !(sleep_state & TASK_STOPPED_OR_TRACED))
         kind = state->last_kind ? state->last_kind : WAIT_TIMER;
@@ -39,6 +42,7 @@ static __always_inline bool describe_wait(struct wait *wait, struct task_struct 
     uint64_t woken_ns = state->woken_ns;
     uint32_t sleep_state = state->sleep_state;
     bool blocked = state->phase == PHASE_BLOCKED;
+    uint32_t holder_tid = state->holder_tid;
     if (state->phase == PHASE_EXITED)
         return false;
     if (state->phase == PHASE_UNSEEN || state->event_ns < plan->tracking_since_ns) {
@@ -46,12 +50,19 @@ static __always_inline bool describe_wait(struct wait *wait, struct task_struct 
         if (end_ns == WAIT_ONGOING && BPF_CORE_READ_BITFIELD(task, on_cpu))
             return false;
         sleep_state = task->__state;
+        holder_tid = 0;
         blocked = woken_ns >= start_ns || sleep_state;
     } else if (state->phase == PHASE_RUNNING) {
         return false;
     }
 
-    *wait = (struct wait){.start_ns = start_ns, .woken_ns = start_ns, .end_ns = end_ns, .kind = WAIT_CPU};
+    *wait = (struct wait){.start_ns = start_ns,
+                          .woken_ns = start_ns,
+                          .end_ns = end_ns,
+                          .kind = WAIT_CPU,
+                          .own_tid = state->own_tid,
+                          .holder_tid = holder_tid,
+                          .asked_ns = state->asked_ns};
     if (blocked) {
         wait->woken_ns = woken_ns >= start_ns ? MIN(woken_ns, end_ns) : end_ns;
         classify(wait, task, state, sleep_state);

@@ -1,7 +1,7 @@
 /* CPU and allocation samples. */
 #pragma once
 
-#include "engine/bpf/programs/walk.h"
+#include "engine/bpf/programs/holders.h"
 
 static __always_inline void sample_amount(void *context, uint32_t profile, uint32_t type, uint64_t amount)
 {
@@ -15,6 +15,7 @@ static __always_inline void sample_amount(void *context, uint32_t profile, uint3
     if (scratch) {
         struct sample_record *sample = &scratch->sample;
         sample->amount = amount;
+        sample->run_start_ns = run_start(state, current_plan());
         set_kernel_depth(sample, type == RECORD_CPU && with_stack
                                      ? bpf_get_stack(context, sample->frames, KERNEL_STACK_BYTES, 0)
                                      : 0);
@@ -32,6 +33,8 @@ SEC("perf_event")
 int on_cpu_clock(void *context)
 {
     sample_amount(context, PROFILE_CPU, RECORD_CPU, current_plan()->cpu_period_ns);
+    if (current_plan()->profiles & PROFILE_BIT(PROFILE_LOCK))
+        answer_as_holder(0, false);
     return 0;
 }
 

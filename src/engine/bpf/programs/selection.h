@@ -22,7 +22,9 @@ static __always_inline void follow(struct task_struct *task, uint8_t detail)
         __sync_fetch_and_add(&shared.threads_missed, 1);
         return;
     }
-    state->event_ns = bpf_ktime_get_ns();
+    struct upid *innermost = number_at(task->thread_pid, task->thread_pid->level);
+    state->own_tid = BPF_CORE_READ(innermost, nr);
+    state->run_start_ns = state->event_ns = bpf_ktime_get_ns();
     state->detail = detail;
     keep_order();
     state->serial = __sync_fetch_and_add(&shared.last_serial, 1) + 1;
@@ -58,7 +60,7 @@ int find_namespace(struct bpf_iter__task *context UNUSED)
 {
     struct pid *own = bpf_get_current_task_btf()->thread_pid;
     uint32_t level = own->level;
-    struct upid *number = (void *)&own->numbers[0] + (uint64_t)level * bpf_core_type_size(struct upid);
+    struct upid *number = number_at(own, level);
     shared.pid_level = level;
     shared.pid_namespace = (uint64_t)BPF_CORE_READ(number, ns);
     return 0;
@@ -94,7 +96,7 @@ int set_detail(struct bpf_iter__task *context)
     if (!state || state->detail == detail)
         return 0;
     if (state->detail == THREAD_MUTED && state->phase != PHASE_EXITED) {
-        state->event_ns = bpf_ktime_get_ns();
+        state->run_start_ns = state->event_ns = bpf_ktime_get_ns();
         state->phase = PHASE_UNSEEN;
         keep_order();
     }

@@ -22,6 +22,11 @@ struct thread_state {
     uint64_t serial;  /* 0 until the state is ready */
     uint32_t version; /* odd while a switch changes the state, so that the iterator can try again */
     uint32_t marker_sequence;
+    uint32_t own_tid;
+    uint32_t holder_tid; /* of the lock that it is blocked on */
+    uint64_t asked_ns;
+    uint64_t run_start_ns;
+    uint32_t dice;
     uint8_t phase;
     uint8_t detail;
     uint8_t sleep_state;
@@ -87,6 +92,12 @@ static __always_inline struct thread_state *recorded_thread(struct task_struct *
     return state && state->serial && state->detail != THREAD_MUTED ? state : NULL;
 }
 
+/* When the thread last ended a wait that blocked, as far as the hooks have seen; 0 without them. */
+static __always_inline uint64_t run_start(const struct thread_state *state, const struct window_plan *plan)
+{
+    return plan->profiles & PROFILES_OF_WAITS ? MAX(state->run_start_ns, plan->tracking_since_ns) : 0;
+}
+
 static __always_inline struct scratch *claim_scratch(void)
 {
 #pragma unroll
@@ -126,13 +137,18 @@ static __always_inline bool send(uint32_t profile, void *record, uint64_t bytes,
     return bpf_ringbuf_output(ring, record, bytes, wakeup) == 0;
 }
 
+static __always_inline struct upid *number_at(struct pid *pid, uint32_t level)
+{
+    return (void *)&pid->numbers[0] + (uint64_t)level * bpf_core_type_size(struct upid);
+}
+
 /* The id that Quartet's /proc shows, or 0 for a task outside its PID namespace. */
 static __always_inline uint32_t visible_id(struct pid *pid)
 {
     uint32_t level = shared.pid_level;
     if (BPF_CORE_READ(pid, level) < level)
         return 0;
-    struct upid *number = (void *)&pid->numbers[0] + (uint64_t)level * bpf_core_type_size(struct upid);
+    struct upid *number = number_at(pid, level);
     return (uint64_t)BPF_CORE_READ(number, ns) == shared.pid_namespace ? BPF_CORE_READ(number, nr) : 0;
 }
 

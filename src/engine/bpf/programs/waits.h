@@ -2,44 +2,7 @@
 #pragma once
 
 #include "engine/bpf/programs/describe_wait.h"
-#include "engine/bpf/programs/walk.h"
-
-/* A wait's chance grows with its length up to this, so that a thousand idle threads cannot crowd out a busy one. */
-#define MAX_SHARE_NS (10 * NS_PER_MS)
-#define ADAPT_NS (250 * NS_PER_MS)
-#define BURST_NS (500 * NS_PER_MS)
-
-/* Keeps the stacks of one class of waits on one CPU within the plan's rate. */
-struct wait_throttle {
-    uint64_t threshold_ns;
-    uint64_t since_ns;
-    uint64_t shares_ns;
-    uint32_t seen;
-    uint32_t taken;
-};
-
-struct cpu_state {
-    uint64_t switched_to; /* the task that on_switch last saw arrive */
-    /* The stack of a drawn wait is taken a moment later, once its thread's memory is the current one. */
-    uint64_t pending;
-    struct wait wait;
-    uint64_t share_ns;
-    uint64_t threshold_ns;
-    struct wait_throttle throttles[2]; /* for locks and for the rest */
-};
-
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, uint32_t);
-    __type(value, struct cpu_state);
-} cpu_states SEC(".maps");
-
-static __always_inline struct cpu_state *this_cpu(void)
-{
-    uint32_t key = 0;
-    return bpf_map_lookup_elem(&cpu_states, &key);
-}
+#include "engine/bpf/programs/holders.h"
 
 /* Past its planned end a window is over, whether or not the host has said so yet. */
 static __always_inline struct wait_windows windows_at(const struct window_plan *plan, uint64_t now_ns)
@@ -47,39 +10,21 @@ static __always_inline struct wait_windows windows_at(const struct window_plan *
     return now_ns < plan->end_ns ? plan->windows : (struct wait_windows){plan->windows.start_ns, plan->end_ns};
 }
 
-/* Picks the threshold that would have given the right number of stacks for the waits just seen. */
-static __always_inline void adapt(struct wait_throttle *throttle, uint64_t interval_ns, uint64_t now_ns)
+static __always_inline void draw(struct cpu_state *cpu, struct thread_state *state, const struct wait *wait,
+                                 const struct window_plan *plan)
 {
-    uint64_t elapsed_ns = now_ns - throttle->since_ns;
-    if (elapsed_ns < ADAPT_NS && throttle->taken * interval_ns < BURST_NS)
-        return;
-    bool all_fit = throttle->seen * interval_ns <= elapsed_ns;
-    uint64_t threshold_ns = all_fit ? 0 : (throttle->shares_ns >> 8) * interval_ns / ((elapsed_ns >> 8) + 1);
-    *throttle = (struct wait_throttle){.threshold_ns = threshold_ns, .since_ns = now_ns};
-}
-
-static __always_inline void draw(struct thread_state *state, const struct wait *wait, const struct window_plan *plan)
-{
-    struct cpu_state *cpu = this_cpu();
-    if (!cpu)
-        return;
-    struct wait_throttle *throttle = wait->kind == WAIT_LOCK ? &cpu->throttles[0] : &cpu->throttles[1];
-    adapt(throttle, plan->wait_interval_ns, wait->end_ns);
-
+    struct throttle *throttle = wait->kind == WAIT_LOCK ? &cpu->lock_throttle : &cpu->other_throttle;
     uint64_t length_ns = wait->end_ns - wait->start_ns;
     uint64_t share_ns = MIN(length_ns, MAX_SHARE_NS);
-    uint64_t threshold_ns = throttle->threshold_ns;
-    throttle->seen++;
-    throttle->shares_ns += share_ns;
+    uint64_t threshold_ns = throttle_threshold(throttle, plan, share_ns, wait->end_ns);
     /* A wait that is long for this thread is what someone will come looking for. */
     if (length_ns >= MAX_SHARE_NS && length_ns > 2 * state->longest_wait_ns)
         threshold_ns = 0;
     state->longest_wait_ns = MAX(state->longest_wait_ns, length_ns);
-    if (share_ns < threshold_ns && (bpf_get_prandom_u32() >> 8) * threshold_ns >= share_ns << 24)
+    if (share_ns < threshold_ns && !is_drawn(share_ns, threshold_ns, wait->holder_tid ? state->dice : roll_dice()))
         return;
     throttle->taken++;
-    cpu->pending = true;
-    cpu->wait = *wait;
+    cpu->pending |= PENDING_WAIT;
     cpu->share_ns = share_ns;
     cpu->threshold_ns = threshold_ns;
 }
@@ -113,8 +58,54 @@ static __always_inline void switch_in(struct task_struct *task, struct thread_st
             state->last_kind = wait.kind;
     }
     end_change(state, PHASE_RUNNING, now_ns);
-    if (waited && state->detail == THREAD_STACKS)
-        draw(state, &wait, plan);
+    if (waited && wait.kind != WAIT_CPU)
+        state->run_start_ns = now_ns;
+
+    struct cpu_state *cpu = waited && state->detail == THREAD_STACKS ? this_cpu() : NULL;
+    if (!cpu)
+        return;
+    cpu->pending = request_for(task, state) ? PENDING_HOLDER : 0;
+    draw(cpu, state, &wait, plan);
+    if (cpu->pending)
+        cpu->wait = wait;
+}
+
+/* For the current thread. The run's stack is among its CPU samples. */
+__noinline int report_run(uint64_t start_ns, uint64_t now_ns)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread_state *state = recorded_thread(task);
+    struct scratch *scratch = state ? claim_scratch() : NULL;
+    if (!scratch)
+        return 0;
+    scratch->sample.run_start_ns = start_ns;
+    scratch->sample.kernel_depth = scratch->sample.user_depth = scratch->sample.runtime_id =
+        scratch->sample.word_count = 0;
+    scratch->sample.status = UNWIND_COMPLETE;
+    if (fill_head(&scratch->sample.head, task, state, RECORD_RUN, now_ns))
+        send(PROFILE_CPU, &scratch->sample, offsetof(struct sample_record, frames), false);
+    release_scratch(scratch);
+    return 0;
+}
+
+static __always_inline void end_run(const struct thread_state *state, const struct window_plan *plan, uint64_t now_ns)
+{
+    uint64_t start_ns = run_start(state, plan);
+    if (now_ns >= start_ns + LONG_RUN_NS && start_ns && plan->profiles & PROFILE_BIT(PROFILE_CPU))
+        report_run(start_ns, now_ns);
+}
+
+static __always_inline void switch_out(struct task_struct *task, struct thread_state *state,
+                                       const struct window_plan *plan, uint32_t sleep_state, uint64_t now_ns)
+{
+    begin_change(state);
+    state->sleep_state = (uint8_t)sleep_state;
+    state->holder_tid = 0;
+    if (sleep_state && plan->profiles & PROFILE_BIT(PROFILE_LOCK))
+        ask_for_holder(task, state, now_ns);
+    end_change(state, sleep_state ? PHASE_BLOCKED : PHASE_PREEMPTED, now_ns);
+    if (sleep_state)
+        end_run(state, plan, now_ns);
 }
 
 /* The arguments are whether it is a preemption, the two tasks, and the state of the one that leaves. */
@@ -134,10 +125,7 @@ int on_switch(uint64_t *arguments)
     uint64_t now_ns = 0;
     if (leaving && leaving->phase != PHASE_EXITED) {
         now_ns = bpf_ktime_get_ns();
-        uint32_t sleep_state = (uint8_t)arguments[0] ? 0 : (uint32_t)arguments[3];
-        begin_change(leaving);
-        leaving->sleep_state = (uint8_t)sleep_state;
-        end_change(leaving, sleep_state ? PHASE_BLOCKED : PHASE_PREEMPTED, now_ns);
+        switch_out(previous, leaving, plan, (uint8_t)arguments[0] ? 0 : (uint32_t)arguments[3], now_ns);
     }
     if (arriving && arriving->phase != PHASE_EXITED)
         switch_in(next, arriving, plan, now_ns ? now_ns : bpf_ktime_get_ns());
@@ -180,9 +168,14 @@ static __always_inline void sample_drawn_wait(void *context)
         catch_up(task);
     if (!cpu->pending)
         return;
-    cpu->pending = false;
+    uint64_t pending = cpu->pending;
+    cpu->pending = 0;
     struct thread_state *state = recorded_thread(task);
     if (!state || state->event_ns != cpu->wait.end_ns)
+        return;
+    if (pending & PENDING_HOLDER)
+        answer_as_holder(cpu->wait.start_ns, false);
+    if (!(pending & PENDING_WAIT))
         return;
     uint32_t profile = profile_of_wait(cpu->wait.kind, current_plan()->profiles);
     bool sent = false;
@@ -229,6 +222,7 @@ int on_thread_exit(void *context UNUSED)
 
     /* Also during a pause that has only just begun: the window before it may still lack this thread's totals. */
     const struct window_plan *plan = current_plan();
+    end_run(state, plan, now_ns);
     uint32_t profiles = plan->profiles | (now_ns - plan->windows.start_ns < NS_PER_S ? plan->previous_profiles : 0);
     struct scratch *scratch = profiles & PROFILES_OF_WAITS ? claim_scratch() : NULL;
     if (scratch) {

@@ -1,0 +1,135 @@
+#include "collect/longest.h"
+
+/* Which waits are only for work is known later, from their names. Until then each kind keeps its own list, and no
+ * stack may fill one, so that an idle pool cannot push out a stall. */
+#define MOST_OF_A_KIND 48
+#define MOST_OF_A_STACK 6
+#define SHORTEST_NS NS_PER_MS
+#define MAX_OPEN_RUNS 4096
+
+static struct incident *shorter(struct incident *shortest, struct incident *other)
+{
+    return shortest && shortest->length_ns <= other->length_ns ? shortest : other;
+}
+
+static void offer(struct sample_set *set, struct incident incident)
+{
+    if (incident.length_ns < SHORTEST_NS)
+        return;
+    incident_list *list = sample_set_incidents(set);
+    struct incident *shortest_of_kind = NULL, *shortest_of_stack = NULL;
+    size_t of_kind = 0, of_stack = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        struct incident *other = &list->items[i];
+        if (other->type != incident.type || other->key.variant != incident.key.variant)
+            continue;
+        of_kind++;
+        shortest_of_kind = shorter(shortest_of_kind, other);
+        if (other->key.stack == incident.key.stack) {
+            of_stack++;
+            shortest_of_stack = shorter(shortest_of_stack, other);
+        }
+    }
+    struct incident *replaced = of_stack >= MOST_OF_A_STACK ? shortest_of_stack
+                                : of_kind >= MOST_OF_A_KIND ? shortest_of_kind
+                                                            : NULL;
+    if (!replaced)
+        (void)array_push(list, incident);
+    else if (replaced->length_ns < incident.length_ns)
+        *replaced = incident;
+}
+
+static void offer_part(struct sample_set *set, struct sample_key key, uint64_t from_ns, uint64_t to_ns, uint64_t end_ns)
+{
+    offer(set, (struct incident){.type = INCIDENT_WAIT,
+                                 .key = key,
+                                 .start_ns = from_ns,
+                                 .length_ns = wait_overlap(from_ns, to_ns, 0, end_ns),
+                                 .ongoing = to_ns > end_ns});
+}
+
+void longest_offer_wait(struct sample_set *set, struct sample_key key, const struct wait *wait, uint64_t end_ns)
+{
+    offer_part(set, key, wait->start_ns, wait->woken_ns, end_ns);
+    key.variant = WAIT_CPU;
+    offer_part(set, key, wait->woken_ns, wait->end_ns, end_ns);
+}
+
+void longest_add_cpu_sample(struct hash_table *runs, const struct sample *sample, struct sample_key key)
+{
+    uint64_t serial = sample->origin.thread_serial;
+    struct open_run *run = !sample->run_start_ns         ? NULL
+                           : runs->count < MAX_OPEN_RUNS ? hash_table_insert(runs, &serial, NULL)
+                                                         : hash_table_find(runs, &serial);
+    if (!run)
+        return;
+    if (run->start_ns != sample->run_start_ns)
+        *run = (struct open_run){.thread_serial = serial, .start_ns = sample->run_start_ns, .stride = 1};
+    run->thread = key.thread;
+    run->last_sample_ns = sample->time_ns;
+    if (run->seen++ % run->stride)
+        return;
+    if (run->count == RUN_SAMPLES) {
+        for (run->count = 0; run->count * 2 < RUN_SAMPLES; run->count++)
+            run->stacks[run->count] = run->stacks[run->count * 2];
+        run->stride *= 2;
+    }
+    run->stacks[run->count++] = key.stack;
+}
+
+static bool passes_through(const struct sample_set *set, uint32_t stack, uint32_t caller)
+{
+    /* A caller is always added before its callees. */
+    while (stack > caller)
+        stack = sample_set_node(set, stack).caller;
+    return stack == caller;
+}
+
+/* How many frames the sample shares with the others, summed. */
+static size_t likeness(const struct sample_set *set, const struct open_run *run, uint32_t stack)
+{
+    size_t shared = 0;
+    for (uint32_t caller = stack; caller != SAMPLE_EMPTY_STACK; caller = sample_set_node(set, caller).caller) {
+        size_t sharing = 0;
+        for (uint32_t i = 0; i < run->count; i++)
+            sharing += passes_through(set, run->stacks[i], caller);
+        shared += sharing - 1;
+    }
+    return shared;
+}
+
+/* Its stack is that of its most typical sample. */
+static void offer_run(struct sample_set *set, const struct open_run *run, uint64_t end_ns, bool ongoing)
+{
+    uint32_t typical = run->stacks[0];
+    size_t best = 0;
+    for (uint32_t i = 0; i < run->count; i++) {
+        size_t score = likeness(set, run, run->stacks[i]);
+        typical = score > best ? run->stacks[i] : typical;
+        best = MAX(best, score);
+    }
+    offer(set, (struct incident){.type = INCIDENT_RUN,
+                                 .key = {.thread = run->thread, .stack = typical},
+                                 .start_ns = run->start_ns,
+                                 .length_ns = end_ns - run->start_ns,
+                                 .ongoing = ongoing});
+}
+
+void longest_end_run(struct hash_table *runs, const struct sample *sample, struct sample_set *set)
+{
+    struct open_run *run = hash_table_find(runs, &sample->origin.thread_serial);
+    if (run && run->start_ns == sample->run_start_ns)
+        offer_run(set, run, sample->time_ns, false);
+    if (run)
+        hash_table_remove(runs, run);
+}
+
+void longest_offer_open_runs(const struct hash_table *runs, struct sample_set *set)
+{
+    for (size_t i = 0; i < runs->count; i++) {
+        const struct open_run *run = hash_table_at(runs, i);
+        /* The end of a shorter one is not reported. */
+        if (run->last_sample_ns >= run->start_ns + LONG_RUN_NS)
+            offer_run(set, run, run->last_sample_ns, true);
+    }
+}

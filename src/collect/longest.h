@@ -1,0 +1,29 @@
+/* Keeps a window's longest waits and runs among a set's incidents. One thread at a time. */
+#pragma once
+
+#include "engine/stream.h"
+#include "model/sample_set.h"
+
+/* The part of the wait that was blocked, and the part that was runnable, up to `end_ns` if it still goes on. */
+void longest_offer_wait(struct sample_set *set, struct sample_key key, const struct wait *wait, uint64_t end_ns);
+
+/* The CPU samples of each thread's latest run: the time from the end of one wait that blocked to the next. */
+#define LONGEST_RUNS_EMPTY HASH_TABLE_OF(struct open_run, thread_serial)
+#define RUN_SAMPLES 15
+
+struct open_run {
+    uint64_t thread_serial;
+    uint64_t start_ns;
+    uint64_t last_sample_ns;
+    uint32_t thread;
+    uint32_t seen;
+    uint32_t stride;
+    uint32_t count;
+    uint32_t stacks[RUN_SAMPLES]; /* of every stride-th sample */
+};
+
+void longest_add_cpu_sample(struct hash_table *runs, const struct sample *sample, struct sample_key key);
+/* A SAMPLE_RUN. */
+void longest_end_run(struct hash_table *runs, const struct sample *sample, struct sample_set *set);
+/* Offers the runs that have not been seen to end. */
+void longest_offer_open_runs(const struct hash_table *runs, struct sample_set *set);

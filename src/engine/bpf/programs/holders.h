@@ -1,0 +1,122 @@
+/* Takes the stack of a thread that holds a lock which another has begun to wait for. The waiter leaves a request for
+ * the owner, and the owner answers at the first moment that its stack can be read: when it resumes, at a tick of the
+ * CPU clock, or at the latest when it wakes a waiter, which it must do to let go of the lock. */
+#pragma once
+
+#include "engine/bpf/programs/throttle.h"
+#include "engine/bpf/programs/walk.h"
+#include "model/lock_owner.h"
+
+/* An array, so that asking costs a context switch almost nothing. A collision costs a label. */
+#define REQUEST_SLOTS 1024
+
+struct holder_request {
+    uint64_t owner; /* see owner_key; 0 while the slot is free */
+    uint64_t since_ns;
+    uint64_t dice; /* the lowest of its waiters' */
+    uint64_t unused;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, REQUEST_SLOTS);
+    __type(key, uint32_t);
+    __type(value, struct holder_request);
+} holder_requests SEC(".maps");
+
+static __always_inline uint64_t owner_key(struct task_struct *task, uint32_t own_tid)
+{
+    return (uint64_t)task->tgid << 32 | own_tid;
+}
+
+static __always_inline struct holder_request *request_slot(uint64_t owner)
+{
+    uint32_t index = (uint32_t)((owner >> 32) * 61 + owner) % REQUEST_SLOTS;
+    return bpf_map_lookup_elem(&holder_requests, &index);
+}
+
+static __always_inline struct holder_request *request_for(struct task_struct *task, const struct thread_state *state)
+{
+    uint64_t owner = owner_key(task, state->own_tid);
+    struct holder_request *request = request_slot(owner);
+    return request && request->owner == owner ? request : NULL;
+}
+
+static __always_inline uint32_t read_owner(enum lock_shape shape, uint64_t address)
+{
+    struct lock_words words;
+    return bpf_probe_read_user(&words, sizeof(words), (void *)LOCK_WORDS_ADDRESS(address))
+               ? 0
+               : lock_owner(shape, address, &words);
+}
+
+/* As the current thread blocks. */
+static __always_inline void ask_for_holder(struct task_struct *task, struct thread_state *state, uint64_t now_ns)
+{
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+    if (ARCH_CALL_NUMBER(regs) != __NR_futex)
+        return;
+    struct wait_call call = {__NR_futex, ARCH_CALL_ARGUMENTS(regs)};
+    enum lock_shape shape = lock_shape_of(&call);
+    uint32_t holder_tid = shape == LOCK_SHAPE_OTHER ? 0 : read_owner(shape, call.arguments[0]);
+    uint64_t owner = owner_key(task, holder_tid);
+    struct holder_request *request = holder_tid ? request_slot(owner) : NULL;
+    if (!request)
+        return;
+    state->dice = roll_dice();
+    if (request->owner == owner) {
+        request->dice = MIN(request->dice, state->dice);
+    } else {
+        request->since_ns = now_ns;
+        request->dice = state->dice;
+        __sync_lock_test_and_set(&request->owner, owner);
+        /* An owner that let go just now would answer from wherever it is next. */
+        if (read_owner(shape, call.arguments[0]) != holder_tid) {
+            request->owner = 0;
+            return;
+        }
+    }
+    state->holder_tid = holder_tid;
+    state->asked_ns = request->since_ns;
+}
+
+/* For the current thread. `waited_since_ns` is when the wait that it has just ended began, or 0. */
+__noinline int answer_as_holder(uint64_t waited_since_ns, int is_letting_go)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread_state *state = recorded_thread(task);
+    struct holder_request *request = state ? request_for(task, state) : NULL;
+    struct cpu_state *cpu = request ? this_cpu() : NULL;
+    if (!cpu)
+        return 0;
+    /* With the waiter's own dice, a waiter that is drawn mostly finds that its holder was too. */
+    const struct window_plan *plan = current_plan();
+    uint64_t now_ns = bpf_ktime_get_ns();
+    uint64_t asked_ns = request->since_ns;
+    uint64_t share_ns = MIN(now_ns - asked_ns, MAX_SHARE_NS);
+    bool drawn = is_drawn(share_ns, throttle_threshold(&cpu->holder_throttle, plan, share_ns, now_ns), request->dice);
+    if (drawn || is_letting_go)
+        request->owner = 0;
+    struct scratch *scratch = drawn && plan->profiles & PROFILE_BIT(PROFILE_LOCK) ? claim_scratch() : NULL;
+    if (!scratch)
+        return 0;
+    cpu->holder_throttle.taken++;
+    struct sample_record *sample = &scratch->sample;
+    sample->wait = (struct wait){.start_ns = waited_since_ns, .holder_tid = state->own_tid, .asked_ns = asked_ns};
+    sample->kernel_depth = 0;
+    if (fill_head(&sample->head, task, state, RECORD_HOLDER, now_ns) && !send_sample(scratch, PROFILE_LOCK, true))
+        count_loss(PROFILE_LOCK, 0, 0);
+    release_scratch(scratch);
+    return 0;
+}
+
+/* Unlike sched_wakeup, this runs in the thread that does the waking. */
+SEC("tp_btf/sched_waking")
+int on_waking(void *context UNUSED)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+    if (ARCH_CALL_NUMBER(regs) == __NR_futex)
+        answer_as_holder(0, true);
+    return 0;
+}

@@ -1,0 +1,76 @@
+/* Keeps the stacks that are taken for waits within the plan's rate, on each CPU. */
+#pragma once
+
+#include "engine/bpf/programs/state.h"
+
+/* A wait's chance grows with its length up to this, so that a thousand idle threads cannot crowd out a busy one. */
+#define MAX_SHARE_NS (10 * NS_PER_MS)
+#define ADAPT_NS (250 * NS_PER_MS)
+#define BURST_NS (500 * NS_PER_MS)
+#define DICE_BITS 24
+
+struct throttle {
+    uint64_t threshold_ns;
+    uint64_t since_ns;
+    uint64_t shares_ns;
+    uint32_t seen;
+    uint32_t taken;
+};
+
+enum {
+    PENDING_WAIT = 1,
+    PENDING_HOLDER = 2
+};
+
+struct cpu_state {
+    uint64_t switched_to; /* the task that on_switch last saw arrive */
+    /* A stack is taken a moment after the switch, once its thread's memory is the current one. */
+    uint64_t pending;
+    struct wait wait;
+    uint64_t share_ns;
+    uint64_t threshold_ns;
+    /* Apart, or idle waits would crowd out locks. */
+    struct throttle lock_throttle;
+    struct throttle other_throttle;
+    struct throttle holder_throttle;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, uint32_t);
+    __type(value, struct cpu_state);
+} cpu_states SEC(".maps");
+
+static __always_inline struct cpu_state *this_cpu(void)
+{
+    uint32_t key = 0;
+    return bpf_map_lookup_elem(&cpu_states, &key);
+}
+
+/* Notes one more wait. Now and then it picks the threshold that would have suited the waits since the last time. */
+static __always_inline uint64_t throttle_threshold(struct throttle *throttle, const struct window_plan *plan,
+                                                   uint64_t share_ns, uint64_t now_ns)
+{
+    uint64_t interval_ns = plan->wait_interval_ns;
+    uint64_t elapsed_ns = now_ns - throttle->since_ns;
+    if (elapsed_ns >= ADAPT_NS || throttle->taken * interval_ns >= BURST_NS) {
+        bool all_fit = throttle->seen * interval_ns <= elapsed_ns;
+        uint64_t threshold_ns = all_fit ? 0 : (throttle->shares_ns >> 8) * interval_ns / ((elapsed_ns >> 8) + 1);
+        *throttle = (struct throttle){.threshold_ns = threshold_ns, .since_ns = now_ns};
+    }
+    throttle->seen++;
+    throttle->shares_ns += share_ns;
+    return throttle->threshold_ns;
+}
+
+static __always_inline uint32_t roll_dice(void)
+{
+    return bpf_get_prandom_u32() >> (32 - DICE_BITS);
+}
+
+/* With the chance share / threshold. */
+static __always_inline bool is_drawn(uint64_t share_ns, uint64_t threshold_ns, uint64_t dice)
+{
+    return share_ns >= threshold_ns || dice * threshold_ns < share_ns << DICE_BITS;
+}

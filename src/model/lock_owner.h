@@ -1,0 +1,75 @@
+/* Finds the thread that owns a lock, in the memory around the futex that another waits on. Shared with BPF code. */
+#pragma once
+
+#include "model/wait_call.h"
+
+/* What a futex call says about the layout of its lock. */
+enum lock_shape {
+    LOCK_SHAPE_OTHER,
+    LOCK_SHAPE_INHERITING, /* the futex is the owner's id, as the kernel demands */
+    LOCK_SHAPE_FLAGGED,    /* so it is in robust mutexes, and in musl's that are recursive or check errors */
+    LOCK_SHAPE_MUTEX,      /* glibc's */
+    LOCK_SHAPE_RWLOCK,     /* glibc's, which knows only a writer */
+};
+
+SHARED_INLINE enum lock_shape lock_shape_of(const struct wait_call *call)
+{
+    enum {
+        WAIT = 0,
+        LOCK_PI = 6,
+        WAIT_BITSET = 9,
+        LOCK_PI2 = 13,
+        COMMAND_MASK = 0x7f,
+        REALTIME = 0x100
+    };
+    uint32_t command = call->arguments[1] & COMMAND_MASK;
+    uint32_t value = (uint32_t)call->arguments[2];
+    if (command == LOCK_PI || command == LOCK_PI2)
+        return LOCK_SHAPE_INHERITING;
+    if (command != WAIT && command != WAIT_BITSET)
+        return LOCK_SHAPE_OTHER;
+    if (value >> 31)
+        return value == ~0U ? LOCK_SHAPE_OTHER : LOCK_SHAPE_FLAGGED;
+    /* Rust waits on 2 as well, but with a bit set and no timeout, and what follows its futex is the user's data. */
+    if (value == 2 && (command == WAIT || call->arguments[3]))
+        return LOCK_SHAPE_MUTEX;
+    return value == 3 && command == WAIT_BITSET && (call->arguments[1] & REALTIME || call->arguments[3])
+               ? LOCK_SHAPE_RWLOCK
+               : LOCK_SHAPE_OTHER;
+}
+
+struct lock_words {
+    uint32_t before;
+    uint32_t futex;
+    uint32_t after[4];
+};
+
+/* Where to read them. */
+#define LOCK_WORDS_ADDRESS(futex_address) ((futex_address) - sizeof(uint32_t))
+
+/* The owner's id in its own PID namespace, or 0. Other things wait like these locks, so the rest has to fit too. */
+SHARED_INLINE uint32_t lock_owner(enum lock_shape shape, uint64_t futex_address, const struct lock_words *words)
+{
+    enum {
+        ID_MASK = 0x3fffffff,
+        HIGHEST_ID = 1 << 22,
+        GLIBC_KINDS = 0x3f3,
+        MUSL_KINDS = 0x8f,
+        MUSL_OWNED_KINDS = 7
+    };
+    uint32_t in_futex = words->futex & ID_MASK;
+    uint32_t glibc_owner = words->after[1], glibc_users = words->after[2], glibc_kind = words->after[3];
+    uint32_t owner = 0;
+    if (shape == LOCK_SHAPE_INHERITING)
+        owner = in_futex;
+    if (shape == LOCK_SHAPE_FLAGGED &&
+        (glibc_owner == in_futex || (!(words->before & ~MUSL_KINDS) && words->before & MUSL_OWNED_KINDS)))
+        owner = in_futex;
+    if (shape == LOCK_SHAPE_MUTEX && words->futex == 2 && glibc_users && glibc_users <= HIGHEST_ID &&
+        !(glibc_kind & ~GLIBC_KINDS))
+        owner = glibc_owner;
+    /* Readers wait on its third word and writers on its fourth; the writer's id is the seventh. */
+    if (shape == LOCK_SHAPE_RWLOCK && !words->after[1])
+        owner = futex_address % 8 ? words->after[2] : words->after[3];
+    return owner <= HIGHEST_ID ? owner : 0;
+}

@@ -1,0 +1,189 @@
+#include "profiler/holder_names.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "model/wait_names.h"
+#include "report/frame_traits.h"
+
+#define MAX_CALLS 512
+#define MAX_WRAPPER_DEPTH 3
+#define MAX_STUDIED_FRAMES 2048
+#define NAME_BYTES sizeof(((struct holder_name *)0)->function)
+
+struct studied_frame {
+    struct frame frame;
+    char holder[NAME_BYTES]; /* "" unless a lock is taken here */
+    bool has_left;           /* the holder is a callee that ended by jumping to the unlock, and so has no frame */
+};
+
+void holder_names_init(struct holder_names *holders, struct wait_sorter *sorter)
+{
+    *holders = (struct holder_names){sorter, HASH_TABLE_OF(struct studied_frame, frame)};
+}
+
+void holder_names_clear(struct holder_names *holders)
+{
+    hash_table_clear(&holders->frames);
+}
+
+static void copy_outermost(void *name, size_t index UNUSED, const struct code_line *lines, size_t line_count)
+{
+    snprintf(name, NAME_BYTES, "%.*s", (int)strcspn(lines[line_count - 1].function, "@"),
+             lines[line_count - 1].function);
+}
+
+static void name_function(struct frame frame, char name[NAME_BYTES])
+{
+    name[0] = '\0';
+    frame.source->ops->describe(frame.source, &frame.address, 1, copy_outermost, name);
+}
+
+/* What a function's direct calls do with locks. */
+struct locking {
+    uint64_t lock_sites[8];
+    size_t lock_count;
+    bool unlocks;
+    bool ends_by_unlocking;
+    uint64_t callee; /* of the call at the address that was asked about */
+};
+
+static bool sounds_like_locking(const char *name)
+{
+    return strcasestr(name, "lock") || strcasestr(name, "acquire");
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_WRAPPER_DEPTH
+static struct locking study(const struct holder_names *holders, struct frame frame, int depth)
+{
+    const struct batch_settings *settings = holders->sorter->settings;
+    struct locking locking = {0};
+    struct call_site *calls = calloc(MAX_CALLS, sizeof(*calls));
+    size_t count = calls ? frame.source->ops->list_calls(frame.source, frame.address, calls, MAX_CALLS) : 0;
+    for (size_t i = 0; i < count; i++) {
+        char name[NAME_BYTES];
+        struct frame callee = {frame.source, calls[i].target};
+        name_function(callee, name);
+        if (calls[i].address == frame.address)
+            locking.callee = callee.address;
+        if (strcasestr(name, "unlock")) {
+            locking.unlocks = true;
+            locking.ends_by_unlocking |= calls[i].is_last;
+            continue;
+        }
+        enum wait_role role = wait_role_of(name, settings->lock_frames, settings->lock_frame_count);
+        bool locks = role == WAIT_ROLE_LOCK || role == WAIT_ROLE_APPLICATION_LOCK;
+        if (!locks && depth < MAX_WRAPPER_DEPTH && sounds_like_locking(name)) {
+            struct locking wrapper = study(holders, callee, depth + 1);
+            locks = wrapper.lock_count && !wrapper.unlocks;
+        }
+        if (locks && locking.lock_count < ARRAY_LENGTH(locking.lock_sites))
+            locking.lock_sites[locking.lock_count++] = calls[i].address;
+    }
+    free(calls);
+    return locking;
+}
+
+static bool is_plumbing(const struct frame_names *names, struct frame frame, const struct named_line *line)
+{
+    return !frame.source || frame.source->kind == CODE_KERNEL ||
+           frame_traits_of(frame_names_text(names, line->function), frame_names_text(names, line->file),
+                           frame.source->path)
+               .plumbing;
+}
+
+struct inlining {
+    const struct frame_names *names;
+    const struct named_line *lines;
+    size_t line_count;
+    size_t shared; /* the most functions, from the outermost, that the frame has in common with a call that locks */
+};
+
+static void compare_inlining(void *context, size_t index UNUSED, const struct code_line *lines, size_t line_count)
+{
+    struct inlining *inlining = context;
+    size_t shared = 0;
+    while (shared < MIN(line_count, inlining->line_count) &&
+           strcmp(lines[line_count - 1 - shared].function,
+                  frame_names_text(inlining->names, inlining->lines[inlining->line_count - 1 - shared].function)) == 0)
+        shared++;
+    inlining->shared = MAX(inlining->shared, shared);
+}
+
+static void study_frame(const struct holder_names *holders, struct studied_frame *studied)
+{
+    struct frame frame = studied->frame;
+    struct inlining inlining = {.names = holders->sorter->names};
+    inlining.lines = frame_names_find(inlining.names, frame, &inlining.line_count);
+    const struct named_line *outermost = &inlining.lines[inlining.line_count - 1];
+    if (is_plumbing(inlining.names, frame, outermost) || !frame.source->ops->list_calls)
+        return;
+
+    struct locking locking = study(holders, frame, 0);
+    struct frame callee = {frame.source, locking.callee};
+    struct locking in_callee = callee.address ? study(holders, callee, 0) : (struct locking){0};
+    studied->has_left = in_callee.lock_count && in_callee.ends_by_unlocking;
+    if (studied->has_left) {
+        name_function(callee, studied->holder);
+        return;
+    }
+    bool is_wrapper = !locking.unlocks && sounds_like_locking(frame_names_text(inlining.names, outermost->function));
+    if (!locking.lock_count || is_wrapper)
+        return;
+    frame.source->ops->describe(frame.source, locking.lock_sites, locking.lock_count, compare_inlining, &inlining);
+    const struct named_line *line = &inlining.lines[inlining.line_count - MAX(inlining.shared, 1)];
+    while (line < outermost && is_plumbing(inlining.names, frame, line))
+        line++;
+    snprintf(studied->holder, sizeof(studied->holder), "%s", frame_names_text(inlining.names, line->function));
+}
+
+static const struct studied_frame *find_studied(struct holder_names *holders, struct frame frame)
+{
+    struct studied_frame *studied = hash_table_find(&holders->frames, &frame);
+    if (!studied && holders->frames.count < MAX_STUDIED_FRAMES &&
+        (studied = hash_table_insert(&holders->frames, &frame, NULL)))
+        study_frame(holders, studied);
+    return studied;
+}
+
+/* The text grows backwards from its end. What does not fit is left out at the root. */
+static void prepend(char **start, const char *limit, const char *function)
+{
+    size_t length = strlen(function);
+    if (length + 1 > (size_t)(*start - limit))
+        return;
+    if (**start)
+        *--*start = ';';
+    *start -= length;
+    for (size_t i = 0; i < length; i++)
+        (*start)[i] = function[i] == ';' ? ',' : function[i];
+}
+
+void holder_names_find(struct holder_names *holders, const struct sample_set *set, uint32_t stack,
+                       struct holder_name *name)
+{
+    const struct frame_names *names = holders->sorter->names;
+    const char *innermost_own = NULL;
+    char *start = name->stack + sizeof(name->stack) - 1;
+    *start = name->function[0] = '\0';
+    for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
+        struct frame frame = sample_set_frame(set, sample_set_node(set, stack).frame);
+        if (frame.source && frame.source->kind == CODE_KERNEL)
+            continue;
+        const struct studied_frame *studied = name->function[0] ? NULL : find_studied(holders, frame);
+        if (studied)
+            memcpy(name->function, studied->holder, sizeof(name->function));
+        if (studied && studied->has_left)
+            prepend(&start, name->stack, studied->holder);
+        size_t line_count;
+        const struct named_line *lines = frame_names_find(names, frame, &line_count);
+        for (size_t i = 0; i < line_count; i++) {
+            prepend(&start, name->stack, frame_names_text(names, lines[i].function));
+            if (!innermost_own && !is_plumbing(names, frame, &lines[i]))
+                innermost_own = frame_names_text(names, lines[i].function);
+        }
+    }
+    memmove(name->stack, start, strlen(start) + 1);
+    if (!name->function[0])
+        snprintf(name->function, sizeof(name->function), "%s", innermost_own ? innermost_own : "[unknown]");
+}

@@ -1,0 +1,21 @@
+/* Picks, on a holder's stack, the function that held the lock: the innermost one whose code takes a lock, or else the
+ * innermost that is not a system or standard library's. One thread at a time. */
+#pragma once
+
+#include "profiler/wait_sorter.h"
+
+struct holder_names {
+    struct wait_sorter *sorter;
+    struct hash_table frames;
+};
+
+void holder_names_init(struct holder_names *holders, struct wait_sorter *sorter);
+void holder_names_clear(struct holder_names *holders);
+
+struct holder_name {
+    char function[256];
+    char stack[2048]; /* from the root, joined by ";" */
+};
+
+void holder_names_find(struct holder_names *holders, const struct sample_set *set, uint32_t stack,
+                       struct holder_name *name);

@@ -1,0 +1,149 @@
+/* Exact wait totals, and their division among stacks, against sums that are worked out nanosecond by nanosecond. */
+#include <stdlib.h>
+
+#include "collect/wait_ledger.h"
+#include "support/test.h"
+
+#define WINDOW_NS 100
+#define WINDOWS 40
+#define END_NS (WINDOW_NS * (WINDOWS + 1))
+
+enum {
+    RUNNING = -1
+};
+
+struct timeline {
+    int kind_at[END_NS]; /* RUNNING, a kind while blocked, or WAIT_KIND_COUNT + a kind while runnable */
+    struct wait waits[END_NS];
+    size_t wait_count;
+};
+
+static void make_timeline(struct timeline *timeline, unsigned seed)
+{
+    timeline->wait_count = 0;
+    for (int i = 0; i < END_NS; i++)
+        timeline->kind_at[i] = RUNNING;
+    for (uint64_t now = WINDOW_NS; now < END_NS;) {
+        struct wait wait = {.start_ns = now + 1 + (uint64_t)rand_r(&seed) % 30,
+                            .kind = (uint32_t)rand_r(&seed) % WAIT_KIND_COUNT};
+        wait.woken_ns = wait.start_ns + (uint64_t)rand_r(&seed) % (rand_r(&seed) % 8 ? 20 : 4 * WINDOW_NS);
+        now = wait.end_ns = wait.woken_ns + 1 + (uint64_t)rand_r(&seed) % 10;
+        for (uint64_t time = wait.start_ns; time < MIN(wait.end_ns, END_NS); time++)
+            timeline->kind_at[time] = (int)wait.kind + (time >= wait.woken_ns ? WAIT_KIND_COUNT : 0);
+        timeline->waits[timeline->wait_count++] = wait;
+    }
+}
+
+static void each_window_gets_its_own_part_however_late_it_is_read(void **state UNUSED)
+{
+    static struct timeline timeline;
+    for (unsigned seed = 1; seed <= 200; seed++) {
+        make_timeline(&timeline, seed);
+        struct wait_account account = {0};
+        size_t next = 0;
+        for (uint64_t start = WINDOW_NS; start < END_NS; start += WINDOW_NS) {
+            uint64_t end = start + WINDOW_NS, read_at = end + seed % WINDOW_NS;
+            for (; next < timeline.wait_count && timeline.waits[next].end_ns <= read_at; next++) {
+                uint64_t open = timeline.waits[next].end_ns / WINDOW_NS * WINDOW_NS;
+                wait_account_charge(&account, &timeline.waits[next], (struct wait_windows){open - WINDOW_NS, open});
+            }
+            struct wait ongoing = timeline.waits[MIN(next, timeline.wait_count - 1)];
+            ongoing.end_ns = WAIT_ONGOING;
+            ongoing.woken_ns = ongoing.woken_ns <= read_at ? ongoing.woken_ns : WAIT_ONGOING;
+            bool is_waiting = next < timeline.wait_count && ongoing.start_ns <= read_at;
+            struct wait_totals totals = wait_account_read(&account, is_waiting ? &ongoing : NULL, start, end);
+
+            uint64_t expected[2 * WAIT_KIND_COUNT] = {0};
+            for (uint64_t time = start; time < end; time++) {
+                if (timeline.kind_at[time] != RUNNING)
+                    expected[timeline.kind_at[time]]++;
+            }
+            for (int kind = 0; kind < WAIT_KIND_COUNT; kind++) {
+                assert_int_equal(totals.of[kind].blocked_ns, expected[kind]);
+                assert_int_equal(totals.of[kind].runnable_ns, expected[WAIT_KIND_COUNT + kind]);
+            }
+        }
+    }
+}
+
+enum {
+    FIRST = MARKER_LOST,
+    SECOND = MARKER_BEFORE_ATTACH,
+    THIRD = MARKER_UNKNOWN,
+    REST = MARKER_UNSAMPLED
+};
+
+static struct sample_key key_for(struct sample_set *set, int marker)
+{
+    return (struct sample_key){.stack = sample_set_add_marker(set, (enum marker)marker), .variant = WAIT_TIMER};
+}
+
+static void add_wait(struct wait_ledger *ledger, int marker, uint64_t blocked_ns, double weight)
+{
+    wait_ledger_add_wait(ledger, 1, key_for(wait_ledger_set(ledger), marker), (struct wait_total){1, blocked_ns, 0},
+                         weight);
+}
+
+static struct sample_set *settle(struct wait_ledger *ledger, uint64_t count, uint64_t blocked_ns)
+{
+    wait_ledger_add_total(ledger, 1, key_for(wait_ledger_set(ledger), REST), (struct wait_total){count, blocked_ns, 0},
+                          true);
+    return wait_ledger_settle(ledger);
+}
+
+static int64_t blocked_under(struct sample_set *set, int marker)
+{
+    return sample_set_values(set, key_for(set, marker))[WAIT_VALUE_BLOCKED];
+}
+
+static void sure_waits_keep_their_length_and_drawn_ones_share_the_rest(void **state UNUSED)
+{
+    struct wait_ledger *ledger = wait_ledger_new(MIB);
+    add_wait(ledger, FIRST, 5000, 1);
+    add_wait(ledger, SECOND, 10, 10);
+    add_wait(ledger, THIRD, 20, 10);
+    struct sample_set *set = settle(ledger, 100, 6000);
+    assert_int_equal(blocked_under(set, FIRST), 5000);
+    assert_int_equal(blocked_under(set, SECOND), 333);
+    assert_int_equal(blocked_under(set, THIRD), 667);
+    assert_int_equal(blocked_under(set, REST), 0);
+    sample_set_free(set);
+}
+
+static void time_that_no_stack_explains_is_not_given_to_one(void **state UNUSED)
+{
+    struct wait_ledger *ledger = wait_ledger_new(MIB);
+    add_wait(ledger, FIRST, 5000, 1);
+    struct sample_set *set = settle(ledger, 100, 9000);
+    assert_int_equal(blocked_under(set, FIRST), 5000);
+    assert_int_equal(blocked_under(set, REST), 4000);
+    sample_set_free(set);
+}
+
+static void a_full_ledger_keeps_every_total(void **state UNUSED)
+{
+    enum {
+        THREADS = 5000
+    };
+    struct wait_ledger *ledger = wait_ledger_new(16 * KIB);
+    struct sample_key key = key_for(wait_ledger_set(ledger), FIRST), rest = key_for(wait_ledger_set(ledger), REST);
+    for (uint64_t thread = 0; thread < THREADS; thread++) {
+        wait_ledger_add_wait(ledger, thread, key, (struct wait_total){1, 7, 0}, 3);
+        wait_ledger_add_total(ledger, thread, rest, (struct wait_total){5, 100, 0}, false);
+    }
+    struct sample_set *set = wait_ledger_settle(ledger);
+    assert_true(sample_set_counters(set)->overflow > 0);
+    assert_int_equal(blocked_under(set, FIRST) + blocked_under(set, REST), THREADS * 100);
+    sample_set_free(set);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_window_gets_its_own_part_however_late_it_is_read),
+        cmocka_unit_test(sure_waits_keep_their_length_and_drawn_ones_share_the_rest),
+        cmocka_unit_test(time_that_no_stack_explains_is_not_given_to_one),
+        cmocka_unit_test(a_full_ledger_keeps_every_total),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
