@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/hash_table.h"
 #include "base/intern_table.h"
 #include "pprof/copy.h"
 #include "pprof/decode.h"
@@ -129,38 +130,73 @@ size_t profile_sum_bytes(const struct profile_sum *sum)
            pprof_function_count(sum->tables) * BYTES_PER_FUNCTION;
 }
 
-/* Time that is divided among sampled stacks may be divided differently at the window's end than in a snapshot, which
- * leaves some differences below zero. Those are dropped, and the rest shrink by this factor to keep the total. */
-static double factor_that_keeps_total(const struct profile_sum *sum, size_t type)
+/* A thread's time is divided among its sampled stacks, and differently at the window's end than in a snapshot, which
+ * leaves some differences below zero. Those are dropped, and the thread's others shrink to keep its total. */
+struct thread_total {
+    int64_t tid;
+    struct values all;
+    struct values positive;
+};
+
+static struct pprof_sample sample_at(const struct profile_sum *sum, uint32_t number)
 {
-    int64_t total = 0;
-    int64_t positive = 0;
-    for (size_t i = 0; i < sum->values.count; i++) {
-        total += sum->values.items[i].of_type[type];
-        positive += MAX(sum->values.items[i].of_type[type], 0);
-    }
-    return total == positive ? 1 : total <= 0 ? 0 : (double)total / (double)positive;
+    const struct key_head *head = intern_table_at(&sum->keys, number);
+    const struct pprof_label *labels = (const struct pprof_label *)(head + 1);
+    return (struct pprof_sample){(const uint32_t *)(labels + head->label_count), head->depth,
+                                 sum->values.items[number].of_type, labels, head->label_count};
 }
 
-static void copy_samples(const struct profile_sum *sum, struct pprof_copier *copier)
+static int64_t thread_of(const struct pprof_sample *sample, uint32_t tid_key)
 {
-    double factors[PROFILE_MAX_VALUES];
-    for (size_t type = 0; type < PROFILE_MAX_VALUES; type++)
-        factors[type] = factor_that_keeps_total(sum, type);
+    for (size_t i = 0; i < sample->label_count; i++) {
+        if (sample->labels[i].key == tid_key)
+            return sample->labels[i].number;
+    }
+    return 0;
+}
+
+static bool total_threads(const struct profile_sum *sum, uint32_t tid_key, struct hash_table *threads)
+{
     for (uint32_t number = 0; number < sum->values.count; number++) {
-        struct values values = sum->values.items[number];
+        struct pprof_sample sample = sample_at(sum, number);
+        struct thread_total *thread = hash_table_insert(threads, &(int64_t){thread_of(&sample, tid_key)}, NULL);
+        if (!thread)
+            return false;
+        for (size_t type = 0; type < PROFILE_MAX_VALUES; type++) {
+            thread->all.of_type[type] += sample.values[type];
+            thread->positive.of_type[type] += MAX(sample.values[type], 0);
+        }
+    }
+    return true;
+}
+
+static int64_t share_of(int64_t value, int64_t total, int64_t positive_total)
+{
+    if (value <= 0 || total <= 0)
+        return 0;
+    return (int64_t)(((__int128)value * total + positive_total / 2) / positive_total);
+}
+
+static bool copy_samples(const struct profile_sum *sum, struct pprof_copier *copier)
+{
+    struct hash_table threads = HASH_TABLE_OF(struct thread_total, tid);
+    uint32_t tid_key = pprof_find_string(sum->tables, "tid");
+    bool fits = total_threads(sum, tid_key, &threads);
+    for (uint32_t number = 0; fits && number < sum->values.count; number++) {
+        struct pprof_sample sample = sample_at(sum, number);
+        const struct thread_total *thread = hash_table_find(&threads, &(int64_t){thread_of(&sample, tid_key)});
+        int64_t values[PROFILE_MAX_VALUES];
         bool empty = true;
         for (size_t type = 0; type < PROFILE_MAX_VALUES; type++) {
-            int64_t value = MAX(values.of_type[type], 0);
-            values.of_type[type] = factors[type] == 1 ? value : __builtin_llround((double)value * factors[type]);
-            empty &= !values.of_type[type];
+            values[type] = share_of(sample.values[type], thread->all.of_type[type], thread->positive.of_type[type]);
+            empty &= !values[type];
         }
-        const struct key_head *head = intern_table_at(&sum->keys, number);
-        const struct pprof_label *labels = (const struct pprof_label *)(head + 1);
+        sample.values = values;
         if (!empty)
-            pprof_copy_sample(copier, &(struct pprof_sample){(const uint32_t *)(labels + head->label_count),
-                                                             head->depth, values.of_type, labels, head->label_count});
+            pprof_copy_sample(copier, &sample);
     }
+    hash_table_clear(&threads);
+    return fits;
 }
 
 int profile_sum_encode(const struct profile_sum *sum, uint64_t start_ns, uint64_t duration_ns, struct blob *gzipped,
@@ -168,11 +204,9 @@ int profile_sum_encode(const struct profile_sum *sum, uint64_t start_ns, uint64_
 {
     struct pprof *profile = pprof_new(&sum->header);
     struct pprof_copier *copier = profile ? pprof_copier_new(profile, sum->tables) : NULL;
-    if (copier) {
+    if (profile)
         pprof_set_time(profile, (int64_t)start_ns, (int64_t)duration_ns);
-        copy_samples(sum, copier);
-    }
-    int result = copier ? pprof_encode(profile, gzipped, error) : error_no_memory(error);
+    int result = copier && copy_samples(sum, copier) ? pprof_encode(profile, gzipped, error) : error_no_memory(error);
     pprof_copier_free(copier);
     pprof_free(profile);
     return result;

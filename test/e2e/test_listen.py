@@ -2,13 +2,14 @@
 
 import contextlib
 import re
+import select
 import socket
 
 import pytest
 
 from support.listening import Listening
 from support.paths import workload
-from support.processes import wait_until
+from support.processes import TIMEOUT_S, wait_until
 
 pytestmark = pytest.mark.root
 
@@ -127,9 +128,11 @@ def test_clients_are_limited_and_those_that_leave_free_their_place(listening):
             return listening.request("/debug/pprof/lock?seconds=0.01")[0] == 200
 
     with contextlib.ExitStack() as clients:
-        for _ in range(5):
-            clients.enter_context(listening.connect()).sendall(b"GET /debug/pprof/cpu?seconds=600 HTTP/1.0\r\n\r\n")
-        wait_until(lambda: not is_served(), "the limit on recordings")
+        recordings = [clients.enter_context(listening.connect()) for _ in range(5)]
+        for client in recordings:
+            client.sendall(b"GET /debug/pprof/cpu?seconds=600 HTTP/1.0\r\n\r\n")
+        (refused,), _, _ = select.select(recordings, [], [], TIMEOUT_S)
+        assert b" 503 " in refused.recv(100)
         assert listening.get("/healthz") == b"ok\n"
         crowd = [clients.enter_context(listening.connect()) for _ in range(40)]
         assert crowd[-1].recv(1) == b""

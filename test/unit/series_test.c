@@ -136,11 +136,12 @@ static void a_sum_adds_allocations_but_keeps_only_the_last_live_heap(void **stat
                (struct row[]){{"f", "web", 1, {4, 40, 5, 50}}, {0}}, " f=6/60/5/50 g=1/5/0/0");
 }
 
-static void a_difference_keeps_its_total_when_time_moved_between_stacks(void **state UNUSED)
+static void a_difference_keeps_each_threads_total_when_time_moved_between_stacks(void **state UNUSED)
 {
     assert_sum(PROFILE_OFFCPU, (struct row[]){{"f", "web", 1, {1, 100}}, {0}},
                (struct row[]){{"f", "web", 1, {1, 60}}, {"g", "web", 1, {1, 300}}, {0}},
-               (struct row[]){{"h", "web", 1, {1, 100}}, {0}}, " g=1/270 h=1/90");
+               (struct row[]){{"h", "web", 1, {1, 100}}, {"other", "web", 2, {1, 500}}, {0}},
+               " g=1/270 h=1/90 other=1/500");
 }
 
 int main(void)
@@ -149,7 +150,7 @@ int main(void)
         cmocka_unit_test(the_order_of_items_stays_that_of_version_1),
         cmocka_unit_test(the_order_does_not_depend_on_the_size_of_requests),
         cmocka_unit_test(a_sum_adds_allocations_but_keeps_only_the_last_live_heap),
-        cmocka_unit_test(a_difference_keeps_its_total_when_time_moved_between_stacks),
+        cmocka_unit_test(a_difference_keeps_each_threads_total_when_time_moved_between_stacks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
