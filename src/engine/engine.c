@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "engine/bpf/bpf_sampler.h"
+#include "engine/perf/perf_sampler.h"
 #include "engine/sampler.h"
 
 struct engine {
@@ -13,10 +14,27 @@ struct engine {
     struct window window;
 };
 
+static struct sampler *open_best_sampler(const struct sampler_context *context, struct error *error)
+{
+    struct error refusal;
+    struct sampler *sampler = bpf_sampler_new(context, &refusal);
+    if (sampler)
+        return sampler;
+    sampler = perf_sampler_new(context, error);
+    if (sampler)
+        log_info(context->config.log, "using the perf engine, so %s (the bpf engine: %s)", perf_sampler_limits(sampler),
+                 refusal.text);
+    return sampler;
+}
+
 static struct sampler *open_sampler(const struct sampler_context *context, struct error *error)
 {
-    if (strcmp(context->config.name, "auto") == 0 || strcmp(context->config.name, "bpf") == 0)
+    if (strcmp(context->config.name, "auto") == 0)
+        return open_best_sampler(context, error);
+    if (strcmp(context->config.name, "bpf") == 0)
         return bpf_sampler_new(context, error);
+    if (strcmp(context->config.name, "perf") == 0)
+        return perf_sampler_new(context, error);
     error_set(error, "there is no engine called %s", context->config.name);
     return NULL;
 }
@@ -46,6 +64,8 @@ void engine_free(struct engine *engine)
 {
     if (!engine)
         return;
+    if (engine->sampler && engine->sampler->ops->stop)
+        engine->sampler->ops->stop(engine->sampler);
     tracker_free(engine->context.tracker);
     if (engine->sampler)
         engine->sampler->ops->destroy(engine->sampler);

@@ -64,6 +64,12 @@ bool perf_ring_peek(const struct perf_ring *ring, struct perf_event_header *reco
     return true;
 }
 
+uint64_t perf_ring_word(const struct perf_ring *ring, size_t offset)
+{
+    const char *data = (const char *)ring->control + ring->control->data_offset;
+    return *(const uint64_t *)(data + ((ring->control->data_tail + offset) & (ring->data_bytes - 1)));
+}
+
 void perf_ring_consume(struct perf_ring *ring, const struct perf_event_header *record)
 {
     __atomic_store_n(&ring->control->data_tail, ring->control->data_tail + record->size, __ATOMIC_RELEASE);

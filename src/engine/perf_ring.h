@@ -27,4 +27,6 @@ void perf_ring_unmap(struct perf_ring *ring);
 
 /* Copies the oldest record, or as much of it as fits, without consuming it. False if there is none. */
 bool perf_ring_peek(const struct perf_ring *ring, struct perf_event_header *record, size_t record_bytes);
+/* The word at this offset in the oldest record. */
+uint64_t perf_ring_word(const struct perf_ring *ring, size_t offset);
 void perf_ring_consume(struct perf_ring *ring, const struct perf_event_header *record);

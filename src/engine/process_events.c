@@ -1,17 +1,15 @@
 #include "engine/process_events.h"
 
 #include <limits.h>
-#include <string.h>
-#include <sys/epoll.h>
 #include <sys/sysmacros.h>
 
-#include "base/file.h"
-#include "engine/perf_ring.h"
+#include "engine/event_set.h"
 
 /* Room for a few hundred program starts between two reads; less each on a machine with many CPUs. */
 #define RING_BYTES_FEW_CPUS (128 * KIB)
 #define RING_BYTES_MANY_CPUS (32 * KIB)
 #define MANY_CPUS 16
+#define MIN_RING_BYTES (16 * KIB)
 
 /* Each record ends with its time. */
 union report {
@@ -34,72 +32,53 @@ union report {
         struct perf_event_header header;
         uint32_t pid, parent_pid, tid, parent_tid;
     } task;
-    struct {
-        struct perf_event_header header;
-        uint64_t id, count;
-    } lost;
-};
-
-struct cpu_events {
-    int fd;
-    struct perf_ring ring;
-    uint64_t next_ns; /* of its oldest report, during a merge */
+    struct lost_record lost;
 };
 
 struct process_events {
-    int epoll_fd;
-    unsigned cpu_count;
-    struct cpu_events cpus[];
+    struct cpu_rings *rings;
+    struct event_set set;
+    bool covers_node;
 };
 
-static int open_cpu(struct process_events *events, unsigned index, struct error *error)
+struct reading {
+    struct process_table *table;
+    bool follow_all;
+    uint64_t lost;
+    union report report;
+};
+
+struct process_events *process_events_new(struct error *error)
 {
-    struct perf_event_attr attributes = {
+    struct process_events *events = calloc(1, sizeof(*events));
+    if (!events) {
+        error_no_memory(error);
+        return NULL;
+    }
+    size_t ring_bytes = perf_possible_cpus() > MANY_CPUS ? RING_BYTES_MANY_CPUS : RING_BYTES_FEW_CPUS;
+    events->rings = cpu_rings_new(
+        &(struct cpu_rings_config){.ring_bytes = ring_bytes, .min_ring_bytes = MIN_RING_BYTES, .wake_at_once = true},
+        error);
+    if (!events->rings) {
+        free(events);
+        return NULL;
+    }
+    events->set.rings = events->rings;
+    events->set.attributes = (struct perf_event_attr){
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_DUMMY,
         .sample_type = PERF_SAMPLE_TIME,
         .sample_id_all = 1,
+        .exclude_kernel = 1,
         .mmap = 1,
         .mmap2 = 1,
         .comm = 1,
         .comm_exec = 1,
         .task = 1,
-        .watermark = 1,
-        .wakeup_watermark = 1,
     };
-    struct cpu_events *cpu = &events->cpus[index];
-    cpu->fd = perf_open(&attributes, -1, index);
-    if (cpu->fd < 0)
-        return error_set_errno(error, errno, "cannot follow processes with perf events");
-    int status = perf_ring_map(&cpu->ring, cpu->fd,
-                               events->cpu_count > MANY_CPUS ? RING_BYTES_MANY_CPUS : RING_BYTES_FEW_CPUS, error);
-    if (status == 0 &&
-        epoll_ctl(events->epoll_fd, EPOLL_CTL_ADD, cpu->fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET}) < 0)
-        status = error_set_errno(error, errno, "cannot watch a perf buffer");
-    if (status < 0) {
-        perf_ring_unmap(&cpu->ring);
-        file_close(&cpu->fd);
-    }
-    return status;
-}
-
-struct process_events *process_events_new(struct error *error)
-{
-    unsigned cpu_count = perf_possible_cpus();
-    struct process_events *events = malloc(sizeof(*events) + cpu_count * sizeof(*events->cpus));
-    if (!events) {
-        error_no_memory(error);
-        return NULL;
-    }
-    events->cpu_count = cpu_count;
-    for (unsigned i = 0; i < cpu_count; i++)
-        events->cpus[i] = (struct cpu_events){.fd = -1};
     struct error failure;
-    events->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    int status = events->epoll_fd < 0 ? error_set_errno(&failure, errno, "cannot watch perf buffers") : 0;
-    for (unsigned i = 0; status == 0 && i < cpu_count; i++)
-        status = open_cpu(events, i, &failure) < 0 && failure.code != ENODEV ? -1 : 0;
-    if (status == 0)
+    events->covers_node = event_set_add_node(&events->set, &failure) == 0;
+    if (events->covers_node || failure.code == EACCES || failure.code == EPERM)
         return events;
     if (error)
         *error = failure;
@@ -111,33 +90,46 @@ void process_events_free(struct process_events *events)
 {
     if (!events)
         return;
-    for (unsigned i = 0; i < events->cpu_count; i++) {
-        perf_ring_unmap(&events->cpus[i].ring);
-        file_close(&events->cpus[i].fd);
-    }
-    file_close(&events->epoll_fd);
+    event_set_close(&events->set);
+    cpu_rings_free(events->rings);
     free(events);
 }
 
 int process_events_fd(const struct process_events *events)
 {
-    return events->epoll_fd;
+    return events->rings->fd;
 }
 
-bool process_events_add_cpus(struct process_events *events)
+int process_events_follow(struct process_events *events, const pid_t *pids, size_t count, struct error *error)
 {
-    bool added = false;
-    for (unsigned i = 0; i < events->cpu_count; i++)
-        added |= events->cpus[i].fd < 0 && open_cpu(events, i, NULL) == 0;
-    return added;
+    if (events->covers_node)
+        return 0;
+    struct hash_table family = HASH_SET_OF(uint32_t);
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < count; i++)
+        status = hash_table_insert(&family, &pids[i], NULL) ? 0 : error_no_memory(error);
+    if (status == 0)
+        status = event_set_add_family(&events->set, &family, error);
+    hash_table_clear(&family);
+    return status;
 }
 
-static uint64_t peek(const struct cpu_events *cpu, union report *report)
+bool process_events_add_cpus(struct process_events *events, struct process_table *table)
 {
-    uint64_t time_ns = UINT64_MAX;
-    if (perf_ring_peek(&cpu->ring, &report->header, sizeof(*report)))
-        memcpy(&time_ns, (char *)report + MIN(report->header.size, sizeof(*report)) - sizeof(time_ns), sizeof(time_ns));
-    return time_ns;
+    if (!cpu_rings_add_cpus(events->rings))
+        return false;
+    event_set_close(&events->set);
+    program_list programs = {0};
+    if (events->covers_node)
+        event_set_add_node(&events->set, NULL);
+    else
+        process_table_list(table, &programs);
+    for (size_t i = 0; i < programs.count; i++) {
+        if (programs.items[i]->end_ns == PROGRAM_RUNNING)
+            event_set_add_process(&events->set, programs.items[i]->pid, NULL);
+    }
+    program_list_clear(&programs);
+    return true;
 }
 
 static void apply(struct process_table *table, const union report *report, bool follow_all, uint64_t time_ns)
@@ -172,38 +164,24 @@ static void apply(struct process_table *table, const union report *report, bool 
     }
 }
 
+static void take_report(void *context, unsigned cpu UNUSED, uint64_t time_ns)
+{
+    struct reading *reading = context;
+    if (reading->report.header.type == PERF_RECORD_LOST)
+        reading->lost += reading->report.lost.count;
+    apply(reading->table, &reading->report, reading->follow_all, time_ns);
+}
+
 uint64_t process_events_apply(struct process_events *events, struct process_table *table, bool follow_all,
                               uint64_t horizon_ns)
 {
-    struct epoll_event ready[64];
-    while (epoll_wait(events->epoll_fd, ready, ARRAY_LENGTH(ready), 0) == ARRAY_LENGTH(ready))
-        ;
-    union report report;
-    for (unsigned i = 0; i < events->cpu_count; i++)
-        events->cpus[i].next_ns = peek(&events->cpus[i], &report);
-
-    /* What led to a report from before the horizon was written before the buffers were looked at. */
-    uint64_t lost = 0;
-    for (;;) {
-        struct cpu_events *oldest = &events->cpus[0];
-        for (unsigned i = 1; i < events->cpu_count; i++)
-            oldest = events->cpus[i].next_ns < oldest->next_ns ? &events->cpus[i] : oldest;
-        if (oldest->next_ns >= horizon_ns || peek(oldest, &report) == UINT64_MAX)
-            return lost;
-        perf_ring_consume(&oldest->ring, &report.header);
-        if (report.header.type == PERF_RECORD_LOST)
-            lost += report.lost.count;
-        apply(table, &report, follow_all, oldest->next_ns);
-        oldest->next_ns = peek(oldest, &report);
-    }
+    struct reading reading = {.table = table, .follow_all = follow_all};
+    cpu_rings_read(events->rings, horizon_ns,
+                   &(struct ring_reader){&reading.report.header, sizeof(reading.report), take_report, &reading});
+    return reading.lost;
 }
 
 bool process_events_pending(const struct process_events *events)
 {
-    struct perf_event_header header;
-    for (unsigned i = 0; i < events->cpu_count; i++) {
-        if (perf_ring_peek(&events->cpus[i].ring, &header, sizeof(header)))
-            return true;
-    }
-    return false;
+    return cpu_rings_pending(events->rings);
 }

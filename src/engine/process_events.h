@@ -11,8 +11,11 @@ void process_events_free(struct process_events *events); /* accepts NULL */
 /* Readable when there are new reports. */
 int process_events_fd(const struct process_events *events);
 
+/* Where the whole node's reports are not allowed, only these processes and their descendants give any. */
+int process_events_follow(struct process_events *events, const pid_t *pids, size_t count, struct error *error);
+
 /* Takes in the CPUs that have come online. Returns whether there were any, whose first reports were then missed. */
-bool process_events_add_cpus(struct process_events *events);
+bool process_events_add_cpus(struct process_events *events, struct process_table *table);
 
 /* Applies the reports from before `horizon_ns`, and returns how many the kernel dropped. `follow_all` takes in every
  * new process, whoever its parent is. */

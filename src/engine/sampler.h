@@ -23,7 +23,7 @@ struct sampler_ops {
     struct stream *(*open_stream)(struct sampler *sampler, enum profile_kind kind, struct error *error);
     bool (*sees_allocations)(struct sampler *sampler);
 
-    /* What the tracker has seen; see struct process_observer. */
+    /* What the tracker has seen; see struct process_observer. sampler_mapped and module_evicted may be NULL. */
     void (*sampler_mapped)(struct sampler *sampler, struct file_viewer viewer, const struct mapping_report *report,
                            struct module *module);
     void (*program_changed)(struct sampler *sampler, struct program *program);
@@ -35,6 +35,8 @@ struct sampler_ops {
     /* About once a second. */
     void (*tidy)(struct sampler *sampler, const program_list *programs);
 
+    /* Ends its own threads, which use the tracker, before that is freed. May be NULL. */
+    void (*stop)(struct sampler *sampler);
     void (*destroy)(struct sampler *sampler);
 };
 

@@ -64,7 +64,8 @@ static void on_sampler_mapped(void *context, struct file_viewer viewer, const st
                               struct module *module)
 {
     struct sampler *sampler = ((struct tracker *)context)->sampler;
-    sampler->ops->sampler_mapped(sampler, viewer, report, module);
+    if (sampler->ops->sampler_mapped)
+        sampler->ops->sampler_mapped(sampler, viewer, report, module);
 }
 
 static void on_program_changed(void *context, struct program *program)
@@ -101,7 +102,8 @@ static void on_program_ended(void *context, struct program *program)
 static void on_module_evicted(void *context, struct module *module)
 {
     struct sampler *sampler = ((struct tracker *)context)->sampler;
-    sampler->ops->module_evicted(sampler, module);
+    if (sampler->ops->module_evicted)
+        sampler->ops->module_evicted(sampler, module);
 }
 
 /* Returns whether to look again soon. */
@@ -165,7 +167,7 @@ static void rescan_if_due(struct tracker *tracker)
 
 static void tidy(struct tracker *tracker)
 {
-    tracker->rescan_due |= process_events_add_cpus(tracker->events);
+    tracker->rescan_due |= process_events_add_cpus(tracker->events, tracker->table);
     process_table_sweep(tracker->table, now_ns(tracker));
     program_list programs = {0};
     if (!process_table_list(tracker->table, &programs))
@@ -294,6 +296,8 @@ int tracker_follow(struct tracker *tracker, const pid_t *pids, size_t count, str
     /* Reports from here on are applied after the scan, so nothing falls between the two. */
     apply_reports(tracker);
     int status = tracker->sampler->ops->follow(tracker->sampler, pids, count, error);
+    if (status == 0)
+        status = process_events_follow(tracker->events, pids, count, error);
     if (status == 0) {
         tracker->following = true;
         tracker->follow_all |= !pids;

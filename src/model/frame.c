@@ -10,6 +10,7 @@ void marker_name(uint64_t marker, char *name, size_t name_bytes)
         [MARKER_UNSAMPLED] = "unsampled",
         [MARKER_BEFORE_ATTACH] = "before attach",
         [MARKER_TOTALS_ONLY] = "totals only",
+        [MARKER_KERNEL_OR_UNSAMPLED] = "kernel or unsampled",
         [MARKER_UNKNOWN] = "unknown",
     };
     if (marker < MARKER_UNWIND) {

@@ -15,11 +15,12 @@ struct frame {
 enum marker {
     MARKER_LOST,
     MARKER_OVERFLOW,
-    MARKER_UNSAMPLED,     /* waits that are in a thread's exact total, though none of their stacks was drawn */
-    MARKER_BEFORE_ATTACH, /* live blocks whose allocation was not seen */
-    MARKER_TOTALS_ONLY,   /* a process that is recorded without stacks */
-    MARKER_UNKNOWN,       /* an address in no mapping */
-    MARKER_UNWIND,        /* plus an enum unwind_status */
+    MARKER_UNSAMPLED,           /* waits that are in a thread's exact total, though none of their stacks was drawn */
+    MARKER_BEFORE_ATTACH,       /* live blocks whose allocation was not seen */
+    MARKER_TOTALS_ONLY,         /* a process that is recorded without stacks */
+    MARKER_KERNEL_OR_UNSAMPLED, /* CPU time that a thread's switches show, and no sample does */
+    MARKER_UNKNOWN,             /* an address in no mapping */
+    MARKER_UNWIND,              /* plus an enum unwind_status */
 };
 
 void marker_name(uint64_t marker, char *name, size_t name_bytes);

@@ -8,6 +8,7 @@
 #include "engine/bpf/bpf_stream.h"
 #include "engine/bpf/cpu_hooks.h"
 #include "engine/bpf/marker_probes.h"
+#include "engine/page_fault_period.h"
 #include "engine/perf_ring.h"
 #include "runtime/runtime.h"
 
@@ -111,22 +112,6 @@ static int attach_waits(struct bpf_sampler *sampler, struct error *error)
         }
     }
     return 0;
-}
-
-/* The kernel takes every nth fault. With a prime n, a loop over a few buffers does not hit the same one each time. */
-static uint64_t page_fault_period(uint64_t interval_bytes)
-{
-    enum {
-        SHORTEST = 7,
-        LONGEST = 1 << 20
-    };
-    for (uint64_t period = MAX(SHORTEST, MIN(interval_bytes / (uint64_t)getpagesize(), LONGEST));; period--) {
-        uint64_t divisor = 2;
-        while (divisor * divisor <= period && period % divisor)
-            divisor++;
-        if (divisor * divisor > period)
-            return period;
-    }
 }
 
 static int attach(struct sampler *base, enum profile_kind kind, struct error *error)

@@ -1,0 +1,166 @@
+#include "engine/cpu_rings.h"
+
+#include <linux/capability.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+#define SAMPLE_TIME_OFFSET 16
+
+/* The kernel would let a thread's event wait on an offline CPU, and a guest can have hundreds of those. */
+static bool is_offline(unsigned cpu)
+{
+    char path[64];
+    char text[4];
+    snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/online", cpu);
+    if (file_read_text(AT_FDCWD, path, text, sizeof(text)) > 0)
+        return text[0] == '0';
+    snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u", cpu);
+    return access(path, F_OK) != 0 && access("/sys/devices/system/cpu/cpu0", F_OK) == 0;
+}
+
+/* A buffer belongs to an event. This one never records anything, and lives as long as the buffer is wanted. */
+static int map_ring(struct cpu_rings *rings, unsigned index, size_t bytes, struct error *error)
+{
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .disabled = 1,
+        .exclude_kernel = 1,
+        .watermark = 1,
+        .wakeup_watermark = rings->config.wake_at_once ? 1 : (uint32_t)(bytes / 4),
+    };
+    struct cpu_ring *cpu = &rings->cpus[index];
+    cpu->fd = perf_open(&attributes, getpid(), index);
+    if (cpu->fd < 0 && errno == ESRCH) /* the first thread has exited */
+        cpu->fd = perf_open(&attributes, 0, index);
+    if (cpu->fd < 0)
+        return error_set_errno(error, errno, "cannot open a perf event");
+    int status = perf_ring_map(&cpu->ring, cpu->fd, bytes, error);
+    if (status == 0 &&
+        epoll_ctl(rings->fd, EPOLL_CTL_ADD, cpu->fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET}) < 0)
+        status = error_set_errno(error, errno, "cannot watch a perf buffer");
+    if (status < 0) {
+        perf_ring_unmap(&cpu->ring);
+        file_close(&cpu->fd);
+    }
+    cpu->ready = status == 0;
+    return status;
+}
+
+static int open_cpu(struct cpu_rings *rings, unsigned index, struct error *error)
+{
+    size_t bytes = rings->config.ring_bytes;
+    while (map_ring(rings, index, bytes, error) < 0) {
+        bytes /= 2;
+        if (bytes < rings->config.min_ring_bytes)
+            return -1;
+    }
+    return 0;
+}
+
+struct cpu_rings *cpu_rings_new(const struct cpu_rings_config *config, struct error *error)
+{
+    unsigned count = perf_possible_cpus();
+    struct cpu_rings *rings = calloc(1, sizeof(*rings) + count * sizeof(*rings->cpus));
+    if (!rings) {
+        error_no_memory(error);
+        return NULL;
+    }
+    rings->config = *config;
+    rings->count = count;
+    rings->fd = epoll_create1(EPOLL_CLOEXEC);
+    int status = rings->fd < 0 ? error_set_errno(error, errno, "cannot watch perf buffers") : 0;
+    for (unsigned i = 0; status == 0 && i < count; i++)
+        status = is_offline(i) ? 0 : open_cpu(rings, i, error);
+    if (status == 0)
+        return rings;
+    cpu_rings_free(rings);
+    return NULL;
+}
+
+void cpu_rings_free(struct cpu_rings *rings)
+{
+    if (!rings)
+        return;
+    for (unsigned i = 0; i < rings->count; i++) {
+        if (!rings->cpus[i].ready)
+            continue;
+        perf_ring_unmap(&rings->cpus[i].ring);
+        file_close(&rings->cpus[i].fd);
+    }
+    file_close(&rings->fd);
+    free(rings);
+}
+
+bool cpu_rings_add_cpus(struct cpu_rings *rings)
+{
+    bool added = false;
+    for (unsigned i = 0; i < rings->count; i++)
+        added |= !rings->cpus[i].ready && !is_offline(i) && open_cpu(rings, i, NULL) == 0;
+    return added;
+}
+
+static uint64_t oldest_ns(const struct cpu_rings *rings, const struct cpu_ring *cpu)
+{
+    struct perf_event_header header;
+    if (!cpu->ready || !perf_ring_peek(&cpu->ring, &header, sizeof(header)))
+        return UINT64_MAX;
+    size_t from_end = (1 + rings->config.has_ids) * sizeof(uint64_t);
+    return perf_ring_word(&cpu->ring, header.type == PERF_RECORD_SAMPLE ? SAMPLE_TIME_OFFSET : header.size - from_end);
+}
+
+void cpu_rings_read(struct cpu_rings *rings, uint64_t horizon_ns, const struct ring_reader *reader)
+{
+    struct epoll_event ready[64];
+    while (epoll_wait(rings->fd, ready, ARRAY_LENGTH(ready), 0) == ARRAY_LENGTH(ready))
+        ;
+    for (unsigned i = 0; i < rings->count; i++)
+        rings->cpus[i].next_ns = oldest_ns(rings, &rings->cpus[i]);
+
+    /* What led to a record from before the horizon was written before the buffers were looked at. */
+    for (;;) {
+        struct cpu_ring *oldest = &rings->cpus[0];
+        for (unsigned i = 1; i < rings->count; i++)
+            oldest = rings->cpus[i].next_ns < oldest->next_ns ? &rings->cpus[i] : oldest;
+        if (oldest->next_ns >= horizon_ns || !perf_ring_peek(&oldest->ring, reader->record, reader->record_bytes))
+            return;
+        perf_ring_consume(&oldest->ring, reader->record);
+        reader->take(reader->context, (unsigned)(oldest - rings->cpus), oldest->next_ns);
+        oldest->next_ns = oldest_ns(rings, oldest);
+    }
+}
+
+bool cpu_rings_pending(const struct cpu_rings *rings)
+{
+    for (unsigned i = 0; i < rings->count; i++) {
+        if (oldest_ns(rings, &rings->cpus[i]) != UINT64_MAX)
+            return true;
+    }
+    return false;
+}
+
+static bool may_lock_anything(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+    return syscall(SYS_capget, &header, sets) == 0 &&
+           sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK);
+}
+
+size_t cpu_rings_allowance(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    if (limit.rlim_cur == RLIM_INFINITY || may_lock_anything())
+        return SIZE_MAX;
+    char text[32] = "516";
+    file_read_text(AT_FDCWD, "/proc/sys/kernel/perf_event_mlock_kb", text, sizeof(text));
+    long cpu_count = sysconf(_SC_NPROCESSORS_ONLN);
+    return strtoul(text, NULL, 10) * KIB + limit.rlim_cur / (size_t)MAX(cpu_count, 1);
+}

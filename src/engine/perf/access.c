@@ -1,0 +1,112 @@
+#include "engine/perf/access.h"
+
+#include <linux/hw_breakpoint.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+
+#include "base/arch/perf_registers.h"
+#include "base/file.h"
+#include "engine/perf_ring.h"
+
+#define ANY_CPU (~0U)
+#define DUMMY_EVENT .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY
+
+/* Returns 0 or an errno value. */
+static int try_event(struct perf_event_attr attributes, pid_t pid, unsigned cpu)
+{
+    attributes.disabled = 1;
+    int fd = perf_open(&attributes, pid, cpu);
+    int code = fd < 0 ? errno : 0;
+    file_close(&fd);
+    return code;
+}
+
+static long read_setting(const char *path)
+{
+    char text[16];
+    return file_read_text(AT_FDCWD, path, text, sizeof(text)) > 0 ? strtol(text, NULL, 10) : 0;
+}
+
+static int refuse(struct error *error)
+{
+    if (error)
+        error->code = EPERM;
+    return -1;
+}
+
+static int explain_refusal(int code, struct error *error)
+{
+    long paranoia = read_setting("/proc/sys/kernel/perf_event_paranoid");
+    if (code != EACCES && code != EPERM && code != ENOSYS)
+        return error_set_errno(error, code, "cannot open a perf event");
+    /* The setting answers EACCES, and a container's filter one of the other two. */
+    if (code == EACCES && paranoia > 2)
+        error_set(error,
+                  "perf events are forbidden by kernel.perf_event_paranoid=%ld. To profile your own processes, run: "
+                  "sudo sysctl kernel.perf_event_paranoid=2",
+                  paranoia);
+    else if (prctl(PR_GET_SECCOMP) > 0)
+        error_set(error, "perf events are forbidden by a seccomp filter. Start the container with: docker run "
+                         "--cap-add PERFMON (Kubernetes: securityContext.capabilities.add: [PERFMON]; systemd: "
+                         "SystemCallFilter=perf_event_open)");
+    else if (code == ENOSYS)
+        error_set(error, "this kernel has no perf events; it needs CONFIG_PERF_EVENTS=y");
+    else
+        error_set(error, "perf events are forbidden by a security module such as SELinux; run Quartet with sudo");
+    return refuse(error);
+}
+
+int perf_access_probe(struct perf_access *access, struct error *error)
+{
+    int code = try_event((struct perf_event_attr){DUMMY_EVENT, .exclude_kernel = 1}, 0, ANY_CPU);
+    if (code)
+        return explain_refusal(code, error);
+    int node_code = try_event((struct perf_event_attr){DUMMY_EVENT}, -1, 0);
+    struct perf_event_attr breakpoint = {.type = PERF_TYPE_BREAKPOINT,
+                                         .bp_type = HW_BREAKPOINT_X,
+                                         .bp_addr = (uintptr_t)refuse,
+                                         .bp_len = ARCH_BREAKPOINT_BYTES,
+                                         .exclude_kernel = 1};
+    *access = (struct perf_access){
+        .kernel = !try_event((struct perf_event_attr){DUMMY_EVENT}, 0, ANY_CPU),
+        .node = !node_code || node_code == ENODEV,
+        .breakpoints = !try_event(breakpoint, 0, ANY_CPU),
+        .removal_on_exec =
+            !try_event((struct perf_event_attr){DUMMY_EVENT, .exclude_kernel = 1, .remove_on_exec = 1}, 0, ANY_CPU),
+    };
+    return 0;
+}
+
+int perf_access_check_node(const struct perf_access *access, struct error *error)
+{
+    if (access->node)
+        return 0;
+    error_set(error, "not allowed to profile the whole node: run Quartet with sudo, or name processes of your own "
+                     "with --pid");
+    return refuse(error);
+}
+
+int perf_access_check_process(uint32_t pid, struct error *error)
+{
+    int code = try_event((struct perf_event_attr){DUMMY_EVENT, .exclude_kernel = 1}, (pid_t)pid, ANY_CPU);
+    if (code != EACCES && code != EPERM)
+        return 0;
+    error_set(error,
+              "not allowed to profile PID %u, which belongs to another user or has changed its privileges: run "
+              "Quartet with sudo",
+              pid);
+    return refuse(error);
+}
+
+void perf_access_explain_ptrace(uint32_t pid, struct error *error)
+{
+    long scope = read_setting("/proc/sys/kernel/yama/ptrace_scope");
+    const char *remedy = scope == 1   ? "Start it with quartet record -- COMMAND, or run: sudo sysctl "
+                                        "kernel.yama.ptrace_scope=0"
+                         : scope == 2 ? "Run: sudo sysctl kernel.yama.ptrace_scope=0"
+                         : scope == 3 ? "Only a reboot with a lower kernel.yama.ptrace_scope changes that"
+                                      : "Run Quartet with sudo, or with CAP_SYS_PTRACE";
+    error_set(error, "%s forbids reading the memory of PID %u, so its waits have totals but no stacks or kinds. %s",
+              scope ? "Yama" : "the kernel", pid, remedy);
+    refuse(error);
+}

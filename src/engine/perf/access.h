@@ -1,0 +1,24 @@
+/* What perf events this process may open, found by opening them, and how to get more. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct perf_access {
+    bool kernel;          /* samples of time in the kernel */
+    bool node;            /* events for a whole CPU */
+    bool breakpoints;     /* execute breakpoints */
+    bool removal_on_exec; /* events that end at an exec */
+};
+
+/* Fails, with the code EPERM and the remedy, if not even events for its own processes are allowed. */
+int perf_access_probe(struct perf_access *access, struct error *error);
+
+/* These fail with the remedy too. */
+int perf_access_check_node(const struct perf_access *access, struct error *error);
+int perf_access_check_process(uint32_t pid, struct error *error);
+
+/* Why the stack of a waiting thread of this process cannot be read, and the remedy. */
+void perf_access_explain_ptrace(uint32_t pid, struct error *error);

@@ -1,0 +1,17 @@
+/* How large the perf engine's buffers on each CPU are, and how much of a stack a sample copies. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "model/profile_kind.h"
+
+struct buffer_plan {
+    size_t thread_ring_bytes;
+    /* For the CPU and allocation profiles. */
+    size_t sample_ring_bytes[PROFILE_ALLOC + 1];
+    uint32_t stack_bytes[PROFILE_ALLOC + 1];
+};
+
+/* `allowance_bytes` is what may be locked for each CPU; the plan leaves room in it for the tracker's buffer. */
+struct buffer_plan buffer_plan_make(size_t budget_ring_bytes, unsigned cpu_count, size_t allowance_bytes);

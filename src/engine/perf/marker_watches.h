@@ -1,0 +1,19 @@
+/* An execute breakpoint on the allocation sampler's marker, in each program that has one. Only for the tracker. */
+#pragma once
+
+#include "engine/event_set.h"
+#include "engine/sampler.h"
+
+struct marker_watches {
+    struct event_set model; /* all but the address; it is never opened */
+    const struct engine_config *config;
+    struct hash_table programs;
+};
+
+struct marker_watches marker_watches_make(struct perf_event_attr sampling, const struct cpu_rings *rings,
+                                          bool removal_on_exec, const struct engine_config *config);
+
+/* Does nothing for a program that has no sampler, or is watched already. One that cannot be gets page faults. */
+void marker_watches_add(struct marker_watches *watches, struct program *program);
+void marker_watches_remove(struct marker_watches *watches, const struct program *program);
+void marker_watches_clear(struct marker_watches *watches);

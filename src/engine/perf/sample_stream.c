@@ -1,0 +1,298 @@
+#include "engine/perf/sample_stream.h"
+
+#include "engine/perf/sample_record.h"
+#include "engine/stack_builder.h"
+
+/* Beyond this, the samples that a thread has had since the horizon would be taken for a gap. */
+#define MAX_LAG_NS NS_PER_MS
+#define FORGET_EVENTS_NS (2 * NS_PER_S)
+#define EVERY_CPU UINT32_MAX
+
+/* What tells a sample from its twin, when a thread has an event twice: the id of the event that is heeded on that
+ * CPU, or the sequence number of the last call of the marker. */
+struct heeded {
+    struct {
+        uint32_t tid, cpu;
+    } key;
+    uint64_t value;
+};
+
+struct gap {
+    struct thread_label thread;
+    uint64_t time_ns;
+    uint64_t periods;
+};
+
+struct sample_stream {
+    struct stream stream;
+    const struct sample_source *source;
+    enum profile_kind kind;
+    struct stack_builder *builder;
+    const struct stream_visitor *visitor; /* during a drain */
+    uint64_t enabled_since_ns;
+    uint64_t *last_record_ns; /* for each CPU */
+    struct hash_table heeded;
+    uint64_t heeded_since_ns;
+    int64_t exited_gap_ns; /* what threads that exited left over, which is less than a period */
+
+    struct stream_loss loss;
+    struct stream_loss seen; /* all allocation records, which tell what a lost one stood for */
+    union {
+        struct perf_event_header header;
+        uint64_t words[(UINT16_MAX + 1) / sizeof(uint64_t)];
+    } record;
+};
+
+static struct sample_stream *from_stream(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct sample_stream, stream);
+}
+
+static bool is_heeded_event(struct sample_stream *stream, const struct perf_sample *record, unsigned cpu)
+{
+    struct heeded *heeded = hash_table_insert(&stream->heeded, &(struct heeded){.key = {record->tid, cpu}}, NULL);
+    /* Ids only grow, so after the events were opened again it is the new one that counts. */
+    if (heeded)
+        heeded->value = MAX(heeded->value, record->event_id);
+    return !heeded || heeded->value == record->event_id;
+}
+
+static bool is_new_block_event(struct sample_stream *stream, uint32_t tid, const struct alloc_marker_event *event)
+{
+    struct heeded *heeded = hash_table_insert(&stream->heeded, &(struct heeded){.key = {tid, EVERY_CPU}}, NULL);
+    uint64_t value = event->sequence ^ event->block.id;
+    bool is_new = !heeded || heeded->value != value;
+    if (heeded)
+        heeded->value = value;
+    return is_new;
+}
+
+/* On an older kernel a breakpoint outlives an exec, after which its address can be any code. */
+static bool is_marker(const struct sample *sample, uint64_t address)
+{
+    struct mapping mapping;
+    if (!sample->origin.program || !program_find_code(sample->origin.program, address, sample->time_ns, &mapping))
+        return false;
+    bool matches = mapping.module->alloc_marker && address == mapping.bias + mapping.module->alloc_marker;
+    module_release(mapping.module);
+    return matches;
+}
+
+static bool read_block(struct sample_stream *stream, struct perf_sample *record, struct sample *sample)
+{
+    sample->type = SAMPLE_BLOCK;
+    if (!is_marker(sample, record->address))
+        return false;
+    if (!stack_copy_read(&record->stack, record->first_argument, &sample->block, sizeof(sample->block))) {
+        stream->loss.samples++;
+        return false;
+    }
+    const struct alloc_marker_block *block = &sample->block.block;
+    if (sample->block.action != ALLOC_MARKER_RELEASED) {
+        stream->seen.values[0] += block->size ? block->weight_bytes / block->size : 1;
+        stream->seen.values[1] += block->weight_bytes;
+    }
+    return is_new_block_event(stream, record->tid, &sample->block);
+}
+
+static struct thread_label note_thread(struct sample_stream *stream, const struct perf_sample *record, uint64_t time_ns)
+{
+    struct thread_table *table = stream->source->table;
+    struct thread_label label = {.pid = record->pid, .tid = record->tid};
+    pthread_mutex_lock(&table->mutex);
+    struct thread_state *thread = thread_table_find(table, record->tid);
+    if (thread) {
+        label.serial = thread->serial;
+        memcpy(label.name, thread_state_name_at(thread, time_ns), sizeof(label.name));
+        thread->explained_ns += time_ns >= stream->enabled_since_ns ? record->period : 0;
+    }
+    pthread_mutex_unlock(&table->mutex);
+    if (!thread)
+        proc_read_comm(record->tid, label.name);
+    return label;
+}
+
+static enum unwind_status walk(struct sample_stream *stream, struct perf_sample *record)
+{
+    stack_builder_add_kernel(stream->builder, record->kernel_frames, record->kernel_depth);
+    if (!record->has_user_part)
+        return UNWIND_COMPLETE;
+    if (!record->is_native)
+        return UNWIND_UNSUPPORTED_RULE;
+    enum unwind_status status = stack_builder_walk(stream->builder, record->cursor, &record->stack.memory);
+    return status == UNWIND_UNREADABLE_STACK && record->stack.overrun && record->stack_is_cut ? UNWIND_TRUNCATED
+                                                                                              : status;
+}
+
+static void take_sample(struct sample_stream *stream, struct perf_sample *record, unsigned cpu, uint64_t time_ns)
+{
+    bool is_breakpoint = stream->kind == PROFILE_ALLOC && record->has_user_part && record->address == record->cursor.pc;
+    stream->seen.samples++;
+    /* The idle task and threads outside our PID namespace have the id 0, and those that are all but gone -1. */
+    if ((int32_t)record->pid <= 0 || (int32_t)record->tid <= 0 ||
+        (!is_breakpoint && !is_heeded_event(stream, record, cpu)))
+        return;
+    struct thread_label label = note_thread(stream, record, time_ns);
+    struct sample sample = {.time_ns = time_ns, .status = UNWIND_COMPLETE, .finished_on_host = true};
+    if (!stack_builder_begin(stream->builder, label.pid, label.tid, label.name, time_ns, &sample.origin) ||
+        (is_breakpoint && !read_block(stream, record, &sample)))
+        return;
+    sample.origin.thread_serial = label.serial;
+    if (stream->kind == PROFILE_CPU) {
+        sample.type = SAMPLE_CPU;
+        sample.cpu_ns = record->period;
+    } else if (!is_breakpoint) {
+        sample.type = SAMPLE_PAGE_FAULT;
+        sample.page_faults = stream->source->period;
+    }
+    bool is_release = is_breakpoint && sample.block.action == ALLOC_MARKER_RELEASED;
+    if (!is_release && !(sample.origin.program && sample.origin.program->detail == DETAIL_TOTALS))
+        sample.status = walk(stream, record);
+    stack_builder_finish(stream->builder, &sample);
+    stream->visitor->sample(stream->visitor->context, &sample);
+}
+
+static void note_loss(struct sample_stream *stream, uint64_t count)
+{
+    stream->loss.samples += count;
+    if (stream->kind == PROFILE_ALLOC) {
+        double share = (double)count / (double)MAX(stream->seen.samples, 1);
+        for (size_t i = 0; i < ARRAY_LENGTH(stream->loss.values); i++)
+            stream->loss.values[i] += (uint64_t)(share * (double)stream->seen.values[i]);
+    } else if (!stream->source->has_gaps) { /* otherwise their time shows as a gap */
+        stream->loss.values[0] += count;
+        stream->loss.values[1] += count * stream->source->period;
+    }
+}
+
+static void take_record(void *context, unsigned cpu, uint64_t time_ns)
+{
+    struct sample_stream *stream = context;
+    const struct perf_event_header *header = &stream->record.header;
+    struct perf_sample record;
+    /* During a pause nobody reads, and what overflows then is not missed. */
+    if (header->type == PERF_RECORD_LOST && stream->last_record_ns[cpu] >= stream->enabled_since_ns)
+        note_loss(stream, ((const struct lost_record *)header)->count);
+    if (header->type == PERF_RECORD_SAMPLE && stream->visitor->sample &&
+        perf_sample_parse(header, stream->kind == PROFILE_CPU, &record))
+        take_sample(stream, &record, cpu, time_ns);
+    stream->last_record_ns[cpu] = time_ns;
+}
+
+/* In whole periods, like real samples. Threads too short for one pool their time. */
+static uint64_t take_gap(struct sample_stream *stream, struct thread_state *thread, uint64_t horizon_ns)
+{
+    int64_t period_ns = (int64_t)stream->source->period;
+    int64_t gap_ns = (int64_t)(thread_state_ran_until(thread, horizon_ns) - thread->explained_ns);
+    bool has_exited = thread->phase == THREAD_EXITED && thread->since_ns < horizon_ns;
+    if (has_exited) {
+        thread->explained_ns += (uint64_t)gap_ns;
+        gap_ns += stream->exited_gap_ns;
+    }
+    int64_t periods = MAX(gap_ns, 0) / period_ns;
+    if (has_exited)
+        stream->exited_gap_ns = gap_ns - periods * period_ns;
+    else
+        thread->explained_ns += (uint64_t)(periods * period_ns);
+    return (uint64_t)periods;
+}
+
+static void visit_gap(struct sample_stream *stream, const struct gap *gap)
+{
+    static const struct frame marker = {NULL, MARKER_KERNEL_OR_UNSAMPLED};
+    struct sample sample = {.type = SAMPLE_CPU,
+                            .time_ns = gap->time_ns,
+                            .stack = {&marker, 1},
+                            .status = UNWIND_COMPLETE,
+                            .finished_on_host = true,
+                            .cpu_ns = stream->source->period};
+    const struct thread_label *thread = &gap->thread;
+    if (!stack_builder_begin(stream->builder, thread->pid, thread->tid, thread->name, gap->time_ns, &sample.origin))
+        return;
+    sample.origin.thread_serial = thread->serial;
+    for (uint64_t i = 0; i < gap->periods; i++)
+        stream->visitor->sample(stream->visitor->context, &sample);
+}
+
+/* Makes samples of the time that threads ran for and no sample stands for. */
+static void visit_gaps(struct sample_stream *stream, uint64_t horizon_ns)
+{
+    struct thread_table *table = stream->source->table;
+    ARRAY_OF(struct gap) gaps = {0};
+    pthread_mutex_lock(&table->mutex);
+    bool is_boundary = horizon_ns == table->window.start_ns || horizon_ns == table->window.end_ns;
+    bool can_tell = horizon_ns > stream->enabled_since_ns;
+    for (size_t i = 0; can_tell && i < table->threads.count && array_reserve(&gaps, gaps.count + 1); i++) {
+        struct thread_state *thread = thread_table_at(table, i);
+        /* What a thread has run since the horizon can be told apart only at the start of a window. */
+        if (!is_boundary && thread->since_ns > horizon_ns + MAX_LAG_NS)
+            continue;
+        uint64_t periods = take_gap(stream, thread, horizon_ns);
+        if (periods)
+            gaps.items[gaps.count++] = (struct gap){thread_label_of(thread), horizon_ns - 1, periods};
+    }
+    pthread_mutex_unlock(&table->mutex);
+    for (size_t i = 0; i < gaps.count; i++)
+        visit_gap(stream, &gaps.items[i]);
+    array_clear(&gaps);
+}
+
+static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_visitor *visitor,
+                 struct error *error UNUSED)
+{
+    struct sample_stream *stream = from_stream(base);
+    const struct sample_source *source = stream->source;
+    pthread_mutex_lock(&source->table->mutex);
+    thread_table_read_until(source->table, horizon_ns);
+    stream->enabled_since_ns = source->table->enabled_since_ns[stream->kind];
+    pthread_mutex_unlock(&source->table->mutex);
+    if (cpu_rings_pending(source->rings))
+        tracker_catch_up(source->context->tracker);
+    if (horizon_ns > stream->heeded_since_ns + FORGET_EVENTS_NS) {
+        hash_table_clear(&stream->heeded);
+        stream->heeded_since_ns = horizon_ns;
+    }
+
+    stream->visitor = visitor;
+    cpu_rings_read(source->rings, horizon_ns,
+                   &(struct ring_reader){&stream->record.header, sizeof(stream->record), take_record, stream});
+    if (source->has_gaps && visitor->sample)
+        visit_gaps(stream, horizon_ns);
+    stack_builder_rest(stream->builder);
+    return 0;
+}
+
+static struct stream_loss take_loss(struct stream *base)
+{
+    struct stream_loss loss = from_stream(base)->loss;
+    from_stream(base)->loss = (struct stream_loss){0};
+    return loss;
+}
+
+static void destroy(struct stream *base)
+{
+    struct sample_stream *stream = from_stream(base);
+    hash_table_clear(&stream->heeded);
+    stack_builder_free(stream->builder);
+    free(stream->last_record_ns);
+    free(stream);
+}
+
+struct stream *sample_stream_new(const struct sample_source *source, enum profile_kind kind, struct error *error)
+{
+    static const struct stream_ops ops = {.drain = drain, .take_loss = take_loss, .destroy = destroy};
+    struct sample_stream *stream = calloc(1, sizeof(*stream));
+    if (stream) {
+        stream->stream = (struct stream){&ops, source->rings->fd};
+        stream->source = source;
+        stream->kind = kind;
+        stream->heeded = HASH_TABLE_OF(struct heeded, key);
+        stream->builder = stack_builder_new(source->context, NULL);
+        stream->last_record_ns = calloc(source->rings->count, sizeof(*stream->last_record_ns));
+        if (stream->builder && stream->last_record_ns)
+            return &stream->stream;
+        destroy(&stream->stream);
+    }
+    error_no_memory(error);
+    return NULL;
+}

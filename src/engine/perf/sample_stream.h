@@ -1,0 +1,16 @@
+/* The perf engine's streams of CPU and allocation samples. */
+#pragma once
+
+#include "engine/perf/thread_table.h"
+
+struct sample_source {
+    const struct sampler_context *context;
+    struct thread_table *table;
+    struct cpu_rings *rings;
+    _Atomic uint64_t period; /* nanoseconds of CPU time, or page faults */
+    /* Events that belong to threads miss time in the kernel and short threads, which their switches then show. */
+    atomic_bool has_gaps;
+};
+
+/* The source outlives the stream. */
+struct stream *sample_stream_new(const struct sample_source *source, enum profile_kind kind, struct error *error);

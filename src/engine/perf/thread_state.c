@@ -1,0 +1,140 @@
+#include "engine/perf/thread_state.h"
+
+#include <string.h>
+
+#define SHORTEST_CLASS_SHIFT 12
+#define NEARBY_CLASSES 3
+
+void thread_state_rename(struct thread_state *thread, const char *name, uint64_t time_ns)
+{
+    if (strncmp(thread->name, name, TASK_NAME_BYTES - 1) == 0)
+        return;
+    memcpy(thread->earlier_name, thread->name, TASK_NAME_BYTES);
+    memset(thread->name, 0, TASK_NAME_BYTES);
+    memcpy(thread->name, name, strnlen(name, TASK_NAME_BYTES - 1));
+    thread->renamed_ns = time_ns;
+}
+
+const char *thread_state_name_at(const struct thread_state *thread, uint64_t time_ns)
+{
+    return time_ns < thread->renamed_ns && thread->earlier_name[0] ? thread->earlier_name : thread->name;
+}
+
+uint64_t thread_state_ran_until(const struct thread_state *thread, uint64_t time_ns)
+{
+    if (thread->ran_window_ns >= time_ns)
+        return thread->ran_before_ns;
+    bool is_running = thread->phase == THREAD_RUNNING && time_ns > thread->since_ns;
+    return thread->ran_ns + (is_running ? time_ns - thread->since_ns : 0);
+}
+
+void thread_state_enter(struct thread_state *thread, enum thread_phase phase, uint64_t time_ns,
+                        struct wait_windows windows)
+{
+    time_ns = MAX(time_ns, thread->since_ns);
+    if (thread->phase == THREAD_RUNNING) {
+        if (thread->ran_window_ns < windows.start_ns && time_ns >= windows.start_ns) {
+            thread->ran_before_ns = thread_state_ran_until(thread, windows.start_ns);
+            thread->ran_window_ns = windows.start_ns;
+        }
+        thread->ran_ns += time_ns - thread->since_ns;
+    }
+    wait_look_release(thread->look);
+    thread->look = NULL;
+    thread->look_was_tried = thread->is_assumed = false;
+    thread->reported_in_ns = 0;
+    thread->phase = phase;
+    thread->since_ns = time_ns;
+}
+
+static int length_class(uint64_t length_ns)
+{
+    uint64_t units = length_ns >> SHORTEST_CLASS_SHIFT;
+    return units ? MIN(64 - __builtin_clzll(units), WAIT_LENGTH_CLASSES - 1) : 0;
+}
+
+static enum wait_kind guess_kind(const struct thread_state *thread, uint64_t length_ns)
+{
+    int own = length_class(length_ns);
+    for (int distance = 0; distance <= NEARBY_CLASSES; distance++) {
+        if (own + distance < WAIT_LENGTH_CLASSES && thread->kinds_seen[own + distance])
+            return thread->kinds_seen[own + distance];
+        if (own >= distance && thread->kinds_seen[own - distance])
+            return thread->kinds_seen[own - distance];
+    }
+    return WAIT_OTHER;
+}
+
+static bool look_knows_kind(const struct thread_state *thread, uint64_t until_ns)
+{
+    return thread->look && thread->look->kind_read_ns <= until_ns;
+}
+
+/* As an ongoing wait. */
+static struct wait describe(const struct thread_state *thread, uint64_t now_ns, struct wait_windows windows)
+{
+    struct wait wait = {thread->since_ns, thread->since_ns, WAIT_ONGOING, .kind = WAIT_CPU};
+    if (thread->phase != THREAD_BLOCKED)
+        return wait;
+    wait.woken_ns = WAIT_ONGOING;
+    if (look_knows_kind(thread, now_ns)) {
+        wait.kind = thread->look->kind;
+        wait.lock_address = thread->look->lock_address;
+    } else {
+        wait.kind = guess_kind(thread, now_ns - MIN(now_ns, thread->since_ns));
+    }
+    if (thread->reported_in_ns && thread->reported_in_ns == windows.start_ns)
+        wait.kind = thread->reported_kind;
+    return wait;
+}
+
+/* No record tells of a wake-up. The kernel does count all runnable time, so what preemptions do not explain of it is
+ * taken off the end of the next waits. */
+static uint64_t take_wakeup_delay(struct thread_state *thread, uint64_t length_ns)
+{
+    uint64_t owed_ns = thread->run_delay_ns - MIN(thread->run_delay_ns, thread->charged_delay_ns);
+    return MIN(owed_ns, length_ns);
+}
+
+struct wait_look *thread_state_resume(struct thread_state *thread, uint64_t time_ns, struct wait_windows windows,
+                                      struct wait *wait)
+{
+    time_ns = MAX(time_ns, thread->since_ns);
+    uint64_t length_ns = time_ns - thread->since_ns;
+    *wait = describe(thread, time_ns, windows);
+    wait->end_ns = time_ns;
+    if (thread->phase == THREAD_BLOCKED)
+        wait->woken_ns = time_ns - take_wakeup_delay(thread, length_ns);
+    thread->charged_delay_ns += time_ns - wait->woken_ns;
+    wait_account_charge(&thread->account, wait, windows);
+
+    struct wait_look *look = NULL;
+    if (look_knows_kind(thread, time_ns)) {
+        thread->kinds_seen[length_class(length_ns)] = (uint8_t)thread->look->kind;
+        look = thread->look->stack_read_ns <= time_ns ? wait_look_hold(thread->look) : NULL;
+    }
+    thread_state_enter(thread, THREAD_RUNNING, time_ns, windows);
+    return look;
+}
+
+void thread_state_add_look(struct thread_state *thread, struct wait_look *look)
+{
+    wait_look_release(thread->look);
+    thread->look = look;
+    if (!thread->run_delay_ns)
+        thread->charged_delay_ns = look->run_delay_ns;
+    thread->run_delay_ns = MAX(thread->run_delay_ns, look->run_delay_ns);
+}
+
+bool thread_state_ongoing(struct thread_state *thread, uint64_t now_ns, struct wait_windows windows, bool reported,
+                          struct wait *wait)
+{
+    if (thread->phase != THREAD_BLOCKED && thread->phase != THREAD_RUNNABLE)
+        return false;
+    *wait = describe(thread, now_ns, windows);
+    if (reported) {
+        thread->reported_kind = wait->kind;
+        thread->reported_in_ns = windows.start_ns;
+    }
+    return true;
+}

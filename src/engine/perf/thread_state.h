@@ -1,0 +1,70 @@
+/* One thread's time, worked out from the kernel's records of its switches. Not thread-safe.
+ *
+ * Those records give the length of every wait, but not what it was for. That comes from looks at some of the waits;
+ * one that had no look is taken to be like the thread's last one of about the same length that had. */
+#pragma once
+
+#include "engine/perf/wait_look.h"
+
+/* Each class of waits is twice as long as the one before. */
+#define WAIT_LENGTH_CLASSES 16
+
+enum thread_phase {
+    THREAD_RUNNING,
+    THREAD_RUNNABLE,
+    THREAD_BLOCKED,
+    THREAD_EXITED,
+};
+
+struct thread_state {
+    uint32_t pid, tid;
+    uint64_t serial;
+    char name[TASK_NAME_BYTES];
+    char earlier_name[TASK_NAME_BYTES];
+    uint64_t renamed_ns;
+
+    enum thread_phase phase;
+    uint64_t since_ns;
+    bool is_assumed; /* the phase is what /proc suggested, and no record has confirmed it */
+    bool is_listed;  /* among those to look at */
+
+    /* The wait that it is in. */
+    struct wait_look *look;
+    bool look_was_tried;
+    enum wait_kind reported_kind; /* what collectors were told of it, when they listed the threads in this window: */
+    uint64_t reported_in_ns;
+
+    struct wait_account account;
+    uint8_t kinds_seen[WAIT_LENGTH_CLASSES]; /* WAIT_CPU where there is none */
+    /* The kernel's count of its runnable time, and how much of that is in the account. Both 0 until known. */
+    uint64_t run_delay_ns;
+    uint64_t charged_delay_ns;
+
+    uint64_t ran_ns;
+    uint64_t ran_window_ns; /* the start of the latest window that it ran in, and ran_ns at that time: */
+    uint64_t ran_before_ns;
+    uint64_t explained_ns; /* the part of ran_ns that samples stand for */
+};
+
+void thread_state_rename(struct thread_state *thread, const char *name, uint64_t time_ns);
+const char *thread_state_name_at(const struct thread_state *thread, uint64_t time_ns);
+
+/* Ends the phase. A wait is not charged, so this is for a thread that was running, or whose records were lost. */
+void thread_state_enter(struct thread_state *thread, enum thread_phase phase, uint64_t time_ns,
+                        struct wait_windows windows);
+
+/* Charges the wait that ends now and lets the thread run. Returns the reference to the look that has its stack, or
+ * NULL. */
+struct wait_look *thread_state_resume(struct thread_state *thread, uint64_t time_ns, struct wait_windows windows,
+                                      struct wait *wait);
+
+/* Takes the reference. The look must have begun during the wait that the thread is in. */
+void thread_state_add_look(struct thread_state *thread, struct wait_look *look);
+
+/* False if it is not waiting. Once `reported`, the kind stays for the rest of the window, so that the two collectors
+ * of waits agree on whose it is. */
+bool thread_state_ongoing(struct thread_state *thread, uint64_t now_ns, struct wait_windows windows, bool reported,
+                          struct wait *wait);
+
+/* For a time that is the open window's start, or not before the thread's last record. */
+uint64_t thread_state_ran_until(const struct thread_state *thread, uint64_t time_ns);

@@ -1,0 +1,351 @@
+#include "engine/perf/thread_table.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "base/thread.h"
+
+#define MIN_RING_BYTES (16 * KIB)
+/* Looks come at uneven times, so only a wait this many intervals long was sure of one. */
+#define SURE_INTERVALS 2
+
+struct slot {
+    uint32_t tid;
+    struct thread_state *thread;
+};
+
+union record {
+    struct perf_event_header header;
+    struct {
+        struct perf_event_header header;
+        uint32_t pid, tid;
+        char name[TASK_NAME_BYTES]; /* of a PERF_RECORD_COMM */
+    } thread;
+    struct {
+        struct perf_event_header header;
+        uint32_t other_pid, other_tid, pid, tid;
+    } node_switch;
+    struct {
+        struct perf_event_header header;
+        uint32_t pid, parent_pid, tid, parent_tid;
+    } task;
+    struct lost_record lost;
+};
+
+struct reading {
+    struct thread_table *table;
+    union record record;
+};
+
+struct perf_event_attr thread_table_attributes(unsigned profiles)
+{
+    return (struct perf_event_attr){
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+        .sample_id_all = 1,
+        .exclude_kernel = 1,
+        .comm = 1,
+        .comm_exec = 1,
+        .task = 1,
+        .context_switch = profiles != PROFILE_BIT(PROFILE_ALLOC),
+    };
+}
+
+struct thread_table *thread_table_new(const struct engine_config *config, size_t ring_bytes, struct error *error)
+{
+    struct thread_table *table = malloc(sizeof(*table));
+    if (!table) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *table = (struct thread_table){.config = config,
+                                   .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                   .threads = HASH_TABLE_OF(struct slot, tid),
+                                   .window.end_ns = CLOCK_NEVER};
+    for (int kind = 0; kind < PROFILE_COUNT; kind++)
+        table->queues[kind] = (struct wait_queue){.max_bytes = config->budget.ring_bytes, .fd = -1};
+    if ((table->queues[PROFILE_LOCK].fd = wakeup_new(error)) >= 0 &&
+        (table->queues[PROFILE_OFFCPU].fd = wakeup_new(error)) >= 0 &&
+        (table->rings = cpu_rings_new(
+             &(struct cpu_rings_config){.ring_bytes = ring_bytes, .min_ring_bytes = MIN_RING_BYTES}, error)))
+        return table;
+    thread_table_free(table);
+    return NULL;
+}
+
+static void free_thread(struct thread_state *thread)
+{
+    wait_look_release(thread->look);
+    free(thread);
+}
+
+void thread_table_free(struct thread_table *table)
+{
+    if (!table)
+        return;
+    for (size_t i = 0; i < table->threads.count; i++)
+        free_thread(thread_table_at(table, i));
+    hash_table_clear(&table->threads);
+    array_clear(&table->blocked);
+    for (int kind = 0; kind < PROFILE_COUNT; kind++) {
+        wait_entries_free(table->queues[kind].oldest);
+        file_close(&table->queues[kind].fd);
+    }
+    cpu_rings_free(table->rings);
+    pthread_mutex_destroy(&table->mutex);
+    free(table);
+}
+
+struct thread_state *thread_table_find(const struct thread_table *table, uint32_t tid)
+{
+    const struct slot *slot = hash_table_find(&table->threads, &tid);
+    return slot ? slot->thread : NULL;
+}
+
+struct thread_state *thread_table_at(const struct thread_table *table, size_t index)
+{
+    return ((struct slot *)hash_table_at(&table->threads, index))->thread;
+}
+
+struct thread_label thread_label_of(const struct thread_state *thread)
+{
+    struct thread_label label = {.pid = thread->pid, .tid = thread->tid, .serial = thread->serial};
+    memcpy(label.name, thread->name, sizeof(label.name));
+    return label;
+}
+
+struct wait_windows thread_table_windows(const struct thread_table *table, uint64_t time_ns)
+{
+    const struct window *window = &table->window;
+    return time_ns < window->end_ns ? (struct wait_windows){table->previous_start_ns, window->start_ns}
+                                    : (struct wait_windows){window->start_ns, window->end_ns};
+}
+
+static void list_if_blocked(struct thread_table *table, struct thread_state *thread)
+{
+    if (thread->phase == THREAD_BLOCKED && !thread->is_listed)
+        thread->is_listed = array_push(&table->blocked, thread->tid);
+}
+
+static void enter(struct thread_table *table, struct thread_state *thread, enum thread_phase phase, uint64_t time_ns)
+{
+    thread_state_enter(thread, phase, time_ns, thread_table_windows(table, time_ns));
+    list_if_blocked(table, thread);
+}
+
+/* Replaces any thread that had this id. The threads take the share of the budget that BPF has for its rules. */
+static struct thread_state *add_thread(struct thread_table *table, uint32_t pid, uint32_t tid, const char *name,
+                                       uint64_t time_ns)
+{
+    bool has_room = table->threads.count * sizeof(struct thread_state) < table->config->budget.kernel_unwind_bytes;
+    struct thread_state *thread = has_room ? malloc(sizeof(*thread)) : NULL;
+    struct slot *slot = thread ? hash_table_insert(&table->threads, &tid, NULL) : NULL;
+    if (!slot) {
+        free(thread);
+        counter_add(table->config->counters, threads_missed, 1);
+        return NULL;
+    }
+    *thread = (struct thread_state){
+        .pid = pid, .tid = tid, .serial = ++table->last_serial, .phase = THREAD_RUNNABLE, .since_ns = time_ns};
+    thread_state_rename(thread, name, 0);
+    if (slot->thread)
+        free_thread(slot->thread);
+    slot->thread = thread;
+    return thread;
+}
+
+static struct thread_state *find_live(const struct thread_table *table, uint32_t tid)
+{
+    struct thread_state *thread = thread_table_find(table, tid);
+    return thread && thread->phase != THREAD_EXITED ? thread : NULL;
+}
+
+static void end_thread(struct thread_table *table, struct thread_state *thread, uint64_t time_ns)
+{
+    enter(table, thread, THREAD_EXITED, time_ns);
+    /* Also during a pause that has only just begun: the window before it may still lack this thread's totals. */
+    unsigned profiles =
+        table->window.profiles | (time_ns - table->window.start_ns < NS_PER_S ? table->previous_profiles : 0);
+    for (int kind = PROFILE_LOCK; kind <= PROFILE_OFFCPU; kind++) {
+        if (profiles & PROFILE_BIT(kind))
+            wait_queue_push(&table->queues[kind],
+                            &(struct wait_entry){.time_ns = time_ns, .thread = thread_label_of(thread)},
+                            &thread->account);
+    }
+}
+
+static double weight_of(const struct thread_table *table, const struct wait *wait)
+{
+    /* Above 1, so that it helps to explain the waits that had no look. */
+    static const double nearly_sure = 1.001;
+    uint64_t length_ns = wait->end_ns - wait->start_ns;
+    if (length_ns >= SURE_INTERVALS * table->look_interval_ns)
+        return 1;
+    return MAX(nearly_sure, (double)table->look_interval_ns / (double)MAX(length_ns, 1));
+}
+
+static void resume(struct thread_table *table, struct thread_state *thread, uint64_t time_ns)
+{
+    struct wait_entry entry = {.time_ns = time_ns};
+    entry.look = thread_state_resume(thread, time_ns, thread_table_windows(table, time_ns), &entry.wait);
+    unsigned profiles = table->window.profiles & PROFILES_OF_WAITS;
+    if (entry.look && profiles) {
+        bool for_lock =
+            profiles == PROFILES_OF_WAITS ? entry.wait.kind == WAIT_LOCK : profiles == PROFILE_BIT(PROFILE_LOCK);
+        entry.thread = thread_label_of(thread);
+        entry.weight = weight_of(table, &entry.wait);
+        wait_queue_push(&table->queues[for_lock ? PROFILE_LOCK : PROFILE_OFFCPU], &entry, NULL);
+    }
+    wait_look_release(entry.look);
+}
+
+/* A record that comes twice changes nothing the second time. */
+static void on_switch(struct thread_table *table, uint32_t tid, uint16_t flags, uint64_t time_ns)
+{
+    struct thread_state *thread = find_live(table, tid);
+    if (!thread)
+        return;
+    if (flags & PERF_RECORD_MISC_SWITCH_OUT) {
+        enter(table, thread, flags & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? THREAD_RUNNABLE : THREAD_BLOCKED, time_ns);
+        return;
+    }
+    /* To /proc, a thread that waits for a CPU is running. */
+    if (thread->phase == THREAD_RUNNING && thread->is_assumed)
+        thread->phase = THREAD_RUNNABLE;
+    if (thread->phase != THREAD_RUNNING)
+        resume(table, thread, time_ns);
+}
+
+static void on_fork(struct thread_table *table, const union record *record, uint64_t time_ns)
+{
+    const struct thread_state *parent = thread_table_find(table, record->task.parent_tid);
+    struct thread_status status = {0};
+    if (!parent)
+        proc_read_thread_status(record->task.pid, record->task.tid, &status);
+    add_thread(table, record->task.pid, record->task.tid, parent ? parent->name : status.name, time_ns);
+}
+
+static void on_name(struct thread_table *table, const union record *record, uint64_t time_ns)
+{
+    struct thread_state *thread = find_live(table, record->thread.tid);
+    if (thread) {
+        thread_state_rename(thread, record->thread.name, time_ns);
+        return;
+    }
+    if (!(record->header.misc & PERF_RECORD_MISC_COMM_EXEC))
+        return;
+    /* A thread other than the first has called exec, and goes on under the first one's id. */
+    for (size_t i = 0; i < table->threads.count; i++) {
+        thread = thread_table_at(table, i);
+        if (thread->pid == record->thread.pid && thread->phase != THREAD_EXITED)
+            end_thread(table, thread, time_ns);
+    }
+    thread = add_thread(table, record->thread.pid, record->thread.tid, record->thread.name, time_ns);
+    if (thread)
+        enter(table, thread, THREAD_RUNNING, time_ns);
+}
+
+static void apply(void *context, unsigned cpu UNUSED, uint64_t time_ns)
+{
+    struct thread_table *table = ((struct reading *)context)->table;
+    const union record *record = &((struct reading *)context)->record;
+    struct thread_state *thread;
+    /* A thread outside our PID namespace has the id 0. */
+    switch (record->header.type) {
+    case PERF_RECORD_SWITCH:
+        on_switch(table, record->thread.tid, record->header.misc, time_ns);
+        break;
+    case PERF_RECORD_SWITCH_CPU_WIDE:
+        on_switch(table, record->node_switch.tid, record->header.misc, time_ns);
+        break;
+    case PERF_RECORD_FORK:
+        if (record->task.tid)
+            on_fork(table, record, time_ns);
+        break;
+    case PERF_RECORD_COMM:
+        if (record->thread.tid)
+            on_name(table, record, time_ns);
+        break;
+    case PERF_RECORD_EXIT:
+        thread = find_live(table, record->task.tid);
+        if (thread)
+            end_thread(table, thread, time_ns);
+        break;
+    case PERF_RECORD_LOST:
+        table->is_stale = true;
+        table->queues[table->window.profiles & PROFILE_BIT(PROFILE_OFFCPU) ? PROFILE_OFFCPU : PROFILE_LOCK].lost +=
+            record->lost.count;
+        break;
+    default:
+        break;
+    }
+}
+
+void thread_table_read_until(struct thread_table *table, uint64_t horizon_ns)
+{
+    struct reading reading = {.table = table};
+    cpu_rings_read(table->rings, horizon_ns,
+                   &(struct ring_reader){&reading.record.header, sizeof(reading.record), apply, &reading});
+    table->read_until_ns = MAX(table->read_until_ns, horizon_ns);
+}
+
+uint64_t thread_table_catch_up(struct thread_table *table)
+{
+    thread_table_read_until(table, table->config->clock->now_ns(table->config->clock));
+    return table->read_until_ns;
+}
+
+void thread_table_open_window(struct thread_table *table, const struct window *window)
+{
+    thread_table_read_until(table, window->start_ns);
+    unsigned starting = window->profiles & ~table->window.profiles;
+    for (int kind = 0; kind < PROFILE_COUNT; kind++) {
+        if (starting & PROFILE_BIT(kind))
+            table->enabled_since_ns[kind] = window->start_ns;
+    }
+    for (size_t i = 0; starting & PROFILE_BIT(PROFILE_CPU) && i < table->threads.count; i++) {
+        struct thread_state *thread = thread_table_at(table, i);
+        thread->explained_ns = thread_state_ran_until(thread, window->start_ns);
+    }
+    table->previous_start_ns = table->window.start_ns;
+    table->previous_profiles = table->window.profiles;
+    table->window = *window;
+}
+
+void thread_table_assume(struct thread_table *table, uint32_t pid, uint32_t tid, const struct thread_status *status,
+                         uint64_t since_ns)
+{
+    struct thread_state *thread = thread_table_find(table, tid);
+    if (status->state == 'Z' || status->state == 'X' || (thread && thread->since_ns >= since_ns))
+        return;
+    if (!thread || thread->phase == THREAD_EXITED)
+        thread = add_thread(table, pid, tid, status->name, since_ns);
+    else if (thread->phase != THREAD_RUNNING)
+        resume(table, thread, since_ns);
+    if (!thread)
+        return;
+    thread_state_rename(thread, status->name, since_ns);
+    enter(table, thread, status->state == 'R' ? THREAD_RUNNING : THREAD_BLOCKED, since_ns);
+    thread->is_assumed = true;
+}
+
+void thread_table_end_unseen(struct thread_table *table, uint64_t since_ns)
+{
+    for (size_t i = 0; i < table->threads.count; i++) {
+        struct thread_state *thread = thread_table_at(table, i);
+        if (thread->phase != THREAD_EXITED && thread->since_ns < since_ns)
+            end_thread(table, thread, table->read_until_ns);
+    }
+}
+
+void thread_table_sweep(struct thread_table *table, uint64_t before_ns)
+{
+    for (size_t i = table->threads.count; i--;) {
+        struct slot *slot = hash_table_at(&table->threads, i);
+        if (slot->thread->phase == THREAD_EXITED && slot->thread->since_ns < before_ns) {
+            free_thread(slot->thread);
+            hash_table_remove(&table->threads, slot);
+        }
+    }
+}

@@ -1,0 +1,53 @@
+/* The followed threads, kept current from the kernel's records of their starts, names, switches and exits.
+ * Every call but the first two, and any use of the fields, needs the mutex. */
+#pragma once
+
+#include "engine/cpu_rings.h"
+#include "engine/perf/thread_state.h"
+#include "engine/perf/wait_queue.h"
+#include "process/proc_threads.h"
+
+struct thread_table {
+    const struct engine_config *config;
+    pthread_mutex_t mutex;
+    struct cpu_rings *rings;
+    struct hash_table threads; /* see thread_table_at */
+    uint64_t last_serial;
+    uint64_t read_until_ns;
+    bool is_stale; /* records were lost, so /proc should be read again */
+
+    struct window window;
+    uint64_t previous_start_ns;
+    unsigned previous_profiles;
+    uint64_t enabled_since_ns[PROFILE_COUNT];
+
+    id_list blocked;           /* those that may be in a wait that has had no look */
+    uint64_t look_interval_ns; /* a wait that lasts this long can expect a look */
+    struct wait_queue queues[PROFILE_COUNT];
+};
+
+/* The events that write to its buffers. */
+struct perf_event_attr thread_table_attributes(unsigned profiles);
+
+struct thread_table *thread_table_new(const struct engine_config *config, size_t ring_bytes, struct error *error);
+void thread_table_free(struct thread_table *table); /* accepts NULL */
+
+void thread_table_read_until(struct thread_table *table, uint64_t horizon_ns);
+/* Applies the records up to now, and returns that time. */
+uint64_t thread_table_catch_up(struct thread_table *table);
+void thread_table_open_window(struct thread_table *table, const struct window *window);
+/* Past its planned end a window is over, whether or not the next has been opened. */
+struct wait_windows thread_table_windows(const struct thread_table *table, uint64_t time_ns);
+
+/* A thread that has exited stays for a second or two. */
+struct thread_state *thread_table_find(const struct thread_table *table, uint32_t tid);
+struct thread_state *thread_table_at(const struct thread_table *table, size_t index);
+struct thread_label thread_label_of(const struct thread_state *thread);
+
+/* Believes /proc about a thread, unless a record from after `since_ns` has told of it. */
+void thread_table_assume(struct thread_table *table, uint32_t pid, uint32_t tid, const struct thread_status *status,
+                         uint64_t since_ns);
+/* Ends the threads that neither a record nor /proc has shown since then. */
+void thread_table_end_unseen(struct thread_table *table, uint64_t since_ns);
+/* Forgets the threads that exited before then. */
+void thread_table_sweep(struct thread_table *table, uint64_t before_ns);

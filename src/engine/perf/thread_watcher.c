@@ -1,0 +1,175 @@
+#include "engine/perf/thread_watcher.h"
+
+#include "base/file.h"
+#include "base/random.h"
+#include "base/thread.h"
+#include "engine/perf/access.h"
+
+/* Ticks a second are this many times the CPU frequency, within bounds. */
+#define TICKS_PER_SAMPLE 4
+#define SHORTEST_TICK_NS NS_PER_MS
+#define LONGEST_TICK_NS (20 * NS_PER_MS)
+#define LOOKS_PER_TICK 5
+#define IDLE_NS (250 * NS_PER_MS)
+/* The interval between looks is an average over about this many ticks. */
+#define SMOOTHING 16
+
+struct thread_watcher {
+    const struct sampler_context *context;
+    struct thread_table *table;
+    struct wait_looker *looker;
+    int wakeup_fd;
+    pthread_t thread;
+    bool started;
+    atomic_bool is_quitting;
+    atomic_bool told_of_refusal;
+};
+
+static void explain_refusal(struct thread_watcher *watcher, uint32_t pid)
+{
+    if (atomic_exchange(&watcher->told_of_refusal, true))
+        return;
+    struct error reason;
+    perf_access_explain_ptrace(pid, &reason);
+    log_warning(watcher->context->config.log, "%s", reason.text);
+}
+
+static bool wants_look(const struct thread_state *thread)
+{
+    return thread && thread->phase == THREAD_BLOCKED && !thread->look && !thread->look_was_tried;
+}
+
+void thread_watcher_look(struct thread_watcher *watcher, struct wait_looker *looker, uint32_t tid)
+{
+    struct thread_table *table = watcher->table;
+    pthread_mutex_lock(&table->mutex);
+    struct thread_state *thread = thread_table_find(table, tid);
+    uint32_t pid = thread && thread->phase == THREAD_BLOCKED && !thread->look ? thread->pid : 0;
+    pthread_mutex_unlock(&table->mutex);
+    if (!pid)
+        return;
+
+    struct wait_look *look = wait_looker_look(looker, pid, tid);
+    if (!look && errno == EPERM)
+        explain_refusal(watcher, pid);
+
+    /* The records that are still to be read will tell whether the wait lasted for as long as the look took. */
+    pthread_mutex_lock(&table->mutex);
+    if (look)
+        thread_table_read_until(table, look->start_ns);
+    thread = thread_table_find(table, tid);
+    if (thread && !look)
+        thread->look_was_tried = true;
+    if (thread && look && thread->phase == THREAD_BLOCKED && thread->since_ns <= look->start_ns && !thread->look)
+        thread_state_add_look(thread, look);
+    else
+        wait_look_release(look);
+    pthread_mutex_unlock(&table->mutex);
+}
+
+/* Moves a random few of the threads that want a look to `chosen`. */
+static size_t choose(struct thread_table *table, uint32_t chosen[LOOKS_PER_TICK], uint64_t elapsed_ns)
+{
+    id_list *blocked = &table->blocked;
+    for (size_t i = blocked->count; i--;) {
+        struct thread_state *thread = thread_table_find(table, blocked->items[i]);
+        if (wants_look(thread))
+            continue;
+        if (thread)
+            thread->is_listed = false;
+        blocked->items[i] = blocked->items[--blocked->count];
+    }
+    uint64_t interval_ns = elapsed_ns * MAX(blocked->count, LOOKS_PER_TICK) / LOOKS_PER_TICK;
+    table->look_interval_ns =
+        table->look_interval_ns ? (table->look_interval_ns * (SMOOTHING - 1) + interval_ns) / SMOOTHING : interval_ns;
+
+    size_t count = 0;
+    for (; count < LOOKS_PER_TICK && count < blocked->count; count++) {
+        size_t pick = count + random_bits() % (blocked->count - count);
+        chosen[count] = blocked->items[pick];
+        blocked->items[pick] = blocked->items[count];
+        blocked->items[count] = chosen[count];
+    }
+    return count;
+}
+
+/* 0 while no waits are wanted. */
+static uint64_t tick_ns_of(const struct thread_table *table)
+{
+    uint64_t frequency_hz = table->window.frequency_hz ? table->window.frequency_hz : table->config->frequency_hz;
+    uint64_t tick_ns = MAX(SHORTEST_TICK_NS, MIN(LONGEST_TICK_NS, NS_PER_S / (frequency_hz * TICKS_PER_SAMPLE)));
+    return table->window.profiles & PROFILES_OF_WAITS ? tick_ns : 0;
+}
+
+static void *run(void *argument)
+{
+    struct thread_watcher *watcher = argument;
+    struct thread_table *table = watcher->table;
+    struct clock *clock = watcher->context->config.clock;
+    struct pollfd fds[] = {{watcher->wakeup_fd, POLLIN, 0}, {table->rings->fd, POLLIN, 0}};
+    uint64_t last_tick_ns = 0;
+    uint64_t next_tick_ns = 0;
+    while (!watcher->is_quitting) {
+        uint32_t chosen[LOOKS_PER_TICK];
+        size_t count = 0;
+        pthread_mutex_lock(&table->mutex);
+        uint64_t now_ns = thread_table_catch_up(table);
+        uint64_t tick_ns = tick_ns_of(table);
+        if (tick_ns && now_ns >= next_tick_ns) {
+            count = choose(table, chosen, last_tick_ns ? now_ns - last_tick_ns : tick_ns);
+            last_tick_ns = now_ns;
+            /* Uneven, or it could keep in step with the target's own rhythm. */
+            next_tick_ns = now_ns + tick_ns / 2 + random_bits() % tick_ns;
+        }
+        last_tick_ns = tick_ns ? last_tick_ns : 0;
+        pthread_mutex_unlock(&table->mutex);
+
+        if (count)
+            tracker_catch_up(watcher->context->tracker);
+        for (size_t i = 0; i < count; i++)
+            thread_watcher_look(watcher, watcher->looker, chosen[i]);
+        clock->wait(clock, fds, ARRAY_LENGTH(fds), tick_ns ? next_tick_ns : now_ns + IDLE_NS);
+        if (fds[0].revents)
+            wakeup_clear(watcher->wakeup_fd);
+    }
+    return NULL;
+}
+
+struct thread_watcher *thread_watcher_new(const struct sampler_context *context, struct thread_table *table,
+                                          struct error *error)
+{
+    struct thread_watcher *watcher = malloc(sizeof(*watcher));
+    if (!watcher) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *watcher = (struct thread_watcher){.context = context, .table = table, .wakeup_fd = wakeup_new(error)};
+    watcher->looker = wait_looker_new(context);
+    if (!watcher->looker)
+        error_no_memory(error);
+    watcher->started = watcher->looker && watcher->wakeup_fd >= 0 &&
+                       thread_start(&watcher->thread, "quartet-watch", run, watcher, error) == 0;
+    if (watcher->started)
+        return watcher;
+    thread_watcher_free(watcher);
+    return NULL;
+}
+
+void thread_watcher_free(struct thread_watcher *watcher)
+{
+    if (!watcher)
+        return;
+    if (watcher->started) {
+        watcher->is_quitting = true;
+        wakeup_signal(watcher->wakeup_fd);
+        pthread_join(watcher->thread, NULL);
+    }
+    wait_looker_free(watcher->looker);
+    file_close(&watcher->wakeup_fd);
+    free(watcher);
+}
+
+void thread_watcher_nudge(struct thread_watcher *watcher)
+{
+    wakeup_signal(watcher->wakeup_fd);
+}

@@ -1,0 +1,214 @@
+#include "engine/perf/wait_look.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+#include "engine/live_memory.h"
+#include "engine/perf/stack_copy.h"
+#include "engine/stack_builder.h"
+#include "model/wait_call.h"
+#include "process/proc_threads.h"
+
+#define COPIED_PAGES 3
+
+/* The top of the stack is copied at once, so that a short wait need not outlast the walk. */
+struct blocked_stack {
+    struct unwind_memory memory;
+    struct stack_copy copy;
+    uint8_t bytes[COPIED_PAGES * LIVE_PAGE_BYTES];
+    struct live_memory rest;
+    bool read_later;
+};
+
+struct wait_looker {
+    struct clock *clock;
+    struct stack_builder *builder;
+    struct blocked_stack stack;
+};
+
+struct blocked_thread {
+    uint32_t pid, tid;
+    struct wait_call call;
+    uint64_t sp, pc;
+};
+
+struct wait_look *wait_look_hold(struct wait_look *look)
+{
+    atomic_fetch_add_explicit(&look->references, 1, memory_order_relaxed);
+    return look;
+}
+
+void wait_look_release(struct wait_look *look)
+{
+    if (!look || atomic_fetch_sub_explicit(&look->references, 1, memory_order_acq_rel) != 1)
+        return;
+    for (size_t i = 0; i < look->depth; i++)
+        code_source_release(look->frames[i].source);
+    code_source_release(look->lock.source);
+    free(look);
+}
+
+struct wait_looker *wait_looker_new(const struct sampler_context *context)
+{
+    struct wait_looker *looker = calloc(1, sizeof(*looker));
+    if (!looker)
+        return NULL;
+    looker->clock = context->config.clock;
+    looker->builder = stack_builder_new(context, NULL);
+    if (looker->builder)
+        return looker;
+    free(looker);
+    return NULL;
+}
+
+void wait_looker_free(struct wait_looker *looker)
+{
+    if (!looker)
+        return;
+    stack_builder_free(looker->builder);
+    free(looker);
+}
+
+/* The file has the call's number, its six arguments unless that is -1, sp and pc; or the word "running". */
+static bool read_call(struct blocked_thread *thread)
+{
+    char text[256];
+    if (!proc_read_thread_file(thread->pid, thread->tid, "syscall", text, sizeof(text)))
+        return false;
+    char *at;
+    thread->call.number = strtol(text, &at, 10);
+    errno = EAGAIN;
+    if (at == text)
+        return false;
+    for (size_t i = 0; thread->call.number >= 0 && i < 6; i++) {
+        uint64_t argument = strtoull(at, &at, 16);
+        if (i < ARRAY_LENGTH(thread->call.arguments))
+            thread->call.arguments[i] = argument;
+    }
+    thread->sp = strtoull(at, &at, 16);
+    thread->pc = strtoull(at, &at, 16);
+    return true;
+}
+
+static bool read_stack_word(struct unwind_memory *memory, uint64_t address, uint64_t *word)
+{
+    struct blocked_stack *stack = CONTAINER_OF(memory, struct blocked_stack, memory);
+    if (stack_copy_read(&stack->copy, address, word, sizeof(*word)))
+        return true;
+    stack->read_later = true;
+    return stack->rest.memory.read(&stack->rest.memory, address, word);
+}
+
+/* Page by page, since the stack may end in any of them. */
+static void copy_stack(struct blocked_stack *stack, const struct blocked_thread *thread)
+{
+    uint64_t address = thread->sp - thread->sp % LIVE_PAGE_BYTES;
+    struct iovec pages[COPIED_PAGES];
+    for (size_t i = 0; i < COPIED_PAGES; i++)
+        pages[i] = (struct iovec){(void *)(address + i * LIVE_PAGE_BYTES), LIVE_PAGE_BYTES};
+    ssize_t count = process_vm_readv((pid_t)thread->tid, &(struct iovec){stack->bytes, sizeof(stack->bytes)}, 1, pages,
+                                     COPIED_PAGES, 0);
+    stack->memory = (struct unwind_memory){.read = read_stack_word, .live = true};
+    stack->copy = stack_copy_of(address, stack->bytes, (size_t)MAX(count, 0));
+    stack->read_later = false;
+    live_memory_init(&stack->rest, thread->tid);
+}
+
+static enum wait_kind classify(const struct blocked_thread *thread, bool *read_more)
+{
+    unsigned kind = thread->sp ? wait_kind_of_call(&thread->call) : WAIT_OTHER;
+    if (thread->call.number == __NR_restart_syscall && thread->sp)
+        return WAIT_TIMER;
+    if (kind != WAIT_BY_DESCRIPTOR && kind != WAIT_OTHER)
+        return kind;
+    struct thread_status status;
+    bool uninterruptible = proc_read_thread_status(thread->pid, thread->tid, &status) && status.state == 'D';
+    *read_more = true;
+    if (kind == WAIT_OTHER) /* outside a call, only a page fault sleeps like this */
+        return uninterruptible && thread->call.number < 0 && thread->sp ? WAIT_DISK : WAIT_OTHER;
+
+    char path[64];
+    struct statx file = {0};
+    snprintf(path, sizeof(path), "/proc/%u/fd/%u", thread->tid, (uint32_t)thread->call.arguments[0]);
+    statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &file);
+    return wait_kind_of_file(file.stx_mode, uninterruptible);
+}
+
+static uint64_t read_run_delay(const struct blocked_thread *thread)
+{
+    char text[80];
+    const char *second =
+        proc_read_thread_file(thread->pid, thread->tid, "schedstat", text, sizeof(text)) ? strchr(text, ' ') : NULL;
+    return second ? strtoull(second, NULL, 10) : 0;
+}
+
+static enum unwind_status walk(struct wait_looker *looker, const struct blocked_thread *thread)
+{
+    struct unwind_cursor cursor = {.pc = thread->pc, .known = 1U << ARCH_STACK_REGISTER, .interrupted = true};
+    cursor.registers[ARCH_STACK_REGISTER] = thread->sp;
+    return stack_builder_walk(looker->builder, cursor, &looker->stack.memory);
+}
+
+static struct frame hold_frame(struct frame frame)
+{
+    if (frame.source)
+        code_source_hold(frame.source);
+    return frame;
+}
+
+static struct wait_look *keep(const struct wait_look *found, const struct sample *sample)
+{
+    struct wait_look *look = malloc(sizeof(*look) + sample->stack.depth * sizeof(*look->frames));
+    if (!look)
+        return NULL;
+    *look = *found;
+    atomic_init(&look->references, 1);
+    look->status = sample->status;
+    look->lock = hold_frame(sample->lock);
+    look->depth = sample->stack.depth;
+    for (size_t i = 0; i < look->depth; i++)
+        look->frames[i] = hold_frame(sample->stack.frames[i]);
+    return look;
+}
+
+static struct wait_look *look_at(struct wait_looker *looker, struct blocked_thread *thread)
+{
+    struct clock *clock = looker->clock;
+    struct wait_look look = {.start_ns = clock->now_ns(clock)};
+    struct sample sample = {.type = SAMPLE_WAIT, .status = UNWIND_COMPLETE};
+    bool recorded = stack_builder_begin(looker->builder, thread->pid, thread->tid, (char[TASK_NAME_BYTES]){0},
+                                        look.start_ns, &sample.origin);
+    errno = EAGAIN;
+    if (!recorded || !read_call(thread))
+        return NULL;
+    look.kind_read_ns = clock->now_ns(clock);
+    bool with_stack = thread->sp && !(sample.origin.program && sample.origin.program->detail == DETAIL_TOTALS);
+    if (with_stack)
+        copy_stack(&looker->stack, thread);
+    look.stack_read_ns = clock->now_ns(clock);
+
+    bool read_more = false;
+    look.kind = classify(thread, &read_more);
+    if (read_more)
+        look.kind_read_ns = look.stack_read_ns = clock->now_ns(clock);
+    if (thread->call.number == __NR_futex)
+        look.lock_address = sample.wait.lock_address = thread->call.arguments[0];
+    look.run_delay_ns = read_run_delay(thread);
+    if (with_stack)
+        sample.status = walk(looker, thread);
+    if (with_stack && looker->stack.read_later)
+        look.stack_read_ns = clock->now_ns(clock);
+    stack_builder_finish(looker->builder, &sample);
+    return keep(&look, &sample);
+}
+
+struct wait_look *wait_looker_look(struct wait_looker *looker, uint32_t pid, uint32_t tid)
+{
+    struct wait_look *look = look_at(looker, &(struct blocked_thread){.pid = pid, .tid = tid});
+    int code = errno;
+    stack_builder_rest(looker->builder);
+    errno = code;
+    return look;
+}

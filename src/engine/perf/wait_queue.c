@@ -1,0 +1,53 @@
+#include "engine/perf/wait_queue.h"
+
+#include "base/thread.h"
+
+static size_t entry_bytes(const struct wait_entry *entry)
+{
+    return sizeof(*entry) + (entry->look ? sizeof(*entry->look) + entry->look->depth * sizeof(struct frame)
+                                         : sizeof(struct wait_account));
+}
+
+void wait_queue_push(struct wait_queue *queue, const struct wait_entry *entry, const struct wait_account *account)
+{
+    size_t bytes = entry_bytes(entry);
+    struct wait_entry *copy =
+        queue->bytes + bytes <= queue->max_bytes ? malloc(sizeof(*copy) + (account ? sizeof(*account) : 0)) : NULL;
+    if (!copy) {
+        queue->lost++;
+        return;
+    }
+    *copy = *entry;
+    copy->next = NULL;
+    if (account)
+        copy->account[0] = *account;
+    if (copy->look)
+        wait_look_hold(copy->look);
+    *(queue->oldest ? &queue->newest->next : &queue->oldest) = copy;
+    queue->newest = copy;
+    if (queue->bytes < queue->max_bytes / 2 && queue->bytes + bytes >= queue->max_bytes / 2)
+        wakeup_signal(queue->fd);
+    queue->bytes += bytes;
+}
+
+struct wait_entry *wait_queue_take(struct wait_queue *queue, uint64_t horizon_ns)
+{
+    wakeup_clear(queue->fd);
+    struct wait_entry *taken = queue->oldest;
+    struct wait_entry **link = &taken;
+    for (; *link && (*link)->time_ns < horizon_ns; link = &(*link)->next)
+        queue->bytes -= entry_bytes(*link);
+    queue->oldest = *link;
+    *link = NULL;
+    return taken;
+}
+
+void wait_entries_free(struct wait_entry *entries)
+{
+    while (entries) {
+        struct wait_entry *next = entries->next;
+        wait_look_release(entries->look);
+        free(entries);
+        entries = next;
+    }
+}

@@ -1,0 +1,24 @@
+/* Lists of processes and threads, and what /proc says about one thread. */
+#pragma once
+
+#include "base/array.h"
+#include "base/hash_table.h"
+#include "process/proc_files.h"
+
+typedef ARRAY_OF(uint32_t) id_list;
+
+/* These three add to what is there, and are false when out of memory. A process that has ended has no threads. */
+bool proc_list_processes(id_list *pids);
+bool proc_list_threads(uint32_t pid, id_list *tids);
+bool proc_add_descendants(struct hash_table *pids); /* a set of uint32_t */
+
+struct thread_status {
+    char name[TASK_NAME_BYTES];
+    char state; /* the letter that ps shows */
+    uint32_t parent_pid;
+};
+
+bool proc_read_thread_status(uint32_t pid, uint32_t tid, struct thread_status *status);
+
+/* Reads /proc/PID/task/TID/`name`. False, with errno set, if there is nothing. */
+bool proc_read_thread_file(uint32_t pid, uint32_t tid, const char *name, char *text, size_t text_bytes);
