@@ -15,7 +15,8 @@ pytestmark = pytest.mark.root
 
 ALLOC_ONLY = ["--profiles", "alloc"]
 # The memory is for a buffer that holds a whole workload's burst of stacks, however late Quartet gets a CPU.
-EVERY_CALL = ["--alloc-interval", 1, "--max-memory", "1GiB"]
+LARGE_BUFFER = ["--max-memory", "1GiB"]
+EVERY_CALL = ["--alloc-interval", 1, *LARGE_BUFFER]
 EVERYTHING = [*ALLOC_ONLY, *EVERY_CALL]
 
 
@@ -180,11 +181,12 @@ def test_the_heap_at_exit_is_in_the_last_window_when_a_window_ends_just_after_th
 
 def test_only_the_leak_is_in_use_after_thirty_threads(quartet, assert_close):
     # The leak is 1 GiB: at this interval about 8,000 samples, and a standard error of 1%.
-    batches, figures = quartet.record([workload("alloc_leak")], *ALLOC_ONLY, "--alloc-interval", "128k")
+    batches, figures = quartet.record([workload("alloc_leak")], *ALLOC_ONLY, *LARGE_BUFFER, "--alloc-interval", "128k")
+    assert batches.counter("alloc", "lost") == 0
     last = batches[-1].samples("alloc")
     assert_close("leak", last.under("leak").total("inuse_space"), figures["leak"], 0.08, last.describe("inuse_space"))
     for balanced in ("balanced_pair", "hand_over"):
-        assert batches.samples("alloc").under(balanced).total("alloc_space") > figures["leak"]
+        assert_close(balanced, batches.samples("alloc").under(balanced).total("alloc_space"), figures["balanced"], 0.08)
         assert last.under(balanced).total("inuse_space") == 0
     # The C library keeps a few small blocks for its threads, and one may be sampled.
     assert last.not_under("leak").total("inuse_space") < figures["leak"] / 500

@@ -25,11 +25,12 @@ static NAMED void leak(size_t size)
 
 static void *work(void *argument)
 {
-    uint64_t leaked = 0;
+    uint64_t leaked = 0, balanced = 0;
     for (unsigned round = 0; round < ROUNDS; round++) {
         size_t size = 8 * KIB + (round * 7919) % (32 * KIB);
-        balanced_pair(size);
-        hand_over(size, round + (uintptr_t)argument);
+        balanced_pair(size / 4);
+        hand_over(size / 4, round + (uintptr_t)argument);
+        balanced += size / 4;
         if (round % 2) {
             leak(size);
             leaked += size;
@@ -38,6 +39,7 @@ static void *work(void *argument)
             sleep_ns(5 * MS);
     }
     print_figure("leak", leaked);
+    print_figure("balanced", balanced);
     return NULL;
 }
 
