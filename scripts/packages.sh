@@ -44,6 +44,7 @@ TEST_PACKAGES=(
     mold:mold
     musl-tools:musl-gcc
     python3-dev
+    nodejs:node
     python3-venv
     redis-tools:redis-benchmark
     rustc:rustc

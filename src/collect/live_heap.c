@@ -1,7 +1,5 @@
 #include "collect/live_heap.h"
 
-#include <stdio.h>
-
 /* A wrapper script outlives its program by about this at most. */
 #define EXIT_TOGETHER_NS (100 * NS_PER_MS)
 /* The recording may yet end because of an exit that lies this far before a window's end. */
@@ -181,23 +179,12 @@ static void add_live(struct sample_set *set, struct sample_key key, int64_t obje
     values[ALLOC_VALUE_LIVE_BYTES] += bytes;
 }
 
-/* A block that none of the process's threads was seen to allocate goes to its first. */
-static uint32_t add_first_thread(struct sample_set *set, struct program *program)
-{
-    struct sample_thread thread = {.process = program_identity(program), .tid = program->pid};
-    const char *comm = process_identity_label(thread.process, "comm");
-    snprintf(thread.name, sizeof(thread.name), "%s", comm ? comm : "");
-    uint32_t index = sample_set_add_thread(set, &thread);
-    process_identity_release(thread.process);
-    return index;
-}
-
 static void match_entry(struct live_heap *heap, const struct table_entry *entry, struct sample_set *set)
 {
     struct program *program = ((struct read_program *)hash_table_find(&heap->programs, &entry->pid))->program;
     struct known_block *block = hash_table_find(&heap->blocks, &entry->id);
     if (!block && has_room(heap, 1) && (block = hash_table_insert(&heap->blocks, &entry->id, NULL))) {
-        block->key = (struct sample_key){.thread = add_first_thread(heap->store, program),
+        block->key = (struct sample_key){.thread = program_add_first_thread(program, heap->store),
                                          .stack = sample_set_add_marker(heap->store, MARKER_BEFORE_ATTACH)};
         block->pid = entry->pid;
         block->objects = entry->objects;
@@ -212,7 +199,7 @@ static void match_entry(struct live_heap *heap, const struct table_entry *entry,
         return;
     struct sample_key key = block ? sample_set_import(set, heap->store, (struct sample_key){.stack = block->key.stack})
                                   : (struct sample_key){.stack = sample_set_add_marker(set, MARKER_OVERFLOW)};
-    key.thread = add_first_thread(set, program);
+    key.thread = program_add_first_thread(program, set);
     add_live(set, key, entry->objects, entry->bytes);
 }
 
@@ -300,7 +287,7 @@ static void add_all_live(struct live_heap *heap, const struct window *window, st
         const struct read_program *reading = hash_table_at(&heap->programs, i);
         if (reading->overflow[1]) {
             add_live(set,
-                     (struct sample_key){.thread = add_first_thread(set, reading->program),
+                     (struct sample_key){.thread = program_add_first_thread(reading->program, set),
                                          .stack = sample_set_add_marker(set, MARKER_OVERFLOW)},
                      reading->overflow[0], reading->overflow[1]);
         }

@@ -7,7 +7,7 @@
 #include "model/wait.h"
 
 #define OVERFLOW_STACK 1
-#define MAX_VARIANTS WAIT_KIND_COUNT
+#define MAX_VARIANTS (WAIT_OF_TASKS + 1)
 
 struct sample_set {
     struct hash_table threads;

@@ -18,6 +18,9 @@ enum wait_kind {
     WAIT_KIND_COUNT,
 };
 
+/* In place of a kind: lock waits of a runtime's own tasks, such as goroutines. No thread is off the CPU for them. */
+#define WAIT_OF_TASKS WAIT_KIND_COUNT
+
 const char *wait_kind_name(enum wait_kind kind);
 
 /* One stretch off the CPU: blocked until woken_ns, then runnable. A preempted thread was never blocked. */

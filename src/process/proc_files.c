@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -101,6 +102,37 @@ bool proc_has_ended(uint32_t pid)
     bool ended = poll(&process, 1, 0) > 0;
     file_close(&process.fd);
     return ended;
+}
+
+/* The last of the numbers on the line that begins with `name`. */
+static uint32_t last_number(const char *text, const char *name)
+{
+    const char *at = strstr(text, name);
+    uint32_t number = 0;
+    for (at = at ? at + strlen(name) : ""; *at == '\t';)
+        number = (uint32_t)strtoul(at, (char **)&at, 10);
+    return number;
+}
+
+bool proc_read_status(uint32_t pid, struct proc_status *status)
+{
+    enum {
+        FIELDS_BEFORE_START = 20
+    };
+    char path[PROC_PATH_BYTES];
+    char text[4096];
+    if (file_read_text(AT_FDCWD, proc_path(path, pid, "status"), text, sizeof(text)) <= 0)
+        return false;
+    *status = (struct proc_status){last_number(text, "\nNSpid:"), last_number(text, "\nUid:"), 0};
+    const char *field =
+        file_read_text(AT_FDCWD, proc_path(path, pid, "stat"), text, sizeof(text)) > 0 ? strrchr(text, ')') : NULL;
+    for (int i = 0; field && i < FIELDS_BEFORE_START; i++)
+        field = strchr(field + 1, ' ');
+    struct timespec since_boot;
+    clock_gettime(CLOCK_BOOTTIME, &since_boot);
+    if (field)
+        status->start_s = time(NULL) - since_boot.tv_sec - 1 + strtoll(field, NULL, 10) / sysconf(_SC_CLK_TCK);
+    return field && status->own_pid;
 }
 
 bool proc_read_comm(uint32_t pid, char comm[TASK_NAME_BYTES])

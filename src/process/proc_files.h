@@ -32,6 +32,13 @@ int proc_visit_mappings(uint32_t pid, void (*visit)(void *context, const struct 
 uint32_t proc_live_thread(uint32_t pid);
 bool proc_has_ended(uint32_t pid);
 
+struct proc_status {
+    uint32_t own_pid; /* in its own PID namespace */
+    uint32_t uid;     /* the one that its files get */
+    int64_t start_s;  /* since 1970 */
+};
+
+bool proc_read_status(uint32_t pid, struct proc_status *status);
 bool proc_read_comm(uint32_t pid, char comm[TASK_NAME_BYTES]);
 /* Reads the link /proc/PID/`name`. */
 bool proc_read_link(uint32_t pid, const char *name, char *target, size_t target_bytes);

@@ -1,5 +1,7 @@
 #include "process/program.h"
 
+#include <stdio.h>
+
 struct program *program_new(uint32_t pid, uint64_t start_ns)
 {
     struct program *program = malloc(sizeof(*program));
@@ -54,6 +56,16 @@ uint64_t program_alloc_state(struct program *program)
     uint64_t address = program->alloc_state;
     pthread_mutex_unlock(&program->mutex);
     return address;
+}
+
+uint32_t program_add_first_thread(struct program *program, struct sample_set *set)
+{
+    struct sample_thread thread = {.process = program_identity(program), .tid = program->pid};
+    const char *comm = process_identity_label(thread.process, "comm");
+    snprintf(thread.name, sizeof(thread.name), "%s", comm ? comm : "");
+    uint32_t index = sample_set_add_thread(set, &thread);
+    process_identity_release(thread.process);
+    return index;
 }
 
 static bool copy_mapping(const struct mapping *found, struct mapping *mapping)

@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "model/frame.h"
+#include "model/sample_set.h"
 #include "process/address_space.h"
 
 #define PROGRAM_RUNNING UINT64_MAX
@@ -49,6 +49,9 @@ void program_release(struct program *program); /* accepts NULL */
 struct process_identity *program_identity(struct program *program);
 struct module *program_executable(struct program *program);
 uint64_t program_alloc_state(struct program *program);
+
+/* For what belongs to the process and to none of its threads. Returns the thread's index in the set. */
+uint32_t program_add_first_thread(struct program *program, struct sample_set *set);
 
 /* Copies the mapping that held the code at that time, with a new reference to its module. */
 bool program_find_code(struct program *program, uint64_t address, uint64_t time_ns, struct mapping *mapping);

@@ -45,6 +45,8 @@ static void write_lock(struct builder *builder, struct sample_writer *writer, co
 static void write_offcpu(struct builder *builder, struct sample_writer *writer, const struct sample_row *row)
 {
     struct sample_key key = row->key;
+    if (key.variant == WAIT_OF_TASKS)
+        return;
     enum wait_kind kind = wait_sorter_kind(&builder->sorter, writer->set, key);
     key.stack = wait_sorter_trim(&builder->sorter, writer->set, key.stack);
     int64_t count = row->values[WAIT_VALUE_COUNT];

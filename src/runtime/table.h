@@ -8,6 +8,8 @@
 /* clang-format off */
 #define RUNTIMES(X) \
     X(python, python_begin, no_step) \
+    X(go, no_begin, no_step) \
+    X(jit, no_begin, no_step) \
     /* end */
 /* clang-format on */
 

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "unwind/cfi.h"
+#include "unwind/go_rules.h"
 #include "unwind/infer.h"
 
 #define FUNCTION_ALIGNMENT 16
@@ -21,6 +22,7 @@ struct unwind_table {
     pthread_mutex_t mutex;
     bool opened;
     struct eh_frame *eh_frame;
+    struct go_rules *go;
     ARRAY_OF(struct span) sections; /* of code, ascending */
     struct unwind_rows large_gap;   /* the last one, since it serves many ranges */
 };
@@ -37,8 +39,8 @@ void unwind_table_free(struct unwind_table *table)
 {
     if (!table)
         return;
-    if (table->eh_frame)
-        eh_frame_free(table->eh_frame);
+    eh_frame_free(table->eh_frame);
+    go_rules_free(table->go);
     unwind_rows_clear(&table->large_gap);
     array_clear(&table->sections);
     elf_file_release(table->file);
@@ -62,6 +64,7 @@ static void open_table(struct unwind_table *table)
     static const char *const names[] = {".init", ".plt", ".plt.got", ".plt.sec", ".iplt", ".text", ".fini"};
     table->opened = true;
     table->eh_frame = eh_frame_open(table->file);
+    table->go = go_rules_open(table->file);
     struct elf_range range;
     for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
         if (elf_file_section(table->file, names[i], &range))
@@ -136,14 +139,20 @@ static void fill_gap(struct unwind_table *table, struct unwind_rows *rows, struc
 struct reading {
     struct unwind_table *table;
     struct unwind_rows *rows;
+    struct span bounds; /* of the native code that is being read */
     uint64_t done;
 };
+
+static struct span common_part(struct span a, struct span b)
+{
+    return (struct span){MAX(a.start, b.start), MIN(a.limit, b.limit)};
+}
 
 static void fill_up_to(struct reading *reading, uint64_t limit)
 {
     for (size_t i = 0; i < reading->table->sections.count; i++) {
-        struct span section = reading->table->sections.items[i];
-        struct span gap = {MAX(reading->done, section.start), MIN(limit, section.limit)};
+        struct span section = common_part(reading->table->sections.items[i], reading->bounds);
+        struct span gap = common_part((struct span){reading->done, limit}, section);
         if (gap.start < gap.limit)
             fill_gap(reading->table, reading->rows, gap, section);
     }
@@ -157,13 +166,26 @@ static void add_function(void *context, const struct eh_function *function)
     reading->done = MAX(reading->done, function->limit);
 }
 
+static void read_native(struct unwind_table *table, struct unwind_rows *rows, struct span bounds)
+{
+    struct span wanted = common_part(bounds, (struct span){rows->start, rows->limit});
+    struct reading reading = {table, rows, bounds, wanted.start};
+    if (wanted.start < wanted.limit &&
+        (!table->eh_frame || eh_frame_visit(table->eh_frame, wanted.start, wanted.limit, add_function, &reading) == 0))
+        fill_up_to(&reading, wanted.limit);
+}
+
 void unwind_table_read(struct unwind_table *table, struct unwind_rows *rows)
 {
-    struct reading reading = {table, rows, rows->start};
     pthread_mutex_lock(&table->mutex);
     if (!table->opened)
         open_table(table);
-    if (!table->eh_frame || eh_frame_visit(table->eh_frame, rows->start, rows->limit, add_function, &reading) == 0)
-        fill_up_to(&reading, rows->limit);
+    struct elf_range go_code = table->go ? go_rules_code(table->go) : (struct elf_range){0};
+    struct span go = common_part((struct span){go_code.address, go_code.address + go_code.size},
+                                 (struct span){rows->start, rows->limit});
+    read_native(table, rows, (struct span){0, go_code.address});
+    if (go.start < go.limit)
+        go_rules_set_rows(table->go, go.start, go.limit, rows);
+    read_native(table, rows, (struct span){go_code.address + go_code.size, UINT64_MAX});
     pthread_mutex_unlock(&table->mutex);
 }

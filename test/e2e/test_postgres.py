@@ -35,11 +35,21 @@ def server(processes):
     nobody = pwd.getpwnam("nobody")
     folder = Path(tempfile.mkdtemp(prefix="quartet-pg-"))
     os.chown(folder, nobody.pw_uid, nobody.pw_gid)
-    as_nobody = ["setpriv", f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups", "env", "-C", folder]
+    as_nobody = [
+        "setpriv",
+        f"--reuid={nobody.pw_uid}",
+        f"--regid={nobody.pw_gid}",
+        "--clear-groups",
+        "env",
+        "-C",
+        folder,
+    ]
     processes.output(*as_nobody, PROGRAMS / "initdb", "--no-sync", "--no-locale", "-U", "root", "data")
     process = processes.start(*as_nobody, PROGRAMS / "postgres", "-D", "data", "-h", "", "-k", folder, "-F")
     process.connection = ["-h", folder, "-U", "root"]
-    process.wait_until(lambda: processes.run(PROGRAMS / "pg_isready", *process.connection).returncode == 0, "the server")
+    process.wait_until(
+        lambda: processes.run(PROGRAMS / "pg_isready", *process.connection).returncode == 0, "the server"
+    )
     processes.output(PROGRAMS / "createdb", *process.connection, "root")
     yield process
     process.signal(3)  # SIGQUIT, which its children get from it: they are in sessions of their own

@@ -22,7 +22,9 @@ def listed(batches, name):
         ("brief", 200, "rebuild_index", "rebuild_index"),
     ],
 )
-def test_the_holder_is_the_function_that_took_the_lock(quartet, assert_share, assert_close, mode, rounds, holder, callee):
+def test_the_holder_is_the_function_that_took_the_lock(
+    quartet, assert_share, assert_close, mode, rounds, holder, callee
+):
     batches, figures = quartet.record([workload("convoy"), mode, rounds])
     waits = batches.samples("lock").under("handle_request")
     assert_close("delay", waits.total("delay"), figures["waited"], 0.07)
@@ -64,7 +66,11 @@ def test_deadlocks_from_before_the_attach_are_listed_and_nothing_else_is(deadloc
             assert all(thread["thread_name"] in thread["stack"] for thread in deadlock["threads"])
         assert sorted(cycles, key=len) == [
             {"debit": ("pair_second", "credit"), "credit": ("pair_first", "debit")},
-            {"rock": ("trio_inheriting", "paper"), "paper": ("trio_rwlock", "scissors"), "scissors": ("trio_first", "rock")},
+            {
+                "rock": ("trio_inheriting", "paper"),
+                "paper": ("trio_rwlock", "scissors"),
+                "scissors": ("trio_first", "rock"),
+            },
         ]
         assert batch.counter("lock", "deadlocked_threads") == 5
     assert deadlocked.samples("lock").labelled(thread_name="contender").total("contentions") > 100

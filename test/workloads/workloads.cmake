@@ -2,7 +2,7 @@
 #
 #   workload(NAME SOURCE... [MUSL] [SHARED] [STRIP] [LINKER lld] [FLAGS flag...] [LIBRARIES -lname...] [NEEDS name...])
 #
-# The first source's suffix chooses the language: .c, .cpp or .rs. NAME is the whole file name. FLAGS go to one command
+# The first source's suffix chooses the language: .c, .cpp, .rs or .go. NAME is the whole file name. FLAGS go to one command
 # that compiles and links. NEEDS names other workloads to build first. Where a compiler or linker is missing,
 # NAME.unavailable says so, and the tests that ask for NAME are skipped.
 
@@ -25,9 +25,14 @@ function(workload name)
   list(GET sources 0 first)
 
   set(flags ${WORKLOAD_FLAGS})
+  set(output_flags -o ${output})
   if(first MATCHES "\\.rs$")
     set(tools rustc)
     set(flags --edition=2021 -O -g -Dwarnings)
+  elseif(first MATCHES "\\.go$")
+    set(tools go)
+    set(flags build -o ${output})
+    set(output_flags "")
   elseif(first MATCHES "\\.cpp$")
     set(tools g++)
     list(APPEND flags -std=c++17)
@@ -60,7 +65,7 @@ function(workload name)
   list(TRANSFORM ARG_NEEDS PREPEND ${WORKLOAD_DIR}/)
   file(GLOB headers ${CMAKE_CURRENT_SOURCE_DIR}/*.h ${CMAKE_CURRENT_SOURCE_DIR}/*/*.h)
   add_custom_command(OUTPUT ${output}
-    COMMAND ${WORKLOAD_TOOL_${compiler}} ${flags} ${ARG_FLAGS} ${sources} -o ${output} ${ARG_LIBRARIES}
+    COMMAND ${WORKLOAD_TOOL_${compiler}} ${flags} ${ARG_FLAGS} ${sources} ${output_flags} ${ARG_LIBRARIES}
     DEPENDS ${sources} ${headers} ${ARG_NEEDS}
     WORKING_DIRECTORY ${WORKLOAD_DIR}
     COMMENT "Building workload ${name}"

@@ -1,0 +1,144 @@
+/* Any JIT compiler that lists its code in a perf map or a jitdump file, such as Node's. Such code keeps frame
+ * pointers, so only its names are needed. */
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "elf/safe_open.h"
+#include "process/mapped_file.h"
+#include "runtime/jit/map_file.h"
+#include "runtime/jit/names.h"
+#include "runtime/runtime.h"
+
+struct jit_shared {
+    atomic_size_t index_bytes;
+    struct system_clock clock;
+};
+
+struct jit_runtime {
+    struct runtime base;
+    struct map_file file;
+    bool told_of_overflow;
+};
+
+static void *shared_new(const struct runtime_context *context UNUSED)
+{
+    struct jit_shared *shared = calloc(1, sizeof(*shared));
+    if (shared)
+        system_clock_init(&shared->clock);
+    return shared;
+}
+
+static void destroy(struct attachment *attachment)
+{
+    struct jit_runtime *jit = (struct jit_runtime *)attachment;
+    code_index_clear(&jit->file.index);
+    file_close(&jit->file.fd);
+    free(jit);
+}
+
+/* A program announces its jitdump by mapping it as code. */
+static const struct mapping *find_jitdump(const struct program *program)
+{
+    for (size_t i = 0; i < program->space.current.count; i++) {
+        const struct mapping *mapping = &program->space.current.items[i];
+        const char *name = text_base_name(mapping->module->source->path);
+        if (!mapping->module->file && text_starts_with(name, "jit-") && text_ends_with(name, ".dump"))
+            return mapping;
+    }
+    return NULL;
+}
+
+static int open_perf_map(uint32_t pid)
+{
+    struct proc_status process;
+    if (!proc_read_status(pid, &process))
+        return -1;
+    char path[48];
+    snprintf(path, sizeof(path), "/tmp/perf-%u.map", process.own_pid);
+    int root_fd = proc_open_root(pid);
+    int fd = root_fd < 0 ? -1 : safe_open_in_root(root_fd, path, NULL);
+    file_close(&root_fd);
+    /* Anyone can write to /tmp, and an earlier process with this id may have left its map. */
+    struct stat status;
+    if (fd >= 0 && (fstat(fd, &status) < 0 || (status.st_uid != process.uid && status.st_uid != 0) ||
+                    status.st_mtime + 1 < process.start_s))
+        file_close(&fd);
+    return fd;
+}
+
+static uint64_t now_ns(const struct runtime_context *context)
+{
+    struct clock *clock = &((struct jit_shared *)context->shared)->clock.clock;
+    return clock->now_ns(clock);
+}
+
+static enum runtime_verdict attach(struct runtime_context *context, const struct runtime_candidate *candidate,
+                                   struct runtime **runtime)
+{
+    const struct program *program = candidate->program;
+    const struct mapping *dump = find_jitdump(program);
+    int fd =
+        dump ? mapped_file_open(
+                   (struct file_viewer){program->pid, program->parent_pid},
+                   &(struct mapping_report){dump->start, dump->limit, 0, dump->file, dump->module->source->path}, NULL)
+             : open_perf_map(program->pid);
+    struct jit_runtime *jit = fd < 0 ? NULL : calloc(1, sizeof(*jit));
+    if (!jit) {
+        file_close(&fd);
+        return RUNTIME_NOT_READY;
+    }
+    jit->base.attachment.destroy = destroy;
+    jit->file = (struct map_file){.fd = fd, .is_jitdump = dump};
+    code_index_init(&jit->file.index, &((struct jit_shared *)context->shared)->index_bytes, context->max_cache_bytes);
+    map_file_read(&jit->file, now_ns(context));
+    *runtime = &jit->base;
+    return RUNTIME_ATTACHED;
+}
+
+static bool refresh(struct runtime *runtime, struct program *program)
+{
+    struct jit_runtime *jit = (struct jit_runtime *)runtime;
+    map_file_read(&jit->file, now_ns(runtime->context));
+    if (jit->file.overflowed && !jit->told_of_overflow) {
+        jit->told_of_overflow = true;
+        counter_add(runtime->context->counters, symbols_shed, 1);
+        log_warning(
+            runtime->context->log,
+            "some names of the generated code in process %u do not fit in memory; raise --max-memory to get them",
+            program->pid);
+    }
+    return false;
+}
+
+static void translate(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack)
+{
+    struct map_file *file = &((struct jit_runtime *)runtime)->file;
+    if (file->read_ns < sample->time_ns)
+        map_file_read(file, now_ns(runtime->context));
+    for (size_t i = 0; i < sample->depth; i++) {
+        /* Until the file has been read that far, a later line may still replace what the index has. */
+        const struct jit_code *code = file->read_ns >= sample->time_ns
+                                          ? code_index_find(&file->index, sample->addresses[i], sample->time_ns)
+                                          : NULL;
+        char name[RUNTIME_NAME_MAX_BYTES];
+        if (code && map_file_name(file, code, name, sizeof(name))) {
+            struct code_line line = jit_name_parse(name);
+            runtime_stack_add_named(stack, runtime->context->names, &line);
+        } else {
+            runtime_stack_add(stack, sample->frames[i]);
+        }
+    }
+}
+
+const struct runtime_ops jit_runtime = {
+    .path = "[jit]",
+    .shared_new = shared_new,
+    .shared_free = free,
+    .attach = attach,
+    .refresh = refresh,
+    .translate = translate,
+};

@@ -1,0 +1,138 @@
+#include "runtime/jit/map_file.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/macros.h"
+
+#define PIECE_BYTES (32 * KIB)
+#define MOST_PIECES 256
+
+#define JITDUMP_MAGIC 0x4a695444
+#define JITDUMP_OWN_CLOCK 1
+#define JITDUMP_CODE_LOAD 0
+
+struct jitdump_header {
+    uint32_t magic, version, size, machine, unused, pid;
+    uint64_t time, flags;
+};
+
+/* The name follows, and then the code. */
+struct jitdump_load {
+    uint32_t kind, size;
+    uint64_t time_ns;
+    uint32_t pid, tid;
+    uint64_t address, code_address, code_size, serial;
+};
+
+static bool take_hexadecimal(const char *line, size_t length, size_t *at, uint64_t *number)
+{
+    *at += length - *at > 2 && line[*at] == '0' && line[*at + 1] == 'x' ? 2 : 0;
+    size_t first = *at;
+    for (*number = 0; *at < length && isxdigit((unsigned char)line[*at]); ++*at)
+        *number = *number << 4 | (uint64_t)(line[*at] <= '9' ? line[*at] - '0' : (line[*at] | 0x20) - 'a' + 10);
+    size_t digits = *at - first;
+    bool ends = *at < length && isblank((unsigned char)line[*at]);
+    while (*at < length && isblank((unsigned char)line[*at]))
+        ++*at;
+    return ends && digits >= 1 && digits <= 16;
+}
+
+bool map_file_parse_line(const char *line, size_t length, struct jit_code *code)
+{
+    size_t at = 0;
+    uint64_t size;
+    length -= length && line[length - 1] == '\r';
+    if (!take_hexadecimal(line, length, &at, &code->start) || !take_hexadecimal(line, length, &at, &size) ||
+        size > UINT32_MAX)
+        return false;
+    code->size = (uint32_t)size;
+    code->name_offset = at;
+    code->name_bytes = (uint32_t)(length - at);
+    return at < length;
+}
+
+/* These two return how far to move on; 0 waits for more to be written. */
+
+static uint64_t take_lines(struct map_file *file, const char *text, size_t size, uint64_t now_ns)
+{
+    size_t start = 0;
+    for (const char *end; (end = memchr(text + start, '\n', size - start)); start = (size_t)(end - text) + 1) {
+        struct jit_code code = {.not_before_ns = file->read_ns, .not_after_ns = now_ns};
+        if (!file->in_long_line && map_file_parse_line(text + start, (size_t)(end - text) - start, &code)) {
+            code.name_offset += file->offset + start;
+            file->overflowed |= !code_index_add(&file->index, &code);
+        }
+        file->in_long_line = false;
+    }
+    file->in_long_line |= !start && size == PIECE_BYTES;
+    return file->in_long_line ? size : start;
+}
+
+static uint64_t take_records(struct map_file *file, const char *bytes, size_t size, uint64_t now_ns)
+{
+    if (!file->offset) {
+        struct jitdump_header header = {0};
+        memcpy(&header, bytes, MIN(size, sizeof(header)));
+        file->has_times = !(header.flags & JITDUMP_OWN_CLOCK);
+        return size >= sizeof(header) && header.magic == JITDUMP_MAGIC && header.size >= sizeof(header) ? header.size
+                                                                                                        : 0;
+    }
+    uint64_t at = 0;
+    while (at + offsetof(struct jitdump_load, pid) <= size) {
+        struct jitdump_load load = {0};
+        memcpy(&load, bytes + at, MIN(size - at, sizeof(load)));
+        if (load.size < offsetof(struct jitdump_load, pid))
+            break;
+        if (load.kind == JITDUMP_CODE_LOAD && load.size > sizeof(load) && load.code_size < load.size - sizeof(load)) {
+            uint32_t name_bytes = load.size - (uint32_t)(sizeof(load) + load.code_size);
+            if (at + sizeof(load) + MIN(name_bytes, PIECE_BYTES / 2) > size)
+                break;
+            /* A time namespace shifts the program's clock, which shows as a time that cannot be. */
+            bool is_exact = file->has_times && load.time_ns <= now_ns && load.time_ns + NS_PER_S >= file->read_ns;
+            struct jit_code code = {
+                load.code_address, file->offset + at + sizeof(load),        (uint32_t)load.code_size,
+                name_bytes,        is_exact ? load.time_ns : file->read_ns, is_exact ? load.time_ns : now_ns};
+            file->overflowed |= !code_index_add(&file->index, &code);
+        }
+        at += load.size;
+    }
+    return at;
+}
+
+void map_file_read(struct map_file *file, uint64_t now_ns)
+{
+    struct stat status;
+    if (fstat(file->fd, &status) < 0)
+        return;
+    /* It was begun anew, so the offsets of the names mean nothing now. A jitdump's last record may just be unfinished.
+     */
+    if ((uint64_t)status.st_size < file->size) {
+        code_index_clear(&file->index);
+        file->offset = 0;
+    }
+    file->size = (uint64_t)status.st_size;
+    char *piece = file->offset < file->size ? malloc(PIECE_BYTES) : NULL;
+    bool caught_up = file->offset >= file->size;
+    for (int count = 0; piece && !caught_up && count < MOST_PIECES; count++) {
+        ssize_t size = pread(file->fd, piece, PIECE_BYTES, (off_t)file->offset);
+        uint64_t taken =
+            size <= 0 ? 0 : (file->is_jitdump ? take_records : take_lines)(file, piece, (size_t)size, now_ns);
+        file->offset += taken;
+        caught_up = !taken || file->offset >= file->size;
+    }
+    free(piece);
+    if (caught_up)
+        file->read_ns = now_ns;
+}
+
+bool map_file_name(const struct map_file *file, const struct jit_code *code, char *name, size_t name_bytes)
+{
+    size_t length = MIN(code->name_bytes, name_bytes - 1);
+    name[length] = '\0';
+    return file_read_at(file->fd, name, length, code->name_offset) == 0 && name[0];
+}

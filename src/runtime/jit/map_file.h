@@ -1,0 +1,26 @@
+/* Reads, a little more each time, the file in which a JIT compiler lists its code: a perf map or a jitdump. One
+ * thread at a time. */
+#pragma once
+
+#include "runtime/jit/code_index.h"
+
+struct map_file {
+    int fd;
+    bool is_jitdump;
+    uint64_t offset;
+    uint64_t read_ns; /* all that was written before this has been read */
+    uint64_t size;
+    bool in_long_line;
+    bool has_times;
+    bool overflowed;
+    struct code_index index;
+};
+
+/* Reads on, a few megabytes at most. `now_ns` is on the scale of samples, and was taken before the call. */
+void map_file_read(struct map_file *file, uint64_t now_ns);
+
+/* For a perf map's line without its end. `name_offset` counts from the line's start. */
+bool map_file_parse_line(const char *line, size_t length, struct jit_code *code);
+
+/* False if it cannot be read. */
+bool map_file_name(const struct map_file *file, const struct jit_code *code, char *name, size_t name_bytes);

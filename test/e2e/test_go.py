@@ -1,0 +1,114 @@
+"""Go programs, attached while running, against their own clocks, statistics and profiler."""
+
+import platform
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from support.paths import workload
+from support.pprof import read_profile
+
+pytestmark = pytest.mark.root
+x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64; see docs/runtimes.md")
+
+
+def record(quartet, program, mode, seconds, *options):
+    target = quartet.processes.start_ready(workload(program), mode, seconds)
+    recorder = quartet.start_recorder("-p", target.pid, "--control", "unix:control", *options)
+    recorder.process.wait_until((quartet.processes.folder / "control").exists, "the control socket")
+    assert quartet.run("ctl", "--control", "unix:control", "ping").returncode == 0
+    target.send()
+    target.wait_for_output("done")
+    return recorder.stop(), target.figures
+
+
+@pytest.mark.parametrize("program", ["go_plain", "go_stripped"])
+def test_the_chain_has_names_lines_and_inlined_functions(quartet, assert_share, program):
+    batches, _ = record(quartet, program, "chain", 1, "-F", 997)
+    samples = batches.samples("cpu")
+    chain = samples.rooted_at("runtime.goexit").under(
+        "main.main", "main.serve", "main.handle", "main.parse", "main.mix"
+    )
+    assert_share("with the chain", chain, samples, "samples", 0.95)
+    frame = next(frame for frame in chain[0].frames if frame.name == "main.handle")
+    assert "parse()" in Path(frame.file).read_text().splitlines()[frame.line - 1]
+
+
+@x86_only
+@pytest.mark.parametrize(("mode", "inner"), [("clock", "time.now"), ("collect", "runtime.systemstack")])
+def test_stacks_lead_from_the_system_stack_back_to_the_goroutine(quartet, assert_share, mode, inner):
+    batches, _ = record(quartet, "go_stripped", mode, 1.5, "-F", 997)
+    switched = batches.samples("cpu").under(inner).not_under(re.compile(r"^runtime\.(mstart|mcall|bg|gcBg)"))
+    assert switched.total("samples") > 20
+    assert_share("reach main", switched.under("main.main", inner), switched, "samples", 0.95)
+
+
+@x86_only
+def test_go_and_c_are_in_one_stack_and_missing_records_are_explained(quartet, processes, assert_share):
+    recorder = quartet.attach(processes.start_ready(workload("go_with_c")), "-F", 997)
+    samples = recorder.stop().samples("cpu").under(re.compile("^checksum"))
+    assert samples.total("samples") > 100
+    both = samples.under("main.main", "main.store", "runtime.asmcgocall", "verify", re.compile("^checksum"))
+    assert_share("with both languages", both, samples, "samples", 0.95)
+    assert recorder.process.stderr.count("allocation sampling off") == 1
+
+
+@pytest.mark.parametrize("program", ["go_plain", "go_stripped"])
+def test_allocations_match_the_runtimes_statistics(quartet, assert_close, program):
+    batches, figures = record(quartet, program, "allocate", 0)
+    samples = batches.samples("alloc")
+    assert set(samples.totals_by("source", "alloc_space")) == {"go"}
+    assert_close("allocated", samples.total("alloc_space"), figures["allocated"], 0.1)
+    live = batches[-1].samples("alloc").under("main.allocate", "main.leak")
+    assert_close("leaked", live.total("inuse_space"), figures["leaked"], 0.15)
+    churn = max(samples.under("main.churn"), key=lambda sample: sample.values["alloc_space"])
+    assert [name for name in churn.names if name.startswith("main.")] == [
+        "main.smallBuffer",
+        "main.churn",
+        "main.allocate",
+        "main.main",
+    ]
+
+
+@x86_only
+def test_mutex_records_are_lock_time_and_not_off_cpu_time(quartet, assert_close):
+    batches, figures = record(quartet, "go_stripped", "contend", 1)
+    assert_close("delay", batches.samples("lock").under("main.holdLedger").total("delay"), figures["waited"], 0.1)
+    assert (
+        batches.samples("offcpu").labelled(wait="lock").under("main.holdLedger").total("off_cpu")
+        < figures["waited"] / 10
+    )
+
+
+def test_a_sleep_is_under_its_function(quartet, assert_close):
+    batches, figures = record(quartet, "go_stripped", "sleep", 0.7)
+    assert_close(
+        "slept",
+        batches.samples("offcpu").under("main.main", "main.sleepInKernel").total("off_cpu"),
+        figures["slept"],
+        0.1,
+    )
+
+
+@x86_only
+@pytest.mark.alone
+def test_top_functions_match_gos_own_profiler_whose_signal_handler_keeps_its_callers(quartet, note, assert_share):
+    batches, _ = record(quartet, "go_stripped", "own-profile", 8, "-F", 1999, "--profiles", "cpu")
+
+    def shares(samples):
+        counts, total = Counter(), samples.total("cpu")
+        for sample in samples:
+            # Go's signal often arrives right after its preemption signal, and then sees the code that that one set up.
+            leaf = next(name for name in [*sample.user_names, "[kernel]"] if name != "runtime.asyncPreempt")
+            counts[leaf] += sample.values["cpu"] / total
+        return counts
+
+    ours = batches.samples("cpu")
+    theirs = read_profile(quartet.processes.folder / "own.pprof").samples
+    gaps = {name: shares(ours)[name] - share for name, share in shares(theirs).most_common(10)}
+    note(", ".join(f"{name} {gap * 100:+.1f}" for name, gap in gaps.items()) + " (limit 3 points)")
+    assert max(map(abs, gaps.values())) <= 0.03
+    handling = ours.under("runtime.sigtramp")
+    assert_share("handlers with a root", handling.not_under(re.compile(r"^\[unwind failed")), handling, "samples", 0.8)

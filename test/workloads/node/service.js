@@ -1,0 +1,34 @@
+// Computes, allocates and sleeps, each under functions of its own.
+"use strict";
+
+function mix(value) {
+  for (let i = 0; i < 200000; i++) value = (value * 31 + i) | 0;
+  return value;
+}
+
+function parse(end) {
+  let value = 0;
+  while (Date.now() < end) value = mix(value);
+  return value;
+}
+
+function handle(end) {
+  return parse(end) + 1;
+}
+
+function serve(end) {
+  return handle(end) + 1;
+}
+
+function fillCache() {
+  return Array.from({ length: 100 }, () => Buffer.alloc(1 << 20, 1));
+}
+
+function pause() {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);
+}
+
+console.log("pid", process.pid);
+serve(Date.now() + 1500);
+fillCache();
+pause();
