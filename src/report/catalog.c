@@ -92,7 +92,7 @@ uint32_t catalog_add_frame_named(struct catalog *catalog, const char *name)
     const struct named_frame *named = hash_table_find(&catalog->frames_by_name, &key.name);
     if (named) {
         key = catalog_frame(catalog, named->frame)->key;
-        key.line = 0;
+        key.line = key.is_inlined = 0;
     }
     return catalog_add_frame(catalog, &key);
 }
@@ -153,7 +153,7 @@ size_t catalog_stack_caller(const struct catalog *catalog, uint32_t stack, size_
         const struct report_frame *frame = catalog_frame(catalog, frames[i]);
         bool is_its_interpreter = frame->traits.interpreter && callee->traits.origin == ORIGIN_RUNTIME;
         if (!frame->traits.plumbing && !is_its_interpreter && frame->traits.origin != ORIGIN_MARKER &&
-            frame->key.name != callee->key.name)
+            !frame->key.is_inlined && frame->key.name != callee->key.name)
             return i;
     }
     return 0;

@@ -26,6 +26,7 @@ struct report_frame {
         uint32_t file;
         uint32_t line;
         uint32_t module;
+        uint32_t is_inlined;
     } key;
     struct frame_traits traits;
 };
@@ -57,6 +58,10 @@ struct report_thread {
     double cpu_samples;
     double wait_ns[WAIT_KIND_COUNT];
     double switches[WAIT_KIND_COUNT];
+    double dormant_ns; /* in windows through which it slept */
+    /* Set once all windows are read. */
+    bool is_always_idle;
+    bool is_mostly_dormant;
 };
 
 /* The labels of a sample that a report shows. */
@@ -100,7 +105,8 @@ uint32_t catalog_add_process(struct catalog *catalog, const struct report_proces
 uint32_t catalog_add_thread(struct catalog *catalog, const struct report_thread_key *key);
 uint32_t catalog_add_context(struct catalog *catalog, const struct report_context *context);
 
-/* The position of the next function of the user's own above that one, skipping recursion; 0 if there is none. */
+/* The position of the next function of the user's own above that one; 0 if there is none. It skips recursion, and
+ * inlined functions, which tend to be helpers. */
 size_t catalog_stack_caller(const struct catalog *catalog, uint32_t stack, size_t position);
 
 /* NO_TYPE if no input had it. */

@@ -166,6 +166,23 @@ static void survey_threads(struct ingest *ingest)
     }
 }
 
+static bool is_dormant(const struct ingest *ingest, const struct report_context *context)
+{
+    return context->wait != NO_WAIT &&
+           catalog_thread(ingest->catalog, context->thread)->last_window_run <= recording_window(ingest->recording);
+}
+
+static void survey_dormancy(struct ingest *ingest)
+{
+    int off_cpu = find_value(pprof_get_header(ingest->profile), "off_cpu");
+    for (size_t i = 0; off_cpu >= 0 && i < pprof_sample_count(ingest->profile); i++) {
+        const struct report_context *context = &ingest->label_sets[pprof_sample_label_set(ingest->profile, i)].context;
+        if (is_dormant(ingest, context))
+            catalog_thread(ingest->catalog, context->thread)->dormant_ns +=
+                (double)pprof_sample_at(ingest->profile, i).values[off_cpu];
+    }
+}
+
 static uint32_t translate_labels(struct ingest *ingest, size_t index, const struct pprof_sample *sample)
 {
     struct label_set *labels = &ingest->label_sets[pprof_sample_label_set(ingest->profile, index)];
@@ -175,8 +192,7 @@ static uint32_t translate_labels(struct ingest *ingest, size_t index, const stru
     if (!filter_passes_thread(ingest->query, ingest->catalog, context->thread) ||
         !filter_passes_labels(ingest->query, ingest->profile, sample, ingest->manifest))
         return labels->number = FILTERED;
-    context->dormant = context->wait != NO_WAIT && catalog_thread(ingest->catalog, context->thread)->last_window_run <=
-                                                       recording_window(ingest->recording);
+    context->dormant = is_dormant(ingest, context);
     return labels->number = catalog_add_context(ingest->catalog, context);
 }
 
@@ -206,6 +222,7 @@ static bool translate_location(struct ingest *ingest, uint32_t id)
             key.name = translate_text(ingest, function->name ? function->name : function->system_name);
             key.file = translate_text(ingest, function->file_name);
             key.line = location.lines[i].line;
+            key.is_inlined = i + 1 < location.line_count;
         }
         if (!key.name)
             key.name = name_address(ingest, mapping, location.address);
@@ -252,6 +269,7 @@ static int add_samples(struct ingest *ingest, struct merge *merge, struct error 
 {
     if (translate_types(ingest, error) || (merge && merge_open_profile(merge, ingest->profile, error)))
         return -1;
+    survey_dormancy(ingest);
     for (size_t i = 0; i < pprof_sample_count(ingest->profile); i++) {
         struct pprof_sample sample = pprof_sample_at(ingest->profile, i);
         struct series_key key = {.context = translate_labels(ingest, i, &sample)};

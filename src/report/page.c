@@ -95,7 +95,7 @@ static void put_frames(struct page *page)
     for (uint32_t number = 0; number < page->catalog->frames.count; number++) {
         const struct report_frame *frame = catalog_frame(page->catalog, number);
         PUT(page, frame->key.name, frame->key.file, frame->key.line, frame->key.module, frame->traits.origin,
-            frame->traits.plumbing);
+            frame->traits.plumbing, frame->key.is_inlined);
     }
     close_array(page);
 }

@@ -7,7 +7,8 @@
 #define CELLS_AT_START 500000
 #define CELLS_OVER_TIME 1500000
 
-#define IDLE_SHARE 0.99
+#define MOSTLY 0.8
+#define SHORTEST_IDLE_NS 10e6
 
 void recording_init(struct recording *recording, struct catalog *catalog)
 {
@@ -169,30 +170,44 @@ void recording_close_window(struct recording *recording)
         close_column(recording);
 }
 
-void recording_finish(struct recording *recording)
-{
-    if (recording->keeps_columns && open_column_start(recording) < recording->windows.count)
-        close_column(recording);
-}
-
-int64_t recording_value(const struct recording *recording, const struct series *series)
-{
-    return is_outdated(recording, series) ? 0 : series->value;
-}
-
-/* A thread that is stuck on one of these is the problem, however quiet it is. */
+/* A thread that is stuck on one of the others is the problem, however quiet it is. */
 static bool can_be_idle(uint32_t wait)
 {
     return wait != WAIT_CPU && wait != WAIT_LOCK && wait != WAIT_DISK && wait != NO_WAIT;
 }
 
-/* Allows for the moments that a thread needs to start and to exit, which one CPU sample may catch. */
-static bool spent_life_in_one_wait(const struct report_thread *thread, uint32_t wait)
+static void judge_thread(struct report_thread *thread)
 {
-    double total_ns = 0;
-    for (int kind = 0; kind < WAIT_KIND_COUNT; kind++)
-        total_ns += kind == WAIT_CPU ? 0 : thread->wait_ns[kind];
-    return thread->cpu_samples <= 1 && thread->switches[wait] <= 1 && thread->wait_ns[wait] >= IDLE_SHARE * total_ns;
+    double blocked_ns = 0;
+    uint32_t longest = WAIT_LOCK;
+    for (uint32_t kind = 0; kind < WAIT_KIND_COUNT; kind++) {
+        if (kind == WAIT_CPU)
+            continue;
+        blocked_ns += thread->wait_ns[kind];
+        longest = thread->wait_ns[kind] > thread->wait_ns[longest] ? kind : longest;
+    }
+    /* One wait is all its life, but for the moments that it needs to start and to exit. A CPU sample may catch those,
+     * and on a busy machine it queues for them. */
+    double longest_ns = thread->wait_ns[longest];
+    thread->is_always_idle = can_be_idle(longest) && thread->switches[longest] <= 1 && thread->cpu_samples <= 1 &&
+                             longest_ns >= SHORTEST_IDLE_NS && longest_ns >= 0.99 * blocked_ns &&
+                             longest_ns >= MOSTLY * (blocked_ns + thread->wait_ns[WAIT_CPU]);
+    /* A thread that is busy in the other windows was stalled in the dormant ones, not idle. */
+    thread->is_mostly_dormant = thread->dormant_ns >= MOSTLY * blocked_ns;
+}
+
+void recording_finish(struct recording *recording)
+{
+    if (recording->keeps_columns && open_column_start(recording) < recording->windows.count)
+        close_column(recording);
+    for (uint32_t thread = 0; thread < recording->catalog->threads.count; thread++)
+        if (catalog_thread(recording->catalog, thread)->key.tid != NO_ID)
+            judge_thread(catalog_thread(recording->catalog, thread));
+}
+
+int64_t recording_value(const struct recording *recording, const struct series *series)
+{
+    return is_outdated(recording, series) ? 0 : series->value;
 }
 
 enum sample_class recording_class(const struct recording *recording, const struct series *series)
@@ -202,12 +217,14 @@ enum sample_class recording_class(const struct recording *recording, const struc
     const struct report_thread *thread = catalog_thread(catalog, context->thread);
     if (context->pagefault)
         return CLASS_PAGE_FAULT;
+    if (context->wait != NO_WAIT && thread->is_always_idle)
+        return CLASS_IDLE;
     if (!can_be_idle(context->wait))
         return CLASS_PLAIN;
-    if (thread->key.tid != NO_ID && (context->dormant || spent_life_in_one_wait(thread, context->wait)))
+    if (context->dormant && thread->is_mostly_dormant)
         return CLASS_IDLE;
-    return context->wait == WAIT_POLL || catalog->stacks.items[series->key.stack].waits_for_work ? CLASS_WAIT_FOR_WORK
-                                                                                                 : CLASS_PLAIN;
+    bool is_for_work = context->wait == WAIT_POLL || catalog->stacks.items[series->key.stack].waits_for_work;
+    return is_for_work ? CLASS_WAIT_FOR_WORK : CLASS_PLAIN;
 }
 
 int64_t recording_duration_ns(const struct recording *recording)

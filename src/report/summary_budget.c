@@ -9,12 +9,14 @@
 #define SHOWN_THREADS 8
 #define NAME_WIDTH 28
 #define SMALLEST_SHOWN_SHARE 0.005
+#define NEGLIGIBLE_SHARE 0.001
 
 struct table {
     const struct report *report;
     FILE *stream;
     bool shows_wait[WAIT_KIND_COUNT];
     bool shows_allocated;
+    double longest_ns; /* of any thread */
 };
 
 static const char *column_title(enum wait_kind kind)
@@ -61,9 +63,17 @@ static bool is_collapsed(const struct table *table, const struct thread_time *th
     return !table->report->config.ranks_idle && time_split_is_idle(&thread->split);
 }
 
+/* Such as a launcher in the moment before its exec. */
+static bool is_negligible(const struct table *table, const struct time_split *split)
+{
+    return time_split_total_ns(split) < NEGLIGIBLE_SHARE * table->longest_ns;
+}
+
 static void choose_columns(struct table *table, const struct thread_time *thread)
 {
     const struct time_split *split = &thread->split;
+    if (is_negligible(table, split))
+        return;
     table->shows_allocated |= split->allocated_bytes > 0;
     for (int kind = 0; kind < WAIT_KIND_COUNT; kind++)
         table->shows_wait[kind] |= split->wait_ns[kind] > SMALLEST_SHOWN_SHARE * time_split_total_ns(split);
@@ -108,6 +118,8 @@ void summary_print_budget(struct report *report, FILE *stream)
     time_budget budget = time_budget_make(&report->recording);
     struct table table = {.report = report, .stream = stream};
     for (size_t i = 0; i < budget.count; i++)
+        table.longest_ns = MAX(table.longest_ns, time_split_total_ns(&budget.items[i].split));
+    for (size_t i = 0; i < budget.count; i++)
         choose_columns(&table, &budget.items[i]);
     if (budget.count)
         print_head(&table);
@@ -123,14 +135,15 @@ void summary_print_budget(struct report *report, FILE *stream)
         }
         if (time_split_total_ns(&active) <= 0)
             continue;
-        if (shown++ < SHOWN_PROCESSES) {
+        if (!is_negligible(&table, &active) && shown++ < SHOWN_PROCESSES) {
             print_process(&table, &budget.items[first], end - first, &active);
         } else {
             time_split_add(&rest, &active);
             rest_count++;
         }
     }
-    print_rest(&table, 2, rest_count, "more process", "more processes", &rest);
+    if (!is_negligible(&table, &rest))
+        print_rest(&table, 2, rest_count, "more process", "more processes", &rest);
     print_rest(&table, 2, idle_count, "idle thread", "idle threads", &idle);
     array_clear(&budget);
 }

@@ -1,6 +1,6 @@
 #include "report/time_budget.h"
 
-#define IDLE_SHARE 0.98
+#define IDLE_SHARE 0.95
 
 void time_split_add(struct time_split *sum, const struct time_split *part)
 {
@@ -20,10 +20,9 @@ double time_split_total_ns(const struct time_split *split)
     return total_ns;
 }
 
-/* On a busy machine even a thread that only starts and exits queues for a CPU. */
 bool time_split_is_idle(const struct time_split *split)
 {
-    return split->idle_ns > 0 && split->idle_ns >= IDLE_SHARE * (time_split_total_ns(split) - split->wait_ns[WAIT_CPU]);
+    return split->idle_ns > 0 && split->idle_ns >= IDLE_SHARE * time_split_total_ns(split);
 }
 
 static void add_series(const struct recording *recording, struct thread_time *threads)

@@ -7,7 +7,8 @@ import { addTo, entryOf, scanSelection } from "./query.js";
 import { showStacks, state, update } from "./state.js";
 
 const SEGMENTS = ["running", ...WAITS];
-const IDLE_SHARE = 0.98;
+const IDLE_SHARE = 0.95;
+const NEGLIGIBLE_SHARE = 0.001;
 const SHOWN_PROCESSES = 30;
 const SHOWN_THREADS = 12;
 const SHOWN_THREADS_OF_ONE_PROCESS = 500;
@@ -26,6 +27,7 @@ class TimeSplit {
     for (const part of parts) {
       for (const [segment, ns] of part.bySegment) addTo(sum.bySegment, segment, ns);
       sum.total += part.total;
+      sum.idle += part.idle;
       sum.active += part.active;
       sum.allocated += part.allocated;
     }
@@ -41,7 +43,7 @@ class TimeSplit {
   }
 
   get isIdle() {
-    return this.idle > 0 && this.idle >= IDLE_SHARE * (this.total - (this.bySegment.get("cpu") ?? 0));
+    return this.idle > 0 && this.idle >= IDLE_SHARE * this.total;
   }
 }
 
@@ -81,8 +83,7 @@ function segmentButton(split, segment, scope, isIdle) {
   const ns = split.bySegment.get(segment);
   if (!ns) return undefined;
   const label = `${waitTitle(segment)} ${share(ns, split.total)}`;
-  // The stacks must add up to the segment, so they include idle waits unless the row has left those threads out.
-  const stacksOf = segment === "running" ? scope : { ...scope, wait: segment, idle: true };
+  const stacksOf = segment === "running" ? scope : { ...scope, wait: segment, idle: split.idle > 0 };
   const attributes = {
     style: `flex: ${ns / split.total} 1 0; background: ${isIdle ? "var(--idle)" : segmentColor(segment)}`,
     title: `${label}, ${duration(ns)}`,
@@ -132,7 +133,10 @@ export function budgetCard() {
   /** @type {Map<number, [number, TimeSplit][]>} */
   const byProcess = new Map();
   for (const entry of splits) entryOf(byProcess, threads[entry[0]].process, () => []).push(entry);
+  // This leaves out such processes as a launcher in the moment before its exec.
+  const shortestNs = NEGLIGIBLE_SHARE * splits.reduce((ns, [, split]) => Math.max(ns, split.total), 0);
   const ranked = [...byProcess]
+    .filter(([, members]) => members.some(([, split]) => split.total >= shortestNs))
     .map(([process, members]) => ({
       process,
       members,
@@ -140,7 +144,9 @@ export function budgetCard() {
     }))
     .sort((a, b) => b.active - a.active);
 
-  const used = SEGMENTS.filter((segment) => splits.some(([, split]) => split.bySegment.has(segment)));
+  const used = SEGMENTS.filter((segment) =>
+    ranked.some(({ members }) => members.some(([, split]) => split.bySegment.has(segment))),
+  );
   const legend = used.map((segment) => html("span", {}, swatch(segmentColor(segment)), waitTitle(segment)));
   const hidden = ranked.length - SHOWN_PROCESSES;
   return card(

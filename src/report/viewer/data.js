@@ -57,12 +57,13 @@ export const types = packed.types.map(([name, unit, isGauge, windows, baseWindow
 }));
 
 export const frames = {
-  name: unzip(packed.frames, 0, 6),
-  file: unzip(packed.frames, 1, 6),
-  line: unzip(packed.frames, 2, 6),
-  module: unzip(packed.frames, 3, 6),
-  origin: unzip(packed.frames, 4, 6),
-  isPlumbing: unzip(packed.frames, 5, 6),
+  name: unzip(packed.frames, 0, 7),
+  file: unzip(packed.frames, 1, 7),
+  line: unzip(packed.frames, 2, 7),
+  module: unzip(packed.frames, 3, 7),
+  origin: unzip(packed.frames, 4, 7),
+  isPlumbing: unzip(packed.frames, 5, 7),
+  isInlined: unzip(packed.frames, 6, 7),
 };
 
 /** Each is its depth, the frames that it shares with the one before, its owner, and its other frames. */
@@ -97,6 +98,17 @@ export const stacks = unpackStacks();
 /** The user's own function, as the summary names it. @param {number} stack */
 export function ownerName(stack) {
   return frames.name[stacks.frames[stacks.owner[stack]]];
+}
+
+/** The next function of the user's own above that one, or 0. @param {number} stack */
+export function callerName(stack) {
+  for (let at = stacks.owner[stack] - 1; at >= stacks.start[stack]; at--) {
+    const frame = stacks.frames[at];
+    const isOwn =
+      !frames.isPlumbing[frame] && frames.origin[frame] === frames.origin[stacks.frames[stacks.owner[stack]]];
+    if (isOwn && !frames.isInlined[frame] && frames.name[frame] !== ownerName(stack)) return frames.name[frame];
+  }
+  return 0;
 }
 
 export const processes = packed.processes.map(([pid, comm, title, host]) => ({

@@ -187,7 +187,9 @@ export class FlameGraph {
     const node = this.nodeAt(event);
     this.point(node);
     if (!node || !this.tree) return hideTooltip();
-    const origin = [frameKind(node.frame), texts[frames.module[node.frame]]].filter(Boolean).join(" · ");
+    const origin = [frameKind(node.frame), frames.isInlined[node.frame] && "inlined", texts[frames.module[node.frame]]]
+      .filter(Boolean)
+      .join(" · ");
     const lines = [this.valuesOf(this.tree, node), ...this.placesOf(this.tree, node), node.depth > 0 && origin];
     showTooltip(event, this.nameOf(node), lines);
   }

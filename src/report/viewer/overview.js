@@ -1,6 +1,6 @@
 // The first view: deadlocks, the time budget, and the top functions of each profile.
 import { budgetCard } from "./budget.js";
-import { ownerName, series, texts, types } from "./data.js";
+import { callerName, ownerName, series, texts, types } from "./data.js";
 import { card, emptyLine, faint, html, swatch } from "./dom.js";
 import { amount, share } from "./format.js";
 import { heapSites } from "./heap_view.js";
@@ -12,6 +12,13 @@ import { showStacks, state, update } from "./state.js";
 
 const SHOWN_FUNCTIONS = 6;
 
+/** A helper that many functions use says little by itself.
+ * @param {Map<number, number> | undefined} callers @param {number} total */
+function describeCallers(callers, total) {
+  const main = largestFirst(callers ?? new Map()).filter(([name, value]) => name && value >= total / 10);
+  return main.length ? ` ‹ ${main.map(([name]) => texts[name]).join(", ")}` : "";
+}
+
 /** @param {import("./measures.js").Measure} measure */
 function topFunctionsCard(measure) {
   /** @type {Map<number, number>} */
@@ -21,11 +28,16 @@ function topFunctionsCard(measure) {
     addTo(byName, ownerName(series.stack[index]), value);
     total += value;
   });
-  const rows = largestFirst(byName)
-    .slice(0, SHOWN_FUNCTIONS)
-    .map(([name, value]) =>
-      rankedRow(texts[name], value, total, measure, () => showStacks(measure.key, { search: `=${texts[name]}` })),
-    );
+  const top = largestFirst(byName).slice(0, SHOWN_FUNCTIONS);
+  const callers = new Map(top.map(([name]) => [name, /** @type {Map<number, number>} */ (new Map())]));
+  scanSelection(measure, (index, value) => {
+    const sums = callers.get(ownerName(series.stack[index]));
+    if (sums) addTo(sums, callerName(series.stack[index]), value);
+  });
+  const rows = top.map(([name, value]) => {
+    const open = () => showStacks(measure.key, { search: `=${texts[name]}` });
+    return rankedRow(texts[name], value, total, measure, open, describeCallers(callers.get(name), value));
+  });
   const note = measure.isGauge ? " at the end" : measure.key === "off_cpu" && !state.idle ? " without idle waits" : "";
   return card(
     [swatch(measure.color), measure.title, rows.length > 0 && faint(amount(total, measure.unit) + note)],

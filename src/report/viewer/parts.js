@@ -1,19 +1,19 @@
 // Pieces that several views share.
 import { frames, stacks, texts } from "./data.js";
-import { html } from "./dom.js";
+import { faint, html } from "./dom.js";
 import { amount, share } from "./format.js";
 
 /** One line of a ranking.
  * @param {string} name @param {number} value @param {number} total @param {{unit: string, color: string}} measure
  * @param {() => void} click */
-export function rankedRow(name, value, total, { unit, color }, click) {
+export function rankedRow(name, value, total, { unit, color }, click, note = "") {
   return html(
     "button.row.ranked",
     { click },
     html("span.meter", {}, html("i", { style: `width: ${(100 * value) / total}%; background: ${color}` })),
     html("span.number", {}, amount(value, unit)),
     html("span.number.faint", {}, share(value, total)),
-    html("span.name", { title: name }, name),
+    html("span.name", { title: name + note }, name, faint(note)),
   );
 }
 

@@ -19,7 +19,8 @@ export function isInScope({ process, thread }) {
  * @returns {(span: CellSpan, visit: Visitor) => void} */
 export function scanner(measure, { idle = state.idle, wait = state.wait } = {}) {
   const wanted = contexts.map((context) => isInScope(context) && (!wait || !context.wait || context.wait === wait));
-  const highestClass = idle ? CLASS.idle : CLASS.plain;
+  // One kind of wait is chosen by a segment of the time budget, and must add up to it.
+  const highestClass = idle ? CLASS.idle : wait ? CLASS.waitForWork : CLASS.plain;
   return ({ firstCell, endCell }, visit) => {
     for (let cell = firstCell; cell < endCell; cell++) {
       const index = cells[2 * cell];
