@@ -54,7 +54,10 @@ class Browser:
             self.call(f"{domain}.enable")
         self.resize(width, height)
 
-    def close(self) -> None:
+    def __enter__(self) -> "Browser":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
         os.close(self._to_browser)
         os.close(self._from_browser)
 
@@ -84,7 +87,9 @@ class Browser:
         return message["result"]
 
     def resize(self, width: int, height: int, scale: float = 1) -> None:
-        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=scale, mobile=False)
+        self.call(
+            "Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=scale, mobile=False
+        )
 
     def open(self, url: str) -> None:
         # A URL that differs only in its fragment would not load afresh.

@@ -1,0 +1,224 @@
+"""The page in headless Chromium, on batches whose every value is known."""
+
+import re
+
+import pytest
+
+from support.browser import SHIFT, Browser
+from support.made_up import MIB, SECOND, shop_window, thread, write_batch, write_stalled_shop
+from support.paths import QUARTET
+from support.processes import Processes
+
+
+@pytest.fixture(scope="module")
+def shared_browser(tmp_path_factory):
+    with Processes(tmp_path_factory.mktemp("browser")) as processes, Browser(processes) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    return write_stalled_shop(tmp_path_factory.mktemp("shop"))
+
+
+@pytest.fixture
+def open_page(shared_browser, processes, tmp_path):
+    """Every test ends with a check that the page logged nothing and asked for nothing but itself."""
+    url = (tmp_path / "page.html").as_uri()
+
+    def open_it(*arguments, fragment=""):
+        processes.output(QUARTET, "report", "--html", "page.html", *arguments)
+        shared_browser.open(url + fragment)
+        return shared_browser
+
+    shared_browser.problems.clear()
+    yield open_it
+    assert not shared_browser.problems
+    assert shared_browser.requests == [url]
+
+
+def window_point(page, track, window):
+    return page.point_in(f"[data-track={track}]", x=(window + 0.5) / 6)
+
+
+def frame_at(page, row, x):
+    page.hover(page.flame_point(row, x))
+    return page.text("#flame-status")
+
+
+def colour_at(page, row, x):
+    """Red, green and blue, just inside the top of a box, above its text."""
+    return page.evaluate(f"""(() => {{
+        const flame = document.getElementById("flame");
+        const copy = new OffscreenCanvas(1, 1).getContext("2d");
+        copy.drawImage(flame, -Math.round({x} * flame.width), -{19 * row + 2});
+        return [...copy.getImageData(0, 0, 1, 1).data].slice(0, 3);
+    }})()""")
+
+
+def test_selecting_a_range_updates_everything(open_page, shop):
+    page = open_page(shop)
+    totals = ["CPU 72.0 s", "Allocated 1.18 GiB", "In use 26.0 MiB", "Lock delay 20.0 s", "Off-CPU 168 s", "Stalls"]
+    assert page.texts(".track-name") == totals
+    assert "Deadlock of 2 threads" in page.text(".alarm")
+    page.drag(window_point(page, "cpu", 2), window_point(page, "cpu", 1))
+    assert page.texts(".chip") == ["12:00:10 – 12:00:30, 2 windows"]  # noqa: RUF001
+    assert page.texts(".track-name")[:4] == ["CPU 24.0 s", "Allocated 402 MiB", "In use 23.0 MiB", "Lock delay 0 s"]
+    assert page.texts(".budget.thread")[0].startswith("worker-1 (101) 20.0 s running 30.0%")
+    assert "No thread blocked on a lock" in page.text(".cards")
+    assert not page.texts(".alarm")
+    page.click("#tabs button", "Flame graph")
+    assert page.text("#flame-status").startswith("all · 24.0 s")
+    page.click(".chip")
+    assert page.text("#flame-status").startswith("all · 72.0 s")
+
+
+def test_a_segment_of_the_budget_opens_exactly_its_stacks(open_page, shop):
+    page = open_page(shop)
+    assert page.texts(".budget.idle") == ["64 idle threads 1.07 h condition 100%"]
+    for row, segment, expected in [
+        ("thread", "lock", "5.00 s"),
+        ("process", "condition", "24.0 s"),
+        ("process", "poll", "60.0 s"),
+        ("idle", "condition", "1.07 h"),
+        ("thread", "running", "18.0 s"),
+    ]:
+        page.click(f".budget.{row} [data-segment={segment}]")
+        assert page.text("#flame-status").startswith(f"all · {expected}")
+        page.press("Escape", "1")
+
+
+def test_hover_zoom_and_back(open_page, shop):
+    page = open_page("--type", "cpu", shop)
+    assert frame_at(page, 3, 0.3) == "checksum · 48.0 s (66.7%), self 48.0 s · service.c:42"
+    assert "service.c:42" in page.text("#tooltip")
+    page.click_at(page.flame_point(3, 0.8))
+    assert frame_at(page, 5, 0.1).startswith("tcp_sendmsg · 18.0 s (25.0%)")
+    kernel, native = colour_at(page, 5, 0.5), colour_at(page, 3, 0.5)
+    assert kernel[2] > kernel[0]
+    assert native[0] > native[2]
+    page.evaluate("new Promise(done => { addEventListener('hashchange', () => done()); history.back(); })")
+    assert frame_at(page, 3, 0.3).startswith("checksum")
+
+
+def test_search_inversion_and_the_table(open_page, shop):
+    page = open_page("--type", "cpu", shop)
+    assert page.texts("#table button.row")[:2] == ["48.0 s 48.0 s checksum", "18.0 s 18.0 s tcp_sendmsg"]
+    page.click("#table .head button", "Total")
+    assert [row.split()[1] for row in page.texts("#table button.row")[:2]] == ["72.0", "72.0"]
+    unmatched = colour_at(page, 3, 0.95)
+    page.press("/", *"PARS", "Enter")
+    assert page.text("#matches") == "6.00 s (8.3%) match"
+    assert [row.split()[1:] for row in page.texts("#table button.row")] == [["6.00", "s", "parse"]]
+    assert colour_at(page, 3, 0.95) != unmatched
+    page.press("Escape", "i")
+    assert frame_at(page, 1, 0.8).startswith("tcp_sendmsg")
+    assert frame_at(page, 3, 0.8).startswith("send_reply")
+    page.press("o")
+    assert frame_at(page, 1, 0.81).startswith("send_reply · 18.0 s")
+
+
+def test_one_window_is_compared_with_the_rest_or_with_a_marked_range(open_page, shop):
+    page = open_page(shop)
+    page.click_at(window_point(page, "off_cpu", 3))
+    page.press("d", "o")
+    assert set(page.texts("#table button.row")[:2]) == {"+20.0 s +20.0 s read_config", "-20.0 s -20.0 s read_reply"}
+    less, more = colour_at(page, 3, 0.2), colour_at(page, 3, 0.7)
+    assert less[2] > less[0]
+    assert more[0] > more[2]
+    page.click(".track-name", "In use")
+    page.drag(window_point(page, "cpu", 0), window_point(page, "cpu", 1), SHIFT)
+    assert page.texts("#table button.row")[0] == "+2.00 MiB +2.00 MiB keep_session"
+
+
+def test_a_base_recording_is_scaled_to_the_same_duration(open_page, shop, tmp_path):
+    window = shop_window(0)
+    window["cpu"].append((["serve", "new_feature"], [100, SECOND], thread(101, "worker-1")))
+    page = open_page("--diff", shop, write_batch(tmp_path, 0, window))
+    assert page.text("#flame-status") == "all · +1.00 s: 12.0 s in the base, 13.0 s here"
+    assert page.texts("#table button.row")[0] == "+1.00 s +1.00 s new_feature"
+
+
+def test_the_keyboard_reaches_everything_and_the_url_restores_it(open_page, shop):
+    page = open_page(shop)
+    light = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    page.press("]", "]", "}", "2", "t", "ArrowDown", "ArrowDown", "ArrowDown", "ArrowRight", "Enter")
+    assert page.text("#flame-status").startswith("send_reply · 6.00 s")
+    shown = page.text("body")
+    page = open_page(shop, fragment=page.evaluate("location.hash"))
+    assert page.text("body") == shown
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
+    page.press("?")
+    assert "Keys" in page.text("dialog")
+
+
+def test_a_url_from_another_page_does_no_harm(open_page, shop):
+    page = open_page(shop, fragment="#view=flame&type=x&range=4-99&base=9-1&zoom=9999.x&sort=%3C&theme=x")
+    assert page.text("#flame-status").startswith("all · 72.0 s")
+    page = open_page(shop, fragment="#view=x&thread=9999&process=9999")
+    assert "no such thread" in page.texts(".chip")
+
+
+def test_leaks_holders_and_stalls(open_page, shop):
+    page = open_page(shop)
+    page.press("4")
+    assert page.texts("button.heap") == [
+        "keep_session +5.00 MiB 1.00 MiB 6.00 MiB 5 of 5",
+        "fill_cache 0 B 20.0 MiB 20.0 MiB 0 of 5",
+    ]
+    page.press("3")
+    assert page.texts(".sides > div") == [
+        "Waiters 20.0 s 100% read_config",
+        "Held by 20.0 s 100% reload_config, while itself waiting nanosleep reload_config on_signal main",
+    ]
+    assert page.point_in(".marker")[0] == pytest.approx(window_point(page, "cpu", 3)[0], abs=2)
+    page.click(".marker.run")
+    assert page.texts("summary") == ["285 ms 12:00:11.000 running worker-2 (102) list_keys shop: checkout"]
+    assert page.texts("details .stack li") == ["list_keys", "serve"]
+    page.press("Escape")
+    page.click(".marker.deadlock")
+    assert "debit (300) waits for ledger_lock, held by thread 301" in page.text(".alarm")
+
+
+def test_an_empty_profile_and_page_faults_explain_themselves(open_page, tmp_path):
+    faults = [(["touch"], [512, 2 * MIB, 0, 0], thread(1, "a") | {"source": "pagefault"})]
+    page = open_page(write_batch(tmp_path, 0, {"alloc": faults}))
+    assert page.texts(".track-name")[1:3] == ["Allocated 0 B", "Page faults 2.00 MiB"]
+    for view in "1345":
+        page.press(view)
+        assert page.texts("#panel .empty")
+    page.click(".track-name", "In use")
+    assert "LD_PRELOAD" in page.text("#flame-empty")
+
+
+def test_a_long_recording_is_drawn_in_columns_of_several_windows(open_page, tmp_path):
+    for seq in range(400):
+        write_batch(tmp_path / "long", seq, {"alloc": [(["leak"], [1, MIB, seq, seq * MIB], {})]})
+    page = open_page(tmp_path / "long")
+    assert page.texts(".track-name")[1:3] == ["Allocated 400 MiB", "In use 399 MiB"]
+    page.press("]", "]")
+    assert page.text(".chip").endswith("2 windows")
+    assert page.texts(".track-name")[1:3] == ["Allocated 2.00 MiB", "In use 3.00 MiB"]
+
+
+def test_folded_stacks_of_any_depth_open_as_a_flame_graph(open_page, tmp_path):
+    (tmp_path / "deep.folded").write_text(f"{'down;' * 20000}bottom 3\nmain;schedule_[k] 1\n")
+    page = open_page(tmp_path / "deep.folded")
+    assert frame_at(page, 2, 0.9).startswith("schedule_[k] · 1 (25.0%)")
+    assert "kernel" in page.text("#tooltip")
+
+
+def test_names_stay_text(open_page, tmp_path):
+    name = "</script><img src=x onerror=alert(1)><!--\"'\\&amp\u2028@DATA@"
+    labels = thread(1, name, comm=name) | {"lock": name, "holder": name, "holder_stack": name}
+    rows = [([name], [1, SECOND], labels)]
+    stall = thread(1, name, comm=name) | {"start_ns": 1_767_268_801 * SECOND, "duration_ns": 5, "stack": [name]}
+    stall |= {"wait": name, "title": name}
+    page = open_page(write_batch(tmp_path, 0, {"cpu": rows, "lock": rows}, hostname=name, longest_waits=[stall]))
+    for view in "12345":
+        page.press(view)
+        assert page.evaluate("document.images.length") == 0
+        assert view == "4" or name in page.evaluate("document.querySelector('main > :not([hidden])').textContent")
+    data = re.search(r'<script id="data"[^>]*>(.*?)</script>', (tmp_path / "page.html").read_text(), re.S)[1]
+    assert "onerror" in data
+    assert "<" not in data
