@@ -52,6 +52,15 @@ TEST_PACKAGES=(
     xz-utils:xz
 )
 
+# For the tests that run arm64 code under emulation.
+if [[ $(uname -m) == x86_64 ]]; then
+    TEST_PACKAGES+=(
+        binutils-aarch64-linux-gnu
+        "libstdc++-14-dev-arm64-cross|libstdc++-12-dev-arm64-cross"
+        qemu-user:qemu-aarch64
+    )
+fi
+
 BENCH_PACKAGES=(
     libbpf-tools:offcputime
     time

@@ -201,8 +201,11 @@ def test_awkward_names_are_valid_text_in_every_output(quartet, processes, tmp_pa
     assert {sample.labels["thread_name"] for sample in plugin} == {"a) \ufffd\ufffd(b"}
     assert all(sample.labels["thread_name"].startswith("x€€€€\ufffd") for sample in samples.under("work_a"))
 
-    assert "work_a" in str(quartet.run("report", recorder.output).stdout.encode())
+    # Encoding fails on what was not UTF-8 in an output.
+    text = quartet.run("report", recorder.output).stdout.encode()
+    assert "a) \ufffd\ufffd(b".encode() in text
+    assert b"x).so+0x" in text
     folded = quartet.run("report", "--format", "folded", "--type", "cpu", recorder.output).stdout
-    assert "work_a" in str(folded.encode())
+    assert b"work_a" in folded.encode()
     assert all(line.rpartition(" ")[2].isdigit() for line in folded.splitlines())
     recorder.process.stderr.encode()
