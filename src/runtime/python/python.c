@@ -71,6 +71,7 @@ struct splice {
     const struct python *python;
     struct runtime_walk *walk;
     struct runtime_stack *stack;
+    uint32_t pid;
     size_t next_word;
     size_t word_count;
     size_t frame_words;
@@ -88,7 +89,14 @@ static bool find_place(struct splice *splice, size_t word)
     const uint64_t *words = splice->walk->words + word;
     struct python_frame frame = {code_at(splice, word), splice->frame_words > 2 ? words[2] : 0,
                                  (uint32_t)(words[1] >> 32), (int32_t)words[1]};
-    return python_functions_find(splice->python->runtime.context->shared, splice->walk, &frame, &splice->place);
+    struct python_functions *functions = splice->python->runtime.context->shared;
+    if (python_functions_find(functions, splice->walk, &frame, &splice->place))
+        return true;
+    if (splice->walk->tid == splice->pid)
+        return false;
+    /* The thread may have ended since. */
+    splice->walk->tid = splice->pid;
+    return python_functions_find(functions, splice->walk, &frame, &splice->place);
 }
 
 static void add_line(struct splice *splice, struct code_line line)
@@ -147,15 +155,13 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
 {
     const struct python *python = (const struct python *)runtime;
     struct runtime_walk *walk = sample->walk;
-    struct splice splice = {.python = python, .walk = walk, .stack = stack};
+    struct splice splice = {.python = python, .walk = walk, .stack = stack, .pid = sample->program->pid};
     splice.frame_words = python->interpreter->minor < PYTHON_LIGHT_FRAMES_MINOR ? 4 : 2;
     size_t loops = 0;
     for (size_t i = 0; i < sample->depth; i++)
         loops += is_loop(python, sample->frames[i]);
     if (loops || !python_chain_of(walk)->unplaced)
         splice.word_count = walk->word_count - walk->word_count % splice.frame_words;
-    /* The thread may have ended since, while the first stays for as long as most processes do. */
-    walk->tid = sample->program->pid;
     bool cut = splice.word_count && walk->words[0] & PYTHON_WORD_CUT;
     stack->truncated = cut;
 
