@@ -97,23 +97,62 @@ uint32_t catalog_add_frame_named(struct catalog *catalog, const char *name)
     return catalog_add_frame(catalog, &key);
 }
 
-/* The innermost function of the user's own; failing that, the innermost outside the kernel, or the leaf. */
-static uint32_t find_owner(const struct catalog *catalog, const uint32_t *frames, size_t depth)
+static bool is_user_code(const struct frame_traits *traits)
+{
+    return traits->origin == ORIGIN_NATIVE || traits->origin == ORIGIN_RUNTIME;
+}
+
+/* The innermost function of the user's own, or `depth` if there is none. */
+static size_t find_own_function(const struct catalog *catalog, const uint32_t *frames, size_t depth)
 {
     bool interpreted = false;
-    for (size_t i = 0; i < depth; i++)
-        interpreted |= catalog_frame(catalog, frames[i])->traits.origin == ORIGIN_RUNTIME;
-    size_t fallback = depth;
+    size_t first = 0;
     for (size_t i = 0; i < depth; i++) {
         const struct frame_traits *traits = &catalog_frame(catalog, frames[i])->traits;
-        if (traits->origin == ORIGIN_KERNEL || traits->origin == ORIGIN_MARKER)
-            continue;
-        if (!traits->plumbing && !(interpreted && traits->interpreter))
-            return (uint32_t)i;
-        if (fallback == depth || (catalog_frame(catalog, frames[fallback])->traits.unnamed && !traits->unnamed))
-            fallback = i;
+        interpreted |= traits->origin == ORIGIN_RUNTIME;
+        first = traits->is_lock ? i : first;
     }
-    return fallback == depth ? 0 : (uint32_t)fallback;
+    for (size_t i = first; i < depth; i++) {
+        const struct frame_traits *traits = &catalog_frame(catalog, frames[i])->traits;
+        if (is_user_code(traits) && !traits->plumbing && !(interpreted && traits->interpreter))
+            return i;
+    }
+    return depth;
+}
+
+/* The innermost function outside the kernel, if possible one that says something; or the leaf. */
+static size_t find_stand_in(const struct catalog *catalog, const uint32_t *frames, size_t depth)
+{
+    size_t innermost = depth;
+    for (size_t i = 0; i < depth; i++) {
+        const struct frame_traits *traits = &catalog_frame(catalog, frames[i])->traits;
+        if (is_user_code(traits) && !traits->is_internal)
+            return i;
+        if (is_user_code(traits) && innermost == depth)
+            innermost = i;
+    }
+    return innermost == depth ? 0 : innermost;
+}
+
+static struct report_stack describe_stack(const struct catalog *catalog, const uint32_t *frames, size_t depth)
+{
+    size_t own = find_own_function(catalog, frames, depth);
+    struct report_stack stack = {.owner = (uint32_t)(own < depth ? own : find_stand_in(catalog, frames, depth))};
+    bool is_whole = true;
+    for (size_t i = 0; i < depth; i++) {
+        const struct frame_traits *traits = &catalog_frame(catalog, frames[i])->traits;
+        /* Further out, a worker's loop is just the caller of whatever the work waits for. */
+        stack.waits_for_work |= traits->waits_for_work && i <= own;
+        if (traits->origin == ORIGIN_MARKER) {
+            const char *name = catalog_frame_name(catalog, frames[i]);
+            stack.is_lost |= strcmp(name, "[lost]") == 0 || strcmp(name, "[overflow]") == 0;
+            is_whole = false;
+        }
+    }
+    /* A thread with none of the user's code is a library's or a runtime's housekeeper. */
+    stack.waits_for_work |=
+        own == depth && is_whole && is_user_code(&catalog_frame(catalog, frames[depth - 1])->traits);
+    return stack;
 }
 
 uint32_t catalog_add_stack(struct catalog *catalog, const uint32_t *frames, size_t depth)
@@ -128,20 +167,8 @@ uint32_t catalog_add_stack(struct catalog *catalog, const uint32_t *frames, size
     uint32_t number = intern_table_add(&catalog->stack_frames, frames, depth * sizeof(*frames));
     if (number == INTERN_NONE)
         return fail(catalog);
-    if (number < catalog->stacks.count)
-        return number;
-
-    struct report_stack stack = {.owner = find_owner(catalog, frames, depth)};
-    for (size_t i = 0; i < depth; i++) {
-        const struct frame_traits *traits = &catalog_frame(catalog, frames[i])->traits;
-        /* Further out, a worker's loop is just the caller of whatever the work waits for. */
-        stack.waits_for_work |= traits->waits_for_work && i <= stack.owner;
-        if (traits->origin == ORIGIN_MARKER) {
-            const char *name = catalog_frame_name(catalog, frames[i]);
-            stack.is_lost |= strcmp(name, "[lost]") == 0 || strcmp(name, "[overflow]") == 0;
-        }
-    }
-    catalog->stacks.items[catalog->stacks.count++] = stack;
+    if (number == catalog->stacks.count)
+        catalog->stacks.items[catalog->stacks.count++] = describe_stack(catalog, frames, depth);
     return number;
 }
 
@@ -180,4 +207,28 @@ uint32_t catalog_find_type(const struct catalog *catalog, const char *name)
         if (strcmp(catalog_text(catalog, catalog->types[type].name), name) == 0)
             return type;
     return NO_TYPE;
+}
+
+enum wait_kind catalog_wait_kind(const char *name)
+{
+    enum wait_kind kind = 0;
+    while (kind < WAIT_OTHER && strcmp(wait_kind_name(kind), name) != 0)
+        kind++;
+    return kind;
+}
+
+bool catalog_has_namesake(const struct catalog *catalog, uint32_t process)
+{
+    for (uint32_t other = 0; other < catalog->processes.count; other++)
+        if (other != process &&
+            catalog_process(catalog, other)->key.comm == catalog_process(catalog, process)->key.comm)
+            return true;
+    return false;
+}
+
+bool catalog_names_plumbing(const struct catalog *catalog, const char *name, size_t length)
+{
+    uint32_t text = intern_table_find(&catalog->texts, name, length);
+    const struct named_frame *named = hash_table_find(&catalog->frames_by_name, &text);
+    return named && catalog_frame(catalog, named->frame)->traits.plumbing;
 }

@@ -5,6 +5,7 @@
 
 #include "base/macros.h"
 #include "base/text.h"
+#include "model/wait_names.h"
 
 /* clang-format off */
 static const char *const system_modules[] = {
@@ -46,7 +47,8 @@ static const char *const work_waits[] = {
     "accept", "accept4", "*_accept4", "epoll_*wait", "sigwait*", "*sigtimedwait*", "*sigsuspend", "pause", "wait4",
     "waitpid", "waitid", "pthread_join", "__pthread_clockjoin_ex", "background_thread_entry", "runtime.findRunnable",
     "runtime.stopm", "runtime.sysmon", "runtime.templateThread", "java.util.concurrent.*.getTask",
-    "java.util.concurrent.ForkJoinPool.awaitWork",
+    "java.util.concurrent.ForkJoinPool.awaitWork", "tokio::runtime::*::park*", "rayon_core::sleep::*",
+    "bioProcessBackgroundJobs", "ngx_thread_pool_cycle",
 };
 
 static const char *const plumbing_files[] = {
@@ -95,11 +97,14 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
 {
     module = text_base_name(module);
     enum frame_origin origin = origin_of(name, module);
+    enum wait_role role = wait_role_of(name, NULL, 0);
     return (struct frame_traits){
         .origin = origin,
-        .plumbing = MATCHES(system_modules, module) || MATCHES(runtime_names, name) || MATCHES(plumbing_files, file) ||
-                    (origin == ORIGIN_NATIVE && MATCHES(native_names, name)),
+        .plumbing = role != WAIT_ROLE_NONE || MATCHES(system_modules, module) || MATCHES(runtime_names, name) ||
+                    MATCHES(plumbing_files, file) || (origin == ORIGIN_NATIVE && MATCHES(native_names, name)),
         .interpreter = MATCHES(interpreter_modules, module),
+        .is_lock = role == WAIT_ROLE_APPLICATION_LOCK,
+        .is_internal = name[0] == '_' || strstr(name, "futex") || strcmp(name, "syscall") == 0 || is_unnamed(name),
         .unnamed = is_unnamed(name),
         .waits_for_work = MATCHES(work_waits, name),
     };

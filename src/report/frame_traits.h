@@ -14,6 +14,8 @@ struct frame_traits {
     enum frame_origin origin;
     bool plumbing;    /* a system library, standard library or allocator: its caller is the one to name */
     bool interpreter; /* plumbing too, where the stack has the frames of the program that it runs */
+    bool is_lock;     /* an application's own lock, which makes plumbing of what it calls */
+    bool is_internal; /* means little even where nothing else can be named */
     bool unnamed;
     bool waits_for_work;
 };

@@ -86,14 +86,6 @@ static int translate_types(struct ingest *ingest, struct error *error)
     return 0;
 }
 
-static uint32_t parse_wait(const char *name)
-{
-    uint32_t kind = 0;
-    while (kind < WAIT_OTHER && strcmp(wait_kind_name(kind), name) != 0)
-        kind++;
-    return kind;
-}
-
 static void parse_labels(struct ingest *ingest, const struct pprof_sample *sample, struct report_context *context)
 {
     struct report_process_key process = {.pid = NO_ID, .host = ingest->host};
@@ -119,7 +111,7 @@ static void parse_labels(struct ingest *ingest, const struct pprof_sample *sampl
         else if (strcmp(key, "tid") == 0 && !label->text)
             thread.tid = label->number;
         else if (strcmp(key, "wait") == 0)
-            context->wait = parse_wait(pprof_string(ingest->profile, label->text));
+            context->wait = catalog_wait_kind(pprof_string(ingest->profile, label->text));
         else if (strcmp(key, "source") == 0)
             context->pagefault = strcmp(pprof_string(ingest->profile, label->text), "pagefault") == 0;
         else

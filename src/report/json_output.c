@@ -224,6 +224,7 @@ static json_t *describe_stalls(struct catalog *catalog, const stall_list *stalls
     for (size_t i = 0; i < stalls->count; i++) {
         const struct stall *stall = &stalls->items[i];
         json_t *object = describe_thread(catalog, stall->thread);
+        set(catalog, object, "title", text_or_null(catalog, stall->title));
         set(catalog, object, "start_ns", json_integer(stall->start_ns));
         set(catalog, object, "duration_ns", json_integer(stall->duration_ns));
         if (stall->wait)

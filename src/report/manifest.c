@@ -4,7 +4,7 @@
 
 #include "report/filter.h"
 
-#define MAX_STALLS 200
+#define MAX_STALLS 500
 
 static int64_t number_of(const json_t *object, const char *key)
 {
@@ -100,6 +100,7 @@ static void add_stalls(struct recording *recording, const json_t *manifest, cons
         stall.thread = add_thread(recording, manifest, entry);
         stall.stack = add_stack(catalog, entry);
         stall.wait = text_of(catalog, entry, "wait");
+        stall.title = text_of(catalog, entry, "title");
         if (filter_passes_thread(query, catalog, stall.thread) && filter_passes_stack(query, catalog, stall.stack))
             catalog->failed |= !insert_stall(stalls, stall);
     }

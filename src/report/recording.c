@@ -196,24 +196,8 @@ static void judge_thread(struct report_thread *thread)
     thread->is_mostly_dormant = thread->dormant_ns >= MOSTLY * blocked_ns;
 }
 
-void recording_finish(struct recording *recording)
+static enum sample_class classify(const struct catalog *catalog, const struct report_context *context, uint32_t stack)
 {
-    if (recording->keeps_columns && open_column_start(recording) < recording->windows.count)
-        close_column(recording);
-    for (uint32_t thread = 0; thread < recording->catalog->threads.count; thread++)
-        if (catalog_thread(recording->catalog, thread)->key.tid != NO_ID)
-            judge_thread(catalog_thread(recording->catalog, thread));
-}
-
-int64_t recording_value(const struct recording *recording, const struct series *series)
-{
-    return is_outdated(recording, series) ? 0 : series->value;
-}
-
-enum sample_class recording_class(const struct recording *recording, const struct series *series)
-{
-    const struct catalog *catalog = recording->catalog;
-    const struct report_context *context = catalog_context(catalog, series->key.context);
     const struct report_thread *thread = catalog_thread(catalog, context->thread);
     if (context->pagefault)
         return CLASS_PAGE_FAULT;
@@ -223,8 +207,43 @@ enum sample_class recording_class(const struct recording *recording, const struc
         return CLASS_PLAIN;
     if (context->dormant && thread->is_mostly_dormant)
         return CLASS_IDLE;
-    bool is_for_work = context->wait == WAIT_POLL || catalog->stacks.items[series->key.stack].waits_for_work;
-    return is_for_work ? CLASS_WAIT_FOR_WORK : CLASS_PLAIN;
+    return context->wait == WAIT_POLL || catalog->stacks.items[stack].waits_for_work ? CLASS_WAIT_FOR_WORK
+                                                                                     : CLASS_PLAIN;
+}
+
+/* A batch cannot know that a thread is idle in all the other windows too. */
+static void drop_idle_stalls(const struct catalog *catalog, stall_list *waits)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < waits->count; i++) {
+        const struct stall *stall = &waits->items[i];
+        struct report_context context = {.thread = stall->thread,
+                                         .wait = catalog_wait_kind(catalog_text(catalog, stall->wait))};
+        if (classify(catalog, &context, stall->stack) == CLASS_PLAIN)
+            waits->items[kept++] = *stall;
+    }
+    waits->count = kept;
+}
+
+void recording_finish(struct recording *recording)
+{
+    if (recording->keeps_columns && open_column_start(recording) < recording->windows.count)
+        close_column(recording);
+    for (uint32_t thread = 0; thread < recording->catalog->threads.count; thread++)
+        if (catalog_thread(recording->catalog, thread)->key.tid != NO_ID)
+            judge_thread(catalog_thread(recording->catalog, thread));
+    if (!recording->keeps_idle_stalls)
+        drop_idle_stalls(recording->catalog, &recording->longest_waits);
+}
+
+int64_t recording_value(const struct recording *recording, const struct series *series)
+{
+    return is_outdated(recording, series) ? 0 : series->value;
+}
+
+enum sample_class recording_class(const struct recording *recording, const struct series *series)
+{
+    return classify(recording->catalog, catalog_context(recording->catalog, series->key.context), series->key.stack);
 }
 
 int64_t recording_duration_ns(const struct recording *recording)

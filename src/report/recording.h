@@ -76,7 +76,8 @@ struct cell {
 struct stall {
     uint32_t thread;
     uint32_t stack;
-    uint32_t wait; /* a text; 0 for a run */
+    uint32_t wait;  /* a text; 0 for a run */
+    uint32_t title; /* of the process at the time */
     int64_t start_ns;
     int64_t duration_ns;
 };
@@ -100,6 +101,7 @@ struct recording {
     struct catalog *catalog;
     bool is_base;
     bool keeps_columns;
+    bool keeps_idle_stalls;
     size_t expected_windows;
 
     ARRAY_OF(struct window_span) windows;

@@ -54,6 +54,7 @@ static int read_plan(struct report *report, struct recording *recording, struct 
     if (plan_arrange(plan, range.from, range.to, error))
         return -1;
     recording->keeps_columns = report->config.for_page && !recording->is_base;
+    recording->keeps_idle_stalls = report->config.ranks_idle;
     recording->expected_windows = plan->windows.count;
     for (size_t i = 0; i < plan->windows.count; i++)
         if (read_window(report, recording, plan, &plan->windows.items[i], error))

@@ -88,7 +88,7 @@ static void print_quality(struct report *report, FILE *stream)
         print_shares(report, " Incomplete stacks:", incomplete, stream);
     print_shares(report, "\nUnnamed:", unnamed, stream);
     fputc('\n', stream);
-    if (worst.unnamed > 0)
+    if (worst.unnamed >= 0.001)
         fprintf(stream,
                 "  To get symbols for %s, keep its symbol table, install its debug package or pass --debuginfod URL, "
                 "and record again.\n",

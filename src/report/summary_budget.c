@@ -94,9 +94,8 @@ static void print_process(const struct table *table, const struct thread_time *t
     const struct catalog *catalog = &table->report->catalog;
     const struct report_process *process = catalog_process(catalog, threads[0].process);
     print_row(table, 2, words_process(&table->report->recording, threads[0].process).text, active);
-    const char *title = catalog_text(catalog, process->title);
-    if (process->title && process->title != process->key.comm)
-        fprintf(table->stream, "    \"%s\"\n", title);
+    if (process->title && catalog_has_namesake(catalog, threads[0].process))
+        fprintf(table->stream, "    \"%s\"\n", catalog_text(catalog, process->title));
 
     struct time_split rest = {0};
     size_t shown = 0, rest_count = 0;

@@ -61,7 +61,8 @@ static bool note_peak(const struct list *list, const struct ranked_function *fun
     return true;
 }
 
-static struct words note_of(const struct list *list, const struct ranked_function *function, unsigned classes)
+static struct words note_of(const struct list *list, const struct ranking *ranking,
+                            const struct ranked_function *function, unsigned classes)
 {
     struct words note = {""};
     double total = (double)function->value;
@@ -70,8 +71,11 @@ static struct words note_of(const struct list *list, const struct ranked_functio
             if ((double)function->by_wait[kind] >= 0.2 * total)
                 snprintf(note.text + strlen(note.text), sizeof(note.text) - strlen(note.text), "%s%s",
                          note.text[0] ? ", " : "", kind == WAIT_CPU ? "runnable" : wait_kind_name(kind));
-    } else if (!list->report->catalog.types[list->type].is_gauge && !note_peak(list, function, classes, &note) &&
-               strcmp(list->name, "cpu") == 0) {
+        return note;
+    }
+    /* A function with a handful of samples has them in one window by chance. */
+    bool can_spike = !list->report->catalog.types[list->type].is_gauge && total >= 0.03 * (double)ranking->total;
+    if (!(can_spike && note_peak(list, function, classes, &note)) && strcmp(list->name, "cpu") == 0) {
         int64_t most = MAX(function->in_kernel, function->in_libraries);
         if ((double)most >= 0.25 * total)
             snprintf(note.text, sizeof(note.text), "%s in %s", words_share((double)most, total).text,
@@ -126,7 +130,7 @@ static void print_functions(const struct list *list, const struct ranking *ranki
         } else {
             fprintf(list->stream, "  %6s %10s", words_share((double)function->value, (double)ranking->total).text,
                     amount(list, function->value).text);
-            struct words note = note_of(list, function, classes);
+            struct words note = note_of(list, ranking, function, classes);
             note_callers(list, ranking, function, &note);
             print_name(list, function->name, width, note.text);
         }

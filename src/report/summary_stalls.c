@@ -37,7 +37,7 @@ void summary_print_deadlocks(struct report *report, FILE *stream)
 }
 
 /* The stack runs from the root; this prints the holder's callers, the nearest first. */
-static void print_holder_callers(const char *stack, const char *holder, FILE *stream)
+static void print_holder_callers(const struct catalog *catalog, const char *stack, const char *holder, FILE *stream)
 {
     bool is_past_holder = false;
     size_t shown = 0;
@@ -45,7 +45,7 @@ static void print_holder_callers(const char *stack, const char *holder, FILE *st
         const char *separator = memrchr(stack, ';', (size_t)(end - stack));
         const char *start = separator ? separator + 1 : stack;
         size_t length = (size_t)(end - start);
-        if (is_past_holder) {
+        if (is_past_holder && !catalog_names_plumbing(catalog, start, length)) {
             fprintf(stream, " < %.*s", (int)length, start);
             shown++;
         }
@@ -62,7 +62,7 @@ static void print_holder(const struct catalog *catalog, const struct lock_holder
     }
     const char *name = catalog_text(catalog, holder->key.name), *state = catalog_text(catalog, holder->key.state);
     fprintf(stream, "held by: %s", name);
-    print_holder_callers(catalog_text(catalog, holder->stack), name, stream);
+    print_holder_callers(catalog, catalog_text(catalog, holder->stack), name, stream);
     fputs(strcmp(state, "running") == 0   ? ", while running\n"
           : strcmp(state, "waiting") == 0 ? ", while itself waiting\n"
                                           : ", in an unknown state\n",
@@ -109,10 +109,8 @@ void summary_print_longest(struct report *report, bool waits, FILE *stream)
                 words_thread(catalog, stall->thread).text, wait[0] ? ", " : "",
                 strcmp(wait, wait_kind_name(WAIT_CPU)) == 0 ? "runnable" : wait);
         words_print_callers(stream, catalog, stall->stack);
-        const struct report_process *process =
-            catalog_process(catalog, catalog_thread(catalog, stall->thread)->key.process);
-        if (process->title && process->title != process->key.comm)
-            fprintf(stream, "  \"%s\"", catalog_text(catalog, process->title));
+        if (stall->title && catalog_has_namesake(catalog, catalog_thread(catalog, stall->thread)->key.process))
+            fprintf(stream, "  \"%s\"", catalog_text(catalog, stall->title));
         fputc('\n', stream);
     }
 }

@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 
-#define SHOWN_CALLERS 3
+#define SHOWN_CALLERS 4
 
 struct scale {
     const char *unit;

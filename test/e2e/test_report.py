@@ -161,6 +161,39 @@ def test_holders_deadlocks_and_the_longest_stalls_are_listed(report, shop):
     assert "Longest runs" not in report("--thread", "worker-1", shop)
 
 
+def test_the_waits_of_idle_threads_and_housekeepers_are_not_stalls(report, tmp_path):
+    housekeeper = ["libc`clone3", "libc`start_thread", "libc`pthread_cond_timedwait", "libc`__futex_wait"]
+    rows = [
+        (["wait_for_job"], [1, 9 * SECOND], thread(1, "spare") | {"wait": "condition"}),
+        (housekeeper, [9, 8 * SECOND], thread(2, "purger") | {"wait": "condition"}),
+        (["borrow_connection"], [9, 7 * SECOND], thread(3, "worker") | {"wait": "condition"}),
+    ]
+    waits = [
+        labels
+        | {"start_ns": START_NS, "duration_ns": values[1], "stack": [name.split("`")[-1] for name in stack[::-1]]}
+        for stack, values, labels in rows
+    ]
+    batch = write_batch(tmp_path, 0, {"offcpu": rows}, longest_waits=waits)
+    summary = report(batch)
+    assert section(summary, "Longest waits")[1:] == [
+        "7.00 s at 12:00:00.000 worker (3), condition in borrow_connection"
+    ]
+    assert ranked(summary, "Waiting for work") == ["pthread_cond_timedwait"]
+    assert len(section(report("--idle", batch), "Longest waits")[1:]) == 3
+
+
+def test_an_applications_lock_is_charged_to_its_caller_and_titles_tell_namesakes_apart(report, tmp_path):
+    backends = [thread(pid, "postgres", pid, "postgres") for pid in (1, 2)]
+    stack = ["XLogFlush", "LWLockAcquireOrWait", "PGSemaphoreLock", "libc`sem_wait"]
+    rows = [(stack, [5, SECOND], backend | {"wait": "lock"}) for backend in backends]
+    wait = backends[0] | {"start_ns": START_NS, "duration_ns": SECOND, "wait": "lock", "title": "postgres: COMMIT"}
+    titles = [backends[1] | {"title": "postgres: walwriter"}]
+    summary = report(write_batch(tmp_path, 0, {"offcpu": rows}, longest_waits=[wait], processes=titles))
+    assert ranked(summary, "Off-CPU") == ["XLogFlush"]
+    assert '"postgres: walwriter"' in section(summary, "Time budget")
+    assert section(summary, "Longest waits")[1].endswith('"postgres: COMMIT"')
+
+
 def test_an_unknown_holder_is_said_to_be_unknown(report, tmp_path):
     batch = write_batch(tmp_path, 0, {"lock": [(["wait"], [1, SECOND], thread(1, "a"))]})
     assert section(report(batch), "Contended locks")[-1] == "100% held by: not known"

@@ -168,12 +168,12 @@ def test_leaks_holders_and_stalls(open_page, shop):
     ]
     page.press("3")
     assert page.texts(".sides > div") == [
-        "Waiters 20.0 s 100% read_config",
+        "Waiters 20.0 s 100% read_config read_config serve start_thread",
         "Held by 20.0 s 100% reload_config, while itself waiting nanosleep reload_config on_signal main",
     ]
     assert page.point_in(".marker")[0] == pytest.approx(window_point(page, "cpu", 3)[0], abs=2)
     page.click(".marker.run")
-    assert page.texts("summary") == ["285 ms 12:00:11.000 running worker-2 (102) list_keys shop: checkout"]
+    assert page.texts("summary") == ["285 ms 12:00:11.000 running worker-2 (102) list_keys"]
     assert page.texts("details .stack li") == ["list_keys", "serve"]
     page.press("Escape")
     page.click(".marker.deadlock")

@@ -90,6 +90,7 @@ def test_record_ends_with_a_summary_that_names_the_convoy_the_leak_and_the_hot_s
     assert "remember_session" in section(summary, "Heap growth")[1]
     assert ranked(summary, "Lock delay")[0] == "read_config"
     assert section(summary, "Contended locks")[1].startswith("config_lock")
+    assert "held by: reload_config < main, while itself waiting" in "".join(section(summary, "Contended locks"))
     assert section(summary, "Time budget")[-1].startswith("64 idle threads")
     assert "wait_for_job" not in ranked(summary, "Off-CPU")
     assert "borrow_connection" in ranked(summary, "Off-CPU")

@@ -154,11 +154,11 @@ export const columns = packed.columns.map(([startNs, endNs, durationNs, windows,
 
 export const baseCells = { firstCell: columns[columns.length - 1].endCell, endCell: cells.length / 2 };
 
-/** @typedef {{thread: number, stack: number, wait: string, startNs: number, durationNs: number}} Stall */
+/** @typedef {{thread: number, stack: number, wait: string, startNs: number, durationNs: number, title: string}} Stall */
 
 /** @param {number[]} row @returns {Stall} */
-function unpackStall([thread, stack, wait, startNs, durationNs]) {
-  return { thread, stack, wait: texts[wait], startNs, durationNs };
+function unpackStall([thread, stack, wait, startNs, durationNs, title]) {
+  return { thread, stack, wait: texts[wait], startNs, durationNs, title: texts[title] };
 }
 
 export const longestWaits = packed.waits.map(unpackStall);

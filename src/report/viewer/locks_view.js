@@ -3,7 +3,7 @@ import { contexts, ownerName, processes, series, texts } from "./data.js";
 import { card, emptyLine, faint, html } from "./dom.js";
 import { duration } from "./format.js";
 import { findMeasure } from "./measures.js";
-import { nameList, rankedRow } from "./parts.js";
+import { nameList, rankedRow, stackList } from "./parts.js";
 import { addTo, entryOf, largestFirst, scanSelection } from "./query.js";
 import { showStacks } from "./state.js";
 
@@ -32,7 +32,7 @@ function sumLocks(measure) {
     const holder = entryOf(lock.holders, `${holderName}\n${holderState}`, newHolder);
     lock.delay += ns;
     holder.delay += ns;
-    addTo(lock.waiters, ownerName(series.stack[index]), ns);
+    addTo(lock.waiters, series.stack[index], ns);
     if (holderStack) addTo(holder.stacks, holderStack, ns);
   });
   return [...locks.values()].sort((a, b) => b.delay - a.delay);
@@ -49,13 +49,22 @@ function holderRows({ delay, process }, { name, state, stacks, delay: heldDelay 
   return [rankedRow(label, heldDelay, delay, { unit, color }, open), names && nameList(names, names.indexOf(name))];
 }
 
+/** Each function with its most common stack. @param {ContendedLock} lock @param {import("./measures.js").Measure} measure */
+function waiterRows(lock, measure) {
+  /** @type {Map<number, {stack: number, delay: number}>} */
+  const byName = new Map();
+  for (const [stack, ns] of largestFirst(lock.waiters))
+    entryOf(byName, ownerName(stack), () => ({ stack, delay: 0 })).delay += ns;
+  const top = [...byName].sort((a, b) => b[1].delay - a[1].delay).slice(0, SHOWN_PARTIES);
+  return top.flatMap(([name, { stack, delay }]) => [
+    rankedRow(texts[name], delay, lock.delay, measure, () => showStacks("delay", { search: `=${texts[name]}` })),
+    stackList(stack, true),
+  ]);
+}
+
 /** @param {ContendedLock} lock @param {import("./measures.js").Measure} measure */
 function lockCard(lock, measure) {
-  const waiters = largestFirst(lock.waiters)
-    .slice(0, SHOWN_PARTIES)
-    .map(([name, ns]) =>
-      rankedRow(texts[name], ns, lock.delay, measure, () => showStacks("delay", { search: `=${texts[name]}` })),
-    );
+  const waiters = waiterRows(lock, measure);
   const holders = [...lock.holders.values()].sort((a, b) => b.delay - a.delay).slice(0, SHOWN_PARTIES);
   const sides = html(
     "div.sides",

@@ -10,7 +10,7 @@ export function isDark() {
 
 /** Hue, then saturation and lightness for the light theme and for the dark one. */
 const TONES = {
-  native: [36, 92, 72, 52, 36],
+  native: [34, 92, 72, 62, 37],
   library: [38, 36, 82, 16, 31],
   runtime: [142, 48, 72, 34, 32],
   kernel: [208, 70, 79, 40, 36],
@@ -32,7 +32,7 @@ export function frameKind(frame) {
 export function kindColor(kind, shift = 0) {
   const [hue, ...levels] = TONES[kind];
   const [saturation, lightness] = levels.slice(isDark() ? 2 : 0);
-  return `hsl(${hue + 9 * shift} ${saturation}% ${lightness + 2 * shift}%)`;
+  return `hsl(${hue + 6 * shift} ${saturation}% ${lightness + 2 * shift}%)`;
 }
 
 /** Neighbours of one kind differ a little. @param {number} frame */

@@ -27,8 +27,8 @@ export function nameList(names, own) {
 }
 
 /** @param {number} stack */
-export function stackList(stack) {
-  const end = stacks.start[stack + 1];
+export function stackList(stack, fromOwner = false) {
+  const end = fromOwner ? stacks.owner[stack] + 1 : stacks.start[stack + 1];
   const names = [...stacks.frames.subarray(stacks.start[stack], end)].map((frame) => texts[frames.name[frame]]);
   return nameList(names.reverse(), end - 1 - stacks.owner[stack]);
 }

@@ -36,8 +36,8 @@ export function deadlockCards(withStacks) {
 }
 
 /** @param {import("./data.js").Stall} stall @param {boolean} isOpen */
-function stallRow({ thread, stack, wait, startNs, durationNs }, isOpen) {
-  const { label, title } = processes[threads[thread].process];
+function stallRow({ thread, stack, wait, startNs, durationNs, title }, isOpen) {
+  const { label } = processes[threads[thread].process];
   const summary = html(
     "summary.row.stall",
     {},

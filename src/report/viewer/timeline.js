@@ -12,7 +12,8 @@ import { dependingOn, parseRange, rangeText, selectedRange, showStacks, state, u
 
 const RULER_HEIGHT = 19;
 const TRACK_HEIGHT = 29;
-const RULER_LABELS = 9;
+const RULER_LABELS = 12;
+const MARKERS_OF_EACH_KIND = 25;
 
 const meanColumnNs = totalDuration(columns) / columns.length || 1;
 
@@ -112,7 +113,7 @@ function stallTrack() {
       }),
     );
   // The shortest come last, so that they lie on top.
-  const stalls = [...longestWaits, ...longestRuns].filter(isShown);
+  const stalls = [longestWaits, longestRuns].flatMap((list) => list.filter(isShown).slice(0, MARKERS_OF_EACH_KIND));
   return html("div.track", {}, ...stalls.map(stallMarker), ...alarms);
 }
 
