@@ -51,6 +51,7 @@ static void leave_queue(struct backlog *backlog, struct entry *entry)
 static struct entry *oldest_idle(struct backlog *backlog, bool spooled)
 {
     struct entry *entry = TAILQ_FIRST(&backlog->entries);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot see TAILQ_REMOVE change the head through a pointer. */
     while (entry && (entry->busy || entry->spooled != spooled))
         entry = TAILQ_NEXT(entry, link);
     return entry;

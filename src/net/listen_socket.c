@@ -72,9 +72,9 @@ int listen_socket_open(const char *address, struct listen_address *bound, struct
         return error_set(error, "cannot find the host: %s", gai_strerror(code));
     /* IPv4 first: clients of "localhost" try both, and those of 127.0.0.1 only one. */
     const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET)
+    while (chosen->ai_family != AF_INET && chosen->ai_next)
         chosen = chosen->ai_next;
-    int fd = listen_on(chosen ?: found);
+    int fd = listen_on(chosen->ai_family == AF_INET ? chosen : found);
     if (fd < 0)
         error_set_errno(error, errno, "cannot listen there");
     else

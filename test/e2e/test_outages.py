@@ -144,3 +144,13 @@ def test_an_idle_target_gets_the_true_start_and_length(quartet, processes, idle,
     assert duration_ns == 300_000_000
     assert before_ns < start_ns < time.time_ns() - duration_ns
     assert profiles[3].samples.total("off_cpu") == pytest.approx(duration_ns, rel=0.02)
+
+
+@pytest.mark.tools("unshare")
+def test_a_full_output_folder_gets_one_line_and_keeps_nothing_half_written(quartet, idle, tmp_path):
+    (tmp_path / "out").mkdir()
+    script = 'mount -t tmpfs -o size=8k none out && "$@"; status=$?; ls -A out; exit $status'
+    prefix = ["unshare", "--mount", "sh", "-c", script, "sh"]
+    process = quartet.run("record", "-p", idle.pid, "-d", "100ms", "-o", "out", "--log-level", "error", prefix=prefix)
+    assert (process.returncode, process.stdout) == (1, "")
+    assert process.stderr == "quartet: 1 batch did not reach out: cannot write batch 0: no space left on device\n"
