@@ -4,6 +4,7 @@
 
 #include "process/identity.h"
 #include "runtime/runtime.h"
+#include "unwind/frame_pointer.h"
 
 #define MAX_FRAMES (MAX_KERNEL_FRAMES + RUNTIME_MAX_FRAMES + 1)
 /* A server's child has its parent's title at first. */
@@ -159,6 +160,10 @@ static enum unwind_status walk_frames(struct stack_builder *builder, struct unwi
         struct unwind_rule rule = {.kind = RULE_NONE};
         if (mapping->module->table)
             rule = rule_cache_find(builder->context->rules, mapping->module->table, address - mapping->bias);
+        if (memory->live && mapping->module->table)
+            frame_pointer_recover(
+                &(struct frame_search){mapping->module->table, mapping->module->file, mapping->bias, memory}, &rule,
+                &cursor);
         if (builder->observer)
             builder->observer->walked(builder->observer, mapping, address);
         enum unwind_status status = unwind_host_step(&cursor, &rule, memory);

@@ -189,3 +189,20 @@ void unwind_table_read(struct unwind_table *table, struct unwind_rows *rows)
     read_native(table, rows, (struct span){go_code.address + go_code.size, UINT64_MAX});
     pthread_mutex_unlock(&table->mutex);
 }
+
+static void note_start(void *start, const struct eh_function *function)
+{
+    *(uint64_t *)start = function->start;
+}
+
+bool unwind_table_function_start(struct unwind_table *table, uint64_t address, uint64_t *start)
+{
+    *start = UINT64_MAX;
+    pthread_mutex_lock(&table->mutex);
+    if (!table->opened)
+        open_table(table);
+    if (table->eh_frame)
+        eh_frame_visit(table->eh_frame, address, address + 1, note_start, start);
+    pthread_mutex_unlock(&table->mutex);
+    return *start <= address;
+}

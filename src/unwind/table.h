@@ -13,3 +13,6 @@ uint32_t unwind_table_id(const struct unwind_table *table);
 
 /* Sets the rules for the range of fresh `rows`. Where the file has none, they are inferred from its code. */
 void unwind_table_read(struct unwind_table *table, struct unwind_rows *rows);
+
+/* False unless .eh_frame describes a function at the address. */
+bool unwind_table_function_start(struct unwind_table *table, uint64_t address, uint64_t *start);

@@ -1,0 +1,61 @@
+#include "unwind/frame_pointer.h"
+
+#include <stdlib.h>
+
+#include "base/arch/frame_code.h"
+
+#define MAX_CODE_BYTES (16 * KIB)
+#define MAX_SEARCH_BYTES (256 * KIB)
+
+/* What the call before the return address in this frame record went to: an address, CALL_INDIRECT, or 0 for none. */
+static uint64_t callee_of(const struct frame_search *search, uint64_t frame, bool *readable)
+{
+    uint64_t return_address, code;
+    *readable = search->memory->read(search->memory, frame + sizeof(frame), &return_address);
+    if (!*readable || !search->memory->read(search->memory, return_address - sizeof(code), &code))
+        return 0;
+    return arch_call_before(return_address, code);
+}
+
+static bool read_prologue(const struct frame_search *search, uint64_t start, uint64_t address, struct frame_size *size)
+{
+    size_t count = MIN(address - start, MAX_CODE_BYTES);
+    uint8_t *code = malloc(count + 1);
+    bool found =
+        code && elf_file_read_address(search->file, start, code, count) == 0 && arch_frame_size(code, count, size);
+    free(code);
+    size->is_fixed &= count == address - start;
+    return found;
+}
+
+static uint64_t find(const struct frame_search *search, const struct unwind_cursor *cursor)
+{
+    uint64_t start;
+    struct frame_size size = {0};
+    if (!unwind_table_function_start(search->table, unwind_cursor_address(cursor) - search->bias, &start) ||
+        !read_prologue(search, start, cursor->pc - search->bias, &size))
+        return 0;
+    uint64_t nearest = cursor->registers[ARCH_STACK_REGISTER] + size.bytes;
+    bool readable = true;
+    if (size.is_fixed && callee_of(search, nearest, &readable))
+        return nearest;
+    /* A frame's unused bytes hold return addresses of long ago, so here only a call of this very function will do. */
+    for (uint64_t frame = nearest; readable && frame - nearest < MAX_SEARCH_BYTES; frame += sizeof(frame)) {
+        if (callee_of(search, frame, &readable) == start + search->bias)
+            return frame;
+    }
+    return 0;
+}
+
+void frame_pointer_recover(const struct frame_search *search, const struct unwind_rule *rule,
+                           struct unwind_cursor *cursor)
+{
+    bool is_needed =
+        rule->kind == RULE_FRAME_POINTER ||
+        ((rule->kind == RULE_REGISTER || rule->kind == RULE_INDIRECT) && rule->base_register == ARCH_FRAME_REGISTER);
+    uint64_t frame = is_needed && !(cursor->known >> ARCH_FRAME_REGISTER & 1) ? find(search, cursor) : 0;
+    if (!frame)
+        return;
+    cursor->registers[ARCH_FRAME_REGISTER] = frame;
+    cursor->known |= 1U << ARCH_FRAME_REGISTER;
+}

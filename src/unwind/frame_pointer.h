@@ -1,0 +1,17 @@
+/* Finds a frame pointer that nobody saved. /proc gives only sp and pc of a blocked thread, and its caller may well
+ * describe its frame by that register. */
+#pragma once
+
+#include "unwind/host_step.h"
+#include "unwind/table.h"
+
+struct frame_search {
+    struct unwind_table *table;
+    const struct elf_file *file;
+    uint64_t bias;
+    struct unwind_memory *memory; /* all of the process's, code included */
+};
+
+/* Sets the register in the cursor, if the rule needs it and the function's code leaves no doubt. */
+void frame_pointer_recover(const struct frame_search *search, const struct unwind_rule *rule,
+                           struct unwind_cursor *cursor);
