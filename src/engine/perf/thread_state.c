@@ -1,9 +1,11 @@
 #include "engine/perf/thread_state.h"
 
+#include <limits.h>
 #include <string.h>
 
-#define SHORTEST_CLASS_SHIFT 12
-#define NEARBY_CLASSES 3
+#define FINEST_SHIFT 8
+#define STEPS 8
+#define MAX_DOUBLINGS_APART 4
 
 void thread_state_rename(struct thread_state *thread, const char *name, uint64_t time_ns)
 {
@@ -47,22 +49,40 @@ void thread_state_enter(struct thread_state *thread, enum thread_phase phase, ui
     thread->since_ns = time_ns;
 }
 
-static int length_class(uint64_t length_ns)
+/* A logarithm, in steps of an eighth of a doubling. */
+static uint8_t scale(uint64_t time_ns)
 {
-    uint64_t units = length_ns >> SHORTEST_CLASS_SHIFT;
-    return units ? MIN(64 - __builtin_clzll(units), WAIT_LENGTH_CLASSES - 1) : 0;
+    uint64_t units = MIN(MAX(time_ns >> FINEST_SHIFT, STEPS), UINT32_MAX);
+    int doublings = 63 - __builtin_clzll(units / STEPS);
+    return (uint8_t)(doublings * STEPS + (int)((units >> doublings) % STEPS));
+}
+
+static struct seen_wait traits_of(const struct thread_state *thread, uint64_t length_ns)
+{
+    return (struct seen_wait){.length = scale(length_ns), .run = scale(thread->ran_ns - thread->ran_at_wakeup_ns)};
 }
 
 static enum wait_kind guess_kind(const struct thread_state *thread, uint64_t length_ns)
 {
-    int own = length_class(length_ns);
-    for (int distance = 0; distance <= NEARBY_CLASSES; distance++) {
-        if (own + distance < WAIT_LENGTH_CLASSES && thread->kinds_seen[own + distance])
-            return thread->kinds_seen[own + distance];
-        if (own >= distance && thread->kinds_seen[own - distance])
-            return thread->kinds_seen[own - distance];
+    struct seen_wait wait = traits_of(thread, length_ns);
+    enum wait_kind kind = WAIT_OTHER;
+    int nearest = INT_MAX;
+    for (int age = 0; age < SEEN_WAITS && thread->seen[age].kind != WAIT_CPU; age++) {
+        const struct seen_wait *seen = &thread->seen[age];
+        int distance = abs(seen->length - wait.length) + abs(seen->run - wait.run) + age / 2;
+        if (abs(seen->length - wait.length) <= MAX_DOUBLINGS_APART * STEPS && distance < nearest) {
+            nearest = distance;
+            kind = seen->kind;
+        }
     }
-    return WAIT_OTHER;
+    return kind;
+}
+
+static void remember(struct thread_state *thread, uint64_t length_ns, enum wait_kind kind)
+{
+    memmove(thread->seen + 1, thread->seen, sizeof(thread->seen) - sizeof(*thread->seen));
+    thread->seen[0] = traits_of(thread, length_ns);
+    thread->seen[0].kind = (uint8_t)kind;
 }
 
 static bool look_knows_kind(const struct thread_state *thread, uint64_t until_ns)
@@ -110,9 +130,11 @@ struct wait_look *thread_state_resume(struct thread_state *thread, uint64_t time
 
     struct wait_look *look = NULL;
     if (look_knows_kind(thread, time_ns)) {
-        thread->kinds_seen[length_class(length_ns)] = (uint8_t)thread->look->kind;
+        remember(thread, length_ns, thread->look->kind);
         look = thread->look->stack_read_ns <= time_ns ? wait_look_hold(thread->look) : NULL;
     }
+    if (thread->phase == THREAD_BLOCKED)
+        thread->ran_at_wakeup_ns = thread->ran_ns;
     thread_state_enter(thread, THREAD_RUNNING, time_ns, windows);
     return look;
 }

@@ -1,13 +1,18 @@
 /* One thread's time, worked out from the kernel's records of its switches. Not thread-safe.
  *
  * Those records give the length of every wait, but not what it was for. That comes from looks at some of the waits;
- * one that had no look is taken to be like the thread's last one of about the same length that had. */
+ * one that had no look takes the kind of the most similar among the thread's last few that had. */
 #pragma once
 
 #include "engine/perf/wait_look.h"
 
-/* Each class of waits is twice as long as the one before. */
-#define WAIT_LENGTH_CLASSES 16
+#define SEEN_WAITS 24
+
+struct seen_wait {
+    uint8_t length;
+    uint8_t run;  /* the CPU time since the wait before it */
+    uint8_t kind; /* WAIT_CPU for none */
+};
 
 enum thread_phase {
     THREAD_RUNNING,
@@ -35,7 +40,8 @@ struct thread_state {
     uint64_t reported_in_ns;
 
     struct wait_account account;
-    uint8_t kinds_seen[WAIT_LENGTH_CLASSES]; /* WAIT_CPU where there is none */
+    struct seen_wait seen[SEEN_WAITS]; /* the last that had a look, newest first */
+    uint64_t ran_at_wakeup_ns;
     /* The kernel's count of its runnable time, and how much of that is in the account. Both 0 until known. */
     uint64_t run_delay_ns;
     uint64_t charged_delay_ns;
