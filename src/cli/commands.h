@@ -13,6 +13,7 @@ command_function command_agent;
 command_function command_ctl;
 command_function command_report;
 command_function command_upload;
+command_function command_doctor;
 
 enum operand_rule {
     OPERANDS_NONE,

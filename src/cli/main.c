@@ -5,6 +5,7 @@
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/doctor/patient.h"
 #include "cli/help.h"
 
 const struct command command_table[] = {
@@ -40,6 +41,11 @@ const struct command command_table[] = {
      "Examples:\n"
      "  quartet upload --upload pyroscope=http://localhost:4040 quartet-profiles\n"
      "  quartet upload --upload parca=http://localhost:7070 --spool /var/spool/quartet\n"},
+    {"doctor", FOR_DOCTOR, command_doctor, OPERANDS_NONE, "",
+     "Try each profile on this host, and say how to get those that do not work",
+     "Examples:\n"
+     "  quartet doctor\n"
+     "  quartet doctor -p 4121 --format json\n"},
     {0},
 };
 
@@ -90,6 +96,8 @@ int main(int count, char **arguments)
     const char *name = arguments[1];
     if (strcmp(name, "--version") == 0 || strcmp(name, "-V") == 0)
         return puts("quartet " QUARTET_VERSION) < 0;
+    if (strcmp(name, PATIENT_ARGUMENT) == 0)
+        return patient_run();
     bool asks_for_help = strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0;
     if (asks_for_help && count == 2)
         return help_print_overview(stdout);

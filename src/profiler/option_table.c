@@ -65,7 +65,7 @@ const struct option_row option_table[] = {
      "Record nothing until the command `enable`"},
     {"delay", 'D', OPTION_DELAY, FIELD(delay_ns), "TIME", FOR_PROFILERS,
      "Wait this long before the first window; -1 waits for `enable`"},
-    {"engine", 0, OPTION_CHOICE, FIELD(engine), "auto|bpf|perf", FOR_PROFILERS, "How samples are taken",
+    {"engine", 0, OPTION_CHOICE, FIELD(engine), "auto|bpf|perf", FOR_PROFILERS | FOR_DOCTOR, "How samples are taken",
      .fallback = "auto"},
     {"max-memory", 0, OPTION_SIZE, FIELD(max_memory_bytes), "SIZE", FOR_PROFILERS,
      "The budget for everything, BPF maps included", .fallback = "128MiB", .minimum = BUDGET_MIN_BYTES},
@@ -145,6 +145,10 @@ const struct option_row option_table[] = {
     {"label", 0, OPTION_LIST, FIELD(labels), "KEY=GLOB", FOR_REPORT, "Only samples with this label",
      .check = check_label_filter},
     {"function", 0, OPTION_TEXT, FIELD(function_pattern), "GLOB", FOR_REPORT, "Only stacks with this function"},
+
+    {"pid", 'p', OPTION_PIDS, FIELD(pids), "PID[,PID]", FOR_DOCTOR,
+     "Also examine these processes: their runtime, symbols, unwind data and allocation sampler"},
+    {"format", 0, OPTION_CHOICE, FIELD(format), "text|json", FOR_DOCTOR, "What to print", .fallback = "text"},
 
     {"control", 0, OPTION_TEXT, FIELD(control), "SPEC", FOR_PROFILERS | FOR_CTL,
      "The control channel: unix:PATH, fifo:CTL[,ACK] or fd:N[,M]. An agent's is a socket in its runtime folder",

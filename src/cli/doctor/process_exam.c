@@ -1,0 +1,219 @@
+#include "cli/doctor/process_exam.h"
+
+#include <string.h>
+
+#include "base/budget.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/doctor/findings.h"
+#include "elf/eh_frame.h"
+#include "engine/perf/access.h"
+#include "model/alloc_marker.h"
+#include "process/process_table.h"
+#include "runtime/detector.h"
+#include "symbol/debug_files.h"
+
+#define MEMORY_BYTES (128 * MIB)
+
+struct exam {
+    struct program *program;
+    const char *engine;
+    const char *shim_path;
+    json_t *files;
+    unsigned unreadable;
+    unsigned without_names;
+    unsigned without_rules;
+};
+
+static bool is_go(const struct elf_file *file)
+{
+    return elf_file_section_named(file, ".gopclntab") || elf_file_section_named(file, ".go.buildinfo");
+}
+
+/* NULL if only exported functions have names. */
+static const char *symbols_of(const struct module *module, uint32_t pid)
+{
+    struct debug_files debug = {0};
+    int root_fd = proc_open_root(pid);
+    debug_files_find(&debug, module->file, module->source->path, root_fd);
+    debug_files_verify(&debug, module->file);
+    struct elf_range section;
+    const char *symbols = debug_files_has_dwarf(module->file)                          ? "debug information"
+                          : debug.separate                                             ? "debug file"
+                          : is_go(module->file)                                        ? "Go's table"
+                          : elf_file_section(module->file, ".symtab", &section)        ? "symbol table"
+                          : elf_file_section(module->file, ".gnu_debugdata", &section) ? "symbol table"
+                                                                                       : NULL;
+    debug_files_release(&debug);
+    file_close(&root_fd);
+    return symbols;
+}
+
+/* NULL if the rules have to be inferred. */
+static const char *rules_of(struct elf_file *file)
+{
+    struct eh_frame *frame = eh_frame_open(file);
+    const char *rules = is_go(file) ? "Go's table" : frame ? ".eh_frame" : NULL;
+    eh_frame_free(frame);
+    return rules;
+}
+
+static void examine_files(struct exam *exam)
+{
+    const struct address_space *space = &exam->program->space;
+    struct hash_table seen = HASH_SET_OF(struct module *);
+    for (size_t i = 0; i < space->current.count; i++) {
+        const struct module *module = space->current.items[i].module;
+        bool is_new = false;
+        if (!space->current.items[i].file.inode || !hash_table_insert(&seen, &module, &is_new) || !is_new)
+            continue;
+        const char *symbols = module->file ? symbols_of(module, exam->program->pid) : "unreadable";
+        const char *rules = module->file ? rules_of(module->file) : "unreadable";
+        exam->unreadable += !module->file;
+        exam->without_names += !symbols;
+        exam->without_rules += !rules;
+        json_array_append_new(exam->files,
+                              json_pack("{so ss ss ss}", "path", finding_text(module->source->path), "build_id",
+                                        module->source->build_id, "symbols", symbols ? symbols : "exports only",
+                                        "unwind", rules ? rules : "inferred"));
+    }
+    hash_table_clear(&seen);
+}
+
+static json_t *judge_files(const struct exam *exam, unsigned lacking, const char *what, const char *remedy)
+{
+    char detail[128];
+    size_t count = json_array_size(exam->files);
+    if (!count)
+        return finding_new(VERDICT_FAILS, "its mappings cannot be read", "Run Quartet with sudo");
+    snprintf(detail, sizeof(detail), "%zu of %zu files have %s", count - lacking - exam->unreadable, count, what);
+    if (exam->unreadable)
+        return finding_new(VERDICT_LIMITED, detail, "A deleted or private file can be read only with sudo");
+    return finding_new(lacking ? VERDICT_LIMITED : VERDICT_WORKS, detail, lacking ? remedy : NULL);
+}
+
+static json_t *judge_access(const struct exam *exam)
+{
+    const struct program *program = exam->program;
+    struct error refusal;
+    if (!exam->engine)
+        return finding_new(VERDICT_FAILS, "no engine works here", NULL);
+    if (strcmp(exam->engine, "perf") == 0 && perf_access_check_process(program->pid, &refusal) < 0)
+        return finding_new(VERDICT_FAILS, "it may not be sampled", refusal.text);
+    uint8_t byte;
+    if (!program->space.current.count ||
+        proc_read_memory(proc_live_thread(program->pid), program->space.current.items[0].start, &byte, sizeof(byte)))
+        return finding_new(VERDICT_WORKS, "it may be sampled", NULL);
+    perf_access_explain_ptrace(program->pid, &refusal);
+    return finding_new(VERDICT_LIMITED, "it may be sampled, but its memory may not be read", refusal.text);
+}
+
+static json_t *judge_sampler(const struct exam *exam)
+{
+    struct program *program = exam->program;
+    struct module *executable = program->executable;
+    if (runtime_of(program) && runtime_of(program)->alloc_source != ALLOC_SOURCE_MALLOC)
+        return finding_new(VERDICT_WORKS, "its runtime keeps its own records of allocations", NULL);
+    if (!executable || !executable->file)
+        return finding_new(VERDICT_LIMITED, "unknown, since its executable cannot be read", "Run Quartet with sudo");
+    struct elf_range interpreter;
+    if (!program->alloc_state && !elf_file_segment(executable->file, PT_INTERP, &interpreter))
+        return finding_new(VERDICT_LIMITED, "page faults only: it is statically linked",
+                           "Link it dynamically, so that it can load libquartet_alloc.so");
+
+    struct alloc_marker_state state = {.status = ALLOC_MARKER_ACTIVE};
+    if (program->alloc_state)
+        proc_read_memory(proc_live_thread(program->pid), program->alloc_state, &state, sizeof(state));
+    if (state.status == ALLOC_MARKER_BYPASSED || module_has_own_allocator(executable))
+        return finding_new(VERDICT_LIMITED, "page faults only: its allocator comes before the sampler",
+                           "Link the allocator as a shared library, and put libquartet_alloc.so first in LD_PRELOAD");
+    if (program->alloc_state)
+        return finding_new(VERDICT_WORKS, "the allocation sampler is loaded", NULL);
+    char *remedy =
+        text_format("Start it with LD_PRELOAD=%s", exam->shim_path ? exam->shim_path : "libquartet_alloc.so");
+    json_t *finding = finding_new(VERDICT_LIMITED, "page faults only: the allocation sampler is not loaded", remedy);
+    free(remedy);
+    return finding;
+}
+
+static json_t *name_runtime(struct program *program)
+{
+    const struct runtime *runtime = runtime_of(program);
+    const char *path = runtime ? runtime->context->ops->path : NULL;
+    if (path) /* in brackets */
+        return json_stringn(path + 1, strlen(path) - 2);
+    const struct module *executable = program->executable;
+    return json_string(!executable || !executable->file ? "unknown" : is_go(executable->file) ? "go" : "native");
+}
+
+static json_t *describe(struct exam *exam, json_t *notes)
+{
+    exam->files = json_array();
+    examine_files(exam);
+    json_t *checks = json_pack(
+        "{so so so so}", "access", judge_access(exam), "symbols",
+        judge_files(exam, exam->without_names, "names for all functions",
+                    "Install the others' debug packages (-dbgsym, -debuginfo), or record with --debuginfod URL"),
+        "unwind",
+        judge_files(exam, exam->without_rules, "unwind data",
+                    "Build the others with -fasynchronous-unwind-tables; their rules are inferred from their code"),
+        "alloc", judge_sampler(exam));
+    return json_pack("{sI so so so so sO}", "pid", (json_int_t)exam->program->pid, "name",
+                     finding_text(exam->program->comm), "runtime", name_runtime(exam->program), "checks", checks,
+                     "files", exam->files, "notes", notes);
+}
+
+static void ignore_sampler(void *context UNUSED, struct file_viewer viewer UNUSED,
+                           const struct mapping_report *report UNUSED, struct module *module UNUSED)
+{
+}
+
+static void ignore_program(void *context UNUSED, struct program *program UNUSED)
+{
+}
+
+static struct program *find_no_parent(void *context UNUSED, const struct program *program UNUSED)
+{
+    return NULL;
+}
+
+json_t *process_exam_run(uint32_t pid, const char *engine, const char *shim_path, struct error *error)
+{
+    struct budget budget = budget_divide(MEMORY_BYTES);
+    struct profiler_counters counters = {0};
+    json_t *notes = json_array();
+    struct log *log = findings_log_new(notes);
+    struct symbolizer *symbolizer = symbolizer_new(
+        &(struct symbolizer_config){.log = log, .counters = &counters, .max_bytes = budget.symbol_bytes}, NULL);
+    struct detector *detector = detector_new(&(struct detector_config){.log = log,
+                                                                       .counters = &counters,
+                                                                       .max_bytes = budget.runtime_bytes,
+                                                                       .settings_changed = ignore_program,
+                                                                       .find_parent = find_no_parent});
+    struct process_table_config config = {
+        .log = log,
+        .counters = &counters,
+        .symbolizer = symbolizer,
+        .max_bytes = budget.process_bytes,
+        .observer = {.sampler_mapped = ignore_sampler, .program_ended = ignore_program}};
+    struct process_table *table = symbolizer && detector ? process_table_new(&config) : NULL;
+    struct exam exam = {.engine = engine, .shim_path = shim_path};
+    if (table) {
+        process_table_scan(table, pid, 1);
+        exam.program = process_table_find(table, pid, UINT64_MAX);
+    }
+    json_t *findings = NULL;
+    if (exam.program) {
+        detector_examine(detector, exam.program, 1);
+        findings = describe(&exam, notes);
+    }
+    if (!findings)
+        error_set_errno(error, table && !exam.program ? ESRCH : ENOMEM, "cannot examine PID %u", pid);
+    program_release(exam.program);
+    process_table_free(table);
+    detector_free(detector);
+    symbolizer_free(symbolizer);
+    log_free(log);
+    json_decref(notes);
+    return findings;
+}

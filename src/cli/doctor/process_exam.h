@@ -1,0 +1,10 @@
+/* Reads a running process as the profiler would, without sampling it. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* {"pid", "name", "runtime", "checks", "files", "notes"}, or NULL. `engine` and `shim_path` may be NULL. */
+json_t *process_exam_run(uint32_t pid, const char *engine, const char *shim_path, struct error *error);
