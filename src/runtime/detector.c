@@ -73,7 +73,8 @@ static const struct runtime_module *analysis_of(struct detector *detector, struc
 {
     for (uint32_t id = 1; !module->analysed && module->file && !module->runtime && id < RUNTIME_ID_COUNT; id++) {
         struct runtime_context *context = &detector->contexts[id];
-        struct runtime_module *analysis = context->ops->analyse ? context->ops->analyse(context, module) : NULL;
+        struct runtime_module *analysis =
+            runtime_table[id]->analyse ? runtime_table[id]->analyse(context, module) : NULL;
         if (analysis) {
             analysis->context = context;
             module->runtime = &analysis->attachment;

@@ -31,6 +31,7 @@ struct runtime_walk {
     uint64_t thread_hint;    /* BPF only: what the thread's last walk left here, perhaps before an exec */
     uint64_t state[16];      /* the runtime's own; zeros when a walk begins, and when the host takes it over */
     uint64_t buffer[32];     /* for what is too large for the BPF stack; never cleared */
+    uint64_t profile; /* BPF only: the buffer that the sample is for. Each is read in order, but at its own pace */
     uint32_t tid;
     uint32_t depth;  /* the index of the user frame that the cursor is at */
     uint32_t urgent; /* BPF only: set it to have the host read this sample at once */

@@ -1,6 +1,7 @@
 """Python frames in all four profiles."""
 
 import re
+import signal
 from itertools import product
 
 import pytest
@@ -162,6 +163,11 @@ def test_code_at_a_reused_address_never_gets_the_earlier_name(attached):
     assert not samples.under("ask_bob", "made_for_ann")
 
 
+def test_code_that_is_freed_at_once_keeps_its_name(attached, assert_share):
+    samples = attached.samples("cpu").under("churn", "spin")
+    assert_share("named", samples.under(re.compile("^made_for_(ann|bob)$")), samples, "cpu", 0.95)
+
+
 def test_a_forked_child_has_python_frames(attached, assert_share):
     child = attached.samples("cpu").where(lambda sample: sample.labels["pid"] not in (attached.pid, attached.chain_pid))
     assert_share("child", child.under("main", "fork", "in_child", "spin"), child, "cpu", 0.5)
@@ -181,6 +187,20 @@ def test_a_launched_program_has_the_chain(launched, assert_share):
 def test_malloc_is_under_the_function_that_allocated(launched, assert_close):
     samples = launched.samples("alloc").labelled(source="malloc").under("main", "allocate")
     assert_close("allocate", samples.total("alloc_space"), 100 << 20, 0.10)
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_a_process_that_ended_before_its_samples_were_read_keeps_its_names(quartet, processes, assert_share, python):
+    describe_python(python)
+    shop = processes.start_ready(python, SHOP)
+    recorder = quartet.attach(shop, "-F", 499, "--profiles", "cpu")
+    recorder.process.signal(signal.SIGSTOP)
+    shop.send("in_child")
+    shop.wait_for_output("finished in_child")
+    shop.kill()
+    recorder.process.signal(signal.SIGCONT)
+    samples = recorder.finish().samples("cpu")
+    assert_share("named", samples.under("main", "in_child", "spin"), samples, "cpu", 0.8)
 
 
 @pytest.mark.tools("cc")

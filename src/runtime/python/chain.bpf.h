@@ -15,23 +15,62 @@ struct {
     __type(value, uint64_t);
 } python_seen SEC(".maps");
 
-/* The host reads a name from the target, so for a new one it should come before the code or its process is gone. */
-__noinline int python_note_code(struct runtime_walk *walk, uint64_t first_word, uint64_t epoch)
+/* Whether this is the first time. */
+__noinline int python_mark_seen(uint64_t hash, uint64_t epoch)
 {
-    if (!walk || first_word > RUNTIME_MAX_WORDS - 2)
-        return 0;
-    uint64_t hash = python_mix(python_settings_of(walk)->serial, walk->words[first_word + 1] & ~0ULL << 32);
     uint32_t index = (hash >> 32) % PYTHON_SEEN_WORDS;
     uint64_t *seen = bpf_map_lookup_elem(&python_seen, &index);
     if (!seen)
-        return 0;
+        return false;
     uint64_t bits = *seen >> PYTHON_SEEN_BITS == epoch ? *seen : epoch << PYTHON_SEEN_BITS;
     uint64_t bit = 1ULL << (uint32_t)(hash >> 16) % PYTHON_SEEN_BITS;
-    if (!(bits & bit)) {
-        *seen = bits | bit;
-        walk->urgent = true;
-    }
-    return 0;
+    if (bits & bit)
+        return false;
+    *seen = bits | bit;
+    return true;
+}
+
+/* Only a string of ASCII that fits. Its length vouches for its being a string at all. */
+static __always_inline bool python_copy_string(const struct runtime_walk *walk, uint64_t string, char *text,
+                                               uint32_t text_bytes)
+{
+    const uint64_t plain = PYTHON_STRING_COMPACT | PYTHON_STRING_ASCII;
+    long copied =
+        bpf_probe_read_user_str(text, text_bytes, (void *)string + python_settings_of(walk)->layout.ascii_text);
+    return (python_read_word(walk, string + PYTHON_STRING_STATE) & plain) == plain && copied > 1 &&
+           (uint64_t)copied == python_read_word(walk, string + PYTHON_OBJECT_SIZE) + 1;
+}
+
+/* Adds a note if the frame's code is new. Returns whether there is room for another. */
+__noinline int python_note_frame(struct runtime_walk *walk, uint64_t frame_word)
+{
+    if (!walk)
+        return false;
+    uint64_t end = walk->word_count;
+    __asm__ volatile("" : "+r"(end), "+r"(frame_word));
+    if (frame_word > RUNTIME_MAX_WORDS - 2 || end > RUNTIME_MAX_WORDS - PYTHON_NOTE_WORDS)
+        return false;
+    const struct python_settings *settings = python_settings_of(walk);
+    uint64_t code = walk->words[frame_word] & ~PYTHON_WORD_FLAGS;
+    uint64_t cookie = walk->words[frame_word + 1] >> 32;
+    if (!code || !python_mark_seen(python_mix(settings->serial << 2 | walk->profile, cookie << 32 ^ code),
+                                   python_chain_of(walk)->epoch))
+        return true;
+
+    /* Only the target has the table of lines. */
+    walk->urgent = true;
+    struct python_note *note = (struct python_note *)&walk->words[end];
+    if (!runtime_read(walk, code, walk->buffer, PYTHON_CODE_BYTES) ||
+        !python_copy_string(walk, python_field(walk, settings->layout.code_name), note->function,
+                            sizeof(note->function)))
+        return true;
+    if (!python_copy_string(walk, python_field(walk, settings->layout.code_file), note->file, sizeof(note->file)))
+        note->file[0] = 0;
+    note->code = code | PYTHON_WORD_NOTE;
+    note->cookie = cookie;
+    note->first_line = python_field(walk, settings->layout.code_first_line);
+    walk->word_count = end + PYTHON_NOTE_WORDS;
+    return true;
 }
 
 __noinline int python_search(struct runtime_walk *walk)
@@ -44,38 +83,36 @@ __noinline int python_add_frame(struct runtime_walk *walk)
     return walk && python_frame_step(walk);
 }
 
-struct python_loop {
-    struct runtime_walk *walk;
-    uint64_t epoch;
-};
-
-static long python_search_loop(uint32_t index UNUSED, struct python_loop *loop)
+static long python_search_loop(uint32_t index UNUSED, struct runtime_walk **walk)
 {
-    return python_search(loop->walk) ? 0 : 1;
+    return python_search(*walk) ? 0 : 1;
 }
 
-static long python_frame_loop(uint32_t index UNUSED, struct python_loop *loop)
+static long python_frame_loop(uint32_t index UNUSED, struct runtime_walk **walk)
 {
-    uint64_t first_word = loop->walk->word_count;
-    int goes_on = python_add_frame(loop->walk);
-    if (loop->walk->word_count != first_word)
-        python_note_code(loop->walk, first_word, loop->epoch);
-    return goes_on ? 0 : 1;
+    return python_add_frame(*walk) ? 0 : 1;
+}
+
+static long python_note_loop(uint32_t index, struct runtime_walk **walk)
+{
+    return python_note_frame(*walk, index * python_frame_words(python_settings_of(*walk)->minor)) ? 0 : 1;
 }
 
 __noinline int python_begin(struct runtime_walk *walk)
 {
     if (!walk || !walk->thread_pointer)
         return 0;
-    struct python_loop loop = {walk, (uint16_t)(bpf_ktime_get_ns() >> PYTHON_SEEN_EPOCH_SHIFT)};
+    struct runtime_walk *context = walk;
     struct python_chain *chain = python_chain_of(walk);
     if (!walk->thread_hint || !python_enter_thread(walk, walk->thread_hint)) {
         python_start_search(walk);
-        bpf_loop(PYTHON_MAX_SEARCH_STEPS, python_search_loop, &loop, 0);
+        bpf_loop(PYTHON_MAX_SEARCH_STEPS, python_search_loop, &context, 0);
         walk->thread_hint = chain->frame ? chain->thread : 0;
     }
     if (chain->frame)
-        bpf_loop(PYTHON_MAX_FRAMES, python_frame_loop, &loop, 0);
+        bpf_loop(PYTHON_MAX_FRAMES, python_frame_loop, &context, 0);
     python_finish_chain(walk);
+    chain->epoch = (uint16_t)(bpf_ktime_get_ns() >> PYTHON_SEEN_EPOCH_SHIFT);
+    bpf_loop(walk->word_count / python_frame_words(python_settings_of(walk)->minor), python_note_loop, &context, 0);
     return 0;
 }

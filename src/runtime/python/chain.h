@@ -1,7 +1,8 @@
 /* Follows a thread's chain of Python frames into the walk's words. The kernel and the host compile this same code.
  *
  * Each frame gives two words: its code object with the flags below, and that object's cookie above the offset of the
- * current instruction. Before 3.11 two more follow, of which the first is the frame's globals. */
+ * current instruction. Before 3.11 two more follow, of which the first is the frame's globals. After the frames
+ * the kernel may add notes. */
 #pragma once
 
 #include "runtime/python/layout.h"
@@ -11,16 +12,36 @@
 #define PYTHON_WORD_ENTRY 1
 /* There are callers that did not fit or could not be read. */
 #define PYTHON_WORD_CUT 2
+/* Begins a struct python_note. */
+#define PYTHON_WORD_NOTE 4
 #define PYTHON_WORD_FLAGS 7ULL
 
 #define PYTHON_MAX_SEARCH_STEPS 8192
 #define PYTHON_MAX_FRAMES (RUNTIME_MAX_WORDS / 2)
 #define PYTHON_COOKIE_TEXT_BYTES 64
 
+/* The names of a code object that the host has not met. A module's code, or a whole short script, is often gone before
+ * the host can look. */
+struct python_note {
+    uint64_t code;
+    uint32_t first_line;
+    uint32_t cookie;
+    char function[80];
+    char file[224]; /* empty if it did not fit */
+} __attribute__((may_alias));
+
+#define PYTHON_NOTE_WORDS (sizeof(struct python_note) / sizeof(uint64_t))
+
+SHARED_INLINE uint64_t python_frame_words(unsigned minor)
+{
+    return minor < PYTHON_LIGHT_FRAMES_MINOR ? 4 : 2;
+}
+
 struct python_chain {
     uint64_t interpreter; /* the next one to search */
     uint64_t thread;
     uint64_t frame;
+    uint64_t epoch;    /* see python_seen */
     uint64_t unplaced; /* the thread was guessed, so the frames count only if the native stack is an interpreter's */
 } __attribute__((may_alias));
 

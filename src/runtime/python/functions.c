@@ -1,12 +1,12 @@
 #include "runtime/python/functions.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
 #include "base/hash_table.h"
-#include "runtime/python/chain.h"
 #include "runtime/python/lines.h"
 #include "runtime/python/qualified_name.h"
 
@@ -18,6 +18,7 @@ struct function {
     uint32_t table_bytes;
     uint16_t name_bytes;
     uint16_t file_bytes;
+    bool has_lines;
     char text[]; /* name, file and table of lines */
 };
 
@@ -94,7 +95,7 @@ static bool describe(const struct python_functions *functions, uint64_t digest, 
     place->first_line = function->first_line;
     struct python_lines lines = {minor, function->first_line, (const uint8_t *)file + function->file_bytes,
                                  function->table_bytes};
-    place->line = python_line_at(&lines, offset);
+    place->line = function->has_lines ? python_line_at(&lines, offset) : 0;
     return true;
 }
 
@@ -106,7 +107,7 @@ static void keep_function(struct python_functions *functions, uint64_t digest, c
     if (functions->function_bytes + hash_table_bytes(&functions->functions) > functions->max_table_bytes)
         forget_functions(functions);
     struct function head = {lines->first_line, (uint32_t)lines->table_bytes, (uint16_t)(strlen(place->function) + 1),
-                            (uint16_t)(strlen(place->file) + 1)};
+                            (uint16_t)(strlen(place->file) + 1), lines->minor != 0};
     size_t bytes = sizeof(head) + head.name_bytes + head.file_bytes + head.table_bytes;
     struct function *function = malloc(bytes);
     struct known_function *known = function ? hash_table_insert(&functions->functions, &digest, NULL) : NULL;
@@ -197,4 +198,19 @@ bool python_functions_find(struct python_functions *functions, struct runtime_wa
     bool known = code && describe(functions, code->digest, settings->minor, frame->offset, place);
     pthread_mutex_unlock(&functions->mutex);
     return known || learn(functions, walk, frame, &key, place);
+}
+
+void python_functions_take_note(struct python_functions *functions, const struct python_settings *settings,
+                                const struct python_note *note)
+{
+    struct python_place place;
+    snprintf(place.function, sizeof(place.function), "%.*s", (int)sizeof(note->function), note->function);
+    snprintf(place.file, sizeof(place.file), "%.*s", (int)sizeof(note->file), note->file);
+    struct python_lines no_lines = {.first_line = note->first_line, .table = (const uint8_t *)""};
+    struct code_key key = {note->code & ~PYTHON_WORD_FLAGS, note->cookie, (uint32_t)settings->serial};
+    uint64_t digest = digest_of(&place, &no_lines);
+    pthread_mutex_lock(&functions->mutex);
+    keep_code(functions, &key, digest);
+    keep_function(functions, digest, &place, &no_lines);
+    pthread_mutex_unlock(&functions->mutex);
 }

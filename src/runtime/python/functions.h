@@ -2,8 +2,8 @@
  * Each of its two tables starts afresh when full. Thread-safe. */
 #pragma once
 
+#include "runtime/python/chain.h"
 #include "runtime/runtime_names.h"
-#include "runtime/walk.h"
 
 /* As a sample saw it. */
 struct python_frame {
@@ -31,3 +31,6 @@ uint64_t python_functions_next_serial(struct python_functions *functions);
 /* Reads the code object through the walk's thread and buffer unless it is known. False if it is gone by now. */
 bool python_functions_find(struct python_functions *functions, struct runtime_walk *walk,
                            const struct python_frame *frame, struct python_place *place);
+/* For code that is gone. Keeps the note's names for later frames, which get no line. */
+void python_functions_take_note(struct python_functions *functions, const struct python_settings *settings,
+                                const struct python_note *note);

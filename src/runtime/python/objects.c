@@ -88,9 +88,7 @@ static size_t encode_utf8(uint32_t character, char *text, size_t room)
 bool python_reader_string(struct python_reader *reader, uint64_t object, char *text, size_t text_bytes)
 {
     enum {
-        WIDTH_SHIFT = 2,
-        COMPACT = 1 << 5,
-        ASCII = 1 << 6
+        WIDTH_SHIFT = 2
     };
     uint64_t head[PYTHON_STRING_STATE / 8 + 1];
     if (python_reader_kind(reader, object) != PYTHON_STRING || !python_reader_read(reader, object, head, sizeof(head)))
@@ -100,8 +98,9 @@ bool python_reader_string(struct python_reader *reader, uint64_t object, char *t
     size_t count = MIN(head[PYTHON_OBJECT_SIZE / 8], MAX_CHARACTERS);
     const struct python_layout *layout = &reader->settings->layout;
     /* An instance of a subclass has a pointer where the others have their text. */
-    uint64_t address = !(state & COMPACT) ? python_reader_word(reader, object + layout->other_text)
-                                          : object + (state & ASCII ? layout->ascii_text : layout->other_text);
+    uint64_t address = !(state & PYTHON_STRING_COMPACT)
+                           ? python_reader_word(reader, object + layout->other_text)
+                           : object + (state & PYTHON_STRING_ASCII ? layout->ascii_text : layout->other_text);
     uint8_t units[MAX_CHARACTERS * 4];
     if ((width != 1 && width != 2 && width != 4) ||
         (count && !python_reader_read(reader, address, units, count * width)))

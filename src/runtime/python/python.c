@@ -73,7 +73,7 @@ struct splice {
     struct runtime_stack *stack;
     uint32_t pid;
     size_t next_word;
-    size_t word_count;
+    size_t word_count; /* of the frames, without the notes */
     size_t frame_words;
     struct python_place place;
 };
@@ -81,6 +81,17 @@ struct splice {
 static uint64_t code_at(const struct splice *splice, size_t word)
 {
     return splice->walk->words[word] & ~PYTHON_WORD_FLAGS;
+}
+
+static const struct python_note *find_note(const struct splice *splice, const struct python_frame *frame)
+{
+    const struct runtime_walk *walk = splice->walk;
+    for (size_t word = splice->word_count; word + PYTHON_NOTE_WORDS <= walk->word_count; word += PYTHON_NOTE_WORDS) {
+        const struct python_note *note = (const struct python_note *)(walk->words + word);
+        if (note->code == (frame->code | PYTHON_WORD_NOTE) && note->cookie == frame->cookie)
+            return note;
+    }
+    return NULL;
 }
 
 /* Sets splice->place. */
@@ -92,10 +103,16 @@ static bool find_place(struct splice *splice, size_t word)
     struct python_functions *functions = splice->python->runtime.context->shared;
     if (python_functions_find(functions, splice->walk, &frame, &splice->place))
         return true;
-    if (splice->walk->tid == splice->pid)
-        return false;
     /* The thread may have ended since. */
-    splice->walk->tid = splice->pid;
+    if (splice->walk->tid != splice->pid) {
+        splice->walk->tid = splice->pid;
+        if (python_functions_find(functions, splice->walk, &frame, &splice->place))
+            return true;
+    }
+    const struct python_note *note = find_note(splice, &frame);
+    if (!note)
+        return false;
+    python_functions_take_note(functions, python_settings_of(splice->walk), note);
     return python_functions_find(functions, splice->walk, &frame, &splice->place);
 }
 
@@ -156,12 +173,13 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
     const struct python *python = (const struct python *)runtime;
     struct runtime_walk *walk = sample->walk;
     struct splice splice = {.python = python, .walk = walk, .stack = stack, .pid = sample->program->pid};
-    splice.frame_words = python->interpreter->minor < PYTHON_LIGHT_FRAMES_MINOR ? 4 : 2;
+    splice.frame_words = python_frame_words(python->interpreter->minor);
     size_t loops = 0;
     for (size_t i = 0; i < sample->depth; i++)
         loops += is_loop(python, sample->frames[i]);
-    if (loops || !python_chain_of(walk)->unplaced)
-        splice.word_count = walk->word_count - walk->word_count % splice.frame_words;
+    while ((loops || !python_chain_of(walk)->unplaced) && splice.word_count + splice.frame_words <= walk->word_count &&
+           !(walk->words[splice.word_count] & PYTHON_WORD_NOTE))
+        splice.word_count += splice.frame_words;
     bool cut = splice.word_count && walk->words[0] & PYTHON_WORD_CUT;
     stack->truncated = cut;
 

@@ -18,7 +18,7 @@ struct {
         break;
 
 /* Sets sample.runtime_id. */
-__noinline int begin_runtime(struct scratch *scratch)
+__noinline int begin_runtime(struct scratch *scratch, uint32_t profile)
 {
     if (!scratch)
         return 0;
@@ -37,10 +37,11 @@ __noinline int begin_runtime(struct scratch *scratch)
     __builtin_memset(walk->state, 0, sizeof(walk->state));
     walk->thread_pointer = sample->thread_pointer;
     walk->thread_hint = state->runtime_hint;
+    walk->profile = profile;
     walk->tid = sample->head.tid;
     walk->depth = walk->urgent = walk->word_count = 0;
     sample->runtime_id = runtime->id;
-    switch (sample->runtime_id) {
+    switch (sample->runtime_id) { /* NOLINT(bugprone-branch-clone) */
         RUNTIMES(BEGIN_CASE)
     }
     return 0;
@@ -55,7 +56,7 @@ __noinline int step_in_runtime(struct scratch *scratch)
     if (!scratch)
         return RUNTIME_STEP_NATIVE;
     scratch->runtime.depth = scratch->sample.user_depth;
-    switch (scratch->sample.runtime_id) {
+    switch (scratch->sample.runtime_id) { /* NOLINT(bugprone-branch-clone) */
         RUNTIMES(STEP_CASE)
     }
     return RUNTIME_STEP_NATIVE;

@@ -202,7 +202,7 @@ __noinline int send_sample(struct scratch *scratch, uint32_t profile, int with_s
         struct scratch *context = scratch;
         scratch->mapping.size = 0;
         sample->status = UNWIND_CONTINUE;
-        begin_runtime(scratch);
+        begin_runtime(scratch, profile);
         bpf_loop(UNWIND_MAX_FRAMES, walk_frame, &context, 0);
         urgent = sample->runtime_id && finish_runtime(scratch);
         if (sample->status == UNWIND_CONTINUE && sample->user_depth == UNWIND_MAX_FRAMES)
