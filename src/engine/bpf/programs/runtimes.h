@@ -23,7 +23,8 @@ __noinline int begin_runtime(struct scratch *scratch, uint32_t profile)
     if (!scratch)
         return 0;
     struct sample_record *sample = &scratch->sample;
-    struct kernel_runtime *runtime = bpf_map_lookup_elem(&runtimes, &sample->head.program.pid);
+    uint32_t pid = sample->head.program.pid; /* Linux 6.1 takes no key from the memory of an argument */
+    struct kernel_runtime *runtime = bpf_map_lookup_elem(&runtimes, &pid);
     if (!runtime)
         return 0;
     if (!runtime->generation)

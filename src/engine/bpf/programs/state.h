@@ -139,7 +139,10 @@ static __always_inline bool send(uint32_t profile, void *record, uint64_t bytes,
 
 static __always_inline struct upid *number_at(struct pid *pid, uint32_t level)
 {
-    return (void *)&pid->numbers[0] + (uint64_t)level * bpf_core_type_size(struct upid);
+    /* Namespaces nest 32 deep at most, but the verifier of Linux 6.1 has to see a bound on the product itself. */
+    uint64_t offset = (uint64_t)level * bpf_core_type_size(struct upid);
+    keep_check(offset);
+    return (void *)&pid->numbers[0] + offset % 4096;
 }
 
 /* The id that Quartet's /proc shows, or 0 for a task outside its PID namespace. */
