@@ -42,8 +42,9 @@ static int hold_command(struct recording *recording, char **command, struct erro
 
 static void wait_for_end(struct recording *recording)
 {
-    /* The whole node never ends, so a command sets the length. */
-    int exited_fd = recording->options->all ? recording->run.signals.exited_fd : -1;
+    /* The whole node, or a selection from it, never ends, so a command sets the length. */
+    int exited_fd =
+        recording->options->all || selection_is_given(recording->options) ? recording->run.signals.exited_fd : -1;
     uint64_t start_ns = clock_monotonic_ns();
     uint64_t refresh_ns = console_has_terminal(&recording->console) ? STATUS_LINE_NS : CLOCK_NEVER;
     while (!run_wait(&recording->run, refresh_ns, exited_fd)) {

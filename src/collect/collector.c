@@ -64,9 +64,10 @@ void collector_count_sample(struct collector_counters *counters, const struct sa
 
 struct sample_key collector_add_sample(struct sample_set *set, const struct sample *sample, uint32_t variant)
 {
+    const struct process_identity *process = sample->origin.thread.process;
     collector_count_sample(sample_set_counters(set), sample);
     return (struct sample_key){.thread = sample_set_add_thread(set, &sample->origin.thread),
-                               .stack = sample_set_add_stack(set, sample->stack),
+                               .stack = sample_set_add_stack_of(set, process ? process->pid : 0, sample->stack),
                                .variant = variant};
 }
 

@@ -89,6 +89,11 @@ int engine_follow_all(struct engine *engine, struct error *error)
     return tracker_follow(engine->context.tracker, NULL, 0, error);
 }
 
+void engine_review(struct engine *engine)
+{
+    tracker_review(engine->context.tracker);
+}
+
 ssize_t engine_list_processes(struct engine *engine, pid_t **pids)
 {
     program_list programs = {0};
@@ -96,7 +101,7 @@ ssize_t engine_list_processes(struct engine *engine, pid_t **pids)
     *pids = process_table_list(engine_processes(engine), &programs) ? calloc(programs.count + 1, sizeof(**pids)) : NULL;
     ssize_t count = *pids ? 0 : -1;
     for (size_t i = 0; *pids && i < programs.count; i++) {
-        if (programs.items[i]->end_ns == PROGRAM_RUNNING)
+        if (programs.items[i]->end_ns == PROGRAM_RUNNING && programs.items[i]->is_named)
             (*pids)[count++] = (pid_t)programs.items[i]->pid;
     }
     program_list_clear(&programs);

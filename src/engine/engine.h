@@ -11,6 +11,7 @@
 #include "model/counters.h"
 #include "model/process_identity.h"
 #include "model/window.h"
+#include "process/locator.h"
 #include "symbol/symbolizer.h"
 
 /* Decides how much to record of each process that is followed. Calls come from any thread, but never overlap. */
@@ -31,6 +32,7 @@ struct engine_config {
     struct symbolizer *symbolizer;
     struct budget budget;
     struct process_policy policy;
+    struct locator_config locator;
     unsigned profiles; /* PROFILE_BIT of each that may ever be attached */
     uint32_t frequency_hz;
     uint64_t alloc_interval_bytes;
@@ -51,7 +53,11 @@ int engine_follow(struct engine *engine, const pid_t *pids, size_t count, struct
 /* Follows every process in the caller's PID namespace and those nested in it. */
 int engine_follow_all(struct engine *engine, struct error *error);
 
-/* Lists the followed processes that are alive into a new array, and returns how many; -1 when out of memory. */
+/* Asks the policy about every process now. */
+void engine_review(struct engine *engine);
+
+/* Lists the named processes and descendants that are alive into a new array, and returns how many; -1 when out of
+ * memory. */
 ssize_t engine_list_processes(struct engine *engine, pid_t **pids);
 /* Becomes readable once the last followed process has ended. */
 int engine_targets_gone_fd(struct engine *engine);

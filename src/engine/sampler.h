@@ -32,6 +32,8 @@ struct sampler_ops {
     void (*detail_changed)(struct sampler *sampler, struct program *program);
     /* The program has got its runtime, or that has new settings. May be NULL. */
     void (*runtime_changed)(struct sampler *sampler, struct program *program);
+    /* Adds the processes whose cgroup has changed since the last call. False if it cannot tell. May be NULL. */
+    bool (*take_moved)(struct sampler *sampler, pid_list *pids);
     /* About once a second. */
     void (*tidy)(struct sampler *sampler, const program_list *programs);
 

@@ -14,6 +14,7 @@
 #define CATCH_UP_NS (200 * NS_PER_MS)
 /* Reading /proc again may take at most one part in this many of the time. */
 #define RESCAN_SHARE 50
+#define RELOCATE_TURNS 10
 
 struct tracker {
     const struct engine_config *config;
@@ -31,6 +32,7 @@ struct tracker {
     bool following;
     bool follow_all;
     bool rescan_due;
+    size_t turn;
     uint64_t rescan_allowed_ns;
 };
 
@@ -39,8 +41,9 @@ static uint64_t now_ns(const struct tracker *tracker)
     return tracker->config->clock->now_ns(tracker->config->clock);
 }
 
-static void decide(struct tracker *tracker, struct program *program)
+static void on_program_known(void *context, struct program *program)
 {
+    struct tracker *tracker = context;
     const struct process_policy *policy = &tracker->config->policy;
     if (!policy->decide)
         return;
@@ -51,6 +54,13 @@ static void decide(struct tracker *tracker, struct program *program)
     program->detail_since_ns = now_ns(tracker);
     program->detail = detail;
     tracker->sampler->ops->detail_changed(tracker->sampler, program);
+}
+
+static void decide(struct tracker *tracker, struct program *program)
+{
+    on_program_known(tracker, program);
+    if (program->lacks_mappings && program->detail != DETAIL_NONE)
+        process_table_scan(tracker->table, program->pid, now_ns(tracker));
 }
 
 static void forget(struct tracker *tracker, const struct program *program)
@@ -165,6 +175,19 @@ static void rescan_if_due(struct tracker *tracker)
     tracker->rescan_allowed_ns = start_ns + MAX((now_ns(tracker) - start_ns) * RESCAN_SHARE, TIDY_NS / 4);
 }
 
+/* Where the sampler cannot say who has moved, each process is looked at now and then. */
+static void relocate(struct tracker *tracker, const program_list *programs)
+{
+    pid_list moved = {0};
+    const struct sampler_ops *ops = tracker->sampler->ops;
+    size_t stride = !ops->take_moved ? RELOCATE_TURNS : ops->take_moved(tracker->sampler, &moved) ? 0 : 1;
+    for (size_t i = 0; i < moved.count; i++)
+        process_table_relocate(tracker->table, moved.items[i]);
+    for (size_t i = stride ? tracker->turn++ % stride : programs->count; i < programs->count; i += stride)
+        process_table_relocate(tracker->table, programs->items[i]->pid);
+    array_clear(&moved);
+}
+
 static void tidy(struct tracker *tracker)
 {
     tracker->rescan_due |= process_events_add_cpus(tracker->events, tracker->table);
@@ -172,6 +195,7 @@ static void tidy(struct tracker *tracker)
     program_list programs = {0};
     if (!process_table_list(tracker->table, &programs))
         return;
+    relocate(tracker, &programs);
     for (size_t i = 0; i < programs.count; i++) {
         if (programs.items[i]->end_ns != PROGRAM_RUNNING)
             continue;
@@ -241,7 +265,8 @@ struct tracker *tracker_new(const struct engine_config *config, struct sampler *
         config->counters,
         config->symbolizer,
         config->budget.process_bytes,
-        {on_sampler_mapped, on_program_changed, on_program_ended, on_module_evicted, tracker}});
+        {on_sampler_mapped, on_program_changed, on_program_ended, on_module_evicted, on_program_known, tracker},
+        config->locator});
     if (!tracker->detector || !tracker->table)
         error_no_memory(error);
     tracker->started = tracker->detector && tracker->table && (tracker->stop_fd = wakeup_new(error)) >= 0 &&
@@ -301,6 +326,8 @@ int tracker_follow(struct tracker *tracker, const pid_t *pids, size_t count, str
     if (status == 0) {
         tracker->following = true;
         tracker->follow_all |= !pids;
+        if (!pids)
+            process_table_stop_naming(tracker->table);
         wakeup_clear(tracker->targets_gone_fd);
         status = scan(tracker, false, error);
         settle(tracker);
@@ -308,6 +335,14 @@ int tracker_follow(struct tracker *tracker, const pid_t *pids, size_t count, str
     }
     tracker_unlock(tracker);
     return status;
+}
+
+void tracker_review(struct tracker *tracker)
+{
+    tracker_lock(tracker);
+    tidy(tracker);
+    settle(tracker);
+    tracker_unlock(tracker);
 }
 
 void tracker_catch_up(struct tracker *tracker)

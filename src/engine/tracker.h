@@ -20,6 +20,8 @@ int tracker_targets_gone_fd(struct tracker *tracker);
 /* Follows all processes if `pids` is NULL. */
 int tracker_follow(struct tracker *tracker, const pid_t *pids, size_t count, struct error *error);
 
+void tracker_review(struct tracker *tracker);
+
 /* Makes the table hold all that happened until now. Gives up if the tracker is stuck on a slow file system. */
 void tracker_catch_up(struct tracker *tracker);
 

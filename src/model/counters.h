@@ -17,15 +17,16 @@
     X(deadlocked_threads, "Threads that waited for each other in a cycle when a window ended")
 
 /* Kept for the profiler as a whole. */
-#define PROFILER_COUNTERS(X)                                                         \
-    X(files_unreadable, "Mapped files that could not be opened")                     \
-    X(files_malformed, "Mapped files that were not usable ELF")                      \
-    X(process_events_lost, "Mapping, fork and exit records that the kernel dropped") \
-    X(processes_dropped, "Processes or mappings that did not fit the memory budget") \
-    X(threads_missed, "Threads that the kernel had no memory to follow")             \
-    X(unwind_evictions, "Unwind rules evicted from the kernel")                      \
-    X(python_frames_unnamed, "Python frames whose code was gone before it was read") \
-    X(symbols_shed, "Times that a file got less detail to fit the memory budget")    \
+#define PROFILER_COUNTERS(X)                                                                              \
+    X(files_unreadable, "Mapped files that could not be opened")                                          \
+    X(files_malformed, "Mapped files that were not usable ELF")                                           \
+    X(process_events_lost, "Mapping, fork and exit records that the kernel dropped")                      \
+    X(processes_dropped, "Processes or mappings that did not fit the memory budget")                      \
+    X(threads_missed, "Threads that the kernel had no memory to follow")                                  \
+    X(unwind_evictions, "Unwind rules evicted from the kernel")                                           \
+    X(python_frames_unnamed, "Python frames whose code was gone before it was read")                      \
+    X(symbols_shed, "Times that a file got less detail to fit the memory budget")                         \
+    X(memory_pressure, "Times that all stacks were given up for a while to stay within the memory limit") \
     X(windows_dropped, "Windows dropped before they became a batch")
 
 #define COUNTER_FIELD(name, help) uint64_t name;

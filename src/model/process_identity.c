@@ -48,6 +48,7 @@ struct process_identity *process_identity_hold(struct process_identity *identity
 void process_identity_release(struct process_identity *identity)
 {
     if (identity && atomic_fetch_sub_explicit(&identity->references, 1, memory_order_acq_rel) == 1) {
+        placement_release(identity->placement);
         free(identity->title);
         free(identity);
     }
@@ -62,9 +63,6 @@ void process_identity_set_title(struct process_identity *identity, char *title)
 
 const char *process_identity_label(const struct process_identity *identity, const char *key)
 {
-    for (size_t i = 0; i < identity->label_count; i++) {
-        if (strcmp(identity->labels[i].key, key) == 0)
-            return identity->labels[i].value;
-    }
-    return NULL;
+    const char *value = labels_find(identity->labels, identity->label_count, key);
+    return value ? value : placement_label(identity->placement, key);
 }

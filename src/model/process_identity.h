@@ -5,20 +5,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define TASK_NAME_BYTES 16
+#include "model/placement.h"
 
-struct label {
-    const char *key;
-    const char *value;
-};
+#define TASK_NAME_BYTES 16
 
 struct process_identity {
     atomic_uint references;
     uint32_t pid; /* in Quartet's PID namespace */
     /* What the process calls itself, where that says more than comm; otherwise "". NULL until it is set, once. */
     _Atomic(char *) title;
+    bool is_named;               /* it was a target by its PID, or descends from one that was */
+    struct placement *placement; /* which has more labels; may be NULL */
     size_t label_count;
-    struct label labels[]; /* comm, service_name, and whatever else is known */
+    struct label labels[]; /* comm and service_name */
 };
 
 /* Copies the labels, leaves out those without a value, and makes the rest valid text. */

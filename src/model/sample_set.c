@@ -9,11 +9,18 @@
 #define OVERFLOW_STACK 1
 #define MAX_VARIANTS (WAIT_OF_TASKS + 1)
 
+struct process_share {
+    uint32_t pid;
+    uint32_t nodes;
+};
+
 struct sample_set {
     struct hash_table threads;
     struct hash_table frames;
     struct hash_table nodes;
-    struct hash_table rows; /* the first MAX_VARIANTS are the last resort for each variant */
+    struct hash_table rows;   /* the first MAX_VARIANTS are the last resort for each variant */
+    struct hash_table shares; /* not in a copy */
+    bool is_rationing;
     size_t max_bytes;
     struct collector_counters counters;
     incident_list incidents;
@@ -28,7 +35,7 @@ size_t sample_set_bytes(const struct sample_set *set)
 /* Stacks stop first, which leaves room to keep each thread's totals apart. */
 static bool has_room_for_stacks(const struct sample_set *set)
 {
-    return sample_set_bytes(set) < set->max_bytes / 4 * 3;
+    return sample_set_bytes(set) < set->max_bytes / 8 * (set->is_rationing ? 5 : 7);
 }
 
 static bool has_room_for_threads(const struct sample_set *set)
@@ -66,6 +73,7 @@ struct sample_set *sample_set_new(size_t max_bytes)
                                .frames = HASH_SET_OF(struct frame),
                                .nodes = HASH_SET_OF(struct stack_node),
                                .rows = HASH_TABLE_OF(struct sample_row, key),
+                               .shares = HASH_TABLE_OF(struct process_share, pid),
                                .max_bytes = max_bytes};
     if (add_reserved_entries(set))
         return set;
@@ -79,6 +87,7 @@ struct sample_set *sample_set_copy(const struct sample_set *set)
     if (!copy)
         return NULL;
     copy->max_bytes = set->max_bytes;
+    copy->shares = HASH_TABLE_OF(struct process_share, pid);
     copy->counters = set->counters;
     bool copied = hash_table_copy(&copy->threads, &set->threads) && hash_table_copy(&copy->frames, &set->frames) &&
                   hash_table_copy(&copy->nodes, &set->nodes) && hash_table_copy(&copy->rows, &set->rows);
@@ -106,6 +115,7 @@ void sample_set_free(struct sample_set *set)
     hash_table_clear(&set->frames);
     hash_table_clear(&set->nodes);
     hash_table_clear(&set->rows);
+    hash_table_clear(&set->shares);
     array_clear(&set->incidents);
     free(set);
 }
@@ -159,6 +169,18 @@ uint32_t sample_set_add_stack(struct sample_set *set, struct stack stack)
     for (size_t i = stack.depth; i-- && add_callee(set, &node, stack.frames[i]);)
         ;
     return node;
+}
+
+uint32_t sample_set_add_stack_of(struct sample_set *set, uint32_t pid, struct stack stack)
+{
+    struct process_share *share = has_room_for_stacks(set) ? hash_table_insert(&set->shares, &pid, NULL) : NULL;
+    size_t nodes = set->nodes.count;
+    set->is_rationing = share && share->nodes > nodes / 2;
+    uint32_t added = sample_set_add_stack(set, stack);
+    set->is_rationing = false;
+    if (share)
+        share->nodes += (uint32_t)(set->nodes.count - nodes);
+    return added;
 }
 
 uint32_t sample_set_add_marker(struct sample_set *set, enum marker marker)

@@ -81,6 +81,8 @@ incident_list *sample_set_incidents(struct sample_set *set); /* its adders keep 
 uint32_t sample_set_add_thread(struct sample_set *set, const struct sample_thread *thread);
 uint32_t sample_set_add_frame(struct sample_set *set, struct frame frame);
 uint32_t sample_set_add_stack(struct sample_set *set, struct stack stack);
+/* The same, but the last part of the room is not for a process that has taken more than half of the rest. */
+uint32_t sample_set_add_stack_of(struct sample_set *set, uint32_t pid, struct stack stack);
 uint32_t sample_set_add_marker(struct sample_set *set, enum marker marker); /* a stack of that one frame */
 
 /* The key in `set` for what `key` means in `source`. */

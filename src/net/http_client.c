@@ -23,6 +23,9 @@ struct transfer {
     curl_mime *form;
     struct curl_slist *headers;
     size_t reply_bytes;
+    const struct curl_api *api;
+    bool (*take_body)(void *context, const char *bytes, size_t count);
+    void *body_context;
     char failure[CURL_ERROR_SIZE];
     struct http_response response;
 };
@@ -113,6 +116,10 @@ static curl_socket_t open_socket(void *context UNUSED, curlsocktype purpose UNUS
 static size_t take_reply(const char *bytes, size_t unit UNUSED, size_t count, void *context)
 {
     struct transfer *transfer = context;
+    long status = 0;
+    if (transfer->take_body &&
+        transfer->api->curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status) == CURLE_OK && status == 200)
+        return transfer->take_body(transfer->body_context, bytes, count) ? count : 0;
     size_t room = sizeof(transfer->response.text) - 1;
     if (transfer->reply_bytes < room)
         memcpy(transfer->response.text + transfer->reply_bytes, bytes, MIN(count, room - transfer->reply_bytes));
@@ -124,6 +131,11 @@ static size_t take_reply(const char *bytes, size_t unit UNUSED, size_t count, vo
 
 static bool set_body(const struct curl_api *api, struct transfer *transfer, const struct http_request *request)
 {
+    transfer->api = api;
+    transfer->take_body = request->take_body;
+    transfer->body_context = request->body_context;
+    if (request->take_body)
+        return true;
     if (!request->part_count)
         return SET(CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size) &&
                SET(CURLOPT_COPYPOSTFIELDS, request->body);

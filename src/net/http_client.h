@@ -27,7 +27,7 @@ struct http_tls {
     bool skip_verification;
 };
 
-/* A POST of `parts` if there are any, or else of `body`. */
+/* A POST of `parts` if there are any, or else of `body`. With `take_body` it is a GET. */
 struct http_request {
     const char *url;
     const char *socket_path;    /* connect here instead, or NULL */
@@ -39,6 +39,9 @@ struct http_request {
     size_t body_size;
     struct http_tls tls;
     uint64_t timeout_ns; /* for all of it, from the name look-up to the reply's last byte */
+    /* Gets a successful reply's body as it comes, however long it is. False ends the transfer. */
+    bool (*take_body)(void *context, const char *bytes, size_t count);
+    void *body_context;
 };
 
 struct http_response {

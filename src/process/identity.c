@@ -7,13 +7,18 @@
 #include "base/macros.h"
 #include "base/text.h"
 
-struct process_identity *identity_describe(uint32_t pid, const char *comm, const char *executable_path)
+struct process_identity *identity_describe(const struct program *program)
 {
-    struct label labels[] = {
-        {"comm", comm},
-        {"service_name", executable_path ? text_base_name(executable_path) : comm},
-    };
-    return process_identity_new(pid, labels, ARRAY_LENGTH(labels));
+    const char *service_name = program->placement ? program->placement->service_name : NULL;
+    if (!service_name)
+        service_name = program->executable_path ? text_base_name(program->executable_path) : program->comm;
+    struct label labels[] = {{"comm", program->comm}, {"service_name", service_name}};
+    struct process_identity *identity = process_identity_new(program->pid, labels, ARRAY_LENGTH(labels));
+    if (identity) {
+        identity->is_named = program->is_named;
+        identity->placement = placement_hold(program->placement);
+    }
+    return identity;
 }
 
 void identity_read_title(struct process_identity *identity)

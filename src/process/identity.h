@@ -1,10 +1,10 @@
 /* Works out a program's labels. */
 #pragma once
 
-#include "model/process_identity.h"
+#include "process/program.h"
+
+/* From what the tracker knows of it. NULL when out of memory. */
+struct process_identity *identity_describe(const struct program *program);
 
 /* Reads the first word of its command line, which servers rewrite into a title. The rest may hold secrets. */
 void identity_read_title(struct process_identity *identity);
-
-/* `executable_path` may be NULL. NULL when out of memory. */
-struct process_identity *identity_describe(uint32_t pid, const char *comm, const char *executable_path);

@@ -21,6 +21,8 @@ struct process {
 struct process_table {
     struct process_table_config config;
     struct module_cache *modules;
+    struct locator *locator;
+    bool stopped_naming;
     pthread_mutex_t mutex; /* for readers of `processes` and of each program's `earlier` */
     struct hash_table processes;
     program_list unsettled; /* those with `changed` set */
@@ -38,7 +40,8 @@ struct process_table *process_table_new(const struct process_table_config *confi
     *table = (struct process_table){
         .config = *config, .mutex = PTHREAD_MUTEX_INITIALIZER, .processes = HASH_TABLE_OF(struct process, pid)};
     table->modules = module_cache_new(config->symbolizer, config->counters, config->log);
-    if (table->modules)
+    table->locator = locator_new(&config->locator);
+    if (table->modules && table->locator)
         return table;
     process_table_free(table);
     return NULL;
@@ -70,6 +73,7 @@ void process_table_free(struct process_table *table)
     for (size_t i = 0; i < table->processes.count; i++)
         release_chain(table, ((struct process *)hash_table_at(&table->processes, i))->latest);
     hash_table_clear(&table->processes);
+    locator_free(table->locator);
     module_cache_free(table->modules);
     pthread_mutex_destroy(&table->mutex);
     free(table);
@@ -117,7 +121,7 @@ static void note_change(struct process_table *table, struct program *program)
 
 static void describe_again(struct process_table *table, struct program *program)
 {
-    struct process_identity *identity = identity_describe(program->pid, program->comm, program->executable_path);
+    struct process_identity *identity = identity_describe(program);
     if (!identity)
         return;
     pthread_mutex_lock(&program->mutex);
@@ -126,6 +130,41 @@ static void describe_again(struct process_table *table, struct program *program)
     pthread_mutex_unlock(&program->mutex);
     process_identity_release(replaced);
     note_change(table, program);
+}
+
+/* Takes over the reference. Without a new place, the process has ended and the old one has to do. */
+static bool set_placement(struct program *program, struct placement *placement)
+{
+    bool changes = placement && placement != program->placement;
+    placement_release(changes ? program->placement : placement);
+    program->placement = changes ? placement : program->placement;
+    return changes;
+}
+
+static void locate_and_decide(struct process_table *table, struct program *program)
+{
+    set_placement(program, locator_find(table->locator, program->pid));
+    describe_again(table, program);
+    table->config.observer.program_known(table->config.observer.context, program);
+    program->lacks_mappings = program->detail == DETAIL_NONE;
+}
+
+void process_table_relocate(struct process_table *table, uint32_t pid)
+{
+    struct program *program = running_program(table, pid);
+    if (program && set_placement(program, locator_find(table->locator, pid)))
+        describe_again(table, program);
+}
+
+void process_table_stop_naming(struct process_table *table)
+{
+    table->stopped_naming = true;
+}
+
+static void inherit(struct program *program, const struct program *origin)
+{
+    program->is_named = origin->is_named;
+    program->placement = placement_hold(origin->placement);
 }
 
 static void end_program(struct process_table *table, struct program *program, uint64_t time_ns, bool exited)
@@ -143,7 +182,7 @@ static struct program *start_program(struct process_table *table, uint32_t pid, 
     if (program) {
         snprintf(program->comm, sizeof(program->comm), "%s", comm);
         program->known_since_ns = time_ns;
-        program->identity = identity_describe(pid, program->comm, NULL);
+        program->identity = identity_describe(program);
     }
     pthread_mutex_lock(&table->mutex);
     struct process *process = program && program->identity ? hash_table_insert(&table->processes, &pid, NULL) : NULL;
@@ -251,8 +290,11 @@ void process_table_scan(struct process_table *table, uint32_t pid, uint64_t now_
     scan.program->known_since_ns = now_ns;
     memcpy(scan.program->comm, comm, sizeof(comm));
     set_executable_path(scan.program, has_executable ? path : NULL);
-    describe_again(table, scan.program);
-    proc_visit_mappings(scan.tid, add_scanned_mapping, &scan);
+    if (!table->stopped_naming)
+        scan.program->is_named = true;
+    locate_and_decide(table, scan.program);
+    if (!scan.program->lacks_mappings)
+        proc_visit_mappings(scan.tid, add_scanned_mapping, &scan);
     /* Its first thread has exited or is exiting, so that report will not come. */
     if (scan.tid != pid || !has_executable)
         watch_exit(table, scan.program, now_ns);
@@ -276,6 +318,8 @@ void process_table_fork(struct process_table *table, uint32_t parent_pid, uint32
     if (!child)
         return;
     child->parent_pid = parent_pid;
+    inherit(child, parent);
+    child->lacks_mappings = parent->lacks_mappings;
     child->forked = true;
     child->detail = time_ns < parent->detail_since_ns ? parent->earlier_detail : parent->detail;
     child->sampler_status = parent->sampler_status;
@@ -303,6 +347,8 @@ void process_table_exec(struct process_table *table, uint32_t pid, const char *c
         return;
     program->parent_pid = replaced->parent_pid;
     program->detail = replaced->detail;
+    inherit(program, replaced);
+    locate_and_decide(table, program);
 }
 
 void process_table_rename(struct process_table *table, uint32_t pid, const char *comm)
@@ -322,7 +368,8 @@ void process_table_map(struct process_table *table, uint32_t pid, uint32_t tid, 
         return;
     /* The kernel maps the executable before its interpreter. */
     bool is_executable = !program->executable_path && report->file.inode;
-    add_mapping(table, program, tid, report, is_executable, time_ns);
+    if (!program->lacks_mappings)
+        add_mapping(table, program, tid, report, is_executable, time_ns);
     if (is_executable) {
         set_executable_path(program, report->path);
         describe_again(table, program);
@@ -422,6 +469,7 @@ static struct program *cut_expired(struct program **link, uint64_t now_ns)
 void process_table_sweep(struct process_table *table, uint64_t now_ns)
 {
     check_exits(table, now_ns, UINT64_MAX);
+    bool has_new_places = locator_refresh(table->locator);
     struct hash_table deleted = HASH_SET_OF(struct module *);
     if (now_ns - table->unmap_check_ns >= UNMAP_CHECK_NS) {
         table->unmap_check_ns = now_ns;
@@ -431,6 +479,8 @@ void process_table_sweep(struct process_table *table, uint64_t now_ns)
     for (size_t i = table->processes.count; i--;) {
         struct process *process = hash_table_at(&table->processes, i);
         struct program *program = process->latest;
+        if (has_new_places && set_placement(program, locator_latest(table->locator, program->placement)))
+            describe_again(table, program);
         if (deleted.count && program->end_ns == PROGRAM_RUNNING)
             drop_unmapped_files(table, program, &deleted, now_ns);
         if (program->space.retired.count) {

@@ -2,6 +2,7 @@
  * process_table_list are safe beside that. */
 #pragma once
 
+#include "process/locator.h"
 #include "process/module_cache.h"
 #include "process/program.h"
 
@@ -14,6 +15,8 @@ struct process_observer {
     void (*program_changed)(void *context, struct program *program);
     void (*program_ended)(void *context, struct program *program);
     void (*module_evicted)(void *context, struct module *module);
+    /* The program has its name and place. The observer may set its detail before its mappings are read. */
+    void (*program_known)(void *context, struct program *program);
     void *context;
 };
 
@@ -23,6 +26,7 @@ struct process_table_config {
     struct symbolizer *symbolizer;
     size_t max_bytes;
     struct process_observer observer;
+    struct locator_config locator;
 };
 
 typedef ARRAY_OF(struct program *) program_list;
@@ -40,6 +44,11 @@ void program_list_clear(program_list *list);
 
 /* Reads a process from /proc, or reads it again. */
 void process_table_scan(struct process_table *table, uint32_t pid, uint64_t now_ns);
+
+/* From now on, a process that is found is not one that the user named. */
+void process_table_stop_naming(struct process_table *table);
+/* Reads the cgroups of a process again. */
+void process_table_relocate(struct process_table *table, uint32_t pid);
 
 /* The kernel's reports, in order of time. Those about a process that is not followed are ignored, except that
  * `adopt` takes a child whose parent is unknown. */

@@ -30,6 +30,7 @@ void program_release(struct program *program)
     module_release(program->executable);
     process_identity_release(program->identity);
     pthread_mutex_destroy(&program->mutex);
+    placement_release(program->placement);
     free(program->executable_path);
     free(program);
 }

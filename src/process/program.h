@@ -31,6 +31,9 @@ struct program {
     uint32_t parent_pid;
     char comm[TASK_NAME_BYTES];
     char *executable_path;
+    struct placement *placement;
+    atomic_bool is_named;
+    bool lacks_mappings;                /* they are not kept while it is not recorded */
     enum process_detail earlier_detail; /* what a child that was born before the last change has inherited */
     uint64_t detail_since_ns;
     uint64_t known_since_ns;

@@ -6,6 +6,7 @@
 #include "net/listen_socket.h"
 #include "profiler/control_spec.h"
 #include "profiler/options.h"
+#include "profiler/selection.h"
 #include "profiler/time_bound.h"
 
 static int check_label(const char *label, struct error *error)
@@ -36,6 +37,7 @@ static int check_debuginfod(const char *urls, struct error *error)
     return 0;
 }
 
+#define SERVICE_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount"
 #define FIELD(field) offsetof(struct options, field)
 #define FOR_MESSAGES (FOR_RECORD | FOR_AGENT | FOR_UPLOAD)
 
@@ -47,6 +49,32 @@ const struct option_row option_table[] = {
      .names_targets = true},
     {"all", 'a', OPTION_FLAG, FIELD(all), NULL, FOR_PROFILERS,
      "Profile every process in this PID namespace and those nested in it", .names_targets = true},
+    {"cgroup", 0, OPTION_LIST, FIELD(selectors[SELECTOR_CGROUP]), "PATH", FOR_PROFILERS,
+     "Profile this cgroup and those below it; a folder, or a path within the hierarchy",
+     .check = selection_check_cgroup, .names_targets = true},
+    {"exclude-cgroup", 0, OPTION_LIST, FIELD(exclusions[SELECTOR_CGROUP]), "PATH", FOR_PROFILERS,
+     "Leave out this cgroup and those below it", .check = selection_check_cgroup},
+    {"container", 0, OPTION_LIST, FIELD(selectors[SELECTOR_CONTAINER]), "NAME", FOR_PROFILERS,
+     "Profile the containers with this name (a glob), or whose id begins so", .names_targets = true},
+    {"exclude-container", 0, OPTION_LIST, FIELD(exclusions[SELECTOR_CONTAINER]), "NAME", FOR_PROFILERS,
+     "Leave out such containers"},
+    {"comm", 0, OPTION_LIST, FIELD(selectors[SELECTOR_COMM]), "GLOB", FOR_PROFILERS,
+     "Profile only the processes with such a name", .names_targets = true},
+    {"exclude-comm", 0, OPTION_LIST, FIELD(exclusions[SELECTOR_COMM]), "GLOB", FOR_PROFILERS,
+     "Leave out the processes with such a name"},
+    {"namespace", 0, OPTION_LIST, FIELD(selectors[SELECTOR_NAMESPACE]), "GLOB", FOR_PROFILERS,
+     "Profile only the pods in such a Kubernetes namespace", .names_targets = true},
+    {"exclude-namespace", 0, OPTION_LIST, FIELD(exclusions[SELECTOR_NAMESPACE]), "GLOB", FOR_PROFILERS,
+     "Leave out the pods in such a namespace"},
+    {"pod-selector", 0, OPTION_LIST, FIELD(selectors[SELECTOR_PODS]), "SELECTOR", FOR_PROFILERS,
+     "Profile only the pods whose labels match, as for kubectl; needs --kube-watch", .check = selection_check_pods,
+     .names_targets = true},
+    {"exclude-pod-selector", 0, OPTION_LIST, FIELD(exclusions[SELECTOR_PODS]), "SELECTOR", FOR_PROFILERS,
+     "Leave out the pods whose labels match", .check = selection_check_pods},
+    {"top", 0, OPTION_COUNT, FIELD(top_processes), "N", FOR_PROFILERS,
+     "Keep stacks only for the N busiest processes, and totals for the others", .minimum = 1, .maximum = 1000},
+    {"top-cgroups", 0, OPTION_COUNT, FIELD(top_groups), "N", FOR_PROFILERS,
+     "The same for the N busiest containers or cgroups", .minimum = 1, .maximum = 1000},
     {"exclusive", 0, OPTION_FLAG, FIELD(exclusive), NULL, FOR_PROFILERS,
      "Skip a process while another Quartet holds it"},
 
@@ -116,6 +144,19 @@ const struct option_row option_table[] = {
      "The most that the spool holds; the oldest batches make room", .fallback = "256MiB", .minimum = 16 * KIB},
     {"flush-timeout", 0, OPTION_TIME, FIELD(flush_timeout_ns), "TIME", FOR_SINKS,
      "When stopping, try this long to deliver what is queued; for `upload`, to deliver each batch", .fallback = "10s"},
+    {"kube-log-dir", 0, OPTION_TEXT, FIELD(kube_log_folder), "DIR", FOR_PROFILERS,
+     "Where the names of container logs tell their pods", .fallback = "/var/log/containers"},
+    {"kube-watch", 0, OPTION_FLAG, FIELD(kube_watch), NULL, FOR_PROFILERS,
+     "Watch this node's pods at the API server, for their labels, owners and wish to opt out"},
+    {"kube-node", 0, OPTION_TEXT, FIELD(kube_node), "NAME", FOR_PROFILERS, "This node's name, for --kube-watch"},
+    {"kube-api", 0, OPTION_TEXT, FIELD(kube_api), "URL", FOR_PROFILERS,
+     "The API server, in place of the one that a pod's environment names"},
+    {"kube-token-file", 0, OPTION_TEXT, FIELD(kube_token_file), "FILE", FOR_PROFILERS,
+     "The token for it, which is read again for each request", .fallback = SERVICE_ACCOUNT "/token"},
+    {"kube-ca-file", 0, OPTION_TEXT, FIELD(kube_ca_file), "FILE", FOR_PROFILERS, "The authority of its certificate",
+     .fallback = SERVICE_ACCOUNT "/ca.crt"},
+    {"pod-label", 0, OPTION_LIST, FIELD(pod_label_keys), "KEY", FOR_PROFILERS,
+     "Put this label of a pod on its samples; needs --kube-watch"},
     {"lock-frame", 0, OPTION_LIST, FIELD(lock_frames), "GLOB", FOR_PROFILERS,
      "Count any blocking call under a function of this name as lock time"},
     {"service", 0, OPTION_TEXT, FIELD(service_name), "NAME", FOR_PROFILERS,

@@ -27,6 +27,15 @@ enum option_user {
 typedef ARRAY_OF(char *) text_list;
 typedef ARRAY_OF(pid_t) pid_list;
 
+enum selector_kind {
+    SELECTOR_CGROUP,
+    SELECTOR_CONTAINER,
+    SELECTOR_COMM,
+    SELECTOR_NAMESPACE,
+    SELECTOR_PODS,
+    SELECTOR_KIND_COUNT,
+};
+
 /* Owns its texts and lists. A text that was not given and has no default is NULL. */
 struct options {
     enum option_user user;
@@ -34,6 +43,18 @@ struct options {
     pid_list pids;
     bool all;
     bool exclusive;
+    text_list selectors[SELECTOR_KIND_COUNT];
+    text_list exclusions[SELECTOR_KIND_COUNT];
+    uint64_t top_processes; /* 0 for all */
+    uint64_t top_groups;
+
+    char *kube_log_folder;
+    bool kube_watch;
+    char *kube_api;
+    char *kube_node;
+    char *kube_token_file;
+    char *kube_ca_file;
+    text_list pod_label_keys;
 
     uint64_t profiles; /* PROFILE_BIT of each */
     uint64_t frequency_hz;

@@ -35,21 +35,6 @@ struct profiler *profiler_new(const struct profiler_config *config, struct error
     return NULL;
 }
 
-static int start_claims(struct profiler *profiler, struct error *error)
-{
-    const struct options *options = profiler->config.options;
-    profiler->claims = claims_new(options->exclusive, profiler->config.log, error);
-    if (!profiler->claims)
-        return -1;
-    if (options->all && options->user != FOR_RECORD && claims_take_node(profiler->claims, error))
-        return -1;
-    if (options->all && !options->exclusive)
-        claims_hold_everything(profiler->claims);
-    else
-        policy_chain_add(&profiler->policies, claims_policy(profiler->claims));
-    return 0;
-}
-
 static int start_symbolizer(struct profiler *profiler, struct error *error)
 {
     const text_list *urls = &profiler->config.options->debuginfod_urls;
@@ -75,14 +60,17 @@ static int start_symbolizer(struct profiler *profiler, struct error *error)
 
 static int start_engine(struct profiler *profiler, uint32_t frequency_hz, struct error *error)
 {
+    const struct options *options = profiler->config.options;
     struct engine_config config = {
-        .name = profiler->config.options->engine,
+        .name = options->engine,
         .log = profiler->config.log,
         .clock = profiler->config.clock,
         .counters = &profiler->counters,
         .symbolizer = profiler->symbolizer,
         .budget = profiler->budget,
         .policy = policy_chain_policy(&profiler->policies),
+        .locator = {options->kube_log_folder, profiler->pods, (const char *const *)options->pod_label_keys.items,
+                    options->pod_label_keys.count},
         .profiles = profiler_status(profiler).profiles,
         .frequency_hz = frequency_hz,
         .alloc_interval_bytes = profiler->config.options->alloc_interval_bytes,
@@ -167,9 +155,10 @@ int profiler_start(struct profiler *profiler, struct error *error)
         .period_ns = options->period_ns,
     };
     if (profiler_check_frequency(options->frequency_hz, error) ||
-        targets_check(options, profiler->config.launched_pid, error) || start_claims(profiler, error) ||
+        targets_check(options, profiler->config.launched_pid, error) || profiler_start_policies(profiler, error) ||
         start_symbolizer(profiler, error) || start_engine(profiler, settings.frequency_hz, error) ||
         targets_follow(profiler->engine, options, profiler->config.launched_pid, error) ||
+        targets_apply_selection(profiler->engine, options, profiler->selection, error) ||
         start_delivery(profiler, error) || start_finisher(profiler, error))
         return -1;
 
@@ -208,7 +197,10 @@ int profiler_rebuild(struct profiler *profiler, unsigned more_profiles, struct e
     claims_freeze(profiler->claims, true);
     free_scheduler_and_engine(profiler);
     if (status || start_engine(profiler, settings.frequency_hz, &cause) ||
-        targets_follow_again(profiler->engine, options, &pids, &cause) || start_scheduler(profiler, settings, &cause)) {
+        (targets_follow_again(profiler->engine, options, &pids, &cause) &&
+         !(cause.code == ESRCH && selection_needs_all(profiler->selection))) ||
+        targets_apply_selection(profiler->engine, options, profiler->selection, &cause) ||
+        start_scheduler(profiler, settings, &cause)) {
         error_prefix(&cause, "cannot restart");
         profiler_mark_ended(profiler, cause.code == ESRCH ? END_TARGETS_GONE : END_FAILURE, &cause);
         status = error_set(error, "%s", cause.text);
@@ -285,7 +277,7 @@ void profiler_free(struct profiler *profiler)
     finisher_free(profiler->finisher);
     delivery_free(profiler->delivery);
     symbolizer_free(profiler->symbolizer);
-    claims_free(profiler->claims);
+    profiler_free_policies(profiler);
     user_labels_clear(&profiler->series);
     array_clear(&profiler->subscriptions);
     file_close(&profiler->ended_fd);

@@ -47,6 +47,8 @@ int profiler_change(struct profiler *profiler, struct settings_change change, st
 /* The same for every chosen profile that works. */
 int profiler_enable_all(struct profiler *profiler, struct error *error);
 
+/* Adds or removes a selector, named as its option is. Returns once the change holds. */
+int profiler_select(struct profiler *profiler, bool adds, const char *name, const char *value, struct error *error);
 /* Builds the engine and the collectors again. A failure ends profiling. */
 int profiler_restart(struct profiler *profiler, struct error *error);
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "profiler/profiler_state.h"
+#include "profiler/targets.h"
 
 /* A command that makes one more window waits this long for room, so that quick toggles drop none. */
 #define BACK_PRESSURE_NS (10 * NS_PER_S)
@@ -69,6 +70,16 @@ int profiler_enable_all(struct profiler *profiler, struct error *error)
     struct settings_change change = {.enable = profiler_status(profiler).profiles};
     wait_for_room(profiler);
     return end_command(profiler, scheduler_change(profiler->scheduler, change, error));
+}
+
+int profiler_select(struct profiler *profiler, bool adds, const char *name, const char *value, struct error *error)
+{
+    if (begin_command(profiler, error))
+        return -1;
+    int status = (adds ? selection_add : selection_remove)(profiler->selection, name, value, error);
+    if (status == 0)
+        status = targets_apply_selection(profiler->engine, profiler->config.options, profiler->selection, error);
+    return end_command(profiler, status);
 }
 
 int profiler_restart(struct profiler *profiler, struct error *error)

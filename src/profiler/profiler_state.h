@@ -3,10 +3,13 @@
 
 #include <pthread.h>
 
+#include "profiler/busiest.h"
 #include "profiler/claims.h"
 #include "profiler/finisher.h"
+#include "profiler/memory_guard.h"
 #include "profiler/policy_chain.h"
 #include "profiler/profiler.h"
+#include "profiler/selection.h"
 #include "profiler/series_labels.h"
 
 struct subscription {
@@ -22,7 +25,11 @@ struct profiler {
 
     /* In the order in which they start; they last until the free. */
     struct series_labels series;
+    struct pod_watch *pods;
+    struct selection *selection;
     struct claims *claims;
+    struct busiest *busiest;
+    struct memory_guard memory_guard;
     struct policy_chain policies;
     struct symbolizer *symbolizer;
     struct delivery *delivery;
@@ -44,6 +51,10 @@ struct profiler {
 
 /* profiler.c; the caller holds command_mutex. */
 int profiler_rebuild(struct profiler *profiler, unsigned more_profiles, struct error *error);
+
+/* profiler_policies.c */
+int profiler_start_policies(struct profiler *profiler, struct error *error);
+void profiler_free_policies(struct profiler *profiler);
 
 /* profiler_commands.c */
 int profiler_check_frequency(uint64_t frequency_hz, struct error *error);

@@ -93,6 +93,9 @@ static void start_labels(struct sample_writer *writer, uint32_t index)
         add_labels(writer, writer->settings->labels, writer->settings->label_count);
         if (thread->process)
             add_labels(writer, thread->process->labels, thread->process->label_count);
+        const struct placement *placement = thread->process ? thread->process->placement : NULL;
+        if (placement)
+            add_labels(writer, placement->labels.items, placement->labels.count);
         writer->labelled_thread = index;
         writer->thread_label_count = writer->labels.count;
     }

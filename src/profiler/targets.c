@@ -4,7 +4,7 @@
 
 bool targets_are_named(const struct options *options)
 {
-    return options->all || options->pids.count;
+    return options->all || options->pids.count || selection_is_given(options);
 }
 
 static bool exists(pid_t pid)
@@ -30,6 +30,15 @@ int targets_follow(struct engine *engine, const struct options *options, pid_t l
     if (launched_pid && engine_follow(engine, &launched_pid, 1, error))
         return -1;
     return options->pids.count ? engine_follow(engine, options->pids.items, options->pids.count, error) : 0;
+}
+
+int targets_apply_selection(struct engine *engine, const struct options *options, struct selection *selection,
+                            struct error *error)
+{
+    if (!options->all && selection_needs_all(selection) && engine_follow_all(engine, error) < 0)
+        return -1;
+    engine_review(engine);
+    return 0;
 }
 
 int targets_remember(struct engine *engine, const struct options *options, pid_list *pids, struct error *error)

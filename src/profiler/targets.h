@@ -1,8 +1,7 @@
 /* Points an engine at the processes that the options name. */
 #pragma once
 
-#include "engine/engine.h"
-#include "profiler/options.h"
+#include "profiler/selection.h"
 
 bool targets_are_named(const struct options *options);
 
@@ -10,6 +9,10 @@ bool targets_are_named(const struct options *options);
 int targets_check(const struct options *options, pid_t launched_pid, struct error *error);
 
 int targets_follow(struct engine *engine, const struct options *options, pid_t launched_pid, struct error *error);
+
+/* After the named ones are followed, and after each change of the selection. */
+int targets_apply_selection(struct engine *engine, const struct options *options, struct selection *selection,
+                            struct error *error);
 
 /* What an engine follows now, for its successor. A descendant whose parent has ended could not be found again. */
 int targets_remember(struct engine *engine, const struct options *options, pid_list *pids, struct error *error);

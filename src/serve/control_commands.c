@@ -60,6 +60,25 @@ static int run_set_rate(struct control_call *call, const char *argument)
                            &call->error);
 }
 
+static int change_selection(struct control_call *call, bool adds, const char *argument)
+{
+    char name[32];
+    size_t length = strcspn(argument, SPACES);
+    snprintf(name, sizeof(name), "%.*s", (int)length, argument);
+    return profiler_select(call->profiler, adds, name, argument + length + strspn(argument + length, SPACES),
+                           &call->error);
+}
+
+static int run_select(struct control_call *call, const char *argument)
+{
+    return change_selection(call, true, argument);
+}
+
+static int run_unselect(struct control_call *call, const char *argument)
+{
+    return change_selection(call, false, argument);
+}
+
 static int run_set_period(struct control_call *call, const char *argument)
 {
     struct settings_change change = {0};
@@ -176,6 +195,8 @@ static const struct control_command {
     {"disable", run_disable, "[NAME]"},
     {"set_rate", run_set_rate, "HZ"},
     {"set_period", run_set_period, "TIME"},
+    {"select", run_select, "SELECTOR VALUE"},
+    {"unselect", run_unselect, "SELECTOR [VALUE]"},
     {"snapshot", run_snapshot, "[DIR]"},
     {"restart", run_restart, NULL},
     {"evlist", run_evlist, "[-v|-g|-F]"},

@@ -21,7 +21,8 @@ create temporary table seen (kind text);
 do $$ begin
     for round in 1..{rounds} loop
         perform pg_stat_clear_snapshot();
-        insert into seen select coalesce(wait_event_type, 'none') from pg_stat_activity where application_name = 'pgbench';
+        insert into seen select coalesce(wait_event_type, 'none')
+            from pg_stat_activity where application_name = 'pgbench';
         perform pg_sleep(0.002 + random() * 0.006);
     end loop;
 end $$;

@@ -32,6 +32,8 @@ struct bpf_sampler {
     unsigned cpu_count;
     unsigned attached;
     int fork_hook;
+    int move_hook;
+    uint64_t moves_taken;
     int wait_hooks[WAIT_HOOK_COUNT];
     struct cpu_hooks page_faults;
     pthread_mutex_t clock_mutex; /* opening a window can change the rate */
@@ -246,6 +248,18 @@ static void detail_changed(struct sampler *base, struct program *program)
     }
 }
 
+static bool take_moved(struct sampler *base, pid_list *pids)
+{
+    struct bpf_sampler *sampler = from_sampler(base);
+    const struct shared_state *shared = sampler->parts.loaded.shared;
+    uint64_t count = __atomic_load_n(&shared->move_count, __ATOMIC_ACQUIRE);
+    bool is_whole = count - sampler->moves_taken <= MAX_MOVES;
+    for (uint64_t move = sampler->moves_taken; is_whole && move < count; move++)
+        is_whole = array_push(pids, shared->moved_pids[move % MAX_MOVES]);
+    sampler->moves_taken = count;
+    return is_whole;
+}
+
 static void tidy(struct sampler *base, const program_list *programs)
 {
     struct bpf_sampler *sampler = from_sampler(base);
@@ -271,6 +285,7 @@ static void destroy(struct sampler *base)
     cpu_hooks_detach(&sampler->clocks);
     cpu_hooks_detach(&sampler->page_faults);
     detach_waits(sampler);
+    file_close(&sampler->move_hook);
     file_close(&sampler->fork_hook);
     marker_probes_free(sampler->probes);
     kernel_mappings_free(sampler->parts.mappings);
@@ -294,7 +309,9 @@ static int set_up(struct bpf_sampler *sampler, const struct engine_config *confi
     if (config->shim_path)
         marker_probes_add_own(sampler->probes, config->shim_path);
     sampler->fork_hook = loaded_object_attach(loaded->programs.on_fork, "the start of threads", error);
-    return sampler->fork_hook < 0 ? -1 : 0;
+    if (sampler->fork_hook >= 0)
+        sampler->move_hook = loaded_object_attach(loaded->programs.on_cgroup_move, "moves between cgroups", error);
+    return sampler->move_hook < 0 ? -1 : 0;
 }
 
 struct sampler *bpf_sampler_new(const struct sampler_context *context, struct error *error)
@@ -314,6 +331,7 @@ struct sampler *bpf_sampler_new(const struct sampler_context *context, struct er
         .module_evicted = module_evicted,
         .detail_changed = detail_changed,
         .runtime_changed = runtime_changed,
+        .take_moved = take_moved,
         .tidy = tidy,
         .destroy = destroy,
     };
@@ -326,6 +344,7 @@ struct sampler *bpf_sampler_new(const struct sampler_context *context, struct er
                                     .parts.context = context,
                                     .cpu_count = perf_possible_cpus(),
                                     .fork_hook = -1,
+                                    .move_hook = -1,
                                     .wait_hooks = {[0 ... WAIT_HOOK_COUNT - 1] = -1},
                                     .clock_mutex = PTHREAD_MUTEX_INITIALIZER};
     if (set_up(sampler, &context->config, error) == 0)

@@ -36,6 +36,8 @@ struct ring_loss {
     uint64_t values[2];
 };
 
+#define MAX_MOVES 512
+
 /* The programs' only global, which the host maps. */
 struct shared_state {
     /* The host fills the next plan and then moves the index, so a program never sees half of one. */
@@ -51,6 +53,8 @@ struct shared_state {
     uint64_t last_serial __attribute__((aligned(64)));
     uint64_t threads_missed;
     struct ring_loss losses[PROFILE_COUNT];
+    uint64_t move_count;
+    uint32_t moved_pids[MAX_MOVES];
 };
 
 /* One program in one process. */

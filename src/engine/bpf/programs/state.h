@@ -129,6 +129,32 @@ static __always_inline bool ring_is_fuller_than(void *ring, unsigned quarters)
     return bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4 * quarters;
 }
 
+/* The last quarter of a ring is kept for the processes that have sent little lately. */
+#define QUOTA_SLOTS 1024
+#define QUOTA_RECORDS 16
+#define QUOTA_NS (250 * NS_PER_MS)
+
+struct quota {
+    uint64_t since_ns;
+    uint64_t used;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, QUOTA_SLOTS);
+    __type(key, uint32_t);
+    __type(value, struct quota);
+} quotas SEC(".maps");
+
+static __always_inline bool is_over_quota(uint32_t profile, const struct record_head *head)
+{
+    uint32_t slot = (head->program.pid * PROFILE_COUNT + profile) % QUOTA_SLOTS;
+    struct quota *quota = ring_is_fuller_than(ring_of(profile), 3) ? bpf_map_lookup_elem(&quotas, &slot) : NULL;
+    if (quota && head->time_ns > quota->since_ns + QUOTA_NS)
+        *quota = (struct quota){head->time_ns, 0};
+    return quota && ++quota->used > QUOTA_RECORDS;
+}
+
 /* Collectors come by on their own a few times a second, so waking one is for when that is too late. */
 static __always_inline bool send(uint32_t profile, void *record, uint64_t bytes, bool urgent)
 {

@@ -129,7 +129,7 @@ static long copy_page(uint32_t index, struct stack_copy *copy)
 {
     /* Samples come first: without its pages one loses its callers, but not its value. */
     void *ring = ring_of(copy->profile);
-    struct stack_page_record *page = ring_is_fuller_than(ring, 3) ? NULL : bpf_ringbuf_reserve(ring, sizeof(*page), 0);
+    struct stack_page_record *page = ring_is_fuller_than(ring, 2) ? NULL : bpf_ringbuf_reserve(ring, sizeof(*page), 0);
     if (!page)
         return LOOP_DONE;
     page->head = copy->scratch->sample.head;
@@ -195,6 +195,8 @@ __noinline int send_sample(struct scratch *scratch, uint32_t profile, int with_s
     if (!scratch)
         return false;
     struct sample_record *sample = &scratch->sample;
+    if (is_over_quota(profile, &sample->head))
+        return false;
     sample->user_depth = sample->runtime_id = sample->word_count = 0;
     bool urgent = false;
     sample->status = UNWIND_COMPLETE;

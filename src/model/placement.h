@@ -1,0 +1,40 @@
+/* Where a process runs: its cgroups, and the unit, container and pod that they stand for. All processes of one cgroup
+ * share it. Immutable once shared; its references are thread-safe. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/array.h"
+
+struct label {
+    const char *key;
+    const char *value;
+};
+
+/* Owns its texts. All zeros is empty. */
+typedef ARRAY_OF(struct label) label_list;
+
+/* Copies both as valid text; leaves out a label without a value. False when out of memory. */
+bool label_list_add(label_list *list, const char *key, const char *value);
+void label_list_clear(label_list *list);
+/* NULL if there is no such label. */
+const char *labels_find(const struct label *labels, size_t count, const char *key);
+
+struct placement {
+    atomic_uint references;
+    char *cgroups;         /* as /proc/PID/cgroup has them */
+    char *group;           /* the container's id, or else the cgroup's path */
+    char *service_name;    /* or NULL */
+    label_list labels;     /* for its samples */
+    label_list pod_labels; /* all of them, for selectors */
+    bool knows_pod;        /* from the API server */
+    bool opts_out;
+};
+
+struct placement *placement_hold(struct placement *placement); /* accepts NULL */
+void placement_release(struct placement *placement);           /* accepts NULL */
+
+/* NULL if there is no such label, or no placement. */
+const char *placement_label(const struct placement *placement, const char *key);

@@ -1,0 +1,208 @@
+#include "process/kube/pod_watch.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "base/thread.h"
+#include "process/kube/api_client.h"
+
+#define MAX_PODS 4096
+#define FIRST_LIST_NS (2 * NS_PER_S)
+#define SHORTEST_PAUSE_NS (250 * NS_PER_MS)
+#define LONGEST_PAUSE_NS (30 * NS_PER_S)
+#define VERSION_BYTES 64
+#define CONTINUE_BYTES 2048
+
+typedef ARRAY_OF(struct pod) pod_list;
+
+struct pod_watch {
+    struct pod_watch_config config;
+    struct api_client *api;
+    int stop_fd;
+    int tried_fd; /* readable once the first list has come or failed */
+    pthread_t thread;
+    bool started;
+
+    pthread_mutex_t mutex;
+    pod_list pods;
+    uint64_t generation;
+
+    /* The thread's own. */
+    char version[VERSION_BYTES]; /* to watch from; "" when a list is due */
+    pod_list listed;
+    char next_page[CONTINUE_BYTES];
+};
+
+static void clear_pods(pod_list *pods)
+{
+    for (size_t i = 0; i < pods->count; i++)
+        pod_clear(&pods->items[i]);
+    array_clear(pods);
+}
+
+static void add_pod(pod_list *pods, const json_t *object)
+{
+    struct pod pod;
+    if (pods->count < MAX_PODS && pod_read(&pod, object) && !array_push(pods, pod))
+        pod_clear(&pod);
+}
+
+static void copy_metadata(char *text, size_t text_bytes, const json_t *object, const char *key)
+{
+    const char *value = json_string_value(json_object_get(json_object_get(object, "metadata"), key));
+    snprintf(text, text_bytes, "%s", value ? value : "");
+}
+
+static void on_page(void *context, const json_t *page)
+{
+    struct pod_watch *watch = context;
+    const json_t *items = json_object_get(page, "items");
+    for (size_t i = 0; i < json_array_size(items); i++)
+        add_pod(&watch->listed, json_array_get(items, i));
+    copy_metadata(watch->version, sizeof(watch->version), page, "resourceVersion");
+    copy_metadata(watch->next_page, sizeof(watch->next_page), page, "continue");
+}
+
+static int list_pods(struct pod_watch *watch, struct error *error)
+{
+    int status = 0;
+    char page[CONTINUE_BYTES] = "";
+    for (int count = 0; status == 0 && (!count || page[0]) && count < MAX_PODS; count++) {
+        watch->next_page[0] = '\0';
+        status = api_client_get_pods(watch->api, "limit=20&continue=", page, false, on_page, watch, error);
+        memcpy(page, watch->next_page, sizeof(page));
+    }
+    if (status == 0 && !watch->version[0])
+        status = error_set(error, "the reply is no list of pods");
+    if (status == 0) {
+        pthread_mutex_lock(&watch->mutex);
+        pod_list old = watch->pods;
+        watch->pods = watch->listed;
+        watch->listed = old;
+        watch->generation++;
+        pthread_mutex_unlock(&watch->mutex);
+    } else {
+        watch->version[0] = '\0';
+    }
+    clear_pods(&watch->listed);
+    return status;
+}
+
+static void on_event(void *context, const json_t *event)
+{
+    struct pod_watch *watch = context;
+    const char *type = json_string_value(json_object_get(event, "type"));
+    const json_t *object = json_object_get(event, "object");
+    /* An error, as when the version has expired, has none. */
+    copy_metadata(watch->version, sizeof(watch->version), object, "resourceVersion");
+    char uid[128];
+    copy_metadata(uid, sizeof(uid), object, "uid");
+    if (!type || !uid[0])
+        return;
+    pthread_mutex_lock(&watch->mutex);
+    for (size_t i = watch->pods.count; i--;) {
+        if (strcmp(watch->pods.items[i].uid, uid) == 0) {
+            pod_clear(&watch->pods.items[i]);
+            watch->pods.items[i] = watch->pods.items[--watch->pods.count];
+        }
+    }
+    if (strcmp(type, "DELETED") != 0)
+        add_pod(&watch->pods, object);
+    watch->generation++;
+    pthread_mutex_unlock(&watch->mutex);
+}
+
+static int watch_pods(struct pod_watch *watch, struct error *error)
+{
+    char version[VERSION_BYTES];
+    memcpy(version, watch->version, sizeof(version));
+    int status =
+        api_client_get_pods(watch->api, "watch=1&allowWatchBookmarks=1&timeoutSeconds=300&resourceVersion=", version,
+                            true, on_event, watch, error);
+    /* A server that has started afresh may never reach the old version again. */
+    if (status < 0)
+        watch->version[0] = '\0';
+    return status;
+}
+
+static void *run(void *argument)
+{
+    struct pod_watch *watch = argument;
+    struct clock *clock = watch->config.clock;
+    struct pollfd stop = {watch->stop_fd, POLLIN, 0};
+    for (uint64_t pause_ns = 0; clock->wait(clock, &stop, 1, clock->now_ns(clock) + pause_ns) == 0;) {
+        struct error error;
+        uint64_t start_ns = clock->now_ns(clock);
+        int status = watch->version[0] ? 0 : list_pods(watch, &error);
+        wakeup_signal(watch->tried_fd);
+        if (status == 0)
+            status = watch_pods(watch, &error);
+        if (status < 0 && error.code != ECANCELED)
+            log_warning(watch->config.log, "cannot watch this node's pods, so their labels may be missing or old: %s",
+                        error.text);
+        bool lasted = clock->now_ns(clock) - start_ns > pause_ns + NS_PER_S;
+        pause_ns = lasted ? SHORTEST_PAUSE_NS : MIN(MAX(2 * pause_ns, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
+    }
+    return NULL;
+}
+
+struct pod_watch *pod_watch_new(const struct pod_watch_config *config, struct error *error)
+{
+    struct pod_watch *watch = malloc(sizeof(*watch));
+    if (!watch) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *watch = (struct pod_watch){.config = *config, .stop_fd = -1, .tried_fd = -1, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    watch->started = (watch->stop_fd = wakeup_new(error)) >= 0 && (watch->tried_fd = wakeup_new(error)) >= 0 &&
+                     (watch->api = api_client_new(config, watch->stop_fd, error)) &&
+                     thread_start(&watch->thread, "quartet-pods", run, watch, error) == 0;
+    if (!watch->started) {
+        pod_watch_free(watch);
+        return NULL;
+    }
+    config->clock->wait(config->clock, &(struct pollfd){watch->tried_fd, POLLIN, 0}, 1,
+                        config->clock->now_ns(config->clock) + FIRST_LIST_NS);
+    return watch;
+}
+
+void pod_watch_free(struct pod_watch *watch)
+{
+    if (!watch)
+        return;
+    if (watch->started) {
+        wakeup_signal(watch->stop_fd);
+        pthread_join(watch->thread, NULL);
+    }
+    api_client_free(watch->api);
+    file_close(&watch->tried_fd);
+    file_close(&watch->stop_fd);
+    clear_pods(&watch->pods);
+    pthread_mutex_destroy(&watch->mutex);
+    free(watch);
+}
+
+uint64_t pod_watch_generation(struct pod_watch *watch)
+{
+    pthread_mutex_lock(&watch->mutex);
+    uint64_t generation = watch->generation;
+    pthread_mutex_unlock(&watch->mutex);
+    return generation;
+}
+
+void pod_watch_find(struct pod_watch *watch, const char *container_id, const char *kube_namespace, const char *name,
+                    void (*use)(void *context, const struct pod *pod), void *context)
+{
+    pthread_mutex_lock(&watch->mutex);
+    const struct pod *found = NULL;
+    for (size_t i = 0; i < watch->pods.count; i++) {
+        const struct pod *pod = &watch->pods.items[i];
+        bool has_name =
+            name && kube_namespace && strcmp(pod->name, name) == 0 && strcmp(pod->kube_namespace, kube_namespace) == 0;
+        if (labels_find(pod->containers.items, pod->containers.count, container_id) || (has_name && !found))
+            found = pod;
+    }
+    if (found)
+        use(context, found);
+    pthread_mutex_unlock(&watch->mutex);
+}

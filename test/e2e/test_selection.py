@@ -1,0 +1,110 @@
+"""Choosing among a node's processes, and knowing whose they are."""
+
+import pytest
+
+from support.node import Node, container_id, labels_of, recorded
+
+pytestmark = pytest.mark.root
+
+
+@pytest.fixture
+def node(quartet, pid_namespace, make_cgroup):
+    return Node(quartet, pid_namespace, make_cgroup())
+
+
+def test_selectors_follow_processes_and_change_over_the_control_channel(node):
+    web, batch = node.cgroup.child("web"), node.cgroup.child("batch")
+    for pod, namespace in [("cart-0", "shop"), ("dns-0", "kube-system")]:
+        node.name_container(pod, namespace, pod[:-2])
+        node.run(pod[:-2], node.container(pod))
+    node.run("nginx", web.child("deeper"))
+    node.run("sidecar", web)
+    mover = node.run("mover", batch)
+    node.start_agent("--cgroup", web.path, "--exclude-comm", "side*")
+    assert recorded(node.agent.wait_for_batches(1)[0]) == {"nginx"}
+
+    node.run("late", web)
+    web.add(mover.host_pid)
+    batch = node.wait_for_batch(lambda batch: recorded(batch) >= {"nginx", "late", "mover"}, "the newcomers")
+    assert batch.samples("offcpu").labelled(comm="mover").under("main", "serve")
+
+    assert node.control("unselect", "cgroup")["ok"]
+    assert node.control("select", "container", container_id("dns-0")[:12])["ok"]
+    assert node.control("select", "container", "cart")["ok"]
+    assert recorded(node.fresh_batch()) == {"cart", "dns"}
+    assert node.control("select", "exclude-namespace", "kube-*")["ok"]
+    assert node.control("restart")["ok"]
+    assert recorded(node.fresh_batch()) == {"cart"}
+    assert "no such cgroup" in node.control("select", "cgroup", "/absent")["error"]
+    assert "the selectors are" in node.control("select", "colour", "red")["error"]
+
+
+@pytest.mark.parametrize("controller", [None, "cpu"], ids=["v2", "cpu"])
+def test_a_path_within_a_hierarchy_adds_to_pids_without_counting_twice(
+    quartet, pid_namespace, make_cgroup, assert_close, controller
+):
+    node = Node(quartet, pid_namespace, make_cgroup(controller))
+    both, named = node.run("both", node.cgroup), node.run("named")
+    node.run("inside", node.cgroup)
+    node.run("outside")
+    node.start_agent("--cgroup", node.cgroup.name, "-p", f"{both.node_pid},{named.node_pid}")
+    batch = node.agent.wait_for_batches(2)[1]
+    assert recorded(batch) == {"both", "named", "inside"}
+    waited = batch.samples("offcpu").labelled(comm="both").total("off_cpu")
+    assert_close("off-CPU time", waited, batch.duration_ns * 0.98, 0.05)
+
+
+def test_labels_come_from_cgroups_and_log_names_even_when_those_come_late(node):
+    node.name_container("check-out-7d9c6b5f48-x2x7z")
+    node.start_agent("--all")
+    node.run("first", node.container("check-out-7d9c6b5f48-x2x7z"))
+    node.run("second", node.container("check-out-66bdfc9c7-q8wfm"))
+    node.run("daemon", node.cgroup.child("system.slice/my\\x2dcache.service"))
+    batch = node.fresh_batch()
+    expected = {
+        "namespace": "shop",
+        "pod": "check-out-7d9c6b5f48-x2x7z",
+        "container": "app",
+        "service_name": "shop/check-out/app",
+    }
+    assert labels_of(batch, "first").items() >= expected.items()
+    assert labels_of(batch, "second")["container_id"] == container_id("check-out-66bdfc9c7-q8wfm")
+    assert (
+        labels_of(batch, "daemon").items() >= {"service_name": "my-cache", "systemd_unit": "my-cache.service"}.items()
+    )
+
+    node.name_container("check-out-66bdfc9c7-q8wfm")
+    node.wait_for_batch(
+        lambda batch: labels_of(batch, "second").get("service_name") == "shop/check-out/app", "the name"
+    )
+
+
+@pytest.mark.parametrize("option", ["--top", "--top-cgroups"])
+def test_only_the_busiest_keep_their_stacks_and_the_others_their_totals(node, assert_close, option):
+    for comm, percent in [("quiet", 1), ("busy", 60), ("calm", 3)]:
+        node.run(comm, node.cgroup.child(comm), percent)
+    node.start_agent("--cgroup", node.cgroup.path, option, 1, "-F", 499)
+    for batch in node.agent.wait_for_batches(3)[1:]:
+        assert batch.samples("cpu").labelled(comm="busy").under("main", "serve")
+        others = batch.samples("offcpu").where(lambda sample: sample.labels["comm"] != "busy")
+        assert {tuple(sample.names) for sample in others} == {("[totals only]",)}
+        assert_close("off-CPU time", others.total("off_cpu"), batch.duration_ns * 1.96, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--cgroup", "/no/such/group"], "no such cgroup"),
+        (["--exclude-cgroup", "/etc"], "no such cgroup"),
+        (["--pod-selector", "app in shop"], "not a label selector"),
+        (["--pod-selector", "app=shop"], "needs --kube-watch"),
+        (["--comm", "x", "--kube-watch"], "--kube-node"),
+        (["--comm", "x", "--top", "0"], "--top"),
+        (["--comm", "x", "--max-memory", "10M"], "--max-memory"),
+    ],
+)
+def test_a_bad_selection_gets_one_clear_line(quartet, pid_namespace, arguments, cause):
+    result = quartet.run("record", *arguments, prefix=pid_namespace.prefix)
+    assert result.returncode in (1, 2)
+    assert cause in result.stderr
+    assert len(result.stderr.splitlines()) == 1
