@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.isolation import inner_pid, only_child
-from support.node import Node, labels_of
+from support.node import Node, labels_of, memory_bytes
 from support.paths import BUILD, workload
 
 pytestmark = pytest.mark.root
@@ -17,20 +17,6 @@ pytestmark = pytest.mark.root
 @pytest.fixture
 def node(quartet, pid_namespace, make_cgroup):
     return Node(quartet, pid_namespace, make_cgroup())
-
-
-def memory_bytes(pid):
-    """Its peak resident size, and what its BPF maps take."""
-
-    def numbers(path, name):
-        with contextlib.suppress(OSError):
-            return [int(line.split()[1]) for line in path.read_text().splitlines() if line.startswith(name)]
-        return []
-
-    infos = [path for path in Path(f"/proc/{pid}/fdinfo").iterdir() if numbers(path, "map_id:")]
-    return numbers(Path(f"/proc/{pid}/status"), "VmHWM:")[0] * 1024 + sum(
-        numbers(path, "memlock:")[0] for path in infos
-    )
 
 
 def open_files(pid):
@@ -44,11 +30,11 @@ def open_files(pid):
 def test_a_program_in_an_overlay_in_a_deeper_namespace_has_its_names_and_the_agents_pid(node):
     overlay = "lowerdir=lower,upperdir=upper,workdir=work"
     script = (
-        f"mount -t tmpfs none private && cd private && mkdir lower upper work root && cp {workload('node_load')} lower/inner"
-        f" && mount -t overlay -o {overlay} none root && exec root/inner busy 20"
+        "mount -t tmpfs none private && cd private && mkdir lower upper work root"
+        f" && cp {workload('node_load')} lower/inner && mount -t overlay -o {overlay} none root && exec root/inner busy 20"
     )
     (node.processes.folder / "private").mkdir()
-    node.start_agent("--all")
+    node.start_agent("--all", "-F", 499)
     wrapper = node.processes.start_ready(
         *node.namespace.prefix, "unshare", "--pid", "--fork", "--mount", "sh", "-c", script
     )

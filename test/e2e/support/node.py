@@ -1,5 +1,6 @@
 """A small node of a test's own: a PID namespace, a cgroup subtree, a folder of container logs, and an agent."""
 
+import contextlib
 import hashlib
 import json
 import shutil
@@ -78,3 +79,16 @@ def labels_of(batch: Batch, comm: str) -> dict[str, str | int]:
 
 def recorded(batch: Batch) -> set[str]:
     return {sample.labels.get("comm") for kind in ("cpu", "offcpu") for sample in batch.samples(kind)}
+
+
+def _numbers(path: Path, name: str) -> list[int]:
+    with contextlib.suppress(OSError):
+        return [int(line.split()[1]) for line in path.read_text().splitlines() if line.startswith(name)]
+    return []
+
+
+def memory_bytes(pid: int, field: str = "VmHWM") -> int:
+    """Its peak resident size, and what its BPF maps take."""
+    maps = [path for path in Path(f"/proc/{pid}/fdinfo").iterdir() if _numbers(path, "map_id:")]
+    resident_bytes = _numbers(Path(f"/proc/{pid}/status"), f"{field}:")[0] * 1024
+    return resident_bytes + sum(_numbers(path, "memlock:")[0] for path in maps)
