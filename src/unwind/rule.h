@@ -62,6 +62,7 @@ SHARED_INLINE const struct unwind_rule *unwind_block_find(const struct unwind_bl
         int64_t distance = (int64_t)block->starts[(row | step) % UNWIND_BLOCK_ROWS] - (int64_t)offset - 1;
         __asm__("" : "+r"(distance));
         row |= (uint64_t)(distance >> 63) & step;
+        __asm__("" : "+r"(row)); /* Linux 6.1 loses its bounds here, so the remainders must stay */
     }
     return &block->rules[block->rule_of[row % UNWIND_BLOCK_ROWS] % UNWIND_BLOCK_RULES];
 }

@@ -45,6 +45,7 @@ __noinline int find_mapping(struct scratch *scratch, uint64_t address)
         int64_t distance = (int64_t)(part->mappings[(index | step) % MAPPINGS_PER_PART].start - address - 1);
         keep_check(distance);
         index |= (uint64_t)(distance >> 63) & step;
+        keep_check(index); /* Linux 6.1 loses its bounds here, so the remainders must stay */
     }
     scratch->mapping = part->mappings[index % MAPPINGS_PER_PART];
     scratch->mappings_complete = part->complete;
