@@ -145,6 +145,18 @@ bool cpu_rings_pending(const struct cpu_rings *rings)
     return false;
 }
 
+bool cpu_rings_is_full(const struct cpu_rings *rings, size_t record_bytes)
+{
+    for (unsigned i = 0; i < rings->count; i++) {
+        const struct perf_ring *ring = &rings->cpus[i].ring;
+        if (rings->cpus[i].ready &&
+            __atomic_load_n(&ring->control->data_head, __ATOMIC_RELAXED) - ring->control->data_tail + record_bytes >=
+                ring->data_bytes)
+            return true;
+    }
+    return false;
+}
+
 static bool may_lock_anything(void)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};

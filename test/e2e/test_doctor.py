@@ -1,5 +1,6 @@
 """What `quartet doctor` says is what holds."""
 
+import errno
 import json
 import sys
 
@@ -41,10 +42,20 @@ def test_a_missing_shim_limits_only_the_allocation_profile(user):
 
 
 def test_a_seccomp_filter_is_named_with_its_remedy(quartet):
-    findings = examine(quartet, prefix=[workload("forbid_perf")], status=1)
+    findings = examine(quartet, prefix=[workload("forbid_perf"), errno.EPERM], status=1)
     assert findings["engine"] is None
     assert statuses(findings["profiles"]) == dict.fromkeys(KINDS, "fails")
     assert "--cap-add PERFMON" in findings["profiles"]["cpu"]["remedy"]
+
+
+@pytest.mark.root
+def test_a_setting_that_forbids_perf_events_is_named_with_its_remedy(quartet, tmp_path):
+    """The kernel's refusal and its setting are both stood in for, and only for this process."""
+    (tmp_path / "setting").write_text("3\n")
+    cover = 'mount --bind setting /proc/sys/kernel/perf_event_paranoid && exec "$@"'
+    prefix = ["unshare", "--mount", "sh", "-c", cover, "sh", workload("forbid_perf"), errno.EACCES]
+    remedy = examine(quartet, prefix=prefix, status=1)["profiles"]["cpu"]["remedy"]
+    assert remedy.endswith("sudo sysctl kernel.perf_event_paranoid=2")
 
 
 @pytest.mark.root

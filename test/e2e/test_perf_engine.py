@@ -1,5 +1,6 @@
 """The engine for users without BPF."""
 
+import errno
 import json
 import os
 import resource
@@ -123,6 +124,8 @@ def test_threads_stuck_before_the_attach_fill_each_window_through_every_command(
         sleeper = batch.samples("offcpu").under("sleeper").labelled(wait="timer")
         deadlocked = batch.samples("lock").under("left_first", "lock_both").labelled(lock="right_mutex")
         assert (sleeper.total("off_cpu"), deadlocked.total("delay")) == (batch.duration_ns, batch.duration_ns)
+        (deadlock,) = batch.manifest["deadlocks"]
+        assert {thread["thread_name"] for thread in deadlock["threads"]} == {"left_first", "right_first"}
 
 
 def test_sampling_goes_on_after_a_pause_a_restart_and_a_new_rate(user, assert_four_profiles):
@@ -133,6 +136,19 @@ def test_sampling_goes_on_after_a_pause_a_restart_and_a_new_rate(user, assert_fo
         user.run("ctl", "--control", control, *command).finish()
     recorder.process.send()
     assert_four_profiles(recorder.finish(), recorder.process.figures)
+
+
+def test_lost_switches_are_counted_and_invent_no_time(user):
+    recorder = user.start_recorder("--max-memory", "48MiB", command=[user.workload("four_ways"), 20_000, "restless"])
+    recorder.process.wait_for_output("ready\n")
+    recorder.process.signal(signal.SIGSTOP)
+    recorder.process.send()
+    recorder.process.wait_for_output("resting\n")
+    recorder.process.signal(signal.SIGCONT)
+    recorder.process.send()
+    batches = recorder.finish()
+    assert batches.counter("offcpu", "lost") > 0
+    assert batches.samples("cpu").total("cpu") < recorder.process.figures["cpu"] * (1 + LIMIT)
 
 
 # The allowance that is left is shared by all of the user's processes.
@@ -152,7 +168,7 @@ def test_what_is_not_allowed_is_refused_with_the_remedy(user, processes):
         (["-p", others.pid], [], f"PID {others.pid}, which belongs to another user"),
         (["--all"], [], "not allowed to profile the whole node"),
         (["--engine", "bpf", "--", "true"], [], "CAP_BPF"),
-        (["--", "true"], [user.workload("forbid_perf")], "docker run --cap-add PERFMON"),
+        (["--", "true"], [user.workload("forbid_perf"), errno.EPERM], "docker run --cap-add PERFMON"),
     ):
         refused = user.run("record", *arguments, prefix=prefix)
         assert refused.returncode == 1

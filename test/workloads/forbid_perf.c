@@ -1,5 +1,4 @@
-/* forbid_perf COMMAND...: runs it as a container's default seccomp profile would, without perf events and BPF. */
-#include <errno.h>
+/* forbid_perf ERRNO COMMAND...: runs it without perf events and BPF, as a container's seccomp profile would. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
@@ -15,11 +14,11 @@ int main(int argc, char **argv)
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 2, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_bpf, 1, 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (uint32_t)number_argument(argc, argv, 1)),
     };
     struct sock_fprog filter = {sizeof(rules) / sizeof(*rules), rules};
-    REQUIRE(argc > 1 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    REQUIRE(argc > 2 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
     REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
-    execvp(argv[1], argv + 1);
+    execvp(argv[2], argv + 2);
     return 127;
 }

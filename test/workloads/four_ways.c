@@ -1,8 +1,9 @@
 /* four_ways ROUNDS [MODE]: after the go, a forked child starts a thread that computes, allocates, waits for a mutex and
- * sleeps in turn. The modes `kernel` and `brief` use CPU time in system calls and in short threads instead, and
- * `shaped` sleeps below frames of several shapes. */
+ * sleeps in turn. The modes `kernel` and `brief` use CPU time in system calls and in short threads instead,
+ * `shaped` sleeps below frames of several shapes, and `restless` makes many switches and waits for a second go. */
 #include <alloca.h>
 #include <semaphore.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "thread_times.h"
@@ -133,6 +134,19 @@ NAMED static void nap_in_shapes(void)
     }
 }
 
+static void nap_restlessly(void)
+{
+    prctl(PR_SET_TIMERSLACK, 1);
+    for (uint64_t round = 0; round < rounds; round++)
+        sleep_ns(20000);
+    sleep_ns(300 * MS);
+    compute();
+    puts("resting");
+    wait_for_go();
+    sleep_ns(MS);
+    print_figure("cpu", thread_cpu_ns());
+}
+
 static void run(const char *mode)
 {
     uint64_t used_ns = 0;
@@ -144,6 +158,8 @@ static void run(const char *mode)
         print_figure("cpu", used_ns);
     } else if (strcmp(mode, "shaped") == 0) {
         nap_in_shapes();
+    } else if (strcmp(mode, "restless") == 0) {
+        nap_restlessly();
     } else {
         take_turns();
     }

@@ -1,4 +1,4 @@
-/* The user registers in a perf sample. */
+/* The user registers that a perf sample and /proc give. */
 #pragma once
 
 #include <stdint.h>
@@ -11,6 +11,7 @@
 #define ARCH_PERF_PC 8
 #define ARCH_PERF_FIRST_ARGUMENT 5
 #define ARCH_BREAKPOINT_BYTES 8
+#define ARCH_CALL_REGISTERS 5, 4, 1, 10, 8, 9 /* of a system call's arguments, by DWARF number */
 
 /* Where a sample has the register with this DWARF number. */
 static inline unsigned arch_perf_register(unsigned number)
@@ -25,6 +26,7 @@ static inline unsigned arch_perf_register(unsigned number)
 #define ARCH_PERF_PC 32
 #define ARCH_PERF_FIRST_ARGUMENT 0
 #define ARCH_BREAKPOINT_BYTES 4
+#define ARCH_CALL_REGISTERS 0, 1, 2, 3, 4, 5
 
 static inline unsigned arch_perf_register(unsigned number)
 {

@@ -104,7 +104,8 @@ static struct thread_label note_thread(struct sample_stream *stream, const struc
     if (thread) {
         label.serial = thread->serial;
         memcpy(label.name, thread_state_name_at(thread, time_ns), sizeof(label.name));
-        thread->explained_ns += time_ns >= stream->enabled_since_ns ? record->period : 0;
+        bool is_timed = time_ns >= stream->enabled_since_ns && time_ns >= table->skipped_until_ns;
+        thread->explained_ns += is_timed ? record->period : 0;
     }
     pthread_mutex_unlock(&table->mutex);
     if (!thread)

@@ -59,7 +59,9 @@ static uint8_t scale(uint64_t time_ns)
 
 static struct seen_wait traits_of(const struct thread_state *thread, uint64_t length_ns)
 {
-    return (struct seen_wait){.length = scale(length_ns), .run = scale(thread->ran_ns - thread->ran_at_wakeup_ns)};
+    return (struct seen_wait){.length = scale(length_ns),
+                              .run = scale(thread->ran_ns - thread->ran_at_wakeup_ns),
+                              .kind_before = thread->last_kind};
 }
 
 static enum wait_kind guess_kind(const struct thread_state *thread, uint64_t length_ns)
@@ -69,8 +71,9 @@ static enum wait_kind guess_kind(const struct thread_state *thread, uint64_t len
     int nearest = INT_MAX;
     for (int age = 0; age < SEEN_WAITS && thread->seen[age].kind != WAIT_CPU; age++) {
         const struct seen_wait *seen = &thread->seen[age];
-        int distance = abs(seen->length - wait.length) + abs(seen->run - wait.run) + age / 2;
-        if (abs(seen->length - wait.length) <= MAX_DOUBLINGS_APART * STEPS && distance < nearest) {
+        int difference = abs(seen->length - wait.length) + abs(seen->run - wait.run);
+        int distance = difference + (seen->kind_before == wait.kind_before ? 0 : 2 * STEPS) + age / 2;
+        if (difference <= MAX_DOUBLINGS_APART * STEPS && distance < nearest) {
             nearest = distance;
             kind = seen->kind;
         }
@@ -96,13 +99,13 @@ static struct wait describe(const struct thread_state *thread, uint64_t now_ns, 
     struct wait wait = {thread->since_ns, thread->since_ns, WAIT_ONGOING, .kind = WAIT_CPU};
     if (thread->phase != THREAD_BLOCKED)
         return wait;
-    wait.woken_ns = WAIT_ONGOING;
-    if (look_knows_kind(thread, now_ns)) {
-        wait.kind = thread->look->kind;
-        wait.lock_address = thread->look->lock_address;
-    } else {
+    if (look_knows_kind(thread, now_ns))
+        wait = thread->look->wait;
+    else
         wait.kind = guess_kind(thread, now_ns - MIN(now_ns, thread->since_ns));
-    }
+    wait.start_ns = thread->since_ns;
+    wait.woken_ns = wait.end_ns = WAIT_ONGOING;
+    wait.own_tid = thread->own_tid;
     if (thread->reported_in_ns && thread->reported_in_ns == windows.start_ns)
         wait.kind = thread->reported_kind;
     return wait;
@@ -130,11 +133,13 @@ struct wait_look *thread_state_resume(struct thread_state *thread, uint64_t time
 
     struct wait_look *look = NULL;
     if (look_knows_kind(thread, time_ns)) {
-        remember(thread, length_ns, thread->look->kind);
+        remember(thread, length_ns, thread->look->wait.kind);
         look = thread->look->stack_read_ns <= time_ns ? wait_look_hold(thread->look) : NULL;
     }
-    if (thread->phase == THREAD_BLOCKED)
+    if (thread->phase == THREAD_BLOCKED) {
         thread->ran_at_wakeup_ns = thread->ran_ns;
+        thread->last_kind = (uint8_t)wait->kind;
+    }
     thread_state_enter(thread, THREAD_RUNNING, time_ns, windows);
     return look;
 }

@@ -10,7 +10,8 @@
 
 struct seen_wait {
     uint8_t length;
-    uint8_t run;  /* the CPU time since the wait before it */
+    uint8_t run; /* the CPU time since the wait before it */
+    uint8_t kind_before;
     uint8_t kind; /* WAIT_CPU for none */
 };
 
@@ -23,6 +24,7 @@ enum thread_phase {
 
 struct thread_state {
     uint32_t pid, tid;
+    uint32_t own_tid; /* as its process sees it; 0 until its first look */
     uint64_t serial;
     char name[TASK_NAME_BYTES];
     char earlier_name[TASK_NAME_BYTES];
@@ -42,6 +44,7 @@ struct thread_state {
     struct wait_account account;
     struct seen_wait seen[SEEN_WAITS]; /* the last that had a look, newest first */
     uint64_t ran_at_wakeup_ns;
+    uint8_t last_kind;
     /* The kernel's count of its runnable time, and how much of that is in the account. Both 0 until known. */
     uint64_t run_delay_ns;
     uint64_t charged_delay_ns;

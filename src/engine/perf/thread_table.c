@@ -6,6 +6,7 @@
 #include "base/thread.h"
 
 #define MIN_RING_BYTES (16 * KIB)
+#define LARGEST_RECORD_BYTES 64
 /* Looks come at uneven times, so only a wait this many intervals long was sure of one. */
 #define SURE_INTERVALS 2
 
@@ -282,11 +283,29 @@ static void apply(void *context, unsigned cpu UNUSED, uint64_t time_ns)
     }
 }
 
+/* What the busy threads did after the buffer had filled is unknown, so it is charged as neither running nor waiting. */
+static void skip_lost_time(struct thread_table *table, uint64_t now_ns)
+{
+    for (size_t i = 0; i < table->threads.count; i++) {
+        struct thread_state *thread = thread_table_at(table, i);
+        bool was_idle = thread->phase == THREAD_BLOCKED && thread->since_ns < table->read_until_ns;
+        if (thread->phase != THREAD_EXITED && !was_idle)
+            thread->since_ns = now_ns;
+    }
+    table->is_stale = true;
+    table->skipped_until_ns = now_ns;
+}
+
 void thread_table_read_until(struct thread_table *table, uint64_t horizon_ns)
 {
     struct reading reading = {.table = table};
+    bool is_full = cpu_rings_is_full(table->rings, LARGEST_RECORD_BYTES);
+    if (is_full)
+        horizon_ns = table->config->clock->now_ns(table->config->clock);
     cpu_rings_read(table->rings, horizon_ns,
                    &(struct ring_reader){&reading.record.header, sizeof(reading.record), apply, &reading});
+    if (is_full)
+        skip_lost_time(table, horizon_ns);
     table->read_until_ns = MAX(table->read_until_ns, horizon_ns);
 }
 

@@ -14,7 +14,8 @@ struct thread_table {
     struct hash_table threads; /* see thread_table_at */
     uint64_t last_serial;
     uint64_t read_until_ns;
-    bool is_stale; /* records were lost, so /proc should be read again */
+    uint64_t skipped_until_ns; /* the end of the last stretch whose records were lost */
+    bool is_stale;             /* records were lost, so /proc should be read again */
 
     struct window window;
     uint64_t previous_start_ns;

@@ -45,6 +45,7 @@ void thread_watcher_look(struct thread_watcher *watcher, struct wait_looker *loo
     pthread_mutex_lock(&table->mutex);
     struct thread_state *thread = thread_table_find(table, tid);
     uint32_t pid = thread && thread->phase == THREAD_BLOCKED && !thread->look ? thread->pid : 0;
+    uint32_t own_tid = pid ? thread->own_tid : 0;
     pthread_mutex_unlock(&table->mutex);
     if (!pid)
         return;
@@ -52,12 +53,17 @@ void thread_watcher_look(struct thread_watcher *watcher, struct wait_looker *loo
     struct wait_look *look = wait_looker_look(looker, pid, tid);
     if (!look && errno == EPERM)
         explain_refusal(watcher, pid);
+    struct proc_status status;
+    if (look && !own_tid && proc_read_status(tid, &status))
+        own_tid = status.own_pid;
 
     /* The records that are still to be read will tell whether the wait lasted for as long as the look took. */
     pthread_mutex_lock(&table->mutex);
     if (look)
         thread_table_read_until(table, look->start_ns);
     thread = thread_table_find(table, tid);
+    if (thread)
+        thread->own_tid = own_tid;
     if (thread && !look)
         thread->look_was_tried = true;
     if (thread && look && thread->phase == THREAD_BLOCKED && thread->since_ns <= look->start_ns && !thread->look)

@@ -5,10 +5,11 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 
+#include "base/arch/perf_registers.h"
 #include "engine/live_memory.h"
 #include "engine/perf/stack_copy.h"
 #include "engine/stack_builder.h"
-#include "model/wait_call.h"
+#include "model/lock_owner.h"
 #include "process/proc_threads.h"
 
 #define COPIED_PAGES 3
@@ -31,7 +32,8 @@ struct wait_looker {
 struct blocked_thread {
     uint32_t pid, tid;
     struct wait_call call;
-    uint64_t sp, pc;
+    struct unwind_cursor cursor;
+    uint64_t sp; /* 0 for a thread of the kernel's */
 };
 
 struct wait_look *wait_look_hold(struct wait_look *look)
@@ -82,13 +84,19 @@ static bool read_call(struct blocked_thread *thread)
     errno = EAGAIN;
     if (at == text)
         return false;
-    for (size_t i = 0; thread->call.number >= 0 && i < 6; i++) {
+    /* The arguments matter to the walk too: vfork keeps its return address in one of their registers. */
+    static const uint8_t registers[] = {ARCH_CALL_REGISTERS};
+    struct unwind_cursor *cursor = &thread->cursor;
+    *cursor = (struct unwind_cursor){.known = 1U << ARCH_STACK_REGISTER, .interrupted = true};
+    for (size_t i = 0; thread->call.number >= 0 && i < ARRAY_LENGTH(registers); i++) {
         uint64_t argument = strtoull(at, &at, 16);
+        cursor->registers[registers[i]] = argument;
+        cursor->known |= 1U << registers[i];
         if (i < ARRAY_LENGTH(thread->call.arguments))
             thread->call.arguments[i] = argument;
     }
-    thread->sp = strtoull(at, &at, 16);
-    thread->pc = strtoull(at, &at, 16);
+    thread->sp = cursor->registers[ARCH_STACK_REGISTER] = strtoull(at, &at, 16);
+    cursor->pc = strtoull(at, &at, 16);
     return true;
 }
 
@@ -144,17 +152,9 @@ static uint64_t read_run_delay(const struct blocked_thread *thread)
     return second ? strtoull(second, NULL, 10) : 0;
 }
 
-static enum unwind_status walk(struct wait_looker *looker, const struct blocked_thread *thread)
-{
-    struct unwind_cursor cursor = {.pc = thread->pc, .known = 1U << ARCH_STACK_REGISTER, .interrupted = true};
-    cursor.registers[ARCH_STACK_REGISTER] = thread->sp;
-    return stack_builder_walk(looker->builder, cursor, &looker->stack.memory);
-}
-
 static struct frame hold_frame(struct frame frame)
 {
-    if (frame.source)
-        code_source_hold(frame.source);
+    code_source_hold(frame.source);
     return frame;
 }
 
@@ -190,14 +190,18 @@ static struct wait_look *look_at(struct wait_looker *looker, struct blocked_thre
     look.stack_read_ns = clock->now_ns(clock);
 
     bool read_more = false;
-    look.kind = classify(thread, &read_more);
+    look.wait.kind = classify(thread, &read_more);
     if (read_more)
         look.kind_read_ns = look.stack_read_ns = clock->now_ns(clock);
-    if (thread->call.number == __NR_futex)
-        look.lock_address = sample.wait.lock_address = thread->call.arguments[0];
+    if (thread->call.number == __NR_futex) {
+        look.wait.lock_address = thread->call.arguments[0];
+        look.wait.lock_shape = look.wait.kind == WAIT_LOCK ? lock_shape_of(&thread->call) : LOCK_SHAPE_OTHER;
+        look.wait.has_timeout = thread->call.arguments[3] != 0;
+    }
+    sample.wait = look.wait;
     look.run_delay_ns = read_run_delay(thread);
     if (with_stack)
-        sample.status = walk(looker, thread);
+        sample.status = stack_builder_walk(looker->builder, thread->cursor, &looker->stack.memory);
     if (with_stack && looker->stack.read_later)
         look.stack_read_ns = clock->now_ns(clock);
     stack_builder_finish(looker->builder, &sample);

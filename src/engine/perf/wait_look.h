@@ -11,8 +11,7 @@ struct wait_look {
     uint64_t kind_read_ns;
     uint64_t stack_read_ns;
 
-    enum wait_kind kind;
-    uint64_t lock_address;
+    struct wait wait;      /* without its times */
     uint64_t run_delay_ns; /* how long the thread has been runnable in all its life; 0 if unknown */
     enum unwind_status status;
     struct frame lock;

@@ -1,0 +1,170 @@
+#include "engine/perf/buffer_plan.h"
+#include "engine/perf/sample_record.h"
+#include "engine/perf/thread_state.h"
+#include "support/test.h"
+
+#define MS NS_PER_MS
+#define START_NS (1000 * MS)
+
+static const struct wait_windows first_window = {0, START_NS};
+
+struct script {
+    struct thread_state thread;
+    uint64_t now_ns;
+};
+
+static struct script start_script(void)
+{
+    return (struct script){{.phase = THREAD_RUNNING, .since_ns = START_NS}, START_NS};
+}
+
+static void block_after(struct script *script, uint64_t run_ns)
+{
+    script->now_ns += run_ns;
+    thread_state_enter(&script->thread, THREAD_BLOCKED, script->now_ns, first_window);
+}
+
+static void look(struct script *script, enum wait_kind kind, uint64_t reading_ns, uint64_t run_delay_ns)
+{
+    struct wait_look *look = calloc(1, sizeof(*look));
+    assert_non_null(look);
+    *look = (struct wait_look){.references = 1,
+                               .start_ns = script->now_ns,
+                               .kind_read_ns = script->now_ns,
+                               .stack_read_ns = script->now_ns + reading_ns,
+                               .wait.kind = kind,
+                               .run_delay_ns = run_delay_ns};
+    thread_state_add_look(&script->thread, look);
+}
+
+/* Returns whether the wait has a stack. */
+static bool resume_after(struct script *script, uint64_t wait_ns, struct wait *wait)
+{
+    script->now_ns += wait_ns;
+    struct wait_look *look = thread_state_resume(&script->thread, script->now_ns, first_window, wait);
+    bool has_stack = look;
+    wait_look_release(look);
+    return has_stack;
+}
+
+static enum wait_kind kind_of_unseen(struct script *script, uint64_t run_ns, uint64_t wait_ns)
+{
+    struct wait wait;
+    block_after(script, run_ns);
+    assert_false(resume_after(script, wait_ns, &wait));
+    return wait.kind;
+}
+
+static void an_unseen_wait_takes_the_kind_of_a_similar_one_or_none(void **state UNUSED)
+{
+    struct script script = start_script();
+    struct wait wait;
+    assert_int_equal(kind_of_unseen(&script, MS, MS), WAIT_OTHER);
+    block_after(&script, 5 * MS);
+    look(&script, WAIT_LOCK, 0, 0);
+    assert_true(resume_after(&script, MS, &wait));
+    block_after(&script, MS / 20);
+    look(&script, WAIT_TIMER, 0, 0);
+    assert_true(resume_after(&script, MS, &wait));
+
+    assert_int_equal(kind_of_unseen(&script, 4 * MS, MS), WAIT_LOCK);
+    assert_int_equal(kind_of_unseen(&script, MS / 15, MS), WAIT_TIMER);
+    assert_int_equal(kind_of_unseen(&script, 4 * MS, MS / 100), WAIT_OTHER);
+    assert_int_equal(script.thread.account.current.of[WAIT_LOCK].blocked_ns, 2 * MS);
+}
+
+static void a_stack_that_was_read_after_the_wakeup_is_not_used(void **state UNUSED)
+{
+    struct script script = start_script();
+    struct wait wait;
+    block_after(&script, MS);
+    look(&script, WAIT_POLL, 2 * MS, 0);
+    assert_false(resume_after(&script, MS, &wait));
+    assert_int_equal(wait.kind, WAIT_POLL);
+}
+
+static void runnable_time_that_no_preemption_explains_ends_a_wait(void **state UNUSED)
+{
+    struct script script = start_script();
+    struct wait wait;
+    block_after(&script, MS);
+    look(&script, WAIT_TIMER, 0, 500 * MS);
+    resume_after(&script, 10 * MS, &wait);
+    thread_state_enter(&script.thread, THREAD_RUNNABLE, script.now_ns, first_window);
+    resume_after(&script, 4 * MS, &wait);
+    block_after(&script, MS);
+    look(&script, WAIT_TIMER, 0, 507 * MS);
+    resume_after(&script, 10 * MS, &wait);
+
+    const struct wait_total *totals = script.thread.account.current.of;
+    assert_int_equal(totals[WAIT_CPU].runnable_ns, 4 * MS);
+    assert_int_equal(totals[WAIT_TIMER].runnable_ns, 3 * MS);
+    assert_int_equal(totals[WAIT_TIMER].blocked_ns, 17 * MS);
+}
+
+static void a_reported_kind_holds_until_the_next_window(void **state UNUSED)
+{
+    struct script script = start_script();
+    struct wait wait;
+    block_after(&script, MS);
+    assert_true(thread_state_ongoing(&script.thread, script.now_ns, first_window, true, &wait));
+    look(&script, WAIT_LOCK, 0, 0);
+    thread_state_ongoing(&script.thread, script.now_ns, first_window, true, &wait);
+    assert_int_equal(wait.kind, WAIT_OTHER);
+    thread_state_ongoing(&script.thread, 2 * START_NS, (struct wait_windows){START_NS, 2 * START_NS}, true, &wait);
+    assert_int_equal(wait.kind, WAIT_LOCK);
+    wait_look_release(script.thread.look);
+}
+
+static void a_run_is_split_at_the_start_of_a_window(void **state UNUSED)
+{
+    struct script script = start_script();
+    struct wait_windows second = {START_NS, START_NS + 30 * MS};
+    assert_int_equal(thread_state_ran_until(&script.thread, second.start_ns), 30 * MS);
+    thread_state_enter(&script.thread, THREAD_BLOCKED, START_NS + 50 * MS, second);
+    assert_int_equal(thread_state_ran_until(&script.thread, second.start_ns), 30 * MS);
+    assert_int_equal(thread_state_ran_until(&script.thread, START_NS + 90 * MS), 50 * MS);
+}
+
+static void the_buffers_fit_the_kernels_default_allowance_and_hold_several_stacks(void **state UNUSED)
+{
+    for (unsigned cpus = 1; cpus <= 1024; cpus *= 2) {
+        size_t allowance_bytes = 516 * KIB + 8 * MIB / cpus;
+        struct buffer_plan plan = buffer_plan_make(MIB, cpus, allowance_bytes);
+        size_t bytes = 128 * KIB + 4 * (4 * KIB) + plan.thread_ring_bytes;
+        for (int kind = PROFILE_CPU; kind <= PROFILE_ALLOC; kind++) {
+            bytes += plan.sample_ring_bytes[kind];
+            assert_true(plan.sample_ring_bytes[kind] >= 8 * (size_t)plan.stack_bytes[kind]);
+        }
+        assert_true(bytes <= allowance_bytes);
+    }
+}
+
+static void a_sample_that_ends_early_is_refused(void **state UNUSED)
+{
+    struct {
+        struct perf_event_header header;
+        uint64_t words[64];
+    } record = {{.size = sizeof(record)}, {[4] = 1000 /* frames */}};
+    struct perf_sample sample;
+    assert_false(perf_sample_parse(&record.header, false, &sample));
+    record.words[4] = 0;
+    assert_true(perf_sample_parse(&record.header, false, &sample));
+    record.words[5] = PERF_SAMPLE_REGS_ABI_64;
+    record.header.size = 10 * sizeof(uint64_t);
+    assert_false(perf_sample_parse(&record.header, false, &sample));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_unseen_wait_takes_the_kind_of_a_similar_one_or_none),
+        cmocka_unit_test(a_stack_that_was_read_after_the_wakeup_is_not_used),
+        cmocka_unit_test(runnable_time_that_no_preemption_explains_ends_a_wait),
+        cmocka_unit_test(a_reported_kind_holds_until_the_next_window),
+        cmocka_unit_test(a_run_is_split_at_the_start_of_a_window),
+        cmocka_unit_test(the_buffers_fit_the_kernels_default_allowance_and_hold_several_stacks),
+        cmocka_unit_test(a_sample_that_ends_early_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
