@@ -33,6 +33,7 @@ DEMO_PACKAGES=(
 TEST_PACKAGES=(
     chromium:chromium
     curl:curl
+    default-jdk-headless:javac
     dwz:dwz
     g++:g++
     golang-go:go

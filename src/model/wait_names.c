@@ -30,6 +30,12 @@ static const struct {
     {"*Python GIL]", WAIT_ROLE_APPLICATION_LOCK},
     {"*Python lock]", WAIT_ROLE_APPLICATION_LOCK},
     {"take_gil", WAIT_ROLE_APPLICATION_LOCK},
+    /* HotSpot. A thread that wakes from a condition takes the lock again beneath await, and so under none of these. */
+    {"ObjectMonitor::enter*", WAIT_ROLE_APPLICATION_LOCK},
+    {"java.util.concurrent.locks.Reentrant*Lock.lock*", WAIT_ROLE_APPLICATION_LOCK},
+    {"java.util.concurrent.locks.Reentrant*Lock.tryLock", WAIT_ROLE_APPLICATION_LOCK},
+    {"java.util.concurrent.locks.StampedLock.acquire*", WAIT_ROLE_APPLICATION_LOCK},
+    {"java.lang.Thread.sleep", WAIT_ROLE_SLEEP},
     /* Rust, whose module paths vary between releases */
     {"*std::sys*Mutex*::lock_contended", WAIT_ROLE_LOCK},
     {"*std::sys*RwLock*::*_contended", WAIT_ROLE_LOCK},

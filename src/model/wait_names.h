@@ -12,6 +12,7 @@ enum wait_role {
     WAIT_ROLE_LOCK,             /* a futex wait directly under it is for a lock */
     WAIT_ROLE_CONDITION,        /* a futex wait directly under it is not, whatever the futex held */
     WAIT_ROLE_APPLICATION_LOCK, /* any blocking call anywhere under it is for a lock */
+    WAIT_ROLE_SLEEP,            /* a condition wait anywhere under it is for a timer */
 };
 
 /* `lock_frames` are the user's globs for more application locks. */

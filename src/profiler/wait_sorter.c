@@ -54,6 +54,8 @@ enum wait_kind wait_sorter_kind(struct wait_sorter *sorter, const struct sample_
             enum wait_role role = role_of(sorter, lines[i].function);
             if (role == WAIT_ROLE_APPLICATION_LOCK)
                 return WAIT_LOCK;
+            if (role == WAIT_ROLE_SLEEP && key.variant == WAIT_CONDITION)
+                return WAIT_TIMER;
             nearest = nearest ? nearest : role;
         }
     }

@@ -9,12 +9,14 @@
 #define RUNTIMES(X) \
     X(python, python_begin, no_step) \
     X(go, no_begin, no_step) \
+    X(hotspot, no_begin, hotspot_step) \
     X(jit, no_begin, no_step) \
     /* end */
 /* clang-format on */
 
 #ifdef __bpf__
 /* The headers with the rows' BPF functions. */
+#include "runtime/hotspot/step.bpf.h"
 #include "runtime/python/chain.bpf.h"
 #endif
 

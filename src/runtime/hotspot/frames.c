@@ -1,0 +1,104 @@
+#include "runtime/hotspot/frames.h"
+
+#include <string.h>
+
+#include "runtime/hotspot/scopes.h"
+
+#define MAX_STUB_NAME_BYTES 96
+
+/* In compiled code or a stub. */
+struct place {
+    struct {
+        uint64_t address;
+        uint64_t identity;
+    } key;
+    uint32_t lines; /* an array of struct hotspot_line, kept among the methods' texts */
+};
+
+void hotspot_frames_init(struct hotspot_frames *frames, const struct hotspot_layout *layout)
+{
+    hotspot_methods_init(&frames->methods, layout);
+    frames->places = HASH_TABLE_OF(struct place, key);
+}
+
+void hotspot_frames_clear(struct hotspot_frames *frames)
+{
+    hotspot_methods_clear(&frames->methods);
+    hash_table_clear(&frames->places);
+}
+
+size_t hotspot_frames_bytes(const struct hotspot_frames *frames)
+{
+    const struct intern_table *texts = &frames->methods.texts;
+    return hash_table_bytes(&frames->places) + hash_table_bytes(&frames->methods.known) + array_bytes(&texts->words) +
+           array_bytes(&texts->entries) + texts->slot_count * sizeof(*texts->slots);
+}
+
+static size_t read_stub(struct intern_table *texts, struct runtime_walk *walk, const struct place *place,
+                        struct hotspot_line *line)
+{
+    char name[MAX_STUB_NAME_BYTES];
+    size_t bytes = 0;
+    /* In pieces, since the memory may end soon after the name. */
+    while (bytes < sizeof(name) && !memchr(name, 0, bytes) &&
+           runtime_read(walk, place->key.address + bytes, name + bytes, 8))
+        bytes += 8;
+    if (!bytes || !name[0] || strncmp(name, (const char *)&place->key.identity, sizeof(place->key.identity)) != 0)
+        return 0;
+    *line = (struct hotspot_line){intern_table_add(texts, name, strnlen(name, bytes)), intern_table_add(texts, "", 0),
+                                  0, 0};
+    return line->function != INTERN_NONE && line->file != INTERN_NONE;
+}
+
+static const struct place *find_place(struct hotspot_frames *frames, struct runtime_walk *walk, const uint64_t words[2])
+{
+    struct place place = {.key = {words[0] & HOTSPOT_ADDRESS_MASK, words[1]}};
+    struct place *known = hash_table_find(&frames->places, &place.key);
+    if (known)
+        return known;
+    struct hotspot_line lines[HOTSPOT_MAX_SCOPES];
+    size_t count = words[0] >> HOTSPOT_KIND_SHIFT == HOTSPOT_STUB
+                       ? read_stub(&frames->methods.texts, walk, &place, lines)
+                       : hotspot_scopes_read(&frames->methods, walk, place.key.address, (uint32_t)(words[1] >> 32),
+                                             (uint32_t)words[1], lines);
+    place.lines = count ? intern_table_add(&frames->methods.texts, lines, count * sizeof(*lines)) : INTERN_NONE;
+    known = place.lines != INTERN_NONE ? hash_table_insert(&frames->places, &place.key, NULL) : NULL;
+    if (known)
+        *known = place;
+    return known;
+}
+
+static void add_line(const struct intern_table *texts, struct hotspot_line line, struct runtime_names *names,
+                     struct runtime_stack *stack)
+{
+    struct code_line named = {intern_table_at(texts, line.function), NULL, intern_table_at(texts, line.file), line.line,
+                              line.start_line};
+    runtime_stack_add_named(stack, names, &named);
+}
+
+bool hotspot_frames_add(struct hotspot_frames *frames, struct runtime_walk *walk, const uint64_t words[2],
+                        struct runtime_names *names, struct runtime_stack *stack)
+{
+    const struct intern_table *texts = &frames->methods.texts;
+    enum hotspot_frame_kind kind = words[0] >> HOTSPOT_KIND_SHIFT;
+    if (kind == HOTSPOT_CALL_STUB || kind == HOTSPOT_INTERPRETER) {
+        struct code_line line = {.function = kind == HOTSPOT_CALL_STUB ? "call_stub" : "Interpreter"};
+        runtime_stack_add_named(stack, names, &line);
+        return true;
+    }
+    if (kind == HOTSPOT_INTERPRETED) {
+        const struct hotspot_method *method =
+            hotspot_methods_find(&frames->methods, walk, words[0] & HOTSPOT_ADDRESS_MASK, (uint32_t)(words[1] >> 32));
+        if (method)
+            add_line(texts, hotspot_methods_line(&frames->methods, method, (uint32_t)words[1] - method->code_start),
+                     names, stack);
+        return method;
+    }
+    const struct place *place = find_place(frames, walk, words);
+    if (!place)
+        return false;
+    const struct hotspot_line *lines = intern_table_at(texts, place->lines);
+    for (size_t i = 0; i < intern_table_size(texts, place->lines) / sizeof(*lines); i++)
+        add_line(texts, lines[i], names, stack);
+    return true;
+}

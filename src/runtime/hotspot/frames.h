@@ -1,0 +1,18 @@
+/* Turns the words that a walk left for a frame into names, and remembers them. One thread at a time. */
+#pragma once
+
+#include "runtime/hotspot/methods.h"
+#include "runtime/runtime.h"
+
+struct hotspot_frames {
+    struct hotspot_methods methods;
+    struct hash_table places;
+};
+
+void hotspot_frames_init(struct hotspot_frames *frames, const struct hotspot_layout *layout);
+void hotspot_frames_clear(struct hotspot_frames *frames); /* it stays usable */
+size_t hotspot_frames_bytes(const struct hotspot_frames *frames);
+
+/* Adds nothing and gives false if the code is gone. */
+bool hotspot_frames_add(struct hotspot_frames *frames, struct runtime_walk *walk, const uint64_t words[2],
+                        struct runtime_names *names, struct runtime_stack *stack);

@@ -1,0 +1,162 @@
+/* The HotSpot JVM. Each frame in its code cache gives way to the Java methods that it is running. */
+#include <string.h>
+
+#include "runtime/hotspot/frames.h"
+#include "runtime/hotspot/step.h"
+
+struct library {
+    struct runtime_module module;
+    bool explained; /* the tracker's own: it has logged why this one cannot be read */
+};
+
+/* What the caches of all JVMs hold. */
+struct usage {
+    atomic_size_t bytes;
+    atomic_size_t jvms;
+};
+
+struct jvm {
+    struct runtime runtime;
+    struct usage *usage;
+    uint32_t pid;
+    size_t charged_bytes;
+    struct hotspot_frames frames;
+};
+
+static void destroy_library(struct attachment *attachment)
+{
+    free(attachment);
+}
+
+static struct runtime_module *analyse(struct runtime_context *context, struct module *module)
+{
+    struct library *library = vm_tables_exported(module->file) ? calloc(1, sizeof(*library)) : NULL;
+    if (!library)
+        return NULL;
+    library->module.attachment.destroy = destroy_library;
+    library->module.unsupported = elf_file_machine(module->file) != EM_X86_64;
+    if (library->module.unsupported)
+        log_warning(context->log, "the JVM in %s is not for x86-64; showing only its native frames",
+                    module->source->path);
+    return &library->module;
+}
+
+static void destroy(struct attachment *attachment)
+{
+    struct jvm *jvm = (struct jvm *)attachment;
+    jvm->usage->bytes -= jvm->charged_bytes;
+    jvm->usage->jvms--;
+    hotspot_frames_clear(&jvm->frames);
+    free(jvm);
+}
+
+static enum hotspot_readiness read_layout(const struct runtime_candidate *candidate, struct hotspot_settings *settings,
+                                          struct hotspot_layout *layout)
+{
+    uint32_t tid = proc_live_thread(candidate->program->pid);
+    struct vm_tables *tables = vm_tables_read(candidate->mapping->module->file, candidate->mapping->bias, tid);
+    enum hotspot_readiness readiness = tables ? hotspot_layout_read(tables, tid, settings, layout) : HOTSPOT_STARTING;
+    vm_tables_free(tables);
+    return readiness;
+}
+
+static void explain(struct runtime_context *context, const struct runtime_candidate *candidate,
+                    enum hotspot_readiness readiness, uint32_t version)
+{
+    struct library *library = (struct library *)candidate->module;
+    if (!library->explained)
+        log_warning(context->log, "the JVM in %s is version %u, %s; showing only its native frames",
+                    candidate->mapping->module->source->path, version,
+                    readiness == HOTSPOT_UNKNOWN_VERSION ? "not 17, 21 or 25" : "but unlike the usual builds");
+    library->explained = true;
+}
+
+static enum runtime_verdict attach(struct runtime_context *context, const struct runtime_candidate *candidate,
+                                   struct runtime **runtime)
+{
+    struct hotspot_settings settings;
+    struct hotspot_layout layout;
+    enum hotspot_readiness readiness = read_layout(candidate, &settings, &layout);
+    /* The tables may have been copied while they were being filled, or the process may just have ended. */
+    if (readiness == HOTSPOT_UNKNOWN_BUILD)
+        readiness = read_layout(candidate, &settings, &layout);
+    if (readiness == HOTSPOT_UNKNOWN_VERSION || readiness == HOTSPOT_UNKNOWN_BUILD) {
+        explain(context, candidate, readiness, layout.version);
+        return RUNTIME_ABSENT;
+    }
+    struct jvm *jvm = readiness == HOTSPOT_READY ? calloc(1, sizeof(*jvm)) : NULL;
+    if (!jvm)
+        return RUNTIME_NOT_READY;
+    jvm->runtime.attachment.destroy = destroy;
+    memcpy(&jvm->runtime.settings, &settings, sizeof(settings));
+    jvm->pid = candidate->program->pid;
+    jvm->usage = context->shared;
+    jvm->usage->jvms++;
+    hotspot_frames_init(&jvm->frames, &layout);
+    *runtime = &jvm->runtime;
+    return RUNTIME_ATTACHED;
+}
+
+static int step(struct runtime *runtime, struct runtime_walk *walk, struct unwind_cursor *cursor,
+                struct unwind_memory *memory)
+{
+    /* The thread may have ended since, while the launcher's first thread stays. */
+    walk->tid = ((struct jvm *)runtime)->pid;
+    hotspot_step_of(walk)->memory = memory;
+    int status = hotspot_step_frame(walk, cursor);
+    return status == RUNTIME_STEP_ON_HOST ? UNWIND_NO_RULE : status;
+}
+
+/* When all together hold too much, one that has more than its share starts afresh. */
+static void keep_to_budget(struct jvm *jvm)
+{
+    size_t max_bytes = jvm->runtime.context->max_cache_bytes;
+    if (jvm->usage->bytes > max_bytes && jvm->charged_bytes > max_bytes / jvm->usage->jvms)
+        hotspot_frames_clear(&jvm->frames);
+    size_t bytes = hotspot_frames_bytes(&jvm->frames);
+    jvm->usage->bytes += bytes - jvm->charged_bytes;
+    jvm->charged_bytes = bytes;
+}
+
+static bool refresh(struct runtime *runtime, struct program *program UNUSED)
+{
+    keep_to_budget((struct jvm *)runtime);
+    return false;
+}
+
+static void translate(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack)
+{
+    struct jvm *jvm = (struct jvm *)runtime;
+    struct runtime_context *context = runtime->context;
+    struct runtime_walk *walk = sample->walk;
+    walk->tid = jvm->pid;
+    size_t word = 0;
+    for (size_t i = 0; i < sample->depth; i++) {
+        if (word + 2 > walk->word_count || (walk->words[word] >> HOTSPOT_DEPTH_SHIFT & HOTSPOT_DEPTH_MASK) != i) {
+            runtime_stack_add(stack, sample->frames[i]);
+            continue;
+        }
+        if (!hotspot_frames_add(&jvm->frames, walk, walk->words + word, context->names, stack)) {
+            counter_add(context->counters, java_frames_unnamed, 1);
+            runtime_stack_add_named(stack, context->names, &(struct code_line){.function = "[unknown Java method]"});
+        }
+        word += 2;
+    }
+    keep_to_budget(jvm);
+}
+
+static void *shared_new(const struct runtime_context *context UNUSED)
+{
+    return calloc(1, sizeof(struct usage));
+}
+
+const struct runtime_ops hotspot_runtime = {
+    .path = "[java]",
+    .shared_new = shared_new,
+    .shared_free = free,
+    .analyse = analyse,
+    .attach = attach,
+    .refresh = refresh,
+    .step = step,
+    .translate = translate,
+};

@@ -1,0 +1,337 @@
+/* One step through a frame of the code that HotSpot generates for x86-64. The kernel and the host compile this. */
+#pragma once
+
+#include "runtime/hotspot/frame_shape.h"
+#include "runtime/hotspot/identity.h"
+
+enum {
+    HOTSPOT_RAX = 0,
+    HOTSPOT_RBX = 3,  /* the Method, on the way into the interpreter */
+    HOTSPOT_R13 = 13, /* the bytecode pointer; on the way in, the caller's stack pointer */
+};
+
+/* Below an interpreted frame's rbp. */
+enum {
+    HOTSPOT_SENDER_SP_SLOT = 8,
+    HOTSPOT_METHOD_SLOT = 24,
+    HOTSPOT_BYTECODE_SLOT = 64,
+};
+
+#define HOTSPOT_MAX_FRAME_BYTES (1U << 20)
+#define HOTSPOT_MAX_STUB_FRAME_BYTES 8192
+#define HOTSPOT_MAX_ARGUMENT_BYTES 4096
+#define HOTSPOT_MAX_SEARCH_WORDS 32
+
+struct __attribute__((may_alias)) hotspot_step {
+    struct unwind_memory *memory; /* the host's */
+    uint64_t blob;
+    uint64_t frame_bytes; /* with the return address; 0 where the blob does not say */
+    struct hotspot_code code;
+};
+
+SHARED_INLINE struct hotspot_step *hotspot_step_of(struct runtime_walk *walk)
+{
+    return (struct hotspot_step *)walk->state;
+}
+
+SHARED_INLINE uint64_t hotspot_stack_word(struct runtime_walk *walk, uint64_t address)
+{
+#ifdef __bpf__
+    return hotspot_read_word(walk, address);
+#else
+    uint64_t word;
+    return runtime_read_stack(hotspot_step_of(walk)->memory, address, &word) ? word : 0;
+#endif
+}
+
+SHARED_INLINE uint64_t hotspot_register(const struct unwind_cursor *cursor, unsigned number)
+{
+    return cursor->registers[number] * (cursor->known >> number & 1);
+}
+
+SHARED_INLINE bool hotspot_is_code(const struct runtime_walk *walk, uint64_t address)
+{
+    return address - hotspot_settings_of(walk)->code_start < hotspot_settings_of(walk)->code_bytes;
+}
+
+SHARED_INLINE bool hotspot_is_interpreter(const struct runtime_walk *walk, uint64_t address)
+{
+    return address - hotspot_settings_of(walk)->interpreter_start < hotspot_settings_of(walk)->interpreter_bytes;
+}
+
+SHARED_INLINE int hotspot_arrive(struct unwind_cursor *cursor, uint64_t pc, uint64_t sp, uint64_t fp)
+{
+    cursor->pc = pc;
+    cursor->registers[ARCH_STACK_REGISTER] = sp;
+    cursor->registers[ARCH_FRAME_REGISTER] = fp;
+    cursor->known = 1U << ARCH_STACK_REGISTER | 1U << ARCH_FRAME_REGISTER;
+    cursor->interrupted = cursor->guessed = false;
+    return UNWIND_CONTINUE;
+}
+
+/* Leaves a frame that ends at `top` with the caller's rbp and a return address into generated code, if it is one. */
+SHARED_INLINE bool hotspot_leave(struct runtime_walk *walk, struct unwind_cursor *cursor, uint64_t top)
+{
+    uint64_t pc = hotspot_stack_word(walk, top - 8);
+    if (!hotspot_is_code(walk, pc))
+        return false;
+    hotspot_arrive(cursor, pc, top, hotspot_stack_word(walk, top - 16));
+    return true;
+}
+
+/* The same with nothing but the return address, so that rbp stays. */
+SHARED_INLINE bool hotspot_return(struct runtime_walk *walk, struct unwind_cursor *cursor, uint64_t top)
+{
+    uint64_t pc = hotspot_stack_word(walk, top - 8);
+    if (!hotspot_is_code(walk, pc))
+        return false;
+    hotspot_arrive(cursor, pc, top, cursor->registers[ARCH_FRAME_REGISTER]);
+    return true;
+}
+
+HOTSPOT_FUNCTION int hotspot_follows_call(struct runtime_walk *walk, uint64_t address)
+{
+    if (!walk || !hotspot_is_code(walk, address))
+        return false;
+    if (hotspot_is_interpreter(walk, address) || address == hotspot_settings_of(walk)->call_stub_return)
+        return true;
+    uint64_t last = hotspot_read_word(walk, address - 8);
+    return (last >> 24 & 0xff) == 0xe8 || last >> 40 == 0xd2ff41; /* call offset, or call r10 */
+}
+
+/* Slow paths and GC barriers push registers beyond the size that their blob states. Gives the index of the first
+ * return address from `start`, or -1. */
+HOTSPOT_FUNCTION int hotspot_search(struct runtime_walk *walk, uint64_t start)
+{
+    for (int i = 0; walk && i < HOTSPOT_MAX_SEARCH_WORDS; i++) {
+        if (hotspot_follows_call(walk, hotspot_stack_word(walk, start + (uint64_t)i * 8)))
+            return i;
+    }
+    return -1;
+}
+
+HOTSPOT_FUNCTION int hotspot_find_shape(struct runtime_walk *walk, uint64_t pc)
+{
+    if (!walk)
+        return HOTSPOT_WHOLE_FRAME;
+    struct hotspot_step *step = hotspot_step_of(walk);
+    if (!runtime_read(walk, pc - offsetof(struct hotspot_code, next), &step->code, sizeof(step->code)))
+        return HOTSPOT_WHOLE_FRAME;
+    return hotspot_shape_at(&step->code, step->frame_bytes);
+}
+
+HOTSPOT_FUNCTION int hotspot_leave_shape(struct runtime_walk *walk, struct unwind_cursor *cursor, int shape)
+{
+    if (!walk || !cursor)
+        return false;
+    uint64_t sp = cursor->registers[ARCH_STACK_REGISTER], frame_bytes = hotspot_step_of(walk)->frame_bytes;
+    if (shape == HOTSPOT_NO_FRAME)
+        return hotspot_return(walk, cursor, sp + 8);
+    if (shape == HOTSPOT_PUSHED_FRAME)
+        return hotspot_leave(walk, cursor, sp + 16);
+    if (!frame_bytes)
+        return false;
+    return shape == HOTSPOT_UNSAVED_FRAME ? hotspot_return(walk, cursor, sp + frame_bytes)
+                                          : hotspot_leave(walk, cursor, sp + frame_bytes);
+}
+
+HOTSPOT_FUNCTION int hotspot_push_method(struct runtime_walk *walk, uint64_t method, uint64_t bytecode)
+{
+    if (walk)
+        hotspot_push(walk, HOTSPOT_INTERPRETED, method,
+                     (uint64_t)hotspot_fingerprint(walk, method) << 32 | (uint32_t)bytecode);
+    return 0;
+}
+
+/* Until a method's frame is linked, its return address moves between the stack and rax to make room for locals. */
+SHARED_INLINE int hotspot_step_method_entry(struct runtime_walk *walk, struct unwind_cursor *cursor)
+{
+    uint64_t sp = cursor->registers[ARCH_STACK_REGISTER], fp = cursor->registers[ARCH_FRAME_REGISTER];
+    uint64_t pc = hotspot_stack_word(walk, sp);
+    if (fp - sp <= 16) {
+        pc = hotspot_stack_word(walk, fp + 8);
+        fp = hotspot_stack_word(walk, fp);
+    } else if (!hotspot_is_code(walk, pc)) {
+        pc = cursor->registers[HOTSPOT_RAX];
+    }
+    hotspot_push_method(walk, cursor->registers[HOTSPOT_RBX], 0);
+    return hotspot_is_code(walk, pc) ? hotspot_arrive(cursor, pc, cursor->registers[HOTSPOT_R13], fp)
+                                     : UNWIND_BAD_FRAME;
+}
+
+HOTSPOT_FUNCTION int hotspot_step_interpreted(struct runtime_walk *walk, struct unwind_cursor *cursor)
+{
+    if (!walk || !cursor)
+        return UNWIND_BAD_FRAME;
+    uint64_t sp = cursor->registers[ARCH_STACK_REGISTER], fp = hotspot_register(cursor, ARCH_FRAME_REGISTER);
+    uint64_t r13 = hotspot_register(cursor, HOTSPOT_R13);
+    if (r13 - sp < HOTSPOT_MAX_FRAME_BYTES)
+        return hotspot_step_method_entry(walk, cursor);
+    /* On the way out r13 has the return address, and rbx the caller's stack pointer. */
+    if (hotspot_is_code(walk, r13) && !hotspot_is_interpreter(walk, r13)) {
+        hotspot_push(walk, HOTSPOT_INTERPRETER, 0, 0);
+        return hotspot_arrive(cursor, r13, cursor->registers[HOTSPOT_RBX], fp);
+    }
+    uint64_t pc = hotspot_stack_word(walk, fp + 8);
+    if (fp - sp >= HOTSPOT_MAX_FRAME_BYTES || !hotspot_is_code(walk, pc)) {
+        hotspot_push(walk, HOTSPOT_INTERPRETER, 0, 0);
+        return pc ? UNWIND_BAD_FRAME : UNWIND_UNREADABLE_STACK;
+    }
+    uint64_t method = fp - sp < HOTSPOT_METHOD_SLOT ? hotspot_register(cursor, HOTSPOT_RBX)
+                                                    : hotspot_stack_word(walk, fp - HOTSPOT_METHOD_SLOT);
+    hotspot_push_method(walk, method, r13 ? r13 : hotspot_stack_word(walk, fp - HOTSPOT_BYTECODE_SLOT));
+    /* An adapter may have moved a compiled caller's stack pointer. */
+    uint64_t caller_sp = hotspot_stack_word(walk, fp - HOTSPOT_SENDER_SP_SLOT);
+    return hotspot_arrive(cursor, pc, MAX(caller_sp, fp + 16), hotspot_stack_word(walk, fp));
+}
+
+/* Instructions alone do not show the checks that come before the frame is built. */
+SHARED_INLINE bool hotspot_is_before_frame(struct runtime_walk *walk, uint64_t pc, uint64_t code_begin)
+{
+    enum {
+        ENTRY_BARRIER_BYTES = 20
+    };
+    const struct hotspot_settings *settings = hotspot_settings_of(walk);
+    uint64_t blob = hotspot_step_of(walk)->blob;
+    /* It is negative where there is none. */
+    int64_t complete = (int16_t)hotspot_read_field(walk, blob, settings->frame_complete);
+    return pc < hotspot_read_place(walk, blob, settings->verified_entry, code_begin) ||
+           (int64_t)(pc - code_begin) + ENTRY_BARRIER_BYTES < complete;
+}
+
+HOTSPOT_FUNCTION int hotspot_step_compiled(struct runtime_walk *walk, struct unwind_cursor *cursor)
+{
+    if (!walk || !cursor)
+        return UNWIND_BAD_FRAME;
+    const struct hotspot_settings *settings = hotspot_settings_of(walk);
+    const struct hotspot_step *step = hotspot_step_of(walk);
+    uint64_t pc = cursor->pc, sp = cursor->registers[ARCH_STACK_REGISTER];
+    uint64_t code_begin = hotspot_read_place(walk, step->blob, settings->code_begin, step->blob);
+    int shape = HOTSPOT_WHOLE_FRAME;
+    if (cursor->interrupted) {
+        shape = hotspot_find_shape(walk, pc);
+        if (shape == HOTSPOT_WHOLE_FRAME && hotspot_is_before_frame(walk, pc, code_begin))
+            shape = HOTSPOT_NO_FRAME;
+        /* A record describes the code that ends at its address. */
+        pc++;
+    } else if (pc == hotspot_read_place(walk, step->blob, settings->deopt_handler, step->blob) ||
+               pc == hotspot_read_place(walk, step->blob, settings->deopt_handle_handler, step->blob)) {
+        /* The VM has redirected the return, to go on in the interpreter. */
+        pc = hotspot_stack_word(walk, sp + hotspot_read_field(walk, step->blob, settings->original_pc));
+    }
+    uint32_t offset = shape == HOTSPOT_WHOLE_FRAME ? (uint32_t)(pc - code_begin) : HOTSPOT_NO_OFFSET;
+    hotspot_push(walk, HOTSPOT_COMPILED, step->blob,
+                 hotspot_read_field(walk, step->blob, settings->compile_id) << 32 | offset);
+
+    /* Method handles' linkers have no frame. */
+    if (hotspot_leave_shape(walk, cursor, step->frame_bytes ? shape : HOTSPOT_NO_FRAME))
+        return UNWIND_CONTINUE;
+    uint64_t top = sp + step->frame_bytes;
+    int index = hotspot_search(walk, top);
+    return index >= 0 && hotspot_leave(walk, cursor, top + 8 + (uint64_t)index * 8) ? UNWIND_CONTINUE
+                                                                                    : UNWIND_BAD_FRAME;
+}
+
+/* The ways in from native code link a frame, whose return address .eh_frame has to judge. */
+HOTSPOT_FUNCTION int hotspot_step_to_native(struct runtime_walk *walk, struct unwind_cursor *cursor, int shape)
+{
+    if (!walk || !cursor)
+        return UNWIND_BAD_FRAME;
+    uint64_t sp = cursor->registers[ARCH_STACK_REGISTER], fp = cursor->registers[ARCH_FRAME_REGISTER];
+    if (shape == HOTSPOT_NO_FRAME)
+        return hotspot_arrive(cursor, hotspot_stack_word(walk, sp), sp + 8, fp);
+    uint64_t link = shape == HOTSPOT_PUSHED_FRAME ? sp : fp;
+    if (link - sp >= HOTSPOT_MAX_FRAME_BYTES)
+        return UNWIND_BAD_FRAME;
+    uint64_t pc = hotspot_stack_word(walk, link + 8);
+    return pc ? hotspot_arrive(cursor, pc, link + 16, hotspot_stack_word(walk, link)) : UNWIND_UNREADABLE_STACK;
+}
+
+/* An adapter takes the return address into rax while it moves the arguments. */
+SHARED_INLINE bool hotspot_leave_adapter(struct runtime_walk *walk, struct unwind_cursor *cursor)
+{
+    uint64_t sp = cursor->registers[ARCH_STACK_REGISTER], on_top = hotspot_stack_word(walk, sp);
+    uint64_t pc = hotspot_register(cursor, HOTSPOT_RAX), caller_sp = cursor->registers[HOTSPOT_R13];
+    if (!hotspot_is_code(walk, pc) || caller_sp - sp >= HOTSPOT_MAX_ARGUMENT_BYTES ||
+        (on_top != pc && hotspot_is_code(walk, on_top)))
+        return false;
+    hotspot_arrive(cursor, pc, caller_sp, cursor->registers[ARCH_FRAME_REGISTER]);
+    return true;
+}
+
+#define HOTSPOT_TEXT(a, b, c, d) ((uint32_t)(a) | (uint32_t)(b) << 8 | (uint32_t)(c) << 16 | (uint32_t)(d) << 24)
+
+SHARED_INLINE bool hotspot_is_frameless(uint32_t name)
+{
+    return name == HOTSPOT_TEXT('v', 't', 'a', 'b') || name == HOTSPOT_TEXT('I', '2', 'C', '/') ||
+           name == HOTSPOT_TEXT('I', 'n', 'l', 'i') || name == HOTSPOT_TEXT('M', 'e', 't', 'h') ||
+           name == HOTSPOT_TEXT('n', 'a', 't', 'i');
+}
+
+HOTSPOT_FUNCTION int hotspot_step_stub(struct runtime_walk *walk, struct unwind_cursor *cursor, uint32_t name)
+{
+    if (!walk || !cursor)
+        return UNWIND_BAD_FRAME;
+    int shape = HOTSPOT_WHOLE_FRAME;
+    if (cursor->interrupted) {
+        if (name == HOTSPOT_TEXT('I', '2', 'C', '/') && hotspot_leave_adapter(walk, cursor))
+            return UNWIND_CONTINUE;
+        if (name == HOTSPOT_TEXT('j', 'n', 'i', '_'))
+            return hotspot_step_to_native(walk, cursor, HOTSPOT_NO_FRAME);
+        shape = hotspot_is_frameless(name) ? HOTSPOT_NO_FRAME : hotspot_find_shape(walk, cursor->pc);
+    }
+    if (name == HOTSPOT_TEXT('u', 'p', 'c', 'a'))
+        return hotspot_step_to_native(walk, cursor, shape);
+    if (hotspot_leave_shape(walk, cursor, shape))
+        return UNWIND_CONTINUE;
+    uint64_t sp = cursor->registers[ARCH_STACK_REGISTER], fp = hotspot_register(cursor, ARCH_FRAME_REGISTER);
+    if (shape == HOTSPOT_WHOLE_FRAME && fp - sp < HOTSPOT_MAX_STUB_FRAME_BYTES && hotspot_leave(walk, cursor, fp + 16))
+        return UNWIND_CONTINUE;
+    int index = hotspot_search(walk, sp);
+    return index >= 0 && hotspot_return(walk, cursor, sp + 8 + (uint64_t)index * 8) ? UNWIND_CONTINUE
+                                                                                    : UNWIND_BAD_FRAME;
+}
+
+HOTSPOT_FUNCTION int hotspot_enter_blob(struct runtime_walk *walk, uint64_t address)
+{
+    if (!walk)
+        return HOTSPOT_FREE_CODE;
+    struct hotspot_step *step = hotspot_step_of(walk);
+    enum hotspot_lookup lookup = hotspot_find_blob(walk, address, &step->blob);
+    if (lookup != HOTSPOT_FOUND)
+        return lookup;
+    uint64_t frame_bytes = hotspot_read_field(walk, step->blob, hotspot_settings_of(walk)->frame_words) * 8;
+    step->frame_bytes = frame_bytes < HOTSPOT_MAX_FRAME_BYTES ? frame_bytes : 0;
+    return HOTSPOT_FOUND;
+}
+
+SHARED_INLINE int hotspot_step_frame(struct runtime_walk *walk, struct unwind_cursor *cursor)
+{
+    enum {
+        CALL_STUB_BYTES_BEFORE_RETURN = 160,
+        CALL_STUB_BYTES_AFTER_RETURN = 96
+    };
+    const struct hotspot_settings *settings = hotspot_settings_of(walk);
+    struct hotspot_step *step = hotspot_step_of(walk);
+    if (!hotspot_is_code(walk, cursor->pc))
+        return RUNTIME_STEP_NATIVE;
+    if (hotspot_is_interpreter(walk, cursor->pc))
+        return hotspot_step_interpreted(walk, cursor);
+    if (cursor->pc - settings->call_stub_return + CALL_STUB_BYTES_BEFORE_RETURN <
+        CALL_STUB_BYTES_BEFORE_RETURN + CALL_STUB_BYTES_AFTER_RETURN) {
+        hotspot_push(walk, HOTSPOT_CALL_STUB, 0, 0);
+        step->frame_bytes = 0;
+        int shape = cursor->interrupted ? hotspot_find_shape(walk, cursor->pc) : HOTSPOT_WHOLE_FRAME;
+        return hotspot_step_to_native(walk, cursor, shape);
+    }
+
+    int lookup = hotspot_enter_blob(walk, unwind_cursor_address(cursor));
+    if (lookup != HOTSPOT_FOUND)
+        return lookup == HOTSPOT_TOO_FAR ? RUNTIME_STEP_ON_HOST : UNWIND_NO_RULE;
+    if (hotspot_is_nmethod(walk, step->blob))
+        return hotspot_step_compiled(walk, cursor);
+    uint64_t name = hotspot_read_field(walk, step->blob, settings->blob_name);
+    uint64_t first_bytes = hotspot_read_word(walk, name);
+    hotspot_push(walk, HOTSPOT_STUB, name, first_bytes);
+    return hotspot_step_stub(walk, cursor, (uint32_t)first_bytes);
+}

@@ -1,0 +1,183 @@
+"""Java frames in all four profiles, on the distribution's JDK or those that QUARTET_TEST_JAVAS lists with colons."""
+
+import os
+import platform
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.paths import ROOT, Unavailable
+
+pytestmark = [
+    pytest.mark.root,
+    pytest.mark.tools("cc"),
+    pytest.mark.skipif(platform.machine() != "x86_64", reason="Java frames are read only on x86-64"),
+]
+
+JAVAS = os.environ.get("QUARTET_TEST_JAVAS", "java").split(":")
+WORKLOADS = ROOT / "test/workloads/java"
+SHOP = WORKLOADS / "Shop.java"
+ACTS = ["jni", "allocate", "contend", "churn", "deoptimize"]
+TIERS = {"default": [], "interpreter": ["-Xint"], "c1": ["-XX:TieredStopAtLevel=1"]}
+ENTRY = ["shop.Shop.main", "shop.Shop.perform"]
+SIZE = "shop.Shop$Basket.größe\N{MATHEMATICAL BOLD SMALL PI}"
+CHAIN = [*ENTRY, "shop.Shop.chain", "shop.Shop.checkout", "shop.Shop$Basket.total", SIZE, "shop.Shop.spin"]
+THREAD_ROOT = re.compile(r"clone3?$")
+
+
+def java_frames(sample):
+    """Callers first, without the VM's stubs."""
+    return [frame for frame in reversed(sample.frames) if frame.mapping == "[java]" and frame.file]
+
+
+def java_names(sample):
+    return [frame.name for frame in java_frames(sample)]
+
+
+def line_with(text):
+    (number,) = (n for n, line in enumerate(SHOP.read_text(encoding="utf-8").splitlines(), 1) if text in line)
+    return number
+
+
+@pytest.fixture(scope="module", params=JAVAS)
+def shop(request, shared_quartet):
+    """Gives the command for these JVM options."""
+    java = shutil.which(request.param)
+    javac = java and Path(java).resolve().with_name("javac")
+    if not javac or not javac.exists():
+        raise Unavailable(f"needs {request.param} with its javac")
+    processes = shared_quartet.processes
+    library = processes.folder / "libshop.so"
+    processes.output(javac, "-J-XX:TieredStopAtLevel=1", "-encoding", "UTF-8", "-d", processes.folder, SHOP)
+    processes.output("cc", "-O2", "-shared", "-fPIC", WORKLOADS / "shop_jni.c", "-o", library)
+    return lambda *options: [java, *options, f"-Dlibrary={library}", "-cp", processes.folder, "shop.Shop"]
+
+
+class Attached:
+    """One run of every act, in JVMs that were there before Quartet."""
+
+    def __init__(self, quartet, shop):
+        self.tiers = {tier: quartet.processes.start(*shop(*options)) for tier, options in TIERS.items()}
+        self.only_chain, self.jvm = (quartet.processes.start(*shop()) for _ in range(2))
+        jvms = [*self.tiers.values(), self.only_chain, self.jvm]
+        for jvm in jvms:
+            jvm.wait_for_output("ready\n")
+        recorder = quartet.attach(jvms, "-F", 999)
+        acts = [(jvm, act) for jvm in self.tiers.values() for act in ("chain", "dispatch")]
+        for jvm, act in [(self.only_chain, "chain"), *acts, *((self.jvm, act) for act in ACTS)]:
+            jvm.send(act)
+            jvm.wait_for_output(f"finished {act}\n")
+        self.batches = recorder.stop()
+        self.duration_ns = sum(batch.duration_ns for batch in self.batches)
+        for jvm in jvms:
+            jvm.kill()
+
+    def samples(self, kind, jvm=None):
+        return self.batches.samples(kind).labelled(pid=(jvm or self.jvm).pid)
+
+
+@pytest.fixture(scope="module")
+def attached(shared_quartet, shop):
+    return Attached(shared_quartet, shop)
+
+
+def test_cpu_samples_hold_the_whole_chain(attached, assert_share):
+    samples = attached.samples("cpu", attached.only_chain)
+    exact = samples.where(lambda sample: java_names(sample) == CHAIN).rooted_at(THREAD_ROOT)
+    assert_share("chain", exact, samples, "cpu", 0.95)
+
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_frames_have_their_file_and_line(attached, assert_share, tier):
+    lines = [line_with(text) for text in ("calls total", "calls size", "calls spin", "// spins")]
+    samples = attached.samples("cpu", attached.tiers[tier]).under("shop.Shop.chain")
+    exact = samples.under(*CHAIN).where(lambda sample: [frame.line for frame in java_frames(sample)[-4:]] == lines)
+    assert_share("lines", exact, samples, "cpu", 0.95)
+    assert {frame.file for sample in exact for frame in java_frames(sample)} == {"Shop.java"}
+
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_prologues_epilogues_and_stubs_keep_their_callers(attached, assert_share, tier):
+    callers = [*ENTRY, "shop.Shop.dispatch", "shop.Shop.applyAll"]
+    main_thread = attached.samples("cpu", attached.tiers[tier]).labelled(thread_name="java")
+    samples = main_thread.not_under("shop.Shop.chain")
+    whole = samples.where(lambda sample: java_names(sample)[: len(callers)] == callers).rooted_at(THREAD_ROOT)
+    assert_share("whole", whole, samples, "cpu", 0.95)
+    assert_share("rooted", main_thread.rooted_at(THREAD_ROOT), main_thread, "cpu", 0.99)
+    for name in ("Add", "Twice", "Copy", "Flip"):
+        assert whole.under(f"shop.Shop${name}.applyAsLong")
+
+
+def test_java_calls_c_which_calls_java(attached, assert_share):
+    samples = attached.samples("cpu").under("shop.Shop.jni").rooted_at(THREAD_ROOT)
+    way_out = ["JavaMain", *ENTRY, "shop.Shop.jni", "shop.Shop.throughC", "Java_shop_Shop_throughC"]
+    in_c = samples.under(*way_out, "spin_in_c")
+    back = samples.under(*way_out, "call_stub", "shop.Shop.calledBack", "shop.Shop.spin")
+    assert_share("in C", in_c, samples, "cpu", 0.2)
+    assert_share("back in Java", back, samples, "cpu", 0.2)
+    assert_share("all in C", in_c, attached.samples("cpu").under("spin_in_c"), "cpu", 0.99)
+
+
+@pytest.mark.parametrize("method", ["takeMonitor", "takeLock"])
+def test_lock_delay_matches_the_programs_own_timing(attached, assert_close, method):
+    delay = attached.samples("lock").under("shop.Shop.timed", f"shop.Shop.{method}").total("delay")
+    assert_close(method, delay, attached.jvm.figures[method], 0.10, attached.samples("offcpu").describe("off_cpu"))
+
+
+def test_a_sleep_matches_the_programs_own_timing(attached, assert_close):
+    samples = attached.samples("offcpu").under("shop.Shop.timed", "shop.Shop.nap")
+    assert_close("nap", samples.total("off_cpu"), attached.jvm.figures["nap"], 0.10)
+    assert samples.totals_by("wait", "off_cpu").most_common(1)[0][0] == "timer"
+
+
+@pytest.mark.parametrize(
+    "method", ["shop.Shop.awaitNotify", "shop.Shop.awaitCondition", "java.util.concurrent.ThreadPoolExecutor.getTask"]
+)
+def test_idle_threads_are_off_cpu_only(attached, assert_close, method):
+    waits = attached.samples("offcpu").under("java.lang.Thread.run", method).labelled(wait="condition")
+    assert_close(method, waits.total("off_cpu"), attached.duration_ns, 0.10)
+    assert not attached.samples("lock").under(method)
+
+
+def test_a_thread_stuck_since_before_the_start_is_lock_time(attached, assert_close):
+    delay = attached.samples("lock").under("shop.Shop.stuckOnMonitor").total("delay")
+    assert_close("stuck", delay, attached.duration_ns, 0.10)
+
+
+def test_page_faults_are_under_the_method_that_allocated(attached):
+    samples = attached.samples("alloc").labelled(source="pagefault").under(*ENTRY, "shop.Shop.allocate")
+    assert samples.total("alloc_space") > 0, attached.samples("alloc").describe("alloc_space")
+
+
+def test_code_at_a_reused_address_never_gets_the_earlier_name(attached):
+    samples = attached.samples("cpu").under("shop.Shop.churn")
+    for asker, guest, other in [("Ann", "Ann", "Bob"), ("Bob", "Bob", "Ann")]:
+        assert samples.under(f"shop.Shop.ask{asker}", f"shop.Shop$For{guest}.run")
+        assert not samples.under(f"shop.Shop.ask{asker}", f"shop.Shop$For{other}.run")
+
+
+def test_a_frame_whose_code_became_invalid_keeps_its_line(attached, assert_share):
+    def has_line(sample):
+        return ("shop.Shop.outdated", line_with("is outdated")) in {(frame.name, frame.line) for frame in sample.frames}
+
+    samples = attached.samples("cpu").under("shop.Shop.invalidate")
+    assert_share("outdated", samples.under(*ENTRY, "shop.Shop.deoptimize").where(has_line), samples, "cpu", 0.99)
+
+
+def test_a_launched_jvm_has_frames_and_malloc_under_them(quartet, shop, assert_share, assert_close):
+    batches, _ = quartet.record([*shop(), "chain", "allocate"], "-F", 499, "--alloc-interval", "64k")
+    samples = batches.samples("cpu").under("shop.Shop.chain")
+    assert_share("chain", samples.under(*CHAIN), samples, "cpu", 0.95)
+    allocated = batches.samples("alloc").labelled(source="malloc").under(*ENTRY, "shop.Shop.allocate")
+    assert_close("allocate", allocated.total("alloc_space"), 50 << 20, 0.10)
+
+
+def test_an_unknown_version_gives_native_frames_and_one_message(quartet, processes, tmp_path):
+    processes.output("cc", "-O1", "-rdynamic", WORKLOADS / "future.c", "-o", "future")
+    recorder = quartet.start_recorder(command=["sh", "-c", f"{tmp_path}/future; {tmp_path}/future"])
+    samples = recorder.finish().samples("cpu")
+    assert samples.under("main")
+    assert not samples.where(java_frames)
+    assert recorder.process.stderr.count("is version 99, not 17, 21 or 25") == 1
