@@ -60,13 +60,13 @@ class Attached:
 
     def __init__(self, quartet, shop):
         self.tiers = {tier: quartet.processes.start(*shop(*options)) for tier, options in TIERS.items()}
-        self.only_chain, self.jvm = (quartet.processes.start(*shop()) for _ in range(2))
-        jvms = [*self.tiers.values(), self.only_chain, self.jvm]
+        self.jvm = self.tiers["default"]
+        jvms = list(self.tiers.values())
         for jvm in jvms:
             jvm.wait_for_output("ready\n")
-        recorder = quartet.attach(jvms, "-F", 999)
+        recorder = quartet.attach(jvms, "-F", 1999)
         acts = [(jvm, act) for jvm in self.tiers.values() for act in ("chain", "dispatch")]
-        for jvm, act in [(self.only_chain, "chain"), *acts, *((self.jvm, act) for act in ACTS)]:
+        for jvm, act in [*acts, *((self.jvm, act) for act in ACTS)]:
             jvm.send(act)
             jvm.wait_for_output(f"finished {act}\n")
         self.batches = recorder.stop()
@@ -83,8 +83,10 @@ def attached(shared_quartet, shop):
     return Attached(shared_quartet, shop)
 
 
-def test_cpu_samples_hold_the_whole_chain(attached, assert_share):
-    samples = attached.samples("cpu", attached.only_chain)
+def test_cpu_samples_hold_the_whole_chain(quartet, shop, assert_share):
+    jvm = quartet.processes.start_ready(*shop())
+    jvm.send("endless")
+    samples = quartet.start_recorder("-p", jvm.pid, "-F", 1999, "-d", "2s").finish().samples("cpu")
     exact = samples.where(lambda sample: java_names(sample) == CHAIN).rooted_at(THREAD_ROOT)
     assert_share("chain", exact, samples, "cpu", 0.95)
 
@@ -92,7 +94,8 @@ def test_cpu_samples_hold_the_whole_chain(attached, assert_share):
 @pytest.mark.parametrize("tier", TIERS)
 def test_frames_have_their_file_and_line(attached, assert_share, tier):
     lines = [line_with(text) for text in ("calls total", "calls size", "calls spin", "// spins")]
-    samples = attached.samples("cpu", attached.tiers[tier]).under("shop.Shop.chain")
+    samples = attached.samples("cpu", attached.tiers[tier]).under(*ENTRY, "shop.Shop.chain")
+    samples = samples.not_under("shop.Shop.deoptimize")
     exact = samples.under(*CHAIN).where(lambda sample: [frame.line for frame in java_frames(sample)[-4:]] == lines)
     assert_share("lines", exact, samples, "cpu", 0.95)
     assert {frame.file for sample in exact for frame in java_frames(sample)} == {"Shop.java"}
@@ -102,9 +105,10 @@ def test_frames_have_their_file_and_line(attached, assert_share, tier):
 def test_prologues_epilogues_and_stubs_keep_their_callers(attached, assert_share, tier):
     callers = [*ENTRY, "shop.Shop.dispatch", "shop.Shop.applyAll"]
     main_thread = attached.samples("cpu", attached.tiers[tier]).labelled(thread_name="java")
-    samples = main_thread.not_under("shop.Shop.chain")
+    samples = main_thread.under(re.compile(r"^shop.*applyAsLong$"))
+    samples += main_thread.at("vtable chunks").not_under("shop.Shop.outdated")
     whole = samples.where(lambda sample: java_names(sample)[: len(callers)] == callers).rooted_at(THREAD_ROOT)
-    assert_share("whole", whole, samples, "cpu", 0.95)
+    assert_share("whole", whole, samples, "cpu", 0.98)
     assert_share("rooted", main_thread.rooted_at(THREAD_ROOT), main_thread, "cpu", 0.99)
     for name in ("Add", "Twice", "Copy", "Flip"):
         assert whole.under(f"shop.Shop${name}.applyAsLong")
@@ -168,7 +172,7 @@ def test_a_frame_whose_code_became_invalid_keeps_its_line(attached, assert_share
 
 def test_a_launched_jvm_has_frames_and_malloc_under_them(quartet, shop, assert_share, assert_close):
     batches, _ = quartet.record([*shop(), "chain", "allocate"], "-F", 499, "--alloc-interval", "64k")
-    samples = batches.samples("cpu").under("shop.Shop.chain")
+    samples = batches.samples("cpu").under("shop.Shop.spin")
     assert_share("chain", samples.under(*CHAIN), samples, "cpu", 0.95)
     allocated = batches.samples("alloc").labelled(source="malloc").under(*ENTRY, "shop.Shop.allocate")
     assert_close("allocate", allocated.total("alloc_space"), 50 << 20, 0.10)

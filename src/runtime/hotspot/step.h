@@ -212,8 +212,6 @@ HOTSPOT_FUNCTION int hotspot_step_compiled(struct runtime_walk *walk, struct unw
         shape = hotspot_find_shape(walk, pc);
         if (shape == HOTSPOT_WHOLE_FRAME && hotspot_is_before_frame(walk, pc, code_begin))
             shape = HOTSPOT_NO_FRAME;
-        /* A record describes the code that ends at its address. */
-        pc++;
     } else if (pc == hotspot_read_place(walk, step->blob, settings->deopt_handler, step->blob) ||
                pc == hotspot_read_place(walk, step->blob, settings->deopt_handle_handler, step->blob)) {
         /* The VM has redirected the return, to go on in the interpreter. */
@@ -259,6 +257,17 @@ SHARED_INLINE bool hotspot_leave_adapter(struct runtime_walk *walk, struct unwin
     return true;
 }
 
+/* The barrier at a method's entry pushes a word of ones between its return address and its link. */
+SHARED_INLINE bool hotspot_leave_link(struct runtime_walk *walk, struct unwind_cursor *cursor)
+{
+    uint64_t fp = cursor->registers[ARCH_FRAME_REGISTER];
+    uint64_t top = hotspot_stack_word(walk, fp + 8) == ~0ULL ? fp + 24 : fp + 16;
+    if (!hotspot_return(walk, cursor, top))
+        return false;
+    cursor->registers[ARCH_FRAME_REGISTER] = hotspot_stack_word(walk, fp);
+    return true;
+}
+
 #define HOTSPOT_TEXT(a, b, c, d) ((uint32_t)(a) | (uint32_t)(b) << 8 | (uint32_t)(c) << 16 | (uint32_t)(d) << 24)
 
 SHARED_INLINE bool hotspot_is_frameless(uint32_t name)
@@ -276,7 +285,8 @@ HOTSPOT_FUNCTION int hotspot_step_stub(struct runtime_walk *walk, struct unwind_
     if (cursor->interrupted) {
         if (name == HOTSPOT_TEXT('I', '2', 'C', '/') && hotspot_leave_adapter(walk, cursor))
             return UNWIND_CONTINUE;
-        if (name == HOTSPOT_TEXT('j', 'n', 'i', '_'))
+        /* Fast JNI getters and the cache flush have native callers and no frame. */
+        if (name == HOTSPOT_TEXT('j', 'n', 'i', '_') || name == HOTSPOT_TEXT('f', 'l', 'u', 's'))
             return hotspot_step_to_native(walk, cursor, HOTSPOT_NO_FRAME);
         shape = hotspot_is_frameless(name) ? HOTSPOT_NO_FRAME : hotspot_find_shape(walk, cursor->pc);
     }
@@ -285,8 +295,12 @@ HOTSPOT_FUNCTION int hotspot_step_stub(struct runtime_walk *walk, struct unwind_
     if (hotspot_leave_shape(walk, cursor, shape))
         return UNWIND_CONTINUE;
     uint64_t sp = cursor->registers[ARCH_STACK_REGISTER], fp = hotspot_register(cursor, ARCH_FRAME_REGISTER);
-    if (shape == HOTSPOT_WHOLE_FRAME && fp - sp < HOTSPOT_MAX_STUB_FRAME_BYTES && hotspot_leave(walk, cursor, fp + 16))
+    bool linked = shape == HOTSPOT_WHOLE_FRAME && fp - sp < HOTSPOT_MAX_STUB_FRAME_BYTES;
+    if (linked && hotspot_leave_link(walk, cursor))
         return UNWIND_CONTINUE;
+    /* The VM's own C++ calls some of the routines too, such as those that fill and copy memory. */
+    if (name == HOTSPOT_TEXT('S', 't', 'u', 'b') && (linked || shape != HOTSPOT_WHOLE_FRAME))
+        return hotspot_step_to_native(walk, cursor, shape);
     int index = hotspot_search(walk, sp);
     return index >= 0 && hotspot_return(walk, cursor, sp + 8 + (uint64_t)index * 8) ? UNWIND_CONTINUE
                                                                                     : UNWIND_BAD_FRAME;

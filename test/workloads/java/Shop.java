@@ -231,6 +231,7 @@ public class Shop {
     static void perform(String act) throws Exception {
         switch (act) {
             case "chain" -> chain(500 * MS);
+            case "endless" -> chain(600_000 * MS);
             case "dispatch" -> dispatch(500 * MS);
             case "jni" -> jni();
             case "allocate" -> allocate();

@@ -1,0 +1,116 @@
+#include "runtime/hotspot/debug_records.h"
+
+#include "base/arch/x86_instruction.h"
+#include "runtime/hotspot/encodings.h"
+
+#define MAX_RECORDS (1U << 20)
+#define MAX_JUMPS 4
+#define MAX_LOOKAHEAD_BYTES 512
+
+static uint64_t read_base(struct runtime_walk *walk, uint64_t nmethod, struct hotspot_field base)
+{
+    return base.bytes ? hotspot_read_field(walk, nmethod, base) : nmethod;
+}
+
+void hotspot_records_init(struct hotspot_records *records, const struct hotspot_layout *layout,
+                          struct runtime_walk *walk, uint64_t nmethod)
+{
+    uint64_t base = read_base(walk, nmethod, layout->debug_base);
+    uint64_t first = hotspot_read_place(walk, nmethod, layout->records, base);
+    uint64_t count = (hotspot_read_place(walk, nmethod, layout->records_end, base) - first) / layout->record_bytes;
+    *records = (struct hotspot_records){
+        .layout = layout,
+        .walk = walk,
+        .code = hotspot_read_place(walk, nmethod, hotspot_settings_of(walk)->code_begin, nmethod),
+        .first = first,
+        .count = count <= MAX_RECORDS ? count : 0,
+        .scopes = hotspot_read_place(walk, nmethod, layout->scopes, base),
+        .methods = hotspot_read_place(walk, nmethod, layout->metadata, read_base(walk, nmethod, layout->metadata_base)),
+    };
+}
+
+bool hotspot_records_scope(const struct hotspot_records *records, uint32_t offset, struct hotspot_scope *scope)
+{
+    uint8_t bytes[30];
+    if (!runtime_read(records->walk, records->scopes + offset, bytes, sizeof(bytes)))
+        return false;
+    struct hotspot_stream stream = {bytes, sizeof(bytes), records->layout->version, false};
+    scope->caller = hotspot_stream_number(&stream);
+    uint64_t method_number = hotspot_stream_number(&stream);
+    /* 0 is the method's entry, where a synchronized one takes its lock. */
+    uint32_t bytecode_number = hotspot_stream_number(&stream);
+    scope->bytecode_index = bytecode_number ? bytecode_number - 1 : 0;
+    uint32_t locals = hotspot_stream_number(&stream);
+    scope->has_values = hotspot_stream_number(&stream) || locals;
+    scope->method = method_number ? hotspot_read_word(records->walk, records->methods + (method_number - 1) * 8) : 0;
+    return scope->method;
+}
+
+static int32_t read_record(const struct hotspot_records *records, uint64_t index, struct hotspot_field field)
+{
+    return (int32_t)hotspot_read_field(records->walk, records->first + index * records->layout->record_bytes, field);
+}
+
+static uint64_t first_at_or_after(const struct hotspot_records *records, int64_t code_offset)
+{
+    uint64_t low = 0, high = records->count;
+    while (low < high) {
+        uint64_t middle = (low + high) / 2;
+        if (read_record(records, middle, records->layout->record_pc) < code_offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Between two records, which are at `before` and `after`. */
+enum course {
+    COURSE_STRAIGHT,
+    COURSE_LOOP, /* back over the one before */
+    COURSE_JUMP, /* to the new *offset */
+};
+
+static enum course follow_code(const struct hotspot_records *records, int64_t before, int64_t after, int64_t *offset)
+{
+    uint8_t code[MAX_LOOKAHEAD_BYTES];
+    size_t bytes = MIN((size_t)(after - *offset), sizeof(code));
+    if (!runtime_read(records->walk, records->code + (uint64_t)*offset, code, (uint32_t)bytes))
+        return COURSE_STRAIGHT;
+    struct x86_instruction instruction;
+    for (size_t at = 0; at < bytes && x86_decode(code + at, bytes - at, &instruction) && instruction.opcode != 0xc3;) {
+        at += instruction.length;
+        int64_t target = *offset + (int64_t)at + instruction.immediate;
+        bool conditional = (instruction.opcode & ~0xf) == 0x70 || (instruction.opcode & ~0xf) == (X86_TWO_BYTE | 0x80);
+        if (conditional && target >= 0 && target <= before)
+            return COURSE_LOOP;
+        if ((instruction.opcode == 0xeb || instruction.opcode == 0xe9) && target >= 0) {
+            *offset = target;
+            return COURSE_JUMP;
+        }
+    }
+    return COURSE_STRAIGHT;
+}
+
+/* Unless a flag asks for more, only calls and safepoints have records. The one that the thread will reach next stands
+ * for the code before it. That is not always the next in memory, least of all at the end of a hot loop. */
+uint32_t hotspot_records_find(const struct hotspot_records *records, uint32_t code_offset)
+{
+    const struct hotspot_layout *layout = records->layout;
+    int64_t offset = code_offset;
+    for (int jumps = 0;; jumps++) {
+        /* The first and the last are only bounds. */
+        uint64_t index = first_at_or_after(records, offset);
+        if (!index || index == records->count)
+            return 0;
+        uint32_t found = (uint32_t)read_record(records, index, layout->record_scope);
+        int64_t after = read_record(records, index, layout->record_pc);
+        struct hotspot_scope scope;
+        if (after <= offset || jumps == MAX_JUMPS ||
+            (found && hotspot_records_scope(records, found, &scope) && !scope.has_values))
+            return found;
+        enum course course = follow_code(records, read_record(records, index - 1, layout->record_pc), after, &offset);
+        if (course != COURSE_JUMP)
+            return course == COURSE_LOOP ? (uint32_t)read_record(records, index - 1, layout->record_scope) : found;
+    }
+}
