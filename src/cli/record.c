@@ -81,7 +81,7 @@ static int record(struct recording *recording, struct error *error)
     console_set_status(&recording->console, NULL);
     if (status == 0) {
         say_what_was_written(recording);
-        record_report_print(recording->report, recording->run.profiler);
+        record_report_print(recording->report, recording->run.profiler, recording->run.signals.cancel_fd);
     }
     return status;
 }

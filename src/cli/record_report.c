@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cli/progress_bar.h"
 #include "profiler/sinks.h"
 #include "report/report.h"
 
@@ -21,82 +22,89 @@ struct record_report {
     bool is_serving;
 };
 
-static bool wants_summary(const struct record_report *self)
+static bool wants_summary(const struct record_report *ending)
 {
-    return !self->console->is_json && log_level_from_name(self->options->log_level) >= LOG_LEVEL_INFO;
+    return !ending->console->is_json && log_level_from_name(ending->options->log_level) >= LOG_LEVEL_INFO;
 }
 
 static void keep_batch(void *context, struct batch *batch)
 {
-    struct record_report *self = context;
-    if (!self->from.kind)
-        self->from = (struct time_bound){BOUND_ABSOLUTE, (int64_t)batch->start_ns};
+    struct record_report *ending = context;
+    if (!ending->from.kind)
+        ending->from = (struct time_bound){BOUND_ABSOLUTE, (int64_t)batch->start_ns};
     /* The wall clock may step back. */
-    self->from.ns = MIN(self->from.ns, (int64_t)batch->start_ns);
-    self->to = (struct time_bound){BOUND_ABSOLUTE, MAX(self->to.ns, (int64_t)batch->end_ns)};
-    if (!array_push(&self->batches, batch)) {
-        self->dropped++;
+    ending->from.ns = MIN(ending->from.ns, (int64_t)batch->start_ns);
+    ending->to = (struct time_bound){BOUND_ABSOLUTE, MAX(ending->to.ns, (int64_t)batch->end_ns)};
+    if (!array_push(&ending->batches, batch)) {
+        ending->dropped++;
         return;
     }
-    self->bytes += batch_bytes(batch_hold(batch));
-    bool has_folder = sinks_output_folder(self->options);
-    size_t limit = has_folder && self->dropped           ? 0
-                   : self->options->serve && !has_folder ? KEPT_BYTES_FOR_PAGE
-                                                         : KEPT_BYTES;
-    while (self->batches.count > 1 && self->bytes > limit) {
-        struct batch **batches = self->batches.items;
-        self->bytes -= batch_bytes(batches[0]);
+    ending->bytes += batch_bytes(batch_hold(batch));
+    bool has_folder = sinks_output_folder(ending->options);
+    size_t limit = has_folder && ending->dropped           ? 0
+                   : ending->options->serve && !has_folder ? KEPT_BYTES_FOR_PAGE
+                                                           : KEPT_BYTES;
+    while (ending->batches.count > 1 && ending->bytes > limit) {
+        struct batch **batches = ending->batches.items;
+        ending->bytes -= batch_bytes(batches[0]);
         batch_release(batches[0]);
-        memmove(batches, batches + 1, --self->batches.count * sizeof(*batches));
-        self->dropped++;
+        memmove(batches, batches + 1, --ending->batches.count * sizeof(*batches));
+        ending->dropped++;
     }
 }
 
 struct record_report *record_report_new(struct profiler *profiler, struct console *console, struct error *error)
 {
-    struct record_report *self = calloc(1, sizeof(*self));
-    if (!self) {
+    struct record_report *ending = calloc(1, sizeof(*ending));
+    if (!ending) {
         error_no_memory(error);
         return NULL;
     }
-    self->options = profiler_options(profiler);
-    self->console = console;
-    if ((self->options->serve && !(self->server = page_server_new(self->options->serve_port, error))) ||
-        ((self->server || wants_summary(self)) && profiler_subscribe(profiler, keep_batch, self, error))) {
-        record_report_free(self);
+    ending->options = profiler_options(profiler);
+    ending->console = console;
+    if ((ending->options->serve && !(ending->server = page_server_new(ending->options->serve_port, error))) ||
+        ((ending->server || wants_summary(ending)) && profiler_subscribe(profiler, keep_batch, ending, error))) {
+        record_report_free(ending);
         return NULL;
     }
-    return self;
+    return ending;
 }
 
-void record_report_free(struct record_report *self)
+void record_report_free(struct record_report *ending)
 {
-    if (!self)
+    if (!ending)
         return;
-    for (size_t i = 0; i < self->batches.count; i++)
-        batch_release(self->batches.items[i]);
-    array_clear(&self->batches);
-    page_server_free(self->server);
-    report_free(self->report);
-    free(self);
+    for (size_t i = 0; i < ending->batches.count; i++)
+        batch_release(ending->batches.items[i]);
+    array_clear(&ending->batches);
+    page_server_free(ending->server);
+    report_free(ending->report);
+    free(ending);
 }
 
-static struct report *load(struct record_report *self, struct error *error)
+static struct report *load(struct record_report *ending, int cancel_fd, struct error *error)
 {
-    struct report_config config = {.for_page = self->server, .log = self->console->log};
+    struct progress_bar bar = progress_bar_start(ending->console, cancel_fd);
+    struct report_config config = {
+        .for_page = ending->server,
+        .log = ending->console->log,
+        .progress = progress_bar_advance,
+        .progress_context = &bar,
+    };
     struct plan plan = {0};
-    const char *folder = self->dropped ? sinks_output_folder(self->options) : NULL;
+    const char *folder = ending->dropped ? sinks_output_folder(ending->options) : NULL;
     bool ok = true;
     if (folder) {
-        config.query = (struct report_query){.from = self->from, .to = self->to};
+        config.query = (struct report_query){.from = ending->from, .to = ending->to};
         ok = !plan_add_path(&plan, folder, error);
-    } else if (self->dropped) {
+    } else if (ending->dropped) {
         log_info(config.log, "the report covers the last %zu batches; with --output it would cover all",
-                 self->batches.count);
+                 ending->batches.count);
     }
-    for (size_t i = 0; ok && !folder && i < self->batches.count; i++)
-        ok = !plan_add_batch(&plan, self->batches.items[i], error);
+    for (size_t i = 0; ok && !folder && i < ending->batches.count; i++)
+        ok = !plan_add_batch(&plan, ending->batches.items[i], error);
     struct report *report = ok ? report_load(&config, &plan, NULL, error) : NULL;
+    progress_bar_end(&bar);
     plan_clear(&plan);
     return report;
 }
@@ -118,22 +126,24 @@ static int print_summary(struct report *report, struct error *error)
     return failed ? error_no_memory(error) : 0;
 }
 
-void record_report_print(struct record_report *self, struct profiler *profiler)
+void record_report_print(struct record_report *ending, struct profiler *profiler, int cancel_fd)
 {
-    profiler_unsubscribe(profiler, keep_batch, self);
-    if (!self->batches.count)
+    profiler_unsubscribe(profiler, keep_batch, ending);
+    if (!ending->batches.count)
         return;
     struct error error;
-    if (!(self->report = load(self, &error)) || (wants_summary(self) && print_summary(self->report, &error)))
-        log_warning(self->console->log, "no summary: %s", error.text);
+    if (!(ending->report = load(ending, cancel_fd, &error)) ||
+        (wants_summary(ending) && print_summary(ending->report, &error)))
+        log_warning(ending->console->log, "no summary: %s", error.text);
 }
 
-bool record_report_serve(struct record_report *self)
+bool record_report_serve(struct record_report *ending)
 {
     struct error error;
-    if (self->server && self->report && !(self->is_serving = !page_server_start(self->server, self->report, &error)))
-        log_error(self->console->log, "%s", error.text);
-    report_free(self->report);
-    self->report = NULL;
-    return self->is_serving;
+    if (ending->server && ending->report &&
+        !(ending->is_serving = !page_server_start(ending->server, ending->report, &error)))
+        log_error(ending->console->log, "%s", error.text);
+    report_free(ending->report);
+    ending->report = NULL;
+    return ending->is_serving;
 }

@@ -10,10 +10,11 @@ struct record_report;
 /* Before the profiler starts. */
 struct record_report *record_report_new(struct profiler *profiler, struct console *console, struct error *error);
 /* Accepts NULL. After record_report_print, or once the profiler is gone. */
-void record_report_free(struct record_report *record_report);
+void record_report_free(struct record_report *ending);
 
-/* After the flush. Prints the summary on standard error; a failure to is only a warning. */
-void record_report_print(struct record_report *record_report, struct profiler *profiler);
+/* After the flush. Prints the summary on standard error, unless `cancel_fd` ends a long read. A failure is only
+ * a warning. */
+void record_report_print(struct record_report *ending, struct profiler *profiler, int cancel_fd);
 
 /* With --serve, starts serving unless it has, and says whether it serves. */
-bool record_report_serve(struct record_report *record_report);
+bool record_report_serve(struct record_report *ending);

@@ -3,32 +3,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/page_server.h"
+#include "cli/progress_bar.h"
 #include "profiler/time_bound.h"
 #include "report/report.h"
-
-#define PROGRESS_NS (100 * NS_PER_MS)
-#define PROGRESS_WIDTH 30
-
-struct progress_bar {
-    struct console *console;
-    uint64_t drawn_ns;
-};
-
-static void show_progress(void *context, size_t done, size_t total)
-{
-    struct progress_bar *bar = context;
-    if (clock_monotonic_ns() - bar->drawn_ns < PROGRESS_NS)
-        return;
-    bar->drawn_ns = clock_monotonic_ns();
-    char cells[PROGRESS_WIDTH + 1] = "", line[128];
-    memset(cells, '#', PROGRESS_WIDTH * done / total);
-    snprintf(line, sizeof(line), "quartet: reading [%-*s] %zu of %zu", PROGRESS_WIDTH, cells, done, total);
-    console_set_status(bar->console, line);
-}
 
 /* A profile's name stands for its main sample type. */
 static const char *resolve_type(const char *name)
@@ -46,7 +26,7 @@ static bool has_format(const struct options *options, const char *format)
 
 static struct report *load(const struct options *options, char **paths, struct console *console, struct error *error)
 {
-    struct progress_bar bar = {console, clock_monotonic_ns()};
+    struct progress_bar bar = progress_bar_start(console, -1);
     struct report_config config = {
         .query = {.pids = options->pids.items,
                   .pid_count = options->pids.count,
@@ -60,7 +40,7 @@ static struct report *load(const struct options *options, char **paths, struct c
         .for_page = options->html_file || options->serve,
         .for_pprof = has_format(options, "pprof"),
         .log = console->log,
-        .progress = console_has_terminal(console) ? show_progress : NULL,
+        .progress = progress_bar_advance,
         .progress_context = &bar,
     };
     struct plan plan = {0}, base = {0};
@@ -71,7 +51,7 @@ static struct report *load(const struct options *options, char **paths, struct c
     for (size_t i = 0; ok && i < options->diff_paths.count; i++)
         ok = !plan_add_path(&base, options->diff_paths.items[i], error);
     struct report *report = ok ? report_load(&config, &plan, options->diff_paths.count ? &base : NULL, error) : NULL;
-    console_set_status(console, NULL);
+    progress_bar_end(&bar);
     plan_clear(&plan);
     plan_clear(&base);
     return report;

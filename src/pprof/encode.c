@@ -53,7 +53,7 @@ static bool compress_pending(struct encoder *encoder, int flush)
 /* Writes a field's tag and length, and returns where its `size` bytes go. */
 static uint8_t *append_field(byte_array *bytes, unsigned field, size_t size)
 {
-    if (!array_reserve(bytes, bytes->count + FIELD_HEAD_BYTES + size))
+    if (!array_reserve(bytes, bytes->count + FIELD_HEAD_BYTES + size) || !bytes->items)
         return NULL;
     uint8_t *at = bytes->items + bytes->count;
     *at++ = (uint8_t)(field << 3 | WIRE_BYTES);

@@ -21,7 +21,7 @@ static bool add_series(struct folder *folder, const struct recording *recording,
     struct catalog *catalog = folder->catalog;
     const uint32_t *frames = catalog_stack_frames(catalog, series->key.stack);
     size_t depth = catalog_stack_depth(catalog, series->key.stack);
-    if (!array_reserve(&folder->scratch, depth + 1))
+    if (!array_reserve(&folder->scratch, depth + 1) || !folder->scratch.items)
         return false;
     for (size_t i = 0; i < depth; i++)
         folder->scratch.items[i] = catalog_frame(catalog, frames[i])->key.name;

@@ -178,7 +178,7 @@ static bool write_sample(const struct merge *merge, struct output *output, uint3
 
     const struct pprof_label *labels = (const struct pprof_label *)(head + 1);
     size_t label_bytes = head->label_count * sizeof(*labels);
-    if (!array_reserve(&output->labels, head->label_count + 1))
+    if (!array_reserve(&output->labels, (size_t)head->label_count + 1) || !output->labels.items)
         return false;
     memcpy(output->labels.items, labels, label_bytes);
     output->labels.items[head->label_count] = output->base_label;

@@ -44,9 +44,9 @@ bool recording_open_window(struct recording *recording, struct window_span span)
     return !recording->catalog->failed;
 }
 
-void recording_note_type(struct recording *recording, uint32_t number)
+void recording_note_type(struct recording *recording, uint32_t type_number)
 {
-    struct recorded_type *type = &recording->types[number];
+    struct recorded_type *type = &recording->types[type_number];
     uint32_t window = recording_window(recording);
     if (type->window_count && type->last_window == window)
         return;

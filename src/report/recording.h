@@ -130,7 +130,7 @@ void recording_clear(struct recording *recording);
 
 /* Windows come in order of time. Running out of memory marks the catalog. */
 bool recording_open_window(struct recording *recording, struct window_span span);
-void recording_note_type(struct recording *recording, uint32_t type);
+void recording_note_type(struct recording *recording, uint32_t type_number);
 void recording_add(struct recording *recording, const struct series_key *key, int64_t value);
 void recording_close_window(struct recording *recording);
 /* Before anything is read from it. */

@@ -30,8 +30,8 @@ static int read_window(struct report *report, struct recording *recording, struc
         const struct report_input *input = &plan->inputs.items[i];
         struct input_contents contents;
         struct error failure;
-        if (config->progress)
-            config->progress(config->progress_context, i, plan->inputs.count);
+        if (config->progress && !config->progress(config->progress_context, i, plan->inputs.count))
+            return error_set(error, "interrupted");
         if (input_read(input, config->for_page ? NULL : config->query.type, &contents, &failure)) {
             if (plan_skip(plan, input, &failure))
                 return error_set(error, "%s", failure.text);

@@ -16,7 +16,7 @@ struct report_config {
     bool for_page;   /* keeps each window's values, and every sample type */
     bool for_pprof;
     struct log *log;
-    void (*progress)(void *context, size_t done, size_t total); /* or NULL */
+    bool (*progress)(void *context, size_t done, size_t total); /* or NULL; false gives up */
     void *progress_context;
 };
 

@@ -19,8 +19,8 @@ struct words words_clock(int64_t ns);
 struct words words_date_and_clock(int64_t ns);
 
 /* "name (id)". */
-struct words words_thread(const struct catalog *catalog, uint32_t thread);
-struct words words_process(const struct recording *recording, uint32_t process);
+struct words words_thread(const struct catalog *catalog, uint32_t number);
+struct words words_process(const struct recording *recording, uint32_t number);
 
 /* Pads or cuts the text to that many characters. */
 void words_print_column(FILE *stream, const char *text, size_t width);

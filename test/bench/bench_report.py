@@ -76,19 +76,13 @@ def read_a_day(bench: Bench) -> None:
     day = bench.processes.folder / "day"
     write_day(day, count)
     pprof = bench.processes.output("go", "tool", "-n", "pprof", timeout_s=TIMEOUT_S).strip()
-
-    def merge_with_pprof() -> tuple[float, float, float]:
-        """It takes one kind of profile at a time: the times add up, and the peak is the largest."""
-        files = {kind: sorted(path.relative_to(day) for path in day.glob(f"*/{kind}.pb.gz")) for kind in SAMPLE_TYPES}
-        runs = [measure(bench, pprof, "-top", "-symbolize=none", *paths, cwd=day) for paths in files.values()]
-        return sum(run[0] for run in runs), sum(run[1] for run in runs), max(run[2] for run in runs)
-
-    results = bench.interleave(
-        {"quartet": lambda: measure(bench, QUARTET, "report", ".", cwd=day), "pprof": merge_with_pprof}
-    )
+    # pprof merges one kind of profile at a time and needs minutes for it, so it gets one round and only the CPU files.
+    cpu_files = sorted(path.relative_to(day) for path in day.glob("*/cpu.pb.gz"))
+    ours = measure(bench, QUARTET, "report", ".", cwd=day)
+    theirs = measure(bench, pprof, "-top", "-symbolize=none", *cpu_files, cwd=day)
+    print(f"  {count} whole batches, against go tool pprof on their CPU profiles alone, in one round:")
     for index, (what, unit) in enumerate([("time", "s"), ("CPU", "s"), ("peak memory", "MiB")]):
-        ours, theirs = ([run[index] for run in results[name]] for name in ("quartet", "pprof"))
-        print_ratio(f"{count} batches, {what} against go tool pprof", ours, theirs, unit, "below 1")
+        print_ratio(what, [ours[index]], [theirs[index]], unit, "below 1")
 
 
 def time_click(browser: Browser, row: int, x: float) -> float:
