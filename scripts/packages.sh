@@ -31,6 +31,7 @@ DEMO_PACKAGES=(
 )
 
 TEST_PACKAGES=(
+    cargo:cargo
     chromium:chromium
     curl:curl
     default-jdk-headless:javac
@@ -39,6 +40,7 @@ TEST_PACKAGES=(
     golang-go:go
     libcmocka-dev
     libjemalloc2
+    librust-parking-lot-dev
     libtcmalloc-minimal4
     lld:ld.lld
     llvm:llvm-symbolizer

@@ -1,5 +1,6 @@
 """Go programs, attached while running, against their own clocks, statistics and profiler."""
 
+import os
 import platform
 import re
 from collections import Counter
@@ -14,8 +15,19 @@ pytestmark = pytest.mark.root
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64; see docs/runtimes.md")
 
 
+def go_program(quartet, name):
+    """As the build made it, or with the compiler that QUARTET_TEST_GO names."""
+    compiler = os.environ.get("QUARTET_TEST_GO")
+    if not compiler:
+        return workload(name)
+    source = Path(__file__).parents[1] / "workloads" / "go" / ("with_c.go" if name == "go_with_c" else "service.go")
+    flags = ["-ldflags=-s -w", "-buildmode=pie"] if name == "go_stripped" else []
+    quartet.processes.output(compiler, "build", "-o", name, *flags, source, env={"CC": "gcc", "CGO_ENABLED": 1})
+    return quartet.processes.folder / name
+
+
 def record(quartet, program, mode, seconds, *options):
-    target = quartet.processes.start_ready(workload(program), mode, seconds)
+    target = quartet.processes.start_ready(go_program(quartet, program), mode, seconds)
     recorder = quartet.start_recorder("-p", target.pid, "--control", "unix:control", *options)
     recorder.process.wait_until((quartet.processes.folder / "control").exists, "the control socket")
     assert quartet.run("ctl", "--control", "unix:control", "ping").returncode == 0
@@ -24,6 +36,8 @@ def record(quartet, program, mode, seconds, *options):
     return recorder.stop(), target.figures
 
 
+# On a busy machine the program gets less CPU, but the runtime's monitor thread does not.
+@pytest.mark.alone
 @pytest.mark.parametrize("program", ["go_plain", "go_stripped"])
 def test_the_chain_has_names_lines_and_inlined_functions(quartet, assert_share, program):
     batches, _ = record(quartet, program, "chain", 1, "-F", 997)
@@ -47,7 +61,7 @@ def test_stacks_lead_from_the_system_stack_back_to_the_goroutine(quartet, assert
 
 @x86_only
 def test_go_and_c_are_in_one_stack_and_missing_records_are_explained(quartet, processes, assert_share):
-    recorder = quartet.attach(processes.start_ready(workload("go_with_c")), "-F", 997)
+    recorder = quartet.attach(processes.start_ready(go_program(quartet, "go_with_c")), "-F", 997)
     samples = recorder.stop().samples("cpu").under(re.compile("^checksum"))
     assert samples.total("samples") > 100
     both = samples.under("main.main", "main.store", "runtime.asmcgocall", "verify", re.compile("^checksum"))

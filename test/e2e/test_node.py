@@ -31,7 +31,8 @@ def test_a_program_in_an_overlay_in_a_deeper_namespace_has_its_names_and_the_age
     overlay = "lowerdir=lower,upperdir=upper,workdir=work"
     script = (
         "mount -t tmpfs none private && cd private && mkdir lower upper work root"
-        f" && cp {workload('node_load')} lower/inner && mount -t overlay -o {overlay} none root && exec root/inner busy 20"
+        f" && cp {workload('node_load')} lower/inner"
+        f" && mount -t overlay -o {overlay} none root && exec root/inner busy 20"
     )
     (node.processes.folder / "private").mkdir()
     node.start_agent("--all", "-F", 499)

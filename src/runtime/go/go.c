@@ -13,6 +13,7 @@
 #define YOUNG_NS (60 * NS_PER_S)
 /* Counts that are older than this at a window's start include a pause. */
 #define FRESH_NS NS_PER_S
+#define START_UP_NS (100 * NS_PER_MS)
 
 struct go_module {
     struct runtime_module base;
@@ -120,7 +121,10 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     go->sampling_rate = 1; /* a program that has already ended is not worth a message */
     go_records_init(&go->memory.records, GO_RECORD_MEMORY, context->max_cache_bytes);
     go_records_init(&go->mutexes.records, GO_RECORD_MUTEX, context->max_cache_bytes / 4);
-    choose_source(go, context, program->pid);
+    if (program->start_ns) /* it has not set its rate yet */
+        go->base.alloc_source = ALLOC_SOURCE_GO;
+    else
+        choose_source(go, context, program->pid);
     /* What it did before it was followed belongs to no window. A fork's copy of the records is its parent's past. */
     if (!program->start_ns || candidate->parent) {
         read_list(go, &go->memory);
@@ -135,7 +139,8 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
 static bool refresh(struct runtime *runtime, struct program *program)
 {
     struct go_runtime *go = (struct go_runtime *)runtime;
-    choose_source(go, runtime->context, program->pid);
+    if (clock_monotonic_ns() - go->attach_ns > START_UP_NS)
+        choose_source(go, runtime->context, program->pid);
     if (program->start_ns && clock_monotonic_ns() - go->attach_ns < YOUNG_NS) {
         read_list(go, &go->memory);
         read_list(go, &go->mutexes);

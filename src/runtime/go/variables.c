@@ -26,7 +26,7 @@ static struct references references_of(const struct elf_file *file, const struct
     return references;
 }
 
-static uint64_t find_sampling_rate(const struct elf_file *file, const struct go_table *table)
+static uint64_t find_sampling_rate(const struct elf_file *file, const struct go_table *table, bool is_before_1_20)
 {
     /* Without inlining it is in the second. */
     static const char *const users[] = {"runtime.profilealloc", "runtime.nextSample"};
@@ -39,7 +39,8 @@ static uint64_t find_sampling_rate(const struct elf_file *file, const struct go_
                 return references.addresses[i];
         }
     }
-    return 0;
+    /* Before Go 1.20 it gets its value as the program starts. It is the second variable there, after mcache0. */
+    return is_before_1_20 ? references_of(file, table, users[0]).addresses[1] : 0;
 }
 
 static void note_start_line(void *has_start_line, size_t index UNUSED, const struct go_frame *frames, size_t count)
@@ -49,7 +50,7 @@ static void note_start_line(void *has_start_line, size_t index UNUSED, const str
 
 struct go_variables go_variables_find(const struct elf_file *file, const struct go_table *table)
 {
-    struct go_variables variables = {.sampling_rate = find_sampling_rate(file, table)};
+    struct go_variables variables = {0};
     struct references lists = references_of(file, table, "runtime.stkbucket");
     for (; variables.candidate_count < lists.count; variables.candidate_count++)
         variables.candidates[variables.candidate_count] = lists.addresses[variables.candidate_count];
@@ -60,5 +61,6 @@ struct go_variables go_variables_find(const struct elf_file *file, const struct 
         go_table_describe(table, &lists.function_start, 1, note_start_line, &scales_mutex_records);
     if (!scales_mutex_records)
         variables.mutex_rate = references_of(file, table, "sync.event").addresses[0];
+    variables.sampling_rate = find_sampling_rate(file, table, !scales_mutex_records);
     return variables;
 }
