@@ -4,6 +4,13 @@
 #include "engine/bpf/programs/describe_wait.h"
 #include "engine/bpf/programs/holders.h"
 
+/* The hooks go on into a pause: the window before it is read only afterwards, and a thread that has woken meanwhile
+ * must not pass for one that is still in its old wait. */
+static __always_inline uint32_t tracked_profiles(const struct window_plan *plan)
+{
+    return (plan->profiles & PROFILES_OF_WAITS ? plan->profiles : plan->previous_profiles) & PROFILES_OF_WAITS;
+}
+
 /* Past its planned end a window is over, whether or not the host has said so yet. */
 static __always_inline struct wait_windows windows_at(const struct window_plan *plan, uint64_t now_ns)
 {
@@ -61,7 +68,8 @@ static __always_inline void switch_in(struct task_struct *task, struct thread_st
     if (waited && wait.kind != WAIT_CPU)
         state->run_start_ns = now_ns;
 
-    struct cpu_state *cpu = waited && state->detail == THREAD_STACKS ? this_cpu() : NULL;
+    bool is_in_window = waited && (plan->profiles & PROFILES_OF_WAITS || wait.start_ns < plan->windows.start_ns);
+    struct cpu_state *cpu = is_in_window && state->detail == THREAD_STACKS ? this_cpu() : NULL;
     if (!cpu)
         return;
     cpu->pending = request_for(task, state) ? PENDING_HOLDER : 0;
@@ -113,7 +121,7 @@ SEC("tp_btf/sched_switch")
 int on_switch(uint64_t *arguments)
 {
     const struct window_plan *plan = current_plan();
-    if (!(plan->profiles & PROFILES_OF_WAITS))
+    if (!tracked_profiles(plan))
         return 0;
     struct task_struct *previous = (struct task_struct *)arguments[1];
     struct task_struct *next = (struct task_struct *)arguments[2];
@@ -136,7 +144,7 @@ SEC("tp_btf/sched_wakeup")
 int on_wakeup(uint64_t *arguments)
 {
     struct thread_state *state =
-        current_plan()->profiles & PROFILES_OF_WAITS ? recorded_thread((struct task_struct *)arguments[0]) : NULL;
+        tracked_profiles(current_plan()) ? recorded_thread((struct task_struct *)arguments[0]) : NULL;
     if (state)
         state->woken_ns = bpf_ktime_get_ns();
     return 0;
@@ -152,7 +160,7 @@ static __always_inline uint32_t profile_of_wait(uint32_t kind, uint32_t profiles
 static __always_inline void catch_up(struct task_struct *task)
 {
     const struct window_plan *plan = current_plan();
-    struct thread_state *state = plan->profiles & PROFILES_OF_WAITS ? recorded_thread(task) : NULL;
+    struct thread_state *state = tracked_profiles(plan) ? recorded_thread(task) : NULL;
     if (state && (state->phase == PHASE_BLOCKED || state->phase == PHASE_PREEMPTED) &&
         state->event_ns >= plan->tracking_since_ns)
         switch_in(task, state, plan, bpf_ktime_get_ns());
@@ -177,7 +185,7 @@ static __always_inline void sample_drawn_wait(void *context)
         answer_as_holder(cpu->wait.start_ns, false);
     if (!(pending & PENDING_WAIT))
         return;
-    uint32_t profile = profile_of_wait(cpu->wait.kind, current_plan()->profiles);
+    uint32_t profile = profile_of_wait(cpu->wait.kind, tracked_profiles(current_plan()));
     bool sent = false;
     struct scratch *scratch = claim_scratch();
     if (scratch) {
