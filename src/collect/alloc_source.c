@@ -49,7 +49,8 @@ enum alloc_source alloc_source_of(struct program *program, struct engine *engine
 
 void alloc_source_explain(struct program *program, const struct collector_config *config)
 {
-    if (keeps_own_records(program))
+    bool is_held = program->pid == (uint32_t)config->held_pid && !program->start_ns;
+    if (is_held || keeps_own_records(program))
         return;
     struct module *executable = program_executable(program);
     if (executable && executable->file && engine_sees_allocations(config->engine) &&

@@ -37,6 +37,7 @@ struct collector_config {
     struct clock *clock;
     size_t max_set_bytes;
     const char *shim_path; /* for advice on how to get allocation stacks, or NULL */
+    pid_t held_pid;        /* a launched command, which is a copy of Quartet until its exec; or 0 */
 };
 
 struct collector *collector_new(enum profile_kind kind, const struct collector_config *config, struct error *error);

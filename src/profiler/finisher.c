@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/thread.h"
 #include "model/sample_set.h"
 #include "profiler/crew.h"
@@ -86,7 +87,11 @@ static void *run(void *argument)
         finish(finisher, job);
         pthread_mutex_lock(&finisher->mutex);
     }
+    for (struct job *job; (job = take_oldest(finisher)); free(job))
+        closed_window_free_sets(&job->closed);
     pthread_mutex_unlock(&finisher->mutex);
+    finisher->config.ending(finisher->config.context);
+    memory_release_freed();
     return NULL;
 }
 
@@ -121,9 +126,6 @@ void finisher_free(struct finisher *finisher)
     pthread_cond_signal(&finisher->has_work);
     pthread_mutex_unlock(&finisher->mutex);
     pthread_join(finisher->thread, NULL);
-
-    for (struct job *job; (job = take_oldest(finisher)); free(job))
-        closed_window_free_sets(&job->closed);
     file_close(&finisher->progress_fd);
     pthread_cond_destroy(&finisher->has_work);
     pthread_mutex_destroy(&finisher->mutex);

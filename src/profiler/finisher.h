@@ -14,6 +14,9 @@ struct finisher_config {
     size_t max_queue_bytes;
     /* On the finisher's thread, in order. The batch is lent. */
     void (*finished)(void *context, struct batch *batch);
+    /* On the same thread as it ends, with every window freed. Memory that it allocated and that is freed here goes back
+     * to the system. */
+    void (*ending)(void *context);
     void *context;
 };
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/thread.h"
 #include "profiler/profiler_state.h"
 #include "profiler/sinks.h"
@@ -91,6 +92,13 @@ static int start_delivery(struct profiler *profiler, struct error *error)
     return profiler->delivery ? 0 : -1;
 }
 
+static void free_symbolizer(void *context)
+{
+    struct profiler *profiler = context;
+    symbolizer_free(profiler->symbolizer);
+    profiler->symbolizer = NULL;
+}
+
 static int start_finisher(struct profiler *profiler, struct error *error)
 {
     if (user_labels_init(&profiler->series, profiler->config.options, error))
@@ -107,6 +115,7 @@ static int start_finisher(struct profiler *profiler, struct error *error)
                      .alloc_interval_bytes = profiler->config.options->alloc_interval_bytes},
         .max_queue_bytes = profiler->budget.finisher_queue_bytes,
         .finished = profiler_publish_batch,
+        .ending = free_symbolizer,
         .context = profiler,
     };
     profiler->finisher = finisher_new(&config, error);
@@ -120,7 +129,8 @@ static int start_scheduler(struct profiler *profiler, struct settings settings, 
                        .log = profiler->config.log,
                        .clock = profiler->config.clock,
                        .max_set_bytes = profiler->budget.sample_set_bytes,
-                       .shim_path = profiler->config.shim_path},
+                       .shim_path = profiler->config.shim_path,
+                       .held_pid = profiler->config.options->user == FOR_RECORD ? profiler->config.launched_pid : 0},
         .events = profiler_scheduler_events(profiler),
         .timeline = &profiler->timeline,
         .profiles = profiler_status(profiler).profiles,
@@ -276,7 +286,7 @@ void profiler_free(struct profiler *profiler)
     free_scheduler_and_engine(profiler);
     finisher_free(profiler->finisher);
     delivery_free(profiler->delivery);
-    symbolizer_free(profiler->symbolizer);
+    free_symbolizer(profiler);
     profiler_free_policies(profiler);
     user_labels_clear(&profiler->series);
     array_clear(&profiler->subscriptions);
@@ -285,6 +295,7 @@ void profiler_free(struct profiler *profiler)
     pthread_mutex_destroy(&profiler->status_mutex);
     pthread_mutex_destroy(&profiler->command_mutex);
     free(profiler);
+    memory_release_freed();
 }
 
 struct delivery *profiler_delivery(struct profiler *profiler)

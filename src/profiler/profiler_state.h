@@ -10,7 +10,7 @@
 #include "profiler/policy_chain.h"
 #include "profiler/profiler.h"
 #include "profiler/selection.h"
-#include "profiler/series_labels.h"
+#include "profiler/user_labels.h"
 
 struct subscription {
     batch_subscriber *subscriber;
@@ -24,7 +24,7 @@ struct profiler {
     int ended_fd;
 
     /* In the order in which they start; they last until the free. */
-    struct series_labels series;
+    struct user_labels series;
     struct pod_watch *pods;
     struct selection *selection;
     struct claims *claims;

@@ -1,10 +1,10 @@
-#include "profiler/series_labels.h"
+#include "profiler/user_labels.h"
 
 #include <string.h>
 
 #include "base/text.h"
 
-static bool has_key(const struct series_labels *series, const char *key)
+static bool has_key(const struct user_labels *series, const char *key)
 {
     for (size_t i = 0; i < series->labels.count; i++)
         if (strcmp(series->labels.items[i].key, key) == 0)
@@ -12,7 +12,7 @@ static bool has_key(const struct series_labels *series, const char *key)
     return false;
 }
 
-static int add_unless_set(struct series_labels *series, const char *pair, struct error *error)
+static int add_unless_set(struct user_labels *series, const char *pair, struct error *error)
 {
     size_t key_length = strcspn(pair, "=");
     char *key = text_clean_copy(pair, key_length);
@@ -33,9 +33,9 @@ static int add_unless_set(struct series_labels *series, const char *pair, struct
     return status;
 }
 
-int user_labels_init(struct series_labels *series, const struct options *options, struct error *error)
+int user_labels_init(struct user_labels *series, const struct options *options, struct error *error)
 {
-    *series = (struct series_labels){0};
+    *series = (struct user_labels){0};
     if (options->service_name &&
         !(series->service_name = text_clean_copy(options->service_name, strlen(options->service_name))))
         return error_no_memory(error);
@@ -45,7 +45,7 @@ int user_labels_init(struct series_labels *series, const struct options *options
     return 0;
 }
 
-void user_labels_clear(struct series_labels *series)
+void user_labels_clear(struct user_labels *series)
 {
     for (size_t i = 0; i < series->labels.count; i++) {
         free((char *)series->labels.items[i].key);
