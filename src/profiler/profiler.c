@@ -252,6 +252,25 @@ static int check_nothing_failed(struct profiler *profiler, struct error *error)
     return 0;
 }
 
+/* Quick toggles can leave hundreds of windows to build. An agent's supervisor would not wait for them, but anyone else
+ * is better served by a deadline that moves for as long as batches keep coming. */
+static bool wait_for_batches(struct profiler *profiler, uint64_t *deadline_ns, int cancel_fd)
+{
+    const struct options *options = profiler->config.options;
+    struct clock *clock = profiler->config.clock;
+    for (;;) {
+        uint64_t batches_before = profiler_status(profiler).batches;
+        bool is_idle = finisher_wait_until_idle(profiler->finisher, *deadline_ns, cancel_fd);
+        uint64_t now_ns = clock->now_ns(clock);
+        bool is_cancelled = !is_idle && now_ns < *deadline_ns;
+        if (options->user == FOR_AGENT || is_cancelled || profiler_status(profiler).batches == batches_before)
+            return is_idle;
+        *deadline_ns = now_ns + options->flush_timeout_ns;
+        if (is_idle)
+            return true;
+    }
+}
+
 int profiler_flush(struct profiler *profiler, int cancel_fd, struct error *error)
 {
     struct clock *clock = profiler->config.clock;
@@ -262,7 +281,7 @@ int profiler_flush(struct profiler *profiler, int cancel_fd, struct error *error
     free_scheduler_and_engine(profiler);
     pthread_mutex_unlock(&profiler->command_mutex);
 
-    if (!finisher_wait_until_idle(profiler->finisher, deadline_ns, cancel_fd)) {
+    if (!wait_for_batches(profiler, &deadline_ns, cancel_fd)) {
         if (clock->now_ns(clock) < deadline_ns)
             return error_set(error, "interrupted before the last batch was built");
         return error_set(error, "the last batch was not built within --flush-timeout %s",
