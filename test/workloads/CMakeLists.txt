@@ -3,6 +3,7 @@ include(workloads.cmake)
 workload(cpu_split cpu_split.c)
 workload(awkward_stacks awkward_stacks.c FLAGS -fno-builtin -U_FORTIFY_SOURCE -falign-functions=1)
 workload(many_paths many_paths.c)
+workload(phases phases.c)
 
 foreach(linker bfd lld mold)
   workload(${linker}_pie chain.c LINKER ${linker} FLAGS -fPIE -pie)

@@ -1,0 +1,71 @@
+"""What a process holds, as the kernel tells it."""
+
+import contextlib
+import ctypes
+import os
+import platform
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.processes import wait_until
+
+_BPF_SYSCALL = {"x86_64": 321, "aarch64": 280}[platform.machine()]
+_GET_NEXT_ID = {"prog": 11, "map": 12, "link": 31}
+
+BpfObject = tuple[str, int]
+
+
+def bpf_objects(pid: int) -> set[BpfObject]:
+    """The programs, maps and links that it has open. The machine's totals would count other tests' too."""
+    found = set()
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            text = path.read_text()
+            found |= {(kind, int(number)) for kind, number in re.findall(r"^(prog|map|link)_id:\s+(\d+)", text, re.M)}
+    return found
+
+
+def _exists(kind: str, number: int) -> bool:
+    attributes = (ctypes.c_uint32 * 3)(number - 1)
+    status = ctypes.CDLL(None).syscall(_BPF_SYSCALL, _GET_NEXT_ID[kind], attributes, ctypes.sizeof(attributes))
+    return status == 0 and attributes[1] == number
+
+
+def assert_all_exist(objects: set[BpfObject]) -> None:
+    assert {kind for kind, _ in objects} == set(_GET_NEXT_ID)
+    assert all(_exists(*item) for item in objects)
+
+
+def wait_until_freed(objects: set[BpfObject]) -> None:
+    """The kernel frees them a moment after their last descriptor closes."""
+    wait_until(lambda: not any(_exists(*item) for item in objects), "the kernel to free the BPF objects")
+
+
+@dataclass(frozen=True)
+class Holdings:
+    descriptors: int
+    threads: int
+    file_mappings: int
+    bpf_objects: int
+
+
+def holdings(pid: int) -> Holdings:
+    return Holdings(
+        descriptors=len(os.listdir(f"/proc/{pid}/fd")),
+        threads=len(os.listdir(f"/proc/{pid}/task")),
+        file_mappings=sum(line.split()[4] != "0" for line in _mappings(pid)),
+        bpf_objects=len(bpf_objects(pid)),
+    )
+
+
+def _mappings(pid: int) -> list[str]:
+    return Path(f"/proc/{pid}/maps").read_text().splitlines()
+
+
+def mapping_count(pid: int) -> int:
+    return len(_mappings(pid))
+
+
+def resident_bytes(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
