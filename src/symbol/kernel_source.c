@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "base/hash_table.h"
 #include "symbol/kernel_symbols.h"
 #include "symbol/line_cache.h"
 #include "symbol/readable_name.h"
@@ -14,6 +15,12 @@
 /* Where the list of BPF programs is not ours to see, this is how long a new one can go unnoticed. */
 #define BLIND_RELOAD_NS (60 * NS_PER_S)
 #define MAX_BPF_PROGRAMS 65536
+#define FAMILIAR_NS (60 * NS_PER_S)
+#define MAX_FAMILIAR_ADDRESSES 4096
+
+struct familiar_address {
+    uint64_t address;
+};
 
 struct kernel_source {
     struct code_source source;
@@ -22,8 +29,10 @@ struct kernel_source {
     struct log *log;
     pthread_mutex_t mutex;
     struct kernel_symbols table;
-    uint64_t loaded_code;     /* the fingerprint that the table or the cache is good for */
-    struct line_cache *cache; /* takes the table's place when that does not fit */
+    uint64_t loaded_code;       /* the fingerprint that the table or the cache is good for */
+    struct line_cache *cache;   /* takes the table's place when that does not fit */
+    struct hash_table familiar; /* addresses outside the image that were named while the table was current */
+    uint64_t familiar_since_ns;
     bool cache_provisional;
     bool unreadable;
 };
@@ -85,10 +94,33 @@ static void find_by_streaming(void *finder_context, const uint64_t *addresses, s
     kernel_symbols_clear(&table);
 }
 
+/* Reading the symbols takes a tenth of a second, and where programs keep being loaded every batch would. Other code
+ * can hardly have come to stand, so soon, at each of the very addresses that were named before. Notes the new ones. */
+static bool are_all_familiar(struct kernel_source *kernel, const uint64_t *addresses, size_t count)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+    if (now_ns - kernel->familiar_since_ns > FAMILIAR_NS || kernel->familiar.count >= MAX_FAMILIAR_ADDRESSES) {
+        hash_table_clear(&kernel->familiar);
+        kernel->familiar_since_ns = now_ns;
+    }
+    bool are_all = kernel->table.symbols.count && !kernel->table.image_only;
+    for (size_t i = 0; kernel->table.symbols.count && i < count; i++) {
+        bool is_new = true;
+        if (addresses[i] >= kernel->table.image_start && addresses[i] < kernel->table.image_limit)
+            continue;
+        if (kernel->familiar.count < MAX_FAMILIAR_ADDRESSES)
+            hash_table_insert(&kernel->familiar, &addresses[i], &is_new);
+        are_all &= !is_new;
+    }
+    return are_all;
+}
+
 static void refresh_table(struct kernel_source *kernel, const uint64_t *addresses, size_t count)
 {
     struct kernel_symbols *table = &kernel->table;
     if (addresses[0] >= table->image_start && addresses[count - 1] < table->image_limit)
+        return;
+    if (are_all_familiar(kernel, addresses, count))
         return;
     uint64_t loaded_code = fingerprint_loaded_code();
     bool current = loaded_code == kernel->loaded_code && table->symbols.count && !table->image_only;
@@ -126,6 +158,7 @@ static void destroy(struct code_source *source)
     struct kernel_source *kernel = CONTAINER_OF(source, struct kernel_source, source);
     kernel_symbols_clear(&kernel->table);
     line_cache_free(kernel->cache);
+    hash_table_clear(&kernel->familiar);
     pthread_mutex_destroy(&kernel->mutex);
     free(kernel);
 }
@@ -147,6 +180,7 @@ struct code_source *kernel_source_new(const char *kallsyms_path, size_t max_byte
         .kallsyms_path = kallsyms_path,
         .max_bytes = max_bytes,
         .log = log,
+        .familiar = HASH_TABLE_OF(struct familiar_address, address),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
     };
     return &kernel->source;
