@@ -1,8 +1,10 @@
 """The control channel against the real engine."""
 
+import contextlib
 import itertools
 import json
 import os
+import re
 import shutil
 import signal
 import statistics
@@ -16,7 +18,6 @@ from support.batches import KINDS, Batch
 from support.control import PerfClient, Phases, SocketClient
 from support.paths import QUARTET, SHIM, workload
 from support.processes import wait_until
-from support.resources import bpf_objects
 
 pytestmark = pytest.mark.root
 
@@ -109,13 +110,21 @@ def test_a_snapshot_takes_nothing_from_the_window(control, target, quartet, tmp_
 def test_hooks_that_stay_disabled_are_detached_and_come_back(control, target):
     recorder, client = control()
 
-    def links():
-        return sum(kind == "link" for kind, _ in bpf_objects(recorder.process.pid))
+    def hooks():
+        names = set()
+        for path in Path(f"/proc/{recorder.process.pid}/fdinfo").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                text = path.read_text()
+                names.update(
+                    re.findall(r"^tp_name:\s+(\w+)", text, re.M) or re.findall(r"^link_type:\s+(\w+)", text, re.M)
+                )
+        return names
 
+    assert "sched_switch" in hooks()
     client.do("disable alloc")
     client.do("disable")
-    # The hook that follows forks stays.
-    wait_until(lambda: links() == 1, "the hooks to be detached")
+    # Those that keep track of which processes are targets stay.
+    wait_until(lambda: all(re.search("fork|cgroup", name) for name in hooks()), "the hooks to be detached")
     client.do("enable")
     target.work("wanted", 100)
     _, without_alloc, last = recorder.stop()
