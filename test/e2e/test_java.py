@@ -1,14 +1,11 @@
-"""Java frames in all four profiles, on the distribution's JDK or those that QUARTET_TEST_JAVAS lists with colons."""
+"""Java frames in all four profiles."""
 
-import os
 import platform
 import re
-import shutil
-from pathlib import Path
 
 import pytest
 
-from support.paths import ROOT, Unavailable
+from support.javas import JAVAS, WORKLOADS, compile_java
 
 pytestmark = [
     pytest.mark.root,
@@ -16,8 +13,6 @@ pytestmark = [
     pytest.mark.skipif(platform.machine() != "x86_64", reason="Java frames are read only on x86-64"),
 ]
 
-JAVAS = os.environ.get("QUARTET_TEST_JAVAS", "java").split(":")
-WORKLOADS = ROOT / "test/workloads/java"
 SHOP = WORKLOADS / "Shop.java"
 ACTS = ["jni", "allocate", "contend", "churn", "deoptimize"]
 TIERS = {"default": [], "interpreter": ["-Xint"], "c1": ["-XX:TieredStopAtLevel=1"]}
@@ -44,13 +39,9 @@ def line_with(text):
 @pytest.fixture(scope="module", params=JAVAS)
 def shop(request, shared_quartet):
     """Gives the command for these JVM options."""
-    java = shutil.which(request.param)
-    javac = java and Path(java).resolve().with_name("javac")
-    if not javac or not javac.exists():
-        raise Unavailable(f"needs {request.param} with its javac")
     processes = shared_quartet.processes
     library = processes.folder / "libshop.so"
-    processes.output(javac, "-J-XX:TieredStopAtLevel=1", "-encoding", "UTF-8", "-d", processes.folder, SHOP)
+    java = compile_java(processes, request.param, SHOP)
     processes.output("cc", "-O2", "-shared", "-fPIC", WORKLOADS / "shop_jni.c", "-o", library)
     return lambda *options: [java, *options, f"-Dlibrary={library}", "-cp", processes.folder, "shop.Shop"]
 

@@ -68,7 +68,7 @@ static uint64_t first_at_or_after(const struct hotspot_records *records, int64_t
 enum course {
     COURSE_STRAIGHT,
     COURSE_LOOP, /* back over the one before */
-    COURSE_JUMP, /* to the new *offset */
+    COURSE_JUMP, /* back to the new *offset */
 };
 
 static enum course follow_code(const struct hotspot_records *records, int64_t before, int64_t after, int64_t *offset)
@@ -84,16 +84,19 @@ static enum course follow_code(const struct hotspot_records *records, int64_t be
         bool conditional = (instruction.opcode & ~0xf) == 0x70 || (instruction.opcode & ~0xf) == (X86_TWO_BYTE | 0x80);
         if (conditional && target >= 0 && target <= before)
             return COURSE_LOOP;
-        if ((instruction.opcode == 0xeb || instruction.opcode == 0xe9) && target >= 0) {
-            *offset = target;
-            return COURSE_JUMP;
-        }
+        if (instruction.opcode != 0xeb && instruction.opcode != 0xe9)
+            continue;
+        /* A jump forward may pass many inlined methods, so the record in between is the nearer one. */
+        if (target < 0 || target > before)
+            break;
+        *offset = target;
+        return COURSE_JUMP;
     }
     return COURSE_STRAIGHT;
 }
 
-/* Unless a flag asks for more, only calls and safepoints have records. The one that the thread will reach next stands
- * for the code before it. That is not always the next in memory, least of all at the end of a hot loop. */
+/* Unless a flag asks for more, only calls and safepoints have records. The next one stands for the code before it,
+ * except where that code goes back: after the safepoint of an inlined loop, the next record is its caller's. */
 uint32_t hotspot_records_find(const struct hotspot_records *records, uint32_t code_offset)
 {
     const struct hotspot_layout *layout = records->layout;

@@ -22,7 +22,8 @@ __noinline int hotspot_note_frame(struct runtime_walk *walk, uint64_t word)
 {
     if (!walk || word > RUNTIME_MAX_WORDS - 2)
         return 0;
-    uint64_t hash = hotspot_mix(hotspot_mix(0, walk->words[word] & HOTSPOT_ADDRESS_MASK), walk->words[word + 1]);
+    uint64_t hash =
+        hotspot_mix(hotspot_mix(walk->profile, walk->words[word] & HOTSPOT_ADDRESS_MASK), walk->words[word + 1]);
     uint32_t slot = hash % HOTSPOT_SEEN_SLOTS;
     uint64_t *seen = bpf_map_lookup_elem(&hotspot_seen, &slot);
     if (seen && *seen != hash) {

@@ -144,7 +144,7 @@ HOTSPOT_FUNCTION int hotspot_push_method(struct runtime_walk *walk, uint64_t met
 }
 
 /* Until a method's frame is linked, its return address moves between the stack and rax to make room for locals. */
-SHARED_INLINE int hotspot_step_method_entry(struct runtime_walk *walk, struct unwind_cursor *cursor)
+SHARED_INLINE bool hotspot_leave_method_entry(struct runtime_walk *walk, struct unwind_cursor *cursor)
 {
     uint64_t sp = cursor->registers[ARCH_STACK_REGISTER], fp = cursor->registers[ARCH_FRAME_REGISTER];
     uint64_t pc = hotspot_stack_word(walk, sp);
@@ -154,9 +154,11 @@ SHARED_INLINE int hotspot_step_method_entry(struct runtime_walk *walk, struct un
     } else if (!hotspot_is_code(walk, pc)) {
         pc = cursor->registers[HOTSPOT_RAX];
     }
+    if (!hotspot_is_code(walk, pc))
+        return false;
     hotspot_push_method(walk, cursor->registers[HOTSPOT_RBX], 0);
-    return hotspot_is_code(walk, pc) ? hotspot_arrive(cursor, pc, cursor->registers[HOTSPOT_R13], fp)
-                                     : UNWIND_BAD_FRAME;
+    hotspot_arrive(cursor, pc, cursor->registers[HOTSPOT_R13], fp);
+    return true;
 }
 
 HOTSPOT_FUNCTION int hotspot_step_interpreted(struct runtime_walk *walk, struct unwind_cursor *cursor)
@@ -165,10 +167,12 @@ HOTSPOT_FUNCTION int hotspot_step_interpreted(struct runtime_walk *walk, struct 
         return UNWIND_BAD_FRAME;
     uint64_t sp = cursor->registers[ARCH_STACK_REGISTER], fp = hotspot_register(cursor, ARCH_FRAME_REGISTER);
     uint64_t r13 = hotspot_register(cursor, HOTSPOT_R13);
-    if (r13 - sp < HOTSPOT_MAX_FRAME_BYTES)
-        return hotspot_step_method_entry(walk, cursor);
+    /* Just after a return from compiled code, r13 and rbx may still be those of some earlier way in or out. */
+    if (r13 - sp < HOTSPOT_MAX_FRAME_BYTES && hotspot_leave_method_entry(walk, cursor))
+        return UNWIND_CONTINUE;
     /* On the way out r13 has the return address, and rbx the caller's stack pointer. */
-    if (hotspot_is_code(walk, r13) && !hotspot_is_interpreter(walk, r13)) {
+    if (hotspot_is_code(walk, r13) && !hotspot_is_interpreter(walk, r13) &&
+        cursor->registers[HOTSPOT_RBX] - sp < HOTSPOT_MAX_ARGUMENT_BYTES) {
         hotspot_push(walk, HOTSPOT_INTERPRETER, 0, 0);
         return hotspot_arrive(cursor, r13, cursor->registers[HOTSPOT_RBX], fp);
     }
@@ -185,17 +189,17 @@ HOTSPOT_FUNCTION int hotspot_step_interpreted(struct runtime_walk *walk, struct 
     return hotspot_arrive(cursor, pc, MAX(caller_sp, fp + 16), hotspot_stack_word(walk, fp));
 }
 
-/* Instructions alone do not show the checks that come before the frame is built. */
+/* Instructions alone do not show the checks that come before the frame is built, or an entry that is patched. */
 SHARED_INLINE bool hotspot_is_before_frame(struct runtime_walk *walk, uint64_t pc, uint64_t code_begin)
 {
     enum {
-        ENTRY_BARRIER_BYTES = 20
+        ENTRY_BARRIER_BYTES = 24
     };
     const struct hotspot_settings *settings = hotspot_settings_of(walk);
     uint64_t blob = hotspot_step_of(walk)->blob;
     /* It is negative where there is none. */
     int64_t complete = (int16_t)hotspot_read_field(walk, blob, settings->frame_complete);
-    return pc < hotspot_read_place(walk, blob, settings->verified_entry, code_begin) ||
+    return pc <= hotspot_read_place(walk, blob, settings->verified_entry, code_begin) ||
            (int64_t)(pc - code_begin) + ENTRY_BARRIER_BYTES < complete;
 }
 
