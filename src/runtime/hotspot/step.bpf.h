@@ -33,10 +33,9 @@ __noinline int hotspot_note_frame(struct runtime_walk *walk, uint64_t word)
     return 0;
 }
 
-__noinline int hotspot_step(struct runtime_walk *walk, struct unwind_cursor *cursor)
+/* Inlined, since older kernels allow only eight nested calls and the steps below need two. */
+SHARED_INLINE int hotspot_step(struct runtime_walk *walk, struct unwind_cursor *cursor)
 {
-    if (!walk || !cursor)
-        return RUNTIME_STEP_NATIVE;
     uint64_t word = walk->word_count;
     int status = hotspot_step_frame(walk, cursor);
     if (walk->word_count != word)

@@ -89,9 +89,9 @@ SHARED_INLINE bool hotspot_return(struct runtime_walk *walk, struct unwind_curso
     return true;
 }
 
-HOTSPOT_FUNCTION int hotspot_follows_call(struct runtime_walk *walk, uint64_t address)
+SHARED_INLINE bool hotspot_follows_call(struct runtime_walk *walk, uint64_t address)
 {
-    if (!walk || !hotspot_is_code(walk, address))
+    if (!hotspot_is_code(walk, address))
         return false;
     if (hotspot_is_interpreter(walk, address) || address == hotspot_settings_of(walk)->call_stub_return)
         return true;
