@@ -190,12 +190,14 @@ json_t *process_exam_run(uint32_t pid, const char *engine, const char *shim_path
                                                                        .max_bytes = budget.runtime_bytes,
                                                                        .settings_changed = ignore_program,
                                                                        .find_parent = find_no_parent});
-    struct process_table_config config = {
-        .log = log,
-        .counters = &counters,
-        .symbolizer = symbolizer,
-        .max_bytes = budget.process_bytes,
-        .observer = {.sampler_mapped = ignore_sampler, .program_ended = ignore_program}};
+    struct process_table_config config = {.log = log,
+                                          .counters = &counters,
+                                          .symbolizer = symbolizer,
+                                          .max_bytes = budget.process_bytes,
+                                          .observer = {.sampler_mapped = ignore_sampler,
+                                                       .program_changed = ignore_program,
+                                                       .program_ended = ignore_program,
+                                                       .program_known = ignore_program}};
     struct process_table *table = symbolizer && detector ? process_table_new(&config) : NULL;
     struct exam exam = {.engine = engine, .shim_path = shim_path};
     if (table) {
