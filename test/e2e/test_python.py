@@ -26,6 +26,8 @@ CHAIN = [
     "Basket.total.<locals>.größe",
     "spin",
 ]
+# Some builds carry all their debug information, which takes a busy machine long to read.
+SAMPLING = ["-F", 499, "--flush-timeout", "80s"]
 IDLE_FUNCTIONS = ["await_event", "await_condition", "await_queue", "await_simple_queue", "await_thread", "_worker"]
 
 
@@ -49,7 +51,7 @@ class Attached:
     def __init__(self, quartet, python):
         describe_python(python)
         chain, shop = (quartet.processes.start_ready(python, SHOP) for _ in range(2))
-        recorder = quartet.attach([chain, shop], "-F", 499)
+        recorder = quartet.attach([chain, shop], *SAMPLING)
         for process, act in [(chain, "chain"), *((shop, act) for act in ACTS)]:
             process.send(act)
             process.wait_for_output(f"finished {act}\n")
@@ -80,7 +82,7 @@ def launched(request, shared_quartet):
         rpath = f"-Wl,-rpath,{build.library.parent}"
         shared_quartet.processes.output("cc", WORKLOADS / "embedder.c", build.library, rpath, "-o", python)
     command = [python, SHOP, "allocate", "chain"]
-    return shared_quartet.record(command, "-F", 499, "--alloc-interval", "64k", env={"PYTHONHOME": build.prefix})[0]
+    return shared_quartet.record(command, *SAMPLING, "--alloc-interval", "64k", env={"PYTHONHOME": build.prefix})[0]
 
 
 def test_cpu_samples_hold_the_whole_chain(attached, assert_share):
@@ -193,7 +195,7 @@ def test_malloc_is_under_the_function_that_allocated(launched, assert_close):
 def test_a_process_that_ended_before_its_samples_were_read_keeps_its_names(quartet, processes, assert_share, python):
     describe_python(python)
     shop = processes.start_ready(python, SHOP)
-    recorder = quartet.attach(shop, "-F", 499, "--profiles", "cpu")
+    recorder = quartet.attach(shop, *SAMPLING, "--profiles", "cpu")
     recorder.process.signal(signal.SIGSTOP)
     shop.send("in_child")
     shop.wait_for_output("finished in_child")
