@@ -48,5 +48,5 @@ struct series_rules {
     enum packing packing;
     size_t max_request_bytes; /* before compression */
     size_t max_request_samples;
-    bool needs_distinct_times; /* the server takes two profiles of one series and time for duplicates */
+    bool needs_distinct_times; /* the server takes two profiles of one series and millisecond for duplicates */
 };

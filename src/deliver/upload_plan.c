@@ -157,7 +157,7 @@ static bool belongs(const struct upload_plan *plan, uint32_t position, uint32_t 
     return item_at(plan, position)->key.labels.series == series && item_at(plan, position)->key.view == view;
 }
 
-static struct pprof *start_profile(const struct upload_plan *plan, const struct view *view, uint32_t time_offset_ns)
+static struct pprof *start_profile(const struct upload_plan *plan, const struct view *view, uint64_t time_offset_ns)
 {
     struct pprof_header header = *pprof_get_header(plan->profiles[view->kind]);
     header.sample_types = view->types[0].type ? view->types : header.sample_types + view->first_value;
@@ -170,7 +170,7 @@ static struct pprof *start_profile(const struct upload_plan *plan, const struct 
     return pprof_new(&header);
 }
 
-static int encode_piece(const struct upload_plan *plan, struct item_range range, uint32_t time_offset_ns,
+static int encode_piece(const struct upload_plan *plan, struct item_range range, uint64_t time_offset_ns,
                         struct piece *piece, struct error *error)
 {
     const struct pprof *source = plan->profiles[piece->view->kind];
@@ -199,14 +199,30 @@ static size_t plain_size(const struct blob *gzipped)
     return le32toh(size);
 }
 
+/* The pieces of one profile spread over the window as they do over its items, a whole number of milliseconds apart.
+ * That depends only on where a piece starts, so it also holds for pieces that an earlier run sent. */
+static uint64_t time_offset_of(const struct upload_plan *plan, uint32_t series, size_t view, uint32_t position)
+{
+    struct item_range all = {position, position};
+    while (all.first > 0 && belongs(plan, all.first - 1, series, view))
+        all.first--;
+    if (all.first == position)
+        return 0;
+    while (all.end < plan->items.count && belongs(plan, all.end, series, view))
+        all.end++;
+    uint64_t window_ms = MAX(plan->batch->end_ns - plan->batch->start_ns, NS_PER_S) / NS_PER_MS;
+    uint64_t earlier = position - all.first;
+    return (1 + earlier * (window_ms - 2) / (all.end - all.first)) * NS_PER_MS + earlier % NS_PER_MS;
+}
+
 static int add_piece(const struct upload_plan *plan, uint32_t series, size_t view, struct item_range range,
                      struct parcel *parcel, struct error *error)
 {
-    bool continues = range.first > 0 && belongs(plan, range.first - 1, series, view);
+    uint64_t offset_ns = plan->rules->needs_distinct_times ? time_offset_of(plan, series, view, range.first) : 0;
     struct piece piece = {&plan->rules->views[view], intern_table_at(&plan->labels.series, series), {0}};
     if (!array_reserve(&parcel->pieces, parcel->pieces.count + 1))
         return error_no_memory(error);
-    if (encode_piece(plan, range, continues && plan->rules->needs_distinct_times ? range.first : 0, &piece, error) < 0)
+    if (encode_piece(plan, range, offset_ns, &piece, error) < 0)
         return -1;
     parcel->pieces.items[parcel->pieces.count++] = piece;
     parcel->plain_bytes += plain_size(&piece.profile) + intern_table_size(&plan->labels.series, series);

@@ -52,7 +52,7 @@ class Backend:
         return self.quartet.run("upload", "--upload", f"{self.kind}={self.store.url}", *arguments)
 
     def by_leaf(self, batch, profile, index, **labels):
-        span = batch.start_ns - SECOND_NS // 4, batch.start_ns + SECOND_NS // 4
+        span = batch.start_ns - SECOND_NS // 4, batch.end_ns - SECOND_NS // 1000
         return self.store.by_leaf(TYPES[self.kind][profile, index], {"service_name": self.service, **labels}, *span)
 
 

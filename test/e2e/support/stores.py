@@ -128,7 +128,7 @@ class _Strict:
 
 
 class StrictPyroscope(_Strict):
-    """Has the default limits, the label names of release 1, and the storage that drops a repeated series and time."""
+    """Has the default limits, and the label names and storage of release 1, which drops a repeated series and ms."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -184,7 +184,7 @@ class StrictPyroscope(_Strict):
         for pairs in series:
             if len(pairs) > 30 or any(not LABEL_NAME.fullmatch(k) or len(str(v).encode()) > 2048 for k, v in pairs):
                 raise Refusal(400, f"invalid labels {pairs}")
-        keys = {(pairs, profile.time_nanos) for pairs in series}
+        keys = {(pairs, profile.time_nanos // 10**6) for pairs in series}
         if not keys & self._seen:
             self._store(profile, labels, "", keeps_sample_labels=True)
         self._seen |= keys
