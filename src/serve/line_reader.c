@@ -14,7 +14,12 @@ ssize_t line_reader_fill(struct line_reader *reader, int fd)
 
 static bool is_space(char byte)
 {
-    return byte == ' ' || byte == '\t' || byte == '\r';
+    return byte == ' ' || byte == '\t';
+}
+
+static bool ends_line(char byte)
+{
+    return byte == '\n' || byte == '\r' || byte == '\0';
 }
 
 static bool copy_trimmed(char *line, const char *bytes, size_t length)
@@ -33,7 +38,7 @@ enum line_result line_reader_take(struct line_reader *reader, char line[LINE_MAX
 {
     for (;;) {
         size_t length = 0;
-        while (length < reader->count && reader->bytes[length] != '\n' && reader->bytes[length] != '\0')
+        while (length < reader->count && !ends_line(reader->bytes[length]))
             length++;
         if (length == reader->count)
             break;

@@ -1,4 +1,4 @@
-/* Cuts a stream into lines that end in a newline or a NUL, in bounded memory. All zeros is an empty reader. */
+/* Cuts a stream into lines that end in LF, CR or NUL, in bounded memory. All zeros is an empty reader. */
 #pragma once
 
 #include <stdbool.h>

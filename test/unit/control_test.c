@@ -73,7 +73,7 @@ static void commands_are_read_as_people_type_them(void **state)
     int fd = start_with_socket(rig);
     expect(fd, "\xef\xbb\xbfPING\r\n", OK);
     expect(fd, "\n\r\n  Set_Rate \t 250  \r\n", OK);
-    expect(fd, "set_period 1M30S\n", OK);
+    expect(fd, "set_period 1M30S\r", OK);
     expect(fd, "disable LOCK, alloc\n", OK);
     say(fd, "evl");
     expect(fd, "ist -v -g -F\n", "{\"name\": \"lock\", \"enabled\": false}");
