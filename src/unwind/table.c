@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "base/arch/arch.h"
 #include "unwind/cfi.h"
 #include "unwind/go_rules.h"
 #include "unwind/infer.h"
@@ -121,7 +122,8 @@ static void fill_gap(struct unwind_table *table, struct unwind_rows *rows, struc
     if (gap.start == rows->start || gap.limit == rows->limit)
         gap = whole_gap(table, gap.start, section);
     uint64_t size = gap.limit - gap.start;
-    bool is_padding = size < FUNCTION_ALIGNMENT && gap.limit % FUNCTION_ALIGNMENT == 0 && gap.start != section.start;
+    bool is_padding =
+        size <= ARCH_MAX_PADDING_BYTES && gap.limit % FUNCTION_ALIGNMENT == 0 && gap.start != section.start;
     if (is_padding || size > MAX_GAP_BYTES)
         return;
     struct unwind_rows inferred;

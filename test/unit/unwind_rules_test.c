@@ -108,6 +108,13 @@ static void a_chunk_of_many_rules_spills_into_further_blocks(void **state UNUSED
     unwind_rows_clear(&rows);
 }
 
+static struct unwind_rule rule_at(const struct unwind_rows *rows, size_t *row, uint64_t address)
+{
+    while (*row + 1 < rows->list.count && rows->list.items[*row + 1].address <= address)
+        ++*row;
+    return rows->list.items[*row].rule;
+}
+
 #ifdef ARCH_X86_64
 
 /* Visits the instructions of libc as objdump splits them. */
@@ -139,13 +146,6 @@ struct comparison {
     size_t calls;
     size_t right_calls;
 };
-
-static struct unwind_rule rule_at(const struct unwind_rows *rows, size_t *row, uint64_t address)
-{
-    while (*row + 1 < rows->list.count && rows->list.items[*row + 1].address <= address)
-        ++*row;
-    return rows->list.items[*row].rule;
-}
 
 static void compare_instruction(void *context, uint64_t address, const char *text)
 {
@@ -199,6 +199,44 @@ static void code_alone_gives_the_rules_that_the_compiler_wrote(void **state UNUS
     }
 }
 
+#else
+
+/* Either register may lead to the CFA, but the slots count from it and so must agree. */
+static bool same_frame(struct unwind_rule a, struct unwind_rule b)
+{
+    return a.kind == b.kind && a.return_slot == b.return_slot && a.frame_slot == b.frame_slot &&
+           (a.base_register != b.base_register || a.offset == b.offset);
+}
+
+static void code_alone_gives_the_rules_that_the_compiler_wrote(void **state UNUSED)
+{
+    struct elf_range text;
+    struct elf_file *file = open_libc(&text);
+    struct unwind_table *table = unwind_table_new(file, 1);
+    struct unwind_rows truth, inferred;
+    unwind_rows_init(&truth, text.address, text.address + text.size);
+    unwind_table_read(table, &truth);
+    unwind_rows_init(&inferred, truth.start, truth.limit);
+    infer_rows(file, &inferred);
+
+    size_t truth_row = 0, inferred_row = 0, compared = 0, right = 0;
+    for (uint64_t address = truth.start; address < truth.limit; address += 4) {
+        struct unwind_rule rule = rule_at(&truth, &truth_row, address);
+        if (rule.kind == RULE_REGISTER && !(rule.flags & RULE_INFERRED)) {
+            compared++;
+            right += same_frame(rule, rule_at(&inferred, &inferred_row, address));
+        }
+    }
+    print_message("%zu of %zu instructions inferred right\n", right, compared);
+    assert_true(compared > 100000);
+    assert_true(right * 100 >= compared * 97);
+
+    unwind_rows_clear(&inferred);
+    unwind_rows_clear(&truth);
+    unwind_table_free(table);
+    elf_file_release(file);
+}
+
 #endif
 
 int main(void)
@@ -206,9 +244,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rules_of_libc_are_those_that_libdw_finds),
         cmocka_unit_test(a_chunk_of_many_rules_spills_into_further_blocks),
-#ifdef ARCH_X86_64
         cmocka_unit_test(code_alone_gives_the_rules_that_the_compiler_wrote),
-#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

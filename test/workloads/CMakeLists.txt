@@ -2,6 +2,9 @@ include(workloads.cmake)
 
 workload(cpu_split cpu_split.c)
 workload(awkward_stacks awkward_stacks.c FLAGS -fno-builtin -U_FORTIFY_SOURCE -falign-functions=1)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  workload(awkward_stacks_signed awkward_stacks.c FLAGS -fno-builtin -U_FORTIFY_SOURCE -mbranch-protection=pac-ret+leaf)
+endif()
 workload(many_paths many_paths.c)
 workload(phases phases.c)
 

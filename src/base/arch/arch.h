@@ -9,6 +9,7 @@
 #define ARCH_FRAME_REGISTER 6
 #define ARCH_EXTRA_REGISTER 3 /* rbx, in which the dynamic linker's resolver keeps its frame */
 #define ARCH_RED_ZONE_BYTES 128
+#define ARCH_MAX_PADDING_BYTES 15 /* between functions */
 #define ARCH_CODE_ADDRESS_MASK (~0ULL)
 
 /* Where the kernel saved the interrupted registers, from the stack pointer in the signal trampoline. */
@@ -25,6 +26,7 @@
 #define ARCH_FRAME_REGISTER 29
 #define ARCH_EXTRA_REGISTER 30 /* the link register */
 #define ARCH_RED_ZONE_BYTES 0
+#define ARCH_MAX_PADDING_BYTES 4                  /* two instructions may be the signal trampoline */
 #define ARCH_CODE_ADDRESS_MASK ((1ULL << 48) - 1) /* drops a pointer authentication code */
 
 #define ARCH_SIGNAL_FRAME_OFFSET 544
