@@ -22,6 +22,8 @@ file(GLOB parts CONFIGURE_DEPENDS cmake/parts/*.cmake)
 foreach(part IN LISTS parts)
   include(${part})
 endforeach()
+include(cmake/install.cmake)
+include(cmake/package.cmake)
 
 if(QUARTET_TESTS)
   enable_testing()

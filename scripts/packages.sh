@@ -36,8 +36,10 @@ TEST_PACKAGES=(
     curl:curl
     default-jdk-headless:javac
     dwz:dwz
+    fish:fish
     g++:g++
     golang-go:go
+    groff-base:groff
     libcmocka-dev
     libjemalloc2
     librust-parking-lot-dev
@@ -53,6 +55,7 @@ TEST_PACKAGES=(
     rustc:rustc
     util-linux:nsenter
     xz-utils:xz
+    zsh:zsh
 )
 
 # For the tests that run arm64 code under emulation.
@@ -63,6 +66,26 @@ if [[ $(uname -m) == x86_64 ]]; then
         qemu-user:qemu-aarch64
     )
 fi
+
+GUEST_PACKAGES=(
+    cpio:cpio
+    debian-archive-keyring
+    libcmocka-dev
+    python3-venv
+    qemu-system-x86:qemu-system-x86_64
+)
+
+ARM64_GUEST_PACKAGES=(
+    gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc
+    libc6-dev-arm64-cross
+    qemu-system-arm:qemu-system-aarch64
+    qemu-user:qemu-aarch64
+)
+
+PACKAGING_PACKAGES=(
+    dpkg-dev:dpkg-shlibdeps
+    file:file
+)
 
 BENCH_PACKAGES=(
     libbpf-tools:offcputime

@@ -25,9 +25,6 @@ if(NOT QUARTET_SANITIZE)
 endif()
 set_target_properties(quartet_shared PROPERTIES SOVERSION 1 VERSION 1.0.0 LINK_DEPENDS ${library_exports})
 
-install(TARGETS quartet quartet_shared quartet_static)
-install(FILES include/quartet.h TYPE INCLUDE)
-
 if(QUARTET_TESTS)
   foreach(form IN ITEMS shared static)
     add_executable(profile_self_${form} examples/profile_self.c)

@@ -18,7 +18,6 @@ target_link_options(quartet_alloc PRIVATE -nostdlib -fuse-ld=bfd -fno-sanitize=a
   LINKER:-T,${shim_linker_script},--eh-frame-hdr,--build-id,-z,relro,-z,now,-z,nodelete,-z,noexecstack)
 set_target_properties(quartet_alloc PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   LINK_DEPENDS ${shim_linker_script})
-install(TARGETS quartet_alloc LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/quartet)
 
 # The parts that do not replace malloc are also built into their unit tests, with the tests' sanitizers.
 function(add_shim_sources_to_tests)

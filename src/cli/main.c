@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/doctor/patient.h"
+#include "cli/generate/generate.h"
 #include "cli/help.h"
 
 const struct command command_table[] = {
@@ -96,6 +97,8 @@ int main(int count, char **arguments)
     const char *name = arguments[1];
     if (strcmp(name, "--version") == 0 || strcmp(name, "-V") == 0)
         return puts("quartet " QUARTET_VERSION) < 0;
+    if (strcmp(name, "--generate") == 0)
+        return generate_print(arguments[2]);
     if (strcmp(name, PATIENT_ARGUMENT) == 0)
         return patient_run();
     bool asks_for_help = strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0;
