@@ -1,0 +1,91 @@
+"""Boots a kernel in QEMU, without a network, with Quartet in its initial file system."""
+
+import base64
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.batches import Batches, load_batches
+from support.processes import Processes
+
+BOOT_TIMEOUT_S = 1800
+
+MACHINES = {
+    "amd64": ("qemu-system-x86_64 -cpu qemu64", "ttyS0", "x86_64-linux-gnu"),
+    # The architected cipher of pointer authentication is very slow to emulate.
+    "arm64": ("qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off", "ttyAMA0", "aarch64-linux-gnu"),
+}
+
+
+@dataclass
+class Guest:
+    architecture: str
+    kernel: Path
+    build: Path
+    libraries: Path  # the root of the file system that the build was linked against
+    busybox: Path
+
+    def _copy_with_libraries(self, program: Path, to: Path, root: Path) -> None:
+        if to.exists():
+            return
+        to.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(program, to)
+        headers = subprocess.check_output(["readelf", "--wide", "--program-headers", "--dynamic", to], text=True)
+        needed = [f"/lib/{name}" for name in re.findall(r"\(NEEDED\).*\[(.*)\]", headers)]
+        triplet = MACHINES[self.architecture][2]
+        for path in re.findall(r"interpreter: (.*)\]", headers) + needed:
+            places = [self.libraries / folder / triplet / Path(path).name for folder in ("lib", "usr/lib")]
+            self._copy_with_libraries(next(filter(Path.exists, places)), root / path.lstrip("/"), root)
+
+    def _pack(self, folder: Path) -> Path:
+        root = folder / "root"
+        for name in ("bin", "dev", "proc", "results", "sys", "tmp"):
+            (root / name).mkdir(parents=True)
+        shutil.copy(self.busybox, root / "bin/busybox")
+        (root / "bin/sh").symlink_to("busybox")
+        shutil.copy(Path(__file__).with_name("init.sh"), root / "init")
+        workloads = ("four_ways", "awkward_stacks", "awkward_stacks_signed")
+        programs = [self.build / "quartet", self.build / "libquartet_alloc.so"]
+        for program in programs + [path for name in workloads for path in self.build.glob(f"workloads/{name}")]:
+            self._copy_with_libraries(program, root / "quartet" / program.name, root)
+        names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
+        image = folder / "initramfs"
+        subprocess.run(["cpio", "--quiet", "-oH", "newc", "-O", image], input=names, text=True, cwd=root, check=True)
+        return image
+
+    def run(self, scenarios: list[str], folder: Path) -> Path:
+        """Returns the guest's /results."""
+        machine, console, _ = MACHINES[self.architecture]
+        settings = f"console={console} quiet panic=-1 maxcpus=1 cryptomgr.notests scenarios={','.join(scenarios)}"
+        transcript = folder / "console"
+        command = [*machine.split(), "-nodefaults", "-display", "none", "-no-reboot", "-m", "1G", "-smp", "2"]
+        # The guest's clocks count its instructions, so its figures hold however busy this machine is.
+        command += ["-icount", "shift=3,sleep=off", "-serial", f"file:{transcript}"]
+        command += ["-kernel", self.kernel, "-initrd", self._pack(folder), "-append", settings]
+        with Processes(folder) as processes:
+            processes.output(*command, timeout_s=BOOT_TIMEOUT_S)
+
+        text = transcript.read_text(errors="replace")
+        packed = re.search(r"results begin(.*)results end", text, re.DOTALL)
+        assert packed, f"the guest did not finish:\n{text[-5000:]}"
+        results = folder / "results"
+        results.mkdir()
+        subprocess.run(["tar", "-xzm", "--no-same-owner", "-C", results], input=base64.b64decode(packed[1]), check=True)
+        return results
+
+
+class Recording:
+    """What one scenario of init.sh left. It must have succeeded."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.log = self.text("log")
+        assert self.text("status") == "0", self.log
+        self.batches: Batches = load_batches(folder / "batches")
+        lines = map(str.split, self.text("figures").splitlines())
+        self.figures = {words[0]: int(words[1]) for words in lines if len(words) == 2}
+
+    def text(self, name: str) -> str:
+        return (self.folder / name).read_text(errors="replace").strip()

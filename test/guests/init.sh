@@ -1,0 +1,65 @@
+#!/bin/sh
+# The first process of a guest. It changes machine-wide state, so it runs nowhere else. The kernel's command line sets
+# $scenarios; each leaves a folder in /results, and those go out over the console.
+[ $$ = 1 ] || exit 1
+/bin/busybox --install -s /bin
+export PATH=/bin:/quartet
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+mount -t cgroup2 cgroup2 /sys/fs/cgroup
+
+record() {
+    quartet record --output batches --period 1s --log-level debug "$@" </dev/null >figures 2>log
+    echo $? >status
+}
+
+wait_for_batches() {
+    wanted=$(($(find . -name batch.json | wc -l) + $1))
+    until [ -e status ] || [ "$(find . -name batch.json | wc -l)" -ge $wanted ]; do
+        sleep 0.2
+    done
+}
+
+scenario_profiles() {
+    record -F 499 -- four_ways 60
+}
+
+scenario_stacks() {
+    record -F 499 --profiles cpu -- awkward_stacks 100
+}
+
+scenario_signed_stacks() {
+    grep -ow paca /proc/cpuinfo >authentication
+    record -F 499 --profiles cpu -- awkward_stacks_signed 100
+}
+
+# The second CPU is offline from the boot until here, so this comes last.
+scenario_machine() {
+    echo 2 >/proc/sys/kernel/kptr_restrict
+    cat /sys/devices/system/cpu/online >cpus_at_start
+    mkfifo go
+    exec 3<>go
+    record -F 499 --profiles cpu,offcpu -- sh -c 'read -r _ <go; exec taskset 2 awkward_stacks 20' &
+    wait_for_batches 1
+    echo 1 >/sys/devices/system/cpu/cpu1/online
+    date -s "@$(($(date +%s) + 3600))" >/dev/null
+    wait_for_batches 2
+    echo >&3
+    date +%s >clock
+    wait
+}
+
+uname -r >/results/release
+for scenario in $(echo "${scenarios:?}" | tr , ' '); do
+    echo "running $scenario"
+    mkdir "/results/$scenario"
+    (cd "/results/$scenario" && "scenario_$scenario" && rm -f go)
+    tail -n 60 "/results/$scenario/log"
+done
+dmesg >/results/dmesg
+dmesg -n 1
+echo "results begin"
+tar -c -C /results . | gzip -1 | base64
+echo "results end"
+poweroff -f

@@ -1,0 +1,127 @@
+"""A short form of the accuracy tests, in the guest that scripts/test-guests describes in the environment."""
+
+import os
+import re
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+from guest import Guest, Recording
+
+from support.samples import KERNEL_MAPPING
+
+ARCHITECTURE = os.environ["GUEST_ARCHITECTURE"]
+SECOND = 1_000_000_000
+STEP_NS = 3600 * SECOND
+STACK_SCENARIOS = ["stacks", "signed_stacks"] if ARCHITECTURE == "arm64" else ["stacks"]
+
+CHAINS = {
+    "through_qsort": [re.compile("qsort"), "compare", "work"],
+    "through_memcpy": [],
+    "through_plt": [],
+    "through_vdso": [],
+    "through_kernel": [],
+    "deep": ["recurse"] * 300 + ["work"],
+    "large_frame": ["work"],
+    "with_alloca": ["work"],
+    "realigned": ["work"],
+    "in_handler": ["handler", "work"],
+    "on_signal_stack": ["handler", "work"],
+    "ends_in_call": ["never_returns", "work"],
+}
+# These need more than the one bounded copy of the stack that perf takes.
+BEYOND_A_COPY = {"large_frame", "on_signal_stack"}
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    paths = (Path(os.environ[f"GUEST_{name}"]) for name in ("KERNEL", "BUILD", "LIBRARIES", "BUSYBOX"))
+    scenarios = ["profiles", *STACK_SCENARIOS, "machine"]
+    return Guest(ARCHITECTURE, *paths).run(scenarios, tmp_path_factory.mktemp("guest"))
+
+
+@pytest.fixture(scope="module")
+def profiles(results):
+    return Recording(results / "profiles")
+
+
+@pytest.fixture(scope="module", params=STACK_SCENARIOS)
+def stacks(results, request):
+    recording = Recording(results / request.param)
+    if request.param == "signed_stacks":
+        assert recording.text("authentication"), "the guest's processor does not sign return addresses"
+    return recording
+
+
+@pytest.fixture(scope="module")
+def machine(results):
+    return Recording(results / "machine")
+
+
+def test_the_best_engine_for_this_kernel_loads(results, profiles, note):
+    note((results / "release").read_text().strip())
+    engine = os.environ["GUEST_ENGINE"]
+    assert {batch.manifest["engine"] for batch in profiles.batches} == {engine}, profiles.log
+    assert ("using the perf engine" in profiles.log) == (engine == "perf")
+
+
+def test_the_kernel_has_no_complaint(results):
+    assert not re.findall(r".*(?:BUG:|WARNING: CPU|Oops).*", (results / "dmesg").read_text())
+
+
+@pytest.mark.parametrize(
+    ("kind", "function", "sample_type", "labels"),
+    [
+        ("cpu", "compute", "cpu", {}),
+        ("alloc", "allocate", "alloc_space", {"source": "malloc"}),
+        ("lock", "contend", "delay", {"lock": "shared_mutex"}),
+        ("offcpu", "nap", "off_cpu", {}),
+    ],
+    ids=["cpu", "alloc", "lock", "offcpu"],
+)
+def test_each_profile_finds_its_planted_function(profiles, assert_close, kind, function, sample_type, labels):
+    samples = profiles.batches.samples(kind)
+    measured = samples.labelled(thread_name="worker", **labels).under("work", function).total(sample_type)
+    assert_close(function, measured, profiles.figures[function], 0.15, samples.describe(sample_type))
+
+
+def test_a_threads_time_adds_up(profiles, assert_close):
+    on_cpu, off_cpu = (profiles.batches.samples(kind).labelled(thread_name="worker") for kind in ("cpu", "offcpu"))
+    assert_close("on + off", on_cpu.total("cpu") + off_cpu.total("off_cpu"), profiles.figures["worker.wall"], 0.05)
+
+
+@pytest.mark.parametrize("case", CHAINS)
+def test_the_chain_is_whole(stacks, case):
+    if os.environ["GUEST_ENGINE"] == "perf" and case in BEYOND_A_COPY:
+        pytest.skip("the perf engine copies only the top of one stack")
+    # A child's first and last instants lie outside its case.
+    ends = re.compile(r"^(do_exit|ret_from_fork|_Fork|_*(libc_)?fork|_dl_runtime_resolve.*|\[kernel or unsampled\])$")
+    samples = stacks.batches.samples("cpu").labelled(pid=stacks.figures[case]).not_under(ends)
+    whole = samples.rooted_at("_start").under("main", case, *CHAINS[case])
+    assert whole.total("samples") >= max(30, 0.95 * samples.total("samples")), samples.describe("samples")
+
+
+def test_kernel_frames_have_names(stacks):
+    assert stacks.batches.samples("cpu").under("main", "through_kernel", "vfs_read").total("samples") >= 30
+
+
+def test_a_cpu_that_comes_online_is_sampled(machine):
+    assert machine.text("cpus_at_start") == "0"
+    assert machine.batches.samples("cpu").under("main", "with_alloca", "work").total("samples") >= 3, machine.log
+
+
+def test_hidden_kernel_symbols_cost_only_their_names(machine):
+    assert "kptr_restrict" in machine.log
+    samples = machine.batches.samples("cpu").under("main", "through_kernel")
+    assert samples
+    names = {frame.name for sample in samples for frame in sample.frames if frame.mapping == KERNEL_MAPPING}
+    assert not [name for name in names if name.isidentifier()]
+
+
+def test_a_stepped_clock_moves_the_start_and_keeps_the_length(machine):
+    batches = machine.batches
+    assert all(batch.duration_ns < 2 * SECOND for batch in batches)
+    gaps = [after.start_ns - before.end_ns for before, after in pairwise(batches)]
+    # `date` sets whole seconds.
+    assert [gap for gap in gaps if gap] == [pytest.approx(STEP_NS, abs=2 * SECOND)]
+    assert batches[-1].start_ns - 5 * SECOND < int(machine.text("clock")) * SECOND < batches[-1].end_ns
