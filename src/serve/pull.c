@@ -11,7 +11,7 @@
 /* Summing costs a decode in every window, so it stops when nobody asks any more. */
 #define ABANDONED_NS (3600 * NS_PER_S)
 /* For a window that has closed to become a batch. */
-#define FINISHER_PATIENCE_NS (10 * NS_PER_S)
+#define FINISHER_PATIENCE_NS (60 * NS_PER_S)
 
 static const struct value_type block_types[] = {{"contentions", "count"}, {"delay", "nanoseconds"}};
 

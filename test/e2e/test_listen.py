@@ -61,7 +61,7 @@ def test_counters_agree_with_the_batches(recorder, listening):
         metrics, batches = wait_until(read_both, "a moment between windows")
         return metrics['quartet_collector_samples_total{profile="offcpu"}'] == batches.counter("offcpu", "samples") > 0
 
-    wait_until(agree, "equal counts", timeout_s=10)
+    wait_until(agree, "equal counts")
     assert listening.metric("quartet_sink_batches_total", "delivered") >= 1
     assert listening.metric("quartet_sink_queued_batches", "multipart") >= 1
 
@@ -98,7 +98,8 @@ def test_gos_names_count_up_and_the_delta_names_do_not(recorder, listening):
 def test_go_tool_pprof_reads_a_url(quartet, processes):
     recorder = quartet.start_recorder("--listen", "0", command=[workload("cpu_split"), "60000"], period="100s")
     url = f"{Listening(recorder.process).url}/debug/pprof/profile"
-    top = processes.output("go", "tool", "pprof", "-top", "-seconds", "1", url, env={"PPROF_TMPDIR": processes.folder})
+    options = ["-top", "-seconds", "1", "-timeout", int(TIMEOUT_S)]
+    top = processes.output("go", "tool", "pprof", *options, url, env={"PPROF_TMPDIR": processes.folder})
     assert "Type: cpu" in top
     assert re.search(r" (9\d\.\d+|100)%\s+main$", top, re.MULTILINE)
 
