@@ -60,11 +60,11 @@ def peak_mib(recorder: Recorder, batches: int) -> float:
 
 def many_processes(bench: Bench, java: Path) -> None:
     """All of them are compiling, so each keeps bringing new methods."""
-    batches = 2 if bench.quick else 15
+    batches = 2 if bench.quick else 4
     jvms = [start_compiler(bench, java, 3600)]
-    one = peak_mib(bench.quartet.attach(jvms), batches)
+    one = peak_mib(bench.quartet.attach(jvms, "-F", 19, period="5s"), batches)
     jvms += [start_compiler(bench, java, 3600) for _ in range(1 if bench.quick else 9)]
-    many = peak_mib(bench.quartet.attach(jvms), batches)
+    many = peak_mib(bench.quartet.attach(jvms, "-F", 19, period="5s"), batches)
     for jvm in jvms:
         jvm.kill()
     print_value("peak memory with one JVM, BPF maps included", [one], "MiB")

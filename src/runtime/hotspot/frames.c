@@ -12,12 +12,14 @@ struct place {
         uint64_t address;
         uint64_t identity;
     } key;
+    uint64_t read_ns;
     uint32_t lines; /* an array of struct hotspot_line, kept among the methods' texts */
 };
 
 void hotspot_frames_init(struct hotspot_frames *frames, const struct hotspot_layout *layout)
 {
     hotspot_methods_init(&frames->methods, layout);
+    system_clock_init(&frames->time);
     frames->places = HASH_TABLE_OF(struct place, key);
 }
 
@@ -61,6 +63,7 @@ static const struct place *find_place(struct hotspot_frames *frames, struct runt
                        ? read_stub(&frames->methods.texts, walk, &place, lines)
                        : hotspot_scopes_read(&frames->methods, walk, place.key.address, (uint32_t)(words[1] >> 32),
                                              (uint32_t)words[1], lines);
+    place.read_ns = frames->time.clock.now_ns(&frames->time.clock);
     place.lines = count ? intern_table_add(&frames->methods.texts, lines, count * sizeof(*lines)) : INTERN_NONE;
     known = place.lines != INTERN_NONE ? hash_table_insert(&frames->places, &place.key, NULL) : NULL;
     if (known)
@@ -77,7 +80,7 @@ static void add_line(const struct intern_table *texts, struct hotspot_line line,
 }
 
 bool hotspot_frames_add(struct hotspot_frames *frames, struct runtime_walk *walk, const uint64_t words[2],
-                        struct runtime_names *names, struct runtime_stack *stack)
+                        uint64_t known_by_ns, struct runtime_names *names, struct runtime_stack *stack)
 {
     const struct intern_table *texts = &frames->methods.texts;
     enum hotspot_frame_kind kind = words[0] >> HOTSPOT_KIND_SHIFT;
@@ -87,15 +90,19 @@ bool hotspot_frames_add(struct hotspot_frames *frames, struct runtime_walk *walk
         return true;
     }
     if (kind == HOTSPOT_INTERPRETED) {
+        /* Unlike a compile id, a fingerprint can come back, with another class in between. */
+        if (known_by_ns != UINT64_MAX)
+            return false;
         const struct hotspot_method *method =
             hotspot_methods_find(&frames->methods, walk, words[0] & HOTSPOT_ADDRESS_MASK, (uint32_t)(words[1] >> 32));
-        if (method)
-            add_line(texts, hotspot_methods_line(&frames->methods, method, (uint32_t)words[1] - method->code_start),
-                     names, stack);
-        return method;
+        if (!method)
+            return false;
+        add_line(texts, hotspot_methods_line(&frames->methods, method, (uint32_t)words[1] - method->code_start), names,
+                 stack);
+        return true;
     }
     const struct place *place = find_place(frames, walk, words);
-    if (!place)
+    if (!place || (kind == HOTSPOT_COMPILED && place->read_ns > known_by_ns))
         return false;
     const struct hotspot_line *lines = intern_table_at(texts, place->lines);
     for (size_t i = 0; i < intern_table_size(texts, place->lines) / sizeof(*lines); i++)

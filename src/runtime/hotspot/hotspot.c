@@ -3,6 +3,7 @@
 
 #include "runtime/hotspot/frames.h"
 #include "runtime/hotspot/step.h"
+#include "runtime/hotspot/unloading.h"
 
 struct library {
     struct runtime_module module;
@@ -20,6 +21,7 @@ struct jvm {
     struct usage *usage;
     uint32_t pid;
     size_t charged_bytes;
+    struct hotspot_unloading unloading;
     struct hotspot_frames frames;
 };
 
@@ -51,11 +53,13 @@ static void destroy(struct attachment *attachment)
 }
 
 static enum hotspot_readiness read_layout(const struct runtime_candidate *candidate, struct hotspot_settings *settings,
-                                          struct hotspot_layout *layout)
+                                          struct hotspot_layout *layout, struct hotspot_unloading *unloading)
 {
     uint32_t tid = proc_live_thread(candidate->program->pid);
     struct vm_tables *tables = vm_tables_read(candidate->mapping->module->file, candidate->mapping->bias, tid);
     enum hotspot_readiness readiness = tables ? hotspot_layout_read(tables, tid, settings, layout) : HOTSPOT_STARTING;
+    if (readiness == HOTSPOT_READY)
+        hotspot_unloading_init(unloading, tables, tid);
     vm_tables_free(tables);
     return readiness;
 }
@@ -76,10 +80,11 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
 {
     struct hotspot_settings settings;
     struct hotspot_layout layout;
-    enum hotspot_readiness readiness = read_layout(candidate, &settings, &layout);
+    struct hotspot_unloading unloading = {0};
+    enum hotspot_readiness readiness = read_layout(candidate, &settings, &layout, &unloading);
     /* The tables may have been copied while they were being filled, or the process may just have ended. */
     if (readiness == HOTSPOT_UNKNOWN_BUILD)
-        readiness = read_layout(candidate, &settings, &layout);
+        readiness = read_layout(candidate, &settings, &layout, &unloading);
     if (readiness == HOTSPOT_UNKNOWN_VERSION || readiness == HOTSPOT_UNKNOWN_BUILD) {
         explain(context, candidate, readiness, layout.version);
         return RUNTIME_ABSENT;
@@ -90,6 +95,7 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     jvm->runtime.attachment.destroy = destroy;
     memcpy(&jvm->runtime.settings, &settings, sizeof(settings));
     jvm->pid = candidate->program->pid;
+    jvm->unloading = unloading;
     jvm->usage = context->shared;
     jvm->usage->jvms++;
     hotspot_frames_init(&jvm->frames, &layout);
@@ -103,7 +109,10 @@ static int step(struct runtime *runtime, struct runtime_walk *walk, struct unwin
     /* The thread may have ended since, while the launcher's first thread stays. */
     walk->tid = ((struct jvm *)runtime)->pid;
     hotspot_step_of(walk)->memory = memory;
+    uint32_t word = walk->word_count;
     int status = hotspot_step_frame(walk, cursor);
+    if (walk->word_count != word && !memory->live)
+        walk->words[word] |= HOTSPOT_READ_LATE;
     return status == RUNTIME_STEP_ON_HOST ? UNWIND_NO_RULE : status;
 }
 
@@ -120,7 +129,9 @@ static void keep_to_budget(struct jvm *jvm)
 
 static bool refresh(struct runtime *runtime, struct program *program UNUSED)
 {
-    keep_to_budget((struct jvm *)runtime);
+    struct jvm *jvm = (struct jvm *)runtime;
+    hotspot_unloading_check(&jvm->unloading, jvm->pid);
+    keep_to_budget(jvm);
     return false;
 }
 
@@ -130,13 +141,17 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
     struct runtime_context *context = runtime->context;
     struct runtime_walk *walk = sample->walk;
     walk->tid = jvm->pid;
+    /* If classes were unloaded between the sample and a late walk, only what was also there before it is certain. */
+    bool late = walk->word_count >= 2 && walk->words[walk->word_count - 2] & HOTSPOT_READ_LATE;
+    bool doubtful = late && sample->time_ns < hotspot_unloading_check(&jvm->unloading, jvm->pid);
     size_t word = 0;
     for (size_t i = 0; i < sample->depth; i++) {
         if (word + 2 > walk->word_count || (walk->words[word] >> HOTSPOT_DEPTH_SHIFT & HOTSPOT_DEPTH_MASK) != i) {
             runtime_stack_add(stack, sample->frames[i]);
             continue;
         }
-        if (!hotspot_frames_add(&jvm->frames, walk, walk->words + word, context->names, stack)) {
+        uint64_t known_by_ns = doubtful && walk->words[word] & HOTSPOT_READ_LATE ? sample->time_ns : UINT64_MAX;
+        if (!hotspot_frames_add(&jvm->frames, walk, walk->words + word, known_by_ns, context->names, stack)) {
             counter_add(context->counters, java_frames_unnamed, 1);
             runtime_stack_add_named(stack, context->names, &(struct code_line){.function = "[unknown Java method]"});
         }

@@ -55,7 +55,8 @@ enum hotspot_frame_kind {
 };
 
 #define HOTSPOT_DEPTH_SHIFT 48
-#define HOTSPOT_KIND_SHIFT 60
+#define HOTSPOT_KIND_SHIFT 61
+#define HOTSPOT_READ_LATE (1ULL << 60) /* from a copy of the stack, so the identity is of a later time */
 #define HOTSPOT_ADDRESS_MASK ((1ULL << HOTSPOT_DEPTH_SHIFT) - 1)
 #define HOTSPOT_DEPTH_MASK 0xfffU
 #define HOTSPOT_NO_OFFSET 0xffffffffU
