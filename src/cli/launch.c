@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/text.h"
 
 #define EXIT_NOT_RUN 127
 
@@ -83,28 +82,11 @@ static int ask_node_for_names(void)
     return status;
 }
 
-/* Those options also make V8 leave a log in the current folder, which only its own command line can prevent. */
-static char **without_node_log(char **arguments)
-{
-    const char *name = text_base_name(arguments[0]);
-    size_t count = 0;
-    while (arguments[count])
-        count++;
-    char **longer =
-        strcmp(name, "node") == 0 || strcmp(name, "nodejs") == 0 ? calloc(count + 3, sizeof(*longer)) : NULL;
-    if (!longer)
-        return arguments;
-    memcpy(longer, (char *[]){arguments[0], "--no-logfile-per-isolate", "--logfile=/dev/null"}, 3 * sizeof(*longer));
-    memcpy(longer + 3, arguments + 1, count * sizeof(*longer));
-    return longer;
-}
-
 static _Noreturn void run_when_released(int gate_fd, char **arguments, const char *shim_path,
                                         uint64_t alloc_interval_bytes)
 {
     char go;
     bool is_prepared = (!shim_path || preload(shim_path, alloc_interval_bytes) == 0) && ask_node_for_names() == 0;
-    arguments = without_node_log(arguments);
     if (TEMP_FAILURE_RETRY(read(gate_fd, &go, 1)) == 1) {
         if (is_prepared)
             execvp(arguments[0], arguments);

@@ -24,7 +24,8 @@ struct sample_key {
     uint32_t variant;  /* an enum wait_kind or enum alloc_source */
     uint32_t variable; /* a frame for the address of a lock that lies in a file's data */
     uint32_t holder;   /* the stack of the lock's holder */
-    uint32_t holder_state;
+    uint16_t holder_state;
+    uint16_t has_owner; /* which proves that the wait was for a lock, whatever the names say */
 };
 
 enum {

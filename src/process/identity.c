@@ -21,7 +21,7 @@ struct process_identity *identity_describe(const struct program *program)
     return identity;
 }
 
-void identity_read_title(struct process_identity *identity)
+static char *read_title(const struct process_identity *identity)
 {
     char path[32];
     char title[128] = "";
@@ -35,5 +35,19 @@ void identity_read_title(struct process_identity *identity)
     title[length] = '\0';
     const char *comm = process_identity_label(identity, "comm");
     bool is_plain = comm && !strchr(title, ' ') && text_starts_with(text_base_name(title), comm);
-    process_identity_set_title(identity, text_clean_copy(title, is_plain ? 0 : length));
+    return text_clean_copy(title, is_plain ? 0 : length);
+}
+
+void identity_read_title(struct process_identity *identity)
+{
+    process_identity_set_title(identity, read_title(identity));
+}
+
+bool identity_title_is_old(const struct process_identity *identity)
+{
+    const char *known = identity->title;
+    char *title = known ? read_title(identity) : NULL;
+    bool is_old = title && title[0] && strcmp(title, known) != 0;
+    free(title);
+    return is_old;
 }

@@ -6,5 +6,8 @@
 /* From what the tracker knows of it. NULL when out of memory. */
 struct process_identity *identity_describe(const struct program *program);
 
+/* Whether it has a title that the process has since changed. */
+bool identity_title_is_old(const struct process_identity *identity);
+
 /* Reads the first word of its command line, which servers rewrite into a title. The rest may hold secrets. */
 void identity_read_title(struct process_identity *identity);

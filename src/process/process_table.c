@@ -11,6 +11,7 @@
 #define LINGER_NS (2 * NS_PER_S)
 #define EXIT_WATCH_NS NS_PER_S
 #define UNMAP_CHECK_NS (30 * NS_PER_S)
+#define LONGEST_TITLE_PAUSE_NS (600 * NS_PER_S)
 #define IDENTITY_BYTES 256
 
 struct process {
@@ -466,6 +467,20 @@ static struct program *cut_expired(struct program **link, uint64_t now_ns)
     return NULL;
 }
 
+/* Most processes never change their title, so each look that finds the same one puts the next one further off. */
+static void check_title(struct process_table *table, struct program *program, uint64_t now_ns)
+{
+    if (!program->identity->title || now_ns - program->title_checked_ns < program->title_pause_ns)
+        return;
+    bool is_old = identity_title_is_old(program->identity);
+    if (is_old)
+        describe_again(table, program);
+    uint64_t first_pause_ns = program->start_ns ? NS_PER_S : LONGEST_TITLE_PAUSE_NS / 4;
+    program->title_pause_ns =
+        is_old ? 5 * NS_PER_S : MIN(MAX(3 * program->title_pause_ns, first_pause_ns), LONGEST_TITLE_PAUSE_NS);
+    program->title_checked_ns = now_ns;
+}
+
 void process_table_sweep(struct process_table *table, uint64_t now_ns)
 {
     check_exits(table, now_ns, UINT64_MAX);
@@ -481,6 +496,8 @@ void process_table_sweep(struct process_table *table, uint64_t now_ns)
         struct program *program = process->latest;
         if (has_new_places && set_placement(program, locator_latest(table->locator, program->placement)))
             describe_again(table, program);
+        if (program->end_ns == PROGRAM_RUNNING)
+            check_title(table, program, now_ns);
         if (deleted.count && program->end_ns == PROGRAM_RUNNING)
             drop_unmapped_files(table, program, &deleted, now_ns);
         if (program->space.retired.count) {

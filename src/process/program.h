@@ -36,6 +36,8 @@ struct program {
     bool lacks_mappings;                /* they are not kept while it is not recorded */
     enum process_detail earlier_detail; /* what a child that was born before the last change has inherited */
     uint64_t detail_since_ns;
+    uint64_t title_checked_ns;
+    uint64_t title_pause_ns;
     uint64_t known_since_ns;
     uint64_t end_noticed_ns;
     uint64_t leader_exit_ns; /* when its first thread, or a later one after that, was seen to exit */

@@ -8,12 +8,14 @@
 
 #define MAX_CALLS 512
 #define MAX_WRAPPER_DEPTH 3
+#define MAX_WRAPPER_CALLS 8
 #define MAX_STUDIED_FRAMES 2048
 #define NAME_BYTES sizeof(((struct holder_name *)0)->function)
 
 struct studied_frame {
     struct frame frame;
     char holder[NAME_BYTES]; /* "" unless a lock is taken here */
+    bool is_inside;          /* the frame is between the calls that lock and unlock, going by their order */
     bool has_left;           /* the holder is a callee that ended by jumping to the unlock, and so has no frame */
 };
 
@@ -45,39 +47,55 @@ struct locking {
     size_t lock_count;
     bool unlocks;
     bool ends_by_unlocking;
-    uint64_t callee; /* of the call at the address that was asked about */
+    /* At the address that was asked about. */
+    int held;
+    uint64_t callee;
 };
+
+enum effect {
+    EFFECT_NONE,
+    EFFECT_LOCKS,
+    EFFECT_UNLOCKS
+};
+
+static struct locking study(const struct holder_names *holders, struct frame frame, int depth);
 
 static bool sounds_like_locking(const char *name)
 {
     return strcasestr(name, "lock") || strcasestr(name, "acquire");
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_WRAPPER_DEPTH
-static struct locking study(const struct holder_names *holders, struct frame frame, int depth)
+/* A wrapper does only one of the two. Below the first level, only its name makes it worth a look. */
+static enum effect effect_of(const struct holder_names *holders, struct frame callee, int depth)
 {
     const struct batch_settings *settings = holders->sorter->settings;
+    char name[NAME_BYTES];
+    name_function(callee, name);
+    if (strcasestr(name, "unlock"))
+        return EFFECT_UNLOCKS;
+    enum wait_role role = wait_role_of(name, settings->lock_frames, settings->lock_frame_count);
+    if (role == WAIT_ROLE_LOCK || role == WAIT_ROLE_APPLICATION_LOCK)
+        return EFFECT_LOCKS;
+    if (depth == MAX_WRAPPER_DEPTH || (depth && !sounds_like_locking(name)))
+        return EFFECT_NONE;
+    struct locking wrapper = study(holders, callee, depth + 1);
+    return (wrapper.lock_count > 0) == wrapper.unlocks ? EFFECT_NONE : wrapper.unlocks ? EFFECT_UNLOCKS : EFFECT_LOCKS;
+}
+
+static struct locking study(const struct holder_names *holders, struct frame frame, int depth)
+{
     struct locking locking = {0};
     struct call_site *calls = calloc(MAX_CALLS, sizeof(*calls));
     size_t count = calls ? frame.source->ops->list_calls(frame.source, frame.address, calls, MAX_CALLS) : 0;
-    for (size_t i = 0; i < count; i++) {
-        char name[NAME_BYTES];
-        struct frame callee = {frame.source, calls[i].target};
-        name_function(callee, name);
+    for (size_t i = 0; i < count && (!depth || count <= MAX_WRAPPER_CALLS); i++) {
+        enum effect effect = effect_of(holders, (struct frame){frame.source, calls[i].target}, depth);
         if (calls[i].address == frame.address)
-            locking.callee = callee.address;
-        if (strcasestr(name, "unlock")) {
-            locking.unlocks = true;
-            locking.ends_by_unlocking |= calls[i].is_last;
-            continue;
-        }
-        enum wait_role role = wait_role_of(name, settings->lock_frames, settings->lock_frame_count);
-        bool locks = role == WAIT_ROLE_LOCK || role == WAIT_ROLE_APPLICATION_LOCK;
-        if (!locks && depth < MAX_WRAPPER_DEPTH && sounds_like_locking(name)) {
-            struct locking wrapper = study(holders, callee, depth + 1);
-            locks = wrapper.lock_count && !wrapper.unlocks;
-        }
-        if (locks && locking.lock_count < ARRAY_LENGTH(locking.lock_sites))
+            locking.callee = calls[i].target;
+        if (calls[i].address < frame.address)
+            locking.held = MAX(0, locking.held + (effect == EFFECT_LOCKS) - (effect == EFFECT_UNLOCKS));
+        locking.unlocks |= effect == EFFECT_UNLOCKS;
+        locking.ends_by_unlocking |= effect == EFFECT_UNLOCKS && calls[i].is_last;
+        if (effect == EFFECT_LOCKS && locking.lock_count < ARRAY_LENGTH(locking.lock_sites))
             locking.lock_sites[locking.lock_count++] = calls[i].address;
     }
     free(calls);
@@ -123,6 +141,7 @@ static void study_frame(const struct holder_names *holders, struct studied_frame
     struct frame callee = {frame.source, locking.callee};
     struct locking in_callee = callee.address ? study(holders, callee, 0) : (struct locking){0};
     studied->has_left = in_callee.lock_count && in_callee.ends_by_unlocking;
+    studied->is_inside = studied->has_left || locking.held;
     if (studied->has_left) {
         name_function(callee, studied->holder);
         return;
@@ -159,31 +178,45 @@ static void prepend(char **start, const char *limit, const char *function)
         (*start)[i] = function[i] == ';' ? ',' : function[i];
 }
 
+struct candidates {
+    size_t count;
+    char first[NAME_BYTES];
+};
+
+static void add_candidate(struct candidates *candidates, const char *function)
+{
+    if (!candidates->count)
+        snprintf(candidates->first, sizeof(candidates->first), "%s", function);
+    candidates->count += !candidates->count || strcmp(candidates->first, function) != 0;
+}
+
 void holder_names_find(struct holder_names *holders, const struct sample_set *set, uint32_t stack,
                        struct holder_name *name)
 {
     const struct frame_names *names = holders->sorter->names;
-    const char *innermost_own = NULL;
+    struct candidates lockers = {0}, inside = {0};
     char *start = name->stack + sizeof(name->stack) - 1;
-    *start = name->function[0] = '\0';
+    *start = '\0';
     for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
         struct frame frame = sample_set_frame(set, sample_set_node(set, stack).frame);
         if (frame.source && frame.source->kind == CODE_KERNEL)
             continue;
-        const struct studied_frame *studied = name->function[0] ? NULL : find_studied(holders, frame);
-        if (studied)
-            memcpy(name->function, studied->holder, sizeof(name->function));
-        if (studied && studied->has_left)
-            prepend(&start, name->stack, studied->holder);
+        const struct studied_frame *studied = find_studied(holders, frame);
+        /* A callee that is still on the stack has been looked at already. */
+        if (studied && studied->holder[0] && (!studied->has_left || !lockers.count)) {
+            add_candidate(&lockers, studied->holder);
+            if (studied->is_inside)
+                add_candidate(&inside, studied->holder);
+            if (studied->has_left)
+                prepend(&start, name->stack, studied->holder);
+        }
         size_t line_count;
         const struct named_line *lines = frame_names_find(names, frame, &line_count);
-        for (size_t i = 0; i < line_count; i++) {
+        for (size_t i = 0; i < line_count; i++)
             prepend(&start, name->stack, frame_names_text(names, lines[i].function));
-            if (!innermost_own && !is_plumbing(names, frame, &lines[i]))
-                innermost_own = frame_names_text(names, lines[i].function);
-        }
     }
     memmove(name->stack, start, strlen(start) + 1);
-    if (!name->function[0])
-        snprintf(name->function, sizeof(name->function), "%s", innermost_own ? innermost_own : "[unknown]");
+    /* A compiler may lay a function out in another order than it runs in. */
+    const struct candidates *best = inside.count ? &inside : &lockers;
+    snprintf(name->function, sizeof(name->function), "%s", best->count == 1 ? best->first : "[unknown]");
 }

@@ -1,5 +1,5 @@
-/* Picks, on a holder's stack, the function that held the lock: the innermost one whose code takes a lock, or else the
- * innermost that is not a system or standard library's. One thread at a time. */
+/* Picks, on a holder's stack, the function that held the lock: the one whose code takes a lock, if there is just one.
+ * One thread at a time. */
 #pragma once
 
 #include "profiler/wait_sorter.h"

@@ -45,6 +45,8 @@ enum wait_kind wait_sorter_kind(struct wait_sorter *sorter, const struct sample_
 {
     if (key.variant == WAIT_CPU || key.variant == WAIT_OF_TASKS)
         return key.variant == WAIT_CPU ? WAIT_CPU : WAIT_LOCK;
+    if (key.has_owner)
+        return WAIT_LOCK;
     enum wait_role nearest = WAIT_ROLE_NONE;
     for (uint32_t stack = key.stack; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
         size_t line_count;

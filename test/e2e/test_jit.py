@@ -19,7 +19,7 @@ WITH_OWN_TMP = 'exec 3<"$0"; mount -t tmpfs none /tmp && eval "$2" && exec /proc
 def test_node_has_its_own_frames_without_any_flag(quartet, assert_share):
     batches, figures = quartet.record(["node", NODE_SERVICE], "-F", 997)
     Path(f"/tmp/perf-{figures['pid']}.map").unlink()
-    assert not list(quartet.processes.folder.glob("*v8.log"))
+    assert figures["worker"] == 1
 
     # Start-up and the other two functions have their own time.
     main = batches.samples("cpu").labelled(tid=figures["pid"])

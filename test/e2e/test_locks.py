@@ -94,3 +94,9 @@ def test_a_global_lock_is_labelled_with_its_name(recording_of, runtime, names):
     for contest, name in names.items():
         delays = batches.samples("lock").labelled(thread_name=contest).totals_by("lock", "delay")
         assert delays[name] > 0.95 * delays.total(), f"{contest}: {delays}"
+
+
+def test_taking_the_mutex_back_after_a_condition_wait_is_lock_time(quartet, assert_close):
+    prefix = ["unshare", "--mount", "sh", "-c", HIDE_DEBUG_FILES, "sh"]
+    batches, figures = quartet.record([workload("retake")], prefix=prefix)
+    assert_close("delay", batches.samples("lock").under("await_change").total("delay"), figures["retaking"], 0.07)

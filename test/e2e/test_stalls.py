@@ -119,3 +119,10 @@ def test_one_slow_redis_command_is_listed_with_its_function(quartet, processes, 
     longest = max(runs, key=lambda run: run["duration_ns"])
     assert "keysCommand" in longest["stack"], runs
     assert_close("length", longest["duration_ns"], int(slowlog[slowlog.index("keys") - 1]) * 1000, 0.1)
+
+
+@pytest.mark.tools("perl")
+def test_a_title_that_is_set_late_is_recorded(quartet):
+    script = 'sub nap { select(undef, undef, undef, 0.01) } nap for 1..30; $0 = "worker: mail"; nap while 1'
+    recorder = quartet.start_recorder(command=["perl", "-e", script])
+    recorder.process.wait_until(lambda: "worker: mail" in str(listed(recorder.batches, "processes")), "the title", 10)

@@ -12,8 +12,13 @@ static pthread_mutex_t *mutex;
 static atomic_bool finished;
 static _Atomic uint64_t waited_ns;
 
+static pthread_mutex_t statistics = PTHREAD_MUTEX_INITIALIZER;
+
+/* It has a lock of its own, but not while it waits. */
 NAMED static void talk_to_disk(void)
 {
+    pthread_mutex_lock(&statistics);
+    pthread_mutex_unlock(&statistics);
     sleep_ns(20 * MS);
 }
 
@@ -30,9 +35,14 @@ NAMED static void flush_cache(void)
     pthread_mutex_unlock(mutex);
 }
 
-NAMED static void rebuild_index(uint64_t duration_ns)
+NAMED static void begin_transaction(void)
 {
     pthread_mutex_lock(mutex);
+}
+
+NAMED static void rebuild_index(uint64_t duration_ns)
+{
+    begin_transaction();
     compress_pages(duration_ns);
     pthread_mutex_unlock(mutex);
 }

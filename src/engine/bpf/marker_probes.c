@@ -65,8 +65,7 @@ static void set_probe(struct marker_probes *probes, struct probe *probe)
     if (probe->event_fd >= 0 && ioctl(probe->event_fd, PERF_EVENT_IOC_SET_BPF, probes->program_fd) == 0)
         return;
     struct error error;
-    if (errno == EPERM || errno == EACCES || errno == ENOENT)
-        probes->failed = true;
+    probes->failed = true;
     error_set_errno(&error, errno, "cannot probe the allocation sampler, which takes uprobes and CAP_SYS_ADMIN");
     log_warning(probes->log, "%s; showing page faults instead", error.text);
     file_close(&probe->event_fd);

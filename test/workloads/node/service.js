@@ -32,3 +32,7 @@ console.log("pid", process.pid);
 serve(Date.now() + 1500);
 fillCache();
 pause();
+
+// A worker refuses V8's own flags, so the profiler must not have added any here.
+const { Worker } = require("node:worker_threads");
+new Worker("console.log('worker 1')", { eval: true, execArgv: process.execArgv });
