@@ -8,6 +8,7 @@
 #include "engine/bpf/bpf_stream.h"
 #include "engine/bpf/cpu_hooks.h"
 #include "engine/bpf/marker_probes.h"
+#include "engine/bpf/resume_hook.h"
 #include "engine/page_fault_period.h"
 #include "engine/perf_ring.h"
 #include "runtime/runtime.h"
@@ -107,8 +108,12 @@ static int attach_waits(struct bpf_sampler *sampler, struct error *error)
         [HOOK_SWITCH] = loaded->programs.on_switch,
     };
     for (int hook = 0; hook < WAIT_HOOK_COUNT; hook++) {
-        if (sampler->wait_hooks[hook] < 0 &&
-            (sampler->wait_hooks[hook] = loaded_object_attach(programs[hook], "the scheduler", error)) < 0) {
+        if (sampler->wait_hooks[hook] >= 0)
+            continue;
+        sampler->wait_hooks[hook] = hook == HOOK_RESUME && loaded->programs.on_switch_finish >= 0
+                                        ? resume_hook_attach_kprobe(loaded->programs.on_switch_finish, error)
+                                        : loaded_object_attach(programs[hook], "the scheduler", error);
+        if (sampler->wait_hooks[hook] < 0) {
             detach_waits(sampler);
             return -1;
         }

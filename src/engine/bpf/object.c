@@ -1,7 +1,6 @@
 #include "engine/bpf/object.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "engine/bpf/resume_hook.h"
 
 __asm__(".pushsection .rodata\n"
         ".balign 8\n"
@@ -56,27 +56,29 @@ static void leave_out(struct bpf_object *object, const char *name)
     bpf_program__set_autoload(bpf_object__find_program_by_name(object, name), false);
 }
 
-static bool kernel_has_type(const char *name)
+static void choose_resume_program(struct bpf_object *object, unsigned profiles)
 {
-    struct btf *types = btf__load_vmlinux_btf();
-    bool found = types && btf__find_by_name_kind(types, name, BTF_KIND_TYPEDEF) > 0;
-    btf__free(types);
-    return found;
+    static const char *const programs[] = {[RESUME_BY_TRACEPOINT] = "on_resume",
+                                           [RESUME_BY_FUNCTION_EXIT] = "on_schedule_return",
+                                           [RESUME_BY_KPROBE] = "on_switch_finish"};
+    size_t kept = profiles & PROFILES_OF_WAITS ? resume_hook_choose() : SIZE_MAX;
+    for (size_t i = 0; i < ARRAY_LENGTH(programs); i++)
+        if (i != kept)
+            leave_out(object, programs[i]);
 }
 
 static void choose_programs(struct bpf_object *object, unsigned profiles)
 {
-    static const char *const for_waits[] = {
-        "on_switch",      "on_wakeup",       "on_waking",        "on_resume",        "on_schedule_return",
-        "on_thread_exit", "list_all_totals", "list_lock_totals", "list_all_waiting", "list_lock_waiting"};
+    static const char *const for_waits[] = {"on_switch",        "on_wakeup",        "on_waking",
+                                            "on_thread_exit",   "list_all_totals",  "list_lock_totals",
+                                            "list_all_waiting", "list_lock_waiting"};
     if (!(profiles & PROFILE_BIT(PROFILE_CPU)))
         leave_out(object, "on_cpu_clock");
     if (!(profiles & PROFILE_BIT(PROFILE_ALLOC))) {
         leave_out(object, "on_page_fault");
         leave_out(object, "on_alloc_marker");
     }
-    if (profiles & PROFILES_OF_WAITS)
-        leave_out(object, kernel_has_type("btf_trace_sched_exit_tp") ? "on_schedule_return" : "on_resume");
+    choose_resume_program(object, profiles);
     for (size_t i = 0; !(profiles & PROFILES_OF_WAITS) && i < ARRAY_LENGTH(for_waits); i++)
         leave_out(object, for_waits[i]);
 }

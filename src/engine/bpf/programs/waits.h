@@ -53,7 +53,8 @@ static __always_inline void end_change(struct thread_state *state, uint8_t phase
 static __always_inline void switch_in(struct task_struct *task, struct thread_state *state,
                                       const struct window_plan *plan, uint64_t now_ns)
 {
-    struct wait wait;
+    /* Left undefined, a field may share a register with a pointer, and older verifiers refuse to spill half of one. */
+    struct wait wait = {0};
     bool waited = describe_wait(&wait, task, state, plan, now_ns) && wait.start_ns <= now_ns;
     begin_change(state);
     if (waited) {
@@ -202,7 +203,7 @@ static __always_inline void sample_drawn_wait(void *context)
         count_loss(profile, 0, 0);
 }
 
-/* The loader keeps whichever of these two the kernel has. */
+/* The loader keeps one of these three; see resume_hook.h. */
 SEC("tp_btf/sched_exit_tp")
 int on_resume(void *context)
 {
@@ -212,6 +213,13 @@ int on_resume(void *context)
 
 SEC("fexit/schedule")
 int on_schedule_return(void *context)
+{
+    sample_drawn_wait(context);
+    return 0;
+}
+
+SEC("kprobe")
+int on_switch_finish(void *context)
 {
     sample_drawn_wait(context);
     return 0;

@@ -1,0 +1,75 @@
+#include "engine/bpf/resume_hook.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "base/file.h"
+#include "base/macros.h"
+#include "base/text.h"
+#include "engine/perf_ring.h"
+
+#define PROBED_FUNCTION "finish_task_switch"
+
+/* Some kernels load such a program and then cannot attach it, as Linux 6.1 does on arm64. */
+static bool can_hook_exit(int function_id)
+{
+    struct bpf_insn exit_at_once[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}};
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_FEXIT,
+                .attach_btf_id = (uint32_t)function_id);
+    int program_fd =
+        bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL", exit_at_once, ARRAY_LENGTH(exit_at_once), &options);
+    int link_fd = program_fd < 0 ? -1 : bpf_raw_tracepoint_open(NULL, program_fd);
+    bool attached = link_fd >= 0;
+    file_close(&link_fd);
+    file_close(&program_fd);
+    return attached;
+}
+
+enum resume_hook resume_hook_choose(void)
+{
+    struct btf *types = btf__load_vmlinux_btf();
+    bool has_tracepoint = types && btf__find_by_name_kind(types, "btf_trace_sched_exit_tp", BTF_KIND_TYPEDEF) > 0;
+    int schedule_id = types ? btf__find_by_name_kind(types, "schedule", BTF_KIND_FUNC) : -1;
+    btf__free(types);
+    if (has_tracepoint)
+        return RESUME_BY_TRACEPOINT;
+    return schedule_id > 0 && can_hook_exit(schedule_id) ? RESUME_BY_FUNCTION_EXIT : RESUME_BY_KPROBE;
+}
+
+/* The compiler may have added a suffix such as ".isra.0". Names are listed even where addresses are hidden. */
+static void find_probed_name(char name[static 128])
+{
+    FILE *symbols = fopen("/proc/kallsyms", "re");
+    bool found = false;
+    for (char line[1024]; symbols && !found && fgets(line, sizeof(line), symbols);) {
+        found = strstr(line, " " PROBED_FUNCTION) && sscanf(line, "%*s %*s %127s", name) == 1 &&
+                (strcmp(name, PROBED_FUNCTION) == 0 || text_starts_with(name, PROBED_FUNCTION ".")) &&
+                !strstr(name, ".cold");
+    }
+    if (!found)
+        snprintf(name, 128, PROBED_FUNCTION);
+    if (symbols)
+        fclose(symbols);
+}
+
+int resume_hook_attach_kprobe(int program_fd, struct error *error)
+{
+    char name[128], type[16];
+    find_probed_name(name);
+    int fd = -1;
+    if (file_read_text(AT_FDCWD, "/sys/bus/event_source/devices/kprobe/type", type, sizeof(type)) > 0) {
+        struct perf_event_attr attributes = {.type = (uint32_t)strtoul(type, NULL, 10), .kprobe_func = (uintptr_t)name};
+        fd = perf_open(&attributes, -1, 0);
+    }
+    if (fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) == 0)
+        return fd;
+    int code = errno;
+    file_close(&fd);
+    return error_set_errno(error, code,
+                           "cannot hook the scheduler, which takes a kprobe on this kernel; "
+                           "try --engine perf");
+}
