@@ -128,6 +128,12 @@ struct stack_copy {
 
 static long copy_page(uint32_t index, struct stack_copy *copy)
 {
+    /* Within a stack, a missing page is a large array which was never touched. The red zone may not have been either.
+     * That is found out first, since even a discarded record takes its room in the ring. */
+    uint64_t address = copy->start + (uint64_t)index * STACK_PAGE_BYTES, word;
+    if (!unwind_read(NULL, address, &word))
+        return copy->top_is_known || index == 0 ? LOOP_ON : LOOP_DONE;
+
     /* Samples come first: without its pages one loses its callers, but not its value. */
     void *ring = ring_of(copy->profile);
     struct stack_page_record *page = ring_is_fuller_than(ring, 2) ? NULL : bpf_ringbuf_reserve(ring, sizeof(*page), 0);
@@ -135,14 +141,12 @@ static long copy_page(uint32_t index, struct stack_copy *copy)
         return LOOP_DONE;
     page->head = copy->scratch->sample.head;
     page->head.type = RECORD_STACK_PAGE;
-    page->address = copy->start + (uint64_t)index * STACK_PAGE_BYTES;
-    if (bpf_probe_read_user(page->bytes, STACK_PAGE_BYTES, (void *)page->address) == 0) {
+    page->address = address;
+    if (bpf_probe_read_user(page->bytes, STACK_PAGE_BYTES, (void *)address) == 0)
         bpf_ringbuf_submit(page, BPF_RB_NO_WAKEUP);
-        return LOOP_ON;
-    }
-    /* Within a stack, that is a large array which was never touched. The red zone may not have been either. */
-    bpf_ringbuf_discard(page, BPF_RB_NO_WAKEUP);
-    return copy->top_is_known || index == 0 ? LOOP_ON : LOOP_DONE;
+    else
+        bpf_ringbuf_discard(page, BPF_RB_NO_WAKEUP);
+    return LOOP_ON;
 }
 
 #define PAGES_WITHOUT_TOP (32 * KIB / STACK_PAGE_BYTES)
