@@ -136,8 +136,10 @@ struct mapping *address_space_find(struct address_space *space, uint64_t address
 
 const struct mapping *address_space_find_data(const struct address_space *space, uint64_t address)
 {
-    /* A file's data follows its code. */
+    /* A file's data follows its code. Where the code comes first, as on arm64, a loader maps the whole file as code and
+     * then its data over that, of which no record tells. */
     size_t index = first_reaching(space, address);
+    index += index < space->current.count && space->current.items[index].start <= address;
     const struct mapping *mapping = index ? &space->current.items[index - 1] : NULL;
     return mapping && mapping->module->file && elf_file_covers(mapping->module->file, address - mapping->bias) ? mapping
                                                                                                                : NULL;
