@@ -2,11 +2,15 @@
  * not do. A leaf has none, and a frame record may lie anywhere in its frame, so it does not give the caller's sp. */
 #include "base/arch/arch.h"
 #include "base/arch/arm64_instruction.h"
+#include "elf/symbol_table.h"
 #include "unwind/infer.h"
 
 #ifdef ARCH_ARM64
 
 #define WORD_BYTES 4
+#define LARGE_RANGE_WORDS 1024 /* worth reading the symbols for */
+#define MAX_LOOKAHEAD_WORDS 64
+#define MAX_BRANCH_WORDS 2048     /* without a frame, a further one may come from a function's cold part */
 #define MAX_FRAME_BYTES (1 << 18) /* what a rule's slots can reach */
 
 /* Each depth is in bytes below the CFA, and 0 stands for "not there". All zero is a function's entry. */
@@ -83,58 +87,120 @@ static size_t target_of(size_t index, struct arm64_instruction instruction)
     return index + (size_t)(instruction.offset / WORD_BYTES);
 }
 
-static bool pushes_frame_record(struct arm64_instruction instruction)
+static bool branches(struct arm64_instruction instruction)
 {
-    return instruction.effect == ARM64_STORE && instruction.first == ARM64_FP && instruction.sp_change < 0;
+    return instruction.effect == ARM64_BRANCH || instruction.effect == ARM64_JUMP;
 }
 
-/* One pass in order of address. `arrivals` holds the frames that calls and earlier branches bring. */
-static void sweep(const uint32_t *code, struct frame *arrivals, size_t count, struct unwind_rows *rows)
+struct sweep {
+    uint64_t start;
+    const uint32_t *code;
+    size_t count;
+    struct frame *frames; /* behind the sweep, each instruction's; ahead of it, what calls and branches bring */
+    struct frame body;    /* the frame at the last call or branch that had one */
+};
+
+/* For code that nothing before it leads to: a new function, or a block of the last one. What it does next tells. */
+static struct frame guess_frame(const struct sweep *sweep, size_t start)
 {
-    struct frame frame = {0}, body = {0};
-    size_t body_limit = 0; /* a branch with a frame leads this far, so the function goes on */
-    for (size_t index = 0; index < count; index++) {
+    for (size_t index = start; index < MIN(sweep->count, start + MAX_LOOKAHEAD_WORDS); index++) {
+        if (sweep->frames[index].is_reached)
+            return sweep->frames[index];
+        struct arm64_instruction instruction = arm64_decode(sweep->code[index]);
+        bool sets_sp = instruction.effect == ARM64_ADD && instruction.first == ARM64_SP;
+        int32_t sp_change = sets_sp ? instruction.offset : instruction.sp_change;
+        size_t target = target_of(index, instruction);
+        if (sp_change < 0 || instruction.effect == ARM64_LEAVE)
+            break;
+        bool uses_fp = instruction.effect == ARM64_ADD && instruction.second == ARM64_FP;
+        if (sp_change > 0 || sets_sp || uses_fp || instruction.effect == ARM64_CALL)
+            return sweep->body;
+        if (branches(instruction) && target < sweep->count && sweep->frames[target].is_reached)
+            return sweep->frames[target];
+        if (instruction.effect == ARM64_JUMP)
+            break;
+    }
+    return (struct frame){0};
+}
+
+/* Whether the straight code from here makes room on the stack and saves the link register. */
+static bool begins_prologue(const struct sweep *sweep, size_t start)
+{
+    struct frame frame = {0};
+    for (size_t index = start; index < MIN(sweep->count, start + MAX_LOOKAHEAD_WORDS); index++) {
+        struct arm64_instruction instruction = arm64_decode(sweep->code[index]);
+        if (branches(instruction) || instruction.effect == ARM64_CALL || instruction.effect == ARM64_LEAVE)
+            break;
+        apply(&frame, instruction);
+    }
+    return frame.saved_lr_depth;
+}
+
+/* One pass, in order of address. */
+static void write_rows(struct sweep *sweep, struct unwind_rows *rows)
+{
+    struct frame frame = {0};
+    bool after_call = false;
+    for (size_t index = 0; index < sweep->count; index++) {
         uint64_t address = rows->start + index * WORD_BYTES;
-        if (index + 1 < count && arm64_is_signal_return(code + index)) {
+        if (index + 1 < sweep->count && arm64_is_signal_return(sweep->code + index)) {
             /* A handler returns to its first byte, and a return address is looked up one byte earlier. */
             unwind_rows_set(rows, address - 1, (struct unwind_rule){.kind = RULE_SIGNAL});
             frame.is_reached = false;
             index++;
             continue;
         }
-        struct arm64_instruction instruction = arm64_decode(code[index]);
-        if (arrivals[index].is_reached)
-            frame = arrivals[index];
-        else if (pushes_frame_record(instruction) && (frame.saved_fp_depth || !frame.is_reached))
-            frame = (struct frame){0}; /* also after a call that never returns */
+        struct arm64_instruction instruction = arm64_decode(sweep->code[index]);
+        if (sweep->frames[index].is_reached)
+            frame = sweep->frames[index];
         else if (!frame.is_reached)
-            frame = index < body_limit ? body : (struct frame){0};
+            frame = guess_frame(sweep, index);
+        else if ((after_call || (frame.saved_lr_depth && instruction.sp_change < 0)) && begins_prologue(sweep, index))
+            frame = (struct frame){0}; /* the function before ended in a call that never returns */
         frame.is_reached = true;
+        sweep->frames[index] = frame;
         unwind_rows_set(rows, address, to_rule(&frame));
         apply(&frame, instruction);
 
+        if (frame.sp_depth && (branches(instruction) || instruction.effect == ARM64_CALL))
+            sweep->body = frame;
         size_t target = target_of(index, instruction);
-        bool branches = instruction.effect == ARM64_BRANCH || instruction.effect == ARM64_JUMP;
-        if (branches && target > index && target < count && !arrivals[target].is_reached && !frame.is_root) {
-            arrivals[target] = frame;
-            if (frame.sp_depth && target > body_limit) {
-                body = frame;
-                body_limit = target;
-            }
-        }
+        bool is_ahead =
+            target > index && target < MIN(sweep->count, index + (frame.sp_depth ? sweep->count : MAX_BRANCH_WORDS));
+        if (branches(instruction) && is_ahead && !sweep->frames[target].is_reached && !frame.is_root)
+            sweep->frames[target] = frame;
+        after_call = instruction.effect == ARM64_CALL;
         frame.is_reached = instruction.effect != ARM64_JUMP && instruction.effect != ARM64_LEAVE;
     }
 }
 
-static void mark_entries(const uint32_t *code, struct frame *arrivals, size_t count, uint64_t program_entry)
+static void mark_entry(struct sweep *sweep, size_t index, bool is_root)
 {
-    for (size_t index = 0; index < count; index++) {
-        struct arm64_instruction instruction = arm64_decode(code[index]);
-        if (instruction.effect == ARM64_CALL && target_of(index, instruction) < count)
-            arrivals[target_of(index, instruction)].is_reached = true;
+    if (index < sweep->count)
+        sweep->frames[index] = (struct frame){.is_root = is_root, .is_reached = true};
+}
+
+static void mark_symbols(void *context, const Elf64_Sym *symbols, size_t count)
+{
+    struct sweep *sweep = context;
+    for (size_t i = 0; i < count; i++) {
+        if (ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC && symbols[i].st_shndx != SHN_UNDEF)
+            mark_entry(sweep, (symbols[i].st_value - sweep->start) / WORD_BYTES, false);
     }
-    if (program_entry < count)
-        arrivals[program_entry] = (struct frame){.is_root = true, .is_reached = true};
+}
+
+static void mark_entries(struct sweep *sweep, const struct elf_file *file)
+{
+    for (size_t index = 0; index < sweep->count; index++) {
+        struct arm64_instruction instruction = arm64_decode(sweep->code[index]);
+        if (instruction.effect == ARM64_CALL)
+            mark_entry(sweep, target_of(index, instruction), false);
+    }
+    struct symbol_table symbols;
+    if (sweep->count >= LARGE_RANGE_WORDS &&
+        (symbol_table_find_full(file, &symbols) || symbol_table_find_dynamic(file, &symbols)))
+        symbol_table_visit(&symbols, mark_symbols, sweep);
+    mark_entry(sweep, (elf_file_entry(file) - sweep->start) / WORD_BYTES, true);
 }
 
 void infer_rows(const struct elf_file *file, struct unwind_rows *rows)
@@ -144,14 +210,15 @@ void infer_rows(const struct elf_file *file, struct unwind_rows *rows)
     if (!count || rows->start % WORD_BYTES || !elf_file_offset_of(file, rows->start, &offset))
         return;
     uint32_t *code = calloc(count, sizeof(*code));
-    struct frame *arrivals = calloc(count, sizeof(*arrivals));
-    if (!code || !arrivals) {
+    struct frame *frames = calloc(count, sizeof(*frames));
+    if (!code || !frames) {
         rows->out_of_memory = true;
     } else if (elf_file_read(file, offset, code, count * WORD_BYTES) == 0) {
-        mark_entries(code, arrivals, count, (elf_file_entry(file) - rows->start) / WORD_BYTES);
-        sweep(code, arrivals, count, rows);
+        struct sweep sweep = {.start = rows->start, .code = code, .count = count, .frames = frames};
+        mark_entries(&sweep, file);
+        write_rows(&sweep, rows);
     }
-    free(arrivals);
+    free(frames);
     free(code);
 }
 
