@@ -26,12 +26,12 @@ scenario_profiles() {
 }
 
 scenario_stacks() {
-    record -F 499 --profiles cpu -- awkward_stacks 100
+    record -F 499 --profiles cpu -- awkward_stacks 200
 }
 
 scenario_signed_stacks() {
     grep -ow paca /proc/cpuinfo >authentication
-    record -F 499 --profiles cpu -- awkward_stacks_signed 100
+    record -F 499 --profiles cpu -- awkward_stacks_signed 200
 }
 
 # The second CPU is offline from the boot until here, so this comes last.
