@@ -83,6 +83,7 @@ def test_idle_waits_are_off_cpu_only(recording_of, runtime):
     ("runtime", "names"),
     [
         ("glibc", {"plain": "plain_mutex", "inherit": "inherit_mutex", "writer": "write_rwlock", "heap": None}),
+        ("code_first", {"plain": "plain_mutex", "heap": None}),
         ("musl", {"plain": "plain_mutex", "reader": "read_rwlock", "heap": None}),
         ("cpp", {"plain": "shop::ledger", "reader": "shop::catalogue"}),
         ("rust", {"plain": "rust_locks::LEDGER", "writer": "rust_locks::PRICES"}),

@@ -10,7 +10,7 @@ mount -t devtmpfs devtmpfs /dev
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 
 record() {
-    quartet record --output batches --period 1s --log-level debug "$@" </dev/null >figures 2>log
+    quartet record --output batches --log-level debug "$@" </dev/null >figures 2>log
     echo $? >status
 }
 
@@ -22,16 +22,17 @@ wait_for_batches() {
 }
 
 scenario_profiles() {
-    record -F 499 -- four_ways 60
+    record --period 1s -F 499 -- four_ways 60
 }
 
+# One window: naming an earlier one would keep the only CPU from the collector, and stack copies would be dropped.
 scenario_stacks() {
-    record -F 499 --profiles cpu -- awkward_stacks 200
+    record --period 1m -F 499 --profiles cpu -- awkward_stacks 200
 }
 
 scenario_signed_stacks() {
     grep -ow paca /proc/cpuinfo >authentication
-    record -F 499 --profiles cpu -- awkward_stacks_signed 200
+    record --period 1m -F 499 --profiles cpu -- awkward_stacks_signed 200
 }
 
 # The second CPU is offline from the boot until here, so this comes last.
@@ -40,9 +41,11 @@ scenario_machine() {
     cat /sys/devices/system/cpu/online >cpus_at_start
     mkfifo go
     exec 3<>go
-    record -F 499 --profiles cpu,offcpu -- sh -c 'read -r _ <go; exec taskset 2 awkward_stacks 20' &
+    record --period 1s -F 499 --profiles cpu,offcpu -- sh -c 'read -r _ <go; exec taskset 2 awkward_stacks 20' &
     wait_for_batches 1
     echo 1 >/sys/devices/system/cpu/cpu1/online
+    # That can stop the guest for longer than a window.
+    wait_for_batches 2
     date -s "@$(($(date +%s) + 3600))" >/dev/null
     wait_for_batches 2
     echo >&3

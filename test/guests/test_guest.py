@@ -120,8 +120,8 @@ def test_hidden_kernel_symbols_cost_only_their_names(machine):
 
 def test_a_stepped_clock_moves_the_start_and_keeps_the_length(machine):
     batches = machine.batches
-    assert all(batch.duration_ns < 2 * SECOND for batch in batches)
-    gaps = [after.start_ns - before.end_ns for before, after in pairwise(batches)]
+    [(before, after)] = [(before, after) for before, after in pairwise(batches) if after.start_ns != before.end_ns]
+    assert before.duration_ns == after.duration_ns == SECOND
     # `date` sets whole seconds.
-    assert [gap for gap in gaps if gap] == [pytest.approx(STEP_NS, abs=2 * SECOND)]
+    assert after.start_ns - before.end_ns == pytest.approx(STEP_NS, abs=2 * SECOND)
     assert batches[-1].start_ns - 5 * SECOND < int(machine.text("clock")) * SECOND < batches[-1].end_ns

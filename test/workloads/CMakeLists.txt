@@ -35,6 +35,7 @@ workload(forbid_perf forbid_perf.c)
 workload(troubled_service troubled_service.c)
 
 workload(glibc_locks pthread_locks.c)
+workload(code_first_locks pthread_locks.c FLAGS -Wl,-z,noseparate-code)
 workload(musl_locks pthread_locks.c MUSL)
 workload(cpp_locks cpp_locks.cpp)
 workload(rust_locks rust_locks.rs)
