@@ -25,14 +25,15 @@ scenario_profiles() {
     record --period 1s -F 499 -- four_ways 60
 }
 
-# One window: naming an earlier one would keep the only CPU from the collector, and stack copies would be dropped.
+# The guest runs 125 million instructions a second. A higher rate, or naming an earlier window, would leave the
+# collector behind, and copies of stacks would be dropped.
 scenario_stacks() {
-    record --period 1m -F 499 --profiles cpu -- awkward_stacks 200
+    record --period 1m -F 199 --profiles cpu -- awkward_stacks 300
 }
 
 scenario_signed_stacks() {
     grep -ow paca /proc/cpuinfo >authentication
-    record --period 1m -F 499 --profiles cpu -- awkward_stacks_signed 200
+    record --period 1m -F 199 --profiles cpu -- awkward_stacks_signed 300
 }
 
 # The second CPU is offline from the boot until here, so this comes last.
@@ -41,7 +42,7 @@ scenario_machine() {
     cat /sys/devices/system/cpu/online >cpus_at_start
     mkfifo go
     exec 3<>go
-    record --period 1s -F 499 --profiles cpu,offcpu -- sh -c 'read -r _ <go; exec taskset 2 awkward_stacks 20' &
+    record --period 1s -F 199 --profiles cpu,offcpu -- sh -c 'read -r _ <go; exec taskset 2 awkward_stacks 100' &
     wait_for_batches 1
     echo 1 >/sys/devices/system/cpu/cpu1/online
     # That can stop the guest for longer than a window.
