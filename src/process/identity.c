@@ -1,17 +1,33 @@
 #include "process/identity.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/macros.h"
 #include "base/text.h"
 
+/* Debian's redis-server is a link to redis-check-rdb beside it. The name that it was started by is the one to show. */
+static const char *executable_name(const struct program *program)
+{
+    const char *path = program->executable_path;
+    const char *name = path ? text_base_name(path) : program->comm;
+    if (!path || text_starts_with(name, program->comm))
+        return name;
+    char link[PATH_MAX], target[PATH_MAX];
+    snprintf(link, sizeof(link), "/proc/%u/root%.*s%s", program->pid, (int)(name - path), path, program->comm);
+    ssize_t length = readlink(link, target, sizeof(target) - 1);
+    target[MAX(length, 0)] = '\0';
+    return strcmp(text_base_name(target), name) == 0 ? program->comm : name;
+}
+
 struct process_identity *identity_describe(const struct program *program)
 {
     const char *service_name = program->placement ? program->placement->service_name : NULL;
     if (!service_name)
-        service_name = program->executable_path ? text_base_name(program->executable_path) : program->comm;
+        service_name = executable_name(program);
     struct label labels[] = {{"comm", program->comm}, {"service_name", service_name}};
     struct process_identity *identity = process_identity_new(program->pid, labels, ARRAY_LENGTH(labels));
     if (identity) {

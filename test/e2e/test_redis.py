@@ -41,6 +41,10 @@ def test_cpu_stacks_reach_start(run, assert_share):
     assert_share("stacks that reach _start", samples.rooted_at("_start"), samples, "samples", 0.995)
 
 
+def test_the_service_has_the_name_that_it_was_started_by(run):
+    assert set(run.batches[1].samples("cpu").totals_by("service_name", "samples")) == {"redis-server"}
+
+
 def test_first_samples_keep_their_stacks(run, assert_share):
     samples = run.batches[0].samples("cpu").labelled(comm="redis-server")
     assert_share("unwound", samples.not_under(re.compile(r"^\[(unwind failed|lost)")), samples, "samples", 0.98)
