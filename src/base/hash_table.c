@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "base/array.h"
+#include "base/macros.h"
 
 static size_t home_slot(const struct hash_table *table, const void *key)
 {
@@ -22,7 +23,7 @@ static size_t find_slot(const struct hash_table *table, const void *key)
 
 static bool grow_slots(struct hash_table *table)
 {
-    size_t slot_count = table->slot_count ? table->slot_count * 2 : 16;
+    size_t slot_count = MAX(table->slot_count * 2, 16);
     uint32_t *slots = slot_count <= UINT32_MAX ? calloc(slot_count, sizeof(*slots)) : NULL;
     if (!slots)
         return false;

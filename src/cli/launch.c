@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 #define EXIT_NOT_RUN 127
 
@@ -68,12 +69,18 @@ static int preload(const char *shim_path, uint64_t alloc_interval_bytes)
     return status;
 }
 
-/* Node lists its generated code only when told to. With the second option, interpreted functions get frames too. */
-static int ask_node_for_names(void)
+/* Node lists its generated code only when told to; with the second option, interpreted functions get frames too. V8
+ * then also writes a log in the current folder or, if it cannot, to standard output. So Node is asked only where it is
+ * known to start in a folder that it can write, and not through a wrapper that may change user or folder. */
+static int ask_node_for_names(const char *command)
 {
+    static const char *const node_commands[] = {"node", "nodejs", "npm", "npx", "pnpm", "yarn"};
+    bool is_node = false;
+    for (size_t i = 0; i < ARRAY_LENGTH(node_commands); i++)
+        is_node |= strcmp(text_base_name(command), node_commands[i]) == 0;
     const char *others = getenv("NODE_OPTIONS");
     char *options;
-    if (others && strstr(others, "--perf-"))
+    if (!is_node || access(".", W_OK) < 0 || (others && strstr(others, "--perf-")))
         return 0;
     if (asprintf(&options, "--perf-basic-prof --interpreted-frames-native-stack %s", others ? others : "") < 0)
         return -1;
@@ -82,11 +89,24 @@ static int ask_node_for_names(void)
     return status;
 }
 
+static void withhold_upload_secrets(void)
+{
+    for (char **entry = environ; *entry;) {
+        char name[128];
+        snprintf(name, sizeof(name), "%.*s", (int)strcspn(*entry, "="), *entry);
+        /* Removing one moves the others up. */
+        if (!text_starts_with(name, "QUARTET_UPLOAD") || !getenv(name) || unsetenv(name) < 0)
+            entry++;
+    }
+}
+
 static _Noreturn void run_when_released(int gate_fd, char **arguments, const char *shim_path,
                                         uint64_t alloc_interval_bytes)
 {
     char go;
-    bool is_prepared = (!shim_path || preload(shim_path, alloc_interval_bytes) == 0) && ask_node_for_names() == 0;
+    bool is_prepared =
+        (!shim_path || preload(shim_path, alloc_interval_bytes) == 0) && ask_node_for_names(arguments[0]) == 0;
+    withhold_upload_secrets();
     if (TEMP_FAILURE_RETRY(read(gate_fd, &go, 1)) == 1) {
         if (is_prepared)
             execvp(arguments[0], arguments);

@@ -149,7 +149,7 @@ static int add(struct selection *selection, struct selector selector, const char
     if (status == 0 && !array_push(&selection->selectors, selector))
         status = error_no_memory(error);
     pthread_mutex_unlock(&selection->mutex);
-    if (status < 0)
+    if (status != 0)
         clear_selector(&selector);
     return status;
 }

@@ -95,7 +95,7 @@ uint32_t wait_sorter_trim(const struct wait_sorter *sorter, const struct sample_
             frame_names_text(sorter->names, frame_names_find(sorter->names, frame, &line_count)->function);
         stack = node.caller;
         if (stack != SAMPLE_EMPTY_STACK && (strcmp(name, "schedule") == 0 || strcmp(name, "__schedule") == 0 ||
-                                            text_starts_with(name, "bpf_trampoline_")))
+                                            text_starts_with(name, "bpf_") || strstr(name, "_sched_exit_tp")))
             trimmed = stack;
     }
     return trimmed;

@@ -129,7 +129,7 @@ static enum runtime_verdict offer(struct detector *detector, struct runtime_cont
 
 static enum runtime_verdict detect(struct detector *detector, struct program *program)
 {
-    enum runtime_verdict verdict = runtime_of(program) ? RUNTIME_ATTACHED : RUNTIME_ABSENT;
+    enum runtime_verdict verdict = atomic_load(&program->runtime) ? RUNTIME_ATTACHED : RUNTIME_ABSENT;
     for (uint32_t id = 1; verdict == RUNTIME_ABSENT && id < RUNTIME_ID_COUNT; id++)
         verdict = offer(detector, &detector->contexts[id], program);
     return verdict;

@@ -134,9 +134,10 @@ static void pop(struct frame *frame, unsigned number)
 {
     if (number == RBP && frame->has_frame_pointer)
         frame->depth = frame->rbp_depth;
-    int32_t *saved = number == RBP ? &frame->rbp_depth : number == RBX ? &frame->rbx_depth : NULL;
-    if (saved && *saved == frame->depth)
-        *saved = 0;
+    if (number == RBP && frame->rbp_depth == frame->depth)
+        frame->rbp_depth = 0;
+    if (number == RBX && frame->rbx_depth == frame->depth)
+        frame->rbx_depth = 0;
     frame->has_frame_pointer &= number != RBP;
     deepen(frame, -8);
 }

@@ -53,3 +53,17 @@ def test_a_link_in_place_of_a_map_does_not_lead_out_of_the_container(quartet, tm
     batches, _ = quartet.record([*IN_CONTAINER, WITH_OWN_TMP, workload("jit"), "map", link])
     assert batches.samples("cpu").under("first query")
     assert outside.read_text() == "1000 1000 outside\n"
+
+
+@pytest.mark.tools("node")
+def test_nodes_output_is_unchanged_in_a_folder_that_it_cannot_write(quartet, tmp_path):
+    read_only = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        'mkdir ro && mount -t tmpfs -o ro none ro && cd ro && exec "$@"',
+        "sh",
+    ]
+    result = quartet.run("record", "-o", tmp_path / "out", "--", "node", "-e", "console.log('ok')", prefix=read_only)
+    assert (result.returncode, result.stdout) == (0, "ok\n")

@@ -176,3 +176,10 @@ def test_a_disk_that_fills_up_is_reported_with_nothing_half_written(quartet):
     )
     assert (process.returncode, process.stdout) == (1, "survived\nfiller\n")
     assert "no space left on device" in process.stderr
+
+
+@pytest.mark.root
+def test_the_command_does_not_inherit_upload_secrets(quartet):
+    result = quartet.run("record", "--", "env", env={"QUARTET_UPLOAD_TOKEN": "hunter2", "KEPT": "yes"})
+    assert "KEPT=yes" in result.stdout
+    assert "hunter2" not in result.stdout

@@ -51,7 +51,7 @@ NAMED static void run_generated_code(uint64_t count)
         PAGE = 4096
     };
     char *area = mmap(NULL, count * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    REQUIRE(area != MAP_FAILED);
+    REQUIRE(count && area != MAP_FAILED);
     char *code = area + count / 4 * 2 * PAGE;
     memcpy(code, count_down, sizeof(count_down));
     __builtin___clear_cache(code, code + sizeof(count_down));

@@ -43,7 +43,7 @@ __noinline int begin_runtime(struct scratch *scratch, uint32_t profile)
     walk->depth = walk->urgent = walk->word_count = 0;
     sample->runtime_id = runtime->id;
     switch (sample->runtime_id) { /* NOLINT(bugprone-branch-clone) */
-        RUNTIMES(BEGIN_CASE)
+        RUNTIMES(BEGIN_CASE)      // NOLINT(bugprone-branch-clone): rows may share a function
     }
     return 0;
 }
@@ -58,7 +58,7 @@ __noinline int step_in_runtime(struct scratch *scratch)
         return RUNTIME_STEP_NATIVE;
     scratch->runtime.depth = scratch->sample.user_depth;
     switch (scratch->sample.runtime_id) { /* NOLINT(bugprone-branch-clone) */
-        RUNTIMES(STEP_CASE)
+        RUNTIMES(STEP_CASE)               // NOLINT(bugprone-branch-clone): rows may share a function
     }
     return RUNTIME_STEP_NATIVE;
 }
