@@ -172,7 +172,7 @@ uint64_t detector_retry(struct detector *detector, uint64_t now_ns)
 void detector_refresh(struct detector *detector, struct program *program)
 {
     /* A collector that holds the lock may be stuck on the target's memory, and the next turn comes soon. */
-    struct runtime *runtime = runtime_of(program);
+    struct runtime *runtime = (struct runtime *)atomic_load(&program->runtime);
     if (!runtime || !runtime->context->ops->refresh || pthread_mutex_trylock(&runtime->mutex) != 0)
         return;
     bool changed = runtime->context->ops->refresh(runtime, program);
