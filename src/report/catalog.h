@@ -56,6 +56,7 @@ struct report_thread {
     /* Before any filter, since these decide whether the thread is idle. */
     uint32_t last_window_run; /* its index + 1 */
     double cpu_samples;
+    double running_ns;
     double wait_ns[WAIT_KIND_COUNT];
     double switches[WAIT_KIND_COUNT];
     double dormant_ns; /* in windows through which it slept */

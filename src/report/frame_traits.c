@@ -40,7 +40,22 @@ static const char *const runtime_names[] = {
     /* Go */
     "runtime.*", "runtime/*", "internal/*", "sync.*", "sync/*", "syscall.*", "time.Sleep", "time.Now", "time.Since",
     /* Java */
-    "java.lang.*", "java.util.*", "jdk.internal.*", "sun.nio.*", "sun.misc.*",
+    "java.*", "javax.*", "jdk.*", "sun.*",
+};
+
+/* The first element of each standard import path. */
+static const char *const go_packages[] = {
+    "archive/*", "bufio.*", "bytes.*", "cmp.*", "compress/*", "container/*", "context.*", "crypto[./]*",
+    "database/sql[./]*", "debug/*", "embed.*", "encoding[./]*", "errors.*", "expvar.*", "flag.*", "fmt.*", "go/*",
+    "hash[./]*", "html[./]*", "image[./]*", "index/suffixarray.*", "io[./]*", "iter.*", "log[./]*", "maps.*",
+    "math[./]*", "mime[./]*", "net[./]*", "os[./]*", "path[./]*", "plugin.*", "reflect.*", "regexp[./]*", "slices.*",
+    "sort.*", "strconv.*", "strings.*", "testing[./]*", "text/*", "time[./]*", "unicode[./]*", "unique.*",
+    "vendor/golang.org/*", "weak.*",
+};
+
+/* A C compiler's copies of a function, such as sort.part.0, and Java's names, such as net.shop.Cart.add. */
+static const char *const go_lookalikes[] = {
+    "*.cold", "*.[0-9]*", "*.[a-z]*.[A-Z]*.[a-z<]*",
 };
 
 static const char *const work_waits[] = {
@@ -67,6 +82,11 @@ static bool matches_any(const char *const *globs, size_t count, const char *text
 }
 
 #define MATCHES(globs, text) matches_any(globs, ARRAY_LENGTH(globs), text)
+
+static bool is_go_library(const char *name, const char *file)
+{
+    return MATCHES(go_packages, name) && (text_ends_with(file, ".go") || !MATCHES(go_lookalikes, name));
+}
 
 static bool is_bracketed(const char *text)
 {
@@ -101,7 +121,8 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
     return (struct frame_traits){
         .origin = origin,
         .plumbing = role != WAIT_ROLE_NONE || MATCHES(system_modules, module) || MATCHES(runtime_names, name) ||
-                    MATCHES(plumbing_files, file) || (origin == ORIGIN_NATIVE && MATCHES(native_names, name)),
+                    MATCHES(plumbing_files, file) ||
+                    (origin == ORIGIN_NATIVE && (MATCHES(native_names, name) || is_go_library(name, file))),
         .interpreter = MATCHES(interpreter_modules, module),
         .is_lock = role == WAIT_ROLE_APPLICATION_LOCK,
         .is_internal = name[0] == '_' || strstr(name, "futex") || strcmp(name, "syscall") == 0 || is_unnamed(name),

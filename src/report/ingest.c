@@ -50,6 +50,16 @@ static uint32_t translate_text(struct ingest *ingest, uint32_t index)
     return ingest->texts[index];
 }
 
+static int check_unit(const struct catalog *catalog, uint32_t number, const struct value_type *type,
+                      struct error *error)
+{
+    const char *unit = catalog_text(catalog, catalog->types[number].unit);
+    if (strcmp(unit, type->unit) != 0)
+        return error_set(error, "counts %s in %s, which cannot be added to the %s of another input", type->type,
+                         type->unit, unit);
+    return 0;
+}
+
 static int translate_type(struct ingest *ingest, const struct value_type *type, uint32_t *number, struct error *error)
 {
     struct catalog *catalog = ingest->catalog;
@@ -62,11 +72,7 @@ static int translate_type(struct ingest *ingest, const struct value_type *type, 
             (struct report_type){catalog_add_text(catalog, type->type), catalog_add_text(catalog, type->unit),
                                  text_starts_with(type->type, "inuse_")};
     }
-    const char *unit = catalog_text(catalog, catalog->types[*number].unit);
-    if (strcmp(unit, type->unit) != 0 && !catalog->failed)
-        return error_set(error, "counts %s in %s, which cannot be added to the %s of another input", type->type,
-                         type->unit, unit);
-    return 0;
+    return catalog->failed ? 0 : check_unit(catalog, *number, type, error);
 }
 
 static int translate_types(struct ingest *ingest, struct error *error)
@@ -138,7 +144,7 @@ static void survey_threads(struct ingest *ingest)
 {
     const struct pprof_header *header = pprof_get_header(ingest->profile);
     int samples = find_value(header, "samples"), switches = find_value(header, "switches");
-    int off_cpu = find_value(header, "off_cpu");
+    int cpu = find_value(header, "cpu"), off_cpu = find_value(header, "off_cpu");
     for (size_t i = 0; i < pprof_sample_count(ingest->profile); i++) {
         struct pprof_sample sample = pprof_sample_at(ingest->profile, i);
         struct label_set *labels = &ingest->label_sets[pprof_sample_label_set(ingest->profile, i)];
@@ -151,6 +157,8 @@ static void survey_threads(struct ingest *ingest)
             thread->last_window_run = recording_window(ingest->recording) + 1;
         if (samples >= 0)
             thread->cpu_samples += (double)sample.values[samples];
+        if (cpu >= 0)
+            thread->running_ns += (double)sample.values[cpu];
         if (switches >= 0 && off_cpu >= 0 && labels->context.wait != NO_WAIT) {
             thread->switches[labels->context.wait] += (double)sample.values[switches];
             thread->wait_ns[labels->context.wait] += (double)sample.values[off_cpu];
@@ -242,16 +250,22 @@ static int translate_stack(struct ingest *ingest, const struct pprof_sample *sam
     return 0;
 }
 
+static int add_magnitude(int64_t *magnitude, int64_t value, const struct value_type *type, struct error *error)
+{
+    if (value == INT64_MIN || llabs(value) > MAX_MAGNITUDE - *magnitude)
+        return error_set(error, "the values of %s are too large to add up", type->type);
+    *magnitude += llabs(value);
+    return 0;
+}
+
 static int add_values(struct ingest *ingest, struct series_key key, const int64_t *values, struct error *error)
 {
     const struct pprof_header *header = pprof_get_header(ingest->profile);
     for (size_t i = 0; i < header->sample_type_count; i++) {
         if ((key.type = ingest->types[i]) == NO_TYPE || !values[i])
             continue;
-        int64_t *magnitude = &ingest->recording->types[key.type].magnitude;
-        if (values[i] == INT64_MIN || llabs(values[i]) > MAX_MAGNITUDE - *magnitude)
-            return error_set(error, "the values of %s are too large to add up", header->sample_types[i].type);
-        *magnitude += llabs(values[i]);
+        if (add_magnitude(&ingest->recording->types[key.type].magnitude, values[i], &header->sample_types[i], error))
+            return -1;
         recording_add(ingest->recording, &key, values[i]);
     }
     return 0;
@@ -275,6 +289,46 @@ static int add_samples(struct ingest *ingest, struct merge *merge, struct error 
             (merge && merge_add(merge, ingest->recording, &sample, ingest->types, error)))
             return -1;
     }
+    return 0;
+}
+
+/* NULL for a type that batches do not have. */
+static const char *unit_in_batches(const char *type)
+{
+    for (size_t kind = 0; kind < PROFILE_COUNT; kind++)
+        for (size_t i = 0; i < profile_formats[kind].value_count; i++)
+            if (strcmp(profile_formats[kind].values[i].type, type) == 0)
+                return profile_formats[kind].values[i].unit;
+    return NULL;
+}
+
+static int check_type(const struct recording *recording, const struct pprof *profile, size_t index, bool is_batch,
+                      const struct report_query *query, struct error *error)
+{
+    const struct value_type *type = &pprof_get_header(profile)->sample_types[index];
+    uint32_t number = catalog_find_type(recording->catalog, type->type);
+    /* A batch answers to the format, not to earlier inputs, or a bad first one would shut out all the good ones. */
+    const char *unit = is_batch ? unit_in_batches(type->type) : NULL;
+    if (unit && strcmp(unit, type->unit) != 0)
+        return error_set(error, "counts %s in %s instead of %s", type->type, type->unit, unit);
+    if (!unit && number != NO_TYPE && check_unit(recording->catalog, number, type, error))
+        return -1;
+    if (query->type && strcmp(query->type, type->type) != 0)
+        return 0;
+    int64_t magnitude = number == NO_TYPE ? 0 : recording->types[number].magnitude;
+    for (size_t i = 0; i < pprof_sample_count(profile); i++)
+        if (add_magnitude(&magnitude, pprof_sample_at(profile, i).values[index], type, error))
+            return -1;
+    return 0;
+}
+
+int ingest_check(const struct recording *recording, const struct input_contents *contents,
+                 const struct report_query *query, struct error *error)
+{
+    for (size_t i = 0; i < contents->profile_count; i++)
+        for (size_t type = 0; type < pprof_get_header(contents->profiles[i])->sample_type_count; type++)
+            if (check_type(recording, contents->profiles[i], type, contents->manifest != NULL, query, error))
+                return -1;
     return 0;
 }
 

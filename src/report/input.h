@@ -15,6 +15,7 @@ struct report_input {
     bool is_optional;    /* its failure is a warning, as long as something else can be read */
     struct batch *batch; /* borrowed */
     struct blob piped;   /* what a pipe gave, since it cannot be read twice */
+    size_t position;     /* among the inputs as they were given */
     int64_t start_ns;    /* 0 where the file does not say */
     int64_t end_ns;
 };

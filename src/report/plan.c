@@ -40,6 +40,7 @@ static int add_input(struct plan *plan, const char *path, struct report_input in
 {
     struct error failure;
     int result = 0;
+    input.position = plan->inputs.count;
     if (!(input.path = strdup(path)))
         return error_no_memory(error);
     if (input_probe(&input, &failure))
@@ -139,6 +140,8 @@ int plan_add_path(struct plan *plan, const char *path, struct error *error)
 static int compare_inputs(const void *first, const void *second)
 {
     const struct report_input *a = first, *b = second;
+    if (!a->start_ns && !b->start_ns)
+        return (a->position > b->position) - (a->position < b->position);
     return a->start_ns != b->start_ns ? (a->start_ns > b->start_ns ? 1 : -1) : strcmp(a->path, b->path);
 }
 
@@ -181,9 +184,11 @@ static int keep_range(struct plan *plan, struct time_bound from, struct time_bou
                             (double)(last_ns - first_ns) / NS_PER_S);
 }
 
+/* Nothing says that inputs without a time are of the same moment, so their live heaps must not add up. */
 static bool belongs_to(const struct report_input *input, const struct plan_window *window)
 {
-    return input->start_ns == window->start_ns || (input->start_ns + input->end_ns) / 2 < window->end_ns;
+    return input->start_ns &&
+           (input->start_ns == window->start_ns || (input->start_ns + input->end_ns) / 2 < window->end_ns);
 }
 
 int plan_arrange(struct plan *plan, struct time_bound from, struct time_bound to, struct error *error)

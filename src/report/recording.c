@@ -193,7 +193,8 @@ static void judge_thread(struct report_thread *thread)
                              longest_ns >= SHORTEST_IDLE_NS && longest_ns >= 0.99 * blocked_ns &&
                              longest_ns >= MOSTLY * (blocked_ns + thread->wait_ns[WAIT_CPU]);
     /* A thread that is busy in the other windows was stalled in the dormant ones, not idle. */
-    thread->is_mostly_dormant = thread->dormant_ns >= MOSTLY * blocked_ns;
+    thread->is_mostly_dormant =
+        thread->dormant_ns >= MOSTLY * (blocked_ns + thread->wait_ns[WAIT_CPU] + thread->running_ns);
 }
 
 static enum sample_class classify(const struct catalog *catalog, const struct report_context *context, uint32_t stack)

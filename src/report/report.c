@@ -5,12 +5,31 @@
 #include "report/ingest.h"
 #include "report/manifest.h"
 
-static int add_contents(struct report *report, struct recording *recording, const struct input_contents *contents,
-                        struct error *error)
+static struct report_query query_for_reading(const struct report *report)
 {
     struct report_query query = report->config.query;
     if (report->config.for_page)
         query.type = NULL;
+    return query;
+}
+
+static int read_input(const struct report *report, const struct recording *recording, const struct report_input *input,
+                      struct input_contents *contents, struct error *error)
+{
+    struct report_query query = query_for_reading(report);
+    if (input_read(input, query.type, contents, error))
+        return -1;
+    if (!ingest_check(recording, contents, &query, error))
+        return 0;
+    input_contents_clear(contents);
+    error_prefix(error, "%s", input->path);
+    return -1;
+}
+
+static int add_contents(struct report *report, struct recording *recording, const struct input_contents *contents,
+                        struct error *error)
+{
+    struct report_query query = query_for_reading(report);
     if (contents->manifest)
         manifest_add_facts(recording, contents->manifest);
     if (ingest_profiles(recording, contents, &query, report->merge, error))
@@ -32,7 +51,7 @@ static int read_window(struct report *report, struct recording *recording, struc
         struct error failure;
         if (config->progress && !config->progress(config->progress_context, i, plan->inputs.count))
             return error_set(error, "interrupted");
-        if (input_read(input, config->for_page ? NULL : config->query.type, &contents, &failure)) {
+        if (read_input(report, recording, input, &contents, &failure)) {
             if (plan_skip(plan, input, &failure))
                 return error_set(error, "%s", failure.text);
             continue;

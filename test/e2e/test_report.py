@@ -87,6 +87,35 @@ def test_a_thread_that_is_stuck_or_stalled_is_not_idle(report, tmp_path):
     assert "1 idle thread " in summary
 
 
+def test_a_busy_threads_one_long_wait_is_not_idle(report, tmp_path):
+    worker = thread(1, "worker")
+    for seq in range(14):
+        wait = (["get_connection"], [int(seq == 10), SECOND], worker | {"wait": "condition"})
+        profiles = {"offcpu": [wait]} if 3 <= seq < 11 else {"cpu": [(["work"], [99, SECOND], worker)]}
+        write_batch(tmp_path / "batches", seq, profiles, SECOND)
+    for arguments in ([], ["--type", "off_cpu"]):
+        assert section(report(*arguments, tmp_path / "batches"), "Off-CPU")[0] == "Off-CPU: 8.00 s"
+
+
+def test_files_without_a_time_are_windows_in_the_order_given(report, total, tmp_path):
+    for name, size in (("a", MIB), ("b", 3 * MIB)):
+        (tmp_path / name).write_bytes(encode_profile(SAMPLE_TYPES["alloc"], [(["keep"], [1, size, 1, size], {})]))
+    a, b = tmp_path / "a", tmp_path / "b"
+    assert total("--type", "inuse_space", a, b) == 3 * MIB
+    assert total("--type", "inuse_space", b, a) == MIB
+    assert total("--type", "alloc_space", a, b) == 4 * MIB
+    assert "00:00:00" not in report(a, b)
+
+
+def test_the_libraries_of_go_and_java_count_as_their_caller(report, tmp_path):
+    library = ["strings.(*Builder).grow", "fmt.Sprintf", "os.(*File).write", "encoding/json.Marshal"]
+    library += ["java.nio.DirectByteBuffer.<init>", "javax.crypto.Cipher.init", "jdk.net.Sockets.get", "sun.a.B.c"]
+    own = ["sort.part.0", "net.shop.Cart.add", "example.com/shop/log.Write"]
+    rows = [(["main.render", name], [1, SECOND], {}) for name in library]
+    rows += [(["main.render", name], [1, (3 - index) * SECOND], {}) for index, name in enumerate(own)]
+    assert ranked(report(write_batch(tmp_path, 0, {"cpu": rows})), "CPU") == ["main.render", *own]
+
+
 def test_the_live_heap_is_the_last_windows_and_its_growth_finds_the_leak(report, total, shop):
     summary = report(shop)
     assert section(summary, "In use")[0] == "In use: 26.0 MiB at the end"

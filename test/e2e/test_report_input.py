@@ -115,6 +115,23 @@ def test_a_bad_batch_is_an_error_alone_and_skipped_whole_among_others(quartet, t
     assert {entry["type"]: entry["total"] for entry in report["types"]}["cpu"] == 24 * SECOND
 
 
+@pytest.mark.parametrize("seq", [0, 1])
+@pytest.mark.parametrize(
+    ("unit", "value", "cause"),
+    [("seconds", 1, "counts delay in seconds"), ("nanoseconds", 2**62, "the values of delay are too large")],
+)
+def test_a_batch_that_cannot_be_added_is_skipped_whole(quartet, tmp_path, seq, unit, value, cause):
+    bad = write_shop(tmp_path / "batches", 3) / f"batch-{seq:06}"
+    profile = encode_profile(["contentions/count", f"delay/{unit}"], [(["main"], [1, value], {})])
+    (bad / "lock.pb.gz").write_bytes(gzip.compress(profile))
+    process = quartet.run("report", "--format", "json", tmp_path / "batches")
+    process.finish()
+    assert f"skipped {bad}: {cause}" in process.stderr
+    report = json.loads(process.stdout)
+    assert (report["windows"], report["skipped"]) == (2, 1)
+    assert {entry["type"]: entry["total"] for entry in report["types"]}["cpu"] == 24 * SECOND
+
+
 def test_malformed_lists_in_a_manifest_are_passed_over(quartet, tmp_path):
     batches = write_shop(tmp_path / "batches", 1)
     odd = [None, 3, {}, {"threads": []}, {"threads": [7]}, {"duration_ns": 2**62, "start_ns": 2**62, "stack": [1]}]
