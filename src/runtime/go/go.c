@@ -31,6 +31,7 @@ struct go_runtime {
     int64_t mutex_rate;
     uint64_t attach_ns;
     uint64_t attach_ticks;
+    atomic_bool told_of_overflow;
     struct go_list {
         struct go_records records;
         uint64_t reported_until_ns; /* 0 before the first window */
@@ -225,7 +226,12 @@ static void contribute(struct runtime *runtime, struct program *program, enum pr
             values[value] += row.values[value];
         sample_set_counters(set)->samples++;
     }
-    sample_set_counters(set)->overflow += list->records.overflowed;
+    sample_set_counters(set)->overflow += list->records.overflowed || list->records.pools.count;
+    if (list->records.overflowed && !atomic_exchange(&go->told_of_overflow, true))
+        log_warning(runtime->context->log,
+                    "some of Go's profile records in process %u do not fit in memory, so their values are missing; "
+                    "raise --max-memory to get them",
+                    program->pid);
     if (!peek) {
         mark_reported(list);
         list->reported_until_ns = window->end_ns;

@@ -19,7 +19,7 @@ enum {
 };
 
 struct go_record {
-    uint64_t counts_address;
+    uint64_t counts_address; /* 0 for the sum of a pool */
     uint64_t block_bytes;
     uint32_t stack;             /* in the list's store */
     uint64_t values[GO_VALUES]; /* since the program began */
@@ -37,12 +37,14 @@ struct go_records {
     enum go_record_kind kind;
     size_t max_bytes;
     uint64_t newest; /* the address of the head when it was last read */
-    bool overflowed;
+    bool overflowed; /* some records are not even in a pool */
     bool has_unknown_layout;
     bool has_collected; /* until its first garbage collection, all that a program has allocated is in use */
     ARRAY_OF(struct go_record) list;
     struct sample_set *store;
     struct hash_table places;
+    struct hash_table pools;
+    size_t pooled_bytes;
 };
 
 void go_records_init(struct go_records *records, enum go_record_kind kind, size_t max_bytes);

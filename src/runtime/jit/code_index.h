@@ -13,6 +13,7 @@ struct jit_code {
     /* It was placed between these two times; a perf map has no clock, so that is between two readings. */
     uint64_t not_before_ns;
     uint64_t not_after_ns;
+    uint64_t name_hash; /* tells whether the file still has that name there */
 };
 
 struct code_index {

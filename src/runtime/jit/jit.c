@@ -125,7 +125,7 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
                                           ? code_index_find(&file->index, sample->addresses[i], sample->time_ns)
                                           : NULL;
         char name[RUNTIME_NAME_MAX_BYTES];
-        if (code && map_file_name(file, code, name, sizeof(name))) {
+        if (code && map_file_name(file, code, name)) {
             struct code_line line = jit_name_parse(name);
             runtime_stack_add_named(stack, runtime->context->names, &line);
         } else {

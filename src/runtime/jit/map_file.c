@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/file.h"
 #include "base/macros.h"
@@ -56,6 +57,25 @@ bool map_file_parse_line(const char *line, size_t length, struct jit_code *code)
     return at < length;
 }
 
+static size_t kept_name_bytes(const struct jit_code *code)
+{
+    _Static_assert(RUNTIME_NAME_MAX_BYTES <= PIECE_BYTES / 2, "a piece holds all that is kept of a name");
+    return MIN(code->name_bytes, RUNTIME_NAME_MAX_BYTES - 1);
+}
+
+static void add_code(struct map_file *file, struct jit_code *code, const char *name)
+{
+    code->name_hash = XXH3_64bits(name, kept_name_bytes(code));
+    file->overflowed |= !code_index_add(&file->index, code);
+}
+
+static void start_over(struct map_file *file)
+{
+    code_index_clear(&file->index);
+    file->offset = 0;
+    file->in_long_line = false;
+}
+
 /* These two return how far to move on; 0 waits for more to be written. */
 
 static uint64_t take_lines(struct map_file *file, const char *text, size_t size, uint64_t now_ns)
@@ -64,8 +84,9 @@ static uint64_t take_lines(struct map_file *file, const char *text, size_t size,
     for (const char *end; (end = memchr(text + start, '\n', size - start)); start = (size_t)(end - text) + 1) {
         struct jit_code code = {.not_before_ns = file->read_ns, .not_after_ns = now_ns};
         if (!file->in_long_line && map_file_parse_line(text + start, (size_t)(end - text) - start, &code)) {
+            const char *name = text + start + code.name_offset;
             code.name_offset += file->offset + start;
-            file->overflowed |= !code_index_add(&file->index, &code);
+            add_code(file, &code, name);
         }
         file->in_long_line = false;
     }
@@ -95,9 +116,14 @@ static uint64_t take_records(struct map_file *file, const char *bytes, size_t si
             /* A time namespace shifts the program's clock, which shows as a time that cannot be. */
             bool is_exact = file->has_times && load.time_ns <= now_ns && load.time_ns + NS_PER_S >= file->read_ns;
             struct jit_code code = {
-                load.code_address, file->offset + at + sizeof(load),        (uint32_t)load.code_size,
-                name_bytes,        is_exact ? load.time_ns : file->read_ns, is_exact ? load.time_ns : now_ns};
-            file->overflowed |= !code_index_add(&file->index, &code);
+                .start = load.code_address,
+                .name_offset = file->offset + at + sizeof(load),
+                .size = (uint32_t)load.code_size,
+                .name_bytes = name_bytes,
+                .not_before_ns = is_exact ? load.time_ns : file->read_ns,
+                .not_after_ns = is_exact ? load.time_ns : now_ns,
+            };
+            add_code(file, &code, bytes + at + sizeof(load));
         }
         at += load.size;
     }
@@ -111,10 +137,8 @@ void map_file_read(struct map_file *file, uint64_t now_ns)
         return;
     /* It was begun anew, so the offsets of the names mean nothing now. A jitdump's last record may just be unfinished.
      */
-    if ((uint64_t)status.st_size < file->size) {
-        code_index_clear(&file->index);
-        file->offset = 0;
-    }
+    if ((uint64_t)status.st_size < file->size)
+        start_over(file);
     file->size = (uint64_t)status.st_size;
     char *piece = file->offset < file->size ? malloc(PIECE_BYTES) : NULL;
     bool caught_up = file->offset >= file->size;
@@ -130,9 +154,14 @@ void map_file_read(struct map_file *file, uint64_t now_ns)
         file->read_ns = now_ns;
 }
 
-bool map_file_name(const struct map_file *file, const struct jit_code *code, char *name, size_t name_bytes)
+bool map_file_name(struct map_file *file, const struct jit_code *code, char name[RUNTIME_NAME_MAX_BYTES])
 {
-    size_t length = MIN(code->name_bytes, name_bytes - 1);
+    size_t length = kept_name_bytes(code);
     name[length] = '\0';
-    return file_read_at(file->fd, name, length, code->name_offset) == 0 && name[0];
+    if (file_read_at(file->fd, name, length, code->name_offset))
+        return false;
+    if (XXH3_64bits(name, length) == code->name_hash)
+        return name[0];
+    start_over(file);
+    return false;
 }

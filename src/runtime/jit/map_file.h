@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/jit/code_index.h"
+#include "runtime/runtime_names.h"
 
 struct map_file {
     int fd;
@@ -22,5 +23,5 @@ void map_file_read(struct map_file *file, uint64_t now_ns);
 /* For a perf map's line without its end. `name_offset` counts from the line's start. */
 bool map_file_parse_line(const char *line, size_t length, struct jit_code *code);
 
-/* False if it cannot be read. */
-bool map_file_name(const struct map_file *file, const struct jit_code *code, char *name, size_t name_bytes);
+/* False if it cannot be read, or if the file was rewritten: that empties the index, `code` included. */
+bool map_file_name(struct map_file *file, const struct jit_code *code, char name[RUNTIME_NAME_MAX_BYTES]);
