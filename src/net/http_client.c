@@ -205,6 +205,20 @@ int http_client_start(struct http_client *client, const struct http_request *req
     return error_set(error, "libcurl cannot make the request: out of memory, or built without a feature");
 }
 
+/* libcurl quotes a proxy variable that it cannot use. A password there may hold any character, and a text that fills
+ * the buffer may have lost the '@' that ends it. */
+static void copy_without_credentials(char *text, size_t text_bytes, const char *failure)
+{
+    const char *quote = strcasestr(failure, "proxy") ? strchr(failure, '\'') : NULL;
+    const char *rest = NULL;
+    if (quote)
+        rest = strlen(failure) >= CURL_ERROR_SIZE - 2 ? "'" : strrchr(quote, '@');
+    if (rest)
+        snprintf(text, text_bytes, "%.*s'***%s", (int)(quote - failure), failure, rest);
+    else
+        snprintf(text, text_bytes, "%s", failure);
+}
+
 static void read_result(const struct curl_api *api, struct transfer *transfer, CURLcode code)
 {
     struct http_response *response = &transfer->response;
@@ -219,8 +233,8 @@ static void read_result(const struct curl_api *api, struct transfer *transfer, C
         return;
     response->tls_rejected =
         code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CERTPROBLEM || code == CURLE_SSL_CACERT_BADFILE;
-    snprintf(response->text, sizeof(response->text), "%s",
-             transfer->failure[0] ? transfer->failure : api->curl_easy_strerror(code));
+    copy_without_credentials(response->text, sizeof(response->text),
+                             transfer->failure[0] ? transfer->failure : api->curl_easy_strerror(code));
 }
 
 static int take_finished(struct http_client *client, struct http_response *response)

@@ -159,3 +159,14 @@ def test_tls_is_verified_both_ways(upload, processes, tmp_path):
         upload(url, *trust, *identity).finish()
         upload(url, "--upload-insecure", *identity).finish()
         assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(
+    "start", ["http://bob:hunter2/", "bob:hunter2/", "odd://bob:hunter2", "bob:hunter2/" + "x" * 300]
+)
+def test_an_unusable_proxy_is_reported_without_its_password(upload, server, start):
+    proxy = f"{start}Secret@{server.url.removeprefix('http://')}"
+    process = upload(server.url, "--flush-timeout", "10ms", env={"http_proxy": proxy})
+    assert process.returncode == 1
+    assert "'***" in process.stderr
+    assert not any(word in process.stderr for word in ("bob", "hunter2", "Secret"))
