@@ -126,15 +126,38 @@ static int limit_capabilities(const struct peer *peer)
     return (int)syscall(SYS_capset, &header, own);
 }
 
+/* Anyone may read this list. Its IDs differ between mount namespaces, and its paths start at the process's root. */
+static bool has_same_mounts(pid_t pid)
+{
+    char path[48];
+    snprintf(path, sizeof(path), "/proc/%d/mountinfo", pid);
+    int theirs = open(path, O_RDONLY | O_CLOEXEC);
+    int ours = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+    bool is_same = theirs >= 0 && ours >= 0;
+    for (ssize_t count = 1; is_same && count;) {
+        char texts[2][4096];
+        count = read(ours, texts[0], sizeof(texts[0]));
+        is_same = count >= 0 && read(theirs, texts[1], sizeof(texts[1])) == count &&
+                  memcmp(texts[0], texts[1], (size_t)count) == 0;
+    }
+    file_close(&theirs);
+    file_close(&ours);
+    return is_same;
+}
+
 static int open_root(const struct peer *peer)
 {
     if (peer && peer->pid) {
         char path[48];
         snprintf(path, sizeof(path), "/proc/%d/root", peer->pid);
         int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        /* Access is denied when the peer has rights that Quartet lacks, and then gains nothing by Quartet's root. */
         if (fd >= 0 || errno != EACCES)
             return fd;
+        /* Quartet may not look into the peer, so its own root serves only if that is the same one. */
+        if (!has_same_mounts(peer->pid)) {
+            errno = EACCES;
+            return -1;
+        }
     }
     return open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
@@ -186,8 +209,10 @@ static void *run_errand(void *argument)
     const struct peer *peer = errand->peer;
     int folder_fd = -1;
     int root_fd = open_root(peer);
-    if (root_fd < 0 || (peer && ((peer->uid != 0 && take_identity(peer)) || limit_capabilities(peer))))
-        error_set_errno(errand->error, errno, "cannot act with the rights of user %u", peer ? peer->uid : geteuid());
+    if (root_fd < 0)
+        error_set_errno(errand->error, errno, "cannot reach the client's root folder to write to %s", errand->folder);
+    else if (peer && ((peer->uid != 0 && take_identity(peer)) || limit_capabilities(peer)))
+        error_set_errno(errand->error, errno, "cannot act with the rights of user %u", peer->uid);
     else if ((folder_fd = create_below(root_fd, errand->folder)) < 0)
         error_set_errno(errand->error, errno, "cannot write to %s", errand->folder);
     else if ((errand->status =

@@ -226,6 +226,21 @@ def test_a_snapshot_is_written_with_the_peers_rights_and_not_quartets(processes,
     server.finish()
 
 
+def test_a_peer_whose_root_is_closed_to_quartet_names_a_folder_only_if_they_share_it(processes, public_folder):
+    capable = [*NOBODY, "--inh-caps=+bpf,+perfmon", "--ambient-caps=+bpf,+perfmon"]
+    executable, spec = public_folder / "quartet", f"unix:{public_folder}/ctl"
+    options = ["--profiles", "cpu", "--control", spec, "-o", public_folder / "output"]
+    server = processes.start(*capable, executable, "record", *options, "--", "sleep", "600")
+    server.wait_until((public_folder / "ctl").exists, "the socket")
+    snapshot = [executable, "ctl", "--control", spec, "snapshot"]
+    assert "client's root folder" in processes.run("unshare", "--mount", *snapshot, public_folder / "apart").stderr
+    assert not (public_folder / "apart").exists()
+    processes.run(*snapshot, public_folder / "shared").finish()
+    assert len(os.listdir(public_folder / "shared")) == 1
+    server.signal(signal.SIGTERM)
+    server.wait()
+
+
 def test_a_fifo_acts_for_its_owner_and_for_nobody_if_others_can_write_to_it(quartet, target, public_folder):
     (public_folder / "roots").mkdir(0o755)
     for name, owner, mode in (("owned", 65534, 0o600), ("open", 0, 0o666)):
