@@ -1,5 +1,6 @@
 #include "cli/page_server.h"
 
+#include <arpa/inet.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
@@ -13,10 +14,27 @@ struct page_server {
     size_t page_bytes;
 };
 
+/* A web site can point a name of its own at the loopback address, and its scripts could then read the page. */
+static bool is_localhost_or_address(const char *host)
+{
+    bool is_ipv6 = host[0] == '[';
+    const char *start = host + is_ipv6;
+    size_t length = strcspn(start, is_ipv6 ? "]" : ":");
+    char name[INET6_ADDRSTRLEN];
+    struct in6_addr address;
+    if (length >= sizeof(name))
+        return false;
+    snprintf(name, sizeof(name), "%.*s", (int)length, start);
+    return strcasecmp(name, "localhost") == 0 || inet_pton(is_ipv6 ? AF_INET6 : AF_INET, name, &address) == 1;
+}
+
 static void answer(void *context, struct http_exchange *exchange)
 {
     const struct page_server *server = context;
-    if (strcmp(exchange->path, "/") == 0) {
+    if (exchange->host && !is_localhost_or_address(exchange->host)) {
+        exchange->status = 403;
+        fputs("ask for the page by localhost or an IP address\n", exchange->body);
+    } else if (strcmp(exchange->path, "/") == 0) {
         exchange->content_type = "text/html; charset=utf-8";
         fwrite(server->page, 1, server->page_bytes, exchange->body);
     } else {

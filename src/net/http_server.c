@@ -109,6 +109,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     size_t size = 0;
     own.exchange = (struct http_exchange){
         .path = path,
+        .host = own.server->api.MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host"),
         .socket_fd = own.server->api.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
         .status = MHD_HTTP_OK,
         .content_type = "text/plain; charset=utf-8",

@@ -117,11 +117,21 @@ def test_the_page_leads_to_each_within_three_clicks(processes, service, tmp_path
         assert not browser.problems
 
 
-def fetch_served(process, path=""):
+def fetch_served(process, path="", host=None):
     process.wait_for_output("until Ctrl-C")
     address = re.search(r"http://127\.0\.0\.1:\d+/", process.stderr)[0]
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address + path) as answer:
+    request = urllib.request.Request(address + path, headers={"Host": host} if host else {})
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
         return answer.read().decode()
+
+
+def test_the_page_is_served_only_to_localhost_and_addresses(quartet, tmp_path):
+    process = quartet.start("report", "--serve", write_shop(tmp_path / "shop", 1))
+    for host in ("localhost", "LocalHost:8080", "[::1]:8080"):
+        assert fetch_served(process, host=host) == fetch_served(process)
+    for host in ("site.example", "localhost.example:80", "127.0.0.1.example"):
+        with pytest.raises(urllib.error.HTTPError, match="403"):
+            fetch_served(process, host=host)
 
 
 def test_report_serves_the_page_on_loopback_until_ctrl_c(quartet, tmp_path):
