@@ -63,6 +63,8 @@ static bool make_spool_room(struct backlog *backlog, uint64_t bytes)
     if (bytes > backlog->config.max_spool_bytes)
         return false;
     while (backlog->status.spool_bytes + bytes > backlog->config.max_spool_bytes) {
+        if (backlog->config.never_evicts_files)
+            return false;
         struct entry *entry = TAILQ_FIRST(&backlog->set_aside);
         bool evicted = !entry;
         if (entry)
@@ -129,7 +131,6 @@ static void *run_spooler(void *argument)
     bool retry_failed = false;
     bool last_round = false;
     pthread_mutex_lock(&backlog->mutex);
-    make_spool_room(backlog, 0);
     for (;;) {
         struct entry *entry = next_to_spool(backlog, retry_failed);
         if (entry)

@@ -16,7 +16,8 @@ struct backlog_config {
     const char *spool_root; /* or NULL */
     const char *spool_name;
     uint64_t max_spool_bytes;
-    int ready_fd; /* signalled when there may be something new to take */
+    bool never_evicts_files; /* a full spool refuses the new batch instead */
+    int ready_fd;            /* signalled when there may be something new to take */
 };
 
 /* The sender's from backlog_take until backlog_put_back or backlog_finish. */

@@ -85,6 +85,7 @@ static int add_uploads(struct delivery *delivery, const struct delivery_config *
         struct sink_config sink = common_sink_config(delivery, config);
         sink.spread_ns = config->upload_spread_ns;
         sink.backlog.spool_root = config->spool_folder;
+        sink.backlog.never_evicts_files = config->never_evicts_files;
         sink.backlog.spool_name = identities[i];
         sink.backlog.max_spool_bytes = (config->max_spool_bytes ?: DEFAULT_SPOOL_BYTES) / config->upload_count;
         if (add_sink(delivery, destination, &sink, error) < 0)

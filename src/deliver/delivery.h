@@ -28,6 +28,7 @@ struct delivery_config {
     struct access_options access;
     const char *spool_folder; /* or NULL */
     uint64_t max_spool_bytes; /* shared equally by the uploads */
+    bool never_evicts_files;  /* a full spool refuses the new batch instead */
 };
 
 struct delivery;

@@ -36,9 +36,10 @@ static bool is_batch_folder(const char *path)
     return found;
 }
 
-static int is_visible(const struct dirent *entry)
+/* A snapshot repeats a part of its window's batch. */
+static int is_searched(const struct dirent *entry)
 {
-    return entry->d_name[0] != '.';
+    return entry->d_name[0] != '.' && strcmp(entry->d_name, "snapshots") != 0;
 }
 
 static int search(const char *path, unsigned depth, recorded_paths *found, struct error *error)
@@ -46,7 +47,7 @@ static int search(const char *path, unsigned depth, recorded_paths *found, struc
     if (is_batch_folder(path))
         return add_path(found, path, error);
     struct dirent **entries = NULL;
-    int count = scandir(path, &entries, is_visible, versionsort);
+    int count = scandir(path, &entries, is_searched, versionsort);
     if (count < 0 && errno == ENOTDIR)
         return !depth || text_ends_with(path, SPOOL_SUFFIX) ? add_path(found, path, error) : 0;
     int result = count < 0 ? error_set_errno(error, errno, "cannot read %s", path) : 0;

@@ -27,6 +27,8 @@ struct delivery *sinks_open(const struct options *options, struct log *log, stru
         .access.skip_tls_verification = options->upload_insecure,
         .spool_folder = options->spool_folder,
         .max_spool_bytes = options->spool_bytes,
+        /* What `upload` sends is on disk already, while a spooled batch may be the only copy. */
+        .never_evicts_files = options->user == FOR_UPLOAD,
     };
     for (int option = 0; option < ACCESS_OPTION_COUNT; option++) {
         const text_list *values = &options->upload_access[option];

@@ -80,14 +80,24 @@ def test_damaged_files_are_set_aside_and_counted(spool, tmp_path):
     spool.drain().finish()
 
 
-def test_a_full_spool_evicts_the_oldest_and_says_so(spool, tmp_path):
-    process = spool.fill("--spool-size", "16k", *write_batches(tmp_path, 10))
+@pytest.mark.root
+def test_a_full_spool_evicts_the_oldest_and_says_so(spool, quartet, tmp_path):
+    spool.fill(*write_batches(tmp_path, 9)[1:])
+    process = quartet.run("record", *spool.arguments[1:], "--spool-size", "16k", "--profiles", "lock", "--", "true")
     assert sum(path.stat().st_blocks * 512 for path in spool.files) <= 16 * 1024
-    assert "6 batches did not reach" in process.stderr
+    assert "5 batches did not reach" in process.stderr
     spool.drain().finish()
     assert len(spool.arrived) == 4
-    assert spool.arrived == sorted(spool.arrived)
-    assert spool.arrived[-3:] == [7, 8, 9]
+    assert spool.arrived[0] < 7
+    assert spool.arrived[1:] == [7, 8, 0]
+
+
+def test_upload_evicts_nothing_from_a_spool_that_is_over_its_size(spool, tmp_path):
+    *earlier, last = write_batches(tmp_path, 7)
+    spool.fill(*earlier)
+    assert f"stopped at {last}" in spool.fill("--spool-size", "16k", "--flush-timeout", "10ms", last).stderr
+    spool.drain().finish()
+    assert spool.arrived == list(range(6))
 
 
 @pytest.mark.root

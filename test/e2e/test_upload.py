@@ -22,6 +22,15 @@ def test_batches_go_oldest_first_once_each_and_with_progress(quartet, server, tm
     assert f"sent 12 batches to multipart={server.url}" in process.stderr
 
 
+def test_snapshots_are_sent_only_when_named(quartet, server, tmp_path):
+    write_batch(tmp_path / "in", 0)
+    write_batch(tmp_path / "in/snapshots", 1)
+    quartet.run("upload", "--upload", server.url, "in").finish()
+    assert seqs(server) == [0]
+    quartet.run("upload", "--upload", server.url, "in/snapshots").finish()
+    assert seqs(server) == [0, 1]
+
+
 @pytest.mark.parametrize("status", [400, 413, 422])
 def test_a_refused_batch_is_not_retried_and_blocks_nothing(quartet, server, tmp_path, status):
     server.respond = lambda r: (status, b"no\x1b[2J thank\r\nyou") if r.event["seq"] == 1 else (200, b"")
