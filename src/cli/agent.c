@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -7,6 +8,8 @@
 #include "cli/commands.h"
 #include "cli/run.h"
 #include "cli/shim_path.h"
+#include "deliver/batch_folder.h"
+#include "profiler/sinks.h"
 #include "profiler/targets.h"
 #include "profiler/units.h"
 
@@ -29,6 +32,17 @@ static void notify_systemd(struct log *log, const char *state)
         close(fd);
 }
 
+/* Only the agent prunes by default, and `record` has the same default folder. */
+static void warn_of_pruning(struct log *log, const struct options *options)
+{
+    const char *folder = sinks_output_folder(options);
+    size_t count = folder && options->keep_batches ? batch_folder_count(folder) : 0;
+    if (count)
+        log_warning(log,
+                    "%s already holds %zu batch%s, which --keep %" PRIu64 " will remove in time; --keep 0 keeps all",
+                    folder, count, count == 1 ? "" : "es", options->keep_batches);
+}
+
 static int serve_until_stopped(struct run *run, const struct options *options, struct error *error)
 {
     static const char *const reasons[] = {
@@ -36,6 +50,7 @@ static int serve_until_stopped(struct run *run, const struct options *options, s
         [END_DURATION] = "--duration has passed", [END_TARGETS_GONE] = "the last target has ended",
         [END_FAILURE] = "profiling has failed",
     };
+    warn_of_pruning(run->log, options);
     if (run_start(run, error))
         return -1;
     struct profiler_status status = profiler_status(run->profiler);

@@ -217,6 +217,16 @@ static int compare_names(const struct dirent **left, const struct dirent **right
     return strcmp((*left)->d_name, (*right)->d_name);
 }
 
+size_t batch_folder_count(const char *parent)
+{
+    struct dirent **entries = NULL;
+    int count = scandir(parent, &entries, has_batch_name, NULL);
+    for (int i = 0; i < count; i++)
+        free(entries[i]);
+    free(entries);
+    return (size_t)MAX(count, 0);
+}
+
 void batch_folder_prune(int parent_fd, size_t keep, const char *newest)
 {
     struct dirent **entries = NULL;

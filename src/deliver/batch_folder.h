@@ -19,5 +19,8 @@ struct batch *batch_folder_read(const char *path, struct error *error);
 /* Proves that a batch folder can be made, and removes what killed runs left unfinished. */
 int batch_folder_prepare(int parent_fd, struct error *error);
 
+/* How many names in `parent` are a batch's; 0 if it cannot be read. */
+size_t batch_folder_count(const char *parent);
+
 /* Removes the oldest batch folders but `keep`, and never `newest`. A folder that holds anything else is left alone. */
 void batch_folder_prune(int parent_fd, size_t keep, const char *newest);

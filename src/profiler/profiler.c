@@ -283,9 +283,16 @@ int profiler_flush(struct profiler *profiler, int cancel_fd, struct error *error
 
     if (!wait_for_batches(profiler, &deadline_ns, cancel_fd)) {
         if (clock->now_ns(clock) < deadline_ns)
-            return error_set(error, "interrupted before the last batch was built");
-        return error_set(error, "the last batch was not built within --flush-timeout %s",
-                         units_format_time(timeout_ns).text);
+            error_set(error, "interrupted before the last batch was built");
+        else
+            error_set(error, "the last batch was not built within --flush-timeout %s",
+                      units_format_time(timeout_ns).text);
+        struct error undelivered;
+        if (delivery_report(profiler->delivery, &undelivered) && error) {
+            struct error unbuilt = *error;
+            error_set(error, "%s, and %s", unbuilt.text, undelivered.text);
+        }
+        return -1;
     }
     if (delivery_flush(profiler->delivery, deadline_ns, cancel_fd, error))
         return -1;

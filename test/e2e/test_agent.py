@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 import signal
 import socket
+import time
 import uuid
 
 import pytest
 
 from support.control import Phases, SocketClient
 from support.isolation import inner_pid, only_child
+from support.made_batches import write_batch
 from support.paths import workload
 
 pytestmark = pytest.mark.root
@@ -33,6 +36,35 @@ def test_an_agent_aligns_windows_bounds_its_folder_and_tells_systemd(quartet, pr
     entries = [json.loads(line) for line in agent.process.stderr.splitlines()]
     assert all(set(entry) == {"time", "level", "message"} for entry in entries)
     assert any(entry["level"] == "info" and "19 Hz" in entry["message"] for entry in entries)
+
+
+def test_an_agent_warns_of_earlier_batches_that_it_will_remove(quartet, processes, tmp_path):
+    target = processes.start_ready(workload("scripted_a"), "wait")
+    write_batch(tmp_path / "quartet-profiles", 0)
+    agent = ["agent", "-p", target.pid, "--profiles", "cpu", "--control", "unix:ctl", "--duration", "100ms"]
+    assert quartet.run(*agent).stderr.count("already holds 1 batch, which --keep 1000 will remove") == 1
+    assert "already holds" not in quartet.run(*agent, "--keep", 0).stderr
+
+
+def test_a_stop_that_cannot_build_the_last_batch_still_counts_the_queued_ones(quartet, processes, server, tmp_path):
+    server.respond = lambda request: (503, b"down")
+    target = processes.start("sha256sum", "/dev/zero")
+    target.signal(signal.SIGSTOP)
+    # A debuginfod server that never answers holds up the first batch with frames of a stripped program.
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        options = ["-p", target.pid, "--profiles", "cpu", "-F", 999, "--control", "unix:ctl", "--upload", server.url]
+        options += ["--debuginfod", f"http://127.0.0.1:{silent.getsockname()[1]}", "--flush-timeout", "0s"]
+        agent = quartet.start_recorder(*options, subcommand="agent", period="1h")
+        client = SocketClient(tmp_path / "ctl", agent.process)
+        client.do("disable")
+        agent.wait_for_batches(1)
+        client.do("enable")
+        target.signal(signal.SIGCONT)
+        time.sleep(0.3)
+        agent.process.signal(signal.SIGTERM)
+        agent.process.wait()
+    assert agent.process.returncode == 1
+    assert re.search(r"the last batch was not built .*, and \d batch(es)? did not reach", agent.process.stderr)
 
 
 def test_a_node_has_one_agent_until_that_is_killed(quartet, processes, pid_namespace):
