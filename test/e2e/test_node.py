@@ -69,6 +69,8 @@ def test_deleted_programs_do_not_stay_open(node):
     assert memory_bytes(agent) < 96 << 20
 
 
+# A collector that waits for a CPU loses the copies of such deep stacks.
+@pytest.mark.alone
 @pytest.mark.tools("clang")
 def test_a_very_large_program_stays_within_the_budget(quartet, processes, assert_share):
     source = Path(__file__).parents[2] / "src" / "unwind" / "cfi.c"

@@ -8,7 +8,7 @@ function mix(value) {
 
 function parse(end) {
   let value = 0;
-  while (Date.now() < end) value = mix(value);
+  while (process.cpuUsage().user < end) value = mix(value);
   return value;
 }
 
@@ -29,7 +29,7 @@ function pause() {
 }
 
 console.log("pid", process.pid);
-serve(Date.now() + 1500);
+serve(process.cpuUsage().user + 1.5e6);
 fillCache();
 pause();
 

@@ -124,12 +124,12 @@ static __always_inline void count_loss(uint32_t profile, uint64_t first_value, u
     __sync_fetch_and_add(&loss->values[1], second_value);
 }
 
-static __always_inline bool ring_is_fuller_than(void *ring, unsigned quarters)
+static __always_inline bool ring_is_fuller_than(void *ring, unsigned eighths)
 {
-    return bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4 * quarters;
+    return bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 8 * eighths;
 }
 
-/* The last quarter of a ring is kept for the processes that have sent little lately. */
+/* The last eighth of a ring is kept for the processes that have sent little lately. */
 #define QUOTA_SLOTS 1024
 #define QUOTA_RECORDS 16
 #define QUOTA_NS (250 * NS_PER_MS)
@@ -149,7 +149,7 @@ struct {
 static __always_inline bool is_over_quota(uint32_t profile, const struct record_head *head)
 {
     uint32_t slot = (head->program.pid * PROFILE_COUNT + profile) % QUOTA_SLOTS;
-    struct quota *quota = ring_is_fuller_than(ring_of(profile), 3) ? bpf_map_lookup_elem(&quotas, &slot) : NULL;
+    struct quota *quota = ring_is_fuller_than(ring_of(profile), 7) ? bpf_map_lookup_elem(&quotas, &slot) : NULL;
     if (quota && head->time_ns > quota->since_ns + QUOTA_NS)
         *quota = (struct quota){head->time_ns, 0};
     return quota && ++quota->used > QUOTA_RECORDS;
@@ -159,7 +159,7 @@ static __always_inline bool is_over_quota(uint32_t profile, const struct record_
 static __always_inline bool send(uint32_t profile, void *record, uint64_t bytes, bool urgent)
 {
     void *ring = ring_of(profile);
-    uint64_t wakeup = urgent || ring_is_fuller_than(ring, 1) ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+    uint64_t wakeup = urgent || ring_is_fuller_than(ring, 2) ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
     return bpf_ringbuf_output(ring, record, bytes, wakeup) == 0;
 }
 

@@ -23,7 +23,8 @@ enum {
 };
 
 struct cpu_state {
-    uint64_t switched_to; /* the task that on_switch last saw arrive */
+    uint64_t switched_to;       /* the task that on_switch last saw arrive */
+    uint64_t tracking_since_ns; /* the plan's, at that time */
     /* A stack is taken a moment after the switch, once its thread's memory is the current one. */
     uint64_t pending;
     struct wait wait;

@@ -127,8 +127,10 @@ int on_switch(uint64_t *arguments)
     struct task_struct *previous = (struct task_struct *)arguments[1];
     struct task_struct *next = (struct task_struct *)arguments[2];
     struct cpu_state *cpu = this_cpu();
-    if (cpu)
+    if (cpu) {
         cpu->switched_to = (uint64_t)next;
+        cpu->tracking_since_ns = plan->tracking_since_ns;
+    }
     struct thread_state *leaving = previous->tgid ? recorded_thread(previous) : NULL;
     struct thread_state *arriving = next->tgid ? recorded_thread(next) : NULL;
     uint64_t now_ns = 0;
@@ -158,12 +160,18 @@ static __always_inline uint32_t profile_of_wait(uint32_t kind, uint32_t profiles
 }
 
 /* Some kernels do not report every switch. A thread whose arrival went unseen would lose its whole wait. */
-static __always_inline void catch_up(struct task_struct *task)
+static __always_inline void catch_up(struct task_struct *task, const struct cpu_state *cpu)
 {
     const struct window_plan *plan = current_plan();
     struct thread_state *state = tracked_profiles(plan) ? recorded_thread(task) : NULL;
-    if (state && (state->phase == PHASE_BLOCKED || state->phase == PHASE_PREEMPTED) &&
-        state->event_ns >= plan->tracking_since_ns)
+    if (!state || state->phase == PHASE_EXITED)
+        return;
+    /* One that was never seen to leave may have been running all along, unless it was woken or another ran here. */
+    bool was_seen = state->phase != PHASE_UNSEEN && state->event_ns >= plan->tracking_since_ns;
+    bool was_away =
+        was_seen ? state->phase != PHASE_RUNNING
+                 : state->woken_ns >= plan->tracking_since_ns || cpu->tracking_since_ns == plan->tracking_since_ns;
+    if (was_away)
         switch_in(task, state, plan, bpf_ktime_get_ns());
 }
 
@@ -174,7 +182,7 @@ static __always_inline void sample_drawn_wait(void *context)
         return;
     struct task_struct *task = bpf_get_current_task_btf();
     if (cpu->switched_to != (uint64_t)task)
-        catch_up(task);
+        catch_up(task, cpu);
     if (!cpu->pending)
         return;
     uint64_t pending = cpu->pending;

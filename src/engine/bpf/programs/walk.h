@@ -136,7 +136,7 @@ static long copy_page(uint32_t index, struct stack_copy *copy)
 
     /* Samples come first: without its pages one loses its callers, but not its value. */
     void *ring = ring_of(copy->profile);
-    struct stack_page_record *page = ring_is_fuller_than(ring, 2) ? NULL : bpf_ringbuf_reserve(ring, sizeof(*page), 0);
+    struct stack_page_record *page = ring_is_fuller_than(ring, 6) ? NULL : bpf_ringbuf_reserve(ring, sizeof(*page), 0);
     if (!page)
         return LOOP_DONE;
     page->head = copy->scratch->sample.head;
