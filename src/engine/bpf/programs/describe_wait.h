@@ -13,7 +13,23 @@ static __always_inline uint32_t file_mode(struct task_struct *task, uint32_t fd)
     return BPF_CORE_READ(file, f_inode, i_mode);
 }
 
-static __always_inline void classify(struct wait *wait, struct task_struct *task, const struct thread_state *state,
+/* Those three reads are a large part of a switch, so a thread that keeps waiting on one descriptor does them rarely. */
+#define FILE_MODE_NS NS_PER_MS
+
+static __always_inline uint32_t recent_file_mode(struct task_struct *task, struct thread_state *state, uint32_t fd,
+                                                 uint64_t now_ns)
+{
+    if (now_ns == WAIT_ONGOING)
+        return file_mode(task, fd);
+    if (fd != state->file_fd || now_ns - state->file_read_ns > FILE_MODE_NS) {
+        state->file_mode = file_mode(task, fd);
+        state->file_fd = fd;
+        state->file_read_ns = now_ns;
+    }
+    return state->file_mode;
+}
+
+static __always_inline void classify(struct wait *wait, struct task_struct *task, struct thread_state *state,
                                      uint32_t sleep_state)
 {
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
@@ -30,12 +46,13 @@ static __always_inline void classify(struct wait *wait, struct task_struct *task
     if ((kind == WAIT_OTHER || kind == WAIT_BY_DESCRIPTOR) && BPF_CORE_READ_BITFIELD(task, in_iowait))
         kind = WAIT_DISK;
     if (kind == WAIT_BY_DESCRIPTOR)
-        kind = wait_kind_of_file(file_mode(task, (uint32_t)call.arguments[0]), sleep_state & TASK_UNINTERRUPTIBLE);
+        kind = wait_kind_of_file(recent_file_mode(task, state, (uint32_t)call.arguments[0], wait->end_ns),
+                                 sleep_state & TASK_UNINTERRUPTIBLE);
     wait->kind = kind;
 }
 
 /* `end_ns` is now, as the thread is switched in, or WAIT_ONGOING. False if it has not been waiting. */
-static __always_inline bool describe_wait(struct wait *wait, struct task_struct *task, const struct thread_state *state,
+static __always_inline bool describe_wait(struct wait *wait, struct task_struct *task, struct thread_state *state,
                                           const struct window_plan *plan, uint64_t end_ns)
 {
     uint64_t start_ns = MAX(state->event_ns, plan->tracking_since_ns);

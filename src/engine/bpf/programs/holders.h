@@ -61,9 +61,10 @@ static __always_inline void ask_for_holder(struct task_struct *task, struct thre
     uint32_t holder_tid = shape == LOCK_SHAPE_OTHER ? 0 : read_owner(shape, call.arguments[0]);
     uint64_t owner = owner_key(task, holder_tid);
     struct holder_request *request = holder_tid ? request_slot(owner) : NULL;
-    if (!request)
+    struct cpu_state *cpu = request ? this_cpu() : NULL;
+    if (!cpu)
         return;
-    state->dice = roll_dice();
+    state->dice = roll_dice(cpu);
     if (request->owner == owner) {
         request->dice = MIN(request->dice, state->dice);
     } else {

@@ -26,6 +26,9 @@ struct thread_state {
     uint32_t holder_tid; /* of the lock that it is blocked on */
     uint64_t asked_ns;
     uint64_t run_start_ns;
+    uint64_t file_read_ns;
+    uint32_t file_fd;
+    uint32_t file_mode;
     uint32_t dice;
     uint8_t phase;
     uint8_t detail;

@@ -30,6 +30,7 @@ struct cpu_state {
     struct wait wait;
     uint64_t share_ns;
     uint64_t threshold_ns;
+    uint64_t random;
     /* Apart, or idle waits would crowd out locks. */
     struct throttle lock_throttle;
     struct throttle other_throttle;
@@ -65,9 +66,11 @@ static __always_inline uint64_t throttle_threshold(struct throttle *throttle, co
     return throttle->threshold_ns;
 }
 
-static __always_inline uint32_t roll_dice(void)
+static __always_inline uint32_t roll_dice(struct cpu_state *cpu)
 {
-    return bpf_get_prandom_u32() >> (32 - DICE_BITS);
+    /* Where returns are guarded against speculation, a helper call costs more than all of this. */
+    cpu->random = (cpu->random ? cpu->random : bpf_get_prandom_u32()) * 6364136223846793005ULL + 1442695040888963407ULL;
+    return (uint32_t)(cpu->random >> (64 - DICE_BITS));
 }
 
 /* With the chance share / threshold. */

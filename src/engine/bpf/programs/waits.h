@@ -28,7 +28,7 @@ static __always_inline void draw(struct cpu_state *cpu, struct thread_state *sta
     if (length_ns >= MAX_SHARE_NS && length_ns > 2 * state->longest_wait_ns)
         threshold_ns = 0;
     state->longest_wait_ns = MAX(state->longest_wait_ns, length_ns);
-    if (share_ns < threshold_ns && !is_drawn(share_ns, threshold_ns, wait->holder_tid ? state->dice : roll_dice()))
+    if (share_ns < threshold_ns && !is_drawn(share_ns, threshold_ns, wait->holder_tid ? state->dice : roll_dice(cpu)))
         return;
     throttle->taken++;
     cpu->pending |= PENDING_WAIT;
