@@ -6,3 +6,4 @@ target_compile_definitions(quartet_cli PRIVATE INSTALL_LIBDIR="${CMAKE_INSTALL_L
 
 add_executable(quartet)
 target_link_libraries(quartet PRIVATE quartet_cli)
+target_link_options(quartet PRIVATE -pie)

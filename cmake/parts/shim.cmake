@@ -12,6 +12,9 @@ target_compile_options(quartet_alloc PRIVATE -Wall -Wextra -Werror -Wshadow -Wmi
   -fno-lto -falign-functions=64)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   target_compile_options(quartet_alloc PRIVATE -mno-outline-atomics)
+else()
+  # Adds no instruction, only a mark: one library without it would cost a target its shadow stack.
+  target_compile_options(quartet_alloc PRIVATE -fcf-protection=return)
 endif()
 # -nostdlib leaves the few imports without a library name or a version, so any glibc or musl satisfies them.
 target_link_options(quartet_alloc PRIVATE -nostdlib -fuse-ld=bfd -fno-sanitize=all
