@@ -87,6 +87,18 @@ PACKAGING_PACKAGES=(
     file:file
 )
 
+IMAGE_PACKAGES=(
+    ca-certificates
+)
+
+DEPLOY_TEST_PACKAGES=(
+    buildah:buildah
+    debootstrap:debootstrap
+    golang-github-containers-common
+    openssl:openssl
+    runc:runc
+)
+
 BENCH_PACKAGES=(
     libbpf-tools:offcputime
     time
