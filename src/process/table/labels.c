@@ -1,0 +1,74 @@
+#include "process/table/labels.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "process/identity.h"
+
+#define LONGEST_TITLE_PAUSE_NS (600 * NS_PER_S)
+
+void labels_renew(struct process_table *table, struct program *program)
+{
+    struct process_identity *identity = identity_describe(program);
+    if (!identity)
+        return;
+    pthread_mutex_lock(&program->mutex);
+    struct process_identity *replaced = program->identity;
+    program->identity = identity;
+    pthread_mutex_unlock(&program->mutex);
+    process_identity_release(replaced);
+    table_note_change(table, program);
+}
+
+/* Takes over the reference. Without a new place, the process has ended and the old one has to do. */
+static bool set_placement(struct program *program, struct placement *placement)
+{
+    bool changes = placement && placement != program->placement;
+    placement_release(changes ? program->placement : placement);
+    program->placement = changes ? placement : program->placement;
+    return changes;
+}
+
+void labels_locate_and_decide(struct process_table *table, struct program *program)
+{
+    set_placement(program, locator_find(table->locator, program->pid));
+    labels_renew(table, program);
+    table->config.observer.program_known(table->config.observer.context, program);
+    program->lacks_mappings = program->detail == DETAIL_NONE;
+}
+
+void labels_follow_place(struct process_table *table, struct program *program)
+{
+    if (set_placement(program, locator_latest(table->locator, program->placement)))
+        labels_renew(table, program);
+}
+
+void process_table_relocate(struct process_table *table, uint32_t pid)
+{
+    struct program *program = table_running_program(table, pid);
+    if (program && set_placement(program, locator_find(table->locator, pid)))
+        labels_renew(table, program);
+}
+
+void process_table_rename(struct process_table *table, uint32_t pid, const char *comm)
+{
+    struct program *program = table_running_program(table, pid);
+    if (!program || strncmp(program->comm, comm, sizeof(program->comm)) == 0)
+        return;
+    snprintf(program->comm, sizeof(program->comm), "%s", comm);
+    labels_renew(table, program);
+}
+
+/* Most processes never change their title, so each look that finds the same one puts the next one further off. */
+void labels_check_title(struct process_table *table, struct program *program, uint64_t now_ns)
+{
+    if (!program->identity->title || now_ns - program->title_checked_ns < program->title_pause_ns)
+        return;
+    bool is_old = identity_title_is_old(program->identity);
+    if (is_old)
+        labels_renew(table, program);
+    uint64_t first_pause_ns = program->start_ns ? NS_PER_S : LONGEST_TITLE_PAUSE_NS / 4;
+    program->title_pause_ns =
+        is_old ? 5 * NS_PER_S : MIN(MAX(3 * program->title_pause_ns, first_pause_ns), LONGEST_TITLE_PAUSE_NS);
+    program->title_checked_ns = now_ns;
+}

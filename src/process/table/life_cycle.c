@@ -1,0 +1,170 @@
+/* Programs as they are found in /proc, forked, replaced by an exec, and given their executable. */
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "process/identity.h"
+#include "process/table/exits.h"
+#include "process/table/labels.h"
+#include "process/table/mappings.h"
+
+#define EXIT_WATCH_NS NS_PER_S
+
+void process_table_stop_naming(struct process_table *table)
+{
+    table->stopped_naming = true;
+}
+
+static void inherit(struct program *program, const struct program *origin)
+{
+    program->is_named = origin->is_named;
+    program->placement = placement_hold(origin->placement);
+}
+
+/* The PID's earlier program has ended. The new one is published with labels, as any thread may find it at once. */
+static struct program *start_program(struct process_table *table, uint32_t pid, const char *comm, uint64_t time_ns)
+{
+    struct program *program = program_new(pid, time_ns);
+    if (program) {
+        snprintf(program->comm, sizeof(program->comm), "%s", comm);
+        program->known_since_ns = time_ns;
+        program->identity = identity_describe(program);
+    }
+    pthread_mutex_lock(&table->mutex);
+    struct process *process = program && program->identity ? hash_table_insert(&table->processes, &pid, NULL) : NULL;
+    if (process) {
+        program->earlier = process->latest;
+        process->latest = program;
+    }
+    pthread_mutex_unlock(&table->mutex);
+    if (!process) {
+        program_release(program);
+        counter_add(table->config.counters, processes_dropped, 1);
+        return NULL;
+    }
+    table->running++;
+    table_note_change(table, program);
+    return program;
+}
+
+static void set_executable_path(struct program *program, const char *path)
+{
+    free(program->executable_path);
+    program->executable_path = path ? strdup(path) : NULL;
+    if (program->executable_path)
+        proc_trim_deleted(program->executable_path);
+}
+
+struct scan {
+    struct process_table *table;
+    struct program *program;
+    uint32_t tid;
+    const char *executable_path;
+    uint64_t now_ns;
+};
+
+static void add_scanned_mapping(void *context, const struct mapping_report *report)
+{
+    struct scan *scan = context;
+    mappings_add(scan->table, scan->program, scan->tid, report, strcmp(report->path, scan->executable_path) == 0,
+                 scan->now_ns);
+}
+
+void process_table_scan(struct process_table *table, uint32_t pid, uint64_t now_ns)
+{
+    char comm[TASK_NAME_BYTES];
+    char path[PATH_MAX];
+    struct scan scan = {table, table_running_program(table, pid), proc_live_thread(pid), path, now_ns};
+    bool has_executable = proc_read_link(scan.tid, "exe", path, sizeof(path));
+    if (!proc_read_comm(pid, comm) || proc_has_ended(pid)) {
+        if (scan.program)
+            table_end_program(table, scan.program, now_ns, true);
+        return;
+    }
+    if (!scan.program)
+        scan.program = start_program(table, pid, comm, hash_table_find(&table->processes, &pid) ? now_ns : 0);
+    if (!scan.program)
+        return;
+    scan.program->known_since_ns = now_ns;
+    memcpy(scan.program->comm, comm, sizeof(comm));
+    set_executable_path(scan.program, has_executable ? path : NULL);
+    if (!table->stopped_naming)
+        scan.program->is_named = true;
+    labels_locate_and_decide(table, scan.program);
+    if (!scan.program->lacks_mappings)
+        proc_visit_mappings(scan.tid, add_scanned_mapping, &scan);
+    /* Its first thread has exited or is exiting, so that report will not come. */
+    if (scan.tid != pid || !has_executable)
+        exits_watch(table, scan.program, now_ns);
+}
+
+void process_table_fork(struct process_table *table, uint32_t parent_pid, uint32_t pid, bool adopt, uint64_t time_ns)
+{
+    struct program *known = table_running_program(table, pid);
+    if (known && known->known_since_ns >= time_ns)
+        return;
+    if (known)
+        table_end_program(table, known, known->leader_exit_ns ? known->leader_exit_ns : time_ns, true);
+
+    struct program *parent = table_running_program(table, parent_pid);
+    if (!parent) {
+        if (adopt && start_program(table, pid, "", time_ns))
+            process_table_scan(table, pid, time_ns);
+        return;
+    }
+    struct program *child = start_program(table, pid, parent->comm, time_ns);
+    if (!child)
+        return;
+    child->parent_pid = parent_pid;
+    inherit(child, parent);
+    child->lacks_mappings = parent->lacks_mappings;
+    child->forked = true;
+    child->detail = time_ns < parent->detail_since_ns ? parent->earlier_detail : parent->detail;
+    child->sampler_status = parent->sampler_status;
+    mappings_inherit(table, child, parent);
+    set_executable_path(child, parent->executable_path);
+    labels_renew(table, child);
+}
+
+void process_table_exec(struct process_table *table, uint32_t pid, const char *comm, uint64_t time_ns)
+{
+    struct program *replaced = table_running_program(table, pid);
+    if (!replaced)
+        return;
+    table_end_program(table, replaced, time_ns, false);
+    struct program *program = start_program(table, pid, comm, time_ns);
+    if (!program)
+        return;
+    program->parent_pid = replaced->parent_pid;
+    program->detail = replaced->detail;
+    inherit(program, replaced);
+    labels_locate_and_decide(table, program);
+}
+
+void process_table_map(struct process_table *table, uint32_t pid, uint32_t tid, const struct mapping_report *report,
+                       uint64_t time_ns)
+{
+    struct program *program = table_running_program(table, pid);
+    if (!program)
+        return;
+    /* The kernel maps the executable before its interpreter. */
+    bool is_executable = !program->executable_path && report->file.inode;
+    if (!program->lacks_mappings)
+        mappings_add(table, program, tid, report, is_executable, time_ns);
+    if (is_executable) {
+        set_executable_path(program, report->path);
+        labels_renew(table, program);
+    }
+}
+
+bool process_table_settle(struct process_table *table, uint64_t now_ns)
+{
+    bool ending = exits_check(table, now_ns, EXIT_WATCH_NS);
+    for (size_t i = 0; i < table->unsettled.count; i++) {
+        struct program *program = table->unsettled.items[i];
+        program->changed = false;
+        table->config.observer.program_changed(table->config.observer.context, program);
+    }
+    program_list_clear(&table->unsettled);
+    return ending;
+}

@@ -1,0 +1,84 @@
+#include "process/table/mappings.h"
+
+#include <string.h>
+
+static bool has_room(const struct process_table *table, const struct program *program)
+{
+    /* One program with endless mappings must leave room for the others. */
+    return table->bytes < table->config.max_bytes && program->charged_bytes < table->config.max_bytes / 2;
+}
+
+void mappings_add(struct process_table *table, struct program *program, uint32_t tid,
+                  const struct mapping_report *report, bool is_executable, uint64_t time_ns)
+{
+    struct file_viewer viewer = {tid, program->parent_pid};
+    struct mapping mapping = {.start = report->start, .limit = report->limit, .file = report->file};
+    mapping.module = has_room(table, program) ? module_cache_get(table->modules, viewer, report) : NULL;
+    if (mapping.module && report->file.inode)
+        mapping.bias = report->start - report->offset;
+    if (mapping.module && mapping.module->file)
+        elf_file_load_bias(mapping.module->file, report->start, report->limit - report->start, report->offset,
+                           &mapping.bias);
+
+    pthread_mutex_lock(&program->mutex);
+    bool mapped = mapping.module && address_space_map(&program->space, &mapping, time_ns);
+    if (!mapped) /* better no name than that of the code which was here before */
+        address_space_unmap(&program->space, report->start, report->limit, time_ns);
+    if (mapped && is_executable && !program->executable)
+        program->executable = module_hold(mapping.module);
+    bool is_sampler = mapped && mapping.module->alloc_marker && !program->alloc_state;
+    if (is_sampler) {
+        program->alloc_state = mapping.bias + mapping.module->alloc_state;
+        program->sampler_file = report->file;
+    }
+    pthread_mutex_unlock(&program->mutex);
+
+    if (!mapped)
+        counter_add(table->config.counters, processes_dropped, 1);
+    if (is_sampler)
+        table->config.observer.sampler_mapped(table->config.observer.context, viewer, report, mapping.module);
+    module_release(mapping.module);
+    table_note_change(table, program);
+}
+
+void mappings_inherit(struct process_table *table, struct program *child, struct program *parent)
+{
+    pthread_mutex_lock(&parent->mutex);
+    pthread_mutex_lock(&child->mutex);
+    if (!has_room(table, child) || !address_space_copy(&child->space, &parent->space))
+        counter_add(table->config.counters, processes_dropped, 1);
+    child->executable = parent->executable ? module_hold(parent->executable) : NULL;
+    child->alloc_state = parent->alloc_state;
+    child->sampler_file = parent->sampler_file;
+    pthread_mutex_unlock(&child->mutex);
+    pthread_mutex_unlock(&parent->mutex);
+}
+
+struct unmap_check {
+    struct file_key file;
+    bool mapped;
+};
+
+static void find_file(void *context, const struct mapping_report *report)
+{
+    struct unmap_check *check = context;
+    check->mapped |= memcmp(&report->file, &check->file, sizeof(check->file)) == 0;
+}
+
+/* The kernel does not report munmap. That matters only for a deleted file, which an open descriptor keeps on disk. */
+void mappings_drop_unmapped(struct process_table *table, struct program *program, const struct hash_table *deleted,
+                            uint64_t now_ns)
+{
+    for (size_t i = program->space.current.count; i--;) {
+        struct mapping mapping = program->space.current.items[i];
+        if (mapping.module == program->executable || !hash_table_find(deleted, &mapping.module))
+            continue;
+        struct unmap_check check = {mapping.file, false};
+        if (proc_visit_mappings(proc_live_thread(program->pid), find_file, &check) < 0 || check.mapped)
+            continue;
+        pthread_mutex_lock(&program->mutex);
+        address_space_unmap(&program->space, mapping.start, mapping.limit, now_ns);
+        pthread_mutex_unlock(&program->mutex);
+        table_note_change(table, program);
+    }
+}

@@ -1,0 +1,63 @@
+/* The table's periodic work: what has expired goes, and what the kernel does not report is looked up. */
+#include "process/table/exits.h"
+#include "process/table/labels.h"
+#include "process/table/mappings.h"
+
+/* Collectors empty their buffers several times in this. */
+#define LINGER_NS (2 * NS_PER_S)
+#define UNMAP_CHECK_NS (30 * NS_PER_S)
+
+/* Cuts the chain at the first program that ended long enough ago. Counting from when a sweep first saw the end gives
+ * collectors their turn even after the whole profiler was stopped for a while. */
+static struct program *cut_expired(struct program **link, uint64_t now_ns)
+{
+    for (; *link; link = &(*link)->earlier) {
+        struct program *program = *link;
+        if (program->end_ns == PROGRAM_RUNNING)
+            continue;
+        if (!program->end_noticed_ns)
+            program->end_noticed_ns = now_ns;
+        if (now_ns - program->end_noticed_ns >= LINGER_NS) {
+            *link = NULL;
+            return program;
+        }
+    }
+    return NULL;
+}
+
+void process_table_sweep(struct process_table *table, uint64_t now_ns)
+{
+    exits_check(table, now_ns, UINT64_MAX);
+    bool has_new_places = locator_refresh(table->locator);
+    struct hash_table deleted = HASH_SET_OF(struct module *);
+    if (now_ns - table->unmap_check_ns >= UNMAP_CHECK_NS) {
+        table->unmap_check_ns = now_ns;
+        module_cache_list_deleted(table->modules, &deleted);
+    }
+
+    for (size_t i = table->processes.count; i--;) {
+        struct process *process = hash_table_at(&table->processes, i);
+        struct program *program = process->latest;
+        if (has_new_places)
+            labels_follow_place(table, program);
+        if (program->end_ns == PROGRAM_RUNNING)
+            labels_check_title(table, program, now_ns);
+        if (deleted.count && program->end_ns == PROGRAM_RUNNING)
+            mappings_drop_unmapped(table, program, &deleted, now_ns);
+        if (program->space.retired.count) {
+            pthread_mutex_lock(&program->mutex);
+            address_space_forget_retired(&program->space, now_ns - LINGER_NS);
+            pthread_mutex_unlock(&program->mutex);
+        }
+        if (program->end_ns == PROGRAM_RUNNING && !program->earlier)
+            continue;
+        pthread_mutex_lock(&table->mutex);
+        struct program *expired = cut_expired(&process->latest, now_ns);
+        if (!process->latest)
+            hash_table_remove(&table->processes, process);
+        pthread_mutex_unlock(&table->mutex);
+        table_release_chain(table, expired);
+    }
+    hash_table_clear(&deleted);
+    module_cache_sweep(table->modules, now_ns, table->config.observer.module_evicted, table->config.observer.context);
+}
