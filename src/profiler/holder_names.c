@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "model/frame_traits.h"
 #include "model/wait_names.h"
-#include "report/frame_traits.h"
 
 #define MAX_CALLS 512
 #define MAX_WRAPPER_DEPTH 3

@@ -1,7 +1,7 @@
 #include "profiler/stall_lists.h"
 
+#include "model/frame_traits.h"
 #include "profiler/json_fields.h"
-#include "report/frame_traits.h"
 
 #define MAX_LISTED 10
 #define MAX_STACK_NAMES 64

@@ -5,8 +5,8 @@
 
 #include "base/hash_table.h"
 #include "base/intern_table.h"
+#include "model/frame_traits.h"
 #include "model/wait.h"
-#include "report/frame_traits.h"
 
 #define CATALOG_MAX_TYPES 128
 #define NO_TYPE UINT32_MAX

@@ -1,4 +1,4 @@
-#include "report/frame_traits.h"
+#include "model/frame_traits.h"
 
 #include <fnmatch.h>
 #include <string.h>
