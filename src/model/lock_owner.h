@@ -14,28 +14,19 @@ enum lock_shape {
 
 SHARED_INLINE enum lock_shape lock_shape_of(const struct wait_call *call)
 {
-    enum {
-        WAIT = 0,
-        LOCK_PI = 6,
-        WAIT_BITSET = 9,
-        LOCK_PI2 = 13,
-        COMMAND_MASK = 0x7f,
-        REALTIME = 0x100
-    };
-    uint32_t command = call->arguments[1] & COMMAND_MASK;
-    uint32_t value = (uint32_t)call->arguments[2];
-    if (command == LOCK_PI || command == LOCK_PI2)
+    struct futex_call futex = futex_call_of(call);
+    if (futex.inherits_priority)
         return LOCK_SHAPE_INHERITING;
-    if (command != WAIT && command != WAIT_BITSET)
+    bool has_bit_set = futex.command == FUTEX_COMMAND_WAIT_BITSET;
+    if (futex.command != FUTEX_COMMAND_WAIT && !has_bit_set)
         return LOCK_SHAPE_OTHER;
-    if (value >> 31)
-        return value == ~0U ? LOCK_SHAPE_OTHER : LOCK_SHAPE_FLAGGED;
+    if (futex.value >> 31)
+        return futex.value == ~0U ? LOCK_SHAPE_OTHER : LOCK_SHAPE_FLAGGED;
     /* Rust waits on 2 as well, but with a bit set and no timeout, and what follows its futex is the user's data. */
-    if (value == 2 && (command == WAIT || call->arguments[3]))
+    if (futex.value == 2 && (!has_bit_set || futex.has_timeout))
         return LOCK_SHAPE_MUTEX;
-    return value == 3 && command == WAIT_BITSET && (call->arguments[1] & REALTIME || call->arguments[3])
-               ? LOCK_SHAPE_RWLOCK
-               : LOCK_SHAPE_OTHER;
+    return futex.value == 3 && has_bit_set && (futex.uses_wall_clock || futex.has_timeout) ? LOCK_SHAPE_RWLOCK
+                                                                                           : LOCK_SHAPE_OTHER;
 }
 
 struct lock_words {

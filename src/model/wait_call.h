@@ -3,12 +3,7 @@
 
 #include <asm/unistd.h>
 
-#include "model/wait.h"
-
-struct wait_call {
-    int64_t number; /* negative outside a system call, as in a page fault */
-    uint64_t arguments[4];
-};
+#include "model/futex_call.h"
 
 /* Beyond enum wait_kind: the descriptor in the first argument decides. */
 #define WAIT_BY_DESCRIPTOR WAIT_KIND_COUNT
@@ -16,23 +11,16 @@ struct wait_call {
 /* A first guess, which needs no symbols; the names of the stack's functions overrule it. */
 SHARED_INLINE enum wait_kind wait_kind_of_futex(const struct wait_call *call)
 {
-    enum {
-        LOCK_PI = 6,
-        WAIT_BITSET = 9,
-        LOCK_PI2 = 13,
-        COMMAND_MASK = 0x7f,
-        PRIVATE = 0x80
-    };
-    uint32_t command = call->arguments[1] & COMMAND_MASK;
-    uint32_t value = (uint32_t)call->arguments[2];
-    if (command == LOCK_PI || command == LOCK_PI2)
+    struct futex_call futex = futex_call_of(call);
+    if (futex.inherits_priority)
         return WAIT_LOCK;
     /* glibc joins a thread this way, on the thread's id, which in a container can be as low as a lock's value. */
-    if (command == WAIT_BITSET && !(call->arguments[1] & PRIVATE) && !call->arguments[3])
+    if (futex.command == FUTEX_COMMAND_WAIT_BITSET && !futex.is_private && !futex.has_timeout)
         return WAIT_CONDITION;
     /* 2 and 3 mean "taken, with waiters" to glibc and Rust. musl, robust mutexes and Rust's rwlock set a high bit for
      * waiters; all bits set is a semaphore or a parked thread. */
-    return value == 2 || value == 3 || (value >> 30 && value != ~0U) ? WAIT_LOCK : WAIT_CONDITION;
+    bool is_lock = futex.value == 2 || futex.value == 3 || (futex.value >> 30 && futex.value != ~0U);
+    return is_lock ? WAIT_LOCK : WAIT_CONDITION;
 }
 
 SHARED_INLINE enum wait_kind wait_kind_of_file(uint32_t mode, bool uninterruptible)

@@ -1,0 +1,43 @@
+/* A blocked thread's system call, and what it asks for if it is futex(2). Shared with BPF code. */
+#pragma once
+
+#include "model/wait.h"
+
+struct wait_call {
+    int64_t number; /* negative outside a system call, as in a page fault */
+    uint64_t arguments[4];
+};
+
+enum futex_command {
+    FUTEX_COMMAND_WAIT = 0,
+    FUTEX_COMMAND_LOCK_PI = 6,
+    FUTEX_COMMAND_WAIT_BITSET = 9,
+    FUTEX_COMMAND_LOCK_PI2 = 13,
+};
+
+struct futex_call {
+    uint32_t command; /* an enum futex_command, or another */
+    uint32_t value;   /* the thread sleeps if the futex holds this */
+    bool inherits_priority;
+    bool is_private;
+    bool uses_wall_clock;
+    bool has_timeout;
+};
+
+SHARED_INLINE struct futex_call futex_call_of(const struct wait_call *call)
+{
+    enum {
+        COMMAND_MASK = 0x7f,
+        PRIVATE = 0x80,
+        REALTIME = 0x100
+    };
+    uint32_t command = call->arguments[1] & COMMAND_MASK;
+    return (struct futex_call){
+        .command = command,
+        .value = (uint32_t)call->arguments[2],
+        .inherits_priority = command == FUTEX_COMMAND_LOCK_PI || command == FUTEX_COMMAND_LOCK_PI2,
+        .is_private = call->arguments[1] & PRIVATE,
+        .uses_wall_clock = call->arguments[1] & REALTIME,
+        .has_timeout = call->arguments[3],
+    };
+}
