@@ -3,7 +3,7 @@
 #include <bpf/bpf.h>
 #include <xxhash.h>
 
-#include "base/hash_table.h"
+#include "engine/bpf/eviction.h"
 
 struct loaded_program {
     const struct program *program; /* only a key: a program is forgotten when it ends */
@@ -18,30 +18,9 @@ struct kernel_mappings {
     pthread_mutex_t mutex;
     struct hash_table programs;
     size_t part_count;
-    uint64_t next_order;
-    uint64_t oldest_order;
+    struct eviction eviction;
     struct mapping_part parts[MAX_MAPPING_PARTS];
 };
-
-struct kernel_mappings *kernel_mappings_new(const struct loaded_object *loaded)
-{
-    struct kernel_mappings *mappings = malloc(sizeof(*mappings));
-    if (mappings) {
-        *mappings = (struct kernel_mappings){.loaded = loaded,
-                                             .mutex = PTHREAD_MUTEX_INITIALIZER,
-                                             .programs = HASH_TABLE_OF(struct loaded_program, program)};
-    }
-    return mappings;
-}
-
-void kernel_mappings_free(struct kernel_mappings *mappings)
-{
-    if (!mappings)
-        return;
-    hash_table_clear(&mappings->programs);
-    pthread_mutex_destroy(&mappings->mutex);
-    free(mappings);
-}
 
 /* Returns how many parts it filled. */
 static uint32_t fill_parts(struct mapping_part parts[MAX_MAPPING_PARTS], struct program *program)
@@ -92,16 +71,38 @@ static void unload(struct kernel_mappings *mappings, struct loaded_program *entr
     hash_table_remove(&mappings->programs, entry);
 }
 
-static void make_room(struct kernel_mappings *mappings)
+static bool lacks_room(const void *context)
 {
-    while (mappings->programs.count && mappings->part_count + MAX_MAPPING_PARTS > mappings->loaded->max_mapping_parts) {
-        mappings->oldest_order += (mappings->next_order - mappings->oldest_order) / 8 + 1;
-        for (size_t i = mappings->programs.count; i--;) {
-            struct loaded_program *entry = hash_table_at(&mappings->programs, i);
-            if (entry->order < mappings->oldest_order)
-                unload(mappings, entry);
-        }
+    const struct kernel_mappings *mappings = context;
+    return mappings->part_count + MAX_MAPPING_PARTS > mappings->loaded->max_mapping_parts;
+}
+
+static void evict(void *mappings, void *entry)
+{
+    unload(mappings, entry);
+}
+
+struct kernel_mappings *kernel_mappings_new(const struct loaded_object *loaded)
+{
+    struct kernel_mappings *mappings = malloc(sizeof(*mappings));
+    if (mappings) {
+        *mappings = (struct kernel_mappings){.loaded = loaded,
+                                             .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                             .programs = HASH_TABLE_OF(struct loaded_program, program),
+                                             .eviction = {.order_offset = offsetof(struct loaded_program, order),
+                                                          .lacks_room = lacks_room,
+                                                          .evict = evict}};
     }
+    return mappings;
+}
+
+void kernel_mappings_free(struct kernel_mappings *mappings)
+{
+    if (!mappings)
+        return;
+    hash_table_clear(&mappings->programs);
+    pthread_mutex_destroy(&mappings->mutex);
+    free(mappings);
 }
 
 static void write_parts(struct kernel_mappings *mappings, struct loaded_program *entry, struct program *program)
@@ -130,10 +131,9 @@ void kernel_mappings_load(struct kernel_mappings *mappings, struct program *prog
         entry = NULL;
     }
     if (!entry && program->end_ns == PROGRAM_RUNNING) {
-        make_room(mappings);
-        entry = hash_table_insert(&mappings->programs, &program, NULL);
+        entry = eviction_admit(&mappings->eviction, &mappings->programs, &program, mappings);
         if (entry)
-            *entry = (struct loaded_program){.program = program, .key = key, .order = mappings->next_order++};
+            entry->key = key;
     }
     if (entry)
         write_parts(mappings, entry, program);

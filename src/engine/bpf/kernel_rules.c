@@ -3,7 +3,7 @@
 #include <bpf/bpf.h>
 #include <pthread.h>
 
-#include "base/hash_table.h"
+#include "engine/bpf/eviction.h"
 
 /* How much code around a miss is loaded with it. Most of a small file is soon hot, and little of a large one. */
 #define SMALL_FILE_BYTES (4 * MIB)
@@ -22,9 +22,30 @@ struct kernel_rules {
     pthread_mutex_t mutex;
     struct hash_table chunks;
     size_t blocks;
-    uint64_t next_order;
-    uint64_t oldest_order;
+    struct eviction eviction;
 };
+
+static void unload(struct kernel_rules *rules, struct loaded_chunk *chunk)
+{
+    for (struct block_key key = chunk->key; key.part < chunk->parts; key.part++)
+        bpf_map_delete_elem(rules->loaded->unwind_blocks, &key);
+    rules->blocks -= chunk->parts;
+    hash_table_remove(&rules->chunks, chunk);
+}
+
+static bool lacks_room(const void *context)
+{
+    const struct kernel_rules *rules = context;
+    return rules->blocks + MAX_BLOCK_PARTS > rules->loaded->max_unwind_blocks;
+}
+
+static void evict(void *context, void *entry)
+{
+    struct kernel_rules *rules = context;
+    struct loaded_chunk *chunk = entry;
+    counter_add(rules->counters, unwind_evictions, chunk->parts);
+    unload(rules, chunk);
+}
 
 struct kernel_rules *kernel_rules_new(const struct loaded_object *loaded, struct profiler_counters *counters)
 {
@@ -33,7 +54,10 @@ struct kernel_rules *kernel_rules_new(const struct loaded_object *loaded, struct
         *rules = (struct kernel_rules){.loaded = loaded,
                                        .counters = counters,
                                        .mutex = PTHREAD_MUTEX_INITIALIZER,
-                                       .chunks = HASH_TABLE_OF(struct loaded_chunk, key)};
+                                       .chunks = HASH_TABLE_OF(struct loaded_chunk, key),
+                                       .eviction = {.order_offset = offsetof(struct loaded_chunk, order),
+                                                    .lacks_room = lacks_room,
+                                                    .evict = evict}};
     }
     return rules;
 }
@@ -47,37 +71,13 @@ void kernel_rules_free(struct kernel_rules *rules)
     free(rules);
 }
 
-static void unload(struct kernel_rules *rules, struct loaded_chunk *chunk)
-{
-    for (struct block_key key = chunk->key; key.part < chunk->parts; key.part++)
-        bpf_map_delete_elem(rules->loaded->unwind_blocks, &key);
-    rules->blocks -= chunk->parts;
-    hash_table_remove(&rules->chunks, chunk);
-}
-
-static void make_room(struct kernel_rules *rules)
-{
-    while (rules->chunks.count && rules->blocks + MAX_BLOCK_PARTS > rules->loaded->max_unwind_blocks) {
-        rules->oldest_order += (rules->next_order - rules->oldest_order) / 8 + 1;
-        for (size_t i = rules->chunks.count; i--;) {
-            struct loaded_chunk *chunk = hash_table_at(&rules->chunks, i);
-            if (chunk->order < rules->oldest_order) {
-                counter_add(rules->counters, unwind_evictions, chunk->parts);
-                unload(rules, chunk);
-            }
-        }
-    }
-}
-
 static void load_chunk(struct kernel_rules *rules, const struct unwind_rows *rows, struct block_key key)
 {
     if (hash_table_find(&rules->chunks, &key))
         return;
-    make_room(rules);
-    struct loaded_chunk *chunk = hash_table_insert(&rules->chunks, &key, NULL);
+    struct loaded_chunk *chunk = eviction_admit(&rules->eviction, &rules->chunks, &key, rules);
     if (!chunk)
         return;
-    chunk->order = rules->next_order++;
     struct unwind_block block = {0};
     for (uint64_t address = key.chunk << UNWIND_CHUNK_SHIFT;
          block.limit < UNWIND_CHUNK_BYTES && key.part < MAX_BLOCK_PARTS; key.part++) {
