@@ -6,6 +6,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.isolation import Cgroup, PidNamespace  # noqa: E402
+from support.node import Node  # noqa: E402
 from support.paths import Unavailable  # noqa: E402
 from support.processes import Processes  # noqa: E402
 from support.quartet import Quartet  # noqa: E402
@@ -86,6 +87,11 @@ def make_cgroup():
     yield make
     for cgroup in made:
         cgroup.remove()
+
+
+@pytest.fixture
+def node(quartet, pid_namespace, make_cgroup):
+    return Node(quartet, pid_namespace, make_cgroup())
 
 
 @pytest.fixture

@@ -8,15 +8,10 @@ from pathlib import Path
 import pytest
 
 from support.isolation import inner_pid, only_child
-from support.node import Node, labels_of, memory_bytes
+from support.node import labels_of, memory_bytes
 from support.paths import BUILD, workload
 
 pytestmark = pytest.mark.root
-
-
-@pytest.fixture
-def node(quartet, pid_namespace, make_cgroup):
-    return Node(quartet, pid_namespace, make_cgroup())
 
 
 def open_files(pid):

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from support.node import Node, container_id, labels_of, recorded
+from support.node import container_id, labels_of, recorded
 
 pytestmark = pytest.mark.root
 
@@ -62,11 +62,6 @@ def api():
     server.events.put(None)
     server.shutdown()
     server.server_close()
-
-
-@pytest.fixture
-def node(quartet, pid_namespace, make_cgroup):
-    return Node(quartet, pid_namespace, make_cgroup())
 
 
 def start_watching(node, api, *arguments):

@@ -7,11 +7,6 @@ from support.node import Node, container_id, labels_of, recorded
 pytestmark = pytest.mark.root
 
 
-@pytest.fixture
-def node(quartet, pid_namespace, make_cgroup):
-    return Node(quartet, pid_namespace, make_cgroup())
-
-
 def test_selectors_follow_processes_and_change_over_the_control_channel(node):
     web, batch = node.cgroup.child("web"), node.cgroup.child("batch")
     for pod, namespace in [("cart-0", "shop"), ("dns-0", "kube-system")]:
