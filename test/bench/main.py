@@ -1,4 +1,7 @@
-"""Runs the benchmarks. Each bench_NAME.py here is one subject: a docstring and a run(bench)."""
+"""Runs the benchmarks. Each bench_NAME.py here is one subject: a docstring and a run(bench).
+
+A subject with options of its own has add_options(parser), and run(bench, options).
+"""
 
 import argparse
 import importlib
@@ -17,6 +20,10 @@ def main() -> None:
     parser.add_argument("subject", nargs="*", help=f"any of {', '.join(subjects)} (default: all)")
     parser.add_argument("--rounds", type=int, default=5, help="interleaved runs of each variant (default: 5)")
     parser.add_argument("--quick", action="store_true", help="very short runs, only to check that the subjects work")
+    modules = {name: importlib.import_module(f"bench_{name}") for name in subjects}
+    with_options = [module for module in modules.values() if hasattr(module, "add_options")]
+    for module in with_options:
+        module.add_options(parser)
     arguments = parser.parse_args()
     if unknown := set(arguments.subject) - set(subjects):
         parser.error(f"unknown subject {min(unknown)}; choose from {', '.join(subjects)}")
@@ -24,11 +31,12 @@ def main() -> None:
         parser.error("--rounds must be at least 1")
 
     for name in arguments.subject or subjects:
-        module = importlib.import_module(f"bench_{name}")
+        module = modules[name]
+        options = [arguments] if module in with_options else []
         print(f"{name}: {(module.__doc__ or '').splitlines()[0]}", flush=True)
         with tempfile.TemporaryDirectory(prefix="quartet-bench-") as folder, Processes(Path(folder)) as processes:
             try:
-                module.run(Bench(processes, Quartet(processes), arguments.rounds, arguments.quick))
+                module.run(Bench(processes, Quartet(processes), arguments.rounds, arguments.quick), *options)
             except Unavailable as reason:
                 print(f"  skipped: {reason}")
 

@@ -1,0 +1,135 @@
+"""A CPU profile of the realistic mix, against the OpenTelemetry eBPF profiler at the same rate.
+
+It takes that project's collector, with the profiling receiver and the OTLP/HTTP exporter. Its option
+pid_namespace_translation makes its BPF programs drop other namespaces' tasks before they read anything, and a version
+without the option refuses to start. Both profilers upload to a loopback server every 15 s.
+
+CPU is the process's plus its BPF programs', over two periods after the first. Memory is peak resident size plus the BPF
+maps and programs that it holds open. That misses the other profiler's inner maps, and it names no native frames: both
+favour it.
+"""
+
+import argparse
+import gzip
+import json
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from accounting import BpfRunTime, Cost
+from comparison import Bench, print_ratio
+from mix import running_mix
+from running_cost import cost_so_far
+from support import protobuf
+from support.isolation import only_child
+from support.paths import Unavailable
+from support.pprof import read_profile
+from support.processes import Process
+from support.server import Request, Server
+
+MIB = 1 << 20
+FREQUENCY_HZ = 19
+# It needs tracefs. The mount stays in the mix's own mount namespace.
+WITH_TRACEFS = ["sh", "-c", 'mountpoint -q "$0" || mount -t tracefs tracefs "$0"; exec "$@"', "/sys/kernel/tracing"]
+
+
+@dataclass
+class Turn:
+    start: Cost
+    end: Cost
+    seconds: float
+    samples_per_s: float
+
+    def percent(self, field: str) -> float:
+        return 100 * (getattr(self.end, field) - getattr(self.start, field)) / self.seconds
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--otel", type=Path, metavar="PATH", help="otelcol-ebpf-profiler, for the subject otel")
+
+
+def _configuration(url: str, period_s: int) -> str:
+    profiling = {
+        "pid_namespace_translation": True,
+        "samples_per_second": FREQUENCY_HZ,
+        "reporter_interval": f"{period_s}s",
+        "reporter_jitter": 0,
+    }
+    pipeline = {"receivers": ["profiling"], "exporters": ["otlp_http"]}
+    return json.dumps(
+        {
+            "receivers": {"profiling": profiling},
+            "exporters": {"otlp_http": {"endpoint": url}},
+            "service": {"telemetry": {"metrics": {"level": "none"}}, "pipelines": {"profiles": pipeline}},
+        }
+    )
+
+
+def _otlp_samples(request: Request) -> int:
+    messages = [protobuf.parse(gzip.decompress(request.body))]
+    for field in (1, 2, 2, 2):  # resource_profiles, scope_profiles, profiles, samples
+        messages = [protobuf.parse(inner) for message in messages for inner in message[field]]
+    return sum(len(timestamps) // 8 for sample in messages for timestamps in sample[5])
+
+
+def _take_turn(start: Callable[[str], Process], count: Callable[[Request], int], period_s: int) -> Turn:
+    with Server() as server:
+        process = start(server.url)
+        try:
+            process.wait_until(lambda: server.requests, "the first upload")
+            pid = only_child(process.pid)
+            start_s, first = time.monotonic(), cost_so_far(pid)
+            time.sleep(2 * period_s - 0.5)
+            process.wait_until(lambda: len(server.requests) >= 3, "the third upload")
+            seconds, last = time.monotonic() - start_s, cost_so_far(pid)
+        finally:
+            process.kill()
+    samples = sum(map(count, server.requests[1:3]))
+    assert samples, f"{process.command} delivered no samples:\n{process.stderr}"
+    return Turn(first, last, seconds, samples / seconds)
+
+
+def _print(ours: list[Turn], theirs: list[Turn]) -> None:
+    def compare(what: str, figure: Callable[[Turn], float], unit: str, target: str = "") -> None:
+        print_ratio(what, list(map(figure, ours)), list(map(figure, theirs)), unit, target)
+
+    compare("CPU", lambda turn: turn.percent("cpu_s"), "% of a core", "at most 0.5")
+    compare("  of which in BPF", lambda turn: turn.percent("bpf_s"), "% of a core")
+    compare("CPU from the start to the first upload", lambda turn: turn.start.cpu_s, "s")
+    compare("peak memory", lambda turn: turn.end.memory_bytes / MIB, "MiB", "at most 0.25")
+    compare("  of which in BPF", lambda turn: turn.end.bpf_bytes / MIB, "MiB")
+    compare("samples delivered", lambda turn: turn.samples_per_s, "a second")
+
+
+def run(bench: Bench, options: argparse.Namespace) -> None:
+    if not options.otel:
+        raise Unavailable("needs --otel PATH")
+    if not os.access(options.otel, os.X_OK):
+        raise Unavailable(f"--otel {options.otel}: not an executable file")
+    period_s = 2 if bench.quick else 15
+    folder = bench.processes.folder
+
+    def start_quartet(url: str) -> Process:
+        settings = ["--profiles", "cpu", "-F", FREQUENCY_HZ, "--period", period_s, "--control", "unix:control"]
+        return bench.quartet.start("agent", *settings, "--upload", url, prefix=mix.prefix)
+
+    def quartet_samples(request: Request) -> int:
+        (folder / "cpu.pb.gz").write_bytes(next(part.data for part in request.parts if "cpu" in part.name))
+        return read_profile(folder / "cpu.pb.gz").samples.total("samples")
+
+    def start_otel(url: str) -> Process:
+        (folder / "otel.yaml").write_text(_configuration(url, period_s))
+        settings = ["--feature-gates=+service.profilesSupport", "--config", folder / "otel.yaml"]
+        return bench.processes.start(*mix.prefix, *WITH_TRACEFS, options.otel.resolve(), *settings)
+
+    with running_mix(bench) as mix, BpfRunTime():
+        turns = bench.interleave(
+            {
+                "quartet": lambda: _take_turn(start_quartet, quartet_samples, period_s),
+                "otel": lambda: _take_turn(start_otel, _otlp_samples, period_s),
+            }
+        )
+        mix.print_load()
+    _print(turns["quartet"], turns["otel"])
