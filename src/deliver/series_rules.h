@@ -8,8 +8,7 @@
 #include <stddef.h>
 
 #include "model/profile_kind.h"
-
-#define SERIES_MAX_VIEWS 8
+#include "model/sample_labels.h"
 
 /* Some of one profile's values, under the backend's names. */
 struct view {
@@ -33,6 +32,9 @@ struct label_rule {
     enum label_place place;
     const char *new_key; /* or NULL */
 };
+
+/* For the lists of model/sample_labels.h. The first rule for a key holds. */
+#define LABEL_RULE(key, place) {key, place, NULL},
 
 enum packing {
     PACKING_ONE_PROFILE, /* a request holds one view of one series */

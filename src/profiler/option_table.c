@@ -3,22 +3,35 @@
 #include "base/budget.h"
 #include "base/text.h"
 #include "deliver/delivery.h"
+#include "model/sample_labels.h"
 #include "net/listen_socket.h"
 #include "profiler/control_spec.h"
 #include "profiler/options.h"
 #include "profiler/selection.h"
 #include "profiler/time_bound.h"
 
+#define KEY_ROW(key, unused) key,
+
+static int check_label_key(const char *key, size_t length, struct error *error)
+{
+    static const char *const taken[] = {FINE_SAMPLE_LABELS(KEY_ROW, ) COARSE_SAMPLE_LABELS(KEY_ROW, )};
+    for (size_t i = 0; i < ARRAY_LENGTH(taken); i++)
+        if (strlen(taken[i]) == length && text_starts_with(key, taken[i]))
+            return error_set(error, "samples have a label %s of their own; choose another key", taken[i]);
+    return 0;
+}
+
 static int check_label(const char *label, struct error *error)
 {
-    static const char *const sample_labels[] = {"pid", "tid", "thread_name", "source", "lock", "holder", "wait"};
     size_t key_length = strcspn(label, "=");
     if (!key_length || !label[key_length] || !label[key_length + 1])
         return error_set(error, "expected KEY=VALUE");
-    for (size_t i = 0; i < ARRAY_LENGTH(sample_labels); i++)
-        if (strlen(sample_labels[i]) == key_length && text_starts_with(label, sample_labels[i]))
-            return error_set(error, "samples have a label %s of their own; choose another key", sample_labels[i]);
-    return 0;
+    return check_label_key(label, key_length, error);
+}
+
+static int check_pod_label(const char *key, struct error *error)
+{
+    return check_label_key(key, strlen(key), error);
 }
 
 static int check_label_filter(const char *filter, struct error *error)
@@ -156,7 +169,7 @@ const struct option_row option_table[] = {
     {"kube-ca-file", 0, OPTION_TEXT, FIELD(kube_ca_file), "FILE", FOR_PROFILERS, "The authority of its certificate",
      .fallback = SERVICE_ACCOUNT "/ca.crt"},
     {"pod-label", 0, OPTION_LIST, FIELD(pod_label_keys), "KEY", FOR_PROFILERS,
-     "Put this label of a pod on its samples; needs --kube-watch"},
+     "Put this label of a pod on its samples; needs --kube-watch", .check = check_pod_label},
     {"lock-frame", 0, OPTION_LIST, FIELD(lock_frames), "GLOB", FOR_PROFILERS,
      "Count any blocking call under a function of this name as lock time"},
     {"service", 0, OPTION_TEXT, FIELD(service_name), "NAME", FOR_PROFILERS,

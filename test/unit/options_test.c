@@ -96,6 +96,22 @@ static void a_bad_value_names_its_cause_and_changes_nothing(void **state UNUSED)
     options_clear(&options);
 }
 
+static void no_label_takes_a_key_that_samples_have(void **state UNUSED)
+{
+    static const char *const refused[][2] = {
+        {"label", "pid=1"}, {"label", "holder_stack=a"}, {"label", "holder_state=a"}, {"pod-label", "source"}};
+    struct options options;
+    assert_int_equal(options_init(&options, FOR_AGENT, NULL), 0);
+    for (size_t i = 0; i < ARRAY_LENGTH(refused); i++) {
+        struct error error;
+        assert_int_equal(options_set(&options, option_find(FOR_AGENT, refused[i][0]), refused[i][1], &error), -1);
+        assert_non_null(strstr(error.text, "of their own"));
+    }
+    set(&options, "label", "holders=a");
+    set(&options, "pod-label", "app");
+    options_clear(&options);
+}
+
 static void the_last_value_of_a_label_wins(void **state UNUSED)
 {
     struct options options;
@@ -119,6 +135,7 @@ int main(void)
         cmocka_unit_test(sizes_are_powers_of_1024_in_any_case),
         cmocka_unit_test(every_default_is_valid_and_no_name_or_letter_is_shared),
         cmocka_unit_test(a_bad_value_names_its_cause_and_changes_nothing),
+        cmocka_unit_test(no_label_takes_a_key_that_samples_have),
         cmocka_unit_test(the_last_value_of_a_label_wins),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -19,20 +19,19 @@ static const struct view views[] = {
 };
 
 static const struct label_rule labels[] = {
+    /* clang-format off */
     {"pid", LABEL_ON_SAMPLES, "process_id"},
     {"tid", LABEL_ON_SAMPLES, "thread id"},
     {"comm", LABEL_ON_SAMPLES, "process_name"},
-    {"thread_name", LABEL_ON_SAMPLES, NULL},
-    {"source", LABEL_ON_SAMPLES, NULL},
-    {"wait", LABEL_ON_SAMPLES, NULL},
-    {"lock", LABEL_ON_SAMPLES, NULL},
-    {"holder", LABEL_ON_SAMPLES, NULL},
+    FINE_SAMPLE_LABELS(LABEL_RULE, LABEL_ON_SAMPLES)
+    COARSE_SAMPLE_LABELS(LABEL_RULE, LABEL_ON_SAMPLES)
     {"service_name", LABEL_ON_SERIES, "service"},
     {"hostname", LABEL_ON_SERIES, "host"},
     {"namespace", LABEL_ON_SERIES, "kube_namespace"},
     {"pod", LABEL_ON_SERIES, "pod_name"},
     {"container", LABEL_ON_SERIES, "kube_container_name"},
     {NULL, LABEL_ON_SERIES, NULL},
+    /* clang-format on */
 };
 
 static const struct series_rules rules = {

@@ -14,8 +14,10 @@ static const struct view views[] = {
 
 /* Parca keeps only the labels of a series. */
 static const struct label_rule labels[] = {
-    {"pid", LABEL_DROPPED, NULL},    {"tid", LABEL_DROPPED, NULL},  {"thread_name", LABEL_DROPPED, NULL},
-    {"holder", LABEL_DROPPED, NULL}, {NULL, LABEL_ON_SERIES, NULL},
+    /* clang-format off */
+    FINE_SAMPLE_LABELS(LABEL_RULE, LABEL_DROPPED)
+    {NULL, LABEL_ON_SERIES, NULL},
+    /* clang-format on */
 };
 
 static const struct series_rules rules = {

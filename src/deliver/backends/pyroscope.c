@@ -15,12 +15,11 @@ static const struct view views[] = {
 
 /* The server makes series of sample labels itself, so one request serves a whole service. */
 const struct label_rule pyroscope_labels[] = {
-    {"pid", LABEL_DROPPED, NULL},
-    {"tid", LABEL_DROPPED, NULL},
-    {"thread_name", LABEL_DROPPED, NULL},
-    {"holder", LABEL_DROPPED, NULL},
+    /* clang-format off */
+    FINE_SAMPLE_LABELS(LABEL_RULE, LABEL_DROPPED)
     {"service_name", LABEL_ON_SERIES, NULL},
     {NULL, LABEL_ON_SAMPLES, NULL},
+    /* clang-format on */
 };
 
 static const struct series_rules rules = {

@@ -95,7 +95,8 @@ class MadeBatch:
 def usual_rows(services: Sequence[str] = ("shop",), stacks: int = 3, labels: dict[str, str] | None = None):
     """Each stack is seen in two threads, and no two values are equal."""
     rows: dict[str, list[Row]] = {kind: [] for kind in KINDS}
-    own_labels = {"cpu": {}, "alloc": {"source": "malloc"}, "lock": {"lock": "table_mutex", "holder": "resize"}}
+    holder = {"holder": "resize", "holder_state": "running", "holder_stack": "main;resize"}
+    own_labels = {"cpu": {}, "alloc": {"source": "malloc"}, "lock": {"lock": "table_mutex", **holder}}
     value = 1000
     for kind in KINDS:
         for pid, service in enumerate(services, 100):
