@@ -4,42 +4,11 @@
 
 #include <sys/types.h>
 
-#include "base/budget.h"
-#include "base/clock.h"
-#include "base/error.h"
-#include "base/log.h"
-#include "model/counters.h"
-#include "model/process_identity.h"
-#include "model/window.h"
-#include "process/locator.h"
-#include "symbol/symbolizer.h"
-
-/* Decides how much to record of each process that is followed. Calls come from any thread, but never overlap. */
-struct process_policy {
-    /* For each new program, and then about once a second for as long as it runs. NULL records all stacks. */
-    enum process_detail (*decide)(void *context, const struct process_identity *identity);
-    /* The process has ended, or the engine is being freed. May be NULL. */
-    void (*forget)(void *context, uint32_t pid);
-    void *context;
-};
-
-/* What the pointers lead to outlives the engine. */
-struct engine_config {
-    const char *name; /* "auto", "bpf" or "perf" */
-    struct log *log;
-    struct clock *clock;
-    struct profiler_counters *counters;
-    struct symbolizer *symbolizer;
-    struct budget budget;
-    struct process_policy policy;
-    struct locator_config locator;
-    unsigned profiles; /* PROFILE_BIT of each that may ever be attached */
-    uint32_t frequency_hz;
-    uint64_t alloc_interval_bytes;
-    const char *shim_path; /* the sampler that launched commands preload, or NULL */
-};
+#include "engine/config.h"
 
 struct engine;
+struct process_table;
+struct stream;
 
 /* Follows nothing and samples nothing yet. A lack of privilege gives the code EPERM. */
 struct engine *engine_new(const struct engine_config *config, struct error *error);
@@ -72,6 +41,15 @@ void engine_detach(struct engine *engine, enum profile_kind kind);
  * only until this one ends, so every collector closes the previous window before this one may end. A pause is a
  * window without profiles, whose end_ns may be CLOCK_NEVER. */
 int engine_open_window(struct engine *engine, const struct window *window, struct error *error);
+
+/* While both wait profiles are on, the lock stream has the waits of kind WAIT_LOCK and the off-CPU stream the rest.
+ * One that is on alone has them all. */
+struct stream *engine_open_stream(struct engine *engine, enum profile_kind kind, struct error *error);
+
+/* False if the allocation sampler's marker cannot be watched here. */
+bool engine_sees_allocations(struct engine *engine);
+struct window engine_current_window(struct engine *engine);
+struct process_table *engine_processes(struct engine *engine);
 
 /* The highest frequency_hz that this kernel allows. */
 uint32_t engine_max_frequency_hz(void);

@@ -2,7 +2,7 @@
  * same for every engine. One thread at a time. */
 #pragma once
 
-#include "engine/engine.h"
+#include "base/error.h"
 #include "model/alloc_marker.h"
 #include "model/frame.h"
 #include "model/wait.h"
@@ -91,12 +91,3 @@ struct stream {
     const struct stream_ops *ops;
     int fd; /* readable when it should be drained ahead of time */
 };
-
-/* While both wait profiles are on, the lock stream has the waits of kind WAIT_LOCK and the off-CPU stream the rest.
- * One that is on alone has them all. */
-struct stream *engine_open_stream(struct engine *engine, enum profile_kind kind, struct error *error);
-
-/* False if the allocation sampler's marker cannot be watched here. */
-bool engine_sees_allocations(struct engine *engine);
-struct window engine_current_window(struct engine *engine);
-struct process_table *engine_processes(struct engine *engine);

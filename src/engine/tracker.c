@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/thread.h"
 #include "engine/process_events.h"
-#include "engine/sampler.h"
+#include "engine/sampler_ops.h"
 #include "runtime/detector.h"
 
 #define TIDY_NS NS_PER_S

@@ -4,7 +4,7 @@
  * kernel's latest reports itself, which is cheaper than waking the thread and waiting for it. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/config.h"
 #include "process/process_table.h"
 
 struct sampler;

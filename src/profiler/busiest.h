@@ -1,7 +1,7 @@
 /* Keeps full stacks only for the busiest processes, or for those of the busiest containers. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/config.h"
 
 struct busiest;
 

@@ -4,7 +4,7 @@
  * It needs no folder, socket or privilege, is seen across mount and network namespaces, and ends with its holder. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/config.h"
 
 struct claims;
 

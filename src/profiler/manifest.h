@@ -1,6 +1,8 @@
 /* Writes batch.json. */
 #pragma once
 
+#include "base/error.h"
+#include "model/batch.h"
 #include "profiler/wait_sorter.h"
 
 /* The batch has its times and profiles already. */

@@ -2,7 +2,7 @@
  * once. If they ever are, this takes away all stacks, and keeps the totals, until there is room again. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/config.h"
 
 struct memory_guard {
     struct log *log;

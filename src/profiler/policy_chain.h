@@ -1,7 +1,7 @@
 /* Several policies as one: a process gets the least detail that any of them allows. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/config.h"
 
 #define POLICY_CHAIN_MAX_LINKS 4
 

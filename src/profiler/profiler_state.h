@@ -49,7 +49,7 @@ struct profiler {
     ARRAY_OF(struct subscription) subscriptions;
 };
 
-/* profiler.c; the caller holds command_mutex. */
+/* profiler_lifecycle.c; the caller holds command_mutex. */
 int profiler_rebuild(struct profiler *profiler, unsigned more_profiles, struct error *error);
 
 /* profiler_policies.c */

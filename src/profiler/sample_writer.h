@@ -4,7 +4,7 @@
 #include "base/array.h"
 #include "model/sample_set.h"
 #include "pprof/pprof.h"
-#include "profiler/batch_builder.h"
+#include "profiler/batch_settings.h"
 #include "profiler/frame_names.h"
 
 struct sample_writer {

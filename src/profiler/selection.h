@@ -4,7 +4,7 @@
  * The other selectors narrow that down, and each exclusion takes away. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/config.h"
 #include "profiler/options.h"
 
 struct selection;

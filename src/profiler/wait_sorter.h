@@ -4,7 +4,7 @@
 #include "base/hash_table.h"
 #include "model/sample_set.h"
 #include "model/wait.h"
-#include "profiler/batch_builder.h"
+#include "profiler/batch_settings.h"
 #include "profiler/frame_names.h"
 
 struct wait_sorter {

@@ -1,5 +1,4 @@
-#include "profiler/profiler.h"
-
+/* Starts, restarts and stops the parts of a profiler, in the order of docs/lifecycle.md. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>

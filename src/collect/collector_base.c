@@ -2,18 +2,6 @@
 
 #include "runtime/runtime.h"
 
-struct collector *collector_new(enum profile_kind kind, const struct collector_config *config, struct error *error)
-{
-    switch (kind) {
-    case PROFILE_CPU:
-        return cpu_collector_new(config, error);
-    case PROFILE_ALLOC:
-        return alloc_collector_new(config, error);
-    default:
-        return wait_collector_new(kind, config, error);
-    }
-}
-
 void *collector_base_new(size_t bytes, const struct collector_ops *ops, enum profile_kind kind,
                          const struct collector_config *config, struct error *error)
 {

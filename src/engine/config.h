@@ -1,0 +1,37 @@
+/* What an engine is made with. */
+#pragma once
+
+#include "base/budget.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "model/counters.h"
+#include "model/process_identity.h"
+#include "model/window.h"
+#include "process/locator.h"
+#include "symbol/symbolizer.h"
+
+/* Decides how much to record of each process that is followed. Calls come from any thread, but never overlap. */
+struct process_policy {
+    /* For each new program, and then about once a second for as long as it runs. NULL records all stacks. */
+    enum process_detail (*decide)(void *context, const struct process_identity *identity);
+    /* The process has ended, or the engine is being freed. May be NULL. */
+    void (*forget)(void *context, uint32_t pid);
+    void *context;
+};
+
+/* What the pointers lead to outlives the engine. */
+struct engine_config {
+    const char *name; /* "auto", "bpf" or "perf" */
+    struct log *log;
+    struct clock *clock;
+    struct profiler_counters *counters;
+    struct symbolizer *symbolizer;
+    struct budget budget;
+    struct process_policy policy;
+    struct locator_config locator;
+    unsigned profiles; /* PROFILE_BIT of each that may ever be attached */
+    uint32_t frequency_hz;
+    uint64_t alloc_interval_bytes;
+    const char *shim_path; /* the sampler that launched commands preload, or NULL */
+};

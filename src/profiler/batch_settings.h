@@ -1,0 +1,14 @@
+/* What the options say about every batch. */
+#pragma once
+
+#include "model/process_identity.h"
+
+struct batch_settings {
+    const char *engine_name;
+    const char *service_name; /* replaces each process's own, or NULL */
+    const struct label *labels;
+    size_t label_count;
+    const char *const *lock_frames; /* globs, beyond the built-in table */
+    size_t lock_frame_count;
+    uint64_t alloc_interval_bytes;
+};
