@@ -6,6 +6,7 @@
 #include "model/alloc_marker.h"
 #include "model/frame.h"
 #include "model/wait.h"
+#include "model/window.h"
 #include "process/process_table.h"
 
 enum sample_type {

@@ -33,7 +33,7 @@ int profiler_ended_fd(const struct profiler *profiler);
 
 /* Ends the open window now, and profiling with it. */
 void profiler_end(struct profiler *profiler);
-/* The same, but nothing more becomes a batch. For a command that could not be run. */
+/* The same, but nothing more becomes a batch. */
 void profiler_discard(struct profiler *profiler);
 
 /* Ends profiling, frees the engine and delivers what is queued, for up to --flush-timeout or until `cancel_fd` (or -1)

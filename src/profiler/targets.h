@@ -1,6 +1,7 @@
 /* Points an engine at the processes that the options name. */
 #pragma once
 
+#include "engine/engine.h"
 #include "profiler/selection.h"
 
 bool targets_are_named(const struct options *options);
