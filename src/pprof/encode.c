@@ -22,7 +22,7 @@ struct packed_labels {
 
 struct encoder {
     const struct pprof *profile;
-    z_stream *zlib; /* NULL for plain output */
+    z_stream *zlib;
     byte_array plain;
     byte_array gzipped;
     byte_array label_bytes;
@@ -75,7 +75,7 @@ static bool append_message(byte_array *bytes, unsigned field, const ProtobufCMes
 
 static bool drain(struct encoder *encoder)
 {
-    return !encoder->zlib || encoder->plain.count < CHUNK_BYTES || compress_pending(encoder, Z_NO_FLUSH);
+    return encoder->plain.count < CHUNK_BYTES || compress_pending(encoder, Z_NO_FLUSH);
 }
 
 static bool write_message(struct encoder *encoder, unsigned field, const ProtobufCMessage *message)
@@ -257,10 +257,10 @@ static int encode(const struct pprof *profile, z_stream *zlib, struct blob *outp
     struct encoder encoder = {.profile = profile, .zlib = zlib};
     bool ok = !pprof_has_failed(profile) && write_header(&encoder) && write_samples(&encoder) &&
               write_mappings(&encoder) && write_locations(&encoder) && write_functions(&encoder) &&
-              write_strings(&encoder) && (!zlib || compress_pending(&encoder, Z_FINISH));
+              write_strings(&encoder) && compress_pending(&encoder, Z_FINISH);
     if (ok) {
         /* Batches wait in queues that count their bytes, so spare capacity goes back. */
-        byte_array *result = zlib ? &encoder.gzipped : &encoder.plain;
+        byte_array *result = &encoder.gzipped;
         uint8_t *fitted = realloc(result->items, MAX(result->count, 1));
         *output = (struct blob){fitted ? fitted : result->items, result->count};
         result->items = NULL;
@@ -282,9 +282,4 @@ int pprof_encode(const struct pprof *profile, struct blob *gzipped, struct error
     int result = encode(profile, &zlib, gzipped, error);
     deflateEnd(&zlib);
     return result;
-}
-
-int pprof_encode_plain(const struct pprof *profile, struct blob *plain, struct error *error)
-{
-    return encode(profile, NULL, plain, error);
 }

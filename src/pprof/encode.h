@@ -7,4 +7,3 @@
 
 /* The caller frees the blob's bytes. */
 int pprof_encode(const struct pprof *profile, struct blob *gzipped, struct error *error);
-int pprof_encode_plain(const struct pprof *profile, struct blob *plain, struct error *error);

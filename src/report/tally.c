@@ -11,12 +11,6 @@ void tally_add(struct tally *tally, uint64_t key, int64_t value)
         *tally->failed = true;
 }
 
-int64_t tally_get(const struct tally *tally, uint64_t key)
-{
-    const struct tally_row *row = hash_table_find(&tally->rows, &key);
-    return row ? row->value : 0;
-}
-
 static int compare_rows(const void *first, const void *second)
 {
     const struct tally_row *a = first, *b = second;

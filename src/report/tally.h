@@ -17,7 +17,6 @@ struct tally {
 #define TALLY_KEY(high, low) ((uint64_t)(high) << 32 | (uint32_t)(low))
 
 void tally_add(struct tally *tally, uint64_t key, int64_t value);
-int64_t tally_get(const struct tally *tally, uint64_t key);
 
 /* The largest magnitude first. After this, only tally_at and tally_clear work. */
 void tally_sort(struct tally *tally);

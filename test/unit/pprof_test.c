@@ -116,7 +116,7 @@ static void every_truncation_is_refused(UNUSED void **state)
     struct pprof *profile = new_example(3);
     struct blob blobs[2];
     assert_int_equal(pprof_encode(profile, &blobs[0], NULL), 0);
-    assert_int_equal(pprof_encode_plain(profile, &blobs[1], NULL), 0);
+    assert_int_equal(gzip_unpack(blobs[0].bytes, blobs[0].size, &blobs[1], NULL), 0);
     for (size_t i = 0; i < ARRAY_LENGTH(blobs); i++) {
         for (size_t size = 0; size < blobs[i].size; size++) {
             struct error error = {0};
@@ -131,8 +131,10 @@ static void every_truncation_is_refused(UNUSED void **state)
 static void a_damaged_byte_gives_an_error_or_a_profile_that_resolves(UNUSED void **state)
 {
     struct pprof *profile = new_example(3);
-    struct blob plain;
-    assert_int_equal(pprof_encode_plain(profile, &plain, NULL), 0);
+    struct blob gzipped, plain;
+    assert_int_equal(pprof_encode(profile, &gzipped, NULL), 0);
+    assert_int_equal(gzip_unpack(gzipped.bytes, gzipped.size, &plain, NULL), 0);
+    free(gzipped.bytes);
     size_t refused = 0;
     for (size_t bit = 0; bit < plain.size * 8; bit++) {
         plain.bytes[bit / 8] ^= 1 << bit % 8;

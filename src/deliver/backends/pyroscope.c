@@ -22,16 +22,7 @@ const struct label_rule pyroscope_labels[] = {
     /* clang-format on */
 };
 
-static const struct series_rules rules = {
-    .views = views,
-    .view_count = ARRAY_LENGTH(views),
-    .labels = pyroscope_labels,
-    .plain_labels = true,
-    .packing = PACKING_ONE_PROFILE,
-    .max_request_bytes = PYROSCOPE_REQUEST_BYTES,
-    .max_request_samples = PYROSCOPE_REQUEST_SAMPLES,
-    .needs_distinct_times = true,
-};
+static const struct series_rules rules = PYROSCOPE_RULES(views);
 
 enum verdict pyroscope_judge(const struct http_response *response, enum verdict by_status)
 {

@@ -18,16 +18,7 @@ static const struct view views[] = {
      .period_type = {"contentions", "count"}},
 };
 
-static const struct series_rules rules = {
-    .views = views,
-    .view_count = ARRAY_LENGTH(views),
-    .labels = pyroscope_labels,
-    .plain_labels = true,
-    .packing = PACKING_ONE_PROFILE,
-    .max_request_bytes = PYROSCOPE_REQUEST_BYTES,
-    .max_request_samples = PYROSCOPE_REQUEST_SAMPLES,
-    .needs_distinct_times = true,
-};
+static const struct series_rules rules = PYROSCOPE_RULES(views);
 
 /* "app{service_name=value}", which has no escapes: the first takes few characters, and the second nearly all. */
 static void write_name(char *name, size_t name_bytes, const char *service)
