@@ -9,6 +9,7 @@ struct entry {
     struct waiting_batch waiting; /* a spooled one has its batch only while it is taken */
     TAILQ_ENTRY(entry) link;
     struct spool_item file;
+    uint64_t cpu_samples;
     bool spooled;
     bool wants_spooling; /* the spooler has yet to try */
     bool busy;           /* one thread uses it without the mutex */
@@ -74,6 +75,7 @@ static bool make_spool_room(struct backlog *backlog, uint64_t bytes)
         else
             return false;
         backlog->status.evicted += evicted;
+        backlog->status.dropped_cpu_samples += evicted ? entry->cpu_samples : 0;
         backlog->status.spool_bytes -= entry->file.bytes;
         pthread_mutex_unlock(&backlog->mutex);
         spool_remove(backlog->spool, &entry->file);
@@ -231,15 +233,19 @@ void backlog_push(struct backlog *backlog, struct batch *batch, uint64_t not_bef
         while (backlog->status.memory_bytes + batch_bytes(batch) > backlog->config.max_memory_bytes &&
                (oldest = oldest_idle(backlog, false))) {
             leave_queue(backlog, oldest);
+            backlog->status.dropped_cpu_samples += oldest->cpu_samples;
             entry_free(oldest);
             evicted++;
         }
         *entry = (struct entry){.waiting = {.batch = batch_hold(batch), .not_before_ns = not_before_ns},
                                 .file.number = backlog->next_number++,
+                                .cpu_samples = batch->cpu_samples,
                                 .wants_spooling = backlog->spool != NULL};
         TAILQ_INSERT_TAIL(&backlog->entries, entry, link);
         backlog->status.queued++;
         backlog->status.memory_bytes += batch_bytes(batch);
+    } else {
+        backlog->status.dropped_cpu_samples += batch->cpu_samples;
     }
     backlog->status.evicted += evicted;
     pthread_cond_signal(&backlog->spooler_wakeup);
@@ -261,6 +267,7 @@ static void end_entry(struct backlog *backlog, struct entry *entry, const enum s
     pthread_mutex_lock(&backlog->mutex);
     leave_queue(backlog, entry);
     ++*counter;
+    backlog->status.dropped_cpu_samples += why ? entry->cpu_samples : 0;
     if (kept) {
         batch_release(entry->waiting.batch);
         entry->waiting.batch = NULL;

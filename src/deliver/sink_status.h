@@ -17,6 +17,7 @@ struct sink_status {
     uint64_t delivered;
     uint64_t dropped; /* the sum of the losses */
     SINK_LOSSES(SINK_LOSS_FIELD)
+    uint64_t dropped_cpu_samples; /* in those batches, if this run recorded them */
     uint64_t failed_attempts;
     uint64_t queued;  /* in memory or in the spool, the batch in flight included */
     uint64_t spooled; /* those of them that are in the spool */

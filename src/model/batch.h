@@ -19,6 +19,7 @@ struct batch {
     uint64_t seq;
     uint64_t start_ns; /* since 1970 */
     uint64_t end_ns;
+    uint64_t cpu_samples;                /* 0 in a batch that was read from a file */
     struct blob manifest;                /* batch.json */
     struct blob profiles[PROFILE_COUNT]; /* gzipped pprof; no bytes for a profile that the batch lacks */
 };

@@ -22,13 +22,14 @@
     X(files_malformed, "Mapped files that were not usable ELF")                                           \
     X(process_events_lost, "Mapping, fork and exit records that the kernel dropped")                      \
     X(processes_dropped, "Processes or mappings that did not fit the memory budget")                      \
-    X(threads_missed, "Threads that the kernel had no memory to follow")                                  \
+    X(threads_missed, "Times that there was no memory to follow a thread")                                \
     X(unwind_evictions, "Unwind rules evicted from the kernel")                                           \
     X(python_frames_unnamed, "Python frames whose code was gone before it was read")                      \
     X(java_frames_unnamed, "Java frames whose code was gone before it was read")                          \
     X(symbols_shed, "Times that a file got less detail to fit the memory budget")                         \
     X(memory_pressure, "Times that all stacks were given up for a while to stay within the memory limit") \
-    X(windows_dropped, "Windows dropped before they became a batch")
+    X(windows_dropped, "Windows dropped before they became a batch")                                      \
+    X(cpu_samples_dropped, "CPU samples in the windows that were dropped")
 
 #define COUNTER_FIELD(name, help) uint64_t name;
 

@@ -41,8 +41,15 @@ static struct job *take_oldest(struct finisher *finisher)
     return job;
 }
 
-static void count_drop(struct finisher *finisher, const char *cause)
+static uint64_t cpu_samples_of(const struct closed_window *closed)
 {
+    struct sample_set *set = closed->sets[PROFILE_CPU];
+    return set ? sample_set_counters(set)->samples + sample_set_counters(set)->lost : 0;
+}
+
+static void count_drop(struct finisher *finisher, uint64_t cpu_samples, const char *cause)
+{
+    counter_add(finisher->config.counters, cpu_samples_dropped, cpu_samples);
     counter_add(finisher->config.counters, windows_dropped, 1);
     log_error(finisher->config.log, "a window was dropped: %s", cause);
 }
@@ -55,6 +62,8 @@ struct batch *finisher_build(struct finisher *finisher, struct closed_window *cl
     pthread_mutex_lock(&finisher->building);
     struct batch *batch = batch_build(closed, &settings, finisher->config.counters, error);
     pthread_mutex_unlock(&finisher->building);
+    if (batch)
+        batch->cpu_samples = cpu_samples_of(closed);
     closed_window_free_sets(closed);
     return batch;
 }
@@ -62,11 +71,12 @@ struct batch *finisher_build(struct finisher *finisher, struct closed_window *cl
 static void finish(struct finisher *finisher, struct job *job)
 {
     struct error error;
+    uint64_t cpu_samples = cpu_samples_of(&job->closed);
     struct batch *batch = finisher_build(finisher, &job->closed, job->engine_name, &error);
     if (batch)
         finisher->config.finished(finisher->config.context, batch);
     else
-        count_drop(finisher, error.text);
+        count_drop(finisher, cpu_samples, error.text);
     batch_release(batch);
     free(job);
 }
@@ -133,12 +143,17 @@ void finisher_free(struct finisher *finisher)
     free(finisher);
 }
 
+static void finisher_drop(struct finisher *finisher, struct closed_window *closed, const char *cause)
+{
+    count_drop(finisher, cpu_samples_of(closed), cause);
+    closed_window_free_sets(closed);
+}
+
 void finisher_submit(struct finisher *finisher, struct closed_window *closed, const char *engine_name)
 {
     struct job *job = malloc(sizeof(*job));
     if (!job) {
-        closed_window_free_sets(closed);
-        count_drop(finisher, "out of memory");
+        finisher_drop(finisher, closed, "out of memory");
         return;
     }
     *job = (struct job){.closed = *closed, .bytes = sizeof(*job)};
@@ -150,9 +165,9 @@ void finisher_submit(struct finisher *finisher, struct closed_window *closed, co
     /* A window that is larger than the whole queue still gets in, alone. */
     for (struct job *oldest;
          finisher->queued_bytes + job->bytes > finisher->config.max_queue_bytes && (oldest = take_oldest(finisher));) {
-        closed_window_free_sets(&oldest->closed);
+        finisher_drop(finisher, &oldest->closed,
+                      "windows end faster than their frames can be named; raise --period or --max-memory");
         free(oldest);
-        count_drop(finisher, "windows end faster than their frames can be named; raise --period or --max-memory");
     }
     STAILQ_INSERT_TAIL(&finisher->jobs, job, link);
     finisher->queued_bytes += job->bytes;

@@ -102,6 +102,8 @@ static void write_sinks(struct writer *writer, struct delivery *delivery)
         size_t offset;
         enum scale scale;
     } columns[] = {
+        {"quartet_sink_dropped_cpu_samples_total", "CPU samples in the batches that were lost",
+         FIELD(dropped_cpu_samples), AS_IS},
         {"quartet_sink_failed_attempts_total", "Attempts that failed and were to be repeated", FIELD(failed_attempts),
          AS_IS},
         {"quartet_sink_queued_batches", "Batches that wait, in memory or in the spool", FIELD(queued), AS_IS},

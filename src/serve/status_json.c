@@ -52,6 +52,7 @@ static json_t *describe_sinks(struct delivery *delivery)
         json_t *sink = json_pack("{s:o}", "name", status_json_text(status.name));
         set_number(sink, "delivered", status.delivered);
         set_number(sink, "dropped", status.dropped);
+        set_number(sink, "dropped_cpu_samples", status.dropped_cpu_samples);
         set_number(sink, "failed_attempts", status.failed_attempts);
         set_number(sink, "queued", status.queued);
         set_number(sink, "spooled", status.spooled);
