@@ -1,6 +1,5 @@
 """What a profiler costs: its own CPU time and memory, and those of its BPF programs and maps."""
 
-import ctypes
 import os
 import resource
 import struct
@@ -10,8 +9,8 @@ from pathlib import Path
 
 from support.paths import Unavailable
 from support.processes import Process
+from support.resources import bpf_call
 
-BPF_SYSCALL = {"x86_64": 321, "aarch64": 280}
 BPF_ENABLE_STATS = 32
 
 
@@ -19,11 +18,10 @@ class BpfRunTime:
     """Inside a `with` block, the kernel times every BPF program. That slows them a little."""
 
     def __enter__(self) -> None:
-        attributes = ctypes.create_string_buffer(struct.pack("I", 0), 4)
-        libc = ctypes.CDLL(None, use_errno=True)
-        self._fd = libc.syscall(BPF_SYSCALL[os.uname().machine], BPF_ENABLE_STATS, attributes, len(attributes))
-        if self._fd < 0:
-            raise Unavailable(f"cannot time BPF programs: {os.strerror(ctypes.get_errno())}")
+        try:
+            self._fd = bpf_call(BPF_ENABLE_STATS, struct.pack("I", 0))
+        except OSError as error:
+            raise Unavailable(f"cannot time BPF programs: {error.strerror}") from error
 
     def __exit__(self, *exception: object) -> None:
         os.close(self._fd)
@@ -87,6 +85,6 @@ def timed(usage_file: Path) -> list[object]:
     return ["time", "--format", "%M", "--output", usage_file]
 
 
-def has_bpf_link(pid: int) -> bool:
-    """Whether the process has attached a BPF program."""
-    return any("link_type" in _fields(path) for path in _descriptors(str(pid)))
+def count_bpf_links(pid: int) -> int:
+    """How many BPF programs the process has attached, other than to perf events."""
+    return sum("link_type" in _fields(path) for path in _descriptors(str(pid)))

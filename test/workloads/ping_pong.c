@@ -1,10 +1,9 @@
-/* ping_pong ROUNDS: two threads on one CPU wake each other through pipes, a few calls deep. Prints the time that took,
- * and how many context switches the kernel counted. */
+/* ping_pong ROUNDS: two threads on one CPU wake each other through pipes, a few calls deep. For each line of input they
+ * do so ROUNDS times, and it prints the nanoseconds for each context switch that the kernel counted. */
 #include <sched.h>
 
 #include "thread_times.h"
 
-static uint64_t rounds;
 static int there[2], back[2];
 
 static NAMED void exchange(int read_fd, int write_fd, int depth)
@@ -19,28 +18,29 @@ static NAMED void exchange(int read_fd, int write_fd, int depth)
 
 static void *answer(void *unused)
 {
-    for (uint64_t round = 0; round < rounds; round++)
+    for (;;)
         exchange(there[0], back[1], 6);
     return unused;
 }
 
 int main(int argc, char **argv)
 {
-    rounds = number_argument(argc, argv, 1);
+    uint64_t rounds = number_argument(argc, argv, 1);
     cpu_set_t one_cpu;
     CPU_ZERO(&one_cpu);
     CPU_SET(sched_getcpu(), &one_cpu);
     REQUIRE(sched_setaffinity(0, sizeof(one_cpu), &one_cpu) == 0);
     REQUIRE(pipe(there) == 0 && pipe(back) == 0);
-    pthread_t other = start_thread("answer", answer, NULL);
-    wait_for_go();
-
-    uint64_t start_ns = wall_ns(), switches_before = context_switches();
+    start_thread("answer", answer, NULL);
     REQUIRE(write(there[1], "x", 1) == 1);
-    for (uint64_t round = 0; round < rounds; round++)
-        exchange(back[0], there[1], 6);
-    pthread_join(other, NULL);
-    print_figure("elapsed_ns", wall_ns() - start_ns);
-    print_figure("switches", context_switches() - switches_before);
+    puts("ready");
+    fflush(stdout);
+
+    for (char line[16]; fgets(line, sizeof(line), stdin);) {
+        uint64_t start_ns = wall_ns(), switches_before = context_switches();
+        for (uint64_t round = 0; round < rounds; round++)
+            exchange(back[0], there[1], 6);
+        print_figure("switch_ns", (wall_ns() - start_ns) / (context_switches() - switches_before));
+    }
     return 0;
 }

@@ -19,7 +19,6 @@
 
 enum {
     HOOK_EXIT,
-    HOOK_WAKEUP,
     HOOK_WAKING,
     HOOK_RESUME,
     HOOK_SWITCH,
@@ -101,7 +100,6 @@ static int attach_waits(struct bpf_sampler *sampler, struct error *error)
     const struct loaded_object *loaded = &sampler->parts.loaded;
     const int programs[WAIT_HOOK_COUNT] = {
         [HOOK_EXIT] = loaded->programs.on_thread_exit,
-        [HOOK_WAKEUP] = loaded->programs.on_wakeup,
         [HOOK_WAKING] = loaded->programs.on_waking,
         [HOOK_RESUME] =
             loaded->programs.on_resume >= 0 ? loaded->programs.on_resume : loaded->programs.on_schedule_return,

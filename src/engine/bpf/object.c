@@ -69,9 +69,9 @@ static void choose_resume_program(struct bpf_object *object, unsigned profiles)
 
 static void choose_programs(struct bpf_object *object, unsigned profiles)
 {
-    static const char *const for_waits[] = {"on_switch",        "on_wakeup",        "on_waking",
-                                            "on_thread_exit",   "list_all_totals",  "list_lock_totals",
-                                            "list_all_waiting", "list_lock_waiting"};
+    static const char *const for_waits[] = {"on_switch",        "on_waking",        "on_thread_exit",
+                                            "list_all_totals",  "list_lock_totals", "list_all_waiting",
+                                            "list_lock_waiting"};
     if (!(profiles & PROFILE_BIT(PROFILE_CPU)))
         leave_out(object, "on_cpu_clock");
     if (!(profiles & PROFILE_BIT(PROFILE_ALLOC))) {

@@ -7,7 +7,7 @@
 
 /* clang-format off */
 #define BPF_PROGRAMS(X) \
-    X(on_cpu_clock) X(on_page_fault) X(on_alloc_marker) X(on_switch) X(on_wakeup) \
+    X(on_cpu_clock) X(on_page_fault) X(on_alloc_marker) X(on_switch) \
     X(on_waking) X(on_resume) X(on_schedule_return) X(on_switch_finish) X(on_thread_exit) \
     X(list_all_totals) X(list_lock_totals) X(list_all_waiting) X(list_lock_waiting) X(on_fork) \
     X(on_cgroup_move) X(find_namespace) X(mark_threads) X(set_detail)

@@ -32,6 +32,13 @@ def _exists(kind: str, number: int) -> bool:
     return status == 0 and attributes[1] == number
 
 
+def bpf_call(command: int, attributes: bytes) -> int:
+    result = ctypes.CDLL(None, use_errno=True).syscall(_BPF_SYSCALL, command, attributes, len(attributes))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
 def assert_all_exist(objects: set[BpfObject]) -> None:
     assert {kind for kind, _ in objects} == set(_GET_NEXT_ID)
     assert all(_exists(*item) for item in objects)

@@ -29,16 +29,18 @@ static __always_inline uint32_t recent_file_mode(struct task_struct *task, struc
     return state->file_mode;
 }
 
-static __always_inline void classify(struct wait *wait, struct task_struct *task, struct thread_state *state,
-                                     uint32_t sleep_state)
+/* `now_ns` is WAIT_ONGOING for a reader, which must leave the state alone. */
+static __always_inline struct wait_cause find_cause(struct task_struct *task, struct thread_state *state,
+                                                    uint32_t sleep_state, uint64_t now_ns)
 {
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
     struct wait_call call = {ARCH_CALL_NUMBER(regs), ARCH_CALL_ARGUMENTS(regs)};
+    struct wait_cause cause = {0};
     unsigned kind = task->mm && !(sleep_state & TASK_STOPPED_OR_TRACED) ? wait_kind_of_call(&call) : WAIT_OTHER;
     if (call.number == __NR_futex) {
-        wait->lock_address = call.arguments[0];
-        wait->lock_shape = kind == WAIT_LOCK ? lock_shape_of(&call) : LOCK_SHAPE_OTHER;
-        wait->has_timeout = call.arguments[3] != 0;
+        cause.lock_address = call.arguments[0];
+        cause.lock_shape = kind == WAIT_LOCK ? lock_shape_of(&call) : LOCK_SHAPE_OTHER;
+        cause.has_timeout = call.arguments[3] != 0;
     }
     /* After a stop, a timed wait goes on under this number. */
     if (call.number == __NR_restart_syscall && !(sleep_state & TASK_STOPPED_OR_TRACED))
@@ -46,10 +48,22 @@ static __always_inline void classify(struct wait *wait, struct task_struct *task
     if ((kind == WAIT_OTHER || kind == WAIT_BY_DESCRIPTOR) && BPF_CORE_READ_BITFIELD(task, in_iowait))
         kind = WAIT_DISK;
     if (kind == WAIT_BY_DESCRIPTOR)
-        kind = wait_kind_of_file(recent_file_mode(task, state, (uint32_t)call.arguments[0], wait->end_ns),
+        kind = wait_kind_of_file(recent_file_mode(task, state, (uint32_t)call.arguments[0], now_ns),
                                  sleep_state & TASK_UNINTERRUPTIBLE);
-    wait->kind = kind;
+    cause.kind = kind;
+    return cause;
 }
+
+static __always_inline void set_cause(struct wait *wait, const struct wait_cause *cause)
+{
+    wait->kind = cause->kind;
+    wait->lock_address = cause->lock_address;
+    wait->lock_shape = cause->lock_shape;
+    wait->has_timeout = cause->has_timeout;
+}
+
+/* A thread can be woken while it is still on its way off the CPU. */
+#define LEAVING_NS (100 * NS_PER_US)
 
 /* `end_ns` is now, as the thread is switched in, or WAIT_ONGOING. False if it has not been waiting. */
 static __always_inline bool describe_wait(struct wait *wait, struct task_struct *task, struct thread_state *state,
@@ -57,32 +71,33 @@ static __always_inline bool describe_wait(struct wait *wait, struct task_struct 
 {
     uint64_t start_ns = MAX(state->event_ns, plan->tracking_since_ns);
     uint64_t woken_ns = state->woken_ns;
-    uint32_t sleep_state = state->sleep_state;
-    bool blocked = state->phase == PHASE_BLOCKED;
-    uint32_t holder_tid = state->holder_tid;
-    if (state->phase == PHASE_EXITED)
+    uint8_t phase = state->phase;
+    if (phase == PHASE_EXITED)
         return false;
-    if (state->phase == PHASE_UNSEEN || state->event_ns < plan->tracking_since_ns) {
-        /* It was not seen to leave the CPU, so if it is off it has been all along. */
-        if (end_ns == WAIT_ONGOING && BPF_CORE_READ_BITFIELD(task, on_cpu))
-            return false;
-        sleep_state = task->__state;
-        holder_tid = 0;
-        blocked = woken_ns >= start_ns || sleep_state;
-    } else if (state->phase == PHASE_RUNNING) {
-        return false;
-    }
-
     *wait = (struct wait){.start_ns = start_ns,
                           .woken_ns = start_ns,
                           .end_ns = end_ns,
                           .kind = WAIT_CPU,
                           .own_tid = state->own_tid,
-                          .holder_tid = holder_tid,
                           .asked_ns = state->asked_ns};
-    if (blocked) {
-        wait->woken_ns = woken_ns >= start_ns ? MIN(woken_ns, end_ns) : end_ns;
-        classify(wait, task, state, sleep_state);
+    uint64_t blocked_until_ns = woken_ns >= start_ns ? MIN(woken_ns, end_ns) : end_ns;
+    if (phase == PHASE_UNSEEN || state->event_ns < plan->tracking_since_ns) {
+        /* It was not seen to leave the CPU, so if it is off it has been all along. */
+        if (end_ns == WAIT_ONGOING && BPF_CORE_READ_BITFIELD(task, on_cpu))
+            return false;
+        uint32_t sleep_state = task->__state;
+        if (woken_ns >= start_ns || sleep_state) {
+            struct wait_cause cause = find_cause(task, state, sleep_state, end_ns);
+            set_cause(wait, &cause);
+            wait->woken_ns = blocked_until_ns;
+        }
+        return true;
     }
-    return true;
+    if (phase == PHASE_BLOCKED) {
+        bool was_woken_early = woken_ns > state->run_start_ns && start_ns - woken_ns < LEAVING_NS && !task->__state;
+        set_cause(wait, &state->cause);
+        wait->holder_tid = state->holder_tid;
+        wait->woken_ns = was_woken_early ? start_ns : blocked_until_ns;
+    }
+    return phase != PHASE_RUNNING;
 }

@@ -53,12 +53,10 @@ static __always_inline uint32_t read_owner(enum lock_shape shape, uint64_t addre
 /* As the current thread blocks. */
 static __always_inline void ask_for_holder(struct task_struct *task, struct thread_state *state, uint64_t now_ns)
 {
-    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
-    if (ARCH_CALL_NUMBER(regs) != __NR_futex)
+    enum lock_shape shape = state->cause.lock_shape;
+    if (shape == LOCK_SHAPE_OTHER)
         return;
-    struct wait_call call = {__NR_futex, ARCH_CALL_ARGUMENTS(regs)};
-    enum lock_shape shape = lock_shape_of(&call);
-    uint32_t holder_tid = shape == LOCK_SHAPE_OTHER ? 0 : read_owner(shape, call.arguments[0]);
+    uint32_t holder_tid = read_owner(shape, state->cause.lock_address);
     uint64_t owner = owner_key(task, holder_tid);
     struct holder_request *request = holder_tid ? request_slot(owner) : NULL;
     struct cpu_state *cpu = request ? this_cpu() : NULL;
@@ -72,7 +70,7 @@ static __always_inline void ask_for_holder(struct task_struct *task, struct thre
         request->dice = state->dice;
         __sync_lock_test_and_set(&request->owner, owner);
         /* An owner that let go just now would answer from wherever it is next. */
-        if (read_owner(shape, call.arguments[0]) != holder_tid) {
+        if (read_owner(shape, state->cause.lock_address) != holder_tid) {
             request->owner = 0;
             return;
         }
@@ -111,13 +109,13 @@ __noinline int answer_as_holder(uint64_t waited_since_ns, int is_letting_go)
     return 0;
 }
 
-/* Unlike sched_wakeup, this runs in the thread that does the waking. */
-SEC("tp_btf/sched_waking")
-int on_waking(void *context UNUSED)
+/* As the current thread, or an interrupt on top of it, wakes this one. */
+static __always_inline void answer_on_waking(const struct thread_state *woken)
 {
+    if (!woken->cause.lock_address)
+        return;
     struct task_struct *task = bpf_get_current_task_btf();
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
     if (ARCH_CALL_NUMBER(regs) == __NR_futex)
         answer_as_holder(0, true);
-    return 0;
 }

@@ -66,6 +66,7 @@ struct task_struct {
     uint64_t self_exec_id;
     char comm[16];
     struct files_struct *files;
+    struct bpf_local_storage *bpf_storage;
     struct thread_struct thread;
 };
 

@@ -13,6 +13,14 @@ enum thread_phase {
     PHASE_EXITED,
 };
 
+/* What a blocked thread waits for; see struct wait. */
+struct wait_cause {
+    uint64_t lock_address;
+    uint8_t kind;
+    uint8_t lock_shape;
+    uint8_t has_timeout;
+};
+
 /* Having this is what it means for a thread to be followed. */
 struct thread_state {
     uint64_t event_ns; /* its last switch */
@@ -32,8 +40,8 @@ struct thread_state {
     uint32_t dice;
     uint8_t phase;
     uint8_t detail;
-    uint8_t sleep_state;
     uint8_t last_kind;
+    struct wait_cause cause; /* since it last blocked */
     struct wait_account account;
 };
 
@@ -91,7 +99,8 @@ static __always_inline const struct window_plan *current_plan(void)
 /* NULL unless the thread is to be recorded. */
 static __always_inline struct thread_state *recorded_thread(struct task_struct *task)
 {
-    struct thread_state *state = bpf_task_storage_get(&threads, task, NULL, 0);
+    /* Most threads that are not followed have no storage at all, and that takes no helper call to see. */
+    struct thread_state *state = task->bpf_storage ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
     return state && state->serial && state->detail != THREAD_MUTED ? state : NULL;
 }
 

@@ -108,8 +108,9 @@ static __always_inline void switch_out(struct task_struct *task, struct thread_s
                                        const struct window_plan *plan, uint32_t sleep_state, uint64_t now_ns)
 {
     begin_change(state);
-    state->sleep_state = (uint8_t)sleep_state;
     state->holder_tid = 0;
+    if (sleep_state)
+        state->cause = find_cause(task, state, sleep_state, now_ns);
     if (sleep_state && plan->profiles & PROFILE_BIT(PROFILE_LOCK))
         ask_for_holder(task, state, now_ns);
     end_change(state, sleep_state ? PHASE_BLOCKED : PHASE_PREEMPTED, now_ns);
@@ -131,8 +132,8 @@ int on_switch(uint64_t *arguments)
         cpu->switched_to = (uint64_t)next;
         cpu->tracking_since_ns = plan->tracking_since_ns;
     }
-    struct thread_state *leaving = previous->tgid ? recorded_thread(previous) : NULL;
-    struct thread_state *arriving = next->tgid ? recorded_thread(next) : NULL;
+    struct thread_state *leaving = recorded_thread(previous);
+    struct thread_state *arriving = recorded_thread(next);
     uint64_t now_ns = 0;
     if (leaving && leaving->phase != PHASE_EXITED) {
         now_ns = bpf_ktime_get_ns();
@@ -143,13 +144,16 @@ int on_switch(uint64_t *arguments)
     return 0;
 }
 
-SEC("tp_btf/sched_wakeup")
-int on_wakeup(uint64_t *arguments)
+/* Unlike sched_wakeup, this runs in the thread that does the waking, so one hook serves both ends. */
+SEC("tp_btf/sched_waking")
+int on_waking(uint64_t *arguments)
 {
     struct thread_state *state =
         tracked_profiles(current_plan()) ? recorded_thread((struct task_struct *)arguments[0]) : NULL;
-    if (state)
+    if (state) {
         state->woken_ns = bpf_ktime_get_ns();
+        answer_on_waking(state);
+    }
     return 0;
 }
 
