@@ -1,47 +1,37 @@
 """Redis's throughput and p99 latency with all four profiles on, against no profiler.
 
-Quartet launches Redis, so the allocation sampler is loaded. A second run without a profiler shows the noise.
+redis-benchmark sets random keys from 50 connections, without pipelining. See service_cost.py.
 """
 
+import contextlib
 import csv
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
-from comparison import Bench, print_ratio
+from comparison import Bench
+from service_cost import Served, compare
+from support.processes import Process
 from support.redis import Redis
 
-
-class Service(NamedTuple):
-    requests_per_s: float
-    p99_ms: float
+# redis-benchmark takes a count, not a time.
+REQUESTS_FOR_A_SECOND = 200_000
 
 
 def run(bench: Bench) -> None:
     bench.require("redis-server", "redis-benchmark")
     processes = bench.processes
     redis = Redis(processes.folder)
-    requests = 5_000 if bench.quick else 1_000_000
 
-    def load(count: int) -> Service:
-        report = processes.output(*redis.benchmark_command("--csv", "-t", "set", "-r", 100_000, "-n", count))
-        (row,) = csv.DictReader(report.splitlines())
-        return Service(float(row["rps"]), float(row["p99_latency_ms"]))
+    def load(seconds: int) -> Served:
+        command = redis.benchmark_command("--csv", "-t", "set", "-r", 100_000, "-n", seconds * REQUESTS_FOR_A_SECOND)
+        (row,) = csv.DictReader(processes.output(*command).splitlines())
+        return Served(float(row["rps"]), float(row["p99_latency_ms"]))
 
-    def measure(profiled: bool) -> Service:
-        recorder = bench.quartet.start_recorder(command=redis.server_command, period="5s") if profiled else None
-        server = recorder.process if recorder else processes.start(*redis.server_command)
+    @contextlib.contextmanager
+    def service(env: dict[str, object]) -> Iterator[tuple[Process, Callable[[int], Served]]]:
+        server = processes.start(*redis.server_command, env=env)
         redis.wait_until_listening(server)
-        load(requests // 5)
-        service = load(requests)
+        yield server, load
         processes.run(*redis.client_command("shutdown", "nosave"))
         server.finish()
-        assert not recorder or recorder.batches.samples("cpu").under("aeMain")
-        return service
 
-    results = bench.interleave(
-        {"none": lambda: measure(False), "profiled": lambda: measure(True), "noise": lambda: measure(False)}
-    )
-    base_rates, base_latencies = map(list, zip(*results["none"], strict=True))
-    for name, targets in (("profiled", ("at least 0.99", "at most 1.03")), ("noise", ("", ""))):
-        rates, latencies = map(list, zip(*results[name], strict=True))
-        print_ratio(f"{name}, throughput", rates, base_rates, "requests/s", targets[0])
-        print_ratio(f"{name}, p99 latency", latencies, base_latencies, "ms", targets[1])
+    compare(bench, service, "aeMain")

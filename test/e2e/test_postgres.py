@@ -1,20 +1,15 @@
 """The distribution's PostgreSQL, whose locks use no futex, against its own account of who waits."""
 
-import os
-import pwd
-import shutil
-import tempfile
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from support.batches import Batches
+from support.postgres import running_postgres
 
-PROGRAMS = max((path.parent for path in Path("/usr/lib/postgresql").glob("*/bin/postgres")), default=None)
 CLIENTS = 8
 
-pytestmark = [pytest.mark.root, pytest.mark.skipif(not PROGRAMS, reason="PostgreSQL's server is not installed")]
+pytestmark = pytest.mark.root
 
 SAMPLE_WAITS = """
 create temporary table seen (kind text);
@@ -32,39 +27,17 @@ select kind, count(*) from seen group by kind;
 
 @pytest.fixture
 def server(processes):
-    # The server refuses to run as root, and a socket's path has to be short.
-    nobody = pwd.getpwnam("nobody")
-    folder = Path(tempfile.mkdtemp(prefix="quartet-pg-"))
-    os.chown(folder, nobody.pw_uid, nobody.pw_gid)
-    as_nobody = [
-        "setpriv",
-        f"--reuid={nobody.pw_uid}",
-        f"--regid={nobody.pw_gid}",
-        "--clear-groups",
-        "env",
-        "-C",
-        folder,
-    ]
-    processes.output(*as_nobody, PROGRAMS / "initdb", "--no-sync", "--no-locale", "-U", "root", "data")
-    process = processes.start(*as_nobody, PROGRAMS / "postgres", "-D", "data", "-h", "", "-k", folder, "-F")
-    process.connection = ["-h", folder, "-U", "root"]
-    process.wait_until(
-        lambda: processes.run(PROGRAMS / "pg_isready", *process.connection).returncode == 0, "the server"
-    )
-    processes.output(PROGRAMS / "createdb", *process.connection, "root")
-    yield process
-    process.signal(3)  # SIGQUIT, which its children get from it: they are in sessions of their own
-    process.wait()
-    shutil.rmtree(folder)
+    with running_postgres(processes) as server:
+        yield server
 
 
 def test_lock_share_matches_pg_stat_activity(server, processes, quartet, note):
-    psql = [PROGRAMS / "psql", *server.connection, "--quiet", "--no-psqlrc", "--tuples-only", "--no-align", "-c"]
-    processes.output(PROGRAMS / "pgbench", *server.connection, "--initialize", "--scale=1")
-    processes.start(PROGRAMS / "pgbench", *server.connection, f"--client={CLIENTS}", "--time=600")
+    psql = server.client_command("psql", "--quiet", "--no-psqlrc", "--tuples-only", "--no-align", "-c")
+    processes.output(*server.client_command("pgbench", "--initialize", "--scale=1"))
+    processes.start(*server.client_command("pgbench", f"--client={CLIENTS}", "--time=600"))
     query = "select pid from pg_stat_activity where application_name = 'pgbench'"
-    recorder = quartet.attach(server)
-    backends = server.wait_until(
+    recorder = quartet.attach(server.process)
+    backends = server.process.wait_until(
         lambda: len(pids := processes.output(*psql, query).split()) == CLIENTS and set(map(int, pids)), "the clients"
     )
     first = len(recorder.batches) + 1

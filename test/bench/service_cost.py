@@ -1,0 +1,64 @@
+"""What an agent costs a saturated server: its throughput and p99 latency with all four profiles on, and with none.
+
+Each run has a fresh server. The profiled one has the allocation sampler, and an agent at its defaults but for a shorter
+period, so that no run is spared a window's end. A second run without a profiler shows the noise.
+"""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import NamedTuple
+
+from comparison import Bench, print_ratio
+from support.allocation import with_sampler
+from support.batches import KINDS
+from support.paths import SHIM
+from support.processes import Process
+
+RUN_S = 3
+
+
+class Served(NamedTuple):
+    per_s: float
+    p99_ms: float
+
+
+# Takes the server's environment. Gives the server, and a function that loads it for about that many seconds.
+Service = Callable[[dict[str, object]], AbstractContextManager[tuple[Process, Callable[[int], Served]]]]
+
+
+def compare(bench: Bench, service: Service, busy_function: str) -> None:
+    seconds = 1 if bench.quick else RUN_S
+
+    def unprofiled() -> Served:
+        with service({}) as (_, load):
+            load(1)
+            return load(seconds)
+
+    def profiled(shim: Path) -> Served:
+        with service(with_sampler(shim=shim)) as (server, load):
+            socket = bench.processes.folder / "control"
+            options = ["-p", server.pid, "--control", f"unix:{socket}"]
+            recorder = bench.quartet.start_recorder(*options, subcommand="agent", period=f"{seconds}s")
+            recorder.process.wait_until(socket.exists, "the control socket")
+            load(1)
+            served = load(seconds)
+            batches = recorder.stop()
+        assert batches.samples("cpu").under(busy_function)
+        assert batches.samples("alloc").labelled(source="malloc")
+        assert all(len(batch.manifest["profiles"]) == len(KINDS) for batch in batches)
+        return served
+
+    # Where a server that is not root can read it.
+    with tempfile.TemporaryDirectory(prefix="quartet-shim-") as folder:
+        Path(folder).chmod(0o755)
+        shim = Path(shutil.copy(SHIM, folder))
+        results = bench.interleave({"none": unprofiled, "profiled": lambda: profiled(shim), "noise": unprofiled})
+
+    base_rates, base_latencies = map(list, zip(*results["none"], strict=True))
+    for name, targets in (("profiled", ("at least 0.99", "at most 1.03")), ("noise", ("", ""))):
+        rates, latencies = map(list, zip(*results[name], strict=True))
+        print_ratio(f"{name}, throughput", rates, base_rates, "a second", targets[0])
+        print_ratio(f"{name}, p99 latency", latencies, base_latencies, "ms", targets[1])
