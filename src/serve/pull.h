@@ -2,25 +2,9 @@
 #pragma once
 
 #include "profiler/profiler.h"
+#include "serve/pull_route.h"
 
 #define PULL_MAX_SECONDS 3600
-
-enum pull_mode {
-    PULL_LAST_WINDOW,
-    PULL_CUMULATIVE, /* since the first request, as scrapers expect of Go's names */
-    PULL_DELTA,      /* since the previous request */
-};
-
-struct pull_route {
-    const char *name;
-    enum profile_kind kind;
-    enum pull_mode mode;            /* without ?seconds */
-    const struct value_type *types; /* NULL for the kind's own */
-    const char *help;
-};
-
-/* Ends with a row without a name. */
-extern const struct pull_route pull_routes[];
 
 struct pull;
 
