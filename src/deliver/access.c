@@ -4,8 +4,10 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "deliver/access_choice.h"
 #include "deliver/secret_text.h"
 #include "net/base64.h"
 
@@ -20,25 +22,6 @@ struct access {
     char *query;
     strings headers;
     strings secrets;
-};
-
-enum scope {
-    SCOPE_OTHER_UPLOADS,
-    SCOPE_ALL,
-    SCOPE_KIND,
-    SCOPE_POSITION,
-};
-
-/* Of the options in one group, an upload uses only the most narrowly scoped value. */
-enum group {
-    GROUP_NONE, /* it uses every value */
-    GROUP_AUTHORIZATION,
-    GROUP_API_KEY,
-    GROUP_TENANT,
-    GROUP_CA,
-    GROUP_CERT,
-    GROUP_KEY,
-    GROUP_COUNT,
 };
 
 /* Takes the string, which is NULL if making it failed. */
@@ -146,108 +129,24 @@ static int add_header_lines(struct access *access, char *text, struct error *err
     return count ? 0 : error_set(error, "it holds no header");
 }
 
-static const struct {
-    const char *flag;
-    enum group group;
-    bool is_file;
-    int (*add)(struct access *access, char *trimmed, struct error *error); /* NULL for a file that libcurl reads */
-} option_table[ACCESS_OPTION_COUNT] = {
-    [ACCESS_TOKEN] = {"--upload-token", GROUP_AUTHORIZATION, false, add_token},
-    [ACCESS_TOKEN_FILE] = {"--upload-token-file", GROUP_AUTHORIZATION, true, add_token},
-    [ACCESS_BASIC_AUTH] = {"--upload-basic-auth", GROUP_AUTHORIZATION, false, add_basic_auth},
-    [ACCESS_BASIC_AUTH_FILE] = {"--upload-basic-auth-file", GROUP_AUTHORIZATION, true, add_basic_auth},
-    [ACCESS_API_KEY] = {"--upload-api-key", GROUP_API_KEY, false, add_api_key},
-    [ACCESS_API_KEY_FILE] = {"--upload-api-key-file", GROUP_API_KEY, true, add_api_key},
-    [ACCESS_TENANT] = {"--upload-tenant", GROUP_TENANT, false, add_tenant},
-    [ACCESS_HEADER] = {"--upload-header", GROUP_NONE, false, add_custom_header},
-    [ACCESS_HEADER_FILE] = {"--upload-header-file", GROUP_NONE, true, add_header_lines},
-    [ACCESS_CA_FILE] = {"--upload-ca-file", GROUP_CA, true, NULL},
-    [ACCESS_CERT_FILE] = {"--upload-cert-file", GROUP_CERT, true, NULL},
-    [ACCESS_KEY_FILE] = {"--upload-key-file", GROUP_KEY, true, NULL},
+/* A file without one is read by libcurl. */
+static int (*const adders[ACCESS_OPTION_COUNT])(struct access *access, char *trimmed, struct error *error) = {
+    [ACCESS_TOKEN] = add_token,
+    [ACCESS_TOKEN_FILE] = add_token,
+    [ACCESS_BASIC_AUTH] = add_basic_auth,
+    [ACCESS_BASIC_AUTH_FILE] = add_basic_auth,
+    [ACCESS_API_KEY] = add_api_key,
+    [ACCESS_API_KEY_FILE] = add_api_key,
+    [ACCESS_TENANT] = add_tenant,
+    [ACCESS_HEADER] = add_custom_header,
+    [ACCESS_HEADER_FILE] = add_header_lines,
 };
 
-/* Moves `value` past its scope. */
-static enum scope read_scope(enum access_option option, const char **value, const struct backend *backend,
-                             size_t position)
+static int keep_value(void *context, enum access_option option, const char *value, struct error *error)
 {
-    const char *text = *value;
-    size_t length = strcspn(text, "=");
-    bool scoped = text[length] && text[length + 1];
-    const struct backend *named = scoped ? backend_find(text, length) : NULL;
-    enum scope scope = SCOPE_ALL;
-    if (named)
-        scope = named == backend ? SCOPE_KIND : SCOPE_OTHER_UPLOADS;
-    else if (scoped && length && length <= 2 && strspn(text, "0123456789") == length)
-        scope = strtoul(text, NULL, 10) == position ? SCOPE_POSITION : SCOPE_OTHER_UPLOADS;
-    if (scope != SCOPE_ALL)
-        *value += length + 1;
-    return option_table[option].group == GROUP_API_KEY && !backend->api_key_route ? SCOPE_OTHER_UPLOADS : scope;
-}
-
-int access_check_scopes(const struct access_options *options, const char *const *uploads, size_t upload_count,
-                        struct error *error)
-{
-    for (int option = 0; upload_count && option < ACCESS_OPTION_COUNT; option++) {
-        for (size_t i = 0; i < options->values[option].count; i++) {
-            bool used = false;
-            for (size_t upload = 0; upload < upload_count; upload++) {
-                const char *value = options->values[option].items[i];
-                const struct backend *backend = endpoint_backend(uploads[upload], NULL, error);
-                if (!backend)
-                    return error_prefix(error, "--upload");
-                used |= read_scope(option, &value, backend, upload + 1) != SCOPE_OTHER_UPLOADS;
-            }
-            if (!used)
-                return error_set(error, "%s applies to none of the uploads", option_table[option].flag);
-        }
-    }
-    return 0;
-}
-
-struct choice {
-    enum scope scope;
-    enum access_option option;
-    const char *value;
-    const char *rival_flag; /* another option with the same scope */
-};
-
-static int keep_value(struct access *access, enum access_option option, const char *value, struct error *error)
-{
-    return keep(&access->values[option], option_table[option].is_file ? file_absolute_path(value) : strdup(value),
+    struct access *access = context;
+    return keep(&access->values[option], access_rows[option].is_file ? file_absolute_path(value) : strdup(value),
                 error);
-}
-
-static int choose_values(struct access *access, const struct access_options *options, const struct endpoint *endpoint,
-                         size_t position, struct error *error)
-{
-    struct choice choices[GROUP_COUNT] = {0};
-    if (endpoint->url.credentials)
-        choices[GROUP_AUTHORIZATION] =
-            (struct choice){SCOPE_POSITION, ACCESS_BASIC_AUTH, endpoint->url.credentials, NULL};
-    for (int option = 0; option < ACCESS_OPTION_COUNT; option++) {
-        for (size_t i = 0; i < options->values[option].count; i++) {
-            const char *value = options->values[option].items[i];
-            enum scope scope = read_scope(option, &value, endpoint->backend, position);
-            struct choice *choice = &choices[option_table[option].group];
-            if (scope == SCOPE_OTHER_UPLOADS || scope < choice->scope)
-                continue;
-            bool rivals = scope == choice->scope && (int)choice->option != option;
-            if (option_table[option].group != GROUP_NONE)
-                *choice = (struct choice){scope, option, value, rivals ? option_table[choice->option].flag : NULL};
-            else if (keep_value(access, option, value, error) < 0)
-                return -1;
-        }
-    }
-    for (const struct choice *choice = choices; choice < choices + GROUP_COUNT; choice++) {
-        if (choice->rival_flag)
-            return error_set(error, "%s and %s cannot apply to the same upload; put KIND= before their values",
-                             choice->rival_flag, option_table[choice->option].flag);
-        if (choice->value && keep_value(access, choice->option, choice->value, error) < 0)
-            return -1;
-    }
-    if (access_value(access, ACCESS_KEY_FILE) && !access_value(access, ACCESS_CERT_FILE))
-        return error_set(error, "--upload-key-file needs --upload-cert-file");
-    return 0;
 }
 
 struct access *access_new(const struct access_options *options, const struct endpoint *endpoint, size_t position,
@@ -260,7 +159,8 @@ struct access *access_new(const struct access_options *options, const struct end
         return NULL;
     }
     access->skip_tls_verification = options->skip_tls_verification;
-    if (choose_values(access, options, endpoint, position, error) == 0 && access_refresh(access, error) == 0)
+    if (access_choose(options, endpoint, position, keep_value, access, error) == 0 &&
+        access_refresh(access, error) == 0)
         return access;
     access_free(access);
     return NULL;
@@ -280,12 +180,12 @@ void access_free(struct access *access)
 
 static int apply_value(struct access *access, enum access_option option, const char *value, struct error *error)
 {
-    if (!option_table[option].add)
+    if (!adders[option])
         return faccessat(AT_FDCWD, value, R_OK, AT_EACCESS) < 0 ? error_set_errno(error, errno, "cannot read it") : 0;
-    char *text = option_table[option].is_file ? secret_text_read(value, error) : strdup(value);
+    char *text = access_rows[option].is_file ? secret_text_read(value, error) : strdup(value);
     if (!text)
-        return option_table[option].is_file ? -1 : error_no_memory(error);
-    int result = option_table[option].add(access, secret_text_trim(text), error);
+        return access_rows[option].is_file ? -1 : error_no_memory(error);
+    int result = adders[option](access, secret_text_trim(text), error);
     free(text);
     return result;
 }
@@ -310,9 +210,9 @@ int access_refresh(struct access *access, struct error *error)
     for (int option = 0; option < ACCESS_OPTION_COUNT; option++) {
         for (size_t i = 0; i < access->values[option].count; i++) {
             const char *value = access->values[option].items[i];
-            bool is_file = option_table[option].is_file;
+            bool is_file = access_rows[option].is_file;
             if (apply_value(access, option, value, error) < 0)
-                return error_prefix(error, "%s%s%s", option_table[option].flag, is_file ? " " : "",
+                return error_prefix(error, "%s%s%s", access_rows[option].flag, is_file ? " " : "",
                                     is_file ? value : "");
         }
     }
@@ -339,7 +239,7 @@ const char *access_value(const struct access *access, enum access_option option)
 bool access_can_rotate(const struct access *access)
 {
     for (int option = 0; option < ACCESS_OPTION_COUNT; option++) {
-        if (option_table[option].is_file && access->values[option].count)
+        if (access_rows[option].is_file && access->values[option].count)
             return true;
     }
     return false;

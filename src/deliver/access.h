@@ -1,7 +1,6 @@
 /* The access options that apply to one upload, and the headers that they make. One thread at a time. */
 #pragma once
 
-#include "base/array.h"
 #include "deliver/access_options.h"
 #include "deliver/endpoint.h"
 #include "net/http_client.h"
@@ -12,10 +11,6 @@ struct access;
 struct access *access_new(const struct access_options *options, const struct endpoint *endpoint, size_t position,
                           struct error *error);
 void access_free(struct access *access); /* accepts NULL */
-
-/* Fails for a value that none of the uploads would use, since its owner expects it to protect something. */
-int access_check_scopes(const struct access_options *options, const char *const *uploads, size_t upload_count,
-                        struct error *error);
 
 /* Reads the files again. */
 int access_refresh(struct access *access, struct error *error);

@@ -4,10 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "base/file.h"
 #include "base/thread.h"
-#include "deliver/access.h"
+#include "deliver/access_choice.h"
 #include "deliver/folder_destination.h"
 #include "deliver/sink.h"
 #include "deliver/spool.h"
