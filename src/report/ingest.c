@@ -7,12 +7,11 @@
 
 #include "base/text.h"
 #include "pprof/decode.h"
+#include "report/admission.h"
 #include "report/filter.h"
 
 #define UNSEEN UINT32_MAX
 #define FILTERED (UINT32_MAX - 1)
-/* Half of the range, so that the difference from a base fits as well. */
-#define MAX_MAGNITUDE (INT64_MAX / 2)
 /* Deep stacks of deeply inlined locations would let a small file fill the memory. */
 #define MAX_FRAMES (128 * MIB)
 
@@ -50,16 +49,6 @@ static uint32_t translate_text(struct ingest *ingest, uint32_t index)
     return ingest->texts[index];
 }
 
-static int check_unit(const struct catalog *catalog, uint32_t number, const struct value_type *type,
-                      struct error *error)
-{
-    const char *unit = catalog_text(catalog, catalog->types[number].unit);
-    if (strcmp(unit, type->unit) != 0)
-        return error_set(error, "counts %s in %s, which cannot be added to the %s of another input", type->type,
-                         type->unit, unit);
-    return 0;
-}
-
 static int translate_type(struct ingest *ingest, const struct value_type *type, uint32_t *number, struct error *error)
 {
     struct catalog *catalog = ingest->catalog;
@@ -72,7 +61,7 @@ static int translate_type(struct ingest *ingest, const struct value_type *type, 
             (struct report_type){catalog_add_text(catalog, type->type), catalog_add_text(catalog, type->unit),
                                  text_starts_with(type->type, "inuse_")};
     }
-    return catalog->failed ? 0 : check_unit(catalog, *number, type, error);
+    return catalog->failed ? 0 : admission_check_unit(catalog, *number, type, error);
 }
 
 static int translate_types(struct ingest *ingest, struct error *error)
@@ -250,21 +239,14 @@ static int translate_stack(struct ingest *ingest, const struct pprof_sample *sam
     return 0;
 }
 
-static int add_magnitude(int64_t *magnitude, int64_t value, const struct value_type *type, struct error *error)
-{
-    if (value == INT64_MIN || llabs(value) > MAX_MAGNITUDE - *magnitude)
-        return error_set(error, "the values of %s are too large to add up", type->type);
-    *magnitude += llabs(value);
-    return 0;
-}
-
 static int add_values(struct ingest *ingest, struct series_key key, const int64_t *values, struct error *error)
 {
     const struct pprof_header *header = pprof_get_header(ingest->profile);
     for (size_t i = 0; i < header->sample_type_count; i++) {
         if ((key.type = ingest->types[i]) == NO_TYPE || !values[i])
             continue;
-        if (add_magnitude(&ingest->recording->types[key.type].magnitude, values[i], &header->sample_types[i], error))
+        if (admission_add_magnitude(&ingest->recording->types[key.type].magnitude, values[i], &header->sample_types[i],
+                                    error))
             return -1;
         recording_add(ingest->recording, &key, values[i]);
     }
@@ -289,46 +271,6 @@ static int add_samples(struct ingest *ingest, struct merge *merge, struct error 
             (merge && merge_add(merge, ingest->recording, &sample, ingest->types, error)))
             return -1;
     }
-    return 0;
-}
-
-/* NULL for a type that batches do not have. */
-static const char *unit_in_batches(const char *type)
-{
-    for (size_t kind = 0; kind < PROFILE_COUNT; kind++)
-        for (size_t i = 0; i < profile_formats[kind].value_count; i++)
-            if (strcmp(profile_formats[kind].values[i].type, type) == 0)
-                return profile_formats[kind].values[i].unit;
-    return NULL;
-}
-
-static int check_type(const struct recording *recording, const struct pprof *profile, size_t index, bool is_batch,
-                      const struct report_query *query, struct error *error)
-{
-    const struct value_type *type = &pprof_get_header(profile)->sample_types[index];
-    uint32_t number = catalog_find_type(recording->catalog, type->type);
-    /* A batch answers to the format, not to earlier inputs, or a bad first one would shut out all the good ones. */
-    const char *unit = is_batch ? unit_in_batches(type->type) : NULL;
-    if (unit && strcmp(unit, type->unit) != 0)
-        return error_set(error, "counts %s in %s instead of %s", type->type, type->unit, unit);
-    if (!unit && number != NO_TYPE && check_unit(recording->catalog, number, type, error))
-        return -1;
-    if (query->type && strcmp(query->type, type->type) != 0)
-        return 0;
-    int64_t magnitude = number == NO_TYPE ? 0 : recording->types[number].magnitude;
-    for (size_t i = 0; i < pprof_sample_count(profile); i++)
-        if (add_magnitude(&magnitude, pprof_sample_at(profile, i).values[index], type, error))
-            return -1;
-    return 0;
-}
-
-int ingest_check(const struct recording *recording, const struct input_contents *contents,
-                 const struct report_query *query, struct error *error)
-{
-    for (size_t i = 0; i < contents->profile_count; i++)
-        for (size_t type = 0; type < pprof_get_header(contents->profiles[i])->sample_type_count; type++)
-            if (check_type(recording, contents->profiles[i], type, contents->manifest != NULL, query, error))
-                return -1;
     return 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "report/admission.h"
 #include "report/ingest.h"
 #include "report/manifest.h"
 
@@ -19,7 +20,7 @@ static int read_input(const struct report *report, const struct recording *recor
     struct report_query query = query_for_reading(report);
     if (input_read(input, query.type, contents, error))
         return -1;
-    if (!ingest_check(recording, contents, &query, error))
+    if (!admission_check(recording, contents, &query, error))
         return 0;
     input_contents_clear(contents);
     error_prefix(error, "%s", input->path);
