@@ -5,12 +5,15 @@
 #include <strings.h>
 #include <time.h>
 
-extern const struct backend multipart_backend, datadog_backend, pyroscope_backend, pyroscope_ingest_backend,
-    parca_backend;
+/* backends/NAME.c defines NAME_backend. */
+#define BACKENDS(X) X(multipart) X(datadog) X(pyroscope) X(pyroscope_ingest) X(parca)
 
-const struct backend *const backends[] = {
-    &multipart_backend, &datadog_backend, &pyroscope_backend, &pyroscope_ingest_backend, &parca_backend, NULL,
-};
+#define DECLARATION(name) extern const struct backend name##_backend;
+#define ADDRESS(name) &name##_backend,
+
+BACKENDS(DECLARATION)
+
+const struct backend *const backends[] = {BACKENDS(ADDRESS) NULL};
 
 const struct backend *backend_find(const char *name, size_t length)
 {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "deliver/backend.h"
 #include "profiler/options.h"
 #include "profiler/units.h"
 #include "profiler/user_labels.h"
@@ -112,6 +113,16 @@ static void no_label_takes_a_key_that_samples_have(void **state UNUSED)
     options_clear(&options);
 }
 
+static void the_options_name_every_backend_and_profile(void **state UNUSED)
+{
+    for (size_t i = 0; backends[i]; i++)
+        assert_non_null(strstr(option_find(FOR_AGENT, "upload")->help, backends[i]->name));
+    struct options options;
+    assert_int_equal(options_init(&options, FOR_AGENT, NULL), 0);
+    assert_int_equal(options.profiles, PROFILES_ALL);
+    options_clear(&options);
+}
+
 static void the_last_value_of_a_label_wins(void **state UNUSED)
 {
     struct options options;
@@ -136,6 +147,7 @@ int main(void)
         cmocka_unit_test(every_default_is_valid_and_no_name_or_letter_is_shared),
         cmocka_unit_test(a_bad_value_names_its_cause_and_changes_nothing),
         cmocka_unit_test(no_label_takes_a_key_that_samples_have),
+        cmocka_unit_test(the_options_name_every_backend_and_profile),
         cmocka_unit_test(the_last_value_of_a_label_wins),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
