@@ -1,11 +1,9 @@
 """Drives headless Chromium over its DevTools pipe, with real mouse and key events."""
 
-import base64
 import json
 import os
 import select
 import shutil
-from pathlib import Path
 from typing import Any
 
 from support.paths import Unavailable
@@ -152,6 +150,3 @@ class Browser:
             typed = {"text": key} if len(key) == 1 else {"text": "\r"} if key == "Enter" else {}
             self.call("Input.dispatchKeyEvent", type="keyDown", key=key, **typed)
             self.call("Input.dispatchKeyEvent", type="keyUp", key=key)
-
-    def screenshot(self, path: Path) -> None:
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
