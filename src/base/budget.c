@@ -1,11 +1,8 @@
 #include "base/budget.h"
 
-/* Code, libraries, thread stacks and what loading the BPF programs takes. */
-#define FIXED_BYTES (24 * MIB)
-
 struct budget budget_divide(size_t total_bytes)
 {
-    size_t percent = (MAX(total_bytes, BUDGET_MIN_BYTES) - FIXED_BYTES) / 100;
+    size_t percent = (MAX(total_bytes, BUDGET_MIN_BYTES) - BUDGET_FIXED_BYTES) / 100;
     /* A ring counts three times: once in the kernel, and twice in the mapping that hides its wrap. */
     size_t ring_bytes = 256 * KIB;
     while (ring_bytes * 2 <= percent && ring_bytes < 16 * MIB)
@@ -13,6 +10,7 @@ struct budget budget_divide(size_t total_bytes)
     return (struct budget){
         .ring_bytes = ring_bytes,
         .kernel_unwind_bytes = 10 * percent,
+        .thread_bytes = 40 * percent,
         .host_unwind_bytes = 6 * percent,
         .process_bytes = 10 * percent,
         .symbol_bytes = 12 * percent,

@@ -6,10 +6,13 @@
 #include "base/macros.h"
 
 #define BUDGET_MIN_BYTES (48 * MIB)
+/* Code, libraries, thread stacks and what loading the BPF programs takes. */
+#define BUDGET_FIXED_BYTES (24 * MIB)
 
 struct budget {
     size_t ring_bytes;           /* each collector's buffer; a power of two */
     size_t kernel_unwind_bytes;  /* unwind rules in the kernel */
+    size_t thread_bytes;         /* the kernel's state of followed threads; the others give way to it */
     size_t host_unwind_bytes;    /* function indexes and unwind rules on the host */
     size_t process_bytes;        /* processes and their mappings */
     size_t symbol_bytes;         /* names and lines */

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "engine/memory_guard.h"
 #include "model/counters.h"
 #include "model/process_identity.h"
 #include "model/window.h"
@@ -28,6 +29,7 @@ struct engine_config {
     struct profiler_counters *counters;
     struct symbolizer *symbolizer;
     struct budget budget;
+    struct memory_guard *memory_guard; /* or NULL */
     struct process_policy policy;
     struct locator_config locator;
     unsigned profiles; /* PROFILE_BIT of each that may ever be attached */

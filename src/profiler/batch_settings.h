@@ -1,9 +1,11 @@
 /* What the options say about every batch. */
 #pragma once
 
+#include "engine/memory_guard.h"
 #include "model/process_identity.h"
 
 struct batch_settings {
+    struct memory_guard *memory_guard; /* or NULL */
     const char *engine_name;
     const char *service_name; /* replaces each process's own, or NULL */
     const struct label *labels;

@@ -68,6 +68,7 @@ static int start_engine(struct profiler *profiler, uint32_t frequency_hz, struct
         .counters = &profiler->counters,
         .symbolizer = profiler->symbolizer,
         .budget = profiler->budget,
+        .memory_guard = profiler->memory_guard,
         .policy = policy_chain_policy(&profiler->policies),
         .locator = {options->kube_log_folder, profiler->pods, (const char *const *)options->pod_label_keys.items,
                     options->pod_label_keys.count},
@@ -77,7 +78,7 @@ static int start_engine(struct profiler *profiler, uint32_t frequency_hz, struct
         .shim_path = profiler->config.shim_path,
     };
     profiler->engine = engine_new(&config, error);
-    if (!profiler->engine)
+    if (!profiler->engine || memory_guard_check_room(profiler->memory_guard, error))
         return -1;
     pthread_mutex_lock(&profiler->status_mutex);
     snprintf(profiler->status.engine_name, sizeof(profiler->status.engine_name), "%s", engine_name(profiler->engine));
@@ -106,7 +107,8 @@ static int start_finisher(struct profiler *profiler, struct error *error)
         .log = profiler->config.log,
         .clock = profiler->config.clock,
         .counters = &profiler->counters,
-        .settings = {.service_name = profiler->series.service_name,
+        .settings = {.memory_guard = profiler->memory_guard,
+                     .service_name = profiler->series.service_name,
                      .labels = profiler->series.labels.items,
                      .label_count = profiler->series.labels.count,
                      .lock_frames = (const char *const *)profiler->config.options->lock_frames.items,

@@ -33,6 +33,12 @@ static int start_claims(struct profiler *profiler, struct error *error)
     return 0;
 }
 
+static enum process_detail decide_by_memory(void *guard, const struct process_identity *identity UNUSED)
+{
+    memory_guard_review(guard, clock_monotonic_ns());
+    return memory_guard_is_shedding(guard) ? DETAIL_TOTALS : DETAIL_STACKS;
+}
+
 int profiler_start_policies(struct profiler *profiler, struct error *error)
 {
     const struct options *options = profiler->config.options;
@@ -46,9 +52,12 @@ int profiler_start_policies(struct profiler *profiler, struct error *error)
             return error_no_memory(error);
         policy_chain_add(&profiler->policies, busiest_policy(profiler->busiest));
     }
-    if (options->user != FOR_LIBRARY)
-        policy_chain_add(&profiler->policies, memory_guard_start(&profiler->memory_guard, options->max_memory_bytes,
-                                                                 profiler->config.log, &profiler->counters));
+    if (options->user != FOR_LIBRARY) {
+        profiler->memory_guard = &profiler->own_memory_guard;
+        memory_guard_init(profiler->memory_guard, options->max_memory_bytes, profiler->config.log, &profiler->counters);
+        policy_chain_add(&profiler->policies,
+                         (struct process_policy){.decide = decide_by_memory, .context = profiler->memory_guard});
+    }
     return 0;
 }
 

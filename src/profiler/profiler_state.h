@@ -6,7 +6,6 @@
 #include "profiler/busiest.h"
 #include "profiler/claims.h"
 #include "profiler/finisher.h"
-#include "profiler/memory_guard.h"
 #include "profiler/policy_chain.h"
 #include "profiler/profiler.h"
 #include "profiler/selection.h"
@@ -29,7 +28,8 @@ struct profiler {
     struct selection *selection;
     struct claims *claims;
     struct busiest *busiest;
-    struct memory_guard memory_guard;
+    struct memory_guard own_memory_guard;
+    struct memory_guard *memory_guard; /* NULL in the library, whose memory is the host's too */
     struct policy_chain policies;
     struct symbolizer *symbolizer;
     struct delivery *delivery;

@@ -102,6 +102,28 @@ static void start_labels(struct sample_writer *writer, uint32_t index)
     writer->labels.count = writer->thread_label_count;
 }
 
+static void add_stack(struct sample_writer *writer, uint32_t stack)
+{
+    while (stack != SAMPLE_EMPTY_STACK) {
+        struct stack_node node = sample_set_node(writer->set, stack);
+        if (!writer->location_of_frame[node.frame])
+            writer->location_of_frame[node.frame] = add_location(writer, sample_set_frame(writer->set, node.frame));
+        if (!array_push(&writer->locations, writer->location_of_frame[node.frame]))
+            pprof_mark_failed(writer->profile);
+        stack = node.caller;
+    }
+}
+
+static void add_marker(struct sample_writer *writer, enum marker marker)
+{
+    char name[64];
+    marker_name(marker, name, sizeof(name));
+    struct pprof_function function = {.name = pprof_add_string(writer->profile, name)};
+    struct pprof_line line = {pprof_add_function(writer->profile, &function), 0};
+    if (!array_push(&writer->locations, pprof_add_location(writer->profile, 0, 0, &line, 1)))
+        pprof_mark_failed(writer->profile);
+}
+
 void sample_writer_add(struct sample_writer *writer, struct sample_key key, const int64_t *values,
                        const struct label *labels, size_t label_count)
 {
@@ -112,14 +134,13 @@ void sample_writer_add(struct sample_writer *writer, struct sample_key key, cons
         return;
 
     writer->locations.count = 0;
-    for (uint32_t stack = key.stack; stack != SAMPLE_EMPTY_STACK;) {
-        struct stack_node node = sample_set_node(writer->set, stack);
-        if (!writer->location_of_frame[node.frame])
-            writer->location_of_frame[node.frame] = add_location(writer, sample_set_frame(writer->set, node.frame));
-        if (!array_push(&writer->locations, writer->location_of_frame[node.frame]))
-            pprof_mark_failed(writer->profile);
-        stack = node.caller;
-    }
+    /* A set stores shared callers once, and a profile for each sample, so this can take far more than the set did. */
+    if (!writer->lacks_room && pprof_sample_count(writer->profile) % MEMORY_GUARD_STACKS == 0)
+        writer->lacks_room = !memory_guard_can_write_stacks(writer->settings->memory_guard);
+    if (writer->lacks_room && sample_set_node(writer->set, key.stack).caller != SAMPLE_EMPTY_STACK)
+        add_marker(writer, MARKER_TOTALS_ONLY);
+    else
+        add_stack(writer, key.stack);
     start_labels(writer, key.thread);
     add_labels(writer, labels, label_count);
     pprof_add_sample(writer->profile, &(struct pprof_sample){writer->locations.items, writer->locations.count, values,

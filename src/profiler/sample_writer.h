@@ -18,6 +18,7 @@ struct sample_writer {
     ARRAY_OF(struct pprof_label) labels;
     uint32_t labelled_thread; /* whose labels `labels` begins with */
     size_t thread_label_count;
+    bool lacks_room; /* for any more stacks in this profile */
 };
 
 /* Running out of memory marks the profile. */

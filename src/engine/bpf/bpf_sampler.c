@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "engine/bpf/bpf_stream.h"
 #include "engine/bpf/cpu_hooks.h"
+#include "engine/bpf/kernel_memory.h"
 #include "engine/bpf/marker_probes.h"
 #include "engine/bpf/resume_hook.h"
 #include "engine/page_fault_period.h"
@@ -38,7 +39,7 @@ struct bpf_sampler {
     struct cpu_hooks page_faults;
     pthread_mutex_t clock_mutex; /* opening a window can change the rate */
     struct cpu_hooks clocks;
-    uint64_t threads_missed;
+    struct kernel_memory memory;
 };
 
 static struct bpf_sampler *from_sampler(struct sampler *sampler)
@@ -271,10 +272,7 @@ static void tidy(struct sampler *base, const program_list *programs)
     pthread_mutex_lock(&sampler->clock_mutex);
     cpu_hooks_add_cpus(&sampler->clocks);
     pthread_mutex_unlock(&sampler->clock_mutex);
-
-    uint64_t missed = __atomic_load_n(&sampler->parts.loaded.shared->threads_missed, __ATOMIC_RELAXED);
-    counter_add(sampler->parts.context->config.counters, threads_missed, missed - sampler->threads_missed);
-    sampler->threads_missed = missed;
+    kernel_memory_update(&sampler->memory, &sampler->parts.loaded, &sampler->parts.context->config);
 }
 
 static bool sees_allocations(struct sampler *base)
@@ -304,6 +302,7 @@ static int set_up(struct bpf_sampler *sampler, const struct engine_config *confi
     if (loaded_object_open(loaded, config, error) < 0)
         return -1;
     loaded->shared->page_fault_period = page_fault_period(config->alloc_interval_bytes);
+    kernel_memory_update(&sampler->memory, loaded, config);
     sampler->parts.rules = kernel_rules_new(loaded, config->counters);
     sampler->parts.mappings = kernel_mappings_new(loaded);
     sampler->probes = marker_probes_new(loaded->programs.on_alloc_marker, config->log);

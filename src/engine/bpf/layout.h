@@ -48,6 +48,7 @@ struct shared_state {
     uint32_t wanted_detail;
     uint64_t pid_namespace;
     uint64_t page_fault_period;
+    uint64_t max_serial; /* no more threads are followed until the host has seen that some have ended */
 
     /* Written by the programs, so kept off the cache lines that every context switch reads. */
     uint64_t last_serial __attribute__((aligned(64)));

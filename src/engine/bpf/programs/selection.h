@@ -15,19 +15,20 @@ struct {
     __type(value, uint32_t);
 } roots SEC(".maps");
 
-static __always_inline void follow(struct task_struct *task, uint8_t detail)
+static __always_inline bool follow(struct task_struct *task, uint8_t detail)
 {
-    struct thread_state *state = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-    if (!state) {
-        __sync_fetch_and_add(&shared.threads_missed, 1);
-        return;
-    }
+    struct thread_state *state = shared.last_serial < shared.max_serial
+                                     ? bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE)
+                                     : NULL;
+    if (!state)
+        return false;
     struct upid *innermost = number_at(task->thread_pid, task->thread_pid->level);
     state->own_tid = BPF_CORE_READ(innermost, nr);
     state->run_start_ns = state->event_ns = bpf_ktime_get_ns();
     state->detail = detail;
     keep_order();
     state->serial = __sync_fetch_and_add(&shared.last_serial, 1) + 1;
+    return true;
 }
 
 SEC("tp_btf/sched_process_fork")
@@ -35,8 +36,9 @@ int on_fork(uint64_t *arguments)
 {
     struct task_struct *child = (struct task_struct *)arguments[1];
     struct thread_state *parent = bpf_task_storage_get(&threads, (struct task_struct *)arguments[0], NULL, 0);
-    if (parent || (shared.follow_all && visible_id(child->thread_pid)))
-        follow(child, parent ? parent->detail : THREAD_STACKS);
+    if ((parent || (shared.follow_all && visible_id(child->thread_pid))) &&
+        !follow(child, parent ? parent->detail : THREAD_STACKS))
+        __sync_fetch_and_add(&shared.threads_missed, 1);
     return 0;
 }
 
@@ -79,7 +81,10 @@ int mark_threads(struct bpf_iter__task *context)
             bpf_loop(MAX_ANCESTORS, check_ancestor, &ancestry, 0);
         if (!ancestry.found)
             return 0;
-        follow(task, THREAD_STACKS);
+        if (!follow(task, THREAD_STACKS)) {
+            __sync_fetch_and_add(&shared.threads_missed, 1);
+            return 0;
+        }
     }
     uint32_t pid = visible_id(task->group_leader->thread_pid);
     bpf_seq_write(context->meta->seq, &pid, sizeof(pid));

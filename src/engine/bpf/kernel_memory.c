@@ -1,0 +1,76 @@
+#include "engine/bpf/kernel_memory.h"
+
+#include <bpf/libbpf.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+
+/* A map's memlock leaves out task storage. This is the state and the kernel's two headers, as its slabs round them. */
+#define THREAD_BYTES 1280
+/* While there is room, counting threads takes at most one part in this many of the time. */
+#define COUNT_SHARE 1000
+
+static size_t map_bytes(const struct loaded_object *loaded)
+{
+    static const char key[] = "\nmemlock:";
+    size_t bytes = 0;
+    struct bpf_map *map;
+    bpf_object__for_each_map(map, loaded->object)
+    {
+        char path[64];
+        char text[512];
+        snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", bpf_map__fd(map));
+        const char *field = file_read_text(AT_FDCWD, path, text, sizeof(text)) > 0 ? strstr(text, key) : NULL;
+        bytes += field ? strtoull(field + strlen(key), NULL, 10) : 0;
+    }
+    return bytes;
+}
+
+/* The programs count threads that start, but not those that end. */
+static uint64_t most_threads(const struct kernel_memory *memory, const struct shared_state *shared)
+{
+    return memory->counted_threads + __atomic_load_n(&shared->last_serial, __ATOMIC_RELAXED) - memory->serial_at_count;
+}
+
+static size_t count_pids(void *threads, const uint8_t *bytes UNUSED, size_t count)
+{
+    *(uint64_t *)threads += count / sizeof(uint32_t);
+    return count - count % sizeof(uint32_t);
+}
+
+static void count_threads(struct kernel_memory *memory, const struct loaded_object *loaded, struct clock *clock)
+{
+    uint64_t start_ns = clock->now_ns(clock);
+    uint64_t serial = __atomic_load_n(&loaded->shared->last_serial, __ATOMIC_RELAXED);
+    uint64_t threads = 0;
+    if (loaded_object_iterate(loaded->programs.mark_threads, 0, count_pids, &threads, NULL) < 0)
+        return;
+    memory->counted_threads = threads;
+    memory->serial_at_count = serial;
+    memory->count_due_ns = start_ns + (clock->now_ns(clock) - start_ns) * COUNT_SHARE;
+}
+
+void kernel_memory_update(struct kernel_memory *memory, const struct loaded_object *loaded,
+                          const struct engine_config *config)
+{
+    struct shared_state *shared = loaded->shared;
+    uint64_t max_threads = config->budget.thread_bytes / THREAD_BYTES;
+    uint64_t threads = most_threads(memory, shared);
+    uint64_t started = threads - memory->counted_threads;
+    bool is_tight = threads + started >= max_threads || memory_guard_is_shedding(config->memory_guard);
+    if (threads > max_threads / 8 && (is_tight || config->clock->now_ns(config->clock) >= memory->count_due_ns))
+        count_threads(memory, loaded, config->clock);
+    shared->max_serial = memory->serial_at_count + max_threads - MIN(memory->counted_threads, max_threads);
+
+    uint64_t missed = __atomic_load_n(&shared->threads_missed, __ATOMIC_RELAXED) - memory->threads_missed;
+    memory->threads_missed += missed;
+    counter_add(config->counters, threads_missed, missed);
+    if (missed)
+        log_warning(config->log, "some threads are not recorded: --max-memory has room for %llu at a time",
+                    (unsigned long long)max_threads);
+    if (config->memory_guard)
+        memory_guard_set_kernel_bytes(config->memory_guard,
+                                      map_bytes(loaded) + most_threads(memory, shared) * THREAD_BYTES);
+}

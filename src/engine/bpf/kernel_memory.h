@@ -1,0 +1,17 @@
+/* What the BPF maps and the state of followed threads take in the kernel. Tells the memory guard, and keeps the number
+ * of threads within their share. One thread at a time. */
+#pragma once
+
+#include "engine/bpf/object.h"
+
+/* All zeros at first. */
+struct kernel_memory {
+    uint64_t counted_threads;
+    uint64_t serial_at_count;
+    uint64_t count_due_ns;
+    uint64_t threads_missed;
+};
+
+/* Before any thread is followed, and then about once a second. */
+void kernel_memory_update(struct kernel_memory *memory, const struct loaded_object *loaded,
+                          const struct engine_config *config);

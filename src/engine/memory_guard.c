@@ -1,0 +1,98 @@
+#include "engine/memory_guard.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/budget.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "model/profile_kind.h"
+
+#define REVIEW_NS (500 * NS_PER_MS)
+#define RESUME_PERCENT 75
+#define SHED_PERCENT 85
+/* What is left is for the totals, and for compressing. */
+#define WRITE_PERCENT 90
+#define OWN_MAPPING_BYTES (256 * KIB)
+
+static size_t read_resident_bytes(void)
+{
+    char text[128];
+    const char *second =
+        file_read_text(AT_FDCWD, "/proc/self/statm", text, sizeof(text)) > 0 ? strchr(text, ' ') : NULL;
+    return second ? strtoul(second, NULL, 10) * (size_t)getpagesize() : 0;
+}
+
+void memory_guard_init(struct memory_guard *guard, size_t max_bytes, struct log *log,
+                       struct profiler_counters *counters)
+{
+    struct budget budget = budget_divide(max_bytes);
+    *guard = (struct memory_guard){.log = log,
+                                   .counters = counters,
+                                   .max_bytes = max_bytes,
+                                   .resident_bytes = read_resident_bytes,
+                                   .kernel_bytes = PROFILE_COUNT * budget.ring_bytes + budget.kernel_unwind_bytes};
+#ifdef __GLIBC__
+    /* Left to itself, glibc raises this to 32 MiB. A growing table is then copied, and its old place stays resident. */
+    mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES);
+#endif
+}
+
+void memory_guard_set_kernel_bytes(struct memory_guard *guard, size_t bytes)
+{
+    if (guard)
+        guard->kernel_bytes = bytes;
+}
+
+int memory_guard_check_room(const struct memory_guard *guard, struct error *error)
+{
+    size_t needed_bytes = guard ? (guard->kernel_bytes + BUDGET_FIXED_BYTES) / SHED_PERCENT * 100 : 0;
+    if (!guard || needed_bytes <= guard->max_bytes)
+        return 0;
+    return error_set(error, "--max-memory %lluMiB is too small for this machine, where it has to be above %lluMiB",
+                     guard->max_bytes / MIB, needed_bytes / MIB + 1);
+}
+
+static bool is_over(const struct memory_guard *guard, size_t percent)
+{
+    return guard->resident_bytes() + guard->kernel_bytes > guard->max_bytes / 100 * percent;
+}
+
+static bool stays_over(const struct memory_guard *guard, size_t percent)
+{
+    if (!is_over(guard, percent))
+        return false;
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+    return is_over(guard, percent);
+}
+
+void memory_guard_measure(struct memory_guard *guard)
+{
+    if (!guard || guard->is_shedding || !stays_over(guard, SHED_PERCENT) || atomic_exchange(&guard->is_shedding, true))
+        return;
+    counter_add(guard->counters, memory_pressure, 1);
+    log_warning(
+        guard->log,
+        "close to --max-memory, so recording totals without stacks for now; raise it, or select fewer processes");
+}
+
+bool memory_guard_can_write_stacks(struct memory_guard *guard)
+{
+    memory_guard_measure(guard);
+    return !memory_guard_is_shedding(guard) || !is_over(guard, WRITE_PERCENT);
+}
+
+void memory_guard_review(struct memory_guard *guard, uint64_t now_ns)
+{
+    if (!guard || now_ns - guard->reviewed_ns < REVIEW_NS)
+        return;
+    guard->reviewed_ns = now_ns;
+    if (!guard->is_shedding)
+        memory_guard_measure(guard);
+    else if (!stays_over(guard, RESUME_PERCENT))
+        guard->is_shedding = false;
+}

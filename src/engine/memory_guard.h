@@ -1,0 +1,47 @@
+/* What makes --max-memory a limit. Each part keeps to its own share, but the shares count on not all being full at
+ * once. This watches the whole, and takes away stacks until there is room again. Thread-safe. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "model/counters.h"
+
+struct memory_guard {
+    struct log *log;
+    struct profiler_counters *counters;
+    size_t max_bytes;
+    size_t (*resident_bytes)(void);
+    atomic_size_t kernel_bytes;
+    atomic_bool is_shedding;
+    uint64_t reviewed_ns;
+};
+
+/* For a process that is Quartet alone. */
+void memory_guard_init(struct memory_guard *guard, size_t max_bytes, struct log *log,
+                       struct profiler_counters *counters);
+
+/* All below accept NULL, which never sheds. */
+
+/* What the kernel holds for Quartet, which its resident size does not show. */
+void memory_guard_set_kernel_bytes(struct memory_guard *guard, size_t bytes);
+/* Fails if what the kernel holds leaves no room for stacks. */
+int memory_guard_check_room(const struct memory_guard *guard, struct error *error);
+
+/* Whoever fills memory with stacks measures again after this many, which are at most a few hundred KiB. */
+#define MEMORY_GUARD_STACKS 64
+
+/* Measures now, and may begin to shed. */
+void memory_guard_measure(struct memory_guard *guard);
+/* The same. False if there is no room even for stacks that have been taken already. */
+bool memory_guard_can_write_stacks(struct memory_guard *guard);
+/* Measures if it has not lately, and may also stop shedding. Calls never overlap. */
+void memory_guard_review(struct memory_guard *guard, uint64_t now_ns);
+
+static inline bool memory_guard_is_shedding(const struct memory_guard *guard)
+{
+    return guard && guard->is_shedding;
+}
