@@ -146,22 +146,34 @@ static int read_heaps(struct alloc_collector *alloc, const struct window *window
     return 0;
 }
 
+static int read_to_end(struct alloc_collector *alloc, const struct window *window, struct error *error)
+{
+    struct collector *collector = &alloc->base.collector;
+    if (drain(collector, window, window->end_ns, error) < 0 || read_heaps(alloc, window, error) < 0)
+        return -1;
+    if (engine_current_window(alloc->base.config.engine).profiles & PROFILE_BIT(PROFILE_ALLOC) &&
+        !(alloc->next_set = sample_set_new(alloc->base.config.max_set_bytes)))
+        return error_no_memory(error);
+    return drain(collector, window, collector_latest_horizon(&alloc->base), error);
+}
+
 static struct sample_set *close_window(struct collector *collector, const struct window *window,
                                        uint64_t horizon_ns UNUSED, struct error *error)
 {
     struct alloc_collector *alloc = (struct alloc_collector *)collector;
-    if (drain(collector, window, window->end_ns, error) < 0 || read_heaps(alloc, window, error) < 0)
-        return NULL;
-    if (engine_current_window(alloc->base.config.engine).profiles & PROFILE_BIT(PROFILE_ALLOC))
-        alloc->next_set = sample_set_new(alloc->base.config.max_set_bytes);
-    if (drain(collector, window, collector_latest_horizon(&alloc->base), error) < 0)
-        return NULL;
+    int status = read_to_end(alloc, window, error);
     struct sample_set *set = alloc->set;
     settle_early_faults(alloc, set);
-    live_heap_report(alloc->heap, window, set);
-    collector_add_runtime_records(&alloc->base, PROFILE_ALLOC, window, false, set);
     alloc->set = alloc->next_set;
     alloc->next_set = NULL;
+    if (set) {
+        live_heap_report(alloc->heap, window, set);
+        collector_add_runtime_records(&alloc->base, PROFILE_ALLOC, window, false, set);
+    }
+    if (status < 0) {
+        sample_set_free(set);
+        return NULL;
+    }
     alloc->base.closed_until_ns = window->end_ns;
     return set;
 }

@@ -14,7 +14,7 @@ struct collector_ops {
 
     /* Completes the window, once the engine has opened the next; `window` has the end that it really had. Records
      * from its end to `horizon_ns`, a time at which the next one had not ended, are kept for the next if that has
-     * this collector. The caller owns the set. */
+     * this collector. The caller owns the set. After ENOMEM that window is lost, and the next can be collected. */
     struct sample_set *(*close)(struct collector *collector, const struct window *window, uint64_t horizon_ns,
                                 struct error *error);
 

@@ -40,6 +40,7 @@ struct wait_ledger {
     struct hash_table parts;
     struct hash_table accounts;
     size_t max_bytes;
+    bool has_failed; /* for good, since a total that found no account must not be given to stacks as well */
 };
 
 struct wait_ledger *wait_ledger_new(size_t max_bytes)
@@ -48,7 +49,7 @@ struct wait_ledger *wait_ledger_new(size_t max_bytes)
     if (!ledger)
         return NULL;
     *ledger = (struct wait_ledger){sample_set_new(max_bytes), HASH_TABLE_OF(struct stack_part, key),
-                                   HASH_TABLE_OF(struct account, key), max_bytes};
+                                   HASH_TABLE_OF(struct account, key), max_bytes, false};
     if (ledger->set)
         return ledger;
     free(ledger);
@@ -61,6 +62,7 @@ struct wait_ledger *wait_ledger_copy(const struct wait_ledger *ledger)
     if (!copy)
         return NULL;
     copy->max_bytes = ledger->max_bytes;
+    copy->has_failed = ledger->has_failed;
     copy->set = sample_set_copy(ledger->set);
     if (copy->set && hash_table_copy(&copy->parts, &ledger->parts) &&
         hash_table_copy(&copy->accounts, &ledger->accounts))
@@ -95,7 +97,11 @@ static void *find_or_add(struct wait_ledger *ledger, struct hash_table *table, c
 {
     void *entry = hash_table_find(table, key);
     bool has_room = hash_table_bytes(&ledger->parts) + hash_table_bytes(&ledger->accounts) < ledger->max_bytes;
-    return entry || !has_room ? entry : hash_table_insert(table, key, NULL);
+    if (entry || !has_room || ledger->has_failed)
+        return entry;
+    entry = hash_table_insert(table, key, NULL);
+    ledger->has_failed = !entry;
+    return entry;
 }
 
 void wait_ledger_add_wait(struct wait_ledger *ledger, uint64_t thread_serial, struct sample_key key,
@@ -137,6 +143,7 @@ void wait_ledger_add_total(struct wait_ledger *ledger, uint64_t thread_serial, s
         account->has_total = true;
         account->rest = rest;
     } else {
+        sample_set_counters(ledger->set)->overflow += ledger->has_failed;
         add_rest(ledger, rest, alone.total, alone.given);
     }
 }

@@ -53,8 +53,26 @@ int batch_manifest_read(struct batch *batch, unsigned *profiles, struct error *e
     return result;
 }
 
+/* As Quartet writes it, where it needs no escape. Jansson's parser can abort when an allocation fails, so an agent
+ * keeps away from it. */
+static bool find_plain_hostname(const struct blob *manifest, char *hostname, size_t hostname_bytes)
+{
+    static const char key[] = "\n \"hostname\": \"";
+    const char *line = manifest->size ? memmem(manifest->bytes, manifest->size, key, strlen(key)) : NULL;
+    if (!line)
+        return false;
+    const char *name = line + strlen(key);
+    const char *end = memchr(name, '"', manifest->size - (size_t)(name - (const char *)manifest->bytes));
+    if (!end || memchr(name, '\\', (size_t)(end - name)))
+        return false;
+    text_clean(hostname, hostname_bytes, name, (size_t)(end - name));
+    return true;
+}
+
 void batch_manifest_hostname(const struct batch *batch, char *hostname, size_t hostname_bytes)
 {
+    if (find_plain_hostname(&batch->manifest, hostname, hostname_bytes))
+        return;
     json_t *root = json_loadb((const char *)batch->manifest.bytes, batch->manifest.size, 0, NULL);
     const char *name = json_string_value(json_object_get(root, "hostname"));
     text_clean(hostname, hostname_bytes, name ? name : "", hostname_bytes);

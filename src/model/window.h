@@ -23,5 +23,6 @@ struct closed_window {
     struct window window;
     uint64_t seq;
     uint64_t wall_start_ns;
+    bool is_incomplete; /* a collector had no memory to close its part, so the window has to be dropped */
     struct sample_set *sets[PROFILE_COUNT]; /* NULL for a collector that was disabled or failed */
 };

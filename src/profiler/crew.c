@@ -68,7 +68,9 @@ static void close_part(struct member *member)
         struct sample_set *set = member->collector->ops->close(member->collector, &window, until_ns, &error);
         pthread_mutex_lock(&crew->mutex);
         crew->result.sets[member->kind] = set;
-        if (!set)
+        if (!set && error.code == ENOMEM)
+            crew->result.is_incomplete = true;
+        else if (!set)
             give_up(member, &error);
     }
     /* The last one hands the window on before its bit clears, so that the next window cannot overtake it. */
@@ -109,18 +111,20 @@ static void drain_and_wait(struct member *member)
 
     struct error error;
     int status = is_enabled ? member->collector->ops->drain(member->collector, &window, until_ns, &error) : 0;
-    if (status == 0) {
+    /* Without memory the records stay in the buffer, until the next turn. */
+    bool can_go_on = status == 0 || error.code == ENOMEM;
+    if (can_go_on) {
         /* Past the end the buffer stays readable with the next window's records, so it must not be watched. */
         bool has_more = is_enabled && until_ns < window.end_ns;
         struct pollfd fds[] = {{.fd = member->wakeup_fd, .events = POLLIN},
-                               {.fd = has_more ? member->collector->fd : -1, .events = POLLIN}};
+                               {.fd = has_more && status == 0 ? member->collector->fd : -1, .events = POLLIN}};
         crew->config.clock->wait(crew->config.clock, fds, ARRAY_LENGTH(fds),
                                  has_more ? MIN(until_ns + COLLECTOR_DRAIN_NS, window.end_ns) : CLOCK_NEVER);
         if (fds[0].revents)
             wakeup_clear(member->wakeup_fd);
     }
     pthread_mutex_lock(&crew->mutex);
-    if (status)
+    if (!can_go_on)
         give_up(member, &error);
 }
 

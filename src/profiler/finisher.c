@@ -44,7 +44,10 @@ static struct job *take_oldest(struct finisher *finisher)
 static uint64_t cpu_samples_of(const struct closed_window *closed)
 {
     struct sample_set *set = closed->sets[PROFILE_CPU];
-    return set ? sample_set_counters(set)->samples + sample_set_counters(set)->lost : 0;
+    uint64_t samples = 0;
+    for (size_t i = 0; set && i < sample_set_row_count(set); i++)
+        samples += (uint64_t)sample_set_row(set, i)->values[0];
+    return samples;
 }
 
 static void count_drop(struct finisher *finisher, uint64_t cpu_samples, const char *cause)
@@ -151,7 +154,7 @@ static void finisher_drop(struct finisher *finisher, struct closed_window *close
 
 void finisher_submit(struct finisher *finisher, struct closed_window *closed, const char *engine_name)
 {
-    struct job *job = malloc(sizeof(*job));
+    struct job *job = closed->is_incomplete ? NULL : malloc(sizeof(*job));
     if (!job) {
         finisher_drop(finisher, closed, "out of memory");
         return;

@@ -31,7 +31,7 @@ struct scheduler {
 static void on_closed(void *context, struct closed_window *closed)
 {
     struct scheduler *scheduler = context;
-    bool has_set = false;
+    bool has_set = closed->is_incomplete;
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         has_set |= closed->sets[kind] != NULL;
     if (!has_set || closed->window.end_ns == closed->window.start_ns) {
