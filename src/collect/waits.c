@@ -70,7 +70,9 @@ static void add_part(const struct pass *pass, const struct target *target, const
     if (sample->lock.source)
         key.variable = sample_set_add_frame(set, sample->lock);
     holders_label(pass->collector->holders, &sample->origin, &sample->wait, set, &key);
-    if (part.count)
+    /* What stands for lost records is not one wait. */
+    const struct frame *leaf = sample->stack.depth ? sample->stack.frames : NULL;
+    if (part.count && !(leaf && !leaf->source && leaf->address == MARKER_LOST))
         longest_offer_wait(set, key, &sample->wait, target->window.end_ns);
     wait_ledger_add_wait(target->ledger, sample->origin.thread_serial, key, part, sample->weight);
 }

@@ -75,3 +75,15 @@ bool proc_read_thread_status(uint32_t pid, uint32_t tid, struct thread_status *s
     memcpy(status->name, before_name + 1, MIN((size_t)(after_name - before_name - 1), TASK_NAME_BYTES - 1));
     return true;
 }
+
+struct thread_clocks proc_read_thread_clocks(uint32_t pid, uint32_t tid)
+{
+    char text[80];
+    struct thread_clocks clocks = {0};
+    if (!proc_read_thread_file(pid, tid, "schedstat", text, sizeof(text)))
+        return clocks;
+    char *rest;
+    clocks.cpu_ns = strtoull(text, &rest, 10);
+    clocks.run_delay_ns = strtoull(rest, NULL, 10);
+    return clocks;
+}

@@ -20,5 +20,14 @@ struct thread_status {
 
 bool proc_read_thread_status(uint32_t pid, uint32_t tid, struct thread_status *status);
 
+/* The scheduler's counts for the thread's whole life. That of a running thread can be a tick behind. */
+struct thread_clocks {
+    uint64_t cpu_ns;
+    uint64_t run_delay_ns;
+};
+
+/* Both 0 if the thread is gone, or the kernel does not count. */
+struct thread_clocks proc_read_thread_clocks(uint32_t pid, uint32_t tid);
+
 /* Reads /proc/PID/task/TID/`name`. False, with errno set, if there is nothing. */
 bool proc_read_thread_file(uint32_t pid, uint32_t tid, const char *name, char *text, size_t text_bytes);

@@ -144,8 +144,9 @@ def test_sampling_goes_on_after_a_pause_a_restart_and_a_new_rate(user, assert_fo
     assert_four_profiles(recorder.finish(), recorder.process.figures)
 
 
-def test_lost_switches_are_counted_and_invent_no_time(user):
-    recorder = user.start_recorder("--max-memory", "48MiB", command=[user.workload("four_ways"), 20_000, "restless"])
+def test_lost_switches_are_counted_and_their_time_still_adds_up(user, assert_close):
+    command = [user.workload("four_ways"), 20_000, "restless"]
+    recorder = user.start_recorder("--max-memory", "48MiB", *FAST, command=command, period="1h")
     recorder.process.wait_for_output("ready\n")
     recorder.process.signal(signal.SIGSTOP)
     recorder.process.send()
@@ -154,7 +155,19 @@ def test_lost_switches_are_counted_and_invent_no_time(user):
     recorder.process.send()
     batches = recorder.finish()
     assert batches.counter("offcpu", "lost") > 0
-    assert batches.samples("cpu").total("cpu") < recorder.process.figures["cpu"] * (1 + LIMIT)
+    figures = recorder.process.figures
+    on_cpu, off_cpu = (batches.samples(kind).labelled(thread_name="restless") for kind in ("cpu", "offcpu"))
+    assert_close("cpu", on_cpu.total("cpu"), figures["restless.cpu"], LIMIT)
+    assert_close("on + off", on_cpu.total("cpu") + off_cpu.total("off_cpu"), figures["restless.wall"], 0.05)
+    assert off_cpu.at("[lost]").total("off_cpu") > 0.5 * off_cpu.total("off_cpu")
+    assert not [wait for batch in batches for wait in batch.manifest["longest_waits"] if "[lost]" in wait["stack"]]
+
+
+def test_one_long_run_is_listed_with_its_function(user, assert_close):
+    batches, figures = user.record([user.workload("four_ways"), 10, "stall"], *FAST, period="1h", **AT_ONCE)
+    [run] = [run for run in batches[0].manifest["longest_runs"] if "long_task" in run["stack"]]
+    assert not run["ongoing"]
+    assert_close("length", run["duration_ns"], figures["long_task"], 0.1)
 
 
 # The allowance that is left is shared by all of the user's processes.

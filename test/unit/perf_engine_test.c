@@ -33,7 +33,7 @@ static void look(struct script *script, enum wait_kind kind, uint64_t reading_ns
                                .kind_read_ns = script->now_ns,
                                .stack_read_ns = script->now_ns + reading_ns,
                                .wait.kind = kind,
-                               .run_delay_ns = run_delay_ns};
+                               .clocks.run_delay_ns = run_delay_ns};
     thread_state_add_look(&script->thread, look);
 }
 
@@ -126,6 +126,32 @@ static void a_run_is_split_at_the_start_of_a_window(void **state UNUSED)
     assert_int_equal(thread_state_ran_until(&script.thread, START_NS + 90 * MS), 50 * MS);
 }
 
+static void a_stretch_without_records_is_divided_by_the_schedulers_counts(void **state UNUSED)
+{
+    struct script script = start_script();
+    thread_state_compare_clocks(&script.thread, (struct thread_clocks){700 * MS, 40 * MS}, START_NS);
+    struct wait_windows second = {START_NS, START_NS + 25 * MS};
+    uint64_t now_ns = START_NS + 100 * MS;
+    thread_state_bridge(&script.thread, (struct thread_clocks){720 * MS, 50 * MS}, START_NS, now_ns, second);
+
+    assert_int_equal(thread_state_ran_until(&script.thread, second.start_ns), 5 * MS);
+    assert_int_equal(thread_state_ran_until(&script.thread, now_ns), 20 * MS);
+    assert_int_equal(script.thread.account.previous.of[WAIT_OTHER].blocked_ns, 20 * MS);
+    assert_int_equal(script.thread.account.current.of[WAIT_OTHER].blocked_ns, 50 * MS);
+    assert_int_equal(script.thread.account.current.of[WAIT_OTHER].runnable_ns, 10 * MS);
+}
+
+static void a_wait_that_passed_for_running_is_put_right(void **state UNUSED)
+{
+    struct script script = start_script();
+    thread_state_compare_clocks(&script.thread, (struct thread_clocks){.cpu_ns = MS}, START_NS);
+    block_after(&script, 90 * MS);
+    uint64_t now_ns = START_NS + 100 * MS;
+    thread_state_bridge(&script.thread, (struct thread_clocks){.cpu_ns = 31 * MS}, START_NS, now_ns, first_window);
+    assert_int_equal(thread_state_ran_until(&script.thread, now_ns), 30 * MS);
+    assert_int_equal(script.thread.account.current.of[WAIT_OTHER].blocked_ns, 70 * MS);
+}
+
 static void the_buffers_fit_the_kernels_default_allowance_and_hold_several_stacks(void **state UNUSED)
 {
     for (unsigned cpus = 1; cpus <= 1024; cpus *= 2) {
@@ -163,6 +189,8 @@ int main(void)
         cmocka_unit_test(runnable_time_that_no_preemption_explains_ends_a_wait),
         cmocka_unit_test(a_reported_kind_holds_until_the_next_window),
         cmocka_unit_test(a_run_is_split_at_the_start_of_a_window),
+        cmocka_unit_test(a_stretch_without_records_is_divided_by_the_schedulers_counts),
+        cmocka_unit_test(a_wait_that_passed_for_running_is_put_right),
         cmocka_unit_test(the_buffers_fit_the_kernels_default_allowance_and_hold_several_stacks),
         cmocka_unit_test(a_sample_that_ends_early_is_refused),
     };

@@ -1,6 +1,7 @@
 /* four_ways ROUNDS [MODE]: after the go, a forked child starts a thread that computes, allocates, waits for a mutex and
  * sleeps in turn. The modes `kernel` and `brief` use CPU time in system calls and in short threads instead,
- * `shaped` sleeps below frames of several shapes, and `restless` makes many switches and waits for a second go. */
+ * `shaped` sleeps below frames of several shapes, `restless` makes many switches and waits for a second go, and `stall`
+ * has one long task among short ones. */
 #include <alloca.h>
 #include <semaphore.h>
 #include <sys/prctl.h>
@@ -137,6 +138,8 @@ NAMED static void nap_in_shapes(void)
 static void nap_restlessly(void)
 {
     prctl(PR_SET_TIMERSLACK, 1);
+    prctl(PR_SET_NAME, "restless");
+    struct thread_times start = thread_times_now();
     for (uint64_t round = 0; round < rounds; round++)
         sleep_ns(20000);
     sleep_ns(300 * MS);
@@ -144,7 +147,25 @@ static void nap_restlessly(void)
     puts("resting");
     wait_for_go();
     sleep_ns(MS);
-    print_figure("cpu", thread_cpu_ns());
+    print_times_since("restless", start);
+}
+
+NAMED static void long_task(void)
+{
+    uint64_t start_ns = wall_ns();
+    burn_ns(150 * MS);
+    print_figure("long_task", wall_ns() - start_ns);
+}
+
+static void stall_once(void)
+{
+    for (uint64_t round = 0; round < rounds; round++) {
+        sleep_ns(20 * MS);
+        if (round == rounds / 2)
+            long_task();
+        else
+            burn_ns(MS);
+    }
 }
 
 static void run(const char *mode)
@@ -160,6 +181,8 @@ static void run(const char *mode)
         nap_in_shapes();
     } else if (strcmp(mode, "restless") == 0) {
         nap_restlessly();
+    } else if (strcmp(mode, "stall") == 0) {
+        stall_once();
     } else {
         take_turns();
     }

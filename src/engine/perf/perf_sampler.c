@@ -81,8 +81,9 @@ static int scan_threads(struct perf_sampler *sampler, struct error *error)
             struct thread_status status;
             if (!proc_read_thread_status(pids.items[i], tids.items[j], &status))
                 continue;
+            struct thread_clocks clocks = proc_read_thread_clocks(pids.items[i], tids.items[j]);
             pthread_mutex_lock(&table->mutex);
-            thread_table_assume(table, pids.items[i], tids.items[j], &status, since_ns);
+            thread_table_assume(table, pids.items[i], tids.items[j], &status, clocks, since_ns);
             pthread_mutex_unlock(&table->mutex);
         }
     }

@@ -95,8 +95,10 @@ static bool read_block(struct sample_stream *stream, struct perf_sample *record,
     return is_new_block_event(stream, record->tid, &sample->block);
 }
 
-static struct thread_label note_thread(struct sample_stream *stream, const struct perf_sample *record, uint64_t time_ns)
+static struct thread_label note_thread(struct sample_stream *stream, const struct perf_sample *record,
+                                       struct sample *sample)
 {
+    uint64_t time_ns = sample->time_ns;
     struct thread_table *table = stream->source->table;
     struct thread_label label = {.pid = record->pid, .tid = record->tid};
     pthread_mutex_lock(&table->mutex);
@@ -104,8 +106,10 @@ static struct thread_label note_thread(struct sample_stream *stream, const struc
     if (thread) {
         label.serial = thread->serial;
         memcpy(label.name, thread_state_name_at(thread, time_ns), sizeof(label.name));
-        bool is_timed = time_ns >= stream->enabled_since_ns && time_ns >= table->skipped_until_ns;
+        bool is_timed = time_ns >= stream->enabled_since_ns && time_ns >= thread->timed_since_ns;
         thread->explained_ns += is_timed ? record->period : 0;
+        if (stream->kind == PROFILE_CPU)
+            sample->run_start_ns = thread_table_run_start(table, thread, time_ns);
     }
     pthread_mutex_unlock(&table->mutex);
     if (!thread)
@@ -133,8 +137,8 @@ static void take_sample(struct sample_stream *stream, struct perf_sample *record
     if ((int32_t)record->pid <= 0 || (int32_t)record->tid <= 0 ||
         (!is_breakpoint && !is_heeded_event(stream, record, cpu)))
         return;
-    struct thread_label label = note_thread(stream, record, time_ns);
     struct sample sample = {.time_ns = time_ns, .status = UNWIND_COMPLETE, .finished_on_host = true};
+    struct thread_label label = note_thread(stream, record, &sample);
     if (!stack_builder_begin(stream->builder, label.pid, label.tid, label.name, time_ns, &sample.origin) ||
         (is_breakpoint && !read_block(stream, record, &sample)))
         return;
@@ -166,9 +170,29 @@ static void note_loss(struct sample_stream *stream, uint64_t count)
     }
 }
 
+static void visit_ended_runs(struct sample_stream *stream, uint64_t horizon_ns)
+{
+    struct thread_table *table = stream->source->table;
+    while (stream->kind == PROFILE_CPU && stream->visitor->sample) {
+        struct ended_run run;
+        pthread_mutex_lock(&table->mutex);
+        bool has_run = run_log_take(&table->runs, horizon_ns, &run);
+        pthread_mutex_unlock(&table->mutex);
+        if (!has_run)
+            return;
+        struct sample sample = {.type = SAMPLE_RUN, .time_ns = run.end_ns, .run_start_ns = run.start_ns};
+        if (!stack_builder_begin(stream->builder, run.thread.pid, run.thread.tid, run.thread.name, run.end_ns,
+                                 &sample.origin))
+            continue;
+        sample.origin.thread_serial = run.thread.serial;
+        stream->visitor->sample(stream->visitor->context, &sample);
+    }
+}
+
 static void take_record(void *context, unsigned cpu, uint64_t time_ns)
 {
     struct sample_stream *stream = context;
+    visit_ended_runs(stream, time_ns);
     const struct perf_event_header *header = &stream->record.header;
     struct perf_sample record;
     /* During a pause nobody reads, and what overflows then is not missed. */
@@ -257,6 +281,7 @@ static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_v
     stream->visitor = visitor;
     cpu_rings_read(source->rings, horizon_ns,
                    &(struct ring_reader){&stream->record.header, sizeof(stream->record), take_record, stream});
+    visit_ended_runs(stream, horizon_ns);
     if (source->has_gaps && visitor->sample)
         visit_gaps(stream, horizon_ns);
     stack_builder_rest(stream->builder);

@@ -139,18 +139,66 @@ struct wait_look *thread_state_resume(struct thread_state *thread, uint64_t time
     if (thread->phase == THREAD_BLOCKED) {
         thread->ran_at_wakeup_ns = thread->ran_ns;
         thread->last_kind = (uint8_t)wait->kind;
+        thread->run_start_ns = time_ns;
     }
     thread_state_enter(thread, THREAD_RUNNING, time_ns, windows);
     return look;
+}
+
+static void note_run_delay(struct thread_state *thread, uint64_t run_delay_ns)
+{
+    if (!thread->knows_clocks && !thread->run_delay_ns)
+        thread->charged_delay_ns = run_delay_ns;
+    thread->run_delay_ns = MAX(thread->run_delay_ns, run_delay_ns);
+}
+
+void thread_state_compare_clocks(struct thread_state *thread, struct thread_clocks clocks, uint64_t now_ns)
+{
+    if (!clocks.cpu_ns)
+        return;
+    note_run_delay(thread, clocks.run_delay_ns);
+    thread->knows_clocks = true;
+    thread->compared_cpu_ns = clocks.cpu_ns;
+    thread->compared_ran_ns = thread_state_ran_until(thread, now_ns);
+}
+
+int64_t thread_state_unseen_cpu_ns(const struct thread_state *thread, struct thread_clocks clocks)
+{
+    return (int64_t)((clocks.cpu_ns - thread->compared_cpu_ns) - (thread->ran_ns - thread->compared_ran_ns));
+}
+
+struct wait thread_state_bridge(struct thread_state *thread, struct thread_clocks clocks, uint64_t complete_until_ns,
+                                uint64_t now_ns, struct wait_windows windows)
+{
+    now_ns = MAX(now_ns, thread->since_ns);
+    int64_t left_ns = (int64_t)(now_ns - thread->since_ns) - thread_state_unseen_cpu_ns(thread, clocks);
+    uint64_t length_ns = MIN((uint64_t)MAX(left_ns, 0), now_ns - MIN(thread->since_ns, complete_until_ns));
+    uint64_t from_ns = MIN(thread->since_ns, now_ns - length_ns);
+    thread->ran_ns -= MIN(thread->ran_ns, thread->since_ns - from_ns);
+
+    /* Placed so that two windows share it as they share the stretch. */
+    uint64_t boundary_ns = MIN(MAX(windows.start_ns, from_ns), now_ns);
+    double earlier_share = (double)(boundary_ns - from_ns) / (double)MAX(now_ns - from_ns, 1);
+    struct wait wait = {.start_ns = boundary_ns - (uint64_t)(earlier_share * (double)length_ns), .kind = WAIT_OTHER};
+    wait.end_ns = wait.start_ns + length_ns;
+    note_run_delay(thread, clocks.run_delay_ns);
+    wait.woken_ns = wait.end_ns - take_wakeup_delay(thread, length_ns);
+    thread->charged_delay_ns += wait.end_ns - wait.woken_ns;
+    if (length_ns)
+        wait_account_charge(&thread->account, &wait, windows);
+
+    thread->phase = THREAD_RUNNING;
+    thread->since_ns = from_ns;
+    thread_state_enter(thread, THREAD_BLOCKED, wait.start_ns, windows);
+    thread_state_enter(thread, THREAD_RUNNING, wait.end_ns, windows);
+    return wait;
 }
 
 void thread_state_add_look(struct thread_state *thread, struct wait_look *look)
 {
     wait_look_release(thread->look);
     thread->look = look;
-    if (!thread->run_delay_ns)
-        thread->charged_delay_ns = look->run_delay_ns;
-    thread->run_delay_ns = MAX(thread->run_delay_ns, look->run_delay_ns);
+    note_run_delay(thread, look->clocks.run_delay_ns);
 }
 
 bool thread_state_ongoing(struct thread_state *thread, uint64_t now_ns, struct wait_windows windows, bool reported,

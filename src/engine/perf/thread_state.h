@@ -32,8 +32,10 @@ struct thread_state {
 
     enum thread_phase phase;
     uint64_t since_ns;
-    bool is_assumed; /* the phase is what /proc suggested, and no record has confirmed it */
-    bool is_listed;  /* among those to look at */
+    uint64_t found_ns;     /* when /proc last showed it */
+    uint64_t run_start_ns; /* the end of its last wait that blocked; 0 while it is blocked, or if that is unknown */
+    bool is_assumed;       /* the phase is what /proc suggested, and no record has confirmed it */
+    bool is_listed;        /* among those to look at */
 
     /* The wait that it is in. */
     struct wait_look *look;
@@ -45,20 +47,24 @@ struct thread_state {
     struct seen_wait seen[SEEN_WAITS]; /* the last that had a look, newest first */
     uint64_t ran_at_wakeup_ns;
     uint8_t last_kind;
-    /* The kernel's count of its runnable time, and how much of that is in the account. Both 0 until known. */
+
+    bool knows_clocks; /* how the scheduler's counts relate to ours: */
     uint64_t run_delay_ns;
-    uint64_t charged_delay_ns;
+    uint64_t charged_delay_ns; /* how much of that is in the account */
+    uint64_t compared_cpu_ns;  /* the scheduler's count, and ran_ns at the same time: */
+    uint64_t compared_ran_ns;
 
     uint64_t ran_ns;
     uint64_t ran_window_ns; /* the start of the latest window that it ran in, and ran_ns at that time: */
     uint64_t ran_before_ns;
-    uint64_t explained_ns; /* the part of ran_ns that samples stand for */
+    uint64_t explained_ns;   /* the part of ran_ns that samples stand for */
+    uint64_t timed_since_ns; /* the time of earlier samples is not in ran_ns */
 };
 
 void thread_state_rename(struct thread_state *thread, const char *name, uint64_t time_ns);
 const char *thread_state_name_at(const struct thread_state *thread, uint64_t time_ns);
 
-/* Ends the phase. A wait is not charged, so this is for a thread that was running, or whose records were lost. */
+/* Ends the phase. A wait is not charged, so this is for a thread that was running. */
 void thread_state_enter(struct thread_state *thread, enum thread_phase phase, uint64_t time_ns,
                         struct wait_windows windows);
 
@@ -66,6 +72,18 @@ void thread_state_enter(struct thread_state *thread, enum thread_phase phase, ui
  * NULL. */
 struct wait_look *thread_state_resume(struct thread_state *thread, uint64_t time_ns, struct wait_windows windows,
                                       struct wait *wait);
+
+/* Notes the scheduler's counts, for a thread whose records have been read up to now. The two ways of counting CPU time
+ * drift apart, so this is due again after it has run for a while. */
+void thread_state_compare_clocks(struct thread_state *thread, struct thread_clocks clocks, uint64_t now_ns);
+
+/* What it has run for beyond ran_ns; negative if some of that was no running. It needs knows_clocks. */
+int64_t thread_state_unseen_cpu_ns(const struct thread_state *thread, struct thread_clocks clocks);
+
+/* For a thread whose records from after `complete_until_ns` may be lost. Divides its time up to now by the scheduler's
+ * counts, charges the part off the CPU as one wait, returns that, and lets the thread run. It needs knows_clocks. */
+struct wait thread_state_bridge(struct thread_state *thread, struct thread_clocks clocks, uint64_t complete_until_ns,
+                                uint64_t now_ns, struct wait_windows windows);
 
 /* Takes the reference. The look must have begun during the wait that the thread is in. */
 void thread_state_add_look(struct thread_state *thread, struct wait_look *look);

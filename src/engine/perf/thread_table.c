@@ -9,6 +9,11 @@
 #define LARGEST_RECORD_BYTES 64
 /* Looks come at uneven times, so only a wait this many intervals long was sure of one. */
 #define SURE_INTERVALS 2
+/* The scheduler's count of a thread's CPU time is read again after this much of it, and is then about this far off. */
+#define COMPARE_AFTER_NS (100 * NS_PER_MS)
+#define DRIFT_NS ((int64_t)NS_PER_MS)
+/* The kernel tells of a loss with its next record, so this soon after a full buffer it is no news. */
+#define LOSS_REPORT_NS (10 * NS_PER_MS)
 
 struct slot {
     uint32_t tid;
@@ -35,6 +40,7 @@ union record {
 
 struct reading {
     struct thread_table *table;
+    bool has_lost;
     union record record;
 };
 
@@ -129,8 +135,23 @@ static void list_if_blocked(struct thread_table *table, struct thread_state *thr
         thread->is_listed = array_push(&table->blocked, thread->tid);
 }
 
+uint64_t thread_table_run_start(const struct thread_table *table, const struct thread_state *thread, uint64_t time_ns)
+{
+    bool is_current = thread->run_start_ns && thread->run_start_ns <= time_ns;
+    return is_current ? thread->run_start_ns : run_log_find(&table->runs, thread->serial, time_ns);
+}
+
+static void end_run(struct thread_table *table, struct thread_state *thread, uint64_t time_ns)
+{
+    if (thread->run_start_ns && time_ns >= thread->run_start_ns + LONG_RUN_NS)
+        run_log_add(&table->runs, &(struct ended_run){thread_label_of(thread), thread->run_start_ns, time_ns});
+    thread->run_start_ns = 0;
+}
+
 static void enter(struct thread_table *table, struct thread_state *thread, enum thread_phase phase, uint64_t time_ns)
 {
+    if (phase == THREAD_BLOCKED || phase == THREAD_EXITED)
+        end_run(table, thread, time_ns);
     thread_state_enter(thread, phase, time_ns, thread_table_windows(table, time_ns));
     list_if_blocked(table, thread);
 }
@@ -147,8 +168,13 @@ static struct thread_state *add_thread(struct thread_table *table, uint32_t pid,
         counter_add(table->config->counters, threads_missed, 1);
         return NULL;
     }
-    *thread = (struct thread_state){
-        .pid = pid, .tid = tid, .serial = ++table->last_serial, .phase = THREAD_RUNNABLE, .since_ns = time_ns};
+    *thread = (struct thread_state){.pid = pid,
+                                    .tid = tid,
+                                    .serial = ++table->last_serial,
+                                    .phase = THREAD_RUNNABLE,
+                                    .since_ns = time_ns,
+                                    .run_start_ns = time_ns,
+                                    .timed_since_ns = time_ns};
     thread_state_rename(thread, name, 0);
     if (slot->thread)
         free_thread(slot->thread);
@@ -208,6 +234,9 @@ static void on_switch(struct thread_table *table, uint32_t tid, uint16_t flags, 
     if (!thread)
         return;
     if (flags & PERF_RECORD_MISC_SWITCH_OUT) {
+        /* The record of its wake-up was lost. */
+        if (thread->phase != THREAD_RUNNING && thread->since_ns < table->lost_until_ns)
+            resume(table, thread, MIN(time_ns, table->lost_until_ns));
         enter(table, thread, flags & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? THREAD_RUNNABLE : THREAD_BLOCKED, time_ns);
         return;
     }
@@ -224,7 +253,10 @@ static void on_fork(struct thread_table *table, const union record *record, uint
     struct thread_status status = {0};
     if (!parent)
         proc_read_thread_status(record->task.pid, record->task.tid, &status);
-    add_thread(table, record->task.pid, record->task.tid, parent ? parent->name : status.name, time_ns);
+    struct thread_state *thread =
+        add_thread(table, record->task.pid, record->task.tid, parent ? parent->name : status.name, time_ns);
+    if (thread)
+        thread->knows_clocks = true; /* They start at 0, like ours. */
 }
 
 static void on_name(struct thread_table *table, const union record *record, uint64_t time_ns)
@@ -249,8 +281,9 @@ static void on_name(struct thread_table *table, const union record *record, uint
 
 static void apply(void *context, unsigned cpu UNUSED, uint64_t time_ns)
 {
-    struct thread_table *table = ((struct reading *)context)->table;
-    const union record *record = &((struct reading *)context)->record;
+    struct reading *reading = context;
+    struct thread_table *table = reading->table;
+    const union record *record = &reading->record;
     struct thread_state *thread;
     /* A thread outside our PID namespace has the id 0. */
     switch (record->header.type) {
@@ -274,38 +307,67 @@ static void apply(void *context, unsigned cpu UNUSED, uint64_t time_ns)
             end_thread(table, thread, time_ns);
         break;
     case PERF_RECORD_LOST:
+        reading->has_lost |= time_ns > table->lost_until_ns + LOSS_REPORT_NS;
         table->is_stale = true;
-        table->queues[table->window.profiles & PROFILE_BIT(PROFILE_OFFCPU) ? PROFILE_OFFCPU : PROFILE_LOCK].lost +=
-            record->lost.count;
+        for (int kind = PROFILE_LOCK; kind <= PROFILE_OFFCPU; kind++)
+            table->queues[kind].lost += table->window.profiles & PROFILE_BIT(kind) ? record->lost.count : 0;
         break;
     default:
         break;
     }
 }
 
-/* What the busy threads did after the buffer had filled is unknown, so it is charged as neither running nor waiting. */
-static void skip_lost_time(struct thread_table *table, uint64_t now_ns)
+static enum thread_phase phase_of(const struct thread_status *status)
+{
+    return status->state == 'R' ? THREAD_RUNNING : THREAD_BLOCKED;
+}
+
+static void bridge_thread(struct thread_table *table, struct thread_state *thread, uint64_t now_ns)
+{
+    struct thread_clocks clocks = proc_read_thread_clocks(thread->pid, thread->tid);
+    struct thread_status status;
+    bool can_tell = thread->knows_clocks && clocks.cpu_ns && proc_read_thread_status(thread->pid, thread->tid, &status);
+    if (can_tell && thread->phase != THREAD_RUNNING && llabs(thread_state_unseen_cpu_ns(thread, clocks)) < DRIFT_NS &&
+        (thread->phase == THREAD_BLOCKED) == (phase_of(&status) == THREAD_BLOCKED))
+        return; /* It has been waiting all along. */
+    thread->run_start_ns = 0;
+    if (!can_tell) { /* It has exited, at a time that is unknown. */
+        thread->since_ns = thread->timed_since_ns = now_ns;
+        return;
+    }
+    struct wait_entry entry = {.time_ns = now_ns, .thread = thread_label_of(thread), .weight = 1};
+    entry.wait = thread_state_bridge(thread, clocks, table->read_until_ns, now_ns, thread_table_windows(table, now_ns));
+    bool is_wanted = entry.wait.end_ns > entry.wait.start_ns && table->window.profiles & PROFILE_BIT(PROFILE_OFFCPU);
+    if (is_wanted && (entry.look = wait_look_new_lost()))
+        wait_queue_push(&table->queues[PROFILE_OFFCPU], &entry, NULL);
+    wait_look_release(entry.look);
+    enter(table, thread, phase_of(&status), now_ns);
+    thread->is_assumed = true;
+}
+
+/* The idle threads may be very many, so they are left to the next scan of /proc. */
+static void bridge_lost_time(struct thread_table *table, uint64_t now_ns)
 {
     for (size_t i = 0; i < table->threads.count; i++) {
         struct thread_state *thread = thread_table_at(table, i);
         bool was_idle = thread->phase == THREAD_BLOCKED && thread->since_ns < table->read_until_ns;
         if (thread->phase != THREAD_EXITED && !was_idle)
-            thread->since_ns = now_ns;
+            bridge_thread(table, thread, now_ns);
     }
     table->is_stale = true;
-    table->skipped_until_ns = now_ns;
 }
 
 void thread_table_read_until(struct thread_table *table, uint64_t horizon_ns)
 {
-    struct reading reading = {.table = table};
-    bool is_full = cpu_rings_is_full(table->rings, LARGEST_RECORD_BYTES);
-    if (is_full)
-        horizon_ns = table->config->clock->now_ns(table->config->clock);
-    cpu_rings_read(table->rings, horizon_ns,
-                   &(struct ring_reader){&reading.record.header, sizeof(reading.record), apply, &reading});
-    if (is_full)
-        skip_lost_time(table, horizon_ns);
+    struct reading reading = {.table = table, .has_lost = cpu_rings_is_full(table->rings, LARGEST_RECORD_BYTES)};
+    struct ring_reader reader = {&reading.record.header, sizeof(reading.record), apply, &reading};
+    if (!reading.has_lost)
+        cpu_rings_read(table->rings, horizon_ns, &reader);
+    if (reading.has_lost) {
+        table->lost_until_ns = horizon_ns = table->config->clock->now_ns(table->config->clock);
+        cpu_rings_read(table->rings, horizon_ns, &reader);
+        bridge_lost_time(table, horizon_ns);
+    }
     table->read_until_ns = MAX(table->read_until_ns, horizon_ns);
 }
 
@@ -332,30 +394,57 @@ void thread_table_open_window(struct thread_table *table, const struct window *w
     table->window = *window;
 }
 
+/* Ends the wait early enough for the running that no record has shown. */
+static void resume_unseen(struct thread_table *table, struct thread_state *thread, struct thread_clocks clocks,
+                          uint64_t now_ns)
+{
+    int64_t unseen_ns = thread->knows_clocks && clocks.cpu_ns ? thread_state_unseen_cpu_ns(thread, clocks) : 0;
+    resume(table, thread, now_ns - MIN((uint64_t)MAX(unseen_ns, 0), now_ns - thread->since_ns));
+    thread->run_start_ns = 0;
+}
+
 void thread_table_assume(struct thread_table *table, uint32_t pid, uint32_t tid, const struct thread_status *status,
-                         uint64_t since_ns)
+                         struct thread_clocks clocks, uint64_t since_ns)
 {
     struct thread_state *thread = thread_table_find(table, tid);
     if (status->state == 'Z' || status->state == 'X' || (thread && thread->since_ns >= since_ns))
         return;
-    if (!thread || thread->phase == THREAD_EXITED)
+    if (!thread || thread->phase == THREAD_EXITED) {
         thread = add_thread(table, pid, tid, status->name, since_ns);
-    else if (thread->phase != THREAD_RUNNING)
-        resume(table, thread, since_ns);
-    if (!thread)
+        if (!thread)
+            return;
+        thread->run_start_ns = phase_of(status) == THREAD_RUNNING ? since_ns : 0;
+    } else if (thread->look && clocks.cpu_ns && thread->look->clocks.cpu_ns == clocks.cpu_ns) {
+        thread->found_ns = since_ns; /* It has not run since its look. */
         return;
+    } else if (thread->phase != THREAD_RUNNING) {
+        resume_unseen(table, thread, clocks, since_ns);
+    }
     thread_state_rename(thread, status->name, since_ns);
-    enter(table, thread, status->state == 'R' ? THREAD_RUNNING : THREAD_BLOCKED, since_ns);
+    enter(table, thread, phase_of(status), since_ns);
     thread->is_assumed = true;
+    thread_state_compare_clocks(thread, clocks, since_ns);
 }
 
 void thread_table_end_unseen(struct thread_table *table, uint64_t since_ns)
 {
     for (size_t i = 0; i < table->threads.count; i++) {
         struct thread_state *thread = thread_table_at(table, i);
-        if (thread->phase != THREAD_EXITED && thread->since_ns < since_ns)
+        if (thread->phase != THREAD_EXITED && MAX(thread->since_ns, thread->found_ns) < since_ns)
             end_thread(table, thread, table->read_until_ns);
     }
+}
+
+static void compare_clocks_if_due(struct thread_table *table, uint32_t pid, uint32_t tid)
+{
+    struct thread_state *thread = find_live(table, tid);
+    if (!thread || thread_state_ran_until(thread, table->read_until_ns) < thread->compared_ran_ns + COMPARE_AFTER_NS)
+        return;
+    uint64_t now_ns = thread_table_catch_up(table);
+    struct thread_clocks clocks = proc_read_thread_clocks(pid, tid);
+    thread = find_live(table, tid);
+    if (thread && table->config->clock->now_ns(table->config->clock) < now_ns + DRIFT_NS)
+        thread_state_compare_clocks(thread, clocks, now_ns);
 }
 
 void thread_table_sweep(struct thread_table *table, uint64_t before_ns)
@@ -365,6 +454,8 @@ void thread_table_sweep(struct thread_table *table, uint64_t before_ns)
         if (slot->thread->phase == THREAD_EXITED && slot->thread->since_ns < before_ns) {
             free_thread(slot->thread);
             hash_table_remove(&table->threads, slot);
+        } else {
+            compare_clocks_if_due(table, slot->thread->pid, slot->tid);
         }
     }
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/cpu_rings.h"
+#include "engine/perf/run_log.h"
 #include "engine/perf/thread_state.h"
 #include "engine/perf/wait_queue.h"
 #include "process/proc_threads.h"
@@ -14,8 +15,8 @@ struct thread_table {
     struct hash_table threads; /* see thread_table_at */
     uint64_t last_serial;
     uint64_t read_until_ns;
-    uint64_t skipped_until_ns; /* the end of the last stretch whose records were lost */
-    bool is_stale;             /* records were lost, so /proc should be read again */
+    uint64_t lost_until_ns; /* the end of the last stretch whose records were lost */
+    bool is_stale;          /* records were lost, so /proc should be read again */
 
     struct window window;
     uint64_t previous_start_ns;
@@ -25,6 +26,7 @@ struct thread_table {
     id_list blocked;           /* those that may be in a wait that has had no look */
     uint64_t look_interval_ns; /* a wait that lasts this long can expect a look */
     struct wait_queue queues[PROFILE_COUNT];
+    struct run_log runs;
 };
 
 /* The events that write to its buffers. */
@@ -44,11 +46,13 @@ struct wait_windows thread_table_windows(const struct thread_table *table, uint6
 struct thread_state *thread_table_find(const struct thread_table *table, uint32_t tid);
 struct thread_state *thread_table_at(const struct thread_table *table, size_t index);
 struct thread_label thread_label_of(const struct thread_state *thread);
+/* The start of the run that the thread was in at that time; 0 if that is unknown, or the run was short. */
+uint64_t thread_table_run_start(const struct thread_table *table, const struct thread_state *thread, uint64_t time_ns);
 
 /* Believes /proc about a thread, unless a record from after `since_ns` has told of it. */
 void thread_table_assume(struct thread_table *table, uint32_t pid, uint32_t tid, const struct thread_status *status,
-                         uint64_t since_ns);
+                         struct thread_clocks clocks, uint64_t since_ns);
 /* Ends the threads that neither a record nor /proc has shown since then. */
 void thread_table_end_unseen(struct thread_table *table, uint64_t since_ns);
-/* Forgets the threads that exited before then. */
+/* Forgets the threads that exited before then. Due about once a second. */
 void thread_table_sweep(struct thread_table *table, uint64_t before_ns);

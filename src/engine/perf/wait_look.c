@@ -10,7 +10,6 @@
 #include "engine/perf/stack_copy.h"
 #include "engine/stack_builder.h"
 #include "model/lock_owner.h"
-#include "process/proc_threads.h"
 
 #define COPIED_PAGES 3
 
@@ -35,6 +34,16 @@ struct blocked_thread {
     struct unwind_cursor cursor;
     uint64_t sp; /* 0 for a thread of the kernel's */
 };
+
+struct wait_look *wait_look_new_lost(void)
+{
+    struct wait_look *look = malloc(sizeof(*look) + sizeof(*look->frames));
+    if (!look)
+        return NULL;
+    *look = (struct wait_look){.references = 1, .status = UNWIND_COMPLETE, .depth = 1};
+    look->frames[0] = (struct frame){NULL, MARKER_LOST};
+    return look;
+}
 
 struct wait_look *wait_look_hold(struct wait_look *look)
 {
@@ -144,14 +153,6 @@ static enum wait_kind classify(const struct blocked_thread *thread, bool *read_m
     return wait_kind_of_file(file.stx_mode, uninterruptible);
 }
 
-static uint64_t read_run_delay(const struct blocked_thread *thread)
-{
-    char text[80];
-    const char *second =
-        proc_read_thread_file(thread->pid, thread->tid, "schedstat", text, sizeof(text)) ? strchr(text, ' ') : NULL;
-    return second ? strtoull(second, NULL, 10) : 0;
-}
-
 static struct frame hold_frame(struct frame frame)
 {
     code_source_hold(frame.source);
@@ -199,7 +200,7 @@ static struct wait_look *look_at(struct wait_looker *looker, struct blocked_thre
         look.wait.has_timeout = thread->call.arguments[3] != 0;
     }
     sample.wait = look.wait;
-    look.run_delay_ns = read_run_delay(thread);
+    look.clocks = proc_read_thread_clocks(thread->pid, thread->tid);
     if (with_stack)
         sample.status = stack_builder_walk(looker->builder, thread->cursor, &looker->stack.memory);
     if (with_stack && looker->stack.read_later)

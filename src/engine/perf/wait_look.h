@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/sampler.h"
+#include "process/proc_threads.h"
 
 /* Immutable once made, and freed with its last reference. */
 struct wait_look {
@@ -11,14 +12,16 @@ struct wait_look {
     uint64_t kind_read_ns;
     uint64_t stack_read_ns;
 
-    struct wait wait;      /* without its times */
-    uint64_t run_delay_ns; /* how long the thread has been runnable in all its life; 0 if unknown */
+    struct wait wait; /* without its times */
+    struct thread_clocks clocks;
     enum unwind_status status;
     struct frame lock;
     size_t depth;
     struct frame frames[];
 };
 
+/* One whose stack is [lost]. NULL when out of memory. */
+struct wait_look *wait_look_new_lost(void);
 struct wait_look *wait_look_hold(struct wait_look *look);
 void wait_look_release(struct wait_look *look); /* accepts NULL */
 
