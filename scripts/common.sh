@@ -124,6 +124,23 @@ provide_redis_server() {
     fi
 }
 
+# Debian 12 has it only in the server's package, which would start a service. So it is unpacked, not installed.
+provide_promtool() {
+    command -v promtool >/dev/null && return
+    command -v apt-get >/dev/null || return 0
+    local package folder=$TOOLS_DIR/promtool
+    package=$(available_package 'promtool|prometheus')
+    rm -rf "$folder"
+    mkdir -p "$folder" "$TOOLS_DIR/bin"
+    if [[ -n $package ]] && (cd "$folder" && apt-get download -qq -o "APT::Sandbox::User=$(id -un)" "$package"); then
+        dpkg-deb --fsys-tarfile "$folder"/*.deb | tar --extract --directory "$folder" ./usr/bin/promtool
+        mv "$folder/usr/bin/promtool" "$TOOLS_DIR/bin"
+    else
+        say "Cannot download promtool; going on without it"
+    fi
+    rm -rf "$folder"
+}
+
 # Its package would otherwise create a database and leave a service running.
 install_postgresql() {
     compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null && return

@@ -44,12 +44,14 @@ TEST_PACKAGES=(
     libjemalloc2
     librust-parking-lot-dev
     libtcmalloc-minimal4
+    "linux-perf|linux-tools-$(uname -r):perf"
     lld:ld.lld
     llvm:llvm-symbolizer
     mold:mold
     musl-tools:musl-gcc
-    python3-dev
     nodejs:node
+    openssl:openssl
+    python3-dev
     python3-venv
     redis-tools:redis-benchmark
     rustc:rustc
