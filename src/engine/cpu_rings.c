@@ -1,7 +1,6 @@
 #include "engine/cpu_rings.h"
 
 #include <linux/capability.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
@@ -9,20 +8,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "engine/cpu_presence.h"
 
 #define SAMPLE_TIME_OFFSET 16
-
-/* The kernel would let a thread's event wait on an offline CPU, and a guest can have hundreds of those. */
-static bool is_offline(unsigned cpu)
-{
-    char path[64];
-    char text[4];
-    snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/online", cpu);
-    if (file_read_text(AT_FDCWD, path, text, sizeof(text)) > 0)
-        return text[0] == '0';
-    snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u", cpu);
-    return access(path, F_OK) != 0 && access("/sys/devices/system/cpu/cpu0", F_OK) == 0;
-}
 
 /* A buffer belongs to an event. This one never records anything, and lives as long as the buffer is wanted. */
 static int map_ring(struct cpu_rings *rings, unsigned index, size_t bytes, struct error *error)
@@ -76,8 +64,9 @@ struct cpu_rings *cpu_rings_new(const struct cpu_rings_config *config, struct er
     rings->count = count;
     rings->fd = epoll_create1(EPOLL_CLOEXEC);
     int status = rings->fd < 0 ? error_set_errno(error, errno, "cannot watch perf buffers") : 0;
+    /* The kernel would let a thread's event wait on an offline CPU, and a guest can have hundreds of those. */
     for (unsigned i = 0; status == 0 && i < count; i++)
-        status = is_offline(i) ? 0 : open_cpu(rings, i, error);
+        status = cpu_has_arrived(i, &rings->cpus[i].stay) ? open_cpu(rings, i, error) : 0;
     if (status == 0)
         return rings;
     cpu_rings_free(rings);
@@ -101,8 +90,15 @@ void cpu_rings_free(struct cpu_rings *rings)
 bool cpu_rings_add_cpus(struct cpu_rings *rings)
 {
     bool added = false;
-    for (unsigned i = 0; i < rings->count; i++)
-        added |= !rings->cpus[i].ready && !is_offline(i) && open_cpu(rings, i, NULL) == 0;
+    for (unsigned i = 0; i < rings->count; i++) {
+        struct cpu_ring *cpu = &rings->cpus[i];
+        if (!cpu_has_arrived(i, &cpu->stay))
+            continue;
+        if (cpu->ready || open_cpu(rings, i, NULL) == 0)
+            added = true;
+        else
+            cpu->stay = 0;
+    }
     return added;
 }
 

@@ -16,6 +16,7 @@ struct cpu_rings_config {
 struct cpu_ring {
     atomic_bool ready;
     int fd;
+    uint64_t stay; /* see cpu_has_arrived */
     struct perf_ring ring;
     uint64_t next_ns; /* of its oldest record, during a read */
 };
@@ -35,7 +36,8 @@ struct lost_record {
 struct cpu_rings *cpu_rings_new(const struct cpu_rings_config *config, struct error *error);
 void cpu_rings_free(struct cpu_rings *rings); /* accepts NULL */
 
-/* Takes in the CPUs that have come online, and returns whether there were any. */
+/* Takes in the CPUs that have come online or come back, and returns whether there were any. The events that write to
+ * the buffers must then be opened again. */
 bool cpu_rings_add_cpus(struct cpu_rings *rings);
 
 /* Samples must begin with PERF_SAMPLE_TID and PERF_SAMPLE_TIME, and other records need sample_id_all. */

@@ -4,11 +4,16 @@
 #include <sys/ioctl.h>
 
 #include "base/file.h"
+#include "engine/cpu_presence.h"
 #include "engine/perf_ring.h"
 
 /* Returns 0 or an errno value. */
-static int attach_cpu(struct cpu_hooks *hooks, unsigned cpu)
+static int attach_if_arrived(struct cpu_hooks *hooks, unsigned cpu)
 {
+    struct cpu_hook *hook = &hooks->cpus[cpu];
+    if (!cpu_has_arrived(cpu, &hook->stay))
+        return 0;
+    file_close(&hook->fd);
     struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
                                          .config = hooks->event,
                                          .sample_period = hooks->period,
@@ -17,23 +22,24 @@ static int attach_cpu(struct cpu_hooks *hooks, unsigned cpu)
     int fd = perf_open(&attributes, -1, cpu);
     if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, hooks->program_fd) < 0 || ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0) {
         file_close(&fd);
+        hook->stay = 0;
         return errno;
     }
-    hooks->fds[cpu] = fd;
+    hook->fd = fd;
     return 0;
 }
 
 int cpu_hooks_attach(struct cpu_hooks *hooks, int program_fd, uint64_t event, uint64_t period, struct error *error)
 {
-    if (hooks->fds)
+    if (hooks->cpus)
         return 0;
     unsigned cpu_count = perf_possible_cpus();
-    *hooks = (struct cpu_hooks){calloc(cpu_count, sizeof(*hooks->fds)), 0, program_fd, event, period};
-    if (!hooks->fds)
+    *hooks = (struct cpu_hooks){calloc(cpu_count, sizeof(*hooks->cpus)), 0, program_fd, event, period};
+    if (!hooks->cpus)
         return error_no_memory(error);
     for (unsigned cpu = 0; cpu < cpu_count; cpu++) {
-        hooks->fds[hooks->cpu_count++] = -1;
-        int code = attach_cpu(hooks, cpu);
+        hooks->cpus[hooks->cpu_count++].fd = -1;
+        int code = attach_if_arrived(hooks, cpu);
         if (code && code != ENODEV) {
             cpu_hooks_detach(hooks);
             return error_set_errno(error, code, "cannot open a perf event on CPU %u", cpu);
@@ -45,15 +51,15 @@ int cpu_hooks_attach(struct cpu_hooks *hooks, int program_fd, uint64_t event, ui
 void cpu_hooks_detach(struct cpu_hooks *hooks)
 {
     for (unsigned cpu = 0; cpu < hooks->cpu_count; cpu++)
-        file_close(&hooks->fds[cpu]);
-    free(hooks->fds);
+        file_close(&hooks->cpus[cpu].fd);
+    free(hooks->cpus);
     *hooks = (struct cpu_hooks){0};
 }
 
 int cpu_hooks_set_period(struct cpu_hooks *hooks, uint64_t period, struct error *error)
 {
     for (unsigned cpu = 0; hooks->period != period && cpu < hooks->cpu_count; cpu++) {
-        if (hooks->fds[cpu] >= 0 && ioctl(hooks->fds[cpu], PERF_EVENT_IOC_PERIOD, &period) < 0)
+        if (hooks->cpus[cpu].fd >= 0 && ioctl(hooks->cpus[cpu].fd, PERF_EVENT_IOC_PERIOD, &period) < 0)
             return error_set_errno(error, errno, "cannot change the sampling rate on CPU %u", cpu);
     }
     hooks->period = period;
@@ -62,8 +68,6 @@ int cpu_hooks_set_period(struct cpu_hooks *hooks, uint64_t period, struct error 
 
 void cpu_hooks_add_cpus(struct cpu_hooks *hooks)
 {
-    for (unsigned cpu = 0; cpu < hooks->cpu_count; cpu++) {
-        if (hooks->fds[cpu] < 0)
-            attach_cpu(hooks, cpu);
-    }
+    for (unsigned cpu = 0; cpu < hooks->cpu_count; cpu++)
+        attach_if_arrived(hooks, cpu);
 }

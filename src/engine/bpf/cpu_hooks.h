@@ -5,9 +5,14 @@
 
 #include "base/error.h"
 
+struct cpu_hook {
+    int fd;        /* negative for a CPU that has not been online */
+    uint64_t stay; /* see cpu_has_arrived */
+};
+
 /* All zeros is detached. */
 struct cpu_hooks {
-    int *fds; /* negative for a CPU that is offline */
+    struct cpu_hook *cpus;
     unsigned cpu_count;
     int program_fd;
     uint64_t event;
@@ -19,5 +24,5 @@ int cpu_hooks_attach(struct cpu_hooks *hooks, int program_fd, uint64_t event, ui
 void cpu_hooks_detach(struct cpu_hooks *hooks);
 
 int cpu_hooks_set_period(struct cpu_hooks *hooks, uint64_t period, struct error *error);
-/* Takes in the CPUs that have come online. */
+/* Takes in the CPUs that have come online or come back. */
 void cpu_hooks_add_cpus(struct cpu_hooks *hooks);
