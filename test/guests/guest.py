@@ -8,9 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from support.batches import Batches, load_batches
+from support.paths import ROOT
 from support.processes import Processes
 
 BOOT_TIMEOUT_S = 1800
+PYTHON = Path("/usr/bin/python3")
+SHOP = ROOT / "test/workloads/python/shop.py"
+LIST_MODULES = """
+import runpy, sys
+runpy.run_path(sys.argv.pop(1))
+for module in list(sys.modules.values()):
+    print(getattr(module, "__file__", ""), getattr(module, "__cached__", ""))
+"""
 
 MACHINES = {
     "amd64": ("qemu-system-x86_64 -cpu qemu64", "ttyS0", "x86_64-linux-gnu"),
@@ -39,7 +48,17 @@ class Guest:
             places = [self.libraries / folder / triplet / Path(path).name for folder in ("lib", "usr/lib")]
             self._copy_with_libraries(next(filter(Path.exists, places)), root / path.lstrip("/"), root)
 
-    def _pack(self, folder: Path) -> Path:
+    def _copy_python(self, root: Path) -> None:
+        """This machine's, with the modules that the workload imports."""
+        self._copy_with_libraries(PYTHON, root / PYTHON.relative_to("/"), root)
+        shutil.copy(SHOP, root / "quartet")
+        words = subprocess.check_output([PYTHON, "-I", "-S", "-c", LIST_MODULES, SHOP, "nap"], text=True).split()
+        for module in (Path(word) for word in words if word.startswith("/") and Path(word).exists()):
+            copy = root / module.relative_to("/")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(module, copy)
+
+    def _pack(self, folder: Path, with_python: bool) -> Path:
         root = folder / "root"
         for name in ("bin", "dev", "proc", "results", "sys", "tmp"):
             (root / name).mkdir(parents=True)
@@ -50,6 +69,8 @@ class Guest:
         programs = [self.build / "quartet", self.build / "libquartet_alloc.so"]
         for program in programs + [path for name in workloads for path in self.build.glob(f"workloads/{name}")]:
             self._copy_with_libraries(program, root / "quartet" / program.name, root)
+        if with_python:
+            self._copy_python(root)
         names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
         image = folder / "initramfs"
         subprocess.run(["cpio", "--quiet", "-oH", "newc", "-O", image], input=names, text=True, cwd=root, check=True)
@@ -63,7 +84,7 @@ class Guest:
         command = [*machine.split(), "-nodefaults", "-display", "none", "-no-reboot", "-m", "1G", "-smp", "2"]
         # The guest's clocks count its instructions, so its figures hold however busy this machine is.
         command += ["-icount", "shift=3,sleep=off", "-serial", f"file:{transcript}"]
-        command += ["-kernel", self.kernel, "-initrd", self._pack(folder), "-append", settings]
+        command += ["-kernel", self.kernel, "-initrd", self._pack(folder, "python" in scenarios), "-append", settings]
         with Processes(folder) as processes:
             processes.output(*command, timeout_s=BOOT_TIMEOUT_S)
 
@@ -85,7 +106,7 @@ class Recording:
         assert self.text("status") == "0", self.log
         self.batches: Batches = load_batches(folder / "batches")
         lines = map(str.split, self.text("figures").splitlines())
-        self.figures = {words[0]: int(words[1]) for words in lines if len(words) == 2}
+        self.figures = {words[0]: int(words[1]) for words in lines if len(words) == 2 and words[1].isdigit()}
 
     def text(self, name: str) -> str:
         return (self.folder / name).read_text(errors="replace").strip()

@@ -9,9 +9,14 @@ mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 
+# Through $runner, if that is set.
 record() {
-    quartet record --output batches --log-level debug "$@" </dev/null >figures 2>log
+    ${runner:-} quartet record --output batches --log-level debug "$@" </dev/null >figures 2>log
     echo $? >status
+}
+
+as_nobody() {
+    su nobody -c "PATH=$PATH; $*"
 }
 
 wait_for_batches() {
@@ -25,6 +30,26 @@ scenario_profiles() {
     record --period 1s -F 499 -- four_ways 60
 }
 
+scenario_profiles_by_perf() {
+    record --engine perf --period 1s -F 499 -- four_ways 60
+}
+
+# First as Debian sets it, then as the refusal advises, with Yama as on Ubuntu.
+scenario_profiles_as_user() {
+    mkdir -p /etc
+    echo 'nobody:x:65534:65534::/:/bin/sh' >/etc/passwd
+    chmod 777 .
+    as_nobody quartet record -- true 2>refusal
+    sh -c "$(grep -o 'sysctl kernel[^ ]*' refusal)" >/dev/null
+    echo 1 >/proc/sys/kernel/yama/ptrace_scope
+    runner=as_nobody
+    record --period 1s -F 499 -- four_ways 60
+}
+
+scenario_python() {
+    record --period 1m -F 199 -- /usr/bin/python3 -I -S /quartet/shop.py chain contend
+}
+
 # The guest runs 125 million instructions a second. A higher rate, or naming an earlier window, would leave the
 # collector behind, and copies of stacks would be dropped.
 scenario_stacks() {
@@ -36,7 +61,7 @@ scenario_signed_stacks() {
     record --period 1m -F 199 --profiles cpu -- awkward_stacks_signed 300
 }
 
-# The second CPU is offline from the boot until here, so this comes last.
+# The second CPU is offline from the boot until here, so only the next one comes later.
 scenario_machine() {
     echo 2 >/proc/sys/kernel/kptr_restrict
     cat /sys/devices/system/cpu/online >cpus_at_start
@@ -52,6 +77,19 @@ scenario_machine() {
     echo >&3
     date +%s >clock
     wait
+}
+
+# As in a suspend. The whole node is recorded, since events that belong to a thread outlive this.
+scenario_return() {
+    record --all --period 1s -F 199 --profiles cpu,offcpu &
+    wait_for_batches 1
+    echo 0 >/sys/devices/system/cpu/cpu1/online
+    echo 1 >/sys/devices/system/cpu/cpu1/online
+    sleep 2
+    taskset 2 four_ways 60 </dev/null >own_figures
+    killall quartet
+    wait
+    mv own_figures figures
 }
 
 uname -r >/results/release

@@ -13,6 +13,10 @@ from support.samples import KERNEL_MAPPING
 ARCHITECTURE = os.environ["GUEST_ARCHITECTURE"]
 SECOND = 1_000_000_000
 STEP_NS = 3600 * SECOND
+ENGINE = os.environ["GUEST_ENGINE"]
+PROFILE_SCENARIOS = ["profiles", *["profiles_by_perf"] * (ENGINE == "bpf"), "profiles_as_user"]
+# The guest gets this machine's Python.
+HAS_PYTHON = ARCHITECTURE == "amd64"
 STACK_SCENARIOS = ["stacks", "signed_stacks"] if ARCHITECTURE == "arm64" else ["stacks"]
 
 CHAINS = {
@@ -36,13 +40,13 @@ BEYOND_A_COPY = {"large_frame", "on_signal_stack"}
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     paths = (Path(os.environ[f"GUEST_{name}"]) for name in ("KERNEL", "BUILD", "LIBRARIES", "BUSYBOX"))
-    scenarios = ["profiles", *STACK_SCENARIOS, "machine"]
+    scenarios = [*PROFILE_SCENARIOS, *STACK_SCENARIOS, *["python"] * HAS_PYTHON, "machine", "return"]
     return Guest(ARCHITECTURE, *paths).run(scenarios, tmp_path_factory.mktemp("guest"))
 
 
-@pytest.fixture(scope="module")
-def profiles(results):
-    return Recording(results / "profiles")
+@pytest.fixture(scope="module", params=PROFILE_SCENARIOS)
+def profiles(results, request):
+    return Recording(results / request.param)
 
 
 @pytest.fixture(scope="module", params=STACK_SCENARIOS)
@@ -58,11 +62,17 @@ def machine(results):
     return Recording(results / "machine")
 
 
-def test_the_best_engine_for_this_kernel_loads(results, profiles, note):
+def test_the_best_engine_for_this_kernel_loads(results, note):
     note((results / "release").read_text().strip())
-    engine = os.environ["GUEST_ENGINE"]
-    assert {batch.manifest["engine"] for batch in profiles.batches} == {engine}, profiles.log
-    assert ("using the perf engine" in profiles.log) == (engine == "perf")
+    profiles = Recording(results / "profiles")
+    assert {batch.manifest["engine"] for batch in profiles.batches} == {ENGINE}, profiles.log
+    assert ("using the perf engine" in profiles.log) == (ENGINE == "perf")
+
+
+def test_debians_default_is_refused_with_a_remedy_that_works(results):
+    profiles = Recording(results / "profiles_as_user")
+    assert "forbidden by kernel.perf_event_paranoid=3" in profiles.text("refusal")
+    assert {batch.manifest["engine"] for batch in profiles.batches} == {"perf"}
 
 
 def test_the_kernel_has_no_complaint(results):
@@ -92,7 +102,7 @@ def test_a_threads_time_adds_up(profiles, assert_close):
 
 @pytest.mark.parametrize("case", CHAINS)
 def test_the_chain_is_whole(stacks, case):
-    if os.environ["GUEST_ENGINE"] == "perf" and case in BEYOND_A_COPY:
+    if ENGINE == "perf" and case in BEYOND_A_COPY:
         pytest.skip("the perf engine copies only the top of one stack")
     # A child's first and last instants lie outside its case.
     ends = re.compile(r"^(do_exit|ret_from_fork|_Fork|_*(libc_)?fork|_dl_runtime_resolve.*|\[kernel or unsampled\])$")
@@ -108,6 +118,24 @@ def test_kernel_frames_have_names(stacks):
 def test_a_cpu_that_comes_online_is_sampled(machine):
     assert machine.text("cpus_at_start") == "0"
     assert machine.batches.samples("cpu").under("main", "with_alloca", "work").total("samples") >= 3, machine.log
+
+
+def test_a_cpu_that_comes_back_is_sampled_with_the_whole_node(results, assert_close):
+    node = Recording(results / "return")
+    samples = node.batches.samples("cpu")
+    measured = samples.labelled(thread_name="worker").under("work", "compute").total("cpu")
+    assert_close("compute", measured, node.figures["compute"], 0.15, samples.describe("cpu"))
+
+
+@pytest.mark.skipif(not HAS_PYTHON, reason="this guest has no Python")
+def test_python_frames_show_on_and_off_the_cpu(results, assert_share):
+    batches = Recording(results / "python").batches
+    spinning = batches.samples("cpu").under("spin")
+    whole = spinning.under("_start", "main", "chain", "Till.checkout", "Basket.total", "spin")
+    assert whole.total("cpu") > 0.5 * SECOND, batches.samples("cpu").describe("cpu")
+    assert_share("whole", whole, spinning, "cpu", 0.95)
+    assert batches.samples("lock").under("timed", "take_lock")
+    assert batches.samples("offcpu").labelled(wait="timer").under("contend", "timed", "nap")
 
 
 def test_hidden_kernel_symbols_cost_only_their_names(machine):
