@@ -12,7 +12,7 @@ import pytest
 
 from support.isolation import inner_pid, only_child
 from support.ordinary_user import ordinary_quartet, require_no_yama
-from support.paths import SHIM, workload
+from support.paths import ROOT, SHIM, workload
 from support.processes import wait_until
 from support.samples import KERNEL_MAPPING
 
@@ -131,6 +131,23 @@ def test_threads_stuck_before_the_attach_fill_each_window_through_every_command(
         assert (sleeper.total("off_cpu"), deadlocked.total("delay")) == (batch.duration_ns, batch.duration_ns)
         (deadlock,) = batch.manifest["deadlocks"]
         assert {thread["thread_name"] for thread in deadlock["threads"]} == {"left_first", "right_first"}
+
+
+@pytest.mark.tools("/usr/bin/python3")
+def test_each_of_many_python_threads_gets_its_own_frames(user):
+    require_no_yama()
+    target = user.processes.start_ready("/usr/bin/python3", user.copy(ROOT / "test/workloads/python/crowd.py"))
+    recorder = user.attach(target, "--profiles", "offcpu", *FAST)
+    target.send()
+
+    def found():
+        samples = recorder.batches[-1].samples("offcpu")
+        names = {(sample.labels["tid"], frame.name) for sample in samples for frame in sample.frames}
+        return {(tid, name) for tid, name in names if name.startswith("waiter_")}
+
+    recorder.process.wait_until(lambda: len(found()) >= 200, "the stacks of all threads")
+    recorder.stop()
+    assert all(name == f"waiter_{tid}" for tid, name in found())
 
 
 @needs_timely_looks

@@ -2,20 +2,21 @@
 #include <string.h>
 
 #include "runtime/python/chain.h"
+#include "runtime/python/thread_list.h"
 #include "runtime/python/waits.h"
-
-#define MAX_THREAD_STACK_BYTES (64 * MIB)
 
 struct python {
     struct runtime runtime;
     struct module *module; /* held, since it owns the interpreter */
     const struct python_interpreter *interpreter;
     uint64_t bias;
+    struct python_thread_list threads;
 };
 
 static void destroy(struct attachment *attachment)
 {
     struct python *python = (struct python *)attachment;
+    python_thread_list_clear(&python->threads);
     module_release(python->module);
     free(python);
 }
@@ -39,29 +40,17 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     return RUNTIME_ATTACHED;
 }
 
-/* A thread's control block is just above its stack. The first thread's stack is above them all, and its state is the
- * oldest, and so the last. */
-static uint64_t guess_thread_pointer(struct runtime_walk *walk, uint64_t sp)
-{
-    uint64_t nearest = UINT64_MAX, oldest = 0;
-    python_start_search(walk);
-    for (size_t i = 0; i < PYTHON_MAX_SEARCH_STEPS && python_next_thread(walk); i++) {
-        uint64_t thread = python_chain_of(walk)->thread;
-        oldest = thread ? python_read_word(walk, thread + python_settings_of(walk)->layout.thread_id) : oldest;
-        nearest = oldest > sp ? MIN(nearest, oldest) : nearest;
-    }
-    return nearest == UINT64_MAX ? oldest : nearest - sp < MAX_THREAD_STACK_BYTES ? nearest : 0;
-}
-
-static void begin(struct runtime *runtime UNUSED, struct runtime_walk *walk, const struct unwind_cursor *cursor)
+static void begin(struct runtime *runtime, struct runtime_walk *walk, const struct unwind_cursor *cursor)
 {
     struct python_chain *chain = python_chain_of(walk);
     chain->unplaced = !walk->thread_pointer;
-    if (chain->unplaced)
-        walk->thread_pointer = guess_thread_pointer(walk, cursor->registers[ARCH_STACK_REGISTER]);
-    python_start_search(walk);
-    for (size_t i = 0; walk->thread_pointer && i < PYTHON_MAX_SEARCH_STEPS && python_search_step(walk);)
-        i++;
+    if (chain->unplaced) {
+        python_thread_list_enter(&((struct python *)runtime)->threads, walk, cursor->registers[ARCH_STACK_REGISTER]);
+    } else {
+        python_start_search(walk);
+        for (size_t i = 0; i < PYTHON_MAX_SEARCH_STEPS && python_search_step(walk);)
+            i++;
+    }
     for (size_t i = 0; chain->frame && i < PYTHON_MAX_FRAMES && python_frame_step(walk);)
         i++;
     python_finish_chain(walk);
