@@ -33,6 +33,7 @@ int peer_of_socket(struct peer *peer, int fd)
         return -1;
     peer->groups.count = bytes / sizeof(gid_t);
     peer->pid = credentials.pid;
+    peer->is_outside = !credentials.pid;
     peer->uid = credentials.uid;
     peer->gid = credentials.gid;
     peer->is_known = true;
@@ -228,6 +229,9 @@ int peer_write_batch(const struct peer *peer, const char *folder, const struct b
 {
     if (peer && !peer->is_known)
         return error_set(error, "others than its owner can write to the control FIFO, so it cannot name a folder");
+    if (peer && peer->is_outside)
+        return error_set(error, "the client is outside Quartet's PID namespace, so its folders cannot be reached; "
+                                "name none to write to the output folder, or run the client inside");
     /* A thread of its own, so that the rights that it gives up never have to be taken back. */
     struct errand errand = {peer, folder, batch, name, name_bytes, error, -1};
     int was_dumpable = prctl(PR_GET_DUMPABLE);

@@ -9,8 +9,9 @@
 #include "model/batch.h"
 
 struct peer {
-    bool is_known; /* not for a FIFO that others than its owner can write to */
-    pid_t pid;     /* 0 for a pipe, and for a process outside Quartet's PID namespace */
+    bool is_known;   /* not for a FIFO that others than its owner can write to */
+    bool is_outside; /* of Quartet's PID namespace, so that its root and capabilities cannot be seen */
+    pid_t pid;       /* 0 for a pipe, and if outside */
     uid_t uid;
     gid_t gid;
     bool has_own_groups; /* false where Quartet's apply */
