@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include "cli/privileges.h"
 #include "profiler/control_spec.h"
 
 /* The engine keeps a descriptor for each mapped file, and some for each CPU. */
@@ -47,7 +48,7 @@ int run_open(struct run *run, const struct options *options, struct log *log, pi
     *run = (struct run){.log = log};
     system_clock_init(&run->clock);
     raise_descriptor_limit();
-    if (signal_watch_start(&run->signals, launched_pid, error))
+    if (privileges_drop(options, launched_pid != 0, error) || signal_watch_start(&run->signals, launched_pid, error))
         return -1;
     struct profiler_config config = {
         .options = options,
