@@ -8,8 +8,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "base/file.h"
 #include "elf/cursor.h"
+#include "elf/safe_file.h"
 
 #if defined(__x86_64__)
 #define HOST_MACHINE EM_X86_64
@@ -28,6 +28,7 @@
 struct elf_file {
     atomic_uint references;
     int fd;
+    bool may_stall;
     uint8_t *image; /* instead of a descriptor */
     uint64_t size;
     struct timespec modified;
@@ -216,7 +217,7 @@ static struct elf_file *open_from(struct elf_file origin, bool runs, struct erro
 {
     struct elf_file *file = malloc(sizeof(*file));
     if (!file) {
-        file_close(&origin.fd);
+        safe_file_close(&origin.fd);
         free(origin.image);
         error_no_memory(error);
         return NULL;
@@ -232,13 +233,16 @@ static struct elf_file *open_from(struct elf_file origin, bool runs, struct erro
 static struct elf_file *open_descriptor(int fd, bool runs, struct error *error)
 {
     struct stat status;
-    if (fstat(fd, &status) != 0) {
+    if (safe_file_status(fd, &status) != 0) {
         error_set_errno(error, errno, "cannot read the file");
-        file_close(&fd);
+        safe_file_close(&fd);
         return NULL;
     }
-    return open_from((struct elf_file){.fd = fd, .size = (uint64_t)status.st_size, .modified = status.st_mtim}, runs,
-                     error);
+    return open_from((struct elf_file){.fd = fd,
+                                       .may_stall = safe_file_may_stall(fd),
+                                       .size = (uint64_t)status.st_size,
+                                       .modified = status.st_mtim},
+                     runs, error);
 }
 
 struct elf_file *elf_file_open(int fd, struct error *error)
@@ -273,7 +277,7 @@ void elf_file_release(struct elf_file *file)
 {
     if (!file || atomic_fetch_sub_explicit(&file->references, 1, memory_order_acq_rel) != 1)
         return;
-    file_close(&file->fd);
+    safe_file_close(&file->fd);
     free(file->image);
     free(file->segments);
     free(file->sections);
@@ -322,7 +326,7 @@ bool elf_file_changed(const struct elf_file *file)
 {
     struct stat status;
     return !file->image &&
-           (fstat(file->fd, &status) != 0 || (uint64_t)status.st_size != file->size ||
+           (safe_file_status(file->fd, &status) != 0 || (uint64_t)status.st_size != file->size ||
             status.st_mtim.tv_sec != file->modified.tv_sec || status.st_mtim.tv_nsec != file->modified.tv_nsec);
 }
 
@@ -460,7 +464,7 @@ int elf_file_read(const struct elf_file *file, uint64_t offset, void *bytes, siz
         memcpy(bytes, file->image + offset, count);
         return 0;
     }
-    if (file_read_at(file->fd, bytes, count, offset) != 0)
+    if (safe_file_read(file->fd, file->may_stall, bytes, count, offset) != 0)
         return -1;
     /* Checked after the read, so that no byte of another build is ever returned. */
     if (elf_file_changed(file)) {

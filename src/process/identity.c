@@ -3,11 +3,12 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/macros.h"
 #include "base/text.h"
+#include "elf/safe_open.h"
+#include "process/proc_files.h"
 
 /* Debian's redis-server is a link to redis-check-rdb beside it. The name that it was started by is the one to show. */
 static const char *executable_name(const struct program *program)
@@ -16,11 +17,15 @@ static const char *executable_name(const struct program *program)
     const char *name = path ? text_base_name(path) : program->comm;
     if (!path || text_starts_with(name, program->comm))
         return name;
-    char link[PATH_MAX], target[PATH_MAX];
-    snprintf(link, sizeof(link), "/proc/%u/root%.*s%s", program->pid, (int)(name - path), path, program->comm);
-    ssize_t length = readlink(link, target, sizeof(target) - 1);
-    target[MAX(length, 0)] = '\0';
-    return strcmp(text_base_name(target), name) == 0 ? program->comm : name;
+    char link[PATH_MAX];
+    snprintf(link, sizeof(link), "%.*s%s", (int)(name - path), path, program->comm);
+    struct stat linked, executable;
+    int root_fd = proc_open_root(program->pid);
+    bool is_link = safe_status_in_root(root_fd, link, &linked) == 0 &&
+                   safe_status_in_root(root_fd, path, &executable) == 0 && linked.st_dev == executable.st_dev &&
+                   linked.st_ino == executable.st_ino;
+    file_close(&root_fd);
+    return is_link ? program->comm : name;
 }
 
 struct process_identity *identity_describe(const struct program *program)

@@ -4,15 +4,15 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
+#include "elf/safe_file.h"
 #include "elf/safe_open.h"
 
 static bool has_inode(int fd, const struct mapping_report *report, bool device_too)
 {
     struct stat status;
-    return fstat(fd, &status) == 0 && status.st_ino == report->file.inode &&
+    return safe_file_status(fd, &status) == 0 && status.st_ino == report->file.inode &&
            (!device_too || status.st_dev == report->file.device);
 }
 
@@ -26,17 +26,17 @@ static int open_through_mapping(uint32_t tid, const struct mapping_report *repor
     /* The range may hold another file by now. Overlays can give one file two inode numbers, but not two paths. */
     if (fd >= 0 && !has_inode(fd, report, false) &&
         !(proc_read_link(tid, name, path, sizeof(path)) && strcmp(path, report->path) == 0))
-        file_close(&fd);
+        safe_file_close(&fd);
     return fd;
 }
 
-static int open_by_path(int root_fd, const struct mapping_report *report, bool device_too, struct error *error)
+/* An O_PATH descriptor. The path is the target's choice, so nothing is opened before it is known to be the file. */
+static int find_by_path(int root_fd, const struct mapping_report *report, bool device_too)
 {
-    int fd = root_fd < 0 ? -1 : safe_open_in_root(root_fd, report->path, error);
-    file_close(&root_fd);
+    int fd = root_fd < 0 ? -1 : safe_find_in_root(root_fd, report->path);
     if (fd >= 0 && !has_inode(fd, report, device_too)) {
         file_close(&fd);
-        error_set(error, "%s was replaced", report->path);
+        errno = ESTALE;
     }
     return fd;
 }
@@ -45,16 +45,30 @@ int mapped_file_open(struct file_viewer viewer, const struct mapping_report *rep
 {
     error_set(error, "%s is no longer mapped", report->path);
     int fd = open_through_mapping(viewer.tid, report, error);
+    if (fd >= 0)
+        return fd;
     /* On overlayfs and btrfs the two device numbers differ, so within the target's root the inode has to do. */
-    if (fd < 0)
-        fd = open_by_path(mapped_file_open_root(viewer), report, false, error);
-    if (fd < 0)
-        fd = open_by_path(open("/", O_PATH | O_CLOEXEC), report, true, error);
-    return fd;
+    int root_fd = mapped_file_open_root(viewer, report);
+    int path_fd = find_by_path(root_fd, report, false);
+    file_close(&root_fd);
+    if (path_fd < 0) {
+        root_fd = open("/", O_PATH | O_CLOEXEC);
+        path_fd = find_by_path(root_fd, report, true);
+        file_close(&root_fd);
+    }
+    return path_fd < 0 ? -1 : safe_open_found(path_fd, report->path, error);
 }
 
-int mapped_file_open_root(struct file_viewer viewer)
+int mapped_file_open_root(struct file_viewer viewer, const struct mapping_report *report)
 {
-    int fd = proc_open_root(viewer.tid);
-    return fd < 0 && viewer.parent_pid ? proc_open_root(viewer.parent_pid) : fd;
+    int root_fd = proc_open_root(viewer.tid);
+    if (root_fd >= 0 || !viewer.parent_pid)
+        return root_fd;
+    /* The parent of a container's first process lives outside it. */
+    root_fd = proc_open_root(viewer.parent_pid);
+    int path_fd = find_by_path(root_fd, report, false);
+    if (path_fd < 0)
+        file_close(&root_fd);
+    file_close(&path_fd);
+    return root_fd;
 }

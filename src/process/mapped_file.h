@@ -9,8 +9,8 @@ struct file_viewer {
     uint32_t parent_pid;
 };
 
-/* A descriptor, or -1. */
+/* A descriptor for safe_file.h, or -1. */
 int mapped_file_open(struct file_viewer viewer, const struct mapping_report *report, struct error *error);
 
 /* The root folder in which the report's path holds; -1 if it is gone. */
-int mapped_file_open_root(struct file_viewer viewer);
+int mapped_file_open_root(struct file_viewer viewer, const struct mapping_report *report);

@@ -1,7 +1,6 @@
 #include "process/module.h"
 
-#include <sys/stat.h>
-
+#include "elf/safe_file.h"
 #include "model/alloc_marker.h"
 
 enum {
@@ -71,6 +70,6 @@ bool module_has_own_allocator(struct module *module)
 bool module_is_deleted(const struct module *module)
 {
     struct stat status;
-    return module->file && module->source->path[0] == '/' && fstat(elf_file_fd(module->file), &status) == 0 &&
-           status.st_nlink == 0;
+    return module->file && module->source->path[0] == '/' &&
+           safe_file_status(elf_file_fd(module->file), &status) == 0 && status.st_nlink == 0;
 }

@@ -11,12 +11,15 @@
 
 /* Long enough to keep the symbols of a program that is run again and again. */
 #define IDLE_NS (10 * NS_PER_S)
+/* Several times what a program with its debug files takes. */
+#define ORDINARY_BYTES (32 * KIB)
 
 struct cached_module {
     struct elf_identity identity;
     struct module *module;
     struct file_key file;
     uint64_t used_ns;
+    size_t bytes;
 };
 
 /* Only for the copy that the module keeps open: any other's inode number could be given to a new file. */
@@ -34,6 +37,9 @@ struct module_cache {
     struct module *anonymous;
     struct module *vdso;
     uint32_t last_table_id;
+    size_t bytes;
+    size_t max_bytes;
+    int told_code;
 };
 
 /* Every process of this word size has the same one as ours. */
@@ -51,7 +57,7 @@ static struct module *open_vdso(struct module_cache *cache)
 }
 
 struct module_cache *module_cache_new(struct symbolizer *symbolizer, struct profiler_counters *counters,
-                                      struct log *log)
+                                      struct log *log, size_t max_bytes)
 {
     struct module_cache *cache = malloc(sizeof(*cache));
     if (!cache)
@@ -59,6 +65,7 @@ struct module_cache *module_cache_new(struct symbolizer *symbolizer, struct prof
     *cache = (struct module_cache){.symbolizer = symbolizer,
                                    .counters = counters,
                                    .log = log,
+                                   .max_bytes = max_bytes,
                                    .modules = HASH_TABLE_OF(struct cached_module, identity),
                                    .files = HASH_TABLE_OF(struct known_file, file)};
     cache->anonymous = module_new(nameless_source_new("[anon]"), NULL, 0);
@@ -82,9 +89,19 @@ void module_cache_free(struct module_cache *cache)
     free(cache);
 }
 
-static struct module *add_module(struct module_cache *cache, struct file_viewer viewer, struct elf_file *file,
-                                 struct file_key key, const char *path)
+/* Files with swollen headers must leave room for the others. */
+static bool has_room(struct module_cache *cache, size_t bytes, const char *path)
 {
+    if (cache->bytes + bytes <= (bytes > ORDINARY_BYTES ? cache->max_bytes / 2 : cache->max_bytes))
+        return true;
+    log_warning(cache->log, "too many files are mapped, so %s gets no names; raise --max-memory", path);
+    return false;
+}
+
+static struct module *add_module(struct module_cache *cache, struct file_viewer viewer, struct elf_file *file,
+                                 const struct mapping_report *report, const char *path)
+{
+    struct file_key key = report->file;
     struct elf_identity identity = elf_file_identity(file);
     struct cached_module *cached = hash_table_find(&cache->modules, &identity);
     if (cached && !elf_file_changed(cached->module->file))
@@ -93,20 +110,42 @@ static struct module *add_module(struct module_cache *cache, struct file_viewer 
     while (hash_table_find(&cache->modules, &identity))
         identity.low++;
 
-    int root_fd = mapped_file_open_root(viewer);
-    struct module *module =
-        module_new(symbolizer_native_source(cache->symbolizer, file, path, root_fd), file, ++cache->last_table_id);
+    int root_fd = mapped_file_open_root(viewer, report);
+    struct code_source *source = symbolizer_native_source(cache->symbolizer, file, path, root_fd);
     file_close(&root_fd);
+    size_t bytes = source ? symbolizer_source_bytes(source) : 0;
+    if (!has_room(cache, bytes, path)) {
+        code_source_release(source);
+        return NULL;
+    }
+    struct module *module = module_new(source, file, ++cache->last_table_id);
     cached = module ? hash_table_insert(&cache->modules, &identity, NULL) : NULL;
     if (!cached) {
         module_release(module);
         return NULL;
     }
-    *cached = (struct cached_module){identity, module, key, 0};
+    *cached = (struct cached_module){identity, module, key, 0, bytes};
+    cache->bytes += bytes;
     struct known_file *known = hash_table_insert(&cache->files, &key, NULL);
     if (known)
         known->module = module;
     return module_hold(module);
+}
+
+/* Most causes are everyday ones, such as a program that has already gone. */
+static void explain_unreadable(struct module_cache *cache, const char *path, uint32_t tid, const struct error *error)
+{
+    const char *advice = error->code == ETIMEDOUT ? "its file system does not answer"
+                         : error->code == EMFILE  ? "too many files are open; raise the limit of ulimit -n"
+                         : error->code == EACCES || error->code == EPERM
+                             ? "reading it takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, and CAP_CHECKPOINT_RESTORE "
+                               "if it was deleted"
+                             : NULL;
+    if (advice && error->code != cache->told_code) {
+        cache->told_code = error->code;
+        log_warning(cache->log, "no names for %s in process %u: %s", path, tid, advice);
+    }
+    log_debug(cache->log, "no symbols or unwind data for %s in process %u: %s", path, tid, error->text);
 }
 
 static struct module *open_module(struct module_cache *cache, struct file_viewer viewer,
@@ -124,10 +163,10 @@ static struct module *open_module(struct module_cache *cache, struct file_viewer
             counter_add(cache->counters, files_malformed, 1);
         else
             counter_add(cache->counters, files_unreadable, 1);
-        log_debug(cache->log, "no symbols or unwind data for %s in process %u: %s", path, viewer.tid, error.text);
+        explain_unreadable(cache, path, viewer.tid, &error);
         return module_new(nameless_source_new(path), NULL, 0);
     }
-    struct module *module = add_module(cache, viewer, file, report->file, path);
+    struct module *module = add_module(cache, viewer, file, report, path);
     elf_file_release(file);
     return module;
 }
@@ -162,11 +201,13 @@ void module_cache_sweep(struct module_cache *cache, uint64_t now_ns,
         bool mapped = atomic_load(&cached->module->references) > 1;
         if (mapped || !cached->used_ns)
             cached->used_ns = now_ns;
-        if (mapped || (now_ns - cached->used_ns < IDLE_NS && !module_is_deleted(cached->module)))
+        bool is_crowded = cache->bytes > cache->max_bytes / 2;
+        if (mapped || (now_ns - cached->used_ns < IDLE_NS && !is_crowded && !module_is_deleted(cached->module)))
             continue;
         struct known_file *known = hash_table_find(&cache->files, &cached->file);
         if (known && known->module == cached->module)
             hash_table_remove(&cache->files, known);
+        cache->bytes -= cached->bytes;
         evicted(context, cached->module);
         module_release(cached->module);
         hash_table_remove(&cache->modules, cached);

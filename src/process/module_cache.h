@@ -10,7 +10,7 @@
 struct module_cache;
 
 struct module_cache *module_cache_new(struct symbolizer *symbolizer, struct profiler_counters *counters,
-                                      struct log *log);
+                                      struct log *log, size_t max_bytes);
 void module_cache_free(struct module_cache *cache); /* accepts NULL */
 
 /* A new reference, to a module without a file if need be; NULL only when out of memory. */

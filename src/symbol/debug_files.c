@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "elf/read_buffer.h"
+#include "elf/safe_file.h"
 #include "elf/safe_open.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
@@ -23,6 +24,12 @@ struct link {
     struct cursor check;
 };
 
+struct root {
+    int fd;
+    bool is_foreign;    /* not the target's, which may therefore name nothing in it but installed debug files */
+    bool holds_program; /* a foreign root in which files beside the program may be opened too */
+};
+
 static bool read_link(const struct elf_file *file, const char *section_name, struct link *link)
 {
     struct elf_range section;
@@ -34,10 +41,16 @@ static bool read_link(const struct elf_file *file, const char *section_name, str
     return link->name[0];
 }
 
-/* Where both have a build id, they must agree. */
-static struct elf_file *open_candidate(int root_fd, const char *path, const char *build_id, bool needs_build_id)
+static int open_in(struct root root, const char *path, bool is_beside_program)
 {
-    int fd = safe_open_in_root(root_fd, path, NULL);
+    if (!root.is_foreign || (text_starts_with(path, DEBUG_FOLDER "/") && !strstr(path, "/../")))
+        return safe_open_in_root(root.fd, path, NULL);
+    return is_beside_program && root.holds_program ? safe_open_without_links(root.fd, path, NULL) : -1;
+}
+
+/* Takes the descriptor, or -1. Where both have a build id, they must agree. */
+static struct elf_file *open_candidate(int fd, const char *build_id, bool needs_build_id)
+{
     struct elf_file *candidate = fd >= 0 ? elf_file_open_data(fd, NULL) : NULL;
     if (!candidate)
         return NULL;
@@ -48,13 +61,13 @@ static struct elf_file *open_candidate(int root_fd, const char *path, const char
     return NULL;
 }
 
-static struct elf_file *open_by_build_id(int root_fd, const char *build_id)
+static struct elf_file *open_by_build_id(struct root root, const char *build_id)
 {
     if (strlen(build_id) < 4)
         return NULL;
     char path[PATH_MAX];
     snprintf(path, sizeof(path), DEBUG_FOLDER "/.build-id/%.2s/%s.debug", build_id, build_id + 2);
-    return open_candidate(root_fd, path, build_id, true);
+    return open_candidate(open_in(root, path, false), build_id, true);
 }
 
 static bool is_same_file(const struct elf_file *a, const struct elf_file *b)
@@ -64,7 +77,7 @@ static bool is_same_file(const struct elf_file *a, const struct elf_file *b)
     return first.low == second.low && first.high == second.high;
 }
 
-static struct elf_file *open_by_link(int root_fd, const struct elf_file *file, const char *path)
+static struct elf_file *open_by_link(struct root root, const struct elf_file *file, const char *path)
 {
     static const struct {
         const char *before_folder;
@@ -77,7 +90,8 @@ static struct elf_file *open_by_link(int root_fd, const struct elf_file *file, c
         char candidate_path[PATH_MAX];
         snprintf(candidate_path, sizeof(candidate_path), "%s%.*s%s%s", places[i].before_folder,
                  (int)(text_base_name(path) - path), path, places[i].after_folder, text_base_name(link.name));
-        struct elf_file *candidate = open_candidate(root_fd, candidate_path, elf_file_build_id(file), false);
+        struct elf_file *candidate =
+            open_candidate(open_in(root, candidate_path, !places[i].before_folder[0]), elf_file_build_id(file), false);
         if (candidate && !is_same_file(candidate, file))
             return candidate;
         elf_file_release(candidate);
@@ -101,22 +115,22 @@ bool debug_files_supplement_id(const struct elf_file *file, char id[ELF_BUILD_ID
     return read_supplement_link(file, &link, id);
 }
 
-static struct elf_file *open_supplement(int root_fd, const struct elf_file *file, const char *program_path)
+static struct elf_file *open_supplement(struct root root, const struct elf_file *file, const char *program_path)
 {
     struct link link;
     char id[ELF_BUILD_ID_BYTES];
     if (!read_supplement_link(file, &link, id))
         return NULL;
-    struct elf_file *supplement = open_by_build_id(root_fd, id);
+    struct elf_file *supplement = open_by_build_id(root, id);
     if (supplement || link.name[0] == '/')
-        return supplement ? supplement : open_candidate(root_fd, link.name, id, true);
+        return supplement ? supplement : open_candidate(open_in(root, link.name, false), id, true);
     /* A relative name starts from the file with the DWARF, which lies beside the program or in the debug folder. */
     static const char *const prefixes[] = {"", DEBUG_FOLDER};
     for (size_t i = 0; i < ARRAY_LENGTH(prefixes) && !supplement; i++) {
         char path[PATH_MAX];
         snprintf(path, sizeof(path), "%s%.*s%s", prefixes[i], (int)(text_base_name(program_path) - program_path),
                  program_path, link.name);
-        supplement = open_candidate(root_fd, path, id, true);
+        supplement = open_candidate(open_in(root, path, false), id, true);
     }
     return supplement;
 }
@@ -126,18 +140,36 @@ bool debug_files_has_dwarf(const struct elf_file *file)
     return elf_file_section_named(file, ".debug_info");
 }
 
-void debug_files_find(struct debug_files *found, const struct elf_file *file, const char *path, int root_fd)
+static void find_in(struct debug_files *found, const struct elf_file *file, const char *path, struct root root)
 {
-    if (root_fd < 0)
+    if (root.fd < 0)
         return;
     if (!found->separate && !debug_files_has_dwarf(file)) {
-        found->separate = open_by_build_id(root_fd, elf_file_build_id(file));
+        found->separate = open_by_build_id(root, elf_file_build_id(file));
         if (!found->separate)
-            found->separate = open_by_link(root_fd, file, path);
+            found->separate = open_by_link(root, file, path);
         found->unverified = found->separate && (!*elf_file_build_id(file) || !*elf_file_build_id(found->separate));
     }
     if (!found->supplement)
-        found->supplement = open_supplement(root_fd, found->separate ? found->separate : file, path);
+        found->supplement = open_supplement(root, found->separate ? found->separate : file, path);
+}
+
+void debug_files_find(struct debug_files *found, const struct elf_file *file, const char *path, int root_fd)
+{
+    find_in(found, file, path, (struct root){.fd = root_fd});
+}
+
+static bool lies_at(int root_fd, const char *path, const struct elf_file *file)
+{
+    struct stat found, own;
+    return safe_status_in_root(root_fd, path, &found) == 0 && safe_file_status(elf_file_fd(file), &own) == 0 &&
+           found.st_dev == own.st_dev && found.st_ino == own.st_ino;
+}
+
+void debug_files_find_installed(struct debug_files *found, const struct elf_file *file, const char *path, int root_fd)
+{
+    find_in(found, file, path,
+            (struct root){.fd = root_fd, .is_foreign = true, .holds_program = lies_at(root_fd, path, file)});
 }
 
 static bool has_checksum(const struct elf_file *file, uint32_t wanted)

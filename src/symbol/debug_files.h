@@ -13,6 +13,10 @@ struct debug_files {
 /* Looks below `root_fd` for whichever is still missing, by build id and by the links in the file. Costs a few opens. */
 void debug_files_find(struct debug_files *found, const struct elf_file *file, const char *path, int root_fd);
 
+/* The same in Quartet's root. Only /usr/lib/debug is searched and, if the program lies in this root too, its folder,
+ * without following links. */
+void debug_files_find_installed(struct debug_files *found, const struct elf_file *file, const char *path, int root_fd);
+
 /* Drops a file that was found by name and has the wrong checksum. Reads it whole, unless build ids settled the matter.
  */
 void debug_files_verify(struct debug_files *found, const struct elf_file *file);

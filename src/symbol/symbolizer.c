@@ -93,7 +93,7 @@ static struct name_reader *open_reader(struct native_source *native)
     struct symbolizer *symbolizer = native->symbolizer;
     debug_files_verify(&native->target_debug, native->file);
     struct debug_files debug = debug_files_hold(&native->target_debug);
-    debug_files_find(&debug, native->file, native->path, symbolizer->own_root_fd);
+    debug_files_find_installed(&debug, native->file, native->path, symbolizer->own_root_fd);
     debug_files_verify(&debug, native->file);
     native->provisional = false;
     if (symbolizer->debuginfod)
@@ -260,6 +260,16 @@ struct code_source *symbolizer_native_source(struct symbolizer *symbolizer, stru
     debug_files_find(&native->target_debug, file, path, root_fd);
     native->cache_owner = make_cache_owner(native);
     return &native->source;
+}
+
+size_t symbolizer_source_bytes(struct code_source *source)
+{
+    const struct native_source *native = CONTAINER_OF(source, struct native_source, source);
+    const struct elf_file *files[] = {native->file, native->target_debug.separate, native->target_debug.supplement};
+    size_t bytes = sizeof(*native) + strlen(native->path);
+    for (size_t i = 0; i < ARRAY_LENGTH(files); i++)
+        bytes += files[i] ? elf_file_bytes(files[i]) : 0;
+    return bytes;
 }
 
 struct code_source *symbolizer_kernel_source(struct symbolizer *symbolizer)

@@ -27,5 +27,8 @@ void symbolizer_free(struct symbolizer *symbolizer);
 struct code_source *symbolizer_native_source(struct symbolizer *symbolizer, struct elf_file *file, const char *path,
                                              int root_fd);
 
+/* The memory that a native source and its files hold. Only before the source is shared with another thread. */
+size_t symbolizer_source_bytes(struct code_source *source);
+
 /* The kernel with its modules and BPF programs. The symbolizer keeps the reference. */
 struct code_source *symbolizer_kernel_source(struct symbolizer *symbolizer);

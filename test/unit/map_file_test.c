@@ -37,8 +37,46 @@ static void a_rewritten_map_gives_no_wrong_name(void **state UNUSED)
     close(file.fd);
 }
 
+static void a_hole_is_skipped_and_not_read(void **state UNUSED)
+{
+    static const char line[] = "\n1000 10 beyond\n";
+    atomic_size_t bytes = 0;
+    struct map_file file = {.fd = memfd_create("map", MFD_CLOEXEC)};
+    code_index_init(&file.index, &bytes, MIB);
+    assert_int_equal(pwrite(file.fd, line, strlen(line), (off_t)1 << 40), strlen(line));
+    map_file_read(&file, 1);
+    assert_named(&file, 0x1000, "beyond");
+    code_index_clear(&file.index);
+    close(file.fd);
+}
+
+static void a_map_that_keeps_starting_over_is_read_at_a_bounded_rate(void **state UNUSED)
+{
+    static char junk[4 * MIB];
+    atomic_size_t bytes = 0;
+    struct map_file file = {.fd = memfd_create("map", MFD_CLOEXEC)};
+    code_index_init(&file.index, &bytes, MIB);
+    memset(junk, 'x', sizeof(junk));
+    assert_int_equal(write(file.fd, junk, sizeof(junk)), sizeof(junk));
+    size_t read_bytes = 0;
+    for (size_t round = 1; round <= 200; round++) {
+        assert_int_equal(ftruncate(file.fd, (off_t)(sizeof(junk) - round)), 0);
+        map_file_read(&file, 1);
+        read_bytes += file.offset;
+    }
+    assert_true(file.too_long);
+    assert_in_range(read_bytes, 512 * MIB, 520 * MIB);
+    map_file_read(&file, 2 * NS_PER_S);
+    assert_int_equal(file.offset, sizeof(junk) - 200);
+    close(file.fd);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_rewritten_map_gives_no_wrong_name)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_rewritten_map_gives_no_wrong_name),
+        cmocka_unit_test(a_hole_is_skipped_and_not_read),
+        cmocka_unit_test(a_map_that_keeps_starting_over_is_read_at_a_bounded_rate),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,12 +1,16 @@
 #include "engine/bpf/marker_probes.h"
 
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
+#include "elf/safe_file.h"
 #include "engine/perf_ring.h"
 #include "model/alloc_marker.h"
+
+/* Lifting each one takes the kernel tens of milliseconds. */
+#define MAX_PROBES 256
 
 struct probe {
     struct file_key file;
@@ -23,20 +27,21 @@ struct marker_probes {
     bool enabled;
     struct hash_table probes;
     atomic_bool failed;
+    bool told_of_refusal;
 };
 
 struct marker_probes *marker_probes_new(int program_fd, struct log *log)
 {
     struct marker_probes *probes = malloc(sizeof(*probes));
     if (probes)
-        *probes = (struct marker_probes){program_fd, log, false, HASH_TABLE_OF(struct probe, file), false};
+        *probes = (struct marker_probes){program_fd, log, false, HASH_TABLE_OF(struct probe, file), false, false};
     return probes;
 }
 
 static void drop(struct marker_probes *probes, struct probe *probe)
 {
     file_close(&probe->event_fd);
-    file_close(&probe->file_fd);
+    safe_file_close(&probe->file_fd);
     hash_table_remove(&probes->probes, probe);
 }
 
@@ -71,14 +76,18 @@ static void set_probe(struct marker_probes *probes, struct probe *probe)
     file_close(&probe->event_fd);
 }
 
-/* Takes the descriptor. */
-static void add(struct marker_probes *probes, struct probe wanted, const struct elf_file *file, uint64_t marker)
+/* Takes the file. The marker is looked up in this very file: another could pass for it, and name the middle of an
+ * instruction. */
+static void add(struct marker_probes *probes, struct probe wanted, struct elf_file *file)
 {
-    struct probe *probe = elf_file_offset_of(file, marker, &wanted.marker_offset)
-                              ? hash_table_insert(&probes->probes, &wanted.file, NULL)
-                              : NULL;
+    struct elf_range marker;
+    bool has_marker = file && elf_file_find_export(file, ALLOC_MARKER_FUNCTION, &marker) &&
+                      elf_file_offset_of(file, marker.address, &wanted.marker_offset);
+    wanted.file_fd = has_marker ? fcntl(elf_file_fd(file), F_DUPFD_CLOEXEC, 0) : -1;
+    elf_file_release(file);
+    struct probe *probe = wanted.file_fd >= 0 ? hash_table_insert(&probes->probes, &wanted.file, NULL) : NULL;
     if (!probe) {
-        file_close(&wanted.file_fd);
+        safe_file_close(&wanted.file_fd);
         return;
     }
     *probe = wanted;
@@ -90,24 +99,39 @@ static void add(struct marker_probes *probes, struct probe wanted, const struct 
 void marker_probes_add_own(struct marker_probes *probes, const char *path)
 {
     struct stat status;
-    struct elf_range marker;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    struct elf_file *file = fd < 0 ? NULL : elf_file_open(fd, NULL);
-    if (file && fstat(fd, &status) == 0 && elf_file_find_export(file, ALLOC_MARKER_FUNCTION, &marker)) {
-        add(probes,
-            (struct probe){
-                .file = {status.st_dev, status.st_ino}, .file_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0), .permanent = true},
-            file, marker.address);
-    }
-    elf_file_release(file);
+    if (fd >= 0 && fstat(fd, &status) == 0)
+        add(probes, (struct probe){.file = {status.st_dev, status.st_ino}, .permanent = true}, elf_file_open(fd, NULL));
+    else
+        file_close(&fd);
+}
+
+/* NULL if there is nothing against a probe in this file. */
+static const char *objection(const struct marker_probes *probes, int fd)
+{
+    if (probes->probes.count >= MAX_PROBES)
+        return "too many copies of it are in use";
+    /* The kernel reads the file while it holds a lock that every tracer on the machine needs. */
+    long system = safe_file_may_stall(fd) ? safe_file_system(fd) : 0;
+    return system == FUSE_SUPER_MAGIC || system == -1 ? "it is on a FUSE file system" : NULL;
 }
 
 void marker_probes_add(struct marker_probes *probes, struct file_viewer viewer, const struct mapping_report *report,
-                       const struct module *module)
+                       const struct module *module UNUSED)
 {
     int fd = hash_table_find(&probes->probes, &report->file) ? -1 : mapped_file_open(viewer, report, NULL);
-    if (fd >= 0)
-        add(probes, (struct probe){.file = report->file, .file_fd = fd}, module->file, module->alloc_marker);
+    if (fd < 0)
+        return;
+    const char *reason = objection(probes, fd);
+    if (!reason) {
+        add(probes, (struct probe){.file = report->file}, elf_file_open(fd, NULL));
+        return;
+    }
+    if (!probes->told_of_refusal)
+        log_warning(probes->log, "process %u gets no allocation samples: its sampler is not probed, because %s",
+                    viewer.tid, reason);
+    probes->told_of_refusal = true;
+    safe_file_close(&fd);
 }
 
 void marker_probes_enable(struct marker_probes *probes, bool enabled)

@@ -9,7 +9,7 @@ struct process_table *process_table_new(const struct process_table_config *confi
         return NULL;
     *table = (struct process_table){
         .config = *config, .mutex = PTHREAD_MUTEX_INITIALIZER, .processes = HASH_TABLE_OF(struct process, pid)};
-    table->modules = module_cache_new(config->symbolizer, config->counters, config->log);
+    table->modules = module_cache_new(config->symbolizer, config->counters, config->log, 2 * config->max_bytes);
     table->locator = locator_new(&config->locator);
     if (table->modules && table->locator)
         return table;

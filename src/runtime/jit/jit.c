@@ -2,11 +2,11 @@
  * pointers, so only its names are needed. */
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "elf/safe_file.h"
 #include "elf/safe_open.h"
 #include "process/mapped_file.h"
 #include "runtime/jit/map_file.h"
@@ -22,6 +22,7 @@ struct jit_runtime {
     struct runtime base;
     struct map_file file;
     bool told_of_overflow;
+    bool told_of_length;
 };
 
 static void *shared_new(const struct runtime_context *context UNUSED)
@@ -36,7 +37,7 @@ static void destroy(struct attachment *attachment)
 {
     struct jit_runtime *jit = (struct jit_runtime *)attachment;
     code_index_clear(&jit->file.index);
-    file_close(&jit->file.fd);
+    safe_file_close(&jit->file.fd);
     free(jit);
 }
 
@@ -64,9 +65,9 @@ static int open_perf_map(uint32_t pid)
     file_close(&root_fd);
     /* Anyone can write to /tmp, and an earlier process with this id may have left its map. */
     struct stat status;
-    if (fd >= 0 && (fstat(fd, &status) < 0 || (status.st_uid != process.uid && status.st_uid != 0) ||
+    if (fd >= 0 && (safe_file_status(fd, &status) < 0 || (status.st_uid != process.uid && status.st_uid != 0) ||
                     status.st_mtime + 1 < process.start_s))
-        file_close(&fd);
+        safe_file_close(&fd);
     return fd;
 }
 
@@ -88,11 +89,11 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
              : open_perf_map(program->pid);
     struct jit_runtime *jit = fd < 0 ? NULL : calloc(1, sizeof(*jit));
     if (!jit) {
-        file_close(&fd);
+        safe_file_close(&fd);
         return RUNTIME_NOT_READY;
     }
     jit->base.attachment.destroy = destroy;
-    jit->file = (struct map_file){.fd = fd, .is_jitdump = dump};
+    jit->file = (struct map_file){.fd = fd, .may_stall = safe_file_may_stall(fd), .is_jitdump = dump};
     code_index_init(&jit->file.index, &((struct jit_shared *)context->shared)->index_bytes, context->max_cache_bytes);
     map_file_read(&jit->file, now_ns(context));
     *runtime = &jit->base;
@@ -110,6 +111,13 @@ static bool refresh(struct runtime *runtime, struct program *program)
             runtime->context->log,
             "some names of the generated code in process %u do not fit in memory; raise --max-memory to get them",
             program->pid);
+    }
+    if (jit->file.too_long && !jit->told_of_length) {
+        jit->told_of_length = true;
+        counter_add(runtime->context->counters, symbols_shed, 1);
+        log_warning(runtime->context->log,
+                    "process %u lists its generated code faster than Quartet will read; names are missing meanwhile",
+                    program->pid);
     }
     return false;
 }

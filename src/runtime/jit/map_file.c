@@ -1,17 +1,20 @@
 #include "runtime/jit/map_file.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "base/file.h"
 #include "base/macros.h"
+#include "elf/safe_file.h"
 
 #define PIECE_BYTES (32 * KIB)
 #define MOST_PIECES 256
+/* A file that is endless, or is begun anew again and again, is read at 4 MiB a second after the first 512 MiB. */
+#define NS_PER_BYTE (NS_PER_S / (4 * MIB))
+#define BURST_NS (512 * MIB * NS_PER_BYTE)
 
 #define JITDUMP_MAGIC 0x4a695444
 #define JITDUMP_OWN_CLOCK 1
@@ -130,10 +133,27 @@ static uint64_t take_records(struct map_file *file, const char *bytes, size_t si
     return at;
 }
 
+/* Truncating a file under its writer leaves a hole as long as all that it had written. */
+static void skip_hole(struct map_file *file)
+{
+    off_t data = file->may_stall ? (off_t)file->offset : lseek(file->fd, (off_t)file->offset, SEEK_DATA);
+    if (data >= 0 || errno == ENXIO)
+        file->offset = data >= 0 ? (uint64_t)data : file->size;
+}
+
+static uint64_t take_piece(struct map_file *file, char *piece, uint64_t now_ns)
+{
+    size_t size = MIN(file->size - file->offset, PIECE_BYTES);
+    file->paid_until_ns = MAX(file->paid_until_ns, now_ns) + size * NS_PER_BYTE;
+    if (safe_file_read(file->fd, file->may_stall, piece, size, file->offset))
+        return 0;
+    return (file->is_jitdump ? take_records : take_lines)(file, piece, size, now_ns);
+}
+
 void map_file_read(struct map_file *file, uint64_t now_ns)
 {
     struct stat status;
-    if (fstat(file->fd, &status) < 0)
+    if (safe_file_status(file->fd, &status) < 0)
         return;
     /* It was begun anew, so the offsets of the names mean nothing now. A jitdump's last record may just be unfinished.
      */
@@ -143,10 +163,14 @@ void map_file_read(struct map_file *file, uint64_t now_ns)
     char *piece = file->offset < file->size ? malloc(PIECE_BYTES) : NULL;
     bool caught_up = file->offset >= file->size;
     for (int count = 0; piece && !caught_up && count < MOST_PIECES; count++) {
-        ssize_t size = pread(file->fd, piece, PIECE_BYTES, (off_t)file->offset);
-        uint64_t taken =
-            size <= 0 ? 0 : (file->is_jitdump ? take_records : take_lines)(file, piece, (size_t)size, now_ns);
+        if (file->paid_until_ns > now_ns + BURST_NS) {
+            file->too_long = true;
+            break;
+        }
+        uint64_t taken = take_piece(file, piece, now_ns);
         file->offset += taken;
+        if (file->in_long_line)
+            skip_hole(file);
         caught_up = !taken || file->offset >= file->size;
     }
     free(piece);
@@ -158,7 +182,7 @@ bool map_file_name(struct map_file *file, const struct jit_code *code, char name
 {
     size_t length = kept_name_bytes(code);
     name[length] = '\0';
-    if (file_read_at(file->fd, name, length, code->name_offset))
+    if (safe_file_read(file->fd, file->may_stall, name, length, code->name_offset))
         return false;
     if (XXH3_64bits(name, length) == code->name_hash)
         return name[0];

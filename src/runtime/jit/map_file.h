@@ -7,13 +7,16 @@
 
 struct map_file {
     int fd;
+    bool may_stall;
     bool is_jitdump;
     uint64_t offset;
     uint64_t read_ns; /* all that was written before this has been read */
     uint64_t size;
+    uint64_t paid_until_ns; /* when the reading done so far would have ended at the steady rate */
     bool in_long_line;
     bool has_times;
     bool overflowed;
+    bool too_long; /* reading has had to wait */
     struct code_index index;
 };
 

@@ -1,0 +1,105 @@
+#include "base/stall_guard.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/macros.h"
+#include "base/thread.h"
+
+/* In slices, so that being stopped for a while, or a step of the clock, uses up only one. */
+#define SLICES 8
+#define SLICE_NS (250 * NS_PER_MS)
+#define MAX_OVERDUE 64
+#define NO_SLOT (-1)
+
+enum {
+    CALL_RUNNING,
+    CALL_DONE,
+    CALL_ABANDONED
+};
+
+/* Each is a server plus one, or 0. No lock, which a host's fork could leave held. */
+static _Atomic uint64_t overdue[MAX_OVERDUE];
+
+static bool is_refused(uint64_t server)
+{
+    bool has_room = false;
+    for (int i = 0; i < MAX_OVERDUE; i++) {
+        uint64_t entry = overdue[i];
+        if (entry == server + 1)
+            return true;
+        has_room |= !entry;
+    }
+    return !has_room;
+}
+
+static int take_slot(uint64_t server)
+{
+    for (int i = 0; i < MAX_OVERDUE; i++)
+        if (atomic_compare_exchange_strong(&overdue[i], &(uint64_t){0}, server + 1))
+            return i;
+    return NO_SLOT;
+}
+
+static void free_slot(const struct guarded_call *call)
+{
+    if (call->slot != NO_SLOT)
+        overdue[call->slot] = 0;
+}
+
+static void dispose(struct guarded_call *call)
+{
+    if (call->discard)
+        call->discard(call);
+    free_slot(call);
+    free(call);
+}
+
+static void *run(void *argument)
+{
+    struct guarded_call *call = argument;
+    call->run(call);
+    if (atomic_exchange(&call->state, CALL_DONE) == CALL_ABANDONED)
+        dispose(call);
+    return NULL;
+}
+
+static bool join_in_time(pthread_t thread)
+{
+    for (int i = 0; i < SLICES; i++) {
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME, &now);
+        uint64_t end_ns = (uint64_t)now.tv_nsec + SLICE_NS;
+        struct timespec end = {now.tv_sec + (time_t)(end_ns / NS_PER_S), (long)(end_ns % NS_PER_S)};
+        if (pthread_timedjoin_np(thread, NULL, &end) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool stall_guard_run(struct guarded_call *call)
+{
+    pthread_t thread;
+    bool refused = is_refused(call->server);
+    call->slot = NO_SLOT;
+    atomic_init(&call->state, CALL_RUNNING);
+    if ((refused && !call->must_run) || thread_start(&thread, "quartet-file", run, call, NULL)) {
+        dispose(call);
+        errno = refused ? ETIMEDOUT : EAGAIN;
+        return false;
+    }
+    if (!refused) {
+        if (join_in_time(thread))
+            return true;
+        call->slot = take_slot(call->server);
+    }
+    if (atomic_exchange(&call->state, CALL_ABANDONED) == CALL_DONE) {
+        free_slot(call);
+        pthread_join(thread, NULL);
+        return true;
+    }
+    pthread_detach(thread);
+    errno = ETIMEDOUT;
+    return false;
+}
