@@ -1,6 +1,5 @@
 #include "deliver/folder_destination.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

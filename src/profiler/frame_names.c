@@ -4,7 +4,6 @@
 
 #include "base/hash_table.h"
 #include "base/intern_table.h"
-#include "base/macros.h"
 #include "model/sample_set.h"
 
 struct named_frame {

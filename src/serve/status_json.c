@@ -13,7 +13,7 @@ json_t *status_json_text(const char *text)
     return string;
 }
 
-json_t *status_json_profiles(unsigned profiles)
+static json_t *describe_profiles(unsigned profiles)
 {
     json_t *names = json_array();
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
@@ -70,9 +70,9 @@ json_t *status_json(struct profiler *profiler)
     bool is_enabled = status.settings.enabled;
     json_t *object = json_pack("{s:s, s:i, s:s, s:s, s:b}", "version", QUARTET_VERSION, "pid", getpid(), "engine",
                                status.engine_name, "state", states[status.state], "enabled", is_enabled);
-    json_object_set_new(object, "profiles", status_json_profiles(status.profiles));
-    json_object_set_new(object, "enabled_profiles", status_json_profiles(status.settings.enabled));
-    json_object_set_new(object, "failed_profiles", status_json_profiles(status.failed));
+    json_object_set_new(object, "profiles", describe_profiles(status.profiles));
+    json_object_set_new(object, "enabled_profiles", describe_profiles(status.settings.enabled));
+    json_object_set_new(object, "failed_profiles", describe_profiles(status.failed));
     set_number(object, "frequency_hz", status.settings.frequency_hz);
     set_number(object, "period_ns", status.settings.period_ns);
     set_number(object, "start_ns", status.start_wall_ns);

@@ -7,8 +7,5 @@
 
 json_t *status_json(struct profiler *profiler);
 
-/* The names of these profiles, in order. */
-json_t *status_json_profiles(unsigned profiles);
-
 /* With anything that is not valid text replaced. */
 json_t *status_json_text(const char *text);

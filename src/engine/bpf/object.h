@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "engine/bpf/layout.h"
-#include "engine/engine.h"
+#include "engine/config.h"
 
 /* clang-format off */
 #define BPF_PROGRAMS(X) \

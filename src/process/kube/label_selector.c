@@ -1,7 +1,6 @@
 #include "process/kube/label_selector.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
