@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/console.h"
+#include "cli/page_server.h"
 #include "profiler/profiler.h"
 
 struct record_report;
