@@ -45,9 +45,7 @@ class ApiHandler(BaseHTTPRequestHandler):
             while event := api.events.get():
                 self.wfile.write(json.dumps(event).encode() + b"\n")
         else:
-            first = int(query.get("continue", "/0")[1:])
-            metadata = {"resourceVersion": "7", "continue": f"/{first + 1}" if first + 1 < len(api.pods) else ""}
-            self.wfile.write(json.dumps({"metadata": metadata, "items": api.pods[first : first + 1]}).encode())
+            self.wfile.write(json.dumps({"metadata": {"resourceVersion": "7"}, "items": api.pods}).encode())
 
     def log_message(self, *arguments):
         pass

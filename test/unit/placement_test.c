@@ -67,8 +67,16 @@ static void other_paths_give_none(void **state UNUSED)
 static void pods_of_one_workload_share_a_name(void **state UNUSED)
 {
     static const char *const cases[][2] = {
-        {"check-out-7d9c6b5f48-x2x7z", "check-out"}, {"agent-q8wfm", "agent"},       {"db-12", "db"},
-        {"backup-29012345-k7r2d", "backup"},         {"redis-cache", "redis-cache"}, {"web", "web"},
+        {"check-out-7d9c6b5f48-x2x7z", "check-out"},
+        {"agent-q8wfm", "agent"},
+        {"db-12", "db"},
+        {"backup-29012345-k7r2d", "backup"},
+        {"redis-cache", "redis-cache"},
+        {"web", "web"},
+        {"monitoring-stack-with-a-long-release-name-checkout-7d9c6b5x2x7z",
+         "monitoring-stack-with-a-long-release-name-checkout"},
+        {"monitoring-stack-with-a-long-release-name-cleaning-2901234k7r2d",
+         "monitoring-stack-with-a-long-release-name-cleaning"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
         assert_int_equal(pod_workload_length(cases[i][0]), strlen(cases[i][1]));

@@ -6,9 +6,8 @@
 
 #include "base/file.h"
 #include "net/http_client.h"
+#include "process/kube/reply_reader.h"
 
-/* The server stores no object above 1.5 MiB, and an ordinary pod takes 10 KiB. */
-#define MAX_DOCUMENT_BYTES (4 * MIB)
 #define LIST_TIMEOUT_NS (30 * NS_PER_S)
 #define WATCH_TIMEOUT_NS (330 * NS_PER_S)
 
@@ -58,7 +57,7 @@ static void write_escaped(FILE *url, const char *value)
         fprintf(url, isalnum((unsigned char)*value) || strchr("-._", *value) ? "%c" : "%%%02X", (unsigned char)*value);
 }
 
-static char *make_url(const struct api_client *client, const char *query, const char *value)
+static char *make_url(const struct api_client *client, const char *query, const char *version)
 {
     char *text = NULL;
     size_t length;
@@ -67,84 +66,81 @@ static char *make_url(const struct api_client *client, const char *query, const 
         return NULL;
     fprintf(url, "%s/api/v1/pods?fieldSelector=spec.nodeName%%3D", client->server);
     write_escaped(url, client->config.node);
-    fprintf(url, "&%s", query);
-    write_escaped(url, value);
+    fprintf(url, "%s&resourceVersion=", query);
+    write_escaped(url, version);
     fclose(url);
     return text;
 }
 
-struct reply {
-    bool by_line;
-    void (*take)(void *context, const json_t *document);
-    void *context;
-    ARRAY_OF(char) text;
-    bool is_broken;
-};
-
-static void take_document(struct reply *reply)
+static bool take_bytes(void *reader, const char *bytes, size_t count)
 {
-    json_t *document = reply->text.count ? json_loadb(reply->text.items, reply->text.count, 0, NULL) : NULL;
-    if (document)
-        reply->take(reply->context, document);
-    reply->is_broken |= reply->text.count && !document;
-    json_decref(document);
-    reply->text.count = 0;
+    reply_reader_feed(reader, bytes, count);
+    return true;
 }
 
-static bool take_bytes(void *context, const char *bytes, size_t count)
-{
-    struct reply *reply = context;
-    for (size_t i = 0; i < count && !reply->is_broken; i++) {
-        if (reply->by_line && bytes[i] == '\n')
-            take_document(reply);
-        else
-            reply->is_broken = reply->text.count == MAX_DOCUMENT_BYTES || !array_push(&reply->text, bytes[i]);
-    }
-    return !reply->is_broken;
-}
-
-static int judge(const struct http_response *response, struct reply *reply, struct error *error)
+static int judge(const struct http_response *response, struct error *error)
 {
     if (!response->status)
         return error_set(error, "%s", response->text);
-    if (response->status != 200) {
-        json_t *verdict = json_loads(response->text, 0, NULL);
-        const char *message = json_string_value(json_object_get(verdict, "message"));
-        error_set(error, "the API server answered %d: %s", response->status, message ? message : "");
-        json_decref(verdict);
-        return -1;
-    }
-    if (!reply->by_line)
-        take_document(reply);
-    return reply->is_broken ? error_set(error, "the API server's reply is too large, or not JSON") : 0;
+    if (response->status == 200)
+        return 0;
+    json_t *verdict = json_loads(response->text, 0, NULL);
+    const char *message = json_string_value(json_object_get(verdict, "message"));
+    error_set(error, "the API server answered %d: %s", response->status, message ? message : "");
+    json_decref(verdict);
+    return -1;
 }
 
-int api_client_get_pods(struct api_client *client, const char *query, const char *value, bool by_line,
-                        void (*take)(void *context, const json_t *document), void *context, struct error *error)
+static int get_pods(struct api_client *client, const char *query, const char *version, struct reply_reader *reader,
+                    struct error *error)
 {
     char authorization[8192] = "Authorization: Bearer ";
     char *token = authorization + strlen(authorization);
     file_read_text(AT_FDCWD, client->config.token_file, token, sizeof(authorization) - (size_t)(token - authorization));
     token[strcspn(token, " \t\r\n")] = '\0';
 
-    struct reply reply = {.by_line = by_line, .take = take, .context = context};
-    char *url = make_url(client, query, value);
+    char *url = make_url(client, query, version);
     struct http_request request = {.url = url,
                                    .headers = (const char *[]){"Accept: application/json", authorization},
                                    .header_count = token[0] ? 2 : 1,
                                    .tls.ca_file =
                                        access(client->config.ca_file, F_OK) == 0 ? client->config.ca_file : NULL,
-                                   .timeout_ns = by_line ? WATCH_TIMEOUT_NS : LIST_TIMEOUT_NS,
+                                   .timeout_ns = reader->is_list ? LIST_TIMEOUT_NS : WATCH_TIMEOUT_NS,
                                    .take_body = take_bytes,
-                                   .body_context = &reply};
+                                   .body_context = reader};
     struct http_response response;
     int status = url ? http_client_start(client->http, &request, error) : error_no_memory(error);
     if (status >= 0 && http_client_wait(client->http, client->cancel_fd, &response) < 0)
         status = error_set_errno(error, ECANCELED, "no reply");
     if (status >= 0)
-        status = judge(&response, &reply, error);
+        status = judge(&response, error);
     explicit_bzero(authorization, sizeof(authorization));
-    array_clear(&reply.text);
+    if (reader->skipped)
+        log_warning(client->config.log,
+                    "some pods' labels may be missing or old: the API server sent %zu too large to read",
+                    reader->skipped);
     free(url);
+    return status;
+}
+
+int api_client_list_pods(struct api_client *client, char version[API_VERSION_BYTES], api_take_fn *take, void *context,
+                         struct error *error)
+{
+    struct reply_reader reader = {.is_list = true, .take = take, .context = context};
+    /* Version 0 comes from the server's cache. For any other, it may read the whole cluster's pods from etcd. */
+    int status = get_pods(client, "", "0", &reader, error);
+    json_t *list = reply_reader_finish(&reader);
+    const char *found = json_string_value(json_object_get(json_object_get(list, "metadata"), "resourceVersion"));
+    snprintf(version, API_VERSION_BYTES, "%s", status == 0 && found ? found : "");
+    json_decref(list);
+    return status == 0 && !version[0] ? error_set(error, "the reply is no whole list of pods") : status;
+}
+
+int api_client_watch_pods(struct api_client *client, const char *version, api_take_fn *take, void *context,
+                          struct error *error)
+{
+    struct reply_reader reader = {.take = take, .context = context};
+    int status = get_pods(client, "&watch=1&allowWatchBookmarks=1&timeoutSeconds=300", version, &reader, error);
+    json_decref(reply_reader_finish(&reader));
     return status;
 }

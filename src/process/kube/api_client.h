@@ -9,7 +9,14 @@ struct api_client;
 struct api_client *api_client_new(const struct pod_watch_config *config, int cancel_fd, struct error *error);
 void api_client_free(struct api_client *client); /* accepts NULL */
 
-/* `query` ends with the name of a parameter, whose `value` is escaped here. `take` gets the reply, or each of its
- * lines as it comes. */
-int api_client_get_pods(struct api_client *client, const char *query, const char *value, bool by_line,
-                        void (*take)(void *context, const json_t *document), void *context, struct error *error);
+#define API_VERSION_BYTES 64
+
+typedef void api_take_fn(void *context, const json_t *document);
+
+/* `take` gets each pod. Writes the list's version, or "" if it fails. */
+int api_client_list_pods(struct api_client *client, char version[API_VERSION_BYTES], api_take_fn *take, void *context,
+                         struct error *error);
+
+/* `take` gets each event after that version, until the server ends the watch or the connection breaks. */
+int api_client_watch_pods(struct api_client *client, const char *version, api_take_fn *take, void *context,
+                          struct error *error);

@@ -7,6 +7,8 @@
 #include "base/text.h"
 
 #define MAX_LABELS 128
+#define MAX_GENERATED_NAME 63
+#define RANDOM_SUFFIX 5
 #define DIGITS "0123456789"
 /* Generated names avoid vowels, and the digits that look like them. */
 #define GENERATED "bcdfghjklmnpqrstvwxz2456789"
@@ -24,7 +26,13 @@ static size_t without_suffix(const char *name, size_t length, const char *charac
 size_t pod_workload_length(const char *pod_name)
 {
     size_t length = strlen(pod_name);
-    size_t owner = without_suffix(pod_name, length, GENERATED, 5, 5);
+    size_t owner = without_suffix(pod_name, length, GENERATED, RANDOM_SUFFIX, RANDOM_SUFFIX);
+    /* The server cuts a long name short to make room for the suffix, so the dash and some of the hash are gone. */
+    size_t cut = MAX_GENERATED_NAME - RANDOM_SUFFIX;
+    if (length == MAX_GENERATED_NAME && owner == length && strspn(pod_name + cut, GENERATED) == RANDOM_SUFFIX) {
+        size_t without_hash = without_suffix(pod_name, cut, GENERATED, 1, 10);
+        return without_hash < cut ? without_hash : without_suffix(pod_name, cut, DIGITS, 1, 10);
+    }
     if (owner == length)
         return without_suffix(pod_name, length, DIGITS, 1, 4);
     size_t deployment = without_suffix(pod_name, owner, GENERATED, 7, 10);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/random.h"
 #include "base/thread.h"
 #include "process/kube/api_client.h"
 
@@ -10,8 +11,6 @@
 #define FIRST_LIST_NS (2 * NS_PER_S)
 #define SHORTEST_PAUSE_NS (250 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (30 * NS_PER_S)
-#define VERSION_BYTES 64
-#define CONTINUE_BYTES 2048
 
 typedef ARRAY_OF(struct pod) pod_list;
 
@@ -28,9 +27,7 @@ struct pod_watch {
     uint64_t generation;
 
     /* The thread's own. */
-    char version[VERSION_BYTES]; /* to watch from; "" when a list is due */
-    pod_list listed;
-    char next_page[CONTINUE_BYTES];
+    char version[API_VERSION_BYTES]; /* to watch from; "" when a list is due */
 };
 
 static void clear_pods(pod_list *pods)
@@ -40,8 +37,9 @@ static void clear_pods(pod_list *pods)
     array_clear(pods);
 }
 
-static void add_pod(pod_list *pods, const json_t *object)
+static void add_pod(void *list, const json_t *object)
 {
+    pod_list *pods = list;
     struct pod pod;
     if (pods->count < MAX_PODS && pod_read(&pod, object) && !array_push(pods, pod))
         pod_clear(&pod);
@@ -53,38 +51,19 @@ static void copy_metadata(char *text, size_t text_bytes, const json_t *object, c
     snprintf(text, text_bytes, "%s", value ? value : "");
 }
 
-static void on_page(void *context, const json_t *page)
-{
-    struct pod_watch *watch = context;
-    const json_t *items = json_object_get(page, "items");
-    for (size_t i = 0; i < json_array_size(items); i++)
-        add_pod(&watch->listed, json_array_get(items, i));
-    copy_metadata(watch->version, sizeof(watch->version), page, "resourceVersion");
-    copy_metadata(watch->next_page, sizeof(watch->next_page), page, "continue");
-}
-
 static int list_pods(struct pod_watch *watch, struct error *error)
 {
-    int status = 0;
-    char page[CONTINUE_BYTES] = "";
-    for (int count = 0; status == 0 && (!count || page[0]) && count < MAX_PODS; count++) {
-        watch->next_page[0] = '\0';
-        status = api_client_get_pods(watch->api, "limit=20&continue=", page, false, on_page, watch, error);
-        memcpy(page, watch->next_page, sizeof(page));
-    }
-    if (status == 0 && !watch->version[0])
-        status = error_set(error, "the reply is no list of pods");
+    pod_list listed = {0};
+    int status = api_client_list_pods(watch->api, watch->version, add_pod, &listed, error);
     if (status == 0) {
         pthread_mutex_lock(&watch->mutex);
         pod_list old = watch->pods;
-        watch->pods = watch->listed;
-        watch->listed = old;
+        watch->pods = listed;
+        listed = old;
         watch->generation++;
         pthread_mutex_unlock(&watch->mutex);
-    } else {
-        watch->version[0] = '\0';
     }
-    clear_pods(&watch->listed);
+    clear_pods(&listed);
     return status;
 }
 
@@ -114,15 +93,17 @@ static void on_event(void *context, const json_t *event)
 
 static int watch_pods(struct pod_watch *watch, struct error *error)
 {
-    char version[VERSION_BYTES];
-    memcpy(version, watch->version, sizeof(version));
-    int status =
-        api_client_get_pods(watch->api, "watch=1&allowWatchBookmarks=1&timeoutSeconds=300&resourceVersion=", version,
-                            true, on_event, watch, error);
+    int status = api_client_watch_pods(watch->api, watch->version, on_event, watch, error);
     /* A server that has started afresh may never reach the old version again. */
     if (status < 0)
         watch->version[0] = '\0';
     return status;
+}
+
+/* So that the nodes of a cluster do not all come back to a restarted server at one instant. */
+static uint64_t spread(uint64_t pause_ns)
+{
+    return pause_ns - random_bits() % (pause_ns / 2 + 1);
 }
 
 static void *run(void *argument)
@@ -130,7 +111,7 @@ static void *run(void *argument)
     struct pod_watch *watch = argument;
     struct clock *clock = watch->config.clock;
     struct pollfd stop = {watch->stop_fd, POLLIN, 0};
-    for (uint64_t pause_ns = 0; clock->wait(clock, &stop, 1, clock->now_ns(clock) + pause_ns) == 0;) {
+    for (uint64_t pause_ns = 0; clock->wait(clock, &stop, 1, clock->now_ns(clock) + spread(pause_ns)) == 0;) {
         struct error error;
         uint64_t start_ns = clock->now_ns(clock);
         int status = watch->version[0] ? 0 : list_pods(watch, &error);
