@@ -3,6 +3,7 @@
 # package lists of its own, and installs nothing. Source it after common.sh.
 
 FOREIGN_DIR=$TOOLS_DIR/foreign
+CLEAN_ROOT=$TOOLS_DIR/clean-root
 
 debian_mirror() {
     # shellcheck disable=SC2016
@@ -68,4 +69,12 @@ provide_kernel() {
 
 own_release() {
     sed -n 's/^VERSION_CODENAME=//p' /etc/os-release
+}
+
+# A minimal installation of this machine's release, in CLEAN_ROOT. It needs root and debootstrap.
+provide_clean_root() {
+    [[ -e $CLEAN_ROOT.complete ]] && return
+    as_root rm -rf --one-file-system "$CLEAN_ROOT"
+    as_root unshare --mount debootstrap --variant=minbase "$(own_release)" "$CLEAN_ROOT" "$(debian_mirror)" >/dev/null
+    touch "$CLEAN_ROOT.complete"
 }

@@ -1,0 +1,51 @@
+image:
+  # Where you pushed what the Dockerfile builds. No registry has an image of Quartet's own.
+  repository: localhost/quartet
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+  pullSecrets: [] # names
+
+# Backends, each as [KIND=]URL. With none, the last hour's batches stay in /var/lib/quartet/batches.
+uploads: []
+# A Secret of yours, and the key that each of the agent's file options reads, as in {upload-token-file: token}.
+credentials:
+  secretName: ""
+  options: {}
+extraArgs: []
+extraEnv: []
+
+# Watching the API server gives workloads, pod labels and the opt-out annotation. Without it no token or role is made.
+podWatch:
+  enabled: true
+  labels: [] # pod labels to put on samples
+
+# --max-memory. The container's limit adds the headroom, for what the kernel charges to it besides.
+maxMemoryMiB: 128
+headroomMiB: 64
+cpu:
+  request: 50m
+  limit: "1" # "" for none
+
+spool:
+  sizeMiB: 256
+  hostPath: /var/lib/quartet # "" for an emptyDir, which ends with the pod
+
+# The port serves the probes, /metrics and the node's profiles, with no authentication.
+port: 9477
+networkPolicy:
+  enabled: true
+  allowFrom: [] # NetworkPolicy peers, such as your Prometheus; the kubelet needs none
+
+capabilities: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG]
+seccompProfile:
+  type: RuntimeDefault
+containerLogs: /var/log/containers
+
+tolerations:
+  - operator: Exists
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
