@@ -7,8 +7,9 @@ import shutil
 from pathlib import Path
 
 from comparison import Bench, print_ratio, print_value
+from support.batches import SAMPLE_TYPES
 from support.browser import TWO_FRAMES, Browser
-from support.made_up import SAMPLE_TYPES, SECOND, START_NS, Row, encode_profile, encode_time, thread, write_batch
+from support.made_up import SECOND, START_NS, Row, encode_profile, encode_time, thread, write_batch
 from support.paths import QUARTET, Unavailable
 
 PERIOD_NS = 15 * SECOND

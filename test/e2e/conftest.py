@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("support")
 
 from support.isolation import Cgroup, PidNamespace  # noqa: E402
 from support.node import Node  # noqa: E402
+from support.ordinary_user import ordinary_quartet  # noqa: E402
 from support.paths import Unavailable  # noqa: E402
 from support.processes import Processes  # noqa: E402
 from support.quartet import Quartet  # noqa: E402
@@ -60,6 +61,13 @@ def shared_quartet(tmp_path_factory):
     """For a recording that several tests of one file read."""
     with Processes(tmp_path_factory.mktemp("shared")) as started:
         yield Quartet(started)
+
+
+@pytest.fixture
+def user():
+    """A `quartet` without privileges."""
+    with ordinary_quartet() as quartet:
+        yield quartet
 
 
 @pytest.fixture

@@ -7,14 +7,7 @@ import sys
 import pytest
 
 from support.batches import KINDS
-from support.ordinary_user import ordinary_quartet
 from support.paths import SHIM, workload
-
-
-@pytest.fixture
-def user():
-    with ordinary_quartet() as quartet:
-        yield quartet
 
 
 def examine(quartet, *arguments, status=0, **options):

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from support.javas import JAVAS, WORKLOADS, compile_java
+from support.paths import line_with
 
 pytestmark = [
     pytest.mark.root,
@@ -29,11 +30,6 @@ def java_frames(sample):
 
 def java_names(sample):
     return [frame.name for frame in java_frames(sample)]
-
-
-def line_with(text):
-    (number,) = (n for n, line in enumerate(SHOP.read_text(encoding="utf-8").splitlines(), 1) if text in line)
-    return number
 
 
 @pytest.fixture(scope="module", params=JAVAS)
@@ -86,7 +82,7 @@ def test_cpu_samples_hold_the_whole_chain(quartet, shop, assert_share, note):
 
 @pytest.mark.parametrize("tier", TIERS)
 def test_frames_have_their_file_and_line(attached, assert_share, tier):
-    lines = [line_with(text) for text in ("calls total", "calls size", "calls spin", "// spins")]
+    lines = [line_with(SHOP, text) for text in ("calls total", "calls size", "calls spin", "// spins")]
     samples = attached.samples("cpu", attached.tiers[tier]).under(*ENTRY, "shop.Shop.chain")
     samples = samples.not_under("shop.Shop.deoptimize")
     exact = samples.under(*CHAIN).where(lambda sample: [frame.line for frame in java_frames(sample)[-4:]] == lines)
@@ -167,7 +163,9 @@ def test_a_copied_stack_never_gets_the_name_of_later_code(quartet, shop):
 
 def test_a_frame_whose_code_became_invalid_keeps_its_line(attached, assert_share):
     def has_line(sample):
-        return ("shop.Shop.outdated", line_with("is outdated")) in {(frame.name, frame.line) for frame in sample.frames}
+        return ("shop.Shop.outdated", line_with(SHOP, "is outdated")) in {
+            (frame.name, frame.line) for frame in sample.frames
+        }
 
     samples = attached.samples("cpu").under("shop.Shop.invalidate")
     assert_share("outdated", samples.under(*ENTRY, "shop.Shop.deoptimize").where(has_line), samples, "cpu", 0.99)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.isolation import inner_pid, only_child
-from support.ordinary_user import ordinary_quartet, require_no_yama
+from support.ordinary_user import require_no_yama
 from support.paths import ROOT, SHIM, workload
 from support.processes import wait_until
 from support.samples import KERNEL_MAPPING
@@ -23,12 +23,6 @@ AT_ONCE = {"stdin": subprocess.DEVNULL}
 FAST = ["-F", 499]
 # A wait of a few milliseconds has its stack only if Quartet gets a CPU during it.
 needs_timely_looks = pytest.mark.alone
-
-
-@pytest.fixture
-def user():
-    with ordinary_quartet() as quartet:
-        yield quartet
 
 
 @pytest.fixture

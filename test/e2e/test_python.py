@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 
-from support.paths import ROOT, Unavailable
+from support.paths import ROOT, Unavailable, line_with
 from support.pythons import PYTHONS, describe_python
 
 pytestmark = pytest.mark.root
@@ -38,11 +38,6 @@ def python_frames(sample):
 
 def python_names(sample):
     return [frame.name for frame in python_frames(sample)]
-
-
-def line_with(text):
-    (number,) = (n for n, line in enumerate(SHOP.read_text(encoding="utf-8").splitlines(), 1) if text in line)
-    return number
 
 
 class Attached:
@@ -96,8 +91,8 @@ def test_frames_have_their_file_and_line(attached):
     frames = {frame for sample in attached.samples("cpu").under(*CHAIN) for frame in python_frames(sample)}
     assert {frame.file for frame in frames} == {str(SHOP)}
     for name, comment in expected.items():
-        assert {frame.line for frame in frames if frame.name == name} == {line_with(comment)}
-    first = line_with("def spin")
+        assert {frame.line for frame in frames if frame.name == name} == {line_with(SHOP, comment)}
+    first = line_with(SHOP, "def spin")
     assert {frame.line for frame in frames if frame.name == "spin"} <= set(range(first, first + 5)) | {0}
 
 

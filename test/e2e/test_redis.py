@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from support.batches import KINDS, PROFILE_FILES, Batches
+from support.batches import KINDS, PROFILE_FILES, SAMPLE_TYPES, Batches
 from support.redis import Redis
 from support.server import Server
 
@@ -65,14 +65,8 @@ def test_the_profiles_show_what_redis_does(run):
 
 
 def test_each_profile_has_its_sample_types_and_labels(run):
-    sample_types = {
-        "cpu": ["samples/count", "cpu/nanoseconds"],
-        "alloc": ["alloc_objects/count", "alloc_space/bytes", "inuse_objects/count", "inuse_space/bytes"],
-        "lock": ["contentions/count", "delay/nanoseconds"],
-        "offcpu": ["switches/count", "off_cpu/nanoseconds"],
-    }
     batch = run.batches[2]
-    assert {kind: batch.profile(kind).sample_types for kind in KINDS} == sample_types
+    assert {kind: batch.profile(kind).sample_types for kind in KINDS} == SAMPLE_TYPES
     for kind in KINDS:
         for sample in batch.samples(kind):
             assert (sample.labels["pid"], sample.labels["comm"]) == (run.pid, "redis-server")

@@ -5,11 +5,11 @@ import json
 
 import pytest
 
+from support.batches import SAMPLE_TYPES
 from support.made_up import (
     FUTEX,
     MIB,
     MILLISECOND,
-    SAMPLE_TYPES,
     SECOND,
     START_NS,
     encode_profile,

@@ -8,9 +8,9 @@ import urllib.request
 
 import pytest
 
-from support.batches import load_batches
+from support.batches import SAMPLE_TYPES, load_batches
 from support.browser import Browser
-from support.made_up import SAMPLE_TYPES, write_shop
+from support.made_up import write_shop
 from support.paths import QUARTET, ROOT, workload
 from support.processes import Processes
 from support.quartet import Quartet

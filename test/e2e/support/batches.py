@@ -7,7 +7,13 @@ from typing import Any
 from support.pprof import Profile, read_profile
 from support.samples import Samples
 
-KINDS = ["cpu", "alloc", "lock", "offcpu"]
+SAMPLE_TYPES = {
+    "cpu": ["samples/count", "cpu/nanoseconds"],
+    "alloc": ["alloc_objects/count", "alloc_space/bytes", "inuse_objects/count", "inuse_space/bytes"],
+    "lock": ["contentions/count", "delay/nanoseconds"],
+    "offcpu": ["switches/count", "off_cpu/nanoseconds"],
+}
+KINDS = list(SAMPLE_TYPES)
 PROFILE_FILES = [f"{kind}.pb.gz" for kind in KINDS]
 
 

@@ -8,15 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.batches import KINDS
+from support.batches import KINDS, SAMPLE_TYPES
+from support.protobuf import encode_fields, encode_varint
 
 SECOND_NS = 10**9
-SAMPLE_TYPES = {
-    "cpu": ["samples/count", "cpu/nanoseconds"],
-    "alloc": ["alloc_objects/count", "alloc_space/bytes", "inuse_objects/count", "inuse_space/bytes"],
-    "lock": ["contentions/count", "delay/nanoseconds"],
-    "offcpu": ["switches/count", "off_cpu/nanoseconds"],
-}
 PERIOD_TYPES = {
     "cpu": "cpu/nanoseconds",
     "alloc": "space/bytes",
@@ -30,23 +25,6 @@ class Row:
     stack: Sequence[str]  # leaf first
     values: Sequence[int]
     labels: dict[str, str | int]
-
-
-def _varint(value: int) -> bytes:
-    encoded = bytearray()
-    while value > 0x7F:
-        encoded.append(value & 0x7F | 0x80)
-        value >>= 7
-    return bytes([*encoded, value])
-
-
-def encode_fields(*fields: tuple[int, int | bytes]) -> bytes:
-    return b"".join(
-        _varint(key << 3) + _varint(value)
-        if isinstance(value, int)
-        else _varint(key << 3 | 2) + _varint(len(value)) + value
-        for key, value in fields
-    )
 
 
 def encode_profile(kind: str, rows: Sequence[Row], start_ns: int, duration_ns: int) -> bytes:
@@ -64,9 +42,9 @@ def encode_profile(kind: str, rows: Sequence[Row], start_ns: int, duration_ns: i
 
     fields: list[tuple[int, int | bytes]] = [(1, value_type(name)) for name in SAMPLE_TYPES[kind]]
     for row in rows:
-        ids = b"".join(_varint(functions.setdefault(name, len(functions) + 1)) for name in row.stack)
+        ids = b"".join(encode_varint(functions.setdefault(name, len(functions) + 1)) for name in row.stack)
         labels = ((3, label(key, value)) for key, value in row.labels.items())
-        fields.append((2, encode_fields((1, ids), (2, b"".join(map(_varint, row.values))), *labels)))
+        fields.append((2, encode_fields((1, ids), (2, b"".join(map(encode_varint, row.values))), *labels)))
     fields.append((3, encode_fields((1, 1), (5, text("/bin/made")), (7, 1))))
     for name, number in functions.items():
         fields.append((4, encode_fields((1, number), (2, 1), (3, 4096 + number), (4, encode_fields((1, number))))))

@@ -7,18 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from support.batches import SAMPLE_TYPES
+from support.protobuf import encode_field, encode_fields, encode_varint
 from support.samples import KERNEL_MAPPING
 
 SECOND = 10**9
 MILLISECOND = 10**6
 MIB = 2**20
 START_NS = 1_767_268_800 * SECOND  # 2026-01-01 12:00:00 UTC
-SAMPLE_TYPES = {
-    "cpu": ["samples/count", "cpu/nanoseconds"],
-    "alloc": ["alloc_objects/count", "alloc_space/bytes", "inuse_objects/count", "inuse_space/bytes"],
-    "lock": ["contentions/count", "delay/nanoseconds"],
-    "offcpu": ["switches/count", "off_cpu/nanoseconds"],
-}
 MODULES = {"kernel": KERNEL_MAPPING, "libc": "/usr/lib/libc.so.6", "python": "[python]", "cpython": "/bin/python3.11"}
 
 Labels = Mapping[str, str | int]
@@ -26,20 +22,8 @@ Row = tuple[Sequence[str], Sequence[int], Labels]
 """A stack from its root, its values and its labels. A frame is "name", or "module`name" with a key of MODULES."""
 
 
-@cache
-def _varint(value: int) -> bytes:
-    value &= 2**64 - 1
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
-
-
-def _field(number: int, value: int | bytes) -> bytes:
-    if isinstance(value, int):
-        return _varint(number << 3) + _varint(value)
-    return _varint(number << 3 | 2) + _varint(len(value)) + value
-
-
 def _message(*values: int | bytes) -> bytes:
-    return b"".join(_field(number, value) for number, value in enumerate(values, 1))
+    return encode_fields(*enumerate(values, 1))
 
 
 def _number(table: dict[Any, int], key: Hashable) -> int:
@@ -47,7 +31,7 @@ def _number(table: dict[Any, int], key: Hashable) -> int:
 
 
 def encode_time(start_ns: int, duration_ns: int) -> bytes:
-    return _field(9, start_ns) + _field(10, duration_ns)
+    return encode_field(9, start_ns) + encode_field(10, duration_ns)
 
 
 def encode_profile(sample_types: Sequence[str], rows: Iterable[Row], start_ns: int = 0, duration_ns: int = 0) -> bytes:
@@ -59,23 +43,25 @@ def encode_profile(sample_types: Sequence[str], rows: Iterable[Row], start_ns: i
     @cache
     def label(key: str, value: str | int) -> bytes:
         text, number = (0, value) if isinstance(value, int) else (_number(strings, value), 0)
-        return _field(3, _message(_number(strings, key), text, number))
+        return encode_field(3, _message(_number(strings, key), text, number))
 
     types = [_message(*(_number(strings, part) for part in name.split("/"))) for name in sample_types]
-    parts = [_field(1, encoded) for encoded in types]
+    parts = [encode_field(1, encoded) for encoded in types]
     for stack, values, labels in rows:
-        ids = b"".join(_varint(_number(frames, frame)) for frame in reversed(stack))
-        numbers = _message(ids, b"".join(map(_varint, values)))
-        parts.append(_field(2, numbers + b"".join(label(*item) for item in labels.items())))
+        ids = b"".join(encode_varint(_number(frames, frame)) for frame in reversed(stack))
+        numbers = _message(ids, b"".join(map(encode_varint, values)))
+        parts.append(encode_field(2, numbers + b"".join(label(*item) for item in labels.items())))
     for frame, frame_id in list(frames.items())[1:]:
         key, _, name = frame.rpartition("`")
         module = "" if name.startswith("[") else MODULES.get(key, "/srv/service")
-        parts.append(_field(4, _message(frame_id, _number(modules, module), 0x1000 + frame_id, _message(frame_id, 42))))
-        parts.append(_field(5, _message(frame_id, _number(strings, name), 0, _number(strings, "service.c"))))
+        parts.append(
+            encode_field(4, _message(frame_id, _number(modules, module), 0x1000 + frame_id, _message(frame_id, 42)))
+        )
+        parts.append(encode_field(5, _message(frame_id, _number(strings, name), 0, _number(strings, "service.c"))))
     for module, module_id in list(modules.items())[1:]:
-        parts.append(_field(3, _message(module_id, 0x1000, 2**32, 0, _number(strings, module), 0, 1, 1, 1, 1)))
-    parts += [_field(6, text.encode(errors="surrogateescape")) for text in strings]
-    return b"".join([*parts, _field(11, types[-1]), encode_time(start_ns, duration_ns) if start_ns else b""])
+        parts.append(encode_field(3, _message(module_id, 0x1000, 2**32, 0, _number(strings, module), 0, 1, 1, 1, 1)))
+    parts += [encode_field(6, text.encode(errors="surrogateescape")) for text in strings]
+    return b"".join([*parts, encode_field(11, types[-1]), encode_time(start_ns, duration_ns) if start_ns else b""])
 
 
 def write_batch(

@@ -23,3 +23,9 @@ def workload(name: str) -> Path:
     if not path.exists():
         raise FileNotFoundError(f"{path} is not built; run: ninja -C {BUILD} workloads")
     return path
+
+
+def line_with(source: Path, text: str) -> int:
+    """The number of the one line that has this text."""
+    (number,) = (n for n, line in enumerate(source.read_text(encoding="utf-8").splitlines(), 1) if text in line)
+    return number

@@ -1,6 +1,7 @@
-"""Just enough of the protobuf wire format to read messages whose layout the caller knows."""
+"""Just enough of the protobuf wire format to read and write messages whose layout the caller knows."""
 
 from collections import defaultdict
+from functools import cache
 from typing import Any
 
 Message = dict[int, list[Any]]
@@ -66,3 +67,19 @@ def numbers(message: Message, field: int) -> list[int]:
 
 def signed(value: int) -> int:
     return value - (1 << 64) if value >> 63 else value
+
+
+@cache
+def encode_varint(value: int) -> bytes:
+    value &= 2**64 - 1
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + encode_varint(value >> 7)
+
+
+def encode_field(field: int, value: int | bytes) -> bytes:
+    if isinstance(value, int):
+        return encode_varint(field << 3) + encode_varint(value)
+    return encode_varint(field << 3 | 2) + encode_varint(len(value)) + value
+
+
+def encode_fields(*fields: tuple[int, int | bytes]) -> bytes:
+    return b"".join(encode_field(*field) for field in fields)

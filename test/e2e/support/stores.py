@@ -16,10 +16,9 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
-from support.made_batches import encode_fields
 from support.paths import Unavailable
 from support.pprof import Profile, parse_profile
-from support.protobuf import parse
+from support.protobuf import encode_fields, parse
 from support.server import Request
 
 MIB = 1 << 20
