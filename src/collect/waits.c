@@ -253,8 +253,11 @@ static struct sample_set *close_window(struct collector *collector, const struct
         return NULL;
     struct wait_collector *waits = pass.collector;
     pass.next.window = engine_current_window(waits->base.config.engine);
-    if (pass.next.window.profiles & PROFILE_BIT(waits->kind))
-        pass.next.ledger = wait_ledger_new(waits->base.config.max_set_bytes);
+    if (pass.next.window.profiles & PROFILE_BIT(waits->kind) &&
+        !(pass.next.ledger = wait_ledger_new(waits->base.config.max_set_bytes))) {
+        waits->ledger = NULL;
+        return finish_pass(&pass, false, error_no_memory(error));
+    }
     waits->ledger = pass.next.ledger;
 
     /* The last read has the waits that began in this window, and ended before the listing reached their thread. */

@@ -251,7 +251,9 @@ void backlog_push(struct backlog *backlog, struct batch *batch, uint64_t not_bef
     pthread_cond_signal(&backlog->spooler_wakeup);
     pthread_mutex_unlock(&backlog->mutex);
     wakeup_signal(backlog->config.ready_fd);
-    if (evicted)
+    if (!entry)
+        log_warning(backlog->config.log, "%s: a batch was dropped: out of memory", backlog->config.sink_name);
+    else if (evicted)
         log_warning(backlog->config.log, "%s: the queue is full, so its oldest batch was dropped",
                     backlog->config.sink_name);
 }

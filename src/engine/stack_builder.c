@@ -14,6 +14,7 @@ struct stack_builder {
     const struct sampler_context *context;
     struct walk_observer *observer;
     struct code_source *kernel;
+    size_t stacks;
 
     struct program *program;
     struct process_identity *identity;
@@ -225,7 +226,10 @@ static struct frame find_variable(struct stack_builder *builder, uint64_t addres
 
 void stack_builder_finish(struct stack_builder *builder, struct sample *sample)
 {
-    if (builder->program && builder->program->detail == DETAIL_TOTALS) {
+    struct memory_guard *guard = builder->context->config.memory_guard;
+    if (++builder->stacks % MEMORY_GUARD_STACKS == 0)
+        memory_guard_measure(guard);
+    if (memory_guard_is_shedding(guard) || (builder->program && builder->program->detail == DETAIL_TOTALS)) {
         builder->depth = 0;
         builder->frames[builder->depth++] = (struct frame){NULL, MARKER_TOTALS_ONLY};
         sample->status = UNWIND_COMPLETE;
