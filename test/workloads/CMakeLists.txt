@@ -6,6 +6,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   workload(awkward_stacks_signed awkward_stacks.c FLAGS -fno-builtin -U_FORTIFY_SOURCE -mbranch-protection=pac-ret+leaf)
 endif()
 workload(many_paths many_paths.c)
+workload(memory_storm memory_storm.c)
 workload(phases phases.c)
 
 foreach(linker bfd lld mold)
