@@ -132,6 +132,7 @@ int engine_open_window(struct engine *engine, const struct window *window, struc
 {
     pthread_mutex_lock(&engine->window_mutex);
     engine->window = *window;
+    read_progress_open_window(process_table_progress(engine_processes(engine)), window);
     int status = engine->sampler->ops->open_window(engine->sampler, window, error);
     pthread_mutex_unlock(&engine->window_mutex);
     return status;

@@ -11,3 +11,8 @@ struct sampler_context {
     struct tracker *tracker; /* there before any stream is opened */
     struct rule_cache *rules;
 };
+
+static inline struct read_progress *sampler_progress(const struct sampler_context *context)
+{
+    return process_table_progress(tracker_processes(context->tracker));
+}

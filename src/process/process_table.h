@@ -5,6 +5,7 @@
 #include "process/locator.h"
 #include "process/module_cache.h"
 #include "process/program.h"
+#include "process/read_progress.h"
 
 /* Called by whoever changes the table. */
 struct process_observer {
@@ -64,5 +65,7 @@ void process_table_thread_exit(struct process_table *table, uint32_t pid, uint32
 bool process_table_settle(struct process_table *table, uint64_t now_ns);
 size_t process_table_running(const struct process_table *table);
 
+/* For the streams to keep current, from any thread. */
+struct read_progress *process_table_progress(struct process_table *table);
 /* Forgets what no sample can refer to any more. Due about once a second. */
 void process_table_sweep(struct process_table *table, uint64_t now_ns);

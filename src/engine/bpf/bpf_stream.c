@@ -132,6 +132,7 @@ static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_v
     }
     stream->loading_rules = false;
     stack_builder_rest(stream->builder);
+    read_progress_note(sampler_progress(stream->parts->context), stream->kind, horizon_ns);
     return 0;
 }
 

@@ -285,8 +285,9 @@ static void tidy(struct sampler *base, const program_list *programs UNUSED)
 {
     struct perf_sampler *sampler = from_sampler(base);
     struct thread_table *table = sampler->table;
+    uint64_t read_until_ns = read_progress_horizon(sampler_progress(sampler->context), now_ns(sampler));
     pthread_mutex_lock(&table->mutex);
-    thread_table_sweep(table, now_ns(sampler) - LINGER_NS);
+    thread_table_sweep(table, MIN(now_ns(sampler) - LINGER_NS, read_until_ns));
     bool is_stale = table->is_stale;
     pthread_mutex_unlock(&table->mutex);
 

@@ -285,6 +285,7 @@ static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_v
     if (source->has_gaps && visitor->sample)
         visit_gaps(stream, horizon_ns);
     stack_builder_rest(stream->builder);
+    read_progress_note(sampler_progress(source->context), stream->kind, horizon_ns);
     return 0;
 }
 

@@ -7,6 +7,7 @@ struct wait_stream {
     const struct sampler_context *context;
     struct thread_table *table;
     struct thread_watcher *watcher;
+    enum profile_kind kind;
     struct wait_queue *queue;
     struct stack_builder *builder;
     struct wait_looker *looker;
@@ -68,6 +69,7 @@ static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_v
             visitor->thread_waits(visitor->context, &waits);
     }
     wait_entries_free(entries);
+    read_progress_note(sampler_progress(stream->context), stream->kind, horizon_ns);
     stack_builder_rest(stream->builder);
     return 0;
 }
@@ -122,7 +124,7 @@ static int visit_waiting(struct stream *base, bool locks_only UNUSED, uint64_t d
     id_list tids = {0};
     int status = list_ids(stream, &tids, error);
     /* Only a look tells whose wait it is. The two collectors share the work by starting at opposite ends. */
-    bool backwards = stream->queue == &stream->table->queues[PROFILE_LOCK];
+    bool backwards = stream->kind == PROFILE_LOCK;
     for (size_t i = 0; i < tids.count && clock->now_ns(clock) < deadline_ns; i++)
         thread_watcher_look(stream->watcher, stream->looker, tids.items[backwards ? tids.count - 1 - i : i]);
 
@@ -185,6 +187,7 @@ struct stream *wait_stream_new(const struct sampler_context *context, struct thr
                                        .context = context,
                                        .table = table,
                                        .watcher = watcher,
+                                       .kind = kind,
                                        .queue = &table->queues[kind],
                                        .builder = stack_builder_new(context, NULL),
                                        .looker = wait_looker_new(context)};

@@ -21,6 +21,7 @@ struct process_table {
     size_t running;
     size_t bytes;
     uint64_t unmap_check_ns;
+    struct read_progress progress;
 };
 
 struct program *table_running_program(const struct process_table *table, uint32_t pid);

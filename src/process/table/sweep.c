@@ -3,13 +3,13 @@
 #include "process/table/labels.h"
 #include "process/table/mappings.h"
 
-/* Collectors empty their buffers several times in this. */
+/* Collectors that keep up empty their buffers several times in this. */
 #define LINGER_NS (2 * NS_PER_S)
 #define UNMAP_CHECK_NS (30 * NS_PER_S)
 
 /* Cuts the chain at the first program that ended long enough ago. Counting from when a sweep first saw the end gives
  * collectors their turn even after the whole profiler was stopped for a while. */
-static struct program *cut_expired(struct program **link, uint64_t now_ns)
+static struct program *cut_expired(struct program **link, uint64_t now_ns, uint64_t read_until_ns)
 {
     for (; *link; link = &(*link)->earlier) {
         struct program *program = *link;
@@ -17,7 +17,7 @@ static struct program *cut_expired(struct program **link, uint64_t now_ns)
             continue;
         if (!program->end_noticed_ns)
             program->end_noticed_ns = now_ns;
-        if (now_ns - program->end_noticed_ns >= LINGER_NS) {
+        if (now_ns - program->end_noticed_ns >= LINGER_NS && program->end_ns <= read_until_ns) {
             *link = NULL;
             return program;
         }
@@ -25,8 +25,16 @@ static struct program *cut_expired(struct program **link, uint64_t now_ns)
     return NULL;
 }
 
+struct read_progress *process_table_progress(struct process_table *table)
+{
+    return &table->progress;
+}
+
 void process_table_sweep(struct process_table *table, uint64_t now_ns)
 {
+    /* When room is short, the running programs come first. */
+    uint64_t read_until_ns =
+        table->bytes < table->config.max_bytes / 2 ? read_progress_horizon(&table->progress, now_ns) : now_ns;
     exits_check(table, now_ns, UINT64_MAX);
     bool has_new_places = locator_refresh(table->locator);
     struct hash_table deleted = HASH_SET_OF(struct module *);
@@ -46,13 +54,13 @@ void process_table_sweep(struct process_table *table, uint64_t now_ns)
             mappings_drop_unmapped(table, program, &deleted, now_ns);
         if (program->space.retired.count) {
             pthread_mutex_lock(&program->mutex);
-            address_space_forget_retired(&program->space, now_ns - LINGER_NS);
+            address_space_forget_retired(&program->space, MIN(now_ns - LINGER_NS, read_until_ns));
             pthread_mutex_unlock(&program->mutex);
         }
         if (program->end_ns == PROGRAM_RUNNING && !program->earlier)
             continue;
         pthread_mutex_lock(&table->mutex);
-        struct program *expired = cut_expired(&process->latest, now_ns);
+        struct program *expired = cut_expired(&process->latest, now_ns, read_until_ns);
         if (!process->latest)
             hash_table_remove(&table->processes, process);
         pthread_mutex_unlock(&table->mutex);
