@@ -53,9 +53,8 @@ bool elf_file_section(const struct elf_file *file, const char *name, struct elf_
 /* The same as headers, or NULL. */
 const Elf64_Shdr *elf_file_section_named(const struct elf_file *file, const char *name);
 const Elf64_Shdr *elf_file_section_at(const struct elf_file *file, size_t index);
-/* Both give NULL past the last. The section's bytes may be missing. */
+/* NULL past the last. The section's bytes may be missing. */
 const Elf64_Shdr *elf_file_section_header(const struct elf_file *file, size_t index);
-const Elf64_Phdr *elf_file_segment_at(const struct elf_file *file, size_t index);
 /* The first program header of this PT_ type. */
 bool elf_file_segment(const struct elf_file *file, uint32_t type, struct elf_range *range);
 /* From the first executable segment to the end of the last. */

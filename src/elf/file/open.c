@@ -1,14 +1,12 @@
-#include "elf/elf_file.h"
-
-#include <stdatomic.h>
+/* Checks an ELF file's headers and keeps them, for as long as anything holds the file. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "elf/cursor.h"
+#include "elf/file/state.h"
 #include "elf/safe_file.h"
 
 #if defined(__x86_64__)
@@ -25,35 +23,12 @@
 #define MAX_SECTION_NAME_BYTES (256 * KIB)
 #define MAX_NOTE_BYTES 2048
 
-struct elf_file {
-    atomic_uint references;
-    int fd;
-    bool may_stall;
-    uint8_t *image; /* instead of a descriptor */
-    uint64_t size;
-    struct timespec modified;
-    struct elf_identity identity;
-    Elf64_Ehdr header;
-    Elf64_Phdr *segments;
-    size_t segment_count;
-    Elf64_Shdr *sections;
-    size_t section_count;
-    char *section_names;
-    size_t section_name_bytes;
-    char build_id[ELF_BUILD_ID_BYTES];
-};
-
 /* The first and last bytes. They make the identity, and usually hold every header, so opening takes two reads. */
 struct edges {
     size_t size;
     uint8_t head[EDGE_BYTES];
     uint8_t tail[EDGE_BYTES];
 };
-
-static bool in_file(const struct elf_file *file, uint64_t offset, uint64_t count)
-{
-    return offset <= file->size && count <= file->size - offset;
-}
 
 static bool read_early(const struct elf_file *file, const struct edges *edges, uint64_t offset, void *bytes,
                        size_t count)
@@ -283,203 +258,4 @@ void elf_file_release(struct elf_file *file)
     free(file->sections);
     free(file->section_names);
     free(file);
-}
-
-struct elf_identity elf_file_identity(const struct elf_file *file)
-{
-    return file->identity;
-}
-
-const char *elf_file_build_id(const struct elf_file *file)
-{
-    return file->build_id;
-}
-
-uint64_t elf_file_entry(const struct elf_file *file)
-{
-    return file->header.e_entry;
-}
-
-uint16_t elf_file_machine(const struct elf_file *file)
-{
-    return file->header.e_machine;
-}
-
-uint64_t elf_file_size(const struct elf_file *file)
-{
-    return file->size;
-}
-
-int elf_file_fd(const struct elf_file *file)
-{
-    return file->fd;
-}
-
-size_t elf_file_bytes(const struct elf_file *file)
-{
-    return sizeof(*file) + (file->image ? file->size : 0) + file->segment_count * sizeof(Elf64_Phdr) +
-           file->section_count * sizeof(Elf64_Shdr) + file->section_name_bytes;
-}
-
-/* The change time would not do: deleting or renaming the file moves it too. */
-bool elf_file_changed(const struct elf_file *file)
-{
-    struct stat status;
-    return !file->image &&
-           (safe_file_status(file->fd, &status) != 0 || (uint64_t)status.st_size != file->size ||
-            status.st_mtim.tv_sec != file->modified.tv_sec || status.st_mtim.tv_nsec != file->modified.tv_nsec);
-}
-
-const Elf64_Shdr *elf_file_section_header(const struct elf_file *file, size_t index)
-{
-    return index < file->section_count ? &file->sections[index] : NULL;
-}
-
-const Elf64_Shdr *elf_file_section_at(const struct elf_file *file, size_t index)
-{
-    const Elf64_Shdr *section = elf_file_section_header(file, index);
-    return section && section->sh_type != SHT_NOBITS && in_file(file, section->sh_offset, section->sh_size) ? section
-                                                                                                            : NULL;
-}
-
-const Elf64_Shdr *elf_file_section_named(const struct elf_file *file, const char *name)
-{
-    for (size_t i = 0; i < file->section_count; i++) {
-        size_t name_offset = file->sections[i].sh_name;
-        if (name_offset < file->section_name_bytes && strcmp(file->section_names + name_offset, name) == 0)
-            return elf_file_section_at(file, i);
-    }
-    return NULL;
-}
-
-bool elf_file_section(const struct elf_file *file, const char *name, struct elf_range *range)
-{
-    const Elf64_Shdr *section = elf_file_section_named(file, name);
-    if (section)
-        *range = (struct elf_range){section->sh_addr, section->sh_offset, section->sh_size};
-    return section;
-}
-
-const Elf64_Phdr *elf_file_segment_at(const struct elf_file *file, size_t index)
-{
-    return index < file->segment_count ? &file->segments[index] : NULL;
-}
-
-bool elf_file_segment(const struct elf_file *file, uint32_t type, struct elf_range *range)
-{
-    for (size_t i = 0; i < file->segment_count; i++) {
-        const Elf64_Phdr *segment = &file->segments[i];
-        if (segment->p_type == type) {
-            *range = (struct elf_range){segment->p_vaddr, segment->p_offset, segment->p_filesz};
-            return true;
-        }
-    }
-    return false;
-}
-
-struct elf_range elf_file_code(const struct elf_file *file)
-{
-    struct elf_range code = {.address = UINT64_MAX};
-    uint64_t limit = 0;
-    for (size_t i = 0; i < file->segment_count; i++) {
-        const Elf64_Phdr *segment = &file->segments[i];
-        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
-            continue;
-        if (segment->p_vaddr < code.address)
-            code = (struct elf_range){.address = segment->p_vaddr, .offset = segment->p_offset};
-        limit = MAX(limit, segment->p_vaddr + segment->p_memsz);
-    }
-    return limit ? (struct elf_range){code.address, code.offset, limit - code.address} : (struct elf_range){0};
-}
-
-static const Elf64_Phdr *segment_covering(const struct elf_file *file, uint64_t address)
-{
-    for (size_t i = 0; i < file->segment_count; i++) {
-        const Elf64_Phdr *segment = &file->segments[i];
-        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_memsz)
-            return segment;
-    }
-    return NULL;
-}
-
-bool elf_file_covers(const struct elf_file *file, uint64_t address)
-{
-    return segment_covering(file, address);
-}
-
-bool elf_file_range_from(const struct elf_file *file, uint64_t address, struct elf_range *range)
-{
-    const Elf64_Phdr *segment = segment_covering(file, address);
-    if (!segment)
-        return false;
-    uint64_t skipped = address - segment->p_vaddr;
-    if (skipped >= segment->p_filesz || segment->p_offset + skipped >= file->size)
-        return false;
-    uint64_t offset = segment->p_offset + skipped;
-    *range = (struct elf_range){address, offset, MIN(segment->p_filesz - skipped, file->size - offset)};
-    return true;
-}
-
-bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset)
-{
-    struct elf_range range;
-    if (!elf_file_range_from(file, address, &range))
-        return false;
-    *offset = range.offset;
-    return true;
-}
-
-/* lld and mold let segments share a page of the file, so a mapping also holds the ends of its neighbours, which have
- * other biases. Its own segment is executable; among those, one that it maps exactly, or else the most of. */
-bool elf_file_load_bias(const struct elf_file *file, uint64_t start, uint64_t size, uint64_t offset, uint64_t *bias)
-{
-    uint64_t page_mask = (uint64_t)getpagesize() - 1;
-    uint64_t best_rank = 0;
-    for (size_t i = 0; i < file->segment_count; i++) {
-        const Elf64_Phdr *segment = &file->segments[i];
-        uint64_t segment_limit = segment->p_offset + segment->p_filesz;
-        uint64_t first = MAX(offset, segment->p_offset);
-        uint64_t limit = MIN(offset + size, segment_limit);
-        if (segment->p_type != PT_LOAD || first >= limit)
-            continue;
-        bool executable = segment->p_flags & PF_X;
-        bool exact =
-            (segment->p_offset & ~page_mask) == offset && ((segment_limit + page_mask) & ~page_mask) == offset + size;
-        uint64_t rank = (uint64_t)executable << 63 | (uint64_t)exact << 62 | MIN(limit - first, UINT64_MAX >> 2);
-        if (rank > best_rank) {
-            best_rank = rank;
-            *bias = (start - offset) - (segment->p_vaddr - segment->p_offset);
-        }
-    }
-    return best_rank != 0;
-}
-
-int elf_file_read(const struct elf_file *file, uint64_t offset, void *bytes, size_t count)
-{
-    if (!in_file(file, offset, count)) {
-        errno = ENODATA;
-        return -1;
-    }
-    if (file->image) {
-        memcpy(bytes, file->image + offset, count);
-        return 0;
-    }
-    if (safe_file_read(file->fd, file->may_stall, bytes, count, offset) != 0)
-        return -1;
-    /* Checked after the read, so that no byte of another build is ever returned. */
-    if (elf_file_changed(file)) {
-        errno = ESTALE;
-        return -1;
-    }
-    return 0;
-}
-
-int elf_file_read_address(const struct elf_file *file, uint64_t address, void *bytes, size_t count)
-{
-    struct elf_range range;
-    if (!elf_file_range_from(file, address, &range) || count > range.size) {
-        errno = EFAULT;
-        return -1;
-    }
-    return elf_file_read(file, range.offset, bytes, count);
 }

@@ -1,0 +1,30 @@
+/* The inside of an ELF file, for the files that implement elf_file.h. */
+#pragma once
+
+#include <stdatomic.h>
+#include <time.h>
+
+#include "elf/elf_file.h"
+
+struct elf_file {
+    atomic_uint references;
+    int fd;
+    bool may_stall;
+    uint8_t *image; /* instead of a descriptor */
+    uint64_t size;
+    struct timespec modified;
+    struct elf_identity identity;
+    Elf64_Ehdr header;
+    Elf64_Phdr *segments;
+    size_t segment_count;
+    Elf64_Shdr *sections;
+    size_t section_count;
+    char *section_names;
+    size_t section_name_bytes;
+    char build_id[ELF_BUILD_ID_BYTES];
+};
+
+static inline bool in_file(const struct elf_file *file, uint64_t offset, uint64_t count)
+{
+    return offset <= file->size && count <= file->size - offset;
+}
