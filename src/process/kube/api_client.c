@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "net/http_client.h"
 #include "process/kube/reply_reader.h"
@@ -12,13 +13,13 @@
 #define WATCH_TIMEOUT_NS (330 * NS_PER_S)
 
 struct api_client {
-    struct pod_watch_config config;
+    struct api_client_config config;
     struct http_client *http;
     int cancel_fd;
     char server[512];
 };
 
-struct api_client *api_client_new(const struct pod_watch_config *config, int cancel_fd, struct error *error)
+struct api_client *api_client_new(const struct api_client_config *config, int cancel_fd, struct error *error)
 {
     const char *host = getenv("KUBERNETES_SERVICE_HOST"), *port = getenv("KUBERNETES_SERVICE_PORT");
     if (!config->server && (!host || !port)) {

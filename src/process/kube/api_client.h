@@ -1,12 +1,24 @@
 /* Asks the Kubernetes API server about one node's pods. One thread at a time. */
 #pragma once
 
-#include "process/kube/pod_watch.h"
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/log.h"
+
+/* The fields are those of struct pod_watch_config. What they point to outlives the client. */
+struct api_client_config {
+    struct log *log;
+    const char *server;
+    const char *node;
+    const char *token_file;
+    const char *ca_file;
+};
 
 struct api_client;
 
 /* A request ends with ECANCELED once `cancel_fd` is readable. */
-struct api_client *api_client_new(const struct pod_watch_config *config, int cancel_fd, struct error *error);
+struct api_client *api_client_new(const struct api_client_config *config, int cancel_fd, struct error *error);
 void api_client_free(struct api_client *client); /* accepts NULL */
 
 #define API_VERSION_BYTES 64

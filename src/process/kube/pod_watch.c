@@ -134,9 +134,10 @@ struct pod_watch *pod_watch_new(const struct pod_watch_config *config, struct er
         error_no_memory(error);
         return NULL;
     }
+    struct api_client_config api = {config->log, config->server, config->node, config->token_file, config->ca_file};
     *watch = (struct pod_watch){.config = *config, .stop_fd = -1, .tried_fd = -1, .mutex = PTHREAD_MUTEX_INITIALIZER};
     watch->started = (watch->stop_fd = wakeup_new(error)) >= 0 && (watch->tried_fd = wakeup_new(error)) >= 0 &&
-                     (watch->api = api_client_new(config, watch->stop_fd, error)) &&
+                     (watch->api = api_client_new(&api, watch->stop_fd, error)) &&
                      thread_start(&watch->thread, "quartet-pods", run, watch, error) == 0;
     if (!watch->started) {
         pod_watch_free(watch);
