@@ -14,6 +14,7 @@ enum place_kind {
     PLACE_AT_CFA,
     PLACE_AT_FRAME,
     PLACE_REGISTER,
+    PLACE_NEARBY, /* the value itself is the program counter plus an offset */
     PLACE_UNSUPPORTED,
 };
 
@@ -61,6 +62,11 @@ static bool set_return(struct unwind_rule *rule, struct place place, uint32_t re
 {
     if (place.kind == PLACE_AT_CFA)
         return to_slot(place, &rule->return_slot);
+    if (place.kind == PLACE_NEARBY) {
+        rule->flags |= RULE_RETURN_NEARBY;
+        rule->return_slot = (int16_t)place.value;
+        return rule->return_slot == place.value;
+    }
     uint64_t number = place.kind == PLACE_SAME ? return_register : (uint64_t)place.value;
     rule->flags |= RULE_RETURN_IN_REGISTER;
     rule->return_slot = (int16_t)(number % ARCH_REGISTER_COUNT);
@@ -178,6 +184,20 @@ static void place_by_expression(struct machine *machine, uint64_t number, struct
     set_place(machine, number, from_frame && !cursor_left(&expression) ? PLACE_AT_FRAME : PLACE_UNSUPPORTED, offset);
 }
 
+/* Old glibc on x86-64 waits for a lock in a stub that it jumps to and back from: rip + a - b + c. */
+static void place_by_value(struct machine *machine, uint64_t number, struct cursor expression)
+{
+    bool matches = cursor_u8(&expression) == DW_OP_breg16;
+    uint32_t offset = (uint32_t)cursor_sleb(&expression);
+    matches &= cursor_u8(&expression) == DW_OP_const4s;
+    offset -= cursor_u32(&expression);
+    matches &= cursor_u8(&expression) == DW_OP_minus;
+    matches &= cursor_u8(&expression) == DW_OP_const4s;
+    offset += cursor_u32(&expression);
+    matches &= cursor_u8(&expression) == DW_OP_plus && !cursor_left(&expression);
+    set_place(machine, number, matches ? PLACE_NEARBY : PLACE_UNSUPPORTED, (int32_t)offset);
+}
+
 static void define_register(struct frame_state *state, uint64_t number)
 {
     state->kind = RULE_REGISTER;
@@ -214,8 +234,7 @@ static bool run_for_register(struct machine *machine, uint8_t instruction)
         place_by_expression(machine, number, take_expression(program));
         return true;
     case DW_CFA_val_expression:
-        take_expression(program);
-        set_place(machine, number, PLACE_UNSUPPORTED, 0);
+        place_by_value(machine, number, take_expression(program));
         return true;
     case DW_CFA_val_offset:
     case DW_CFA_val_offset_sf:

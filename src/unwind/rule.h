@@ -23,6 +23,7 @@ enum rule_flag {
     RULE_EXTRA_SAVED = 4,
     RULE_FRAME_FROM_FRAME = 8, /* frame_slot counts from the frame register, as in a realigned frame */
     RULE_INFERRED = 16,        /* from the machine code, for want of unwind data */
+    RULE_RETURN_NEARBY = 32,   /* return_slot is the bytes from this frame's address to where it will jump back */
 };
 
 /* A slot is a place on the stack, in 8-byte words from the CFA. */

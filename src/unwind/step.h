@@ -92,7 +92,9 @@ SHARED_INLINE enum unwind_status step_by_cfa(struct unwind_cursor *cursor, const
         return UNWIND_BAD_FRAME;
     if (in_register && !(cursor->interrupted && step_register(cursor, (uint64_t)rule->return_slot, &pc)))
         return UNWIND_UNSUPPORTED_RULE;
-    if (!in_register && !unwind_read(memory, cfa + (uint64_t)(rule->return_slot * 8L), &pc))
+    if (rule->flags & RULE_RETURN_NEARBY)
+        pc = cursor->pc + (uint64_t)(int64_t)rule->return_slot;
+    else if (!in_register && !unwind_read(memory, cfa + (uint64_t)(rule->return_slot * 8L), &pc))
         return UNWIND_UNREADABLE_STACK;
 
     if (rule->flags & RULE_FRAME_SAVED) {

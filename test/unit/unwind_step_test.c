@@ -121,6 +121,29 @@ static void a_walk_passes_through_a_signal_handler(void **state UNUSED)
     assert_int_equal(raise(SIGUSR1), 0);
     assert_int_equal(comparisons, 1);
 }
+
+/* The stub has no return address. Its rule says that its caller resumes at rip + 1 - 20 + 8, which is label 1. */
+void call_from_stub(void (*function)(void));
+__asm__(".pushsection .text\n"
+        "call_from_stub: .cfi_startproc\n"
+        "sub $8, %rsp; .cfi_adjust_cfa_offset 8\n"
+        "jmp 2f\n"
+        "1: add $8, %rsp; .cfi_adjust_cfa_offset -8\n"
+        "ret; .cfi_endproc\n"
+        "2: .cfi_startproc simple; .cfi_def_cfa %rsp, 128\n"
+        ".cfi_escape 0x16, 16, 14, 0x80, 1, 0x0d, 20, 0, 0, 0, 0x1c, 0x0d, 8, 0, 0, 0, 0x22\n"
+        "add $-128, %rsp\n"
+        "call *%rdi\n"
+        "sub $-128, %rsp\n"
+        "jmp 1b; .cfi_endproc\n"
+        ".popsection");
+
+static void a_walk_passes_through_a_stub_like_those_of_old_glibcs_locks(void **state UNUSED)
+{
+    comparisons = 0;
+    call_from_stub(compare_with_backtrace);
+    assert_int_equal(comparisons, 1);
+}
 #endif
 
 static bool read_nothing(struct unwind_memory *memory UNUSED, uint64_t address UNUSED, uint64_t *word UNUSED)
@@ -153,6 +176,7 @@ int main(void)
         cmocka_unit_test(a_walk_passes_through_libc_and_awkward_frames),
 #ifdef ARCH_X86_64
         cmocka_unit_test(a_walk_passes_through_a_signal_handler),
+        cmocka_unit_test(a_walk_passes_through_a_stub_like_those_of_old_glibcs_locks),
 #endif
         cmocka_unit_test(each_failure_has_its_own_reason),
     };
