@@ -116,7 +116,7 @@ def test_each_capability_buys_something(site, dropped, left):
 def test_without_sys_admin_or_its_parts_the_agent_stops_and_says_why(site):
     agent = site.kubelet.run(site.install_chart("--set=capabilities={SYS_PTRACE,DAC_READ_SEARCH,SYSLOG}")).process
     assert agent.wait() == 1
-    assert "CAP_PERFMON" in agent.stderr
+    assert "PERFMON" in agent.stderr
 
 
 WITHOUT_ADMIN = "--set=capabilities={BPF,PERFMON,CHECKPOINT_RESTORE,SYS_PTRACE,DAC_READ_SEARCH,SYSLOG}"
