@@ -34,7 +34,7 @@ static void narrow_bounding_set(uint64_t kept)
             prctl(PR_CAPBSET_DROP, capability, 0, 0, 0);
 }
 
-int privileges_drop(const struct options *options, bool has_command, struct error *error)
+int privileges_drop(const struct options *options, bool has_command, struct log *log, struct error *error)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
@@ -44,8 +44,13 @@ int privileges_drop(const struct options *options, bool has_command, struct erro
     narrow_bounding_set(kept);
 
     /* Without CAP_SYS_PTRACE, the kernel shows only processes that have no capability which the reader lacks. */
-    if (!(sets[0].effective & BIT_OF(CAP_SYS_PTRACE)))
+    uint64_t held = sets[0].effective | (uint64_t)sets[1].effective << 32;
+    if (!(held & BIT_OF(CAP_SYS_PTRACE))) {
         kept = UINT64_MAX;
+        if (!has_command && held & (BIT_OF(CAP_PERFMON) | BIT_OF(CAP_SYS_ADMIN)))
+            log_warning(log, "without CAP_SYS_PTRACE, other users' processes lack the stacks of blocked threads, the "
+                             "live heap and their runtimes' frames");
+    }
     for (size_t i = 0; i < ARRAY_LENGTH(sets); i++) {
         sets[i].permitted &= (uint32_t)(kept >> 32 * i);
         sets[i].effective &= sets[i].permitted;

@@ -48,7 +48,8 @@ int run_open(struct run *run, const struct options *options, struct log *log, pi
     *run = (struct run){.log = log};
     system_clock_init(&run->clock);
     raise_descriptor_limit();
-    if (privileges_drop(options, launched_pid != 0, error) || signal_watch_start(&run->signals, launched_pid, error))
+    if (privileges_drop(options, launched_pid != 0, log, error) ||
+        signal_watch_start(&run->signals, launched_pid, error))
         return -1;
     struct profiler_config config = {
         .options = options,

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <xxhash.h>
 
 #include "base/file.h"
 #include "process/nameless_source.h"
@@ -104,7 +105,7 @@ static struct module *add_module(struct module_cache *cache, struct file_viewer 
     struct file_key key = report->file;
     struct elf_identity identity = elf_file_identity(file);
     struct cached_module *cached = hash_table_find(&cache->modules, &identity);
-    if (cached && !elf_file_changed(cached->module->file))
+    if (cached && cached->module->file && !elf_file_changed(cached->module->file))
         return module_hold(cached->module);
     /* The rewritten copy stays listed under another key until the sweep, since processes may still map it. */
     while (hash_table_find(&cache->modules, &identity))
@@ -129,6 +130,26 @@ static struct module *add_module(struct module_cache *cache, struct file_viewer 
     struct known_file *known = hash_table_insert(&cache->files, &key, NULL);
     if (known)
         known->module = module;
+    return module_hold(module);
+}
+
+/* One for each path, however often it is mapped. */
+static struct module *add_nameless(struct module_cache *cache, const char *path)
+{
+    XXH128_hash_t hash = XXH3_128bits(path, strlen(path));
+    struct elf_identity identity = {hash.low64, hash.high64};
+    struct cached_module *cached = hash_table_find(&cache->modules, &identity);
+    if (cached)
+        return module_hold(cached->module);
+    size_t bytes = sizeof(*cached) + sizeof(struct module) + sizeof(struct code_source) + strlen(path);
+    struct module *module = has_room(cache, bytes, path) ? module_new(nameless_source_new(path), NULL, 0) : NULL;
+    cached = module ? hash_table_insert(&cache->modules, &identity, NULL) : NULL;
+    if (!cached) {
+        module_release(module);
+        return NULL;
+    }
+    *cached = (struct cached_module){.identity = identity, .module = module, .bytes = bytes};
+    cache->bytes += bytes;
     return module_hold(module);
 }
 
@@ -164,7 +185,7 @@ static struct module *open_module(struct module_cache *cache, struct file_viewer
         else
             counter_add(cache->counters, files_unreadable, 1);
         explain_unreadable(cache, path, viewer.tid, &error);
-        return module_new(nameless_source_new(path), NULL, 0);
+        return add_nameless(cache, path);
     }
     struct module *module = add_module(cache, viewer, file, report, path);
     elf_file_release(file);
@@ -208,7 +229,8 @@ void module_cache_sweep(struct module_cache *cache, uint64_t now_ns,
         if (known && known->module == cached->module)
             hash_table_remove(&cache->files, known);
         cache->bytes -= cached->bytes;
-        evicted(context, cached->module);
+        if (cached->module->file)
+            evicted(context, cached->module);
         module_release(cached->module);
         hash_table_remove(&cache->modules, cached);
     }

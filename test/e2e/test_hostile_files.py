@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from support.file_use import read_bytes
 from support.isolation import only_child
 from support.node import memory_bytes
 from support.paths import ROOT, SHIM, Unavailable, workload
@@ -107,13 +108,12 @@ def test_no_trap_in_a_container_is_opened_followed_or_waited_for(quartet, proces
             target.signal(signal.SIGCONT)
         recorder = quartet.attach(list(targets.values()), "--profiles", "cpu", "-F", 499)
         recorder.wait_for_batches(2)
-        read_bytes = int(Path(f"/proc/{recorder.process.pid}/io").read_text().split()[1])
+        assert read_bytes(recorder.process.pid) < 200 << 20
         samples = recorder.stop().samples("cpu")
         # An open that waits ends only when the kernel has taken the lease away.
         assert re.search(rf"LEASE +BREAKING .*:{os.fstat(leased.fileno()).st_ino} ", Path("/proc/locks").read_text())
 
     assert [name for name, watch in watches.items() if watch.has_fired()] == []
-    assert read_bytes < 200 << 20
     assert set(samples.totals_by("pid", "samples")) == {target.pid for target in targets.values()}
     assert set(samples.under("run_generated_code").totals_by("pid", "samples")) == {targets["honest"].pid}
     assert samples.labelled(pid=targets["sparse"].pid).under("past the hole")
@@ -216,6 +216,36 @@ def test_files_with_swollen_headers_leave_memory_for_other_programs(quartet, pro
     assert batches.samples("offcpu").under("main", "serve")
     assert batches.counter("profiler", "processes_dropped") > 500
     assert "too many files are mapped" in recorder.process.stderr
+
+
+MAP_ONE_OFTEN = """
+import ctypes, os, shutil, sys
+for _ in range(int(sys.argv[2])):
+    os.mkdir("d" * 250)
+    os.chdir("d" * 250)
+with open(shutil.copy(sys.argv[1], "file"), "rb") as file:
+    for _ in range(int(sys.argv[3])):
+        ctypes.CDLL(None).mmap(None, 4096, 5, 2, file.fileno(), 0)
+os.unlink("file")
+print("ready", flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_deleted_program_that_is_mapped_again_and_again_costs_one_look_at_the_mappings(quartet, processes):
+    hoarder = processes.start_ready(sys.executable, "-c", MAP_ONE_OFTEN, workload("node_load"), 0, 2000)
+    recorder = quartet.attach(hoarder, "--profiles", "cpu")
+    # A look for each of the mappings would read 500 MB.
+    assert read_bytes(recorder.process.pid) < 50 << 20
+    recorder.stop()
+
+
+def test_a_long_path_that_is_mapped_again_and_again_is_kept_once(quartet, processes):
+    hoarder = processes.start_ready(sys.executable, "-c", MAP_ONE_OFTEN, __file__, 15, 8000)
+    recorder = quartet.attach(hoarder, "--profiles", "cpu")
+    # A copy for each of the mappings would take 30 MB.
+    assert memory_bytes(recorder.process.pid, "RssAnon") < 30 << 20
+    assert recorder.stop().counter("profiler", "processes_dropped") == 0
 
 
 def test_more_files_than_descriptors_do_not_stop_the_batches(quartet, processes):

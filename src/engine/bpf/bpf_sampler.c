@@ -195,9 +195,9 @@ static struct stream *open_stream(struct sampler *base, enum profile_kind kind, 
 }
 
 static void sampler_mapped(struct sampler *base, struct file_viewer viewer, const struct mapping_report *report,
-                           struct module *module)
+                           struct module *module UNUSED)
 {
-    marker_probes_add(from_sampler(base)->probes, viewer, report, module);
+    marker_probes_add(from_sampler(base)->probes, viewer, report);
 }
 
 static void program_changed(struct sampler *base, struct program *program)

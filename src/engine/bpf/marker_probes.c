@@ -70,9 +70,9 @@ static void set_probe(struct marker_probes *probes, struct probe *probe)
     if (probe->event_fd >= 0 && ioctl(probe->event_fd, PERF_EVENT_IOC_SET_BPF, probes->program_fd) == 0)
         return;
     struct error error;
-    probes->failed = true;
     error_set_errno(&error, errno, "cannot probe the allocation sampler, which takes uprobes and CAP_SYS_ADMIN");
-    log_warning(probes->log, "%s; showing page faults instead", error.text);
+    if (!atomic_exchange(&probes->failed, true))
+        log_warning(probes->log, "%s; showing page faults instead", error.text);
     file_close(&probe->event_fd);
 }
 
@@ -116,8 +116,7 @@ static const char *objection(const struct marker_probes *probes, int fd)
     return system == FUSE_SUPER_MAGIC || system == -1 ? "it is on a FUSE file system" : NULL;
 }
 
-void marker_probes_add(struct marker_probes *probes, struct file_viewer viewer, const struct mapping_report *report,
-                       const struct module *module UNUSED)
+void marker_probes_add(struct marker_probes *probes, struct file_viewer viewer, const struct mapping_report *report)
 {
     int fd = hash_table_find(&probes->probes, &report->file) ? -1 : mapped_file_open(viewer, report, NULL);
     if (fd < 0)

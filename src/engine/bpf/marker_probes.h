@@ -11,8 +11,7 @@ void marker_probes_free(struct marker_probes *probes); /* accepts NULL */
 
 /* The copy that launched commands preload, probed before any of them maps it and kept to the end. */
 void marker_probes_add_own(struct marker_probes *probes, const char *path);
-void marker_probes_add(struct marker_probes *probes, struct file_viewer viewer, const struct mapping_report *report,
-                       const struct module *module);
+void marker_probes_add(struct marker_probes *probes, struct file_viewer viewer, const struct mapping_report *report);
 
 /* Sets or lifts all of the probes. */
 void marker_probes_enable(struct marker_probes *probes, bool enabled);

@@ -1,7 +1,5 @@
 #include "process/table/mappings.h"
 
-#include <string.h>
-
 static bool has_room(const struct process_table *table, const struct program *program)
 {
     /* One program with endless mappings must leave room for the others. */
@@ -54,31 +52,34 @@ void mappings_inherit(struct process_table *table, struct program *child, struct
     pthread_mutex_unlock(&parent->mutex);
 }
 
-struct unmap_check {
-    struct file_key file;
-    bool mapped;
-};
-
-static void find_file(void *context, const struct mapping_report *report)
+static void strike_off(void *context, const struct mapping_report *report)
 {
-    struct unmap_check *check = context;
-    check->mapped |= memcmp(&report->file, &check->file, sizeof(check->file)) == 0;
+    struct hash_table *missing = context;
+    void *entry = hash_table_find(missing, &report->file);
+    if (entry)
+        hash_table_remove(missing, entry);
 }
 
 /* The kernel does not report munmap. That matters only for a deleted file, which an open descriptor keeps on disk. */
 void mappings_drop_unmapped(struct process_table *table, struct program *program, const struct hash_table *deleted,
                             uint64_t now_ns)
 {
-    for (size_t i = program->space.current.count; i--;) {
+    struct hash_table missing = HASH_SET_OF(struct file_key);
+    for (size_t i = 0; i < program->space.current.count; i++) {
+        const struct mapping *mapping = &program->space.current.items[i];
+        if (mapping->module != program->executable && hash_table_find(deleted, &mapping->module))
+            hash_table_insert(&missing, &mapping->file, NULL);
+    }
+    if (missing.count && proc_visit_mappings(proc_live_thread(program->pid), strike_off, &missing) < 0)
+        hash_table_clear(&missing);
+    for (size_t i = program->space.current.count; missing.count && i--;) {
         struct mapping mapping = program->space.current.items[i];
-        if (mapping.module == program->executable || !hash_table_find(deleted, &mapping.module))
-            continue;
-        struct unmap_check check = {mapping.file, false};
-        if (proc_visit_mappings(proc_live_thread(program->pid), find_file, &check) < 0 || check.mapped)
+        if (!hash_table_find(&missing, &mapping.file))
             continue;
         pthread_mutex_lock(&program->mutex);
         address_space_unmap(&program->space, mapping.start, mapping.limit, now_ns);
         pthread_mutex_unlock(&program->mutex);
         table_note_change(table, program);
     }
+    hash_table_clear(&missing);
 }
