@@ -2,14 +2,17 @@
 
 import contextlib
 import os
+import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 
+from support.file_use import read_bytes
 from support.isolation import inner_pid, only_child
 from support.node import labels_of, memory_bytes
-from support.paths import BUILD, workload
+from support.paths import SHIM, workload
 
 pytestmark = pytest.mark.root
 
@@ -55,8 +58,13 @@ def test_deleted_programs_do_not_stay_open(node):
     node.start_agent("--all", "--profiles", "cpu,offcpu")
     agent = only_child(node.agent.process.pid)
     # Each copy has an end of its own, so that none passes for another.
-    churn = "for i in $(seq 1000); do cp /bin/true t$i; echo $i >>t$i; ./t$i; rm t$i; done"
-    node.processes.output(*node.namespace.prefix, "sh", "-c", churn)
+    churn = (
+        "import os, pathlib\n"
+        "for i in range(2000):\n"
+        "    path = pathlib.Path(f't{i}'); path.write_bytes(pathlib.Path('/bin/true').read_bytes() + bytes(path))\n"
+        "    path.chmod(0o755); os.waitpid(os.posix_spawn(path, [path], {}), 0); path.unlink()"
+    )
+    node.processes.output(*node.namespace.prefix, sys.executable, "-c", churn)
     assert any(path.endswith("(deleted)") for path in open_files(agent))
     node.agent.process.wait_until(
         lambda: not any(path.endswith("(deleted)") for path in open_files(agent)), "the files to close", 20
@@ -70,7 +78,7 @@ def test_deleted_programs_do_not_stay_open(node):
 def test_a_very_large_program_stays_within_the_budget(quartet, processes, assert_share):
     source = Path(__file__).parents[2] / "src" / "unwind" / "cfi.c"
     compile_ = f"for i in 1 2 3 4; do clang -O3 -I{source.parents[1]} -c {source} -o out.o; done; echo done; read _"
-    recorder = quartet.start_recorder("-F", 499, command=["sh", "-c", compile_])
+    recorder = quartet.start_recorder("-F", 499, "--max-memory", "128MiB", command=["sh", "-c", compile_])
     recorder.process.wait_for_output("done")
     recorder.wait_for_batches(len(recorder.batches) + 2)
     assert memory_bytes(recorder.process.pid) < 128 << 20
@@ -82,8 +90,11 @@ def test_a_very_large_program_stays_within_the_budget(quartet, processes, assert
 
 def test_sixty_thousand_mappings_cost_no_rescans_and_keep_their_callers(quartet, processes, assert_share):
     recorder = quartet.attach(processes.start_ready(workload("node_load"), "mappings", 60_000), "-F", 499)
+    before_bytes = read_bytes(recorder.process.pid)
     recorder.wait_for_batches(2)
     assert memory_bytes(recorder.process.pid) < 128 << 20
+    # A list of the mappings has 3 MB, and hundreds of them change in this time.
+    assert read_bytes(recorder.process.pid) - before_bytes < 40 << 20
     batches = recorder.stop()
     samples = batches.samples("cpu")
     assert_share("with callers", samples.under("main", "run_generated_code"), samples, "samples", 0.95)
@@ -91,7 +102,7 @@ def test_sixty_thousand_mappings_cost_no_rescans_and_keep_their_callers(quartet,
 
 
 def test_a_flood_of_allocations_does_not_crowd_out_a_quiet_process(quartet, processes):
-    environment = {"LD_PRELOAD": BUILD / "libquartet_alloc.so", "QUARTET_ALLOC_INTERVAL": 1}
+    environment = {"LD_PRELOAD": SHIM, "QUARTET_ALLOC_INTERVAL": 1}
     noisy, quiet = (
         processes.start_ready(workload("node_load"), mode, env=environment) for mode in ("flood", "trickle")
     )
@@ -108,35 +119,80 @@ def test_a_flood_of_allocations_does_not_crowd_out_a_quiet_process(quartet, proc
     assert batches.samples("alloc").labelled(pid=quiet.pid).total("alloc_objects") >= 20
 
 
-CAPABILITIES = [
-    "bpf",
-    "perfmon",
-    "sys_admin",
-    "sys_ptrace",
-    "syslog",
-    "dac_read_search",
-    "ipc_lock",
-    "checkpoint_restore",
-]
+def test_a_program_has_the_labels_of_the_cgroup_that_its_launcher_moved_it_to(node):
+    node.name_container("shop-0")
+    node.start_agent("--all")
+    launcher = node.cgroup.child("system.slice/launcher.service")
+    script = '(echo ready; read _; echo 0 >"$0/cgroup.procs"; exec "$1" busy 2); :'
+    command = ["sh", "-c", script, node.container("shop-0").path, node.program("app")]
+    process = node.processes.start_ready(*node.namespace.prefix, *launcher.prefix, *command)
+    assert labels_of(node.fresh_batch(), "sh")
+    process.send()
+    node.wait_for_batch(lambda batch: labels_of(batch, "app"), "the program")
+    samples = node.agent.batches.samples("offcpu").labelled(comm="app").under("serve")
+    assert {(sample.labels.get("pod"), sample.labels.get("systemd_unit")) for sample in samples} == {("shop-0", None)}
 
 
-@pytest.mark.parametrize(
-    ("dropped", "advice"),
-    [
-        (CAPABILITIES[:2], ""),
-        (CAPABILITIES[3:], "CAP_SYSLOG"),
-        (["sys_admin"], "CAP_SYS_ADMIN"),
-        (["sys_admin", "bpf"], "CAP_BPF"),
-        (["sys_admin", "perfmon"], "CAP_PERFMON"),
-    ],
-    ids=lambda value: "+".join(value) if isinstance(value, list) else "",
-)
-def test_with_capabilities_dropped_the_rest_works_and_the_message_names_them(quartet, dropped, advice):
-    prefix = ["setpriv", "--bounding-set", ",".join(f"-{name}" for name in dropped)]
+def test_an_ended_programs_mount_is_let_go(node, tmp_path):
+    (tmp_path / "private").mkdir()
+    inside = node.namespace.prefix
+    node.processes.output(*inside, "mount", "-t", "tmpfs", "none", tmp_path / "private")
+    node.processes.output(*inside, "cp", workload("node_load"), SHIM, tmp_path / "private")
+    node.start_agent("--all")
+    preload = f"LD_PRELOAD={tmp_path}/private/{SHIM.name}"
+    process = node.processes.start_ready(*inside, "env", preload, tmp_path / "private/node_load", "trickle")
+    agent = only_child(node.agent.process.pid)
+    node.agent.process.wait_until(lambda: any("private/" in path for path in open_files(agent)), "the files to open")
+    node.processes.output(*inside, "rm", tmp_path / "private/node_load", tmp_path / "private" / SHIM.name)
+    process.send()
+    process.finish()
+    node.agent.process.wait_until(lambda: not any("private/" in path for path in open_files(agent)), "their release")
+    node.processes.output(*inside, "umount", tmp_path / "private")
+
+
+def test_all_four_profiles_need_no_tracefs(quartet):
+    hide = 'for folder in tracing debug; do mount -t tmpfs -o ro none /sys/kernel/$folder; done; exec "$@"'
+    command = ["sh", "-c", 'ls -A /sys/kernel/tracing /sys/kernel/debug | grep -c "^[a-z]"; exec "$0" 2']
     recorder = quartet.start_recorder(
-        "-d", "0.7", command=["timeout", "1", workload("node_load"), "busy", 50], prefix=prefix
+        "-F", 499, command=[*command, workload("four_ways")], prefix=["unshare", "--mount", "sh", "-c", hide, "sh"]
     )
-    recorder.process.wait()
-    assert advice in recorder.process.stderr
-    assert recorder.batches.samples("cpu").under("main", "serve")
-    assert recorder.batches.samples("offcpu").under("serve")
+    recorder.process.wait_for_output("ready")
+    recorder.process.send()
+    batches = recorder.finish()
+    assert recorder.process.stdout.startswith("0\n")
+    assert batches[0].manifest["engine"] == "bpf"
+    assert batches.samples("alloc").under("malloc")
+    for kind in ("cpu", "lock", "offcpu"):
+        assert batches.samples(kind).where(lambda sample: len(sample.user_names) > 2)
+
+
+# CAP_SYS_ADMIN stands in for three others, and each of the two for files for the other.
+@pytest.mark.parametrize(
+    ("dropped", "advice", "has_names"),
+    [
+        ("bpf perfmon checkpoint_restore dac_override ipc_lock", "", True),
+        ("dac_read_search", "", True),
+        ("syslog", "CAP_SYSLOG", True),
+        ("sys_ptrace", "CAP_SYS_PTRACE", False),
+        ("dac_read_search dac_override", "CAP_DAC_READ_SEARCH", False),
+        ("sys_admin", "CAP_SYS_ADMIN", True),
+        ("sys_admin bpf", "CAP_BPF", True),
+        ("sys_admin perfmon", "CAP_PERFMON", True),
+        ("sys_admin checkpoint_restore", "CAP_CHECKPOINT_RESTORE", False),
+    ],
+)
+def test_with_capabilities_dropped_the_rest_works_and_the_message_names_them(
+    quartet, processes, tmp_path, dropped, advice, has_names
+):
+    """The target asks the most: it belongs to another user, has the allocation sampler, and its program is deleted."""
+    program = shutil.copy(workload("node_load"), tmp_path)
+    nobody = ["setpriv", "--reuid=65534", "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    target = processes.start_ready(*nobody, program, "busy", 30, env={"LD_PRELOAD": SHIM})
+    os.unlink(program)
+    prefix = ["setpriv", "--bounding-set", ",".join(f"-{name}" for name in dropped.split())]
+    recorder = quartet.start_recorder("-p", target.pid, "-d", "0.5", "-F", 499, prefix=prefix)
+    batches = recorder.finish()
+    assert advice in recorder.process.stderr if advice else "CAP_" not in recorder.process.stderr
+    for kind in ("cpu", "offcpu"):
+        assert batches.samples(kind).labelled(pid=target.pid)
+        assert bool(batches.samples(kind).under("serve")) == has_names
