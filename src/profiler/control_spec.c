@@ -21,9 +21,10 @@ static bool read_descriptor(const char *text, size_t length, int *fd)
 
 static bool read_spec(const char *text, struct control_spec *spec)
 {
-    const char *first = strchr(text, ':');
-    if (!first++)
+    const char *colon = strchr(text, ':');
+    if (!colon)
         return false;
+    const char *first = colon + 1;
     size_t first_length = strcspn(first, ",");
     const char *second = first[first_length] ? first + first_length + 1 : NULL;
     if (text_starts_with(text, "fifo:")) {

@@ -24,11 +24,11 @@ void container_logs_clear(struct container_logs *logs)
 /* None of the three names may hold an underscore. */
 static void add_link(struct container_logs *logs, const char *name)
 {
-    const char *id = strrchr(name, '-');
-    if (!id++ || !text_ends_with(id, ".log") || !cgroup_is_container_id(id, strlen(id) - strlen(".log")) ||
+    const char *dash = strrchr(name, '-'), *id = dash ? dash + 1 : "";
+    if (!text_ends_with(id, ".log") || !cgroup_is_container_id(id, strlen(id) - strlen(".log")) ||
         container_logs_find(logs, id))
         return;
-    char *pod = strndup(name, (size_t)(id - 1 - name));
+    char *pod = strndup(name, (size_t)(dash - name));
     char *first = pod ? strchr(pod, '_') : NULL;
     char *second = first ? strchr(first + 1, '_') : NULL;
     struct container_names *names = second ? hash_table_insert(&logs->names, id, NULL) : NULL;
