@@ -7,6 +7,8 @@
 #define MEMORY_NS (5.0 * NS_PER_S)
 #define LEAD_FACTOR 1.5
 #define LEAD_CORES 0.005
+/* All are scored in one sweep, about once a second. */
+#define SWEEP_NS (500 * NS_PER_MS)
 
 struct contestant {
     uint64_t key;
@@ -14,6 +16,8 @@ struct contestant {
     bool leads;
     double cores; /* a moving average, as of `scored_ns` */
     uint64_t scored_ns;
+    double earlier_cores; /* before this sweep began to score its members */
+    uint64_t sweep_ns;
 };
 
 void leaderboard_init(struct leaderboard *board, size_t places)
@@ -51,18 +55,24 @@ static double cores_at(const struct contestant *contestant, uint64_t now_ns)
     return contestant->cores * exp(-(double)(now_ns - contestant->scored_ns) / MEMORY_NS);
 }
 
-static void challenge(struct leaderboard *board, struct contestant *challenger, uint64_t now_ns)
+/* A challenger must not gain from being scored before the leader, or before some of the leader's members. */
+static double standing(const struct contestant *leader)
+{
+    return MAX(leader->cores, leader->earlier_cores);
+}
+
+static void challenge(struct leaderboard *board, struct contestant *challenger)
 {
     size_t place = 0;
     struct contestant *weakest = NULL;
     for (size_t i = 0; i < board->leaders.count; i++) {
         struct contestant *leader = hash_table_find(&board->contestants, &board->leaders.items[i]);
-        if (!weakest || cores_at(leader, now_ns) < cores_at(weakest, now_ns)) {
+        if (!weakest || standing(leader) < standing(weakest)) {
             weakest = leader;
             place = i;
         }
     }
-    if (!weakest || challenger->cores <= LEAD_FACTOR * cores_at(weakest, now_ns) + LEAD_CORES)
+    if (!weakest || challenger->cores <= LEAD_FACTOR * standing(weakest) + LEAD_CORES)
         return;
     weakest->leads = false;
     challenger->leads = true;
@@ -74,12 +84,16 @@ bool leaderboard_score(struct leaderboard *board, uint64_t key, uint64_t cpu_ns,
     struct contestant *contestant = hash_table_find(&board->contestants, &key);
     if (!contestant)
         return false;
+    if (now_ns - contestant->sweep_ns > SWEEP_NS) {
+        contestant->earlier_cores = contestant->cores;
+        contestant->sweep_ns = now_ns;
+    }
     double span_ns = (double)MAX(over_ns, 1);
     contestant->cores = cores_at(contestant, now_ns) - (double)cpu_ns / span_ns * expm1(-span_ns / MEMORY_NS);
     contestant->scored_ns = now_ns;
     if (!contestant->leads && board->leaders.count < board->places)
         contestant->leads = array_push(&board->leaders, key);
     else if (!contestant->leads && contestant->cores > LEAD_CORES)
-        challenge(board, contestant, now_ns);
+        challenge(board, contestant);
     return contestant->leads;
 }

@@ -38,9 +38,28 @@ static void rivals_of_a_kind_do_not_take_turns_but_a_clear_winner_takes_over(voi
     leaderboard_clear(&board);
 }
 
+static void being_scored_first_is_no_advantage(void **state UNUSED)
+{
+    struct leaderboard board;
+    leaderboard_init(&board, 1);
+    leaderboard_join(&board, FIRST);
+    leaderboard_join(&board, SECOND);
+    assert_true(second_passes(&board, FIRST, 40, 1));
+    for (uint64_t second = 2; second < 100; second++) {
+        assert_false(second_passes(&board, SECOND, 56, second));
+        /* A group of two, with the challenger's turn between theirs. */
+        assert_true(second_passes(&board, FIRST, 1, second));
+        assert_false(leaderboard_score(&board, SECOND, 0, 0, second * NS_PER_S));
+        assert_true(second_passes(&board, FIRST, 39, second));
+    }
+    leaderboard_clear(&board);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(rivals_of_a_kind_do_not_take_turns_but_a_clear_winner_takes_over)};
+        cmocka_unit_test(rivals_of_a_kind_do_not_take_turns_but_a_clear_winner_takes_over),
+        cmocka_unit_test(being_scored_first_is_no_advantage),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
