@@ -259,8 +259,8 @@ int on_thread_exit(void *context UNUSED)
         scratch->thread.ongoing.start_ns = 0;
     }
     for (uint32_t profile = PROFILE_LOCK; profile <= PROFILE_OFFCPU; profile++) {
-        if (profiles & PROFILE_BIT(profile) &&
-            !(scratch && send(profile, &scratch->thread, sizeof(scratch->thread), false)))
+        if (profiles & PROFILE_BIT(profile) && !(scratch && !is_over_quota(profile, &scratch->thread.head) &&
+                                                 send(profile, &scratch->thread, sizeof(scratch->thread), false)))
             count_loss(profile, 0, 0);
     }
     if (scratch)
