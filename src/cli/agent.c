@@ -72,7 +72,8 @@ int command_agent(struct options *options, char **operands UNUSED)
         return EXIT_USAGE;
     if (console_open(&console, options))
         return EXIT_FAILURE;
-    options->all |= !targets_are_named(options);
+    options->all_is_implied = !targets_are_named(options);
+    options->all |= options->all_is_implied;
     char *shim_path = shim_path_find();
 
     struct run run;

@@ -32,7 +32,9 @@ struct tracker {
     bool following;
     bool follow_all;
     bool rescan_due;
+    bool has_set_detail; /* until then, the sampler takes stacks of all */
     size_t turn;
+    uint64_t relocated_ns;
     uint64_t rescan_allowed_ns;
 };
 
@@ -48,12 +50,14 @@ static void on_program_known(void *context, struct program *program)
     if (!policy->decide)
         return;
     enum process_detail detail = policy->decide(policy->context, program->identity);
-    if (detail == program->detail)
+    bool may_differ = detail != program->detail || (program->detail_is_unsure && tracker->has_set_detail);
+    program->detail_is_unsure = false;
+    if (!may_differ)
         return;
-    program->earlier_detail = program->detail;
-    program->detail_since_ns = now_ns(tracker);
+    tracker->has_set_detail = true;
     program->detail = detail;
     tracker->sampler->ops->detail_changed(tracker->sampler, program);
+    program->detail_since_ns = now_ns(tracker);
 }
 
 static void decide(struct tracker *tracker, struct program *program)
@@ -179,10 +183,17 @@ static void rescan_if_due(struct tracker *tracker)
 static void relocate(struct tracker *tracker, const program_list *programs)
 {
     pid_list moved = {0};
+    uint64_t start_ns = now_ns(tracker);
     const struct sampler_ops *ops = tracker->sampler->ops;
     size_t stride = !ops->take_moved ? RELOCATE_TURNS : ops->take_moved(tracker->sampler, &moved) ? 0 : 1;
     for (size_t i = 0; i < moved.count; i++)
         process_table_relocate(tracker->table, moved.items[i]);
+    /* What a process forked since its move has taken over its old place. */
+    for (size_t i = 0; moved.count && i < programs->count; i++) {
+        if (programs->items[i]->forked && programs->items[i]->start_ns >= tracker->relocated_ns)
+            process_table_relocate(tracker->table, programs->items[i]->pid);
+    }
+    tracker->relocated_ns = start_ns;
     for (size_t i = stride ? tracker->turn++ % stride : programs->count; i < programs->count; i += stride)
         process_table_relocate(tracker->table, programs->items[i]->pid);
     array_clear(&moved);

@@ -31,6 +31,7 @@ struct placement {
     label_list pod_labels; /* all of them, for selectors */
     bool knows_pod;        /* from the API server */
     bool opts_out;
+    bool awaits_names; /* it is a pod's new container, and not all is known of it yet */
 };
 
 struct placement *placement_hold(struct placement *placement); /* accepts NULL */

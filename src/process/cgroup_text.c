@@ -44,6 +44,19 @@ static const char *find_id(char *name)
                                                                                                              : NULL;
 }
 
+/* "podUID", or for systemd "kubepods-CLASS-podUID.slice" with underscores for its dashes. */
+static void read_pod_uid(char uid[POD_UID_LENGTH + 1], const char *name)
+{
+    const char *inner = strstr(name, "-pod");
+    const char *start = inner ? inner + strlen("-pod") : text_starts_with(name, "pod") ? name + strlen("pod") : "";
+    size_t length = strspn(start, "0123456789abcdef-_");
+    if ((length != POD_UID_LENGTH && length != STATIC_POD_UID_LENGTH) || (start[length] && start[length] != '.'))
+        return;
+    for (size_t i = 0; i < length; i++)
+        uid[i] = (char)(start[i] == '_' ? '-' : start[i]);
+    uid[length] = '\0';
+}
+
 static void unescape_unit(char *unit, const char *name)
 {
     for (; *name; unit++) {
@@ -68,6 +81,7 @@ static size_t read_line(const struct cgroup_line *line, struct cgroup_facts *fac
         at = slash ? slash : end;
         depth += name[0] != '\0';
         bool is_unit = text_ends_with(name, ".service");
+        read_pod_uid(facts->pod_uid, name);
         const char *id = find_id(name);
         /* A monitor carries the id of the container that it watches from outside. */
         if (id && !strstr(name, "-conmon-")) {

@@ -4,16 +4,20 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "process/kube/container_logs.h"
 #include "process/kube/pod_watch.h"
 
 #define CGROUPS_BYTES 8192
+/* The kubelet links a container's log once it has started it. For a sandbox, it never does. */
+#define NAMING_NS (3 * NS_PER_S)
 
 struct known_place {
     XXH128_hash_t digest; /* of its cgroups */
     struct placement *placement;
+    uint64_t since_ns; /* its first refresh */
 };
 
 struct locator {
@@ -21,6 +25,7 @@ struct locator {
     struct container_logs logs;
     uint64_t pods_generation;
     bool has_news;
+    bool awaits_names;
     struct cgroup_facts own;
     struct hash_table places;
 };
@@ -59,7 +64,7 @@ void locator_free(struct locator *locator)
 
 struct building {
     const struct locator *locator;
-    const char *container_id;
+    const struct cgroup_facts *facts;
     struct placement *placement;
     bool failed;
 };
@@ -77,7 +82,8 @@ static void add_pod(void *context, const struct pod *pod)
     const struct locator_config *config = &building->locator->config;
     add(building, "namespace", pod->kube_namespace);
     add(building, "pod", pod->name);
-    add(building, "container", labels_find(pod->containers.items, pod->containers.count, building->container_id));
+    add(building, "container",
+        labels_find(pod->containers.items, pod->containers.count, building->facts->container_id));
     add(building, "workload", pod->workload);
     add(building, "workload_kind", pod->workload_kind);
     for (size_t i = 0; i < config->pod_label_key_count; i++)
@@ -93,25 +99,39 @@ static void add_pod(void *context, const struct pod *pod)
 /* A container's links go with it, and its last samples come after that. */
 static void add_container(struct building *building, const struct placement *earlier)
 {
-    const struct container_names *names = container_logs_find(&building->locator->logs, building->container_id);
-    add(building, "container_id", building->container_id);
-    add(building, "namespace", names ? names->kube_namespace : placement_label(earlier, "namespace"));
-    add(building, "pod", names ? names->pod : placement_label(earlier, "pod"));
+    const struct locator *locator = building->locator;
+    const struct cgroup_facts *facts = building->facts;
+    const struct container_names *names = container_logs_find(&locator->logs, facts->container_id);
+    const struct container_names *in_pod = names ? names : container_logs_find_pod(&locator->logs, facts->pod_uid);
+    add(building, "container_id", facts->container_id);
+    add(building, "namespace", in_pod ? in_pod->kube_namespace : placement_label(earlier, "namespace"));
+    add(building, "pod", in_pod ? in_pod->pod : placement_label(earlier, "pod"));
     add(building, "container", names ? names->container : placement_label(earlier, "container"));
-    if (building->locator->config.pods)
-        pod_watch_find(building->locator->config.pods, building->container_id,
-                       placement_label(building->placement, "namespace"), placement_label(building->placement, "pod"),
-                       add_pod, building);
+    struct pod_clues clues = {facts->container_id, facts->pod_uid, placement_label(building->placement, "namespace"),
+                              placement_label(building->placement, "pod")};
+    if (locator->config.pods)
+        pod_watch_find(locator->config.pods, &clues, add_pod, building);
+}
+
+static size_t workload_length(const struct locator *locator, const struct cgroup_facts *facts, const char *pod)
+{
+    const char *node = locator->config.node;
+    if (strlen(facts->pod_uid) != STATIC_POD_UID_LENGTH || !node)
+        return pod_workload_length(pod);
+    /* The kubelet ends a static pod's name with the node's. */
+    size_t length = strlen(pod), suffix = strlen(node) + 1;
+    return length > suffix && pod[length - suffix] == '-' && text_ends_with(pod, node) ? length - suffix : length;
 }
 
 /* The same for all pods of a workload, and with or without the API server. */
-static char *name_service(const struct locator *locator, const struct placement *placement, const char *unit)
+static char *name_service(const struct locator *locator, const struct placement *placement,
+                          const struct cgroup_facts *facts)
 {
     const char *pod = placement_label(placement, "pod"), *container = placement_label(placement, "container");
-    const char *workload = placement_label(placement, "workload");
+    const char *workload = placement_label(placement, "workload"), *unit = facts->unit;
     char name[1024];
     if (pod) {
-        int length = (int)(workload ? strlen(workload) : pod_workload_length(pod));
+        int length = (int)(workload ? strlen(workload) : workload_length(locator, facts, pod));
         workload = workload ? workload : pod;
         bool says_more =
             container && (strlen(container) != (size_t)length || strncmp(container, workload, (size_t)length) != 0);
@@ -125,10 +145,11 @@ static char *name_service(const struct locator *locator, const struct placement 
                : NULL;
 }
 
-static struct placement *build(const struct locator *locator, const char *cgroups, const struct placement *earlier)
+static struct placement *build(const struct locator *locator, const char *cgroups, const struct placement *earlier,
+                               bool is_young)
 {
     struct cgroup_facts facts = cgroup_read_facts(cgroups);
-    struct building building = {locator, facts.container_id, calloc(1, sizeof(struct placement)), false};
+    struct building building = {locator, &facts, calloc(1, sizeof(struct placement)), false};
     struct placement *placement = building.placement;
     if (!placement)
         return NULL;
@@ -138,7 +159,10 @@ static struct placement *build(const struct locator *locator, const char *cgroup
     add(&building, "systemd_unit", facts.unit);
     if (facts.container_id[0])
         add_container(&building, earlier);
-    placement->service_name = name_service(locator, placement, facts.unit);
+    placement->service_name = name_service(locator, placement, &facts);
+    placement->awaits_names =
+        is_young && facts.container_id[0] && facts.pod_uid[0] &&
+        (!placement_label(placement, "container") || (locator->config.pods && !placement->knows_pod));
     if (!building.failed && placement->cgroups && placement->group)
         return placement;
     placement_release(placement);
@@ -155,12 +179,13 @@ struct placement *locator_find(struct locator *locator, uint32_t pid)
     char cgroups[CGROUPS_BYTES];
     if (!read_cgroups(pid, cgroups))
         return NULL;
-    struct known_place wanted = {digest_of(cgroups), NULL};
+    struct known_place wanted = {.digest = digest_of(cgroups)};
     struct known_place *known = hash_table_find(&locator->places, &wanted.digest);
     if (known)
         return placement_hold(known->placement);
     locator->has_news |= container_logs_refresh(&locator->logs);
-    wanted.placement = build(locator, cgroups, NULL);
+    wanted.placement = build(locator, cgroups, NULL, true);
+    locator->awaits_names |= wanted.placement && wanted.placement->awaits_names;
     known = wanted.placement ? hash_table_insert(&locator->places, &wanted.digest, NULL) : NULL;
     if (known)
         known->placement = placement_hold(wanted.placement);
@@ -179,17 +204,23 @@ static bool same_labels(const label_list *a, const label_list *b)
 static bool is_news(const struct placement *fresh, const struct placement *old)
 {
     return fresh && (fresh->knows_pod || !old->knows_pod) &&
-           (fresh->knows_pod != old->knows_pod || fresh->opts_out != old->opts_out ||
-            !same_labels(&fresh->labels, &old->labels) || !same_labels(&fresh->pod_labels, &old->pod_labels));
+           (fresh->knows_pod != old->knows_pod || fresh->awaits_names != old->awaits_names ||
+            fresh->opts_out != old->opts_out || !same_labels(&fresh->labels, &old->labels) ||
+            !same_labels(&fresh->pod_labels, &old->pod_labels));
 }
 
-bool locator_refresh(struct locator *locator)
+bool locator_awaits_names(const struct locator *locator)
+{
+    return locator->awaits_names;
+}
+
+bool locator_refresh(struct locator *locator, uint64_t now_ns)
 {
     uint64_t generation = locator->config.pods ? pod_watch_generation(locator->config.pods) : 0;
     bool may_differ =
         container_logs_refresh(&locator->logs) || locator->has_news || generation != locator->pods_generation;
     locator->pods_generation = generation;
-    locator->has_news = false;
+    locator->has_news = locator->awaits_names = false;
     bool changed = false;
     for (size_t i = locator->places.count; i--;) {
         struct known_place *known = hash_table_at(&locator->places, i);
@@ -199,12 +230,15 @@ bool locator_refresh(struct locator *locator)
             hash_table_remove(&locator->places, known);
             continue;
         }
-        struct placement *fresh =
-            may_differ && placement_label(old, "container_id") ? build(locator, old->cgroups, old) : NULL;
+        known->since_ns = known->since_ns ? known->since_ns : now_ns;
+        bool is_young = now_ns - known->since_ns < NAMING_NS;
+        bool is_due = (may_differ && placement_label(old, "container_id")) || (old->awaits_names && !is_young);
+        struct placement *fresh = is_due ? build(locator, old->cgroups, old, is_young) : NULL;
         bool replaces = is_news(fresh, old);
         known->placement = replaces ? fresh : old;
         placement_release(replaces ? old : fresh);
         changed |= replaces;
+        locator->awaits_names |= is_young && known->placement->awaits_names;
     }
     return changed;
 }

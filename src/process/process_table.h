@@ -61,7 +61,7 @@ void process_table_map(struct process_table *table, uint32_t pid, uint32_t tid, 
 void process_table_thread_exit(struct process_table *table, uint32_t pid, uint32_t tid, uint64_t time_ns);
 
 /* Follows each batch of changes: notices which processes have ended, and tells the observer what changed. Returns
- * whether a process is just now ending, and so worth another look soon. */
+ * whether another look is due soon: a process is just now ending, or a container is about to be named. */
 bool process_table_settle(struct process_table *table, uint64_t now_ns);
 size_t process_table_running(const struct process_table *table);
 

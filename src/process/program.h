@@ -33,9 +33,9 @@ struct program {
     char *executable_path;
     struct placement *placement;
     atomic_bool is_named;
-    bool lacks_mappings;                /* they are not kept while it is not recorded */
-    enum process_detail earlier_detail; /* what a child that was born before the last change has inherited */
-    uint64_t detail_since_ns;
+    bool lacks_mappings;      /* they are not kept while it is not recorded */
+    bool detail_is_unsure;    /* the sampler's may differ from `detail` */
+    uint64_t detail_since_ns; /* a child that was born before this may have inherited another */
     uint64_t title_checked_ns;
     uint64_t title_pause_ns;
     uint64_t known_since_ns;

@@ -10,6 +10,8 @@ struct cgroup_target {
     bool in_any_hierarchy;
     char controllers[256]; /* a v1 mount's options, or "" for v2 */
     char path[PATH_MAX];   /* as /proc/PID/cgroup shows it, without a slash at the end */
+    /* Where the mount lies above Quartet's cgroup namespace, that namespace's root; both then start at the mount. */
+    char namespace_root[PATH_MAX];
 };
 
 /* From a path in the file system, or within any hierarchy. Fails if there is no such cgroup. */

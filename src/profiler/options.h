@@ -42,6 +42,7 @@ struct options {
 
     pid_list pids;
     bool all;
+    bool all_is_implied; /* only because no target was named */
     bool exclusive;
     text_list selectors[SELECTOR_KIND_COUNT];
     text_list exclusions[SELECTOR_KIND_COUNT];

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "process/kube/label_selector.h"
@@ -22,7 +23,9 @@ struct selector {
 struct selection {
     bool has_all;     /* every process is a target, with no selector to make it one */
     bool narrows_all; /* so it is while only selectors that narrow are given, since nothing was named */
+    bool began_whole; /* and so it is with no selector at all */
     bool has_pod_watch;
+    const char *log_folder;
     pthread_mutex_t mutex;
     ARRAY_OF(struct selector) selectors;
 };
@@ -83,11 +86,24 @@ static unsigned given_kinds(const struct selection *selection)
     return given;
 }
 
+/* A container runs for a moment before the kubelet names it, and what is excluded must not be recorded meanwhile. */
+static bool may_yet_match(const struct selector *selector, const struct placement *placement)
+{
+    if (!placement || !placement->awaits_names)
+        return false;
+    return selector->kind == SELECTOR_PODS
+               ? !placement->knows_pod
+               : (selector->kind == SELECTOR_NAMESPACE || selector->kind == SELECTOR_CONTAINER) &&
+                     !placement_label(placement, kinds[selector->kind].name);
+}
+
 static bool is_selected(const struct selection *selection, const struct process_identity *identity)
 {
     unsigned given = given_kinds(selection), matched = 0;
     for (size_t i = 0; i < selection->selectors.count; i++) {
         const struct selector *selector = &selection->selectors.items[i];
+        if (selector->excludes && may_yet_match(selector, identity->placement))
+            return false;
         if (!kinds[selector->kind].matches(selector, identity))
             continue;
         if (selector->excludes)
@@ -95,7 +111,7 @@ static bool is_selected(const struct selection *selection, const struct process_
         matched |= 1U << selector->kind;
     }
     bool is_target = selection->has_all || identity->is_named || matched & KINDS_THAT_ADD ||
-                     (selection->narrows_all && given && !(given & KINDS_THAT_ADD));
+                     (selection->narrows_all && (given || selection->began_whole) && !(given & KINDS_THAT_ADD));
     return is_target && !(given & ~matched & ~KINDS_THAT_ADD);
 }
 
@@ -138,6 +154,9 @@ static int add(struct selection *selection, struct selector selector, const char
         return error_set(error, "a pod selector needs --kube-watch, since only the API server knows pods' labels");
     if (selector.kind == SELECTOR_PODS && selection_check_pods(value, error) < 0)
         return -1;
+    if (selector.kind == SELECTOR_NAMESPACE && !selection->has_pod_watch && access(selection->log_folder, R_OK) < 0)
+        return error_set_errno(error, errno, "a namespace selector needs --kube-watch, or the --kube-log-dir %s",
+                               selection->log_folder);
     selector.value = strdup(value);
     selector.cgroup = selector.kind == SELECTOR_CGROUP ? malloc(sizeof(*selector.cgroup)) : NULL;
     int status = !selector.value || (selector.kind == SELECTOR_CGROUP && !selector.cgroup) ? error_no_memory(error)
@@ -168,7 +187,11 @@ static int find_kind(const char *name, struct selector *selector, struct error *
 int selection_add(struct selection *selection, const char *name, const char *value, struct error *error)
 {
     struct selector selector;
-    return find_kind(name, &selector, error) < 0 ? -1 : add(selection, selector, value, error);
+    if (find_kind(name, &selector, error) < 0)
+        return -1;
+    if (selection->has_all && !selector.excludes && KINDS_THAT_ADD & 1U << selector.kind)
+        return error_set(error, "--all has selected every %s already", kinds[selector.kind].name);
+    return add(selection, selector, value, error);
 }
 
 int selection_remove(struct selection *selection, const char *name, const char *value, struct error *error)
@@ -214,9 +237,10 @@ struct selection *selection_new(const struct options *options, bool has_command,
         error_no_memory(error);
         return NULL;
     }
-    *selection = (struct selection){.has_all = options->all,
+    *selection = (struct selection){.has_all = options->all && !options->all_is_implied,
                                     .narrows_all = !has_command && !options->pids.count,
                                     .has_pod_watch = options->kube_watch,
+                                    .log_folder = options->kube_log_folder,
                                     .mutex = PTHREAD_MUTEX_INITIALIZER};
     int status = 0;
     for (int i = 0; i < 2 * SELECTOR_KIND_COUNT; i++) {
@@ -225,6 +249,8 @@ struct selection *selection_new(const struct options *options, bool has_command,
         for (size_t j = 0; status == 0 && j < values->count; j++)
             status = add(selection, selector, values->items[j], error);
     }
+    unsigned given = given_kinds(selection);
+    selection->began_whole = options->all_is_implied || (given && !(given & KINDS_THAT_ADD));
     if (status == 0)
         return selection;
     selection_free(selection);

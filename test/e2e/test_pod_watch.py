@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from support.node import container_id, labels_of, recorded
+from support.node import container_id, labels_of, pod_uid, recorded
 
 pytestmark = pytest.mark.root
 
@@ -18,7 +18,7 @@ def pod(name, tier, annotations=None):
     labels = {"tier": tier, "pod-template-hash": "5d4f8"}
     return {
         "metadata": {
-            "uid": name,
+            "uid": pod_uid(name),
             "name": name,
             "namespace": "shop",
             "resourceVersion": "8",
@@ -96,6 +96,20 @@ def test_labels_owners_and_wishes_follow_the_watch_through_an_expiry_and_a_new_t
     api.events.put(None)
     node.wait_for_batch(lambda batch: recorded(batch) == {"store", "added"}, "the new list")
     assert "secret" not in node.agent.process.stderr
+
+
+def test_a_pod_that_opts_out_is_never_recorded_though_its_status_names_no_container_yet(node, api):
+    (node.processes.folder / "token").write_text(api.token)
+    api.pods = [
+        {**pod(name, "web", {"quartet/profile": wish}), "status": {}}
+        for name, wish in [("shy", "false"), ("open", "true")]
+    ]
+    start_watching(node, api, "--all", "-F", 499)
+    node.run("pause", node.sandbox("shy"))
+    node.run("shy", node.container("shy"), 30)
+    node.run("open", node.container("open"))
+    assert labels_of(node.fresh_batch(), "open")["service_name"] == "shop/web"
+    assert not {"shy", "pause"} & set().union(*map(recorded, node.agent.batches))
 
 
 def test_a_server_that_refuses_costs_labels_and_no_samples(node, api):

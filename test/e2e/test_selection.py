@@ -1,5 +1,7 @@
 """Choosing among a node's processes, and knowing whose they are."""
 
+import sys
+
 import pytest
 
 from support.node import Node, container_id, labels_of, recorded
@@ -74,6 +76,72 @@ def test_labels_come_from_cgroups_and_log_names_even_when_those_come_late(node):
     )
 
 
+def test_an_excluded_pod_is_not_recorded_before_the_kubelet_names_it_nor_is_its_sandbox(node):
+    node.start_agent("--exclude-namespace", "bank", "-F", 499)
+    node.run("vault", node.container("vault-0"), 30)
+    node.name_container("vault-0", "bank")
+    node.run("pause", node.sandbox("vault-0"))
+    node.run("cart", node.container("cart-0"))
+    node.name_container("cart-0")
+    node.run("nameless", node.container("never-named"))
+    node.wait_for_batch(lambda batch: recorded(batch) >= {"cart", "nameless"}, "the pods that are not excluded")
+    assert not {"vault", "pause"} & set().union(*map(recorded, node.agent.batches))
+
+
+def test_a_static_pods_service_is_the_same_on_every_node(node):
+    node.name_container("etcd-node-7", "kube-system", "etcd")
+    node.run("etcd", node.container("etcd-node-7", "0123456789abcdef" * 2))
+    node.start_agent("--kube-node", "node-7")
+    assert labels_of(node.agent.wait_for_batches(1)[0], "etcd")["service_name"] == "kube-system/etcd"
+
+
+def test_a_cgroup_is_found_from_a_private_cgroup_namespace(node):
+    web = node.cgroup.child("pods/web")
+    node.run("inside", web)
+    node.run("sidecar", web.child("sidecar"))
+    node.run("outside", node.cgroup.child("pods/batch"))
+    private = (*node.cgroup.child("pods/agent/main").prefix, "unshare", "--cgroup")
+    node.start_agent("--cgroup", web.path, "--exclude-cgroup", web.path / "sidecar", prefix=private)
+    assert recorded(node.agent.wait_for_batches(1)[0]) == {"inside"}
+
+
+def test_a_selector_narrows_an_agent_that_was_started_with_none(node):
+    web = node.cgroup.child("web")
+    node.run("inside", web)
+    node.run("outside")
+    node.start_agent()
+    assert node.control("select", "cgroup", web.path)["ok"]
+    assert recorded(node.fresh_batch()) == {"inside"}
+    assert node.control("unselect", "cgroup")["ok"]
+    assert recorded(node.fresh_batch()) >= {"inside", "outside"}
+
+
+MOVE_THEN_FORK = """
+import os, sys, time
+time.sleep(0.2)
+open(sys.argv[1], "w").write("0")
+if os.fork() == 0:
+    print("ready", flush=True)
+while True:
+    time.sleep(0.01)
+"""
+
+
+def test_a_child_forked_just_after_its_parents_move_is_in_the_new_cgroup(node):
+    web = node.cgroup.child("web")
+    node.start_agent("--cgroup", web.path)
+    node.processes.start_ready(*node.namespace.prefix, sys.executable, "-c", MOVE_THEN_FORK, web.path / "cgroup.procs")
+    node.wait_for_batch(lambda batch: len({s.labels["pid"] for s in batch.samples("offcpu")}) == 2, "both processes")
+
+
+def test_a_process_that_execs_twice_in_a_hurry_is_judged_by_what_it_becomes(node):
+    node.start_agent("--exclude-comm", "env")
+    names = {f"worker{number}" for number in range(8)}
+    for name in names:
+        node.processes.start_ready(*node.namespace.prefix, "env", "sh", "-c", '"$0" busy 1; :', node.program(name))
+    assert recorded(node.fresh_batch()) >= names
+
+
 @pytest.mark.parametrize("option", ["--top", "--top-cgroups"])
 def test_only_the_busiest_keep_their_stacks_and_the_others_their_totals(node, assert_close, option):
     for comm, percent in [("quiet", 1), ("busy", 60), ("calm", 3)]:
@@ -93,6 +161,7 @@ def test_only_the_busiest_keep_their_stacks_and_the_others_their_totals(node, as
         (["--exclude-cgroup", "/etc"], "no such cgroup"),
         (["--pod-selector", "app in shop"], "not a label selector"),
         (["--pod-selector", "app=shop"], "needs --kube-watch"),
+        (["--namespace", "shop", "--kube-log-dir", "/absent"], "needs --kube-watch, or the --kube-log-dir"),
         (["--comm", "x", "--kube-watch"], "--kube-node"),
         (["--comm", "x", "--top", "0"], "--top"),
         (["--comm", "x", "--max-memory", "10M"], "--max-memory"),

@@ -12,7 +12,9 @@
 #define NODE "ffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff"
 #define POD_SLICE "kubepods-burstable-pod1f2e3d4c_5b6a_7988_9a0b_1c2d3e4f5a6b.slice"
 #define SLICES "/kubepods.slice/kubepods-burstable.slice/" POD_SLICE
-#define POD "/kubepods/besteffort/pod1f2e3d4c-5b6a-7988-9a0b-1c2d3e4f5a6b"
+#define POD_UID "1f2e3d4c-5b6a-7988-9a0b-1c2d3e4f5a6b"
+#define STATIC_UID "1f2e3d4c5b6a79889a0b1c2d3e4f5a6b"
+#define POD "/kubepods/besteffort/pod" POD_UID
 
 static void each_runtimes_path_gives_the_container(void **state UNUSED)
 {
@@ -44,6 +46,20 @@ static void each_runtimes_path_gives_the_container(void **state UNUSED)
         snprintf(text, sizeof(text), "4:memory:/\n3:cpu,cpuacct:%s\n0::/system.slice/containerd.service\n", paths[i]);
         assert_string_equal(cgroup_read_facts(text).container_id, ID);
     }
+}
+
+static void both_cgroup_drivers_paths_give_the_pod(void **state UNUSED)
+{
+    static const char *const cases[][2] = {
+        {"0::" SLICES "/crio-" ID ".scope", POD_UID},
+        {"0::" POD "/" ID, POD_UID},
+        {"0::/system.slice/containerd.service/" POD_SLICE ":cri-containerd:" ID, POD_UID},
+        {"0::/kubepods.slice/kubepods-pod" STATIC_UID ".slice/crio-" ID ".scope", STATIC_UID},
+        {"0::/machine.slice/libpod-" ID ".scope", ""},
+        {"0::/podman/pod" POD_UID "x", ""},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
+        assert_string_equal(cgroup_read_facts(cases[i][0]).pod_uid, cases[i][1]);
 }
 
 static void other_paths_give_none(void **state UNUSED)
@@ -117,6 +133,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_runtimes_path_gives_the_container),
+        cmocka_unit_test(both_cgroup_drivers_paths_give_the_pod),
         cmocka_unit_test(other_paths_give_none),
         cmocka_unit_test(pods_of_one_workload_share_a_name),
         cmocka_unit_test(selectors_mean_what_they_do_to_kubectl),

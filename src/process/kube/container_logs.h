@@ -12,6 +12,7 @@ struct container_names {
     char *pod; /* owns the other two as well */
     const char *kube_namespace;
     const char *container;
+    char pod_uid[POD_UID_LENGTH + 1]; /* from where the link leads, or "" */
 };
 
 struct container_logs {
@@ -28,3 +29,5 @@ void container_logs_clear(struct container_logs *logs);
 bool container_logs_refresh(struct container_logs *logs);
 /* Holds until the next refresh. */
 const struct container_names *container_logs_find(const struct container_logs *logs, const char *id);
+/* Any container of that pod. A sandbox has no log of its own. */
+const struct container_names *container_logs_find_pod(const struct container_logs *logs, const char *pod_uid);

@@ -94,8 +94,10 @@ static bool read_containers(struct pod *pod, const json_t *status)
 bool pod_read(struct pod *pod, const json_t *object)
 {
     const json_t *metadata = json_object_get(object, "metadata");
-    const char *wish = text_at(json_object_get(metadata, "annotations"), POD_OPT_OUT_ANNOTATION);
+    const json_t *annotations = json_object_get(metadata, "annotations");
+    const char *wish = text_at(annotations, POD_OPT_OUT_ANNOTATION);
     *pod = (struct pod){.uid = copy_text(text_at(metadata, "uid"), SIZE_MAX),
+                        .static_uid = copy_text(text_at(annotations, "kubernetes.io/config.mirror"), SIZE_MAX),
                         .name = copy_text(text_at(metadata, "name"), SIZE_MAX),
                         .kube_namespace = copy_text(text_at(metadata, "namespace"), SIZE_MAX),
                         .opts_out = wish && strcasecmp(wish, "false") == 0};
@@ -115,6 +117,7 @@ bool pod_read(struct pod *pod, const json_t *object)
 void pod_clear(struct pod *pod)
 {
     free(pod->uid);
+    free(pod->static_uid);
     free(pod->name);
     free(pod->kube_namespace);
     free(pod->workload);

@@ -10,6 +10,7 @@
 /* Owns its texts. */
 struct pod {
     char *uid;
+    char *static_uid; /* what the kubelet calls the static pod that this one mirrors, or NULL */
     char *name;
     char *kube_namespace;
     char *workload; /* what owns it, or NULL */

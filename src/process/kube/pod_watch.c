@@ -172,16 +172,24 @@ uint64_t pod_watch_generation(struct pod_watch *watch)
     return generation;
 }
 
-void pod_watch_find(struct pod_watch *watch, const char *container_id, const char *kube_namespace, const char *name,
+/* A name may have passed to a new pod while the old one's containers still run. */
+static bool is_sought(const struct pod *pod, const struct pod_clues *clues)
+{
+    if (clues->uid[0])
+        return strcmp(pod->uid, clues->uid) == 0 || (pod->static_uid && strcmp(pod->static_uid, clues->uid) == 0);
+    return clues->name && clues->kube_namespace && strcmp(pod->name, clues->name) == 0 &&
+           strcmp(pod->kube_namespace, clues->kube_namespace) == 0;
+}
+
+void pod_watch_find(struct pod_watch *watch, const struct pod_clues *clues,
                     void (*use)(void *context, const struct pod *pod), void *context)
 {
     pthread_mutex_lock(&watch->mutex);
     const struct pod *found = NULL;
     for (size_t i = 0; i < watch->pods.count; i++) {
         const struct pod *pod = &watch->pods.items[i];
-        bool has_name =
-            name && kube_namespace && strcmp(pod->name, name) == 0 && strcmp(pod->kube_namespace, kube_namespace) == 0;
-        if (labels_find(pod->containers.items, pod->containers.count, container_id) || (has_name && !found))
+        if (labels_find(pod->containers.items, pod->containers.count, clues->container_id) ||
+            (!found && is_sought(pod, clues)))
             found = pod;
     }
     if (found)

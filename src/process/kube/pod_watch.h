@@ -26,6 +26,13 @@ void pod_watch_free(struct pod_watch *watch); /* accepts NULL */
 /* Grows with each change. */
 uint64_t pod_watch_generation(struct pod_watch *watch);
 
-/* Calls `use` with the pod that has this container or, if none says so yet, this name. The names may be NULL. */
-void pod_watch_find(struct pod_watch *watch, const char *container_id, const char *kube_namespace, const char *name,
+struct pod_clues {
+    const char *container_id;
+    const char *uid;            /* or "" */
+    const char *kube_namespace; /* or NULL, like the name */
+    const char *name;
+};
+
+/* Calls `use` with the pod that has this container or, if none says so yet, this uid or else this name. */
+void pod_watch_find(struct pod_watch *watch, const struct pod_clues *clues,
                     void (*use)(void *context, const struct pod *pod), void *context);

@@ -29,24 +29,45 @@ static bool set_placement(struct program *program, struct placement *placement)
     return changes;
 }
 
+/* On cgroup v1, a thread that is exiting reads as being in the root. Another may live on. */
+static struct placement *locate(struct process_table *table, const struct program *program)
+{
+    struct placement *found = locator_find(table->locator, program->pid);
+    if (!found || found == program->placement || placement_label(found, "container_id"))
+        return found;
+    uint32_t tid = proc_live_thread(program->pid);
+    char link[2];
+    bool says_nothing = program->placement && strcmp(found->group, "/") == 0;
+    if (tid == program->pid && !(says_nothing && !proc_read_link(tid, "exe", link, sizeof(link))))
+        return found;
+    placement_release(found);
+    return tid == program->pid ? NULL : locator_find(table->locator, tid);
+}
+
 void labels_locate_and_decide(struct process_table *table, struct program *program)
 {
-    set_placement(program, locator_find(table->locator, program->pid));
+    set_placement(program, locate(table, program));
     labels_renew(table, program);
     table->config.observer.program_known(table->config.observer.context, program);
     program->lacks_mappings = program->detail == DETAIL_NONE;
 }
 
-void labels_follow_place(struct process_table *table, struct program *program)
+void labels_follow_places(struct process_table *table, uint64_t now_ns)
 {
-    if (set_placement(program, locator_latest(table->locator, program->placement)))
-        labels_renew(table, program);
+    table->places_checked_ns = now_ns;
+    if (!locator_refresh(table->locator, now_ns))
+        return;
+    for (size_t i = 0; i < table->processes.count; i++) {
+        struct program *program = ((struct process *)hash_table_at(&table->processes, i))->latest;
+        if (set_placement(program, locator_latest(table->locator, program->placement)))
+            labels_renew(table, program);
+    }
 }
 
 void process_table_relocate(struct process_table *table, uint32_t pid)
 {
     struct program *program = table_running_program(table, pid);
-    if (program && set_placement(program, locator_find(table->locator, pid)))
+    if (program && set_placement(program, locate(table, program)))
         labels_renew(table, program);
 }
 

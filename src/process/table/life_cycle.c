@@ -9,6 +9,7 @@
 #include "process/table/mappings.h"
 
 #define EXIT_WATCH_NS NS_PER_S
+#define NAME_CHECK_NS (50 * NS_PER_MS)
 
 void process_table_stop_naming(struct process_table *table)
 {
@@ -19,6 +20,9 @@ static void inherit(struct program *program, const struct program *origin)
 {
     program->is_named = origin->is_named;
     program->placement = placement_hold(origin->placement);
+    program->detail = origin->detail;
+    program->detail_is_unsure = origin->detail_is_unsure;
+    program->detail_since_ns = origin->detail_since_ns;
 }
 
 /* The PID's earlier program has ended. The new one is published with labels, as any thread may find it at once. */
@@ -86,6 +90,7 @@ void process_table_scan(struct process_table *table, uint32_t pid, uint64_t now_
     if (!scan.program)
         return;
     scan.program->known_since_ns = now_ns;
+    scan.program->detail_is_unsure = true;
     memcpy(scan.program->comm, comm, sizeof(comm));
     set_executable_path(scan.program, has_executable ? path : NULL);
     if (!table->stopped_naming)
@@ -119,7 +124,7 @@ void process_table_fork(struct process_table *table, uint32_t parent_pid, uint32
     inherit(child, parent);
     child->lacks_mappings = parent->lacks_mappings;
     child->forked = true;
-    child->detail = time_ns < parent->detail_since_ns ? parent->earlier_detail : parent->detail;
+    child->detail_is_unsure |= time_ns < parent->detail_since_ns;
     child->sampler_status = parent->sampler_status;
     mappings_inherit(table, child, parent);
     set_executable_path(child, parent->executable_path);
@@ -136,7 +141,6 @@ void process_table_exec(struct process_table *table, uint32_t pid, const char *c
     if (!program)
         return;
     program->parent_pid = replaced->parent_pid;
-    program->detail = replaced->detail;
     inherit(program, replaced);
     labels_locate_and_decide(table, program);
 }
@@ -160,11 +164,13 @@ void process_table_map(struct process_table *table, uint32_t pid, uint32_t tid, 
 bool process_table_settle(struct process_table *table, uint64_t now_ns)
 {
     bool ending = exits_check(table, now_ns, EXIT_WATCH_NS);
+    if (locator_awaits_names(table->locator) && now_ns - table->places_checked_ns >= NAME_CHECK_NS)
+        labels_follow_places(table, now_ns);
     for (size_t i = 0; i < table->unsettled.count; i++) {
         struct program *program = table->unsettled.items[i];
         program->changed = false;
         table->config.observer.program_changed(table->config.observer.context, program);
     }
     program_list_clear(&table->unsettled);
-    return ending;
+    return ending || locator_awaits_names(table->locator);
 }

@@ -21,6 +21,7 @@ struct process_table {
     size_t running;
     size_t bytes;
     uint64_t unmap_check_ns;
+    uint64_t places_checked_ns;
     struct read_progress progress;
 };
 

@@ -36,7 +36,7 @@ void process_table_sweep(struct process_table *table, uint64_t now_ns)
     uint64_t read_until_ns =
         table->bytes < table->config.max_bytes / 2 ? read_progress_horizon(&table->progress, now_ns) : now_ns;
     exits_check(table, now_ns, UINT64_MAX);
-    bool has_new_places = locator_refresh(table->locator);
+    labels_follow_places(table, now_ns);
     struct hash_table deleted = HASH_SET_OF(struct module *);
     if (now_ns - table->unmap_check_ns >= UNMAP_CHECK_NS) {
         table->unmap_check_ns = now_ns;
@@ -46,8 +46,6 @@ void process_table_sweep(struct process_table *table, uint64_t now_ns)
     for (size_t i = table->processes.count; i--;) {
         struct process *process = hash_table_at(&table->processes, i);
         struct program *program = process->latest;
-        if (has_new_places)
-            labels_follow_place(table, program);
         if (program->end_ns == PROGRAM_RUNNING)
             labels_check_title(table, program, now_ns);
         if (deleted.count && program->end_ns == PROGRAM_RUNNING)

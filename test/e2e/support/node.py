@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import shutil
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,13 @@ from support.paths import workload
 from support.processes import Process
 from support.quartet import Quartet, Recorder
 
-POD_PATH = "kubepods/burstable/pod1f2e3d4c-5b6a-7988-9a0b-1c2d3e4f5a6b"
-
 
 def container_id(pod: str) -> str:
     return hashlib.sha256(pod.encode()).hexdigest()
+
+
+def pod_uid(pod: str) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_DNS, pod))
 
 
 class Node:
@@ -30,11 +33,16 @@ class Node:
         self.logs.mkdir()
         self.agent: Recorder
 
-    def container(self, pod: str) -> Cgroup:
-        return self.cgroup.child(f"{POD_PATH}/{container_id(pod)}")
+    def container(self, pod: str, uid: str = "") -> Cgroup:
+        return self.cgroup.child(f"kubepods/burstable/pod{uid or pod_uid(pod)}/{container_id(pod)}")
+
+    def sandbox(self, pod: str) -> Cgroup:
+        """The pod's pause container, which has no log and no place in the pod's status."""
+        return self.container(f"sandbox of {pod}", pod_uid(pod))
 
     def name_container(self, pod: str, namespace: str = "shop", container: str = "app") -> None:
-        (self.logs / f"{pod}_{namespace}_{container}-{container_id(pod)}.log").symlink_to("nowhere")
+        link = self.logs / f"{pod}_{namespace}_{container}-{container_id(pod)}.log"
+        link.symlink_to(f"../pods/{namespace}_{pod}_{pod_uid(pod)}/{container}/0.log")
 
     def program(self, comm: str) -> Path:
         """The node_load workload under another name."""
