@@ -2,21 +2,42 @@
 
 #include <stdlib.h>
 #include <string.h>
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "base/array.h"
 #include "base/macros.h"
 
+static uint64_t word_at(const void *key, size_t index)
+{
+    uint64_t word;
+    memcpy(&word, (const char *)key + index * sizeof(word), sizeof(word));
+    return word;
+}
+
 static size_t home_slot(const struct hash_table *table, const void *key)
 {
-    return XXH3_64bits(key, table->key_bytes) & (table->slot_count - 1);
+    /* Each frame of each sample looks up a key of one word and one of two. With a known size, the hash is inlined. */
+    uint64_t hash = table->key_bytes == 8    ? XXH3_64bits(key, 8)
+                    : table->key_bytes == 16 ? XXH3_64bits(key, 16)
+                                             : XXH3_64bits(key, table->key_bytes);
+    return hash & (table->slot_count - 1);
+}
+
+static bool has_key(const struct hash_table *table, const void *entry, const void *key)
+{
+    if (table->key_bytes == 8)
+        return word_at(entry, 0) == word_at(key, 0);
+    if (table->key_bytes == 16)
+        return word_at(entry, 0) == word_at(key, 0) && word_at(entry, 1) == word_at(key, 1);
+    return memcmp(entry, key, table->key_bytes) == 0;
 }
 
 /* The slot that holds the key, or the empty one where it belongs. */
 static size_t find_slot(const struct hash_table *table, const void *key)
 {
     size_t slot = home_slot(table, key);
-    while (table->slots[slot] && memcmp(hash_table_at(table, table->slots[slot] - 1), key, table->key_bytes) != 0)
+    while (table->slots[slot] && !has_key(table, hash_table_at(table, table->slots[slot] - 1), key))
         slot = (slot + 1) & (table->slot_count - 1);
     return slot;
 }
