@@ -1,6 +1,7 @@
 #include "elf/eh_frame.h"
 
 #include <dwarf.h>
+#include <stdatomic.h>
 
 #include "base/array.h"
 #include "elf/read_buffer.h"
@@ -27,7 +28,21 @@ struct eh_frame {
     size_t count;
     struct index_entry *entries; /* NULL when they stay in the file */
     uint64_t entries_offset;
+    _Atomic int32_t *run_starts; /* for entries in the file: where each run of them starts, or 0 until that is read */
 };
+
+/* The run of entries that was read last. */
+struct run {
+    size_t number;
+    size_t count;
+    const struct index_entry *entries;
+    struct index_entry scratch[RUN_ENTRIES];
+};
+
+static size_t run_count(const struct eh_frame *frame)
+{
+    return (frame->count + RUN_ENTRIES - 1) / RUN_ENTRIES;
+}
 
 struct cie {
     struct read_buffer buffer;
@@ -202,6 +217,7 @@ static bool use_header(struct eh_frame *frame)
         free(frame->entries);
         frame->entries = NULL;
     }
+    frame->run_starts = frame->entries ? NULL : calloc(run_count(frame), sizeof(*frame->run_starts));
     return true;
 }
 
@@ -262,46 +278,69 @@ void eh_frame_free(struct eh_frame *frame)
         return;
     elf_file_release(frame->file);
     free(frame->entries);
+    free((void *)frame->run_starts);
     free(frame);
 }
 
 size_t eh_frame_bytes(const struct eh_frame *frame)
 {
-    return frame ? sizeof(*frame) + (frame->entries ? frame->count * sizeof(*frame->entries) : 0) : 0;
+    if (!frame)
+        return 0;
+    return sizeof(*frame) +
+           (frame->entries ? frame->count * sizeof(*frame->entries) : run_count(frame) * sizeof(int32_t));
 }
 
-/* `scratch` has room for `count` entries. */
-static const struct index_entry *read_entries(const struct eh_frame *frame, size_t first, size_t count,
-                                              struct index_entry *scratch)
+static bool read_run(const struct eh_frame *frame, size_t number, struct run *run)
 {
-    if (frame->entries)
-        return frame->entries + first;
-    uint64_t offset = frame->entries_offset + first * sizeof(*scratch);
-    return elf_file_read(frame->file, offset, scratch, count * sizeof(*scratch)) == 0 ? scratch : NULL;
+    if (run->entries && run->number == number)
+        return true;
+    size_t first = number * RUN_ENTRIES;
+    run->number = number;
+    run->count = MIN(frame->count - first, RUN_ENTRIES);
+    run->entries = frame->entries ? frame->entries + first : run->scratch;
+    if (!frame->entries && elf_file_read(frame->file, frame->entries_offset + first * sizeof(*run->scratch),
+                                         run->scratch, run->count * sizeof(*run->scratch)) != 0)
+        run->entries = NULL;
+    return run->entries;
+}
+
+static bool read_run_start(const struct eh_frame *frame, size_t number, int32_t *start)
+{
+    if (frame->entries) {
+        *start = frame->entries[number * RUN_ENTRIES].start;
+        return true;
+    }
+    *start = frame->run_starts ? atomic_load_explicit(&frame->run_starts[number], memory_order_relaxed) : 0;
+    uint64_t offset = frame->entries_offset + number * RUN_ENTRIES * sizeof(struct index_entry);
+    if (!*start && elf_file_read(frame->file, offset, start, sizeof(*start)) != 0)
+        return false;
+    if (frame->run_starts)
+        atomic_store_explicit(&frame->run_starts[number], *start, memory_order_relaxed);
+    return true;
 }
 
 /* How many functions start below the address; -1 on failure. */
-static ptrdiff_t count_below(const struct eh_frame *frame, uint64_t address)
+static ptrdiff_t count_below(const struct eh_frame *frame, uint64_t address, struct run *run)
 {
-    struct index_entry scratch[RUN_ENTRIES];
-    const struct index_entry *run = NULL;
-    size_t run_first = 0;
-    size_t low = 0;
-    for (size_t high = frame->count; low < high;) {
-        if (!run && high - low <= RUN_ENTRIES) {
-            run_first = low;
-            run = read_entries(frame, low, high - low, scratch);
-        }
-        size_t middle = low + (high - low) / 2;
-        const struct index_entry *entry = run ? &run[middle - run_first] : read_entries(frame, middle, 1, scratch);
-        if (!entry)
+    size_t number = 0;
+    for (size_t high = run_count(frame); high - number > 1;) {
+        size_t middle = number + (high - number) / 2;
+        int32_t start;
+        if (!read_run_start(frame, middle, &start))
             return -1;
-        if (frame->base + (uint64_t)entry->start < address)
+        *(frame->base + (uint64_t)start < address ? &number : &high) = middle;
+    }
+    if (!read_run(frame, number, run))
+        return -1;
+    size_t low = 0;
+    for (size_t high = run->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (frame->base + (uint64_t)run->entries[middle].start < address)
             low = middle + 1;
         else
             high = middle;
     }
-    return (ptrdiff_t)low;
+    return (ptrdiff_t)(number * RUN_ENTRIES + low);
 }
 
 int eh_frame_visit(struct eh_frame *frame, uint64_t start, uint64_t limit,
@@ -309,8 +348,10 @@ int eh_frame_visit(struct eh_frame *frame, uint64_t start, uint64_t limit,
 {
     if (start >= limit)
         return 0;
-    ptrdiff_t below_start = count_below(frame, start);
-    ptrdiff_t below_limit = count_below(frame, limit);
+    struct run run;
+    run.entries = NULL;
+    ptrdiff_t below_limit = count_below(frame, limit, &run);
+    ptrdiff_t below_start = count_below(frame, start, &run);
     if (below_start < 0 || below_limit < below_start)
         return -1;
     size_t first = below_start ? (size_t)below_start - 1 : 0;
@@ -319,10 +360,10 @@ int eh_frame_visit(struct eh_frame *frame, uint64_t start, uint64_t limit,
     reader_init(&reader, frame, MIN((end - first + 1) * USUAL_RECORD_BYTES, MAX_AHEAD_BYTES));
     int result = 0;
     uint64_t previous_start = 0;
-    for (; first < end; first += RUN_ENTRIES) {
-        struct index_entry scratch[RUN_ENTRIES];
-        size_t count = MIN(end - first, RUN_ENTRIES);
-        const struct index_entry *entries = read_entries(frame, first, count, scratch);
+    for (size_t count; first < end; first += count) {
+        count = MIN(end - first, RUN_ENTRIES - first % RUN_ENTRIES);
+        const struct index_entry *entries =
+            read_run(frame, first / RUN_ENTRIES, &run) ? run.entries + first % RUN_ENTRIES : NULL;
         size_t parsed = 0;
         for (size_t i = 0; entries && i < count; i++) {
             uint64_t position = frame->base + (uint64_t)entries[i].record - frame->records.address;
@@ -338,7 +379,7 @@ int eh_frame_visit(struct eh_frame *frame, uint64_t start, uint64_t limit,
         if (parsed < count)
             result = -1;
         /* A table of nothing but rubbish could otherwise cost a read for each of its millions of entries. */
-        if (!parsed)
+        if (!parsed && count == RUN_ENTRIES)
             break;
     }
     reader_clear(&reader);
