@@ -20,6 +20,39 @@ struct {
     __type(value, struct unwind_block);
 } unwind_blocks SEC(".maps");
 
+/* The rules of the addresses that were walked lately. Between two samples a target pushes the blocks out of the CPU's
+ * caches, and finding a rule in one then takes about ten reads from memory; here it takes one. A table's rules
+ * never change and its id is not used again, so nothing here goes stale. */
+#define RECENT_RULE_BITS 12
+
+struct recent_rule {
+    uint64_t address;
+    uint64_t seal; /* of the table and the rest, since CPUs write here at once and without a lock */
+    union {
+        struct unwind_rule rule;
+        uint64_t words[2];
+    };
+};
+_Static_assert(sizeof(struct unwind_rule) == 2 * sizeof(uint64_t), "the seal covers the whole rule");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1 << RECENT_RULE_BITS);
+    __type(key, uint32_t);
+    __type(value, struct recent_rule);
+} recent_rules SEC(".maps");
+
+static __always_inline uint64_t stir(uint64_t state, uint64_t word)
+{
+    state = (state ^ word) * 0x9e3779b97f4a7c15ULL;
+    return state ^ state >> 32;
+}
+
+static __always_inline uint64_t seal_of(uint64_t place, const struct recent_rule *recent)
+{
+    return stir(stir(place, recent->words[0]), recent->words[1]);
+}
+
 SHARED_INLINE bool unwind_read(struct unwind_memory *memory UNUSED, uint64_t address, uint64_t *word)
 {
     return bpf_probe_read_user(word, sizeof(*word), (void *)address) == 0;
@@ -63,6 +96,18 @@ __noinline int find_rule(struct scratch *scratch, uint64_t address)
         scratch->rule.kind = RULE_NONE;
         return true;
     }
+    uint64_t place = stir(stir(0, key.table_id), address);
+    uint32_t slot = place >> (64 - RECENT_RULE_BITS);
+    struct recent_rule *shared_recent = bpf_map_lookup_elem(&recent_rules, &slot);
+    if (!shared_recent)
+        return false;
+    struct recent_rule recent = *shared_recent;
+    keep_order();
+    if (recent.address == address && recent.seal == seal_of(place, &recent)) {
+        scratch->rule = recent.rule;
+        return true;
+    }
+
     uint32_t offset = address % UNWIND_CHUNK_BYTES;
     for (uint32_t index = 0; index < MAX_BLOCK_PARTS; index++) {
         key.part = index;
@@ -70,7 +115,10 @@ __noinline int find_rule(struct scratch *scratch, uint64_t address)
         if (!block)
             break;
         if (offset < block->limit) {
-            scratch->rule = *unwind_block_find(block, offset);
+            scratch->rule = recent.rule = *unwind_block_find(block, offset);
+            recent.address = address;
+            recent.seal = seal_of(place, &recent);
+            *shared_recent = recent;
             return true;
         }
     }
