@@ -9,6 +9,7 @@
 #include "base/thread.h"
 #include "model/sample_set.h"
 #include "profiler/crew.h"
+#include "profiler/lock_study.h"
 
 struct job {
     STAILQ_ENTRY(job) link;
@@ -123,8 +124,13 @@ struct finisher *finisher_new(const struct finisher_config *config, struct error
         .has_work = PTHREAD_COND_INITIALIZER,
     };
     STAILQ_INIT(&finisher->jobs);
-    if (finisher->progress_fd >= 0 && thread_start(&finisher->thread, "quartet-finish", run, finisher, error) == 0)
+    struct batch_settings *settings = &finisher->config.settings;
+    settings->lock_study = lock_study_new(settings->lock_frames, settings->lock_frame_count);
+    if (!settings->lock_study)
+        error_no_memory(error);
+    else if (finisher->progress_fd >= 0 && thread_start(&finisher->thread, "quartet-finish", run, finisher, error) == 0)
         return finisher;
+    lock_study_free(settings->lock_study);
     file_close(&finisher->progress_fd);
     free(finisher);
     return NULL;
@@ -139,6 +145,7 @@ void finisher_free(struct finisher *finisher)
     pthread_cond_signal(&finisher->has_work);
     pthread_mutex_unlock(&finisher->mutex);
     pthread_join(finisher->thread, NULL);
+    lock_study_free(finisher->config.settings.lock_study);
     file_close(&finisher->progress_fd);
     pthread_cond_destroy(&finisher->has_work);
     pthread_mutex_destroy(&finisher->mutex);

@@ -4,11 +4,8 @@
 #include <string.h>
 
 #include "model/frame_traits.h"
-#include "model/wait_names.h"
+#include "profiler/lock_study.h"
 
-#define MAX_CALLS 512
-#define MAX_WRAPPER_DEPTH 3
-#define MAX_WRAPPER_CALLS 8
 #define MAX_STUDIED_FRAMES 2048
 #define NAME_BYTES sizeof(((struct holder_name *)0)->function)
 
@@ -21,6 +18,7 @@ struct studied_frame {
 
 void holder_names_init(struct holder_names *holders, struct wait_sorter *sorter)
 {
+    lock_study_begin_window(sorter->settings->lock_study);
     *holders = (struct holder_names){sorter, HASH_TABLE_OF(struct studied_frame, frame)};
 }
 
@@ -39,67 +37,6 @@ static void name_function(struct frame frame, char name[NAME_BYTES])
 {
     name[0] = '\0';
     frame.source->ops->describe(frame.source, &frame.address, 1, copy_outermost, name);
-}
-
-/* What a function's direct calls do with locks. */
-struct locking {
-    uint64_t lock_sites[8];
-    size_t lock_count;
-    bool unlocks;
-    bool ends_by_unlocking;
-    /* At the address that was asked about. */
-    int held;
-    uint64_t callee;
-};
-
-enum effect {
-    EFFECT_NONE,
-    EFFECT_LOCKS,
-    EFFECT_UNLOCKS
-};
-
-static struct locking study(const struct holder_names *holders, struct frame frame, int depth);
-
-static bool sounds_like_locking(const char *name)
-{
-    return strcasestr(name, "lock") || strcasestr(name, "acquire");
-}
-
-/* A wrapper does only one of the two. Below the first level, only its name makes it worth a look. */
-static enum effect effect_of(const struct holder_names *holders, struct frame callee, int depth)
-{
-    const struct batch_settings *settings = holders->sorter->settings;
-    char name[NAME_BYTES];
-    name_function(callee, name);
-    if (strcasestr(name, "unlock"))
-        return EFFECT_UNLOCKS;
-    enum wait_role role = wait_role_of(name, settings->lock_frames, settings->lock_frame_count);
-    if (role == WAIT_ROLE_LOCK || role == WAIT_ROLE_APPLICATION_LOCK)
-        return EFFECT_LOCKS;
-    if (depth == MAX_WRAPPER_DEPTH || (depth && !sounds_like_locking(name)))
-        return EFFECT_NONE;
-    struct locking wrapper = study(holders, callee, depth + 1);
-    return (wrapper.lock_count > 0) == wrapper.unlocks ? EFFECT_NONE : wrapper.unlocks ? EFFECT_UNLOCKS : EFFECT_LOCKS;
-}
-
-static struct locking study(const struct holder_names *holders, struct frame frame, int depth)
-{
-    struct locking locking = {0};
-    struct call_site *calls = calloc(MAX_CALLS, sizeof(*calls));
-    size_t count = calls ? frame.source->ops->list_calls(frame.source, frame.address, calls, MAX_CALLS) : 0;
-    for (size_t i = 0; i < count && (!depth || count <= MAX_WRAPPER_CALLS); i++) {
-        enum effect effect = effect_of(holders, (struct frame){frame.source, calls[i].target}, depth);
-        if (calls[i].address == frame.address)
-            locking.callee = calls[i].target;
-        if (calls[i].address < frame.address)
-            locking.held = MAX(0, locking.held + (effect == EFFECT_LOCKS) - (effect == EFFECT_UNLOCKS));
-        locking.unlocks |= effect == EFFECT_UNLOCKS;
-        locking.ends_by_unlocking |= effect == EFFECT_UNLOCKS && calls[i].is_last;
-        if (effect == EFFECT_LOCKS && locking.lock_count < ARRAY_LENGTH(locking.lock_sites))
-            locking.lock_sites[locking.lock_count++] = calls[i].address;
-    }
-    free(calls);
-    return locking;
 }
 
 static bool is_plumbing(const struct frame_names *names, struct frame frame, const struct named_line *line)
@@ -137,16 +74,18 @@ static void study_frame(const struct holder_names *holders, struct studied_frame
     if (is_plumbing(inlining.names, frame, outermost) || !frame.source->ops->list_calls)
         return;
 
-    struct locking locking = study(holders, frame, 0);
+    struct lock_study *study = holders->sorter->settings->lock_study;
+    struct locking locking = lock_study_frame(study, frame);
     struct frame callee = {frame.source, locking.callee};
-    struct locking in_callee = callee.address ? study(holders, callee, 0) : (struct locking){0};
+    struct locking in_callee = callee.address ? lock_study_frame(study, callee) : (struct locking){0};
     studied->has_left = in_callee.lock_count && in_callee.ends_by_unlocking;
     studied->is_inside = studied->has_left || locking.held;
     if (studied->has_left) {
         name_function(callee, studied->holder);
         return;
     }
-    bool is_wrapper = !locking.unlocks && sounds_like_locking(frame_names_text(inlining.names, outermost->function));
+    bool is_wrapper =
+        !locking.unlocks && lock_study_sounds_like_locking(frame_names_text(inlining.names, outermost->function));
     if (!locking.lock_count || is_wrapper)
         return;
     frame.source->ops->describe(frame.source, locking.lock_sites, locking.lock_count, compare_inlining, &inlining);

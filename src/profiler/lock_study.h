@@ -1,0 +1,30 @@
+/* Finds out from a function's machine code what it does with locks. That takes many names and reads, so the answers are
+ * kept from one window to the next. One thread at a time. */
+#pragma once
+
+#include "model/frame.h"
+
+/* What a function's direct calls do with locks. */
+struct locking {
+    uint64_t lock_sites[8];
+    size_t lock_count;
+    bool unlocks;
+    bool ends_by_unlocking;
+    /* At the address that was asked about. */
+    int held;
+    uint64_t callee;
+};
+
+struct lock_study;
+
+/* `lock_frames` are globs beyond the built-in table, and must outlive the study. */
+struct lock_study *lock_study_new(const char *const *lock_frames, size_t lock_frame_count);
+void lock_study_free(struct lock_study *study); /* accepts NULL */
+
+/* The sources of earlier frames may be gone after this. */
+void lock_study_begin_window(struct lock_study *study);
+
+/* The frame's source must be able to list calls. */
+struct locking lock_study_frame(struct lock_study *study, struct frame frame);
+
+bool lock_study_sounds_like_locking(const char *function);
