@@ -5,8 +5,6 @@ programs and their rates are in shop/. The clients are outside the namespace, as
 """
 
 import contextlib
-import os
-import pwd
 import re
 import shutil
 import socket
@@ -21,11 +19,11 @@ from pathlib import Path
 from comparison import Bench
 from shop.customers import RATES, STATIC_FILES
 from support.isolation import Cgroup, PidNamespace, inner_pid, only_child
-from support.paths import ROOT, Unavailable
+from support.paths import ROOT
+from support.postgres import Postgres, running_postgres
 from support.processes import Process, Processes
 
 SHOP = Path(__file__).with_name("shop")
-POSTGRES = max((path.parent for path in Path("/usr/lib/postgresql").glob("*/bin/postgres")), default=None)
 TRANSACTIONS_PER_S = 100
 COMPILED_FOLDERS = ("base", "elf", "model", "unwind")
 WARM_UP_S = 20
@@ -50,7 +48,7 @@ class Mix:
         self._ports = _free_ports("nginx", "redis", "postgres", "java", "python", "node")
         self._running: list[Process] = []
         self.prefix = PidNamespace(processes).prefix
-        self._start_postgres()
+        postgres = self._start_postgres(cleanup)
         self._start_shop(cleanup)
         sources = sorted(path for name in COMPILED_FOLDERS for path in (ROOT / "src" / name).glob("*.c"))
         self._compiler = self._serve("compile", "sh", SHOP / "compile.sh", ROOT / "src", *sources)
@@ -58,7 +56,7 @@ class Mix:
             sys.executable, SHOP / "customers.py", self._ports["nginx"], self._ports["redis"]
         )
         rate = [f"--rate={TRANSACTIONS_PER_S}", "--client=4", "--time=1000000", "--progress=1"]
-        self._pgbench = processes.start(*self._pgbench_command, *rate)
+        self._pgbench = processes.start(*postgres.client_command("pgbench", *rate))
         self._running += [self._customers, self._pgbench]
         self._since = (time.monotonic(), Counter[str](), 0.0)
 
@@ -69,22 +67,14 @@ class Mix:
             process.wait_until(lambda: _is_listening(self._ports[name]), f"the port of {name}")
         return process
 
-    def _start_postgres(self) -> None:
-        assert POSTGRES
-        # The server refuses to run as root.
-        nobody = pwd.getpwnam("nobody")
-        data = self._processes.folder / "postgres"
-        data.mkdir(mode=0o700)
-        os.chown(data, nobody.pw_uid, nobody.pw_gid)
-        as_nobody = ["setpriv", f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups"]
-        self._processes.output(*as_nobody, POSTGRES / "initdb", "--no-sync", "--no-locale", "-U", "shop", data)
-        address = ["-h", "127.0.0.1", "-p", self._ports["postgres"]]
-        # A killed server would leave its segments in /dev/shm and the machine's IPC namespace.
-        settings = ["-D", data, "-k", "", "-c", "dynamic_shared_memory_type=mmap"]
-        server = self._serve("postgres", "unshare", "--ipc", *as_nobody, POSTGRES / "postgres", *address, *settings)
-        server.wait_until(lambda: self._processes.run(POSTGRES / "pg_isready", *address).returncode == 0, "PostgreSQL")
-        self._pgbench_command = [POSTGRES / "pgbench", *address, "-U", "shop", "postgres"]
-        self._processes.output(*self._pgbench_command, "--initialize", "--scale=2")
+    def _start_postgres(self, cleanup: contextlib.ExitStack) -> Postgres:
+        prefix = [*self._cgroup.child("postgres").prefix, *self.prefix]
+        server = cleanup.enter_context(
+            running_postgres(self._processes, port=self._ports["postgres"], durable=True, namespace_prefix=prefix)
+        )
+        self._running.append(server.process)
+        self._processes.output(*server.client_command("pgbench", "--initialize", "--scale=2"))
+        return server
 
     def _start_shop(self, cleanup: contextlib.ExitStack) -> None:
         folder, ports = self._processes.folder, self._ports
@@ -131,12 +121,10 @@ class Mix:
 def running_mix(bench: Bench) -> Iterator[Mix]:
     """Gives the mix once it is warm."""
     bench.require("unshare", "nsenter", "setpriv", "redis-server", "nginx", "java", "node", "gcc", "/usr/bin/python3")
-    if not POSTGRES:
-        raise Unavailable("needs PostgreSQL's server")
     with contextlib.ExitStack() as cleanup:
         folder = Path(tempfile.mkdtemp(prefix="quartet-mix-"))
         cleanup.callback(shutil.rmtree, folder)
-        folder.chmod(0o755)  # for PostgreSQL and nginx's workers
+        folder.chmod(0o755)  # for nginx's workers
         cgroup = Cgroup.create()
         cleanup.callback(cgroup.remove)
         mix = Mix(cleanup.enter_context(Processes(folder)), cgroup, cleanup)
