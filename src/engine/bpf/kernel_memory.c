@@ -45,7 +45,10 @@ static void count_threads(struct kernel_memory *memory, const struct loaded_obje
     uint64_t start_ns = clock->now_ns(clock);
     uint64_t serial = __atomic_load_n(&loaded->shared->last_serial, __ATOMIC_RELAXED);
     uint64_t threads = 0;
-    if (loaded_object_iterate(loaded->programs.mark_threads, 0, count_pids, &threads, NULL) < 0)
+    loaded->shared->is_recount = true;
+    int status = loaded_object_iterate(loaded->programs.mark_threads, 0, count_pids, &threads, NULL);
+    loaded->shared->is_recount = false;
+    if (status < 0)
         return;
     memory->counted_threads = threads;
     memory->serial_at_count = serial;

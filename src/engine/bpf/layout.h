@@ -46,6 +46,7 @@ struct shared_state {
     uint32_t follow_all;
     uint32_t pid_level; /* of Quartet's PID namespace */
     uint32_t wanted_detail;
+    uint64_t is_recount; /* so a thread that finds no room has been counted as missed already */
     uint64_t pid_namespace;
     uint64_t page_fault_period;
     uint64_t max_serial; /* no more threads are followed until the host has seen that some have ended */

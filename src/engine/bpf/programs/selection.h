@@ -81,8 +81,9 @@ int mark_threads(struct bpf_iter__task *context)
             bpf_loop(MAX_ANCESTORS, check_ancestor, &ancestry, 0);
         if (!ancestry.found)
             return 0;
-        if (!follow(task, THREAD_STACKS)) {
-            __sync_fetch_and_add(&shared.threads_missed, 1);
+        struct thread_state *leader = bpf_task_storage_get(&threads, task->group_leader, NULL, 0);
+        if (!follow(task, leader ? leader->detail : THREAD_STACKS)) {
+            __sync_fetch_and_add(&shared.threads_missed, !shared.is_recount);
             return 0;
         }
     }
