@@ -73,6 +73,7 @@ enum profiler_state {
 struct profiler_status {
     enum profiler_state state;
     enum end_reason end_reason;
+    bool is_stuck; /* the open window should have ended long ago */
     char engine_name[16];
     unsigned profiles;        /* PROFILE_BIT of each that was chosen */
     unsigned failed;          /* those of them that do not work */

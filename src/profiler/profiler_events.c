@@ -4,10 +4,20 @@
 #include "profiler/crew.h"
 #include "profiler/profiler_state.h"
 
+#define STUCK_NS (120 * NS_PER_S)
+
+static uint64_t now_ns(const struct profiler *profiler)
+{
+    struct clock *clock = profiler_clock(profiler);
+    return clock->now_ns(clock);
+}
+
 static void on_opened(void *context, const struct settings *settings, uint64_t wall_start_ns)
 {
     struct profiler *profiler = context;
+    uint64_t stuck_at_ns = now_ns(profiler) + 2 * settings->period_ns + STUCK_NS;
     pthread_mutex_lock(&profiler->status_mutex);
+    profiler->stuck_at_ns = settings->enabled ? stuck_at_ns : 0;
     profiler->status.settings = *settings;
     profiler->status.window_start_wall_ns = wall_start_ns;
     pthread_mutex_unlock(&profiler->status_mutex);
@@ -100,7 +110,9 @@ struct profiler_status profiler_status(struct profiler *profiler)
 {
     pthread_mutex_lock(&profiler->status_mutex);
     struct profiler_status status = profiler->status;
+    uint64_t stuck_at_ns = profiler->stuck_at_ns;
     pthread_mutex_unlock(&profiler->status_mutex);
+    status.is_stuck = stuck_at_ns && now_ns(profiler) > stuck_at_ns;
     status.settings.enabled &= ~status.failed;
     status.counters = profiler_counters_read(&profiler->counters);
     status.processes_skipped = profiler->claims ? claims_skipped_count(profiler->claims) : 0;

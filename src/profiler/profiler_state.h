@@ -41,6 +41,7 @@ struct profiler {
     struct timeline timeline;
 
     pthread_mutex_t status_mutex; /* taken last, and never held while waiting */
+    uint64_t stuck_at_ns;
     struct profiler_status status;
     struct error failure;
     bool is_discarding;

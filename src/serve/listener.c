@@ -30,9 +30,10 @@ static void answer_metrics(struct listener *listener, struct http_exchange *exch
 /* Neither probe depends on a backend: an outage must not get the agent restarted. */
 static void answer_health(struct listener *listener, struct http_exchange *exchange)
 {
-    bool has_failed = profiler_status(listener->profiler).end_reason == END_FAILURE;
-    exchange->status = has_failed ? 503 : 200;
-    fputs(has_failed ? "profiling has failed\n" : "ok\n", exchange->body);
+    struct profiler_status status = profiler_status(listener->profiler);
+    bool has_failed = status.end_reason == END_FAILURE;
+    exchange->status = has_failed || status.is_stuck ? 503 : 200;
+    fputs(has_failed ? "profiling has failed\n" : status.is_stuck ? "profiling is stuck\n" : "ok\n", exchange->body);
 }
 
 static void answer_readiness(struct listener *listener, struct http_exchange *exchange)

@@ -138,6 +138,23 @@ static void a_flush_can_be_cancelled_while_a_batch_is_stuck(void **state)
     close(cancel_fd);
 }
 
+static void a_window_that_cannot_end_shows_as_stuck_and_a_pause_does_not(void **state)
+{
+    struct rig *rig = *state;
+    rig_start(rig);
+    fake.close_waits = PROFILE_BIT(PROFILE_CPU);
+    rig_go_to_end(rig, 5 * NS_PER_S);
+    rig_go_to(rig, 100 * NS_PER_S);
+    assert_false(profiler_status(rig->profiler).is_stuck);
+    rig_go_to(rig, 200 * NS_PER_S);
+    assert_true(profiler_status(rig->profiler).is_stuck);
+    fake.close_waits = 0;
+    assert_eventually(!profiler_status(rig->profiler).is_stuck);
+    assert_int_equal(profiler_change(rig->profiler, (struct settings_change){.disable = PROFILES_ALL}, NULL), 0);
+    rig_go_to(rig, 1000 * NS_PER_S);
+    assert_false(profiler_status(rig->profiler).is_stuck);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -148,6 +165,7 @@ int main(void)
         rig_test(a_start_fails_when_no_collector_can),
         rig_test(a_discarded_window_makes_no_batch),
         rig_test(a_flush_can_be_cancelled_while_a_batch_is_stuck),
+        rig_test(a_window_that_cannot_end_shows_as_stuck_and_a_pause_does_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
