@@ -101,8 +101,8 @@ spec:
             - --listen=[$(POD_IP)]:9477
             - --label=hostname=$(NODE_NAME)
             - --log-format=json
-            - --kube-watch
             - --kube-node=$(NODE_NAME)
+            - --kube-watch
             - --output=/var/lib/quartet/batches
             - --keep=240
           env:
@@ -150,6 +150,8 @@ spec:
                 - SYSLOG
             seccompProfile:
               type: RuntimeDefault
+            seLinuxOptions:
+              type: spc_t
             # The default profile forbids reading any process that is under another profile, or under none.
             appArmorProfile:
               type: Unconfined

@@ -13,8 +13,15 @@ spec:
   initContainers:
     - name: quartet-sampler
       image: localhost/quartet:0.1.0
-      command: [cp, /usr/lib/quartet/libquartet_alloc.so, /quartet/]
+      # A second run must not write into a copy that is still mapped.
+      command: [cp, --remove-destination, /usr/lib/quartet/libquartet_alloc.so, /quartet/]
+      # With these equal, a Guaranteed pod stays so. A pod with no requests at all can do without them.
+      resources:
+        requests: {cpu: 50m, memory: 32Mi}
+        limits: {cpu: 50m, memory: 32Mi}
       securityContext:
+        runAsNonRoot: true
+        runAsUser: 65534
         allowPrivilegeEscalation: false
         readOnlyRootFilesystem: true
         capabilities:

@@ -39,6 +39,8 @@ networkPolicy:
 capabilities: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG]
 seccompProfile:
   type: RuntimeDefault
+seLinuxOptions:
+  type: spc_t # super_t on Bottlerocket; a node without SELinux ignores it
 containerLogs: /var/log/containers
 
 tolerations:

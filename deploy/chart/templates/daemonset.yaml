@@ -63,9 +63,9 @@ spec:
             - --listen=[$(POD_IP)]:{{ int .Values.port }}
             - --label=hostname=$(NODE_NAME)
             - --log-format=json
+            - --kube-node=$(NODE_NAME)
             {{- if .Values.podWatch.enabled }}
             - --kube-watch
-            - --kube-node=$(NODE_NAME)
             {{- end }}
             {{- range .Values.podWatch.labels }}
             - {{ printf "--pod-label=%s" . | quote }}
@@ -133,6 +133,10 @@ spec:
                 {{- toYaml .Values.capabilities | nindent 16 }}
             seccompProfile:
               {{- toYaml .Values.seccompProfile | nindent 14 }}
+            {{- with .Values.seLinuxOptions }}
+            seLinuxOptions:
+              {{- toYaml . | nindent 14 }}
+            {{- end }}
             {{- if $hasAppArmorField }}
             # The default profile forbids reading any process that is under another profile, or under none.
             appArmorProfile:
