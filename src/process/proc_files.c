@@ -109,9 +109,26 @@ static uint32_t last_number(const char *text, const char *name)
 {
     const char *at = strstr(text, name);
     uint32_t number = 0;
-    for (at = at ? at + strlen(name) : ""; *at == '\t';)
+    for (at = at ? at + strlen(name) : ""; at[0] == '\t' && at[1] >= '0' && at[1] <= '9';)
         number = (uint32_t)strtoul(at, (char **)&at, 10);
     return number;
+}
+
+/* The process's groups come before its ids, and it may have 65,536 of them. */
+static bool read_ids(uint32_t pid, struct proc_status *status)
+{
+    static const size_t sizes[] = {4 * KIB, MIB};
+    char path[PROC_PATH_BYTES];
+    for (size_t i = 0; i < ARRAY_LENGTH(sizes); i++) {
+        char *text = malloc(sizes[i]);
+        ssize_t length = text ? file_read_text(AT_FDCWD, proc_path(path, pid, "status"), text, sizes[i]) : -1;
+        if (length > 0)
+            *status = (struct proc_status){last_number(text, "\nNSpid:"), last_number(text, "\nUid:"), 0};
+        free(text);
+        if (length < (ssize_t)sizes[i] - 1)
+            return length > 0;
+    }
+    return false;
 }
 
 bool proc_read_status(uint32_t pid, struct proc_status *status)
@@ -121,9 +138,8 @@ bool proc_read_status(uint32_t pid, struct proc_status *status)
     };
     char path[PROC_PATH_BYTES];
     char text[4096];
-    if (file_read_text(AT_FDCWD, proc_path(path, pid, "status"), text, sizeof(text)) <= 0)
+    if (!read_ids(pid, status))
         return false;
-    *status = (struct proc_status){last_number(text, "\nNSpid:"), last_number(text, "\nUid:"), 0};
     const char *field =
         file_read_text(AT_FDCWD, proc_path(path, pid, "stat"), text, sizeof(text)) > 0 ? strrchr(text, ')') : NULL;
     for (int i = 0; field && i < FIELDS_BEFORE_START; i++)
