@@ -8,6 +8,7 @@
 #include "base/macros.h"
 #include "base/text.h"
 #include "elf/symbol_table.h"
+#include "symbol/demangle_guard.h"
 
 struct output {
     char *text;
@@ -41,6 +42,8 @@ static size_t length_without_suffix(const char *name)
 static void append(const char *text, size_t length, void *context)
 {
     struct output *output = context;
+    if (!length) /* the text may then be NULL */
+        return;
     size_t copied = MIN(length, READABLE_NAME_BYTES - 1 - output->length);
     memcpy(output->text + output->length, text, copied);
     output->length += copied;
@@ -49,13 +52,15 @@ static void append(const char *text, size_t length, void *context)
         longjmp(output->full, 1);
 }
 
-static void write_name(const char *name, struct output *output)
+static void write_name(char *name, struct output *output)
 {
     /* Rust goes first: its older names are valid C++ names too. */
-    if (rust_demangle_callback(name, DMGL_NO_OPTS, append, output) && output->length)
+    bool is_safe = !text_starts_with(name, "_R") || demangle_guard_hide_binders(name);
+    if (is_safe && rust_demangle_callback(name, DMGL_NO_OPTS, append, output) && output->length)
         return;
     output->length = 0;
-    if (text_starts_with(name, "_Z") && cplus_demangle_v3_callback(name, DMGL_ANSI, append, output) && output->length)
+    if (text_starts_with(name, "_Z") && demangle_guard_allows_cxx(name) &&
+        cplus_demangle_v3_callback(name, DMGL_ANSI, append, output) && output->length)
         return;
     output->length = 0;
     append(name, strlen(name), output);
@@ -67,9 +72,12 @@ void readable_name(const char *system_name, char name[READABLE_NAME_BYTES])
     size_t length = MIN(length_without_suffix(system_name), sizeof(folded) - 1);
     memcpy(folded, system_name, length);
     folded[length] = '\0';
+    name[0] = '\0';
     struct output output = {.text = name};
     if (setjmp(output.full) == 0)
         write_name(folded, &output);
     else
         memcpy(name + READABLE_NAME_BYTES - sizeof("..."), "...", sizeof("..."));
+    if (text_starts_with(folded, "_R"))
+        demangle_guard_restore_binders(system_name, name);
 }
