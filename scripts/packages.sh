@@ -107,6 +107,11 @@ BENCH_PACKAGES=(
     "linux-perf|linux-tools-$(uname -r):perf"
 )
 
+FUZZ_PACKAGES=(
+    "${TEST_PACKAGES[@]}"
+    libclang-rt-dev
+)
+
 LINT_PACKAGES=(
     clang-format:clang-format
     clang-tidy:clang-tidy

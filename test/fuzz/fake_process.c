@@ -1,0 +1,82 @@
+#include "fake_process.h"
+
+#include <stdio.h>
+#include <sys/uio.h>
+
+#include "base/text.h"
+
+static const uint8_t *memory;
+static size_t memory_bytes;
+
+void fake_process_set(const uint8_t *bytes, size_t size)
+{
+    memory = bytes;
+    memory_bytes = size;
+}
+
+static bool read_memory(uint64_t address, void *bytes, size_t count)
+{
+    uint64_t offset = address - FAKE_BASE;
+    if (offset > memory_bytes || count > memory_bytes - offset)
+        return false;
+    memcpy(bytes, memory + offset, count);
+    return true;
+}
+
+static bool read_word(struct unwind_memory *self UNUSED, uint64_t address, uint64_t *word)
+{
+    return read_memory(address, word, sizeof(*word));
+}
+
+struct unwind_memory fake_memory = {.read = read_word, .live = true};
+
+ssize_t __wrap_process_vm_readv(pid_t pid, const struct iovec *local, unsigned long local_count,
+                                const struct iovec *remote, unsigned long remote_count, unsigned long flags);
+ssize_t __wrap_process_vm_readv(pid_t pid UNUSED, const struct iovec *local, unsigned long local_count,
+                                const struct iovec *remote, unsigned long remote_count, unsigned long flags UNUSED)
+{
+    require(local_count == remote_count);
+    size_t total = 0, i = 0;
+    for (; i < local_count && read_memory((uint64_t)remote[i].iov_base, local[i].iov_base, local[i].iov_len); i++)
+        total += local[i].iov_len;
+    return i ? (ssize_t)total : (errno = EFAULT, -1);
+}
+
+ssize_t __real_file_read_text(int folder_fd, const char *path, char *text, size_t text_bytes);
+ssize_t __wrap_file_read_text(int folder_fd, const char *path, char *text, size_t text_bytes);
+ssize_t __wrap_file_read_text(int folder_fd, const char *path, char *text, size_t text_bytes)
+{
+    char folder[32];
+    snprintf(folder, sizeof(folder), "/proc/%u/", FAKE_PID);
+    if (!text_starts_with(path, folder))
+        return __real_file_read_text(folder_fd, path, text, text_bytes);
+    size_t length = MIN(memory_bytes, text_bytes - 1);
+    *(char *)mempcpy(text, memory, length) = '\0';
+    return (ssize_t)length;
+}
+
+uint64_t fake_heap_reserve(struct fake_heap *heap, size_t size)
+{
+    uint64_t address = FAKE_BASE + heap->size;
+    heap->size += (size + 7) / 8 * 8;
+    require(heap->size <= sizeof(heap->bytes));
+    return address;
+}
+
+uint64_t fake_heap_add(struct fake_heap *heap, const void *bytes, size_t size)
+{
+    uint64_t address = fake_heap_reserve(heap, size);
+    fake_heap_write(heap, address, bytes, size);
+    return address;
+}
+
+void fake_heap_write(struct fake_heap *heap, uint64_t address, const void *bytes, size_t size)
+{
+    require(address - FAKE_BASE + size <= heap->size);
+    memcpy(heap->bytes + (address - FAKE_BASE), bytes, size);
+}
+
+void fake_heap_set(struct fake_heap *heap, uint64_t address, uint64_t word)
+{
+    fake_heap_write(heap, address, &word, sizeof(word));
+}
