@@ -1,6 +1,7 @@
 #include "model/sample_set.h"
 
 #include <stdlib.h>
+#include <xxhash.h>
 
 #include "base/hash_table.h"
 #include "base/macros.h"
@@ -8,6 +9,16 @@
 
 #define OVERFLOW_STACK 1
 #define MAX_VARIANTS (WAIT_OF_TASKS + 1)
+#define MAX_SHORTCUTS 4096
+#define SHORTCUT_SHARE 64 /* of the set's bytes */
+
+/* Leads from the digest of a stack's frames to its node. Most stacks come again, and following one frame by frame takes
+ * two lookups for each, in memory that the targets have pushed out of the caches. */
+struct shortcut {
+    uint64_t digest_high;
+    uint32_t digest_low;
+    uint32_t stack;
+};
 
 struct process_share {
     uint32_t pid;
@@ -18,8 +29,10 @@ struct sample_set {
     struct hash_table threads;
     struct hash_table frames;
     struct hash_table nodes;
-    struct hash_table rows;   /* the first MAX_VARIANTS are the last resort for each variant */
-    struct hash_table shares; /* not in a copy */
+    struct hash_table rows;     /* the first MAX_VARIANTS are the last resort for each variant */
+    struct hash_table shares;   /* not in a copy */
+    struct shortcut *shortcuts; /* nor these */
+    size_t shortcut_count;
     bool is_rationing;
     size_t max_bytes;
     struct collector_counters counters;
@@ -29,7 +42,7 @@ struct sample_set {
 size_t sample_set_bytes(const struct sample_set *set)
 {
     return sizeof(*set) + hash_table_bytes(&set->threads) + hash_table_bytes(&set->frames) +
-           hash_table_bytes(&set->nodes) + hash_table_bytes(&set->rows);
+           hash_table_bytes(&set->nodes) + hash_table_bytes(&set->rows) + set->shortcut_count * sizeof(*set->shortcuts);
 }
 
 /* Stacks stop first, which leaves room to keep each thread's totals apart. */
@@ -75,7 +88,9 @@ struct sample_set *sample_set_new(size_t max_bytes)
                                .rows = HASH_TABLE_OF(struct sample_row, key),
                                .shares = HASH_TABLE_OF(struct process_share, pid),
                                .max_bytes = max_bytes};
-    if (add_reserved_entries(set))
+    set->shortcut_count = MIN(max_bytes / SHORTCUT_SHARE / sizeof(*set->shortcuts), MAX_SHORTCUTS);
+    set->shortcuts = set->shortcut_count ? calloc(set->shortcut_count, sizeof(*set->shortcuts)) : NULL;
+    if ((set->shortcuts || !set->shortcut_count) && add_reserved_entries(set))
         return set;
     sample_set_free(set);
     return NULL;
@@ -116,6 +131,7 @@ void sample_set_free(struct sample_set *set)
     hash_table_clear(&set->nodes);
     hash_table_clear(&set->rows);
     hash_table_clear(&set->shares);
+    free(set->shortcuts);
     array_clear(&set->incidents);
     free(set);
 }
@@ -163,11 +179,26 @@ static bool add_callee(struct sample_set *set, uint32_t *stack, struct frame fra
     return entry;
 }
 
-uint32_t sample_set_add_stack(struct sample_set *set, struct stack stack)
+static uint32_t add_frame_by_frame(struct sample_set *set, struct stack stack)
 {
     uint32_t node = SAMPLE_EMPTY_STACK;
     for (size_t i = stack.depth; i-- && add_callee(set, &node, stack.frames[i]);)
         ;
+    return node;
+}
+
+/* The set holds the source of each frame that it has, so no other source can take its place in a digest. */
+uint32_t sample_set_add_stack(struct sample_set *set, struct stack stack)
+{
+    if (!set->shortcut_count || stack.depth < 2)
+        return add_frame_by_frame(set, stack);
+    XXH128_hash_t digest = XXH3_128bits(stack.frames, stack.depth * sizeof(*stack.frames));
+    struct shortcut *shortcut = &set->shortcuts[(digest.low64 >> 32) % set->shortcut_count];
+    if (shortcut->stack && shortcut->digest_high == digest.high64 && shortcut->digest_low == (uint32_t)digest.low64)
+        return shortcut->stack;
+    uint32_t node = add_frame_by_frame(set, stack);
+    if (node != OVERFLOW_STACK)
+        *shortcut = (struct shortcut){digest.high64, (uint32_t)digest.low64, node};
     return node;
 }
 

@@ -70,11 +70,32 @@ static void a_full_set_keeps_the_total_and_counts_what_overflowed(void **state U
     code_source_release(source);
 }
 
+static void a_stack_that_comes_again_gets_its_first_answer(void **state UNUSED)
+{
+    struct code_source *source = nameless_source_new("code");
+    struct sample_set *set = sample_set_new(64 * KIB);
+    static uint32_t first_answers[PATHS];
+    for (uint32_t path = 0; path < PATHS; path++) {
+        first_answers[path] = add_path(set, source, path);
+        assert_int_equal(add_path(set, source, path), first_answers[path]);
+    }
+    size_t overflowed = 0;
+    for (uint32_t path = 0; path < PATHS; path++) {
+        assert_int_equal(add_path(set, source, path), first_answers[path]);
+        overflowed += !sample_set_frame(set, sample_set_node(set, first_answers[path]).frame).source;
+    }
+    assert_in_range(overflowed, 1, PATHS - 1);
+    assert_int_equal(sample_set_counters(set)->overflow, 3 * overflowed);
+    sample_set_free(set);
+    code_source_release(source);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_stack_is_taken_for_another_and_a_copy_stands_alone),
         cmocka_unit_test(a_full_set_keeps_the_total_and_counts_what_overflowed),
+        cmocka_unit_test(a_stack_that_comes_again_gets_its_first_answer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
