@@ -7,13 +7,9 @@
 /* The index of the first address at or above `address`; `count` if there is none. */
 static inline size_t addresses_first_from(const uint64_t *addresses, size_t count, uint64_t address)
 {
+    /* Symbols come in no order, so a branch on the comparison would be mispredicted at every other step. */
     size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (addresses[middle] < address)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
+    for (; count > 1; count -= count / 2)
+        low += count / 2 & -(size_t)(addresses[low + count / 2 - 1] < address);
+    return low + (count && addresses[low] < address);
 }
