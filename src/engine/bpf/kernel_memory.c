@@ -12,13 +12,16 @@
 /* While there is room, counting threads takes at most one part in this many of the time. */
 #define COUNT_SHARE 1000
 
-static size_t map_bytes(const struct loaded_object *loaded)
+/* Of the maps that grow with their entries, or of the others. */
+static size_t map_bytes(const struct loaded_object *loaded, bool growing)
 {
     static const char key[] = "\nmemlock:";
     size_t bytes = 0;
     struct bpf_map *map;
     bpf_object__for_each_map(map, loaded->object)
     {
+        if (!(bpf_map__map_flags(map) & BPF_F_NO_PREALLOC) == growing)
+            continue;
         char path[64];
         char text[512];
         snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", bpf_map__fd(map));
@@ -73,7 +76,10 @@ void kernel_memory_update(struct kernel_memory *memory, const struct loaded_obje
     if (missed)
         log_warning(config->log, "some threads are not recorded: --max-memory has room for %llu at a time",
                     (unsigned long long)max_threads);
-    if (config->memory_guard)
-        memory_guard_set_kernel_bytes(config->memory_guard,
-                                      map_bytes(loaded) + most_threads(memory, shared) * THREAD_BYTES);
+    if (!config->memory_guard)
+        return;
+    if (!memory->fixed_map_bytes)
+        memory->fixed_map_bytes = map_bytes(loaded, false);
+    memory_guard_set_kernel_bytes(config->memory_guard, memory->fixed_map_bytes + map_bytes(loaded, true) +
+                                                            most_threads(memory, shared) * THREAD_BYTES);
 }

@@ -10,6 +10,7 @@ struct kernel_memory {
     uint64_t serial_at_count;
     uint64_t count_due_ns;
     uint64_t threads_missed;
+    size_t fixed_map_bytes;
 };
 
 /* Before any thread is followed, and then about once a second. */
