@@ -92,6 +92,8 @@ static int build_profile(struct builder *builder, enum profile_kind kind, struct
         const struct sample_set *set = builder->closed->sets[source];
         if (!set || !(recipes[kind].sets & PROFILE_BIT(source)))
             continue;
+        if (kind == PROFILE_LOCK)
+            holder_names_prepare(&builder->holders, set);
         struct sample_writer writer;
         sample_writer_init(&writer, profile, set, builder->names, builder->settings);
         for (size_t i = 0; i < sample_set_row_count(set); i++) {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "model/frame_traits.h"
 #include "profiler/lock_study.h"
 
@@ -47,6 +48,41 @@ static bool is_plumbing(const struct frame_names *names, struct frame frame, con
                .plumbing;
 }
 
+static bool is_worth_studying(const struct frame_names *names, struct frame frame)
+{
+    size_t line_count;
+    const struct named_line *lines = frame_names_find(names, frame, &line_count);
+    return frame.source && frame.source->ops->list_calls && !is_plumbing(names, frame, &lines[line_count - 1]);
+}
+
+void holder_names_prepare(struct holder_names *holders, const struct sample_set *set)
+{
+    ARRAY_OF(struct frame) frames = {0};
+    bool *seen = calloc(sample_set_frame_count(set), sizeof(*seen));
+    for (size_t i = 0; seen && i < sample_set_row_count(set) && frames.count < MAX_STUDIED_FRAMES; i++) {
+        const struct sample_row *row = sample_set_row(set, i);
+        uint32_t stack = sample_row_is_empty(row) ? SAMPLE_EMPTY_STACK : row->key.holder;
+        for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
+            uint32_t number = sample_set_node(set, stack).frame;
+            if (!seen[number] && is_worth_studying(holders->sorter->names, sample_set_frame(set, number)))
+                (void)array_push(&frames, sample_set_frame(set, number));
+            seen[number] = true;
+        }
+    }
+    free(seen);
+
+    struct lock_study *study = holders->sorter->settings->lock_study;
+    lock_study_prepare(study, frames.items, frames.count);
+    size_t callees = 0;
+    for (size_t i = 0; i < frames.count; i++) {
+        struct frame callee = {frames.items[i].source, lock_study_frame(study, frames.items[i]).callee};
+        if (callee.address)
+            frames.items[callees++] = callee;
+    }
+    lock_study_prepare(study, frames.items, callees);
+    array_clear(&frames);
+}
+
 struct inlining {
     const struct frame_names *names;
     const struct named_line *lines;
@@ -68,11 +104,11 @@ static void compare_inlining(void *context, size_t index UNUSED, const struct co
 static void study_frame(const struct holder_names *holders, struct studied_frame *studied)
 {
     struct frame frame = studied->frame;
+    if (!is_worth_studying(holders->sorter->names, frame))
+        return;
     struct inlining inlining = {.names = holders->sorter->names};
     inlining.lines = frame_names_find(inlining.names, frame, &inlining.line_count);
     const struct named_line *outermost = &inlining.lines[inlining.line_count - 1];
-    if (is_plumbing(inlining.names, frame, outermost) || !frame.source->ops->list_calls)
-        return;
 
     struct lock_study *study = holders->sorter->settings->lock_study;
     struct locking locking = lock_study_frame(study, frame);

@@ -12,6 +12,9 @@ struct holder_names {
 void holder_names_init(struct holder_names *holders, struct wait_sorter *sorter);
 void holder_names_clear(struct holder_names *holders);
 
+/* Makes finding the set's holders cheaper. */
+void holder_names_prepare(struct holder_names *holders, const struct sample_set *set);
+
 struct holder_name {
     char function[256];
     char stack[2048]; /* from the root, joined by ";" */

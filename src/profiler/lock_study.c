@@ -214,6 +214,50 @@ static void learn(struct level *level)
     array_clear(&level->addresses);
 }
 
+static void make_room(struct lock_study *study)
+{
+    if (study->frames.count >= MAX_FRAMES || study->callees.count >= MAX_CALLEES)
+        forget(study);
+}
+
+static int compare_sources(const void *left, const void *right)
+{
+    uintptr_t a = (uintptr_t)((const struct frame *)left)->source, b = (uintptr_t)((const struct frame *)right)->source;
+    return (a > b) - (a < b);
+}
+
+/* All of `frames` have one source. */
+static void prepare_source(struct lock_study *study, const struct frame *frames, size_t count, struct call_site *calls)
+{
+    struct code_source *source = frames[0].source;
+    struct level level = {study, source, owner_of(study, source), .depth = 0};
+    for (size_t i = 0; i < count && study->callees.count < MAX_CALLEES; i++) {
+        if (hash_table_find(&study->frames, &(struct code_key){level.owner, frames[i].address}))
+            continue;
+        size_t call_count = source->ops->list_calls(source, frames[i].address, calls, MAX_CALLS);
+        /* The level below has room for the calls of this many. */
+        if (level.addresses.count + call_count > MAX_CALLS)
+            learn(&level);
+        want_callees(&level, calls, call_count);
+    }
+    learn(&level);
+}
+
+void lock_study_prepare(struct lock_study *study, struct frame *frames, size_t count)
+{
+    struct call_site *calls = count ? calloc(MAX_CALLS, sizeof(*calls)) : NULL;
+    if (!calls)
+        return;
+    make_room(study);
+    qsort(frames, count, sizeof(*frames), compare_sources);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && frames[end].source == frames[first].source)
+            end++;
+        prepare_source(study, frames + first, end - first, calls);
+    }
+    free(calls);
+}
+
 struct locking lock_study_frame(struct lock_study *study, struct frame frame)
 {
     struct level level = {study, frame.source, owner_of(study, frame.source), .depth = 0};
@@ -221,8 +265,7 @@ struct locking lock_study_frame(struct lock_study *study, struct frame frame)
     struct known_frame *known = hash_table_find(&study->frames, &key);
     if (known)
         return known->locking;
-    if (study->frames.count >= MAX_FRAMES || study->callees.count >= MAX_CALLEES)
-        forget(study);
+    make_room(study);
 
     struct call_site *calls = calloc(MAX_CALLS, sizeof(*calls));
     if (!calls)

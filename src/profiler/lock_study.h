@@ -24,7 +24,10 @@ void lock_study_free(struct lock_study *study); /* accepts NULL */
 /* The sources of earlier frames may be gone after this. */
 void lock_study_begin_window(struct lock_study *study);
 
-/* The frame's source must be able to list calls. */
+/* In both of these, each frame's source must be able to list calls. */
+
+/* Makes the frames cheap to ask about, since together they share the reading of symbol tables. Reorders them. */
+void lock_study_prepare(struct lock_study *study, struct frame *frames, size_t count);
 struct locking lock_study_frame(struct lock_study *study, struct frame frame);
 
 bool lock_study_sounds_like_locking(const char *function);

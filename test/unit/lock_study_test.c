@@ -79,6 +79,27 @@ static void wrappers_are_followed_with_one_question_for_each_level(UNUSED void *
     lock_study_free(study);
 }
 
+static void prepared_frames_share_their_questions(UNUSED void **state)
+{
+    struct lock_study *study = lock_study_new(NULL, 0);
+    struct program programs[] = {program_with("01"), program_with("02")};
+    static const int holders[] = {LEAVE, BOTH, ENTER, UPDATE};
+    struct frame frames[2 * ARRAY_LENGTH(holders)];
+    for (size_t i = 0; i < ARRAY_LENGTH(frames); i++)
+        frames[i] = (struct frame){&programs[i % 2].source, call_of(holders[i / 2], 1)};
+    lock_study_prepare(study, frames, ARRAY_LENGTH(frames));
+    static const int held[FUNCTION_COUNT] = {[BOTH] = 1};
+    static const size_t lock_counts[FUNCTION_COUNT] = {[BOTH] = 1, [ENTER] = 1, [UPDATE] = 1};
+    for (size_t i = 0; i < ARRAY_LENGTH(frames); i++) {
+        struct locking locking = lock_study_frame(study, frames[i]);
+        assert_int_equal(locking.held, held[frames[i].address / 0x100]);
+        assert_int_equal(locking.lock_count, lock_counts[frames[i].address / 0x100]);
+    }
+    assert_int_equal(programs[0].questions, 3);
+    assert_int_equal(programs[1].questions, 3);
+    lock_study_free(study);
+}
+
 static int questions_in_a_new_window(struct lock_study *study, struct program *program, const char *build_id)
 {
     lock_study_begin_window(study);
@@ -103,6 +124,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(wrappers_are_followed_with_one_question_for_each_level),
+        cmocka_unit_test(prepared_frames_share_their_questions),
         cmocka_unit_test(only_code_with_the_same_build_id_is_known_in_a_later_window),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
