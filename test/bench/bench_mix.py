@@ -11,7 +11,7 @@ import time
 from accounting import BpfRunTime
 from comparison import Bench
 from mix import running_mix
-from running_cost import bpf_runs, cost_so_far
+from running_cost import Parts, cost_so_far
 from support.batches import KINDS, Batch
 from support.isolation import only_child
 from whole_stacks import StackTally
@@ -56,7 +56,7 @@ def run(bench: Bench, options: argparse.Namespace) -> None:
         )
         agent = only_child(recorder.process.pid)
         recorder.wait_for_batches(1)
-        start_s, first, first_runs = time.monotonic(), cost_so_far(agent), bpf_runs(agent)
+        start_s, first, first_parts = time.monotonic(), cost_so_far(agent), Parts.read(agent)
         peaks = []
         for reading in range(1, READINGS + 1):
             time.sleep(max(0, start_s + seconds * reading / READINGS - time.monotonic()))
@@ -69,15 +69,14 @@ def run(bench: Bench, options: argparse.Namespace) -> None:
                 flush=True,
             )
         elapsed_s = time.monotonic() - start_s
-        runs = sum(count - first_runs.get(name, (0, 0))[0] for name, (count, _) in bpf_runs(agent).items())
+        last_parts = Parts.read(agent)
         mix.print_load()
         recorder.process.kill()
 
     _print_memory(peaks)
     own, bpf = (last.process_s - first.process_s) / elapsed_s, (last.bpf_s - first.bpf_s) / elapsed_s
     print(f"  cost: {own + bpf:.2%} of a core; target at most 1%, aim 0.5%")
-    print(
-        f"    own threads {own:.2%}; BPF {bpf:.2%} in {runs / elapsed_s:.0f} runs a second, with the timing's own cost"
-    )
+    print(f"    own threads {own:.2%}; BPF {bpf:.2%}, with the timing's own cost")
+    last_parts.print_since(first_parts)
     print(f"    before that, to start and to finish the first window: {first.cpu_s:.2f} s")
     _print_batches(recorder.batches)
