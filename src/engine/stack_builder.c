@@ -144,6 +144,7 @@ static int step_in_runtime(struct stack_builder *builder, struct unwind_cursor *
 static enum unwind_status walk_frames(struct stack_builder *builder, struct unwind_cursor cursor,
                                       struct unwind_memory *memory)
 {
+    bool has_skipped = false;
     while (builder->user_depth < UNWIND_MAX_FRAMES) {
         uint64_t address = unwind_cursor_address(&cursor);
         const struct mapping *mapping = find_mapping(builder, address);
@@ -152,6 +153,7 @@ static enum unwind_status walk_frames(struct stack_builder *builder, struct unwi
             add_user_frame(builder, mapping, address);
             if (runtime_status != UNWIND_CONTINUE)
                 return runtime_status;
+            has_skipped = false;
             continue;
         }
         if (!mapping)
@@ -161,12 +163,20 @@ static enum unwind_status walk_frames(struct stack_builder *builder, struct unwi
         struct unwind_rule rule = {.kind = RULE_NONE};
         if (mapping->module->table)
             rule = rule_cache_find(builder->context->rules, mapping->module->table, address - mapping->bias);
-        if (memory->live && mapping->module->table)
-            frame_pointer_recover(
-                &(struct frame_search){mapping->module->table, mapping->module->file, mapping->bias, memory}, &rule,
-                &cursor);
         if (builder->observer)
             builder->observer->walked(builder->observer, mapping, address);
+        if (has_skipped)
+            frame_pointer_place_stack(&rule, &cursor);
+        has_skipped = false;
+        if (memory->live && mapping->module->table) {
+            struct frame_search search = {mapping->module->table, mapping->module->file, mapping->bias, memory};
+            frame_pointer_recover(&search, &rule, &cursor);
+            has_skipped = builder->user_depth == 1 && frame_pointer_skip_caller(&search, &rule, &cursor);
+        }
+        if (has_skipped) {
+            add_user_frame(builder, NULL, 0);
+            continue;
+        }
         enum unwind_status status = unwind_host_step(&cursor, &rule, memory);
         if (status == UNWIND_NO_RULE && !mapping->module->table && mapping->file.inode)
             return UNWIND_NO_TABLE;

@@ -6,12 +6,15 @@
 
 #define MAX_CODE_BYTES (16 * KIB)
 #define MAX_SEARCH_BYTES (256 * KIB)
+#define MAX_SKIPPED_BYTES (16 * KIB)
+#define CHECKED_RECORDS 3
 
 /* What the call before the return address in this frame record went to: an address, CALL_INDIRECT, or 0 for none. */
 static uint64_t callee_of(const struct frame_search *search, uint64_t frame, bool *readable)
 {
-    uint64_t return_address, code;
+    uint64_t return_address = 0, code;
     *readable = search->memory->read(search->memory, frame + sizeof(frame), &return_address);
+    return_address &= ARCH_CODE_ADDRESS_MASK;
     if (!*readable || !search->memory->read(search->memory, return_address - sizeof(code), &code))
         return 0;
     return arch_call_before(return_address, code);
@@ -58,4 +61,50 @@ void frame_pointer_recover(const struct frame_search *search, const struct unwin
         return;
     cursor->registers[ARCH_FRAME_REGISTER] = frame;
     cursor->known |= 1U << ARCH_FRAME_REGISTER;
+}
+
+static bool begins_chain(const struct frame_search *search, uint64_t frame, bool *readable)
+{
+    for (int record = 0; record < CHECKED_RECORDS; record++) {
+        uint64_t next;
+        if (!search->memory->read(search->memory, frame, &next)) {
+            *readable = record > 0;
+            return false;
+        }
+        bool has_return_address;
+        if (next <= frame || next - frame > MAX_SEARCH_BYTES || !callee_of(search, frame, &has_return_address))
+            return record && !next;
+        frame = next;
+    }
+    return true;
+}
+
+bool frame_pointer_skip_caller(const struct frame_search *search, const struct unwind_rule *rule,
+                               struct unwind_cursor *cursor)
+{
+    if (rule->kind != RULE_REGISTER || rule->base_register != ARCH_STACK_REGISTER ||
+        !(rule->flags & RULE_RETURN_IN_REGISTER) || cursor->known >> rule->return_slot % ARCH_REGISTER_COUNT & 1)
+        return false;
+    uint64_t nearest = cursor->registers[ARCH_STACK_REGISTER] + (uint64_t)(int64_t)rule->offset;
+    bool readable = true;
+    for (uint64_t frame = nearest; readable && frame - nearest < MAX_SKIPPED_BYTES; frame += sizeof(frame)) {
+        if (!begins_chain(search, frame, &readable))
+            continue;
+        struct unwind_cursor found = {.known = 1U << ARCH_FRAME_REGISTER};
+        found.registers[ARCH_FRAME_REGISTER] = frame;
+        if (unwind_host_step(&found, &(struct unwind_rule){.kind = RULE_FRAME_POINTER}, search->memory) !=
+            UNWIND_CONTINUE)
+            return false;
+        found.known |= 1U << ARCH_STACK_REGISTER;
+        *cursor = found;
+        return true;
+    }
+    return false;
+}
+
+void frame_pointer_place_stack(const struct unwind_rule *rule, struct unwind_cursor *cursor)
+{
+    if (rule->kind == RULE_REGISTER && rule->base_register == ARCH_STACK_REGISTER && rule->flags & RULE_FRAME_SAVED)
+        cursor->registers[ARCH_STACK_REGISTER] =
+            cursor->registers[ARCH_FRAME_REGISTER] - (uint64_t)(rule->frame_slot * 8L + rule->offset);
 }

@@ -15,3 +15,10 @@ struct frame_search {
 /* Sets the register in the cursor, if the rule needs it and the function's code leaves no doubt. */
 void frame_pointer_recover(const struct frame_search *search, const struct unwind_rule *rule,
                            struct unwind_cursor *cursor);
+
+/* Nor does /proc give arm64's link register, which alone knows the caller of a leaf without a frame. For such a rule,
+ * this moves the cursor past that caller by the nearest frame record, and returns whether it did. The stack pointer is
+ * then only a lower bound, until the next function has put it right with the rule for the cursor's new address. */
+bool frame_pointer_skip_caller(const struct frame_search *search, const struct unwind_rule *rule,
+                               struct unwind_cursor *cursor);
+void frame_pointer_place_stack(const struct unwind_rule *rule, struct unwind_cursor *cursor);
