@@ -52,7 +52,7 @@ static int open_cpu(struct cpu_rings *rings, unsigned index, struct error *error
     return 0;
 }
 
-struct cpu_rings *cpu_rings_new(const struct cpu_rings_config *config, struct error *error)
+static struct cpu_rings *new_of_size(const struct cpu_rings_config *config, size_t bytes, struct error *error)
 {
     unsigned count = perf_possible_cpus();
     struct cpu_rings *rings = calloc(1, sizeof(*rings) + count * sizeof(*rings->cpus));
@@ -66,11 +66,21 @@ struct cpu_rings *cpu_rings_new(const struct cpu_rings_config *config, struct er
     int status = rings->fd < 0 ? error_set_errno(error, errno, "cannot watch perf buffers") : 0;
     /* The kernel would let a thread's event wait on an offline CPU, and a guest can have hundreds of those. */
     for (unsigned i = 0; status == 0 && i < count; i++)
-        status = cpu_has_arrived(i, &rings->cpus[i].stay) ? open_cpu(rings, i, error) : 0;
+        status = cpu_has_arrived(i, &rings->cpus[i].stay) ? map_ring(rings, i, bytes, error) : 0;
     if (status == 0)
         return rings;
     cpu_rings_free(rings);
     return NULL;
+}
+
+/* All shrink together, or the first CPUs would leave nothing for the last. */
+struct cpu_rings *cpu_rings_new(const struct cpu_rings_config *config, struct error *error)
+{
+    for (size_t bytes = config->ring_bytes;; bytes /= 2) {
+        struct cpu_rings *rings = new_of_size(config, bytes, error);
+        if (rings || config->is_planned || bytes / 2 < config->min_ring_bytes)
+            return rings;
+    }
 }
 
 void cpu_rings_free(struct cpu_rings *rings)
@@ -100,6 +110,22 @@ bool cpu_rings_add_cpus(struct cpu_rings *rings)
             cpu->stay = 0;
     }
     return added;
+}
+
+unsigned cpu_rings_ready(const struct cpu_rings *rings)
+{
+    unsigned count = 0;
+    for (unsigned i = 0; rings && i < rings->count; i++)
+        count += rings->cpus[i].ready;
+    return count;
+}
+
+size_t cpu_rings_bytes(const struct cpu_rings *rings)
+{
+    size_t bytes = 0;
+    for (unsigned i = 0; rings && i < rings->count; i++)
+        bytes += rings->cpus[i].ready ? rings->cpus[i].ring.data_bytes : 0;
+    return bytes;
 }
 
 static uint64_t oldest_ns(const struct cpu_rings *rings, const struct cpu_ring *cpu)

@@ -9,6 +9,7 @@
 struct cpu_rings_config {
     size_t ring_bytes;     /* a power of two; less is taken if locked memory runs out */
     size_t min_ring_bytes; /* room for a few of the largest records */
+    bool is_planned;       /* only a CPU that comes later may get less */
     bool wake_at_once;     /* otherwise when a buffer is a quarter full */
     bool has_ids;          /* the events ask for PERF_SAMPLE_ID */
 };
@@ -39,6 +40,10 @@ void cpu_rings_free(struct cpu_rings *rings); /* accepts NULL */
 /* Takes in the CPUs that have come online or come back, and returns whether there were any. The events that write to
  * the buffers must then be opened again. */
 bool cpu_rings_add_cpus(struct cpu_rings *rings);
+
+/* The CPUs that have a buffer, and the bytes of all of those. Both accept NULL. */
+unsigned cpu_rings_ready(const struct cpu_rings *rings);
+size_t cpu_rings_bytes(const struct cpu_rings *rings);
 
 /* Samples must begin with PERF_SAMPLE_TID and PERF_SAMPLE_TIME, and other records need sample_id_all. */
 struct ring_reader {

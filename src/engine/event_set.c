@@ -76,12 +76,16 @@ int event_set_add_family(struct event_set *set, struct hash_table *pids, struct 
             break;
         for (; added < pids->count; added++) {
             struct error failure;
-            if (event_set_add_process(set, *(uint32_t *)hash_table_at(pids, added), &failure) == 0 ||
-                failure.code == EACCES || failure.code == EPERM)
+            uint32_t pid = *(uint32_t *)hash_table_at(pids, added);
+            if (event_set_add_process(set, pid, &failure) == 0)
                 continue;
-            if (error)
-                *error = failure;
-            return -1;
+            if (failure.code != EACCES && failure.code != EPERM) {
+                if (error)
+                    *error = failure;
+                return -1;
+            }
+            if (set->on_refusal)
+                set->on_refusal(set->context, pid);
         }
     }
     return 0;

@@ -12,6 +12,9 @@ struct event_set {
     struct perf_event_attr attributes;
     const struct cpu_rings *rings;
     ARRAY_OF(int) fds;
+    /* Told of each process that a family is added without. May be NULL. */
+    void (*on_refusal)(void *context, uint32_t pid);
+    void *context;
 };
 
 /* A lack of privilege gives the code EACCES or EPERM. */

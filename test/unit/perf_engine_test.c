@@ -152,6 +152,16 @@ static void a_wait_that_passed_for_running_is_put_right(void **state UNUSED)
     assert_int_equal(script.thread.account.current.of[WAIT_OTHER].blocked_ns, 70 * MS);
 }
 
+static void faults_after_the_last_samples_are_counted_once(void **state UNUSED)
+{
+    /* One sample was taken, on whichever CPU. */
+    struct thread_state thread = {.unexplained_faults = -127};
+    assert_int_equal(thread_state_take_faults(&thread, 100, 127), 0);
+    assert_int_equal(thread_state_take_faults(&thread, 60, 127), 160 - 127);
+    /* The samples of all these fell into a pause. */
+    assert_int_equal(thread_state_take_faults(&(struct thread_state){0}, 1000000, 127), 126);
+}
+
 static void the_buffers_fit_the_kernels_default_allowance_and_hold_several_stacks(void **state UNUSED)
 {
     for (unsigned cpus = 1; cpus <= 1024; cpus *= 2) {
@@ -191,6 +201,7 @@ int main(void)
         cmocka_unit_test(a_run_is_split_at_the_start_of_a_window),
         cmocka_unit_test(a_stretch_without_records_is_divided_by_the_schedulers_counts),
         cmocka_unit_test(a_wait_that_passed_for_running_is_put_right),
+        cmocka_unit_test(faults_after_the_last_samples_are_counted_once),
         cmocka_unit_test(the_buffers_fit_the_kernels_default_allowance_and_hold_several_stacks),
         cmocka_unit_test(a_sample_that_ends_early_is_refused),
     };

@@ -2,13 +2,18 @@
 
 #include <linux/hw_breakpoint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 
 #include "base/arch/perf_registers.h"
 #include "base/file.h"
 #include "engine/perf_ring.h"
+#include "process/proc_threads.h"
 
 #define ANY_CPU (~0U)
+/* PERF_FORMAT_LOST, which older headers lack. */
+#define READ_FORMAT_LOST (1U << 4)
+#define TASK_IS_EXITING 0x4
 #define DUMMY_EVENT .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY
 
 /* Returns 0 or an errno value. */
@@ -73,6 +78,9 @@ int perf_access_probe(struct perf_access *access, struct error *error)
         .breakpoints = !try_event(breakpoint, 0, ANY_CPU),
         .removal_on_exec =
             !try_event((struct perf_event_attr){DUMMY_EVENT, .exclude_kernel = 1, .remove_on_exec = 1}, 0, ANY_CPU),
+        /* Nothing shows that itself. This feature came just one release earlier. */
+        .hashed_breakpoints = !try_event(
+            (struct perf_event_attr){DUMMY_EVENT, .exclude_kernel = 1, .read_format = READ_FORMAT_LOST}, 0, ANY_CPU),
     };
     return 0;
 }
@@ -96,6 +104,18 @@ int perf_access_check_process(uint32_t pid, struct error *error)
               "Quartet with sudo",
               pid);
     return refuse(error);
+}
+
+bool perf_access_thread_lives(uint32_t pid, uint32_t tid)
+{
+    enum {
+        FLAGS_AFTER_NAME = 7
+    };
+    char text[256];
+    const char *field = proc_read_thread_file(pid, tid, "stat", text, sizeof(text)) ? strrchr(text, ')') : NULL;
+    for (int i = 0; field && i < FLAGS_AFTER_NAME; i++)
+        field = strchr(field + 1, ' ');
+    return field && !(strtoul(field, NULL, 10) & TASK_IS_EXITING);
 }
 
 void perf_access_explain_ptrace(uint32_t pid, struct error *error)

@@ -1,6 +1,7 @@
 /* How large the perf engine's buffers on each CPU are, and how much of a stack a sample copies. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,3 +16,5 @@ struct buffer_plan {
 
 /* `allowance_bytes` is what may be locked for each CPU; the plan leaves room in it for the tracker's buffer. */
 struct buffer_plan buffer_plan_make(size_t budget_ring_bytes, unsigned cpu_count, size_t allowance_bytes);
+/* For when others have used up some of the allowance. False if the plan can get no smaller. */
+bool buffer_plan_halve(struct buffer_plan *plan);

@@ -3,29 +3,37 @@
 #include <linux/hw_breakpoint.h>
 
 #include "base/arch/perf_registers.h"
+#include "engine/perf/event_budget.h"
+
+/* Reused PIDs can make a loop of parents. */
+#define MAX_ANCESTORS 32
 
 /* Forked children inherit the breakpoints, so those must stay open for as long as any of them runs. */
 struct watch {
     struct event_set events;
     uint64_t opened_ns;
     unsigned programs;
+    size_t breakpoints;
 };
 
 struct watched_program {
     uint32_t pid;
     struct watch *watch;
+    struct program *program; /* held */
 };
 
 struct marker_watches marker_watches_make(struct perf_event_attr sampling, const struct cpu_rings *rings,
-                                          bool removal_on_exec, const struct engine_config *config)
+                                          const struct perf_access *access, const struct engine_config *config)
 {
     sampling.type = PERF_TYPE_BREAKPOINT;
     sampling.bp_type = HW_BREAKPOINT_X;
     sampling.bp_len = ARCH_BREAKPOINT_BYTES;
     sampling.sample_period = 1;
-    sampling.remove_on_exec = removal_on_exec;
-    return (struct marker_watches){
-        {.attributes = sampling, .rings = rings}, config, HASH_TABLE_OF(struct watched_program, pid)};
+    sampling.remove_on_exec = access->removal_on_exec;
+    return (struct marker_watches){.model = {.attributes = sampling, .rings = rings},
+                                   .config = config,
+                                   .programs = HASH_TABLE_OF(struct watched_program, pid),
+                                   .max_breakpoints = event_budget_breakpoints(&config->budget, access)};
 }
 
 static uint64_t find_marker(const struct program *program)
@@ -48,17 +56,35 @@ static struct watch *inherited_watch(const struct marker_watches *watches, const
                : NULL;
 }
 
-static void fall_back(const struct marker_watches *watches, struct program *program, const struct error *cause)
+static void explain(const struct marker_watches *watches, const struct program *program, const struct error *cause)
 {
     log_warning(watches->config->log,
-                "cannot put a breakpoint on the allocation sampler of %s: %s; showing page faults instead",
-                program->comm, cause->code == ENOSPC ? "its debug registers are all in use" : cause->text);
+                "cannot keep a breakpoint on the allocation sampler of %s (%u): %s; showing page faults instead",
+                program->comm, program->pid,
+                cause->code == ENOSPC ? "its debug registers are all in use" : cause->text);
+}
+
+static int check_room(const struct marker_watches *watches, size_t breakpoints, struct error *error)
+{
+    if (breakpoints <= watches->max_breakpoints)
+        return 0;
+    return error_set(error, "with one for each thread on each CPU there would be %zu in all, and the limit is %zu",
+                     breakpoints, watches->max_breakpoints);
+}
+
+static size_t breakpoints_for(const struct marker_watches *watches, const struct program *program)
+{
+    return event_budget_threads_of(program->pid) * cpu_rings_ready(watches->model.rings);
+}
+
+static void fall_back(struct program *program)
+{
     program->sampler_status = ALLOC_MARKER_BYPASSED;
     if (program->executable)
         program->executable->told_of_page_faults = true;
 }
 
-static struct watch *open_watch(const struct marker_watches *watches, struct program *program, uint64_t marker)
+static struct watch *open_watch(struct marker_watches *watches, struct program *program, uint64_t marker)
 {
     struct watch *watch = malloc(sizeof(*watch));
     if (!watch)
@@ -66,9 +92,15 @@ static struct watch *open_watch(const struct marker_watches *watches, struct pro
     *watch = (struct watch){.events = watches->model};
     watch->events.attributes.bp_addr = marker;
     struct error error;
-    if (event_set_add_process(&watch->events, program->pid, &error) < 0) {
+    size_t breakpoints = breakpoints_for(watches, program);
+    if (check_room(watches, watches->breakpoints + breakpoints, &error) < 0 ||
+        event_set_add_process(&watch->events, program->pid, &error) < 0) {
         event_set_close(&watch->events);
-        fall_back(watches, program, &error);
+        explain(watches, program, &error);
+        fall_back(program);
+    } else {
+        watch->breakpoints = breakpoints;
+        watches->breakpoints += breakpoints;
     }
     watch->opened_ns = watches->config->clock->now_ns(watches->config->clock);
     return watch;
@@ -77,6 +109,7 @@ static struct watch *open_watch(const struct marker_watches *watches, struct pro
 void marker_watches_add(struct marker_watches *watches, struct program *program)
 {
     bool is_due = program->end_ns == PROGRAM_RUNNING && program->detail != DETAIL_NONE &&
+                  program->sampler_status != ALLOC_MARKER_BYPASSED &&
                   !hash_table_find(&watches->programs, &program->pid);
     uint64_t marker = is_due ? find_marker(program) : 0;
     if (!marker)
@@ -86,19 +119,84 @@ void marker_watches_add(struct marker_watches *watches, struct program *program)
     if (!watched)
         return;
     watched->watch = watch ? watch : open_watch(watches, program, marker);
-    if (watched->watch)
-        watched->watch->programs++;
-    else
+    if (!watched->watch) {
         hash_table_remove(&watches->programs, watched);
+        return;
+    }
+    watched->watch->programs++;
+    watched->program = program_hold(program);
+}
+
+static void close_watch(struct marker_watches *watches, struct watch *watch)
+{
+    event_set_close(&watch->events);
+    watches->breakpoints -= watch->breakpoints;
+    watch->breakpoints = 0;
+}
+
+/* A program holds the breakpoints of its ancestors too, back to the last exec that removed any. */
+static void count_held(struct marker_watches *watches, struct process_table *table, struct program *program)
+{
+    size_t breakpoints = 0;
+    const struct watch *counted = NULL;
+    struct program *holder = program_hold(program);
+    for (int depth = 0; holder && depth < MAX_ANCESTORS; depth++) {
+        const struct watched_program *watched = hash_table_find(&watches->programs, &holder->pid);
+        if (watched && watched->watch != counted && watched->watch->events.fds.count) {
+            breakpoints = breakpoints ? breakpoints : breakpoints_for(watches, program);
+            watched->watch->breakpoints += breakpoints;
+            watches->breakpoints += breakpoints;
+            counted = watched->watch;
+        }
+        bool inherits = holder->forked || !watches->model.attributes.remove_on_exec;
+        struct program *parent = inherits ? process_table_find(table, holder->parent_pid, holder->start_ns) : NULL;
+        program_release(holder);
+        holder = parent;
+    }
+    program_release(holder);
+}
+
+static struct watched_program *watched_at(const struct marker_watches *watches, size_t index)
+{
+    return hash_table_at(&watches->programs, index);
+}
+
+static void end_largest(struct marker_watches *watches, const struct error *cause)
+{
+    struct watched_program *largest = watched_at(watches, 0);
+    for (size_t i = 1; i < watches->programs.count; i++) {
+        if (watched_at(watches, i)->watch->breakpoints > largest->watch->breakpoints)
+            largest = watched_at(watches, i);
+    }
+    explain(watches, largest->program, cause);
+    close_watch(watches, largest->watch);
+    for (size_t i = 0; i < watches->programs.count; i++) {
+        if (watched_at(watches, i)->watch == largest->watch)
+            fall_back(watched_at(watches, i)->program);
+    }
+}
+
+void marker_watches_review(struct marker_watches *watches, struct process_table *table, const program_list *programs)
+{
+    watches->breakpoints = 0;
+    for (size_t i = 0; i < watches->programs.count; i++)
+        watched_at(watches, i)->watch->breakpoints = 0;
+    for (size_t i = 0; watches->programs.count && i < programs->count; i++) {
+        if (programs->items[i]->end_ns == PROGRAM_RUNNING)
+            count_held(watches, table, programs->items[i]);
+    }
+    for (struct error cause; check_room(watches, watches->breakpoints, &cause) < 0;)
+        end_largest(watches, &cause);
 }
 
 static void drop(struct marker_watches *watches, struct watched_program *watched)
 {
     struct watch *watch = watched->watch;
+    program_release(watched->program);
     hash_table_remove(&watches->programs, watched);
     if (--watch->programs)
         return;
-    event_set_close(&watch->events);
+    close_watch(watches, watch);
     free(watch);
 }
 

@@ -1,24 +1,21 @@
 #include "engine/perf/perf_sampler.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 #include "engine/page_fault_period.h"
 #include "engine/perf/access.h"
 #include "engine/perf/buffer_plan.h"
+#include "engine/perf/event_budget.h"
 #include "engine/perf/marker_watches.h"
 #include "engine/perf/sample_record.h"
 #include "engine/perf/sample_stream.h"
+#include "engine/perf/targets.h"
 #include "engine/perf/wait_stream.h"
 
 /* Samples that name a thread can still be in a buffer for a while after its exit. */
 #define LINGER_NS NS_PER_S
-
-enum {
-    EVENTS_CPU = PROFILE_CPU,
-    EVENTS_PAGE_FAULTS = PROFILE_ALLOC,
-    EVENTS_THREADS,
-    EVENTS_COUNT
-};
+#define TRACKER_RING_BYTES (32 * KIB)
 
 struct perf_sampler {
     struct sampler sampler;
@@ -29,12 +26,11 @@ struct perf_sampler {
     struct sample_source sources[EVENTS_THREADS];
     struct marker_watches markers;
     bool told_of_breakpoints;
+    bool told_of_memory;
+    char limits[320];
 
-    pthread_mutex_t mutex; /* guards all below, since opening a window can change the rate */
-    bool follows_all;
-    struct hash_table followed;
-    unsigned attached;
-    struct event_set events[EVENTS_COUNT];
+    pthread_mutex_t mutex; /* guards the targets, since opening a window can change the rate */
+    struct targets targets;
 };
 
 static struct perf_sampler *from_sampler(struct sampler *sampler)
@@ -47,82 +43,24 @@ static uint64_t now_ns(const struct perf_sampler *sampler)
     return sampler->context->config.clock->now_ns(sampler->context->config.clock);
 }
 
-static bool list_processes(struct perf_sampler *sampler, id_list *pids)
+/* Threads that start later inherit their events unasked, so all that is left is to count them and say so. */
+static void report_memory(struct perf_sampler *sampler)
 {
-    if (sampler->follows_all)
-        return proc_list_processes(pids);
-    bool listed = proc_add_descendants(&sampler->followed);
-    for (size_t i = sampler->followed.count; listed && i--;) {
-        uint32_t *pid = hash_table_at(&sampler->followed, i);
-        if (proc_has_ended(*pid) || perf_access_check_process(*pid, NULL) < 0)
-            hash_table_remove(&sampler->followed, pid);
-        else
-            listed = array_push(pids, *pid);
-    }
-    return listed;
-}
+    const struct engine_config *config = &sampler->context->config;
+    pthread_mutex_lock(&sampler->table->mutex);
+    size_t threads = thread_table_count_live(sampler->table);
+    pthread_mutex_unlock(&sampler->table->mutex);
+    size_t events = threads * targets_events_per_thread(&sampler->targets, sampler->targets.attached);
+    size_t bytes = event_budget_bytes(events + sampler->markers.breakpoints) + cpu_rings_bytes(sampler->table->rings);
+    for (int kind = 0; kind < EVENTS_THREADS; kind++)
+        bytes += cpu_rings_bytes(sampler->sources[kind].rings);
+    memory_guard_set_kernel_bytes(config->memory_guard, bytes);
 
-/* Fills in the threads that no record has told of yet. */
-static int scan_threads(struct perf_sampler *sampler, struct error *error)
-{
-    struct thread_table *table = sampler->table;
-    pthread_mutex_lock(&table->mutex);
-    uint64_t since_ns = thread_table_catch_up(table);
-    table->is_stale = false;
-    pthread_mutex_unlock(&table->mutex);
-
-    id_list pids = {0};
-    id_list tids = {0};
-    bool listed = list_processes(sampler, &pids);
-    for (size_t i = 0; listed && i < pids.count; i++) {
-        tids.count = 0;
-        listed = proc_list_threads(pids.items[i], &tids);
-        for (size_t j = 0; j < tids.count; j++) {
-            struct thread_status status;
-            if (!proc_read_thread_status(pids.items[i], tids.items[j], &status))
-                continue;
-            struct thread_clocks clocks = proc_read_thread_clocks(pids.items[i], tids.items[j]);
-            pthread_mutex_lock(&table->mutex);
-            thread_table_assume(table, pids.items[i], tids.items[j], &status, clocks, since_ns);
-            pthread_mutex_unlock(&table->mutex);
-        }
-    }
-    array_clear(&tids);
-    array_clear(&pids);
-    if (!listed)
-        return error_no_memory(error);
-    pthread_mutex_lock(&table->mutex);
-    thread_table_catch_up(table);
-    thread_table_end_unseen(table, since_ns);
-    pthread_mutex_unlock(&table->mutex);
-    return 0;
-}
-
-static bool is_wanted(unsigned attached, int events)
-{
-    return events == EVENTS_THREADS ? attached : attached & PROFILE_BIT(events);
-}
-
-/* Inherited events cannot be changed, only replaced. */
-static int open_events(struct perf_sampler *sampler, int events, struct error *error)
-{
-    struct event_set *set = &sampler->events[events];
-    event_set_close(set);
-    int status =
-        sampler->follows_all ? event_set_add_node(set, error) : event_set_add_family(set, &sampler->followed, error);
-    if (status == 0 && events == EVENTS_THREADS)
-        status = scan_threads(sampler, error);
-    if (status < 0)
-        event_set_close(set);
-    return status;
-}
-
-static int reopen_events(struct perf_sampler *sampler, struct error *error)
-{
-    int status = 0;
-    for (int events = EVENTS_COUNT; status == 0 && events--;)
-        status = is_wanted(sampler->attached, events) ? open_events(sampler, events, error) : 0;
-    return status;
+    struct error excess;
+    bool is_over = event_budget_check(&config->budget, threads, events, &excess) < 0;
+    if (is_over && !sampler->told_of_memory)
+        log_warning(config->log, "%s", excess.text);
+    sampler->told_of_memory = is_over;
 }
 
 static int follow(struct sampler *base, const pid_t *pids, size_t count, struct error *error)
@@ -135,12 +73,8 @@ static int follow(struct sampler *base, const pid_t *pids, size_t count, struct 
         return -1;
 
     pthread_mutex_lock(&sampler->mutex);
-    sampler->follows_all |= !pids;
-    sampler->sources[PROFILE_CPU].has_gaps = !sampler->follows_all;
-    for (size_t i = 0; pids && status == 0 && i < count; i++)
-        status = hash_table_insert(&sampler->followed, &pids[i], NULL) ? 0 : error_no_memory(error);
-    if (status == 0)
-        status = reopen_events(sampler, error);
+    status = targets_add(&sampler->targets, pids, count, error);
+    sampler->sources[PROFILE_CPU].has_gaps = !sampler->targets.follows_all;
     pthread_mutex_unlock(&sampler->mutex);
     return status;
 }
@@ -150,7 +84,7 @@ static int list_followed(struct sampler *base, pid_list *pids, struct error *err
     struct perf_sampler *sampler = from_sampler(base);
     id_list found = {0};
     pthread_mutex_lock(&sampler->mutex);
-    bool listed = list_processes(sampler, &found);
+    bool listed = targets_list(&sampler->targets, &found);
     pthread_mutex_unlock(&sampler->mutex);
     for (size_t i = 0; listed && i < found.count; i++)
         listed = array_push(pids, found.items[i]);
@@ -166,7 +100,7 @@ static bool sees_allocations(struct sampler *base)
 static void watch_marker(struct sampler *base, struct program *program)
 {
     struct perf_sampler *sampler = from_sampler(base);
-    if (!(sampler->attached & PROFILE_BIT(PROFILE_ALLOC)))
+    if (!(sampler->targets.attached & PROFILE_BIT(PROFILE_ALLOC)))
         return;
     if (sampler->access.breakpoints) {
         marker_watches_add(&sampler->markers, program);
@@ -188,30 +122,15 @@ static void watch_all_markers(struct perf_sampler *sampler)
     program_list_clear(&programs);
 }
 
-static void close_unwanted(struct perf_sampler *sampler)
-{
-    for (int events = 0; events < EVENTS_COUNT; events++) {
-        if (!is_wanted(sampler->attached, events))
-            event_set_close(&sampler->events[events]);
-    }
-}
-
 static int attach(struct sampler *base, enum profile_kind kind, struct error *error)
 {
     struct perf_sampler *sampler = from_sampler(base);
     if (!(sampler->context->config.profiles & PROFILE_BIT(kind)))
         return error_set(error, "the %s profile was not asked for at the start", profile_formats[kind].name);
-    if (sampler->attached & PROFILE_BIT(kind))
+    if (sampler->targets.attached & PROFILE_BIT(kind))
         return 0;
     pthread_mutex_lock(&sampler->mutex);
-    int status = 0;
-    for (int events = EVENTS_COUNT; status == 0 && events--;) {
-        if (is_wanted(PROFILE_BIT(kind), events) && !is_wanted(sampler->attached, events))
-            status = open_events(sampler, events, error);
-    }
-    if (status == 0)
-        sampler->attached |= PROFILE_BIT(kind);
-    close_unwanted(sampler);
+    int status = targets_attach(&sampler->targets, sampler->targets.attached | PROFILE_BIT(kind), error);
     pthread_mutex_unlock(&sampler->mutex);
     if (status == 0 && kind == PROFILE_ALLOC)
         watch_all_markers(sampler);
@@ -222,8 +141,7 @@ static void detach(struct sampler *base, enum profile_kind kind)
 {
     struct perf_sampler *sampler = from_sampler(base);
     pthread_mutex_lock(&sampler->mutex);
-    sampler->attached &= ~PROFILE_BIT(kind);
-    close_unwanted(sampler);
+    targets_attach(&sampler->targets, sampler->targets.attached & ~PROFILE_BIT(kind), NULL);
     pthread_mutex_unlock(&sampler->mutex);
     if (kind == PROFILE_ALLOC)
         marker_watches_clear(&sampler->markers);
@@ -243,8 +161,7 @@ static int open_window(struct sampler *base, const struct window *window, struct
         return 0;
     pthread_mutex_lock(&sampler->mutex);
     sampler->sources[PROFILE_CPU].period = period_ns;
-    sampler->events[EVENTS_CPU].attributes.sample_period = period_ns;
-    int status = is_wanted(sampler->attached, EVENTS_CPU) ? open_events(sampler, EVENTS_CPU, error) : 0;
+    int status = targets_set_cpu_period(&sampler->targets, period_ns, error);
     pthread_mutex_unlock(&sampler->mutex);
     return status;
 }
@@ -264,8 +181,7 @@ static void program_changed(struct sampler *base, struct program *program)
 {
     struct perf_sampler *sampler = from_sampler(base);
     pthread_mutex_lock(&sampler->mutex);
-    if (!sampler->follows_all)
-        hash_table_insert(&sampler->followed, &program->pid, NULL);
+    targets_note_change(&sampler->targets, program);
     pthread_mutex_unlock(&sampler->mutex);
     watch_marker(base, program);
 }
@@ -274,14 +190,12 @@ static void program_ended(struct sampler *base, struct program *program)
 {
     struct perf_sampler *sampler = from_sampler(base);
     pthread_mutex_lock(&sampler->mutex);
-    void *entry = program->exited ? hash_table_find(&sampler->followed, &program->pid) : NULL;
-    if (entry)
-        hash_table_remove(&sampler->followed, entry);
+    targets_note_end(&sampler->targets, program);
     pthread_mutex_unlock(&sampler->mutex);
     marker_watches_remove(&sampler->markers, program);
 }
 
-static void tidy(struct sampler *base, const program_list *programs UNUSED)
+static void tidy(struct sampler *base, const program_list *programs)
 {
     struct perf_sampler *sampler = from_sampler(base);
     struct thread_table *table = sampler->table;
@@ -296,14 +210,14 @@ static void tidy(struct sampler *base, const program_list *programs UNUSED)
         has_new_cpus |= sampler->sources[kind].rings && cpu_rings_add_cpus(sampler->sources[kind].rings);
     struct error error;
     pthread_mutex_lock(&sampler->mutex);
-    int status = has_new_cpus                    ? reopen_events(sampler, &error)
-                 : is_stale && sampler->attached ? scan_threads(sampler, &error)
-                                                 : 0;
+    int status = targets_review(&sampler->targets, programs, has_new_cpus, is_stale, &error);
     pthread_mutex_unlock(&sampler->mutex);
     if (status < 0)
         log_warning(sampler->context->config.log, "%s", error.text);
     if (has_new_cpus)
         watch_all_markers(sampler);
+    marker_watches_review(&sampler->markers, tracker_processes(sampler->context->tracker), programs);
+    report_memory(sampler);
 }
 
 static void stop(struct sampler *base)
@@ -312,17 +226,23 @@ static void stop(struct sampler *base)
     from_sampler(base)->watcher = NULL;
 }
 
+static void free_buffers(struct perf_sampler *sampler)
+{
+    for (int kind = 0; kind < EVENTS_THREADS; kind++) {
+        cpu_rings_free(sampler->sources[kind].rings);
+        sampler->sources[kind].rings = NULL;
+    }
+    thread_table_free(sampler->table);
+    sampler->table = NULL;
+}
+
 static void destroy(struct sampler *base)
 {
     struct perf_sampler *sampler = from_sampler(base);
     stop(base);
     marker_watches_clear(&sampler->markers);
-    for (int events = 0; events < EVENTS_COUNT; events++)
-        event_set_close(&sampler->events[events]);
-    for (int kind = 0; kind < EVENTS_THREADS; kind++)
-        cpu_rings_free(sampler->sources[kind].rings);
-    thread_table_free(sampler->table);
-    hash_table_clear(&sampler->followed);
+    targets_clear(&sampler->targets);
+    free_buffers(sampler);
     pthread_mutex_destroy(&sampler->mutex);
     free(sampler);
 }
@@ -340,17 +260,33 @@ static int set_up_source(struct perf_sampler *sampler, enum profile_kind kind, c
     source->period = is_cpu ? NS_PER_S / config->frequency_hz : page_fault_period(config->alloc_interval_bytes);
     source->rings = cpu_rings_new(&(struct cpu_rings_config){.ring_bytes = plan->sample_ring_bytes[kind],
                                                              .min_ring_bytes = 4 * (size_t)plan->stack_bytes[kind],
+                                                             .is_planned = true,
                                                              .has_ids = true},
                                   error);
     struct perf_event_attr attributes = perf_sample_attributes(plan->stack_bytes[kind], is_cpu, sampler->access.kernel);
     if (!is_cpu)
-        sampler->markers = marker_watches_make(attributes, source->rings, sampler->access.removal_on_exec, config);
+        sampler->markers = marker_watches_make(attributes, source->rings, &sampler->access, config);
     attributes.type = PERF_TYPE_SOFTWARE;
     attributes.config = is_cpu ? PERF_COUNT_SW_CPU_CLOCK : PERF_COUNT_SW_PAGE_FAULTS;
     attributes.sample_period = source->period;
     attributes.exclude_idle = 1;
-    sampler->events[kind] = (struct event_set){.attributes = attributes, .rings = source->rings};
+    attributes.inherit_stat = !is_cpu; /* a thread's count at its exit */
+    targets_describe(&sampler->targets, kind, attributes, source->rings);
     return source->rings ? 0 : -1;
+}
+
+/* All of the plan or none, with room left for the tracker's buffer. */
+static int map_buffers(struct perf_sampler *sampler, const struct buffer_plan *plan, struct error *error)
+{
+    struct cpu_rings *spare = cpu_rings_new(
+        &(struct cpu_rings_config){.ring_bytes = TRACKER_RING_BYTES, .min_ring_bytes = TRACKER_RING_BYTES}, error);
+    sampler->table = spare ? thread_table_new(&sampler->context->config, plan->thread_ring_bytes, error) : NULL;
+    bool is_mapped = sampler->table && set_up_source(sampler, PROFILE_CPU, plan, error) == 0 &&
+                     set_up_source(sampler, PROFILE_ALLOC, plan, error) == 0;
+    cpu_rings_free(spare);
+    if (!is_mapped)
+        free_buffers(sampler);
+    return is_mapped ? 0 : -1;
 }
 
 static int set_up(struct perf_sampler *sampler, const struct engine_config *config, struct error *error)
@@ -359,12 +295,12 @@ static int set_up(struct perf_sampler *sampler, const struct engine_config *conf
         return -1;
     struct buffer_plan plan =
         buffer_plan_make(config->budget.ring_bytes, (unsigned)sysconf(_SC_NPROCESSORS_ONLN), cpu_rings_allowance());
-    sampler->table = thread_table_new(config, plan.thread_ring_bytes, error);
-    if (!sampler->table || set_up_source(sampler, PROFILE_CPU, &plan, error) < 0 ||
-        set_up_source(sampler, PROFILE_ALLOC, &plan, error) < 0)
-        return -1;
-    sampler->events[EVENTS_THREADS] =
-        (struct event_set){.attributes = thread_table_attributes(config->profiles), .rings = sampler->table->rings};
+    while (map_buffers(sampler, &plan, error) < 0) {
+        if (!buffer_plan_halve(&plan))
+            return -1;
+    }
+    targets_use_table(&sampler->targets, sampler->table);
+    report_memory(sampler);
     sampler->watcher = thread_watcher_new(sampler->context, sampler->table, error);
     return sampler->watcher ? 0 : -1;
 }
@@ -395,18 +331,23 @@ struct sampler *perf_sampler_new(const struct sampler_context *context, struct e
     *sampler = (struct perf_sampler){.sampler = {&ops},
                                      .context = context,
                                      .markers.programs = HASH_SET_OF(uint32_t),
-                                     .mutex = PTHREAD_MUTEX_INITIALIZER,
-                                     .followed = HASH_SET_OF(uint32_t)};
+                                     .mutex = PTHREAD_MUTEX_INITIALIZER};
+    targets_init(&sampler->targets, &context->config, &sampler->access);
     if (set_up(sampler, &context->config, error) == 0)
         return &sampler->sampler;
     destroy(&sampler->sampler);
     return NULL;
 }
 
-const char *perf_sampler_limits(struct sampler *sampler)
+const char *perf_sampler_limits(struct sampler *base)
 {
-    return from_sampler(sampler)->access.kernel
-               ? "very deep stacks are cut, and the kinds and stacks of short waits are estimated"
-               : "time in the kernel has no stacks, very deep stacks are cut, and the kinds and stacks of short "
-                 "waits are estimated";
+    struct perf_sampler *sampler = from_sampler(base);
+    const struct perf_access *access = &sampler->access;
+    snprintf(sampler->limits, sizeof(sampler->limits),
+             "%svery deep stacks are cut, %sand the kinds and stacks of short waits are estimated",
+             access->kernel ? "" : "time in the kernel has no stacks, ",
+             access->breakpoints && !access->removal_on_exec
+                 ? "a program below several others that have the allocation sampler may show page faults, "
+                 : "");
+    return sampler->limits;
 }

@@ -6,4 +6,4 @@
 struct sampler *perf_sampler_new(const struct sampler_context *context, struct error *error);
 
 /* What its profiles lack beside those of the BPF engine, with the privileges that it has. */
-const char *perf_sampler_limits(struct sampler *sampler);
+const char *perf_sampler_limits(struct sampler *base);

@@ -17,6 +17,13 @@ struct heeded {
     uint64_t value;
 };
 
+struct count_record {
+    struct perf_event_header header;
+    uint32_t pid, tid;
+    uint64_t count;
+    uint64_t writer, time_ns, event_id;
+};
+
 struct gap {
     struct thread_label thread;
     uint64_t time_ns;
@@ -48,13 +55,13 @@ static struct sample_stream *from_stream(struct stream *stream)
     return CONTAINER_OF(stream, struct sample_stream, stream);
 }
 
-static bool is_heeded_event(struct sample_stream *stream, const struct perf_sample *record, unsigned cpu)
+static bool is_heeded_event(struct sample_stream *stream, uint32_t tid, unsigned cpu, uint64_t event_id)
 {
-    struct heeded *heeded = hash_table_insert(&stream->heeded, &(struct heeded){.key = {record->tid, cpu}}, NULL);
+    struct heeded *heeded = hash_table_insert(&stream->heeded, &(struct heeded){.key = {tid, cpu}}, NULL);
     /* Ids only grow, so after the events were opened again it is the new one that counts. */
     if (heeded)
-        heeded->value = MAX(heeded->value, record->event_id);
-    return !heeded || heeded->value == record->event_id;
+        heeded->value = MAX(heeded->value, event_id);
+    return !heeded || heeded->value == event_id;
 }
 
 static bool is_new_block_event(struct sample_stream *stream, uint32_t tid, const struct alloc_marker_event *event)
@@ -108,6 +115,7 @@ static struct thread_label note_thread(struct sample_stream *stream, const struc
         memcpy(label.name, thread_state_name_at(thread, time_ns), sizeof(label.name));
         bool is_timed = time_ns >= stream->enabled_since_ns && time_ns >= thread->timed_since_ns;
         thread->explained_ns += is_timed ? record->period : 0;
+        thread->unexplained_faults -= (int64_t)sample->page_faults;
         if (stream->kind == PROFILE_CPU)
             sample->run_start_ns = thread_table_run_start(table, thread, time_ns);
     }
@@ -135,9 +143,11 @@ static void take_sample(struct sample_stream *stream, struct perf_sample *record
     stream->seen.samples++;
     /* The idle task and threads outside our PID namespace have the id 0, and those that are all but gone -1. */
     if ((int32_t)record->pid <= 0 || (int32_t)record->tid <= 0 ||
-        (!is_breakpoint && !is_heeded_event(stream, record, cpu)))
+        (!is_breakpoint && !is_heeded_event(stream, record->tid, cpu, record->event_id)))
         return;
     struct sample sample = {.time_ns = time_ns, .status = UNWIND_COMPLETE, .finished_on_host = true};
+    if (stream->kind == PROFILE_ALLOC && !is_breakpoint)
+        sample.page_faults = stream->source->period;
     struct thread_label label = note_thread(stream, record, &sample);
     if (!stack_builder_begin(stream->builder, label.pid, label.tid, label.name, time_ns, &sample.origin) ||
         (is_breakpoint && !read_block(stream, record, &sample)))
@@ -148,12 +158,38 @@ static void take_sample(struct sample_stream *stream, struct perf_sample *record
         sample.cpu_ns = record->period;
     } else if (!is_breakpoint) {
         sample.type = SAMPLE_PAGE_FAULT;
-        sample.page_faults = stream->source->period;
     }
     bool is_release = is_breakpoint && sample.block.action == ALLOC_MARKER_RELEASED;
     if (!is_release && !(sample.origin.program && sample.origin.program->detail == DETAIL_TOTALS))
         sample.status = walk(stream, record);
     stack_builder_finish(stream->builder, &sample);
+    stream->visitor->sample(stream->visitor->context, &sample);
+}
+
+/* Each thread counts afresh on each CPU, so many short ones would have no samples at all. */
+static void take_last_faults(struct sample_stream *stream, const struct count_record *record, unsigned cpu)
+{
+    static const struct frame marker = {NULL, MARKER_UNSAMPLED};
+    if (!record->count || !is_heeded_event(stream, record->tid, cpu, record->event_id))
+        return;
+    struct sample sample = {.type = SAMPLE_PAGE_FAULT,
+                            .time_ns = record->time_ns,
+                            .stack = {&marker, 1},
+                            .status = UNWIND_COMPLETE,
+                            .finished_on_host = true};
+    struct thread_table *table = stream->source->table;
+    struct thread_label label = {0};
+    pthread_mutex_lock(&table->mutex);
+    struct thread_state *thread = thread_table_find(table, record->tid);
+    if (thread) {
+        label = thread_label_of(thread);
+        sample.page_faults = thread_state_take_faults(thread, record->count, stream->source->period);
+    }
+    pthread_mutex_unlock(&table->mutex);
+    if (!sample.page_faults ||
+        !stack_builder_begin(stream->builder, label.pid, label.tid, label.name, sample.time_ns, &sample.origin))
+        return;
+    sample.origin.thread_serial = label.serial;
     stream->visitor->sample(stream->visitor->context, &sample);
 }
 
@@ -201,6 +237,8 @@ static void take_record(void *context, unsigned cpu, uint64_t time_ns)
     if (header->type == PERF_RECORD_SAMPLE && stream->visitor->sample &&
         perf_sample_parse(header, stream->kind == PROFILE_CPU, &record))
         take_sample(stream, &record, cpu, time_ns);
+    if (header->type == PERF_RECORD_READ && stream->visitor->sample && header->size == sizeof(struct count_record))
+        take_last_faults(stream, (const struct count_record *)header, cpu);
     stream->last_record_ns[cpu] = time_ns;
 }
 

@@ -213,3 +213,14 @@ bool thread_state_ongoing(struct thread_state *thread, uint64_t now_ns, struct w
     }
     return true;
 }
+
+uint64_t thread_state_take_faults(struct thread_state *thread, uint64_t count, uint64_t period)
+{
+    /* Any more than that were lost, or fell into a pause. */
+    thread->fault_room += MIN(count, period - 1);
+    thread->unexplained_faults += (int64_t)count;
+    uint64_t faults = MIN((uint64_t)MAX(thread->unexplained_faults, 0), thread->fault_room);
+    thread->fault_room -= faults;
+    thread->unexplained_faults -= (int64_t)faults;
+    return faults;
+}

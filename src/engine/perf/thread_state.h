@@ -59,6 +59,9 @@ struct thread_state {
     uint64_t ran_before_ns;
     uint64_t explained_ns;   /* the part of ran_ns that samples stand for */
     uint64_t timed_since_ns; /* the time of earlier samples is not in ran_ns */
+
+    int64_t unexplained_faults; /* the counts that its exit has brought so far, less what samples stand for */
+    uint64_t fault_room;        /* the most that those counts can have left over after their last samples */
 };
 
 void thread_state_rename(struct thread_state *thread, const char *name, uint64_t time_ns);
@@ -92,6 +95,10 @@ void thread_state_add_look(struct thread_state *thread, struct wait_look *look);
  * of waits agree on whose it is. */
 bool thread_state_ongoing(struct thread_state *thread, uint64_t now_ns, struct wait_windows windows, bool reported,
                           struct wait *wait);
+
+/* Takes the count of one of its page fault events at its exit, and returns the faults that no sample stands for. The
+ * kernel moves part-filled periods between related threads, so that is not simply the count's remainder. */
+uint64_t thread_state_take_faults(struct thread_state *thread, uint64_t count, uint64_t period);
 
 /* For a time that is the open window's start, or not before the thread's last record. */
 uint64_t thread_state_ran_until(const struct thread_state *thread, uint64_t time_ns);

@@ -75,7 +75,8 @@ struct thread_table *thread_table_new(const struct engine_config *config, size_t
     if ((table->queues[PROFILE_LOCK].fd = wakeup_new(error)) >= 0 &&
         (table->queues[PROFILE_OFFCPU].fd = wakeup_new(error)) >= 0 &&
         (table->rings = cpu_rings_new(
-             &(struct cpu_rings_config){.ring_bytes = ring_bytes, .min_ring_bytes = MIN_RING_BYTES}, error)))
+             &(struct cpu_rings_config){.ring_bytes = ring_bytes, .min_ring_bytes = MIN_RING_BYTES, .is_planned = true},
+             error)))
         return table;
     thread_table_free(table);
     return NULL;
@@ -433,6 +434,14 @@ void thread_table_end_unseen(struct thread_table *table, uint64_t since_ns)
         if (thread->phase != THREAD_EXITED && MAX(thread->since_ns, thread->found_ns) < since_ns)
             end_thread(table, thread, table->read_until_ns);
     }
+}
+
+size_t thread_table_count_live(const struct thread_table *table)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < table->threads.count; i++)
+        count += thread_table_at(table, i)->phase != THREAD_EXITED;
+    return count;
 }
 
 static void compare_clocks_if_due(struct thread_table *table, uint32_t pid, uint32_t tid)

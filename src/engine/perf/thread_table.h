@@ -45,6 +45,7 @@ struct wait_windows thread_table_windows(const struct thread_table *table, uint6
 /* A thread that has exited stays for a second or two. */
 struct thread_state *thread_table_find(const struct thread_table *table, uint32_t tid);
 struct thread_state *thread_table_at(const struct thread_table *table, size_t index);
+size_t thread_table_count_live(const struct thread_table *table);
 struct thread_label thread_label_of(const struct thread_state *thread);
 /* The start of the run that the thread was in at that time; 0 if that is unknown, or the run was short. */
 uint64_t thread_table_run_start(const struct thread_table *table, const struct thread_state *thread, uint64_t time_ns);

@@ -27,6 +27,7 @@ struct thread_watcher {
     bool started;
     atomic_bool is_quitting;
     atomic_bool told_of_refusal;
+    atomic_bool told_of_privacy;
 };
 
 static void explain_refusal(struct thread_watcher *watcher, uint32_t pid)
@@ -36,6 +37,19 @@ static void explain_refusal(struct thread_watcher *watcher, uint32_t pid)
     struct error reason;
     perf_access_explain_ptrace(pid, &reason);
     log_warning(watcher->context->config.log, "%s", reason.text);
+}
+
+/* The files of a thread that is exiting are closed to an ordinary user too. */
+static void explain_privacy(struct thread_watcher *watcher, uint32_t pid, uint32_t tid)
+{
+    char name[TASK_NAME_BYTES];
+    if (watcher->told_of_privacy || !proc_read_comm(pid, name) || !perf_access_thread_lives(pid, tid) ||
+        atomic_exchange(&watcher->told_of_privacy, true))
+        return;
+    log_warning(watcher->context->config.log,
+                "%s (%u) is not dumpable or has changed its user, so its waits have totals but no stacks or kinds, and "
+                "its lock profile is empty. For those, run Quartet with sudo",
+                name, pid);
 }
 
 static bool wants_look(const struct thread_state *thread)
@@ -57,6 +71,8 @@ void thread_watcher_look(struct thread_watcher *watcher, struct wait_looker *loo
     struct wait_look *look = wait_looker_look(looker, pid, tid);
     if (!look && errno == EPERM)
         explain_refusal(watcher, pid);
+    else if (!look && errno == EACCES)
+        explain_privacy(watcher, pid, tid);
     struct proc_status status;
     if (look && !own_tid && proc_read_status(tid, &status))
         own_tid = status.own_pid;
