@@ -8,6 +8,7 @@
 #include "process/cgroup_text.h"
 #include "process/proc_files.h"
 #include "process/proc_threads.h"
+#include "profiler/cgroup_target.h"
 #include "symbol/kernel_symbols.h"
 
 #define CONTAINER_ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -49,6 +50,12 @@ static bool run_cgroup(const uint8_t *bytes, size_t size)
     struct cgroup_facts facts = cgroup_read_facts(text);
     require(!facts.container_id[0] || cgroup_is_container_id(facts.container_id, strlen(facts.container_id)));
     require(strstr(text, facts.container_id) && strstr(text, facts.path) && strlen(facts.unit) < sizeof(facts.unit));
+    require(strspn(facts.pod_uid, "0123456789abcdef-") == strlen(facts.pod_uid));
+
+    static const struct cgroup_target plain = {.controllers = "rw,cpu", .path = "/docker"};
+    static const struct cgroup_target above_namespace = {.path = "/a/other", .namespace_root = "/a/own"};
+    require(!cgroup_target_holds(&plain, text) || strstr(text, ":/docker"));
+    require(!cgroup_target_holds(&above_namespace, text) || strstr(text, "/other"));
     free(text);
     return facts.container_id[0] || facts.unit[0];
 }
@@ -56,7 +63,9 @@ static bool run_cgroup(const uint8_t *bytes, size_t size)
 FUZZ_TARGET(cgroup, run_cgroup,
             .texts = TEXTS("0::/system.slice/getty@tty\\x2d1.service\n",
                            "4:cpu,cpuacct:/docker/" CONTAINER_ID "\n1:name=systemd:/a\n0::/\n",
-                           "0::/kubepods.slice/kubepods-pod1.slice/cri-containerd-" CONTAINER_ID ".scope\n"));
+                           "0::/../other/a.service\n",
+                           "0::/kubepods-pod01234567_89ab_cdef_0123_456789abcdef.slice/cri-containerd-" CONTAINER_ID
+                           ".scope\n"));
 
 static bool run_kallsyms(const uint8_t *bytes, size_t size)
 {

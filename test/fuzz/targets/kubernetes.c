@@ -1,4 +1,4 @@
-/* The names of containers' logs, label selectors, and pods. */
+/* The names of containers' logs, label selectors, pods, and the API server's replies. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -9,12 +9,15 @@
 #include "process/kube/container_logs.h"
 #include "process/kube/label_selector.h"
 #include "process/kube/pod.h"
+#include "process/kube/reply_reader.h"
 
+/* A link's name and, on a second line, where it leads. */
 static bool run_container_log(const uint8_t *bytes, size_t size)
 {
-    char *name = fuzz_text(bytes, size), *path = text_format("%s/%s", fuzz_folder(), name), whole[NAME_MAX + 1];
+    char *target = fuzz_text(bytes, size), *name = strsep(&target, "\n");
+    char *path = text_format("%s/%s", fuzz_folder(), name), whole[NAME_MAX + 1];
     bool found = false;
-    if (!strchr(name, '/') && symlink("log", path) == 0) {
+    if (!strchr(name, '/') && symlink(target ?: "log", path) == 0) {
         struct container_logs logs;
         container_logs_init(&logs, fuzz_folder());
         require(container_logs_refresh(&logs));
@@ -24,6 +27,7 @@ static bool run_container_log(const uint8_t *bytes, size_t size)
             snprintf(whole, sizeof(whole), "%s_%s_%s-%.*s.log", names->pod, names->kube_namespace, names->container,
                      CONTAINER_ID_LENGTH, names->id);
             require(strcmp(whole, name) == 0 && pod_workload_length(names->pod) <= strlen(names->pod));
+            require(strstr(target ?: "", names->pod_uid));
         }
         container_logs_clear(&logs);
         require(unlink(path) == 0);
@@ -35,7 +39,8 @@ static bool run_container_log(const uint8_t *bytes, size_t size)
 
 FUZZ_TARGET(container_log, run_container_log,
             .texts = TEXTS("shop-7d9c8b5f6d-x2x4z_default_web-"
-                           "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef.log"));
+                           "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef.log\n"
+                           "/var/log/pods/default_shop_01234567-89ab-cdef-0123-456789abcdef/web/0.log"));
 
 static bool run_label_selector(const uint8_t *bytes, size_t size)
 {
@@ -79,3 +84,48 @@ static bool run_pod(const uint8_t *bytes, size_t size)
     "\"containerID\":\"containerd://0123\"}]}}"
 
 FUZZ_TARGET(pod, run_pod, .texts = TEXTS(POD("ReplicaSet", "shop-7d9c8b5f6d"), POD("Job", "backup-28374650")));
+
+struct documents {
+    size_t count;
+    json_t *last;
+};
+
+static void take_document(void *context, const json_t *document)
+{
+    struct documents *documents = context;
+    json_decref(documents->last);
+    *documents = (struct documents){documents->count + 1, json_deep_copy(document)};
+}
+
+/* In two parts, as from a connection. */
+static struct documents read_reply(const uint8_t *bytes, size_t size, bool is_list)
+{
+    struct documents documents = {0};
+    struct reply_reader reader = {.is_list = is_list, .take = take_document, .context = &documents};
+    reply_reader_feed(&reader, (const char *)bytes, size / 2);
+    reply_reader_feed(&reader, (const char *)bytes + size / 2, size - size / 2);
+    json_decref(reply_reader_finish(&reader));
+    return documents;
+}
+
+static bool run_api_reply(const uint8_t *bytes, size_t size)
+{
+    size = MIN(size, 16 * KIB); /* below the reader's limits */
+    struct documents events = read_reply(bytes, size, false), items = read_reply(bytes, size, true);
+    /* Jansson, given all of it at once, is the judge. */
+    json_t *whole = json_loadb((const char *)bytes, size, 0, NULL), *list = json_object_get(whole, "items");
+    bool is_all_kept = !memmem(bytes, size, "spec", 4) && !memmem(bytes, size, "managed", 7);
+    require(!whole || (events.count == 1 && (!is_all_kept || json_equal(events.last, whole))));
+    size_t objects = 0;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        objects += json_is_object(json_array_get(list, i));
+    require(items.count >= objects);
+    json_decref(whole);
+    json_decref(events.last);
+    json_decref(items.last);
+    return events.count;
+}
+
+FUZZ_TARGET(api_reply, run_api_reply,
+            .texts = TEXTS("{\"metadata\":{\"continue\":\"a\"},\"items\":[{\"a\":\"]\\\\\"}, {\"b\":[1,\"\\\"{\"]}]}",
+                           "{\"object\":{\"spec\":{\"a\":[]},\"managedFields\":[{}]}}\n{\"a\":\"\\u0000\"}"));
