@@ -1,7 +1,7 @@
 """A CPU profile of the realistic mix, against the OpenTelemetry eBPF profiler at the same rate.
 
 It takes that project's collector, with the profiling receiver and the OTLP/HTTP exporter. Its option
-pid_namespace_translation makes its BPF programs drop other namespaces' tasks before they read anything, and a version
+pid_namespace_translation makes its BPF programs drop other namespaces' tasks before they read their memory, and a version
 without the option refuses to start. Both profilers upload to a loopback server every 15 s.
 
 CPU is the process's plus its BPF programs', over two periods after the first. Memory is peak resident size plus the BPF
@@ -21,7 +21,7 @@ from pathlib import Path
 from accounting import BpfRunTime, Cost
 from comparison import Bench, print_ratio
 from mix import running_mix
-from running_cost import cost_so_far
+from running_cost import Parts, cost_so_far
 from support import protobuf
 from support.isolation import only_child
 from support.paths import Unavailable
@@ -41,6 +41,7 @@ class Turn:
     end: Cost
     seconds: float
     samples_per_s: float
+    parts: tuple[Parts, Parts]
 
     def percent(self, field: str) -> float:
         return 100 * (getattr(self.end, field) - getattr(self.start, field)) / self.seconds
@@ -68,7 +69,9 @@ def _configuration(url: str, period_s: int) -> str:
 
 
 def _otlp_samples(request: Request) -> int:
-    messages = [protobuf.parse(gzip.decompress(request.body))]
+    body = gzip.decompress(request.body)
+    assert b"pgbench" not in body, "it has profiled a client of the mix, which is outside the namespace"
+    messages = [protobuf.parse(body)]
     for field in (1, 2, 2, 2):  # resource_profiles, scope_profiles, profiles, samples
         messages = [protobuf.parse(inner) for message in messages for inner in message[field]]
     return sum(len(timestamps) // 8 for sample in messages for timestamps in sample[5])
@@ -80,15 +83,15 @@ def _take_turn(start: Callable[[str], Process], count: Callable[[Request], int],
         try:
             process.wait_until(lambda: server.requests, "the first upload")
             pid = only_child(process.pid)
-            start_s, first = time.monotonic(), cost_so_far(pid)
+            first_parts, start_s, first = Parts.read(pid), time.monotonic(), cost_so_far(pid)
             time.sleep(2 * period_s - 0.5)
             process.wait_until(lambda: len(server.requests) >= 3, "the third upload")
-            seconds, last = time.monotonic() - start_s, cost_so_far(pid)
+            seconds, last, last_parts = time.monotonic() - start_s, cost_so_far(pid), Parts.read(pid)
         finally:
             process.kill()
     samples = sum(map(count, server.requests[1:3]))
     assert samples, f"{process.command} delivered no samples:\n{process.stderr}"
-    return Turn(first, last, seconds, samples / seconds)
+    return Turn(first, last, seconds, samples / seconds, (first_parts, last_parts))
 
 
 def _print(ours: list[Turn], theirs: list[Turn]) -> None:
@@ -101,6 +104,9 @@ def _print(ours: list[Turn], theirs: list[Turn]) -> None:
     compare("peak memory", lambda turn: turn.end.memory_bytes / MIB, "MiB", "at most 0.25")
     compare("  of which in BPF", lambda turn: turn.end.bpf_bytes / MIB, "MiB")
     compare("samples delivered", lambda turn: turn.samples_per_s, "a second")
+    for name, turns in (("Quartet", ours), ("the other", theirs)):
+        print(f"    {name}, in the last round:")
+        turns[-1].parts[1].print_since(turns[-1].parts[0])
 
 
 def run(bench: Bench, options: argparse.Namespace) -> None:
