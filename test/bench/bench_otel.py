@@ -1,8 +1,8 @@
 """A CPU profile of the realistic mix, against the OpenTelemetry eBPF profiler at the same rate.
 
 It takes that project's collector, with the profiling receiver and the OTLP/HTTP exporter. Its option
-pid_namespace_translation makes its BPF programs drop other namespaces' tasks before they read their memory, and a version
-without the option refuses to start. Both profilers upload to a loopback server every 15 s.
+pid_namespace_translation makes its BPF programs drop other namespaces' tasks before they read their memory, and a
+version without the option refuses to start. Both profilers upload to a loopback server every 15 s.
 
 CPU is the process's plus its BPF programs', over two periods after the first. Memory is peak resident size plus the BPF
 maps and programs that it holds open. That misses the other profiler's inner maps, and it names no native frames: both
