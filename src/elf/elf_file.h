@@ -1,11 +1,12 @@
 /* An ELF executable or library that a target controls. It is read with pread and never mapped, so a file that shrinks
- * costs an error and not a SIGBUS. Immutable once open; thread-safe. */
+ * costs an error and not a SIGBUS. Its contents never change; thread-safe. */
 #pragma once
 
 #include <elf.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 
@@ -42,11 +43,16 @@ const char *elf_file_build_id(const struct elf_file *file); /* hexadecimal, or "
 uint64_t elf_file_entry(const struct elf_file *file);
 uint16_t elf_file_machine(const struct elf_file *file);
 uint64_t elf_file_size(const struct elf_file *file);
-int elf_file_fd(const struct elf_file *file);       /* stays the file's own; -1 for an image in memory */
+int elf_file_fd(const struct elf_file *file);       /* the file's own, until a swap; -1 for an image in memory */
 size_t elf_file_bytes(const struct elf_file *file); /* the memory that it holds */
 
 /* Whether the file was rewritten in place since it was opened. Reads of such a file fail. */
 bool elf_file_changed(const struct elf_file *file);
+/* As safe_file_status. */
+int elf_file_status(const struct elf_file *file, struct stat *status);
+/* Makes `file` read from the descriptor of `twin`, which no other thread may be using, and gives that the old one.
+ * False if either is NULL, if their identities differ, or if a slow read is under way. */
+bool elf_file_swap_copies(struct elf_file *file, struct elf_file *twin);
 
 /* Only a section whose bytes are in the file. */
 bool elf_file_section(const struct elf_file *file, const char *name, struct elf_range *range);

@@ -41,6 +41,11 @@ static int find_by_path(int root_fd, const struct mapping_report *report, bool d
     return fd;
 }
 
+bool mapped_file_fault_may_pass(int code)
+{
+    return code == ETIMEDOUT || code == EMFILE || code == ENFILE || code == ENOMEM || code == EAGAIN || code == EIO;
+}
+
 int mapped_file_open(struct file_viewer viewer, const struct mapping_report *report, struct error *error)
 {
     error_set(error, "%s is no longer mapped", report->path);
@@ -50,6 +55,8 @@ int mapped_file_open(struct file_viewer viewer, const struct mapping_report *rep
     /* On overlayfs and btrfs the two device numbers differ, so within the target's root the inode has to do. */
     int root_fd = mapped_file_open_root(viewer, report);
     int path_fd = find_by_path(root_fd, report, false);
+    if (path_fd < 0 && root_fd >= 0 && mapped_file_fault_may_pass(errno))
+        error_set_errno(error, errno, "cannot look up %s", report->path);
     file_close(&root_fd);
     if (path_fd < 0) {
         root_fd = open("/", O_PATH | O_CLOEXEC);

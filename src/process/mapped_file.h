@@ -12,5 +12,8 @@ struct file_viewer {
 /* A descriptor for safe_file.h, or -1. */
 int mapped_file_open(struct file_viewer viewer, const struct mapping_report *report, struct error *error);
 
+/* Whether a later try may do better after this error code. */
+bool mapped_file_fault_may_pass(int code);
+
 /* The root folder in which the report's path holds; -1 if it is gone. */
 int mapped_file_open_root(struct file_viewer viewer, const struct mapping_report *report);

@@ -1,6 +1,5 @@
 #include "process/module.h"
 
-#include "elf/safe_file.h"
 #include "model/alloc_marker.h"
 
 enum {
@@ -48,6 +47,7 @@ void module_release(struct module *module)
         return;
     attachment_free(module->runtime);
     unwind_table_free(module->table);
+    debug_files_release(&module->held_debug);
     elf_file_release(module->file);
     code_source_release(module->source);
     free(module);
@@ -70,6 +70,6 @@ bool module_has_own_allocator(struct module *module)
 bool module_is_deleted(const struct module *module)
 {
     struct stat status;
-    return module->file && module->source->path[0] == '/' &&
-           safe_file_status(elf_file_fd(module->file), &status) == 0 && status.st_nlink == 0;
+    return module->file && module->source->path[0] == '/' && elf_file_status(module->file, &status) == 0 &&
+           status.st_nlink == 0;
 }

@@ -4,7 +4,24 @@
 #include "elf/elf_file.h"
 #include "model/code_source.h"
 #include "process/attachment.h"
+#include "process/proc_files.h"
+#include "symbol/debug_files.h"
 #include "unwind/table.h"
+
+/* The copy that a module keeps open, and the mapping through which it was opened. */
+struct held_copy {
+    struct file_key file;
+    uint32_t pid;
+    uint64_t address;
+};
+
+/* See table/mappings_reopen.h. */
+struct reopening {
+    bool is_wanted;
+    bool is_due; /* in the round that is under way */
+    uint64_t allowed_ns;
+    uint64_t pause_ns;
+};
 
 struct module {
     atomic_uint references;
@@ -20,6 +37,11 @@ struct module {
     /* The tracker's own: what a language runtime has learnt from the file, once they have been asked. */
     bool analysed;
     struct attachment *runtime;
+    /* Also the tracker's own. */
+    struct held_copy held;
+    struct debug_files held_debug; /* those from the same root */
+    bool has_twins;                /* another copy has been mapped too */
+    struct reopening reopening;
 };
 
 /* Takes over the reference to `source`, also on failure, and holds `file`, which may be NULL. */

@@ -18,7 +18,6 @@
 struct cached_module {
     struct elf_identity identity;
     struct module *module;
-    struct file_key file;
     uint64_t used_ns;
     size_t bytes;
 };
@@ -99,23 +98,94 @@ static bool has_room(struct module_cache *cache, size_t bytes, const char *path)
     return false;
 }
 
-static struct module *add_module(struct module_cache *cache, struct file_viewer viewer, struct elf_file *file,
-                                 const struct mapping_report *report, const char *path)
+/* A mapping whose file is wanted. */
+struct request {
+    uint32_t pid;
+    struct file_viewer viewer;
+    const struct mapping_report *report;
+    char path[PATH_MAX];
+};
+
+static void make_request(struct request *request, uint32_t pid, struct file_viewer viewer,
+                         const struct mapping_report *report)
 {
-    struct file_key key = report->file;
+    request->pid = pid;
+    request->viewer = viewer;
+    request->report = report;
+    snprintf(request->path, sizeof(request->path), "%s", report->path);
+    proc_trim_deleted(request->path);
+}
+
+static void forget_held_copy(struct module_cache *cache, const struct module *module)
+{
+    struct known_file *known = hash_table_find(&cache->files, &module->held.file);
+    if (known && known->module == module)
+        hash_table_remove(&cache->files, known);
+}
+
+static void note_held_copy(struct module_cache *cache, struct module *module, const struct request *request)
+{
+    forget_held_copy(cache, module);
+    module->held = (struct held_copy){request->report->file, request->pid, request->report->start};
+    module->reopening = (struct reopening){0};
+    struct known_file *known = hash_table_insert(&cache->files, &module->held.file, NULL);
+    if (known)
+        known->module = module;
+}
+
+static bool is_held_copy(const struct module *module, const struct request *request)
+{
+    return memcmp(&module->held.file, &request->report->file, sizeof(module->held.file)) == 0;
+}
+
+/* It may keep its identity though its middle has changed. */
+static bool is_rewritten_copy(const struct module *module, const struct request *request)
+{
+    return is_held_copy(module, request) && elf_file_changed(module->file);
+}
+
+static bool change_copy(struct module_cache *cache, struct module *module, struct elf_file *twin,
+                        const struct request *request)
+{
+    if (!elf_file_swap_copies(module->file, twin))
+        return false;
+    note_held_copy(cache, module, request);
+    if (module->held_debug.separate || module->held_debug.supplement) {
+        struct debug_files found = {0};
+        int root_fd = mapped_file_open_root(request->viewer, request->report);
+        debug_files_find(&found, module->file, request->path, root_fd);
+        file_close(&root_fd);
+        elf_file_swap_copies(module->held_debug.separate, found.separate);
+        elf_file_swap_copies(module->held_debug.supplement, found.supplement);
+        debug_files_release(&found);
+    }
+    return true;
+}
+
+static struct module *share_module(struct module_cache *cache, struct module *module, struct elf_file *twin,
+                                   const struct request *request)
+{
+    module->has_twins |= !is_held_copy(module, request);
+    if (module->reopening.is_wanted || elf_file_changed(module->file))
+        change_copy(cache, module, twin, request);
+    return module_hold(module);
+}
+
+static struct module *add_module(struct module_cache *cache, struct elf_file *file, const struct request *request)
+{
     struct elf_identity identity = elf_file_identity(file);
     struct cached_module *cached = hash_table_find(&cache->modules, &identity);
-    if (cached && cached->module->file && !elf_file_changed(cached->module->file))
-        return module_hold(cached->module);
+    if (cached && cached->module->file && !is_rewritten_copy(cached->module, request))
+        return share_module(cache, cached->module, file, request);
     /* The rewritten copy stays listed under another key until the sweep, since processes may still map it. */
     while (hash_table_find(&cache->modules, &identity))
         identity.low++;
 
-    int root_fd = mapped_file_open_root(viewer, report);
-    struct code_source *source = symbolizer_native_source(cache->symbolizer, file, path, root_fd);
+    int root_fd = mapped_file_open_root(request->viewer, request->report);
+    struct code_source *source = symbolizer_native_source(cache->symbolizer, file, request->path, root_fd);
     file_close(&root_fd);
     size_t bytes = source ? symbolizer_source_bytes(source) : 0;
-    if (!has_room(cache, bytes, path)) {
+    if (!has_room(cache, bytes, request->path)) {
         code_source_release(source);
         return NULL;
     }
@@ -125,11 +195,10 @@ static struct module *add_module(struct module_cache *cache, struct file_viewer 
         module_release(module);
         return NULL;
     }
-    *cached = (struct cached_module){identity, module, key, 0, bytes};
+    *cached = (struct cached_module){identity, module, 0, bytes};
     cache->bytes += bytes;
-    struct known_file *known = hash_table_insert(&cache->files, &key, NULL);
-    if (known)
-        known->module = module;
+    module->held_debug = symbolizer_source_debug_files(source);
+    note_held_copy(cache, module, request);
     return module_hold(module);
 }
 
@@ -169,30 +238,27 @@ static void explain_unreadable(struct module_cache *cache, const char *path, uin
     log_debug(cache->log, "no symbols or unwind data for %s in process %u: %s", path, tid, error->text);
 }
 
-static struct module *open_module(struct module_cache *cache, struct file_viewer viewer,
-                                  const struct mapping_report *report)
+static struct elf_file *open_file(const struct request *request, struct error *error)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof(path), "%s", report->path);
-    proc_trim_deleted(path);
+    int fd = mapped_file_open(request->viewer, request->report, error);
+    return fd < 0 ? NULL : elf_file_open(fd, error);
+}
 
-    struct error error;
-    int fd = mapped_file_open(viewer, report, &error);
-    struct elf_file *file = fd < 0 ? NULL : elf_file_open(fd, &error);
-    if (!file) {
-        if (fd >= 0 && error.code == ENOEXEC)
-            counter_add(cache->counters, files_malformed, 1);
-        else
-            counter_add(cache->counters, files_unreadable, 1);
-        explain_unreadable(cache, path, viewer.tid, &error);
-        return add_nameless(cache, path);
-    }
-    struct module *module = add_module(cache, viewer, file, report, path);
-    elf_file_release(file);
+static struct module *add_unreadable(struct module_cache *cache, const struct request *request,
+                                     const struct error *error)
+{
+    explain_unreadable(cache, request->path, request->viewer.tid, error);
+    if (error->code == ENOEXEC)
+        counter_add(cache->counters, files_malformed, 1);
+    else
+        counter_add(cache->counters, files_unreadable, 1);
+    struct module *module = add_nameless(cache, request->path);
+    if (module)
+        module->reopening.is_wanted |= mapped_file_fault_may_pass(error->code);
     return module;
 }
 
-struct module *module_cache_get(struct module_cache *cache, struct file_viewer viewer,
+struct module *module_cache_get(struct module_cache *cache, uint32_t pid, struct file_viewer viewer,
                                 const struct mapping_report *report)
 {
     /* A 32-bit process has another vDSO, and it lies low. */
@@ -202,7 +268,35 @@ struct module *module_cache_get(struct module_cache *cache, struct file_viewer v
     struct known_file *known = hash_table_find(&cache->files, &report->file);
     if (known && !elf_file_changed(known->module->file))
         return module_hold(known->module);
-    return open_module(cache, viewer, report);
+
+    struct request request;
+    struct error error;
+    make_request(&request, pid, viewer, report);
+    struct elf_file *file = open_file(&request, &error);
+    struct module *module = file ? add_module(cache, file, &request) : add_unreadable(cache, &request, &error);
+    elf_file_release(file);
+    return module;
+}
+
+bool module_cache_reopen(struct module_cache *cache, struct module *module, uint32_t pid, struct file_viewer viewer,
+                         const struct mapping_report *report)
+{
+    struct request request;
+    make_request(&request, pid, viewer, report);
+    struct elf_file *twin = is_rewritten_copy(module, &request) ? NULL : open_file(&request, NULL);
+    bool changed = change_copy(cache, module, twin, &request);
+    elf_file_release(twin);
+    return changed;
+}
+
+size_t module_cache_count(const struct module_cache *cache)
+{
+    return cache->modules.count;
+}
+
+struct module *module_cache_at(const struct module_cache *cache, size_t index)
+{
+    return ((struct cached_module *)hash_table_at(&cache->modules, index))->module;
 }
 
 void module_cache_list_deleted(struct module_cache *cache, struct hash_table *deleted)
@@ -225,9 +319,7 @@ void module_cache_sweep(struct module_cache *cache, uint64_t now_ns,
         bool is_crowded = cache->bytes > cache->max_bytes / 2;
         if (mapped || (now_ns - cached->used_ns < IDLE_NS && !is_crowded && !module_is_deleted(cached->module)))
             continue;
-        struct known_file *known = hash_table_find(&cache->files, &cached->file);
-        if (known && known->module == cached->module)
-            hash_table_remove(&cache->files, known);
+        forget_held_copy(cache, cached->module);
         cache->bytes -= cached->bytes;
         if (cached->module->file)
             evicted(context, cached->module);

@@ -14,8 +14,16 @@ struct module_cache *module_cache_new(struct symbolizer *symbolizer, struct prof
 void module_cache_free(struct module_cache *cache); /* accepts NULL */
 
 /* A new reference, to a module without a file if need be; NULL only when out of memory. */
-struct module *module_cache_get(struct module_cache *cache, struct file_viewer viewer,
+struct module *module_cache_get(struct module_cache *cache, uint32_t pid, struct file_viewer viewer,
                                 const struct mapping_report *report);
+
+/* Makes a module that has a file hold this mapping's copy instead. False unless that is an intact one. */
+bool module_cache_reopen(struct module_cache *cache, struct module *module, uint32_t pid, struct file_viewer viewer,
+                         const struct mapping_report *report);
+
+/* An index holds until the next sweep. The cache keeps the reference. */
+size_t module_cache_count(const struct module_cache *cache);
+struct module *module_cache_at(const struct module_cache *cache, size_t index);
 
 /* Adds the modules whose file has been deleted to a set of their pointers. */
 void module_cache_list_deleted(struct module_cache *cache, struct hash_table *deleted);

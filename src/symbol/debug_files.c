@@ -8,7 +8,6 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "elf/read_buffer.h"
-#include "elf/safe_file.h"
 #include "elf/safe_open.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
@@ -162,7 +161,7 @@ void debug_files_find(struct debug_files *found, const struct elf_file *file, co
 static bool lies_at(int root_fd, const char *path, const struct elf_file *file)
 {
     struct stat found, own;
-    return safe_status_in_root(root_fd, path, &found) == 0 && safe_file_status(elf_file_fd(file), &own) == 0 &&
+    return safe_status_in_root(root_fd, path, &found) == 0 && elf_file_status(file, &own) == 0 &&
            found.st_dev == own.st_dev && found.st_ino == own.st_ino;
 }
 

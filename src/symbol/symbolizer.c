@@ -108,8 +108,10 @@ static struct name_reader *open_reader(struct native_source *native)
 static struct name_reader *borrow_reader(struct native_source *native)
 {
     struct name_reader *reader = take_idle_reader(native);
-    if (!native->changed && elf_file_changed(native->file)) {
-        native->changed = native->provisional = true;
+    bool had_changed = native->changed;
+    native->changed = elf_file_changed(native->file); /* an intact copy may have taken its place */
+    native->provisional |= native->changed;
+    if (native->changed && !had_changed) {
         counter_add(native->symbolizer->counters, files_malformed, 1);
         log_warning(native->symbolizer->log, "%s was rewritten while in use; its frames have no names", native->path);
     }
@@ -270,6 +272,11 @@ size_t symbolizer_source_bytes(struct code_source *source)
     for (size_t i = 0; i < ARRAY_LENGTH(files); i++)
         bytes += files[i] ? elf_file_bytes(files[i]) : 0;
     return bytes;
+}
+
+struct debug_files symbolizer_source_debug_files(struct code_source *source)
+{
+    return debug_files_hold(&CONTAINER_OF(source, struct native_source, source)->target_debug);
 }
 
 struct code_source *symbolizer_kernel_source(struct symbolizer *symbolizer)

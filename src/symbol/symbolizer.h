@@ -7,6 +7,7 @@
 #include "elf/elf_file.h"
 #include "model/code_source.h"
 #include "model/counters.h"
+#include "symbol/debug_files.h"
 
 struct symbolizer_config {
     struct log *log;
@@ -29,6 +30,8 @@ struct code_source *symbolizer_native_source(struct symbolizer *symbolizer, stru
 
 /* The memory that a native source and its files hold. Only before the source is shared with another thread. */
 size_t symbolizer_source_bytes(struct code_source *source);
+/* New references to the debug files that it found below `root_fd`. The same holds. */
+struct debug_files symbolizer_source_debug_files(struct code_source *source);
 
 /* The kernel with its modules and BPF programs. The symbolizer keeps the reference. */
 struct code_source *symbolizer_kernel_source(struct symbolizer *symbolizer);

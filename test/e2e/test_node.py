@@ -54,21 +54,33 @@ def test_many_sleepers_each_have_their_whole_off_cpu_time(node):
         assert 0.95 * batch.duration_ns <= min(totals.values()) <= max(totals.values()) <= batch.duration_ns
 
 
-def test_deleted_programs_do_not_stay_open(node):
+def test_deleted_programs_do_not_stay_open_and_memory_plateaus(node, note):
     node.start_agent("--all", "--profiles", "cpu,offcpu")
     agent = only_child(node.agent.process.pid)
     # Each copy has an end of its own, so that none passes for another.
     churn = (
-        "import os, pathlib\n"
-        "for i in range(2000):\n"
-        "    path = pathlib.Path(f't{i}'); path.write_bytes(pathlib.Path('/bin/true').read_bytes() + bytes(path))\n"
-        "    path.chmod(0o755); os.waitpid(os.posix_spawn(path, [path], {}), 0); path.unlink()"
+        "import os, pathlib, sys\n"
+        "paths = [pathlib.Path(f'{sys.argv[1]}{i}') for i in range(1000)]\n"
+        "for path in paths:\n"
+        "    path.write_bytes(pathlib.Path('/bin/true').read_bytes() + bytes(path))\n"
+        "    path.chmod(0o755); os.waitpid(os.posix_spawn(path, [path], {}), 0)\n"
+        "for path in paths: path.unlink()"
     )
-    node.processes.output(*node.namespace.prefix, sys.executable, "-c", churn)
-    assert any(path.endswith("(deleted)") for path in open_files(agent))
-    node.agent.process.wait_until(
-        lambda: not any(path.endswith("(deleted)") for path in open_files(agent)), "the files to close", 20
-    )
+
+    def holds_deleted_files():
+        return any(path.endswith("(deleted)") for path in open_files(agent))
+
+    def memory_after_round(name):
+        node.processes.output(*node.namespace.prefix, sys.executable, "-c", churn, name)
+        assert holds_deleted_files()
+        node.agent.process.wait_until(lambda: not holds_deleted_files(), "the files to close", 20)
+        node.fresh_batch()
+        return memory_bytes(agent, "RssAnon")
+
+    first_bytes, second_bytes = memory_after_round("first"), memory_after_round("second")
+    note(f"memory after each of two rounds: {first_bytes >> 10} and {second_bytes >> 10} KiB")
+    # The headers of a round's files alone take more than 3 MiB.
+    assert second_bytes - first_bytes < 2 << 20
     assert memory_bytes(agent) < 96 << 20
 
 
@@ -148,6 +160,37 @@ def test_an_ended_programs_mount_is_let_go(node, tmp_path):
     process.finish()
     node.agent.process.wait_until(lambda: not any("private/" in path for path in open_files(agent)), "their release")
     node.processes.output(*inside, "umount", tmp_path / "private")
+
+
+@pytest.mark.tools("objcopy")
+def test_an_ended_programs_mount_is_let_go_while_its_twin_runs_on(node, tmp_path):
+    inside = node.namespace.prefix
+    node.processes.output("objcopy", "--only-keep-debug", workload("node_load"), "app.debug")
+    node.processes.output("objcopy", "--strip-all", "--add-gnu-debuglink=app.debug", workload("node_load"), "app")
+    node.start_agent("--all")
+    agent = only_child(node.agent.process.pid)
+
+    def held_in(mount):
+        return {Path(path).name for path in open_files(agent) if Path(path).parent == mount}
+
+    def run_from(mount, *arguments):
+        mount.mkdir()
+        node.processes.output(*inside, "mount", "-t", "tmpfs", "none", mount)
+        node.processes.output(*inside, "cp", tmp_path / "app", tmp_path / "app.debug", SHIM, mount)
+        process = node.processes.start_ready(
+            *inside, "env", f"LD_PRELOAD={mount / SHIM.name}", mount / "app", *arguments
+        )
+        node.agent.process.wait_until(lambda: SHIM.name in held_in(mount), "the files to open")
+        return process
+
+    ending = run_from(tmp_path / "ending", "trickle")
+    run_from(tmp_path / "staying", "busy", 2)
+    assert held_in(tmp_path / "ending") == {"app", "app.debug", SHIM.name}
+    ending.send()
+    ending.finish()
+    node.agent.process.wait_until(lambda: not held_in(tmp_path / "ending"), "their release")
+    node.processes.output(*inside, "umount", tmp_path / "ending")
+    assert node.fresh_batch().samples("offcpu").labelled(comm="app").rooted_at("_start").under("main", "serve")
 
 
 def test_all_four_profiles_need_no_tracefs(quartet):

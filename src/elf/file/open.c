@@ -26,12 +26,12 @@
 /* The first and last bytes. They make the identity, and usually hold every header, so opening takes two reads. */
 struct edges {
     size_t size;
+    int read_code; /* why a read beyond them failed, or 0 */
     uint8_t head[EDGE_BYTES];
     uint8_t tail[EDGE_BYTES];
 };
 
-static bool read_early(const struct elf_file *file, const struct edges *edges, uint64_t offset, void *bytes,
-                       size_t count)
+static bool read_early(const struct elf_file *file, struct edges *edges, uint64_t offset, void *bytes, size_t count)
 {
     if (!in_file(file, offset, count))
         return false;
@@ -40,13 +40,15 @@ static bool read_early(const struct elf_file *file, const struct edges *edges, u
         memcpy(bytes, edges->head + offset, count);
     else if (offset >= tail_offset)
         memcpy(bytes, edges->tail + (offset - tail_offset), count);
-    else
-        return elf_file_read(file, offset, bytes, count) == 0;
+    else if (edges->read_code || elf_file_read(file, offset, bytes, count) != 0) {
+        edges->read_code = edges->read_code ? edges->read_code : errno;
+        return false;
+    }
     return true;
 }
 
 /* The copy is followed by a NUL. NULL with ENOMEM or ENOEXEC in errno. */
-static void *copy_early(const struct elf_file *file, const struct edges *edges, uint64_t offset, size_t count)
+static void *copy_early(const struct elf_file *file, struct edges *edges, uint64_t offset, size_t count)
 {
     void *bytes = calloc(1, count + 1);
     if (bytes && !read_early(file, edges, offset, bytes, count)) {
@@ -80,7 +82,7 @@ static int check_header(const Elf64_Ehdr *header, bool runs, struct error *error
     return 0;
 }
 
-static int load_segments(struct elf_file *file, const struct edges *edges, bool runs, struct error *error)
+static int load_segments(struct elf_file *file, struct edges *edges, bool runs, struct error *error)
 {
     file->segments = copy_early(file, edges, file->header.e_phoff, file->header.e_phnum * sizeof(Elf64_Phdr));
     if (!file->segments)
@@ -100,7 +102,7 @@ static int load_segments(struct elf_file *file, const struct edges *edges, bool 
 }
 
 /* The loader ignores section headers, so a file with none or with damaged ones still runs, and is still opened. */
-static int load_sections(struct elf_file *file, const struct edges *edges, struct error *error)
+static int load_sections(struct elf_file *file, struct edges *edges, struct error *error)
 {
     const Elf64_Ehdr *header = &file->header;
     if (header->e_shentsize != sizeof(Elf64_Shdr) || header->e_shnum > MAX_SECTIONS ||
@@ -120,7 +122,7 @@ static int load_sections(struct elf_file *file, const struct edges *edges, struc
     return 0;
 }
 
-static void find_build_id_in(struct elf_file *file, const struct edges *edges, uint64_t offset, uint64_t size,
+static void find_build_id_in(struct elf_file *file, struct edges *edges, uint64_t offset, uint64_t size,
                              uint64_t alignment)
 {
     uint8_t bytes[MAX_NOTE_BYTES];
@@ -144,7 +146,7 @@ static void find_build_id_in(struct elf_file *file, const struct edges *edges, u
     }
 }
 
-static void find_build_id(struct elf_file *file, const struct edges *edges)
+static void find_build_id(struct elf_file *file, struct edges *edges)
 {
     const Elf64_Shdr *section = elf_file_section_named(file, ".note.gnu.build-id");
     if (section)
@@ -160,7 +162,7 @@ static struct elf_identity make_identity(const struct elf_file *file, const stru
 {
     /* Two builds can differ in their middle alone. A build id tells them apart; failing that, the time must. */
     uint64_t version = file->build_id[0] ? XXH3_64bits(file->build_id, strlen(file->build_id))
-                                         : XXH3_64bits(&file->modified, sizeof(file->modified));
+                                         : XXH3_64bits(&file->copy.modified, sizeof(file->copy.modified));
     XXH128_hash_t parts[] = {
         XXH3_128bits(edges->head, edges->size),
         XXH3_128bits(edges->tail, edges->size),
@@ -175,30 +177,35 @@ static int load(struct elf_file *file, bool runs, struct error *error)
     if (file->size < sizeof(file->header))
         return malformed(error, "too short for an ELF file");
     struct edges edges;
+    edges.read_code = 0;
     edges.size = MIN(file->size, EDGE_BYTES);
     if (elf_file_read(file, 0, edges.head, edges.size) != 0 ||
         elf_file_read(file, file->size - edges.size, edges.tail, edges.size) != 0)
         return error_set_errno(error, errno, "cannot read the file");
     memcpy(&file->header, edges.head, sizeof(file->header));
-    if (check_header(&file->header, runs, error) != 0 || load_segments(file, &edges, runs, error) != 0 ||
-        load_sections(file, &edges, error) != 0)
-        return -1;
-    find_build_id(file, &edges);
+    bool loaded = check_header(&file->header, runs, error) == 0 && load_segments(file, &edges, runs, error) == 0 &&
+                  load_sections(file, &edges, error) == 0;
+    if (loaded)
+        find_build_id(file, &edges);
+    /* A header that could not be read is neither damaged nor absent, and another try may get it. */
+    if (edges.read_code)
+        return error_set_errno(error, edges.read_code, "cannot read the file");
     file->identity = make_identity(file, &edges);
-    return 0;
+    return loaded ? 0 : -1;
 }
 
 static struct elf_file *open_from(struct elf_file origin, bool runs, struct error *error)
 {
     struct elf_file *file = malloc(sizeof(*file));
     if (!file) {
-        safe_file_close(&origin.fd);
+        safe_file_close(&origin.copy.fd);
         free(origin.image);
         error_no_memory(error);
         return NULL;
     }
     *file = origin;
     atomic_init(&file->references, 1);
+    pthread_rwlock_init(&file->copy_lock, NULL);
     if (load(file, runs, error) == 0)
         return file;
     elf_file_release(file);
@@ -213,11 +220,9 @@ static struct elf_file *open_descriptor(int fd, bool runs, struct error *error)
         safe_file_close(&fd);
         return NULL;
     }
-    return open_from((struct elf_file){.fd = fd,
-                                       .may_stall = safe_file_may_stall(fd),
-                                       .size = (uint64_t)status.st_size,
-                                       .modified = status.st_mtim},
-                     runs, error);
+    return open_from(
+        (struct elf_file){.copy = {fd, safe_file_may_stall(fd), status.st_mtim}, .size = (uint64_t)status.st_size},
+        runs, error);
 }
 
 struct elf_file *elf_file_open(int fd, struct error *error)
@@ -238,7 +243,7 @@ struct elf_file *elf_file_from_memory(const void *bytes, size_t size, struct err
         return NULL;
     }
     memcpy(image, bytes, size);
-    return open_from((struct elf_file){.fd = -1, .image = image, .size = size}, true, error);
+    return open_from((struct elf_file){.copy.fd = -1, .image = image, .size = size}, true, error);
 }
 
 struct elf_file *elf_file_hold(struct elf_file *file)
@@ -252,7 +257,8 @@ void elf_file_release(struct elf_file *file)
 {
     if (!file || atomic_fetch_sub_explicit(&file->references, 1, memory_order_acq_rel) != 1)
         return;
-    safe_file_close(&file->fd);
+    safe_file_close(&file->copy.fd);
+    pthread_rwlock_destroy(&file->copy_lock);
     free(file->image);
     free(file->segments);
     free(file->sections);

@@ -1,12 +1,10 @@
 /* Finds sections, segments and addresses in an open ELF file, and reads their bytes. */
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/macros.h"
 #include "elf/file/state.h"
-#include "elf/safe_file.h"
 
 struct elf_identity elf_file_identity(const struct elf_file *file)
 {
@@ -33,24 +31,10 @@ uint64_t elf_file_size(const struct elf_file *file)
     return file->size;
 }
 
-int elf_file_fd(const struct elf_file *file)
-{
-    return file->fd;
-}
-
 size_t elf_file_bytes(const struct elf_file *file)
 {
     return sizeof(*file) + (file->image ? file->size : 0) + file->segment_count * sizeof(Elf64_Phdr) +
            file->section_count * sizeof(Elf64_Shdr) + file->section_name_bytes;
-}
-
-/* The change time would not do: deleting or renaming the file moves it too. */
-bool elf_file_changed(const struct elf_file *file)
-{
-    struct stat status;
-    return !file->image &&
-           (safe_file_status(file->fd, &status) != 0 || (uint64_t)status.st_size != file->size ||
-            status.st_mtim.tv_sec != file->modified.tv_sec || status.st_mtim.tv_nsec != file->modified.tv_nsec);
 }
 
 const Elf64_Shdr *elf_file_section_header(const struct elf_file *file, size_t index)
@@ -170,26 +154,6 @@ bool elf_file_load_bias(const struct elf_file *file, uint64_t start, uint64_t si
         }
     }
     return best_rank != 0;
-}
-
-int elf_file_read(const struct elf_file *file, uint64_t offset, void *bytes, size_t count)
-{
-    if (!in_file(file, offset, count)) {
-        errno = ENODATA;
-        return -1;
-    }
-    if (file->image) {
-        memcpy(bytes, file->image + offset, count);
-        return 0;
-    }
-    if (safe_file_read(file->fd, file->may_stall, bytes, count, offset) != 0)
-        return -1;
-    /* Checked after the read, so that no byte of another build is ever returned. */
-    if (elf_file_changed(file)) {
-        errno = ESTALE;
-        return -1;
-    }
-    return 0;
 }
 
 int elf_file_read_address(const struct elf_file *file, uint64_t address, void *bytes, size_t count)

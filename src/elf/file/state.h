@@ -1,18 +1,24 @@
 /* The inside of an ELF file, for the files that implement elf_file.h. */
 #pragma once
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <time.h>
 
 #include "elf/elf_file.h"
 
-struct elf_file {
-    atomic_uint references;
+struct elf_copy {
     int fd;
     bool may_stall;
+    struct timespec modified;
+};
+
+struct elf_file {
+    atomic_uint references;
+    pthread_rwlock_t copy_lock;
+    struct elf_copy copy;
     uint8_t *image; /* instead of a descriptor */
     uint64_t size;
-    struct timespec modified;
     struct elf_identity identity;
     Elf64_Ehdr header;
     Elf64_Phdr *segments;

@@ -6,12 +6,11 @@ static bool has_room(const struct process_table *table, const struct program *pr
     return table->bytes < table->config.max_bytes && program->charged_bytes < table->config.max_bytes / 2;
 }
 
-void mappings_add(struct process_table *table, struct program *program, uint32_t tid,
-                  const struct mapping_report *report, bool is_executable, uint64_t time_ns)
+/* Takes the reference to the module, which may be NULL. */
+static void map_module(struct process_table *table, struct program *program, struct file_viewer viewer,
+                       const struct mapping_report *report, struct module *module, bool is_executable, uint64_t time_ns)
 {
-    struct file_viewer viewer = {tid, program->parent_pid};
-    struct mapping mapping = {.start = report->start, .limit = report->limit, .file = report->file};
-    mapping.module = has_room(table, program) ? module_cache_get(table->modules, viewer, report) : NULL;
+    struct mapping mapping = {.start = report->start, .limit = report->limit, .module = module, .file = report->file};
     if (mapping.module && report->file.inode)
         mapping.bias = report->start - report->offset;
     if (mapping.module && mapping.module->file)
@@ -22,8 +21,10 @@ void mappings_add(struct process_table *table, struct program *program, uint32_t
     bool mapped = mapping.module && address_space_map(&program->space, &mapping, time_ns);
     if (!mapped) /* better no name than that of the code which was here before */
         address_space_unmap(&program->space, report->start, report->limit, time_ns);
-    if (mapped && is_executable && !program->executable)
+    if (mapped && is_executable && !(program->executable && program->executable->file)) {
+        module_release(program->executable);
         program->executable = module_hold(mapping.module);
+    }
     bool is_sampler = mapped && mapping.module->alloc_marker && !program->alloc_state;
     if (is_sampler) {
         program->alloc_state = mapping.bias + mapping.module->alloc_state;
@@ -37,6 +38,29 @@ void mappings_add(struct process_table *table, struct program *program, uint32_t
         table->config.observer.sampler_mapped(table->config.observer.context, viewer, report, mapping.module);
     module_release(mapping.module);
     table_note_change(table, program);
+}
+
+void mappings_add(struct process_table *table, struct program *program, uint32_t tid,
+                  const struct mapping_report *report, bool is_executable, uint64_t time_ns)
+{
+    struct file_viewer viewer = {tid, program->parent_pid};
+    struct module *module =
+        has_room(table, program) ? module_cache_get(table->modules, program->pid, viewer, report) : NULL;
+    map_module(table, program, viewer, report, module, is_executable, time_ns);
+}
+
+bool mappings_retry(struct process_table *table, struct program *program, uint32_t tid,
+                    const struct mapping_report *report, uint64_t now_ns)
+{
+    struct file_viewer viewer = {tid, program->parent_pid};
+    bool is_executable = address_space_find(&program->space, report->start, UINT64_MAX)->module == program->executable;
+    struct module *module = module_cache_get(table->modules, program->pid, viewer, report);
+    if (!module || !module->file) {
+        module_release(module);
+        return false;
+    }
+    map_module(table, program, viewer, report, module, is_executable, now_ns);
+    return true;
 }
 
 void mappings_inherit(struct process_table *table, struct program *child, struct program *parent)

@@ -21,6 +21,8 @@ struct process_table {
     size_t running;
     size_t bytes;
     uint64_t unmap_check_ns;
+    uint64_t reopen_review_ns;
+    uint64_t reopen_allowed_ns;
     uint64_t places_checked_ns;
     struct read_progress progress;
 };

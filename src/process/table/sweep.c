@@ -2,6 +2,7 @@
 #include "process/table/exits.h"
 #include "process/table/labels.h"
 #include "process/table/mappings.h"
+#include "process/table/mappings_reopen.h"
 
 /* Collectors that keep up empty their buffers several times in this. */
 #define LINGER_NS (2 * NS_PER_S)
@@ -65,5 +66,6 @@ void process_table_sweep(struct process_table *table, uint64_t now_ns)
         table_release_chain(table, expired);
     }
     hash_table_clear(&deleted);
+    mappings_reopen(table, now_ns);
     module_cache_sweep(table->modules, now_ns, table->config.observer.module_evicted, table->config.observer.context);
 }

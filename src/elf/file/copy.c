@@ -1,0 +1,85 @@
+/* The one copy of a file that is held open: reading it, and changing over to another. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/macros.h"
+#include "elf/file/state.h"
+#include "elf/safe_file.h"
+
+#define SWAP_PATIENCE_NS (50 * NS_PER_MS)
+
+static pthread_rwlock_t *lock_for_reading(const struct elf_file *file)
+{
+    pthread_rwlock_t *lock = (pthread_rwlock_t *)&file->copy_lock;
+    pthread_rwlock_rdlock(lock);
+    return lock;
+}
+
+int elf_file_fd(const struct elf_file *file)
+{
+    return file->copy.fd;
+}
+
+int elf_file_status(const struct elf_file *file, struct stat *status)
+{
+    pthread_rwlock_t *lock = lock_for_reading(file);
+    int result = safe_file_status(file->copy.fd, status);
+    pthread_rwlock_unlock(lock);
+    return result;
+}
+
+/* The change time would not do: deleting or renaming the file moves it too. */
+static bool has_changed(const struct elf_file *file)
+{
+    struct stat status;
+    return safe_file_status(file->copy.fd, &status) != 0 || (uint64_t)status.st_size != file->size ||
+           status.st_mtim.tv_sec != file->copy.modified.tv_sec || status.st_mtim.tv_nsec != file->copy.modified.tv_nsec;
+}
+
+bool elf_file_changed(const struct elf_file *file)
+{
+    pthread_rwlock_t *lock = lock_for_reading(file);
+    bool changed = !file->image && has_changed(file);
+    pthread_rwlock_unlock(lock);
+    return changed;
+}
+
+int elf_file_read(const struct elf_file *file, uint64_t offset, void *bytes, size_t count)
+{
+    if (!in_file(file, offset, count)) {
+        errno = ENODATA;
+        return -1;
+    }
+    if (file->image) {
+        memcpy(bytes, file->image + offset, count);
+        return 0;
+    }
+    pthread_rwlock_t *lock = lock_for_reading(file);
+    int result = safe_file_read(file->copy.fd, file->copy.may_stall, bytes, count, offset);
+    /* Checked after the read, so that no byte of another build is ever returned. */
+    if (result == 0 && has_changed(file)) {
+        errno = ESTALE;
+        result = -1;
+    }
+    pthread_rwlock_unlock(lock);
+    return result;
+}
+
+bool elf_file_swap_copies(struct elf_file *file, struct elf_file *twin)
+{
+    if (!file || !twin || file->image || twin->image || file->size != twin->size ||
+        memcmp(&file->identity, &twin->identity, sizeof(file->identity)) != 0)
+        return false;
+    /* A reader may be waiting for a file server. */
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t end_ns = (uint64_t)now.tv_nsec + SWAP_PATIENCE_NS;
+    struct timespec end = {now.tv_sec + (time_t)(end_ns / NS_PER_S), (long)(end_ns % NS_PER_S)};
+    if (pthread_rwlock_timedwrlock(&file->copy_lock, &end) != 0)
+        return false;
+    struct elf_copy former = file->copy;
+    file->copy = twin->copy;
+    twin->copy = former;
+    pthread_rwlock_unlock(&file->copy_lock);
+    return true;
+}
