@@ -42,7 +42,8 @@ enum alloc_source alloc_source_of(struct program *program, struct engine *engine
 {
     if (keeps_own_records(program))
         return runtime_of(program)->alloc_source;
-    return program_alloc_state(program) && engine_sees_allocations(engine) && !is_bypassed(program)
+    return program_alloc_state(program) && engine_sees_allocations(engine) && !program->sampler_is_unprobed &&
+                   !is_bypassed(program)
                ? ALLOC_SOURCE_MALLOC
                : ALLOC_SOURCE_PAGEFAULT;
 }
@@ -50,7 +51,8 @@ enum alloc_source alloc_source_of(struct program *program, struct engine *engine
 void alloc_source_explain(struct program *program, const struct collector_config *config)
 {
     bool is_held = program->pid == (uint32_t)config->held_pid && !program->start_ns;
-    if (is_held || keeps_own_records(program))
+    /* The engine has said why a probe is missing. */
+    if (is_held || keeps_own_records(program) || program->sampler_is_unprobed)
         return;
     struct module *executable = program_executable(program);
     if (executable && executable->file && engine_sees_allocations(config->engine) &&

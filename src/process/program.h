@@ -17,6 +17,7 @@ struct program {
     atomic_bool exited; /* it ended with the process, not by an exec */
     _Atomic enum process_detail detail;
     atomic_uint sampler_status;           /* an enum alloc_marker_status, once the allocation collector has read it */
+    atomic_bool sampler_is_unprobed;      /* its copy of the allocation sampler reports to nobody */
     _Atomic(struct attachment *) runtime; /* set at most once; see runtime_of */
 
     pthread_mutex_t mutex; /* the tracker takes it to change these, and others to read them */

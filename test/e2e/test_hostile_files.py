@@ -157,6 +157,23 @@ def test_a_file_system_that_never_answers_costs_only_its_own_names(node, strippe
     node.agent.finish()
 
 
+def test_names_come_once_a_stalled_file_system_answers(node, tmp_path):
+    if not os.path.exists("/dev/fuse"):
+        pytest.skip("needs /dev/fuse")
+    inside = node.namespace.prefix
+    (tmp_path / "fuse").mkdir()
+    script = ROOT / "test/workloads/python/stalling_fuse.py"
+    server = node.processes.start_ready(
+        *inside, sys.executable, script, tmp_path / "fuse", workload("node_load"), "nothing"
+    )
+    node.processes.start_ready(*inside, tmp_path / "fuse/app", "busy", 2)
+    os.kill(only_child(server.pid), signal.SIGSTOP)
+    node.start_agent("--comm", "app", "--profiles", "offcpu")
+    node.agent.process.wait_for_output("its file system does not answer")
+    os.kill(only_child(server.pid), signal.SIGCONT)
+    node.wait_for_batch(lambda batch: batch.samples("offcpu").rooted_at("_start").under("main", "serve"), "the names")
+
+
 def test_a_forged_sampler_does_not_move_the_probe_in_a_real_one(quartet, processes, tmp_path):
     # The padding gives both the same first and last pages, besides their size and build id.
     real = SHIM.read_bytes() + bytes(8192)
@@ -181,6 +198,62 @@ def test_a_forged_sampler_does_not_move_the_probe_in_a_real_one(quartet, process
     victim.send()
     victim.finish()
     assert recorder.stop().samples("alloc").labelled(pid=victim.pid).under("malloc").total("alloc_objects") >= 20
+
+
+def allocation_sources(batches, process):
+    return set(batches.samples("alloc").labelled(pid=process.pid).totals_by("source", "alloc_objects"))
+
+
+TOUCH_PAGES = """
+import mmap, sys
+print("ready", flush=True)
+sys.stdin.readline()
+mmap.mmap(-1, 32 << 20).write(bytes(32 << 20))
+"""
+
+
+def assert_only_this_sampler_falls_back(quartet, processes, sampler):
+    """Returns the messages."""
+    unprobed = processes.start_ready(sys.executable, "-c", TOUCH_PAGES, env={"LD_PRELOAD": sampler})
+    healthy = processes.start_ready(
+        workload("node_load"), "trickle", env={"LD_PRELOAD": SHIM, "QUARTET_ALLOC_INTERVAL": 1}
+    )
+    recorder = quartet.attach([unprobed, healthy], "--profiles", "alloc")
+    for process in (unprobed, healthy):
+        process.send()
+        process.finish()
+    batches = recorder.finish()
+    assert allocation_sources(batches, unprobed) == {"pagefault"}
+    assert batches.samples("alloc").labelled(pid=healthy.pid).under("malloc").total("alloc_objects") >= 20
+    assert "CAP_SYS_ADMIN" not in recorder.process.stderr
+    assert "runs without the allocation sampler" not in recorder.process.stderr
+    return recorder.process.stderr
+
+
+def test_a_marker_that_cannot_be_probed_costs_only_its_own_users_their_allocations(quartet, processes, tmp_path):
+    symbols = processes.output("readelf", "--dyn-syms", "--wide", SHIM)
+    address = int(re.search(r"(\w{16}) +\d+ FUNC .* quartet_\w+$", symbols, re.M)[1], 16)
+    segments = processes.output("readelf", "--segments", "--wide", SHIM)
+    offset, start = (int(field, 16) for field in re.search(r"LOAD +(\w+) (\w+) .* R E", segments).groups())
+    # The kernel probes neither a return with a segment prefix nor a yield, but both run.
+    instruction = {"x86_64": "2ec3", "aarch64": "3f2003d5c0035fd6"}[os.uname().machine]
+    sampler = copy_apart(SHIM, tmp_path / "odd.so")
+    with sampler.open("r+b") as file:
+        file.seek(address - start + offset)
+        file.write(bytes.fromhex(instruction))
+    assert f"cannot probe the allocation sampler in {sampler}" in assert_only_this_sampler_falls_back(
+        quartet, processes, sampler
+    )
+
+
+def test_a_sampler_on_fuse_gives_way_to_page_faults(quartet, processes, tmp_path):
+    if not os.path.exists("/dev/fuse"):
+        pytest.skip("needs /dev/fuse")
+    (tmp_path / "fuse").mkdir()
+    script = ROOT / "test/workloads/python/stalling_fuse.py"
+    server = processes.start_ready("unshare", "--mount", sys.executable, script, tmp_path / "fuse", SHIM, "nothing")
+    sampler = f"/proc/{server.pid}/root{tmp_path}/fuse/app"
+    assert "FUSE" in assert_only_this_sampler_falls_back(quartet, processes, sampler)
 
 
 MAP_AS_CODE = """

@@ -204,6 +204,7 @@ static void program_changed(struct sampler *base, struct program *program)
 {
     struct bpf_sampler *sampler = from_sampler(base);
     kernel_mappings_update(sampler->parts.mappings, program);
+    marker_probes_review(sampler->probes, program);
 }
 
 /* Unlike mappings it cannot wait for a first sample: the host cannot read an interpreter's frames afterwards. */
@@ -221,6 +222,7 @@ static void program_ended(struct sampler *base, struct program *program)
     if (runtime_of(program))
         bpf_map_delete_elem(from_sampler(base)->parts.loaded.runtimes, &program->pid);
     kernel_mappings_forget(from_sampler(base)->parts.mappings, program);
+    marker_probes_review(from_sampler(base)->probes, program);
 }
 
 static void module_evicted(struct sampler *base, struct module *module)

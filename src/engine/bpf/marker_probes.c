@@ -1,8 +1,10 @@
 #include "engine/bpf/marker_probes.h"
 
+#include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "elf/safe_file.h"
@@ -11,11 +13,15 @@
 
 /* Lifting each one takes the kernel tens of milliseconds. */
 #define MAX_PROBES 256
+#define MAX_LIFTS_IN_A_SWEEP 2
+/* For an instruction that cannot be probed. The C library has no name for it. */
+#define KERNEL_ENOTSUPP 524
 
 struct probe {
     struct file_key file;
     int file_fd;
     int event_fd; /* negative while lifted */
+    int failure;  /* the error code of the last try to set it, or 0 */
     uint64_t marker_offset;
     bool permanent;
     bool mapped;
@@ -28,13 +34,15 @@ struct marker_probes {
     struct hash_table probes;
     atomic_bool failed;
     bool told_of_refusal;
+    int told_failure;
 };
 
 struct marker_probes *marker_probes_new(int program_fd, struct log *log)
 {
     struct marker_probes *probes = malloc(sizeof(*probes));
     if (probes)
-        *probes = (struct marker_probes){program_fd, log, false, HASH_TABLE_OF(struct probe, file), false, false};
+        *probes =
+            (struct marker_probes){.program_fd = program_fd, .log = log, .probes = HASH_TABLE_OF(struct probe, file)};
     return probes;
 }
 
@@ -55,25 +63,45 @@ void marker_probes_free(struct marker_probes *probes)
     free(probes);
 }
 
+static void explain_failure(struct marker_probes *probes, const struct probe *probe, bool concerns_all)
+{
+    struct error error;
+    if (concerns_all && !atomic_exchange(&probes->failed, true)) {
+        error_set_errno(&error, probe->failure,
+                        "cannot probe the allocation sampler, which takes uprobes and CAP_SYS_ADMIN");
+        log_warning(probes->log, "%s; showing page faults instead", error.text);
+    } else if (!concerns_all && probe->failure != probes->told_failure) {
+        probes->told_failure = probe->failure;
+        char name[32];
+        char path[PATH_MAX] = "a file";
+        snprintf(name, sizeof(name), "fd/%d", probe->file_fd);
+        proc_read_link((uint32_t)getpid(), name, path, sizeof(path));
+        error_set_errno(&error, probe->failure == KERNEL_ENOTSUPP ? EOPNOTSUPP : probe->failure,
+                        "cannot probe the allocation sampler in %s", path);
+        log_warning(probes->log, "%s; showing page faults for the processes that use this copy", error.text);
+    }
+}
+
 /* Through the perf source, which needs no tracefs and ends with its descriptor however Quartet ends. */
 static void set_probe(struct marker_probes *probes, struct probe *probe)
 {
     char type[16];
     char path[48];
     snprintf(path, sizeof(path), "/proc/self/fd/%d", probe->file_fd);
-    if (file_read_text(AT_FDCWD, "/sys/bus/event_source/devices/uprobe/type", type, sizeof(type)) > 0) {
+    bool has_source = file_read_text(AT_FDCWD, "/sys/bus/event_source/devices/uprobe/type", type, sizeof(type)) > 0;
+    if (has_source) {
         struct perf_event_attr attributes = {.type = (uint32_t)strtoul(type, NULL, 10),
                                              .uprobe_path = (uintptr_t)path,
                                              .probe_offset = probe->marker_offset};
         probe->event_fd = perf_open(&attributes, -1, 0);
     }
-    if (probe->event_fd >= 0 && ioctl(probe->event_fd, PERF_EVENT_IOC_SET_BPF, probes->program_fd) == 0)
+    bool is_set = probe->event_fd >= 0 && ioctl(probe->event_fd, PERF_EVENT_IOC_SET_BPF, probes->program_fd) == 0;
+    probe->failure = is_set ? 0 : errno;
+    if (is_set)
         return;
-    struct error error;
-    error_set_errno(&error, errno, "cannot probe the allocation sampler, which takes uprobes and CAP_SYS_ADMIN");
-    if (!atomic_exchange(&probes->failed, true))
-        log_warning(probes->log, "%s; showing page faults instead", error.text);
     file_close(&probe->event_fd);
+    explain_failure(probes, probe,
+                    probe->failure == EPERM || probe->failure == EACCES || (!has_source && probe->failure == ENOENT));
 }
 
 /* Takes the file. The marker is looked up in this very file: another could pass for it, and name the middle of an
@@ -127,7 +155,8 @@ void marker_probes_add(struct marker_probes *probes, struct file_viewer viewer, 
         return;
     }
     if (!probes->told_of_refusal)
-        log_warning(probes->log, "process %u gets no allocation samples: its sampler is not probed, because %s",
+        log_warning(probes->log,
+                    "process %u shows page faults instead of allocations: its sampler is not probed, because %s",
                     viewer.tid, reason);
     probes->told_of_refusal = true;
     safe_file_close(&fd);
@@ -150,20 +179,40 @@ bool marker_probes_failed(const struct marker_probes *probes)
     return probes->failed;
 }
 
+/* NULL if the program's sampler has none. */
+static struct probe *review(const struct marker_probes *probes, struct program *program)
+{
+    if (!program->alloc_state)
+        return NULL;
+    struct probe *probe = hash_table_find(&probes->probes, &program->sampler_file);
+    program->sampler_is_unprobed = !probe || probe->failure;
+    return probe;
+}
+
+void marker_probes_review(const struct marker_probes *probes, struct program *program)
+{
+    review(probes, program);
+}
+
 void marker_probes_sweep(struct marker_probes *probes, const program_list *programs)
 {
-    for (size_t i = 0; probes->probes.count && i < programs->count; i++) {
-        struct probe *probe = programs->items[i]->alloc_state
-                                  ? hash_table_find(&probes->probes, &programs->items[i]->sampler_file)
-                                  : NULL;
+    for (size_t i = 0; i < programs->count; i++) {
+        struct probe *probe = review(probes, programs->items[i]);
         if (probe)
             probe->mapped = true;
     }
+    size_t lifts = 0;
+    bool may_retry = probes->enabled;
     for (size_t i = probes->probes.count; i--;) {
         struct probe *probe = hash_table_at(&probes->probes, i);
-        if (probe->mapped || probe->permanent)
-            probe->mapped = false;
-        else
+        bool is_needed = probe->mapped || probe->permanent;
+        probe->mapped = false;
+        if (is_needed && may_retry &&
+            (probe->failure == EMFILE || probe->failure == ENFILE || probe->failure == ENOMEM)) {
+            set_probe(probes, probe);
+            may_retry = !probe->failure;
+        } else if (!is_needed && (probe->event_fd < 0 || lifts++ < MAX_LIFTS_IN_A_SWEEP)) {
             drop(probes, probe);
+        }
     }
 }

@@ -16,8 +16,12 @@ void marker_probes_add(struct marker_probes *probes, struct file_viewer viewer, 
 /* Sets or lifts all of the probes. */
 void marker_probes_enable(struct marker_probes *probes, bool enabled);
 
-/* Whether the kernel has refused a probe. Any thread may ask. */
+/* Whether the kernel refuses all probes. Any thread may ask. */
 bool marker_probes_failed(const struct marker_probes *probes);
 
-/* Drops the probes on files that none of the programs maps, since a probe pins its file's mount. */
+/* Brings the program's `sampler_is_unprobed` up to date. */
+void marker_probes_review(const struct marker_probes *probes, struct program *program);
+
+/* Reviews the programs, and sets probes that failed for want of descriptors or memory. Drops a few of those on files
+ * that none of the programs maps, since a probe pins its file's mount. */
 void marker_probes_sweep(struct marker_probes *probes, const program_list *programs);
