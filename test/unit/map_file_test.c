@@ -1,5 +1,6 @@
 #include "runtime/jit/map_file.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -71,12 +72,58 @@ static void a_map_that_keeps_starting_over_is_read_at_a_bounded_rate(void **stat
     close(file.fd);
 }
 
+static size_t read_all(struct map_file *files, size_t count, uint64_t now_ns)
+{
+    size_t read_bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t offset = files[i].offset;
+        map_file_read(&files[i], now_ns);
+        read_bytes += files[i].offset - offset;
+    }
+    return read_bytes;
+}
+
+static void many_readers_of_a_long_map_share_one_bound_and_starve_nobody(void **state UNUSED)
+{
+    enum {
+        GREEDY = 200,
+        SECONDS = 10
+    };
+    static char junk[16 * MIB];
+    static struct map_file files[GREEDY + 1];
+    struct read_allowance allowance = {.file_count = ARRAY_LENGTH(files)};
+    atomic_size_t bytes = 0;
+    int long_fd = memfd_create("long", MFD_CLOEXEC);
+    memset(junk, 'x', sizeof(junk));
+    assert_int_equal(write(long_fd, junk, sizeof(junk)), sizeof(junk));
+    for (size_t i = 0; i < ARRAY_LENGTH(files); i++) {
+        files[i] = (struct map_file){.fd = long_fd, .allowance = &allowance};
+        code_index_init(&files[i].index, &bytes, MIB);
+    }
+    struct map_file *modest = &files[GREEDY];
+    modest->fd = memfd_create("map", MFD_CLOEXEC);
+    assert_int_equal(write(modest->fd, junk, 128 * KIB), 128 * KIB);
+    assert_true(dprintf(modest->fd, "\n1000 10 last\n") > 0);
+
+    assert_in_range(read_all(files, ARRAY_LENGTH(files), NS_PER_S), 256 * MIB, 264 * MIB);
+    assert_true(modest->too_long);
+    size_t read_bytes = 0;
+    for (uint64_t second = 1; second <= SECONDS; second++)
+        read_bytes += read_all(files, ARRAY_LENGTH(files), (1 + second) * NS_PER_S);
+    assert_in_range(read_bytes, 11 * MIB * SECONDS, 13 * MIB * SECONDS);
+    assert_named(modest, 0x1000, "last");
+    code_index_clear(&modest->index);
+    close(modest->fd);
+    close(long_fd);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_rewritten_map_gives_no_wrong_name),
         cmocka_unit_test(a_hole_is_skipped_and_not_read),
         cmocka_unit_test(a_map_that_keeps_starting_over_is_read_at_a_bounded_rate),
+        cmocka_unit_test(many_readers_of_a_long_map_share_one_bound_and_starve_nobody),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -15,6 +15,7 @@
 
 struct jit_shared {
     atomic_size_t index_bytes;
+    struct read_allowance allowance;
     struct system_clock clock;
 };
 
@@ -36,6 +37,7 @@ static void *shared_new(const struct runtime_context *context UNUSED)
 static void destroy(struct attachment *attachment)
 {
     struct jit_runtime *jit = (struct jit_runtime *)attachment;
+    jit->file.allowance->file_count--;
     code_index_clear(&jit->file.index);
     safe_file_close(&jit->file.fd);
     free(jit);
@@ -93,8 +95,11 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
         return RUNTIME_NOT_READY;
     }
     jit->base.attachment.destroy = destroy;
-    jit->file = (struct map_file){.fd = fd, .may_stall = safe_file_may_stall(fd), .is_jitdump = dump};
-    code_index_init(&jit->file.index, &((struct jit_shared *)context->shared)->index_bytes, context->max_cache_bytes);
+    struct jit_shared *shared = context->shared;
+    shared->allowance.file_count++;
+    jit->file = (struct map_file){
+        .fd = fd, .may_stall = safe_file_may_stall(fd), .is_jitdump = dump, .allowance = &shared->allowance};
+    code_index_init(&jit->file.index, &shared->index_bytes, context->max_cache_bytes);
     map_file_read(&jit->file, now_ns(context));
     *runtime = &jit->base;
     return RUNTIME_ATTACHED;
@@ -116,7 +121,7 @@ static bool refresh(struct runtime *runtime, struct program *program)
         jit->told_of_length = true;
         counter_add(runtime->context->counters, symbols_shed, 1);
         log_warning(runtime->context->log,
-                    "process %u lists its generated code faster than Quartet will read; names are missing meanwhile",
+                    "generated code is listed faster than Quartet will read; process %u lacks names meanwhile",
                     program->pid);
     }
     return false;

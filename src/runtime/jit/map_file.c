@@ -141,10 +141,17 @@ static void skip_hole(struct map_file *file)
         file->offset = data >= 0 ? (uint64_t)data : file->size;
 }
 
-static uint64_t take_piece(struct map_file *file, char *piece, uint64_t now_ns)
+static bool pay_for(struct map_file *file, size_t size, uint64_t now_ns)
 {
-    size_t size = MIN(file->size - file->offset, PIECE_BYTES);
+    if (file->paid_until_ns > now_ns + BURST_NS ||
+        (file->allowance && !read_allowance_take(file->allowance, &file->share_paid_until_ns, size, now_ns)))
+        return false;
     file->paid_until_ns = MAX(file->paid_until_ns, now_ns) + size * NS_PER_BYTE;
+    return true;
+}
+
+static uint64_t take_piece(struct map_file *file, char *piece, size_t size, uint64_t now_ns)
+{
     if (safe_file_read(file->fd, file->may_stall, piece, size, file->offset))
         return 0;
     return (file->is_jitdump ? take_records : take_lines)(file, piece, size, now_ns);
@@ -163,11 +170,12 @@ void map_file_read(struct map_file *file, uint64_t now_ns)
     char *piece = file->offset < file->size ? malloc(PIECE_BYTES) : NULL;
     bool caught_up = file->offset >= file->size;
     for (int count = 0; piece && !caught_up && count < MOST_PIECES; count++) {
-        if (file->paid_until_ns > now_ns + BURST_NS) {
+        size_t size = MIN(file->size - file->offset, PIECE_BYTES);
+        if (!pay_for(file, size, now_ns)) {
             file->too_long = true;
             break;
         }
-        uint64_t taken = take_piece(file, piece, now_ns);
+        uint64_t taken = take_piece(file, piece, size, now_ns);
         file->offset += taken;
         if (file->in_long_line)
             skip_hole(file);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/jit/code_index.h"
+#include "runtime/jit/read_allowance.h"
 #include "runtime/runtime_names.h"
 
 struct map_file {
@@ -12,7 +13,9 @@ struct map_file {
     uint64_t offset;
     uint64_t read_ns; /* all that was written before this has been read */
     uint64_t size;
-    uint64_t paid_until_ns; /* when the reading done so far would have ended at the steady rate */
+    uint64_t paid_until_ns;           /* when the reading done so far would have ended at the steady rate */
+    struct read_allowance *allowance; /* that it shares with other files, or NULL */
+    uint64_t share_paid_until_ns;
     bool in_long_line;
     bool has_times;
     bool overflowed;
