@@ -140,6 +140,9 @@ def test_the_page_faults_of_short_processes_add_up(user, assert_close):
     recorder = user.start_recorder("--profiles", "alloc", command=command, **AT_ONCE)
     samples, figures = recorder.finish().samples("alloc"), recorder.process.figures
     assert not re.search("left out|not dumpable", recorder.process.stderr)
+    if "short-lived processes are undercounted" in recorder.process.stderr:
+        assert not samples.at("[unsampled]")
+        pytest.skip("this kernel gives no counts at a thread's exit, and Quartet says so")
     children = samples.total("alloc_objects") - samples.labelled(pid=figures["parent"]).total("alloc_objects")
     assert_close("faults", children, figures["faults"], 0.15, samples.describe("alloc_objects"))
 

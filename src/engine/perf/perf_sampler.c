@@ -15,6 +15,7 @@
 
 /* Samples that name a thread can still be in a buffer for a while after its exit. */
 #define LINGER_NS NS_PER_S
+#define MANY_EXITS 20
 #define TRACKER_RING_BYTES (32 * KIB)
 
 struct perf_sampler {
@@ -27,6 +28,7 @@ struct perf_sampler {
     struct marker_watches markers;
     bool told_of_breakpoints;
     bool told_of_memory;
+    unsigned exits_with_page_faults;
     char limits[320];
 
     pthread_mutex_t mutex; /* guards the targets, since opening a window can change the rate */
@@ -193,6 +195,11 @@ static void program_ended(struct sampler *base, struct program *program)
     targets_note_end(&sampler->targets, program);
     pthread_mutex_unlock(&sampler->mutex);
     marker_watches_remove(&sampler->markers, program);
+    bool had_page_faults =
+        sampler->targets.attached & PROFILE_BIT(PROFILE_ALLOC) && !sampler->targets.follows_all &&
+        (!program->alloc_state || program->sampler_status == ALLOC_MARKER_BYPASSED || !sampler->access.breakpoints);
+    if (had_page_faults && program->exited && program->start_ns && ++sampler->exits_with_page_faults == MANY_EXITS)
+        sampler->sources[PROFILE_ALLOC].many_exits_ns = program->end_ns;
 }
 
 static void tidy(struct sampler *base, const program_list *programs)

@@ -41,6 +41,7 @@ struct sample_stream {
     struct hash_table heeded;
     uint64_t heeded_since_ns;
     int64_t exited_gap_ns; /* what threads that exited left over, which is less than a period */
+    bool knows_of_counts;  /* whether the kernel gives a thread's count at its exit */
 
     struct stream_loss loss;
     struct stream_loss seen; /* all allocation records, which tell what a lost one stood for */
@@ -237,6 +238,7 @@ static void take_record(void *context, unsigned cpu, uint64_t time_ns)
     if (header->type == PERF_RECORD_SAMPLE && stream->visitor->sample &&
         perf_sample_parse(header, stream->kind == PROFILE_CPU, &record))
         take_sample(stream, &record, cpu, time_ns);
+    stream->knows_of_counts |= header->type == PERF_RECORD_READ;
     if (header->type == PERF_RECORD_READ && stream->visitor->sample && header->size == sizeof(struct count_record))
         take_last_faults(stream, (const struct count_record *)header, cpu);
     stream->last_record_ns[cpu] = time_ns;
@@ -300,6 +302,18 @@ static void visit_gaps(struct sample_stream *stream, uint64_t horizon_ns)
     array_clear(&gaps);
 }
 
+static void explain_missing_counts(struct sample_stream *stream, uint64_t horizon_ns)
+{
+    const struct sample_source *source = stream->source;
+    if (stream->knows_of_counts || !source->many_exits_ns || horizon_ns <= source->many_exits_ns)
+        return;
+    stream->knows_of_counts = true;
+    log_warning(source->context->config.log,
+                "page faults of short-lived processes are undercounted: this kernel does not report those after a "
+                "thread's last sample, up to %llu on each CPU. A lower --alloc-interval misses fewer",
+                (unsigned long long)source->period - 1);
+}
+
 static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_visitor *visitor,
                  struct error *error UNUSED)
 {
@@ -320,6 +334,7 @@ static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_v
     cpu_rings_read(source->rings, horizon_ns,
                    &(struct ring_reader){&stream->record.header, sizeof(stream->record), take_record, stream});
     visit_ended_runs(stream, horizon_ns);
+    explain_missing_counts(stream, horizon_ns);
     if (source->has_gaps && visitor->sample)
         visit_gaps(stream, horizon_ns);
     stack_builder_rest(stream->builder);
