@@ -92,6 +92,24 @@ scenario_return() {
     mv own_figures figures
 }
 
+scenario_leaf() {
+    record --engine perf --period 1m --profiles offcpu -- hard_to_follow leaf 10
+}
+
+scenario_signed_leaf() {
+    record --engine perf --period 1m --profiles offcpu -- hard_to_follow_signed leaf 10
+}
+
+scenario_forks() {
+    record --engine perf --period 1m --profiles alloc -- env -u LD_PRELOAD hard_to_follow forks 40
+}
+
+# With both CPUs online. The threads start after the breakpoint is set, and outlast its next review.
+scenario_crowd() {
+    script='sleep 1; echo; until grep -q crowded figures; do sleep 0.2; done; sleep 2'
+    record --engine perf --period 1m --profiles alloc -- sh -c "($script) | hard_to_follow crowd 1100"
+}
+
 uname -r >/results/release
 for scenario in $(echo "${scenarios:?}" | tr , ' '); do
     echo "running $scenario"

@@ -18,6 +18,7 @@ PROFILE_SCENARIOS = ["profiles", *["profiles_by_perf"] * (ENGINE == "bpf"), "pro
 # The guest gets this machine's Python.
 HAS_PYTHON = ARCHITECTURE == "amd64"
 STACK_SCENARIOS = ["stacks", "signed_stacks"] if ARCHITECTURE == "arm64" else ["stacks"]
+LEAF_SCENARIOS = ["leaf", "signed_leaf"] if ARCHITECTURE == "arm64" else ["leaf"]
 
 CHAINS = {
     "through_qsort": [re.compile("qsort"), "compare", "work"],
@@ -41,6 +42,7 @@ BEYOND_A_COPY = {"large_frame", "on_signal_stack"}
 def results(tmp_path_factory):
     paths = (Path(os.environ[f"GUEST_{name}"]) for name in ("KERNEL", "BUILD", "LIBRARIES", "BUSYBOX"))
     scenarios = [*PROFILE_SCENARIOS, *STACK_SCENARIOS, *["python"] * HAS_PYTHON, "machine", "return"]
+    scenarios += [*LEAF_SCENARIOS, "forks", "crowd"]
     return Guest(ARCHITECTURE, *paths).run(scenarios, tmp_path_factory.mktemp("guest"))
 
 
@@ -111,6 +113,34 @@ def test_the_chain_is_whole(stacks, case):
     assert whole.total("samples") >= max(30, 0.95 * samples.total("samples")), samples.describe("samples")
 
 
+@pytest.mark.parametrize("scenario", LEAF_SCENARIOS)
+def test_a_wait_in_a_leaf_without_a_frame_has_its_callers(results, scenario):
+    samples = Recording(results / scenario).batches.samples("offcpu").labelled(wait="timer").not_under("[unsampled]")
+    caller = "[unknown]" if ARCHITECTURE == "arm64" else "call_leaf"
+    stacks = {tuple(frame.name for frame in sample.frames) for sample in samples}
+    assert {(*stack[:5], stack[-1]) for stack in stacks} == {
+        ("syscall", caller, "above_leaf", "with_alloca", "main", "_start")
+    }
+
+
+def test_the_page_faults_of_short_processes_add_up(results, assert_close):
+    forks = Recording(results / "forks")
+    samples = forks.batches.samples("alloc")
+    if "short-lived processes are undercounted" in forks.log:
+        assert not samples.at("[unsampled]")
+        pytest.skip("this kernel gives no counts at a thread's exit, and Quartet says so")
+    children = samples.total("alloc_objects") - samples.labelled(pid=forks.figures["parent"]).total("alloc_objects")
+    assert_close("faults", children, forks.figures["faults"], 0.15, samples.describe("alloc_objects"))
+
+
+def test_breakpoints_are_few_where_the_kernel_keeps_them_in_a_list(results):
+    log = Recording(results / "crowd").log
+    is_old = (results / "release").read_text().startswith("5.")
+    assert ("the limit is 2048; showing page faults" in log) == is_old, log
+    assert ("cannot keep a breakpoint" in log) == is_old, log
+    assert ("below several others" in Recording(results / "profiles_as_user").log) == is_old
+
+
 def test_kernel_frames_have_names(stacks):
     assert stacks.batches.samples("cpu").under("main", "through_kernel", "vfs_read").total("samples") >= 30
 
@@ -128,10 +158,14 @@ def test_a_cpu_that_comes_back_is_sampled_with_the_whole_node(results, assert_cl
 
 
 @pytest.mark.skipif(not HAS_PYTHON, reason="this guest has no Python")
-def test_python_frames_show_on_and_off_the_cpu(results, assert_share):
+def test_python_has_whole_stacks_on_and_off_the_cpu(results, assert_share):
     batches = Recording(results / "python").batches
-    spinning = batches.samples("cpu").under("spin")
-    whole = spinning.under("_start", "main", "chain", "Till.checkout", "Basket.total", "spin")
+    if ENGINE == "bpf":
+        spinning = batches.samples("cpu").under("spin")
+        whole = spinning.under("_start", "main", "chain", "Till.checkout", "Basket.total", "spin")
+    else:  # The perf engine has Python frames only of blocked threads.
+        spinning = batches.samples("cpu").under("_PyEval_EvalFrameDefault")
+        whole = spinning.under("_start", "Py_BytesMain", "_PyEval_EvalFrameDefault")
     assert whole.total("cpu") > 0.5 * SECOND, batches.samples("cpu").describe("cpu")
     assert_share("whole", whole, spinning, "cpu", 0.95)
     assert batches.samples("lock").under("timed", "take_lock")
