@@ -7,7 +7,7 @@
 
 /* How much code around a miss is loaded with it. Most of a small file is soon hot, and little of a large one. */
 #define SMALL_FILE_BYTES (4 * MIB)
-#define SMALL_FILE_SPAN (128 * KIB)
+#define SMALL_FILE_SPAN (32 * KIB)
 #define LARGE_FILE_SPAN UNWIND_CHUNK_BYTES
 
 struct loaded_chunk {
