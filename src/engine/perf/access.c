@@ -11,8 +11,8 @@
 #include "process/proc_threads.h"
 
 #define ANY_CPU (~0U)
-/* PERF_FORMAT_LOST, which older headers lack. */
-#define READ_FORMAT_LOST (1U << 4)
+/* PERF_SAMPLE_BRANCH_PRIV_SAVE, which older headers lack. */
+#define BRANCH_PRIVILEGE (1U << 18)
 #define TASK_IS_EXITING 0x4
 #define DUMMY_EVENT .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY
 
@@ -61,6 +61,16 @@ static int explain_refusal(int code, struct error *error)
     return refuse(error);
 }
 
+/* Nothing shows how a kernel keeps its breakpoints, but this flag came in the same release as their hash table. No
+ * software event has branches, so what differs is the reason for the refusal. */
+static bool knows_branch_privilege(void)
+{
+    struct perf_event_attr attributes = {DUMMY_EVENT, .exclude_kernel = 1, .sample_type = PERF_SAMPLE_BRANCH_STACK,
+                                         .branch_sample_type =
+                                             PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_ANY | BRANCH_PRIVILEGE};
+    return try_event(attributes, 0, ANY_CPU) != EINVAL;
+}
+
 int perf_access_probe(struct perf_access *access, struct error *error)
 {
     int code = try_event((struct perf_event_attr){DUMMY_EVENT, .exclude_kernel = 1}, 0, ANY_CPU);
@@ -78,9 +88,7 @@ int perf_access_probe(struct perf_access *access, struct error *error)
         .breakpoints = !try_event(breakpoint, 0, ANY_CPU),
         .removal_on_exec =
             !try_event((struct perf_event_attr){DUMMY_EVENT, .exclude_kernel = 1, .remove_on_exec = 1}, 0, ANY_CPU),
-        /* Nothing shows that itself. This feature came just one release earlier. */
-        .hashed_breakpoints = !try_event(
-            (struct perf_event_attr){DUMMY_EVENT, .exclude_kernel = 1, .read_format = READ_FORMAT_LOST}, 0, ANY_CPU),
+        .hashed_breakpoints = knows_branch_privilege(),
     };
     return 0;
 }

@@ -7,11 +7,13 @@
 
 /* Reused PIDs can make a loop of parents. */
 #define MAX_ANCESTORS 32
+#define LONGEST_FORK_NS (250 * NS_PER_MS)
 
 /* Forked children inherit the breakpoints, so those must stay open for as long as any of them runs. */
 struct watch {
     struct event_set events;
     uint64_t opened_ns;
+    size_t possible_forks; /* that were under way then: one for each thread */
     unsigned programs;
     size_t breakpoints;
 };
@@ -56,6 +58,16 @@ static struct watch *inherited_watch(const struct marker_watches *watches, const
                : NULL;
 }
 
+/* A fork copies the events at its start, and is reported at its end. A second breakpoint costs less than having none.
+ */
+static bool may_have_missed(struct watch *inherited, const struct program *program)
+{
+    if (!inherited->possible_forks || program->start_ns > inherited->opened_ns + LONGEST_FORK_NS)
+        return false;
+    inherited->possible_forks--;
+    return true;
+}
+
 static void explain(const struct marker_watches *watches, const struct program *program, const struct error *cause)
 {
     log_warning(watches->config->log,
@@ -84,11 +96,12 @@ static void fall_back(struct program *program)
         program->executable->told_of_page_faults = true;
 }
 
-static struct watch *open_watch(struct marker_watches *watches, struct program *program, uint64_t marker)
+static struct watch *open_watch(struct marker_watches *watches, struct program *program, uint64_t marker,
+                                struct watch *inherited)
 {
     struct watch *watch = malloc(sizeof(*watch));
     if (!watch)
-        return NULL;
+        return inherited;
     *watch = (struct watch){.events = watches->model};
     watch->events.attributes.bp_addr = marker;
     struct error error;
@@ -96,11 +109,16 @@ static struct watch *open_watch(struct marker_watches *watches, struct program *
     if (check_room(watches, watches->breakpoints + breakpoints, &error) < 0 ||
         event_set_add_process(&watch->events, program->pid, &error) < 0) {
         event_set_close(&watch->events);
+        if (inherited) {
+            free(watch);
+            return inherited;
+        }
         explain(watches, program, &error);
         fall_back(program);
     } else {
         watch->breakpoints = breakpoints;
         watches->breakpoints += breakpoints;
+        watch->possible_forks = event_budget_threads_of(program->pid);
     }
     watch->opened_ns = watches->config->clock->now_ns(watches->config->clock);
     return watch;
@@ -118,7 +136,7 @@ void marker_watches_add(struct marker_watches *watches, struct program *program)
     struct watched_program *watched = hash_table_insert(&watches->programs, &program->pid, NULL);
     if (!watched)
         return;
-    watched->watch = watch ? watch : open_watch(watches, program, marker);
+    watched->watch = watch && !may_have_missed(watch, program) ? watch : open_watch(watches, program, marker, watch);
     if (!watched->watch) {
         hash_table_remove(&watches->programs, watched);
         return;
