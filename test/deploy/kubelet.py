@@ -88,7 +88,8 @@ class Kubelet:
             spec["linux"]["seccomp"] = default_seccomp(capabilities)
         if limits := container["resources"].get("limits"):
             spec["linux"]["resources"]["memory"] = {"limit": int(limits["memory"].removesuffix("Mi")) << 20}
-            spec["linux"]["resources"]["cpu"] = {"quota": int(limits["cpu"]) * 100_000, "period": 100_000}
+            millicores = int(limits["cpu"][:-1]) if limits["cpu"].endswith("m") else int(limits["cpu"]) * 1000
+            spec["linux"]["resources"]["cpu"] = {"quota": millicores * 100, "period": 100_000}
 
         image, values = self.images[container["image"]], self._environment(pod, container)
         words = container.get("command", image.entrypoint) + container.get("args", [])
