@@ -116,11 +116,12 @@ install_packages() {
 }
 
 # The redis-server package holds only a system service and a link to the program that redis-tools has.
-# Making that link here leaves no service behind.
+# Making the same pair here leaves no service behind.
 provide_redis_server() {
     if ! command -v redis-server >/dev/null && command -v redis-check-rdb >/dev/null; then
         mkdir -p "$TOOLS_DIR/bin"
-        ln -sf "$(command -v redis-check-rdb)" "$TOOLS_DIR/bin/redis-server"
+        cp "$(command -v redis-check-rdb)" "$TOOLS_DIR/bin"
+        ln -sf redis-check-rdb "$TOOLS_DIR/bin/redis-server"
     fi
 }
 
