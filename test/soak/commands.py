@@ -92,7 +92,6 @@ class Commands:
         arguments = {
             "set_rate": dice.choice([19, 49, 99, 199, 499]),
             "set_period": dice.choice(["1s", "1s", "1s", "1100ms", "1500ms"]),
-            "snapshot": self._folder / "snapshots",
         }
         return f"{verb} {arguments.get(verb, '')}".strip()
 
