@@ -148,10 +148,15 @@ incident_list *sample_set_incidents(struct sample_set *set)
 
 uint32_t sample_set_add_thread(struct sample_set *set, const struct sample_thread *thread)
 {
-    bool created;
-    void *entry = thread->process ? intern(set, &set->threads, thread, has_room_for_threads, &created) : NULL;
-    if (!entry)
+    if (!thread->process)
         return SAMPLE_NO_THREAD;
+    bool created;
+    void *entry = intern(set, &set->threads, thread, has_room_for_threads, &created);
+    if (!entry) {
+        /* In a full set, the sample is counted with its stack or its row. */
+        set->counters.overflow += has_room_for_threads(set);
+        return SAMPLE_NO_THREAD;
+    }
     if (created)
         process_identity_hold(thread->process);
     return hash_table_index(&set->threads, entry);
@@ -226,6 +231,7 @@ static uint32_t import_stack(struct sample_set *set, const struct sample_set *so
     for (; copied && stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(source, stack).caller)
         copied = array_push(&frames, sample_set_frame(source, sample_set_node(source, stack).frame));
     stack = copied ? sample_set_add_stack(set, (struct stack){frames.items, frames.count}) : OVERFLOW_STACK;
+    set->counters.overflow += !copied;
     array_clear(&frames);
     return stack;
 }
