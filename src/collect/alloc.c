@@ -128,6 +128,7 @@ static int read_heaps(struct alloc_collector *alloc, const struct window *window
     program_list programs = {0};
     if (!process_table_list(engine_processes(alloc->base.config.engine), &programs))
         return error_no_memory(error);
+    bool is_whole = true;
     uint64_t last_exit_ns = 0;
     for (size_t i = 0; i < programs.count; i++) {
         uint64_t end_ns = programs.items[i]->end_ns;
@@ -138,12 +139,12 @@ static int read_heaps(struct alloc_collector *alloc, const struct window *window
         if (program->detail == DETAIL_NONE)
             continue;
         if (alloc_source_of(program, alloc->base.config.engine) == ALLOC_SOURCE_MALLOC)
-            live_heap_read(alloc->heap, program, window, last_exit_ns);
+            is_whole &= live_heap_read(alloc->heap, program, window, last_exit_ns);
         else if (alloc_source_is_settled(program, now_ns(alloc)))
             alloc_source_explain(program, &alloc->base.config);
     }
     program_list_clear(&programs);
-    return 0;
+    return is_whole ? 0 : error_no_memory(error);
 }
 
 static int read_to_end(struct alloc_collector *alloc, const struct window *window, struct error *error)
@@ -168,7 +169,8 @@ static struct sample_set *close_window(struct collector *collector, const struct
     alloc->next_set = NULL;
     if (set) {
         live_heap_report(alloc->heap, window, set);
-        collector_add_runtime_records(&alloc->base, PROFILE_ALLOC, window, false, set);
+        if (!collector_add_runtime_records(&alloc->base, PROFILE_ALLOC, window, false, set))
+            status = error_no_memory(error);
     }
     if (status < 0) {
         sample_set_free(set);
@@ -190,7 +192,8 @@ static struct sample_set *peek(struct collector *collector, const struct window 
     }
     int status = read_heaps(alloc, window, error);
     live_heap_peek(alloc->heap, window, copy);
-    collector_add_runtime_records(&alloc->base, PROFILE_ALLOC, window, true, copy);
+    if (!collector_add_runtime_records(&alloc->base, PROFILE_ALLOC, window, true, copy))
+        status = error_no_memory(error);
     if (status == 0)
         return copy;
     sample_set_free(copy);

@@ -72,12 +72,12 @@ bool collector_add_loss(struct collector_base *base, struct sample_set *set, uin
     return true;
 }
 
-void collector_add_runtime_records(struct collector_base *base, enum profile_kind kind, const struct window *window,
+bool collector_add_runtime_records(struct collector_base *base, enum profile_kind kind, const struct window *window,
                                    bool peek, struct sample_set *set)
 {
     program_list programs = {0};
-    if (!set || !process_table_list(engine_processes(base->config.engine), &programs))
-        return;
+    if (!process_table_list(engine_processes(base->config.engine), &programs))
+        return false;
     for (size_t i = 0; i < programs.count; i++) {
         struct runtime *runtime = runtime_of(programs.items[i]);
         if (!runtime || !runtime->context->ops->contribute || programs.items[i]->detail == DETAIL_NONE)
@@ -87,4 +87,5 @@ void collector_add_runtime_records(struct collector_base *base, enum profile_kin
         pthread_mutex_unlock(&runtime->mutex);
     }
     program_list_clear(&programs);
+    return true;
 }

@@ -31,8 +31,8 @@ void collector_count_sample(struct collector_counters *counters, const struct sa
 /* Shows what the stream has lost since the last call as [lost]. Returns whether it lost anything. */
 bool collector_add_loss(struct collector_base *base, struct sample_set *set, uint32_t variant);
 
-/* Adds the records that programs' runtimes keep themselves. See runtime_ops.contribute. */
-void collector_add_runtime_records(struct collector_base *base, enum profile_kind kind, const struct window *window,
+/* Adds the records that programs' runtimes keep themselves. See runtime_ops.contribute. False without memory. */
+bool collector_add_runtime_records(struct collector_base *base, enum profile_kind kind, const struct window *window,
                                    bool peek, struct sample_set *set);
 
 struct collector *cpu_collector_new(const struct collector_config *config, struct error *error);

@@ -37,7 +37,7 @@ struct table_entry {
 
 struct live_heap {
     size_t max_bytes;
-    struct sample_set *store;
+    struct sample_set *store; /* its overflow counter also takes failed allocations, and goes to the next report */
     struct hash_table blocks;
     bool distrusted;
     struct hash_table programs;
@@ -94,6 +94,7 @@ void live_heap_add(struct live_heap *heap, const struct sample *sample)
     struct known_block *block = has_room(heap, 1) ? hash_table_insert(&heap->blocks, &sampled->id, NULL) : NULL;
     if (!block) {
         heap->distrusted = true;
+        sample_set_counters(heap->store)->overflow += has_room(heap, 1);
         return;
     }
     *block = (struct known_block){.id = sampled->id,
@@ -125,9 +126,10 @@ void live_heap_distrust(struct live_heap *heap)
 static void add_entry(struct live_heap *heap, struct read_program *reading, const struct alloc_marker_block *slot)
 {
     struct table_entry entry = {reading->pid, slot->id, live_heap_objects(slot), (int64_t)slot->weight_bytes};
-    if (slot->address < ALLOC_MARKER_FIRST_ADDRESS ||
-        (array_bytes(&heap->entries) < heap->max_bytes / 2 && array_push(&heap->entries, entry)))
+    bool fits = array_bytes(&heap->entries) < heap->max_bytes / 2;
+    if (slot->address < ALLOC_MARKER_FIRST_ADDRESS || (fits && array_push(&heap->entries, entry)))
         return;
+    sample_set_counters(heap->store)->overflow += fits;
     reading->overflow[0] += entry.objects;
     reading->overflow[1] += entry.bytes;
 }
@@ -154,21 +156,22 @@ static bool read_table(struct live_heap *heap, struct read_program *reading)
     return true;
 }
 
-void live_heap_read(struct live_heap *heap, struct program *program, const struct window *window, uint64_t last_exit_ns)
+bool live_heap_read(struct live_heap *heap, struct program *program, const struct window *window, uint64_t last_exit_ns)
 {
     uint64_t end_ns = program->end_ns;
     bool ends_recording = window->ended_by_exit && program->exited && end_ns + EXIT_TOGETHER_NS >= last_exit_ns;
     bool is_gone = end_ns < window->end_ns && !ends_recording;
     if (program->start_ns >= window->end_ns ||
         (is_gone && !(program->exited && end_ns + EXIT_NOTICED_NS >= window->end_ns)))
-        return;
+        return true;
     struct read_program *reading = hash_table_insert(&heap->programs, &program->pid, NULL);
     if (!reading || (reading->program && !reading->is_gone))
-        return;
+        return reading;
     program_release(reading->program);
     reading->is_gone = is_gone;
     reading->program = program_hold(program);
     reading->by_events = end_ns != PROGRAM_RUNNING || !read_table(heap, reading);
+    return true;
 }
 
 static void add_live(struct sample_set *set, struct sample_key key, int64_t objects, int64_t bytes)
@@ -199,6 +202,7 @@ static void match_entry(struct live_heap *heap, const struct table_entry *entry,
         return;
     struct sample_key key = block ? sample_set_import(set, heap->store, (struct sample_key){.stack = block->key.stack})
                                   : (struct sample_key){.stack = sample_set_add_marker(set, MARKER_OVERFLOW)};
+    sample_set_counters(set)->overflow += !block && has_room(heap, 1);
     key.thread = program_add_first_thread(program, set);
     add_live(set, key, entry->objects, entry->bytes);
 }
@@ -293,11 +297,13 @@ static void add_all_live(struct live_heap *heap, const struct window *window, st
         }
     }
     report_blocks(heap, window->end_ns, set);
+    sample_set_counters(set)->overflow += sample_set_counters(heap->store)->overflow;
 }
 
 void live_heap_report(struct live_heap *heap, const struct window *window, struct sample_set *set)
 {
     add_all_live(heap, window, set);
+    sample_set_counters(heap->store)->overflow = 0;
     evict(heap, window->end_ns);
     heap->distrusted = false;
     forget_reading(heap);

@@ -27,8 +27,9 @@ void live_heap_release(struct live_heap *heap, const struct sample *sample);
 /* Some events were missed, so until the next report they cannot stand in for a table. */
 void live_heap_distrust(struct live_heap *heap);
 
-/* A report takes three steps: read each program that uses the sampler, pass on the events up to now, and report. */
-void live_heap_read(struct live_heap *heap, struct program *program, const struct window *window,
+/* A report takes three steps: read each program that uses the sampler, pass on the events up to now, and report.
+ * Reading gives false without memory, and the report then lacks that program. */
+bool live_heap_read(struct live_heap *heap, struct program *program, const struct window *window,
                     uint64_t last_exit_ns);
 /* Adds what was live at the window's end to the set, and forgets the blocks that are gone. */
 void live_heap_report(struct live_heap *heap, const struct window *window, struct sample_set *set);

@@ -60,7 +60,7 @@ static void report_cycle(const struct hash_table *graph, const struct lock_waite
                                     .cycle = first->visit,
                                     .holder_tid = holder->tid};
         if (has_room)
-            (void)array_push(sample_set_incidents(set), incident);
+            sample_set_counters(set)->overflow += !array_push(sample_set_incidents(set), incident);
         waiter = holder;
     } while (waiter != first);
 }

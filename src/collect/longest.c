@@ -34,7 +34,7 @@ static void offer(struct sample_set *set, struct incident incident)
                                 : of_kind >= MOST_OF_A_KIND ? shortest_of_kind
                                                             : NULL;
     if (!replaced)
-        (void)array_push(list, incident);
+        sample_set_counters(set)->overflow += !array_push(list, incident);
     else if (replaced->length_ns < incident.length_ns)
         *replaced = incident;
 }

@@ -232,7 +232,7 @@ static int drain(struct collector *collector, const struct window *window, uint6
     return start_pass(&pass, collector, window, error) < 0 ? -1 : read_buffer(&pass, horizon_ns, error);
 }
 
-static struct sample_set *finish_pass(struct pass *pass, bool peek, int status)
+static struct sample_set *finish_pass(struct pass *pass, bool peek, int status, struct error *error)
 {
     hash_table_clear(&pass->listed);
     if (status != 0) {
@@ -240,9 +240,12 @@ static struct sample_set *finish_pass(struct pass *pass, bool peek, int status)
         return NULL;
     }
     struct sample_set *set = wait_ledger_settle(pass->current.ledger);
-    if (pass->collector->kind == PROFILE_LOCK)
-        collector_add_runtime_records(&pass->collector->base, PROFILE_LOCK, &pass->current.window, peek, set);
-    return set;
+    if (pass->collector->kind != PROFILE_LOCK ||
+        collector_add_runtime_records(&pass->collector->base, PROFILE_LOCK, &pass->current.window, peek, set))
+        return set;
+    sample_set_free(set);
+    error_no_memory(error);
+    return NULL;
 }
 
 static struct sample_set *close_window(struct collector *collector, const struct window *window,
@@ -256,7 +259,7 @@ static struct sample_set *close_window(struct collector *collector, const struct
     if (pass.next.window.profiles & PROFILE_BIT(waits->kind) &&
         !(pass.next.ledger = wait_ledger_new(waits->base.config.max_set_bytes))) {
         waits->ledger = NULL;
-        return finish_pass(&pass, false, error_no_memory(error));
+        return finish_pass(&pass, false, error_no_memory(error), error);
     }
     waits->ledger = pass.next.ledger;
 
@@ -268,7 +271,7 @@ static struct sample_set *close_window(struct collector *collector, const struct
         status = read_buffer(&pass, collector_latest_horizon(&waits->base), error);
     /* A waiter that has been woken may not have run yet. */
     kept_stacks_sweep(waits->holders, window->end_ns - MIN_STACK_READING_NS);
-    return finish_pass(&pass, false, status);
+    return finish_pass(&pass, false, status, error);
 }
 
 static struct sample_set *peek(struct collector *collector, const struct window *window, struct error *error)
@@ -277,7 +280,7 @@ static struct sample_set *peek(struct collector *collector, const struct window 
     if (start_pass(&pass, collector, window, error) < 0 || read_buffer(&pass, window->end_ns, error) < 0)
         return NULL;
     pass.current.ledger = wait_ledger_copy(pass.current.ledger);
-    return finish_pass(&pass, true, pass.current.ledger ? list_threads(&pass, error) : error_no_memory(error));
+    return finish_pass(&pass, true, pass.current.ledger ? list_threads(&pass, error) : error_no_memory(error), error);
 }
 
 static void destroy(struct collector *collector)
