@@ -77,25 +77,26 @@ void longest_add_cpu_sample(struct hash_table *runs, const struct sample *sample
     run->stacks[run->count++] = key.stack;
 }
 
-static bool passes_through(const struct sample_set *set, uint32_t stack, uint32_t caller)
+static size_t common_depth(const struct sample_set *set, uint32_t one, uint32_t other)
 {
     /* A caller is always added before its callees. */
-    while (stack > caller)
-        stack = sample_set_node(set, stack).caller;
-    return stack == caller;
+    while (one != other) {
+        uint32_t *later = one > other ? &one : &other;
+        *later = sample_set_node(set, *later).caller;
+    }
+    size_t depth = 0;
+    for (; one != SAMPLE_EMPTY_STACK; one = sample_set_node(set, one).caller)
+        depth++;
+    return depth;
 }
 
 /* How many frames the sample shares with the others, summed. */
 static size_t likeness(const struct sample_set *set, const struct open_run *run, uint32_t stack)
 {
     size_t shared = 0;
-    for (uint32_t caller = stack; caller != SAMPLE_EMPTY_STACK; caller = sample_set_node(set, caller).caller) {
-        size_t sharing = 0;
-        for (uint32_t i = 0; i < run->count; i++)
-            sharing += passes_through(set, run->stacks[i], caller);
-        shared += sharing - 1;
-    }
-    return shared;
+    for (uint32_t i = 0; i < run->count; i++)
+        shared += common_depth(set, stack, run->stacks[i]);
+    return shared - common_depth(set, stack, stack);
 }
 
 /* Its stack is that of its most typical sample. */
