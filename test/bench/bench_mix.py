@@ -35,9 +35,14 @@ def _print_memory(peaks: list[int]) -> None:
 
 def _print_batches(batches: list[Batch]) -> None:
     tally = StackTally()
+    waited_ns = unsampled_ns = 0
     for batch in batches:
-        tally.add(Batch(batch.folder).samples("cpu"))  # a fresh Batch, so that the profile is not kept
+        fresh = Batch(batch.folder)  # so that its profiles are not kept
+        tally.add(fresh.samples("cpu"))
+        waited_ns += fresh.samples("offcpu").total("off_cpu")
+        unsampled_ns += fresh.samples("offcpu").under("[unsampled]").total("off_cpu")
     tally.print()
+    print(f"  off-CPU time that is in the totals but under no stack: {unsampled_ns / waited_ns:.2%}")
     losses = {name: count for name, count in batches[-1].manifest["counters"]["profiler"].items() if count}
     for kind in KINDS:
         for name in ("lost", "overflow"):
