@@ -5,6 +5,7 @@
 
 #include "runtime/python/chain.h"
 #include "runtime/python/functions.h"
+#include "runtime/python/interpreter.h"
 #include "runtime/runtime.h"
 #include "support/test.h"
 
@@ -78,7 +79,15 @@ static void walk_from(struct heap *heap, uint64_t thread_pointer, uint64_t sp)
     memset(heap->walk.state, 0, sizeof(heap->walk.state));
     heap->walk.word_count = 0;
     heap->walk.thread_pointer = thread_pointer;
-    python_runtime.begin(NULL, &heap->walk, &cursor);
+    struct module module = {.references = 1};
+    struct python_interpreter interpreter = {0};
+    struct runtime_candidate candidate = {.mapping = &(struct mapping){.module = &module},
+                                          .module = (const struct runtime_module *)&interpreter};
+    struct runtime *runtime;
+    assert_int_equal(python_runtime.attach(&(struct runtime_context){.shared = heap->functions}, &candidate, &runtime),
+                     RUNTIME_ATTACHED);
+    python_runtime.begin(runtime, &heap->walk, &cursor);
+    attachment_free(&runtime->attachment);
 }
 
 static struct python_frame sample(struct heap *heap)
