@@ -1,4 +1,4 @@
-"""Runs inside the node, and starts short programs of every kind until it is killed. Takes a seed."""
+"""Runs inside the node, and starts short programs of every kind until it is killed. Takes a seed and their rate."""
 
 import contextlib
 import itertools
@@ -16,7 +16,6 @@ from support.allocation import with_sampler
 from support.paths import workload
 
 MAX_RUNNING = 12
-MEAN_PAUSE_S = 0.4
 
 # The functions of each run have new names, so nothing that is remembered of them is used twice.
 PYTHON = """
@@ -78,7 +77,7 @@ def main() -> None:
     for number in itertools.count():
         running.append(start(dice, number))
         print("started 1", flush=True)
-        time.sleep(dice.expovariate(1 / MEAN_PAUSE_S))
+        time.sleep(dice.expovariate(float(sys.argv[2])))
         if len(running) > MAX_RUNNING:
             victim = running.pop(dice.randrange(len(running)))
             # It has not been waited for, so its id is still its own.

@@ -24,8 +24,7 @@ VERBS = {
     "unselect": 4,
 }
 SELECTORS = ["exclude-comm python*", "exclude-comm node_load", "exclude-comm unique-*", "exclude-comm sh"]
-# Seldom, since a restart frees what the engine may have leaked.
-RESTART_CHANCE = 1 / 400
+RESTART_CHANCE = 1 / 50
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,7 @@ class Commands:
         self._selectors: set[str] = set()
         self._paused_by: Span | None = None
         self._due = 0.0
+        self.may_restart = True
 
     def do(self, line: str) -> None:
         verb, _, argument = line.partition(" ")
@@ -78,7 +78,7 @@ class Commands:
 
     def _choose(self) -> str:
         dice = self._dice
-        if self.counts.total() == 10 or dice.random() < RESTART_CHANCE:
+        if self.counts.total() == 10 or (self.may_restart and dice.random() < RESTART_CHANCE):
             return "restart"
         if not self._enabled and dice.random() < 0.5:
             return "enable"

@@ -31,7 +31,9 @@ DRAIN_S = 120
 
 
 class Soak:
-    def __init__(self, processes: Processes, cgroup: Cgroup, backend: Backend, seed: int, spool: bool) -> None:
+    def __init__(
+        self, processes: Processes, cgroup: Cgroup, backend: Backend, seed: int, spool: bool, pace: float
+    ) -> None:
         self.folder = processes.folder
         self.backend = backend
         self.windows: list[checks.Window] = []
@@ -48,7 +50,7 @@ class Soak:
         self.pid = only_child(self.agent.process.pid)
         self.commands = Commands(self.client, seed, self.folder)
         environment = {"PYTHONPATH": ROOT / "test" / "e2e", "QUARTET_BUILD_DIR": BUILD}
-        churn = [sys.executable, Path(__file__).resolve().with_name("churn.py"), seed]
+        churn = [sys.executable, Path(__file__).resolve().with_name("churn.py"), seed, pace]
         self.churn = processes.start_ready(*prefix, *churn, env=environment)
         (self.folder / "latest").mkdir()
 
@@ -78,6 +80,8 @@ class Soak:
             for process in (self.agent.process, self.churn):
                 assert process.returncode is None, f"{process.command} ended:\n{process.stderr[-2000:]}"
             self.backend.step()
+            # Only at first, since a restart frees what the engine may have leaked.
+            self.commands.may_restart = end - time.monotonic() > 0.9 * seconds
             self.commands.step()
             if time.monotonic() >= next_reading:
                 next_reading = time.monotonic() + 2
@@ -134,9 +138,10 @@ def main() -> int:
         "--seed", type=int, default=random.randrange(10**6), help="of the programs, faults and commands"
     )
     parser.add_argument("--spool", action="store_true", help="queue in a small spool, not in memory")
+    parser.add_argument("--pace", type=float, default=2.5, help="programs to start each second (default: 2.5)")
     arguments = parser.parse_args()
-    if not arguments.minutes > 0:
-        parser.error("--minutes must be more than 0")
+    if not (arguments.minutes > 0 and arguments.pace > 0):
+        parser.error("--minutes and --pace must be more than 0")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
 
     folder = Path(tempfile.mkdtemp(prefix="quartet-soak-"))
@@ -145,7 +150,9 @@ def main() -> int:
         cgroup = Cgroup.create()
         stack.callback(cgroup.remove)
         backend = stack.enter_context(contextlib.closing(Backend(arguments.seed)))
-        soak = Soak(stack.enter_context(Processes(folder)), cgroup, backend, arguments.seed, arguments.spool)
+        soak = Soak(
+            stack.enter_context(Processes(folder)), cgroup, backend, arguments.seed, arguments.spool, arguments.pace
+        )
         soak.run(arguments.minutes * 60)
         verdicts = soak.judge()
         print(soak.describe())
