@@ -44,6 +44,7 @@ def assert_four_profiles(assert_close):
         ]:
             samples = batches.samples(kind).labelled(**labels)
             measured = samples.under("work", function).total(sample_type)
-            assert_close(function, measured, figures[function], tolerance, samples.describe(sample_type))
+            stolen = figures.get(f"{function}.blocked", 0)
+            assert_close(function, measured, figures[function], tolerance, samples.describe(sample_type), stolen)
 
     return check

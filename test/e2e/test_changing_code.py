@@ -21,7 +21,8 @@ def assert_found(assert_close):
     def check(samples, figures, function, name=None):
         __tracebackhide__ = True
         measured = samples.under("main", name or function).total("cpu")
-        assert_close(function, measured, figures[function], 0.15, samples.describe("cpu"))
+        stolen = figures.get(f"{function}.blocked", 0)
+        assert_close(function, measured, figures[function], 0.15, samples.describe("cpu"), stolen)
 
     return check
 

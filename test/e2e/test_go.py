@@ -36,12 +36,16 @@ def record(quartet, program, mode, seconds, *options):
     return recorder.stop(), target.figures
 
 
-# On a busy machine the program gets less CPU, but the runtime's monitor thread does not.
+# On a busy machine the program gets less CPU, but the runtime's scheduler does not.
 @pytest.mark.alone
 @pytest.mark.parametrize("program", ["go_plain", "go_stripped"])
 def test_the_chain_has_names_lines_and_inlined_functions(quartet, assert_share, program):
     batches, _ = record(quartet, program, "chain", 1, "-F", 997)
-    samples = batches.samples("cpu")
+    # The monitor's thread runs no Go code of the program, and is charged whatever a hypervisor takes to wake it.
+    monitor = batches.samples("cpu").rooted_at("runtime.mstart").under("runtime.sysmon")
+    samples = batches.samples("cpu").not_under("runtime.sysmon")
+    assert len(monitor.totals_by("tid", "samples")) <= 1
+    assert monitor.total("samples") + samples.total("samples") == batches.samples("cpu").total("samples")
     chain = samples.rooted_at("runtime.goexit").under(
         "main.main", "main.serve", "main.handle", "main.parse", "main.mix"
     )

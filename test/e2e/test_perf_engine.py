@@ -38,7 +38,8 @@ def assert_four_profiles(assert_close):
         ):
             samples = batches.samples(kind).labelled(thread_name="worker", **labels)
             measured = samples.under("work", function).total(sample_type)
-            assert_close(kind, measured, figures[function], LIMIT, batches.samples(kind).describe(sample_type))
+            stolen = figures.get(f"{function}.blocked", 0)
+            assert_close(kind, measured, figures[function], LIMIT, batches.samples(kind).describe(sample_type), stolen)
         on_cpu, off_cpu = (batches.samples(kind).labelled(thread_name="worker") for kind in ("cpu", "offcpu"))
         assert_close("on + off", on_cpu.total("cpu") + off_cpu.total("off_cpu"), figures["worker.wall"], 0.05)
 

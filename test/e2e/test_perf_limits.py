@@ -88,7 +88,8 @@ def setgid_server(user):
 
 def assert_server_was_followed(batches, figures, assert_close):
     assert figures["dumpable"] != 1
-    assert_close("compute", batches.samples("cpu").under("compute").total("cpu"), figures["compute"], 0.15)
+    computed = batches.samples("cpu").under("compute").total("cpu")
+    assert_close("compute", computed, figures["compute"], 0.15, stolen=figures["compute.blocked"])
     assert_close("nap", batches.samples("offcpu").under("nap").total("off_cpu"), figures["nap"], 0.15)
 
 

@@ -62,11 +62,13 @@ NAMED static uint64_t nap(void)
 
 static void *work(void *unused)
 {
-    uint64_t computed_ns = 0, allocated_bytes = 0, contended_ns = 0, napped_ns = 0;
+    uint64_t computed_ns = 0, stolen_ns = 0, allocated_bytes = 0, contended_ns = 0, napped_ns = 0;
     struct thread_times start = thread_times_now();
     for (uint64_t round = 0; round < rounds; round++) {
         napped_ns += nap();
+        struct thread_times before = thread_times_now();
         computed_ns += compute();
+        stolen_ns += blocked_ns_between(before, thread_times_now());
         allocated_bytes += allocate();
         sem_post(&asked);
         sem_wait(&held);
@@ -74,6 +76,7 @@ static void *work(void *unused)
     }
     print_times_since("worker", start);
     print_figure("compute", computed_ns);
+    print_part("compute", "blocked", stolen_ns);
     print_figure("allocate", allocated_bytes);
     print_figure("contend", contended_ns);
     print_figure("nap", napped_ns);

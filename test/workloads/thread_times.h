@@ -49,8 +49,14 @@ static inline void print_part(const char *name, const char *part, uint64_t value
     printf("%s.%s %llu\n", name, part, (unsigned long long)value);
 }
 
-/* Prints NAME.wall, .cpu, .off_cpu, .run_delay and .blocked for the time since `start`.
- * In code that never sleeps, .blocked is the time that a hypervisor took the CPU away. */
+/* In code that never sleeps, this is the time that a hypervisor took the CPU away. */
+static inline uint64_t blocked_ns_between(struct thread_times start, struct thread_times end)
+{
+    uint64_t known = end.cpu_ns - start.cpu_ns + end.run_delay_ns - start.run_delay_ns;
+    return end.wall_ns - start.wall_ns > known ? end.wall_ns - start.wall_ns - known : 0;
+}
+
+/* Prints NAME.wall, .cpu, .off_cpu, .run_delay and .blocked for the time since `start`. */
 static inline void print_times_since(const char *name, struct thread_times start)
 {
     struct thread_times end = thread_times_now();
@@ -60,6 +66,6 @@ static inline void print_times_since(const char *name, struct thread_times start
     print_part(name, "cpu", cpu);
     print_part(name, "run_delay", run_delay);
     print_part(name, "off_cpu", wall > cpu ? wall - cpu : 0);
-    print_part(name, "blocked", wall > cpu + run_delay ? wall - cpu - run_delay : 0);
+    print_part(name, "blocked", blocked_ns_between(start, end));
     fflush(stdout);
 }
