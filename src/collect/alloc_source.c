@@ -14,7 +14,7 @@ static enum alloc_marker_status sampler_status(struct program *program)
     struct alloc_marker_state state;
     if (program->sampler_status == ALLOC_MARKER_STARTING && address && program->end_ns == PROGRAM_RUNNING &&
         proc_read_memory(program->pid, address, &state, sizeof(state)) && state.status <= ALLOC_MARKER_BYPASSED)
-        program->sampler_status = state.status;
+        atomic_compare_exchange_strong(&program->sampler_status, &(unsigned){ALLOC_MARKER_STARTING}, state.status);
     return program->sampler_status;
 }
 

@@ -77,6 +77,8 @@ bool elf_file_load_bias(const struct elf_file *file, uint64_t start, uint64_t si
 /* Both give -1 and set errno on failure. */
 int elf_file_read(const struct elf_file *file, uint64_t offset, void *bytes, size_t count);
 int elf_file_read_address(const struct elf_file *file, uint64_t address, void *bytes, size_t count);
+/* Of bytes that the file has. What was worked out while this grew may be incomplete, and is not to be kept. */
+unsigned elf_file_failed_reads(const struct elf_file *file);
 
 /* A symbol that the file defines and exports. Costs a few reads, through the file's hash table. */
 bool elf_file_find_export(const struct elf_file *file, const char *name, struct elf_range *symbol);

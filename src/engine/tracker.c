@@ -249,6 +249,7 @@ static void *run(void *argument)
         }
         again = settle(tracker);
         retry_ns = detector_retry(tracker->detector, now_ns(tracker));
+        retry_ns = MIN(retry_ns, process_table_settle_due_ns(tracker->table));
         signal_if_targets_gone(tracker);
         tracker_unlock(tracker);
         if (clock->wait(clock, fds, 1, now_ns(tracker) + PAUSE_NS) > 0)

@@ -214,13 +214,14 @@ bool locator_awaits_names(const struct locator *locator)
     return locator->awaits_names;
 }
 
-bool locator_refresh(struct locator *locator, uint64_t now_ns)
+bool locator_refresh(struct locator *locator, bool awaited_only, uint64_t now_ns)
 {
     uint64_t generation = locator->config.pods ? pod_watch_generation(locator->config.pods) : 0;
     bool may_differ =
         container_logs_refresh(&locator->logs) || locator->has_news || generation != locator->pods_generation;
     locator->pods_generation = generation;
-    locator->has_news = locator->awaits_names = false;
+    locator->has_news = may_differ && awaited_only;
+    locator->awaits_names = false;
     bool changed = false;
     for (size_t i = locator->places.count; i--;) {
         struct known_place *known = hash_table_at(&locator->places, i);
@@ -232,7 +233,8 @@ bool locator_refresh(struct locator *locator, uint64_t now_ns)
         }
         known->since_ns = known->since_ns ? known->since_ns : now_ns;
         bool is_young = now_ns - known->since_ns < NAMING_NS;
-        bool is_due = (may_differ && placement_label(old, "container_id")) || (old->awaits_names && !is_young);
+        bool is_due = old->awaits_names ? may_differ || !is_young
+                                        : may_differ && !awaited_only && placement_label(old, "container_id");
         struct placement *fresh = is_due ? build(locator, old->cgroups, old, is_young) : NULL;
         bool replaces = is_news(fresh, old);
         known->placement = replaces ? fresh : old;

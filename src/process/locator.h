@@ -25,7 +25,7 @@ void locator_free(struct locator *locator); /* accepts NULL */
 struct placement *locator_find(struct locator *locator, uint32_t pid);
 
 /* Forgets the placements that nothing uses, and looks for new names and labels. Returns whether it found any. */
-bool locator_refresh(struct locator *locator, uint64_t now_ns);
+bool locator_refresh(struct locator *locator, bool awaited_only, uint64_t now_ns);
 /* Whether a refresh is worth while at short intervals. */
 bool locator_awaits_names(const struct locator *locator);
 /* A new reference to the same place, as it is known now. Accepts NULL. */

@@ -61,8 +61,10 @@ void process_table_map(struct process_table *table, uint32_t pid, uint32_t tid, 
 void process_table_thread_exit(struct process_table *table, uint32_t pid, uint32_t tid, uint64_t time_ns);
 
 /* Follows each batch of changes: notices which processes have ended, and tells the observer what changed. Returns
- * whether another look is due soon: a process is just now ending, or a container is about to be named. */
+ * whether a process is just now ending, and so worth another look soon. */
 bool process_table_settle(struct process_table *table, uint64_t now_ns);
+/* When to settle again for the sake of a container that is about to be named, or UINT64_MAX. */
+uint64_t process_table_settle_due_ns(const struct process_table *table);
 size_t process_table_running(const struct process_table *table);
 
 /* For the streams to keep current, from any thread. */

@@ -275,7 +275,8 @@ struct locking lock_study_frame(struct lock_study *study, struct frame frame)
     learn(&level);
     struct locking locking = sum_up(&level, calls, count, frame.address);
     free(calls);
-    known = hash_table_insert(&study->frames, &key, NULL);
+    /* No calls is also what a file gives that cannot be read for the moment. */
+    known = count ? hash_table_insert(&study->frames, &key, NULL) : NULL;
     if (known)
         known->locking = locking;
     return locking;

@@ -212,7 +212,7 @@ void infer_rows(const struct elf_file *file, struct unwind_rows *rows)
     uint32_t *code = calloc(count, sizeof(*code));
     struct frame *frames = calloc(count, sizeof(*frames));
     if (!code || !frames) {
-        rows->out_of_memory = true;
+        rows->is_partial = true;
     } else if (elf_file_read(file, offset, code, count * WORD_BYTES) == 0) {
         struct sweep sweep = {.start = rows->start, .code = code, .count = count, .frames = frames};
         mark_entries(&sweep, file);

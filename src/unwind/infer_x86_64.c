@@ -351,7 +351,7 @@ void infer_rows(const struct elf_file *file, struct unwind_rows *rows)
                                 .frames = HASH_SET_OF(struct frame)};
     uint64_t offset;
     if (!analysis.code || !analysis.is_entry || !analysis.frame_at)
-        rows->out_of_memory = true;
+        rows->is_partial = true;
     else if (elf_file_offset_of(file, rows->start, &offset) && elf_file_read(file, offset, analysis.code, size) == 0)
         analyse(&analysis, file, rows);
     array_clear(&analysis.paths);

@@ -28,7 +28,7 @@ void unwind_rows_set(struct unwind_rows *rows, uint64_t address, struct unwind_r
     if (rows->list.count && same_rule(&rows->list.items[rows->list.count - 1].rule, &rule))
         return;
     if (!array_push(&rows->list, (struct unwind_row){address, rule}))
-        rows->out_of_memory = true;
+        rows->is_partial = true;
 }
 
 static size_t row_at(const struct unwind_rows *rows, uint64_t address)

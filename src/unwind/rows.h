@@ -14,7 +14,7 @@ struct unwind_rows {
     uint64_t start;
     uint64_t limit;
     ARRAY_OF(struct unwind_row) list; /* the first is at `start` */
-    bool out_of_memory;
+    bool is_partial;                  /* memory was short or a read failed, so another try may give more */
 };
 
 /* RULE_NONE throughout. */

@@ -52,7 +52,7 @@ static struct unwind_block *read_blocks(struct unwind_table *table, uint64_t sta
     struct unwind_block *blocks = NULL;
     *count = 0;
     for (uint64_t address = start; address < rows.limit;) {
-        struct unwind_block *grown = rows.out_of_memory ? NULL : reallocarray(blocks, *count + 1, sizeof(*blocks));
+        struct unwind_block *grown = rows.is_partial ? NULL : reallocarray(blocks, *count + 1, sizeof(*blocks));
         if (!grown) {
             free(blocks);
             blocks = NULL;

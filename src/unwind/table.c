@@ -36,14 +36,23 @@ struct unwind_table *unwind_table_new(struct elf_file *file, uint32_t id)
     return table;
 }
 
-void unwind_table_free(struct unwind_table *table)
+static void close_table(struct unwind_table *table)
 {
-    if (!table)
-        return;
     eh_frame_free(table->eh_frame);
     go_rules_free(table->go);
     unwind_rows_clear(&table->large_gap);
     array_clear(&table->sections);
+    table->eh_frame = NULL;
+    table->go = NULL;
+    table->large_gap = (struct unwind_rows){0};
+    table->opened = false;
+}
+
+void unwind_table_free(struct unwind_table *table)
+{
+    if (!table)
+        return;
+    close_table(table);
     elf_file_release(table->file);
     pthread_mutex_destroy(&table->mutex);
     free(table);
@@ -107,7 +116,7 @@ static struct span whole_gap(struct unwind_table *table, uint64_t inside, struct
 
 static void copy_rows(struct unwind_rows *rows, const struct unwind_rows *inferred)
 {
-    rows->out_of_memory |= inferred->out_of_memory;
+    rows->is_partial |= inferred->is_partial;
     for (size_t i = 0; i < inferred->list.count; i++)
         unwind_rows_set(rows, inferred->list.items[i].address, inferred->list.items[i].rule);
     unwind_rows_set(rows, inferred->limit, (struct unwind_rule){.kind = RULE_NONE});
@@ -130,7 +139,7 @@ static void fill_gap(struct unwind_table *table, struct unwind_rows *rows, struc
     unwind_rows_init(&inferred, gap.start, gap.limit);
     infer_rows(table->file, &inferred);
     copy_rows(rows, &inferred);
-    if (size >= KEPT_GAP_BYTES && !inferred.out_of_memory) {
+    if (size >= KEPT_GAP_BYTES && !inferred.is_partial) {
         unwind_rows_clear(&table->large_gap);
         table->large_gap = inferred;
     } else {
@@ -177,11 +186,28 @@ static void read_native(struct unwind_table *table, struct unwind_rows *rows, st
         fill_up_to(&reading, wanted.limit);
 }
 
-void unwind_table_read(struct unwind_table *table, struct unwind_rows *rows)
+/* Takes the lock. False if the file cannot be read for now. */
+static bool begin_reading(struct unwind_table *table, unsigned *failed_reads)
 {
     pthread_mutex_lock(&table->mutex);
-    if (!table->opened)
+    *failed_reads = elf_file_failed_reads(table->file);
+    if (!table->opened && !elf_file_changed(table->file))
         open_table(table);
+    return table->opened;
+}
+
+/* False if something could not be read. */
+static bool end_reading(struct unwind_table *table, unsigned failed_reads)
+{
+    if (elf_file_failed_reads(table->file) != failed_reads)
+        close_table(table);
+    bool is_whole = table->opened;
+    pthread_mutex_unlock(&table->mutex);
+    return is_whole;
+}
+
+static void read_rows(struct unwind_table *table, struct unwind_rows *rows)
+{
     struct elf_range go_code = table->go ? go_rules_code(table->go) : (struct elf_range){0};
     struct span go = common_part((struct span){go_code.address, go_code.address + go_code.size},
                                  (struct span){rows->start, rows->limit});
@@ -189,7 +215,14 @@ void unwind_table_read(struct unwind_table *table, struct unwind_rows *rows)
     if (go.start < go.limit)
         go_rules_set_rows(table->go, go.start, go.limit, rows);
     read_native(table, rows, (struct span){go_code.address + go_code.size, UINT64_MAX});
-    pthread_mutex_unlock(&table->mutex);
+}
+
+void unwind_table_read(struct unwind_table *table, struct unwind_rows *rows)
+{
+    unsigned failed_reads;
+    if (begin_reading(table, &failed_reads))
+        read_rows(table, rows);
+    rows->is_partial |= !end_reading(table, failed_reads);
 }
 
 static void note_start(void *start, const struct eh_function *function)
@@ -200,11 +233,9 @@ static void note_start(void *start, const struct eh_function *function)
 bool unwind_table_function_start(struct unwind_table *table, uint64_t address, uint64_t *start)
 {
     *start = UINT64_MAX;
-    pthread_mutex_lock(&table->mutex);
-    if (!table->opened)
-        open_table(table);
-    if (table->eh_frame)
+    unsigned failed_reads;
+    if (begin_reading(table, &failed_reads) && table->eh_frame)
         eh_frame_visit(table->eh_frame, address, address + 1, note_start, start);
-    pthread_mutex_unlock(&table->mutex);
+    end_reading(table, failed_reads);
     return *start <= address;
 }

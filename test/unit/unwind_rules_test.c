@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "base/arch/arch.h"
@@ -86,6 +88,37 @@ static void rules_of_libc_are_those_that_libdw_finds(void **state UNUSED)
 
     dwarf_cfi_end(cfi);
     elf_end(elf);
+    rule_cache_free(cache);
+    unwind_table_free(table);
+    elf_file_release(file);
+}
+
+static struct elf_file *copy_libc(void)
+{
+    int from = open(libc_path(), O_RDONLY), to = memfd_create("libc", 0);
+    while (sendfile(to, from, NULL, MIB) > 0)
+        continue;
+    close(from);
+    return elf_file_open(to, NULL);
+}
+
+static void rules_that_could_not_be_read_are_read_once_the_file_is_back(void **state UNUSED)
+{
+    struct elf_file *file = copy_libc();
+    struct unwind_table *table = unwind_table_new(file, 1);
+    struct rule_cache *cache = rule_cache_new(MIB);
+    /* First before the table has been opened, and then after. */
+    static const char *const functions[] = {"getaddrinfo", "qsort"};
+    for (size_t i = 0; i < ARRAY_LENGTH(functions); i++) {
+        struct elf_range function;
+        assert_true(elf_file_find_export(file, functions[i], &function));
+        assert_int_equal(futimens(elf_file_fd(file), (struct timespec[]){{1, 0}, {1, 0}}), 0);
+        assert_int_equal(rule_cache_find(cache, table, function.address).kind, RULE_NONE);
+        struct elf_file *twin = copy_libc();
+        assert_true(elf_file_swap_copies(file, twin));
+        elf_file_release(twin);
+        assert_int_not_equal(rule_cache_find(cache, table, function.address).kind, RULE_NONE);
+    }
     rule_cache_free(cache);
     unwind_table_free(table);
     elf_file_release(file);
@@ -243,6 +276,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rules_of_libc_are_those_that_libdw_finds),
+        cmocka_unit_test(rules_that_could_not_be_read_are_read_once_the_file_is_back),
         cmocka_unit_test(a_chunk_of_many_rules_spills_into_further_blocks),
         cmocka_unit_test(code_alone_gives_the_rules_that_the_compiler_wrote),
     };

@@ -62,7 +62,14 @@ int elf_file_read(const struct elf_file *file, uint64_t offset, void *bytes, siz
         result = -1;
     }
     pthread_rwlock_unlock(lock);
+    if (result != 0)
+        ((struct elf_file *)file)->failed_reads++;
     return result;
+}
+
+unsigned elf_file_failed_reads(const struct elf_file *file)
+{
+    return file->failed_reads;
 }
 
 bool elf_file_swap_copies(struct elf_file *file, struct elf_file *twin)

@@ -15,6 +15,7 @@ struct elf_copy {
 
 struct elf_file {
     atomic_uint references;
+    atomic_uint failed_reads;
     pthread_rwlock_t copy_lock;
     struct elf_copy copy;
     uint8_t *image; /* instead of a descriptor */

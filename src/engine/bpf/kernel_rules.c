@@ -110,7 +110,7 @@ void kernel_rules_load(struct kernel_rules *rules, const struct module *module, 
 
     pthread_mutex_lock(&rules->mutex);
     for (key.chunk = start >> UNWIND_CHUNK_SHIFT;
-         rows.list.count && !rows.out_of_memory && key.chunk <= last >> UNWIND_CHUNK_SHIFT; key.chunk++)
+         rows.list.count && !rows.is_partial && key.chunk <= last >> UNWIND_CHUNK_SHIFT; key.chunk++)
         load_chunk(rules, &rows, key);
     pthread_mutex_unlock(&rules->mutex);
     unwind_rows_clear(&rows);

@@ -25,6 +25,7 @@ struct probe {
     uint64_t marker_offset;
     bool permanent;
     bool mapped;
+    bool is_spare; /* the last sweep had no time to lift it */
 };
 
 struct marker_probes {
@@ -144,16 +145,34 @@ static const char *objection(const struct marker_probes *probes, int fd)
     return system == FUSE_SUPER_MAGIC || system == -1 ? "it is on a FUSE file system" : NULL;
 }
 
+static void make_room(struct marker_probes *probes)
+{
+    for (size_t i = probes->probes.count; i-- && probes->probes.count >= MAX_PROBES;) {
+        struct probe *probe = hash_table_at(&probes->probes, i);
+        if (probe->is_spare)
+            drop(probes, probe);
+    }
+}
+
 void marker_probes_add(struct marker_probes *probes, struct file_viewer viewer, const struct mapping_report *report)
 {
-    int fd = hash_table_find(&probes->probes, &report->file) ? -1 : mapped_file_open(viewer, report, NULL);
-    if (fd < 0)
-        return;
-    const char *reason = objection(probes, fd);
-    if (!reason) {
-        add(probes, (struct probe){.file = report->file}, elf_file_open(fd, NULL));
+    struct probe *known = hash_table_find(&probes->probes, &report->file);
+    if (known) {
+        known->is_spare = false;
         return;
     }
+    int fd = mapped_file_open(viewer, report, NULL);
+    if (fd < 0 && proc_has_ended(viewer.tid))
+        return;
+    make_room(probes);
+    const char *reason = fd < 0 ? NULL : objection(probes, fd);
+    if (fd >= 0 && !reason) {
+        add(probes, (struct probe){.file = report->file}, elf_file_open(fd, NULL));
+        fd = -1;
+        if (hash_table_find(&probes->probes, &report->file))
+            return;
+    }
+    reason = reason ? reason : "it cannot be read";
     if (!probes->told_of_refusal)
         log_warning(probes->log,
                     "process %u shows page faults instead of allocations: its sampler is not probed, because %s",
@@ -207,6 +226,7 @@ void marker_probes_sweep(struct marker_probes *probes, const program_list *progr
         struct probe *probe = hash_table_at(&probes->probes, i);
         bool is_needed = probe->mapped || probe->permanent;
         probe->mapped = false;
+        probe->is_spare = !is_needed;
         if (is_needed && may_retry &&
             (probe->failure == EMFILE || probe->failure == ENFILE || probe->failure == ENOMEM)) {
             set_probe(probes, probe);

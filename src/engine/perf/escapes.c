@@ -36,6 +36,12 @@ void escapes_settle(struct escapes *escapes, uint32_t pid)
 
 void escapes_give_up(struct escapes *escapes, uint32_t pid, const char *comm)
 {
+    /* One that never became a program is not forgotten otherwise. */
+    for (size_t i = escapes->settled.count; i--;) {
+        uint32_t *settled = hash_table_at(&escapes->settled, i);
+        if (*settled != pid && proc_has_ended(*settled))
+            hash_table_remove(&escapes->settled, settled);
+    }
     bool is_news = false;
     hash_table_insert(&escapes->settled, &pid, &is_news);
     char name[TASK_NAME_BYTES];

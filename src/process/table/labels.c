@@ -52,10 +52,10 @@ void labels_locate_and_decide(struct process_table *table, struct program *progr
     program->lacks_mappings = program->detail == DETAIL_NONE;
 }
 
-void labels_follow_places(struct process_table *table, uint64_t now_ns)
+void labels_follow_places(struct process_table *table, bool awaited_only, uint64_t now_ns)
 {
     table->places_checked_ns = now_ns;
-    if (!locator_refresh(table->locator, now_ns))
+    if (!locator_refresh(table->locator, awaited_only, now_ns))
         return;
     for (size_t i = 0; i < table->processes.count; i++) {
         struct program *program = ((struct process *)hash_table_at(&table->processes, i))->latest;

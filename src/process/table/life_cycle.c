@@ -9,7 +9,7 @@
 #include "process/table/mappings.h"
 
 #define EXIT_WATCH_NS NS_PER_S
-#define NAME_CHECK_NS (50 * NS_PER_MS)
+#define NAME_CHECK_NS (100 * NS_PER_MS)
 
 void process_table_stop_naming(struct process_table *table)
 {
@@ -161,16 +161,21 @@ void process_table_map(struct process_table *table, uint32_t pid, uint32_t tid, 
     }
 }
 
+uint64_t process_table_settle_due_ns(const struct process_table *table)
+{
+    return locator_awaits_names(table->locator) ? table->places_checked_ns + NAME_CHECK_NS : UINT64_MAX;
+}
+
 bool process_table_settle(struct process_table *table, uint64_t now_ns)
 {
     bool ending = exits_check(table, now_ns, EXIT_WATCH_NS);
-    if (locator_awaits_names(table->locator) && now_ns - table->places_checked_ns >= NAME_CHECK_NS)
-        labels_follow_places(table, now_ns);
+    if (now_ns >= process_table_settle_due_ns(table))
+        labels_follow_places(table, true, now_ns);
     for (size_t i = 0; i < table->unsettled.count; i++) {
         struct program *program = table->unsettled.items[i];
         program->changed = false;
         table->config.observer.program_changed(table->config.observer.context, program);
     }
     program_list_clear(&table->unsettled);
-    return ending || locator_awaits_names(table->locator);
+    return ending;
 }

@@ -37,7 +37,7 @@ void process_table_sweep(struct process_table *table, uint64_t now_ns)
     uint64_t read_until_ns =
         table->bytes < table->config.max_bytes / 2 ? read_progress_horizon(&table->progress, now_ns) : now_ns;
     exits_check(table, now_ns, UINT64_MAX);
-    labels_follow_places(table, now_ns);
+    labels_follow_places(table, false, now_ns);
     struct hash_table deleted = HASH_SET_OF(struct module *);
     if (now_ns - table->unmap_check_ns >= UNMAP_CHECK_NS) {
         table->unmap_check_ns = now_ns;

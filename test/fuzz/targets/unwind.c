@@ -20,7 +20,7 @@ extern typeof(arch_call_before) other_call_before;
 
 void fuzz_check_rows(const struct unwind_rows *rows)
 {
-    require(!rows->out_of_memory && rows->list.count && rows->list.items[0].address == rows->start);
+    require(!rows->is_partial && rows->list.count && rows->list.items[0].address == rows->start);
     struct unwind_block block;
     uint64_t block_limit = rows->start;
     for (size_t i = 0; i < rows->list.count && rows->start < rows->limit; i++) {
