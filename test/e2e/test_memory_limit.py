@@ -1,5 +1,7 @@
 """--max-memory, as the kernel measures it."""
 
+from pathlib import Path
+
 import pytest
 
 from support.allocation import with_sampler
@@ -42,6 +44,10 @@ class Storm:
         self.client.do(f"set_rate {100 + self.windows}")
         return self.recorder.wait_for_batches(self.windows)[-1]
 
+    def wait_until_asleep(self):
+        for stat in Path(f"/proc/{self.target.pid}/task").glob("*/stat"):
+            self.recorder.process.wait_until(lambda stat=stat: ") S " in stat.read_text(), "a thread's sleep")
+
     def counter(self, name):
         return self.client.do("status")["counters"]["profiler"][name]
 
@@ -56,6 +62,7 @@ def test_a_storm_of_deep_stacks_costs_detail_and_never_totals_or_more_memory(qua
     assert second.read() == "ready"
     storm = Storm(quartet, processes, others=[second], env=with_sampler(1))
     storm.target.ask("threads 7000")
+    storm.wait_until_asleep()
     storm.end_window()
     blocks = int(storm.target.ask("paths 8000")) + int(second.ask("paths 6000"))
     batch = storm.end_window()

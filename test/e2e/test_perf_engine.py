@@ -158,12 +158,15 @@ def test_sampling_goes_on_after_a_pause_a_restart_and_a_new_rate(user, assert_fo
 
 def test_lost_switches_are_counted_and_their_time_still_adds_up(user, assert_close):
     command = [user.workload("four_ways"), 20_000, "restless"]
-    recorder = user.start_recorder("--max-memory", "48MiB", *FAST, command=command, period="1h")
+    control = ["--control", f"unix:{user.processes.folder}/control"]
+    recorder = user.start_recorder("--max-memory", "48MiB", *control, *FAST, command=command, period="1h")
     recorder.process.wait_for_output("ready\n")
     recorder.process.signal(signal.SIGSTOP)
     recorder.process.send()
     recorder.process.wait_for_output("resting\n")
     recorder.process.signal(signal.SIGCONT)
+    # The lost time comes from the thread's clocks, so Quartet has to catch up while the thread lives.
+    user.run("ctl", *control, "set_period", "2h").finish()
     recorder.process.send()
     batches = recorder.finish()
     assert batches.counter("offcpu", "lost") > 0

@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "workload.h"
+#include "thread_times.h"
 
 static void *idle(void *unused)
 {
@@ -78,13 +78,16 @@ NAMED static uint64_t nap(void)
 
 static void serve(uint64_t count)
 {
-    uint64_t computed_ns = 0, napped_ns = 0;
+    uint64_t computed_ns = 0, stolen_ns = 0, napped_ns = 0;
     for (uint64_t i = 0; i < count; i++) {
+        struct thread_times before = thread_times_now();
         computed_ns += compute();
+        stolen_ns += blocked_ns_between(before, thread_times_now());
         napped_ns += nap();
     }
     print_figure("dumpable", (uint64_t)prctl(PR_GET_DUMPABLE));
     print_figure("compute", computed_ns);
+    print_part("compute", "blocked", stolen_ns);
     print_figure("nap", napped_ns);
 }
 
