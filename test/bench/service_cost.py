@@ -1,7 +1,8 @@
 """What an agent costs a saturated server: its throughput and p99 latency with all four profiles on, and with none.
 
 Each run has a fresh server. The profiled one has the allocation sampler, and an agent at its defaults but for a shorter
-period, so that no run is spared a window's end. A second run without a profiler shows the noise.
+period, so that no run is spared a window's end. A second run without a profiler shows the noise. A last run,
+which is in no ratio, has the kernel time the BPF programs, and shows where the cost is.
 """
 
 import shutil
@@ -11,7 +12,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
+from accounting import BpfRunTime
 from comparison import Bench, print_ratio
+from running_cost import Parts
 from support.allocation import with_sampler
 from support.batches import KINDS
 from support.paths import SHIM
@@ -37,28 +40,34 @@ def compare(bench: Bench, service: Service, busy_function: str) -> None:
             load(1)
             return load(seconds)
 
-    def profiled(shim: Path) -> Served:
+    def profiled(shim: Path) -> tuple[Served, Parts, Parts]:
         with service(with_sampler(shim=shim)) as (server, load):
             socket = bench.processes.folder / "control"
             options = ["-p", server.pid, "--control", f"unix:{socket}"]
             recorder = bench.quartet.start_recorder(*options, subcommand="agent", period=f"{seconds}s")
             recorder.process.wait_until(socket.exists, "the control socket")
             load(1)
+            before = Parts.read(recorder.process.pid)
             served = load(seconds)
+            after = Parts.read(recorder.process.pid)
             batches = recorder.stop()
         assert batches.samples("cpu").under(busy_function)
         assert batches.samples("alloc").labelled(source="malloc")
         assert all(len(batch.manifest["profiles"]) == len(KINDS) for batch in batches)
-        return served
+        return served, before, after
 
     # Where a server that is not root can read it.
     with tempfile.TemporaryDirectory(prefix="quartet-shim-") as folder:
         Path(folder).chmod(0o755)
         shim = Path(shutil.copy(SHIM, folder))
-        results = bench.interleave({"none": unprofiled, "profiled": lambda: profiled(shim), "noise": unprofiled})
+        results = bench.interleave({"none": unprofiled, "profiled": lambda: profiled(shim)[0], "noise": unprofiled})
+        with BpfRunTime():
+            _, before, after = profiled(shim)
 
     base_rates, base_latencies = map(list, zip(*results["none"], strict=True))
     for name, targets in (("profiled", ("at least 0.99", "at most 1.03")), ("noise", ("", ""))):
         rates, latencies = map(list, zip(*results[name], strict=True))
         print_ratio(f"{name}, throughput", rates, base_rates, "a second", targets[0])
         print_ratio(f"{name}, p99 latency", latencies, base_latencies, "ms", targets[1])
+    print("    the agent, in shares of one core:")
+    after.print_since(before)
