@@ -157,7 +157,8 @@ def test_sampling_goes_on_after_a_pause_a_restart_and_a_new_rate(user, assert_fo
 
 
 def test_lost_switches_are_counted_and_their_time_still_adds_up(user, assert_close):
-    command = [user.workload("four_ways"), 20_000, "restless"]
+    # Several times what the buffers hold, also if the thread moves and so fills that of each CPU.
+    command = [user.workload("four_ways"), 80_000, "restless"]
     control = ["--control", f"unix:{user.processes.folder}/control"]
     recorder = user.start_recorder("--max-memory", "48MiB", *control, *FAST, command=command, period="1h")
     recorder.process.wait_for_output("ready\n")
