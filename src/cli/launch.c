@@ -112,6 +112,8 @@ static _Noreturn void run_when_released(int gate_fd, char **arguments, const cha
             execvp(arguments[0], arguments);
         int code = is_prepared ? errno : ENOMEM;
         send(gate_fd, &code, sizeof(code), MSG_NOSIGNAL);
+        /* An exit now would end the recording, and its window would be delivered. */
+        TEMP_FAILURE_RETRY(recv(gate_fd, &go, 1, 0));
     }
     _exit(EXIT_NOT_RUN);
 }
@@ -161,9 +163,11 @@ int launch_release(struct launch *launch, struct error *error)
     /* A command that a signal has killed meanwhile gives neither; its status tells the story. */
     bool has_failed = send(launch->gate_fd, "", 1, MSG_NOSIGNAL) == 1 &&
                       TEMP_FAILURE_RETRY(recv(launch->gate_fd, &code, sizeof(code), MSG_WAITALL)) == sizeof(code);
-    file_close(&launch->gate_fd);
     let_go_of_streams();
-    return has_failed ? error_set_errno(error, code, "cannot run %s", launch->name) : 0;
+    if (has_failed)
+        return error_set_errno(error, code, "cannot run %s", launch->name);
+    file_close(&launch->gate_fd);
+    return 0;
 }
 
 void launch_cancel(struct launch *launch)

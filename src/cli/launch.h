@@ -17,10 +17,10 @@ struct launch {
 int launch_hold(struct launch *launch, char **arguments, const char *shim_path, uint64_t alloc_interval_bytes,
                 struct error *error);
 
-/* Lets it run, and returns once its exec has succeeded or failed. */
+/* Lets it run, and returns once its exec has succeeded or failed. After a failure, it is held again. */
 int launch_release(struct launch *launch, struct error *error);
 
-/* Makes it exit without running. Does nothing after a release. */
+/* Makes it exit without running. Does nothing once it runs. */
 void launch_cancel(struct launch *launch);
 
 /* The exit status that passes on this wait status. For a death by signal, Quartet dies of the same instead. */
