@@ -1,13 +1,12 @@
 """--max-memory, as the kernel measures it."""
 
-from pathlib import Path
-
 import pytest
 
 from support.allocation import with_sampler
 from support.control import Dialogue, SocketClient
 from support.node import memory_bytes
 from support.paths import workload
+from support.resources import all_threads_sleep
 
 pytestmark = pytest.mark.root
 
@@ -45,8 +44,7 @@ class Storm:
         return self.recorder.wait_for_batches(self.windows)[-1]
 
     def wait_until_asleep(self):
-        for stat in Path(f"/proc/{self.target.pid}/task").glob("*/stat"):
-            self.recorder.process.wait_until(lambda stat=stat: ") S " in stat.read_text(), "a thread's sleep")
+        self.recorder.process.wait_until(lambda: all_threads_sleep(self.target.pid), "the threads' sleep")
 
     def counter(self, name):
         return self.client.do("status")["counters"]["profiler"][name]

@@ -1,12 +1,12 @@
 """How long threads were off the CPU, where, and why."""
 
 import os
-from pathlib import Path
 
 import pytest
 
 from support.paths import workload
 from support.processes import wait_until
+from support.resources import all_threads_sleep
 
 pytestmark = pytest.mark.root
 
@@ -68,10 +68,6 @@ def test_a_read_from_the_disk_is_a_disk_wait(quartet, tmp_path, assert_close):
     samples = batches.samples("offcpu").under("main", "read_directly")
     measured = samples.labelled(wait="disk").total("off_cpu")
     assert_close("wait=disk", measured, figures["read_directly.blocked"], 0.05, samples.describe("off_cpu"))
-
-
-def all_threads_sleep(pid):
-    return all(path.read_text().rpartition(") ")[2][0] == "S" for path in Path(f"/proc/{pid}/task").glob("*/stat"))
 
 
 def test_a_stuck_thread_fills_every_window_and_leaves_no_lump(quartet, processes, note):

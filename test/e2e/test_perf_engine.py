@@ -14,6 +14,7 @@ from support.isolation import inner_pid, only_child
 from support.ordinary_user import require_no_yama
 from support.paths import ROOT, SHIM, workload
 from support.processes import wait_until
+from support.resources import all_threads_sleep
 from support.samples import KERNEL_MAPPING
 
 ROUNDS = 80
@@ -100,10 +101,6 @@ def test_a_blocked_stack_is_whole_though_its_frame_pointer_is_unknown(user, asse
         samples = sleeps.under(function)
         assert_share(function, samples.under("_start", "main", "nap_in_shapes", function), samples, "off_cpu", 1)
     assert all(sum(map(sample.has, functions)) == 1 for sample in sleeps), sleeps.describe("off_cpu")
-
-
-def all_threads_sleep(pid):
-    return all(path.read_text().rpartition(") ")[2][0] == "S" for path in Path(f"/proc/{pid}/task").glob("*/stat"))
 
 
 def test_threads_stuck_before_the_attach_fill_each_window_through_every_command(user):

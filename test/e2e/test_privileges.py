@@ -11,6 +11,7 @@ import pytest
 
 from support.control import SocketClient
 from support.paths import BUILD, QUARTET, SHIM, workload
+from support.resources import thread_files
 
 # From capabilities(7).
 NEEDED = {
@@ -37,10 +38,10 @@ def assert_every_thread_has_only(pid, capabilities):
     own = privileges(Path("/proc/self/status").read_text())
     mask = sum(1 << number for number in capabilities)
     wanted = {name: own[name] & mask for name in ("CapPrm", "CapEff", "CapBnd")}
-    threads = list(Path(f"/proc/{pid}/task").glob("*/status"))
-    assert len(threads) > 5
-    for thread in threads:
-        assert privileges(thread.read_text()) == wanted | {"CapInh": 0, "CapAmb": 0, "NoNewPrivs": 1}
+    statuses = thread_files(pid, "status")
+    assert len(statuses) > 5
+    for status in statuses:
+        assert privileges(status) == wanted | {"CapInh": 0, "CapAmb": 0, "NoNewPrivs": 1}
 
 
 @pytest.mark.root

@@ -66,6 +66,19 @@ def holdings(pid: int) -> Holdings:
     )
 
 
+def thread_files(pid: int, name: str) -> list[str]:
+    """The text of this file for each thread, less those that end meanwhile."""
+    texts = []
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            texts.append((thread / name).read_text())
+    return texts
+
+
+def all_threads_sleep(pid: int) -> bool:
+    return {stat.rpartition(") ")[2][0] for stat in thread_files(pid, "stat")} == {"S"}
+
+
 def _mappings(pid: int) -> list[str]:
     return Path(f"/proc/{pid}/maps").read_text().splitlines()
 
