@@ -7,9 +7,9 @@ resident size plus its BPF maps.
 import shutil
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from comparison import Bench
+from running_cost import cost_so_far
 from support.isolation import PidNamespace, only_child
 from support.node import memory_bytes
 from support.paths import workload
@@ -18,10 +18,6 @@ from support.processes import Processes
 PYTHON = "import json, time\nwhile True:\n    json.dumps([str(i) for i in range(200)])\n    time.sleep(1)"
 JAVA = """class Idle { public static void main(String[] a) throws Exception {
     for (;;) { new java.math.BigInteger(600, new java.util.Random()).nextProbablePrime(); Thread.sleep(500); } } }"""
-
-
-def _cpu_s(pid: int) -> float:
-    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
 
 def _measure(bench: Bench, what: str, populate: Callable[[Processes, list[str]], None], sleepers: int = 0) -> None:
@@ -33,9 +29,9 @@ def _measure(bench: Bench, what: str, populate: Callable[[Processes, list[str]],
         recorder = bench.quartet.start_recorder(*options, subcommand="agent", period=period, prefix=prefix)
         agent = only_child(recorder.process.pid)
         recorder.wait_for_batches(1)
-        start_s, start_cpu_s = time.monotonic(), _cpu_s(agent)
+        start_s, start_cpu_s = time.monotonic(), cost_so_far(agent).process_s
         batches = recorder.wait_for_batches(3)
-        share = (_cpu_s(agent) - start_cpu_s) / (time.monotonic() - start_s)
+        share = (cost_so_far(agent).process_s - start_cpu_s) / (time.monotonic() - start_s)
         print(f"  {what}: {share:.2%} of a core, {memory_bytes(agent) / 2**20:.1f} MiB", flush=True)
         if sleepers:
             totals = batches[-1].samples("offcpu").labelled(comm="sleeper").totals_by("pid", "off_cpu")

@@ -1,8 +1,8 @@
 """What an agent costs a saturated server: its throughput and p99 latency with all four profiles on, and with none.
 
 Each run has a fresh server. The profiled one has the allocation sampler, and an agent at its defaults but for a shorter
-period, so that no run is spared a window's end. A second run without a profiler shows the noise. Runs with
-fewer profiles show where the cost is, and so does a last one, in no ratio, in which the kernel times the BPF programs.
+period, so that no run is spared a window's end. A second run without a profiler shows the noise. Runs with fewer
+profiles show where the cost is, and so does a last one, in no ratio, in which the kernel times the BPF programs.
 """
 
 import shutil
