@@ -122,6 +122,17 @@ def test_one_slow_redis_command_is_listed_with_its_function(quartet, processes, 
 
 
 @pytest.mark.tools("perl")
+@pytest.mark.parametrize("engine", ["bpf", "perf"])
+def test_a_run_that_ends_in_an_exit_is_listed_once_as_ended(quartet, engine):
+    # The kernel takes several samples' time to free this much, after it has reported the exit.
+    script = 'use POSIX; $kept = "x"; $kept x= 4e8; select(undef, undef, undef, 0.01); 1 for 1..5e6; _exit(0)'
+    batches, _ = quartet.record(["perl", "-e", script], "--engine", engine, "-F", 999, period="60s")
+    runs = listed(batches, "longest_runs")
+    assert len({run["start_ns"] for run in runs}) == len(runs) and not any(run["ongoing"] for run in runs), runs
+    assert "perl_run" in max(runs, key=lambda run: run["start_ns"])["stack"], runs
+
+
+@pytest.mark.tools("perl")
 def test_a_title_that_is_set_late_is_recorded(quartet):
     script = 'sub nap { select(undef, undef, undef, 0.01) } nap for 1..30; $0 = "worker: mail"; nap while 1'
     recorder = quartet.start_recorder(command=["perl", "-e", script])

@@ -6,7 +6,8 @@
 static __always_inline void sample_amount(void *context, uint32_t profile, uint32_t type, uint64_t amount)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct thread_state *state = current_plan()->profiles & PROFILE_BIT(profile) ? recorded_thread(task) : NULL;
+    const struct window_plan *plan = current_plan();
+    struct thread_state *state = plan->profiles & PROFILE_BIT(profile) ? recorded_thread(task) : NULL;
     if (!state)
         return;
     bool with_stack = state->detail == THREAD_STACKS;
@@ -15,7 +16,7 @@ static __always_inline void sample_amount(void *context, uint32_t profile, uint3
     if (scratch) {
         struct sample_record *sample = &scratch->sample;
         sample->amount = amount;
-        sample->run_start_ns = run_start(state, current_plan());
+        sample->run_start_ns = is_between_runs(state, plan) ? 0 : run_start(state, plan);
         set_kernel_depth(sample, type == RECORD_CPU && with_stack
                                      ? bpf_get_stack(context, sample->frames, KERNEL_STACK_BYTES, 0)
                                      : 0);
