@@ -35,6 +35,7 @@ struct report_stack {
     uint32_t owner; /* the position, from the leaf, of the function that a summary names */
     bool waits_for_work;
     bool is_lost;
+    bool lacks_root;
 };
 
 struct report_process {

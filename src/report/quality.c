@@ -24,14 +24,16 @@ struct quality quality_of(const struct recording *recording, uint32_t type)
 {
     struct catalog *catalog = recording->catalog;
     struct tally modules = TALLY(&catalog->failed);
-    double total = 0, lost = 0, ranked = 0, unnamed = 0;
+    double total = 0, lost = 0, incomplete = 0, ranked = 0, unnamed = 0;
     for (size_t i = 0; i < recording->series.count; i++) {
         const struct series *series = recording_series(recording, i);
         if (series->key.type != type)
             continue;
         int64_t value = llabs(recording_value(recording, series));
         total += (double)value;
-        lost += catalog->stacks.items[series->key.stack].is_lost ? (double)value : 0;
+        const struct report_stack *stack = &catalog->stacks.items[series->key.stack];
+        lost += stack->is_lost ? (double)value : 0;
+        incomplete += stack->lacks_root ? (double)value : 0;
         if (recording_class(recording, series) == CLASS_IDLE)
             continue;
         ranked += (double)value;
@@ -47,7 +49,7 @@ struct quality quality_of(const struct recording *recording, uint32_t type)
     double taken = (double)counters.samples + (double)counters.lost;
     struct quality quality = {
         .lost = fmax(share(lost, total), share((double)counters.lost + (double)counters.overflow, taken)),
-        .incomplete = share((double)counters.truncated + (double)counters.unwind_failures, (double)counters.samples),
+        .incomplete = share(incomplete, total),
         .unnamed = share(unnamed, ranked),
         .unnamed_module = modules.rows.count ? (uint32_t)tally_at(&modules, 0)->key : 0,
     };

@@ -157,11 +157,22 @@ def test_page_faults_are_titled_apart_from_malloc(report, tmp_path):
 
 def test_the_lost_and_unnamed_shares_are_given(report, tmp_path):
     rows = [([name], [share, share * SECOND], {}) for name, share in [("main", 6), ("service+0x1a0", 3), ("[lost]", 1)]]
-    batch = write_batch(tmp_path, 0, {"cpu": rows}, counters={"lock": {"samples": 75, "lost": 25, "truncated": 3}})
+    batch = write_batch(tmp_path, 0, {"cpu": rows}, counters={"lock": {"samples": 75, "lost": 25}})
     lines = section(report(batch), "Lost")
-    assert lines[0] == "Lost: 10.0% of cpu, 25.0% of delay. Incomplete stacks: 4.0% of delay."
+    assert lines[0] == "Lost: 10.0% of cpu, 25.0% of delay. Incomplete stacks: 0%."
     assert lines[1] == "Unnamed: 30.0% of cpu."
     assert lines[2].startswith("To get symbols for service,")
+
+
+def test_incomplete_stacks_are_a_share_of_the_time_and_not_of_the_samples(report, tmp_path):
+    rows = [
+        (["main", "wait_briefly"], [98, SECOND], {}),
+        (["[truncated]", "recurse"], [1, 2 * SECOND], {}),
+        (["[unwind failed: unreadable stack]", "wait_long"], [1, 7 * SECOND], {}),
+    ]
+    counters = {"lock": {"samples": 100, "truncated": 1, "unwind_failures": 1}}
+    batch = write_batch(tmp_path, 0, {"lock": rows}, counters=counters)
+    assert section(report(batch), "Lost")[0] == "Lost: 0%. Incomplete stacks: 90.0% of delay."
 
 
 def test_a_runtimes_function_is_named_rather_than_its_interpreter(report, tmp_path):
