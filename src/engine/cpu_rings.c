@@ -12,6 +12,17 @@
 
 #define SAMPLE_TIME_OFFSET 16
 
+/* While any task has an event of its own, the kernel does perf's work in every context switch on the machine. */
+static int open_owner(struct perf_event_attr *attributes, unsigned cpu)
+{
+    int fd = perf_open(attributes, -1, cpu);
+    if (fd < 0)
+        fd = perf_open(attributes, getpid(), cpu);
+    if (fd < 0 && errno == ESRCH) /* the first thread has exited */
+        fd = perf_open(attributes, 0, cpu);
+    return fd;
+}
+
 /* A buffer belongs to an event. This one never records anything, and lives as long as the buffer is wanted. */
 static int map_ring(struct cpu_rings *rings, unsigned index, size_t bytes, struct error *error)
 {
@@ -24,9 +35,7 @@ static int map_ring(struct cpu_rings *rings, unsigned index, size_t bytes, struc
         .wakeup_watermark = rings->config.wake_at_once ? 1 : (uint32_t)(bytes / 4),
     };
     struct cpu_ring *cpu = &rings->cpus[index];
-    cpu->fd = perf_open(&attributes, getpid(), index);
-    if (cpu->fd < 0 && errno == ESRCH) /* the first thread has exited */
-        cpu->fd = perf_open(&attributes, 0, index);
+    cpu->fd = open_owner(&attributes, index);
     if (cpu->fd < 0)
         return error_set_errno(error, errno, "cannot open a perf event");
     int status = perf_ring_map(&cpu->ring, cpu->fd, bytes, error);

@@ -22,6 +22,11 @@ def test_no_context_switch_is_missed(sleeps):
     assert figures["switches"] <= batches.samples("offcpu").total("switches") <= figures["switches"] + 50
 
 
+def test_no_task_gets_a_perf_event_which_would_slow_every_switch_on_the_machine(quartet):
+    batches, _ = quartet.record(["sleep", 0.1], "--engine", "bpf", prefix=[workload("forbid_task_events")])
+    assert batches.samples("offcpu").labelled(wait="timer")
+
+
 def test_off_cpu_time_is_charged_to_the_function_that_slept(sleeps, assert_close):
     batches, figures = sleeps
     samples = batches.samples("offcpu")

@@ -35,6 +35,7 @@ workload(four_ways_frame_pointers four_ways.c FLAGS -fno-omit-frame-pointer -fno
 workload(four_ways_unoptimized four_ways.c FLAGS -O0 -U_FORTIFY_SOURCE)
 workload(hard_to_follow hard_to_follow.c FLAGS -fno-omit-frame-pointer)
 workload(forbid_perf forbid_perf.c)
+workload(forbid_task_events forbid_task_events.c)
 workload(troubled_service troubled_service.c)
 
 workload(glibc_locks pthread_locks.c)
