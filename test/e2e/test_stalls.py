@@ -128,7 +128,8 @@ def test_a_run_that_ends_in_an_exit_is_listed_once_as_ended(quartet, engine):
     script = 'use POSIX; $kept = "x"; $kept x= 4e8; select(undef, undef, undef, 0.01); 1 for 1..5e6; _exit(0)'
     batches, _ = quartet.record(["perl", "-e", script], "--engine", engine, "-F", 999, period="60s")
     runs = listed(batches, "longest_runs")
-    assert len({run["start_ns"] for run in runs}) == len(runs) and not any(run["ongoing"] for run in runs), runs
+    assert len({run["start_ns"] for run in runs}) == len(runs), runs
+    assert not any(run["ongoing"] for run in runs), runs
     assert "perl_run" in max(runs, key=lambda run: run["start_ns"])["stack"], runs
 
 
