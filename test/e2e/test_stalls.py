@@ -1,5 +1,6 @@
 """The culprit of a stall: a lock's holder, a deadlock, the application's own locks, the single long wait or run."""
 
+import os
 import time
 
 import pytest
@@ -37,6 +38,15 @@ def test_the_holder_is_the_function_that_took_the_lock(
     else:
         # On a busy machine a holder that computes is often waiting too, for a CPU.
         assert blamed.labelled(holder_state="running")
+
+
+@pytest.mark.alone
+@pytest.mark.tools("taskset")
+def test_a_holder_that_only_its_waiters_preempt_is_running(quartet, assert_share):
+    one_cpu = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]
+    batches, _ = quartet.record([*one_cpu, workload("convoy"), "compute", 50])
+    blamed = batches.samples("lock").labelled(holder="rebuild_index")
+    assert_share("while it ran", blamed.labelled(holder_state="running"), blamed, "delay", 0.5)
 
 
 def test_a_lock_that_records_no_owner_has_no_holder(quartet):

@@ -42,6 +42,17 @@ static __always_inline struct holder_request *request_for(struct task_struct *ta
     return request && request->owner == owner ? request : NULL;
 }
 
+/* A waiter often preempts the owner just long enough to block, which says nothing of what the owner is doing. */
+#define BRIEF_PREEMPTION_NS NS_PER_MS
+
+static __always_inline bool answers_on_resuming(struct task_struct *task, const struct thread_state *state,
+                                                const struct wait *ended)
+{
+    const struct holder_request *request = request_for(task, state);
+    return request &&
+           (ended->kind != WAIT_CPU || ended->end_ns >= MAX(ended->start_ns, request->since_ns) + BRIEF_PREEMPTION_NS);
+}
+
 static __always_inline uint32_t read_owner(enum lock_shape shape, uint64_t address)
 {
     struct lock_words words;

@@ -73,7 +73,7 @@ static __always_inline void switch_in(struct task_struct *task, struct thread_st
     struct cpu_state *cpu = is_in_window && state->detail == THREAD_STACKS ? this_cpu() : NULL;
     if (!cpu)
         return;
-    cpu->pending = request_for(task, state) ? PENDING_HOLDER : 0;
+    cpu->pending = answers_on_resuming(task, state, &wait) ? PENDING_HOLDER : 0;
     draw(cpu, state, &wait, plan);
     if (cpu->pending)
         cpu->wait = wait;
