@@ -93,6 +93,12 @@ static bool is_bracketed(const char *text)
     return text[0] == '[' && text_ends_with(text, "]");
 }
 
+/* Code that HotSpot generates for itself. A method's name always has its class before a dot. */
+static bool is_java_stub(const char *name, const char *module)
+{
+    return strcmp(module, "[java]") == 0 && !strchr(name, '.') && !is_bracketed(name);
+}
+
 static bool is_unnamed(const char *name)
 {
     const char *offset = strrchr(name, '+');
@@ -123,7 +129,7 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
         .plumbing = role != WAIT_ROLE_NONE || MATCHES(system_modules, module) || MATCHES(runtime_names, name) ||
                     MATCHES(plumbing_files, file) ||
                     (origin == ORIGIN_NATIVE && (MATCHES(native_names, name) || is_go_library(name, file))),
-        .interpreter = MATCHES(interpreter_modules, module),
+        .interpreter = MATCHES(interpreter_modules, module) || is_java_stub(name, module),
         .is_lock = role == WAIT_ROLE_APPLICATION_LOCK,
         .is_internal = name[0] == '_' || strstr(name, "futex") || strcmp(name, "syscall") == 0 || is_unnamed(name),
         .unnamed = is_unnamed(name),

@@ -183,6 +183,13 @@ def test_a_runtimes_function_is_named_rather_than_its_interpreter(report, tmp_pa
     assert ranked(report(write_batch(tmp_path, 0, {"cpu": rows})), "CPU") == ["Cart.read", "gc_collect"]
 
 
+def test_a_java_method_is_named_rather_than_the_stub_that_it_calls(report, tmp_path):
+    stubs = ["_complete_monitor_locking_Java", "monitorenter_nofpu Runtime1 stub"]
+    rows = [(["java`call_stub", "java`Cart.add", f"java`{stub}"], [1, SECOND], {}) for stub in stubs]
+    rows.append((["java`call_stub", "java`[unknown Java method]"], [1, SECOND], {}))
+    assert ranked(report(write_batch(tmp_path, 0, {"cpu": rows})), "CPU") == ["Cart.add", "[unknown"]
+
+
 def test_holders_deadlocks_and_the_longest_stalls_are_listed(report, shop):
     summary = report(shop)
     assert section(summary, "Contended locks")[1:] == [

@@ -15,7 +15,13 @@ SECOND = 10**9
 MILLISECOND = 10**6
 MIB = 2**20
 START_NS = 1_767_268_800 * SECOND  # 2026-01-01 12:00:00 UTC
-MODULES = {"kernel": KERNEL_MAPPING, "libc": "/usr/lib/libc.so.6", "python": "[python]", "cpython": "/bin/python3.11"}
+MODULES = {
+    "kernel": KERNEL_MAPPING,
+    "libc": "/usr/lib/libc.so.6",
+    "python": "[python]",
+    "cpython": "/bin/python3.11",
+    "java": "[java]",
+}
 
 Labels = Mapping[str, str | int]
 Row = tuple[Sequence[str], Sequence[int], Labels]
