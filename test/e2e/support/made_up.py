@@ -59,7 +59,7 @@ def encode_profile(sample_types: Sequence[str], rows: Iterable[Row], start_ns: i
         parts.append(encode_field(2, numbers + b"".join(label(*item) for item in labels.items())))
     for frame, frame_id in list(frames.items())[1:]:
         key, _, name = frame.rpartition("`")
-        module = "" if name.startswith("[") else MODULES.get(key, "/srv/service")
+        module = "" if frame.startswith("[") else MODULES.get(key, "/srv/service")
         parts.append(
             encode_field(4, _message(frame_id, _number(modules, module), 0x1000 + frame_id, _message(frame_id, 42)))
         )
