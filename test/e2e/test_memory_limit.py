@@ -93,11 +93,10 @@ def test_threads_beyond_their_share_are_counted_and_later_ones_are_followed_agai
     before = kernel_bytes(cgroup)
     storm.target.ask("threads 9000")
     for_threads = kernel_bytes(cgroup) - before
+    followed = 9001 - storm.end_window().manifest["counters"]["profiler"]["threads_missed"]
     storm.recorder.process.wait_for_output("some threads are not recorded")
-    storm.end_window()
     batch = storm.end_window()
     totals = batch.samples("offcpu").totals_by("tid", "off_cpu")
-    followed = 9001 - storm.counter("threads_missed")
     assert totals.total() == pytest.approx(followed * batch.duration_ns, rel=0.001)
     assert 7000 < followed < 8000
     note(f"{for_threads / followed:.0f} bytes for each thread")

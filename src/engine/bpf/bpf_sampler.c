@@ -181,6 +181,7 @@ static int open_window(struct sampler *base, const struct window *window, struct
     };
     shared->plans[(shared->plan_index + 1) % ARRAY_LENGTH(shared->plans)] = plan;
     __atomic_store_n(&shared->plan_index, shared->plan_index + 1, __ATOMIC_SEQ_CST);
+    kernel_memory_count_missed(&sampler->parts.loaded, &sampler->parts.context->config);
     if (!(window->profiles & PROFILE_BIT(PROFILE_CPU)))
         return 0;
     pthread_mutex_lock(&sampler->clock_mutex);

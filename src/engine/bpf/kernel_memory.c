@@ -58,6 +58,15 @@ static void count_threads(struct kernel_memory *memory, const struct loaded_obje
     memory->count_due_ns = start_ns + (clock->now_ns(clock) - start_ns) * COUNT_SHARE;
 }
 
+void kernel_memory_count_missed(const struct loaded_object *loaded, const struct engine_config *config)
+{
+    uint64_t missed = __atomic_exchange_n(&loaded->shared->threads_missed, 0, __ATOMIC_RELAXED);
+    counter_add(config->counters, threads_missed, missed);
+    if (missed)
+        log_warning(config->log, "some threads are not recorded: --max-memory has room for %llu at a time",
+                    (unsigned long long)(config->budget.thread_bytes / THREAD_BYTES));
+}
+
 void kernel_memory_update(struct kernel_memory *memory, const struct loaded_object *loaded,
                           const struct engine_config *config)
 {
@@ -69,13 +78,7 @@ void kernel_memory_update(struct kernel_memory *memory, const struct loaded_obje
     if (threads > max_threads / 8 && (is_tight || config->clock->now_ns(config->clock) >= memory->count_due_ns))
         count_threads(memory, loaded, config->clock);
     shared->max_serial = memory->serial_at_count + max_threads - MIN(memory->counted_threads, max_threads);
-
-    uint64_t missed = __atomic_load_n(&shared->threads_missed, __ATOMIC_RELAXED) - memory->threads_missed;
-    memory->threads_missed += missed;
-    counter_add(config->counters, threads_missed, missed);
-    if (missed)
-        log_warning(config->log, "some threads are not recorded: --max-memory has room for %llu at a time",
-                    (unsigned long long)max_threads);
+    kernel_memory_count_missed(loaded, config);
     if (!config->memory_guard)
         return;
     if (!memory->fixed_map_bytes)

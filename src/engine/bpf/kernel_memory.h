@@ -9,10 +9,12 @@ struct kernel_memory {
     uint64_t counted_threads;
     uint64_t serial_at_count;
     uint64_t count_due_ns;
-    uint64_t threads_missed;
     size_t fixed_map_bytes;
 };
 
 /* Before any thread is followed, and then about once a second. */
 void kernel_memory_update(struct kernel_memory *memory, const struct loaded_object *loaded,
                           const struct engine_config *config);
+
+/* From any thread. An update does it too; this is for a window's end, whose batch must tell of all that it lacks. */
+void kernel_memory_count_missed(const struct loaded_object *loaded, const struct engine_config *config);
