@@ -77,10 +77,10 @@ def test_deleted_programs_do_not_stay_open_and_memory_plateaus(node, note):
         node.fresh_batch()
         return memory_bytes(agent, "RssAnon")
 
-    first_bytes, second_bytes = memory_after_round("first"), memory_after_round("second")
-    note(f"memory after each of two rounds: {first_bytes >> 10} and {second_bytes >> 10} KiB")
+    first_bytes, _, third_bytes = map(memory_after_round, ["first", "second", "third"])
+    note(f"memory after one round and after three: {first_bytes >> 10} and {third_bytes >> 10} KiB")
     # The headers of a round's files alone take more than 3 MiB.
-    assert second_bytes - first_bytes < 2 << 20
+    assert (third_bytes - first_bytes) / 2 < 2 << 20
     assert memory_bytes(agent) < 96 << 20
 
 
