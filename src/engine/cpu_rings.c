@@ -176,16 +176,20 @@ bool cpu_rings_pending(const struct cpu_rings *rings)
     return false;
 }
 
-bool cpu_rings_is_full(const struct cpu_rings *rings, size_t record_bytes)
+static size_t used_bytes(const struct perf_ring *ring)
 {
+    return __atomic_load_n(&ring->control->data_head, __ATOMIC_RELAXED) - ring->control->data_tail;
+}
+
+bool cpu_rings_note_full(struct cpu_rings *rings, size_t record_bytes)
+{
+    bool any = false;
     for (unsigned i = 0; i < rings->count; i++) {
-        const struct perf_ring *ring = &rings->cpus[i].ring;
-        if (rings->cpus[i].ready &&
-            __atomic_load_n(&ring->control->data_head, __ATOMIC_RELAXED) - ring->control->data_tail + record_bytes >=
-                ring->data_bytes)
-            return true;
+        struct cpu_ring *cpu = &rings->cpus[i];
+        cpu->was_full = cpu->ready && used_bytes(&cpu->ring) + record_bytes >= cpu->ring.data_bytes;
+        any |= cpu->was_full;
     }
-    return false;
+    return any;
 }
 
 static bool may_lock_anything(void)

@@ -20,6 +20,7 @@ struct cpu_ring {
     uint64_t stay; /* see cpu_has_arrived */
     struct perf_ring ring;
     uint64_t next_ns; /* of its oldest record, during a read */
+    bool was_full;    /* see cpu_rings_note_full */
 };
 
 struct cpu_rings {
@@ -59,8 +60,9 @@ void cpu_rings_read(struct cpu_rings *rings, uint64_t horizon_ns, const struct r
 /* Whether records are waiting, though the descriptor may no longer say so. */
 bool cpu_rings_pending(const struct cpu_rings *rings);
 
-/* Whether a buffer has no room for a record of this size. The kernel tells of a loss only once there is room again. */
-bool cpu_rings_is_full(const struct cpu_rings *rings, size_t record_bytes);
+/* Marks the buffers that have no room for a record of this size, and returns whether there are any. The kernel tells of
+ * a loss only once there is room again. */
+bool cpu_rings_note_full(struct cpu_rings *rings, size_t record_bytes);
 
 /* The bytes of buffers that this process may lock for each CPU; SIZE_MAX without a limit. */
 size_t cpu_rings_allowance(void);

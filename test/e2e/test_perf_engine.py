@@ -152,9 +152,10 @@ def test_sampling_goes_on_after_a_pause_a_restart_and_a_new_rate(user, assert_fo
     assert_four_profiles(recorder.finish(), recorder.process.figures)
 
 
-def test_lost_switches_are_counted_and_their_time_still_adds_up(user, assert_close):
-    # Several times what the buffers hold, also if the thread moves and so fills that of each CPU.
-    command = [user.workload("four_ways"), 80_000, "restless"]
+@pytest.mark.parametrize("mode", ["restless", "restless_renamed"])
+def test_lost_switches_are_counted_and_their_time_still_adds_up(user, assert_close, mode):
+    # Several times what the buffers hold. The thread moves near its end, to a CPU whose buffer still has room.
+    command = [user.workload("four_ways"), 80_000, mode]
     control = ["--control", f"unix:{user.processes.folder}/control"]
     recorder = user.start_recorder("--max-memory", "48MiB", *control, *FAST, command=command, period="1h")
     recorder.process.wait_for_output("ready\n")

@@ -4,9 +4,11 @@
  * has one long task among short ones. */
 #include <alloca.h>
 #include <semaphore.h>
+#include <stdbool.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "cpus.h"
 #include "thread_times.h"
 
 #define BLOCK_BYTES 16384
@@ -138,13 +140,23 @@ NAMED static void nap_in_shapes(void)
     }
 }
 
-static void nap_restlessly(void)
+static void nap_restlessly(bool with_renames)
 {
     prctl(PR_SET_TIMERSLACK, 1);
     prctl(PR_SET_NAME, "restless");
+    int cpus[2] = {0};
+    find_cpus(cpus);
     struct thread_times start = thread_times_now();
-    for (uint64_t round = 0; round < rounds; round++)
+    move_to(cpus[0]);
+    /* These take the room of seven switch records, so that the other kind is the last to fit into the buffer. */
+    static const char *const names[] = {"one", "two", "three", "restless"};
+    for (size_t i = 0; with_renames && i < sizeof(names) / sizeof(*names); i++)
+        prctl(PR_SET_NAME, names[i]);
+    for (uint64_t round = 0; round < rounds; round++) {
+        if (round == rounds - rounds / 10)
+            move_to(cpus[1]);
         sleep_ns(20000);
+    }
     sleep_ns(300 * MS);
     compute();
     puts("resting");
@@ -182,8 +194,8 @@ static void run(const char *mode)
         print_figure("cpu", used_ns);
     } else if (strcmp(mode, "shaped") == 0) {
         nap_in_shapes();
-    } else if (strcmp(mode, "restless") == 0) {
-        nap_restlessly();
+    } else if (strcmp(mode, "restless") == 0 || strcmp(mode, "restless_renamed") == 0) {
+        nap_restlessly(strcmp(mode, "restless_renamed") == 0);
     } else if (strcmp(mode, "stall") == 0) {
         stall_once();
     } else {

@@ -1,7 +1,6 @@
 /* ping_pong ROUNDS: two threads on one CPU wake each other through pipes, a few calls deep. For each line of input they
  * do so ROUNDS times, and it prints the nanoseconds for each context switch that the kernel counted. */
-#include <sched.h>
-
+#include "cpus.h"
 #include "thread_times.h"
 
 static int there[2], back[2];
@@ -26,10 +25,7 @@ static void *answer(void *unused)
 int main(int argc, char **argv)
 {
     uint64_t rounds = number_argument(argc, argv, 1);
-    cpu_set_t one_cpu;
-    CPU_ZERO(&one_cpu);
-    CPU_SET(sched_getcpu(), &one_cpu);
-    REQUIRE(sched_setaffinity(0, sizeof(one_cpu), &one_cpu) == 0);
+    move_to(sched_getcpu());
     REQUIRE(pipe(there) == 0 && pipe(back) == 0);
     start_thread("answer", answer, NULL);
     REQUIRE(write(there[1], "x", 1) == 1);

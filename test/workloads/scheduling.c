@@ -1,32 +1,10 @@
 /* scheduling MS ROLE...: one thread for each role, named after it, for that long.
  * A hog computes, and a napper mostly sleeps; they share one CPU. A mover sleeps, computes and changes CPU. */
-#include <sched.h>
-
+#include "cpus.h"
 #include "thread_times.h"
 
 static uint64_t duration_ns;
 static int cpus[2];
-
-static void move_to(int cpu)
-{
-    cpu_set_t set;
-    CPU_ZERO(&set);
-    CPU_SET(cpu, &set);
-    REQUIRE(sched_setaffinity(0, sizeof(set), &set) == 0);
-}
-
-/* The first and the last CPU that this process may use. */
-static void find_cpus(void)
-{
-    cpu_set_t set;
-    REQUIRE(sched_getaffinity(0, sizeof(set), &set) == 0);
-    for (int cpu = 0, found = 0; cpu < CPU_SETSIZE; cpu++) {
-        if (CPU_ISSET(cpu, &set)) {
-            cpus[0] = found++ ? cpus[0] : cpu;
-            cpus[1] = cpu;
-        }
-    }
-}
 
 static void step(const char *role, unsigned count)
 {
@@ -64,7 +42,7 @@ static void *run_role(void *role)
 int main(int argc, char **argv)
 {
     duration_ns = number_argument(argc, argv, 1) * MS;
-    find_cpus();
+    find_cpus(cpus);
     for (int i = 2; i < argc; i++)
         start_thread(argv[i], run_role, argv[i]);
     pthread_exit(NULL);

@@ -31,6 +31,7 @@ struct thread_state {
     uint64_t renamed_ns;
 
     enum thread_phase phase;
+    unsigned cpu; /* of its last switch */
     uint64_t since_ns;
     uint64_t found_ns;     /* when /proc last showed it */
     uint64_t run_start_ns; /* the end of its last wait that blocked; 0 while it is blocked, or if that is unknown */

@@ -7,6 +7,7 @@
 
 #define MIN_RING_BYTES (16 * KIB)
 #define LARGEST_RECORD_BYTES 64
+#define NO_CPU UINT32_MAX
 /* Looks come at uneven times, so only a wait this many intervals long was sure of one. */
 #define SURE_INTERVALS 2
 /* The scheduler's count of a thread's CPU time is read again after this much of it, and is then about this far off. */
@@ -40,6 +41,7 @@ union record {
 
 struct reading {
     struct thread_table *table;
+    uint64_t horizon_ns; /* of a read that follows a loss */
     bool has_lost;
     union record record;
 };
@@ -173,6 +175,7 @@ static struct thread_state *add_thread(struct thread_table *table, uint32_t pid,
                                     .tid = tid,
                                     .serial = ++table->last_serial,
                                     .phase = THREAD_RUNNABLE,
+                                    .cpu = NO_CPU,
                                     .since_ns = time_ns,
                                     .run_start_ns = time_ns,
                                     .timed_since_ns = time_ns};
@@ -228,12 +231,35 @@ static void resume(struct thread_table *table, struct thread_state *thread, uint
     wait_look_release(entry.look);
 }
 
-/* A record that comes twice changes nothing the second time. */
-static void on_switch(struct thread_table *table, uint32_t tid, uint16_t flags, uint64_t time_ns)
+static void count_lost(struct thread_table *table, uint64_t records)
 {
+    for (int kind = PROFILE_LOCK; kind <= PROFILE_OFFCPU; kind++)
+        table->queues[kind].lost += table->window.profiles & PROFILE_BIT(kind) ? records : 0;
+}
+
+/* Whether the thread was last seen on another CPU, whose records have since run out in a full buffer. The gap would
+ * pass for one wait or run, so the rest of the stretch is left to bridge_lost_time. */
+static bool follows_a_gap(const struct reading *reading, const struct thread_state *thread, unsigned cpu)
+{
+    if (thread->cpu == NO_CPU || thread->cpu == cpu || thread->since_ns < reading->table->read_until_ns)
+        return false;
+    const struct cpu_ring *last = &reading->table->rings->cpus[thread->cpu];
+    return last->was_full && last->next_ns >= reading->horizon_ns;
+}
+
+/* A record that comes twice changes nothing the second time. */
+static void on_switch(const struct reading *reading, uint32_t tid, unsigned cpu, uint64_t time_ns)
+{
+    struct thread_table *table = reading->table;
     struct thread_state *thread = find_live(table, tid);
     if (!thread)
         return;
+    if (follows_a_gap(reading, thread, cpu)) {
+        count_lost(table, 1);
+        return;
+    }
+    thread->cpu = cpu;
+    uint16_t flags = reading->record.header.misc;
     if (flags & PERF_RECORD_MISC_SWITCH_OUT) {
         /* The record of its wake-up was lost. */
         if (thread->phase != THREAD_RUNNING && thread->since_ns < table->lost_until_ns)
@@ -280,7 +306,7 @@ static void on_name(struct thread_table *table, const union record *record, uint
         enter(table, thread, THREAD_RUNNING, time_ns);
 }
 
-static void apply(void *context, unsigned cpu UNUSED, uint64_t time_ns)
+static void apply(void *context, unsigned cpu, uint64_t time_ns)
 {
     struct reading *reading = context;
     struct thread_table *table = reading->table;
@@ -289,10 +315,10 @@ static void apply(void *context, unsigned cpu UNUSED, uint64_t time_ns)
     /* A thread outside our PID namespace has the id 0. */
     switch (record->header.type) {
     case PERF_RECORD_SWITCH:
-        on_switch(table, record->thread.tid, record->header.misc, time_ns);
+        on_switch(reading, record->thread.tid, cpu, time_ns);
         break;
     case PERF_RECORD_SWITCH_CPU_WIDE:
-        on_switch(table, record->node_switch.tid, record->header.misc, time_ns);
+        on_switch(reading, record->node_switch.tid, cpu, time_ns);
         break;
     case PERF_RECORD_FORK:
         if (record->task.tid)
@@ -310,8 +336,7 @@ static void apply(void *context, unsigned cpu UNUSED, uint64_t time_ns)
     case PERF_RECORD_LOST:
         reading->has_lost |= time_ns > table->lost_until_ns + LOSS_REPORT_NS;
         table->is_stale = true;
-        for (int kind = PROFILE_LOCK; kind <= PROFILE_OFFCPU; kind++)
-            table->queues[kind].lost += table->window.profiles & PROFILE_BIT(kind) ? record->lost.count : 0;
+        count_lost(table, record->lost.count);
         break;
     default:
         break;
@@ -360,12 +385,12 @@ static void bridge_lost_time(struct thread_table *table, uint64_t now_ns)
 
 void thread_table_read_until(struct thread_table *table, uint64_t horizon_ns)
 {
-    struct reading reading = {.table = table, .has_lost = cpu_rings_is_full(table->rings, LARGEST_RECORD_BYTES)};
+    struct reading reading = {.table = table, .has_lost = cpu_rings_note_full(table->rings, LARGEST_RECORD_BYTES)};
     struct ring_reader reader = {&reading.record.header, sizeof(reading.record), apply, &reading};
     if (!reading.has_lost)
         cpu_rings_read(table->rings, horizon_ns, &reader);
     if (reading.has_lost) {
-        table->lost_until_ns = horizon_ns = table->config->clock->now_ns(table->config->clock);
+        table->lost_until_ns = reading.horizon_ns = horizon_ns = table->config->clock->now_ns(table->config->clock);
         cpu_rings_read(table->rings, horizon_ns, &reader);
         bridge_lost_time(table, horizon_ns);
     }
