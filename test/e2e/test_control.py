@@ -73,14 +73,15 @@ def test_hundreds_of_toggles_keep_all_that_was_enabled_and_nothing_else(control,
 
 
 def test_a_change_of_rate_keeps_values_scaled(control, target, assert_close):
-    recorder, client = control("-F", 250, "--profiles", "cpu")
-    slow_ns = target.work("wanted", 800)
-    client.do("set_rate 1000")
-    fast_ns = target.work("wanted", 400)
+    # Neither rate keeps step with a kernel tick, which would tie the samples to the turns on a shared CPU.
+    recorder, client = control("-F", 320, "--profiles", "cpu")
+    slow_ns = target.work("wanted", 2000)
+    client.do("set_rate 1280")
+    fast_ns = target.work("wanted", 800)
     client.do("set_period 1s")
     slow, fast, timed = recorder.wait_for_batches(3)[:3]
     assert (slow.end_ns, fast.end_ns, timed.duration_ns) == (fast.start_ns, timed.start_ns, 10**9)
-    for batch, truth_ns, hz in ((slow, slow_ns, 250), (fast, fast_ns, 1000)):
+    for batch, truth_ns, hz in ((slow, slow_ns, 320), (fast, fast_ns, 1280)):
         samples = batch.samples("cpu")
         assert batch.profile("cpu").period * hz == 10**9
         assert samples.total("cpu") == samples.total("samples") * 10**9 // hz
