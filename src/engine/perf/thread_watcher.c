@@ -57,7 +57,14 @@ static bool wants_look(const struct thread_state *thread)
     return thread && thread->phase == THREAD_BLOCKED && !thread->look && !thread->look_was_tried;
 }
 
-void thread_watcher_look(struct thread_watcher *watcher, struct wait_looker *looker, uint32_t tid)
+/* A wait that began after the tracker caught up may be in code that it has not heard of. That one gets another look. */
+static bool fits(const struct wait_look *look, const struct thread_state *thread, uint64_t tracked_ns)
+{
+    bool came_too_soon = look->status == UNWIND_NO_MAPPING && thread->since_ns > tracked_ns;
+    return thread->phase == THREAD_BLOCKED && thread->since_ns <= look->start_ns && !thread->look && !came_too_soon;
+}
+
+void thread_watcher_look(struct thread_watcher *watcher, struct wait_looker *looker, uint32_t tid, uint64_t tracked_ns)
 {
     struct thread_table *table = watcher->table;
     pthread_mutex_lock(&table->mutex);
@@ -86,7 +93,7 @@ void thread_watcher_look(struct thread_watcher *watcher, struct wait_looker *loo
         thread->own_tid = own_tid;
     if (thread && !look)
         thread->look_was_tried = true;
-    if (thread && look && thread->phase == THREAD_BLOCKED && thread->since_ns <= look->start_ns && !thread->look)
+    if (thread && look && fits(look, thread, tracked_ns))
         thread_state_add_look(thread, look);
     else
         wait_look_release(look);
@@ -171,7 +178,7 @@ static void *run(void *argument)
         if (count)
             tracker_catch_up(watcher->context->tracker);
         for (size_t i = 0; i < count; i++)
-            thread_watcher_look(watcher, watcher->looker, chosen[i]);
+            thread_watcher_look(watcher, watcher->looker, chosen[i], now_ns);
         clock->wait(clock, fds, ARRAY_LENGTH(fds), tick_ns ? next_tick_ns : now_ns + IDLE_NS);
         if (fds[0].revents)
             wakeup_clear(watcher->wakeup_fd);

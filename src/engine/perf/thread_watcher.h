@@ -13,5 +13,6 @@ void thread_watcher_free(struct thread_watcher *watcher); /* accepts NULL */
 /* Due when the window's profiles or rate have changed. */
 void thread_watcher_nudge(struct thread_watcher *watcher);
 
-/* Looks at a thread on the caller's thread, if it is in a wait that has had no look. Without the table's mutex. */
-void thread_watcher_look(struct thread_watcher *watcher, struct wait_looker *looker, uint32_t tid);
+/* Looks at a thread on the caller's thread, if it is in a wait that has had no look. Without the table's mutex.
+ * The tracker has caught up since `tracked_ns`. */
+void thread_watcher_look(struct thread_watcher *watcher, struct wait_looker *looker, uint32_t tid, uint64_t tracked_ns);

@@ -122,11 +122,13 @@ static int visit_waiting(struct stream *base, bool locks_only UNUSED, uint64_t d
     struct wait_stream *stream = from_stream(base);
     struct clock *clock = stream->context->config.clock;
     id_list tids = {0};
+    uint64_t tracked_ns = clock->now_ns(clock);
     int status = list_ids(stream, &tids, error);
     /* Only a look tells whose wait it is. The two collectors share the work by starting at opposite ends. */
     bool backwards = stream->kind == PROFILE_LOCK;
     for (size_t i = 0; i < tids.count && clock->now_ns(clock) < deadline_ns; i++)
-        thread_watcher_look(stream->watcher, stream->looker, tids.items[backwards ? tids.count - 1 - i : i]);
+        thread_watcher_look(stream->watcher, stream->looker, tids.items[backwards ? tids.count - 1 - i : i],
+                            tracked_ns);
 
     pthread_mutex_lock(&stream->table->mutex);
     thread_table_catch_up(stream->table);
