@@ -24,14 +24,16 @@ function fillCache() {
   return Array.from({ length: 100 }, () => Buffer.alloc(1 << 20, 1));
 }
 
-function pause() {
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);
+function pause(milliseconds) {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, milliseconds);
 }
 
 console.log("pid", process.pid);
+// Compiled now, on a fresh address. After a collection it could get a used one, which has no name for a moment.
+pause(0);
 serve(process.cpuUsage().user + 1.5e6);
 fillCache();
-pause();
+pause(200);
 
 // A worker refuses V8's own flags, so the profiler must not have added any here.
 const { Worker } = require("node:worker_threads");
