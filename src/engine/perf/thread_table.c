@@ -41,7 +41,6 @@ union record {
 
 struct reading {
     struct thread_table *table;
-    uint64_t horizon_ns; /* of a read that follows a loss */
     bool has_lost;
     union record record;
 };
@@ -239,27 +238,25 @@ static void count_lost(struct thread_table *table, uint64_t records)
 
 /* Whether the thread was last seen on another CPU, whose records have since run out in a full buffer. The gap would
  * pass for one wait or run, so the rest of the stretch is left to bridge_lost_time. */
-static bool follows_a_gap(const struct reading *reading, const struct thread_state *thread, unsigned cpu)
+static bool follows_a_gap(const struct thread_table *table, const struct thread_state *thread, unsigned cpu)
 {
-    if (thread->cpu == NO_CPU || thread->cpu == cpu || thread->since_ns < reading->table->read_until_ns)
+    if (thread->cpu == NO_CPU || thread->cpu == cpu || thread->since_ns < table->read_until_ns)
         return false;
-    const struct cpu_ring *last = &reading->table->rings->cpus[thread->cpu];
-    return last->was_full && last->next_ns >= reading->horizon_ns;
+    const struct cpu_ring *last = &table->rings->cpus[thread->cpu];
+    return last->was_full && last->next_ns >= table->lost_until_ns;
 }
 
 /* A record that comes twice changes nothing the second time. */
-static void on_switch(const struct reading *reading, uint32_t tid, unsigned cpu, uint64_t time_ns)
+static void on_switch(struct thread_table *table, uint32_t tid, uint16_t flags, unsigned cpu, uint64_t time_ns)
 {
-    struct thread_table *table = reading->table;
     struct thread_state *thread = find_live(table, tid);
     if (!thread)
         return;
-    if (follows_a_gap(reading, thread, cpu)) {
+    if (follows_a_gap(table, thread, cpu)) {
         count_lost(table, 1);
         return;
     }
     thread->cpu = cpu;
-    uint16_t flags = reading->record.header.misc;
     if (flags & PERF_RECORD_MISC_SWITCH_OUT) {
         /* The record of its wake-up was lost. */
         if (thread->phase != THREAD_RUNNING && thread->since_ns < table->lost_until_ns)
@@ -315,10 +312,10 @@ static void apply(void *context, unsigned cpu, uint64_t time_ns)
     /* A thread outside our PID namespace has the id 0. */
     switch (record->header.type) {
     case PERF_RECORD_SWITCH:
-        on_switch(reading, record->thread.tid, cpu, time_ns);
+        on_switch(table, record->thread.tid, record->header.misc, cpu, time_ns);
         break;
     case PERF_RECORD_SWITCH_CPU_WIDE:
-        on_switch(reading, record->node_switch.tid, cpu, time_ns);
+        on_switch(table, record->node_switch.tid, record->header.misc, cpu, time_ns);
         break;
     case PERF_RECORD_FORK:
         if (record->task.tid)
@@ -390,7 +387,7 @@ void thread_table_read_until(struct thread_table *table, uint64_t horizon_ns)
     if (!reading.has_lost)
         cpu_rings_read(table->rings, horizon_ns, &reader);
     if (reading.has_lost) {
-        table->lost_until_ns = reading.horizon_ns = horizon_ns = table->config->clock->now_ns(table->config->clock);
+        table->lost_until_ns = horizon_ns = table->config->clock->now_ns(table->config->clock);
         cpu_rings_read(table->rings, horizon_ns, &reader);
         bridge_lost_time(table, horizon_ns);
     }
