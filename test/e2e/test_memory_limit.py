@@ -46,9 +46,6 @@ class Storm:
     def wait_until_asleep(self):
         self.recorder.process.wait_until(lambda: all_threads_sleep(self.target.pid), "the threads' sleep")
 
-    def counter(self, name):
-        return self.client.do("status")["counters"]["profiler"][name]
-
     def has_stacks(self):
         self.target.ask("paths 10")
         return self.end_window().samples("alloc").under("main", "arrive")
@@ -93,7 +90,7 @@ def test_threads_beyond_their_share_are_counted_and_later_ones_are_followed_agai
     before = kernel_bytes(cgroup)
     storm.target.ask("threads 9000")
     for_threads = kernel_bytes(cgroup) - before
-    followed = 9001 - storm.end_window().manifest["counters"]["profiler"]["threads_missed"]
+    followed = 9001 - storm.end_window().counter("profiler", "threads_missed")
     storm.recorder.process.wait_for_output("some threads are not recorded")
     batch = storm.end_window()
     totals = batch.samples("offcpu").totals_by("tid", "off_cpu")

@@ -1,7 +1,7 @@
 /* four_ways ROUNDS [MODE]: after the go, a forked child starts a thread that computes, allocates, waits for a mutex and
  * sleeps in turn. The modes `kernel` and `brief` use CPU time in system calls and in short threads instead,
- * `shaped` sleeps below frames of several shapes, `restless` makes many switches and waits for a second go, and `stall`
- * has one long task among short ones. */
+ * `shaped` sleeps below frames of several shapes, `restless` and `restless_renamed` make many switches and wait for a
+ * second go, and `stall` has one long task among short ones. */
 #include <alloca.h>
 #include <semaphore.h>
 #include <stdbool.h>
