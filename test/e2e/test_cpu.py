@@ -9,6 +9,9 @@ from support.paths import workload
 
 pytestmark = pytest.mark.root
 
+# Other tests' short sleepers would add to these workloads' samples: see "Accuracy" in docs/engines.md.
+needs_no_short_sleepers = pytest.mark.alone
+
 
 @pytest.fixture
 def assert_cpu_time(assert_close):
@@ -21,6 +24,7 @@ def assert_cpu_time(assert_close):
     return check
 
 
+@needs_no_short_sleepers
 def test_cpu_time_is_charged_to_the_function_that_used_it(quartet, assert_cpu_time):
     batches, figures = quartet.record([workload("cpu_split"), 5000], "-F", 997)
     samples = batches.samples("cpu")
@@ -42,6 +46,7 @@ def record_many_paths(quartet, *arguments):
     return recorder.finish(), recorder.process.figures
 
 
+@needs_no_short_sleepers
 def test_cpu_time_is_kept_across_50000_call_paths(quartet, assert_cpu_time):
     batches, figures = record_many_paths(quartet, "--profiles", "cpu", "-F", 4999)
     samples = batches.samples("cpu").under("main", "take_paths")
@@ -65,6 +70,7 @@ def anonymous_memory_kib(pid):
     return next(int(line.split()[1]) for line in lines if line.startswith("RssAnon:"))
 
 
+@needs_no_short_sleepers
 def test_thousands_of_short_processes_are_named_and_forgotten(quartet, assert_cpu_time, note):
     script = """
         churn() { seq $1 | xargs -P 10 -I {} "$0" work 3 sleep 17; echo "after $1."; read line; }
