@@ -149,7 +149,10 @@ def test_blocks_that_the_samplers_table_has_no_room_for_are_counted(quartet, pro
 def test_blocks_freed_while_events_are_lost_leave_no_phantom_leak(quartet, processes):
     target = processes.start_ready(workload("alloc_steps"), env=with_sampler(1))
     recorder = quartet.attach(target, *ALLOC_ONLY)
-    order(target, "first 500 1000")
+    # Until Quartet has seen this path once, a burst on it can cost blocks their callers.
+    order(target, "first 1 1000")
+    recorder.wait_for_batches(len(recorder.batches) + 2)
+    order(target, "first 499 1000")
     recorder.process.signal(signal.SIGSTOP)
     order(target, "churn 100000 100", "free 450", "second 30 7000")
     recorder.process.signal(signal.SIGCONT)

@@ -9,7 +9,7 @@ import pytest
 
 from support.listening import Listening
 from support.paths import workload
-from support.processes import TIMEOUT_S, wait_until
+from support.processes import GO_TIMEOUT_S, TIMEOUT_S, wait_until
 
 pytestmark = pytest.mark.root
 
@@ -96,6 +96,7 @@ def test_gos_names_count_up_and_the_delta_names_do_not(recorder, listening):
 
 @pytest.mark.tools("go")
 def test_go_tool_pprof_reads_a_url(quartet, processes):
+    processes.output("go", "tool", "-n", "pprof", timeout_s=GO_TIMEOUT_S)
     recorder = quartet.start_recorder("--listen", "0", command=[workload("cpu_split"), "60000"], period="100s")
     url = f"{Listening(recorder.process).url}/debug/pprof/profile"
     options = ["-top", "-seconds", "1", "-timeout", int(TIMEOUT_S)]

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.batches import KINDS, PROFILE_FILES, SAMPLE_TYPES, Batches
+from support.processes import GO_TIMEOUT_S
 from support.redis import Redis
 from support.server import Server
 
@@ -111,7 +112,7 @@ def test_go_tool_pprof_reads_the_same_as_these_tests(run, processes, kind, sampl
     batch = run.batches[2]
     options = ["-top", "-nodefraction=0", "-symbolize=none", f"-sample_index={sample_type}"]
     # Newer releases of Go compile the tool when it is first used.
-    top = processes.output("go", "tool", "pprof", *options, batch.folder / f"{kind}.pb.gz", timeout_s=600)
+    top = processes.output("go", "tool", "pprof", *options, batch.folder / f"{kind}.pb.gz", timeout_s=GO_TIMEOUT_S)
 
     samples = batch.samples(kind).where(lambda sample: sample.values[sample_type])
     assert f" of {samples.total(sample_type)} total" in top

@@ -12,12 +12,9 @@ from support.batches import SAMPLE_TYPES, load_batches
 from support.browser import Browser
 from support.made_up import write_shop
 from support.paths import QUARTET, ROOT, workload
-from support.processes import Processes
+from support.processes import GO_TIMEOUT_S, Processes
 from support.quartet import Quartet
 from support.summary import ranked, section
-
-# Go builds pprof when it is first used.
-GO_TIMEOUT_S = 600
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,8 @@ Command = Sequence[object]
 
 # Only a hang should reach it, however busy the machine is.
 TIMEOUT_S = 90.0
+# Go builds pprof when it is first used.
+GO_TIMEOUT_S = 600
 
 
 def wait_until(condition: Callable[[], T | None], what: str, timeout_s: float = TIMEOUT_S) -> T:
