@@ -73,19 +73,35 @@ def test_hundreds_of_toggles_keep_all_that_was_enabled_and_nothing_else(control,
 
 
 def test_a_change_of_rate_keeps_values_scaled(control, target, assert_close):
-    # Neither rate keeps step with a kernel tick, which would tie the samples to the turns on a shared CPU.
-    recorder, client = control("-F", 320, "--profiles", "cpu")
+    recorder, client = control("-F", 250, "--profiles", "cpu")
     slow_ns = target.work("wanted", 2000)
-    client.do("set_rate 1280")
+    client.do("set_rate 1000")
     fast_ns = target.work("wanted", 800)
     client.do("set_period 1s")
     slow, fast, timed = recorder.wait_for_batches(3)[:3]
     assert (slow.end_ns, fast.end_ns, timed.duration_ns) == (fast.start_ns, timed.start_ns, 10**9)
-    for batch, truth_ns, hz in ((slow, slow_ns, 320), (fast, fast_ns, 1280)):
+    for batch, truth_ns, hz in ((slow, slow_ns, 250), (fast, fast_ns, 1000)):
         samples = batch.samples("cpu")
         assert batch.profile("cpu").period * hz == 10**9
         assert samples.total("cpu") == samples.total("samples") * 10**9 // hz
         assert_close(f"CPU at {hz} Hz", samples.total("cpu"), truth_ns, 0.1, stolen=target.stolen_ns)
+
+
+def perf_event_count(pid):
+    count = 0
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            count += "[perf_event]" in os.readlink(path)
+    return count
+
+
+def test_the_timers_of_each_cpu_follow_the_rate(control):
+    recorder, client = control("-F", 19, "--profiles", "cpu")
+    with_one_timer = perf_event_count(recorder.process.pid)
+    for hz, timers in ((99, 4), (1000, 8), (49, 2), (19, 1)):
+        client.do(f"set_rate {hz}")
+        added = (timers - 1) * os.sysconf("SC_NPROCESSORS_ONLN")
+        assert perf_event_count(recorder.process.pid) == with_one_timer + added
 
 
 def test_a_snapshot_takes_nothing_from_the_window(control, target, quartet, tmp_path, assert_close):

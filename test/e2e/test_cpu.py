@@ -9,9 +9,6 @@ from support.paths import workload
 
 pytestmark = pytest.mark.root
 
-# Other tests' short sleepers would add to these workloads' samples: see "Accuracy" in docs/engines.md.
-needs_no_short_sleepers = pytest.mark.alone
-
 
 @pytest.fixture
 def assert_cpu_time(assert_close):
@@ -24,13 +21,21 @@ def assert_cpu_time(assert_close):
     return check
 
 
-@needs_no_short_sleepers
 def test_cpu_time_is_charged_to_the_function_that_used_it(quartet, assert_cpu_time):
     batches, figures = quartet.record([workload("cpu_split"), 5000], "-F", 997)
     samples = batches.samples("cpu")
     for function in ("burn_large", "burn_medium", "burn_small"):
         assert_cpu_time(samples, figures, function)
     assert samples.total("cpu") / samples.total("samples") == pytest.approx(1e9 / 997, rel=0.001)
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("frequency", [1999, 4999])
+def test_samples_do_not_keep_step_with_a_steady_sleeper(quartet, assert_close, frequency):
+    """Other work on the CPU would break the sleeper's rhythm."""
+    batches, figures = quartet.record([workload("scheduling"), 5000, "hog", "fidget"], "-F", frequency)
+    measured = batches.samples("cpu").labelled(thread_name="hog").under("play").total("cpu")
+    assert_close("hog", measured, figures["hog.cpu"], 0.05, stolen=figures["hog.blocked"])
 
 
 def path_number(sample):
@@ -46,7 +51,6 @@ def record_many_paths(quartet, *arguments):
     return recorder.finish(), recorder.process.figures
 
 
-@needs_no_short_sleepers
 def test_cpu_time_is_kept_across_50000_call_paths(quartet, assert_cpu_time):
     batches, figures = record_many_paths(quartet, "--profiles", "cpu", "-F", 4999)
     samples = batches.samples("cpu").under("main", "take_paths")
@@ -70,7 +74,6 @@ def anonymous_memory_kib(pid):
     return next(int(line.split()[1]) for line in lines if line.startswith("RssAnon:"))
 
 
-@needs_no_short_sleepers
 def test_thousands_of_short_processes_are_named_and_forgotten(quartet, assert_cpu_time, note):
     script = """
         churn() { seq $1 | xargs -P 10 -I {} "$0" work 3 sleep 17; echo "after $1."; read line; }

@@ -1,5 +1,6 @@
 /* scheduling MS ROLE...: one thread for each role, named after it, for that long.
- * A hog computes, and a napper mostly sleeps; they share one CPU. A mover sleeps, computes and changes CPU. */
+ * A hog computes, a napper mostly sleeps, and a fidget wakes thousands of times a second; they share one CPU. A mover
+ * sleeps, computes and changes CPU. */
 #include "cpus.h"
 #include "thread_times.h"
 
@@ -13,6 +14,10 @@ static void step(const char *role, unsigned count)
     } else if (strcmp(role, "napper") == 0) {
         burn_ns(MS / 10);
         sleep_ns(5 * MS);
+    } else if (strcmp(role, "fidget") == 0) {
+        for (uint64_t start_ns = wall_ns(); wall_ns() - start_ns < MS / 20;)
+            continue;
+        sleep_ns(MS / 20);
     } else {
         REQUIRE(strcmp(role, "mover") == 0);
         burn_ns(2 * MS);

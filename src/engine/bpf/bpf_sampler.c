@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "engine/bpf/bpf_stream.h"
-#include "engine/bpf/cpu_hooks.h"
+#include "engine/bpf/cpu_clocks.h"
 #include "engine/bpf/kernel_memory.h"
 #include "engine/bpf/marker_probes.h"
 #include "engine/bpf/resume_hook.h"
@@ -38,7 +38,7 @@ struct bpf_sampler {
     int wait_hooks[WAIT_HOOK_COUNT];
     struct cpu_hooks page_faults;
     pthread_mutex_t clock_mutex; /* opening a window can change the rate */
-    struct cpu_hooks clocks;
+    struct cpu_clocks clocks;
     struct kernel_memory memory;
 };
 
@@ -130,8 +130,8 @@ static int attach(struct sampler *base, enum profile_kind kind, struct error *er
     int status;
     if (kind == PROFILE_CPU) {
         pthread_mutex_lock(&sampler->clock_mutex);
-        status = cpu_hooks_attach(&sampler->clocks, loaded->programs.on_cpu_clock, PERF_COUNT_SW_CPU_CLOCK,
-                                  NS_PER_S / config->frequency_hz, error);
+        status =
+            cpu_clocks_attach(&sampler->clocks, loaded->programs.on_cpu_clock, NS_PER_S / config->frequency_hz, error);
         pthread_mutex_unlock(&sampler->clock_mutex);
     } else if (kind == PROFILE_ALLOC) {
         status = cpu_hooks_attach(&sampler->page_faults, loaded->programs.on_page_fault, PERF_COUNT_SW_PAGE_FAULTS,
@@ -151,7 +151,7 @@ static void detach(struct sampler *base, enum profile_kind kind)
     sampler->attached &= ~PROFILE_BIT(kind);
     if (kind == PROFILE_CPU) {
         pthread_mutex_lock(&sampler->clock_mutex);
-        cpu_hooks_detach(&sampler->clocks);
+        cpu_clocks_detach(&sampler->clocks);
         pthread_mutex_unlock(&sampler->clock_mutex);
     } else if (kind == PROFILE_ALLOC) {
         marker_probes_enable(sampler->probes, false);
@@ -185,7 +185,7 @@ static int open_window(struct sampler *base, const struct window *window, struct
     if (!(window->profiles & PROFILE_BIT(PROFILE_CPU)))
         return 0;
     pthread_mutex_lock(&sampler->clock_mutex);
-    int status = cpu_hooks_set_period(&sampler->clocks, plan.cpu_period_ns, error);
+    int status = cpu_clocks_set_period(&sampler->clocks, plan.cpu_period_ns, error);
     pthread_mutex_unlock(&sampler->clock_mutex);
     return status;
 }
@@ -273,7 +273,7 @@ static void tidy(struct sampler *base, const program_list *programs)
     marker_probes_sweep(sampler->probes, programs);
     cpu_hooks_add_cpus(&sampler->page_faults);
     pthread_mutex_lock(&sampler->clock_mutex);
-    cpu_hooks_add_cpus(&sampler->clocks);
+    cpu_clocks_add_cpus(&sampler->clocks);
     pthread_mutex_unlock(&sampler->clock_mutex);
     kernel_memory_update(&sampler->memory, &sampler->parts.loaded, &sampler->parts.context->config);
 }
@@ -286,7 +286,7 @@ static bool sees_allocations(struct sampler *base)
 static void destroy(struct sampler *base)
 {
     struct bpf_sampler *sampler = from_sampler(base);
-    cpu_hooks_detach(&sampler->clocks);
+    cpu_clocks_detach(&sampler->clocks);
     cpu_hooks_detach(&sampler->page_faults);
     detach_waits(sampler);
     file_close(&sampler->move_hook);
