@@ -116,11 +116,22 @@ static void offer_run(struct sample_set *set, const struct open_run *run, uint64
                                  .ongoing = ongoing});
 }
 
+static void offer_unsampled_run(struct sample_set *set, const struct sample *end)
+{
+    offer(set, (struct incident){.type = INCIDENT_RUN,
+                                 .key = {.thread = sample_set_add_thread(set, &end->origin.thread),
+                                         .stack = sample_set_add_marker(set, MARKER_UNSAMPLED)},
+                                 .start_ns = end->run_start_ns,
+                                 .length_ns = end->time_ns - end->run_start_ns});
+}
+
 void longest_end_run(struct hash_table *runs, const struct sample *sample, struct sample_set *set)
 {
     struct open_run *run = hash_table_find(runs, &sample->origin.thread_serial);
     if (run && run->start_ns == sample->run_start_ns)
         offer_run(set, run, sample->time_ns, false);
+    else
+        offer_unsampled_run(set, sample);
     if (run)
         hash_table_remove(runs, run);
 }

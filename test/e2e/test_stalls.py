@@ -143,6 +143,15 @@ def test_a_run_that_ends_in_an_exit_is_listed_once_as_ended(quartet, engine):
     assert "perl_run" in max(runs, key=lambda run: run["start_ns"])["stack"], runs
 
 
+@pytest.mark.parametrize("engine", ["bpf", "perf"])
+def test_runs_between_two_samples_are_listed_without_a_stack(quartet, engine):
+    command = [workload("scripted_a"), *["sleep", 20, "work", 12] * 5, "sleep", 20]
+    batches, _ = quartet.record(command, "--engine", engine, "-F", 1, period="60s")
+    runs = [run for run in listed(batches, "longest_runs") if run["duration_ns"] >= 12_000_000]
+    assert len(runs) >= 5, runs
+    assert ["[unsampled]"] in [run["stack"] for run in runs], runs
+
+
 @pytest.mark.tools("perl")
 def test_a_title_that_is_set_late_is_recorded(quartet):
     script = 'sub nap { select(undef, undef, undef, 0.01) } nap for 1..30; $0 = "worker: mail"; nap while 1'
