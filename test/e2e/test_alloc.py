@@ -146,22 +146,24 @@ def test_blocks_that_the_samplers_table_has_no_room_for_are_counted(quartet, pro
     assert batches[-1].samples("alloc").total("inuse_objects") == 131_072
 
 
-def test_blocks_freed_while_events_are_lost_leave_no_phantom_leak(quartet, processes):
+@pytest.mark.parametrize("path", ["known", "new"])
+def test_blocks_freed_while_events_are_lost_leave_no_phantom_leak(quartet, processes, path):
     target = processes.start_ready(workload("alloc_steps"), env=with_sampler(1))
     recorder = quartet.attach(target, *ALLOC_ONLY)
-    # Until Quartet has seen this path once, a burst on it can cost blocks their callers.
-    order(target, "first 1 1000")
-    recorder.wait_for_batches(len(recorder.batches) + 2)
-    order(target, "first 499 1000")
+    if path == "known":
+        order(target, "first 1 1000")
+        recorder.wait_for_batches(len(recorder.batches) + 2)
     recorder.process.signal(signal.SIGSTOP)
-    order(target, "churn 100000 100", "free 450", "second 30 7000")
+    order(target, f"first {499 if path == 'known' else 500} 1000", "churn 100000 100", "free 450", "second 30 7000")
     recorder.process.signal(signal.SIGCONT)
     batches = recorder.stop()
 
     assert batches.counter("alloc", "lost") > 0
     last = batches[-1].samples("alloc")
     assert last.total("inuse_space") == 50 * 1000 + 30 * 7000
-    assert last.under("first").total("inuse_space") == 50 * 1000
+    # On a new path each sample needs a copy of the stack, and a burst leaves no room for those.
+    first = last.under("first") if path == "known" else last.rooted_at("[unwind failed: unreadable stack]")
+    assert first.total("inuse_space") == 50 * 1000
     assert batches.samples("alloc").total("alloc_space") == 500 * 1000 + 100000 * 100 + 30 * 7000
 
 
