@@ -1,10 +1,12 @@
 """The control channel against the real engine."""
 
 import contextlib
+import ctypes
 import itertools
 import json
 import os
 import re
+import resource
 import shutil
 import signal
 import statistics
@@ -21,6 +23,7 @@ from support.processes import wait_until
 
 pytestmark = pytest.mark.root
 
+PIDFD_GETFD = 438
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
@@ -87,21 +90,52 @@ def test_a_change_of_rate_keeps_values_scaled(control, target, assert_close):
         assert_close(f"CPU at {hz} Hz", samples.total("cpu"), truth_ns, 0.1, stolen=target.stolen_ns)
 
 
-def perf_event_count(pid):
-    count = 0
+def perf_events(pid):
+    numbers = []
     for path in Path(f"/proc/{pid}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
-            count += "[perf_event]" in os.readlink(path)
-    return count
+            numbers += [int(path.name)] if "[perf_event]" in os.readlink(path) else []
+    return numbers
 
 
 def test_the_timers_of_each_cpu_follow_the_rate(control):
     recorder, client = control("-F", 19, "--profiles", "cpu")
-    with_one_timer = perf_event_count(recorder.process.pid)
-    for hz, timers in ((99, 4), (1000, 8), (49, 2), (19, 1)):
+    with_one_timer = len(perf_events(recorder.process.pid))
+    for hz, timers in ((99, 4), (4999, 8), (49, 2), (19, 1)):
         client.do(f"set_rate {hz}")
         added = (timers - 1) * os.sysconf("SC_NPROCESSORS_ONLN")
-        assert perf_event_count(recorder.process.pid) == with_one_timer + added
+        assert len(perf_events(recorder.process.pid)) == with_one_timer + added
+
+
+@pytest.mark.parametrize("limit", ["low", "reached"])
+def test_fewer_timers_take_the_whole_rate_when_descriptors_are_short(control, target, assert_close, limit):
+    recorder, client = control("-F", 19, "--profiles", "cpu")
+    pid, cpus = recorder.process.pid, os.sysconf("SC_NPROCESSORS_ONLN")
+    before = len(perf_events(pid))
+    first_free = min(set(range(4096)) - {int(name) for name in os.listdir(f"/proc/{pid}/fd")})
+    usual = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (first_free + (16 * cpus if limit == "low" else 0), usual[1]))
+    client.do("set_rate 4999")
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, usual)
+    assert len(perf_events(pid)) - before < (7 * cpus if limit == "low" else cpus)
+    truth_ns = target.work("wanted", 1000)
+    measured = recorder.stop().samples("cpu").under("wanted").total("cpu")
+    assert_close("CPU", measured, truth_ns, 0.1, stolen=target.stolen_ns)
+
+
+def test_dropped_timers_stop_though_another_process_has_their_descriptors(control, target, assert_close):
+    """As a child of a library host's fork has."""
+    recorder, client = control("-F", 4999, "--profiles", "cpu")
+    pid = recorder.process.pid
+    with contextlib.ExitStack() as copies:
+        process = os.pidfd_open(pid)
+        copies.callback(os.close, process)
+        for number in perf_events(pid):
+            copies.callback(os.close, ctypes.CDLL(None).syscall(PIDFD_GETFD, process, number, 0))
+        client.do("set_rate 1000")
+        truth_ns = target.work("wanted", 1000)
+        measured = recorder.stop().samples("cpu").under("wanted").total("cpu")
+    assert_close("CPU", measured, truth_ns, 0.1, stolen=target.stolen_ns)
 
 
 def test_a_snapshot_takes_nothing_from_the_window(control, target, quartet, tmp_path, assert_close):

@@ -9,6 +9,7 @@
 struct cpu_clocks {
     struct cpu_hooks timers[MAX_CPU_TIMERS];
     unsigned count;
+    uint64_t period_ns;
 };
 
 int cpu_clocks_attach(struct cpu_clocks *clocks, int program_fd, uint64_t period_ns, struct error *error);

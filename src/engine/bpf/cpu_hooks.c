@@ -50,8 +50,12 @@ int cpu_hooks_attach(struct cpu_hooks *hooks, int program_fd, uint64_t event, ui
 
 void cpu_hooks_detach(struct cpu_hooks *hooks)
 {
-    for (unsigned cpu = 0; cpu < hooks->cpu_count; cpu++)
+    for (unsigned cpu = 0; cpu < hooks->cpu_count; cpu++) {
+        /* A child of the host's fork may share the descriptor, which would keep the event running. */
+        if (hooks->cpus[cpu].fd >= 0)
+            ioctl(hooks->cpus[cpu].fd, PERF_EVENT_IOC_DISABLE, 0);
         file_close(&hooks->cpus[cpu].fd);
+    }
     free(hooks->cpus);
     *hooks = (struct cpu_hooks){0};
 }
