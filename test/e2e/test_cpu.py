@@ -33,7 +33,7 @@ def test_cpu_time_is_charged_to_the_function_that_used_it(quartet, assert_cpu_ti
 @pytest.mark.parametrize("frequency", [1999, 4999])
 def test_samples_do_not_keep_step_with_a_steady_sleeper(quartet, assert_close, frequency):
     """Other work on the CPU would break the sleeper's rhythm."""
-    batches, figures = quartet.record([workload("scheduling"), 5000, "hog", "fidget"], "-F", frequency)
+    batches, figures = quartet.record([workload("scheduling"), 10000, "hog", "fidget"], "-F", frequency)
     measured = batches.samples("cpu").labelled(thread_name="hog").under("play").total("cpu")
     assert_close("hog", measured, figures["hog.cpu"], 0.05, stolen=figures["hog.blocked"])
 

@@ -23,11 +23,12 @@ static const double shares[MAX_CPU_TIMERS] = {3.605551, 4.123106, 3.316625, 4.35
 
 static unsigned wanted_timers(uint64_t period_ns)
 {
-    uint64_t count = MIN(MAX(USUAL_TIMERS, SHORTEST_TIMER_NS / period_ns), LONGEST_GAP_NS / period_ns);
+    uint64_t count = USUAL_TIMERS * period_ns < SHORTEST_TIMER_NS ? MAX_CPU_TIMERS : USUAL_TIMERS;
+    count = MIN(count, LONGEST_GAP_NS / period_ns);
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         count = MIN(count, limit.rlim_cur / DESCRIPTOR_PARTS / (uint64_t)MAX(1, sysconf(_SC_NPROCESSORS_ONLN)));
-    return (unsigned)MAX(1, MIN(count, MAX_CPU_TIMERS));
+    return (unsigned)MAX(1, count);
 }
 
 static uint64_t timer_period(unsigned timer, unsigned count, uint64_t period_ns)
