@@ -100,6 +100,7 @@ def perf_events(pid):
 
 def test_the_timers_of_each_cpu_follow_the_rate(control):
     recorder, client = control("-F", 19, "--profiles", "cpu")
+    client.do("status")  # once it answers, the timers and the connection have their descriptors
     with_one_timer = len(perf_events(recorder.process.pid))
     for hz, timers in ((99, 4), (4999, 8), (49, 2), (19, 1)):
         client.do(f"set_rate {hz}")
@@ -110,6 +111,7 @@ def test_the_timers_of_each_cpu_follow_the_rate(control):
 @pytest.mark.parametrize("limit", ["low", "reached"])
 def test_fewer_timers_take_the_whole_rate_when_descriptors_are_short(control, target, assert_close, limit):
     recorder, client = control("-F", 19, "--profiles", "cpu")
+    client.do("status")  # once it answers, the timers and the connection have their descriptors
     pid, cpus = recorder.process.pid, os.sysconf("SC_NPROCESSORS_ONLN")
     before = len(perf_events(pid))
     first_free = min(set(range(4096)) - {int(name) for name in os.listdir(f"/proc/{pid}/fd")})
@@ -126,6 +128,7 @@ def test_fewer_timers_take_the_whole_rate_when_descriptors_are_short(control, ta
 def test_dropped_timers_stop_though_another_process_has_their_descriptors(control, target, assert_close):
     """As a child of a library host's fork has."""
     recorder, client = control("-F", 4999, "--profiles", "cpu")
+    client.do("status")  # once it answers, the timers and the connection have their descriptors
     pid = recorder.process.pid
     with contextlib.ExitStack() as copies:
         process = os.pidfd_open(pid)
