@@ -20,6 +20,7 @@ from support.batches import KINDS, Batch
 from support.control import PerfClient, Phases, SocketClient
 from support.paths import QUARTET, SHIM, workload
 from support.processes import wait_until
+from support.resources import open_files
 
 pytestmark = pytest.mark.root
 
@@ -38,7 +39,9 @@ def control(quartet, target, tmp_path):
 
     def start(*arguments, **options):
         recorder = quartet.start_recorder("-p", target.pid, "--control", "unix:ctl", *arguments, period="1h", **options)
-        return recorder, SocketClient(tmp_path / "ctl", recorder.process)
+        client = SocketClient(tmp_path / "ctl", recorder.process)
+        client.do("status")  # once it answers, the timers and the connection have their descriptors
+        return recorder, client
 
     return start
 
@@ -91,16 +94,11 @@ def test_a_change_of_rate_keeps_values_scaled(control, target, assert_close):
 
 
 def perf_events(pid):
-    numbers = []
-    for path in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            numbers += [int(path.name)] if "[perf_event]" in os.readlink(path) else []
-    return numbers
+    return [number for number, path in open_files(pid).items() if "[perf_event]" in path]
 
 
 def test_the_timers_of_each_cpu_follow_the_rate(control):
     recorder, client = control("-F", 19, "--profiles", "cpu")
-    client.do("status")  # once it answers, the timers and the connection have their descriptors
     with_one_timer = len(perf_events(recorder.process.pid))
     for hz, timers in ((99, 4), (4999, 8), (49, 2), (19, 1)):
         client.do(f"set_rate {hz}")
@@ -111,10 +109,9 @@ def test_the_timers_of_each_cpu_follow_the_rate(control):
 @pytest.mark.parametrize("limit", ["low", "reached"])
 def test_fewer_timers_take_the_whole_rate_when_descriptors_are_short(control, target, assert_close, limit):
     recorder, client = control("-F", 19, "--profiles", "cpu")
-    client.do("status")  # once it answers, the timers and the connection have their descriptors
     pid, cpus = recorder.process.pid, os.sysconf("SC_NPROCESSORS_ONLN")
     before = len(perf_events(pid))
-    first_free = min(set(range(4096)) - {int(name) for name in os.listdir(f"/proc/{pid}/fd")})
+    first_free = min(set(range(4096)) - set(open_files(pid)))
     usual = resource.prlimit(pid, resource.RLIMIT_NOFILE)
     resource.prlimit(pid, resource.RLIMIT_NOFILE, (first_free + (16 * cpus if limit == "low" else 0), usual[1]))
     client.do("set_rate 4999")
@@ -128,7 +125,6 @@ def test_fewer_timers_take_the_whole_rate_when_descriptors_are_short(control, ta
 def test_dropped_timers_stop_though_another_process_has_their_descriptors(control, target, assert_close):
     """As a child of a library host's fork has."""
     recorder, client = control("-F", 4999, "--profiles", "cpu")
-    client.do("status")  # once it answers, the timers and the connection have their descriptors
     pid = recorder.process.pid
     with contextlib.ExitStack() as copies:
         process = os.pidfd_open(pid)

@@ -1,6 +1,5 @@
 """What whole nodes and containers bring."""
 
-import contextlib
 import os
 import shutil
 import signal
@@ -13,16 +12,9 @@ from support.file_use import read_bytes
 from support.isolation import inner_pid, only_child
 from support.node import labels_of, memory_bytes
 from support.paths import SHIM, workload
+from support.resources import open_files
 
 pytestmark = pytest.mark.root
-
-
-def open_files(pid):
-    paths = []
-    for link in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(OSError):
-            paths.append(os.readlink(link))
-    return paths
 
 
 def test_a_program_in_an_overlay_in_a_deeper_namespace_has_its_names_and_the_agents_pid(node):
@@ -68,7 +60,7 @@ def test_deleted_programs_do_not_stay_open_and_memory_plateaus(node, note):
     )
 
     def holds_deleted_files():
-        return any(path.endswith("(deleted)") for path in open_files(agent))
+        return any(path.endswith("(deleted)") for path in open_files(agent).values())
 
     def memory_after_round(name):
         node.processes.output(*node.namespace.prefix, sys.executable, "-c", churn, name)
@@ -154,11 +146,15 @@ def test_an_ended_programs_mount_is_let_go(node, tmp_path):
     preload = f"LD_PRELOAD={tmp_path}/private/{SHIM.name}"
     process = node.processes.start_ready(*inside, "env", preload, tmp_path / "private/node_load", "trickle")
     agent = only_child(node.agent.process.pid)
-    node.agent.process.wait_until(lambda: any("private/" in path for path in open_files(agent)), "the files to open")
+    node.agent.process.wait_until(
+        lambda: any("private/" in path for path in open_files(agent).values()), "the files to open"
+    )
     node.processes.output(*inside, "rm", tmp_path / "private/node_load", tmp_path / "private" / SHIM.name)
     process.send()
     process.finish()
-    node.agent.process.wait_until(lambda: not any("private/" in path for path in open_files(agent)), "their release")
+    node.agent.process.wait_until(
+        lambda: not any("private/" in path for path in open_files(agent).values()), "their release"
+    )
     node.processes.output(*inside, "umount", tmp_path / "private")
 
 
@@ -171,7 +167,7 @@ def test_an_ended_programs_mount_is_let_go_while_its_twin_runs_on(node, tmp_path
     agent = only_child(node.agent.process.pid)
 
     def held_in(mount):
-        return {Path(path).name for path in open_files(agent) if Path(path).parent == mount}
+        return {Path(path).name for path in open_files(agent).values() if Path(path).parent == mount}
 
     def run_from(mount, *arguments):
         mount.mkdir()

@@ -111,7 +111,6 @@ def parse_pprof_top(text):
 def test_go_tool_pprof_reads_the_same_as_these_tests(run, processes, kind, sample_type):
     batch = run.batches[2]
     options = ["-top", "-nodefraction=0", "-symbolize=none", f"-sample_index={sample_type}"]
-    # Newer releases of Go compile the tool when it is first used.
     top = processes.output("go", "tool", "pprof", *options, batch.folder / f"{kind}.pb.gz", timeout_s=GO_TIMEOUT_S)
 
     samples = batch.samples(kind).where(lambda sample: sample.values[sample_type])

@@ -51,9 +51,8 @@ static int set_timers(struct cpu_clocks *clocks, int program_fd, uint64_t period
 {
     unsigned wanted = wanted_timers(period_ns);
     unsigned count = MIN(clocks->count, wanted);
-    struct error refusal = {0};
     while (count < wanted && cpu_hooks_attach(&clocks->timers[count], program_fd, PERF_COUNT_SW_CPU_CLOCK,
-                                              timer_period(count, wanted, period_ns), count ? &refusal : error) == 0)
+                                              timer_period(count, wanted, period_ns), count ? NULL : error) == 0)
         count++;
     detach_from(clocks, count);
     if (!count)

@@ -66,6 +66,15 @@ def holdings(pid: int) -> Holdings:
     )
 
 
+def open_files(pid: int) -> dict[int, str]:
+    """What each descriptor leads to, less those that close meanwhile."""
+    files = {}
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(OSError):
+            files[int(link.name)] = os.readlink(link)
+    return files
+
+
 def thread_files(pid: int, name: str) -> list[str]:
     """The text of this file for each thread, less those that end meanwhile."""
     texts = []
