@@ -36,6 +36,7 @@ struct sample_set {
     bool is_rationing;
     size_t max_bytes;
     struct collector_counters counters;
+    struct coverage coverage;
     incident_list incidents;
 };
 
@@ -104,6 +105,7 @@ struct sample_set *sample_set_copy(const struct sample_set *set)
     copy->max_bytes = set->max_bytes;
     copy->shares = HASH_TABLE_OF(struct process_share, pid);
     copy->counters = set->counters;
+    coverage_merge(&copy->coverage, &set->coverage);
     bool copied = hash_table_copy(&copy->threads, &set->threads) && hash_table_copy(&copy->frames, &set->frames) &&
                   hash_table_copy(&copy->nodes, &set->nodes) && hash_table_copy(&copy->rows, &set->rows);
     for (uint32_t i = 1; i < copy->threads.count; i++)
@@ -132,6 +134,7 @@ void sample_set_free(struct sample_set *set)
     hash_table_clear(&set->rows);
     hash_table_clear(&set->shares);
     free(set->shortcuts);
+    coverage_clear(&set->coverage);
     array_clear(&set->incidents);
     free(set);
 }
@@ -139,6 +142,11 @@ void sample_set_free(struct sample_set *set)
 struct collector_counters *sample_set_counters(struct sample_set *set)
 {
     return &set->counters;
+}
+
+struct coverage *sample_set_coverage(struct sample_set *set)
+{
+    return &set->coverage;
 }
 
 incident_list *sample_set_incidents(struct sample_set *set)

@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "model/counters.h"
+#include "model/coverage.h"
 #include "model/frame.h"
 #include "model/profile_kind.h"
 
@@ -76,7 +77,8 @@ struct sample_set *sample_set_copy(const struct sample_set *set);
 void sample_set_free(struct sample_set *set); /* accepts NULL */
 size_t sample_set_bytes(const struct sample_set *set);
 struct collector_counters *sample_set_counters(struct sample_set *set);
-incident_list *sample_set_incidents(struct sample_set *set); /* its adders keep it short */
+struct coverage *sample_set_coverage(struct sample_set *set); /* for the gaps that its collector found */
+incident_list *sample_set_incidents(struct sample_set *set);  /* its adders keep it short */
 
 /* These return indexes. The set takes its own references. */
 uint32_t sample_set_add_thread(struct sample_set *set, const struct sample_thread *thread);

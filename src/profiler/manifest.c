@@ -2,6 +2,7 @@
 
 #include <sys/utsname.h>
 
+#include "profiler/coverage_list.h"
 #include "profiler/json_fields.h"
 #include "profiler/stall_lists.h"
 
@@ -25,6 +26,21 @@ static json_t *profiler_json(const struct profiler_counters *counters, bool *fai
     json_t *object = json_object();
     PROFILER_COUNTERS(SET_COUNTER)
     return object;
+}
+
+static json_t *coverage_json(const struct closed_window *closed, bool *failed)
+{
+    struct coverage coverage = {0};
+    unsigned profiles = 0;
+    for (int kind = 0; kind < PROFILE_COUNT; kind++) {
+        if (!closed->sets[kind])
+            continue;
+        profiles |= PROFILE_BIT(kind);
+        coverage_merge(&coverage, sample_set_coverage(closed->sets[kind]));
+    }
+    json_t *list = coverage_list_json(&coverage, profiles, failed);
+    coverage_clear(&coverage);
+    return list;
 }
 
 int manifest_write(struct batch *batch, const struct closed_window *closed, struct wait_sorter *sorter,
@@ -62,6 +78,7 @@ int manifest_write(struct batch *batch, const struct closed_window *closed, stru
         json_text_field(manifest, "service_name", settings->service_name, &failed);
     json_field(manifest, "labels", labels, &failed);
     json_field(manifest, "counters", all_counters, &failed);
+    json_field(manifest, "coverage", coverage_json(closed, &failed), &failed);
     stall_lists_add(manifest, closed, sorter, &failed);
 
     /* Into our own buffer, since the host program may have given Jansson another allocator. */

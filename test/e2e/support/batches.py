@@ -50,6 +50,10 @@ class Batches(list[Batch]):
     def counter(self, group: str, name: str) -> int:
         return sum(batch.counter(group, name) for batch in self)
 
+    def coverage(self, **fields: object) -> list[dict[str, Any]]:
+        """The entries of all batches' `coverage` that have these fields."""
+        return [entry for batch in self for entry in batch.manifest["coverage"] if fields.items() <= entry.items()]
+
 
 def load_batches(output: Path) -> Batches:
     """The finished batches, oldest first. Safe while Quartet is writing more."""
