@@ -13,6 +13,12 @@ struct early_faults {
     uint64_t count;
 };
 
+/* What a run of records was made of, which is the best guess at those that were lost beside them. */
+struct record_mix {
+    uint64_t records;
+    uint64_t touched_pages;
+};
+
 struct alloc_collector {
     struct collector_base base;
     const struct window *window;
@@ -20,6 +26,8 @@ struct alloc_collector {
     struct sample_set *next_set; /* while a window closes, if the next one is kept */
     struct live_heap *heap;
     ARRAY_OF(struct early_faults) early;
+    struct record_mix this_drain;
+    struct record_mix last_records; /* of the last drain that had any */
 };
 
 static uint64_t now_ns(const struct alloc_collector *alloc)
@@ -27,13 +35,18 @@ static uint64_t now_ns(const struct alloc_collector *alloc)
     return alloc->base.config.clock->now_ns(alloc->base.config.clock);
 }
 
+static void add_touched(struct sample_set *set, struct sample_key key, uint64_t pages)
+{
+    int64_t *values = sample_set_values(set, key);
+    values[ALLOC_VALUE_TOUCHED_PAGES] += (int64_t)pages;
+    values[ALLOC_VALUE_TOUCHED_BYTES] += (int64_t)pages * getpagesize();
+}
+
 static void add_faults(struct alloc_collector *alloc, const struct early_faults *faults)
 {
     if (faults->program && alloc_source_of(faults->program, alloc->base.config.engine) != ALLOC_SOURCE_PAGEFAULT)
         return;
-    int64_t *values = sample_set_values(faults->set, faults->key);
-    values[ALLOC_VALUE_OBJECTS] += (int64_t)faults->count;
-    values[ALLOC_VALUE_BYTES] += (int64_t)faults->count * getpagesize();
+    add_touched(faults->set, faults->key, faults->count);
     if (faults->program && faults->program->end_ns != PROGRAM_RUNNING && faults->program->exited)
         alloc_source_explain(faults->program, &alloc->base.config);
 }
@@ -57,6 +70,7 @@ static void on_page_faults(struct alloc_collector *alloc, struct sample_set *set
     bool settled = !program || alloc_source_is_settled(program, now_ns(alloc));
     if (program && settled && alloc_source_of(program, alloc->base.config.engine) != ALLOC_SOURCE_PAGEFAULT)
         return;
+    alloc->this_drain.touched_pages += sample->page_faults;
     struct early_faults faults = {program, set, collector_add_sample(set, sample, ALLOC_SOURCE_PAGEFAULT),
                                   sample->page_faults};
     if (!settled && array_push(&alloc->early, faults))
@@ -101,10 +115,27 @@ static void on_sample(void *context, const struct sample *sample)
     struct sample_set *set = sample->time_ns >= alloc->window->end_ns                           ? alloc->next_set
                              : collector_is_stale(&alloc->base, alloc->window, sample->time_ns) ? NULL
                                                                                                 : alloc->set;
+    alloc->this_drain.records++;
     if (sample->type == SAMPLE_BLOCK)
         on_block(alloc, set, *sample);
     else if (set)
         on_page_faults(alloc, set, sample);
+}
+
+/* A stream gives the values of lost blocks. It cannot for page faults, which count only in some programs. */
+static bool add_loss(struct alloc_collector *alloc)
+{
+    if (alloc->this_drain.records)
+        alloc->last_records = alloc->this_drain;
+    alloc->this_drain = (struct record_mix){0};
+    uint64_t lost_before = sample_set_counters(alloc->set)->lost;
+    if (!collector_add_loss(&alloc->base, alloc->set, ALLOC_SOURCE_MALLOC))
+        return false;
+    uint64_t lost = sample_set_counters(alloc->set)->lost - lost_before;
+    struct sample_key key = {.stack = sample_set_add_marker(alloc->set, MARKER_LOST),
+                             .variant = ALLOC_SOURCE_PAGEFAULT};
+    add_touched(alloc->set, key, lost * alloc->last_records.touched_pages / MAX(alloc->last_records.records, 1));
+    return true;
 }
 
 static int drain(struct collector *collector, const struct window *window, uint64_t horizon_ns, struct error *error)
@@ -117,7 +148,7 @@ static int drain(struct collector *collector, const struct window *window, uint6
     int status =
         stream->ops->drain(stream, horizon_ns, &(struct stream_visitor){.sample = on_sample, .context = alloc}, error);
     bool after_pause = alloc->base.closed_until_ns && alloc->base.closed_until_ns != window->start_ns;
-    if (collector_add_loss(&alloc->base, alloc->set, ALLOC_SOURCE_MALLOC) || after_pause)
+    if (add_loss(alloc) || after_pause)
         live_heap_distrust(alloc->heap);
     settle_early_faults(alloc, NULL);
     return status;

@@ -7,13 +7,6 @@
 #include "engine/stream.h"
 #include "model/sample_set.h"
 
-enum {
-    ALLOC_VALUE_OBJECTS,
-    ALLOC_VALUE_BYTES,
-    ALLOC_VALUE_LIVE_OBJECTS,
-    ALLOC_VALUE_LIVE_BYTES
-};
-
 /* How many objects a sampled block stands for; rounded by its random id, so without bias. */
 int64_t live_heap_objects(const struct alloc_marker_block *block);
 

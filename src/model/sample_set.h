@@ -60,14 +60,19 @@ enum {
     WAIT_VALUES
 };
 
+#define SAMPLE_ROW_VALUES PROFILE_MAX_VALUES
+
 struct sample_row {
     struct sample_key key;
-    int64_t values[PROFILE_MAX_VALUES];
+    int64_t values[SAMPLE_ROW_VALUES];
 };
 
 static inline bool sample_row_is_empty(const struct sample_row *row)
 {
-    return !(row->values[0] | row->values[1] | row->values[2] | row->values[3]);
+    int64_t any = 0;
+    for (size_t i = 0; i < SAMPLE_ROW_VALUES; i++)
+        any |= row->values[i];
+    return !any;
 }
 
 struct sample_set;

@@ -1,5 +1,7 @@
 """The allocation profile of programs whose malloc the sampler does not see."""
 
+import mmap
+
 import pytest
 
 from support.paths import workload
@@ -10,10 +12,11 @@ pytestmark = pytest.mark.root
 def assert_pages_were_counted(batches, process, assert_close):
     samples = batches.samples("alloc")
     for name in ("touch_more", "touch_less"):
-        measured = samples.under("main", name).total("alloc_space")
-        assert_close(name, measured, process.figures[name], 0.05, samples.describe("alloc_space"))
+        measured = samples.under("main", name).total("touched_space")
+        assert_close(name, measured, process.figures[name], 0.05, samples.describe("touched_space"))
     assert {sample.labels["source"] for sample in samples} == {"pagefault"}
-    assert samples.total("inuse_space") == samples.total("inuse_objects") == 0
+    assert samples.total("touched_space") == samples.total("touched_pages") * mmap.PAGESIZE
+    assert not any(samples.total(name) for name in ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space"))
 
 
 def test_a_process_without_the_sampler_shows_page_faults_and_how_to_get_more(quartet, processes, assert_close):

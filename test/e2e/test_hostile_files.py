@@ -201,7 +201,7 @@ def test_a_forged_sampler_does_not_move_the_probe_in_a_real_one(quartet, process
 
 
 def allocation_sources(batches, process):
-    return set(batches.samples("alloc").labelled(pid=process.pid).totals_by("source", "alloc_objects"))
+    return {sample.labels["source"] for sample in batches.samples("alloc").labelled(pid=process.pid)}
 
 
 TOUCH_PAGES = """

@@ -140,7 +140,7 @@ def test_a_thread_stuck_since_before_the_start_is_lock_time(attached, assert_clo
 
 def test_page_faults_are_under_the_method_that_allocated(attached):
     samples = attached.samples("alloc").labelled(source="pagefault").under(*ENTRY, "shop.Shop.allocate")
-    assert samples.total("alloc_space") > 0, attached.samples("alloc").describe("alloc_space")
+    assert samples.total("touched_space") > 0, attached.samples("alloc").describe("touched_space")
 
 
 def test_code_at_a_reused_address_never_gets_the_earlier_name(attached):

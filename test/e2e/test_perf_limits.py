@@ -34,7 +34,7 @@ def start_crowd(user, threads):
 
 def assert_page_faults_took_over(batches, figures, assert_close):
     samples = batches.samples("alloc").labelled(source="pagefault").under("touch")
-    assert_close("touch", samples.total("alloc_space"), figures["touch"], 0.15)
+    assert_close("touch", samples.total("touched_space"), figures["touch"], 0.15)
 
 
 def test_a_program_that_starts_too_many_threads_loses_its_breakpoints(user, assert_close):
@@ -144,8 +144,8 @@ def test_the_page_faults_of_short_processes_add_up(user, assert_close):
     if "short-lived processes are undercounted" in recorder.process.stderr:
         assert not samples.at("[unsampled]")
         pytest.skip("this kernel gives no counts at a thread's exit, and Quartet says so")
-    children = samples.total("alloc_objects") - samples.labelled(pid=figures["parent"]).total("alloc_objects")
-    assert_close("faults", children, figures["faults"], 0.15, samples.describe("alloc_objects"))
+    children = samples.total("touched_pages") - samples.labelled(pid=figures["parent"]).total("touched_pages")
+    assert_close("faults", children, figures["faults"], 0.15, samples.describe("touched_pages"))
 
 
 # The allowance is shared by all of the user's processes.

@@ -129,8 +129,8 @@ def test_the_page_faults_of_short_processes_add_up(results, assert_close):
     if "short-lived processes are undercounted" in forks.log:
         assert not samples.at("[unsampled]")
         pytest.skip("this kernel gives no counts at a thread's exit, and Quartet says so")
-    children = samples.total("alloc_objects") - samples.labelled(pid=forks.figures["parent"]).total("alloc_objects")
-    assert_close("faults", children, forks.figures["faults"], 0.15, samples.describe("alloc_objects"))
+    children = samples.total("touched_pages") - samples.labelled(pid=forks.figures["parent"]).total("touched_pages")
+    assert_close("faults", children, forks.figures["faults"], 0.15, samples.describe("touched_pages"))
 
 
 def test_breakpoints_are_few_where_the_kernel_keeps_them_in_a_list(results):

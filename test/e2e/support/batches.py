@@ -9,7 +9,10 @@ from support.samples import Samples
 
 SAMPLE_TYPES = {
     "cpu": ["samples/count", "cpu/nanoseconds"],
-    "alloc": ["alloc_objects/count", "alloc_space/bytes", "inuse_objects/count", "inuse_space/bytes"],
+    "alloc": [
+        *("alloc_objects/count", "alloc_space/bytes", "inuse_objects/count", "inuse_space/bytes"),
+        *("touched_pages/count", "touched_space/bytes"),
+    ],
     "lock": ["contentions/count", "delay/nanoseconds"],
     "offcpu": ["switches/count", "off_cpu/nanoseconds"],
 }
