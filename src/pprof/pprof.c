@@ -194,6 +194,14 @@ const struct pprof_header *pprof_get_header(const struct pprof *profile)
     return &profile->header;
 }
 
+int pprof_find_sample_type(const struct pprof *profile, const char *name)
+{
+    for (size_t i = 0; i < profile->header.sample_type_count; i++)
+        if (strcmp(profile->header.sample_types[i].type, name) == 0)
+            return (int)i;
+    return -1;
+}
+
 uint32_t pprof_string_count(const struct pprof *profile)
 {
     return intern_table_count(&profile->strings);

@@ -89,6 +89,8 @@ struct pprof_location {
 };
 
 const struct pprof_header *pprof_get_header(const struct pprof *profile);
+/* Its index among a sample's values, or -1. */
+int pprof_find_sample_type(const struct pprof *profile, const char *name);
 
 uint32_t pprof_string_count(const struct pprof *profile);
 const char *pprof_string(const struct pprof *profile, uint32_t index);
