@@ -8,6 +8,7 @@
 #include "engine/memory_guard.h"
 #include "model/counters.h"
 #include "model/process_identity.h"
+#include "model/standing_gaps.h"
 #include "model/window.h"
 #include "process/locator.h"
 #include "symbol/symbolizer.h"
@@ -35,5 +36,6 @@ struct engine_config {
     unsigned profiles; /* PROFILE_BIT of each that may ever be attached */
     uint32_t frequency_hz;
     uint64_t alloc_interval_bytes;
-    const char *shim_path; /* the sampler that launched commands preload, or NULL */
+    const char *shim_path;      /* the sampler that launched commands preload, or NULL */
+    struct standing_gaps *gaps; /* the engine sets it, for its parts */
 };

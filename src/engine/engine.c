@@ -51,9 +51,10 @@ struct engine *engine_new(const struct engine_config *config, struct error *erro
     *engine = (struct engine){.context.config = *config, .window_mutex = PTHREAD_MUTEX_INITIALIZER};
     struct sampler_context *context = &engine->context;
     context->rules = rule_cache_new(config->budget.host_unwind_bytes);
-    if (!context->rules)
+    context->config.gaps = standing_gaps_new();
+    if (!context->rules || !context->config.gaps)
         error_no_memory(error);
-    if (context->rules && (engine->sampler = open_sampler(context, error)) &&
+    if (context->rules && context->config.gaps && (engine->sampler = open_sampler(context, error)) &&
         (context->tracker = tracker_new(&context->config, engine->sampler, error)))
         return engine;
     engine_free(engine);
@@ -69,6 +70,7 @@ void engine_free(struct engine *engine)
     tracker_free(engine->context.tracker);
     if (engine->sampler)
         engine->sampler->ops->destroy(engine->sampler);
+    standing_gaps_free(engine->context.config.gaps);
     rule_cache_free(engine->context.rules);
     pthread_mutex_destroy(&engine->window_mutex);
     free(engine);
@@ -132,6 +134,7 @@ int engine_open_window(struct engine *engine, const struct window *window, struc
 {
     pthread_mutex_lock(&engine->window_mutex);
     engine->window = *window;
+    standing_gaps_open_window(engine_gaps(engine), window);
     read_progress_open_window(process_table_progress(engine_processes(engine)), window);
     int status = engine->sampler->ops->open_window(engine->sampler, window, error);
     pthread_mutex_unlock(&engine->window_mutex);
@@ -162,6 +165,23 @@ struct stream *engine_open_stream(struct engine *engine, enum profile_kind kind,
 struct process_table *engine_processes(struct engine *engine)
 {
     return tracker_processes(engine->context.tracker);
+}
+
+struct standing_gaps *engine_gaps(struct engine *engine)
+{
+    return engine->context.config.gaps;
+}
+
+void engine_copy_gaps(struct engine *engine, const struct window *window, struct coverage *coverage)
+{
+    /* A program that is missing from this list has left its gaps by the time that those are copied. */
+    program_list programs = {0};
+    if (!process_table_list(engine_processes(engine), &programs))
+        coverage->omitted_profiles = PROFILES_ALL;
+    standing_gaps_copy(engine_gaps(engine), window, coverage);
+    for (size_t i = 0; i < programs.count; i++)
+        program_copy_gaps(programs.items[i], window, coverage);
+    program_list_clear(&programs);
 }
 
 uint32_t engine_max_frequency_hz(void)

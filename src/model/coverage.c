@@ -7,6 +7,16 @@ const char *coverage_state_name(enum coverage_state state)
     return state == COVERAGE_NONE ? "none" : "partial";
 }
 
+const struct coverage_gap coverage_no_room = {PROFILES_ALL, COVERAGE_PARTIAL,
+                                              "there are more gaps than this list has room for",
+                                              "ask about one process with: quartet doctor -p PID"};
+
+bool coverage_gap_equals(const struct coverage_gap *left, const struct coverage_gap *right)
+{
+    return left->profiles == right->profiles && left->state == right->state && !strcmp(left->reason, right->reason) &&
+           !strcmp(left->remedy ? left->remedy : "", right->remedy ? right->remedy : "");
+}
+
 static void clear_entry(struct coverage_entry *entry)
 {
     free((char *)entry->gap.reason);
@@ -20,8 +30,7 @@ static struct coverage_entry *find_or_add(struct coverage *coverage, const char 
     const char *remedy = gap->remedy ? gap->remedy : "";
     for (size_t i = 0; i < coverage->entries.count; i++) {
         struct coverage_entry *entry = &coverage->entries.items[i];
-        if (entry->gap.profiles == gap->profiles && entry->gap.state == gap->state && !strcmp(entry->comm, comm) &&
-            !strcmp(entry->gap.reason, gap->reason) && !strcmp(entry->gap.remedy, remedy))
+        if (!strcmp(entry->comm, comm) && coverage_gap_equals(&entry->gap, gap))
             return entry;
     }
     if (coverage->entries.count < COVERAGE_MAX_ENTRIES) {
@@ -50,6 +59,19 @@ void coverage_add(struct coverage *coverage, const struct process_identity *proc
     struct coverage_entry *entry = find_or_add(coverage, comm ? comm : "", gap);
     if (entry && process)
         add_pid(entry, process->pid);
+}
+
+bool coverage_remove(struct coverage *coverage, const struct coverage_gap *gap)
+{
+    for (size_t i = 0; i < coverage->entries.count; i++) {
+        struct coverage_entry *entry = &coverage->entries.items[i];
+        if (!entry->pids.count && coverage_gap_equals(&entry->gap, gap)) {
+            clear_entry(entry);
+            memmove(entry, entry + 1, (--coverage->entries.count - i) * sizeof(*entry));
+            return true;
+        }
+    }
+    return false;
 }
 
 void coverage_merge(struct coverage *coverage, const struct coverage *other)

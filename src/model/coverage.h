@@ -26,6 +26,11 @@ struct coverage_gap {
     const char *remedy; /* what the user can do, or NULL */
 };
 
+bool coverage_gap_equals(const struct coverage_gap *left, const struct coverage_gap *right);
+
+/* Stands for the gaps that a bounded list could not take. */
+extern const struct coverage_gap coverage_no_room;
+
 /* One gap, for all processes of one name. */
 struct coverage_entry {
     struct coverage_gap gap; /* owns its texts, and neither is NULL */
@@ -42,5 +47,7 @@ struct coverage {
 
 /* Copies the texts. Adding a gap again changes nothing. `process` is NULL if the gap is not one process's. */
 void coverage_add(struct coverage *coverage, const struct process_identity *process, const struct coverage_gap *gap);
+/* Takes out a gap of the whole recording, and says whether it was there. */
+bool coverage_remove(struct coverage *coverage, const struct coverage_gap *gap);
 void coverage_merge(struct coverage *coverage, const struct coverage *other);
 void coverage_clear(struct coverage *coverage);

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "model/shared_gap.h"
+
 struct program *program_new(uint32_t pid, uint64_t start_ns)
 {
     struct program *program = malloc(sizeof(*program));
@@ -26,6 +28,8 @@ void program_release(struct program *program)
     if (!program || atomic_fetch_sub_explicit(&program->references, 1, memory_order_acq_rel) != 1)
         return;
     attachment_free(program->runtime);
+    for (size_t i = 0; i < program->gap_count; i++)
+        shared_gap_release(program->gaps[i]);
     address_space_clear(&program->space);
     module_release(program->executable);
     process_identity_release(program->identity);
@@ -95,4 +99,61 @@ bool program_find_data(struct program *program, uint64_t address, struct mapping
     bool copied = copy_mapping(address_space_find_data(&program->space, address), mapping);
     pthread_mutex_unlock(&program->mutex);
     return copied;
+}
+
+static size_t find_gap(const struct program *program, const struct coverage_gap *gap)
+{
+    size_t i = 0;
+    while (i < program->gap_count && !coverage_gap_equals(program->gaps[i], gap))
+        i++;
+    return i;
+}
+
+static void leave_gap(const struct program *program, const struct coverage_gap *gap)
+{
+    if (program->detail != DETAIL_NONE)
+        standing_gaps_add_between(program->heir, program->identity, gap, program->start_ns, program->end_ns);
+}
+
+void program_add_gap(struct program *program, const struct coverage_gap *gap)
+{
+    pthread_mutex_lock(&program->mutex);
+    if (program->gap_count < PROGRAM_MAX_GAPS && find_gap(program, gap) == program->gap_count) {
+        const struct coverage_gap *copy =
+            program->gap_count < PROGRAM_MAX_GAPS - 1 ? shared_gap_hold(gap) : &coverage_no_room;
+        if (find_gap(program, copy) == program->gap_count)
+            program->gaps[program->gap_count++] = copy;
+        leave_gap(program, copy);
+    }
+    pthread_mutex_unlock(&program->mutex);
+}
+
+void program_remove_gap(struct program *program, const struct coverage_gap *gap)
+{
+    pthread_mutex_lock(&program->mutex);
+    size_t index = find_gap(program, gap);
+    if (index < program->gap_count) {
+        shared_gap_release(program->gaps[index]);
+        program->gaps[index] = program->gaps[--program->gap_count];
+    }
+    pthread_mutex_unlock(&program->mutex);
+}
+
+void program_copy_gaps(struct program *program, const struct window *window, struct coverage *coverage)
+{
+    if (program->detail == DETAIL_NONE || program->start_ns >= window->end_ns || program->end_ns <= window->start_ns)
+        return;
+    pthread_mutex_lock(&program->mutex);
+    for (size_t i = 0; i < program->gap_count; i++)
+        coverage_add(coverage, program->identity, program->gaps[i]);
+    pthread_mutex_unlock(&program->mutex);
+}
+
+void program_leave_gaps(struct program *program, struct standing_gaps *heir)
+{
+    pthread_mutex_lock(&program->mutex);
+    program->heir = heir;
+    for (size_t i = 0; i < program->gap_count; i++)
+        leave_gap(program, program->gaps[i]);
+    pthread_mutex_unlock(&program->mutex);
 }

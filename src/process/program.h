@@ -5,9 +5,11 @@
 #include <pthread.h>
 
 #include "model/sample_set.h"
+#include "model/standing_gaps.h"
 #include "process/address_space.h"
 
 #define PROGRAM_RUNNING UINT64_MAX
+#define PROGRAM_MAX_GAPS 12
 
 struct program {
     atomic_uint references;
@@ -26,6 +28,9 @@ struct program {
     struct address_space space;
     uint64_t alloc_state; /* the address of the allocation sampler's state, or 0 */
     struct file_key sampler_file;
+    const struct coverage_gap *gaps[PROGRAM_MAX_GAPS]; /* shared copies; any thread may change these three */
+    size_t gap_count;
+    struct standing_gaps *heir; /* of its gaps, once it has ended */
 
     /* The tracker's own. */
     struct program *earlier; /* the one that had this PID before, while samples of it may still be on their way */
@@ -63,3 +68,13 @@ uint32_t program_add_first_thread(struct program *program, struct sample_set *se
 bool program_find_code(struct program *program, uint64_t address, uint64_t time_ns, struct mapping *mapping);
 /* The same for the file whose data holds the address. */
 bool program_find_data(struct program *program, uint64_t address, struct mapping *mapping);
+
+/* A standing gap: it is in the coverage of each window in which the program is alive and recorded, from the open one
+ * on. Copies the texts. Adding it again changes nothing. A fork does not inherit it. Not with `mutex` held. */
+void program_add_gap(struct program *program, const struct coverage_gap *gap);
+/* Takes back an equal gap, from the open window too. */
+void program_remove_gap(struct program *program, const struct coverage_gap *gap);
+/* Adds its gaps, if it was alive in the window and is recorded. */
+void program_copy_gaps(struct program *program, const struct window *window, struct coverage *coverage);
+/* The program has ended, and may be forgotten before its window closes. `heir` takes its gaps, later ones too. */
+void program_leave_gaps(struct program *program, struct standing_gaps *heir);

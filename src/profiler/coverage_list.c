@@ -35,9 +35,8 @@ json_t *coverage_list_json(const struct coverage *coverage, unsigned profiles, b
     json_t *list = json_array();
     for (size_t i = 0; i < coverage->entries.count; i++)
         append_entries(list, &coverage->entries.items[i], profiles, failed);
-    struct coverage_entry rest = {.gap = {coverage->omitted_profiles, COVERAGE_PARTIAL,
-                                          "more processes have gaps than this list has room for",
-                                          "ask about one with: quartet doctor -p PID"}};
+    struct coverage_entry rest = {.gap = coverage_no_room};
+    rest.gap.profiles = coverage->omitted_profiles;
     append_entries(list, &rest, profiles, failed);
     return list;
 }

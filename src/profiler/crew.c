@@ -39,6 +39,17 @@ void closed_window_free_sets(struct closed_window *closed)
     }
 }
 
+/* The manifest merges the coverage of all sets, so any one can carry these. */
+static void add_standing_gaps(struct crew *crew, const struct closed_window *closed)
+{
+    for (int kind = 0; kind < PROFILE_COUNT; kind++) {
+        if (closed->sets[kind]) {
+            engine_copy_gaps(crew->config.engine, &closed->window, sample_set_coverage(closed->sets[kind]));
+            return;
+        }
+    }
+}
+
 /* A member runs with the mutex held, and each of its steps lets go of it around the work. */
 
 static uint64_t horizon_ns(struct crew *crew)
@@ -77,6 +88,7 @@ static void close_part(struct member *member)
     if (crew->closing == bit) {
         struct closed_window closed = crew->result;
         pthread_mutex_unlock(&crew->mutex);
+        add_standing_gaps(crew, &closed);
         crew->events.closed(crew->events.context, &closed);
         pthread_mutex_lock(&crew->mutex);
         pthread_cond_broadcast(&crew->done);
@@ -249,6 +261,7 @@ int crew_peek(struct crew *crew, struct closed_window *snapshot, struct error *e
     while (crew->peeking)
         pthread_cond_wait(&crew->done, &crew->mutex);
     *snapshot = crew->result;
+    add_standing_gaps(crew, snapshot);
     int status = crew->peek_error.text[0] ? error_set(error, "%s", crew->peek_error.text) : 0;
     crew_resume(crew);
     if (status)
