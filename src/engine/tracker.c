@@ -109,6 +109,7 @@ static void on_program_ended(void *context, struct program *program)
 {
     struct tracker *tracker = context;
     tracker->sampler->ops->program_ended(tracker->sampler, program);
+    program_leave_gaps(program, tracker->config->gaps);
     if (program->exited)
         forget(tracker, program);
 }
