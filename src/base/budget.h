@@ -17,7 +17,9 @@ struct budget {
     size_t process_bytes;        /* processes and their mappings */
     size_t symbol_bytes;         /* names and lines */
     size_t runtime_bytes;        /* what is remembered of language runtimes' functions */
-    size_t sample_set_bytes;     /* one collector's samples of one window */
+    size_t sample_set_bytes;     /* stacks that are kept outside the pool, as from one window to the next */
+    size_t own_set_bytes;        /* one collector's samples of one window, before it borrows */
+    size_t set_pool_bytes;       /* what all collectors' sets can borrow, until their batch is built */
     size_t finisher_queue_bytes; /* windows that wait for symbols */
     size_t sink_queue_bytes;     /* batches that wait for delivery; sinks share the batches themselves */
 };

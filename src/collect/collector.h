@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "engine/engine.h"
+#include "model/sample_pool.h"
 #include "model/window.h"
 
 struct collector;
@@ -36,8 +37,9 @@ struct collector_config {
     struct log *log;
     struct clock *clock;
     size_t max_set_bytes;
-    const char *shim_path; /* for advice on how to get allocation stacks, or NULL */
-    pid_t held_pid;        /* a launched command, which is a copy of Quartet until its exec; or 0 */
+    struct sample_pool *set_pool; /* for the sets of windows, or NULL */
+    const char *shim_path;        /* for advice on how to get allocation stacks, or NULL */
+    pid_t held_pid;               /* a launched command, which is a copy of Quartet until its exec; or 0 */
 };
 
 struct collector *collector_new(enum profile_kind kind, const struct collector_config *config, struct error *error);

@@ -5,11 +5,13 @@
 
 #include "base/hash_table.h"
 #include "base/macros.h"
+#include "model/sample_pool.h"
 #include "model/wait.h"
 
 #define OVERFLOW_STACK 1
 #define MAX_VARIANTS (WAIT_OF_TASKS + 1)
 #define MAX_SHORTCUTS 4096
+#define LOAN_BYTES (64 * KIB)
 #define SHORTCUT_SHARE 64 /* of the set's bytes */
 
 /* Leads from the digest of a stack's frames to its node. Most stacks come again, and following one frame by frame takes
@@ -34,7 +36,9 @@ struct sample_set {
     struct shortcut *shortcuts; /* nor these */
     size_t shortcut_count;
     bool is_rationing;
-    size_t max_bytes;
+    size_t max_bytes;         /* with what is borrowed */
+    struct sample_pool *pool; /* or NULL; not in a copy */
+    size_t borrowed_bytes;
     struct collector_counters counters;
     struct coverage coverage;
     incident_list incidents;
@@ -46,19 +50,37 @@ size_t sample_set_bytes(const struct sample_set *set)
            hash_table_bytes(&set->nodes) + hash_table_bytes(&set->rows) + set->shortcut_count * sizeof(*set->shortcuts);
 }
 
-/* Stacks stop first, which leaves room to keep each thread's totals apart. */
-static bool has_room_for_stacks(const struct sample_set *set)
+size_t sample_set_own_bytes(const struct sample_set *set)
 {
-    return sample_set_bytes(set) < set->max_bytes / 8 * (set->is_rationing ? 5 : 7);
+    return MIN(sample_set_bytes(set), set->borrowed_bytes ? set->pool->own_bytes : SIZE_MAX);
 }
 
-static bool has_room_for_threads(const struct sample_set *set)
+/* Whether the set is below so many eighths of its limit, which it raises if the pool lets it. */
+static bool is_below(struct sample_set *set, size_t eighths)
 {
-    return sample_set_bytes(set) < set->max_bytes;
+    size_t needed_bytes = (sample_set_bytes(set) / eighths + 1) * 8;
+    if (needed_bytes > set->max_bytes && set->pool) {
+        size_t lent_bytes =
+            sample_pool_borrow(set->pool, set->borrowed_bytes, MAX(needed_bytes - set->max_bytes, LOAN_BYTES));
+        set->borrowed_bytes += lent_bytes;
+        set->max_bytes += lent_bytes;
+    }
+    return needed_bytes <= set->max_bytes;
+}
+
+/* Stacks stop first, which leaves room to keep each thread's totals apart. */
+static bool has_room_for_stacks(struct sample_set *set)
+{
+    return is_below(set, set->is_rationing ? 5 : 7);
+}
+
+static bool has_room_for_threads(struct sample_set *set)
+{
+    return is_below(set, 8);
 }
 
 static void *intern(struct sample_set *set, struct hash_table *table, const void *key,
-                    bool (*has_room)(const struct sample_set *), bool *created)
+                    bool (*has_room)(struct sample_set *), bool *created)
 {
     *created = false;
     void *entry = hash_table_find(table, key);
@@ -95,6 +117,14 @@ struct sample_set *sample_set_new(size_t max_bytes)
         return set;
     sample_set_free(set);
     return NULL;
+}
+
+struct sample_set *sample_set_new_pooled(struct sample_pool *pool, size_t max_bytes)
+{
+    struct sample_set *set = sample_set_new(pool ? pool->own_bytes : max_bytes);
+    if (set)
+        set->pool = pool;
+    return set;
 }
 
 struct sample_set *sample_set_copy(const struct sample_set *set)
@@ -134,6 +164,8 @@ void sample_set_free(struct sample_set *set)
     hash_table_clear(&set->rows);
     hash_table_clear(&set->shares);
     free(set->shortcuts);
+    if (set->pool)
+        sample_pool_give_back(set->pool, set->borrowed_bytes);
     coverage_clear(&set->coverage);
     array_clear(&set->incidents);
     free(set);

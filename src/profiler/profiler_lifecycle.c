@@ -29,6 +29,7 @@ struct profiler *profiler_new(const struct profiler_config *config, struct error
                    .next_seq = config->first_seq},
         .subscription_mutex = PTHREAD_MUTEX_INITIALIZER,
     };
+    profiler->set_pool = (struct sample_pool){profiler->budget.own_set_bytes, profiler->budget.set_pool_bytes};
     if (profiler->ended_fd >= 0)
         return profiler;
     free(profiler);
@@ -130,6 +131,7 @@ static int start_scheduler(struct profiler *profiler, struct settings settings, 
                        .log = profiler->config.log,
                        .clock = profiler->config.clock,
                        .max_set_bytes = profiler->budget.sample_set_bytes,
+                       .set_pool = &profiler->set_pool,
                        .shim_path = profiler->config.shim_path,
                        .held_pid = profiler->config.options->user == FOR_RECORD ? profiler->config.launched_pid : 0},
         .events = profiler_scheduler_events(profiler),

@@ -19,6 +19,7 @@ struct subscription {
 struct profiler {
     struct profiler_config config;
     struct budget budget;
+    struct sample_pool set_pool;
     struct profiler_counters counters;
     int ended_fd;
 
