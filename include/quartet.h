@@ -56,7 +56,8 @@ enum quartet_log_level {
     QUARTET_LOG_DEBUG
 };
 
-/* The message is one line of valid UTF-8. Without a callback, messages are dropped. */
+/* The message is one line of valid UTF-8. Without a callback, messages are dropped. Profiling never waits for the
+ * callback: while it runs, later messages wait in a bounded queue. quartet_stop waits for a call that is under way. */
 typedef void quartet_log_callback(void *context, enum quartet_log_level level, const char *message);
 int quartet_on_log(struct quartet *quartet, quartet_log_callback *callback, void *context, struct quartet_error *error);
 

@@ -14,7 +14,8 @@ const char *log_level_name(enum log_level level);
 /* LOG_LEVEL_INFO for NULL or an unknown name. */
 enum log_level log_level_from_name(const char *name);
 
-/* `message` is valid UTF-8 without control characters. Calls never overlap. */
+/* `message` is valid UTF-8 without control characters. Calls never overlap. Collectors call it, so in a
+ * running profiler it must not block; see message_queue.h. */
 typedef void log_writer(void *context, enum log_level level, const char *message);
 
 struct log;

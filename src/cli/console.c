@@ -1,6 +1,8 @@
 #include "cli/console.h"
 
+#include <inttypes.h>
 #include <jansson.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,7 +16,22 @@
 
 #define ERASE_LINE "\r\033[K"
 
-static void write_json(enum log_level level, const char *message)
+/* Constants, since a thread that is stuck in a write outlives the console. */
+struct line_style {
+    char *(*format)(enum log_level level, const char *message); /* from malloc, or NULL */
+};
+
+static char *PRINTF_LIKE(1, 2) format_line(const char *format, ...)
+{
+    char *line;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&line, format, arguments);
+    va_end(arguments);
+    return length < 0 ? NULL : line;
+}
+
+static char *format_json(enum log_level level, const char *message)
 {
     struct timespec now;
     struct tm parts;
@@ -23,35 +40,92 @@ static void write_json(enum log_level level, const char *message)
     strftime(seconds, sizeof(seconds), "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &parts));
     json_t *entry = json_pack("{s:o, s:s, s:s}", "time", json_sprintf("%s.%03ldZ", seconds, now.tv_nsec / 1000000),
                               "level", log_level_name(level), "message", message);
-    char *line = json_dumps(entry, JSON_COMPACT);
-    if (line)
-        fprintf(stderr, "%s\n", line);
-    free(line);
+    char *text = json_dumps(entry, JSON_COMPACT);
+    char *line = text ? format_line("%s\n", text) : NULL;
+    free(text);
     json_decref(entry);
+    return line;
+}
+
+static char *format_for_journal(enum log_level level, const char *message)
+{
+    static const int priorities[] = {LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG};
+    return format_line("<%d>%s\n", priorities[level], message);
+}
+
+static char *format_with_level(enum log_level level, const char *message)
+{
+    return format_line("quartet: %s: %s\n", log_level_name(level), message);
+}
+
+static char *format_plain(enum log_level level UNUSED, const char *message)
+{
+    return format_line("quartet: %s\n", message);
+}
+
+static const struct line_style json_style = {format_json}, journal_style = {format_for_journal},
+                               level_style = {format_with_level}, plain_style = {format_plain};
+
+/* Not through stdio, whose lock a stuck thread would hold at the exit. */
+static void write_text(void *context UNUSED, int kind UNUSED, const char *text)
+{
+    while (*text) {
+        ssize_t written = write(STDERR_FILENO, text, strlen(text));
+        if (written > 0)
+            text += written;
+        else if (written < 0 && errno == EAGAIN) /* a command has made the stream non-blocking */
+            poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, -1);
+        else if (written == 0 || errno != EINTR)
+            return;
+    }
+}
+
+static void write_drop_notice(void *context, uint64_t count)
+{
+    const struct line_style *style = context;
+    char message[96];
+    snprintf(message, sizeof(message), "%" PRIu64 " messages were dropped while standard error was blocked", count);
+    char *line = style->format(LOG_LEVEL_WARNING, message);
+    write_text(NULL, 0, line ? line : "");
+    free(line);
+}
+
+static void emit(struct console *console, const char *text, bool may_drop)
+{
+    if (!console->queue)
+        write_text(NULL, 0, text);
+    else if (may_drop)
+        message_queue_push(console->queue, 0, text);
+    else
+        message_queue_force(console->queue, 0, text);
 }
 
 static void erase_status(struct console *console)
 {
     if (console->shows_status)
-        fputs(ERASE_LINE, stderr);
+        emit(console, ERASE_LINE, false);
     console->shows_status = false;
+}
+
+static void print(struct console *console, const char *text, bool may_drop)
+{
+    pthread_mutex_lock(&console->mutex);
+    erase_status(console);
+    emit(console, text, may_drop);
+    pthread_mutex_unlock(&console->mutex);
+}
+
+void console_print(struct console *console, const char *text)
+{
+    print(console, text, false);
 }
 
 static void write_message(void *context, enum log_level level, const char *message)
 {
-    static const int priorities[] = {LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG};
     struct console *console = context;
-    pthread_mutex_lock(&console->mutex);
-    erase_status(console);
-    if (console->is_json)
-        write_json(level, message);
-    else if (console->has_journal)
-        fprintf(stderr, "<%d>%s\n", priorities[level], message);
-    else if (console->names_levels)
-        fprintf(stderr, "quartet: %s: %s\n", log_level_name(level), message);
-    else
-        fprintf(stderr, "quartet: %s\n", message);
-    pthread_mutex_unlock(&console->mutex);
+    char *line = console->style->format(level, message);
+    print(console, line ? line : "quartet: out of memory\n", true);
+    free(line);
 }
 
 /* The variable is inherited by children whose standard error leads elsewhere, so it must match. */
@@ -66,13 +140,21 @@ static bool leads_to_journal(void)
     return strcmp(announced, actual) == 0;
 }
 
+static const struct line_style *choose_style(const struct options *options)
+{
+    if (options->log_format && strcmp(options->log_format, "json") == 0)
+        return &json_style;
+    if (leads_to_journal())
+        return &journal_style;
+    return options->user == FOR_AGENT ? &level_style : &plain_style;
+}
+
 int console_open(struct console *console, const struct options *options)
 {
     *console = (struct console){
         .log = log_new(log_level_from_name(options->log_level), write_message, console),
-        .is_json = options->log_format && strcmp(options->log_format, "json") == 0,
-        .names_levels = options->user == FOR_AGENT,
-        .has_journal = leads_to_journal(),
+        .is_json = choose_style(options) == &json_style,
+        .style = choose_style(options),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
     };
     if (console->log)
@@ -81,9 +163,36 @@ int console_open(struct console *console, const struct options *options)
     return -1;
 }
 
+int console_open_queued(struct console *console, const struct options *options)
+{
+    if (console_open(console, options))
+        return -1;
+    console->queue = message_queue_new((struct message_writer){write_text, write_drop_notice, (void *)console->style});
+    if (console->queue)
+        return 0;
+    console_close(console);
+    console_error("out of memory");
+    return -1;
+}
+
+int console_start(struct console *console, struct error *error)
+{
+    return message_queue_start(console->queue, error);
+}
+
+bool console_flush(struct console *console)
+{
+    if (console->queue)
+        console_start(console, NULL);
+    return message_queue_flush(console->queue);
+}
+
 void console_close(struct console *console)
 {
     console_set_status(console, NULL);
+    /* A thread that is stuck keeps its queue until the process ends. */
+    if (console_flush(console))
+        message_queue_free(console->queue);
     log_free(console->log);
     pthread_mutex_destroy(&console->mutex);
 }
@@ -110,11 +219,13 @@ void console_set_status(struct console *console, const char *status)
 {
     int columns = status ? status_columns(console) : 0;
     pthread_mutex_lock(&console->mutex);
-    if (columns) {
-        fprintf(stderr, ERASE_LINE "%.*s", columns, status);
-        console->shows_status = true;
-    } else {
+    if (!columns) {
         erase_status(console);
+    } else if (!console->queue || !message_queue_is_behind(console->queue)) {
+        char line[1024];
+        snprintf(line, sizeof(line), ERASE_LINE "%.*s", columns, status);
+        emit(console, line, false);
+        console->shows_status = true;
     }
     pthread_mutex_unlock(&console->mutex);
 }

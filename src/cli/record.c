@@ -69,6 +69,8 @@ static void say_what_was_written(struct recording *recording)
 
 static int record(struct recording *recording, struct error *error)
 {
+    if (console_start(&recording->console, error))
+        return -1;
     recording->report = record_report_new(recording->run.profiler, &recording->console, error);
     if (!recording->report || run_start(&recording->run, error) ||
         (recording->launch.pid && launch_release(&recording->launch, error)))
@@ -119,8 +121,10 @@ static int record_and_wait(struct recording *recording, char **command)
     int command_status = *command ? wait_for_command(recording) : 0;
     int status =
         command_status && (recording->has_started || WIFSIGNALED(command_status)) ? command_status : own_status;
-    if (is_stuck)
+    if (is_stuck) {
+        console_flush(&recording->console);
         _exit(launch_pass_on(status));
+    }
     run_close(&recording->run);
     if (recording->report && record_report_serve(recording->report))
         page_server_wait();
@@ -137,7 +141,7 @@ int command_record(struct options *options, char **operands)
     struct recording recording = {.options = options};
     if (run_check_options(options))
         return EXIT_USAGE;
-    if (console_open(&recording.console, options))
+    if (console_open_queued(&recording.console, options))
         return EXIT_FAILURE;
     recording.shim_path = shim_path_find();
     int wait_status = record_and_wait(&recording, operands);

@@ -1,10 +1,13 @@
 /* The public profiler: options that last, and a struct profiler for each time that it is started. */
 #include "quartet.h"
 
+#include <inttypes.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/message_queue.h"
 #include "library/result.h"
 #include "profiler/targets.h"
 #include "serve/services.h"
@@ -25,6 +28,7 @@ struct quartet {
 
     /* While running. */
     struct system_clock clock;
+    struct message_queue *messages; /* between the log and the callback, which may block */
     struct log *log;
     struct profiler *profiler;
     struct services *services;
@@ -113,6 +117,9 @@ static void release_profiler(struct quartet *quartet)
     services_free(quartet->services);
     profiler_free(quartet->profiler);
     log_free(quartet->log);
+    message_queue_flush(quartet->messages);
+    message_queue_free(quartet->messages);
+    quartet->messages = NULL;
     quartet->services = NULL;
     quartet->profiler = NULL;
     quartet->log = NULL;
@@ -210,7 +217,7 @@ static void pass_batch(void *context, struct batch *batch)
     quartet->batch_callback_tid = 0;
 }
 
-static void pass_message(void *context, enum log_level level, const char *message)
+static void pass_message(void *context, int level, const char *message)
 {
     static const enum quartet_log_level levels[] = {
         [LOG_LEVEL_ERROR] = QUARTET_LOG_ERROR,
@@ -224,12 +231,33 @@ static void pass_message(void *context, enum log_level level, const char *messag
     quartet->log_callback_tid = 0;
 }
 
+static void pass_drop_notice(void *context, uint64_t count)
+{
+    char message[96];
+    snprintf(message, sizeof(message), "%" PRIu64 " messages were dropped while the log callback was busy", count);
+    pass_message(context, LOG_LEVEL_WARNING, message);
+}
+
+static void queue_message(void *context, enum log_level level, const char *message)
+{
+    message_queue_push(context, (int)level, message);
+}
+
+static int start_log(struct quartet *quartet, struct error *error)
+{
+    quartet->messages = message_queue_new((struct message_writer){pass_message, pass_drop_notice, quartet});
+    if (quartet->messages)
+        quartet->log = log_new(log_level_from_name(quartet->options.log_level), queue_message, quartet->messages);
+    return quartet->log ? message_queue_start(quartet->messages, error) : error_no_memory(error);
+}
+
 static int start(struct quartet *quartet, struct error *error)
 {
     system_clock_init(&quartet->clock);
-    if (quartet->on_log &&
-        !(quartet->log = log_new(log_level_from_name(quartet->options.log_level), pass_message, quartet)))
-        return error_no_memory(error);
+    if (quartet->on_log && start_log(quartet, error)) {
+        release_profiler(quartet);
+        return -1;
+    }
     struct profiler_config config = {
         .options = &quartet->options,
         .log = quartet->log,
