@@ -45,7 +45,7 @@ static bool has_both(const struct window *window)
 static bool is_ours(const struct pass *pass, const struct target *target, uint32_t kind)
 {
     return target->ledger &&
-           (!has_both(&target->window) || (kind == WAIT_LOCK) == (pass->collector->kind == PROFILE_LOCK));
+           (!has_both(&target->window) || wait_goes_to_lock_stream(kind) == (pass->collector->kind == PROFILE_LOCK));
 }
 
 static bool is_empty(struct wait_total total)
@@ -105,7 +105,7 @@ static void add_totals(const struct pass *pass, const struct target *target, con
 {
     struct wait_totals totals =
         wait_account_read(waits->account, waits->ongoing, target->window.start_ns, target->window.end_ns);
-    for (uint32_t kind = 0; kind < WAIT_KIND_COUNT; kind++) {
+    for (uint32_t kind = 0; kind < WAIT_ENGINE_KINDS; kind++) {
         if (is_ours(pass, target, kind) && !is_empty(totals.of[kind])) {
             wait_ledger_add_total(target->ledger, waits->origin.thread_serial,
                                   unexplained(wait_ledger_set(target->ledger), &waits->origin, kind), totals.of[kind],

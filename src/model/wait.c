@@ -18,6 +18,6 @@ struct wait_totals wait_account_read(const struct wait_account *account, const s
     else if (account->window_start_ns >= start_ns)
         totals = account->current;
     if (ongoing)
-        wait_total_add(&totals.of[ongoing->kind % WAIT_KIND_COUNT], ongoing, start_ns, end_ns);
+        wait_total_add(&totals.of[wait_totals_index(ongoing->kind)], ongoing, start_ns, end_ns);
     return totals;
 }

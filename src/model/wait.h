@@ -18,8 +18,18 @@ enum wait_kind {
     WAIT_KIND_COUNT,
 };
 
+/* An engine's kind for a futex wait that looks like a lock's, without proof. Its stack settles it; no profile has it.
+ */
+#define WAIT_MAYBE_LOCK WAIT_KIND_COUNT
+#define WAIT_ENGINE_KINDS (WAIT_MAYBE_LOCK + 1)
+
 /* In place of a kind: lock waits of a runtime's own tasks, such as goroutines. No thread is off the CPU for them. */
-#define WAIT_OF_TASKS WAIT_KIND_COUNT
+#define WAIT_OF_TASKS WAIT_ENGINE_KINDS
+
+SHARED_INLINE bool wait_goes_to_lock_stream(uint32_t kind)
+{
+    return kind == WAIT_LOCK || kind == WAIT_MAYBE_LOCK;
+}
 
 const char *wait_kind_name(enum wait_kind kind);
 
@@ -50,8 +60,14 @@ struct wait_total {
 };
 
 struct wait_totals {
-    struct wait_total of[WAIT_KIND_COUNT];
+    struct wait_total of[WAIT_ENGINE_KINDS];
 };
+
+SHARED_INLINE uint64_t wait_totals_index(uint64_t kind)
+{
+    __asm__ volatile("" : "+r"(kind)); /* so that the verifier sees the check on the register that is used */
+    return kind < WAIT_ENGINE_KINDS ? kind : WAIT_OTHER;
+}
 
 SHARED_INLINE uint64_t wait_overlap(uint64_t start_ns, uint64_t end_ns, uint64_t from_ns, uint64_t to_ns)
 {
@@ -85,7 +101,7 @@ struct wait_windows {
 SHARED_INLINE void wait_account_charge(struct wait_account *account, const struct wait *wait,
                                        struct wait_windows windows)
 {
-    unsigned kind = wait->kind % WAIT_KIND_COUNT;
+    uint64_t kind = wait_totals_index(wait->kind);
     if (account->window_start_ns < windows.start_ns) {
         if (account->window_start_ns >= windows.previous_start_ns)
             account->previous = account->current;

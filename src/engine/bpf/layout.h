@@ -160,5 +160,5 @@ struct thread_record {
 };
 
 _Static_assert(sizeof(struct window_plan) == 64, "a plan is one cache line");
-_Static_assert(sizeof(struct record_head) == 56 && sizeof(struct thread_record) == 504, "no padding may differ");
+_Static_assert(sizeof(struct record_head) == 56 && sizeof(struct thread_record) == 552, "no padding may differ");
 _Static_assert(sizeof(struct mapping_part) == 400, "with the kernel's own header it fits 512 bytes");

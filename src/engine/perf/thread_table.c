@@ -221,8 +221,8 @@ static void resume(struct thread_table *table, struct thread_state *thread, uint
     entry.look = thread_state_resume(thread, time_ns, thread_table_windows(table, time_ns), &entry.wait);
     unsigned profiles = table->window.profiles & PROFILES_OF_WAITS;
     if (entry.look && profiles) {
-        bool for_lock =
-            profiles == PROFILES_OF_WAITS ? entry.wait.kind == WAIT_LOCK : profiles == PROFILE_BIT(PROFILE_LOCK);
+        bool for_lock = profiles == PROFILES_OF_WAITS ? wait_goes_to_lock_stream(entry.wait.kind)
+                                                      : profiles == PROFILE_BIT(PROFILE_LOCK);
         entry.thread = thread_label_of(thread);
         entry.weight = weight_of(table, &entry.wait);
         wait_queue_push(&table->queues[for_lock ? PROFILE_LOCK : PROFILE_OFFCPU], &entry, NULL);

@@ -46,13 +46,14 @@ static __always_inline struct scratch *read_thread(struct task_struct *task, uin
 
 static __always_inline bool waits_for_lock(const struct thread_record *record)
 {
-    return record->ongoing.start_ns && record->ongoing.kind == WAIT_LOCK;
+    return record->ongoing.start_ns && wait_goes_to_lock_stream(record->ongoing.kind);
 }
 
 static __always_inline bool has_lock_totals(const struct wait_totals *totals)
 {
-    const struct wait_total *total = &totals->of[WAIT_LOCK];
-    return total->count | total->blocked_ns | total->runnable_ns;
+    const struct wait_total *sure = &totals->of[WAIT_LOCK], *unsure = &totals->of[WAIT_MAYBE_LOCK];
+    return sure->count | sure->blocked_ns | sure->runnable_ns | unsure->count | unsure->blocked_ns |
+           unsure->runnable_ns;
 }
 
 static __always_inline void list_totals(struct bpf_iter__task *context, bool locks_only)
@@ -75,7 +76,7 @@ static __always_inline void list_waiting(struct bpf_iter__task *context, bool lo
     if (!scratch)
         return;
     struct wait wait = scratch->thread.ongoing;
-    if (task && wait.start_ns && (!locks_only || wait.kind == WAIT_LOCK)) {
+    if (task && wait.start_ns && (!locks_only || wait_goes_to_lock_stream(wait.kind))) {
         struct sample_record *sample = &scratch->sample;
         sample->head.type = RECORD_WAIT;
         sample->wait = wait;

@@ -20,7 +20,7 @@ static __always_inline struct wait_windows windows_at(const struct window_plan *
 static __always_inline void draw(struct cpu_state *cpu, struct thread_state *state, const struct wait *wait,
                                  const struct window_plan *plan)
 {
-    struct throttle *throttle = wait->kind == WAIT_LOCK ? &cpu->lock_throttle : &cpu->other_throttle;
+    struct throttle *throttle = wait_goes_to_lock_stream(wait->kind) ? &cpu->lock_throttle : &cpu->other_throttle;
     uint64_t length_ns = wait->end_ns - wait->start_ns;
     uint64_t share_ns = MIN(length_ns, MAX_SHARE_NS);
     uint64_t threshold_ns = throttle_threshold(throttle, plan, share_ns, wait->end_ns);
@@ -109,10 +109,10 @@ static __always_inline void switch_out(struct task_struct *task, struct thread_s
 {
     begin_change(state);
     state->holder_tid = 0;
-    if (sleep_state)
+    if (sleep_state) {
         state->cause = find_cause(task, state, sleep_state, now_ns);
-    if (sleep_state && plan->profiles & PROFILE_BIT(PROFILE_LOCK))
         ask_for_holder(task, state, now_ns);
+    }
     end_change(state, sleep_state ? PHASE_BLOCKED : PHASE_PREEMPTED, now_ns);
     if (sleep_state)
         end_run(state, plan, now_ns);
@@ -160,7 +160,8 @@ int on_waking(uint64_t *arguments)
 static __always_inline uint32_t profile_of_wait(uint32_t kind, uint32_t profiles)
 {
     bool lock_alone = !(profiles & PROFILE_BIT(PROFILE_OFFCPU));
-    return lock_alone || (kind == WAIT_LOCK && profiles & PROFILE_BIT(PROFILE_LOCK)) ? PROFILE_LOCK : PROFILE_OFFCPU;
+    return lock_alone || (wait_goes_to_lock_stream(kind) && profiles & PROFILE_BIT(PROFILE_LOCK)) ? PROFILE_LOCK
+                                                                                                  : PROFILE_OFFCPU;
 }
 
 /* Some kernels do not report every switch. A thread whose arrival went unseen would lose its whole wait. */
