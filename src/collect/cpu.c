@@ -28,7 +28,7 @@ static void add_sample(void *context, const struct sample *sample)
 static int drain(struct collector *collector, const struct window *window, uint64_t horizon_ns, struct error *error)
 {
     struct cpu_collector *cpu = (struct cpu_collector *)collector;
-    if (!cpu->set && !(cpu->set = sample_set_new(cpu->base.config.max_set_bytes)))
+    if (!cpu->set && !(cpu->set = sample_set_new_pooled(cpu->base.config.set_pool, cpu->base.config.max_set_bytes)))
         return error_no_memory(error);
     cpu->window = window;
     struct stream *stream = cpu->base.stream;
