@@ -24,10 +24,12 @@ set_target_properties(quartet_alloc PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJEC
 
 # The parts that do not replace malloc are also built into their unit tests, with the tests' sanitizers.
 function(add_shim_sources_to_tests)
-  foreach(part IN ITEMS interval live_table poisson)
+  foreach(part IN ITEMS interval live_table poisson thinning)
     target_sources(shim_${part}_test PRIVATE ${PROJECT_SOURCE_DIR}/src/shim/${part}.c)
   endforeach()
-  target_sources(shim_live_table_test PRIVATE ${PROJECT_SOURCE_DIR}/src/shim/poisson.c)
+  foreach(part IN ITEMS live_table thinning)
+    target_sources(shim_${part}_test PRIVATE ${PROJECT_SOURCE_DIR}/src/shim/poisson.c)
+  endforeach()
 endfunction()
 if(QUARTET_TESTS)
   cmake_language(DEFER CALL add_shim_sources_to_tests)

@@ -99,13 +99,13 @@ static void on_block(struct alloc_collector *alloc, struct sample_set *set, stru
         alloc_source_of(sample.origin.program, alloc->base.config.engine) != ALLOC_SOURCE_MALLOC)
         return;
     sample.stack = without_sampler(sample.stack);
-    if (sample.block.action == ALLOC_MARKER_ALLOCATED)
+    if (sample.block.action == ALLOC_MARKER_ALLOCATED || sample.block.action == ALLOC_MARKER_PICKED)
         live_heap_add(alloc->heap, &sample);
     if (!set)
         return;
     sample_set_counters(set)->overflow += sample.block.action == ALLOC_MARKER_UNTRACKED;
     int64_t *values = sample_set_values(set, collector_add_sample(set, &sample, ALLOC_SOURCE_MALLOC));
-    values[ALLOC_VALUE_OBJECTS] += live_heap_objects(&sample.block.block);
+    values[ALLOC_VALUE_OBJECTS] += (int64_t)alloc_marker_objects(&sample.block.block);
     values[ALLOC_VALUE_BYTES] += (int64_t)sample.block.block.weight_bytes;
 }
 

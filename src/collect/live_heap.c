@@ -1,5 +1,7 @@
 #include "collect/live_heap.h"
 
+#include <math.h>
+
 /* A wrapper script outlives its program by about this at most. */
 #define EXIT_TOGETHER_NS (100 * NS_PER_MS)
 /* The recording may yet end because of an exit that lies this far before a window's end. */
@@ -11,6 +13,7 @@ struct known_block {
     uint64_t id;
     struct sample_key key; /* in the store */
     uint32_t pid;
+    bool is_sum; /* of a pool at the process's exit */
     bool in_own_table;
     bool in_any_table;
     bool doubted; /* events were lost in an earlier window, and no table has been read since */
@@ -35,6 +38,16 @@ struct table_entry {
     int64_t bytes;
 };
 
+struct pool {
+    struct pool_key {
+        uint32_t pid;
+        uint32_t pool;
+    } key;
+    int64_t objects;
+    int64_t bytes;
+    int64_t picked_bytes; /* of the picks that have yet to get their share */
+};
+
 struct live_heap {
     size_t max_bytes;
     struct sample_set *store; /* its overflow counter also takes failed allocations, and goes to the next report */
@@ -42,13 +55,8 @@ struct live_heap {
     bool distrusted;
     struct hash_table programs;
     ARRAY_OF(struct table_entry) entries;
+    struct hash_table pools;
 };
-
-int64_t live_heap_objects(const struct alloc_marker_block *block)
-{
-    uint64_t size = MAX(block->size, 1);
-    return (int64_t)((block->weight_bytes + block->id % size) / size);
-}
 
 struct live_heap *live_heap_new(size_t max_bytes)
 {
@@ -58,7 +66,8 @@ struct live_heap *live_heap_new(size_t max_bytes)
     *heap = (struct live_heap){.max_bytes = max_bytes,
                                .store = sample_set_new(max_bytes / 2),
                                .blocks = HASH_TABLE_OF(struct known_block, id),
-                               .programs = HASH_TABLE_OF(struct read_program, pid)};
+                               .programs = HASH_TABLE_OF(struct read_program, pid),
+                               .pools = HASH_TABLE_OF(struct pool, key)};
     if (heap->store)
         return heap;
     free(heap);
@@ -71,6 +80,7 @@ static void forget_reading(struct live_heap *heap)
         program_release(((struct read_program *)hash_table_at(&heap->programs, i))->program);
     hash_table_clear(&heap->programs);
     array_clear(&heap->entries);
+    hash_table_clear(&heap->pools);
 }
 
 void live_heap_free(struct live_heap *heap)
@@ -88,27 +98,42 @@ static bool has_room(const struct live_heap *heap, size_t share)
     return heap->blocks.count < heap->max_bytes / share / (sizeof(struct known_block) * 3 / 2);
 }
 
-void live_heap_add(struct live_heap *heap, const struct sample *sample)
+static struct known_block *add_block(struct live_heap *heap, const struct sample *sample)
 {
     const struct alloc_marker_block *sampled = &sample->block.block;
     struct known_block *block = has_room(heap, 1) ? hash_table_insert(&heap->blocks, &sampled->id, NULL) : NULL;
     if (!block) {
         heap->distrusted = true;
         sample_set_counters(heap->store)->overflow += has_room(heap, 1);
-        return;
+        return NULL;
     }
     *block = (struct known_block){.id = sampled->id,
                                   .key = {.thread = sample_set_add_thread(heap->store, &sample->origin.thread),
                                           .stack = sample_set_add_stack(heap->store, sample->stack)},
                                   .pid = sample->origin.thread.process ? sample->origin.thread.process->pid : 0,
-                                  .objects = live_heap_objects(sampled),
+                                  .objects = (int64_t)alloc_marker_objects(sampled),
                                   .bytes = (int64_t)sampled->weight_bytes,
                                   .allocated_ns = sample->time_ns};
+    return block;
+}
+
+void live_heap_add(struct live_heap *heap, const struct sample *sample)
+{
+    add_block(heap, sample);
 }
 
 void live_heap_release(struct live_heap *heap, const struct sample *sample)
 {
-    struct known_block *block = hash_table_find(&heap->blocks, &sample->block.block.id);
+    const struct alloc_marker_block *sampled = &sample->block.block;
+    if (!sampled->address && alloc_marker_is_silent(sampled->id)) {
+        struct known_block *sum = add_block(heap, sample);
+        if (sum) {
+            sum->is_sum = true;
+            sum->objects = (int64_t)sampled->size;
+        }
+        return;
+    }
+    struct known_block *block = hash_table_find(&heap->blocks, &sampled->id);
     if (!block || !sample->origin.thread.process || block->pid != sample->origin.thread.process->pid)
         return;
     /* While there is room its stack stays, for a forked child that still has the block. */
@@ -123,11 +148,52 @@ void live_heap_distrust(struct live_heap *heap)
     heap->distrusted = true;
 }
 
+static struct pool *find_pool(const struct live_heap *heap, uint32_t pid, uint64_t id)
+{
+    return alloc_marker_pool(id) ? hash_table_find(&heap->pools, &(struct pool_key){pid, alloc_marker_pool(id)}) : NULL;
+}
+
+static struct pool *add_to_pool(struct live_heap *heap, uint32_t pid, uint64_t id, int64_t objects, int64_t bytes)
+{
+    struct pool *pool = hash_table_insert(&heap->pools, &(struct pool_key){pid, alloc_marker_pool(id)}, NULL);
+    if (pool) {
+        pool->objects += objects;
+        pool->bytes += bytes;
+    }
+    return pool;
+}
+
+/* Takes from the pool the share of a pick of that weight, so that the last one leaves nothing. */
+static void take_share(struct pool *pool, int64_t *objects, int64_t *bytes)
+{
+    int64_t weight = *bytes;
+    double share = weight < pool->picked_bytes ? (double)weight / (double)pool->picked_bytes : 1;
+    *objects = llround(share * (double)pool->objects);
+    *bytes = llround(share * (double)pool->bytes);
+    pool->objects -= *objects;
+    pool->bytes -= *bytes;
+    pool->picked_bytes -= weight;
+}
+
+/* False when there is no room. */
+static bool keep_entry(struct live_heap *heap, struct table_entry entry)
+{
+    if (!alloc_marker_pool(entry.id))
+        return array_push(&heap->entries, entry);
+    struct pool *pool = add_to_pool(heap, entry.pid, entry.id, entry.objects, entry.bytes);
+    /* A sampler that never thins makes such an id by chance, and has an event for it. */
+    bool has_event = !alloc_marker_is_silent(entry.id) || hash_table_find(&heap->blocks, &entry.id);
+    if (pool && has_event && array_push(&heap->entries, entry))
+        pool->picked_bytes += entry.bytes;
+    return pool;
+}
+
 static void add_entry(struct live_heap *heap, struct read_program *reading, const struct alloc_marker_block *slot)
 {
-    struct table_entry entry = {reading->pid, slot->id, live_heap_objects(slot), (int64_t)slot->weight_bytes};
-    bool fits = array_bytes(&heap->entries) < heap->max_bytes / 2;
-    if (slot->address < ALLOC_MARKER_FIRST_ADDRESS || (fits && array_push(&heap->entries, entry)))
+    struct table_entry entry = {reading->pid, slot->id, (int64_t)alloc_marker_objects(slot),
+                                (int64_t)slot->weight_bytes};
+    bool fits = array_bytes(&heap->entries) + hash_table_bytes(&heap->pools) < heap->max_bytes / 2;
+    if (slot->address < ALLOC_MARKER_FIRST_ADDRESS || (fits && keep_entry(heap, entry)))
         return;
     sample_set_counters(heap->store)->overflow += fits;
     reading->overflow[0] += entry.objects;
@@ -170,7 +236,12 @@ bool live_heap_read(struct live_heap *heap, struct program *program, const struc
     program_release(reading->program);
     reading->is_gone = is_gone;
     reading->program = program_hold(program);
+    size_t entries = heap->entries.count, pools = heap->pools.count;
     reading->by_events = end_ns != PROGRAM_RUNNING || !read_table(heap, reading);
+    /* Half a table, from a process that ended meanwhile, would count beside its events. */
+    while (reading->by_events && heap->pools.count > pools)
+        hash_table_remove(&heap->pools, hash_table_at(&heap->pools, heap->pools.count - 1));
+    heap->entries.count = reading->by_events ? entries : heap->entries.count;
     return true;
 }
 
@@ -180,42 +251,6 @@ static void add_live(struct sample_set *set, struct sample_key key, int64_t obje
     int64_t *values = sample_set_values(set, key);
     values[ALLOC_VALUE_LIVE_OBJECTS] += objects;
     values[ALLOC_VALUE_LIVE_BYTES] += bytes;
-}
-
-static void match_entry(struct live_heap *heap, const struct table_entry *entry, struct sample_set *set)
-{
-    struct program *program = ((struct read_program *)hash_table_find(&heap->programs, &entry->pid))->program;
-    struct known_block *block = hash_table_find(&heap->blocks, &entry->id);
-    if (!block && has_room(heap, 1) && (block = hash_table_insert(&heap->blocks, &entry->id, NULL))) {
-        block->key = (struct sample_key){.thread = program_add_first_thread(program, heap->store),
-                                         .stack = sample_set_add_marker(heap->store, MARKER_BEFORE_ATTACH)};
-        block->pid = entry->pid;
-        block->objects = entry->objects;
-        block->bytes = entry->bytes;
-        block->allocated_ns = program->start_ns;
-    }
-    if (block) {
-        block->in_any_table = true;
-        block->in_own_table |= block->pid == entry->pid;
-    }
-    if (block && block->pid == entry->pid)
-        return;
-    struct sample_key key = block ? sample_set_import(set, heap->store, (struct sample_key){.stack = block->key.stack})
-                                  : (struct sample_key){.stack = sample_set_add_marker(set, MARKER_OVERFLOW)};
-    sample_set_counters(set)->overflow += !block && has_room(heap, 1);
-    key.thread = program_add_first_thread(program, set);
-    add_live(set, key, entry->objects, entry->bytes);
-}
-
-static bool was_live(const struct live_heap *heap, const struct known_block *block, uint64_t end_ns)
-{
-    const struct read_program *reading = hash_table_find(&heap->programs, &block->pid);
-    if (!reading || reading->is_gone || block->allocated_ns >= end_ns ||
-        block->allocated_ns < reading->program->start_ns)
-        return false;
-    if (block->released_ns)
-        return block->released_ns >= end_ns;
-    return block->in_own_table || reading->by_events;
 }
 
 /* Many blocks share a stack, so each key is carried over once. */
@@ -237,20 +272,101 @@ static struct sample_key carry(struct hash_table *carried, struct sample_set *se
     return key;
 }
 
-static void report_blocks(struct live_heap *heap, uint64_t end_ns, struct sample_set *set)
+static void match_entry(struct live_heap *heap, const struct table_entry *entry, struct hash_table *carried,
+                        struct sample_set *set)
 {
-    struct hash_table carried = HASH_TABLE_OF(struct carried_key, from);
+    struct program *program = ((struct read_program *)hash_table_find(&heap->programs, &entry->pid))->program;
+    struct known_block *block = hash_table_find(&heap->blocks, &entry->id);
+    if (!block && has_room(heap, 1) && (block = hash_table_insert(&heap->blocks, &entry->id, NULL))) {
+        block->key = (struct sample_key){.thread = program_add_first_thread(program, heap->store),
+                                         .stack = sample_set_add_marker(heap->store, MARKER_BEFORE_ATTACH)};
+        block->pid = entry->pid;
+        block->objects = entry->objects;
+        block->bytes = entry->bytes;
+        block->allocated_ns = program->start_ns;
+    }
+    if (block) {
+        block->in_any_table = true;
+        block->in_own_table |= block->pid == entry->pid;
+    }
+    struct pool *pool = find_pool(heap, entry->pid, entry->id);
+    bool is_own = block && block->pid == entry->pid;
+    if (is_own && !pool)
+        return;
+    struct sample_key key = block ? carry(carried, set, heap->store, block->key)
+                                  : (struct sample_key){.stack = sample_set_add_marker(set, MARKER_OVERFLOW)};
+    sample_set_counters(set)->overflow += !block && has_room(heap, 1);
+    if (!is_own)
+        key.thread = program_add_first_thread(program, set);
+    int64_t objects = entry->objects, bytes = entry->bytes;
+    if (pool)
+        take_share(pool, &objects, &bytes);
+    add_live(set, key, objects, bytes);
+}
+
+static bool was_live(const struct live_heap *heap, const struct known_block *block, uint64_t end_ns)
+{
+    const struct read_program *reading = hash_table_find(&heap->programs, &block->pid);
+    if (!reading || reading->is_gone || block->allocated_ns >= end_ns ||
+        block->allocated_ns < reading->program->start_ns)
+        return false;
+    if (block->released_ns)
+        return block->released_ns >= end_ns;
+    return block->in_own_table || reading->by_events;
+}
+
+/* Those of a pool count by their table, if that could be read. */
+static bool counts_by_itself(const struct live_heap *heap, const struct known_block *block, uint64_t end_ns)
+{
+    return was_live(heap, block, end_ns) &&
+           (!alloc_marker_pool(block->id) ||
+            ((struct read_program *)hash_table_find(&heap->programs, &block->pid))->by_events);
+}
+
+/* A process that was killed gives no sums, and its picks keep their own weights. */
+static void make_pools_of_exits(struct live_heap *heap, uint64_t end_ns)
+{
     for (size_t i = 0; i < heap->blocks.count; i++) {
         const struct known_block *block = hash_table_at(&heap->blocks, i);
-        if (!was_live(heap, block, end_ns))
+        if (block->is_sum && counts_by_itself(heap, block, end_ns) &&
+            !add_to_pool(heap, block->pid, block->id, block->objects, block->bytes))
+            sample_set_counters(heap->store)->overflow++;
+    }
+    for (size_t i = 0; i < heap->blocks.count; i++) {
+        const struct known_block *block = hash_table_at(&heap->blocks, i);
+        struct pool *pool = find_pool(heap, block->pid, block->id);
+        if (pool && !block->is_sum && counts_by_itself(heap, block, end_ns))
+            pool->picked_bytes += block->bytes;
+    }
+}
+
+static void report_blocks(struct live_heap *heap, uint64_t end_ns, struct hash_table *carried, struct sample_set *set)
+{
+    make_pools_of_exits(heap, end_ns);
+    for (size_t i = 0; i < heap->blocks.count; i++) {
+        const struct known_block *block = hash_table_at(&heap->blocks, i);
+        if (block->is_sum || !counts_by_itself(heap, block, end_ns))
             continue;
-        struct sample_key key = carry(&carried, set, heap->store, block->key);
+        struct sample_key key = carry(carried, set, heap->store, block->key);
         /* Its release may be among the lost events, so it is not to be shown as a leak of that stack. */
         if ((heap->distrusted || block->doubted) && !block->in_own_table && !block->released_ns)
             key.stack = sample_set_add_marker(set, MARKER_LOST);
-        add_live(set, key, block->objects, block->bytes);
+        int64_t objects = block->objects, bytes = block->bytes;
+        struct pool *pool = find_pool(heap, block->pid, block->id);
+        if (pool)
+            take_share(pool, &objects, &bytes);
+        add_live(set, key, objects, bytes);
     }
-    hash_table_clear(&carried);
+}
+
+static void add_without_stack(struct sample_set *set, struct program *program, enum marker marker, int64_t objects,
+                              int64_t bytes)
+{
+    if (bytes) {
+        struct sample_key key = {.thread = program_add_first_thread(program, set),
+                                 .stack = sample_set_add_marker(set, marker)};
+        add_live(set, key, objects, bytes);
+    }
 }
 
 /* No table vouches for such a block, but it is part of the heap at exit if the next window turns out to be the last. */
@@ -285,18 +401,20 @@ static void evict(struct live_heap *heap, uint64_t end_ns)
 
 static void add_all_live(struct live_heap *heap, const struct window *window, struct sample_set *set)
 {
+    struct hash_table carried = HASH_TABLE_OF(struct carried_key, from);
     for (size_t i = 0; i < heap->entries.count; i++)
-        match_entry(heap, &heap->entries.items[i], set);
+        match_entry(heap, &heap->entries.items[i], &carried, set);
+    report_blocks(heap, window->end_ns, &carried, set);
+    hash_table_clear(&carried);
     for (size_t i = 0; i < heap->programs.count; i++) {
         const struct read_program *reading = hash_table_at(&heap->programs, i);
-        if (reading->overflow[1]) {
-            add_live(set,
-                     (struct sample_key){.thread = program_add_first_thread(reading->program, set),
-                                         .stack = sample_set_add_marker(set, MARKER_OVERFLOW)},
-                     reading->overflow[0], reading->overflow[1]);
-        }
+        add_without_stack(set, reading->program, MARKER_OVERFLOW, reading->overflow[0], reading->overflow[1]);
     }
-    report_blocks(heap, window->end_ns, set);
+    for (size_t i = 0; i < heap->pools.count; i++) {
+        const struct pool *pool = hash_table_at(&heap->pools, i);
+        const struct read_program *reading = hash_table_find(&heap->programs, &pool->key.pid);
+        add_without_stack(set, reading->program, MARKER_UNSAMPLED, pool->objects, pool->bytes);
+    }
     sample_set_counters(set)->overflow += sample_set_counters(heap->store)->overflow;
 }
 

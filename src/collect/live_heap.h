@@ -1,14 +1,15 @@
 /* The sampled blocks that are in use, with the stacks that allocated them. One thread at a time.
  *
  * What is live is read from each sampler's own table, so a lost event cannot invent a leak. The events supply the
- * stacks, correct for the moment between a window's end and that reading, and stand in for a process that is gone. */
+ * stacks, correct for the moment between a window's end and that reading, and stand in for a process that is gone.
+ *
+ * Blocks that the sampler thinned are counted by the pool (see alloc_marker.h): the table gives a pool's sum, and its
+ * picked blocks only divide that among their stacks. A pick's own weight would make one buffer that happens to be live
+ * at a window's end into gigabytes. */
 #pragma once
 
 #include "engine/stream.h"
 #include "model/sample_set.h"
-
-/* How many objects a sampled block stands for; rounded by its random id, so without bias. */
-int64_t live_heap_objects(const struct alloc_marker_block *block);
 
 struct live_heap;
 
@@ -16,6 +17,7 @@ struct live_heap *live_heap_new(size_t max_bytes);
 void live_heap_free(struct live_heap *heap); /* accepts NULL */
 
 void live_heap_add(struct live_heap *heap, const struct sample *sample);
+/* Also takes the sums that a process gives at its exit. */
 void live_heap_release(struct live_heap *heap, const struct sample *sample);
 /* Some events were missed, so until the next report they cannot stand in for a table. */
 void live_heap_distrust(struct live_heap *heap);

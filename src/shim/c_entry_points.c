@@ -20,7 +20,7 @@ EXPORTED void *malloc(size_t size)
     if (LIKELY(sampler_skip(size)))
         return NEXT_FOUND(malloc)(size);
     void *block = NEXT(malloc)(size);
-    sampler_count(block, size);
+    sampler_count(block, size, __builtin_return_address(0));
     return block;
 }
 

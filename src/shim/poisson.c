@@ -6,6 +6,7 @@
 
 /* A block this many times the mean is missed less than once in 2^32. */
 #define CERTAIN_RATIO 23
+#define LEAST_KEPT_WEIGHT (UINT64_C(1) << 19)
 
 static uint64_t multiply(uint64_t left, uint64_t right)
 {
@@ -25,26 +26,26 @@ uint64_t poisson_random(uint64_t *state)
     return poisson_scramble(*state);
 }
 
-/* -log2(fraction / 2^64). Squaring doubles a logarithm, so each square shows its next bit. */
-static uint64_t negative_log2(uint64_t fraction)
+/* -ln(fraction / 2^64), from ln m = 2 (z + z^3/3 + z^5/5 + ...) with z = (m - 1) / (m + 1), which is below 1/3. */
+static uint64_t negative_log(uint64_t fraction)
 {
     int zeros = __builtin_clzll(fraction | 1);
     uint64_t mantissa = ((fraction | 1) << zeros) >> (63 - FRACTION_BITS);
-    uint64_t logarithm = 0;
-    for (int bit = 0; bit < FRACTION_BITS; bit++) {
-        mantissa = multiply(mantissa, mantissa);
-        uint64_t carry = mantissa >> (FRACTION_BITS + 1);
-        mantissa >>= carry;
-        logarithm = logarithm << 1 | carry;
-    }
-    return (uint64_t)(zeros + 1) * ONE - logarithm;
+    uint64_t z = ((mantissa - ONE) << FRACTION_BITS) / (mantissa + ONE);
+    uint64_t square = z * z >> FRACTION_BITS;
+    uint64_t series = 0;
+#pragma GCC unroll 8
+    for (uint64_t power = 17; power > 1; power -= 2)
+        series = (series + ONE / power) * square >> FRACTION_BITS;
+    uint64_t whole = (uint64_t)(zeros + 1) * LN_2, part = 2 * (z + (z * series >> FRACTION_BITS));
+    return whole > part ? whole - part : 0;
 }
 
 uint64_t poisson_gap(uint64_t mean, uint64_t random)
 {
     if (mean == 1)
         return 1;
-    return multiply(multiply(negative_log2(random), LN_2), mean) + 1;
+    return multiply(negative_log(random), mean) + 1;
 }
 
 /* f(x) = (1 - e^-x) / x, from its series near 0 and from f(2x) = f(x) - x f(x)^2 / 2. */
@@ -65,4 +66,17 @@ uint64_t poisson_weight(uint64_t mean, uint64_t size, uint64_t random)
     uint64_t divisor = chance_per_ratio(size / mean * ONE + size % mean * ONE / mean);
     uint64_t weight = (mean * ONE + random % divisor) / divisor;
     return weight > size ? weight : size;
+}
+
+/* The rounding is kept too, so only for weights that it changes by two millionths at most. One word holds both
+ * halves, so that a signal handler cannot come between them. */
+uint64_t poisson_weigher_weight(struct poisson_weigher *weigher, uint64_t mean, uint64_t size, uint64_t random)
+{
+    uint64_t last = __atomic_load_n(&weigher->size_and_weight, __ATOMIC_RELAXED);
+    if (last && last >> 32 == size)
+        return (uint32_t)last;
+    uint64_t weight = poisson_weight(mean, size, random);
+    if (weight >= LEAST_KEPT_WEIGHT && weight <= UINT32_MAX)
+        __atomic_store_n(&weigher->size_and_weight, size << 32 | weight, __ATOMIC_RELAXED);
+    return weight;
 }

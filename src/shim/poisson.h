@@ -17,3 +17,11 @@ uint64_t poisson_gap(uint64_t mean, uint64_t random);
 
 /* `size` divided by the chance that a block of that size is sampled. `random` rounds it without bias. */
 uint64_t poisson_weight(uint64_t mean, uint64_t size, uint64_t random);
+
+/* Remembers the last weight, since the blocks that are sampled most often are buffers of one size. For one mean and
+ * one thread; all zeros is empty. */
+struct poisson_weigher {
+    uint64_t size_and_weight;
+};
+
+uint64_t poisson_weigher_weight(struct poisson_weigher *weigher, uint64_t mean, uint64_t size, uint64_t random);

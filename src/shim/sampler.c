@@ -3,9 +3,11 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "shim/coarse_clock.h"
 #include "shim/interval.h"
 #include "shim/next_allocator.h"
-#include "shim/poisson.h"
+#include "shim/pool_sums.h"
+#include "shim/thinning.h"
 
 typedef void (*fork_handler)(void);
 
@@ -13,6 +15,9 @@ typedef void (*fork_handler)(void);
 extern int glibc_atfork(fork_handler prepare, fork_handler parent, fork_handler child,
                         void *owner) __asm__("__register_atfork") __attribute__((weak));
 extern int musl_atfork(fork_handler prepare, fork_handler parent, fork_handler child) __asm__("pthread_atfork")
+    __attribute__((weak));
+
+extern int register_at_exit(void (*handler)(void *), void *argument, void *owner) __asm__("__cxa_atexit")
     __attribute__((weak));
 
 /* In assembly so that no compiler option can put anything before the nop, which the kernel emulates when it is probed
@@ -34,6 +39,7 @@ __thread struct sampler_thread sampler_thread __attribute__((tls_model("initial-
 
 static uint64_t process_seed;
 static uint64_t threads_seeded;
+static bool thins;
 
 static void start_process(void)
 {
@@ -44,6 +50,8 @@ static void start_process(void)
     for (int i = 0; kernel_random && i < 16; i++)
         process_seed = poisson_scramble(process_seed + kernel_random[i] + 1);
     live_table_state.interval_bytes = interval_from_environment(__environ);
+    /* Whoever lowers the interval asks for more samples, and knows what they cost. */
+    thins = live_table_state.interval_bytes >= INTERVAL_DEFAULT_BYTES && coarse_clock_find();
     __atomic_store_n(&live_table_state.status, next_allocator.bypassed ? ALLOC_MARKER_BYPASSED : ALLOC_MARKER_ACTIVE,
                      __ATOMIC_RELEASE);
 }
@@ -81,6 +89,24 @@ static void after_fork_in_child(void)
     set_countdown(0);
 }
 
+static void announce(enum alloc_marker_action action, const struct alloc_marker_block *block)
+{
+    struct alloc_marker_event event = {.action = action, .sequence = ++sampler_thread.sequence, .block = *block};
+    call_marker(&event);
+}
+
+static void announce_sum(uint32_t pool, uint64_t objects, uint64_t bytes)
+{
+    announce(ALLOC_MARKER_RELEASED, &(struct alloc_marker_block){.id = alloc_marker_pooled_id(pool, thread_random()),
+                                                                 .size = objects,
+                                                                 .weight_bytes = bytes});
+}
+
+static void on_process_exit(void *unused __attribute__((unused)))
+{
+    pool_sums_visit(announce_sum);
+}
+
 __attribute__((constructor)) static void on_load(void)
 {
     if (live_table_state.status == ALLOC_MARKER_STARTING)
@@ -89,12 +115,9 @@ __attribute__((constructor)) static void on_load(void)
         glibc_atfork(before_fork, NULL, after_fork_in_child, NULL);
     else if (musl_atfork)
         musl_atfork(before_fork, NULL, after_fork_in_child);
-}
-
-static void announce(enum alloc_marker_action action, const struct alloc_marker_block *block)
-{
-    struct alloc_marker_event event = {.action = action, .sequence = ++sampler_thread.sequence, .block = *block};
-    call_marker(&event);
+    /* Registered this early, it runs after the program's own handlers and, with glibc, after all destructors. */
+    if (thins && register_at_exit)
+        register_at_exit(on_process_exit, NULL, NULL);
 }
 
 /* False while it is too early to read the setting. Other libraries allocate before this one's constructor runs. */
@@ -109,7 +132,28 @@ static bool start_thread(void)
     return true;
 }
 
-void sampler_count(void *block, size_t size)
+static struct thinning_choice thin(struct alloc_marker_block *sample, const void *caller)
+{
+    struct thinning_choice choice = {.is_picked = true};
+    unsigned block_class = 0;
+    if (thins) {
+        /* Behind a wrapper of malloc, the stack's depth and the size still tell most paths apart. Threads' stacks begin
+         * at the same place in a page. */
+        uint64_t site = ((uintptr_t)caller * 4096 + (uintptr_t)&choice % 4096) * 64 + __builtin_clzll(sample->size | 1);
+        uint64_t now_ns = coarse_clock_ns();
+        block_class = thinning_class(site, sample->weight_bytes, live_table_state.interval_bytes, now_ns);
+        choice = thinning_choose(block_class, now_ns, thread_random());
+    }
+    if (choice.exponent) {
+        sample->id = alloc_marker_pooled_id(alloc_marker_make_pool(block_class, choice.exponent), thread_random());
+        sample->id |= choice.is_picked ? ALLOC_MARKER_PICKED_BIT : 0;
+    }
+    while (!sample->id || (!choice.exponent && alloc_marker_pool(sample->id)))
+        sample->id = thread_random();
+    return choice;
+}
+
+void sampler_count(void *block, size_t size, const void *caller)
 {
     if (!block || (!sampler_thread.countdown && !start_thread()) || sampler_skip(size))
         return;
@@ -121,18 +165,25 @@ void sampler_count(void *block, size_t size)
 
     struct alloc_marker_block sample = {
         .address = (uintptr_t)block,
-        .id = thread_random() ?: 1,
         .size = size,
-        .weight_bytes = poisson_weight(live_table_state.interval_bytes, size, thread_random()),
+        .weight_bytes =
+            poisson_weigher_weight(&sampler_thread.weigher, live_table_state.interval_bytes, size, thread_random()),
     };
-    announce(live_table_add(&sample) ? ALLOC_MARKER_ALLOCATED : ALLOC_MARKER_UNTRACKED, &sample);
+    struct thinning_choice choice = thin(&sample, caller);
+    bool is_tracked = live_table_add(&sample);
+    if (!choice.is_picked)
+        return;
+    sample.weight_bytes <<= choice.exponent;
+    enum alloc_marker_action action = choice.exponent ? ALLOC_MARKER_PICKED : ALLOC_MARKER_ALLOCATED;
+    announce(is_tracked ? action : ALLOC_MARKER_UNTRACKED, &sample);
 }
 
 static void release_slot(struct alloc_marker_block *slot)
 {
     struct alloc_marker_block sample = *slot;
     live_table_vacate(slot);
-    announce(ALLOC_MARKER_RELEASED, &sample);
+    if (!alloc_marker_is_silent(sample.id))
+        announce(ALLOC_MARKER_RELEASED, &sample);
 }
 
 void sampler_release(void *block)

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "shim/live_table.h"
+#include "shim/poisson.h"
 
 struct sampler_thread {
     uint64_t countdown; /* bytes up to and including the next sampled one; 0 until the thread's first allocation */
     uint64_t granted;   /* minus the countdown, this is all the bytes that the thread has counted */
     uint64_t random;
+    struct poisson_weigher weigher;
     uint32_t sequence;
 };
 
@@ -23,13 +25,14 @@ INLINE bool sampler_skip(size_t size)
     return true;
 }
 
-/* Counts a new block, and samples it if its turn has come. Accepts NULL. */
-void sampler_count(void *block, size_t size);
+/* Counts a new block, and samples it if its turn has come. Accepts NULL. `caller` is the entry point's return address.
+ */
+void sampler_count(void *block, size_t size, const void *caller);
 
 INLINE void sampler_count_inline(void *block, size_t size)
 {
     if (block && !sampler_skip(size)) {
-        sampler_count(block, size);
+        sampler_count(block, size, __builtin_return_address(0));
         __asm__ volatile(""); /* no tail call: the entry point's frame names the sample */
     }
 }
