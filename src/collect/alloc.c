@@ -141,7 +141,8 @@ static bool add_loss(struct alloc_collector *alloc)
 static int drain(struct collector *collector, const struct window *window, uint64_t horizon_ns, struct error *error)
 {
     struct alloc_collector *alloc = (struct alloc_collector *)collector;
-    if (!alloc->set && !(alloc->set = sample_set_new(alloc->base.config.max_set_bytes)))
+    if (!alloc->set &&
+        !(alloc->set = sample_set_new_pooled(alloc->base.config.set_pool, alloc->base.config.max_set_bytes)))
         return error_no_memory(error);
     alloc->window = window;
     struct stream *stream = alloc->base.stream;
@@ -184,7 +185,7 @@ static int read_to_end(struct alloc_collector *alloc, const struct window *windo
     if (drain(collector, window, window->end_ns, error) < 0 || read_heaps(alloc, window, error) < 0)
         return -1;
     if (engine_current_window(alloc->base.config.engine).profiles & PROFILE_BIT(PROFILE_ALLOC) &&
-        !(alloc->next_set = sample_set_new(alloc->base.config.max_set_bytes)))
+        !(alloc->next_set = sample_set_new_pooled(alloc->base.config.set_pool, alloc->base.config.max_set_bytes)))
         return error_no_memory(error);
     return drain(collector, window, collector_latest_horizon(&alloc->base), error);
 }
