@@ -9,5 +9,5 @@ struct process_identity *identity_describe(const struct program *program);
 /* Whether it has a title that the process has since changed. */
 bool identity_title_is_old(const struct process_identity *identity);
 
-/* Reads the first word of its command line, which servers rewrite into a title. The rest may hold secrets. */
+/* Keeps no more of it than title.h allows. */
 void identity_read_title(struct process_identity *identity);

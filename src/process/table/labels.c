@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "process/identity.h"
+#include "process/title.h"
 
 #define LONGEST_TITLE_PAUSE_NS (600 * NS_PER_S)
 
@@ -74,9 +75,14 @@ void process_table_relocate(struct process_table *table, uint32_t pid)
 void process_table_rename(struct process_table *table, uint32_t pid, const char *comm)
 {
     struct program *program = table_running_program(table, pid);
-    if (!program || strncmp(program->comm, comm, sizeof(program->comm)) == 0)
+    if (!program)
         return;
-    snprintf(program->comm, sizeof(program->comm), "%s", comm);
+    char name[TASK_NAME_BYTES] = "";
+    snprintf(name, sizeof(name), "%s", comm);
+    title_cut_name(pid, name);
+    if (strcmp(program->comm, name) == 0)
+        return;
+    memcpy(program->comm, name, sizeof(name));
     labels_renew(table, program);
 }
 

@@ -1,0 +1,133 @@
+#include "process/title.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "process/proc_files.h"
+
+#define TITLE_BYTES 320
+
+/* The first that matches counts. The patterns are globs; what a star stands for is a user, a database, an address, a
+ * pool, an application's arguments or a path. */
+struct role {
+    const char *executable;
+    const char *title;
+    const char *kept;
+};
+
+#define POSTGRES(rest, role)                                     \
+    {"post[gm][ra]*", "postgres: " rest, "postgres: " role},     \
+    {                                                            \
+        "post[gm][ra]*", "postgres: *: " rest, "postgres: " role \
+    }
+#define POSTGRES_HELPER(role) POSTGRES(role "*", role)
+#define PLAIN(executable, role)    \
+    {                              \
+        executable, role "*", role \
+    }
+
+static const struct role roles[] = {
+    /* A cluster's name may come first. Clients precede the helpers, since a user can be called anything. */
+    POSTGRES("walsender *", "walsender"),
+    POSTGRES("* * \\[local]*", "client backend"),
+    POSTGRES("* * *([0-9]*)*", "client backend"),
+    POSTGRES_HELPER("archiver"),
+    POSTGRES_HELPER("autovacuum launcher"),
+    POSTGRES_HELPER("autovacuum worker"),
+    POSTGRES_HELPER("background writer"),
+    POSTGRES_HELPER("checkpointer"),
+    POSTGRES_HELPER("io worker"),
+    POSTGRES_HELPER("logger"),
+    POSTGRES_HELPER("logical replication launcher"),
+    POSTGRES("logical replication *worker*", "logical replication worker"),
+    POSTGRES_HELPER("parallel worker"),
+    POSTGRES_HELPER("slotsync worker"),
+    POSTGRES_HELPER("startup"),
+    POSTGRES_HELPER("stats collector"),
+    POSTGRES_HELPER("walreceiver"),
+    POSTGRES_HELPER("walsummarizer"),
+    POSTGRES_HELPER("walwriter"),
+    PLAIN("nginx*", "nginx: master process"),
+    PLAIN("nginx*", "nginx: worker process is shutting down"),
+    PLAIN("nginx*", "nginx: worker process"),
+    PLAIN("nginx*", "nginx: cache manager process"),
+    PLAIN("nginx*", "nginx: cache loader process"),
+    PLAIN("php*fpm*", "php-fpm: master process"),
+    PLAIN("php*fpm*", "php-fpm: pool"),
+    PLAIN("python*", "gunicorn: master"),
+    PLAIN("python*", "gunicorn: worker"),
+    PLAIN("ruby*", "puma: cluster worker"),
+    PLAIN("redis-*", "redis-aof-rewrite"),
+    PLAIN("redis-*", "redis-rdb-bgsave"),
+    PLAIN("redis-*", "redis-rdb-to-slaves"),
+};
+
+const char *title_role(const char *executable_path, const char *title)
+{
+    const char *executable = text_base_name(executable_path);
+    for (size_t i = 0; i < ARRAY_LENGTH(roles); i++) {
+        if (fnmatch(roles[i].executable, executable, 0) == 0 && fnmatch(roles[i].title, title, 0) == 0)
+            return roles[i].kept;
+    }
+    return "";
+}
+
+static bool may_have_role(const char *executable_path)
+{
+    bool matches = false;
+    for (size_t i = 0; !matches && i < ARRAY_LENGTH(roles); i++)
+        matches = fnmatch(roles[i].executable, text_base_name(executable_path), 0) == 0;
+    return matches;
+}
+
+/* The first argument; "" once the process has ended. */
+static const char *read_title(uint32_t pid, char title[TITLE_BYTES])
+{
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/%u/cmdline", pid);
+    return file_read_text(AT_FDCWD, path, title, TITLE_BYTES) > 0 ? title : "";
+}
+
+const char *title_read_role(uint32_t pid)
+{
+    char path[PATH_MAX];
+    char title[TITLE_BYTES];
+    return proc_read_link(pid, "exe", path, sizeof(path)) && may_have_role(path)
+               ? title_role(path, read_title(pid, title))
+               : "";
+}
+
+static bool is_file_name(uint32_t pid, const char *name)
+{
+    char path[PATH_MAX];
+    return proc_read_link(pid, "exe", path, sizeof(path)) && text_starts_with(text_base_name(path), name);
+}
+
+void title_cut_name(uint32_t pid, char name[TASK_NAME_BYTES])
+{
+    char *rest = strchr(name, ' ');
+    if (!rest++ || is_file_name(pid, name))
+        return;
+    /* The title may have changed again since, so its words are not compared. */
+    char bytes[TITLE_BYTES];
+    const char *title = read_title(pid, bytes);
+    bool is_rewritten = !title[0] || strchr(title, ' ');
+    if (is_rewritten)
+        memset(rest, 0, (size_t)(name + TASK_NAME_BYTES - rest));
+}
+
+void title_cut_thread_name(const struct process_identity *process, uint32_t tid, char name[TASK_NAME_BYTES])
+{
+    char *space = strchr(name, ' ');
+    if (!space)
+        return;
+    const char *comm = process ? process_identity_label(process, "comm") : NULL;
+    /* A first thread can have a name of which no report has told yet. */
+    bool is_unchecked = !comm || (tid == process->pid && text_is_clean(name, strlen(name)) && strcmp(name, comm) != 0);
+    if (is_unchecked || (process->cut_name[0] && text_starts_with(name, process->cut_name)))
+        memset(space, 0, (size_t)(name + TASK_NAME_BYTES - space));
+}
