@@ -40,10 +40,28 @@ static void retire(struct address_space *space, const struct mapping *mapping, u
         module_release(mapping->module);
 }
 
+/* Makes room for two more at either end, which is the most that one change adds. */
+static bool make_room(struct address_space *space)
+{
+    size_t count = space->current.count;
+    size_t before = space->current.block ? (size_t)(space->current.items - space->current.block) : 0;
+    if (before >= 2 && space->current.capacity - before - count >= 2)
+        return true;
+    size_t margin = count / 8 + 4;
+    struct mapping *block = reallocarray(NULL, count + 2 * margin, sizeof(*block));
+    if (!block)
+        return false;
+    if (count)
+        memcpy(block + margin, space->current.items, count * sizeof(*block));
+    free(space->current.block);
+    space->current = (typeof(space->current)){block + margin, count, block, count + 2 * margin};
+    return true;
+}
+
 /* Puts `mapping`, or nothing if it has no module, in place of all that lies in its range. */
 static bool replace(struct address_space *space, const struct mapping *mapping, uint64_t time_ns)
 {
-    if (!array_reserve(&space->current, space->current.count + 2))
+    if (!make_room(space))
         return false;
     struct mapping *items = space->current.items;
     size_t first = first_reaching(space, mapping->start);
@@ -67,8 +85,14 @@ static bool replace(struct address_space *space, const struct mapping *mapping, 
         module_hold(pieces[i].module);
     for (size_t i = first; i < end; i++)
         retire(space, &items[i], time_ns);
-    memmove(items + first + count, items + end, (space->current.count - end) * sizeof(*items));
-    memcpy(items + first, pieces, count * sizeof(*items));
+    /* mmap hands out addresses from the top down, so always moving the later ones would take quadratic time. */
+    if (first < space->current.count - end) {
+        space->current.items = items + end - count - first;
+        memmove(space->current.items, items, first * sizeof(*items));
+    } else {
+        memmove(items + first + count, items + end, (space->current.count - end) * sizeof(*items));
+    }
+    memcpy(space->current.items + first, pieces, count * sizeof(*items));
     space->current.count += count - (end - first);
     return true;
 }
@@ -89,8 +113,12 @@ bool address_space_unmap(struct address_space *space, uint64_t start, uint64_t l
 
 bool address_space_copy(struct address_space *copy, const struct address_space *space)
 {
-    if (!array_reserve(&copy->current, space->current.count))
+    if (!space->current.count)
+        return true;
+    struct mapping *block = reallocarray(NULL, space->current.count, sizeof(*block));
+    if (!block)
         return false;
+    copy->current = (typeof(copy->current)){block, 0, block, space->current.count};
     for (size_t i = 0; i < space->current.count; i++) {
         copy->current.items[copy->current.count++] = space->current.items[i];
         module_hold(space->current.items[i].module);
@@ -110,7 +138,8 @@ void address_space_clear(struct address_space *space)
 {
     for (size_t i = 0; i < space->current.count; i++)
         module_release(space->current.items[i].module);
-    array_clear(&space->current);
+    free(space->current.block);
+    space->current = (typeof(space->current)){0};
     drop_retired(space, space->retired.count);
 }
 

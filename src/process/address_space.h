@@ -22,7 +22,12 @@ struct retired_mapping {
 
 /* All zeros is empty. */
 struct address_space {
-    ARRAY_OF(struct mapping) current;         /* ascending, without overlap */
+    struct {
+        struct mapping *items; /* ascending, without overlap */
+        size_t count;
+        struct mapping *block; /* which holds them, with room at both ends */
+        size_t capacity;
+    } current;
     ARRAY_OF(struct retired_mapping) retired; /* oldest first */
 };
 
