@@ -18,5 +18,7 @@ void sample_pool_give_back(struct sample_pool *pool, size_t bytes);
 
 /* The pool outlives the set. Without a pool, this is sample_set_new(max_bytes). */
 struct sample_set *sample_set_new_pooled(struct sample_pool *pool, size_t max_bytes);
+/* For a set that has to wait: gives back what it has borrowed and not used, and frees what only speeds up adding. */
+void sample_set_trim(struct sample_set *set);
 /* The part of sample_set_bytes that no pool accounts for. */
 size_t sample_set_own_bytes(const struct sample_set *set);

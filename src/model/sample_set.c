@@ -50,6 +50,19 @@ size_t sample_set_bytes(const struct sample_set *set)
            hash_table_bytes(&set->nodes) + hash_table_bytes(&set->rows) + set->shortcut_count * sizeof(*set->shortcuts);
 }
 
+void sample_set_trim(struct sample_set *set)
+{
+    free(set->shortcuts);
+    set->shortcuts = NULL;
+    set->shortcut_count = 0;
+    hash_table_clear(&set->shares);
+    size_t unused_bytes = MIN(set->borrowed_bytes, set->max_bytes - MIN(set->max_bytes, sample_set_bytes(set)));
+    if (unused_bytes)
+        sample_pool_give_back(set->pool, unused_bytes);
+    set->borrowed_bytes -= unused_bytes;
+    set->max_bytes -= unused_bytes;
+}
+
 size_t sample_set_own_bytes(const struct sample_set *set)
 {
     return MIN(sample_set_bytes(set), set->borrowed_bytes ? set->pool->own_bytes : SIZE_MAX);

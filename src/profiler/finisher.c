@@ -168,8 +168,12 @@ void finisher_submit(struct finisher *finisher, struct closed_window *closed, co
     }
     *job = (struct job){.closed = *closed, .bytes = sizeof(*job)};
     snprintf(job->engine_name, sizeof(job->engine_name), "%s", engine_name);
-    for (int kind = 0; kind < PROFILE_COUNT; kind++)
-        job->bytes += closed->sets[kind] ? sample_set_own_bytes(closed->sets[kind]) : 0;
+    for (int kind = 0; kind < PROFILE_COUNT; kind++) {
+        if (!closed->sets[kind])
+            continue;
+        sample_set_trim(closed->sets[kind]);
+        job->bytes += sample_set_own_bytes(closed->sets[kind]);
+    }
 
     pthread_mutex_lock(&finisher->mutex);
     /* A window that is larger than the whole queue still gets in, alone. */

@@ -4,8 +4,9 @@
 #include "profiler/profiler_state.h"
 #include "profiler/targets.h"
 
-/* A command that makes one more window waits this long for room, so that quick toggles drop none. */
-#define BACK_PRESSURE_NS (10 * NS_PER_S)
+/* A command that makes one more window waits this long for room. That slows quick toggles to a pace at which the queue
+ * lasts for minutes, and is all that a pause from another client can be held up by it. */
+#define BACK_PRESSURE_NS (100 * NS_PER_MS)
 
 /* Takes command_mutex, unless it fails. */
 static int begin_command(struct profiler *profiler, struct error *error)
@@ -43,8 +44,8 @@ static int change_settings(struct profiler *profiler, struct settings_change cha
     struct profiler_status status = profiler_status(profiler);
     if (change.frequency_hz && profiler_check_frequency(change.frequency_hz, error))
         return -1;
-    /* A pause is never held up: what it is to keep out has already begun. */
-    if ((status.settings.enabled | change.enable) & ~change.disable)
+    /* A pause, also of one profile, is never held up: what it is to keep out has already begun. */
+    if (!change.disable && status.settings.enabled | change.enable)
         wait_for_room(profiler);
     if (change.enable & (status.failed | ~status.profiles) && profiler_rebuild(profiler, change.enable, error))
         return -1;
