@@ -9,6 +9,8 @@
 #define RING_BYTES_FEW_CPUS (128 * KIB)
 #define RING_BYTES_MANY_CPUS (32 * KIB)
 #define MANY_CPUS 16
+/* Room for 13,000 threads that start or end while the tracker waits for a CPU. */
+#define LARGEST_RING_BYTES (512 * KIB)
 #define MIN_RING_BYTES (16 * KIB)
 
 /* Each record ends with its time. */
@@ -42,20 +44,33 @@ struct process_events {
 };
 
 struct reading {
+    struct cpu_rings *rings;
     struct process_table *table;
     bool follow_all;
-    uint64_t lost;
+    struct report_loss loss;
     union report report;
 };
 
-struct process_events *process_events_new(struct error *error)
+static size_t choose_ring_bytes(size_t budget_ring_bytes)
+{
+    size_t cpus = perf_possible_cpus();
+    size_t bytes = cpus > MANY_CPUS ? RING_BYTES_MANY_CPUS : RING_BYTES_FEW_CPUS;
+    /* Where locked memory is limited, the samples need it more. */
+    if (cpu_rings_allowance() != SIZE_MAX)
+        return bytes;
+    while (bytes < LARGEST_RING_BYTES && bytes * cpus <= budget_ring_bytes)
+        bytes *= 2;
+    return bytes;
+}
+
+struct process_events *process_events_new(size_t budget_ring_bytes, struct error *error)
 {
     struct process_events *events = calloc(1, sizeof(*events));
     if (!events) {
         error_no_memory(error);
         return NULL;
     }
-    size_t ring_bytes = perf_possible_cpus() > MANY_CPUS ? RING_BYTES_MANY_CPUS : RING_BYTES_FEW_CPUS;
+    size_t ring_bytes = choose_ring_bytes(budget_ring_bytes);
     events->rings = cpu_rings_new(
         &(struct cpu_rings_config){.ring_bytes = ring_bytes, .min_ring_bytes = MIN_RING_BYTES, .wake_at_once = true},
         error);
@@ -168,17 +183,20 @@ static void take_report(void *context, unsigned cpu UNUSED, uint64_t time_ns)
 {
     struct reading *reading = context;
     if (reading->report.header.type == PERF_RECORD_LOST)
-        reading->lost += reading->report.lost.count;
+        reading->loss.count += reading->report.lost.count;
     apply(reading->table, &reading->report, reading->follow_all, time_ns);
+    /* Opening a file can take long enough for a buffer to fill. */
+    reading->loss.was_full |= cpu_rings_note_full(reading->rings, sizeof(reading->report));
 }
 
-uint64_t process_events_apply(struct process_events *events, struct process_table *table, bool follow_all,
-                              uint64_t horizon_ns)
+struct report_loss process_events_apply(struct process_events *events, struct process_table *table, bool follow_all,
+                                        uint64_t horizon_ns)
 {
-    struct reading reading = {.table = table, .follow_all = follow_all};
+    struct reading reading = {.rings = events->rings, .table = table, .follow_all = follow_all};
+    reading.loss.was_full = cpu_rings_note_full(events->rings, sizeof(reading.report));
     cpu_rings_read(events->rings, horizon_ns,
                    &(struct ring_reader){&reading.report.header, sizeof(reading.report), take_report, &reading});
-    return reading.lost;
+    return reading.loss;
 }
 
 bool process_events_pending(const struct process_events *events)

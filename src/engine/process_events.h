@@ -5,7 +5,8 @@
 
 struct process_events;
 
-struct process_events *process_events_new(struct error *error);
+/* `budget_ring_bytes` is the size of a collector's buffer. */
+struct process_events *process_events_new(size_t budget_ring_bytes, struct error *error);
 void process_events_free(struct process_events *events); /* accepts NULL */
 
 /* Readable when there are new reports. */
@@ -17,10 +18,15 @@ int process_events_follow(struct process_events *events, const pid_t *pids, size
 /* Takes in the CPUs that have come online. Returns whether there were any, whose first reports were then missed. */
 bool process_events_add_cpus(struct process_events *events, struct process_table *table);
 
-/* Applies the reports from before `horizon_ns`, and returns how many the kernel dropped. `follow_all` takes in every
+struct report_loss {
+    uint64_t count; /* the kernel tells it only with a later report, which may never come */
+    bool was_full;  /* so a buffer without room is taken for a loss too */
+};
+
+/* Applies the reports from before `horizon_ns`. `follow_all` takes in every
  * new process, whoever its parent is. */
-uint64_t process_events_apply(struct process_events *events, struct process_table *table, bool follow_all,
-                              uint64_t horizon_ns);
+struct report_loss process_events_apply(struct process_events *events, struct process_table *table, bool follow_all,
+                                        uint64_t horizon_ns);
 
 /* Whether reports are waiting, though the descriptor may no longer say so. */
 bool process_events_pending(const struct process_events *events);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "process/identity.h"
+#include "process/title.h"
 #include "runtime/runtime.h"
 #include "unwind/frame_pointer.h"
 
@@ -22,6 +23,7 @@ struct stack_builder {
     /* Each holds its module. Neighbouring frames mostly share a file, and a stack has few. */
     struct mapping mappings[UNWIND_MAX_FRAMES + 1];
     size_t mapping_count;
+    bool lacks_mapping; /* for one of the addresses */
     struct frame frames[MAX_FRAMES];
     size_t depth;
     size_t user_depth;
@@ -58,6 +60,7 @@ void stack_builder_rest(struct stack_builder *builder)
     process_identity_release(builder->identity);
     program_release(builder->program);
     runtime_stack_clear(&builder->translated);
+    builder->lacks_mapping = false;
     builder->runtime = NULL;
     builder->identity = NULL;
     builder->program = NULL;
@@ -74,9 +77,12 @@ bool stack_builder_begin(struct stack_builder *builder, uint32_t pid, uint32_t t
 
     builder->time_ns = time_ns;
     builder->program = process_table_find(tracker_processes(builder->context->tracker), pid, time_ns);
+    if (!builder->program)
+        title_cut_thread_name(NULL, tid, origin->thread.name);
     struct label guessed[] = {{"comm", origin->thread.name}, {"service_name", origin->thread.name}};
     builder->identity = builder->program ? program_identity(builder->program)
                                          : process_identity_new(pid, guessed, ARRAY_LENGTH(guessed));
+    title_cut_thread_name(builder->identity, tid, origin->thread.name);
     if (builder->program && builder->identity && !builder->identity->title &&
         time_ns > builder->program->start_ns + TITLE_SETTLES_NS && builder->program->end_ns == PROGRAM_RUNNING &&
         builder->program->detail != DETAIL_NONE)
@@ -104,8 +110,10 @@ static const struct mapping *find_mapping(struct stack_builder *builder, uint64_
             return &builder->mappings[i];
     }
     struct mapping *mapping = &builder->mappings[builder->mapping_count];
-    if (!builder->program || !program_find_code(builder->program, address, builder->time_ns, mapping))
+    if (!builder->program || !program_find_code(builder->program, address, builder->time_ns, mapping)) {
+        builder->lacks_mapping = true;
         return NULL;
+    }
     builder->mapping_count++;
     return mapping;
 }
@@ -234,6 +242,36 @@ static struct frame find_variable(struct stack_builder *builder, uint64_t addres
     return (struct frame){mapping->module->source, address - mapping->bias};
 }
 
+static void add_gap(const struct stack_builder *builder, const struct coverage_gap *gap)
+{
+    standing_gaps_add_between(builder->context->config.gaps, builder->identity, gap, builder->time_ns - 1,
+                              builder->time_ns);
+}
+
+/* A runtime may have named the frames that lay in it. */
+static bool has_frame_in(const struct stack_builder *builder, const struct module *module)
+{
+    size_t i = 0;
+    while (i < builder->depth && builder->frames[i].source != module->source)
+        i++;
+    return i < builder->depth;
+}
+
+/* Only a sample shows that a process was affected by what the tracker lacks. */
+static void explain_missing_names(const struct stack_builder *builder)
+{
+    static const struct coverage_gap unreported = {
+        PROFILES_ALL, COVERAGE_PARTIAL,
+        "some names and stacks, since the kernel's records of processes and mappings were lost or late", NULL};
+    if (builder->lacks_mapping && (!builder->program || tracker_may_lack(builder->context->tracker, builder->time_ns)))
+        add_gap(builder, &unreported);
+    for (size_t i = 0; i < builder->mapping_count; i++) {
+        const struct module *module = builder->mappings[i].module;
+        if (module->gap && has_frame_in(builder, module))
+            add_gap(builder, module->gap);
+    }
+}
+
 void stack_builder_finish(struct stack_builder *builder, struct sample *sample)
 {
     struct memory_guard *guard = builder->context->config.memory_guard;
@@ -250,6 +288,7 @@ void stack_builder_finish(struct stack_builder *builder, struct sample *sample)
         builder->frames[builder->depth++] = (struct frame){NULL, MARKER_UNWIND + sample->status};
     if (!builder->depth)
         builder->frames[builder->depth++] = (struct frame){NULL, MARKER_UNKNOWN};
+    explain_missing_names(builder);
     sample->stack = (struct stack){builder->frames, builder->depth};
     if (sample->type == SAMPLE_WAIT)
         sample->lock = find_variable(builder, sample->wait.lock_address);

@@ -5,15 +5,15 @@
 #include "base/file.h"
 #include "base/thread.h"
 #include "engine/process_events.h"
+#include "engine/rescan.h"
 #include "engine/sampler_ops.h"
 #include "runtime/detector.h"
 
 #define TIDY_NS NS_PER_S
 /* Lets reports gather, while still opening a program's files before a short one ends. */
 #define PAUSE_NS (5 * NS_PER_MS)
-#define CATCH_UP_NS (200 * NS_PER_MS)
-/* Reading /proc again may take at most one part in this many of the time. */
-#define RESCAN_SHARE 50
+/* Longer than a busy machine keeps the tracker from its CPU, and shorter than a file server may. */
+#define CATCH_UP_S 1
 #define RELOCATE_TURNS 10
 
 struct tracker {
@@ -27,15 +27,17 @@ struct tracker {
     int targets_gone_fd;
     pthread_t thread;
     bool started;
+    _Atomic uint64_t lacking_until_ns; /* the last time at which the table may have lacked something */
+    _Atomic uint64_t late_until_ns;    /* the same for a collector that did not wait */
 
     pthread_mutex_t mutex;
     bool following;
     bool follow_all;
-    bool rescan_due;
+    struct rescan rescan;
+    uint64_t applied_ns; /* the reports before this have been read */
     bool has_set_detail; /* until then, the sampler takes stacks of all */
     size_t turn;
     uint64_t relocated_ns;
-    uint64_t rescan_allowed_ns;
 };
 
 static uint64_t now_ns(const struct tracker *tracker)
@@ -128,56 +130,29 @@ static bool settle(struct tracker *tracker)
     return ending || process_events_pending(tracker->events);
 }
 
+static void note_loss(struct tracker *tracker)
+{
+    rescan_note_loss(&tracker->rescan, tracker->applied_ns);
+    tracker->lacking_until_ns = UINT64_MAX;
+}
+
 static void apply_reports(struct tracker *tracker)
 {
-    uint64_t lost = process_events_apply(tracker->events, tracker->table, tracker->follow_all, now_ns(tracker));
-    counter_add(tracker->config->counters, process_events_lost, lost);
-    tracker->rescan_due |= lost > 0;
+    uint64_t horizon_ns = now_ns(tracker);
+    struct report_loss loss = process_events_apply(tracker->events, tracker->table, tracker->follow_all, horizon_ns);
+    counter_add(tracker->config->counters, process_events_lost, loss.count);
+    if (loss.count || loss.was_full)
+        note_loss(tracker);
+    tracker->applied_ns = horizon_ns;
 }
 
-static int compare_pids(const void *left, const void *right)
+static void make_up_losses(struct tracker *tracker)
 {
-    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
-}
-
-/* Reads from /proc each followed process that is new, and the others too if reports about them may be missing. */
-static int scan(struct tracker *tracker, bool known_too, struct error *error)
-{
-    pid_list pids = {0};
-    program_list known = {0};
-    int status = tracker->sampler->ops->list_followed(tracker->sampler, &pids, error);
-    if (known_too && process_table_list(tracker->table, &known)) {
-        for (size_t i = 0; status == 0 && i < known.count; i++) {
-            if (known.items[i]->end_ns == PROGRAM_RUNNING && !array_push(&pids, known.items[i]->pid))
-                status = error_no_memory(error);
-        }
-    }
-    if (pids.count)
-        qsort(pids.items, pids.count, sizeof(*pids.items), compare_pids);
-    for (size_t i = 0; i < pids.count; i++) {
-        if (i && pids.items[i] == pids.items[i - 1])
-            continue;
-        struct program *program = process_table_find(tracker->table, pids.items[i], UINT64_MAX);
-        if (known_too || !program || program->end_ns != PROGRAM_RUNNING)
-            process_table_scan(tracker->table, pids.items[i], now_ns(tracker));
-        program_release(program);
-    }
-    program_list_clear(&known);
-    array_clear(&pids);
-    return status;
-}
-
-static void rescan_if_due(struct tracker *tracker)
-{
-    uint64_t start_ns = now_ns(tracker);
-    if (!tracker->rescan_due || start_ns < tracker->rescan_allowed_ns)
+    if (rescan_due_ns(&tracker->rescan) == CLOCK_NEVER)
         return;
-    struct error error;
-    tracker->rescan_due = scan(tracker, true, &error) < 0;
-    if (tracker->rescan_due)
-        log_warning(tracker->config->log, "%s", error.text);
-    tracker->rescan_allowed_ns = start_ns + MAX((now_ns(tracker) - start_ns) * RESCAN_SHARE, TIDY_NS / 4);
+    rescan_advance(&tracker->rescan);
+    if (rescan_due_ns(&tracker->rescan) == CLOCK_NEVER)
+        tracker->lacking_until_ns = now_ns(tracker);
 }
 
 /* Where the sampler cannot say who has moved, each process is looked at now and then. */
@@ -202,7 +177,8 @@ static void relocate(struct tracker *tracker, const program_list *programs)
 
 static void tidy(struct tracker *tracker)
 {
-    tracker->rescan_due |= process_events_add_cpus(tracker->events, tracker->table);
+    if (process_events_add_cpus(tracker->events, tracker->table))
+        note_loss(tracker);
     process_table_sweep(tracker->table, now_ns(tracker));
     program_list programs = {0};
     if (!process_table_list(tracker->table, &programs))
@@ -224,7 +200,7 @@ static void signal_if_targets_gone(struct tracker *tracker)
     if (!tracker->following || tracker->follow_all || process_table_running(tracker->table))
         return;
     apply_reports(tracker);
-    if (!process_table_running(tracker->table) && !tracker->rescan_due)
+    if (!process_table_running(tracker->table) && !tracker->rescan.census_is_due)
         wakeup_signal(tracker->targets_gone_fd);
 }
 
@@ -243,7 +219,7 @@ static void *run(void *argument)
             wakeup_clear(tracker->nudge_fd);
         tracker_lock(tracker);
         apply_reports(tracker);
-        rescan_if_due(tracker);
+        make_up_losses(tracker);
         if (now_ns(tracker) >= tidy_ns) {
             tidy(tracker);
             tidy_ns = now_ns(tracker) + TIDY_NS;
@@ -252,6 +228,7 @@ static void *run(void *argument)
         retry_ns = detector_retry(tracker->detector, now_ns(tracker));
         retry_ns = MIN(retry_ns, process_table_settle_due_ns(tracker->table));
         signal_if_targets_gone(tracker);
+        retry_ns = MIN(retry_ns, rescan_due_ns(&tracker->rescan));
         tracker_unlock(tracker);
         if (clock->wait(clock, fds, 1, now_ns(tracker) + PAUSE_NS) > 0)
             return NULL;
@@ -280,12 +257,13 @@ struct tracker *tracker_new(const struct engine_config *config, struct sampler *
         config->budget.process_bytes,
         {on_sampler_mapped, on_program_changed, on_program_ended, on_module_evicted, on_program_known, tracker},
         config->locator});
+    tracker->rescan = (struct rescan){.config = config, .sampler = sampler, .table = tracker->table};
     if (!tracker->detector || !tracker->table)
         error_no_memory(error);
     tracker->started = tracker->detector && tracker->table && (tracker->stop_fd = wakeup_new(error)) >= 0 &&
                        (tracker->nudge_fd = wakeup_new(error)) >= 0 &&
                        (tracker->targets_gone_fd = wakeup_new(error)) >= 0 &&
-                       (tracker->events = process_events_new(error)) &&
+                       (tracker->events = process_events_new(config->budget.ring_bytes, error)) &&
                        thread_start(&tracker->thread, "quartet-track", run, tracker, error) == 0;
     if (tracker->started)
         return tracker;
@@ -308,6 +286,7 @@ void tracker_free(struct tracker *tracker)
             forget(tracker, programs.items[i]);
     }
     program_list_clear(&programs);
+    rescan_clear(&tracker->rescan);
     process_events_free(tracker->events);
     file_close(&tracker->targets_gone_fd);
     file_close(&tracker->nudge_fd);
@@ -342,7 +321,7 @@ int tracker_follow(struct tracker *tracker, const pid_t *pids, size_t count, str
         if (!pids)
             process_table_stop_naming(tracker->table);
         wakeup_clear(tracker->targets_gone_fd);
-        status = scan(tracker, false, error);
+        status = rescan_find_new(&tracker->rescan, error);
         settle(tracker);
         wakeup_signal(tracker->nudge_fd);
     }
@@ -362,17 +341,24 @@ void tracker_catch_up(struct tracker *tracker)
 {
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_nsec += CATCH_UP_NS;
-    deadline.tv_sec += deadline.tv_nsec / (long)NS_PER_S;
-    deadline.tv_nsec %= (long)NS_PER_S;
-    if (pthread_mutex_timedlock(&tracker->mutex, &deadline) != 0)
+    deadline.tv_sec += CATCH_UP_S;
+    if (pthread_mutex_timedlock(&tracker->mutex, &deadline) != 0) {
+        counter_add(tracker->config->counters, tracker_timeouts, 1);
+        tracker->late_until_ns = now_ns(tracker);
         return;
-    if (process_events_pending(tracker->events)) {
+    }
+    if (process_events_pending(tracker->events) || rescan_due_ns(&tracker->rescan) <= now_ns(tracker)) {
         apply_reports(tracker);
+        make_up_losses(tracker);
         settle(tracker);
         wakeup_signal(tracker->nudge_fd);
     }
     tracker_unlock(tracker);
+}
+
+bool tracker_may_lack(const struct tracker *tracker, uint64_t time_ns)
+{
+    return time_ns <= tracker->lacking_until_ns || time_ns <= tracker->late_until_ns;
 }
 
 void tracker_lock(struct tracker *tracker)

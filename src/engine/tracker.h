@@ -22,8 +22,11 @@ int tracker_follow(struct tracker *tracker, const pid_t *pids, size_t count, str
 
 void tracker_review(struct tracker *tracker);
 
-/* Makes the table hold all that happened until now. Gives up if the tracker is stuck on a slow file system. */
+/* Makes the table hold all that happened until now. Gives up, and counts that, if the tracker is stuck on a slow file
+ * system. */
 void tracker_catch_up(struct tracker *tracker);
+/* Whether the table may lack a process or a mapping of that time, because its report was lost or is not yet read. */
+bool tracker_may_lack(const struct tracker *tracker, uint64_t time_ns);
 
 /* For other calls to the sampler. */
 void tracker_lock(struct tracker *tracker);

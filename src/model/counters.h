@@ -21,6 +21,7 @@
     X(files_unreadable, "Mapped files that could not be opened")                                          \
     X(files_malformed, "Mapped files that were not usable ELF")                                           \
     X(process_events_lost, "Mapping, fork and exit records that the kernel dropped")                      \
+    X(tracker_timeouts, "Times that samples were read without waiting for the latest of those records")   \
     X(processes_dropped, "Processes or mappings that did not fit the memory budget")                      \
     X(threads_missed, "Times that there was no memory to follow a thread")                                \
     X(unwind_evictions, "Unwind rules evicted from the kernel")                                           \

@@ -3,6 +3,7 @@
 
 #include "elf/elf_file.h"
 #include "model/code_source.h"
+#include "model/coverage.h"
 #include "process/attachment.h"
 #include "process/proc_files.h"
 #include "symbol/debug_files.h"
@@ -29,6 +30,7 @@ struct module {
     /* Both NULL for anonymous memory and for a file that could not be read. */
     struct elf_file *file;
     struct unwind_table *table;
+    _Atomic(const struct coverage_gap *) gap; /* why a file could not be read, for the samples that lie in it */
     /* Linked addresses, if this is the allocation sampler; otherwise 0. */
     uint64_t alloc_marker;
     uint64_t alloc_state;

@@ -238,6 +238,33 @@ static void explain_unreadable(struct module_cache *cache, const char *path, uin
     log_debug(cache->log, "no symbols or unwind data for %s in process %u: %s", path, tid, error->text);
 }
 
+static const struct coverage_gap *gap_of_unreadable(int code)
+{
+#define UNNAMED(cause, remedy)                                                            \
+    {                                                                                     \
+        PROFILES_ALL, COVERAGE_PARTIAL, "names and callers in a file that " cause, remedy \
+    }
+    static const struct coverage_gap stalled = UNNAMED("lies on a file system that does not answer", NULL),
+                                     crowded = UNNAMED("found no free descriptor", "raise the limit of ulimit -n"),
+                                     refused = UNNAMED("Quartet may not read", "run Quartet as root"),
+                                     malformed = UNNAMED("is not a usable 64-bit ELF file", NULL),
+                                     gone = UNNAMED("could not be opened, or was gone too soon", NULL);
+#undef UNNAMED
+    switch (code) {
+    case ETIMEDOUT:
+        return &stalled;
+    case EMFILE:
+        return &crowded;
+    case EACCES:
+    case EPERM:
+        return &refused;
+    case ENOEXEC:
+        return &malformed;
+    default:
+        return &gone;
+    }
+}
+
 static struct elf_file *open_file(const struct request *request, struct error *error)
 {
     int fd = mapped_file_open(request->viewer, request->report, error);
@@ -253,8 +280,10 @@ static struct module *add_unreadable(struct module_cache *cache, const struct re
     else
         counter_add(cache->counters, files_unreadable, 1);
     struct module *module = add_nameless(cache, request->path);
-    if (module)
+    if (module) {
         module->reopening.is_wanted |= mapped_file_fault_may_pass(error->code);
+        module->gap = gap_of_unreadable(error->code);
+    }
     return module;
 }
 

@@ -1,6 +1,7 @@
 #include "process/proc_files.h"
 
 #include <dirent.h>
+#include <elf.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -161,6 +162,18 @@ bool proc_read_comm(uint32_t pid, char comm[TASK_NAME_BYTES])
     memset(comm, 0, TASK_NAME_BYTES);
     memcpy(comm, text, MIN((size_t)length - 1, TASK_NAME_BYTES - 1));
     return true;
+}
+
+uint64_t proc_read_entry(uint32_t pid)
+{
+    char path[PROC_PATH_BYTES];
+    Elf64_auxv_t vector[64];
+    ssize_t bytes = file_read_text(AT_FDCWD, proc_path(path, pid, "auxv"), (char *)vector, sizeof(vector));
+    for (ssize_t i = 0; i < bytes / (ssize_t)sizeof(*vector); i++) {
+        if (vector[i].a_type == AT_ENTRY)
+            return vector[i].a_un.a_val;
+    }
+    return 0;
 }
 
 bool proc_read_link(uint32_t pid, const char *name, char *target, size_t target_bytes)

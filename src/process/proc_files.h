@@ -40,6 +40,8 @@ struct proc_status {
 
 bool proc_read_status(uint32_t pid, struct proc_status *status);
 bool proc_read_comm(uint32_t pid, char comm[TASK_NAME_BYTES]);
+/* Where a 64-bit program began to run, or 0. */
+uint64_t proc_read_entry(uint32_t pid);
 /* Reads the link /proc/PID/`name`. */
 bool proc_read_link(uint32_t pid, const char *name, char *target, size_t target_bytes);
 int proc_open_root(uint32_t pid);

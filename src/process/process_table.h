@@ -45,6 +45,8 @@ void program_list_clear(program_list *list);
 
 /* Reads a process from /proc, or reads it again. */
 void process_table_scan(struct process_table *table, uint32_t pid, uint64_t now_ns);
+/* Finds out whether a process has ended or run another program, where the reports since that time may be missing. */
+void process_table_verify(struct process_table *table, uint32_t pid, uint64_t lost_since_ns, uint64_t now_ns);
 
 /* From now on, a process that is found is not one that the user named. */
 void process_table_stop_naming(struct process_table *table);

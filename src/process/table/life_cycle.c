@@ -7,6 +7,7 @@
 #include "process/table/exits.h"
 #include "process/table/labels.h"
 #include "process/table/mappings.h"
+#include "process/title.h"
 
 #define EXIT_WATCH_NS NS_PER_S
 #define NAME_CHECK_NS (100 * NS_PER_MS)
@@ -85,6 +86,7 @@ void process_table_scan(struct process_table *table, uint32_t pid, uint64_t now_
             table_end_program(table, scan.program, now_ns, true);
         return;
     }
+    title_cut_name(pid, comm);
     if (!scan.program)
         scan.program = start_program(table, pid, comm, hash_table_find(&table->processes, &pid) ? now_ns : 0);
     if (!scan.program)
@@ -101,6 +103,42 @@ void process_table_scan(struct process_table *table, uint32_t pid, uint64_t now_
     /* Its first thread has exited or is exiting, so that report will not come. */
     if (scan.tid != pid || !has_executable)
         exits_watch(table, scan.program, now_ns);
+}
+
+/* The kernel tells each program where its executable begins. */
+static bool runs_another_program(struct program *program, const char *comm)
+{
+    const struct module *executable = program->executable;
+    uint64_t entry = executable && executable->file && !program->lacks_mappings ? proc_read_entry(program->pid) : 0;
+    if (!entry)
+        return false;
+    const struct mapping *mapping = address_space_find(&program->space, entry, UINT64_MAX);
+    /* Some programs move their code to anonymous huge pages. */
+    if (!mapping || (mapping->module->file && entry - mapping->bias != elf_file_entry(executable->file)))
+        return true;
+    /* Two programs at a fixed address can begin at the same one. The path alone also changes with a renamed file. */
+    char path[PATH_MAX];
+    if (!program->executable_path || !proc_read_link(program->pid, "exe", path, sizeof(path)))
+        return false;
+    proc_trim_deleted(path);
+    return strcmp(path, program->executable_path) != 0 && strcmp(comm, program->comm) != 0;
+}
+
+void process_table_verify(struct process_table *table, uint32_t pid, uint64_t lost_since_ns, uint64_t now_ns)
+{
+    struct program *program = table_running_program(table, pid);
+    char comm[TASK_NAME_BYTES];
+    if (!program)
+        return;
+    if (proc_has_ended(pid)) {
+        table_end_program(table, program, program->leader_exit_ns ? program->leader_exit_ns : now_ns, true);
+    } else if (proc_read_comm(pid, comm)) {
+        title_cut_name(pid, comm);
+        if (!runs_another_program(program, comm))
+            return;
+        process_table_exec(table, pid, comm, MAX(lost_since_ns, program->start_ns));
+        process_table_scan(table, pid, now_ns);
+    }
 }
 
 void process_table_fork(struct process_table *table, uint32_t parent_pid, uint32_t pid, bool adopt, uint64_t time_ns)

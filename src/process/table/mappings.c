@@ -1,5 +1,14 @@
 #include "process/table/mappings.h"
 
+static void note_dropped(struct process_table *table, struct program *program)
+{
+    static const struct coverage_gap gap = {PROFILES_ALL, COVERAGE_PARTIAL,
+                                            "some names and stacks, since its mappings did not fit in memory",
+                                            "raise --max-memory, or select fewer processes"};
+    counter_add(table->config.counters, processes_dropped, 1);
+    program_add_gap(program, &gap);
+}
+
 static bool has_room(const struct process_table *table, const struct program *program)
 {
     /* One program with endless mappings must leave room for the others. */
@@ -33,7 +42,7 @@ static void map_module(struct process_table *table, struct program *program, str
     pthread_mutex_unlock(&program->mutex);
 
     if (!mapped)
-        counter_add(table->config.counters, processes_dropped, 1);
+        note_dropped(table, program);
     if (is_sampler)
         table->config.observer.sampler_mapped(table->config.observer.context, viewer, report, mapping.module);
     module_release(mapping.module);
@@ -67,13 +76,14 @@ void mappings_inherit(struct process_table *table, struct program *child, struct
 {
     pthread_mutex_lock(&parent->mutex);
     pthread_mutex_lock(&child->mutex);
-    if (!has_room(table, child) || !address_space_copy(&child->space, &parent->space))
-        counter_add(table->config.counters, processes_dropped, 1);
+    bool copied = has_room(table, child) && address_space_copy(&child->space, &parent->space);
     child->executable = parent->executable ? module_hold(parent->executable) : NULL;
     child->alloc_state = parent->alloc_state;
     child->sampler_file = parent->sampler_file;
     pthread_mutex_unlock(&child->mutex);
     pthread_mutex_unlock(&parent->mutex);
+    if (!copied)
+        note_dropped(table, child);
 }
 
 static void strike_off(void *context, const struct mapping_report *report)
