@@ -9,8 +9,8 @@
  *   stratum   A class's next 2^exponent blocks, of which exactly one, at a random place, is picked. Each has the same
  *             chance, which was fixed before it came, so weight * 2^exponent is unbiased whatever the exponent does.
  *             A total is off by no more than the strata that were cut short, and no loop can keep step with the picks.
- *   backlog   How far the process's picks are ahead of THINNING_PICKS_PER_S. Each second of it halves the count that a
- *             class may have, down to below one block, so any number of classes and threads share the one rate.
+ *   backlog   How far the process's picks are ahead of THINNING_PICKS_PER_S. Each HALVING_NS of it halves the count that
+ *             a class may have, down to below one block, so any number of classes and threads share one rate.
  *
  * The counts are updated without a locked instruction: a lost update changes an exponent, never a weight's truth.
  */
@@ -23,10 +23,11 @@
 #define WAYS 8
 #define WEIGHT_BUCKETS (1u << (ALLOC_MARKER_CLASS_BITS - SITE_BITS))
 #define TICK_BITS 28      /* of nanoseconds: about a quarter of a second */
-#define ALLOWANCE_BITS 10 /* without a backlog, a class may have this many blocks in a tick before it is thinned */
+#define ALLOWANCE_BITS 9 /* without a backlog, a class may have this many blocks in a tick before it is thinned */
+#define HALVING_NS (2 * NS_PER_SECOND)
 #define MAX_EXPONENT 24
 /* More than picks can build up, so the clock has jumped back, as when a process is restored on another machine. */
-#define MAX_BACKLOG_NS (64 * NS_PER_SECOND)
+#define MAX_BACKLOG_NS (64 * HALVING_NS)
 
 #define LOAD(pointer) __atomic_load_n(pointer, __ATOMIC_RELAXED)
 #define STORE(pointer, value) __atomic_store_n(pointer, value, __ATOMIC_RELAXED)
@@ -119,7 +120,7 @@ static void charge_pick(uint64_t now_ns)
 
 static unsigned wanted_exponent(uint32_t recent_blocks, uint64_t now_ns)
 {
-    unsigned bits = bit_length(recent_blocks) + (unsigned)(backlog_ns(LOAD(&backlog_end_ns), now_ns) / NS_PER_SECOND);
+    unsigned bits = bit_length(recent_blocks) + (unsigned)(backlog_ns(LOAD(&backlog_end_ns), now_ns) / HALVING_NS);
     bits = bits > ALLOWANCE_BITS ? bits - ALLOWANCE_BITS : 0;
     return bits < MAX_EXPONENT ? bits : MAX_EXPONENT;
 }
