@@ -91,7 +91,7 @@ void *hash_table_insert(struct hash_table *table, const void *key, bool *created
 {
     void *entry = hash_table_find(table, key);
     if (created)
-        *created = !entry;
+        *created = false;
     if (entry)
         return entry;
     if (table->count * 3 >= table->slot_count * 2 && !grow_slots(table))
@@ -103,6 +103,8 @@ void *hash_table_insert(struct hash_table *table, const void *key, bool *created
     memset(entry, 0, table->entry_bytes);
     memcpy(entry, key, table->key_bytes);
     table->slots[find_slot(table, key)] = (uint32_t)++table->count;
+    if (created)
+        *created = true;
     return entry;
 }
 

@@ -4,6 +4,8 @@
 
 #include "base/file.h"
 #include "engine/bpf/bpf_sampler.h"
+#include "engine/engine_gaps.h"
+#include "engine/perf/access.h"
 #include "engine/perf/perf_sampler.h"
 #include "engine/sampler.h"
 
@@ -12,6 +14,8 @@ struct engine {
     struct sampler *sampler;
     pthread_mutex_t window_mutex;
     struct window window;
+    /* As they were when the open window began, and the one before it. What a pause counts goes to the next. */
+    struct profiler_counters counted, counted_earlier;
 };
 
 static struct sampler *open_best_sampler(const struct sampler_context *context, struct error *error)
@@ -49,6 +53,7 @@ struct engine *engine_new(const struct engine_config *config, struct error *erro
         return NULL;
     }
     *engine = (struct engine){.context.config = *config, .window_mutex = PTHREAD_MUTEX_INITIALIZER};
+    engine->counted = profiler_counters_read(config->counters);
     struct sampler_context *context = &engine->context;
     context->rules = rule_cache_new(config->budget.host_unwind_bytes);
     context->config.gaps = standing_gaps_new();
@@ -57,6 +62,9 @@ struct engine *engine_new(const struct engine_config *config, struct error *erro
     if (context->rules && context->config.gaps && (engine->sampler = open_sampler(context, error)) &&
         (context->tracker = tracker_new(&context->config, engine->sampler, error)))
         return engine;
+    /* Either sampler needs perf events, and the right to load BPF programs does not bring those. */
+    if (error && (error->code == EACCES || error->code == EPERM))
+        perf_access_probe(&(struct perf_access){0}, error);
     engine_free(engine);
     return NULL;
 }
@@ -133,6 +141,9 @@ void engine_detach(struct engine *engine, enum profile_kind kind)
 int engine_open_window(struct engine *engine, const struct window *window, struct error *error)
 {
     pthread_mutex_lock(&engine->window_mutex);
+    engine->counted_earlier = engine->counted;
+    if (engine->window.profiles)
+        engine->counted = profiler_counters_read(engine->context.config.counters);
     engine->window = *window;
     standing_gaps_open_window(engine_gaps(engine), window);
     read_progress_open_window(process_table_progress(engine_processes(engine)), window);
@@ -172,15 +183,31 @@ struct standing_gaps *engine_gaps(struct engine *engine)
     return engine->context.config.gaps;
 }
 
+static void add_counted_gaps(struct engine *engine, const struct window *window, struct coverage *coverage)
+{
+    pthread_mutex_lock(&engine->window_mutex);
+    struct profiler_counters before =
+        window->start_ns < engine->window.start_ns ? engine->counted_earlier : engine->counted;
+    pthread_mutex_unlock(&engine->window_mutex);
+    struct profiler_counters now = profiler_counters_read(engine->context.config.counters);
+    engine_gaps_from_counters(&before, &now, coverage);
+}
+
 void engine_copy_gaps(struct engine *engine, const struct window *window, struct coverage *coverage)
 {
+    add_counted_gaps(engine, window, coverage);
     /* A program that is missing from this list has left its gaps by the time that those are copied. */
     program_list programs = {0};
     if (!process_table_list(engine_processes(engine), &programs))
         coverage->omitted_profiles = PROFILES_ALL;
     standing_gaps_copy(engine_gaps(engine), window, coverage);
-    for (size_t i = 0; i < programs.count; i++)
+    bool has_totals = false;
+    for (size_t i = 0; i < programs.count; i++) {
         program_copy_gaps(programs.items[i], window, coverage);
+        has_totals |= programs.items[i]->detail == DETAIL_TOTALS && programs.items[i]->end_ns > window->start_ns;
+    }
+    if (has_totals && !memory_guard_is_shedding(engine->context.config.memory_guard))
+        coverage_add(coverage, NULL, &engine_gap_totals_only);
     program_list_clear(&programs);
 }
 

@@ -31,6 +31,7 @@ struct call_site {
 };
 
 struct code_source;
+struct coverage_gap;
 
 struct code_source_ops {
     /* Visits each address once. They ascend and are distinct, so that one pass over a file can serve them all. */
@@ -53,6 +54,9 @@ struct code_source {
     uint64_t start;
     uint64_t limit;
     uint64_t file_offset;
+    /* Each is a constant, or NULL. */
+    _Atomic(const struct coverage_gap *) frames_gap; /* of every program that runs this code */
+    _Atomic(const struct coverage_gap *) names_gap;  /* found while naming; of every window that has a frame here */
 };
 
 /* Both accept NULL. */

@@ -86,8 +86,10 @@ bool program_find_code(struct program *program, uint64_t address, uint64_t time_
 {
     pthread_mutex_lock(&program->mutex);
     struct mapping *found = address_space_find(&program->space, address, time_ns);
-    if (found)
+    if (found) {
         found->used = true;
+        program_note_code_run(program, found);
+    }
     bool copied = copy_mapping(found, mapping);
     pthread_mutex_unlock(&program->mutex);
     return copied;
@@ -99,61 +101,4 @@ bool program_find_data(struct program *program, uint64_t address, struct mapping
     bool copied = copy_mapping(address_space_find_data(&program->space, address), mapping);
     pthread_mutex_unlock(&program->mutex);
     return copied;
-}
-
-static size_t find_gap(const struct program *program, const struct coverage_gap *gap)
-{
-    size_t i = 0;
-    while (i < program->gap_count && !coverage_gap_equals(program->gaps[i], gap))
-        i++;
-    return i;
-}
-
-static void leave_gap(const struct program *program, const struct coverage_gap *gap)
-{
-    if (program->detail != DETAIL_NONE)
-        standing_gaps_add_between(program->heir, program->identity, gap, program->start_ns, program->end_ns);
-}
-
-void program_add_gap(struct program *program, const struct coverage_gap *gap)
-{
-    pthread_mutex_lock(&program->mutex);
-    if (program->gap_count < PROGRAM_MAX_GAPS && find_gap(program, gap) == program->gap_count) {
-        const struct coverage_gap *copy =
-            program->gap_count < PROGRAM_MAX_GAPS - 1 ? shared_gap_hold(gap) : &coverage_no_room;
-        if (find_gap(program, copy) == program->gap_count)
-            program->gaps[program->gap_count++] = copy;
-        leave_gap(program, copy);
-    }
-    pthread_mutex_unlock(&program->mutex);
-}
-
-void program_remove_gap(struct program *program, const struct coverage_gap *gap)
-{
-    pthread_mutex_lock(&program->mutex);
-    size_t index = find_gap(program, gap);
-    if (index < program->gap_count) {
-        shared_gap_release(program->gaps[index]);
-        program->gaps[index] = program->gaps[--program->gap_count];
-    }
-    pthread_mutex_unlock(&program->mutex);
-}
-
-void program_copy_gaps(struct program *program, const struct window *window, struct coverage *coverage)
-{
-    if (program->detail == DETAIL_NONE || program->start_ns >= window->end_ns || program->end_ns <= window->start_ns)
-        return;
-    pthread_mutex_lock(&program->mutex);
-    for (size_t i = 0; i < program->gap_count; i++)
-        coverage_add(coverage, program->identity, program->gaps[i]);
-    pthread_mutex_unlock(&program->mutex);
-}
-
-void program_leave_gaps(struct program *program, struct standing_gaps *heir)
-{
-    pthread_mutex_lock(&program->mutex);
-    program->heir = heir;
-    for (size_t i = 0; i < program->gap_count; i++)
-        leave_gap(program, program->gaps[i]);
-    pthread_mutex_unlock(&program->mutex);
 }

@@ -11,6 +11,12 @@
 #define PROGRAM_RUNNING UINT64_MAX
 #define PROGRAM_MAX_GAPS 12
 
+enum nameless_code {
+    CODE_GENERATED,
+    CODE_UNREADABLE,
+    NAMELESS_CODE_KINDS,
+};
+
 struct program {
     atomic_uint references;
     uint32_t pid;
@@ -20,6 +26,8 @@ struct program {
     _Atomic enum process_detail detail;
     atomic_uint sampler_status;           /* an enum alloc_marker_status, once the allocation collector has read it */
     atomic_bool sampler_is_unprobed;      /* its copy of the allocation sampler reports to nobody */
+    atomic_bool memory_is_closed;         /* see memory_access.h */
+    atomic_bool waits_are_hidden;         /* from the perf engine */
     _Atomic(struct attachment *) runtime; /* set at most once; see runtime_of */
 
     pthread_mutex_t mutex; /* the tracker takes it to change these, and others to read them */
@@ -28,8 +36,10 @@ struct program {
     struct address_space space;
     uint64_t alloc_state; /* the address of the allocation sampler's state, or 0 */
     struct file_key sampler_file;
-    const struct coverage_gap *gaps[PROGRAM_MAX_GAPS]; /* shared copies; any thread may change these three */
+    const struct coverage_gap *gaps[PROGRAM_MAX_GAPS]; /* shared copies; any thread may change these */
     size_t gap_count;
+    const struct coverage_gap *code_gaps[NAMELESS_CODE_KINDS]; /* see program_set_code_gap */
+    bool has_run[NAMELESS_CODE_KINDS];
     struct standing_gaps *heir; /* of its gaps, once it has ended */
 
     /* The tracker's own. */
@@ -50,6 +60,7 @@ struct program {
     size_t charged_bytes;
     bool forked; /* it began as a copy of its parent's program */
     bool changed;
+    bool access_is_checked;
 };
 
 struct program *program_new(uint32_t pid, uint64_t start_ns);
@@ -74,6 +85,11 @@ bool program_find_data(struct program *program, uint64_t address, struct mapping
 void program_add_gap(struct program *program, const struct coverage_gap *gap);
 /* Takes back an equal gap, from the open window too. */
 void program_remove_gap(struct program *program, const struct coverage_gap *gap);
+/* The gap, a constant or NULL, that the program has once a stack has passed through such code. Replaces the last. */
+void program_set_code_gap(struct program *program, enum nameless_code kind, const struct coverage_gap *gap);
+bool program_code_is_generated(const struct mapping *mapping);
+/* For program_find_code, which holds `mutex`. */
+void program_note_code_run(struct program *program, const struct mapping *mapping);
 /* Adds its gaps, if it was alive in the window and is recorded. */
 void program_copy_gaps(struct program *program, const struct window *window, struct coverage *coverage);
 /* The program has ended, and may be forgotten before its window closes. `heir` takes its gaps, later ones too. */

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -15,8 +16,13 @@
 
 #define TIE_BREAKS 8
 
+static const struct coverage_gap skipped = {PROFILES_ALL, COVERAGE_NONE,
+                                            "--exclusive skips a process that another Quartet holds",
+                                            "read the other's profiles, or leave out --exclusive"};
+
 struct claim {
     uint32_t pid;
+    char comm[TASK_NAME_BYTES]; /* while it is skipped */
     bool is_held;
 };
 
@@ -28,6 +34,7 @@ struct claims {
     pthread_mutex_t mutex; /* guards all below */
     struct hash_table processes;
     size_t skipped_count;
+    struct coverage newly_skipped;
     bool is_frozen;
 };
 
@@ -61,6 +68,7 @@ void claims_free(struct claims *claims)
     fcntl(claims->fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
     file_close(&claims->fd);
     hash_table_clear(&claims->processes);
+    coverage_clear(&claims->newly_skipped);
     pthread_mutex_destroy(&claims->mutex);
     free(claims);
 }
@@ -169,6 +177,9 @@ static enum process_detail decide(void *context, const struct process_identity *
     if (claim && !claim->is_held) {
         const char *name = process_identity_label(identity, "comm");
         try_to_hold(claims, claim, is_new, name ? name : "a process");
+        snprintf(claim->comm, sizeof(claim->comm), "%s", name ? name : "");
+        if (is_new && !claim->is_held)
+            coverage_add(&claims->newly_skipped, identity, &skipped);
     }
     bool may_record = claim ? claim->is_held : !claims->is_exclusive;
     pthread_mutex_unlock(&claims->mutex);
@@ -217,4 +228,26 @@ size_t claims_skipped_count(struct claims *claims)
     size_t count = claims->skipped_count;
     pthread_mutex_unlock(&claims->mutex);
     return count;
+}
+
+void claims_repeat_gaps(struct claims *claims, struct standing_gaps *gaps)
+{
+    pthread_mutex_lock(&claims->mutex);
+    for (size_t i = 0; claims->skipped_count && i < claims->processes.count; i++) {
+        const struct claim *claim = hash_table_at(&claims->processes, i);
+        if (claim->is_held)
+            continue;
+        struct process_identity *identity = process_identity_new(claim->pid, &(struct label){"comm", claim->comm}, 1);
+        standing_gaps_add_once(gaps, identity, &skipped);
+        process_identity_release(identity);
+    }
+    pthread_mutex_unlock(&claims->mutex);
+}
+
+void claims_take_gaps(struct claims *claims, struct coverage *coverage)
+{
+    pthread_mutex_lock(&claims->mutex);
+    coverage_merge(coverage, &claims->newly_skipped);
+    coverage_clear(&claims->newly_skipped);
+    pthread_mutex_unlock(&claims->mutex);
 }

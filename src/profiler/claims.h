@@ -24,3 +24,8 @@ struct process_policy claims_policy(struct claims *claims);
 void claims_freeze(struct claims *claims, bool is_frozen);
 
 size_t claims_skipped_count(struct claims *claims);
+
+/* Gives the open window a gap for each process that is skipped now. */
+void claims_repeat_gaps(struct claims *claims, struct standing_gaps *gaps);
+/* Moves out the gaps of those that were first skipped since the last call. */
+void claims_take_gaps(struct claims *claims, struct coverage *coverage);

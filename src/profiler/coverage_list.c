@@ -25,7 +25,10 @@ static json_t *entry_json(const struct coverage_entry *entry, enum profile_kind 
 static void append_entries(json_t *list, const struct coverage_entry *entry, unsigned profiles, bool *failed)
 {
     for (int kind = 0; kind < PROFILE_COUNT; kind++) {
-        if (entry->gap.profiles & profiles & PROFILE_BIT(kind))
+        /* Of a profile that the batch lacks, all there is to say is that it failed. */
+        bool is_failure =
+            entry->gap.profiles == PROFILE_BIT(kind) && entry->gap.state == COVERAGE_NONE && !entry->pids.count;
+        if (is_failure || entry->gap.profiles & profiles & PROFILE_BIT(kind))
             json_append(list, entry_json(entry, kind, failed), failed);
     }
 }

@@ -39,15 +39,19 @@ void closed_window_free_sets(struct closed_window *closed)
     }
 }
 
-/* The manifest merges the coverage of all sets, so any one can carry these. */
-static void add_standing_gaps(struct crew *crew, const struct closed_window *closed)
+struct coverage *closed_window_coverage(const struct closed_window *closed)
 {
     for (int kind = 0; kind < PROFILE_COUNT; kind++) {
-        if (closed->sets[kind]) {
-            engine_copy_gaps(crew->config.engine, &closed->window, sample_set_coverage(closed->sets[kind]));
-            return;
-        }
+        if (closed->sets[kind])
+            return sample_set_coverage(closed->sets[kind]);
     }
+    return NULL;
+}
+
+static void add_standing_gaps(struct crew *crew, const struct closed_window *closed)
+{
+    if (closed_window_coverage(closed))
+        engine_copy_gaps(crew->config.engine, &closed->window, closed_window_coverage(closed));
 }
 
 /* A member runs with the mutex held, and each of its steps lets go of it around the work. */

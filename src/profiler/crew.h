@@ -36,3 +36,5 @@ int crew_peek(struct crew *crew, struct closed_window *snapshot, struct error *e
 void crew_wait_until_closed(struct crew *crew);
 
 void closed_window_free_sets(struct closed_window *closed);
+/* For the gaps that no one collector found: the manifest merges the coverage of all sets. NULL without a set. */
+struct coverage *closed_window_coverage(const struct closed_window *closed);

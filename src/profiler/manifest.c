@@ -2,6 +2,7 @@
 
 #include <sys/utsname.h>
 
+#include "engine/engine_gaps.h"
 #include "profiler/coverage_list.h"
 #include "profiler/json_fields.h"
 #include "profiler/stall_lists.h"
@@ -28,7 +29,19 @@ static json_t *profiler_json(const struct profiler_counters *counters, bool *fai
     return object;
 }
 
-static json_t *coverage_json(const struct closed_window *closed, bool *failed)
+static void add_gaps_of_names(struct coverage *coverage, const struct sample_set *set)
+{
+    const struct code_source *last = NULL;
+    for (uint32_t i = 0; i < sample_set_frame_count(set); i++) {
+        const struct code_source *source = sample_set_frame(set, i).source;
+        const struct coverage_gap *gap = source && source != last ? source->names_gap : NULL;
+        if (gap)
+            coverage_add(coverage, NULL, gap);
+        last = source;
+    }
+}
+
+static json_t *coverage_json(const struct closed_window *closed, const struct batch_settings *settings, bool *failed)
 {
     struct coverage coverage = {0};
     unsigned profiles = 0;
@@ -37,7 +50,11 @@ static json_t *coverage_json(const struct closed_window *closed, bool *failed)
             continue;
         profiles |= PROFILE_BIT(kind);
         coverage_merge(&coverage, sample_set_coverage(closed->sets[kind]));
+        add_gaps_of_names(&coverage, closed->sets[kind]);
     }
+    /* Writing the profiles gives up stacks too. */
+    if (memory_guard_is_shedding(settings->memory_guard))
+        coverage_add(&coverage, NULL, &engine_gap_memory_pressure);
     json_t *list = coverage_list_json(&coverage, profiles, failed);
     coverage_clear(&coverage);
     return list;
@@ -78,7 +95,7 @@ int manifest_write(struct batch *batch, const struct closed_window *closed, stru
         json_text_field(manifest, "service_name", settings->service_name, &failed);
     json_field(manifest, "labels", labels, &failed);
     json_field(manifest, "counters", all_counters, &failed);
-    json_field(manifest, "coverage", coverage_json(closed, &failed), &failed);
+    json_field(manifest, "coverage", coverage_json(closed, settings, &failed), &failed);
     stall_lists_add(manifest, closed, sorter, &failed);
 
     /* Into our own buffer, since the host program may have given Jansson another allocator. */

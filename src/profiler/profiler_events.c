@@ -15,6 +15,8 @@ static uint64_t now_ns(const struct profiler *profiler)
 static void on_opened(void *context, const struct settings *settings, uint64_t wall_start_ns)
 {
     struct profiler *profiler = context;
+    if (profiler->claims && settings->enabled)
+        claims_repeat_gaps(profiler->claims, engine_gaps(profiler->engine));
     uint64_t stuck_at_ns = now_ns(profiler) + 2 * settings->period_ns + STUCK_NS;
     pthread_mutex_lock(&profiler->status_mutex);
     profiler->stuck_at_ns = settings->enabled ? stuck_at_ns : 0;
@@ -26,6 +28,8 @@ static void on_opened(void *context, const struct settings *settings, uint64_t w
 static void on_closed(void *context, struct closed_window *closed)
 {
     struct profiler *profiler = context;
+    if (profiler->claims && closed_window_coverage(closed))
+        claims_take_gaps(profiler->claims, closed_window_coverage(closed));
     pthread_mutex_lock(&profiler->status_mutex);
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         if (closed->sets[kind])
@@ -45,6 +49,11 @@ static void on_failed(void *context, enum profile_kind kind, const struct error 
 {
     struct profiler *profiler = context;
     log_warning(profiler->config.log, "going on without the %s profile: %s", profile_formats[kind].name, cause->text);
+    struct error reason = *cause;
+    error_prefix(&reason, "the profile failed");
+    standing_gaps_add(engine_gaps(profiler->engine),
+                      &(struct coverage_gap){PROFILE_BIT(kind), COVERAGE_NONE, reason.text,
+                                             "quartet doctor tries each profile, and says what it needs"});
     pthread_mutex_lock(&profiler->status_mutex);
     profiler->status.failed |= PROFILE_BIT(kind);
     pthread_mutex_unlock(&profiler->status_mutex);

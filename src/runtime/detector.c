@@ -1,6 +1,8 @@
 #include "runtime/detector.h"
 
 #include "base/hash_table.h"
+#include "process/memory_access.h"
+#include "runtime/frame_gaps.h"
 #include "runtime/table.h"
 
 #define FIRST_RETRY_NS (10 * NS_PER_MS)
@@ -80,6 +82,8 @@ static const struct runtime_module *analysis_of(struct detector *detector, struc
             module->runtime = &analysis->attachment;
         }
     }
+    if (!module->analysed && module->file && !module->runtime)
+        module->runtime = (struct attachment *)frame_gaps_analyse(module);
     module->analysed = true;
     return (const struct runtime_module *)module->runtime;
 }
@@ -135,10 +139,24 @@ static enum runtime_verdict detect(struct detector *detector, struct program *pr
     return verdict;
 }
 
+static void review_gaps(struct detector *detector, struct program *program)
+{
+    /* Detection stops at the first runtime, and one program can hold another's interpreter. */
+    for (size_t i = 0; i < program->space.current.count; i++)
+        analysis_of(detector, program->space.current.items[i].module);
+    frame_gaps_review(program);
+    if (program->access_is_checked || program->detail == DETAIL_NONE)
+        return;
+    program->access_is_checked = true;
+    memory_access_check(program);
+}
+
 void detector_examine(struct detector *detector, struct program *program, uint64_t now_ns)
 {
     detector_refresh(detector, program);
-    if (detect(detector, program) != RUNTIME_NOT_READY)
+    enum runtime_verdict verdict = detect(detector, program);
+    review_gaps(detector, program);
+    if (verdict != RUNTIME_NOT_READY)
         return;
     bool created = false;
     struct starting_program *starting = hash_table_insert(&detector->starting, &program, &created);
@@ -156,6 +174,7 @@ uint64_t detector_retry(struct detector *detector, uint64_t now_ns)
         struct program *program = starting->program;
         bool due = now_ns >= starting->due_ns;
         if (program->end_ns != PROGRAM_RUNNING || (due && detect(detector, program) != RUNTIME_NOT_READY)) {
+            frame_gaps_review(program);
             hash_table_remove(&detector->starting, starting);
             program_release(program);
             continue;

@@ -25,7 +25,8 @@ struct runtime_context {
 struct runtime_module {
     struct attachment attachment; /* the runtime sets `destroy` */
     struct runtime_context *context;
-    bool unsupported; /* the runtime has logged why, and its programs are left to native frames and later rows */
+    /* A constant, or NULL. With it, the file's programs have this gap, and are left to native frames and later rows. */
+    const struct coverage_gap *unsupported;
 };
 
 /* The first member of a runtime's state for one program. Freed with the program, on any thread. */

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/hash_table.h"
+#include "model/coverage.h"
 #include "symbol/kernel_symbols.h"
 #include "symbol/line_cache.h"
 #include "symbol/readable_name.h"
@@ -77,6 +78,10 @@ static void visit_table(const struct kernel_symbols *table, const uint64_t *addr
 static void report_failure(struct kernel_source *kernel, const struct error *error)
 {
     kernel->unreadable = error->code == EPERM || error->code == EACCES || error->code == ENOENT;
+    static const struct coverage_gap hidden = {PROFILES_ALL, COVERAGE_PARTIAL, "kernel frames have no names",
+                                               "give Quartet CAP_SYSLOG, and set kernel.kptr_restrict below 2"};
+    if (kernel->unreadable)
+        kernel->source.names_gap = &hidden;
     log_warning(kernel->log, "kernel frames have no names: %s%s", error->text,
                 error->code == EPERM ? "; that takes CAP_SYSLOG, and kernel.kptr_restrict below 2" : "");
 }
@@ -108,9 +113,8 @@ static bool are_all_familiar(struct kernel_source *kernel, const uint64_t *addre
         bool is_new = true;
         if (addresses[i] >= kernel->table.image_start && addresses[i] < kernel->table.image_limit)
             continue;
-        if (kernel->familiar.count < MAX_FAMILIAR_ADDRESSES)
-            hash_table_insert(&kernel->familiar, &addresses[i], &is_new);
-        are_all &= !is_new;
+        are_all &= kernel->familiar.count < MAX_FAMILIAR_ADDRESSES &&
+                   hash_table_insert(&kernel->familiar, &addresses[i], &is_new) && !is_new;
     }
     return are_all;
 }

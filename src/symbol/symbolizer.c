@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "model/coverage.h"
 #include "symbol/call_sites.h"
 #include "symbol/debuginfod.h"
 #include "symbol/kernel_source.h"
@@ -20,6 +21,15 @@
 /* Each may hold two descriptors. */
 #define MAX_IDLE_READERS 64
 #define DOWNLOAD_PATIENCE_NS (1 * NS_PER_S)
+
+static const struct coverage_gap rewritten_file = {
+    PROFILES_ALL, COVERAGE_PARTIAL, "a file was overwritten while in use, so its frames have no names",
+    "restart the program; replace files by renaming, not by writing into them"};
+static const struct coverage_gap shed_names = {PROFILES_ALL, COVERAGE_PARTIAL,
+                                               "some names or lines do not fit in memory", "raise --max-memory"};
+static const struct coverage_gap unknown_go_table = {
+    PROFILES_ALL, COVERAGE_PARTIAL, "the function table of a program is from a Go version that Quartet cannot read",
+    NULL};
 
 struct native_source {
     struct code_source source;
@@ -111,6 +121,8 @@ static struct name_reader *borrow_reader(struct native_source *native)
     bool had_changed = native->changed;
     native->changed = elf_file_changed(native->file); /* an intact copy may have taken its place */
     native->provisional |= native->changed;
+    if (native->changed != had_changed)
+        native->source.names_gap = native->changed ? &rewritten_file : NULL;
     if (native->changed && !had_changed) {
         counter_add(native->symbolizer->counters, files_malformed, 1);
         log_warning(native->symbolizer->log, "%s was rewritten while in use; its frames have no names", native->path);
@@ -132,6 +144,8 @@ static void report_trouble(struct native_source *native, struct name_trouble tro
     if (trouble.unknown_go_version && !native->go_version_reported)
         log_warning(symbolizer->log, "%s was built by a Go version that Quartet cannot read; showing native frames",
                     native->path);
+    if (trouble.shed || trouble.unknown_go_version)
+        native->source.names_gap = trouble.shed ? &shed_names : &unknown_go_table;
     native->shedding_reported |= trouble.shed;
     native->go_version_reported |= trouble.unknown_go_version;
 }

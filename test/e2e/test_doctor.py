@@ -42,12 +42,14 @@ def test_a_seccomp_filter_is_named_with_its_remedy(quartet):
 
 
 @pytest.mark.root
-def test_a_setting_that_forbids_perf_events_is_named_with_its_remedy(quartet, tmp_path):
+@pytest.mark.parametrize("engine", ["auto", "bpf", "perf"])
+def test_a_setting_that_forbids_perf_events_is_named_with_its_remedy(quartet, tmp_path, engine):
     """The kernel's refusal and its setting are both stood in for, and only for this process."""
     (tmp_path / "setting").write_text("3\n")
     cover = 'mount --bind setting /proc/sys/kernel/perf_event_paranoid && exec "$@"'
     prefix = ["unshare", "--mount", "sh", "-c", cover, "sh", workload("forbid_perf"), errno.EACCES]
-    remedy = examine(quartet, prefix=prefix, status=1)["profiles"]["cpu"]["remedy"]
+    remedy = examine(quartet, "--engine", engine, prefix=prefix, status=1)["profiles"]["cpu"]["remedy"]
+    assert "CAP_SYS_ADMIN, and CAP_PERFMON is not enough" in remedy
     assert remedy.endswith("sudo sysctl kernel.perf_event_paranoid=2")
 
 

@@ -62,12 +62,44 @@ static void print_notes(const json_t *notes)
         printf("  Note: %s\n", json_string_value(json_array_get(notes, i)));
 }
 
+static bool is_same_gap(const json_t *left, const json_t *right)
+{
+    static const char *const keys[] = {"pid", "comm", "state", "reason", "remedy"};
+    for (size_t i = 0; i < ARRAY_LENGTH(keys); i++) {
+        if (!json_equal(json_object_get(left, keys[i]), json_object_get(right, keys[i])))
+            return false;
+    }
+    return true;
+}
+
+/* A gap has one entry for each of its profiles, and these follow each other. */
+static void print_coverage(const json_t *process)
+{
+    const json_t *coverage = json_object_get(process, "coverage");
+    const char *separator = "\n  ";
+    for (size_t i = 0; i < json_array_size(coverage); i++) {
+        const json_t *gap = json_array_get(coverage, i);
+        printf("%s%s", separator, text_of(gap, "profile"));
+        separator = ", ";
+        if (is_same_gap(gap, json_array_get(coverage, i + 1)))
+            continue;
+        separator = "  ";
+        if (*text_of(gap, "comm") && strcmp(text_of(gap, "comm"), text_of(process, "name")) != 0)
+            printf(" of its descendant %s", text_of(gap, "comm"));
+        printf(" %snot measured: %s\n", strcmp(text_of(gap, "state"), "none") == 0 ? "" : "partly ",
+               text_of(gap, "reason"));
+        if (*text_of(gap, "remedy"))
+            printf("    Remedy: %s\n", text_of(gap, "remedy"));
+    }
+}
+
 static void print_process(const json_t *process)
 {
     printf("\nProcess %" JSON_INTEGER_FORMAT " (%s), runtime: %s\n",
            json_integer_value(json_object_get(process, "pid")), text_of(process, "name"), text_of(process, "runtime"));
     print_group(json_object_get(process, "checks"));
     print_notes(json_object_get(process, "notes"));
+    print_coverage(process);
     const json_t *files = json_object_get(process, "files");
     if (json_array_size(files))
         printf("\n  %-18s %-12s %s\n", "Symbols", "Unwind data", "File");

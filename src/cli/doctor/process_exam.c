@@ -6,11 +6,13 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/doctor/findings.h"
+#include "cli/doctor/process_trial.h"
 #include "elf/eh_frame.h"
 #include "engine/perf/access.h"
 #include "model/alloc_marker.h"
 #include "process/process_table.h"
 #include "runtime/detector.h"
+#include "runtime/unread_runtimes.h"
 #include "symbol/debug_files.h"
 
 #define MEMORY_BYTES (128 * MIB)
@@ -19,6 +21,8 @@ struct exam {
     struct program *program;
     const char *engine;
     const char *shim_path;
+    json_t *coverage; /* NULL if it could not be recorded */
+    struct error failure;
     json_t *files;
     unsigned unreadable;
     unsigned without_names;
@@ -100,6 +104,8 @@ static json_t *judge_access(const struct exam *exam)
         return finding_new(VERDICT_FAILS, "no engine works here", NULL);
     if (strcmp(exam->engine, "perf") == 0 && perf_access_check_process(program->pid, &refusal) < 0)
         return finding_new(VERDICT_FAILS, "it may not be sampled", refusal.text);
+    if (!exam->coverage)
+        return finding_new(VERDICT_FAILS, "it could not be recorded", exam->failure.text);
     uint8_t byte;
     if (!program->space.current.count ||
         proc_read_memory(proc_live_thread(program->pid), program->space.current.items[0].start, &byte, sizeof(byte)))
@@ -142,6 +148,12 @@ static json_t *name_runtime(struct program *program)
     const char *path = runtime ? runtime->context->ops->path : NULL;
     if (path) /* in brackets */
         return json_stringn(path + 1, strlen(path) - 2);
+    for (size_t i = 0; i < program->space.current.count; i++) {
+        const struct module *module = program->space.current.items[i].module;
+        const struct unread_runtime *unread = module->file ? unread_runtime_find(module) : NULL;
+        if (unread)
+            return json_string(unread->name);
+    }
     const struct module *executable = program->executable;
     return json_string(!executable || !executable->file ? "unknown" : is_go(executable->file) ? "go" : "native");
 }
@@ -158,9 +170,10 @@ static json_t *describe(struct exam *exam, json_t *notes)
         judge_files(exam, exam->without_rules, "unwind data",
                     "Build the others with -fasynchronous-unwind-tables; their rules are inferred from their code"),
         "alloc", judge_sampler(exam));
-    return json_pack("{sI so so so so sO}", "pid", (json_int_t)exam->program->pid, "name",
+    return json_pack("{sI so so so so sO so}", "pid", (json_int_t)exam->program->pid, "name",
                      finding_text(exam->program->comm), "runtime", name_runtime(exam->program), "checks", checks,
-                     "files", exam->files, "notes", notes);
+                     "files", exam->files, "notes", notes, "coverage",
+                     exam->coverage ? json_incref(exam->coverage) : json_array());
 }
 
 static void ignore_sampler(void *context UNUSED, struct file_viewer viewer UNUSED,
@@ -207,7 +220,9 @@ json_t *process_exam_run(uint32_t pid, const char *engine, const char *shim_path
     json_t *findings = NULL;
     if (exam.program) {
         detector_examine(detector, exam.program, 1);
+        exam.coverage = engine ? process_trial_run(pid, engine, shim_path, &exam.failure) : NULL;
         findings = describe(&exam, notes);
+        json_decref(exam.coverage);
     }
     if (!findings)
         error_set_errno(error, table && !exam.program ? ESRCH : ENOMEM, "cannot examine PID %u", pid);

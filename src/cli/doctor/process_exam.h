@@ -1,4 +1,4 @@
-/* Reads a running process as the profiler would, without sampling it. */
+/* Reads a running process as the profiler would, and records it for a moment. */
 #pragma once
 
 #include <jansson.h>
@@ -6,5 +6,5 @@
 
 #include "base/error.h"
 
-/* {"pid", "name", "runtime", "checks", "files", "notes"}, or NULL. `engine` and `shim_path` may be NULL. */
+/* {"pid", "name", "runtime", "checks", "files", "notes", "coverage"}, or NULL. `engine` and `shim_path` may be NULL. */
 json_t *process_exam_run(uint32_t pid, const char *engine, const char *shim_path, struct error *error);

@@ -51,7 +51,10 @@ static bool has_whole_stack(const struct pprof *profile, const struct pprof_samp
 
 static enum evidence weigh(const struct pprof *profile, const struct pprof_sample *sample, enum profile_kind kind)
 {
-    if (sample->values[1] <= 0 || !has_label(profile, sample, "thread_name", patient_thread_name(kind)))
+    bool has_value = false;
+    for (size_t i = 0; i < profile_formats[kind].value_count; i++)
+        has_value |= sample->values[i] > 0;
+    if (!has_value || !has_label(profile, sample, "thread_name", patient_thread_name(kind)))
         return EVIDENCE_NONE;
     if (!has_whole_stack(profile, sample))
         return EVIDENCE_TOTALS;

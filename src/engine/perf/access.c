@@ -8,6 +8,7 @@
 #include "base/arch/perf_registers.h"
 #include "base/file.h"
 #include "engine/perf_ring.h"
+#include "process/memory_access.h"
 #include "process/proc_threads.h"
 
 #define ANY_CPU (~0U)
@@ -39,21 +40,27 @@ static int refuse(struct error *error)
     return -1;
 }
 
-static int explain_refusal(int code, struct error *error)
+int perf_access_explain(const struct perf_refusal *refusal, struct error *error)
 {
-    long paranoia = read_setting("/proc/sys/kernel/perf_event_paranoid");
+    int code = refusal->code;
     if (code != EACCES && code != EPERM && code != ENOSYS)
         return error_set_errno(error, code, "cannot open a perf event");
-    /* The setting answers EACCES, and a container's filter one of the other two. */
-    if (code == EACCES && paranoia > 2)
+    /* Levels above 2 come from a patch in Debian's and Ubuntu's kernels. It is older than CAP_PERFMON, and asks for
+     * CAP_SYS_ADMIN. It answers EACCES, and a container's filter one of the other two. */
+    bool needs_admin = refusal->paranoia > 2;
+    const char *capability = needs_admin ? "SYS_ADMIN" : "PERFMON";
+    if (code == EACCES && needs_admin)
         error_set(error,
-                  "perf events are forbidden by kernel.perf_event_paranoid=%ld. To profile your own processes, run: "
+                  "perf events are forbidden by kernel.perf_event_paranoid=%ld, at which they take CAP_SYS_ADMIN, and "
+                  "CAP_PERFMON is not enough. Run Quartet with sudo or that capability, or run: "
                   "sudo sysctl kernel.perf_event_paranoid=2",
-                  paranoia);
-    else if (prctl(PR_GET_SECCOMP) > 0)
-        error_set(error, "perf events are forbidden by a seccomp filter. Start the container with: docker run "
-                         "--cap-add PERFMON (Kubernetes: securityContext.capabilities.add: [PERFMON]; systemd: "
-                         "SystemCallFilter=perf_event_open)");
+                  refusal->paranoia);
+    else if (refusal->has_seccomp)
+        error_set(error,
+                  "perf events are forbidden by a seccomp filter. Start the container with: docker run "
+                  "--cap-add %s (Kubernetes: securityContext.capabilities.add: [%s]; systemd: "
+                  "SystemCallFilter=perf_event_open)",
+                  capability, capability);
     else if (code == ENOSYS)
         error_set(error, "this kernel has no perf events; it needs CONFIG_PERF_EVENTS=y");
     else
@@ -75,7 +82,9 @@ int perf_access_probe(struct perf_access *access, struct error *error)
 {
     int code = try_event((struct perf_event_attr){DUMMY_EVENT, .exclude_kernel = 1}, 0, ANY_CPU);
     if (code)
-        return explain_refusal(code, error);
+        return perf_access_explain(&(struct perf_refusal){code, read_setting("/proc/sys/kernel/perf_event_paranoid"),
+                                                          prctl(PR_GET_SECCOMP) > 0},
+                                   error);
     int node_code = try_event((struct perf_event_attr){DUMMY_EVENT}, -1, 0);
     struct perf_event_attr breakpoint = {.type = PERF_TYPE_BREAKPOINT,
                                          .bp_type = HW_BREAKPOINT_X,
@@ -128,13 +137,7 @@ bool perf_access_thread_lives(uint32_t pid, uint32_t tid)
 
 void perf_access_explain_ptrace(uint32_t pid, struct error *error)
 {
-    long scope = read_setting("/proc/sys/kernel/yama/ptrace_scope");
-    const char *remedy = scope == 1   ? "Start it with quartet record -- COMMAND, or run: sudo sysctl "
-                                        "kernel.yama.ptrace_scope=0"
-                         : scope == 2 ? "Run: sudo sysctl kernel.yama.ptrace_scope=0"
-                         : scope == 3 ? "Only a reboot with a lower kernel.yama.ptrace_scope changes that"
-                                      : "Run Quartet with sudo, or with CAP_SYS_PTRACE";
-    error_set(error, "%s forbids reading the memory of PID %u, so its waits have totals but no stacks or kinds. %s",
-              scope ? "Yama" : "the kernel", pid, remedy);
+    error_set(error, "%s forbids reading the memory of PID %u, so its waits have totals but no stacks or kinds; %s",
+              memory_access_is_yama(pid) ? "Yama" : "the kernel", pid, memory_access_remedy(pid));
     refuse(error);
 }

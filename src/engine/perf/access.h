@@ -17,6 +17,15 @@ struct perf_access {
 /* Fails, with the code EPERM and the remedy, if not even events for its own processes are allowed. */
 int perf_access_probe(struct perf_access *access, struct error *error);
 
+struct perf_refusal {
+    int code;      /* from perf_event_open */
+    long paranoia; /* kernel.perf_event_paranoid */
+    bool has_seccomp;
+};
+
+/* Names the cause and the remedy, and returns -1. */
+int perf_access_explain(const struct perf_refusal *refusal, struct error *error);
+
 /* These fail with the remedy too. */
 int perf_access_check_node(const struct perf_access *access, struct error *error);
 int perf_access_check_process(uint32_t pid, struct error *error);

@@ -6,15 +6,16 @@
 #pragma once
 
 #include "base/hash_table.h"
-#include "base/log.h"
+#include "engine/config.h"
 #include "process/program.h"
 
 struct escapes {
-    struct log *log;
-    struct hash_table settled; /* PIDs that need no further look */
+    const struct engine_config *config;
+    ARRAY_OF(struct process_identity *) lost; /* some of those that were given up, while they run */
+    struct hash_table settled;                /* PIDs that need no further look */
 };
 
-struct escapes escapes_make(struct log *log);
+struct escapes escapes_make(const struct engine_config *config);
 void escapes_clear(struct escapes *escapes);
 
 /* Whether the exit of its first thread was reported though that runs on, and nothing has been done about it. */
@@ -26,3 +27,5 @@ bool escapes_had_escaped(const struct program *program);
 void escapes_settle(struct escapes *escapes, uint32_t pid);
 void escapes_give_up(struct escapes *escapes, uint32_t pid, const char *comm); /* `comm` may be NULL */
 void escapes_forget(struct escapes *escapes, uint32_t pid);
+/* Repeats the gaps of those that were given up. Due about once a second. */
+void escapes_review(struct escapes *escapes);

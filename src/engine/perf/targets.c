@@ -1,9 +1,28 @@
 #include "engine/perf/targets.h"
 
 #include "engine/perf/event_budget.h"
+#include "runtime/runtime.h"
 
 /* Each keeps descriptors until all events are opened again. */
 #define MAX_RECAPTURES 16
+
+#define USE_BPF "run Quartet as root, with the bpf engine"
+
+static const struct coverage_gap kernel_stacks = {PROFILE_BIT(PROFILE_CPU), COVERAGE_PARTIAL,
+                                                  "an ordinary user gets no stacks for time in the kernel",
+                                                  "run Quartet with sudo"};
+static const struct coverage_gap lock_details = {
+    PROFILE_BIT(PROFILE_LOCK), COVERAGE_PARTIAL,
+    "the perf engine misses waits of a few microseconds, and sees no holder that is running", USE_BPF};
+static const struct coverage_gap wait_details = {
+    PROFILE_BIT(PROFILE_OFFCPU), COVERAGE_PARTIAL,
+    "the perf engine has no stacks for preempted threads or for waits of a few microseconds", USE_BPF};
+static const struct coverage_gap running_interpreter = {
+    PROFILE_BIT(PROFILE_CPU) | PROFILE_BIT(PROFILE_ALLOC), COVERAGE_PARTIAL,
+    "the perf engine reads Python's frames only from threads that are blocked", USE_BPF};
+static const struct coverage_gap events_failed = {
+    PROFILES_ALL, COVERAGE_PARTIAL, "perf events could not be opened again, so some processes are missing",
+    "the log has the cause; quartet ctl restart tries again"};
 
 static void on_refusal(void *context, uint32_t pid)
 {
@@ -96,6 +115,7 @@ static int reopen_events(struct targets *targets, struct error *error)
     int status = 0;
     for (int events = EVENTS_COUNT; status == 0 && events--;)
         status = is_wanted(targets->attached, events) ? open_events(targets, events, error) : 0;
+    (status < 0 ? standing_gaps_add : standing_gaps_remove)(targets->config->gaps, &events_failed);
     return status;
 }
 
@@ -175,8 +195,10 @@ static bool recapture_if_escaped(struct targets *targets, const struct program *
         return false;
     escapes_settle(&targets->escapes, program->pid);
     struct error error;
-    if (recapture(targets, program->pid, &error) < 0)
+    if (recapture(targets, program->pid, &error) < 0) {
         log_warning(targets->config->log, "%s", error.text);
+        standing_gaps_add(targets->config->gaps, &events_failed);
+    }
     return true;
 }
 
@@ -208,8 +230,11 @@ int targets_set_cpu_period(struct targets *targets, uint64_t period_ns, struct e
     return is_wanted(targets->attached, EVENTS_CPU) ? open_events(targets, EVENTS_CPU, error) : 0;
 }
 
-void targets_note_change(struct targets *targets, const struct program *program)
+void targets_note_change(struct targets *targets, struct program *program)
 {
+    /* Such a runtime keeps its frames outside the stack, which is all that a sample copies. */
+    if (runtime_of(program) && runtime_of(program)->context->ops->begin)
+        program_add_gap(program, &running_interpreter);
     if (!targets->follows_all)
         hash_table_insert(&targets->followed, &program->pid, NULL);
     recapture_if_escaped(targets, program);
@@ -228,6 +253,7 @@ void targets_note_end(struct targets *targets, const struct program *program)
 int targets_review(struct targets *targets, const program_list *programs, bool must_reopen, bool is_stale,
                    struct error *error)
 {
+    escapes_review(&targets->escapes);
     for (size_t i = 0; i < programs->count; i++) {
         if (recapture_if_escaped(targets, programs->items[i]))
             continue;
@@ -242,7 +268,7 @@ int targets_review(struct targets *targets, const program_list *programs, bool m
 void targets_init(struct targets *targets, const struct engine_config *config, const struct perf_access *access)
 {
     *targets = (struct targets){
-        .config = config, .access = access, .followed = HASH_SET_OF(uint32_t), .escapes = escapes_make(config->log)};
+        .config = config, .access = access, .followed = HASH_SET_OF(uint32_t), .escapes = escapes_make(config)};
 }
 
 void targets_describe(struct targets *targets, int events, struct perf_event_attr attributes,
@@ -255,6 +281,10 @@ void targets_describe(struct targets *targets, int events, struct perf_event_att
 void targets_use_table(struct targets *targets, struct thread_table *table)
 {
     targets->table = table;
+    if (!targets->access->kernel)
+        standing_gaps_add(targets->config->gaps, &kernel_stacks);
+    standing_gaps_add(targets->config->gaps, &lock_details);
+    standing_gaps_add(targets->config->gaps, &wait_details);
     targets_describe(targets, EVENTS_THREADS, thread_table_attributes(targets->config->profiles), table->rings);
 }
 

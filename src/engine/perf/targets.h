@@ -42,7 +42,7 @@ int targets_attach(struct targets *targets, unsigned profiles, struct error *err
 int targets_set_cpu_period(struct targets *targets, uint64_t period_ns, struct error *error);
 size_t targets_events_per_thread(const struct targets *targets, unsigned profiles);
 
-void targets_note_change(struct targets *targets, const struct program *program);
+void targets_note_change(struct targets *targets, struct program *program);
 void targets_note_end(struct targets *targets, const struct program *program);
 /* About once a second. `is_stale` says that the table has missed records. */
 int targets_review(struct targets *targets, const program_list *programs, bool must_reopen, bool is_stale,

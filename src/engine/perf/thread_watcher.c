@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "base/thread.h"
 #include "engine/perf/access.h"
+#include "process/memory_access.h"
 
 /* Ticks a second are this many times the CPU frequency, within bounds. */
 #define TICKS_PER_SAMPLE 4
@@ -30,8 +31,21 @@ struct thread_watcher {
     atomic_bool told_of_privacy;
 };
 
+static void add_gaps(struct thread_watcher *watcher, uint32_t pid)
+{
+    struct program *program = process_table_find(tracker_processes(watcher->context->tracker), pid, UINT64_MAX);
+    if (program && !atomic_exchange(&program->waits_are_hidden, true)) {
+        memory_access_note_refusal(program);
+        program_add_gap(program, &(struct coverage_gap){PROFILE_BIT(PROFILE_LOCK), COVERAGE_NONE,
+                                                        "the perf engine may not see what its threads wait for",
+                                                        memory_access_remedy(pid)});
+    }
+    program_release(program);
+}
+
 static void explain_refusal(struct thread_watcher *watcher, uint32_t pid)
 {
+    add_gaps(watcher, pid);
     if (atomic_exchange(&watcher->told_of_refusal, true))
         return;
     struct error reason;
@@ -43,8 +57,10 @@ static void explain_refusal(struct thread_watcher *watcher, uint32_t pid)
 static void explain_privacy(struct thread_watcher *watcher, uint32_t pid, uint32_t tid)
 {
     char name[TASK_NAME_BYTES];
-    if (watcher->told_of_privacy || !proc_read_comm(pid, name) || !perf_access_thread_lives(pid, tid) ||
-        atomic_exchange(&watcher->told_of_privacy, true))
+    if (!perf_access_thread_lives(pid, tid))
+        return;
+    add_gaps(watcher, pid);
+    if (watcher->told_of_privacy || !proc_read_comm(pid, name) || atomic_exchange(&watcher->told_of_privacy, true))
         return;
     log_warning(watcher->context->config.log,
                 "%s (%u) is not dumpable or has changed its user, so its waits have totals but no stacks or kinds, and "

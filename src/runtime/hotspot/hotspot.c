@@ -5,6 +5,12 @@
 #include "runtime/hotspot/step.h"
 #include "runtime/hotspot/unloading.h"
 
+static const struct coverage_gap other_processor = {
+    PROFILES_ALL, COVERAGE_PARTIAL, "Java's frames and locks are not read: this JVM is not for x86-64", NULL};
+static const struct coverage_gap other_version = {
+    PROFILES_ALL, COVERAGE_PARTIAL,
+    "Java's frames and locks are not read: this JVM is not a usual build of 17, 21 or 25", "use one of those"};
+
 struct library {
     struct runtime_module module;
     bool explained; /* the tracker's own: it has logged why this one cannot be read */
@@ -36,7 +42,7 @@ static struct runtime_module *analyse(struct runtime_context *context, struct mo
     if (!library)
         return NULL;
     library->module.attachment.destroy = destroy_library;
-    library->module.unsupported = elf_file_machine(module->file) != EM_X86_64;
+    library->module.unsupported = elf_file_machine(module->file) != EM_X86_64 ? &other_processor : NULL;
     if (library->module.unsupported)
         log_warning(context->log, "the JVM in %s is not for x86-64; showing only its native frames",
                     module->source->path);
@@ -73,6 +79,7 @@ static void explain(struct runtime_context *context, const struct runtime_candid
                     candidate->mapping->module->source->path, version,
                     readiness == HOTSPOT_UNKNOWN_VERSION ? "not 17, 21 or 25" : "but unlike the usual builds");
     library->explained = true;
+    program_add_gap(candidate->program, &other_version);
 }
 
 static enum runtime_verdict attach(struct runtime_context *context, const struct runtime_candidate *candidate,

@@ -13,6 +13,12 @@
 #include "runtime/jit/names.h"
 #include "runtime/runtime.h"
 
+static const struct coverage_gap too_many_names = {
+    PROFILES_ALL, COVERAGE_PARTIAL, "some names of its generated code do not fit in memory", "raise --max-memory"};
+static const struct coverage_gap listed_too_fast = {
+    PROFILES_ALL, COVERAGE_PARTIAL,
+    "it listed generated code faster than Quartet will read, and such code has no names until the list is read", NULL};
+
 struct jit_shared {
     atomic_size_t index_bytes;
     struct read_allowance allowance;
@@ -111,6 +117,7 @@ static bool refresh(struct runtime *runtime, struct program *program)
     map_file_read(&jit->file, now_ns(runtime->context));
     if (jit->file.overflowed && !jit->told_of_overflow) {
         jit->told_of_overflow = true;
+        program_add_gap(program, &too_many_names);
         counter_add(runtime->context->counters, symbols_shed, 1);
         log_warning(
             runtime->context->log,
@@ -119,6 +126,7 @@ static bool refresh(struct runtime *runtime, struct program *program)
     }
     if (jit->file.too_long && !jit->told_of_length) {
         jit->told_of_length = true;
+        program_add_gap(program, &listed_too_fast);
         counter_add(runtime->context->counters, symbols_shed, 1);
         log_warning(runtime->context->log,
                     "generated code is listed faster than Quartet will read; process %u lacks names meanwhile",

@@ -55,30 +55,51 @@ static void find_idle_waits(struct python_interpreter *interpreter, const struct
     }
 }
 
+#define OBSTACLE(what)                                                                                        \
+    {                                                                                                         \
+        what,                                                                                                 \
+        {                                                                                                     \
+            PROFILES_ALL, COVERAGE_PARTIAL, "Python's frames, GIL and locks are not read: this Python " what, \
+                "use a usual build of CPython, from 3.8 to 3.14"                                              \
+        }                                                                                                     \
+    }
+
+struct obstacle {
+    const char *what;
+    struct coverage_gap gap;
+};
+
+static const struct obstacle unknown_version = OBSTACLE("is not a version from 3.8 to 3.14");
+static const struct obstacle early_release = OBSTACLE("is an alpha or beta release");
+static const struct obstacle tracing_build = OBSTACLE("is built to trace references");
+static const struct obstacle hidden_symbols = OBSTACLE("hides its interpreter's symbols");
+static const struct obstacle unusual_build = OBSTACLE("is free-threaded, or otherwise unlike the usual builds");
+
 /* NULL, or why its frames cannot be read. */
-static const char *examine(struct python_interpreter *interpreter, const struct finder *finder, uint64_t version)
+static const struct obstacle *examine(struct python_interpreter *interpreter, const struct finder *finder,
+                                      uint64_t version)
 {
     enum {
         RELEASE_CANDIDATE = 0xc
     };
     interpreter->minor = version >> 16 & 0xff;
     if (version >> 24 != 3 || !python_layout_of(interpreter->minor))
-        return "is not a version from 3.8 to 3.14";
+        return &unknown_version;
     if ((version >> 4 & 0xf) < RELEASE_CANDIDATE)
-        return "is an alpha or beta release";
+        return &early_release;
     if (has(finder, "_Py_ForgetReference") && has(finder, "_Py_PrintReferences"))
-        return "is built to trace references";
+        return &tracing_build;
     struct elf_range loop;
     if (!finder->find(finder->file, "_PyRuntime", &interpreter->runtime) ||
         !finder->find(finder->file, "_PyEval_EvalFrameDefault", &loop))
-        return "hides its interpreter's symbols";
+        return &hidden_symbols;
 
     interpreter->layout = *python_layout_of(interpreter->minor);
     uint8_t offsets[PYTHON_OWN_OFFSETS_BYTES];
     if (interpreter->minor >= PYTHON_OWN_OFFSETS_MINOR &&
         (elf_file_read_address(finder->file, interpreter->runtime.address, offsets, sizeof(offsets)) < 0 ||
          !python_layout_adopt(&interpreter->layout, interpreter->minor, offsets)))
-        return "is free-threaded, or otherwise unlike the usual builds";
+        return &unusual_build;
     code_fragments_add_function(&interpreter->loop, finder->file, loop);
     find_idle_waits(interpreter, finder->file);
     return NULL;
@@ -97,10 +118,10 @@ struct runtime_module *python_interpreter_analyse(struct runtime_context *contex
         return NULL;
     interpreter->module.attachment.destroy = destroy;
     interpreter->source = module->source;
-    const char *obstacle = examine(interpreter, &finder, read_version(&finder));
-    interpreter->module.unsupported = obstacle;
+    const struct obstacle *obstacle = examine(interpreter, &finder, read_version(&finder));
+    interpreter->module.unsupported = obstacle ? &obstacle->gap : NULL;
     if (obstacle)
         log_warning(context->log, "the Python in %s %s; showing only its native frames", module->source->path,
-                    obstacle);
+                    obstacle->what);
     return &interpreter->module;
 }

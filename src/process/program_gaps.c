@@ -1,0 +1,102 @@
+/* A program's standing gaps. */
+#include "base/text.h"
+#include "model/shared_gap.h"
+#include "process/program.h"
+
+static size_t find_gap(const struct program *program, const struct coverage_gap *gap)
+{
+    size_t i = 0;
+    while (i < program->gap_count && !coverage_gap_equals(program->gaps[i], gap))
+        i++;
+    return i;
+}
+
+static void leave_gap(const struct program *program, const struct coverage_gap *gap)
+{
+    if (program->detail != DETAIL_NONE)
+        standing_gaps_add_between(program->heir, program->identity, gap, program->start_ns, program->end_ns);
+}
+
+static void add_gap(struct program *program, const struct coverage_gap *gap)
+{
+    if (!gap || program->gap_count == PROGRAM_MAX_GAPS || find_gap(program, gap) < program->gap_count)
+        return;
+    const struct coverage_gap *copy =
+        program->gap_count < PROGRAM_MAX_GAPS - 1 ? shared_gap_hold(gap) : &coverage_no_room;
+    if (find_gap(program, copy) == program->gap_count)
+        program->gaps[program->gap_count++] = copy;
+    leave_gap(program, copy);
+}
+
+static void remove_gap(struct program *program, const struct coverage_gap *gap)
+{
+    size_t index = gap ? find_gap(program, gap) : program->gap_count;
+    if (index < program->gap_count) {
+        shared_gap_release(program->gaps[index]);
+        program->gaps[index] = program->gaps[--program->gap_count];
+    }
+}
+
+void program_add_gap(struct program *program, const struct coverage_gap *gap)
+{
+    pthread_mutex_lock(&program->mutex);
+    add_gap(program, gap);
+    pthread_mutex_unlock(&program->mutex);
+}
+
+void program_remove_gap(struct program *program, const struct coverage_gap *gap)
+{
+    pthread_mutex_lock(&program->mutex);
+    remove_gap(program, gap);
+    pthread_mutex_unlock(&program->mutex);
+}
+
+/* A JIT compiler that keeps writing and running apart maps one piece of shared memory twice. */
+bool program_code_is_generated(const struct mapping *mapping)
+{
+    const char *path = mapping->module->source->path;
+    return !mapping->module->file && (!mapping->file.inode || text_starts_with(path, "/memfd:") ||
+                                      text_starts_with(path, "/dev/zero") || text_starts_with(path, "/SYSV"));
+}
+
+void program_set_code_gap(struct program *program, enum nameless_code kind, const struct coverage_gap *gap)
+{
+    pthread_mutex_lock(&program->mutex);
+    if (program->code_gaps[kind] != gap) {
+        remove_gap(program, program->code_gaps[kind]);
+        program->code_gaps[kind] = gap;
+        add_gap(program, program->has_run[kind] ? gap : NULL);
+    }
+    pthread_mutex_unlock(&program->mutex);
+}
+
+void program_note_code_run(struct program *program, const struct mapping *mapping)
+{
+    add_gap(program, mapping->module->source->frames_gap);
+    /* The kernel's vsyscall page lies above all user addresses. */
+    if (mapping->module->file || mapping->start > INT64_MAX)
+        return;
+    enum nameless_code kind = program_code_is_generated(mapping) ? CODE_GENERATED : CODE_UNREADABLE;
+    if (!program->has_run[kind])
+        add_gap(program, program->code_gaps[kind]);
+    program->has_run[kind] = true;
+}
+
+void program_copy_gaps(struct program *program, const struct window *window, struct coverage *coverage)
+{
+    if (program->detail == DETAIL_NONE || program->start_ns >= window->end_ns || program->end_ns <= window->start_ns)
+        return;
+    pthread_mutex_lock(&program->mutex);
+    for (size_t i = 0; i < program->gap_count; i++)
+        coverage_add(coverage, program->identity, program->gaps[i]);
+    pthread_mutex_unlock(&program->mutex);
+}
+
+void program_leave_gaps(struct program *program, struct standing_gaps *heir)
+{
+    pthread_mutex_lock(&program->mutex);
+    program->heir = heir;
+    for (size_t i = 0; i < program->gap_count; i++)
+        leave_gap(program, program->gaps[i]);
+    pthread_mutex_unlock(&program->mutex);
+}

@@ -1,0 +1,88 @@
+#include "runtime/frame_gaps.h"
+
+#include "runtime/table.h"
+#include "runtime/unread_runtimes.h"
+
+#define FOUR_GIB (UINT64_C(1) << 32)
+
+static const struct coverage_gap narrow_program = {
+    PROFILES_ALL, COVERAGE_PARTIAL, "it is a 32-bit program, whose stacks Quartet cannot unwind or name", NULL};
+static const struct coverage_gap unreadable_file = {
+    PROFILES_ALL, COVERAGE_PARTIAL,
+    "it runs code from a file that Quartet could not read, so stacks lack names or end there",
+    "quartet doctor -p PID lists the file; a deleted or private one takes root"};
+static const struct coverage_gap unlisted_code = {
+    PROFILES_ALL, COVERAGE_PARTIAL, "code that it generated while running has no names",
+    "if its JIT compiler can write /tmp/perf-PID.map or a jitdump, turn that on"};
+/* A program has one runtime, so the map would not be read. */
+static const struct coverage_gap foreign_code = {PROFILES_ALL, COVERAGE_PARTIAL,
+                                                 "code that it generated while running has no names", NULL};
+
+struct unread_module {
+    struct runtime_module module; /* without a context */
+    const struct unread_runtime *runtime;
+};
+
+static void destroy(struct attachment *attachment)
+{
+    free(attachment);
+}
+
+struct runtime_module *frame_gaps_analyse(struct module *module)
+{
+    const struct unread_runtime *runtime = unread_runtime_find(module);
+    struct unread_module *unread = runtime ? malloc(sizeof(*unread)) : NULL;
+    if (!unread)
+        return NULL;
+    *unread = (struct unread_module){.module.attachment.destroy = destroy, .runtime = runtime};
+    if (!runtime->has_perf_map)
+        module->source->frames_gap = &runtime->gap;
+    return &unread->module;
+}
+
+/* No file of one can be opened, and even its vDSO lies low. */
+static bool is_32_bit(const struct program *program)
+{
+    const struct address_space *space = &program->space;
+    return space->current.count > 1 && program->executable && !program->executable->file &&
+           space->current.items[space->current.count - 1].limit <= FOUR_GIB;
+}
+
+static void set_gap(struct program *program, const struct coverage_gap *gap, bool holds)
+{
+    (holds ? program_add_gap : program_remove_gap)(program, gap);
+}
+
+/* Returns whether a gap of this file accounts for the program's generated code too. */
+static bool review_module(struct program *program, const struct module *module, bool has_map)
+{
+    const struct runtime_module *analysis = (const struct runtime_module *)module->runtime;
+    if (!analysis)
+        return false;
+    if (analysis->context) {
+        if (analysis->unsupported)
+            program_add_gap(program, analysis->unsupported);
+        return analysis->context->id == RUNTIME_ID_hotspot;
+    }
+    const struct unread_runtime *unread = ((const struct unread_module *)analysis)->runtime;
+    if (unread->has_jit || module == program->executable)
+        set_gap(program, &unread->gap, !(unread->has_perf_map && has_map));
+    return unread->has_jit;
+}
+
+void frame_gaps_review(struct program *program)
+{
+    const struct runtime *runtime = runtime_of(program);
+    bool has_map = runtime && runtime->context->id == RUNTIME_ID_jit;
+    bool is_narrow = is_32_bit(program);
+    bool is_explained = has_map || is_narrow;
+    bool has_unreadable = false;
+    for (size_t i = 0; i < program->space.current.count; i++) {
+        const struct mapping *mapping = &program->space.current.items[i];
+        is_explained |= review_module(program, mapping->module, has_map);
+        has_unreadable |= !mapping->module->file && !program_code_is_generated(mapping);
+    }
+    set_gap(program, &narrow_program, is_narrow);
+    program_set_code_gap(program, CODE_GENERATED, is_explained ? NULL : runtime ? &foreign_code : &unlisted_code);
+    program_set_code_gap(program, CODE_UNREADABLE, has_unreadable && !is_narrow ? &unreadable_file : NULL);
+}

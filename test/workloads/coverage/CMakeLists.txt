@@ -1,0 +1,8 @@
+workload(nameless_code nameless_code.c)
+workload(plain_spinner plain_spinner.c)
+workload(old_python old_python.c FLAGS -rdynamic)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  workload(spinner_32_bit spinner_32_bit.c FLAGS -m32 -static -nostdlib -ffreestanding -fno-pie)
+else()
+  file(WRITE ${WORKLOAD_DIR}/spinner_32_bit.unavailable "needs x86-64\n")
+endif()
