@@ -6,12 +6,15 @@
 #include "unwind/cfi.h"
 
 #define MAX_FUNCTION_BYTES MIB
-/* The code is not decoded, so a few of the jumps that are found are bytes of other instructions. */
+/* The code is not decoded, so a few of the jumps that are found are bytes of other instructions. A short function
+ * has few of either sort. */
 #define MIN_JUMPS 4
+#define SHORT_FUNCTION_BYTES (2 * KIB)
 
 struct jump_targets {
     ARRAY_OF(uint64_t) addresses;
     struct code_fragments *fragments;
+    size_t min_jumps;
 };
 
 void code_fragments_add(struct code_fragments *fragments, struct elf_range range)
@@ -64,7 +67,7 @@ static void consider(void *context, const struct eh_function *function)
     size_t jumps = 0;
     for (size_t i = 0; i < targets->addresses.count; i++)
         jumps += targets->addresses.items[i] - function->start < function->limit - function->start;
-    if (jumps >= MIN_JUMPS && begins_inside_frame(function) &&
+    if (jumps >= targets->min_jumps && begins_inside_frame(function) &&
         !code_fragments_hold(targets->fragments, function->start))
         code_fragments_add(targets->fragments,
                            (struct elf_range){.address = function->start, .size = function->limit - function->start});
@@ -82,7 +85,7 @@ void code_fragments_add_function(struct code_fragments *fragments, struct elf_fi
         bytes = 0;
 
     struct elf_range text = elf_file_code(file);
-    struct jump_targets targets = {.fragments = fragments};
+    struct jump_targets targets = {.fragments = fragments, .min_jumps = bytes <= SHORT_FUNCTION_BYTES ? 1 : MIN_JUMPS};
     uint64_t lowest = UINT64_MAX, highest = 0;
     for (size_t i = 0; i < bytes && targets.addresses.count < MAX_TARGETS; i++) {
         uint64_t target = jump_target(code + i, function.address + i);
@@ -92,7 +95,7 @@ void code_fragments_add_function(struct code_fragments *fragments, struct elf_fi
             highest = MAX(highest, target);
         }
     }
-    struct eh_frame *frame = targets.addresses.count >= MIN_JUMPS ? eh_frame_open(file) : NULL;
+    struct eh_frame *frame = targets.addresses.count >= targets.min_jumps ? eh_frame_open(file) : NULL;
     if (frame)
         eh_frame_visit(frame, lowest, highest + 1, consider, &targets);
     eh_frame_free(frame);

@@ -1,6 +1,7 @@
 #include "runtime/python/interpreter.h"
 
 #include "base/text.h"
+#include "runtime/python/methods.h"
 
 struct finder {
     struct elf_file *file;
@@ -40,19 +41,6 @@ static uint64_t read_version(const struct finder *finder)
     for (size_t i = 0; !version && i < ARRAY_LENGTH(releases); i++)
         version = has(finder, releases[i].newcomer) ? releases[i].version : 0;
     return version;
-}
-
-static void find_idle_waits(struct python_interpreter *interpreter, const struct elf_file *file)
-{
-    static const char *const names[] = {"_queue_SimpleQueue_get", "_queue_SimpleQueue_get.cold",
-                                        "_queue_SimpleQueue_get_impl", "_queue_SimpleQueue_get_impl.cold"};
-    struct elf_range symbol;
-    for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
-        if (elf_file_find_symbol(file, names[i], &symbol))
-            code_fragments_add(&interpreter->idle_waits, symbol);
-        else if (i == 0)
-            break;
-    }
 }
 
 #define OBSTACLE(what)                                                                                        \
@@ -101,7 +89,8 @@ static const struct obstacle *examine(struct python_interpreter *interpreter, co
          !python_layout_adopt(&interpreter->layout, interpreter->minor, offsets)))
         return &unusual_build;
     code_fragments_add_function(&interpreter->loop, finder->file, loop);
-    find_idle_waits(interpreter, finder->file);
+    python_find_queue_get(&interpreter->idle_waits, finder->file);
+    python_find_semaphore_acquire(&interpreter->semaphore_waits, finder->file);
     return NULL;
 }
 

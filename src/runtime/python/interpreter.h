@@ -12,7 +12,8 @@ struct python_interpreter {
     struct python_layout layout;
     struct elf_range runtime; /* _PyRuntime */
     struct code_fragments loop;
-    struct code_fragments idle_waits; /* built-in functions that wait for work on a lock */
+    struct code_fragments idle_waits;      /* built-in functions that wait for work on a lock */
+    struct code_fragments semaphore_waits; /* multiprocessing's, if that is built in */
 };
 
 /* See runtime_ops.analyse. */
