@@ -302,6 +302,11 @@ struct process_table *tracker_processes(struct tracker *tracker)
     return tracker->table;
 }
 
+struct detector *tracker_detector(struct tracker *tracker)
+{
+    return tracker->detector;
+}
+
 int tracker_targets_gone_fd(struct tracker *tracker)
 {
     return tracker->targets_gone_fd;

@@ -15,6 +15,7 @@ struct tracker *tracker_new(const struct engine_config *config, struct sampler *
 void tracker_free(struct tracker *tracker); /* accepts NULL */
 
 struct process_table *tracker_processes(struct tracker *tracker);
+struct detector *tracker_detector(struct tracker *tracker);
 int tracker_targets_gone_fd(struct tracker *tracker);
 
 /* Follows all processes if `pids` is NULL. */
