@@ -1,6 +1,6 @@
 #include "collect/collector_base.h"
 
-#include "runtime/runtime.h"
+#include "runtime/detector.h"
 
 void *collector_base_new(size_t bytes, const struct collector_ops *ops, enum profile_kind kind,
                          const struct collector_config *config, struct error *error)
@@ -87,5 +87,5 @@ bool collector_add_runtime_records(struct collector_base *base, enum profile_kin
         pthread_mutex_unlock(&runtime->mutex);
     }
     program_list_clear(&programs);
-    return true;
+    return detector_add_records(engine_detector(base->config.engine), kind, window, peek, set);
 }

@@ -173,6 +173,11 @@ struct stream *engine_open_stream(struct engine *engine, enum profile_kind kind,
     return stream;
 }
 
+struct detector *engine_detector(struct engine *engine)
+{
+    return tracker_detector(engine->context.tracker);
+}
+
 struct process_table *engine_processes(struct engine *engine)
 {
     return tracker_processes(engine->context.tracker);

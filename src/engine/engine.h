@@ -50,6 +50,7 @@ struct stream *engine_open_stream(struct engine *engine, enum profile_kind kind,
 bool engine_sees_allocations(struct engine *engine);
 struct window engine_current_window(struct engine *engine);
 struct process_table *engine_processes(struct engine *engine);
+struct detector *engine_detector(struct engine *engine);
 struct standing_gaps *engine_gaps(struct engine *engine);
 /* Adds the standing gaps of the engine and of its programs, for the open window or the one before it. */
 void engine_copy_gaps(struct engine *engine, const struct window *window, struct coverage *coverage);

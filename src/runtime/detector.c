@@ -199,3 +199,14 @@ void detector_refresh(struct detector *detector, struct program *program)
     if (changed)
         detector->config.settings_changed(detector->config.context, program);
 }
+
+bool detector_add_records(struct detector *detector, enum profile_kind kind, const struct window *window, bool peek,
+                          struct sample_set *set)
+{
+    for (uint32_t id = 1; id < RUNTIME_ID_COUNT; id++) {
+        struct runtime_context *context = &detector->contexts[id];
+        if (context->ops->add_records && !context->ops->add_records(context, kind, window, peek, set))
+            return false;
+    }
+    return true;
+}

@@ -26,3 +26,7 @@ void detector_examine(struct detector *detector, struct program *program, uint64
 uint64_t detector_retry(struct detector *detector, uint64_t now_ns);
 /* Due about once a second. */
 void detector_refresh(struct detector *detector, struct program *program);
+
+/* Any thread may call this one. See runtime_ops.add_records. */
+bool detector_add_records(struct detector *detector, enum profile_kind kind, const struct window *window, bool peek,
+                          struct sample_set *set);

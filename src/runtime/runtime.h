@@ -85,6 +85,11 @@ struct runtime_ops {
      * that goes on, so it must leave the runtime's idea of what has been reported as it is. */
     void (*contribute)(struct runtime *runtime, struct program *program, enum profile_kind kind,
                        const struct window *window, bool peek, struct sample_set *set);
+    /* Adds the records that its programs keep of themselves to an allocation or lock set at the window's end, with
+     * those of programs that have ended and left the process table. A `peek` is a look at a window that goes on, so it
+     * must leave the runtime's idea of what has been reported as it is. False without memory. */
+    bool (*add_records)(struct runtime_context *context, enum profile_kind kind, const struct window *window, bool peek,
+                        struct sample_set *set);
 };
 
 /* NULL if it has none yet. Holds as long as the program. */
