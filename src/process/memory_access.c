@@ -6,6 +6,10 @@
 #include "base/file.h"
 
 #define SCOPE_NOBODY 3
+#define USE_PTRACE "run Quartet with sudo, or with CAP_SYS_PTRACE"
+
+static const struct coverage_gap hidden_mappings = {
+    PROFILES_ALL, COVERAGE_PARTIAL, "its mappings may not be read, so it has no stacks outside the kernel", USE_PTRACE};
 
 /* 0 if the kernel would refuse without Yama too. */
 static long refusing_scope(uint32_t pid)
@@ -30,7 +34,7 @@ const char *memory_access_remedy(uint32_t pid)
 {
     switch (refusing_scope(pid)) {
     case 0:
-        return "run Quartet with sudo, or with CAP_SYS_PTRACE";
+        return USE_PTRACE;
     case 1:
         return "start it with quartet record -- COMMAND, or run: sudo sysctl kernel.yama.ptrace_scope=0";
     case 2:
@@ -54,6 +58,9 @@ void memory_access_check(struct program *program)
 {
     /* The kernel checks the permission before the address. A kernel thread, which has no memory, gives ESRCH. */
     uint8_t byte;
-    if (!proc_read_memory(program->pid, 0, &byte, sizeof(byte)) && errno == EPERM)
-        memory_access_note_refusal(program);
+    if (proc_read_memory(program->pid, 0, &byte, sizeof(byte)) || errno != EPERM)
+        return;
+    memory_access_note_refusal(program);
+    if (!program->start_ns && !program->space.current.count)
+        program_add_gap(program, &hidden_mappings);
 }

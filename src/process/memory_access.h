@@ -10,5 +10,5 @@ bool memory_access_is_yama(uint32_t pid);
 
 /* Gives the program the gaps of a refusal. */
 void memory_access_note_refusal(struct program *program);
-/* Tries a read, and does that if it is refused. */
+/* Only for the tracker. Tries a read, and does that if it is refused. */
 void memory_access_check(struct program *program);

@@ -180,6 +180,26 @@ def test_a_process_that_another_quartet_holds_is_a_gap_in_each_window(quartet, p
         assert "--exclusive" in reasons(batch, pid=target.pid, comm="plain_spinner", profile="cpu", state="none")
 
 
+def test_a_profile_that_fails_is_a_gap_in_each_window(quartet, processes):
+    target = processes.start_ready(workload("plain_spinner"))
+    arguments = ["-p", target.pid, "-d", "1500ms", "--engine", "bpf"]
+    batches = quartet.start_recorder(*arguments, prefix=[workload("forbid_bpf_on_events")]).finish()
+    assert len(batches) == 2
+    for batch in batches:
+        (gap,) = gaps(batch, profile="cpu")
+        assert (gap["pid"], gap["state"]) == (0, "none")
+        assert "no such device" in gap["reason"]
+
+
+@pytest.mark.tools("setpriv")
+def test_another_users_process_is_a_gap_without_the_right_to_trace(quartet, processes):
+    target = processes.start("sleep", 600, user=65534)
+    prefix = ["setpriv", "--bounding-set", "-sys_ptrace"]
+    (batch,) = quartet.start_recorder("-p", target.pid, "-d", "300ms", prefix=prefix).finish()
+    assert "its memory may not be read" in reasons(batch, pid=target.pid, profile="offcpu")
+    assert all("CAP_SYS_PTRACE" in gap["remedy"] for gap in gaps(batch, pid=target.pid, profile="offcpu"))
+
+
 def test_totals_without_stacks_are_a_gap(quartet, processes):
     pids = ",".join(str(processes.start_ready(workload("plain_spinner")).pid) for _ in range(2))
     batches = quartet.start_recorder("-p", pids, "--top", 1, "-d", "500ms").finish()

@@ -1,3 +1,4 @@
+workload(forbid_bpf_on_events forbid_bpf_on_events.c)
 workload(nameless_code nameless_code.c)
 workload(plain_spinner plain_spinner.c)
 workload(old_python old_python.c FLAGS -rdynamic)
