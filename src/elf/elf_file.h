@@ -15,7 +15,7 @@
 
 struct elf_file;
 
-/* Equal for copies of one file, wherever they lie; different for a stripped and an unstripped twin. */
+/* A key that is equal for files that are the same, within this process. A target cannot foresee it. */
 struct elf_identity {
     uint64_t low;
     uint64_t high;
@@ -39,6 +39,8 @@ struct elf_file *elf_file_hold(struct elf_file *file);
 void elf_file_release(struct elf_file *file); /* accepts NULL */
 
 struct elf_identity elf_file_identity(const struct elf_file *file);
+/* Whether both are one inode, also below different overlays; equal contents are not enough. Either may be NULL. */
+bool elf_file_is_same(const struct elf_file *left, const struct elf_file *right);
 const char *elf_file_build_id(const struct elf_file *file); /* hexadecimal, or "" */
 uint64_t elf_file_entry(const struct elf_file *file);
 uint16_t elf_file_machine(const struct elf_file *file);
@@ -48,10 +50,12 @@ size_t elf_file_bytes(const struct elf_file *file); /* the memory that it holds 
 
 /* Whether the file was rewritten in place since it was opened. Reads of such a file fail. */
 bool elf_file_changed(const struct elf_file *file);
+/* Whether all that shows of the change is that an overlay has copied the file, as it does for chmod too. */
+bool elf_file_was_copied_up(const struct elf_file *file);
 /* As safe_file_status. */
 int elf_file_status(const struct elf_file *file, struct stat *status);
 /* Makes `file` read from the descriptor of `twin`, which no other thread may be using, and gives that the old one.
- * False if either is NULL, if their identities differ, or if a slow read is under way. */
+ * False if either is NULL, if they are not the same file, or if a slow read is under way. */
 bool elf_file_swap_copies(struct elf_file *file, struct elf_file *twin);
 
 /* Only a section whose bytes are in the file. */

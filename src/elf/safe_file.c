@@ -10,7 +10,12 @@
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
+#include "base/macros.h"
 #include "base/stall_guard.h"
+
+#ifndef STATX_MNT_ID_UNIQUE
+#define STATX_MNT_ID_UNIQUE 0x4000U
+#endif
 
 struct file_call {
     struct guarded_call call;
@@ -34,6 +39,27 @@ int safe_file_status(int fd, struct stat *status)
                             .st_uid = found.stx_uid,
                             .st_size = (off_t)found.stx_size,
                             .st_mtim = {found.stx_mtime.tv_sec, found.stx_mtime.tv_nsec}};
+    return 0;
+}
+
+static uint64_t timestamp_ns(struct statx_timestamp time)
+{
+    return (uint64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
+int safe_file_version(int fd, struct file_version *version)
+{
+    struct statx found;
+    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+              STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID | STATX_MNT_ID_UNIQUE, &found) != 0)
+        return -1;
+    *version = (struct file_version){.device = makedev(found.stx_dev_major, found.stx_dev_minor),
+                                     .inode = found.stx_ino,
+                                     .size = found.stx_size,
+                                     .born_ns = found.stx_mask & STATX_BTIME ? timestamp_ns(found.stx_btime) : 0,
+                                     .changed_ns = timestamp_ns(found.stx_ctime),
+                                     .modified_ns = timestamp_ns(found.stx_mtime),
+                                     .mount_id = found.stx_mnt_id};
     return 0;
 }
 

@@ -10,6 +10,19 @@
 /* The device, inode, mode, links, owner, size and time of modification that the kernel has cached. */
 int safe_file_status(int fd, struct stat *status);
 
+struct file_version {
+    uint64_t device;
+    uint64_t inode;
+    uint64_t size;
+    uint64_t born_ns; /* 0 where the file system does not keep it */
+    uint64_t changed_ns;
+    uint64_t modified_ns;
+    uint64_t mount_id; /* never used again, from Linux 6.8 on */
+};
+
+/* Likewise from the kernel's cache. */
+int safe_file_version(int fd, struct file_version *version);
+
 /* False if the contents of this open file are on a local disk or in memory. */
 bool safe_file_may_stall(int fd);
 

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/sysmacros.h>
 
 #include "base/file.h"
 #include "elf/safe_file.h"
@@ -39,6 +40,23 @@ static int find_by_path(int root_fd, const struct mapping_report *report, bool d
         errno = ESTALE;
     }
     return fd;
+}
+
+bool mapped_file_is_certain(int fd, const struct mapping_report *report)
+{
+    struct stat status;
+    if (safe_file_status(fd, &status) != 0 || status.st_ino != report->file.inode)
+        return false;
+    /* Only overlayfs and btrfs give two device numbers. In memory or on a server, a target can choose inode numbers. */
+    return status.st_dev == report->file.device ||
+           (!major(status.st_dev) && fcntl(fd, F_GET_SEALS) < 0 && !safe_file_may_stall(fd));
+}
+
+struct root_key mapped_file_root_key(int root_fd)
+{
+    struct file_version root = {0};
+    safe_file_version(root_fd, &root);
+    return (struct root_key){root.mount_id, root.inode, root.born_ns};
 }
 
 bool mapped_file_fault_may_pass(int code)

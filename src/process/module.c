@@ -50,6 +50,7 @@ void module_release(struct module *module)
     debug_files_release(&module->held_debug);
     elf_file_release(module->file);
     code_source_release(module->source);
+    array_clear(&module->roots);
     free(module);
 }
 
@@ -65,6 +66,15 @@ bool module_has_own_allocator(struct module *module)
         atomic_store(&module->own_allocator, own ? ALLOCATOR_OWN : ALLOCATOR_SHARED);
     }
     return atomic_load(&module->own_allocator) == ALLOCATOR_OWN;
+}
+
+bool module_has_changed(const struct module *module)
+{
+    const struct elf_file *files[] = {module->file, module->held_debug.separate, module->held_debug.supplement};
+    bool has_changed = false;
+    for (size_t i = 0; !has_changed && i < ARRAY_LENGTH(files); i++)
+        has_changed = files[i] && elf_file_changed(files[i]);
+    return has_changed;
 }
 
 bool module_is_deleted(const struct module *module)

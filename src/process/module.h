@@ -1,11 +1,11 @@
-/* A file of code, shared by every process that maps it or a copy of it. Thread-safe. */
+/* A file of code, shared by every process that maps it at one path and has the same debug files for it. Thread-safe. */
 #pragma once
 
 #include "elf/elf_file.h"
 #include "model/code_source.h"
 #include "model/coverage.h"
 #include "process/attachment.h"
-#include "process/proc_files.h"
+#include "process/mapped_file.h"
 #include "symbol/debug_files.h"
 #include "unwind/table.h"
 
@@ -41,8 +41,9 @@ struct module {
     struct attachment *runtime;
     /* Also the tracker's own. */
     struct held_copy held;
-    struct debug_files held_debug; /* those from the same root */
-    bool has_twins;                /* another copy has been mapped too */
+    struct debug_files held_debug;   /* those from the same root */
+    bool has_twins;                  /* it has been mapped through another overlay too */
+    ARRAY_OF(struct root_key) roots; /* the latest that were seen to have this file and these debug files */
     struct reopening reopening;
 };
 
@@ -54,4 +55,6 @@ void module_release(struct module *module); /* accepts NULL */
 /* Whether an allocator is linked into the file, out of the sampler's reach. */
 bool module_has_own_allocator(struct module *module);
 
+/* Whether its file or one of its debug files can no longer be read. For the tracker. */
+bool module_has_changed(const struct module *module);
 bool module_is_deleted(const struct module *module);

@@ -8,12 +8,14 @@
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "base/random.h"
 #include "process/nameless_source.h"
 
 /* Long enough to keep the symbols of a program that is run again and again. */
 #define IDLE_NS (10 * NS_PER_S)
 /* Several times what a program with its debug files takes. */
 #define ORDINARY_BYTES (32 * KIB)
+#define MAX_ROOTS 16
 
 struct cached_module {
     struct elf_identity identity;
@@ -36,6 +38,7 @@ struct module_cache {
     struct hash_table files;
     struct module *anonymous;
     struct module *vdso;
+    uint64_t seed; /* so that no target can make its path pass for another */
     uint32_t last_table_id;
     size_t bytes;
     size_t max_bytes;
@@ -66,6 +69,7 @@ struct module_cache *module_cache_new(struct symbolizer *symbolizer, struct prof
                                    .counters = counters,
                                    .log = log,
                                    .max_bytes = max_bytes,
+                                   .seed = random_bits(),
                                    .modules = HASH_TABLE_OF(struct cached_module, identity),
                                    .files = HASH_TABLE_OF(struct known_file, file)};
     cache->anonymous = module_new(nameless_source_new("[anon]"), NULL, 0);
@@ -103,15 +107,18 @@ struct request {
     uint32_t pid;
     struct file_viewer viewer;
     const struct mapping_report *report;
+    int root_fd; /* or -1 */
     char path[PATH_MAX];
 };
 
+/* Its root is the caller's to open and to close. */
 static void make_request(struct request *request, uint32_t pid, struct file_viewer viewer,
                          const struct mapping_report *report)
 {
     request->pid = pid;
     request->viewer = viewer;
     request->report = report;
+    request->root_fd = -1;
     snprintf(request->path, sizeof(request->path), "%s", report->path);
     proc_trim_deleted(request->path);
 }
@@ -128,9 +135,7 @@ static void note_held_copy(struct module_cache *cache, struct module *module, co
     forget_held_copy(cache, module);
     module->held = (struct held_copy){request->report->file, request->pid, request->report->start};
     module->reopening = (struct reopening){0};
-    struct known_file *known = hash_table_insert(&cache->files, &module->held.file, NULL);
-    if (known)
-        known->module = module;
+    module->roots.count = 0;
 }
 
 static bool is_held_copy(const struct module *module, const struct request *request)
@@ -144,53 +149,108 @@ static bool is_rewritten_copy(const struct module *module, const struct request 
     return is_held_copy(module, request) && elf_file_changed(module->file);
 }
 
-static bool change_copy(struct module_cache *cache, struct module *module, struct elf_file *twin,
+/* So that the next mapping of the file in that root opens nothing. */
+static void note_root(struct module_cache *cache, struct module *module, const struct request *request)
+{
+    if (!is_held_copy(module, request) || !mapped_file_is_certain(elf_file_fd(module->file), request->report))
+        return;
+    struct known_file *known = hash_table_insert(&cache->files, &module->held.file, NULL);
+    if (known)
+        known->module = module;
+    if (request->root_fd < 0)
+        return;
+    if (module->roots.count == MAX_ROOTS)
+        memmove(module->roots.items, module->roots.items + 1, --module->roots.count * sizeof(*module->roots.items));
+    (void)array_push(&module->roots, mapped_file_root_key(request->root_fd));
+}
+
+/* The parent stands in for a process that has ended. */
+static bool knows_root(const struct module *module, struct file_viewer viewer)
+{
+    int root_fd = proc_open_root(viewer.tid);
+    if (root_fd < 0 && viewer.parent_pid)
+        root_fd = proc_open_root(viewer.parent_pid);
+    struct root_key root = mapped_file_root_key(root_fd);
+    file_close(&root_fd);
+    for (size_t i = 0; i < module->roots.count; i++) {
+        if (memcmp(&module->roots.items[i], &root, sizeof(root)) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* All that a module's names come from, as one process sees it. */
+struct view {
+    struct elf_file *file;
+    struct debug_files debug;
+};
+
+static struct view find_view(struct elf_file *file, const struct request *request)
+{
+    struct view view = {.file = file};
+    debug_files_find(&view.debug, file, request->path, request->root_fd);
+    return view;
+}
+
+static bool has_view(const struct module *module, const struct view *view, const struct request *request)
+{
+    return elf_file_is_same(module->file, view->file) && strcmp(module->source->path, request->path) == 0 &&
+           elf_file_is_same(module->held_debug.separate, view->debug.separate) &&
+           elf_file_is_same(module->held_debug.supplement, view->debug.supplement);
+}
+
+static bool change_copy(struct module_cache *cache, struct module *module, const struct view *view,
                         const struct request *request)
 {
-    if (!elf_file_swap_copies(module->file, twin))
+    if (!elf_file_swap_copies(module->file, view->file))
         return false;
     note_held_copy(cache, module, request);
-    if (module->held_debug.separate || module->held_debug.supplement) {
-        struct debug_files found = {0};
-        int root_fd = mapped_file_open_root(request->viewer, request->report);
-        debug_files_find(&found, module->file, request->path, root_fd);
-        file_close(&root_fd);
-        elf_file_swap_copies(module->held_debug.separate, found.separate);
-        elf_file_swap_copies(module->held_debug.supplement, found.supplement);
-        debug_files_release(&found);
-    }
+    elf_file_swap_copies(module->held_debug.separate, view->debug.separate);
+    elf_file_swap_copies(module->held_debug.supplement, view->debug.supplement);
     return true;
 }
 
-static struct module *share_module(struct module_cache *cache, struct module *module, struct elf_file *twin,
+static struct module *share_module(struct module_cache *cache, struct module *module, const struct view *view,
                                    const struct request *request)
 {
     module->has_twins |= !is_held_copy(module, request);
-    if (module->reopening.is_wanted || elf_file_changed(module->file))
-        change_copy(cache, module, twin, request);
+    if (module->reopening.is_wanted || module_has_changed(module))
+        change_copy(cache, module, view, request);
+    note_root(cache, module, request);
     return module_hold(module);
+}
+
+/* Modules of one file lie under consecutive keys. Leaves `key` at the first that is free if none fits. */
+static struct module *find_shared(struct module_cache *cache, struct elf_file *file, const struct request *request,
+                                  struct elf_identity *key)
+{
+    if (!hash_table_find(&cache->modules, key))
+        return NULL;
+    struct view view = find_view(file, request);
+    struct module *module = NULL;
+    for (struct cached_module *cached; !module && (cached = hash_table_find(&cache->modules, key)); key->low++) {
+        if (has_view(cached->module, &view, request) && !is_rewritten_copy(cached->module, request))
+            module = share_module(cache, cached->module, &view, request);
+    }
+    debug_files_release(&view.debug);
+    return module;
 }
 
 static struct module *add_module(struct module_cache *cache, struct elf_file *file, const struct request *request)
 {
     struct elf_identity identity = elf_file_identity(file);
-    struct cached_module *cached = hash_table_find(&cache->modules, &identity);
-    if (cached && cached->module->file && !is_rewritten_copy(cached->module, request))
-        return share_module(cache, cached->module, file, request);
-    /* The rewritten copy stays listed under another key until the sweep, since processes may still map it. */
-    while (hash_table_find(&cache->modules, &identity))
-        identity.low++;
+    struct module *shared = find_shared(cache, file, request, &identity);
+    if (shared)
+        return shared;
 
-    int root_fd = mapped_file_open_root(request->viewer, request->report);
-    struct code_source *source = symbolizer_native_source(cache->symbolizer, file, request->path, root_fd);
-    file_close(&root_fd);
+    struct code_source *source = symbolizer_native_source(cache->symbolizer, file, request->path, request->root_fd);
     size_t bytes = source ? symbolizer_source_bytes(source) : 0;
     if (!has_room(cache, bytes, request->path)) {
         code_source_release(source);
         return NULL;
     }
     struct module *module = module_new(source, file, ++cache->last_table_id);
-    cached = module ? hash_table_insert(&cache->modules, &identity, NULL) : NULL;
+    struct cached_module *cached = module ? hash_table_insert(&cache->modules, &identity, NULL) : NULL;
     if (!cached) {
         module_release(module);
         return NULL;
@@ -199,13 +259,14 @@ static struct module *add_module(struct module_cache *cache, struct elf_file *fi
     cache->bytes += bytes;
     module->held_debug = symbolizer_source_debug_files(source);
     note_held_copy(cache, module, request);
+    note_root(cache, module, request);
     return module_hold(module);
 }
 
 /* One for each path, however often it is mapped. */
 static struct module *add_nameless(struct module_cache *cache, const char *path)
 {
-    XXH128_hash_t hash = XXH3_128bits(path, strlen(path));
+    XXH128_hash_t hash = XXH3_128bits_withSeed(path, strlen(path), cache->seed);
     struct elf_identity identity = {hash.low64, hash.high64};
     struct cached_module *cached = hash_table_find(&cache->modules, &identity);
     if (cached)
@@ -271,6 +332,13 @@ static struct elf_file *open_file(const struct request *request, struct error *e
     return fd < 0 ? NULL : elf_file_open(fd, error);
 }
 
+/* For a process that has ended, or whose file is deleted, while another's module has that very inode open. */
+static struct elf_file *open_known(const struct module *known, struct error *error)
+{
+    int fd = fcntl(elf_file_fd(known->file), F_DUPFD_CLOEXEC, 0);
+    return fd < 0 ? NULL : elf_file_open(fd, error);
+}
+
 static struct module *add_unreadable(struct module_cache *cache, const struct request *request,
                                      const struct error *error)
 {
@@ -294,15 +362,20 @@ struct module *module_cache_get(struct module_cache *cache, uint32_t pid, struct
     if (!report->file.inode)
         return module_hold(strcmp(report->path, "[vdso]") == 0 && report->start > UINT32_MAX ? cache->vdso
                                                                                              : cache->anonymous);
-    struct known_file *known = hash_table_find(&cache->files, &report->file);
-    if (known && !elf_file_changed(known->module->file))
-        return module_hold(known->module);
-
     struct request request;
-    struct error error;
     make_request(&request, pid, viewer, report);
+    struct known_file *entry = hash_table_find(&cache->files, &report->file);
+    struct module *known = entry && !elf_file_changed(entry->module->file) ? entry->module : NULL;
+    if (known && strcmp(known->source->path, request.path) == 0 && knows_root(known, viewer))
+        return module_hold(known);
+
+    struct error error;
     struct elf_file *file = open_file(&request, &error);
+    if (!file && known && !mapped_file_fault_may_pass(error.code))
+        file = open_known(known, &error);
+    request.root_fd = file ? mapped_file_open_root(viewer, report) : -1;
     struct module *module = file ? add_module(cache, file, &request) : add_unreadable(cache, &request, &error);
+    file_close(&request.root_fd);
     elf_file_release(file);
     return module;
 }
@@ -313,7 +386,18 @@ bool module_cache_reopen(struct module_cache *cache, struct module *module, uint
     struct request request;
     make_request(&request, pid, viewer, report);
     struct elf_file *twin = is_rewritten_copy(module, &request) ? NULL : open_file(&request, NULL);
-    bool changed = change_copy(cache, module, twin, &request);
+    if (!twin)
+        return false;
+    request.root_fd = mapped_file_open_root(viewer, report);
+    struct view view = find_view(twin, &request);
+    /* A debug file that has changed needs a root that still has the old one. */
+    bool would_help =
+        !module_has_changed(module) || elf_file_changed(module->file) || has_view(module, &view, &request);
+    bool changed = would_help && change_copy(cache, module, &view, &request);
+    if (changed && has_view(module, &view, &request))
+        note_root(cache, module, &request);
+    debug_files_release(&view.debug);
+    file_close(&request.root_fd);
     elf_file_release(twin);
     return changed;
 }

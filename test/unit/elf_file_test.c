@@ -45,19 +45,19 @@ static bool same_identity(struct test_path a, struct test_path b)
 {
     struct elf_file *files[] = {open_elf(a.text), open_elf(b.text)};
     struct elf_identity identities[] = {elf_file_identity(files[0]), elf_file_identity(files[1])};
+    bool is_same = elf_file_is_same(files[0], files[1]);
+    assert_int_equal(is_same, identities[0].low == identities[1].low && identities[0].high == identities[1].high);
     elf_file_release(files[0]);
     elf_file_release(files[1]);
-    return identities[0].low == identities[1].low && identities[0].high == identities[1].high;
+    return is_same;
 }
 
-static void identity_joins_copies_and_parts_twins(UNUSED void **state)
+static void only_one_inode_is_the_same_file(UNUSED void **state)
 {
     char *folder = test_folder_new();
-    tool_run("cp %s %s %s && touch -d 2001-01-01 %s/*", fixture("bfd-pie").text, fixture("no-build-id").text, folder,
-             folder);
-    assert_true(same_identity(fixture("bfd-pie"), path_of("%s/bfd-pie", folder)));
-    assert_false(same_identity(fixture("bfd-pie"), fixture("stripped")));
-    assert_false(same_identity(fixture("no-build-id"), path_of("%s/no-build-id", folder)));
+    tool_run("cd %s && cp %s first && ln first link && cp -p first copy", folder, fixture("bfd-pie").text);
+    assert_true(same_identity(path_of("%s/first", folder), path_of("%s/link", folder)));
+    assert_false(same_identity(path_of("%s/first", folder), path_of("%s/copy", folder)));
     test_folder_remove(folder);
 }
 
@@ -170,7 +170,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(load_bias_is_the_loaders_for_every_linker),
         cmocka_unit_test(build_id_is_what_readelf_shows),
-        cmocka_unit_test(identity_joins_copies_and_parts_twins),
+        cmocka_unit_test(only_one_inode_is_the_same_file),
         cmocka_unit_test(reads_outlast_deletion_but_not_rewriting),
         cmocka_unit_test(symbols_are_found_by_name_through_either_hash_table),
         cmocka_unit_test(an_export_is_its_default_version),

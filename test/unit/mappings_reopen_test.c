@@ -149,11 +149,11 @@ static void a_copy_is_closed_after_its_user_whether_or_not_a_twin_runs_on(void *
     struct user *first = scan(rig, start_user(rig, "first"));
     struct user *second = scan(rig, start_user(rig, "second"));
     pass_seconds(rig, 20);
-    assert_true(is_open(first) && !is_open(second));
+    assert_true(is_open(first) && is_open(second));
 
     end_user(first);
     scan(rig, first);
-    pass_seconds(rig, 10);
+    pass_seconds(rig, 14);
     assert_true(!is_open(first) && is_open(second));
     assert_true(has_names(rig, second));
 
@@ -169,17 +169,15 @@ static void assert_twin_survives(struct rig *rig, const char *command)
     struct user *second = scan(rig, start_user(rig, "second"));
     pass_seconds(rig, 1);
     tool_run("%s %s", command, first->path.text);
-    assert_false(has_names(rig, second));
-    pass_seconds(rig, 1);
     assert_true(has_names(rig, second));
 }
 
-static void a_touched_copy_gives_way_to_its_twin(void **state)
+static void a_touched_copy_costs_its_twin_nothing(void **state)
 {
     assert_twin_survives(*state, "touch -d 2001-01-01");
 }
 
-static void an_overwritten_copy_gives_way_to_its_twin(void **state)
+static void an_overwritten_copy_costs_its_twin_nothing(void **state)
 {
     assert_twin_survives(*state, "cp /bin/sh");
 }
@@ -188,12 +186,10 @@ static void a_twin_that_has_become_another_program_is_not_taken(void **state)
 {
     struct rig *rig = *state;
     struct user *first = scan(rig, start_user(rig, "first"));
+    tool_run("sed -i 's/\\x00main\\x00/\\x00evil\\x00/g' %s/second", rig->folder);
     struct user *second = scan(rig, start_user(rig, "second"));
-    tool_run("printf other | dd of=%s bs=1 seek=9 conv=notrunc status=none", second->path.text);
-    end_user(first);
-    scan(rig, first);
-    pass_seconds(rig, 10);
-    assert_false(is_open(second));
+    assert_false(has_names(rig, second));
+    assert_true(has_names(rig, first));
 }
 
 static void a_file_that_found_no_descriptor_is_tried_ever_less_often_until_it_does(void **state)
@@ -229,8 +225,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_copy_is_closed_after_its_user_whether_or_not_a_twin_runs_on),
-        TEST(a_touched_copy_gives_way_to_its_twin),
-        TEST(an_overwritten_copy_gives_way_to_its_twin),
+        TEST(a_touched_copy_costs_its_twin_nothing),
+        TEST(an_overwritten_copy_costs_its_twin_nothing),
         TEST(a_twin_that_has_become_another_program_is_not_taken),
         TEST(a_file_that_found_no_descriptor_is_tried_ever_less_often_until_it_does),
     };

@@ -112,9 +112,12 @@ static void rules_that_could_not_be_read_are_read_once_the_file_is_back(void **s
     for (size_t i = 0; i < ARRAY_LENGTH(functions); i++) {
         struct elf_range function;
         assert_true(elf_file_find_export(file, functions[i], &function));
+        struct stat intact;
+        assert_int_equal(elf_file_status(file, &intact), 0);
         assert_int_equal(futimens(elf_file_fd(file), (struct timespec[]){{1, 0}, {1, 0}}), 0);
         assert_int_equal(rule_cache_find(cache, table, function.address).kind, RULE_NONE);
-        struct elf_file *twin = copy_libc();
+        assert_int_equal(futimens(elf_file_fd(file), (struct timespec[]){intact.st_mtim, intact.st_mtim}), 0);
+        struct elf_file *twin = elf_file_open(dup(elf_file_fd(file)), NULL);
         assert_true(elf_file_swap_copies(file, twin));
         elf_file_release(twin);
         assert_int_not_equal(rule_cache_find(cache, table, function.address).kind, RULE_NONE);

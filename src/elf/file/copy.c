@@ -28,20 +28,38 @@ int elf_file_status(const struct elf_file *file, struct stat *status)
     return result;
 }
 
+enum change {
+    UNCHANGED,
+    COPIED_UP,
+    REWRITTEN
+};
+
 /* The change time would not do: deleting or renaming the file moves it too. */
-static bool has_changed(const struct elf_file *file)
+static enum change find_change(const struct elf_file *file)
 {
-    struct stat status;
-    return safe_file_status(file->copy.fd, &status) != 0 || (uint64_t)status.st_size != file->size ||
-           status.st_mtim.tv_sec != file->copy.modified.tv_sec || status.st_mtim.tv_nsec != file->copy.modified.tv_nsec;
+    struct file_version now;
+    if (safe_file_version(file->copy.fd, &now) != 0 || now.size != file->size ||
+        now.modified_ns != file->copy.version.modified_ns)
+        return REWRITTEN;
+    return !file->origin.device && now.born_ns != file->origin.born_ns ? COPIED_UP : UNCHANGED;
+}
+
+static enum change lock_and_find_change(const struct elf_file *file)
+{
+    pthread_rwlock_t *lock = lock_for_reading(file);
+    enum change change = file->image ? UNCHANGED : find_change(file);
+    pthread_rwlock_unlock(lock);
+    return change;
 }
 
 bool elf_file_changed(const struct elf_file *file)
 {
-    pthread_rwlock_t *lock = lock_for_reading(file);
-    bool changed = !file->image && has_changed(file);
-    pthread_rwlock_unlock(lock);
-    return changed;
+    return lock_and_find_change(file) != UNCHANGED;
+}
+
+bool elf_file_was_copied_up(const struct elf_file *file)
+{
+    return !file->origin.device && lock_and_find_change(file) == COPIED_UP;
 }
 
 int elf_file_read(const struct elf_file *file, uint64_t offset, void *bytes, size_t count)
@@ -57,7 +75,7 @@ int elf_file_read(const struct elf_file *file, uint64_t offset, void *bytes, siz
     pthread_rwlock_t *lock = lock_for_reading(file);
     int result = safe_file_read(file->copy.fd, file->copy.may_stall, bytes, count, offset);
     /* Checked after the read, so that no byte of another build is ever returned. */
-    if (result == 0 && has_changed(file)) {
+    if (result == 0 && find_change(file) != UNCHANGED) {
         errno = ESTALE;
         result = -1;
     }
@@ -74,8 +92,7 @@ unsigned elf_file_failed_reads(const struct elf_file *file)
 
 bool elf_file_swap_copies(struct elf_file *file, struct elf_file *twin)
 {
-    if (!file || !twin || file->image || twin->image || file->size != twin->size ||
-        memcmp(&file->identity, &twin->identity, sizeof(file->identity)) != 0)
+    if (!file || file->image || !elf_file_is_same(file, twin))
         return false;
     /* A reader may be waiting for a file server. */
     struct timespec now;

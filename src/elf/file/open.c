@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <xxhash.h>
 
 #include "elf/cursor.h"
 #include "elf/file/state.h"
@@ -23,7 +22,7 @@
 #define MAX_SECTION_NAME_BYTES (256 * KIB)
 #define MAX_NOTE_BYTES 2048
 
-/* The first and last bytes. They make the identity, and usually hold every header, so opening takes two reads. */
+/* The first and last bytes. They usually hold every header, so opening takes two reads. */
 struct edges {
     size_t size;
     int read_code; /* why a read beyond them failed, or 0 */
@@ -158,20 +157,6 @@ static void find_build_id(struct elf_file *file, struct edges *edges)
     }
 }
 
-static struct elf_identity make_identity(const struct elf_file *file, const struct edges *edges)
-{
-    /* Two builds can differ in their middle alone. A build id tells them apart; failing that, the time must. */
-    uint64_t version = file->build_id[0] ? XXH3_64bits(file->build_id, strlen(file->build_id))
-                                         : XXH3_64bits(&file->copy.modified, sizeof(file->copy.modified));
-    XXH128_hash_t parts[] = {
-        XXH3_128bits(edges->head, edges->size),
-        XXH3_128bits(edges->tail, edges->size),
-        {file->size, version},
-    };
-    XXH128_hash_t hash = XXH3_128bits(parts, sizeof(parts));
-    return (struct elf_identity){hash.low64, hash.high64};
-}
-
 static int load(struct elf_file *file, bool runs, struct error *error)
 {
     if (file->size < sizeof(file->header))
@@ -190,7 +175,7 @@ static int load(struct elf_file *file, bool runs, struct error *error)
     /* A header that could not be read is neither damaged nor absent, and another try may get it. */
     if (edges.read_code)
         return error_set_errno(error, edges.read_code, "cannot read the file");
-    file->identity = make_identity(file, &edges);
+    file->identity = origin_identity(file, edges.head, edges.tail, edges.size);
     return loaded ? 0 : -1;
 }
 
@@ -214,15 +199,15 @@ static struct elf_file *open_from(struct elf_file origin, bool runs, struct erro
 
 static struct elf_file *open_descriptor(int fd, bool runs, struct error *error)
 {
-    struct stat status;
-    if (safe_file_status(fd, &status) != 0) {
+    struct elf_copy copy = {.fd = fd};
+    if (safe_file_version(fd, &copy.version) != 0) {
         error_set_errno(error, errno, "cannot read the file");
         safe_file_close(&fd);
         return NULL;
     }
-    return open_from(
-        (struct elf_file){.copy = {fd, safe_file_may_stall(fd), status.st_mtim}, .size = (uint64_t)status.st_size},
-        runs, error);
+    copy.may_stall = safe_file_may_stall(fd);
+    return open_from((struct elf_file){.copy = copy, .origin = origin_find(fd, &copy), .size = copy.version.size}, runs,
+                     error);
 }
 
 struct elf_file *elf_file_open(int fd, struct error *error)

@@ -6,11 +6,22 @@
 #include <time.h>
 
 #include "elf/elf_file.h"
+#include "elf/safe_file.h"
 
 struct elf_copy {
     int fd;
     bool may_stall;
-    struct timespec modified;
+    struct file_version version; /* when it was opened */
+};
+
+/* The inode that holds the bytes; see origin.c. */
+struct file_origin {
+    uint64_t device; /* 0 below an overlay */
+    uint64_t inode;
+    uint64_t born_ns;
+    uint64_t changed_ns; /* only below an overlay */
+    uint64_t modified_ns;
+    uint64_t size;
 };
 
 struct elf_file {
@@ -20,6 +31,7 @@ struct elf_file {
     struct elf_copy copy;
     uint8_t *image; /* instead of a descriptor */
     uint64_t size;
+    struct file_origin origin;
     struct elf_identity identity;
     Elf64_Ehdr header;
     Elf64_Phdr *segments;
@@ -30,6 +42,9 @@ struct elf_file {
     size_t section_name_bytes;
     char build_id[ELF_BUILD_ID_BYTES];
 };
+
+struct file_origin origin_find(int fd, const struct elf_copy *copy);
+struct elf_identity origin_identity(const struct elf_file *file, const void *head, const void *tail, size_t edge_bytes);
 
 static inline bool in_file(const struct elf_file *file, uint64_t offset, uint64_t count)
 {

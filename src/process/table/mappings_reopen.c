@@ -1,5 +1,7 @@
 #include "process/table/mappings_reopen.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "process/table/mappings.h"
 
@@ -42,7 +44,8 @@ static bool mark_due_modules(struct process_table *table, uint64_t now_ns)
         reopening->is_due = false;
         if (atomic_load(&module->references) == 1 || now_ns < reopening->allowed_ns)
             continue;
-        bool has_changed = module->has_twins && elf_file_changed(module->file);
+        bool has_changed =
+            module->has_twins ? module_has_changed(module) : module->file && elf_file_was_copied_up(module->file);
         reopening->is_wanted |= has_changed || (is_review && module->file && holder_has_gone(table, module));
         reopening->is_due = reopening->is_wanted && (is_review || has_changed);
         any_is_due |= reopening->is_due;
@@ -69,8 +72,11 @@ static void try_mapping(void *context, const struct mapping_report *report)
         return;
     struct mapping mapping = *found;
     struct file_viewer viewer = {round->tid, round->program->parent_pid};
+    /* A container's own copy is good for it alone, so it gets another module. */
+    bool is_copied_up = mapping.module->file && elf_file_was_copied_up(mapping.module->file) &&
+                        memcmp(&mapping.file, &mapping.module->held.file, sizeof(mapping.file)) == 0;
     bool succeeded =
-        mapping.module->file
+        mapping.module->file && !is_copied_up
             ? module_cache_reopen(round->table->modules, mapping.module, round->program->pid, viewer, report)
             : mappings_retry(round->table, round->program, round->tid, report, round->now_ns);
     if (!succeeded)
