@@ -23,7 +23,7 @@ void holders_label(struct kept_stacks *holders, const struct sample_origin *wait
     struct kept_stack *holder = process && wait->lock_shape
                                     ? kept_stacks_find(holders, key_of(process->pid, waiter->thread_serial, wait))
                                     : NULL;
-    key->has_owner = holder || (wait->holder_tid && wait->lock_shape);
+    key->has_owner = holder != NULL;
     if (!holder)
         return;
     key->holder = kept_stacks_use(holders, holder, set).stack;

@@ -4,8 +4,16 @@
 #include "model/wait.h"
 
 struct wait_call {
-    int64_t number; /* negative outside a system call, as in a page fault */
+    int64_t number; /* the 64-bit one; negative outside a system call, as in a page fault */
     uint64_t arguments[4];
+    bool is_32_bit; /* see compat_call.h */
+};
+
+/* Newer than the oldest supported headers, and the same everywhere. */
+enum {
+    CALL_EPOLL_PWAIT2 = 441,
+    CALL_FUTEX_WAITV = 449,
+    CALL_FUTEX_WAIT = 455
 };
 
 enum futex_command {

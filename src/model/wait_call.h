@@ -5,22 +5,23 @@
 
 #include "model/futex_call.h"
 
-/* Beyond enum wait_kind: the descriptor in the first argument decides. */
-#define WAIT_BY_DESCRIPTOR WAIT_KIND_COUNT
+/* Beyond the engines' kinds: the descriptor in the first argument decides. */
+#define WAIT_BY_DESCRIPTOR WAIT_ENGINE_KINDS
 
-/* A first guess, which needs no symbols; the names of the stack's functions overrule it. */
-SHARED_INLINE enum wait_kind wait_kind_of_futex(const struct wait_call *call)
+/* A futex's value proves nothing, since a condition's counter passes through every one. It only keeps the totals of
+ * likely lock waits apart. Proof is an owner (lock_owner.h) or a name on the stack (profiler/wait_sorter.h). */
+SHARED_INLINE unsigned wait_kind_of_futex(const struct wait_call *call)
 {
     struct futex_call futex = futex_call_of(call);
     if (futex.inherits_priority)
         return WAIT_LOCK;
     /* glibc joins a thread this way, on the thread's id, which in a container can be as low as a lock's value. */
-    if (futex.command == FUTEX_COMMAND_WAIT_BITSET && !futex.is_private && !futex.has_timeout)
+    if (futex.command == FUTEX_COMMAND_WAIT_BITSET && !futex.is_private && !(futex.value >> 31))
         return WAIT_CONDITION;
     /* 2 and 3 mean "taken, with waiters" to glibc and Rust. musl, robust mutexes and Rust's rwlock set a high bit for
      * waiters; all bits set is a semaphore or a parked thread. */
-    bool is_lock = futex.value == 2 || futex.value == 3 || (futex.value >> 30 && futex.value != ~0U);
-    return is_lock ? WAIT_LOCK : WAIT_CONDITION;
+    bool is_likely = futex.value == 2 || futex.value == 3 || (futex.value >> 30 && futex.value != ~0U);
+    return is_likely ? WAIT_MAYBE_LOCK : WAIT_CONDITION;
 }
 
 SHARED_INLINE enum wait_kind wait_kind_of_file(uint32_t mode, bool uninterruptible)
@@ -38,30 +39,33 @@ SHARED_INLINE enum wait_kind wait_kind_of_file(uint32_t mode, bool uninterruptib
     return (type == REGULAR || type == BLOCK_DEVICE) && uninterruptible ? WAIT_DISK : WAIT_OTHER;
 }
 
-/* An enum wait_kind, or WAIT_BY_DESCRIPTOR. */
-SHARED_INLINE unsigned wait_kind_of_call(const struct wait_call *call)
+SHARED_INLINE enum wait_kind wait_kind_of_fcntl(uint32_t command)
 {
     enum {
         SET_LOCK_AND_WAIT = 7,
-        SET_OPEN_FILE_LOCK_AND_WAIT = 38,
-        EPOLL_PWAIT2 = 441,
-        FUTEX_WAITV = 449,
-        FUTEX_WAIT = 455
+        SET_LARGE_LOCK_AND_WAIT = 14, /* of 32-bit programs */
+        SET_OPEN_FILE_LOCK_AND_WAIT = 38
     };
+    return command == SET_LOCK_AND_WAIT || command == SET_LARGE_LOCK_AND_WAIT || command == SET_OPEN_FILE_LOCK_AND_WAIT
+               ? WAIT_LOCK
+               : WAIT_OTHER;
+}
+
+/* An enum wait_kind, WAIT_MAYBE_LOCK or WAIT_BY_DESCRIPTOR. */
+SHARED_INLINE unsigned wait_kind_of_call(const struct wait_call *call)
+{
     switch (call->number) {
     case __NR_futex:
         return wait_kind_of_futex(call);
-    case FUTEX_WAITV:
-    case FUTEX_WAIT:
+    case CALL_FUTEX_WAITV:
+    case CALL_FUTEX_WAIT:
     case __NR_semop:
     case __NR_semtimedop:
         return WAIT_CONDITION;
     case __NR_flock:
         return WAIT_LOCK;
     case __NR_fcntl:
-        return call->arguments[1] == SET_LOCK_AND_WAIT || call->arguments[1] == SET_OPEN_FILE_LOCK_AND_WAIT
-                   ? WAIT_LOCK
-                   : WAIT_OTHER;
+        return wait_kind_of_fcntl((uint32_t)call->arguments[1]);
     case __NR_nanosleep:
     case __NR_clock_nanosleep:
         return WAIT_TIMER;
@@ -79,7 +83,7 @@ SHARED_INLINE unsigned wait_kind_of_call(const struct wait_call *call)
     case __NR_epoll_wait:
 #endif
     case __NR_epoll_pwait:
-    case EPOLL_PWAIT2:
+    case CALL_EPOLL_PWAIT2:
     case __NR_io_uring_enter:
         return WAIT_POLL;
     case __NR_accept:

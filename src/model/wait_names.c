@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/macros.h"
+#include "base/text.h"
 
 static const struct {
     const char *glob;
@@ -14,6 +15,9 @@ static const struct {
     {"pthread_rwlock_*lock", WAIT_ROLE_LOCK},
     {"__pthread_rwlock_*lock*", WAIT_ROLE_LOCK},
     {"mtx_*lock", WAIT_ROLE_LOCK},
+    {"__lll_*lock_wait*", WAIT_ROLE_LOCK},
+    {"__lock", WAIT_ROLE_LOCK},
+    {"__lockfile", WAIT_ROLE_LOCK},
     {"pthread_cond_*wait", WAIT_ROLE_CONDITION},
     {"__pthread_cond_*wait*", WAIT_ROLE_CONDITION},
     {"cnd_*wait", WAIT_ROLE_CONDITION},
@@ -22,13 +26,37 @@ static const struct {
     {"thrd_join", WAIT_ROLE_CONDITION},
     {"pthread_barrier_wait", WAIT_ROLE_CONDITION},
     {"sem_*wait", WAIT_ROLE_CONDITION},
+    {"__new_sem_wait*", WAIT_ROLE_CONDITION},
+    {"semop", WAIT_ROLE_CONDITION},
+    {"semtimedop", WAIT_ROLE_CONDITION},
+    {"aio_suspend*", WAIT_ROLE_CONDITION},
+    {"lio_listio*", WAIT_ROLE_CONDITION},
+    {"gai_suspend", WAIT_ROLE_CONDITION},
+    {"getaddrinfo_a", WAIT_ROLE_CONDITION},
+    /* GLib */
+    {"g_mutex_lock*", WAIT_ROLE_LOCK},
+    {"g_*bit_lock*", WAIT_ROLE_LOCK},
+    {"g_cond_wait*", WAIT_ROLE_CONDITION},
+    /* GCC's OpenMP */
+    {"GOMP_critical*_start", WAIT_ROLE_LOCK},
+    {"GOMP_atomic_start", WAIT_ROLE_LOCK},
+    {"omp_set_*lock", WAIT_ROLE_LOCK},
+    {"gomp_mutex_lock*", WAIT_ROLE_LOCK},
+    {"gomp_*barrier_wait*", WAIT_ROLE_CONDITION},
+    {"gomp_sem_wait*", WAIT_ROLE_CONDITION},
+    /* oneTBB's mutex and rw_mutex */
+    {"tbb::detail::r1::wait_on_address*", WAIT_ROLE_LOCK},
+    /* Go's own threads */
+    {"runtime.lock2", WAIT_ROLE_LOCK},
+    {"runtime.note*sleep*", WAIT_ROLE_CONDITION},
     /* C++, whose mutexes are pthread's */
     {"std::*__atomic_futex_unsigned*", WAIT_ROLE_CONDITION},
     {"std::*__platform_wait*", WAIT_ROLE_CONDITION},
     {"std::thread::join", WAIT_ROLE_CONDITION},
-    /* CPython. A subinterpreter's own GIL is known only by the function's name. */
+    /* CPython. On glibc, a subinterpreter's own GIL is known only by the function's name. */
     {"*Python GIL]", WAIT_ROLE_APPLICATION_LOCK},
     {"*Python lock]", WAIT_ROLE_APPLICATION_LOCK},
+    {"*Python lock or semaphore]", WAIT_ROLE_AMBIGUOUS},
     {"take_gil", WAIT_ROLE_APPLICATION_LOCK},
     /* HotSpot. A thread that wakes from a condition takes the lock again beneath await, and so under none of these. */
     {"ObjectMonitor::enter*", WAIT_ROLE_APPLICATION_LOCK},
@@ -41,6 +69,7 @@ static const struct {
     {"*std::sys*RwLock*::*_contended", WAIT_ROLE_LOCK},
     {"*std::s*Condvar*::wait*", WAIT_ROLE_CONDITION},
     {"*std::thread::*park*", WAIT_ROLE_CONDITION},
+    {"*std::sync::mp[ms]c::*", WAIT_ROLE_CONDITION},
     {"*parking_lot::raw_mutex::RawMutex*::lock_slow", WAIT_ROLE_LOCK},
     {"*parking_lot::raw_rwlock::RawRwLock*", WAIT_ROLE_LOCK},
     {"*parking_lot::condvar::Condvar*", WAIT_ROLE_CONDITION},
@@ -62,6 +91,7 @@ static const struct {
     {"absl::*Mutex::[Ll]ock", WAIT_ROLE_APPLICATION_LOCK},
     {"absl::*Mutex::ReaderLock", WAIT_ROLE_APPLICATION_LOCK},
     {"absl::*SpinLock::SlowLock", WAIT_ROLE_APPLICATION_LOCK},
+    {"AbslInternalPerThreadSemWait*", WAIT_ROLE_CONDITION},
     /* nginx's shared mutex, and its file and read-write locks */
     {"ngx_shmtx_lock", WAIT_ROLE_APPLICATION_LOCK},
     {"ngx_lock_fd", WAIT_ROLE_APPLICATION_LOCK},
@@ -80,4 +110,14 @@ enum wait_role wait_role_of(const char *function, const char *const *lock_frames
             return roles[i].role;
     }
     return WAIT_ROLE_NONE;
+}
+
+bool wait_is_c_library(const char *path)
+{
+    static const char *const prefixes[] = {"libc.", "libc-2.", "libpthread", "ld-musl"};
+    for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++) {
+        if (text_starts_with(text_base_name(path), prefixes[i]))
+            return true;
+    }
+    return false;
 }

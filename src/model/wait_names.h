@@ -1,11 +1,13 @@
 /* What the functions on a stack say about its wait. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Frames that a runtime adds to say what a wait is for. */
 #define WAIT_FRAME_PYTHON_GIL "[Python GIL]"
 #define WAIT_FRAME_PYTHON_LOCK "[Python lock]"
+#define WAIT_FRAME_PYTHON_SEMAPHORE "[Python lock or semaphore]"
 
 enum wait_role {
     WAIT_ROLE_NONE,
@@ -13,7 +15,11 @@ enum wait_role {
     WAIT_ROLE_CONDITION,        /* a futex wait directly under it is not, whatever the futex held */
     WAIT_ROLE_APPLICATION_LOCK, /* any blocking call anywhere under it is for a lock */
     WAIT_ROLE_SLEEP,            /* a condition wait anywhere under it is for a timer */
+    WAIT_ROLE_AMBIGUOUS,        /* a wait anywhere under it may be for a lock, or may not */
 };
 
 /* `lock_frames` are the user's globs for more application locks. */
 enum wait_role wait_role_of(const char *function, const char *const *lock_frames, size_t lock_frame_count);
+
+/* Whether the file is glibc or musl, whose own uses of futexes are known. */
+bool wait_is_c_library(const char *path);

@@ -2,6 +2,7 @@
 
 #include "pprof/encode.h"
 #include "profiler/holder_names.h"
+#include "profiler/lock_coverage.h"
 #include "profiler/manifest.h"
 #include "profiler/sample_writer.h"
 
@@ -122,7 +123,7 @@ struct batch *batch_build(const struct closed_window *closed, const struct batch
     batch->end_ns = closed->wall_start_ns + (closed->window.end_ns - closed->window.start_ns);
     wait_sorter_init(&builder.sorter, builder.names, settings);
     holder_names_init(&builder.holders, &builder.sorter);
-    int status = 0;
+    int status = lock_coverage_settle(&builder.sorter, closed, error);
     for (int kind = 0; status == 0 && kind < PROFILE_COUNT; kind++)
         status = closed->sets[kind] ? build_profile(&builder, kind, batch, error) : 0;
 

@@ -1,4 +1,13 @@
-/* Settles the kind of each wait by the names on its stack. One thread at a time. */
+/* Settles the kind of each wait. One thread at a time.
+ *
+ * Lock time needs evidence. In order of strength:
+ *
+ *   the engine's        a file lock, a priority-inheriting futex, or an owner that is a thread of the process
+ *   a name              on the stack, or of the function that the program called in a library (model/wait_names.h)
+ *   the C library's     own futex call, made as its locks make it, under none of its other names
+ *   like waits          for a row without a stack (lock_coverage.h)
+ *
+ * Any other futex wait is a condition. */
 #pragma once
 
 #include "base/hash_table.h"
@@ -12,12 +21,27 @@ struct wait_sorter {
     const struct batch_settings *settings;
     struct hash_table roles;
     struct hash_table variables;
+    struct hash_table callees;
+    struct hash_table inferred_locks;
 };
 
 void wait_sorter_init(struct wait_sorter *sorter, const struct frame_names *names,
                       const struct batch_settings *settings);
 void wait_sorter_clear(struct wait_sorter *sorter);
 
+struct wait_verdict {
+    enum wait_kind kind;
+    enum {
+        WAIT_IDENTIFIED,
+        WAIT_UNIDENTIFIED, /* a futex wait that may have been for a lock */
+        WAIT_HAS_NO_STACK
+    } evidence;
+};
+
+/* From the row alone. */
+struct wait_verdict wait_sorter_judge(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key);
+/* Makes a row without a stack lock time. False when out of memory. */
+bool wait_sorter_infer_lock(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key);
 enum wait_kind wait_sorter_kind(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key);
 
 /* The name of the wait's lock where it is a global variable; otherwise NULL or "". Holds until the next call. */

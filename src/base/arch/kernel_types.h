@@ -13,6 +13,16 @@ struct thread_struct {
     unsigned long fsbase;
 };
 
+struct thread_info {
+    uint32_t status;
+};
+
+#define ARCH_IN_32_BIT_CALL(task, regs) ((task)->thread_info.status & 0x2) /* TS_COMPAT */
+#define ARCH_32_BIT_CALL_ARGUMENTS(regs)               \
+    {                                                  \
+        (regs)->bx, (regs)->cx, (regs)->dx, (regs)->si \
+    }
+
 #define ARCH_THREAD_POINTER(task) ((task)->thread.fsbase)
 #define ARCH_PC(regs) ((regs)->ip)
 #define ARCH_FIRST_ARGUMENT(regs) ((regs)->di)
@@ -35,6 +45,7 @@ struct pt_regs {
     uint64_t regs[31];
     uint64_t sp;
     uint64_t pc;
+    uint64_t pstate;
     uint64_t orig_x0;
     int32_t syscallno;
 };
@@ -44,6 +55,13 @@ struct thread_struct {
         unsigned long tp_value;
     } uw;
 };
+
+struct thread_info {
+    unsigned long flags;
+};
+
+#define ARCH_IN_32_BIT_CALL(task, saved) ((saved)->pstate & 0x10) /* PSR_MODE32_BIT */
+#define ARCH_32_BIT_CALL_ARGUMENTS ARCH_CALL_ARGUMENTS
 
 #define ARCH_THREAD_POINTER(task) ((task)->thread.uw.tp_value)
 #define ARCH_PC(saved) ((saved)->pc)

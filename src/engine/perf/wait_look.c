@@ -7,8 +7,10 @@
 
 #include "base/arch/perf_registers.h"
 #include "engine/live_memory.h"
+#include "engine/perf/owner_check.h"
 #include "engine/perf/stack_copy.h"
 #include "engine/stack_builder.h"
+#include "model/compat_call.h"
 #include "model/lock_owner.h"
 
 #define COPIED_PAGES 3
@@ -26,6 +28,7 @@ struct wait_looker {
     struct clock *clock;
     struct stack_builder *builder;
     struct blocked_stack stack;
+    struct owner_check owners;
 };
 
 struct blocked_thread {
@@ -82,6 +85,18 @@ void wait_looker_free(struct wait_looker *looker)
     free(looker);
 }
 
+/* The auxiliary vector begins with a small number. In a 32-bit program that shares its 64 bits with its value. */
+static bool is_32_bit(const struct blocked_thread *thread)
+{
+    union {
+        uint64_t first;
+        char bytes[2 * sizeof(uint64_t)];
+    } vector = {0};
+    return thread->sp && (thread->sp | thread->cursor.pc) <= UINT32_MAX &&
+           proc_read_thread_file(thread->pid, thread->tid, "auxv", vector.bytes, sizeof(vector)) &&
+           vector.first > UINT32_MAX;
+}
+
 /* The file has the call's number, its six arguments unless that is -1, sp and pc; or the word "running". */
 static bool read_call(struct blocked_thread *thread)
 {
@@ -106,6 +121,8 @@ static bool read_call(struct blocked_thread *thread)
     }
     thread->sp = cursor->registers[ARCH_STACK_REGISTER] = strtoull(at, &at, 16);
     cursor->pc = strtoull(at, &at, 16);
+    if (is_32_bit(thread))
+        thread->call = compat_call(thread->call);
     return true;
 }
 
@@ -133,7 +150,7 @@ static void copy_stack(struct blocked_stack *stack, const struct blocked_thread 
     live_memory_init(&stack->rest, thread->tid);
 }
 
-static enum wait_kind classify(const struct blocked_thread *thread, bool *read_more)
+static unsigned classify(const struct blocked_thread *thread, bool *read_more)
 {
     unsigned kind = thread->sp ? wait_kind_of_call(&thread->call) : WAIT_OTHER;
     if (thread->call.number == __NR_restart_syscall && thread->sp)
@@ -196,9 +213,11 @@ static struct wait_look *look_at(struct wait_looker *looker, struct blocked_thre
         look.kind_read_ns = look.stack_read_ns = clock->now_ns(clock);
     if (thread->call.number == __NR_futex) {
         look.wait.lock_address = thread->call.arguments[0];
-        look.wait.lock_shape = look.wait.kind == WAIT_LOCK ? lock_shape_of(&thread->call) : LOCK_SHAPE_OTHER;
+        look.wait.lock_shape = lock_shape_of(&thread->call);
         look.wait.has_timeout = thread->call.arguments[3] != 0;
     }
+    if (look.wait.kind != WAIT_LOCK && owner_check_finds_thread(&looker->owners, thread->pid, thread->tid, &look.wait))
+        look.wait.kind = WAIT_LOCK;
     sample.wait = look.wait;
     look.clocks = proc_read_thread_clocks(thread->pid, thread->tid);
     if (with_stack)

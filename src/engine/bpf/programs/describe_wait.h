@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/bpf/programs/state.h"
+#include "model/compat_call.h"
 #include "model/lock_owner.h"
 
 static __always_inline uint32_t file_mode(struct task_struct *task, uint32_t fd)
@@ -29,17 +30,24 @@ static __always_inline uint32_t recent_file_mode(struct task_struct *task, struc
     return state->file_mode;
 }
 
+static __always_inline struct wait_call current_call(struct task_struct *task)
+{
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+    if (ARCH_IN_32_BIT_CALL(task, regs))
+        return compat_call((struct wait_call){ARCH_CALL_NUMBER(regs), ARCH_32_BIT_CALL_ARGUMENTS(regs), true});
+    return (struct wait_call){ARCH_CALL_NUMBER(regs), ARCH_CALL_ARGUMENTS(regs), false};
+}
+
 /* `now_ns` is WAIT_ONGOING for a reader, which must leave the state alone. */
 static __always_inline struct wait_cause find_cause(struct task_struct *task, struct thread_state *state,
                                                     uint32_t sleep_state, uint64_t now_ns)
 {
-    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
-    struct wait_call call = {ARCH_CALL_NUMBER(regs), ARCH_CALL_ARGUMENTS(regs)};
+    struct wait_call call = current_call(task);
     struct wait_cause cause = {0};
     unsigned kind = task->mm && !(sleep_state & TASK_STOPPED_OR_TRACED) ? wait_kind_of_call(&call) : WAIT_OTHER;
     if (call.number == __NR_futex) {
         cause.lock_address = call.arguments[0];
-        cause.lock_shape = kind == WAIT_LOCK ? lock_shape_of(&call) : LOCK_SHAPE_OTHER;
+        cause.lock_shape = kind == WAIT_OTHER ? LOCK_SHAPE_OTHER : lock_shape_of(&call);
         cause.has_timeout = call.arguments[3] != 0;
     }
     /* After a stop, a timed wait goes on under this number. */

@@ -3,6 +3,7 @@
  * CPU clock, or at the latest when it wakes a waiter, which it must do to let go of the lock. */
 #pragma once
 
+#include "engine/bpf/programs/describe_wait.h"
 #include "engine/bpf/programs/throttle.h"
 #include "engine/bpf/programs/walk.h"
 #include "model/lock_owner.h"
@@ -29,10 +30,32 @@ static __always_inline uint64_t owner_key(struct task_struct *task, uint32_t own
     return (uint64_t)task->tgid << 32 | own_tid;
 }
 
+static __always_inline uint32_t owner_hash(uint64_t owner)
+{
+    return (uint32_t)((owner >> 32) * 61 + owner);
+}
+
 static __always_inline struct holder_request *request_slot(uint64_t owner)
 {
-    uint32_t index = (uint32_t)((owner >> 32) * 61 + owner) % REQUEST_SLOTS;
+    uint32_t index = owner_hash(owner) % REQUEST_SLOTS;
     return bpf_map_lookup_elem(&holder_requests, &index);
+}
+
+/* The owner_key of threads that have blocked, since a program cannot look a thread up by its id. A wait whose owner is
+ * missing here is left to be proved by the owner's answer, or by names. */
+#define KNOWN_THREAD_SLOTS 8192
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, KNOWN_THREAD_SLOTS);
+    __type(key, uint32_t);
+    __type(value, uint64_t);
+} known_threads SEC(".maps");
+
+static __always_inline uint64_t *known_thread_slot(uint64_t owner)
+{
+    uint32_t index = owner_hash(owner) % KNOWN_THREAD_SLOTS;
+    return bpf_map_lookup_elem(&known_threads, &index);
 }
 
 static __always_inline struct holder_request *request_for(struct task_struct *task, const struct thread_state *state)
@@ -61,15 +84,23 @@ static __always_inline uint32_t read_owner(enum lock_shape shape, uint64_t addre
                : lock_owner(shape, address, &words);
 }
 
-/* As the current thread blocks. */
+/* As the current thread blocks. Settles its wait's kind too, if the owner is known. */
 static __always_inline void ask_for_holder(struct task_struct *task, struct thread_state *state, uint64_t now_ns)
 {
+    uint64_t self = owner_key(task, state->own_tid);
+    uint64_t *known = known_thread_slot(self);
+    if (known && *known != self)
+        *known = self;
     enum lock_shape shape = state->cause.lock_shape;
     if (shape == LOCK_SHAPE_OTHER)
         return;
     uint32_t holder_tid = read_owner(shape, state->cause.lock_address);
     uint64_t owner = owner_key(task, holder_tid);
-    struct holder_request *request = holder_tid ? request_slot(owner) : NULL;
+    known = known_thread_slot(owner);
+    if (holder_tid && known && *known == owner)
+        state->cause.kind = WAIT_LOCK;
+    bool is_wanted = holder_tid && current_plan()->profiles & PROFILE_BIT(PROFILE_LOCK);
+    struct holder_request *request = is_wanted ? request_slot(owner) : NULL;
     struct cpu_state *cpu = request ? this_cpu() : NULL;
     if (!cpu)
         return;
@@ -125,8 +156,6 @@ static __always_inline void answer_on_waking(const struct thread_state *woken)
 {
     if (!woken->cause.lock_address)
         return;
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
-    if (ARCH_CALL_NUMBER(regs) == __NR_futex)
+    if (current_call(bpf_get_current_task_btf()).number == __NR_futex)
         answer_as_holder(0, true);
 }

@@ -51,6 +51,7 @@ struct files_struct {
 #include "base/arch/kernel_types.h"
 
 struct task_struct {
+    struct thread_info thread_info;
     unsigned int __state;
     unsigned int flags;
     int on_cpu; /* a byte in later kernels, so it is read like a bit field */

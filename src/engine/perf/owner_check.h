@@ -1,0 +1,12 @@
+/* Proves that a futex is a lock, by finding one of the process's threads recorded as its owner. One thread at a time.
+ */
+#pragma once
+
+#include "model/wait.h"
+
+/* All zeros is empty. */
+struct owner_check {
+    uint64_t found[256]; /* recent owners: the PID above the thread's own id */
+};
+
+bool owner_check_finds_thread(struct owner_check *check, uint32_t pid, uint32_t waiter_tid, const struct wait *wait);
