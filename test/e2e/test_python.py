@@ -150,7 +150,7 @@ def test_a_thread_stuck_since_before_the_start_is_lock_time(attached, assert_clo
 
 def test_page_faults_are_under_the_function_that_allocated(attached):
     samples = attached.samples("alloc").labelled(source="pagefault").under("main", "allocate")
-    assert samples.total("alloc_space") > 0, attached.samples("alloc").describe("alloc_space")
+    assert samples.total("touched_space") > 0, attached.samples("alloc").describe("touched_space")
 
 
 def test_code_at_a_reused_address_never_gets_the_earlier_name(attached):
@@ -183,7 +183,7 @@ def test_a_launched_program_has_the_chain(launched, assert_share):
 
 def test_malloc_is_under_the_function_that_allocated(launched, assert_close):
     samples = launched.samples("alloc").labelled(source="malloc").under("main", "allocate")
-    assert_close("allocate", samples.total("alloc_space"), 100 << 20, 0.10)
+    assert_close("allocate", samples.total("touched_space"), 100 << 20, 0.10)
 
 
 @pytest.mark.parametrize("python", PYTHONS)

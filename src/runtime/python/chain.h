@@ -41,8 +41,9 @@ struct python_chain {
     uint64_t interpreter; /* the next one to search */
     uint64_t thread;
     uint64_t frame;
-    uint64_t epoch;    /* see python_seen */
-    uint64_t unplaced; /* the thread was guessed, so the frames count only if the native stack is an interpreter's */
+    uint64_t epoch;     /* see python_seen */
+    uint64_t unplaced;  /* the thread was guessed, so the frames count only if the native stack is an interpreter's */
+    uint64_t innermost; /* frame, if the host began the walk */
 } __attribute__((may_alias));
 
 _Static_assert(sizeof(struct python_settings) <= sizeof(struct runtime_settings), "the settings fit");

@@ -9,7 +9,7 @@ struct python {
     struct runtime runtime;
     struct module *module; /* held, since it owns the interpreter */
     const struct python_interpreter *interpreter;
-    uint64_t bias;
+    struct python_waits waits;
     struct python_thread_list threads;
 };
 
@@ -32,10 +32,11 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     python->runtime.attachment.destroy = destroy;
     python->module = module_hold(candidate->mapping->module);
     python->interpreter = interpreter;
-    python->bias = candidate->mapping->bias;
+    python->waits.interpreter = interpreter;
+    python->waits.bias = candidate->mapping->bias;
     *(struct python_settings *)&python->runtime.settings = (struct python_settings){
-        python->bias + interpreter->runtime.address, python_functions_next_serial(context->shared), interpreter->minor,
-        interpreter->layout};
+        candidate->mapping->bias + interpreter->runtime.address, python_functions_next_serial(context->shared),
+        interpreter->minor, interpreter->layout};
     *runtime = &python->runtime;
     return RUNTIME_ATTACHED;
 }
@@ -51,6 +52,7 @@ static void begin(struct runtime *runtime, struct runtime_walk *walk, const stru
         for (size_t i = 0; i < PYTHON_MAX_SEARCH_STEPS && python_search_step(walk);)
             i++;
     }
+    chain->innermost = chain->frame;
     for (size_t i = 0; chain->frame && i < PYTHON_MAX_FRAMES && python_frame_step(walk);)
         i++;
     python_finish_chain(walk);
@@ -150,16 +152,19 @@ static bool is_loop(const struct python *python, struct frame frame)
            code_fragments_hold(&python->interpreter->loop, frame.address);
 }
 
-static const char *wait_frame(struct splice *splice, const struct runtime_sample *sample)
+static const struct python_place *find_caller(void *context, size_t depth)
 {
-    bool has_caller = sample->futex && splice->word_count && code_at(splice, 0) && find_place(splice, 0);
-    return python_wait_frame(splice->python->interpreter, splice->python->bias, sample,
-                             has_caller ? &splice->place : NULL);
+    struct splice *splice = context;
+    for (size_t word = 0; word < splice->word_count; word += splice->frame_words) {
+        if (code_at(splice, word) && !depth--)
+            return find_place(splice, word) ? &splice->place : NULL;
+    }
+    return NULL;
 }
 
 static void translate(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack)
 {
-    const struct python *python = (const struct python *)runtime;
+    struct python *python = (struct python *)runtime;
     struct runtime_walk *walk = sample->walk;
     struct splice splice = {.python = python, .walk = walk, .stack = stack, .pid = sample->program->pid};
     splice.frame_words = python_frame_words(python->interpreter->minor);
@@ -174,7 +179,7 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
 
     /* On its way in and out, the innermost loop has no frame linked. */
     bool innermost_is_idle = sample->complete && !cut && loops == count_calls(&splice) + 1;
-    const char *wait = wait_frame(&splice, sample);
+    const char *wait = python_wait_frame(&python->waits, sample, find_caller, &splice);
     if (!loops && sample->complete)
         add_calls(&splice, true);
     /* Native callers beyond a cut would pass for those of the last frame that was kept. */

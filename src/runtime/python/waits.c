@@ -5,53 +5,143 @@
 #include "base/text.h"
 #include "model/wait_names.h"
 
-static bool is_c_library(const struct code_source *source)
+static bool file_starts_with(const struct code_source *source, const char *prefix)
 {
-    static const char *const prefixes[] = {"libc.", "libc-", "libpthread", "ld-musl"};
-    for (size_t i = 0; source && i < ARRAY_LENGTH(prefixes); i++) {
-        if (text_starts_with(text_base_name(source->path), prefixes[i]))
+    return source && text_starts_with(text_base_name(source->path), prefix);
+}
+
+/* The index of the first frame beyond the C library, or the depth. */
+static size_t skip_c_library(const struct runtime_sample *sample)
+{
+    size_t index = 0;
+    while (index < sample->depth && sample->frames[index].source &&
+           wait_is_c_library(sample->frames[index].source->path))
+        index++;
+    return index;
+}
+
+enum waiter {
+    WAITER_OTHER, /* an extension's waits are its own, and are sorted like any native code's */
+    WAITER_INTERPRETER,
+    WAITER_QUEUE,
+    WAITER_MULTIPROCESSING
+};
+
+static enum waiter find_waiter(const struct python_interpreter *interpreter, const struct runtime_sample *sample)
+{
+    size_t index = skip_c_library(sample);
+    if (index < sample->depth && file_starts_with(sample->frames[index].source, "_multiprocessing."))
+        return WAITER_MULTIPROCESSING;
+    for (; index < sample->depth && sample->frames[index].source == interpreter->source; index++) {
+        uint64_t address = sample->frames[index].address;
+        if (code_fragments_hold(&interpreter->idle_waits, address))
+            return WAITER_QUEUE;
+        if (code_fragments_hold(&interpreter->semaphore_waits, address))
+            return WAITER_MULTIPROCESSING;
+        if (code_fragments_hold(&interpreter->loop, address))
+            return WAITER_INTERPRETER;
+    }
+    return WAITER_OTHER;
+}
+
+static bool is_musl(const struct code_source *source)
+{
+    return file_starts_with(source, "ld-musl") || strcmp(text_base_name(source->path), "libc.so") == 0;
+}
+
+static void find_timed_wait(struct python_waits *waits, const struct runtime_sample *sample, size_t index)
+{
+    static const char name[] = "pthread_cond_timedwait";
+    struct mapping mapping;
+    if (!program_find_code(sample->program, sample->addresses[index], sample->time_ns, &mapping))
+        return;
+    const struct elf_file *file = mapping.module->file;
+    struct elf_range range;
+    if (file && (elf_file_find_export(file, name, &range) || elf_file_find_symbol(file, name, &range)))
+        waits->timed_wait = (struct elf_range){.address = range.address + mapping.bias, .size = range.size};
+    waits->knows_timed_wait = true;
+    module_release(mapping.module);
+}
+
+/* musl's conditions sleep on the waiter's own stack, so the address tells nothing. But the interpreter's other waits
+ * are on semaphores. */
+static bool is_in_musl_condition(struct python_waits *waits, const struct runtime_sample *sample, enum waiter waiter)
+{
+    const struct code_source *interpreter = waits->interpreter->source;
+    size_t first = skip_c_library(sample);
+    if (first == sample->depth || sample->frames[first].source != interpreter ||
+        (first && !is_musl(sample->frames[first - 1].source)))
+        return false;
+    /* A program that has the interpreter linked in may have conditions of its own. */
+    if (waiter == WAITER_OTHER && !file_starts_with(interpreter, "python") &&
+        !file_starts_with(interpreter, "libpython"))
+        return false;
+    /* In a static program, the leaf itself is in the interpreter's file. */
+    size_t entry = first ? first - 1 : 0;
+    if (!waits->knows_timed_wait)
+        find_timed_wait(waits, sample, entry);
+    for (size_t i = entry; i < sample->depth && sample->frames[i].source == sample->frames[entry].source; i++) {
+        if (sample->addresses[i] - waits->timed_wait.address < waits->timed_wait.size)
             return true;
     }
     return false;
 }
 
-/* An extension's waits are its own, and are sorted like any native code's. */
-static bool interpreter_waits(const struct python_interpreter *interpreter, const struct runtime_sample *sample)
+/* By the file's name alone, which the forks of multiprocessing keep. */
+static bool is_method(const struct python_place *place, const char *module, const char *method)
 {
-    size_t index = 0;
-    while (index < sample->depth && is_c_library(sample->frames[index].source))
-        index++;
-    for (; index < sample->depth && sample->frames[index].source == interpreter->source; index++) {
-        if (code_fragments_hold(&interpreter->idle_waits, sample->frames[index].address))
-            return false;
-        if (code_fragments_hold(&interpreter->loop, sample->frames[index].address))
-            return true;
-    }
-    return false;
+    const char *dot = place ? strrchr(place->function, '.') : NULL;
+    return place && strcmp(text_base_name(place->file), module) == 0 &&
+           strcmp(dot ? dot + 1 : place->function, method) == 0;
 }
 
 /* Events, conditions, queues, semaphores, barriers and joins all end in one of these, which sleep on a lock. */
-static bool is_idle(const struct python_place *caller)
+static bool is_idle_in_threading(const struct python_place *caller)
 {
     static const char *const methods[] = {"wait", "join", "_wait_for_tstate_lock", "_shutdown"};
-    const char *module = text_base_name(caller->file);
-    const char *dot = strrchr(caller->function, '.');
-    if (strcmp(module, "threading.py") != 0 && strcmp(module, "<frozen threading>") != 0)
-        return false;
     for (size_t i = 0; i < ARRAY_LENGTH(methods); i++) {
-        if (strcmp(dot ? dot + 1 : caller->function, methods[i]) == 0)
+        if (is_method(caller, "threading.py", methods[i]) || is_method(caller, "<frozen threading>", methods[i]))
             return true;
     }
     return false;
 }
 
-const char *python_wait_frame(const struct python_interpreter *interpreter, uint64_t bias,
-                              const struct runtime_sample *sample, const struct python_place *caller)
+/* One reader of a queue waits for work with its lock held, and the others queue for their turn to do so. */
+static bool is_idle_in_multiprocessing(const struct python_place *caller)
 {
+    return is_method(caller, "queues.py", "get") || is_method(caller, "synchronize.py", "wait");
+}
+
+static const char *semaphore_frame(struct python_waits *waits, const struct runtime_sample *sample)
+{
+    static const char *const frames[] = {[PYTHON_SEMAPHORE_UNKNOWN] = WAIT_FRAME_PYTHON_SEMAPHORE,
+                                         [PYTHON_SEMAPHORE_LOCK] = WAIT_FRAME_PYTHON_LOCK,
+                                         [PYTHON_SEMAPHORE_COUNTER] = NULL};
+    return frames[python_semaphore_use(&waits->semaphores, sample->walk, sample->futex, sample->time_ns)];
+}
+
+const char *python_wait_frame(struct python_waits *waits, const struct runtime_sample *sample,
+                              python_caller_finder *find_caller, void *context)
+{
+    const struct python_interpreter *interpreter = waits->interpreter;
     if (!sample->futex)
         return NULL;
+    enum waiter waiter = find_waiter(interpreter, sample);
     /* The GIL's mutex and conditions are the only ones in _PyRuntime. */
-    if (sample->futex - bias - interpreter->runtime.address < interpreter->runtime.size)
+    if (sample->futex - waits->bias - interpreter->runtime.address < interpreter->runtime.size ||
+        is_in_musl_condition(waits, sample, waiter))
         return WAIT_FRAME_PYTHON_GIL;
-    return caller && !is_idle(caller) && interpreter_waits(interpreter, sample) ? WAIT_FRAME_PYTHON_LOCK : NULL;
+    if (waiter == WAITER_OTHER || waiter == WAITER_QUEUE)
+        return NULL;
+    const struct python_place *caller = find_caller(context, 0);
+    /* What a thread takes in a with statement, it gives back itself: a semaphore is then a lock with several places. */
+    if (is_method(caller, "synchronize.py", "__enter__"))
+        return is_idle_in_multiprocessing(find_caller(context, 1)) ? NULL : WAIT_FRAME_PYTHON_LOCK;
+    if (waiter == WAITER_INTERPRETER)
+        return caller && !is_idle_in_threading(caller) ? WAIT_FRAME_PYTHON_LOCK : NULL;
+    /* The semaphore of a queue with one place would pass for a lock. */
+    if (is_idle_in_multiprocessing(caller) || is_method(caller, "queues.py", "put") ||
+        is_method(caller, "synchronize.py", "notify"))
+        return NULL;
+    return caller ? semaphore_frame(waits, sample) : WAIT_FRAME_PYTHON_SEMAPHORE;
 }

@@ -4,7 +4,20 @@
 
 #include "runtime/python/functions.h"
 #include "runtime/python/interpreter.h"
+#include "runtime/python/semaphores.h"
 
-/* The frame that marks the wait as lock time, or NULL. `caller` is the innermost Python frame, or NULL. */
-const char *python_wait_frame(const struct python_interpreter *interpreter, uint64_t bias,
-                              const struct runtime_sample *sample, const struct python_place *caller);
+/* Of one program; the rest begins as zeros. One thread at a time. */
+struct python_waits {
+    const struct python_interpreter *interpreter;
+    uint64_t bias;
+    bool knows_timed_wait;
+    struct elf_range timed_wait; /* musl's pthread_cond_timedwait, where the program has it */
+    struct python_semaphores semaphores;
+};
+
+/* Gives the Python frame at that depth from the innermost, or NULL. It holds until the next call. */
+typedef const struct python_place *python_caller_finder(void *context, size_t depth);
+
+/* The frame that says what the wait is for, or NULL. */
+const char *python_wait_frame(struct python_waits *waits, const struct runtime_sample *sample,
+                              python_caller_finder *find_caller, void *context);
