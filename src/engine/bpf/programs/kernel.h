@@ -50,11 +50,16 @@ struct files_struct {
 
 #include "base/arch/kernel_types.h"
 
+struct sched_entity {
+    uint64_t sum_exec_runtime;
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
     unsigned int flags;
     int on_cpu; /* a byte in later kernels, so it is read like a bit field */
+    struct sched_entity se;
     unsigned in_execve : 1;
     unsigned in_iowait : 1;
     int exit_state;
