@@ -36,6 +36,8 @@ static void write_lock(struct builder *builder, struct sample_writer *writer, co
         [HOLDER_UNKNOWN] = "unknown", [HOLDER_RUNNING] = "running", [HOLDER_WAITING] = "waiting"};
     struct holder_name holder;
     holder_names_find(&builder->holders, writer->set, key.holder, &holder);
+    if (key.variant == WAIT_OF_TASKS)
+        holder_names_find_unlocker(&builder->holders, writer->set, key.holder, &holder);
     struct label labels[] = {{"lock", wait_sorter_lock_name(&builder->sorter, writer->set, key)},
                              {"holder", holder.function},
                              {"holder_state", states[key.holder_state]},

@@ -195,3 +195,28 @@ void holder_names_find(struct holder_names *holders, const struct sample_set *se
     const struct candidates *best = inside.count ? &inside : &lockers;
     snprintf(name->function, sizeof(name->function), "%s", best->count == 1 ? best->first : "[unknown]");
 }
+
+void holder_names_find_unlocker(const struct holder_names *holders, const struct sample_set *set, uint32_t stack,
+                                struct holder_name *name)
+{
+    const struct frame_names *names = holders->sorter->names;
+    const char *in_library = NULL;
+    for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
+        struct frame frame = sample_set_frame(set, sample_set_node(set, stack).frame);
+        size_t line_count;
+        const struct named_line *lines = frame_names_find(names, frame, &line_count);
+        for (size_t i = 0; i < line_count; i++) {
+            const char *function = frame_names_text(names, lines[i].function);
+            /* Go's own locks, and the function that its compiler makes for a deferred call. */
+            if (strncmp(function, "sync.", 5) == 0 || strstr(function, "internal/sync.") ||
+                strstr(function, ".deferwrap"))
+                continue;
+            if (!is_plumbing(names, frame, &lines[i])) {
+                snprintf(name->function, sizeof(name->function), "%s", function);
+                return;
+            }
+            in_library = in_library ? in_library : function;
+        }
+    }
+    snprintf(name->function, sizeof(name->function), "%s", in_library ? in_library : "[unknown]");
+}

@@ -22,3 +22,6 @@ struct holder_name {
 
 void holder_names_find(struct holder_names *holders, const struct sample_set *set, uint32_t stack,
                        struct holder_name *name);
+/* For a stack that a runtime took at the unlock: sets the function to the innermost one that is the user's own. */
+void holder_names_find_unlocker(const struct holder_names *holders, const struct sample_set *set, uint32_t stack,
+                                struct holder_name *name);
