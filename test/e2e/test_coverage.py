@@ -188,7 +188,7 @@ def test_a_profile_that_fails_is_a_gap_in_each_window(quartet, processes):
     for batch in batches:
         (gap,) = gaps(batch, profile="cpu")
         assert (gap["pid"], gap["state"]) == (0, "none")
-        assert "no such device" in gap["reason"]
+        assert "input/output error" in gap["reason"]
 
 
 @pytest.mark.tools("setpriv")
