@@ -1,9 +1,11 @@
 /* Sampled allocations and the live heap, or page faults for a program whose allocator is out of sight. */
 #include <unistd.h>
 
+#include "collect/alloc_gaps.h"
 #include "collect/alloc_source.h"
 #include "collect/collector_base.h"
 #include "collect/live_heap.h"
+#include "collect/sampler_frames.h"
 
 /* Of a program that may yet load the sampler. */
 struct early_faults {
@@ -25,6 +27,8 @@ struct alloc_collector {
     struct sample_set *set;
     struct sample_set *next_set; /* while a window closes, if the next one is kept */
     struct live_heap *heap;
+    struct alloc_gaps *gaps;
+    uint64_t gaps_due_ns;
     ARRAY_OF(struct early_faults) early;
     struct record_mix this_drain;
     struct record_mix last_records; /* of the last drain that had any */
@@ -47,8 +51,6 @@ static void add_faults(struct alloc_collector *alloc, const struct early_faults 
     if (faults->program && alloc_source_of(faults->program, alloc->base.config.engine) != ALLOC_SOURCE_PAGEFAULT)
         return;
     add_touched(faults->set, faults->key, faults->count);
-    if (faults->program && faults->program->end_ns != PROGRAM_RUNNING && faults->program->exited)
-        alloc_source_explain(faults->program, &alloc->base.config);
 }
 
 /* Those of `closing`, which may be NULL, cannot wait any longer. */
@@ -79,16 +81,6 @@ static void on_page_faults(struct alloc_collector *alloc, struct sample_set *set
         add_faults(alloc, &faults);
 }
 
-/* Leaves only the sampler's outermost frame, which is the function that the program called. */
-static struct stack without_sampler(struct stack stack)
-{
-    while (stack.depth > 1 && stack.frames[0].source && stack.frames[1].source == stack.frames[0].source) {
-        stack.frames++;
-        stack.depth--;
-    }
-    return stack;
-}
-
 static void on_block(struct alloc_collector *alloc, struct sample_set *set, struct sample sample)
 {
     if (sample.block.action == ALLOC_MARKER_RELEASED) {
@@ -98,12 +90,15 @@ static void on_block(struct alloc_collector *alloc, struct sample_set *set, stru
     if (sample.origin.program &&
         alloc_source_of(sample.origin.program, alloc->base.config.engine) != ALLOC_SOURCE_MALLOC)
         return;
-    sample.stack = without_sampler(sample.stack);
+    sample.stack = sampler_frames_trim(sample.stack);
     if (sample.block.action == ALLOC_MARKER_ALLOCATED || sample.block.action == ALLOC_MARKER_PICKED)
         live_heap_add(alloc->heap, &sample);
     if (!set)
         return;
-    sample_set_counters(set)->overflow += sample.block.action == ALLOC_MARKER_UNTRACKED;
+    if (sample.block.action == ALLOC_MARKER_UNTRACKED) {
+        sample_set_counters(set)->overflow++;
+        alloc_gaps_add_full_table(sample_set_coverage(set), sample.origin.thread.process);
+    }
     int64_t *values = sample_set_values(set, collector_add_sample(set, &sample, ALLOC_SOURCE_MALLOC));
     values[ALLOC_VALUE_OBJECTS] += (int64_t)alloc_marker_objects(&sample.block.block);
     values[ALLOC_VALUE_BYTES] += (int64_t)sample.block.block.weight_bytes;
@@ -138,6 +133,17 @@ static bool add_loss(struct alloc_collector *alloc)
     return true;
 }
 
+static int review_gaps(struct alloc_collector *alloc, const struct window *window, bool is_last, struct sample_set *set,
+                       struct error *error)
+{
+    program_list programs = {0};
+    bool is_whole = process_table_list(engine_processes(alloc->base.config.engine), &programs) &&
+                    alloc_gaps_review(alloc->gaps, &programs, window, is_last, sample_set_coverage(set));
+    program_list_clear(&programs);
+    /* The next review makes up for one that is not the last. */
+    return is_whole || !is_last ? 0 : error_no_memory(error);
+}
+
 static int drain(struct collector *collector, const struct window *window, uint64_t horizon_ns, struct error *error)
 {
     struct alloc_collector *alloc = (struct alloc_collector *)collector;
@@ -152,6 +158,10 @@ static int drain(struct collector *collector, const struct window *window, uint6
     if (add_loss(alloc) || after_pause)
         live_heap_distrust(alloc->heap);
     settle_early_faults(alloc, NULL);
+    if (status == 0 && now_ns(alloc) >= alloc->gaps_due_ns) {
+        alloc->gaps_due_ns = now_ns(alloc) + COLLECTOR_DRAIN_NS / 2;
+        status = review_gaps(alloc, window, false, alloc->set, error);
+    }
     return status;
 }
 
@@ -168,12 +178,9 @@ static int read_heaps(struct alloc_collector *alloc, const struct window *window
     }
     for (size_t i = 0; i < programs.count; i++) {
         struct program *program = programs.items[i];
-        if (program->detail == DETAIL_NONE)
-            continue;
-        if (alloc_source_of(program, alloc->base.config.engine) == ALLOC_SOURCE_MALLOC)
+        if (program->detail != DETAIL_NONE &&
+            alloc_source_of(program, alloc->base.config.engine) == ALLOC_SOURCE_MALLOC)
             is_whole &= live_heap_read(alloc->heap, program, window, last_exit_ns);
-        else if (alloc_source_is_settled(program, now_ns(alloc)))
-            alloc_source_explain(program, &alloc->base.config);
     }
     program_list_clear(&programs);
     return is_whole ? 0 : error_no_memory(error);
@@ -182,7 +189,8 @@ static int read_heaps(struct alloc_collector *alloc, const struct window *window
 static int read_to_end(struct alloc_collector *alloc, const struct window *window, struct error *error)
 {
     struct collector *collector = &alloc->base.collector;
-    if (drain(collector, window, window->end_ns, error) < 0 || read_heaps(alloc, window, error) < 0)
+    if (drain(collector, window, window->end_ns, error) < 0 || read_heaps(alloc, window, error) < 0 ||
+        review_gaps(alloc, window, true, alloc->set, error) < 0)
         return -1;
     if (engine_current_window(alloc->base.config.engine).profiles & PROFILE_BIT(PROFILE_ALLOC) &&
         !(alloc->next_set = sample_set_new_pooled(alloc->base.config.set_pool, alloc->base.config.max_set_bytes)))
@@ -223,6 +231,8 @@ static struct sample_set *peek(struct collector *collector, const struct window 
         return NULL;
     }
     int status = read_heaps(alloc, window, error);
+    if (status == 0)
+        status = review_gaps(alloc, window, true, copy, error);
     live_heap_peek(alloc->heap, window, copy);
     if (!collector_add_runtime_records(&alloc->base, PROFILE_ALLOC, window, true, copy))
         status = error_no_memory(error);
@@ -239,6 +249,7 @@ static void destroy(struct collector *collector)
         program_release(alloc->early.items[i].program);
     array_clear(&alloc->early);
     live_heap_free(alloc->heap);
+    alloc_gaps_free(alloc->gaps);
     sample_set_free(alloc->set);
     sample_set_free(alloc->next_set);
     collector_base_free(&alloc->base);
@@ -251,7 +262,8 @@ struct collector *alloc_collector_new(const struct collector_config *config, str
     if (!alloc)
         return NULL;
     alloc->heap = live_heap_new(config->max_set_bytes);
-    if (alloc->heap)
+    alloc->gaps = alloc_gaps_new(&alloc->base.config);
+    if (alloc->heap && alloc->gaps)
         return &alloc->base.collector;
     destroy(&alloc->base.collector);
     error_no_memory(error);

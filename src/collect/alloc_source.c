@@ -48,25 +48,39 @@ enum alloc_source alloc_source_of(struct program *program, struct engine *engine
                : ALLOC_SOURCE_PAGEFAULT;
 }
 
+enum alloc_obstacle alloc_source_obstacle(struct program *program, struct engine *engine)
+{
+    struct module *executable = program_executable(program);
+    struct elf_range interpreter;
+    bool is_static = !program_alloc_state(program) && executable && executable->file &&
+                     !elf_file_segment(executable->file, PT_INTERP, &interpreter);
+    module_release(executable);
+    if (is_static)
+        return ALLOC_STATIC;
+    if (is_bypassed(program))
+        return ALLOC_OWN_ALLOCATOR;
+    if (!engine_sees_allocations(engine))
+        return ALLOC_NO_PROBES;
+    return program->sampler_is_unprobed ? ALLOC_UNPROBED : ALLOC_NO_SAMPLER;
+}
+
 void alloc_source_explain(struct program *program, const struct collector_config *config)
 {
-    bool is_held = program->pid == (uint32_t)config->held_pid && !program->start_ns;
     /* The engine has said why a probe is missing. */
-    if (is_held || keeps_own_records(program) || program->sampler_is_unprobed)
+    if (program->sampler_is_unprobed || !engine_sees_allocations(config->engine))
         return;
     struct module *executable = program_executable(program);
-    if (executable && executable->file && engine_sees_allocations(config->engine) &&
-        !atomic_exchange(&executable->told_of_page_faults, true)) {
+    if (executable && executable->file && !atomic_exchange(&executable->told_of_page_faults, true)) {
         struct process_identity *identity = program_identity(program);
         const char *comm = process_identity_label(identity, "comm");
         comm = comm ? comm : "a process";
-        struct elf_range interpreter;
-        if (!elf_file_segment(executable->file, PT_INTERP, &interpreter))
+        enum alloc_obstacle obstacle = alloc_source_obstacle(program, config->engine);
+        if (obstacle == ALLOC_STATIC)
             log_warning(
                 config->log,
                 "%s (%u) is statically linked, so it cannot load the allocation sampler; showing page faults instead",
                 comm, program->pid);
-        else if (is_bypassed(program))
+        else if (obstacle == ALLOC_OWN_ALLOCATOR)
             log_warning(config->log,
                         "%s (%u) has an allocator of its own, which the allocation sampler cannot see; showing page "
                         "faults instead",

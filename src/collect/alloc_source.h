@@ -9,5 +9,16 @@ bool alloc_source_is_settled(struct program *program, uint64_t now_ns);
 
 enum alloc_source alloc_source_of(struct program *program, struct engine *engine);
 
+enum alloc_obstacle {
+    ALLOC_NO_SAMPLER,
+    ALLOC_STATIC,
+    ALLOC_OWN_ALLOCATOR,
+    ALLOC_NO_PROBES, /* for any program */
+    ALLOC_UNPROBED,
+};
+
+/* For a program that shows page faults: the cause to remove first. */
+enum alloc_obstacle alloc_source_obstacle(struct program *program, struct engine *engine);
+
 /* Tells the user why a program shows page faults, once for each executable. */
 void alloc_source_explain(struct program *program, const struct collector_config *config);

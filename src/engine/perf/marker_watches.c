@@ -91,9 +91,7 @@ static size_t breakpoints_for(const struct marker_watches *watches, const struct
 
 static void fall_back(struct program *program)
 {
-    program->sampler_status = ALLOC_MARKER_BYPASSED;
-    if (program->executable)
-        program->executable->told_of_page_faults = true;
+    program->sampler_is_unprobed = true;
 }
 
 static struct watch *open_watch(struct marker_watches *watches, struct program *program, uint64_t marker,
@@ -127,7 +125,7 @@ static struct watch *open_watch(struct marker_watches *watches, struct program *
 void marker_watches_add(struct marker_watches *watches, struct program *program)
 {
     bool is_due = program->end_ns == PROGRAM_RUNNING && program->detail != DETAIL_NONE &&
-                  program->sampler_status != ALLOC_MARKER_BYPASSED &&
+                  program->sampler_status != ALLOC_MARKER_BYPASSED && !program->sampler_is_unprobed &&
                   !hash_table_find(&watches->programs, &program->pid);
     uint64_t marker = is_due ? find_marker(program) : 0;
     if (!marker)
@@ -141,6 +139,9 @@ void marker_watches_add(struct marker_watches *watches, struct program *program)
         hash_table_remove(&watches->programs, watched);
         return;
     }
+    /* Its parent has lost the breakpoints, so there were none to inherit. */
+    if (watched->watch == watch && !watch->events.fds.count)
+        fall_back(program);
     watched->watch->programs++;
     watched->program = program_hold(program);
 }

@@ -25,6 +25,7 @@ workload(alloc_touch touch.c)
 workload(alloc_touch_static touch.c FLAGS -static)
 workload(alloc_touch_own_allocator touch.c FLAGS -DOWN_ALLOCATOR -fno-builtin)
 workload(alloc_pairs pairs.c)
+workload(alloc_calls_mallocx calls_mallocx.c)
 
 # Linked against the sampler instead of preloading it.
 set(link_sampler -L${PROJECT_BINARY_DIR} -Wl,-rpath,${PROJECT_BINARY_DIR},--no-as-needed -lquartet_alloc)
