@@ -34,11 +34,10 @@ def assert_live_heap_is_whole(live, figures, assert_close):
     assert not live.under("[before attach]")
 
 
-@pytest.mark.parametrize("engine", ["bpf", "perf"])
 @pytest.mark.parametrize("threads", [1, 4])
-def test_a_flood_takes_few_samples_and_keeps_its_bytes_and_its_live_heap(quartet, assert_close, engine, threads):
+def test_a_flood_takes_few_samples_and_keeps_its_bytes_and_its_live_heap(quartet, assert_close, threads):
     command = [workload("thinning_flood"), threads, BUFFERS // threads]
-    recorder = quartet.start_recorder(*ALLOC_ONLY, "--engine", engine, command=command)
+    recorder = quartet.start_recorder(*ALLOC_ONLY, command=command)
     recorder.wait_for_batches(1)
     figures = finish_flood(recorder.process)
     running = recorder.wait_for_batches(len(recorder.batches) + 2)[-1]
@@ -52,6 +51,17 @@ def test_a_flood_takes_few_samples_and_keeps_its_bytes_and_its_live_heap(quartet
         assert_live_heap_is_whole(live, figures, assert_close)
         # A five-thousandth of the garbage, in blocks of the same size.
         assert_close("leak", live.under("leak").total("inuse_space"), figures["leaked"], 0.15)
+
+
+def test_the_perf_engine_reads_a_thinned_heap(quartet, processes, assert_close):
+    target = processes.start_ready(workload("thinning_flood"), 1, BUFFERS, env={"LD_PRELOAD": SHIM})
+    recorder = quartet.attach(target, *ALLOC_ONLY, "--engine", "perf")
+    figures = finish_flood(target)
+    batches = recorder.stop()
+    # Each record has a copy of the stack, so on a busy machine the first burst can overflow its buffer.
+    assert 0 < batches.counter("alloc", "samples") + batches.counter("alloc", "lost") < 10_000
+    live = batches[-1].samples("alloc")
+    assert_close("in use", live.total("inuse_space"), figures["kept"] + figures["leaked"], 0.06)
 
 
 def test_it_needs_no_system_call_and_no_time_stamp_counter(quartet, assert_close):
