@@ -262,9 +262,9 @@ struct carried_key {
 static struct sample_key carry(struct hash_table *carried, struct sample_set *set, const struct sample_set *store,
                                struct sample_key key)
 {
-    bool created = true;
+    bool created;
     struct carried_key *entry = hash_table_insert(carried, &key, &created);
-    if (!created)
+    if (entry && !created)
         return entry->to;
     key = sample_set_import(set, store, key);
     if (entry)
