@@ -134,8 +134,10 @@ def test_a_file_system_that_never_answers_costs_only_its_own_names(node, strippe
         return server
 
     node.start_agent("--comm", "app", "--comm", "healthy", "--profiles", "cpu,offcpu")
-    # Quartet looks for the first one's debug file, and closes the second at once because it is the same program.
+    # Quartet looks for the first one's debug file.
     servers = [run_from_fuse(request, stripped) for request in ("lookup", "flush", "open", "read")]
+    # From another root the second is opened again, and closed at once because it is the same file.
+    node.processes.start_ready(*inside, "unshare", "--mount", tmp_path / "flush/app", "busy", 2)
     # Attributes are never asked for.
     answering = run_from_fuse("getattr", workload("node_load"))
     node.run("healthy")
@@ -143,13 +145,15 @@ def test_a_file_system_that_never_answers_costs_only_its_own_names(node, strippe
         server.wait_for_output("ignored")
     node.fresh_batch()
     waits = node.fresh_batch().samples("offcpu")
-    assert len(waits.totals_by("pid", "off_cpu")) == 6
+    assert len(waits.totals_by("pid", "off_cpu")) == 7
     assert sorted(sample.labels["comm"] for sample in {s.labels["pid"]: s for s in waits.under("serve")}.values()) == [
         "app",
         "healthy",
     ]
     assert [server.figures for server in [*servers, answering]] == [{"ignored": 1}] * 4 + [{}]
     assert "its file system does not answer" in node.agent.process.stderr
+    assert node.agent.batches.counter("profiler", "tracker_timeouts") > 0
+    assert any("does not answer" in gap["reason"] for gap in node.agent.batches.coverage(comm="app"))
 
     for server in servers:
         server.kill()

@@ -53,5 +53,5 @@ def test_lock_share_matches_pg_stat_activity(server, processes, quartet, note):
     assert abs(share - truth) <= 0.1, batches.samples("offcpu").describe("off_cpu")
 
     titles = {process["pid"]: process["title"] for process in batches[0].manifest["processes"]}
-    assert all(titles[pid].startswith("postgres: root root [local]") for pid in backends), titles
+    assert all(titles[pid] == "postgres: client backend" for pid in backends), titles
     assert "postgres: checkpointer" in titles.values()

@@ -1,0 +1,2 @@
+workload(record_flood record_flood.c)
+workload(titled titled.c)
