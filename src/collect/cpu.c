@@ -1,41 +1,91 @@
-/* Each sample stands for one period of the CPU clock. */
+/* Each thread's total is the kernel's count of its CPU time, and samples divide that. See cpu_ledger.c. */
 #include "collect/collector_base.h"
+#include "collect/cpu_ledger.h"
 #include "collect/longest.h"
 
 struct cpu_collector {
     struct collector_base base;
-    struct sample_set *set;
+    struct cpu_ledger *ledger;
+    uint64_t lost_ns;
     struct hash_table runs;
-    const struct window *window;
+    uint64_t counted_from_ns; /* the last start of a window at which the threads' counts were noted */
 };
 
-static void add_sample(void *context, const struct sample *sample)
+struct pass {
+    struct cpu_collector *cpu;
+    const struct window *window;
+    struct cpu_ledger *ledger;
+};
+
+static void on_sample(void *context, const struct sample *sample)
 {
-    struct cpu_collector *cpu = context;
-    if (collector_is_stale(&cpu->base, cpu->window, sample->time_ns))
+    const struct pass *pass = context;
+    struct sample_set *set = cpu_ledger_set(pass->ledger);
+    if (collector_is_stale(&pass->cpu->base, pass->window, sample->time_ns))
         return;
     if (sample->type == SAMPLE_RUN) {
-        longest_end_run(&cpu->runs, sample, cpu->set);
+        longest_end_run(&pass->cpu->runs, sample, set);
         return;
     }
-    struct sample_key key = collector_add_sample(cpu->set, sample, 0);
-    longest_add_cpu_sample(&cpu->runs, sample, key);
-    int64_t *values = sample_set_values(cpu->set, key);
-    values[0]++;
-    values[1] += (int64_t)sample->cpu_ns;
+    struct sample_key key = collector_add_sample(set, sample, 0);
+    longest_add_cpu_sample(&pass->cpu->runs, sample, key);
+    cpu_ledger_add_sample(pass->ledger, sample->origin.thread_serial, key, sample->cpu_ns);
+}
+
+static void on_thread(void *context, const struct thread_waits *totals)
+{
+    const struct pass *pass = context;
+    struct cpu_use use = cpu_account_read(totals->cpu, pass->window->start_ns, pass->window->end_ns);
+    if (use.is_known)
+        cpu_ledger_set_total(pass->ledger, &totals->origin, use.cpu_ns);
+}
+
+/* The time of lost samples is in their threads' totals. */
+static void take_loss(struct cpu_collector *cpu)
+{
+    struct stream_loss loss = cpu->base.stream->ops->take_loss(cpu->base.stream);
+    struct sample_set *set = cpu_ledger_set(cpu->ledger);
+    sample_set_counters(set)->lost += loss.samples;
+    cpu->lost_ns += loss.values[1];
+    if (loss.values[0])
+        sample_set_values(set,
+                          (struct sample_key){.stack = sample_set_add_marker(set, MARKER_LOST)})[CPU_VALUE_SAMPLES] +=
+            (int64_t)loss.values[0];
 }
 
 static int drain(struct collector *collector, const struct window *window, uint64_t horizon_ns, struct error *error)
 {
     struct cpu_collector *cpu = (struct cpu_collector *)collector;
-    if (!cpu->set && !(cpu->set = sample_set_new_pooled(cpu->base.config.set_pool, cpu->base.config.max_set_bytes)))
-        return error_no_memory(error);
-    cpu->window = window;
     struct stream *stream = cpu->base.stream;
-    int status =
-        stream->ops->drain(stream, horizon_ns, &(struct stream_visitor){.sample = add_sample, .context = cpu}, error);
-    collector_add_loss(&cpu->base, cpu->set, 0);
+    if (cpu->counted_from_ns != window->start_ns &&
+        stream->ops->visit_threads(stream, false, &(struct stream_visitor){0}, error) < 0)
+        return -1;
+    cpu->counted_from_ns = window->start_ns;
+    if (!cpu->ledger && !(cpu->ledger = cpu_ledger_new(cpu->base.config.set_pool, cpu->base.config.max_set_bytes)))
+        return error_no_memory(error);
+    struct pass pass = {cpu, window, cpu->ledger};
+    int status = stream->ops->drain(
+        stream, horizon_ns, &(struct stream_visitor){.sample = on_sample, .thread_waits = on_thread, .context = &pass},
+        error);
+    take_loss(cpu);
     return status;
+}
+
+/* Takes over the ledger. */
+static struct sample_set *settle(struct cpu_collector *cpu, const struct window *window, struct cpu_ledger *ledger,
+                                 struct error *error)
+{
+    struct stream *stream = cpu->base.stream;
+    struct pass pass = {cpu, window, ledger};
+    if (stream->ops->visit_threads(stream, false, &(struct stream_visitor){.thread_waits = on_thread, .context = &pass},
+                                   error) < 0) {
+        cpu_ledger_free(ledger);
+        return NULL;
+    }
+    struct sample_set *set = cpu_ledger_settle(
+        ledger, (struct cpu_sampling){NS_PER_S / MAX(window->frequency_hz, 1), cpu->lost_ns, stream->misses_kernel});
+    longest_offer_open_runs(&cpu->runs, set);
+    return set;
 }
 
 /* The next window's samples can wait in the buffer. */
@@ -45,11 +95,11 @@ static struct sample_set *close_window(struct collector *collector, const struct
     struct cpu_collector *cpu = (struct cpu_collector *)collector;
     if (drain(collector, window, window->end_ns, error) < 0)
         return NULL;
-    struct sample_set *set = cpu->set;
-    longest_offer_open_runs(&cpu->runs, set);
+    struct sample_set *set = settle(cpu, window, cpu->ledger, error);
     hash_table_clear(&cpu->runs);
-    cpu->set = NULL;
-    cpu->base.closed_until_ns = window->end_ns;
+    cpu->ledger = NULL;
+    cpu->lost_ns = 0;
+    cpu->base.closed_until_ns = cpu->counted_from_ns = window->end_ns;
     return set;
 }
 
@@ -58,18 +108,17 @@ static struct sample_set *peek(struct collector *collector, const struct window 
     if (drain(collector, window, window->end_ns, error) < 0)
         return NULL;
     struct cpu_collector *cpu = (struct cpu_collector *)collector;
-    struct sample_set *copy = sample_set_copy(cpu->set);
+    struct cpu_ledger *copy = cpu_ledger_copy(cpu->ledger);
     if (copy)
-        longest_offer_open_runs(&cpu->runs, copy);
-    else
-        error_no_memory(error);
-    return copy;
+        return settle(cpu, window, copy, error);
+    error_no_memory(error);
+    return NULL;
 }
 
 static void destroy(struct collector *collector)
 {
     struct cpu_collector *cpu = (struct cpu_collector *)collector;
-    sample_set_free(cpu->set);
+    cpu_ledger_free(cpu->ledger);
     hash_table_clear(&cpu->runs);
     collector_base_free(&cpu->base);
 }

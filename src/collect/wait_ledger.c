@@ -29,7 +29,7 @@ struct account_key {
 struct account {
     struct account_key key;
     struct weighed sums;
-    bool has_total; /* not if the record of the thread's exit was lost */
+    bool has_total; /* not if the record of the thread's exit was lost, or it is no longer recorded */
     struct sample_key rest;
     double total[WAIT_VALUES];
     double given[WAIT_VALUES];
@@ -41,15 +41,16 @@ struct wait_ledger {
     struct hash_table accounts;
     size_t max_bytes;
     bool has_failed; /* for good, since a total that found no account must not be given to stacks as well */
+    struct wait_total lost;
 };
 
-struct wait_ledger *wait_ledger_new(size_t max_bytes)
+struct wait_ledger *wait_ledger_new(struct sample_pool *pool, size_t max_bytes)
 {
     struct wait_ledger *ledger = malloc(sizeof(*ledger));
     if (!ledger)
         return NULL;
-    *ledger = (struct wait_ledger){sample_set_new(max_bytes), HASH_TABLE_OF(struct stack_part, key),
-                                   HASH_TABLE_OF(struct account, key), max_bytes, false};
+    *ledger = (struct wait_ledger){sample_set_new_pooled(pool, max_bytes), HASH_TABLE_OF(struct stack_part, key),
+                                   HASH_TABLE_OF(struct account, key), .max_bytes = max_bytes};
     if (ledger->set)
         return ledger;
     free(ledger);
@@ -63,6 +64,7 @@ struct wait_ledger *wait_ledger_copy(const struct wait_ledger *ledger)
         return NULL;
     copy->max_bytes = ledger->max_bytes;
     copy->has_failed = ledger->has_failed;
+    copy->lost = ledger->lost;
     copy->set = sample_set_copy(ledger->set);
     if (copy->set && hash_table_copy(&copy->parts, &ledger->parts) &&
         hash_table_copy(&copy->accounts, &ledger->accounts))
@@ -148,13 +150,17 @@ void wait_ledger_add_total(struct wait_ledger *ledger, uint64_t thread_serial, s
     }
 }
 
+void wait_ledger_add_lost(struct wait_ledger *ledger, struct wait_total total)
+{
+    ledger->lost.count += total.count;
+    ledger->lost.blocked_ns += total.blocked_ns + total.runnable_ns;
+}
+
 static double share_of(const struct account *account, const struct weighed *part, int value)
 {
     double total = account->total[value];
     double exact = account->sums.exact[value];
     double estimated = account->sums.estimated[value];
-    if (!account->has_total)
-        return part->exact[value] + part->estimated[value];
     if (estimated > 0 && total > exact)
         return part->exact[value] + part->estimated[value] * (total - exact) / estimated;
     if (exact > 0 && total - exact <= total * NEGLIGIBLE_SHARE)
@@ -162,8 +168,35 @@ static double share_of(const struct account *account, const struct weighed *part
     return part->exact[value];
 }
 
-struct sample_set *wait_ledger_settle(struct wait_ledger *ledger)
+/* A few weighted waits can stand for any length, so they get no more than the window. What they do get is not lost. */
+static void estimate_missing_totals(struct wait_ledger *ledger, uint64_t window_ns)
 {
+    double found[WAIT_VALUES] = {0};
+    bool has_lost = ledger->lost.blocked_ns;
+    for (size_t index = 0; index < ledger->accounts.count; index++) {
+        struct account *account = hash_table_at(&ledger->accounts, index);
+        if (account->has_total)
+            continue;
+        const struct weighed *sums = &account->sums;
+        double room_ns = (double)window_ns - sums->exact[WAIT_VALUE_BLOCKED] - sums->exact[WAIT_VALUE_RUNNABLE];
+        double estimated_ns = sums->estimated[WAIT_VALUE_BLOCKED] + sums->estimated[WAIT_VALUE_RUNNABLE];
+        double scale = has_lost || room_ns <= 0 ? 0 : room_ns < estimated_ns ? room_ns / estimated_ns : 1;
+        for (int i = 0; i < WAIT_VALUES; i++)
+            account->total[i] = sums->exact[i] + sums->estimated[i] * scale;
+        found[WAIT_VALUE_COUNT] += account->total[WAIT_VALUE_COUNT];
+        found[WAIT_VALUE_BLOCKED] += account->total[WAIT_VALUE_BLOCKED] + account->total[WAIT_VALUE_RUNNABLE];
+    }
+    double lost[WAIT_VALUES];
+    to_values(lost, ledger->lost);
+    if (has_lost)
+        add_rest(ledger,
+                 (struct sample_key){.stack = sample_set_add_marker(ledger->set, MARKER_LOST), .variant = WAIT_OTHER},
+                 lost, found);
+}
+
+struct sample_set *wait_ledger_settle(struct wait_ledger *ledger, uint64_t window_ns)
+{
+    estimate_missing_totals(ledger, window_ns);
     for (size_t index = 0; index < ledger->parts.count; index++) {
         const struct stack_part *part = hash_table_at(&ledger->parts, index);
         struct account *account = hash_table_find(
@@ -177,7 +210,10 @@ struct sample_set *wait_ledger_settle(struct wait_ledger *ledger)
         }
     }
     for (size_t index = 0; index < ledger->accounts.count; index++) {
-        const struct account *account = hash_table_at(&ledger->accounts, index);
+        struct account *account = hash_table_at(&ledger->accounts, index);
+        if (!account->has_total)
+            account->rest = (struct sample_key){.stack = sample_set_add_marker(ledger->set, MARKER_OVERFLOW),
+                                                .variant = (uint32_t)account->key.kind};
         add_rest(ledger, account->rest, account->total, account->given);
     }
     struct sample_set *set = ledger->set;

@@ -2,12 +2,13 @@
  * sure to be drawn keeps its own length; the others share the rest by their weights. One thread at a time. */
 #pragma once
 
+#include "model/sample_pool.h"
 #include "model/sample_set.h"
 #include "model/wait.h"
 
 struct wait_ledger;
 
-struct wait_ledger *wait_ledger_new(size_t max_bytes);
+struct wait_ledger *wait_ledger_new(struct sample_pool *pool, size_t max_bytes);
 struct wait_ledger *wait_ledger_copy(const struct wait_ledger *ledger);
 void wait_ledger_free(struct wait_ledger *ledger); /* accepts NULL */
 
@@ -23,5 +24,8 @@ void wait_ledger_add_wait(struct wait_ledger *ledger, uint64_t thread_serial, st
 void wait_ledger_add_total(struct wait_ledger *ledger, uint64_t thread_serial, struct sample_key rest,
                            struct wait_total total, bool is_last);
 
+/* For the totals of threads whose last record was lost. */
+void wait_ledger_add_lost(struct wait_ledger *ledger, struct wait_total total);
+
 /* Frees the ledger, and gives its set with the values filled in. */
-struct sample_set *wait_ledger_settle(struct wait_ledger *ledger);
+struct sample_set *wait_ledger_settle(struct wait_ledger *ledger, uint64_t window_ns);

@@ -44,8 +44,7 @@ static bool has_both(const struct window *window)
 
 static bool is_ours(const struct pass *pass, const struct target *target, uint32_t kind)
 {
-    return target->ledger &&
-           (!has_both(&target->window) || wait_goes_to_lock_stream(kind) == (pass->collector->kind == PROFILE_LOCK));
+    return target->ledger && wait_profile(kind, target->window.profiles) == pass->collector->kind;
 }
 
 static bool is_empty(struct wait_total total)
@@ -101,15 +100,27 @@ static struct sample_key unexplained(struct sample_set *set, const struct sample
                                .variant = kind};
 }
 
+static void add_stolen(struct sample_set *set, const struct sample_origin *origin, uint64_t stolen_ns)
+{
+    struct sample_key key = {.thread = sample_set_add_thread(set, &origin->thread),
+                             .stack = sample_set_add_marker(set, MARKER_STOLEN),
+                             .variant = WAIT_CPU};
+    sample_set_values(set, key)[WAIT_VALUE_RUNNABLE] += (int64_t)stolen_ns;
+}
+
 static void add_totals(const struct pass *pass, const struct target *target, const struct thread_waits *waits)
 {
     struct wait_totals totals =
         wait_account_read(waits->account, waits->ongoing, target->window.start_ns, target->window.end_ns);
+    struct cpu_use use = cpu_account_read(waits->cpu, target->window.start_ns, target->window.end_ns);
+    uint64_t stolen_ns = use.is_known ? wait_totals_fit(&totals, use.life_ns - MIN(use.cpu_ns, use.life_ns)) : 0;
+    if (stolen_ns && is_ours(pass, target, WAIT_CPU))
+        add_stolen(wait_ledger_set(target->ledger), &waits->origin, stolen_ns);
     for (uint32_t kind = 0; kind < WAIT_ENGINE_KINDS; kind++) {
         if (is_ours(pass, target, kind) && !is_empty(totals.of[kind])) {
             wait_ledger_add_total(target->ledger, waits->origin.thread_serial,
                                   unexplained(wait_ledger_set(target->ledger), &waits->origin, kind), totals.of[kind],
-                                  waits->exit_ns);
+                                  waits->exit_ns && waits->exit_ns < target->window.end_ns);
         }
     }
 }
@@ -184,7 +195,9 @@ static void on_listed_thread(void *context, const struct thread_waits *waits)
 static int read_buffer(struct pass *pass, uint64_t horizon_ns, struct error *error)
 {
     struct stream *stream = pass->collector->base.stream;
-    sample_set_counters(wait_ledger_set(pass->current.ledger))->lost += stream->ops->take_loss(stream).samples;
+    struct stream_loss loss = stream->ops->take_loss(stream);
+    sample_set_counters(wait_ledger_set(pass->current.ledger))->lost += loss.samples;
+    wait_ledger_add_lost(pass->current.ledger, (struct wait_total){loss.values[0], loss.values[1], 0});
     struct stream_visitor visitor = {.sample = on_sample, .thread_waits = on_thread_exit, .context = pass};
     return stream->ops->drain(stream, horizon_ns, &visitor, error);
 }
@@ -218,7 +231,7 @@ static int start_pass(struct pass *pass, struct collector *collector, const stru
 {
     struct wait_collector *waits = (struct wait_collector *)collector;
     if (!waits->ledger)
-        waits->ledger = wait_ledger_new(waits->base.config.max_set_bytes);
+        waits->ledger = wait_ledger_new(waits->base.config.set_pool, waits->base.config.max_set_bytes);
     *pass = (struct pass){waits,
                           {*window, waits->ledger},
                           .listed = HASH_TABLE_OF(struct listed_thread, thread_serial),
@@ -239,7 +252,8 @@ static struct sample_set *finish_pass(struct pass *pass, bool peek, int status, 
         wait_ledger_free(pass->current.ledger);
         return NULL;
     }
-    struct sample_set *set = wait_ledger_settle(pass->current.ledger);
+    struct sample_set *set =
+        wait_ledger_settle(pass->current.ledger, pass->current.window.end_ns - pass->current.window.start_ns);
     if (pass->collector->kind != PROFILE_LOCK ||
         collector_add_runtime_records(&pass->collector->base, PROFILE_LOCK, &pass->current.window, peek, set))
         return set;
@@ -257,7 +271,7 @@ static struct sample_set *close_window(struct collector *collector, const struct
     struct wait_collector *waits = pass.collector;
     pass.next.window = engine_current_window(waits->base.config.engine);
     if (pass.next.window.profiles & PROFILE_BIT(waits->kind) &&
-        !(pass.next.ledger = wait_ledger_new(waits->base.config.max_set_bytes))) {
+        !(pass.next.ledger = wait_ledger_new(waits->base.config.set_pool, waits->base.config.max_set_bytes))) {
         waits->ledger = NULL;
         return finish_pass(&pass, false, error_no_memory(error), error);
     }

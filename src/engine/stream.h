@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "model/alloc_marker.h"
+#include "model/cpu_account.h"
 #include "model/frame.h"
 #include "model/wait.h"
 #include "model/window.h"
@@ -22,7 +23,7 @@ enum sample_type {
 struct sample_origin {
     struct program *program; /* NULL if the process came and went unseen */
     struct sample_thread thread;
-    uint64_t thread_serial; /* unlike a thread id, it is never used again */
+    uint64_t thread_serial; /* unlike a thread id, it is never used again; 0 for what is in no thread's total */
 };
 
 struct sample {
@@ -47,18 +48,19 @@ struct sample {
     };
 };
 
-/* A thread's exact waits. See wait_account_read. */
+/* A thread's exact totals. See cpu_account_read and wait_account_read. */
 struct thread_waits {
     struct sample_origin origin;
-    const struct wait_account *account;
-    const struct wait *ongoing; /* or NULL */
-    uint64_t exit_ns;           /* 0 while it lives */
+    const struct cpu_account *cpu;
+    const struct wait_account *account; /* for the streams of waits */
+    const struct wait *ongoing;         /* or NULL */
+    uint64_t exit_ns;                   /* 0 while it lives */
 };
 
 /* Samples that did not fit the buffer, and what they stood for. */
 struct stream_loss {
     uint64_t samples;
-    uint64_t values[2]; /* CPU: count and nanoseconds. Allocation: objects and bytes */
+    uint64_t values[2]; /* CPU and waits: count and nanoseconds. Allocation: objects and bytes */
 };
 
 /* Any of the functions may be NULL. */
@@ -72,7 +74,7 @@ struct stream_visitor {
 struct stream;
 
 struct stream_ops {
-    /* Visits the samples, and the waits of threads that exited, from before the horizon. */
+    /* Visits the samples, and the totals of threads that exited, from before the horizon. */
     int (*drain)(struct stream *stream, uint64_t horizon_ns, const struct stream_visitor *visitor, struct error *error);
     /* Since the last call. */
     struct stream_loss (*take_loss)(struct stream *stream);
@@ -82,6 +84,8 @@ struct stream_ops {
      * may wake while its stack is read: only a later visit_threads that shows the same wait proves that it did not. */
     int (*visit_waiting)(struct stream *stream, bool locks_only, uint64_t deadline_ns,
                          const struct stream_visitor *visitor, struct error *error);
+    /* Also for the CPU stream. Visits the live threads, and the exited ones that no drain has visited. It is due
+     * soon after each window's start, even with no function to call, since it notes the threads' CPU time then. */
     int (*visit_threads)(struct stream *stream, bool locks_only, const struct stream_visitor *visitor,
                          struct error *error);
 
@@ -90,5 +94,6 @@ struct stream_ops {
 
 struct stream {
     const struct stream_ops *ops;
-    int fd; /* readable when it should be drained ahead of time */
+    int fd;             /* readable when it should be drained ahead of time */
+    bool misses_kernel; /* it has no samples from there */
 };

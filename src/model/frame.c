@@ -8,6 +8,7 @@ void marker_name(uint64_t marker, char *name, size_t name_bytes)
         [MARKER_LOST] = "lost",
         [MARKER_OVERFLOW] = "overflow",
         [MARKER_UNSAMPLED] = "unsampled",
+        [MARKER_STOLEN] = "stolen",
         [MARKER_BEFORE_ATTACH] = "before attach",
         [MARKER_TOTALS_ONLY] = "totals only",
         [MARKER_KERNEL_OR_UNSAMPLED] = "kernel or unsampled",

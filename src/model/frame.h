@@ -15,10 +15,11 @@ struct frame {
 enum marker {
     MARKER_LOST,
     MARKER_OVERFLOW,
-    MARKER_UNSAMPLED,           /* waits that are in a thread's exact total, though none of their stacks was drawn */
+    MARKER_UNSAMPLED,           /* time that is in a thread's exact total, though no sample stands for it */
+    MARKER_STOLEN,              /* time on a CPU that went to a hypervisor or to interrupts */
     MARKER_BEFORE_ATTACH,       /* live blocks whose allocation was not seen */
     MARKER_TOTALS_ONLY,         /* a process that is recorded without stacks */
-    MARKER_KERNEL_OR_UNSAMPLED, /* CPU time that a thread's switches show, and no sample does */
+    MARKER_KERNEL_OR_UNSAMPLED, /* CPU time without a sample, where the kernel cannot be sampled */
     MARKER_UNKNOWN,             /* an address in no mapping */
     MARKER_UNWIND,              /* plus an enum unwind_status */
 };

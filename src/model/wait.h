@@ -4,7 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/macros.h"
+#include "model/profile_kind.h"
+#include "model/window_bounds.h"
 
 enum wait_kind {
     WAIT_CPU,
@@ -29,6 +30,14 @@ enum wait_kind {
 SHARED_INLINE bool wait_goes_to_lock_stream(uint32_t kind)
 {
     return kind == WAIT_LOCK || kind == WAIT_MAYBE_LOCK;
+}
+
+/* The collector that gets such waits. One that is on alone has them all. */
+SHARED_INLINE enum profile_kind wait_profile(uint32_t kind, unsigned profiles)
+{
+    bool lock_alone = !(profiles & PROFILE_BIT(PROFILE_OFFCPU));
+    return lock_alone || (wait_goes_to_lock_stream(kind) && profiles & PROFILE_BIT(PROFILE_LOCK)) ? PROFILE_LOCK
+                                                                                                  : PROFILE_OFFCPU;
 }
 
 const char *wait_kind_name(enum wait_kind kind);
@@ -84,36 +93,37 @@ SHARED_INLINE void wait_total_add(struct wait_total *total, const struct wait *w
     total->runnable_ns += wait_overlap(wait->woken_ns, wait->end_ns, from_ns, to_ns);
 }
 
-/* A thread's finished waits. Only the thread's own scheduler events write it, and they turn it over when they first
- * see a new window. A reader changes nothing, so it can neither race with them nor count anything twice. */
+/* A thread's finished waits. Only the thread's own scheduler events write it, and they take over an old window's slot
+ * when they first charge a new one. A reader changes nothing, so it can neither race with them nor count anything
+ * twice. */
 struct wait_account {
-    uint64_t window_start_ns;
-    struct wait_totals current;
-    struct wait_totals previous;
-};
-
-/* The open window's start, and that of the one before it. */
-struct wait_windows {
-    uint64_t previous_start_ns;
-    uint64_t start_ns;
+    struct window_waits {
+        uint64_t start_ns;
+        struct wait_totals totals;
+    } windows[KEPT_WINDOWS];
 };
 
 SHARED_INLINE void wait_account_charge(struct wait_account *account, const struct wait *wait,
-                                       struct wait_windows windows)
+                                       const struct window_bounds *bounds)
 {
-    uint64_t kind = wait_totals_index(wait->kind);
-    if (account->window_start_ns < windows.start_ns) {
-        if (account->window_start_ns >= windows.previous_start_ns)
-            account->previous = account->current;
-        else
-            account->previous = (struct wait_totals){0};
-        account->current = (struct wait_totals){0};
-        account->window_start_ns = windows.start_ns;
-        wait_total_add(&account->previous.of[kind], wait, windows.previous_start_ns, windows.start_ns);
+    uint64_t end_ns = WAIT_ONGOING;
+    for (unsigned age = 0; age < KEPT_WINDOWS; age++) {
+        struct window_waits *window = &account->windows[window_bounds_slot(bounds, age)];
+        uint64_t start_ns = bounds->start_ns[age];
+        if (window->start_ns != start_ns)
+            *window = (struct window_waits){.start_ns = start_ns};
+        wait_total_add(&window->totals.of[wait_totals_index(wait->kind)], wait, start_ns, end_ns);
+        if (wait->start_ns >= start_ns)
+            return;
+        end_ns = start_ns;
     }
-    wait_total_add(&account->current.of[kind], wait, windows.start_ns, WAIT_ONGOING);
 }
 
-/* The totals for the open window or the one before it. `ongoing` may be NULL. */
+/* The totals for one of the kept windows. `ongoing` may be NULL. */
 struct wait_totals wait_account_read(const struct wait_account *account, const struct wait *ongoing, uint64_t start_ns,
                                      uint64_t end_ns);
+
+/* The kernel's count of CPU time starts and stops some microseconds away from the switches that bound a wait. This
+ * scales the totals, by no more than that explains, towards the time that the count leaves. Returns what remains of
+ * that time: the thread was on a CPU, but a hypervisor or an interrupt had taken it. */
+uint64_t wait_totals_fit(struct wait_totals *totals, uint64_t off_cpu_ns);

@@ -43,8 +43,7 @@ def test_its_targets_go_on_and_its_windows_still_cover_all_time(quartet, process
 
     cpu = batches.samples("cpu")
     assert cpu.under("main", "unwanted")
-    # The perf engine knows from a thread's switches how much time its lost samples stood for.
-    assert cpu.under("[lost]" if engine == "bpf" else "[kernel or unsampled]") or not batches.counter("cpu", "lost")
+    assert cpu.under("[lost]") or not batches.counter("cpu", "lost")
     shown = cpu.not_under("unwanted").total("cpu")
     assert_close("CPU while stopped", shown, cpu_ns, 0.1, cpu.describe("cpu"), worker.stolen_ns)
     waited = batches.samples("offcpu").labelled(pid=worker.pid).total("off_cpu")

@@ -70,7 +70,7 @@ static bool has_stack_and_thread(const struct pprof *profile, const struct pprof
 
 struct summary {
     int64_t total;
-    int64_t last_total; /* of the last sample type, which for allocations is the bytes in use */
+    int64_t in_use; /* for allocations; otherwise the total again */
     bool has_all_detail;
 };
 
@@ -82,7 +82,7 @@ static struct summary summarize(const uint8_t *bytes, size_t size)
     for (size_t i = 0; i < pprof_sample_count(profile); i++) {
         struct pprof_sample sample = pprof_sample_at(profile, i);
         summary.total += sample.values[1];
-        summary.last_total += sample.values[pprof_get_header(profile)->sample_type_count - 1];
+        summary.in_use += sample.values[pprof_get_header(profile)->sample_type_count > 2 ? 3 : 1];
         summary.has_all_detail &= has_stack_and_thread(profile, &sample);
     }
     pprof_free(profile);
@@ -103,7 +103,7 @@ static void check_batch(const struct batch *batch, bool may_lose)
     for (int kind = 0; kind < PROFILE_COUNT; kind++) {
         struct summary summary = summarize(batch->profiles[kind].bytes, batch->profiles[kind].size);
         assert_int_equal(summary.total, kind == PROFILE_OFFCPU ? 2 * STREAM_TOTAL : STREAM_TOTAL);
-        assert_int_equal(summary.last_total, summary.total);
+        assert_int_equal(summary.in_use, summary.total);
         assert_true(summary.has_all_detail || (may_lose && overflows[kind]));
     }
 }

@@ -6,7 +6,12 @@
 #define MS NS_PER_MS
 #define START_NS (1000 * MS)
 
-static const struct wait_windows first_window = {0, START_NS};
+static const struct window_bounds first_window = {.start_ns = {START_NS}};
+
+static struct wait_total total_of(const struct thread_state *thread, struct window_bounds windows, enum wait_kind kind)
+{
+    return wait_account_read(&thread->account, NULL, windows.start_ns[0], CLOCK_NEVER).of[kind];
+}
 
 struct script {
     struct thread_state thread;
@@ -70,7 +75,7 @@ static void an_unseen_wait_takes_the_kind_of_a_similar_one_or_none(void **state 
     assert_int_equal(kind_of_unseen(&script, 4 * MS, MS), WAIT_LOCK);
     assert_int_equal(kind_of_unseen(&script, MS / 15, MS), WAIT_TIMER);
     assert_int_equal(kind_of_unseen(&script, 4 * MS, MS / 100), WAIT_OTHER);
-    assert_int_equal(script.thread.account.current.of[WAIT_LOCK].blocked_ns, 2 * MS);
+    assert_int_equal(total_of(&script.thread, first_window, WAIT_LOCK).blocked_ns, 2 * MS);
 }
 
 static void a_stack_that_was_read_after_the_wakeup_is_not_used(void **state UNUSED)
@@ -96,10 +101,9 @@ static void runnable_time_that_no_preemption_explains_ends_a_wait(void **state U
     look(&script, WAIT_TIMER, 0, 507 * MS);
     resume_after(&script, 10 * MS, &wait);
 
-    const struct wait_total *totals = script.thread.account.current.of;
-    assert_int_equal(totals[WAIT_CPU].runnable_ns, 4 * MS);
-    assert_int_equal(totals[WAIT_TIMER].runnable_ns, 3 * MS);
-    assert_int_equal(totals[WAIT_TIMER].blocked_ns, 17 * MS);
+    assert_int_equal(total_of(&script.thread, first_window, WAIT_CPU).runnable_ns, 4 * MS);
+    assert_int_equal(total_of(&script.thread, first_window, WAIT_TIMER).runnable_ns, 3 * MS);
+    assert_int_equal(total_of(&script.thread, first_window, WAIT_TIMER).blocked_ns, 17 * MS);
 }
 
 static void a_reported_kind_holds_until_the_next_window(void **state UNUSED)
@@ -111,7 +115,7 @@ static void a_reported_kind_holds_until_the_next_window(void **state UNUSED)
     look(&script, WAIT_LOCK, 0, 0);
     thread_state_ongoing(&script.thread, script.now_ns, first_window, true, &wait);
     assert_int_equal(wait.kind, WAIT_OTHER);
-    thread_state_ongoing(&script.thread, 2 * START_NS, (struct wait_windows){START_NS, 2 * START_NS}, true, &wait);
+    thread_state_ongoing(&script.thread, 2 * START_NS, window_bounds_next(first_window, 2 * START_NS), true, &wait);
     assert_int_equal(wait.kind, WAIT_LOCK);
     wait_look_release(script.thread.look);
 }
@@ -119,37 +123,52 @@ static void a_reported_kind_holds_until_the_next_window(void **state UNUSED)
 static void a_run_is_split_at_the_start_of_a_window(void **state UNUSED)
 {
     struct script script = start_script();
-    struct wait_windows second = {START_NS, START_NS + 30 * MS};
-    assert_int_equal(thread_state_ran_until(&script.thread, second.start_ns), 30 * MS);
+    struct window_bounds second = window_bounds_next(first_window, START_NS + 30 * MS);
+    assert_int_equal(thread_state_ran_until(&script.thread, second.start_ns[0]), 30 * MS);
     thread_state_enter(&script.thread, THREAD_BLOCKED, START_NS + 50 * MS, second);
-    assert_int_equal(thread_state_ran_until(&script.thread, second.start_ns), 30 * MS);
+    assert_int_equal(thread_state_ran_until(&script.thread, second.start_ns[0]), 30 * MS);
     assert_int_equal(thread_state_ran_until(&script.thread, START_NS + 90 * MS), 50 * MS);
 }
 
 static void a_stretch_without_records_is_divided_by_the_schedulers_counts(void **state UNUSED)
 {
     struct script script = start_script();
-    thread_state_compare_clocks(&script.thread, (struct thread_clocks){700 * MS, 40 * MS}, START_NS);
-    struct wait_windows second = {START_NS, START_NS + 25 * MS};
+    thread_state_compare_clocks(&script.thread, (struct thread_clocks){700 * MS, 40 * MS}, 0, START_NS);
+    struct window_bounds second = window_bounds_next(first_window, START_NS + 25 * MS);
     uint64_t now_ns = START_NS + 100 * MS;
     thread_state_bridge(&script.thread, (struct thread_clocks){720 * MS, 50 * MS}, START_NS, now_ns, second);
 
-    assert_int_equal(thread_state_ran_until(&script.thread, second.start_ns), 5 * MS);
+    assert_int_equal(thread_state_ran_until(&script.thread, second.start_ns[0]), 5 * MS);
     assert_int_equal(thread_state_ran_until(&script.thread, now_ns), 20 * MS);
-    assert_int_equal(script.thread.account.previous.of[WAIT_OTHER].blocked_ns, 20 * MS);
-    assert_int_equal(script.thread.account.current.of[WAIT_OTHER].blocked_ns, 50 * MS);
-    assert_int_equal(script.thread.account.current.of[WAIT_OTHER].runnable_ns, 10 * MS);
+    assert_int_equal(total_of(&script.thread, first_window, WAIT_OTHER).blocked_ns, 20 * MS);
+    assert_int_equal(total_of(&script.thread, second, WAIT_OTHER).blocked_ns, 50 * MS);
+    assert_int_equal(total_of(&script.thread, second, WAIT_OTHER).runnable_ns, 10 * MS);
 }
 
 static void a_wait_that_passed_for_running_is_put_right(void **state UNUSED)
 {
     struct script script = start_script();
-    thread_state_compare_clocks(&script.thread, (struct thread_clocks){.cpu_ns = MS}, START_NS);
+    thread_state_compare_clocks(&script.thread, (struct thread_clocks){.cpu_ns = MS}, 0, START_NS);
     block_after(&script, 90 * MS);
     uint64_t now_ns = START_NS + 100 * MS;
     thread_state_bridge(&script.thread, (struct thread_clocks){.cpu_ns = 31 * MS}, START_NS, now_ns, first_window);
     assert_int_equal(thread_state_ran_until(&script.thread, now_ns), 30 * MS);
-    assert_int_equal(script.thread.account.current.of[WAIT_OTHER].blocked_ns, 70 * MS);
+    assert_int_equal(total_of(&script.thread, first_window, WAIT_OTHER).blocked_ns, 70 * MS);
+}
+
+static void cpu_time_goes_on_from_the_kernels_count_at_the_rate_that_it_had(void **state UNUSED)
+{
+    struct script script = start_script();
+    script.thread.cpu_time.account.first.time_ns = START_NS;
+    thread_state_compare_clocks(&script.thread, (struct thread_clocks){.cpu_ns = 700 * MS}, 0, START_NS);
+    block_after(&script, 100 * MS);
+    thread_state_compare_clocks(&script.thread, (struct thread_clocks){.cpu_ns = 810 * MS}, 4 * MS, script.now_ns);
+    struct wait wait;
+    resume_after(&script, 100 * MS, &wait);
+    struct window_bounds second = window_bounds_next(first_window, script.now_ns + 10 * MS);
+    struct cpu_account account = thread_state_cpu_account(&script.thread, second, script.now_ns + 30 * MS);
+    assert_in_range(cpu_account_read(&account, START_NS, second.start_ns[0]).cpu_ns, 121 * MS - 1, 121 * MS);
+    assert_in_range(cpu_account_read(&account, second.start_ns[0], CLOCK_NEVER).cpu_ns, 22 * MS - 1, 22 * MS + 1);
 }
 
 static void faults_after_the_last_samples_are_counted_once(void **state UNUSED)
@@ -201,6 +220,7 @@ int main(void)
         cmocka_unit_test(a_run_is_split_at_the_start_of_a_window),
         cmocka_unit_test(a_stretch_without_records_is_divided_by_the_schedulers_counts),
         cmocka_unit_test(a_wait_that_passed_for_running_is_put_right),
+        cmocka_unit_test(cpu_time_goes_on_from_the_kernels_count_at_the_rate_that_it_had),
         cmocka_unit_test(faults_after_the_last_samples_are_counted_once),
         cmocka_unit_test(the_buffers_fit_the_kernels_default_allowance_and_hold_several_stacks),
         cmocka_unit_test(a_sample_that_ends_early_is_refused),

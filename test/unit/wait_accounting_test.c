@@ -40,12 +40,14 @@ static void each_window_gets_its_own_part_however_late_it_is_read(void **state U
     for (unsigned seed = 1; seed <= 200; seed++) {
         make_timeline(&timeline, seed);
         struct wait_account account = {0};
+        struct window_bounds bounds = {0};
         size_t next = 0;
         for (uint64_t start = WINDOW_NS; start < END_NS; start += WINDOW_NS) {
-            uint64_t end = start + WINDOW_NS, read_at = end + seed % WINDOW_NS;
+            uint64_t end = start + WINDOW_NS, read_at = end + seed % 2 * WINDOW_NS + seed % WINDOW_NS;
             for (; next < timeline.wait_count && timeline.waits[next].end_ns <= read_at; next++) {
-                uint64_t open = timeline.waits[next].end_ns / WINDOW_NS * WINDOW_NS;
-                wait_account_charge(&account, &timeline.waits[next], (struct wait_windows){open - WINDOW_NS, open});
+                while (bounds.start_ns[0] + WINDOW_NS <= timeline.waits[next].end_ns)
+                    bounds = window_bounds_next(bounds, bounds.start_ns[0] + WINDOW_NS);
+                wait_account_charge(&account, &timeline.waits[next], &bounds);
             }
             struct wait ongoing = timeline.waits[MIN(next, timeline.wait_count - 1)];
             ongoing.end_ns = WAIT_ONGOING;
@@ -88,7 +90,7 @@ static struct sample_set *settle(struct wait_ledger *ledger, uint64_t count, uin
 {
     wait_ledger_add_total(ledger, 1, key_for(wait_ledger_set(ledger), REST), (struct wait_total){count, blocked_ns, 0},
                           true);
-    return wait_ledger_settle(ledger);
+    return wait_ledger_settle(ledger, NS_PER_S);
 }
 
 static int64_t blocked_under(struct sample_set *set, int marker)
@@ -98,7 +100,7 @@ static int64_t blocked_under(struct sample_set *set, int marker)
 
 static void sure_waits_keep_their_length_and_drawn_ones_share_the_rest(void **state UNUSED)
 {
-    struct wait_ledger *ledger = wait_ledger_new(MIB);
+    struct wait_ledger *ledger = wait_ledger_new(NULL, MIB);
     add_wait(ledger, FIRST, 5000, 1);
     add_wait(ledger, SECOND, 10, 10);
     add_wait(ledger, THIRD, 20, 10);
@@ -112,7 +114,7 @@ static void sure_waits_keep_their_length_and_drawn_ones_share_the_rest(void **st
 
 static void time_that_no_stack_explains_is_not_given_to_one(void **state UNUSED)
 {
-    struct wait_ledger *ledger = wait_ledger_new(MIB);
+    struct wait_ledger *ledger = wait_ledger_new(NULL, MIB);
     add_wait(ledger, FIRST, 5000, 1);
     struct sample_set *set = settle(ledger, 100, 9000);
     assert_int_equal(blocked_under(set, FIRST), 5000);
@@ -125,16 +127,52 @@ static void a_full_ledger_keeps_every_total(void **state UNUSED)
     enum {
         THREADS = 5000
     };
-    struct wait_ledger *ledger = wait_ledger_new(16 * KIB);
+    struct wait_ledger *ledger = wait_ledger_new(NULL, 16 * KIB);
     struct sample_key key = key_for(wait_ledger_set(ledger), FIRST), rest = key_for(wait_ledger_set(ledger), REST);
     for (uint64_t thread = 0; thread < THREADS; thread++) {
         wait_ledger_add_wait(ledger, thread, key, (struct wait_total){1, 7, 0}, 3);
         wait_ledger_add_total(ledger, thread, rest, (struct wait_total){5, 100, 0}, false);
     }
-    struct sample_set *set = wait_ledger_settle(ledger);
+    struct sample_set *set = wait_ledger_settle(ledger, NS_PER_S);
     assert_true(sample_set_counters(set)->overflow > 0);
     assert_int_equal(blocked_under(set, FIRST) + blocked_under(set, REST), THREADS * 100);
     sample_set_free(set);
+}
+
+static void a_thread_without_a_total_never_has_more_than_the_window(void **state UNUSED)
+{
+    struct wait_ledger *ledger = wait_ledger_new(NULL, MIB);
+    add_wait(ledger, SECOND, 1000, 1);
+    add_wait(ledger, THIRD, 1500, 9);
+    struct sample_set *set = wait_ledger_settle(ledger, 3000);
+    assert_int_equal(blocked_under(set, SECOND), 1000);
+    assert_int_equal(blocked_under(set, THIRD), 2000);
+    sample_set_free(set);
+}
+
+static void lost_totals_show_as_lost_but_for_the_waits_that_did_arrive(void **state UNUSED)
+{
+    struct wait_ledger *ledger = wait_ledger_new(NULL, MIB);
+    add_wait(ledger, SECOND, 1000, 1);
+    add_wait(ledger, THIRD, 1500, 9);
+    wait_ledger_add_lost(ledger, (struct wait_total){7, 8000, 500});
+    struct sample_set *set = wait_ledger_settle(ledger, 3000);
+    struct sample_key lost = {.stack = sample_set_add_marker(set, MARKER_LOST), .variant = WAIT_OTHER};
+    assert_int_equal(sample_set_values(set, lost)[WAIT_VALUE_BLOCKED], 7500);
+    assert_int_equal(blocked_under(set, SECOND) + blocked_under(set, THIRD), 1000);
+    sample_set_free(set);
+}
+
+static void what_the_switches_cannot_explain_is_stolen(void **state UNUSED)
+{
+    struct wait_totals totals = {.of[WAIT_TIMER] = {1000, 500 * NS_PER_MS, 0}};
+    assert_int_equal(wait_totals_fit(&totals, 495 * NS_PER_MS), 0);
+    assert_in_range(totals.of[WAIT_TIMER].blocked_ns, 495 * NS_PER_MS - 1, 495 * NS_PER_MS);
+
+    totals = (struct wait_totals){.of[WAIT_LOCK] = {1, NS_PER_MS, 0}};
+    uint64_t stolen_ns = wait_totals_fit(&totals, 101 * NS_PER_MS);
+    assert_in_range(stolen_ns, 99 * NS_PER_MS, 100 * NS_PER_MS);
+    assert_in_range(stolen_ns + totals.of[WAIT_LOCK].blocked_ns, 101 * NS_PER_MS - 1, 101 * NS_PER_MS);
 }
 
 int main(void)
@@ -144,6 +182,9 @@ int main(void)
         cmocka_unit_test(sure_waits_keep_their_length_and_drawn_ones_share_the_rest),
         cmocka_unit_test(time_that_no_stack_explains_is_not_given_to_one),
         cmocka_unit_test(a_full_ledger_keeps_every_total),
+        cmocka_unit_test(a_thread_without_a_total_never_has_more_than_the_window),
+        cmocka_unit_test(lost_totals_show_as_lost_but_for_the_waits_that_did_arrive),
+        cmocka_unit_test(what_the_switches_cannot_explain_is_stolen),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

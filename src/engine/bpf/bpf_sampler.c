@@ -9,7 +9,9 @@
 #include "engine/bpf/cpu_clocks.h"
 #include "engine/bpf/kernel_memory.h"
 #include "engine/bpf/marker_probes.h"
+#include "engine/bpf/moved_pids.h"
 #include "engine/bpf/resume_hook.h"
+#include "engine/cpu_count_lag.h"
 #include "engine/page_fault_period.h"
 #include "engine/perf_ring.h"
 #include "runtime/runtime.h"
@@ -19,7 +21,6 @@
 #define WAIT_STACKS_ON_A_CPU 2
 
 enum {
-    HOOK_EXIT,
     HOOK_WAKING,
     HOOK_RESUME,
     HOOK_SWITCH,
@@ -33,6 +34,7 @@ struct bpf_sampler {
     unsigned cpu_count;
     unsigned attached;
     int fork_hook;
+    int exit_hook;
     int move_hook;
     uint64_t moves_taken;
     int wait_hooks[WAIT_HOOK_COUNT];
@@ -100,7 +102,6 @@ static int attach_waits(struct bpf_sampler *sampler, struct error *error)
 {
     const struct loaded_object *loaded = &sampler->parts.loaded;
     const int programs[WAIT_HOOK_COUNT] = {
-        [HOOK_EXIT] = loaded->programs.on_thread_exit,
         [HOOK_WAKING] = loaded->programs.on_waking,
         [HOOK_RESUME] =
             loaded->programs.on_resume >= 0 ? loaded->programs.on_resume : loaded->programs.on_schedule_return,
@@ -127,6 +128,9 @@ static int attach(struct sampler *base, enum profile_kind kind, struct error *er
     const struct engine_config *config = &sampler->parts.context->config;
     if (!(config->profiles & PROFILE_BIT(kind)))
         return error_set(error, "the %s profile was not asked for at the start", profile_formats[kind].name);
+    if (PROFILE_BIT(kind) & PROFILES_WITH_TOTALS && sampler->exit_hook < 0 &&
+        (sampler->exit_hook = loaded_object_attach(loaded->programs.on_thread_exit, "the end of threads", error)) < 0)
+        return -1;
     int status;
     if (kind == PROFILE_CPU) {
         pthread_mutex_lock(&sampler->clock_mutex);
@@ -159,6 +163,8 @@ static void detach(struct sampler *base, enum profile_kind kind)
     } else if (!(sampler->attached & PROFILES_OF_WAITS)) {
         detach_waits(sampler);
     }
+    if (!(sampler->attached & PROFILES_WITH_TOTALS))
+        file_close(&sampler->exit_hook);
 }
 
 static int open_window(struct sampler *base, const struct window *window, struct error *error)
@@ -170,14 +176,18 @@ static int open_window(struct sampler *base, const struct window *window, struct
     uint64_t wait_stacks =
         MAX(WAIT_STACKS_IN_ALL * frequency_hz / sampler->cpu_count, WAIT_STACKS_ON_A_CPU * frequency_hz);
     bool starts_tracking = window->profiles & PROFILES_OF_WAITS && !(previous->profiles & PROFILES_OF_WAITS);
+    struct window_bounds bounds = window_bounds_next(plan_bounds(previous), window->start_ns);
     struct window_plan plan = {
-        .windows = {previous->windows.start_ns, window->start_ns},
+        .start_ns = window->start_ns,
+        .previous_start_ns = previous->start_ns,
         .end_ns = window->end_ns,
         .tracking_since_ns = starts_tracking ? window->start_ns : previous->tracking_since_ns,
         .cpu_period_ns = NS_PER_S / frequency_hz,
         .wait_interval_ns = NS_PER_S / wait_stacks,
         .profiles = window->profiles,
         .previous_profiles = previous->profiles,
+        .number = bounds.number,
+        .slot = bounds.slot,
     };
     shared->plans[(shared->plan_index + 1) % ARRAY_LENGTH(shared->plans)] = plan;
     __atomic_store_n(&shared->plan_index, shared->plan_index + 1, __ATOMIC_SEQ_CST);
@@ -258,13 +268,7 @@ static void detail_changed(struct sampler *base, struct program *program)
 static bool take_moved(struct sampler *base, pid_list *pids)
 {
     struct bpf_sampler *sampler = from_sampler(base);
-    const struct shared_state *shared = sampler->parts.loaded.shared;
-    uint64_t count = __atomic_load_n(&shared->move_count, __ATOMIC_ACQUIRE);
-    bool is_whole = count - sampler->moves_taken <= MAX_MOVES;
-    for (uint64_t move = sampler->moves_taken; is_whole && move < count; move++)
-        is_whole = array_push(pids, shared->moved_pids[move % MAX_MOVES]);
-    sampler->moves_taken = count;
-    return is_whole;
+    return moved_pids_take(sampler->parts.loaded.shared, &sampler->moves_taken, pids);
 }
 
 static void tidy(struct sampler *base, const program_list *programs)
@@ -290,7 +294,10 @@ static void destroy(struct sampler *base)
     cpu_hooks_detach(&sampler->page_faults);
     detach_waits(sampler);
     file_close(&sampler->move_hook);
+    file_close(&sampler->exit_hook);
     file_close(&sampler->fork_hook);
+    kernel_exits_free(sampler->parts.exits);
+    exit_log_free(sampler->parts.exit_log);
     marker_probes_free(sampler->probes);
     kernel_mappings_free(sampler->parts.mappings);
     kernel_rules_free(sampler->parts.rules);
@@ -305,11 +312,16 @@ static int set_up(struct bpf_sampler *sampler, const struct engine_config *confi
     if (loaded_object_open(loaded, config, error) < 0)
         return -1;
     loaded->shared->page_fault_period = page_fault_period(config->alloc_interval_bytes);
+    loaded->shared->count_lag_ns = cpu_count_lag_ns();
+    loaded->shared->plans[0].end_ns = CLOCK_NEVER;
     kernel_memory_update(&sampler->memory, loaded, config);
     sampler->parts.rules = kernel_rules_new(loaded, config->counters);
     sampler->parts.mappings = kernel_mappings_new(loaded);
     sampler->probes = marker_probes_new(loaded->programs.on_alloc_marker, config->log);
-    if (!sampler->parts.rules || !sampler->parts.mappings || !sampler->probes)
+    sampler->parts.exit_log = exit_log_new(&config->budget);
+    sampler->parts.exits = kernel_exits_new(loaded, sampler->parts.exit_log);
+    if (!sampler->parts.rules || !sampler->parts.mappings || !sampler->probes || !sampler->parts.exit_log ||
+        !sampler->parts.exits)
         return error_no_memory(error);
     if (config->shim_path)
         marker_probes_add_own(sampler->probes, config->shim_path);
@@ -349,6 +361,7 @@ struct sampler *bpf_sampler_new(const struct sampler_context *context, struct er
                                     .parts.context = context,
                                     .cpu_count = perf_possible_cpus(),
                                     .fork_hook = -1,
+                                    .exit_hook = -1,
                                     .move_hook = -1,
                                     .wait_hooks = {[0 ... WAIT_HOOK_COUNT - 1] = -1},
                                     .clock_mutex = PTHREAD_MUTEX_INITIALIZER};

@@ -83,6 +83,9 @@ static void visit_sample(struct bpf_stream *stream, const struct sample_record *
     if (!visitor->sample || !begin(stream, &record->head, &sample.origin))
         return;
     copy_values(&sample, record);
+    /* A thread's total ends with its exit. The kernel's work after that is the process's. */
+    if (sample.type == SAMPLE_CPU && !sample.origin.thread_serial)
+        sample.origin.thread.tid = 0;
     stack_builder_add_kernel(stream->builder, record->frames, record->kernel_depth);
     stack_builder_add_user(stream->builder, record->frames + record->kernel_depth, record->user_depth);
     stack_builder_add_words(stream->builder, record->runtime_id, record->thread_pointer,
@@ -98,16 +101,6 @@ static void visit_sample(struct bpf_stream *stream, const struct sample_record *
     visitor->sample(visitor->context, &sample);
 }
 
-static void visit_thread(struct bpf_stream *stream, const struct thread_record *record, bool exited,
-                         const struct stream_visitor *visitor)
-{
-    struct thread_waits waits = {.account = &record->account,
-                                 .ongoing = record->ongoing.start_ns ? &record->ongoing : NULL,
-                                 .exit_ns = exited ? record->head.time_ns : 0};
-    if (visitor->thread_waits && begin(stream, &record->head, &waits.origin))
-        visitor->thread_waits(visitor->context, &waits);
-}
-
 static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_visitor *visitor,
                  struct error *error UNUSED)
 {
@@ -116,14 +109,13 @@ static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_v
     epoll_wait(base->fd, &event, 1, 0);
     size_t bytes;
     const struct record_head *head = ring_peek(&stream->ring, &bytes);
-    if (head)
+    kernel_exits_fetch(stream->parts->exits);
+    if (head || exit_log_has_new(stream->parts->exit_log, stream->kind))
         tracker_catch_up(stream->parts->context->tracker);
     stream->loading_rules = true;
     for (; head && head->time_ns < horizon_ns; head = ring_peek(&stream->ring, &bytes)) {
         if (head->type == RECORD_STACK_PAGE) {
             stack_copies_add(&stream->copies, (const struct stack_page_record *)head);
-        } else if (head->type == RECORD_THREAD) {
-            visit_thread(stream, (const struct thread_record *)head, true, visitor);
         } else {
             visit_sample(stream, (const struct sample_record *)head, stack_copies_open(&stream->copies, head), visitor);
             stack_copies_close(&stream->copies);
@@ -131,6 +123,7 @@ static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_v
         ring_consume(&stream->ring, bytes);
     }
     stream->loading_rules = false;
+    exit_log_drain(stream->parts->exit_log, stream->kind, horizon_ns, stream->builder, visitor);
     stack_builder_rest(stream->builder);
     read_progress_note(sampler_progress(stream->parts->context), stream->kind, horizon_ns);
     return 0;
@@ -148,9 +141,11 @@ static struct stream_loss take_loss(struct stream *base)
     struct bpf_stream *stream = from_stream(base);
     const struct ring_loss *loss = &stream->parts->loaded.shared->losses[stream->kind];
     struct ring_loss *reported = &stream->reported_loss;
-    return (struct stream_loss){
+    struct stream_loss taken = {
         take_growth(&loss->samples, &reported->samples),
         {take_growth(&loss->values[0], &reported->values[0]), take_growth(&loss->values[1], &reported->values[1])}};
+    exit_log_take_loss(stream->parts->exit_log, stream->kind, &taken);
+    return taken;
 }
 
 struct listing {
@@ -184,9 +179,17 @@ static size_t take_waiting(void *context, const uint8_t *bytes, size_t count)
 static size_t take_threads(void *context, const uint8_t *bytes, size_t count)
 {
     struct listing *listing = context;
+    bool has_waits = listing->stream->kind != PROFILE_CPU;
+    size_t record_bytes = has_waits ? sizeof(struct thread_record) : CPU_RECORD_BYTES;
     size_t taken = 0;
-    for (; count - taken >= sizeof(struct thread_record); taken += sizeof(struct thread_record))
-        visit_thread(listing->stream, (const struct thread_record *)(bytes + taken), false, listing->visitor);
+    for (; count - taken >= record_bytes; taken += record_bytes) {
+        const struct thread_record *record = (const struct thread_record *)(bytes + taken);
+        struct thread_waits waits = {.cpu = &record->cpu,
+                                     .account = has_waits ? &record->account : NULL,
+                                     .ongoing = has_waits && record->ongoing.start_ns ? &record->ongoing : NULL};
+        if (begin(listing->stream, &record->head, &waits.origin))
+            listing->visitor->thread_waits(listing->visitor->context, &waits);
+    }
     return taken;
 }
 
@@ -211,9 +214,18 @@ static int visit_waiting(struct stream *base, bool locks_only, uint64_t deadline
 static int visit_threads(struct stream *base, bool locks_only, const struct stream_visitor *visitor,
                          struct error *error)
 {
-    const struct loaded_object *loaded = &from_stream(base)->parts->loaded;
-    return list((struct listing){from_stream(base), visitor, CLOCK_NEVER},
-                locks_only ? loaded->programs.list_lock_totals : loaded->programs.list_all_totals, take_threads, error);
+    struct bpf_stream *stream = from_stream(base);
+    const struct loaded_object *loaded = &stream->parts->loaded;
+    int program_fd = stream->kind == PROFILE_CPU ? loaded->programs.list_cpu_totals
+                     : locks_only                ? loaded->programs.list_lock_totals
+                                                 : loaded->programs.list_all_totals;
+    if (!visitor->thread_waits)
+        return loaded_object_iterate(program_fd, 0, NULL, NULL, error);
+    int status = list((struct listing){stream, visitor, CLOCK_NEVER}, program_fd, take_threads, error);
+    kernel_exits_fetch(stream->parts->exits);
+    exit_log_visit(stream->parts->exit_log, stream->kind, stream->builder, visitor);
+    stack_builder_rest(stream->builder);
+    return status;
 }
 
 static void destroy(struct stream *base)
@@ -244,7 +256,8 @@ struct stream *bpf_stream_new(const struct bpf_shared_parts *parts, enum profile
         error_no_memory(error);
         return NULL;
     }
-    *stream = (struct bpf_stream){.stream = {&ops, -1}, .parts = parts, .kind = kind, .observer = {load_rules}};
+    *stream =
+        (struct bpf_stream){.stream = {.ops = &ops, .fd = -1}, .parts = parts, .kind = kind, .observer = {load_rules}};
     stream->builder = stack_builder_new(parts->context, &stream->observer);
     if (!stream->builder)
         error_no_memory(error);

@@ -3,7 +3,7 @@
 
 #include "model/alloc_marker.h"
 #include "model/profile_kind.h"
-#include "model/wait.h"
+#include "model/thread_exit.h"
 #include "runtime/walk.h"
 #include "unwind/cursor.h"
 
@@ -21,15 +21,22 @@ enum {
 };
 
 struct window_plan {
-    struct wait_windows windows;
+    uint64_t start_ns;
+    uint64_t previous_start_ns;
     uint64_t end_ns;
     uint64_t tracking_since_ns; /* scheduler events before this were not seen */
     uint64_t cpu_period_ns;
     uint64_t wait_interval_ns; /* the mean time between two stacks of one class of waits on one CPU */
     uint32_t profiles;
     uint32_t previous_profiles;
-    uint64_t unused;
+    uint32_t number; /* see struct window_bounds */
+    uint32_t slot;
 };
+
+SHARED_INLINE struct window_bounds plan_bounds(const struct window_plan *plan)
+{
+    return (struct window_bounds){{plan->start_ns, plan->previous_start_ns}, plan->number, plan->slot};
+}
 
 struct ring_loss {
     uint64_t samples;
@@ -49,14 +56,16 @@ struct shared_state {
     uint64_t is_recount; /* so a thread that finds no room has been counted as missed already */
     uint64_t pid_namespace;
     uint64_t page_fault_period;
-    uint64_t max_serial; /* no more threads are followed until the host has seen that some have ended */
+    uint64_t count_lag_ns; /* how old the CPU time of a running thread can be */
+    uint64_t max_serial;   /* no more threads are followed until the host has seen that some have ended */
 
     /* Written by the programs, so kept off the cache lines that every context switch reads. */
     uint64_t last_serial __attribute__((aligned(64)));
     uint64_t threads_missed;
     struct ring_loss losses[PROFILE_COUNT];
+    uint64_t exit_count;
     uint64_t move_count;
-    uint32_t moved_pids[MAX_MOVES];
+    uint64_t moves[MAX_MOVES]; /* the move's number, from 1, in the high half, and the PID in the low */
 };
 
 /* One program in one process. */
@@ -152,13 +161,16 @@ struct stack_page_record {
     uint8_t bytes[STACK_PAGE_BYTES];
 };
 
-/* From the iterator or, in a ring, from a thread that exits. */
+/* From the iterators. The one for CPU time leaves out what follows that. */
 struct thread_record {
     struct record_head head;
+    struct cpu_account cpu;
     struct wait_account account;
     struct wait ongoing; /* start_ns is 0 if there is none */
 };
 
+#define CPU_RECORD_BYTES __builtin_offsetof(struct thread_record, account)
+
 _Static_assert(sizeof(struct window_plan) == 64, "a plan is one cache line");
-_Static_assert(sizeof(struct record_head) == 56 && sizeof(struct thread_record) == 552, "no padding may differ");
+_Static_assert(sizeof(struct record_head) == 56 && sizeof(struct thread_record) == 864, "no padding may differ");
 _Static_assert(sizeof(struct mapping_part) == 400, "with the kernel's own header it fits 512 bytes");

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "engine/bpf/resume_hook.h"
+#include "engine/exit_log.h"
 
 __asm__(".pushsection .rodata\n"
         ".balign 8\n"
@@ -69,11 +70,14 @@ static void choose_resume_program(struct bpf_object *object, unsigned profiles)
 
 static void choose_programs(struct bpf_object *object, unsigned profiles)
 {
-    static const char *const for_waits[] = {"on_switch",        "on_waking",        "on_thread_exit",
-                                            "list_all_totals",  "list_lock_totals", "list_all_waiting",
-                                            "list_lock_waiting"};
-    if (!(profiles & PROFILE_BIT(PROFILE_CPU)))
+    static const char *const for_waits[] = {"on_switch",        "on_waking",        "list_all_totals",
+                                            "list_lock_totals", "list_all_waiting", "list_lock_waiting"};
+    if (!(profiles & PROFILE_BIT(PROFILE_CPU))) {
         leave_out(object, "on_cpu_clock");
+        leave_out(object, "list_cpu_totals");
+    }
+    if (!(profiles & PROFILES_WITH_TOTALS))
+        leave_out(object, "on_thread_exit");
     if (!(profiles & PROFILE_BIT(PROFILE_ALLOC))) {
         leave_out(object, "on_page_fault");
         leave_out(object, "on_alloc_marker");
@@ -99,6 +103,7 @@ static void size_maps(struct loaded_object *loaded, const struct engine_config *
     loaded->max_mapping_parts = config->budget.kernel_unwind_bytes / 4 / MAPPING_PART_BYTES;
     set_entries(loaded->object, "unwind_blocks", loaded->max_unwind_blocks);
     set_entries(loaded->object, "mapping_parts", loaded->max_mapping_parts);
+    set_entries(loaded->object, "exits", exit_log_capacity(&config->budget));
     set_entries(loaded->object, "runtimes", config->budget.runtime_bytes / 4 / RUNTIME_ENTRY_BYTES);
 }
 
@@ -110,6 +115,7 @@ static int find_descriptors(struct loaded_object *loaded, struct error *error)
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         loaded->rings[kind] = bpf_object__find_map_fd_by_name(object, ring_names[kind]);
     loaded->roots = bpf_object__find_map_fd_by_name(object, "roots");
+    loaded->exits = bpf_object__find_map_fd_by_name(object, "exits");
     loaded->mapping_parts = bpf_object__find_map_fd_by_name(object, "mapping_parts");
     loaded->runtimes = bpf_object__find_map_fd_by_name(object, "runtimes");
     loaded->unwind_blocks = bpf_object__find_map_fd_by_name(object, "unwind_blocks");

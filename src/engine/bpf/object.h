@@ -9,7 +9,7 @@
 #define BPF_PROGRAMS(X) \
     X(on_cpu_clock) X(on_page_fault) X(on_alloc_marker) X(on_switch) \
     X(on_waking) X(on_resume) X(on_schedule_return) X(on_switch_finish) X(on_thread_exit) \
-    X(list_all_totals) X(list_lock_totals) X(list_all_waiting) X(list_lock_waiting) X(on_fork) \
+    X(list_cpu_totals) X(list_all_totals) X(list_lock_totals) X(list_all_waiting) X(list_lock_waiting) X(on_fork) \
     X(on_cgroup_move) X(find_namespace) X(mark_threads) X(set_detail)
 /* clang-format on */
 
@@ -25,6 +25,7 @@ struct loaded_object {
     int rings[PROFILE_COUNT];
     size_t ring_bytes[PROFILE_COUNT];
     int roots;
+    int exits;
     int mapping_parts;
     int unwind_blocks;
     int runtimes;

@@ -76,7 +76,6 @@ static int follow(struct sampler *base, const pid_t *pids, size_t count, struct 
 
     pthread_mutex_lock(&sampler->mutex);
     status = targets_add(&sampler->targets, pids, count, error);
-    sampler->sources[PROFILE_CPU].has_gaps = !sampler->targets.follows_all;
     pthread_mutex_unlock(&sampler->mutex);
     return status;
 }
@@ -264,6 +263,7 @@ static int set_up_source(struct perf_sampler *sampler, enum profile_kind kind, c
     struct sample_source *source = &sampler->sources[kind];
     source->context = sampler->context;
     source->table = sampler->table;
+    source->misses_kernel = !sampler->access.kernel;
     source->period = is_cpu ? NS_PER_S / config->frequency_hz : page_fault_period(config->alloc_interval_bytes);
     source->rings = cpu_rings_new(&(struct cpu_rings_config){.ring_bytes = plan->sample_ring_bytes[kind],
                                                              .min_ring_bytes = 4 * (size_t)plan->stack_bytes[kind],

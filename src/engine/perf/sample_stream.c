@@ -3,8 +3,6 @@
 #include "engine/perf/sample_record.h"
 #include "engine/stack_builder.h"
 
-/* Beyond this, the samples that a thread has had since the horizon would be taken for a gap. */
-#define MAX_LAG_NS NS_PER_MS
 #define FORGET_EVENTS_NS (2 * NS_PER_S)
 #define EVERY_CPU UINT32_MAX
 
@@ -24,10 +22,10 @@ struct count_record {
     uint64_t writer, time_ns, event_id;
 };
 
-struct gap {
-    struct thread_label thread;
-    uint64_t time_ns;
-    uint64_t periods;
+/* A copy, so that the visitor runs without the table's mutex. */
+struct listed_thread {
+    struct thread_label label;
+    struct cpu_account cpu;
 };
 
 struct sample_stream {
@@ -40,8 +38,7 @@ struct sample_stream {
     uint64_t *last_record_ns; /* for each CPU */
     struct hash_table heeded;
     uint64_t heeded_since_ns;
-    int64_t exited_gap_ns; /* what threads that exited left over, which is less than a period */
-    bool knows_of_counts;  /* whether the kernel gives a thread's count at its exit */
+    bool knows_of_counts; /* whether the kernel gives a thread's count at its exit */
 
     struct stream_loss loss;
     struct stream_loss seen; /* all allocation records, which tell what a lost one stood for */
@@ -114,11 +111,11 @@ static struct thread_label note_thread(struct sample_stream *stream, const struc
     if (thread) {
         label.serial = thread->serial;
         memcpy(label.name, thread_state_name_at(thread, time_ns), sizeof(label.name));
-        bool is_timed = time_ns >= stream->enabled_since_ns && time_ns >= thread->timed_since_ns;
-        thread->explained_ns += is_timed ? record->period : 0;
         thread->unexplained_faults -= (int64_t)sample->page_faults;
         if (stream->kind == PROFILE_CPU)
             sample->run_start_ns = thread_table_run_start(table, thread, time_ns);
+        if (thread->phase == THREAD_EXITED && thread->since_ns < time_ns)
+            label.serial = 0;
     }
     pthread_mutex_unlock(&table->mutex);
     if (!thread)
@@ -201,7 +198,7 @@ static void note_loss(struct sample_stream *stream, uint64_t count)
         double share = (double)count / (double)MAX(stream->seen.samples, 1);
         for (size_t i = 0; i < ARRAY_LENGTH(stream->loss.values); i++)
             stream->loss.values[i] += (uint64_t)(share * (double)stream->seen.values[i]);
-    } else if (!stream->source->has_gaps) { /* otherwise their time shows as a gap */
+    } else {
         stream->loss.values[0] += count;
         stream->loss.values[1] += count * stream->source->period;
     }
@@ -244,62 +241,38 @@ static void take_record(void *context, unsigned cpu, uint64_t time_ns)
     stream->last_record_ns[cpu] = time_ns;
 }
 
-/* In whole periods, like real samples. Threads too short for one pool their time. */
-static uint64_t take_gap(struct sample_stream *stream, struct thread_state *thread, uint64_t horizon_ns)
+static int visit_threads(struct stream *base, bool locks_only UNUSED, const struct stream_visitor *visitor,
+                         struct error *error)
 {
-    int64_t period_ns = (int64_t)stream->source->period;
-    int64_t gap_ns = (int64_t)(thread_state_ran_until(thread, horizon_ns) - thread->explained_ns);
-    bool has_exited = thread->phase == THREAD_EXITED && thread->since_ns < horizon_ns;
-    if (has_exited) {
-        thread->explained_ns += (uint64_t)gap_ns;
-        gap_ns += stream->exited_gap_ns;
-    }
-    int64_t periods = MAX(gap_ns, 0) / period_ns;
-    if (has_exited)
-        stream->exited_gap_ns = gap_ns - periods * period_ns;
-    else
-        thread->explained_ns += (uint64_t)(periods * period_ns);
-    return (uint64_t)periods;
-}
-
-static void visit_gap(struct sample_stream *stream, const struct gap *gap)
-{
-    static const struct frame marker = {NULL, MARKER_KERNEL_OR_UNSAMPLED};
-    struct sample sample = {.type = SAMPLE_CPU,
-                            .time_ns = gap->time_ns,
-                            .stack = {&marker, 1},
-                            .status = UNWIND_COMPLETE,
-                            .finished_on_host = true,
-                            .cpu_ns = stream->source->period};
-    const struct thread_label *thread = &gap->thread;
-    if (!stack_builder_begin(stream->builder, thread->pid, thread->tid, thread->name, gap->time_ns, &sample.origin))
-        return;
-    sample.origin.thread_serial = thread->serial;
-    for (uint64_t i = 0; i < gap->periods; i++)
-        stream->visitor->sample(stream->visitor->context, &sample);
-}
-
-/* Makes samples of the time that threads ran for and no sample stands for. */
-static void visit_gaps(struct sample_stream *stream, uint64_t horizon_ns)
-{
+    struct sample_stream *stream = from_stream(base);
     struct thread_table *table = stream->source->table;
-    ARRAY_OF(struct gap) gaps = {0};
+    /* The table notes the threads' CPU time itself when a window opens. */
+    if (!visitor->thread_waits)
+        return 0;
+    tracker_catch_up(stream->source->context->tracker);
+    ARRAY_OF(struct listed_thread) threads = {0};
     pthread_mutex_lock(&table->mutex);
-    bool is_boundary = horizon_ns == table->window.start_ns || horizon_ns == table->window.end_ns;
-    bool can_tell = horizon_ns > stream->enabled_since_ns;
-    for (size_t i = 0; can_tell && i < table->threads.count && array_reserve(&gaps, gaps.count + 1); i++) {
+    uint64_t now_ns = thread_table_catch_up(table);
+    bool reserved = array_reserve(&threads, table->threads.count);
+    for (size_t i = 0; reserved && i < table->threads.count; i++) {
         struct thread_state *thread = thread_table_at(table, i);
-        /* What a thread has run since the horizon can be told apart only at the start of a window. */
-        if (!is_boundary && thread->since_ns > horizon_ns + MAX_LAG_NS)
-            continue;
-        uint64_t periods = take_gap(stream, thread, horizon_ns);
-        if (periods)
-            gaps.items[gaps.count++] = (struct gap){thread_label_of(thread), horizon_ns - 1, periods};
+        if (thread->phase != THREAD_EXITED)
+            threads.items[threads.count++] = (struct listed_thread){
+                thread_label_of(thread), thread_state_cpu_account(thread, thread_table_windows(table, now_ns), now_ns)};
     }
     pthread_mutex_unlock(&table->mutex);
-    for (size_t i = 0; i < gaps.count; i++)
-        visit_gap(stream, &gaps.items[i]);
-    array_clear(&gaps);
+    for (size_t i = 0; i < threads.count; i++) {
+        const struct thread_label *label = &threads.items[i].label;
+        struct thread_waits totals = {.cpu = &threads.items[i].cpu};
+        if (!stack_builder_begin(stream->builder, label->pid, label->tid, label->name, now_ns, &totals.origin))
+            continue;
+        totals.origin.thread_serial = label->serial;
+        visitor->thread_waits(visitor->context, &totals);
+    }
+    array_clear(&threads);
+    exit_log_visit(table->exits, stream->kind, stream->builder, visitor);
+    stack_builder_rest(stream->builder);
+    return reserved ? 0 : error_no_memory(error);
 }
 
 static void explain_missing_counts(struct sample_stream *stream, uint64_t horizon_ns)
@@ -308,6 +281,10 @@ static void explain_missing_counts(struct sample_stream *stream, uint64_t horizo
     if (stream->knows_of_counts || !source->many_exits_ns || horizon_ns <= source->many_exits_ns)
         return;
     stream->knows_of_counts = true;
+    standing_gaps_add(source->context->config.gaps,
+                      &(struct coverage_gap){PROFILE_BIT(PROFILE_ALLOC), COVERAGE_PARTIAL,
+                                             "this kernel does not report a short-lived process's last page faults",
+                                             "a lower --alloc-interval misses fewer"});
     log_warning(source->context->config.log,
                 "page faults of short-lived processes are undercounted: this kernel does not report those after a "
                 "thread's last sample, up to %llu on each CPU. A lower --alloc-interval misses fewer",
@@ -323,7 +300,7 @@ static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_v
     thread_table_read_until(source->table, horizon_ns);
     stream->enabled_since_ns = source->table->enabled_since_ns[stream->kind];
     pthread_mutex_unlock(&source->table->mutex);
-    if (cpu_rings_pending(source->rings))
+    if (cpu_rings_pending(source->rings) || exit_log_has_new(source->table->exits, stream->kind))
         tracker_catch_up(source->context->tracker);
     if (horizon_ns > stream->heeded_since_ns + FORGET_EVENTS_NS) {
         hash_table_clear(&stream->heeded);
@@ -335,8 +312,7 @@ static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_v
                    &(struct ring_reader){&stream->record.header, sizeof(stream->record), take_record, stream});
     visit_ended_runs(stream, horizon_ns);
     explain_missing_counts(stream, horizon_ns);
-    if (source->has_gaps && visitor->sample)
-        visit_gaps(stream, horizon_ns);
+    exit_log_drain(source->table->exits, stream->kind, horizon_ns, stream->builder, visitor);
     stack_builder_rest(stream->builder);
     read_progress_note(sampler_progress(source->context), stream->kind, horizon_ns);
     return 0;
@@ -346,6 +322,7 @@ static struct stream_loss take_loss(struct stream *base)
 {
     struct stream_loss loss = from_stream(base)->loss;
     from_stream(base)->loss = (struct stream_loss){0};
+    exit_log_take_loss(from_stream(base)->source->table->exits, from_stream(base)->kind, &loss);
     return loss;
 }
 
@@ -360,10 +337,11 @@ static void destroy(struct stream *base)
 
 struct stream *sample_stream_new(const struct sample_source *source, enum profile_kind kind, struct error *error)
 {
-    static const struct stream_ops ops = {.drain = drain, .take_loss = take_loss, .destroy = destroy};
+    static const struct stream_ops ops = {
+        .drain = drain, .take_loss = take_loss, .visit_threads = visit_threads, .destroy = destroy};
     struct sample_stream *stream = calloc(1, sizeof(*stream));
     if (stream) {
-        stream->stream = (struct stream){&ops, source->rings->fd};
+        stream->stream = (struct stream){&ops, source->rings->fd, source->misses_kernel};
         stream->source = source;
         stream->kind = kind;
         stream->heeded = HASH_TABLE_OF(struct heeded, key);

@@ -8,8 +8,7 @@ struct sample_source {
     struct thread_table *table;
     struct cpu_rings *rings;
     _Atomic uint64_t period; /* nanoseconds of CPU time, or page faults */
-    /* Events that belong to threads miss time in the kernel and short threads, which their switches then show. */
-    atomic_bool has_gaps;
+    bool misses_kernel;
     /* When many processes had exited whose page faults were counted by events of their own; 0 until then. */
     _Atomic uint64_t many_exits_ns;
 };

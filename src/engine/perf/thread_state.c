@@ -31,13 +31,13 @@ uint64_t thread_state_ran_until(const struct thread_state *thread, uint64_t time
 }
 
 void thread_state_enter(struct thread_state *thread, enum thread_phase phase, uint64_t time_ns,
-                        struct wait_windows windows)
+                        struct window_bounds windows)
 {
     time_ns = MAX(time_ns, thread->since_ns);
     if (thread->phase == THREAD_RUNNING) {
-        if (thread->ran_window_ns < windows.start_ns && time_ns >= windows.start_ns) {
-            thread->ran_before_ns = thread_state_ran_until(thread, windows.start_ns);
-            thread->ran_window_ns = windows.start_ns;
+        if (thread->ran_window_ns < windows.start_ns[0] && time_ns >= windows.start_ns[0]) {
+            thread->ran_before_ns = thread_state_ran_until(thread, windows.start_ns[0]);
+            thread->ran_window_ns = windows.start_ns[0];
         }
         thread->ran_ns += time_ns - thread->since_ns;
     }
@@ -94,7 +94,7 @@ static bool look_knows_kind(const struct thread_state *thread, uint64_t until_ns
 }
 
 /* As an ongoing wait. */
-static struct wait describe(const struct thread_state *thread, uint64_t now_ns, struct wait_windows windows)
+static struct wait describe(const struct thread_state *thread, uint64_t now_ns, struct window_bounds windows)
 {
     struct wait wait = {thread->since_ns, thread->since_ns, WAIT_ONGOING, .kind = WAIT_CPU};
     if (thread->phase != THREAD_BLOCKED)
@@ -106,7 +106,7 @@ static struct wait describe(const struct thread_state *thread, uint64_t now_ns, 
     wait.start_ns = thread->since_ns;
     wait.woken_ns = wait.end_ns = WAIT_ONGOING;
     wait.own_tid = thread->own_tid;
-    if (thread->reported_in_ns && thread->reported_in_ns == windows.start_ns)
+    if (thread->reported_in_ns && thread->reported_in_ns == windows.start_ns[0])
         wait.kind = thread->reported_kind;
     return wait;
 }
@@ -119,7 +119,7 @@ static uint64_t take_wakeup_delay(struct thread_state *thread, uint64_t length_n
     return MIN(owed_ns, length_ns);
 }
 
-struct wait_look *thread_state_resume(struct thread_state *thread, uint64_t time_ns, struct wait_windows windows,
+struct wait_look *thread_state_resume(struct thread_state *thread, uint64_t time_ns, struct window_bounds windows,
                                       struct wait *wait)
 {
     time_ns = MAX(time_ns, thread->since_ns);
@@ -129,7 +129,7 @@ struct wait_look *thread_state_resume(struct thread_state *thread, uint64_t time
     if (thread->phase == THREAD_BLOCKED)
         wait->woken_ns = time_ns - take_wakeup_delay(thread, length_ns);
     thread->charged_delay_ns += time_ns - wait->woken_ns;
-    wait_account_charge(&thread->account, wait, windows);
+    wait_account_charge(&thread->account, wait, &windows);
 
     struct wait_look *look = NULL;
     if (look_knows_kind(thread, time_ns)) {
@@ -152,14 +152,18 @@ static void note_run_delay(struct thread_state *thread, uint64_t run_delay_ns)
     thread->run_delay_ns = MAX(thread->run_delay_ns, run_delay_ns);
 }
 
-void thread_state_compare_clocks(struct thread_state *thread, struct thread_clocks clocks, uint64_t now_ns)
+void thread_state_compare_clocks(struct thread_state *thread, struct thread_clocks clocks, uint64_t lag_ns,
+                                 uint64_t now_ns)
 {
     if (!clocks.cpu_ns)
         return;
     note_run_delay(thread, clocks.run_delay_ns);
     thread->knows_clocks = true;
+    thread->compared_ns = now_ns;
     thread->compared_cpu_ns = clocks.cpu_ns;
     thread->compared_ran_ns = thread_state_ran_until(thread, now_ns);
+    cpu_estimate_correct(&thread->cpu_time, thread->compared_ran_ns, clocks.cpu_ns,
+                         thread->phase == THREAD_RUNNING ? lag_ns : 0);
 }
 
 int64_t thread_state_unseen_cpu_ns(const struct thread_state *thread, struct thread_clocks clocks)
@@ -168,7 +172,7 @@ int64_t thread_state_unseen_cpu_ns(const struct thread_state *thread, struct thr
 }
 
 struct wait thread_state_bridge(struct thread_state *thread, struct thread_clocks clocks, uint64_t complete_until_ns,
-                                uint64_t now_ns, struct wait_windows windows)
+                                uint64_t now_ns, struct window_bounds windows)
 {
     now_ns = MAX(now_ns, thread->since_ns);
     int64_t left_ns = (int64_t)(now_ns - thread->since_ns) - thread_state_unseen_cpu_ns(thread, clocks);
@@ -177,7 +181,7 @@ struct wait thread_state_bridge(struct thread_state *thread, struct thread_clock
     thread->ran_ns -= MIN(thread->ran_ns, thread->since_ns - from_ns);
 
     /* Placed so that two windows share it as they share the stretch. */
-    uint64_t boundary_ns = MIN(MAX(windows.start_ns, from_ns), now_ns);
+    uint64_t boundary_ns = MIN(MAX(windows.start_ns[0], from_ns), now_ns);
     double earlier_share = (double)(boundary_ns - from_ns) / (double)MAX(now_ns - from_ns, 1);
     struct wait wait = {.start_ns = boundary_ns - (uint64_t)(earlier_share * (double)length_ns), .kind = WAIT_OTHER};
     wait.end_ns = wait.start_ns + length_ns;
@@ -185,7 +189,7 @@ struct wait thread_state_bridge(struct thread_state *thread, struct thread_clock
     wait.woken_ns = wait.end_ns - take_wakeup_delay(thread, length_ns);
     thread->charged_delay_ns += wait.end_ns - wait.woken_ns;
     if (length_ns)
-        wait_account_charge(&thread->account, &wait, windows);
+        wait_account_charge(&thread->account, &wait, &windows);
 
     thread->phase = THREAD_RUNNING;
     thread->since_ns = from_ns;
@@ -201,7 +205,7 @@ void thread_state_add_look(struct thread_state *thread, struct wait_look *look)
     note_run_delay(thread, look->clocks.run_delay_ns);
 }
 
-bool thread_state_ongoing(struct thread_state *thread, uint64_t now_ns, struct wait_windows windows, bool reported,
+bool thread_state_ongoing(struct thread_state *thread, uint64_t now_ns, struct window_bounds windows, bool reported,
                           struct wait *wait)
 {
     if (thread->phase != THREAD_BLOCKED && thread->phase != THREAD_RUNNABLE)
@@ -209,7 +213,7 @@ bool thread_state_ongoing(struct thread_state *thread, uint64_t now_ns, struct w
     *wait = describe(thread, now_ns, windows);
     if (reported) {
         thread->reported_kind = wait->kind;
-        thread->reported_in_ns = windows.start_ns;
+        thread->reported_in_ns = windows.start_ns[0];
     }
     return true;
 }
@@ -223,4 +227,15 @@ uint64_t thread_state_take_faults(struct thread_state *thread, uint64_t count, u
     thread->fault_room -= faults;
     thread->unexplained_faults -= (int64_t)faults;
     return faults;
+}
+
+void thread_state_mark_window(struct thread_state *thread, struct window_bounds windows)
+{
+    cpu_estimate_mark(&thread->cpu_time, windows, thread_state_ran_until(thread, windows.start_ns[0]));
+}
+
+struct cpu_account thread_state_cpu_account(struct thread_state *thread, struct window_bounds windows, uint64_t now_ns)
+{
+    thread_state_mark_window(thread, windows);
+    return cpu_estimate_account(&thread->cpu_time, now_ns, thread_state_ran_until(thread, now_ns));
 }

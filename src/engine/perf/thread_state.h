@@ -4,6 +4,7 @@
  * one that had no look takes the kind of the most similar among the thread's last few that had. */
 #pragma once
 
+#include "engine/perf/cpu_estimate.h"
 #include "engine/perf/wait_look.h"
 
 #define SEEN_WAITS 24
@@ -54,12 +55,12 @@ struct thread_state {
     uint64_t charged_delay_ns; /* how much of that is in the account */
     uint64_t compared_cpu_ns;  /* the scheduler's count, and ran_ns at the same time: */
     uint64_t compared_ran_ns;
+    uint64_t compared_ns;
 
     uint64_t ran_ns;
     uint64_t ran_window_ns; /* the start of the latest window that it ran in, and ran_ns at that time: */
     uint64_t ran_before_ns;
-    uint64_t explained_ns;   /* the part of ran_ns that samples stand for */
-    uint64_t timed_since_ns; /* the time of earlier samples is not in ran_ns */
+    struct cpu_estimate cpu_time;
 
     int64_t unexplained_faults; /* the counts that its exit has brought so far, less what samples stand for */
     uint64_t fault_room;        /* the most that those counts can have left over after their last samples */
@@ -70,16 +71,18 @@ const char *thread_state_name_at(const struct thread_state *thread, uint64_t tim
 
 /* Ends the phase. A wait is not charged, so this is for a thread that was running. */
 void thread_state_enter(struct thread_state *thread, enum thread_phase phase, uint64_t time_ns,
-                        struct wait_windows windows);
+                        struct window_bounds windows);
 
 /* Charges the wait that ends now and lets the thread run. Returns the reference to the look that has its stack, or
  * NULL. */
-struct wait_look *thread_state_resume(struct thread_state *thread, uint64_t time_ns, struct wait_windows windows,
+struct wait_look *thread_state_resume(struct thread_state *thread, uint64_t time_ns, struct window_bounds windows,
                                       struct wait *wait);
 
 /* Notes the scheduler's counts, for a thread whose records have been read up to now. The two ways of counting CPU time
- * drift apart, so this is due again after it has run for a while. */
-void thread_state_compare_clocks(struct thread_state *thread, struct thread_clocks clocks, uint64_t now_ns);
+ * drift apart, so this is due again after it has run for a while. `lag_ns` is how old the count of a running thread can
+ * be. */
+void thread_state_compare_clocks(struct thread_state *thread, struct thread_clocks clocks, uint64_t lag_ns,
+                                 uint64_t now_ns);
 
 /* What it has run for beyond ran_ns; negative if some of that was no running. It needs knows_clocks. */
 int64_t thread_state_unseen_cpu_ns(const struct thread_state *thread, struct thread_clocks clocks);
@@ -87,14 +90,14 @@ int64_t thread_state_unseen_cpu_ns(const struct thread_state *thread, struct thr
 /* For a thread whose records from after `complete_until_ns` may be lost. Divides its time up to now by the scheduler's
  * counts, charges the part off the CPU as one wait, returns that, and lets the thread run. It needs knows_clocks. */
 struct wait thread_state_bridge(struct thread_state *thread, struct thread_clocks clocks, uint64_t complete_until_ns,
-                                uint64_t now_ns, struct wait_windows windows);
+                                uint64_t now_ns, struct window_bounds windows);
 
 /* Takes the reference. The look must have begun during the wait that the thread is in. */
 void thread_state_add_look(struct thread_state *thread, struct wait_look *look);
 
 /* False if it is not waiting. Once `reported`, the kind stays for the rest of the window, so that the two collectors
  * of waits agree on whose it is. */
-bool thread_state_ongoing(struct thread_state *thread, uint64_t now_ns, struct wait_windows windows, bool reported,
+bool thread_state_ongoing(struct thread_state *thread, uint64_t now_ns, struct window_bounds windows, bool reported,
                           struct wait *wait);
 
 /* Takes the count of one of its page fault events at its exit, and returns the faults that no sample stands for. The
@@ -103,3 +106,7 @@ uint64_t thread_state_take_faults(struct thread_state *thread, uint64_t count, u
 
 /* For a time that is the open window's start, or not before the thread's last record. */
 uint64_t thread_state_ran_until(const struct thread_state *thread, uint64_t time_ns);
+
+/* Notes its CPU time at the start of the latest window, once. */
+void thread_state_mark_window(struct thread_state *thread, struct window_bounds windows);
+struct cpu_account thread_state_cpu_account(struct thread_state *thread, struct window_bounds windows, uint64_t now_ns);

@@ -4,14 +4,17 @@
 
 #include "base/file.h"
 #include "base/thread.h"
+#include "engine/cpu_count_lag.h"
 
 #define MIN_RING_BYTES (16 * KIB)
 #define LARGEST_RECORD_BYTES 64
 #define NO_CPU UINT32_MAX
 /* Looks come at uneven times, so only a wait this many intervals long was sure of one. */
 #define SURE_INTERVALS 2
-/* The scheduler's count of a thread's CPU time is read again after this much of it, and is then about this far off. */
-#define COMPARE_AFTER_NS (100 * NS_PER_MS)
+/* The scheduler's count of a thread's CPU time is read again after this much of it, or after any in this long. It is
+ * then about this far off. */
+#define COMPARE_AFTER_NS (10 * NS_PER_MS)
+#define COMPARE_WITHIN_NS (2 * NS_PER_S)
 #define DRIFT_NS ((int64_t)NS_PER_MS)
 /* The kernel tells of a loss with its next record, so this soon after a full buffer it is no news. */
 #define LOSS_REPORT_NS (10 * NS_PER_MS)
@@ -70,10 +73,14 @@ struct thread_table *thread_table_new(const struct engine_config *config, size_t
     *table = (struct thread_table){.config = config,
                                    .mutex = PTHREAD_MUTEX_INITIALIZER,
                                    .threads = HASH_TABLE_OF(struct slot, tid),
-                                   .window.end_ns = CLOCK_NEVER};
+                                   .window.end_ns = CLOCK_NEVER,
+                                   .exits = exit_log_new(&config->budget),
+                                   .count_lag_ns = cpu_count_lag_ns()};
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         table->queues[kind] = (struct wait_queue){.max_bytes = config->budget.ring_bytes, .fd = -1};
-    if ((table->queues[PROFILE_LOCK].fd = wakeup_new(error)) >= 0 &&
+    if (!table->exits)
+        error_no_memory(error);
+    if (table->exits && (table->queues[PROFILE_LOCK].fd = wakeup_new(error)) >= 0 &&
         (table->queues[PROFILE_OFFCPU].fd = wakeup_new(error)) >= 0 &&
         (table->rings = cpu_rings_new(
              &(struct cpu_rings_config){.ring_bytes = ring_bytes, .min_ring_bytes = MIN_RING_BYTES, .is_planned = true},
@@ -101,6 +108,7 @@ void thread_table_free(struct thread_table *table)
         wait_entries_free(table->queues[kind].oldest);
         file_close(&table->queues[kind].fd);
     }
+    exit_log_free(table->exits);
     cpu_rings_free(table->rings);
     pthread_mutex_destroy(&table->mutex);
     free(table);
@@ -124,11 +132,9 @@ struct thread_label thread_label_of(const struct thread_state *thread)
     return label;
 }
 
-struct wait_windows thread_table_windows(const struct thread_table *table, uint64_t time_ns)
+struct window_bounds thread_table_windows(const struct thread_table *table, uint64_t time_ns)
 {
-    const struct window *window = &table->window;
-    return time_ns < window->end_ns ? (struct wait_windows){table->previous_start_ns, window->start_ns}
-                                    : (struct wait_windows){window->start_ns, window->end_ns};
+    return window_bounds_at(table->bounds, table->window.end_ns, time_ns);
 }
 
 static void list_if_blocked(struct thread_table *table, struct thread_state *thread)
@@ -177,7 +183,7 @@ static struct thread_state *add_thread(struct thread_table *table, uint32_t pid,
                                     .cpu = NO_CPU,
                                     .since_ns = time_ns,
                                     .run_start_ns = time_ns,
-                                    .timed_since_ns = time_ns};
+                                    .cpu_time.account.first.time_ns = time_ns};
     thread_state_rename(thread, name, 0);
     if (slot->thread)
         free_thread(slot->thread);
@@ -197,12 +203,15 @@ static void end_thread(struct thread_table *table, struct thread_state *thread, 
     /* Also during a pause that has only just begun: the window before it may still lack this thread's totals. */
     unsigned profiles =
         table->window.profiles | (time_ns - table->window.start_ns < NS_PER_S ? table->previous_profiles : 0);
-    for (int kind = PROFILE_LOCK; kind <= PROFILE_OFFCPU; kind++) {
-        if (profiles & PROFILE_BIT(kind))
-            wait_queue_push(&table->queues[kind],
-                            &(struct wait_entry){.time_ns = time_ns, .thread = thread_label_of(thread)},
-                            &thread->account);
-    }
+    struct thread_exit exit = {.time_ns = time_ns,
+                               .serial = thread->serial,
+                               .pid = thread->pid,
+                               .tid = thread->tid,
+                               .profiles = profiles & PROFILES_WITH_TOTALS,
+                               .cpu = thread_state_cpu_account(thread, thread_table_windows(table, time_ns), time_ns),
+                               .waits = thread->account};
+    memcpy(exit.name, thread->name, sizeof(exit.name));
+    exit_log_add(table->exits, &exit);
 }
 
 static double weight_of(const struct thread_table *table, const struct wait *wait)
@@ -221,11 +230,9 @@ static void resume(struct thread_table *table, struct thread_state *thread, uint
     entry.look = thread_state_resume(thread, time_ns, thread_table_windows(table, time_ns), &entry.wait);
     unsigned profiles = table->window.profiles & PROFILES_OF_WAITS;
     if (entry.look && profiles) {
-        bool for_lock = profiles == PROFILES_OF_WAITS ? wait_goes_to_lock_stream(entry.wait.kind)
-                                                      : profiles == PROFILE_BIT(PROFILE_LOCK);
         entry.thread = thread_label_of(thread);
         entry.weight = weight_of(table, &entry.wait);
-        wait_queue_push(&table->queues[for_lock ? PROFILE_LOCK : PROFILE_OFFCPU], &entry, NULL);
+        wait_queue_push(&table->queues[wait_profile(entry.wait.kind, profiles)], &entry);
     }
     wait_look_release(entry.look);
 }
@@ -279,8 +286,9 @@ static void on_fork(struct thread_table *table, const union record *record, uint
         proc_read_thread_status(record->task.pid, record->task.tid, &status);
     struct thread_state *thread =
         add_thread(table, record->task.pid, record->task.tid, parent ? parent->name : status.name, time_ns);
+    /* They start at 0, like ours. */
     if (thread)
-        thread->knows_clocks = true; /* They start at 0, like ours. */
+        thread->knows_clocks = thread->cpu_time.has_origin = true;
 }
 
 static void on_name(struct thread_table *table, const union record *record, uint64_t time_ns)
@@ -355,14 +363,15 @@ static void bridge_thread(struct thread_table *table, struct thread_state *threa
         return; /* It has been waiting all along. */
     thread->run_start_ns = 0;
     if (!can_tell) { /* It has exited, at a time that is unknown. */
-        thread->since_ns = thread->timed_since_ns = now_ns;
+        thread->since_ns = now_ns;
+        cpu_estimate_give_up(&thread->cpu_time);
         return;
     }
     struct wait_entry entry = {.time_ns = now_ns, .thread = thread_label_of(thread), .weight = 1};
     entry.wait = thread_state_bridge(thread, clocks, table->read_until_ns, now_ns, thread_table_windows(table, now_ns));
     bool is_wanted = entry.wait.end_ns > entry.wait.start_ns && table->window.profiles & PROFILE_BIT(PROFILE_OFFCPU);
     if (is_wanted && (entry.look = wait_look_new_lost()))
-        wait_queue_push(&table->queues[PROFILE_OFFCPU], &entry, NULL);
+        wait_queue_push(&table->queues[PROFILE_OFFCPU], &entry);
     wait_look_release(entry.look);
     enter(table, thread, phase_of(&status), now_ns);
     thread->is_assumed = true;
@@ -408,11 +417,9 @@ void thread_table_open_window(struct thread_table *table, const struct window *w
         if (starting & PROFILE_BIT(kind))
             table->enabled_since_ns[kind] = window->start_ns;
     }
-    for (size_t i = 0; starting & PROFILE_BIT(PROFILE_CPU) && i < table->threads.count; i++) {
-        struct thread_state *thread = thread_table_at(table, i);
-        thread->explained_ns = thread_state_ran_until(thread, window->start_ns);
-    }
-    table->previous_start_ns = table->window.start_ns;
+    table->bounds = window_bounds_next(table->bounds, window->start_ns);
+    for (size_t i = 0; i < table->threads.count; i++)
+        thread_state_mark_window(thread_table_at(table, i), table->bounds);
     table->previous_profiles = table->window.profiles;
     table->window = *window;
 }
@@ -446,7 +453,7 @@ void thread_table_assume(struct thread_table *table, uint32_t pid, uint32_t tid,
     thread_state_rename(thread, status->name, since_ns);
     enter(table, thread, phase_of(status), since_ns);
     thread->is_assumed = true;
-    thread_state_compare_clocks(thread, clocks, since_ns);
+    thread_state_compare_clocks(thread, clocks, table->count_lag_ns, since_ns);
 }
 
 void thread_table_end_unseen(struct thread_table *table, uint64_t since_ns)
@@ -469,13 +476,16 @@ size_t thread_table_count_live(const struct thread_table *table)
 static void compare_clocks_if_due(struct thread_table *table, uint32_t pid, uint32_t tid)
 {
     struct thread_state *thread = find_live(table, tid);
-    if (!thread || thread_state_ran_until(thread, table->read_until_ns) < thread->compared_ran_ns + COMPARE_AFTER_NS)
+    uint64_t ran_ns = thread ? thread_state_ran_until(thread, table->read_until_ns) : 0;
+    if (!thread || ran_ns <= thread->compared_ran_ns ||
+        (ran_ns < thread->compared_ran_ns + COMPARE_AFTER_NS &&
+         table->read_until_ns < thread->compared_ns + COMPARE_WITHIN_NS))
         return;
     uint64_t now_ns = thread_table_catch_up(table);
     struct thread_clocks clocks = proc_read_thread_clocks(pid, tid);
     thread = find_live(table, tid);
     if (thread && table->config->clock->now_ns(table->config->clock) < now_ns + DRIFT_NS)
-        thread_state_compare_clocks(thread, clocks, now_ns);
+        thread_state_compare_clocks(thread, clocks, table->count_lag_ns, now_ns);
 }
 
 void thread_table_sweep(struct thread_table *table, uint64_t before_ns)

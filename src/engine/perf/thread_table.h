@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/cpu_rings.h"
+#include "engine/exit_log.h"
 #include "engine/perf/run_log.h"
 #include "engine/perf/thread_state.h"
 #include "engine/perf/wait_queue.h"
@@ -19,7 +20,7 @@ struct thread_table {
     bool is_stale;          /* records were lost, so /proc should be read again */
 
     struct window window;
-    uint64_t previous_start_ns;
+    struct window_bounds bounds;
     unsigned previous_profiles;
     uint64_t enabled_since_ns[PROFILE_COUNT];
 
@@ -27,6 +28,8 @@ struct thread_table {
     uint64_t look_interval_ns; /* a wait that lasts this long can expect a look */
     struct wait_queue queues[PROFILE_COUNT];
     struct run_log runs;
+    struct exit_log *exits; /* needs no mutex */
+    uint64_t count_lag_ns;
 };
 
 /* The events that write to its buffers. */
@@ -39,8 +42,7 @@ void thread_table_read_until(struct thread_table *table, uint64_t horizon_ns);
 /* Applies the records up to now, and returns that time. */
 uint64_t thread_table_catch_up(struct thread_table *table);
 void thread_table_open_window(struct thread_table *table, const struct window *window);
-/* Past its planned end a window is over, whether or not the next has been opened. */
-struct wait_windows thread_table_windows(const struct thread_table *table, uint64_t time_ns);
+struct window_bounds thread_table_windows(const struct thread_table *table, uint64_t time_ns);
 
 /* A thread that has exited stays for a second or two. */
 struct thread_state *thread_table_find(const struct thread_table *table, uint32_t tid);

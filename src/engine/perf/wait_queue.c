@@ -4,25 +4,20 @@
 
 static size_t entry_bytes(const struct wait_entry *entry)
 {
-    return sizeof(*entry) + (entry->look ? sizeof(*entry->look) + entry->look->depth * sizeof(struct frame)
-                                         : sizeof(struct wait_account));
+    return sizeof(*entry) + sizeof(*entry->look) + entry->look->depth * sizeof(struct frame);
 }
 
-void wait_queue_push(struct wait_queue *queue, const struct wait_entry *entry, const struct wait_account *account)
+void wait_queue_push(struct wait_queue *queue, const struct wait_entry *entry)
 {
     size_t bytes = entry_bytes(entry);
-    struct wait_entry *copy =
-        queue->bytes + bytes <= queue->max_bytes ? malloc(sizeof(*copy) + (account ? sizeof(*account) : 0)) : NULL;
+    struct wait_entry *copy = queue->bytes + bytes <= queue->max_bytes ? malloc(sizeof(*copy)) : NULL;
     if (!copy) {
         queue->lost++;
         return;
     }
     *copy = *entry;
     copy->next = NULL;
-    if (account)
-        copy->account[0] = *account;
-    if (copy->look)
-        wait_look_hold(copy->look);
+    wait_look_hold(copy->look);
     *(queue->oldest ? &queue->newest->next : &queue->oldest) = copy;
     queue->newest = copy;
     if (queue->bytes < queue->max_bytes / 2 && queue->bytes + bytes >= queue->max_bytes / 2)

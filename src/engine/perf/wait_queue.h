@@ -1,4 +1,4 @@
-/* The finished waits and exited threads that wait for one collector, oldest first. Bounded. Not thread-safe. */
+/* The finished waits that wait for one collector, oldest first. Bounded. Not thread-safe. */
 #pragma once
 
 #include "engine/perf/wait_look.h"
@@ -14,10 +14,9 @@ struct wait_entry {
     struct wait_entry *next;
     uint64_t time_ns;
     struct thread_label thread;
-    struct wait_look *look; /* NULL for an exit, which has an account instead */
+    struct wait_look *look;
     struct wait wait;
     double weight;
-    struct wait_account account[];
 };
 
 struct wait_queue {
@@ -29,8 +28,8 @@ struct wait_queue {
     int fd; /* readable when half full */
 };
 
-/* Copies the entry, and holds its look. `account` is for an exit, and NULL otherwise. */
-void wait_queue_push(struct wait_queue *queue, const struct wait_entry *entry, const struct wait_account *account);
+/* Copies the entry, and holds its look. */
+void wait_queue_push(struct wait_queue *queue, const struct wait_entry *entry);
 /* Takes out the entries from before the horizon, as a list. */
 struct wait_entry *wait_queue_take(struct wait_queue *queue, uint64_t horizon_ns);
 void wait_entries_free(struct wait_entry *entries);

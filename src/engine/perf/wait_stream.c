@@ -17,6 +17,7 @@ struct wait_stream {
 struct listed_thread {
     struct thread_label label;
     uint64_t time_ns;
+    struct cpu_account cpu;
     struct wait_account account;
     bool is_waiting;
     struct wait wait;
@@ -59,16 +60,12 @@ static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_v
     thread_table_catch_up(stream->table);
     struct wait_entry *entries = wait_queue_take(stream->queue, horizon_ns);
     pthread_mutex_unlock(&stream->table->mutex);
-    if (entries)
+    if (entries || exit_log_has_new(stream->table->exits, stream->kind))
         tracker_catch_up(stream->context->tracker);
-    for (const struct wait_entry *entry = entries; entry; entry = entry->next) {
-        struct thread_waits waits = {.account = entry->account, .exit_ns = entry->time_ns};
-        if (entry->look)
-            visit_wait(stream, entry, visitor);
-        else if (visitor->thread_waits && begin(stream, &entry->thread, entry->time_ns, &waits.origin))
-            visitor->thread_waits(visitor->context, &waits);
-    }
+    for (const struct wait_entry *entry = entries; entry; entry = entry->next)
+        visit_wait(stream, entry, visitor);
     wait_entries_free(entries);
+    exit_log_drain(stream->table->exits, stream->kind, horizon_ns, stream->builder, visitor);
     read_progress_note(sampler_progress(stream->context), stream->kind, horizon_ns);
     stack_builder_rest(stream->builder);
     return 0;
@@ -81,6 +78,7 @@ static struct stream_loss take_loss(struct stream *base)
     struct stream_loss loss = {.samples = stream->queue->lost};
     stream->queue->lost = 0;
     pthread_mutex_unlock(&stream->table->mutex);
+    exit_log_take_loss(stream->table->exits, stream->kind, &loss);
     return loss;
 }
 
@@ -105,10 +103,12 @@ static bool copy_thread(struct thread_table *table, uint32_t tid, bool reported,
     bool is_alive = thread && thread->phase != THREAD_EXITED;
     if (is_alive) {
         uint64_t now_ns = table->read_until_ns;
-        *copy = (struct listed_thread){.label = thread_label_of(thread),
-                                       .time_ns = now_ns,
-                                       .account = thread->account,
-                                       .look = thread->look ? wait_look_hold(thread->look) : NULL};
+        *copy =
+            (struct listed_thread){.label = thread_label_of(thread),
+                                   .time_ns = now_ns,
+                                   .cpu = thread_state_cpu_account(thread, thread_table_windows(table, now_ns), now_ns),
+                                   .account = thread->account,
+                                   .look = thread->look ? wait_look_hold(thread->look) : NULL};
         copy->is_waiting =
             thread_state_ongoing(thread, now_ns, thread_table_windows(table, now_ns), reported, &copy->wait);
     }
@@ -157,12 +157,14 @@ static int visit_threads(struct stream *base, bool locks_only UNUSED, const stru
         struct listed_thread thread;
         if (!copy_thread(stream->table, tids.items[i], true, &thread))
             continue;
-        struct thread_waits waits = {.account = &thread.account, .ongoing = thread.is_waiting ? &thread.wait : NULL};
+        struct thread_waits waits = {
+            .cpu = &thread.cpu, .account = &thread.account, .ongoing = thread.is_waiting ? &thread.wait : NULL};
         if (begin(stream, &thread.label, thread.time_ns, &waits.origin))
             visitor->thread_waits(visitor->context, &waits);
         wait_look_release(thread.look);
     }
     array_clear(&tids);
+    exit_log_visit(stream->table->exits, stream->kind, stream->builder, visitor);
     stack_builder_rest(stream->builder);
     return status;
 }
@@ -185,7 +187,7 @@ struct stream *wait_stream_new(const struct sampler_context *context, struct thr
                                           .destroy = destroy};
     struct wait_stream *stream = malloc(sizeof(*stream));
     if (stream) {
-        *stream = (struct wait_stream){.stream = {&ops, table->queues[kind].fd},
+        *stream = (struct wait_stream){.stream = {.ops = &ops, .fd = table->queues[kind].fd},
                                        .context = context,
                                        .table = table,
                                        .watcher = watcher,

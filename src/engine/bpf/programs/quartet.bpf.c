@@ -1,4 +1,5 @@
 /* All programs are one object, since they share the state of each thread. */
+#include "engine/bpf/programs/exits.h"
 #include "engine/bpf/programs/moves.h"
 #include "engine/bpf/programs/samples.h"
 #include "engine/bpf/programs/selection.h"

@@ -1,6 +1,7 @@
 /* CPU and allocation samples. */
 #pragma once
 
+#include "engine/bpf/programs/cpu_counts.h"
 #include "engine/bpf/programs/holders.h"
 
 static __always_inline void sample_amount(void *context, uint32_t profile, uint32_t type, uint64_t amount)
@@ -12,6 +13,9 @@ static __always_inline void sample_amount(void *context, uint32_t profile, uint3
         return;
     bool with_stack = state->detail == THREAD_STACKS;
     bool sent = false;
+    uint64_t now_ns = bpf_ktime_get_ns();
+    if (type == RECORD_CPU)
+        note_cpu_sample(task, state, plan, now_ns);
     struct scratch *scratch = claim_scratch();
     if (scratch) {
         struct sample_record *sample = &scratch->sample;
@@ -20,8 +24,10 @@ static __always_inline void sample_amount(void *context, uint32_t profile, uint3
         set_kernel_depth(sample, type == RECORD_CPU && with_stack
                                      ? bpf_get_stack(context, sample->frames, KERNEL_STACK_BYTES, 0)
                                      : 0);
-        sent = !fill_head(&sample->head, task, state, type, bpf_ktime_get_ns()) ||
-               send_sample(scratch, profile, with_stack);
+        bool has_id = fill_head(&sample->head, task, state, type, now_ns);
+        if (state->phase == PHASE_EXITED)
+            sample->head.thread_serial = 0;
+        sent = !has_id || send_sample(scratch, profile, with_stack);
         release_scratch(scratch);
     }
     if (!sent && type == RECORD_CPU)

@@ -1,7 +1,7 @@
 /* Which threads are followed: the host marks those that exist, and each passes it on to those that it starts. */
 #pragma once
 
-#include "engine/bpf/programs/state.h"
+#include "engine/bpf/programs/cpu_counts.h"
 
 #define MAX_ROOTS 4096
 #define MAX_ANCESTORS 1024
@@ -24,7 +24,7 @@ static __always_inline bool follow(struct task_struct *task, uint8_t detail)
         return false;
     struct upid *innermost = number_at(task->thread_pid, task->thread_pid->level);
     state->own_tid = BPF_CORE_READ(innermost, nr);
-    state->run_start_ns = state->event_ns = bpf_ktime_get_ns();
+    start_counting(task, state);
     state->detail = detail;
     keep_order();
     state->serial = __sync_fetch_and_add(&shared.last_serial, 1) + 1;
@@ -102,7 +102,7 @@ int set_detail(struct bpf_iter__task *context)
     if (!state || state->detail == detail)
         return 0;
     if (state->detail == THREAD_MUTED && state->phase != PHASE_EXITED) {
-        state->run_start_ns = state->event_ns = bpf_ktime_get_ns();
+        start_counting(task, state);
         state->phase = PHASE_UNSEEN;
         keep_order();
     }

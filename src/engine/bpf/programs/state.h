@@ -41,7 +41,12 @@ struct thread_state {
     uint8_t phase;
     uint8_t detail;
     uint8_t last_kind;
-    struct wait_cause cause; /* since it last blocked */
+    struct wait_cause cause;   /* since it last blocked */
+    uint64_t arrival_count_ns; /* its CPU time when it was last switched in; see cpu_counts.h for these */
+    uint64_t cpu_marks[KEPT_WINDOWS];
+    struct cpu_reading first_count;
+    uint64_t sampled_count_ns;
+    uint64_t uncounted_ns;
     struct wait_account account;
 };
 
@@ -57,6 +62,7 @@ struct scratch {
     union {
         struct sample_record sample;
         struct thread_record thread;
+        struct thread_exit exit;
     };
 };
 
@@ -94,6 +100,18 @@ static __always_inline const struct window_plan *current_plan(void)
     uint64_t index = *(volatile uint32_t *)&shared.plan_index;
     keep_check(index);
     return &shared.plans[index % ARRAY_LENGTH(shared.plans)];
+}
+
+static __always_inline struct window_bounds bounds_at(const struct window_plan *plan, uint64_t now_ns)
+{
+    return window_bounds_at(plan_bounds(plan), plan->end_ns, now_ns);
+}
+
+/* The scheduler hooks go on into a pause: the window before it is read only afterwards, and a thread that has woken
+ * meanwhile must not pass for one that is still in its old wait. */
+static __always_inline uint32_t tracked_profiles(const struct window_plan *plan)
+{
+    return (plan->profiles & PROFILES_OF_WAITS ? plan->profiles : plan->previous_profiles) & PROFILES_OF_WAITS;
 }
 
 /* NULL unless the thread is to be recorded. */

@@ -1,6 +1,7 @@
-/* Iterators that the wait collectors run at a window's end. They change nothing, and touch no user memory. */
+/* Iterators that collectors run at a window's end. They change no totals, and touch no user memory. */
 #pragma once
 
+#include "engine/bpf/programs/cpu_counts.h"
 #include "engine/bpf/programs/describe_wait.h"
 #include "engine/bpf/programs/walk.h"
 
@@ -25,21 +26,33 @@ static long try_read_thread(uint32_t attempt UNUSED, struct thread_read *read)
     return version % 2 == 0 && version == read->state->version ? LOOP_DONE : LOOP_ON;
 }
 
-/* A claimed scratch with the thread's record, or NULL. */
+/* Claims a scratch for a record with the thread's head and CPU time. False if there is none to list. */
+static __always_inline bool begin_read(struct thread_read *read, struct task_struct *task, uint32_t profile)
+{
+    *read = (struct thread_read){task, task ? recorded_thread(task) : NULL, NULL};
+    if (!read->state || read->state->phase == PHASE_EXITED)
+        return false;
+    read->scratch = claim_scratch();
+    if (!read->scratch) {
+        count_loss(profile, 0, 0);
+        return false;
+    }
+    struct thread_record *record = &read->scratch->thread;
+    const struct window_plan *plan = current_plan();
+    if (!fill_head(&record->head, task, read->state, RECORD_THREAD, bpf_ktime_get_ns())) {
+        release_scratch(read->scratch);
+        return false;
+    }
+    read_cpu_account(&record->cpu, task, read->state, plan, record->head.time_ns);
+    return true;
+}
+
+/* A claimed scratch with the thread's whole record, or NULL. */
 static __always_inline struct scratch *read_thread(struct task_struct *task, uint32_t profile)
 {
-    struct thread_read read = {task, task ? recorded_thread(task) : NULL, NULL};
-    if (!read.state || read.state->phase == PHASE_EXITED)
+    struct thread_read read;
+    if (!begin_read(&read, task, profile))
         return NULL;
-    read.scratch = claim_scratch();
-    if (!read.scratch) {
-        count_loss(profile, 0, 0);
-        return NULL;
-    }
-    if (!fill_head(&read.scratch->thread.head, task, read.state, RECORD_THREAD, bpf_ktime_get_ns())) {
-        release_scratch(read.scratch);
-        return NULL;
-    }
     bpf_loop(MAX_READ_ATTEMPTS, try_read_thread, &read, 0);
     return read.scratch;
 }
@@ -49,11 +62,17 @@ static __always_inline bool waits_for_lock(const struct thread_record *record)
     return record->ongoing.start_ns && wait_goes_to_lock_stream(record->ongoing.kind);
 }
 
-static __always_inline bool has_lock_totals(const struct wait_totals *totals)
+static __always_inline bool has_lock_totals(const struct wait_account *account)
 {
-    const struct wait_total *sure = &totals->of[WAIT_LOCK], *unsure = &totals->of[WAIT_MAYBE_LOCK];
-    return sure->count | sure->blocked_ns | sure->runnable_ns | unsure->count | unsure->blocked_ns |
-           unsure->runnable_ns;
+    uint64_t any = 0;
+#pragma unroll
+    for (unsigned slot = 0; slot < KEPT_WINDOWS; slot++) {
+        const struct wait_totals *totals = &account->windows[slot].totals;
+        const struct wait_total *sure = &totals->of[WAIT_LOCK], *unsure = &totals->of[WAIT_MAYBE_LOCK];
+        any |= sure->count | sure->blocked_ns | sure->runnable_ns | unsure->count | unsure->blocked_ns |
+               unsure->runnable_ns;
+    }
+    return any;
 }
 
 static __always_inline void list_totals(struct bpf_iter__task *context, bool locks_only)
@@ -62,8 +81,7 @@ static __always_inline void list_totals(struct bpf_iter__task *context, bool loc
     if (!scratch)
         return;
     struct thread_record *record = &scratch->thread;
-    if (!locks_only || waits_for_lock(record) || has_lock_totals(&record->account.current) ||
-        has_lock_totals(&record->account.previous))
+    if (!locks_only || waits_for_lock(record) || has_lock_totals(&record->account))
         bpf_seq_write(context->meta->seq, record, sizeof(*record));
     release_scratch(scratch);
 }
@@ -87,6 +105,21 @@ static __always_inline void list_waiting(struct bpf_iter__task *context, bool lo
         bpf_seq_write(context->meta->seq, sample, sample_bytes(sample));
     }
     release_scratch(scratch);
+}
+
+/* Leaves out the threads that have not run since before the window that is being closed. */
+SEC("iter/task")
+int list_cpu_totals(struct bpf_iter__task *context)
+{
+    struct thread_read read;
+    if (!begin_read(&read, context->task, PROFILE_CPU))
+        return 0;
+    const struct cpu_account *cpu = &read.scratch->thread.cpu;
+    const struct cpu_reading *oldest = &cpu->at_window_start[cpu->at_window_start[2].time_ns ? 2 : 1];
+    if (!oldest->time_ns || oldest->count_ns != cpu->last.count_ns)
+        bpf_seq_write(context->meta->seq, &read.scratch->thread, CPU_RECORD_BYTES);
+    release_scratch(read.scratch);
+    return 0;
 }
 
 SEC("iter/task")

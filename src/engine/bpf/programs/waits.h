@@ -1,21 +1,9 @@
 /* The scheduler hooks. They keep each thread's exact totals, and draw the waits whose stack is worth taking. */
 #pragma once
 
+#include "engine/bpf/programs/cpu_counts.h"
 #include "engine/bpf/programs/describe_wait.h"
 #include "engine/bpf/programs/holders.h"
-
-/* The hooks go on into a pause: the window before it is read only afterwards, and a thread that has woken meanwhile
- * must not pass for one that is still in its old wait. */
-static __always_inline uint32_t tracked_profiles(const struct window_plan *plan)
-{
-    return (plan->profiles & PROFILES_OF_WAITS ? plan->profiles : plan->previous_profiles) & PROFILES_OF_WAITS;
-}
-
-/* Past its planned end a window is over, whether or not the host has said so yet. */
-static __always_inline struct wait_windows windows_at(const struct window_plan *plan, uint64_t now_ns)
-{
-    return now_ns < plan->end_ns ? plan->windows : (struct wait_windows){plan->windows.start_ns, plan->end_ns};
-}
 
 static __always_inline void draw(struct cpu_state *cpu, struct thread_state *state, const struct wait *wait,
                                  const struct window_plan *plan)
@@ -56,12 +44,15 @@ static __always_inline void switch_in(struct task_struct *task, struct thread_st
     /* Left undefined, a field may share a register with a pointer, and older verifiers refuse to spill half of one. */
     struct wait wait = {0};
     bool waited = describe_wait(&wait, task, state, plan, now_ns) && wait.start_ns <= now_ns;
+    struct window_bounds bounds = bounds_at(plan, now_ns);
+    uint64_t count_ns = task->se.sum_exec_runtime;
+    mark_window_start(state, plan, &bounds, count_ns, CPU_ABSENT, now_ns);
     begin_change(state);
+    state->arrival_count_ns = count_ns;
     if (waited) {
-        struct wait_windows windows = windows_at(plan, now_ns);
-        if (state->account.window_start_ns < windows.start_ns)
+        if (state->account.windows[window_bounds_slot(&bounds, 0)].start_ns != bounds.start_ns[0])
             state->longest_wait_ns -= state->longest_wait_ns / 4;
-        wait_account_charge(&state->account, &wait, windows);
+        wait_account_charge(&state->account, &wait, &bounds);
         if (wait.kind != WAIT_CPU && wait.kind != WAIT_OTHER)
             state->last_kind = wait.kind;
     }
@@ -69,7 +60,7 @@ static __always_inline void switch_in(struct task_struct *task, struct thread_st
     if (waited && wait.kind != WAIT_CPU)
         state->run_start_ns = now_ns;
 
-    bool is_in_window = waited && (plan->profiles & PROFILES_OF_WAITS || wait.start_ns < plan->windows.start_ns);
+    bool is_in_window = waited && (plan->profiles & PROFILES_OF_WAITS || wait.start_ns < plan->start_ns);
     struct cpu_state *cpu = is_in_window && state->detail == THREAD_STACKS ? this_cpu() : NULL;
     if (!cpu)
         return;
@@ -107,6 +98,8 @@ static __always_inline void end_run(const struct thread_state *state, const stru
 static __always_inline void switch_out(struct task_struct *task, struct thread_state *state,
                                        const struct window_plan *plan, uint32_t sleep_state, uint64_t now_ns)
 {
+    struct window_bounds bounds = bounds_at(plan, now_ns);
+    mark_window_start(state, plan, &bounds, task->se.sum_exec_runtime, CPU_LEAVING, now_ns);
     begin_change(state);
     state->holder_tid = 0;
     if (sleep_state) {
@@ -157,13 +150,6 @@ int on_waking(uint64_t *arguments)
     return 0;
 }
 
-static __always_inline uint32_t profile_of_wait(uint32_t kind, uint32_t profiles)
-{
-    bool lock_alone = !(profiles & PROFILE_BIT(PROFILE_OFFCPU));
-    return lock_alone || (wait_goes_to_lock_stream(kind) && profiles & PROFILE_BIT(PROFILE_LOCK)) ? PROFILE_LOCK
-                                                                                                  : PROFILE_OFFCPU;
-}
-
 /* Some kernels do not report every switch. A thread whose arrival went unseen would lose its whole wait. */
 static __always_inline void catch_up(struct task_struct *task, const struct cpu_state *cpu)
 {
@@ -199,7 +185,7 @@ static __always_inline void sample_drawn_wait(void *context)
         answer_as_holder(cpu->wait.start_ns, false);
     if (!(pending & PENDING_WAIT))
         return;
-    uint32_t profile = profile_of_wait(cpu->wait.kind, tracked_profiles(current_plan()));
+    uint32_t profile = wait_profile(cpu->wait.kind, tracked_profiles(current_plan()));
     bool sent = false;
     struct scratch *scratch = claim_scratch();
     if (scratch) {
@@ -235,36 +221,5 @@ SEC("kprobe")
 int on_switch_finish(void *context)
 {
     sample_drawn_wait(context);
-    return 0;
-}
-
-SEC("tp_btf/sched_process_exit")
-int on_thread_exit(void *context UNUSED)
-{
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct thread_state *state = recorded_thread(task);
-    if (!state)
-        return 0;
-    uint64_t now_ns = bpf_ktime_get_ns();
-    begin_change(state);
-    end_change(state, PHASE_EXITED, now_ns);
-
-    /* Also during a pause that has only just begun: the window before it may still lack this thread's totals. */
-    const struct window_plan *plan = current_plan();
-    end_run(state, plan, now_ns);
-    uint32_t profiles = plan->profiles | (now_ns - plan->windows.start_ns < NS_PER_S ? plan->previous_profiles : 0);
-    struct scratch *scratch = profiles & PROFILES_OF_WAITS ? claim_scratch() : NULL;
-    if (scratch) {
-        fill_head(&scratch->thread.head, task, state, RECORD_THREAD, now_ns);
-        bpf_probe_read_kernel(&scratch->thread.account, sizeof(state->account), &state->account);
-        scratch->thread.ongoing.start_ns = 0;
-    }
-    for (uint32_t profile = PROFILE_LOCK; profile <= PROFILE_OFFCPU; profile++) {
-        if (profiles & PROFILE_BIT(profile) && !(scratch && !is_over_quota(profile, &scratch->thread.head) &&
-                                                 send(profile, &scratch->thread, sizeof(scratch->thread), false)))
-            count_loss(profile, 0, 0);
-    }
-    if (scratch)
-        release_scratch(scratch);
     return 0;
 }

@@ -1,0 +1,49 @@
+#include "collect/like_threads.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+#include "runtime/runtime.h"
+
+static uint64_t add_number(uint64_t digest, uint64_t number)
+{
+    return XXH3_64bits_withSeed(&number, sizeof(number), digest);
+}
+
+static uint64_t add_text(uint64_t digest, const char *text)
+{
+    return XXH3_64bits_withSeed(text ? text : "", text ? strlen(text) : 0, digest);
+}
+
+/* A pool numbers its threads. Unnamed ones have the name of the first, which does other work. */
+static uint64_t role_of(const struct sample_thread *thread)
+{
+    char name[TASK_NAME_BYTES] = "";
+    for (size_t i = 0, length = 0; i < TASK_NAME_BYTES - 1 && thread->name[i]; i++) {
+        if (thread->name[i] < '0' || thread->name[i] > '9')
+            name[length++] = thread->name[i];
+    }
+    return add_text(thread->process && thread->tid == thread->process->pid, name);
+}
+
+/* One interpreter runs many programs, so only the forks of one process are known to run the same. */
+static uint64_t add_program(uint64_t digest, struct program *program)
+{
+    if (runtime_of(program))
+        return add_number(digest, program->forked ? program->parent_pid : program->pid);
+    struct module *executable = program_executable(program);
+    digest = add_number(digest, executable ? (uintptr_t)executable : program->pid);
+    module_release(executable);
+    return digest;
+}
+
+void like_threads_describe(const struct sample_origin *origin, uint64_t digests[LIKENESS_COUNT])
+{
+    const struct process_identity *process = origin->thread.process;
+    uint64_t role = role_of(&origin->thread);
+    digests[LIKE_IN_ONE_PROCESS] = digests[LIKE_IN_LIKE_PROCESSES] = add_number(role, process ? process->pid : 0);
+    /* No stack crosses from one container or unit to another. */
+    if (process && origin->program)
+        digests[LIKE_IN_LIKE_PROCESSES] =
+            add_program(add_text(role, process->placement ? process->placement->group : NULL), origin->program);
+}
