@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -17,6 +18,8 @@
 #define MAX_IDLE_S 50L
 /* CURLOPT_QUICK_EXIT, from 7.87: abandoning a transfer does not wait for its name look-up. */
 #define OPTION_QUICK_EXIT ((CURLoption)322)
+/* CURLOPT_CA_CACHE_TIMEOUT, from 7.87, which also began to keep authorities for a day whatever became of their file. */
+#define OPTION_CA_CACHE_TIMEOUT ((CURLoption)321)
 
 struct transfer {
     CURL *easy;
@@ -30,9 +33,19 @@ struct transfer {
     struct http_response response;
 };
 
+struct tls_versions {
+    struct {
+        uint64_t inode;
+        int64_t size;
+        struct timespec changed;
+    } files[3];
+};
+
 struct http_client {
     struct curl_api api;
     CURLM *multi;
+    struct tls_versions tls_versions; /* what the multi's connections and sessions were made with */
+    bool may_have_dead_connection;
     struct transfer *transfers[HTTP_MAX_TRANSFERS];
 };
 
@@ -46,6 +59,8 @@ static CURLM *multi_new(const struct curl_api *api)
     file_close(&expected[0]);
     file_close(&expected[1]);
     CURLM *multi = api->curl_multi_init();
+    if (multi)
+        api->curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, (long)HTTP_MAX_TRANSFERS);
     struct pollfd pair[2] = {{reader, POLLIN, 0}, {writer, POLLIN, 0}};
     if (!multi || reader < 0 || writer < 0 || poll(pair, 2, 0) != 0)
         return multi;
@@ -74,7 +89,6 @@ struct http_client *http_client_new(struct error *error)
         return NULL;
     }
     client->api = api;
-    api.curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, (long)HTTP_MAX_TRANSFERS);
     return client;
 }
 
@@ -164,6 +178,7 @@ static bool set_headers(const struct curl_api *api, struct transfer *transfer, c
 
 static bool set_tls(const struct curl_api *api, struct transfer *transfer, const struct http_tls *tls)
 {
+    api->curl_easy_setopt(transfer->easy, OPTION_CA_CACHE_TIMEOUT, 0L);
     if (tls->ca_file)
         api->curl_easy_setopt(transfer->easy, CURLOPT_CAPATH, NULL);
     return (!tls->ca_file || SET(CURLOPT_CAINFO, tls->ca_file)) &&
@@ -188,8 +203,40 @@ static bool set_connection(const struct curl_api *api, struct transfer *transfer
            SET(CURLOPT_WRITEDATA, transfer) && SET(CURLOPT_ERRORBUFFER, transfer->failure);
 }
 
+static struct tls_versions read_tls_versions(const struct http_tls *tls)
+{
+    const char *paths[] = {tls->ca_file, tls->certificate_file, tls->key_file};
+    struct tls_versions versions = {0};
+    for (size_t i = 0; i < ARRAY_LENGTH(paths); i++) {
+        struct stat status;
+        if (paths[i] && stat(paths[i], &status) == 0)
+            versions.files[i] = (typeof(versions.files[i])){status.st_ino, status.st_size, status.st_ctim};
+    }
+    return versions;
+}
+
+/* A connection that is in steady use never ends, and a resumed session shows no certificate, so either would carry old
+ * credentials on. And a timeout over HTTP/2 ends only its stream, which leaves a dead connection to be used again. */
+static void drop_stale_connections(struct http_client *client, const struct http_tls *tls)
+{
+    for (int number = 0; number < HTTP_MAX_TRANSFERS; number++) {
+        if (client->transfers[number])
+            return;
+    }
+    struct tls_versions versions = read_tls_versions(tls);
+    bool is_stale = client->may_have_dead_connection || memcmp(&versions, &client->tls_versions, sizeof(versions)) != 0;
+    CURLM *multi = is_stale ? multi_new(&client->api) : NULL;
+    if (!multi)
+        return;
+    client->api.curl_multi_cleanup(client->multi);
+    client->multi = multi;
+    client->tls_versions = versions;
+    client->may_have_dead_connection = false;
+}
+
 int http_client_start(struct http_client *client, const struct http_request *request, struct error *error)
 {
+    drop_stale_connections(client, &request->tls);
     int number = 0;
     while (number < HTTP_MAX_TRANSFERS && client->transfers[number])
         number++;
@@ -223,12 +270,16 @@ static void read_result(const struct curl_api *api, struct transfer *transfer, C
 {
     struct http_response *response = &transfer->response;
     long status = 0;
+    long request_bytes = 0;
     curl_off_t retry_after_s = 0;
+    api->curl_easy_getinfo(transfer->easy, CURLINFO_REQUEST_SIZE, &request_bytes);
     api->curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
     api->curl_easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &retry_after_s);
     /* The status line is the server's verdict, even if the rest of its reply broke off. */
     response->status = status >= 200 ? (int)status : 0;
     response->retry_after_ns = (uint64_t)MIN(MAX(retry_after_s, 0), INT32_MAX) * NS_PER_S;
+    response->was_sent = response->status || request_bytes > 0;
+    response->broke_off = code != CURLE_OK;
     if (response->status)
         return;
     response->tls_rejected =
@@ -244,8 +295,10 @@ static int take_finished(struct http_client *client, struct http_response *respo
     for (int number = 0; message && number < HTTP_MAX_TRANSFERS; number++) {
         struct transfer *transfer = client->transfers[number];
         if (transfer && transfer->easy == message->easy_handle) {
-            read_result(&client->api, transfer, message->data.result);
+            CURLcode code = message->data.result;
+            read_result(&client->api, transfer, code);
             *response = transfer->response;
+            client->may_have_dead_connection |= code == CURLE_OPERATION_TIMEDOUT;
             end_transfer(client, number);
             return number;
         }

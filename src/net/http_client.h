@@ -19,7 +19,7 @@ struct http_part {
     size_t size;
 };
 
-/* Files are read again for each new connection. */
+/* Once one of the files has changed, the first request that starts alone closes all connections and reads them anew. */
 struct http_tls {
     const char *ca_file;          /* replaces the system's authorities, or NULL */
     const char *certificate_file; /* or NULL */
@@ -47,6 +47,8 @@ struct http_request {
 struct http_response {
     int status;        /* 0 if there was no reply */
     bool tls_rejected; /* no reply because of a certificate, either side's */
+    bool was_sent;     /* at least the request's start went out */
+    bool broke_off;    /* the reply did not come to its end, even if it has a status */
     uint64_t retry_after_ns;
     char text[2048]; /* the start of the body, or why there was no reply; not yet safe to print */
 };
