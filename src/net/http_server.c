@@ -110,6 +110,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     own.exchange = (struct http_exchange){
         .path = path,
         .host = own.server->api.MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host"),
+        .authorization = own.server->api.MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Authorization"),
         .socket_fd = own.server->api.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
         .status = MHD_HTTP_OK,
         .content_type = "text/plain; charset=utf-8",

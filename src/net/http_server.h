@@ -12,9 +12,10 @@ struct http_header {
 };
 
 struct http_exchange {
-    const char *path; /* decoded, without the query */
-    const char *host; /* the Host header, or NULL */
-    int socket_fd;    /* only to notice that the client has gone */
+    const char *path;          /* decoded, without the query */
+    const char *host;          /* the Host header, or NULL */
+    const char *authorization; /* that header, or NULL */
+    int socket_fd;             /* only to learn its addresses, and to notice that the client has gone */
 
     /* The handler's to set. They start as 200, plain text, none and empty. */
     unsigned status;

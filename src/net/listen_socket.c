@@ -45,18 +45,24 @@ static int listen_on(const struct addrinfo *candidate)
     return fd;
 }
 
-static struct listen_address describe(int fd)
+static struct listen_address describe(int fd, typeof(getsockname) *get_address)
 {
     struct sockaddr_storage address;
     socklen_t length = sizeof(address);
     char host[64] = "";
     char port[8] = "";
-    if (getsockname(fd, (struct sockaddr *)&address, &length) == 0)
+    if (get_address(fd, (struct sockaddr *)&address, &length) == 0)
         getnameinfo((struct sockaddr *)&address, length, host, sizeof(host), port, sizeof(port),
                     NI_NUMERICHOST | NI_NUMERICSERV);
-    struct listen_address bound = {.is_loopback = text_starts_with(host, "127.") || strcmp(host, "::1") == 0};
+    struct listen_address bound = {.is_loopback = text_starts_with(host, "127.") ||
+                                                  text_starts_with(host, "::ffff:127.") || strcmp(host, "::1") == 0};
     snprintf(bound.text, sizeof(bound.text), strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
     return bound;
+}
+
+bool listen_socket_is_local(int connection_fd)
+{
+    return describe(connection_fd, getsockname).is_loopback && describe(connection_fd, getpeername).is_loopback;
 }
 
 int listen_socket_open(const char *address, struct listen_address *bound, struct error *error)
@@ -78,7 +84,7 @@ int listen_socket_open(const char *address, struct listen_address *bound, struct
     if (fd < 0)
         error_set_errno(error, errno, "cannot listen there");
     else
-        *bound = describe(fd);
+        *bound = describe(fd, getsockname);
     freeaddrinfo(found);
     return fd;
 }

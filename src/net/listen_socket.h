@@ -13,5 +13,8 @@ struct listen_address {
 /* Checks only the form. */
 int listen_socket_check(const char *address, struct error *error);
 
+/* Whether both ends of a connection are on loopback. A sidecar proxy connects from there to the outer address. */
+bool listen_socket_is_local(int connection_fd);
+
 /* Returns the descriptor, which does not block. */
 int listen_socket_open(const char *address, struct listen_address *bound, struct error *error);

@@ -55,6 +55,7 @@ struct options {
     char *kube_node;
     char *kube_token_file;
     char *kube_ca_file;
+    uint64_t kube_timeout_ns;
     text_list pod_label_keys;
 
     uint64_t profiles; /* PROFILE_BIT of each */
@@ -97,6 +98,7 @@ struct options {
 
     char *control;
     char *listen;
+    char *listen_token_file;
     char *log_level;
     char *log_format;
 };

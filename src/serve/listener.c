@@ -9,6 +9,7 @@
 #include "net/http_server.h"
 #include "profiler/units.h"
 #include "serve/metrics.h"
+#include "serve/profile_access.h"
 #include "serve/pull.h"
 
 #define PPROF_PATH "/debug/pprof/"
@@ -18,6 +19,7 @@ struct listener {
     struct log *log;
     struct pull *pull;
     struct http_server *server;
+    const char *token_file; /* or NULL */
     int stop_fd;
 };
 
@@ -51,11 +53,13 @@ static void answer_index(struct listener *listener UNUSED, struct http_exchange 
     fputs("/metrics\n/healthz\n/readyz\n\nAdd ?seconds=N to any of these for the next N seconds instead:\n",
           exchange->body);
     for (const struct pull_route *route = pull_routes; route->name; route++)
-        fprintf(exchange->body, PPROF_PATH "%-12s %s\n", route->name, route->help);
+        fprintf(exchange->body, PPROF_PATH "%-14s %s\n", route->name, route->help);
 }
 
 static void answer_profile(struct listener *listener, const struct pull_route *route, struct http_exchange *exchange)
 {
+    if (!profile_access_allows(listener->token_file, exchange))
+        return;
     const char *seconds = http_exchange_argument(exchange, "seconds");
     uint64_t duration_ns = 0;
     if (seconds && (units_parse_time(seconds, &duration_ns, NULL) < 0 || duration_ns < NS_PER_MS ||
@@ -108,12 +112,16 @@ static void answer(void *context, struct http_exchange *exchange)
 
 struct listener *listener_new(const char *address, struct profiler *profiler, struct log *log, struct error *error)
 {
+    const char *token_file = profiler_options(profiler)->listen_token_file;
+    if (token_file && profile_access_check_file(token_file, error) < 0)
+        return NULL;
     struct listener *listener = malloc(sizeof(*listener));
     if (!listener) {
         error_no_memory(error);
         return NULL;
     }
-    *listener = (struct listener){.profiler = profiler, .log = log, .stop_fd = wakeup_new(error)};
+    *listener =
+        (struct listener){.profiler = profiler, .log = log, .token_file = token_file, .stop_fd = wakeup_new(error)};
     if (listener->stop_fd >= 0 && (listener->server = http_server_new(address, answer, listener, error)) &&
         (listener->pull = pull_new(profiler, log, error)))
         return listener;
@@ -128,9 +136,9 @@ int listener_start(struct listener *listener, struct error *error)
         return -1;
     struct listen_address address = http_server_address(listener->server);
     log_info(listener->log, "serving metrics and profiles at http://%s/", address.text);
-    if (!address.is_loopback)
-        log_warning(listener->log, "anyone who can reach %s can read the profiles: --listen asks for no credentials",
-                    address.text);
+    if (!address.is_loopback && !listener->token_file)
+        log_info(listener->log,
+                 "beyond loopback, only metrics and health are served; profiles need --listen-token-file");
     return 0;
 }
 

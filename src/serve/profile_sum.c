@@ -8,7 +8,6 @@
 #include "pprof/decode.h"
 #include "pprof/encode.h"
 
-#define FIRST_INUSE_VALUE 2
 #define BYTES_PER_LOCATION 64
 #define BYTES_PER_FUNCTION 160
 
@@ -24,6 +23,7 @@ struct key_head {
 
 struct profile_sum {
     enum profile_kind kind;
+    unsigned first_value;
     struct pprof_header header;
     struct pprof *tables; /* strings and locations, but no samples */
     struct intern_table keys;
@@ -31,18 +31,19 @@ struct profile_sum {
     ARRAY_OF(uint64_t) scratch;
 };
 
-struct profile_sum *profile_sum_new(enum profile_kind kind, const struct value_type *types,
-                                    const struct value_type *period_type)
+struct profile_sum *profile_sum_new(enum profile_kind kind, const struct profile_part *part)
 {
     const struct profile_format *format = &profile_formats[kind];
+    struct profile_part taken = part ? *part : (struct profile_part){.value_count = format->value_count};
     struct profile_sum *sum = calloc(1, sizeof(*sum));
     if (!sum)
         return NULL;
     sum->kind = kind;
-    sum->header = (struct pprof_header){.sample_types = types ?: format->values,
-                                        .sample_type_count = format->value_count,
+    sum->first_value = taken.first_value;
+    sum->header = (struct pprof_header){.sample_types = taken.types ?: format->values + taken.first_value,
+                                        .sample_type_count = taken.value_count,
                                         .default_sample_type = format->default_value,
-                                        .period_type = period_type ? *period_type : format->period};
+                                        .period_type = taken.types ? taken.types[0] : format->period};
     if ((sum->tables = pprof_new(&sum->header)))
         return sum;
     free(sum);
@@ -84,6 +85,13 @@ static struct values *find_values(struct profile_sum *sum, struct pprof_copier *
     return number == INTERN_NONE ? NULL : &sum->values.items[number];
 }
 
+/* The live heap is not summed: the latest one stands. */
+static bool is_state(const struct profile_sum *sum, size_t type)
+{
+    size_t value = sum->first_value + type;
+    return sum->kind == PROFILE_ALLOC && (value == ALLOC_VALUE_LIVE_OBJECTS || value == ALLOC_VALUE_LIVE_BYTES);
+}
+
 static int fold(struct profile_sum *sum, const struct batch *batch, int sign, struct error *error)
 {
     const struct blob *blob = &batch->profiles[sum->kind];
@@ -93,20 +101,25 @@ static int fold(struct profile_sum *sum, const struct batch *batch, int sign, st
     if (!profile)
         return -1;
     sum->header.period = pprof_get_header(profile)->period;
-    size_t value_count = MIN(sum->header.sample_type_count, pprof_get_header(profile)->sample_type_count);
-    for (size_t i = 0; sum->kind == PROFILE_ALLOC && i < sum->values.count; i++)
-        sum->values.items[i].of_type[FIRST_INUSE_VALUE] = sum->values.items[i].of_type[FIRST_INUSE_VALUE + 1] = 0;
-    if (sum->kind == PROFILE_ALLOC && sign < 0)
-        value_count = MIN(value_count, FIRST_INUSE_VALUE);
+    size_t stored_count = pprof_get_header(profile)->sample_type_count;
+    for (size_t i = 0; i < sum->values.count; i++) {
+        for (size_t type = 0; type < sum->header.sample_type_count; type++)
+            sum->values.items[i].of_type[type] *= !is_state(sum, type);
+    }
 
     struct pprof_copier *copier = pprof_copier_new(sum->tables, profile);
     bool fits = copier != NULL;
     for (size_t i = 0; fits && i < pprof_sample_count(profile); i++) {
         struct pprof_sample sample = pprof_sample_at(profile, i);
-        struct values *values = find_values(sum, copier, &sample);
-        fits = values != NULL;
-        for (size_t type = 0; fits && type < value_count; type++)
-            values->of_type[type] += sign * sample.values[type];
+        struct values *values = NULL;
+        for (size_t type = 0; fits && type < sum->header.sample_type_count; type++) {
+            int64_t value = sum->first_value + type < stored_count ? sample.values[sum->first_value + type] : 0;
+            if (!value || (sign < 0 && is_state(sum, type)))
+                continue;
+            values = values ?: find_values(sum, copier, &sample);
+            if ((fits = values != NULL))
+                values->of_type[type] += sign * value;
+        }
     }
     pprof_copier_free(copier);
     pprof_free(profile);

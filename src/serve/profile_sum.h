@@ -6,9 +6,15 @@
 
 struct profile_sum;
 
-/* `types` and `period_type` replace the kind's own names unless they are NULL, and must outlive the sum. */
-struct profile_sum *profile_sum_new(enum profile_kind kind, const struct value_type *types,
-                                    const struct value_type *period_type);
+/* Some of a profile's sample types. */
+struct profile_part {
+    unsigned first_value;
+    unsigned value_count;
+    const struct value_type *types; /* other names for them, the first also for the period; or NULL. Static. */
+};
+
+/* `part` is NULL for all of the profile. */
+struct profile_sum *profile_sum_new(enum profile_kind kind, const struct profile_part *part);
 void profile_sum_free(struct profile_sum *sum); /* accepts NULL */
 
 /* Adds the batch's profile, if it has one. The live heap is a state, so the batch's replaces the sum's. */

@@ -12,12 +12,12 @@ enum pull_mode {
 struct pull_route {
     const char *name;
     enum profile_kind kind;
-    enum pull_mode mode;            /* without ?seconds */
-    const struct value_type *types; /* NULL for the kind's own */
+    enum pull_mode mode;             /* without ?seconds */
+    const struct profile_part *part; /* NULL for the whole profile */
     const char *help;
 };
 
-#define PULL_ROUTE_COUNT 12
+#define PULL_ROUTE_COUNT 14
 
 /* Ends with one more row, without a name. */
 extern const struct pull_route pull_routes[];

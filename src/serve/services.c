@@ -16,6 +16,10 @@ struct services *services_new(struct profiler *profiler, struct log *log, struct
         error_no_memory(error);
         return NULL;
     }
+    if (options->listen_token_file && !options->listen) {
+        error_set(error, "--listen-token-file guards the profiles of --listen, but there is no --listen");
+        goto failed;
+    }
     if ((options->control || options->user == FOR_AGENT) &&
         !(services->control = control_new(options->control, profiler, log, error)))
         goto failed;

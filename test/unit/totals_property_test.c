@@ -76,7 +76,7 @@ static void cutting_into_series_and_requests_keeps_each_stacks_values(unsigned s
 static void a_sum_of_windows_has_each_stacks_values(unsigned seed)
 {
     enum profile_kind kind = seed % PROFILE_COUNT;
-    struct profile_sum *sum = profile_sum_new(kind, NULL, NULL);
+    struct profile_sum *sum = profile_sum_new(kind, NULL);
     uint64_t expected = 0;
     for (int window = 0; window < 3; window++) {
         struct batch *batch = random_batch(rand_r(&seed) % 30, &seed);
