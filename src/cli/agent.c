@@ -70,7 +70,7 @@ int command_agent(struct options *options, char **operands UNUSED)
     struct console console;
     if (run_check_options(options))
         return EXIT_USAGE;
-    if (console_open(&console, options))
+    if (console_open_queued(&console, options))
         return EXIT_FAILURE;
     options->all_is_implied = !targets_are_named(options);
     options->all |= options->all_is_implied;
@@ -79,11 +79,15 @@ int command_agent(struct options *options, char **operands UNUSED)
     struct run run;
     struct error error;
     bool is_open = run_open(&run, options, console.log, 0, shim_path, &error) == 0;
-    int status = is_open && serve_until_stopped(&run, options, &error) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    int status = is_open && console_start(&console, &error) == 0 && serve_until_stopped(&run, options, &error) == 0
+                     ? EXIT_SUCCESS
+                     : EXIT_FAILURE;
     if (status)
         log_error(console.log, "%s", error.text);
-    if (is_open && run_release(&run))
+    if (is_open && run_release(&run)) {
+        console_flush(&console);
         _exit(status);
+    }
     if (is_open)
         run_close(&run);
     free(shim_path);

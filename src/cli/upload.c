@@ -7,6 +7,9 @@
 #include "deliver/recorded.h"
 #include "profiler/sinks.h"
 
+/* A server that fails for less than this has not shown that it fails one batch again and again. */
+#define MIN_PROBE_TIMEOUT_NS NS_PER_S
+
 struct upload {
     const struct options *options;
     struct console console;
@@ -26,12 +29,13 @@ static struct sink_status total_status(struct upload *upload)
         total.failed_attempts += sink.failed_attempts;
         total.queued += sink.queued;
         total.spooled += sink.spooled;
+        total.deferred += sink.deferred;
     }
     return total;
 }
 
 /* A slow server may take as long as its requests may; --flush-timeout limits only the retries. */
-static struct sink_status wait_for_sinks(struct upload *upload)
+static struct sink_status wait_for_sinks(struct upload *upload, bool with_deferred)
 {
     struct clock *clock = &upload->system.clock;
     struct sink_status after = total_status(upload);
@@ -39,9 +43,9 @@ static struct sink_status wait_for_sinks(struct upload *upload)
     do {
         before = after;
         delivery_drain(upload->delivery, clock->now_ns(clock) + MAX(upload->options->flush_timeout_ns, 10 * NS_PER_MS),
-                       -1);
+                       -1, with_deferred);
         after = total_status(upload);
-    } while (after.queued && after.failed_attempts == before.failed_attempts);
+    } while (after.queued > (with_deferred ? 0 : after.deferred) && after.failed_attempts == before.failed_attempts);
     return after;
 }
 
@@ -57,10 +61,12 @@ static void show_progress(struct upload *upload, size_t number, size_t count, co
         console_error("%s", line);
 }
 
-/* One at a time, so that no queue overflows and a stop has a clear place. */
+/* One at a time, so that no queue overflows and a stop has a clear place. When one keeps failing, the next
+ * tells whether the server is down or only fails that one. */
 static void send_batches(struct upload *upload, const recorded_paths *paths)
 {
-    struct sink_status status = wait_for_sinks(upload);
+    struct sink_status status = wait_for_sinks(upload, false);
+    size_t first_stuck = SIZE_MAX;
     for (size_t i = 0; i < paths->count; i++) {
         struct error error;
         struct batch *batch = recorded_read(paths->items[i], &error);
@@ -72,14 +78,24 @@ static void send_batches(struct upload *upload, const recorded_paths *paths)
         delivery_submit(upload->delivery, batch);
         batch_release(batch);
         uint64_t dropped_before = status.dropped;
-        status = wait_for_sinks(upload);
-        if (status.queued > status.spooled) {
-            log_error(upload->console.log, "stopped at %s, batch %zu of %zu", paths->items[i], i + 1, paths->count);
-            return;
-        }
-        const char *outcome = status.dropped > dropped_before ? "not taken:" : status.queued ? "spooled" : "sent";
+        uint64_t queued_before = status.queued;
+        uint64_t deferred_before = status.deferred;
+        status = wait_for_sinks(upload, false);
+        bool is_stuck = status.queued > MAX(status.spooled, status.deferred);
+        first_stuck = !is_stuck ? SIZE_MAX : status.deferred > deferred_before ? i : MIN(first_stuck, i);
+        if (is_stuck && (first_stuck < i || upload->options->flush_timeout_ns < MIN_PROBE_TIMEOUT_NS))
+            break;
+        const char *outcome = status.dropped > dropped_before   ? "not taken:"
+                              : status.queued <= queued_before  ? "sent"
+                              : status.spooled == status.queued ? "spooled"
+                                                                : "not sent yet:";
         show_progress(upload, i + 1, paths->count, outcome, paths->items[i]);
     }
+    if (first_stuck != SIZE_MAX)
+        log_error(upload->console.log, "stopped at %s, batch %zu of %zu", paths->items[first_stuck], first_stuck + 1,
+                  paths->count);
+    else if (status.deferred)
+        wait_for_sinks(upload, true);
 }
 
 static int upload_paths(struct upload *upload, char **operands, struct error *error)

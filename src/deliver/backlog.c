@@ -11,6 +11,7 @@ struct entry {
     struct spool_item file;
     uint64_t cpu_samples;
     bool spooled;
+    bool is_deferred;
     bool wants_spooling; /* the spooler has yet to try */
     bool busy;           /* one thread uses it without the mutex */
 };
@@ -43,6 +44,7 @@ static void leave_queue(struct backlog *backlog, struct entry *entry)
 {
     TAILQ_REMOVE(&backlog->entries, entry, link);
     backlog->status.queued--;
+    backlog->status.deferred -= entry->is_deferred;
     if (entry->spooled)
         backlog->status.spooled--;
     else
@@ -281,12 +283,40 @@ static void end_entry(struct backlog *backlog, struct entry *entry, const enum s
     pthread_mutex_unlock(&backlog->mutex);
 }
 
-static struct entry *claim_oldest(struct backlog *backlog, unsigned max_server_errors)
+static uint64_t due_ns(const struct entry *entry, enum backlog_choice choice)
+{
+    return choice == BACKLOG_NEXT_IN_FLUSH ? entry->waiting.flush_not_before_ns : entry->waiting.not_before_ns;
+}
+
+static struct entry *choose_next(struct backlog *backlog, enum backlog_choice choice)
+{
+    struct entry *chosen = NULL;
+    for (struct entry *entry = TAILQ_FIRST(&backlog->entries); entry; entry = TAILQ_NEXT(entry, link)) {
+        if (!entry->is_deferred)
+            return entry;
+        if (!chosen || due_ns(entry, choice) < due_ns(chosen, choice))
+            chosen = entry;
+    }
+    return chosen;
+}
+
+static struct entry *choose_probe(struct entry *next, enum backlog_choice choice)
+{
+    struct entry *chosen = NULL;
+    for (struct entry *entry = next; entry && (entry = TAILQ_NEXT(entry, link));) {
+        if (!entry->is_deferred &&
+            (!chosen || choice == BACKLOG_NEW_PROBE || entry->waiting.failures < chosen->waiting.failures))
+            chosen = entry;
+    }
+    return chosen;
+}
+
+static struct entry *claim(struct backlog *backlog, enum backlog_choice choice)
 {
     pthread_mutex_lock(&backlog->mutex);
-    struct entry *entry = TAILQ_FIRST(&backlog->entries);
-    while (entry && entry->waiting.server_errors >= max_server_errors)
-        entry = TAILQ_NEXT(entry, link);
+    struct entry *entry = choose_next(backlog, choice);
+    if (choice == BACKLOG_OLD_PROBE || choice == BACKLOG_NEW_PROBE)
+        entry = choose_probe(entry, choice);
     if (entry && (entry->busy || entry->wants_spooling))
         entry = NULL;
     if (entry)
@@ -295,11 +325,11 @@ static struct entry *claim_oldest(struct backlog *backlog, unsigned max_server_e
     return entry;
 }
 
-struct waiting_batch *backlog_take(struct backlog *backlog, unsigned max_server_errors, struct error *error)
+struct waiting_batch *backlog_take(struct backlog *backlog, enum backlog_choice choice, struct error *error)
 {
     for (;;) {
         error->text[0] = '\0';
-        struct entry *entry = claim_oldest(backlog, max_server_errors);
+        struct entry *entry = claim(backlog, choice);
         if (!entry)
             return NULL;
         struct waiting_batch *waiting = &entry->waiting;
@@ -334,6 +364,8 @@ void backlog_put_back(struct backlog *backlog, struct waiting_batch *taken)
     }
     pthread_mutex_lock(&backlog->mutex);
     entry->busy = false;
+    backlog->status.deferred += taken->deferrals && !entry->is_deferred;
+    entry->is_deferred = taken->deferrals > 0;
     pthread_cond_signal(&backlog->spooler_wakeup);
     pthread_mutex_unlock(&backlog->mutex);
 }

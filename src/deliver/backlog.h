@@ -25,8 +25,20 @@ struct waiting_batch {
     struct batch *batch;
     struct progress progress;
     uint64_t not_before_ns;
-    unsigned server_errors;
-    unsigned times_overtaken;
+    uint64_t flush_not_before_ns; /* what holds instead during a flush */
+    uint32_t resume_item;
+    unsigned failures;            /* that it may have caused */
+    uint64_t accepted_at_failure; /* the sink's count of accepted requests at the last of those */
+    unsigned deferrals;
+    uint64_t accepted_at_deferral; /* these two are from the first deferral */
+    uint64_t deferred_ns;
+};
+
+enum backlog_choice {
+    BACKLOG_NEXT,          /* the oldest that is not deferred, or else the deferred one that is due first */
+    BACKLOG_NEXT_IN_FLUSH, /* the same, by flush_not_before_ns */
+    BACKLOG_OLD_PROBE,     /* of those behind the next that are not deferred, the oldest with the fewest failures */
+    BACKLOG_NEW_PROBE,     /* the newest of them */
 };
 
 enum fate {
@@ -43,9 +55,9 @@ void backlog_free(struct backlog *backlog); /* accepts NULL; spools what it stil
 /* Takes its own reference. Never blocks: when full, it evicts the oldest batches that are not in flight. */
 void backlog_push(struct backlog *backlog, struct batch *batch, uint64_t not_before_ns);
 
-/* The oldest batch with fewer server errors than that, or NULL. Damaged spool files are set aside on the way.
+/* NULL if there is no such batch. Damaged spool files are set aside on the way.
  * `error->text` is empty unless there is a batch that cannot be read just now. */
-struct waiting_batch *backlog_take(struct backlog *backlog, unsigned max_server_errors, struct error *error);
+struct waiting_batch *backlog_take(struct backlog *backlog, enum backlog_choice choice, struct error *error);
 void backlog_settle(struct backlog *backlog, struct waiting_batch *taken, struct item_range range, bool refused);
 void backlog_put_back(struct backlog *backlog, struct waiting_batch *taken);
 void backlog_finish(struct backlog *backlog, struct waiting_batch *taken, enum fate fate);

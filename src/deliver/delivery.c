@@ -99,7 +99,7 @@ static int add_sinks(struct delivery *delivery, const struct delivery_config *co
 {
     if (config->upload_count > MAX_UPLOADS)
         return error_set(error, "--upload can be given at most %d times", MAX_UPLOADS);
-    if (config->spool_folder && !config->upload_count)
+    if (config->spool_folder && !config->upload_count && !config->spool_may_be_unused)
         return error_set(error, "--spool keeps batches for an upload, but there is no --upload");
     if (access_check_scopes(&config->access, config->uploads, config->upload_count, error) < 0)
         return -1;
@@ -140,11 +140,11 @@ void delivery_submit(struct delivery *delivery, struct batch *batch)
         sink_submit(delivery->sinks[i], batch);
 }
 
-static void wait_until_flushed(struct delivery *delivery, uint64_t deadline_ns, int cancel_fd)
+static void wait_until_flushed(struct delivery *delivery, uint64_t deadline_ns, int cancel_fd, bool with_deferred)
 {
     for (size_t i = 0; i < delivery->sink_count;) {
         wakeup_clear(delivery->changed_fd);
-        if (sink_is_flushed(delivery->sinks[i])) {
+        if (sink_is_flushed(delivery->sinks[i]) || (!with_deferred && sink_has_only_deferred(delivery->sinks[i]))) {
             i++;
             continue;
         }
@@ -175,11 +175,11 @@ static int report_sink(struct delivery *delivery, const struct sink_status *stat
     return error_set(error, "%" PRIu64 " batch%s did not reach %s: %s", lost, plural(lost), status->name, cause);
 }
 
-void delivery_drain(struct delivery *delivery, uint64_t deadline_ns, int cancel_fd)
+void delivery_drain(struct delivery *delivery, uint64_t deadline_ns, int cancel_fd, bool with_deferred)
 {
     for (size_t i = 0; i < delivery->sink_count; i++)
         sink_set_flushing(delivery->sinks[i], true);
-    wait_until_flushed(delivery, deadline_ns, cancel_fd);
+    wait_until_flushed(delivery, deadline_ns, cancel_fd, with_deferred);
     for (size_t i = 0; i < delivery->sink_count; i++)
         sink_set_flushing(delivery->sinks[i], false);
 }
@@ -200,7 +200,7 @@ int delivery_report(struct delivery *delivery, struct error *error)
 
 int delivery_flush(struct delivery *delivery, uint64_t deadline_ns, int cancel_fd, struct error *error)
 {
-    delivery_drain(delivery, deadline_ns, cancel_fd);
+    delivery_drain(delivery, deadline_ns, cancel_fd, true);
     return delivery_report(delivery, error);
 }
 

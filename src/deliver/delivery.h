@@ -29,6 +29,7 @@ struct delivery_config {
     const char *spool_folder; /* or NULL */
     uint64_t max_spool_bytes; /* shared equally by the uploads */
     bool never_evicts_files;  /* a full spool refuses the new batch instead */
+    bool spool_may_be_unused; /* there need be no upload */
 };
 
 struct delivery;
@@ -50,8 +51,8 @@ void delivery_submit(struct delivery *delivery, struct batch *batch);
  * is not waited for if it is the folder or has a spool. One caller at a time. */
 int delivery_flush(struct delivery *delivery, uint64_t deadline_ns, int cancel_fd, struct error *error);
 
-/* The two halves of a flush. */
-void delivery_drain(struct delivery *delivery, uint64_t deadline_ns, int cancel_fd);
+/* The two halves of a flush. A deferred batch is one that a server fails while it takes others. */
+void delivery_drain(struct delivery *delivery, uint64_t deadline_ns, int cancel_fd, bool with_deferred);
 int delivery_report(struct delivery *delivery, struct error *error);
 
 size_t delivery_sink_count(const struct delivery *delivery);

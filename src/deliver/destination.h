@@ -21,7 +21,9 @@ enum verdict {
 struct attempt {
     const struct batch *batch;
     const struct progress *progress;
-    bool cautious; /* the last attempt failed, so one request has to succeed before others start */
+    bool cautious;       /* the last attempt failed, so one request has to succeed before others start */
+    bool tries_all;      /* the server is up, so an error status is no reason to leave the other items untried */
+    uint32_t first_item; /* where to begin; the unsettled items before it come last */
     int cancel_fd;
     struct log *log;
     /* Adds to the progress as soon as the answer is known. `refusal` is NULL for accepted items. */
@@ -30,7 +32,9 @@ struct attempt {
     /* Set for any verdict but VERDICT_ACCEPTED. */
     struct error error;
     struct item_range failed_range;
+    uint32_t resume_item; /* where the next attempt had best begin */
     uint64_t retry_after_ns;
+    bool was_sent; /* for VERDICT_UNAVAILABLE: the server saw the items, so they may be the cause after all */
 };
 
 struct destination {

@@ -29,7 +29,7 @@ char *secret_text_read(const char *path, struct error *error)
     char *text = file_read_whole(AT_FDCWD, path, MAX_FILE_BYTES, &size);
     if (!text) {
         if (errno == ESPIPE)
-            error_set(error, "it must be a regular file, because it is read again for each upload");
+            error_set(error, "it must be a regular file, because it is read again for each use");
         else
             error_set_errno(error, errno, "cannot read it");
         return NULL;

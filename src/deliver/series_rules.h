@@ -1,7 +1,7 @@
 /* How a backend that stores series wants a batch cut up and named.
  *
  * A spool's journal counts items in the order that `views` and `labels` give them, so a change to either needs a new
- * version of the spool format. */
+ * version of the spool format, or has to leave the items of stored batches in their order. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,6 +19,7 @@ struct view {
     struct value_type types[PROFILE_MAX_VALUES]; /* empty keeps the profile's own */
     struct value_type period_type;               /* likewise */
     bool is_state;                               /* the values hold at the window's end, so there is no duration */
+    bool is_optional;                            /* never sent empty, since a process may not have been measured so */
 };
 
 enum label_place {
@@ -38,12 +39,12 @@ struct label_rule {
 
 enum packing {
     PACKING_ONE_PROFILE, /* a request holds one view of one series */
-    PACKING_ONE_SERIES,  /* every view of one series, even an empty one */
+    PACKING_ONE_SERIES,  /* every view of one series, even an empty one unless it is optional */
     PACKING_MANY_SERIES,
 };
 
 struct series_rules {
-    const struct view *views; /* in the order of the profiles */
+    const struct view *views; /* in the order of the profiles; touched pages right after another of theirs */
     size_t view_count;
     const struct label_rule *labels;
     bool plain_labels; /* names of the form [A-Za-z_][A-Za-z0-9_]*, and values that a query can hold */

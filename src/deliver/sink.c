@@ -1,7 +1,22 @@
+/*
+ * Telling an outage from a batch that the server will not take
+ *
+ * No status tells them apart: a 429 may be for the rate or for a quota of one service, a 502 or a timeout may come from
+ * a server that one profile brings down, and a 403 from a firewall that dislikes a function's name. Only this does:
+ * whether the server takes other requests meanwhile.
+ *
+ *   retried    The oldest batch fails, and the whole sink backs off. Each retry begins behind what failed.
+ *   suspected  After some failures, each is followed at once by a probe with another batch.
+ *   deferred   It has failed again although the server took something. It now backs off alone, behind all others.
+ *              While there is such a batch, each attempt tries all its requests, whichever of them fail.
+ *   given up   It still fails half an hour later, while the others arrive. Its failing requests count as refused.
+ *
+ * In an outage nothing is taken, so nothing gets past the second step.
+ */
 #include "deliver/sink.h"
 
 #include <inttypes.h>
-#include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -14,10 +29,12 @@
 #define MAX_BACKOFF_NS (30 * NS_PER_S)
 #define MAX_FLUSH_BACKOFF_NS NS_PER_S
 #define MAX_RETRY_AFTER_NS (600 * NS_PER_S)
-/* After this many server errors a batch is suspected of causing them, and later ones are tried as well... */
-#define SUSPECT_SERVER_ERRORS 5
-/* ...and once this many of those have arrived while it still fails, the failing request is given up. */
-#define MAX_TIMES_OVERTAKEN 10
+#define SUSPECT_FAILURES 5
+/* After this many failures in a row, a whole run of old batches may be the cause, so probes take the newest. */
+#define NEW_PROBE_FAILURES 12
+#define MAX_DEFERRAL_NS (300 * NS_PER_S)
+#define GIVE_UP_NS (1800 * NS_PER_S)
+#define GIVE_UP_ACCEPTED 10
 
 struct sink {
     struct destination *destination;
@@ -37,15 +54,17 @@ struct sink {
     uint64_t backoff_end_ns;
     uint64_t retry_after_end_ns;
     unsigned flushes_seen;
-    bool may_overtake; /* the next attempt passes over the suspects */
-    bool suspect_overtaken;
+    uint64_t accepted; /* requests */
+    bool probe_is_due;
+    uint32_t probe_item; /* batches are much alike, so a probe begins behind where the suspect failed */
+
+    _Atomic uint64_t failed_attempts;
 
     pthread_mutex_t mutex;
     bool stopping;
     bool flushing;
     unsigned flushes;
     bool failed_in_flush;
-    uint64_t failed_attempts;
     uint64_t last_delivery_ns;
     struct error last_error;
 };
@@ -54,6 +73,9 @@ struct sink_attempt {
     struct attempt attempt;
     struct sink *sink;
     struct waiting_batch *waiting;
+    bool is_probe;
+    bool in_flush;
+    bool has_advanced;
 };
 
 /* Returns whether a flush is under way, whose caller reports the error itself. */
@@ -75,8 +97,12 @@ static void settle(struct attempt *attempt, struct item_range range, const char 
                   refusal);
     }
     backlog_settle(own->sink->backlog, own->waiting, range, refusal != NULL);
-    if (!refusal)
-        own->sink->failures_in_a_row = MIN(own->sink->failures_in_a_row, 1);
+    if (refusal)
+        return;
+    own->sink->failures_in_a_row = MIN(own->sink->failures_in_a_row, 1);
+    own->sink->accepted++;
+    own->waiting->failures = 0;
+    own->has_advanced = true;
 }
 
 static void back_off(struct sink *sink, const struct error *error, uint64_t retry_after_ns)
@@ -94,9 +120,13 @@ static void back_off(struct sink *sink, const struct error *error, uint64_t retr
     sink->backoff_end_ns = now_ns + backoff_ns / 2 + jitter_ns;
     sink->retry_after_end_ns = retry_after_ns ? now_ns + MIN(retry_after_ns, MAX_RETRY_AFTER_NS) + jitter_ns : 0;
     sink->failures_in_a_row++;
-
-    pthread_mutex_lock(&sink->mutex);
     sink->failed_attempts++;
+}
+
+/* There is nothing else to try just now. */
+static void note_dead_end(struct sink *sink)
+{
+    pthread_mutex_lock(&sink->mutex);
     /* An attempt that began before the flush did does not count as the flush's own. */
     sink->failed_in_flush |= sink->flushes_seen == sink->flushes;
     pthread_mutex_unlock(&sink->mutex);
@@ -105,6 +135,7 @@ static void back_off(struct sink *sink, const struct error *error, uint64_t retr
 static void finish(struct sink *sink, struct waiting_batch *waiting, enum fate fate)
 {
     if (fate == FATE_DELIVERED) {
+        sink->accepted++;
         if (sink->failures_in_a_row)
             log_info(sink->log, "%s takes batches again", sink->destination->name);
         pthread_mutex_lock(&sink->mutex);
@@ -116,18 +147,81 @@ static void finish(struct sink *sink, struct waiting_batch *waiting, enum fate f
     backlog_finish(sink->backlog, waiting, fate);
 }
 
-static void handle_failure(struct sink_attempt *own, enum verdict verdict, bool overtaking)
+static bool is_hopeless(struct sink *sink, const struct waiting_batch *waiting)
+{
+    return waiting->deferrals && sink->clock->now_ns(sink->clock) - waiting->deferred_ns >= GIVE_UP_NS &&
+           !sink->failures_in_a_row && sink->accepted - waiting->accepted_at_deferral >= GIVE_UP_ACCEPTED;
+}
+
+static bool has_deferred(struct sink *sink)
+{
+    struct sink_status status;
+    backlog_read_status(sink->backlog, &status);
+    return status.deferred;
+}
+
+static void defer(struct sink_attempt *own)
 {
     struct sink *sink = own->sink;
     struct waiting_batch *waiting = own->waiting;
     struct attempt *attempt = &own->attempt;
-    if (verdict == VERDICT_SERVER_ERROR && waiting->times_overtaken >= MAX_TIMES_OVERTAKEN) {
+    uint64_t now_ns = sink->clock->now_ns(sink->clock);
+    if (!waiting->deferrals) {
+        waiting->deferred_ns = now_ns;
+        waiting->accepted_at_deferral = sink->accepted;
+        log_warning(sink->log, "%s takes other requests but not all of batch %" PRIu64 ", which now goes last: %s",
+                    sink->destination->name, attempt->batch->seq, attempt->error.text);
+        sink->failures_in_a_row = 0;
+        sink->backoff_end_ns = 0;
+    } else if (own->has_advanced) {
+        waiting->deferred_ns = now_ns;
+    } else if (is_hopeless(sink, waiting)) {
         settle(attempt, attempt->failed_range, attempt->error.text);
+        return;
+    } else if (sink_has_only_deferred(sink)) {
+        note_dead_end(sink);
+    }
+    note_error(sink, attempt->error.text);
+    sink->failed_attempts++;
+    uint64_t asked_ns = MIN(attempt->retry_after_ns, MAX_RETRY_AFTER_NS);
+    uint64_t pause_ns = FIRST_BACKOFF_NS << MIN(waiting->deferrals, 12);
+    waiting->not_before_ns = now_ns + MAX(asked_ns, MIN(pause_ns, MAX_DEFERRAL_NS));
+    waiting->flush_not_before_ns = now_ns + MAX(asked_ns, MIN(pause_ns, MAX_FLUSH_BACKOFF_NS));
+    waiting->deferrals++;
+}
+
+/* A flush has no time for several failures. Nor has a sink whose server fails the same part of every batch. */
+static bool is_suspect(const struct sink_attempt *own)
+{
+    return own->waiting->failures >= (has_deferred(own->sink) || own->in_flush ? 1 : SUSPECT_FAILURES);
+}
+
+static void handle_failure(struct sink_attempt *own, enum verdict verdict)
+{
+    struct sink *sink = own->sink;
+    struct waiting_batch *waiting = own->waiting;
+    struct attempt *attempt = &own->attempt;
+    bool may_be_cause = verdict != VERDICT_UNAVAILABLE || attempt->was_sent;
+    /* Accepted requests of its own start its count again, so a rate limit alone defers nothing. */
+    bool was_overtaken = waiting->failures && sink->accepted != waiting->accepted_at_failure;
+    if (may_be_cause) {
+        waiting->failures++;
+        waiting->accepted_at_failure = sink->accepted;
+        waiting->resume_item = attempt->resume_item;
+    }
+    bool suspect = may_be_cause && is_suspect(own);
+    if (may_be_cause &&
+        (waiting->deferrals || (suspect && was_overtaken) || (attempt->tries_all && own->has_advanced))) {
+        defer(own);
     } else {
         back_off(sink, &attempt->error, attempt->retry_after_ns);
-        waiting->server_errors += verdict == VERDICT_SERVER_ERROR;
-        sink->may_overtake =
-            !overtaking && verdict == VERDICT_SERVER_ERROR && waiting->server_errors >= SUSPECT_SERVER_ERRORS;
+        sink->probe_is_due = suspect && !own->is_probe;
+        sink->probe_item = waiting->resume_item;
+        /* A probe of which a part arrived has shown the server to be up. */
+        if (own->is_probe && own->has_advanced)
+            sink->backoff_end_ns = 0;
+        else if (!sink->probe_is_due)
+            note_dead_end(sink);
     }
     backlog_put_back(sink->backlog, waiting);
 }
@@ -140,37 +234,36 @@ static bool is_stopping(struct sink *sink)
     return stopping;
 }
 
-static void make_attempt(struct sink *sink, struct waiting_batch *waiting, bool overtaking)
+static void make_attempt(struct sink *sink, struct waiting_batch *waiting, bool is_probe, bool in_flush)
 {
     struct sink_attempt own = {
         .attempt = {.batch = waiting->batch,
                     .progress = &waiting->progress,
-                    .cautious = sink->failures_in_a_row > 0,
+                    .cautious = sink->failures_in_a_row || waiting->deferrals,
+                    .tries_all = !sink->failures_in_a_row && has_deferred(sink) && !is_hopeless(sink, waiting),
+                    .first_item = is_probe && !waiting->resume_item ? sink->probe_item : waiting->resume_item,
                     .cancel_fd = sink->stop_fd,
                     .log = sink->log,
                     .settle = settle},
         .sink = sink,
         .waiting = waiting,
+        .is_probe = is_probe,
+        .in_flush = in_flush,
     };
-    if (!overtaking) {
-        waiting->times_overtaken += sink->suspect_overtaken && waiting->server_errors >= SUSPECT_SERVER_ERRORS;
-        sink->suspect_overtaken = false;
-    }
     enum verdict verdict = sink->destination->attempt(sink->destination, &own.attempt);
     /* Other credentials can only come from a file, or from a later run that reads the spool. */
-    bool hopeless = verdict == VERDICT_DENIED && !sink->destination->has_rotating_credentials && !sink->has_spool;
-    if (hopeless || verdict == VERDICT_EXPIRED) {
+    bool denied = verdict == VERDICT_DENIED && !sink->destination->has_rotating_credentials && !sink->has_spool;
+    if (denied || verdict == VERDICT_EXPIRED) {
         note_error(sink, own.attempt.error.text);
         log_error(sink->log, "%s did not take batch %" PRIu64 ": %s", sink->destination->name, waiting->batch->seq,
                   own.attempt.error.text);
-        finish(sink, waiting, hopeless ? FATE_REFUSED : FATE_EXPIRED);
+        finish(sink, waiting, denied ? FATE_REFUSED : FATE_EXPIRED);
     } else if (verdict == VERDICT_ACCEPTED) {
-        sink->suspect_overtaken = overtaking;
         finish(sink, waiting, waiting->progress.any_refused ? FATE_REFUSED : FATE_DELIVERED);
     } else if (is_stopping(sink)) {
         backlog_put_back(sink->backlog, waiting);
     } else {
-        handle_failure(&own, verdict, overtaking);
+        handle_failure(&own, verdict);
     }
 }
 
@@ -178,23 +271,32 @@ static void make_attempt(struct sink *sink, struct waiting_batch *waiting, bool 
 static uint64_t step(struct sink *sink, bool flushing)
 {
     uint64_t now_ns = sink->clock->now_ns(sink->clock);
-    bool overtaking = sink->may_overtake;
-    sink->may_overtake = false;
-    uint64_t due_ns = MAX(sink->retry_after_end_ns, overtaking ? 0 : sink->backoff_end_ns);
-    if (due_ns > now_ns)
+    bool is_probe = sink->probe_is_due;
+    uint64_t due_ns = MAX(sink->retry_after_end_ns, is_probe ? 0 : sink->backoff_end_ns);
+    if (due_ns > now_ns) {
+        if (is_probe)
+            note_dead_end(sink);
         return due_ns;
+    }
+    sink->probe_is_due = false;
+    enum backlog_choice probe = sink->failures_in_a_row < NEW_PROBE_FAILURES ? BACKLOG_OLD_PROBE : BACKLOG_NEW_PROBE;
+    enum backlog_choice next = flushing ? BACKLOG_NEXT_IN_FLUSH : BACKLOG_NEXT;
     struct error error;
-    struct waiting_batch *waiting = backlog_take(sink->backlog, overtaking ? SUSPECT_SERVER_ERRORS : UINT_MAX, &error);
-    if (!waiting && error.text[0])
-        back_off(sink, &error, 0);
-    if (!waiting)
-        return overtaking || error.text[0] ? 0 : CLOCK_NEVER;
-    if (!flushing && !overtaking && waiting->not_before_ns > now_ns) {
-        due_ns = waiting->not_before_ns;
+    struct waiting_batch *waiting = backlog_take(sink->backlog, is_probe ? probe : next, &error);
+    if (!waiting) {
+        if (error.text[0])
+            back_off(sink, &error, 0);
+        if (!is_probe && !error.text[0])
+            return CLOCK_NEVER;
+        note_dead_end(sink);
+        return 0;
+    }
+    due_ns = is_probe ? 0 : flushing ? waiting->flush_not_before_ns : waiting->not_before_ns;
+    if (due_ns > now_ns) {
         backlog_put_back(sink->backlog, waiting);
         return due_ns;
     }
-    make_attempt(sink, waiting, overtaking);
+    make_attempt(sink, waiting, is_probe, flushing);
     return 0;
 }
 
@@ -295,6 +397,13 @@ bool sink_is_flushed(struct sink *sink)
     bool failed = sink->failed_in_flush;
     pthread_mutex_unlock(&sink->mutex);
     return !status.queued || (failed && (sink->destination->is_local || status.spooled == status.queued));
+}
+
+bool sink_has_only_deferred(struct sink *sink)
+{
+    struct sink_status status;
+    backlog_read_status(sink->backlog, &status);
+    return status.queued == status.deferred;
 }
 
 struct sink_status sink_read_status(struct sink *sink)

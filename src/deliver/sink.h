@@ -25,5 +25,7 @@ void sink_submit(struct sink *sink, struct batch *batch);
 void sink_set_flushing(struct sink *sink, bool flushing);
 /* Whether a flush has nothing more to wait for. */
 bool sink_is_flushed(struct sink *sink);
+/* Whether each batch that waits is one that the server fails while it takes others. */
+bool sink_has_only_deferred(struct sink *sink);
 
 struct sink_status sink_read_status(struct sink *sink);

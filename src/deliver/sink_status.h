@@ -19,8 +19,9 @@ struct sink_status {
     SINK_LOSSES(SINK_LOSS_FIELD)
     uint64_t dropped_cpu_samples; /* in those batches, if this run recorded them */
     uint64_t failed_attempts;
-    uint64_t queued;  /* in memory or in the spool, the batch in flight included */
-    uint64_t spooled; /* those of them that are in the spool */
+    uint64_t queued;   /* in memory or in the spool, the batch in flight included */
+    uint64_t spooled;  /* those of them that are in the spool */
+    uint64_t deferred; /* those of them that fail while the server takes others */
     uint64_t memory_bytes;
     uint64_t spool_bytes;
     uint64_t spool_write_failures;

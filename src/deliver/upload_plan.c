@@ -6,10 +6,12 @@
 
 #include "base/hash_table.h"
 #include "deliver/batch_manifest.h"
+#include "deliver/batch_upgrade.h"
 #include "deliver/label_placement.h"
 #include "pprof/copy.h"
 #include "pprof/decode.h"
 #include "pprof/encode.h"
+#include "pprof/upgrade.h"
 
 /* Samples that differ only in dropped labels become one item. */
 struct item {
@@ -18,13 +20,16 @@ struct item {
         uint64_t view;
         XXH128_hash_t stack;
     } key;
+    size_t section; /* its place in its series: the view, as a rule */
     size_t sample_index;
     int64_t values[PROFILE_MAX_VALUES];
 };
 
 struct upload_plan {
     const struct batch *batch;
+    struct batch *upgraded; /* what `batch` then points to, or NULL */
     const struct series_rules *rules;
+    bool had_faults_as_allocations;
     struct pprof *profiles[PROFILE_COUNT];
     struct label_placement labels;
     struct hash_table items;
@@ -46,6 +51,10 @@ static bool add_item(struct upload_plan *plan, size_t view_index, size_t sample_
     struct item *item = hash_table_insert(&plan->items, &key, NULL);
     if (!item)
         return false;
+    /* A journal may count the page faults of a stored batch where they were: among the allocations. */
+    bool has_moved = plan->had_faults_as_allocations && view->kind == PROFILE_ALLOC &&
+                     view->first_value == ALLOC_VALUE_TOUCHED_PAGES;
+    item->section = view_index - has_moved;
     item->sample_index = sample_index;
     for (unsigned i = 0; i < view->value_count; i++)
         item->values[i] = (int64_t)((uint64_t)item->values[i] + (uint64_t)values[i]);
@@ -74,7 +83,9 @@ static bool add_samples(struct upload_plan *plan, enum profile_kind kind)
 static int add_profile(struct upload_plan *plan, enum profile_kind kind, struct error *error)
 {
     const struct blob *blob = &plan->batch->profiles[kind];
-    plan->profiles[kind] = pprof_decode(blob->bytes, blob->size, error);
+    struct pprof *stored = pprof_decode(blob->bytes, blob->size, error);
+    plan->had_faults_as_allocations |= stored && pprof_counts_faults_as_allocations(stored);
+    plan->profiles[kind] = pprof_upgrade_alloc(stored, error);
     if (!plan->profiles[kind])
         return -1;
     const struct pprof_header *header = pprof_get_header(plan->profiles[kind]);
@@ -90,12 +101,12 @@ static int compare_items(const void *left, const void *right, void *items)
 {
     uint32_t left_index = *(const uint32_t *)left;
     uint32_t right_index = *(const uint32_t *)right;
-    const struct item_key *a = hash_table_at(items, left_index);
-    const struct item_key *b = hash_table_at(items, right_index);
-    if (a->labels.series != b->labels.series)
-        return a->labels.series < b->labels.series ? -1 : 1;
-    if (a->view != b->view)
-        return a->view < b->view ? -1 : 1;
+    const struct item *a = hash_table_at(items, left_index);
+    const struct item *b = hash_table_at(items, right_index);
+    if (a->key.labels.series != b->key.labels.series)
+        return a->key.labels.series < b->key.labels.series ? -1 : 1;
+    if (a->section != b->section)
+        return a->section < b->section ? -1 : 1;
     return (left_index > right_index) - (left_index < right_index);
 }
 
@@ -124,7 +135,7 @@ struct upload_plan *upload_plan_new(const struct batch *batch, const struct seri
     }
     *plan = (struct upload_plan){
         .batch = batch, .rules = rules, .labels.rules = rules, .items = HASH_TABLE_OF(struct item, key)};
-    if (!rules || list_items(plan, error) == 0)
+    if (rules ? list_items(plan, error) == 0 : (plan->batch = plan->upgraded = batch_upgrade(batch, error)) != NULL)
         return plan;
     upload_plan_free(plan);
     return NULL;
@@ -139,6 +150,7 @@ void upload_plan_free(struct upload_plan *plan)
     label_placement_clear(&plan->labels);
     hash_table_clear(&plan->items);
     free(plan->order);
+    batch_release(plan->upgraded);
     free(plan);
 }
 
@@ -152,9 +164,23 @@ static const struct item *item_at(const struct upload_plan *plan, uint32_t posit
     return hash_table_at(&plan->items, plan->order[position]);
 }
 
+uint32_t upload_plan_next_series(const struct upload_plan *plan, uint32_t item)
+{
+    uint32_t next = item + 1;
+    while (next < plan->items.count && item_at(plan, next)->key.labels.series == item_at(plan, item)->key.labels.series)
+        next++;
+    return next;
+}
+
 static bool belongs(const struct upload_plan *plan, uint32_t position, uint32_t series, size_t view)
 {
     return item_at(plan, position)->key.labels.series == series && item_at(plan, position)->key.view == view;
+}
+
+static bool share_section(const struct upload_plan *plan, uint32_t position, uint32_t other)
+{
+    return item_at(plan, position)->key.labels.series == item_at(plan, other)->key.labels.series &&
+           item_at(plan, position)->section == item_at(plan, other)->section;
 }
 
 static struct pprof *start_profile(const struct upload_plan *plan, const struct view *view, uint64_t time_offset_ns)
@@ -201,14 +227,14 @@ static size_t plain_size(const struct blob *gzipped)
 
 /* The pieces of one profile spread over the window as they do over its items, a whole number of milliseconds apart.
  * That depends only on where a piece starts, so it also holds for pieces that an earlier run sent. */
-static uint64_t time_offset_of(const struct upload_plan *plan, uint32_t series, size_t view, uint32_t position)
+static uint64_t time_offset_of(const struct upload_plan *plan, uint32_t position)
 {
     struct item_range all = {position, position};
-    while (all.first > 0 && belongs(plan, all.first - 1, series, view))
+    while (all.first > 0 && share_section(plan, all.first - 1, position))
         all.first--;
     if (all.first == position)
         return 0;
-    while (all.end < plan->items.count && belongs(plan, all.end, series, view))
+    while (all.end < plan->items.count && share_section(plan, all.end, position))
         all.end++;
     uint64_t window_ms = MAX(plan->batch->end_ns - plan->batch->start_ns, NS_PER_S) / NS_PER_MS;
     uint64_t earlier = position - all.first;
@@ -218,7 +244,7 @@ static uint64_t time_offset_of(const struct upload_plan *plan, uint32_t series, 
 static int add_piece(const struct upload_plan *plan, uint32_t series, size_t view, struct item_range range,
                      struct parcel *parcel, struct error *error)
 {
-    uint64_t offset_ns = plan->rules->needs_distinct_times ? time_offset_of(plan, series, view, range.first) : 0;
+    uint64_t offset_ns = plan->rules->needs_distinct_times ? time_offset_of(plan, range.first) : 0;
     struct piece piece = {&plan->rules->views[view], intern_table_at(&plan->labels.series, series), {0}};
     if (!array_reserve(&parcel->pieces, parcel->pieces.count + 1))
         return error_no_memory(error);
@@ -240,8 +266,9 @@ static int fill(const struct upload_plan *plan, size_t max_plain_bytes, struct p
             struct item_range run = {position, position};
             while (run.end < parcel->range.end && belongs(plan, run.end, series, view))
                 run.end++;
-            bool wanted = packing == PACKING_ONE_SERIES ? plan->profiles[plan->rules->views[view].kind] != NULL
-                                                        : run.end > run.first;
+            bool wanted =
+                run.end > run.first || (packing == PACKING_ONE_SERIES && !plan->rules->views[view].is_optional &&
+                                        plan->profiles[plan->rules->views[view].kind]);
             if (wanted && add_piece(plan, series, view, run, parcel, error) < 0)
                 return -1;
             position = run.end;

@@ -13,6 +13,8 @@ struct upload_plan *upload_plan_new(const struct batch *batch, const struct seri
 void upload_plan_free(struct upload_plan *plan); /* accepts NULL */
 
 uint32_t upload_plan_item_count(const struct upload_plan *plan);
+/* The first item after `item` that is of another series, or the count. */
+uint32_t upload_plan_next_series(const struct upload_plan *plan, uint32_t item);
 
 /* Packs as many items from the start of `range` as one request holds, and at least one. The parcel borrows from the
  * plan. */

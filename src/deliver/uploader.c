@@ -38,9 +38,12 @@ struct round {
     struct uploader *uploader;
     struct attempt *attempt;
     struct upload_plan *plan;
-    enum verdict verdict; /* the first failure; no request starts after it */
+    enum verdict verdict; /* the first failure */
+    bool is_halted;       /* no more requests start */
     bool proven;          /* the server has taken a request, so several may be under way */
     uint32_t next_item;
+    uint32_t end_item;
+    bool wraps;       /* it began in the middle, and the items before that are still to come */
     bool starts_over; /* some items have to go again, in smaller requests */
     struct flight flights[HTTP_MAX_TRANSFERS];
     size_t flight_count;
@@ -76,20 +79,25 @@ static int send_post(struct courier *courier, const struct post *post, struct er
     return number;
 }
 
-static void fail(struct round *round, enum verdict verdict, struct item_range range, const struct error *error)
+static void fail(struct round *round, enum verdict verdict, struct item_range range, bool was_sent,
+                 const struct error *error)
 {
     if (round->verdict != VERDICT_ACCEPTED)
         return;
     round->verdict = verdict;
     round->attempt->error = *error;
     round->attempt->failed_range = range;
+    round->attempt->was_sent = was_sent;
+    /* What a server objects to is most often a whole service. One that is alone goes on behind its failed request. */
+    uint32_t next_series = upload_plan_next_series(round->plan, range.end - 1);
+    round->attempt->resume_item = next_series < upload_plan_item_count(round->plan) ? next_series : range.end;
 }
 
 /* False if there is nothing to start. */
 static bool start_request(struct round *round)
 {
-    struct item_range gap = progress_first_gap(
-        round->attempt->progress, (struct item_range){round->next_item, upload_plan_item_count(round->plan)});
+    struct item_range gap =
+        progress_first_gap(round->attempt->progress, (struct item_range){round->next_item, round->end_item});
     if (gap.first >= gap.end)
         return false;
     struct parcel parcel;
@@ -103,7 +111,8 @@ static bool start_request(struct round *round)
         round->bytes_in_flight += parcel.plain_bytes;
         round->next_item = parcel.range.end;
     } else {
-        fail(round, VERDICT_UNAVAILABLE, gap, &error);
+        round->is_halted = true;
+        fail(round, VERDICT_UNAVAILABLE, gap, false, &error);
     }
     parcel_clear(&parcel);
     return number >= 0;
@@ -111,7 +120,7 @@ static bool start_request(struct round *round)
 
 static bool may_start(const struct round *round)
 {
-    if (round->verdict != VERDICT_ACCEPTED || round->starts_over)
+    if (round->is_halted || round->starts_over)
         return false;
     return !round->flight_count ||
            (round->proven && round->flight_count < HTTP_MAX_TRANSFERS && round->bytes_in_flight < MAX_BYTES_IN_FLIGHT);
@@ -149,19 +158,28 @@ static void take_response(struct round *round, struct flight flight, const struc
         if (verdict == VERDICT_THROTTLED && attempt->cautious)
             shrink_requests(round->uploader, flight, MIN_THROTTLED_BYTES);
         attempt->retry_after_ns = MAX(attempt->retry_after_ns, response->retry_after_ns);
-        fail(round, verdict, flight.range, &description);
+        round->is_halted |= !attempt->tries_all || !response->status || response->retry_after_ns;
+        fail(round, verdict, flight.range, response->was_sent, &description);
     }
 }
 
 static void run_round(struct round *round)
 {
+    round->end_item = upload_plan_item_count(round->plan);
     for (;;) {
         if (round->starts_over && !round->flight_count) {
-            round->starts_over = false;
+            round->starts_over = round->wraps = false;
             round->next_item = 0;
+            round->end_item = upload_plan_item_count(round->plan);
         }
         while (may_start(round) && start_request(round))
             ;
+        if (!round->flight_count && round->wraps && !round->is_halted) {
+            round->wraps = false;
+            round->next_item = 0;
+            round->end_item = MIN(round->end_item, round->attempt->first_item);
+            continue;
+        }
         if (!round->flight_count)
             return;
         struct http_response response;
@@ -185,7 +203,9 @@ static enum verdict upload_batch(struct destination *destination, struct attempt
                           .attempt = attempt,
                           .plan = upload_plan_new(attempt->batch, uploader->backend->series, &attempt->error),
                           .verdict = VERDICT_ACCEPTED,
-                          .proven = !attempt->cautious};
+                          .proven = !attempt->cautious,
+                          .next_item = attempt->first_item,
+                          .wraps = attempt->first_item > 0};
     if (!round.plan) {
         if (attempt->error.code == ENOMEM)
             return VERDICT_UNAVAILABLE;

@@ -29,6 +29,8 @@ struct delivery *sinks_open(const struct options *options, struct log *log, stru
         .max_spool_bytes = options->spool_bytes,
         /* What `upload` sends is on disk already, while a spooled batch may be the only copy. */
         .never_evicts_files = options->user == FOR_UPLOAD,
+        /* So that a unit or a manifest can name the spool before anyone names an upload. */
+        .spool_may_be_unused = options->user == FOR_AGENT,
     };
     for (int option = 0; option < ACCESS_OPTION_COUNT; option++) {
         const text_list *values = &options->upload_access[option];

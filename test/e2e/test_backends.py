@@ -23,19 +23,21 @@ PUSH_TYPES = {
     ("alloc", 1): "memory:alloc_space:bytes:space:bytes",
     ("alloc", 2): "memory:inuse_objects:count:space:bytes",
     ("alloc", 3): "memory:inuse_space:bytes:space:bytes",
+    ("alloc", 4): "memory:touched_pages:count:space:bytes",
+    ("alloc", 5): "memory:touched_space:bytes:space:bytes",
     ("lock", 0): "mutex:contentions:count:contentions:count",
     ("lock", 1): "mutex:delay:nanoseconds:contentions:count",
+    ("offcpu", 0): "block:contentions:count:contentions:count",
+    ("offcpu", 1): "block:delay:nanoseconds:contentions:count",
+}
+PARCA_TYPES = PUSH_TYPES | {
     ("offcpu", 0): "off_cpu:switches:count:off_cpu:nanoseconds",
     ("offcpu", 1): "off_cpu:off_cpu:nanoseconds:off_cpu:nanoseconds",
 }
 TYPES = {
     "pyroscope": PUSH_TYPES,
-    "pyroscope-ingest": PUSH_TYPES
-    | {
-        ("offcpu", 0): "block:contentions:count:contentions:count",
-        ("offcpu", 1): "block:delay:nanoseconds:contentions:count",
-    },
-    "parca": {key: name if "inuse" in name else f"{name}:delta" for key, name in PUSH_TYPES.items()},
+    "pyroscope-ingest": PUSH_TYPES,
+    "parca": {key: name if "inuse" in name else f"{name}:delta" for key, name in PARCA_TYPES.items()},
 }
 
 
@@ -159,6 +161,17 @@ def test_accepted_parts_are_not_sent_again_after_a_restart_with_another_size(qua
     assert not list(tmp_path.glob("spool/*/*"))
 
 
+@pytest.mark.parametrize("kind", ["pyroscope", "pyroscope-ingest"])
+def test_pyroscope_gets_nanoseconds_only_in_types_that_its_page_shows_as_time(quartet, server, tmp_path, kind):
+    backend = strict_backend(quartet, server, kind)
+    backend.upload(write_batch(tmp_path / "in", 0).folder).finish()
+    assert {row.type_id for row in backend.store.rows if row.type_id.split(":")[2] == "nanoseconds"} == {
+        "process_cpu:cpu:nanoseconds:cpu:nanoseconds",
+        "mutex:delay:nanoseconds:contentions:count",
+        "block:delay:nanoseconds:contentions:count",
+    }
+
+
 def test_ingest_retries_the_422_of_a_storage_failure(quartet, server, tmp_path):
     backend = strict_backend(quartet, server, "pyroscope-ingest")
     failures = iter([(422, b'{"message":"pushing IngestInput-pprof failed: service is unavailable"}')])
@@ -208,13 +221,32 @@ def test_datadog_gets_its_clients_form_for_each_service(quartet, server, tmp_pat
         tags = dict(tag.split(":", 1) for tag in event["tags_profiler"].split(","))
         assert tags.items() >= {"language": "native", "profile_seq": "3", "host": "node-7", "env": "a_b:c"}.items()
         services.add(tags["service"])
-        names = ["cpu-time", "alloc-space", "lock-acquire-wait", "off-cpu-time"]
-        for (kind, name), part in zip(zip(batch.rows, names, strict=True), attachments, strict=True):
+        values = [
+            ("cpu", 1, "cpu-time"),
+            ("alloc", 1, "alloc-space"),
+            ("alloc", 5, "touched-space"),
+            ("lock", 1, "lock-acquire-wait"),
+            ("offcpu", 1, "off-cpu-time"),
+        ]
+        for (kind, index, name), part in zip(values, attachments, strict=True):
             samples = parse_profile(part.data).samples
-            assert samples.total(name) == batch.by_leaf(kind, 1, service_name=tags["service"]).total()
+            assert samples.total(name) == batch.by_leaf(kind, index, service_name=tags["service"]).total()
             assert samples[0].labels.keys() >= {"process_id", "thread id", "thread_name", "process_name"}
     assert services == {"shop", "db"}
     assert len(server.requests) == 2
+
+
+def test_datadog_is_told_the_container_of_each_request(quartet, server, tmp_path):
+    containers = {"shop": "3f" * 32, "host": "", "odd": "a\r\nX-Injected: 1"}
+    rows = [Row(["f"], [1, 1], {"service_name": name, "container_id": value}) for name, value in containers.items()]
+    quartet.run("upload", "--upload", f"datadog={server.url}", write_batch(tmp_path, 0, {"cpu": rows}).folder).finish()
+    told = {
+        re.search(r"service:(\w+)", request.event["tags_profiler"])[1]: [
+            request.headers[name] for name in ("Datadog-Container-ID", "Datadog-Entity-ID", "X-Injected")
+        ]
+        for request in server.requests
+    }
+    assert told == {"shop": ["3f" * 32, "ci-" + "3f" * 32, None], "host": [None] * 3, "odd": [None] * 3}
 
 
 def test_datadog_with_a_key_uses_the_intakes_route_and_no_other_backend_gets_the_key(quartet, server, tmp_path):
@@ -246,4 +278,4 @@ def test_datadog_through_its_agents_socket(quartet, tmp_path_factory, tmp_path):
 def test_the_route_is_added_only_after_a_slash(quartet, server, tmp_path, path, expected):
     batch = write_batch(tmp_path / "in", 0)
     quartet.run("upload", "--upload", f"pyroscope-ingest={server.url}{path}?k=v", batch.folder).finish()
-    assert Counter(request.path.split("&")[0] for request in server.requests) == {f"{expected}?k=v": 4}
+    assert Counter(request.path.split("&")[0] for request in server.requests) == {f"{expected}?k=v": 5}

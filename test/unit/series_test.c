@@ -96,7 +96,7 @@ static void the_order_of_items_stays_that_of_version_1(void **state UNUSED)
         "parca", MIB,
         "[web process_cpu f=5/50 h=3/30][db process_cpu g=2/20][db memory m=5/50 n=6/60][db memory n=7/70]6 ");
     assert_requests("datadog", MIB,
-                    "[web cpu.pprof f=1/10 h=3/30 f=4/40][web alloc.pprof]3 "
+                    "[web cpu.pprof f=1/10 h=3/30 f=4/40]3 "
                     "[db cpu.pprof g=2/20][db alloc.pprof m=5/50/0/0 n=6/60/7/70]6 ");
 }
 
@@ -110,7 +110,7 @@ static void the_order_does_not_depend_on_the_size_of_requests(void **state UNUSE
 static void assert_sum(enum profile_kind kind, const struct row *subtracted, const struct row *first,
                        const struct row *second, const char *expected)
 {
-    struct profile_sum *sum = profile_sum_new(kind, NULL, NULL);
+    struct profile_sum *sum = profile_sum_new(kind, NULL);
     struct batch *batch = made_batch(0, 1);
     const struct row *steps[] = {subtracted, first, second};
     for (size_t i = 0; i < ARRAY_LENGTH(steps); i++) {
@@ -131,9 +131,9 @@ static void assert_sum(enum profile_kind kind, const struct row *subtracted, con
 
 static void a_sum_adds_allocations_but_keeps_only_the_last_live_heap(void **state UNUSED)
 {
-    assert_sum(PROFILE_ALLOC, (struct row[]){{"f", "web", 1, {1, 10, 1, 10}}, {0}},
-               (struct row[]){{"f", "web", 1, {3, 30, 2, 20}}, {"g", "web", 1, {1, 5, 1, 5}}, {0}},
-               (struct row[]){{"f", "web", 1, {4, 40, 5, 50}}, {0}}, " f=6/60/5/50 g=1/5/0/0");
+    assert_sum(PROFILE_ALLOC, (struct row[]){{"f", "web", 1, {1, 10, 1, 10, 1, 4096}}, {0}},
+               (struct row[]){{"f", "web", 1, {3, 30, 2, 20, 3, 12288}}, {"g", "web", 1, {1, 5, 1, 5}}, {0}},
+               (struct row[]){{"f", "web", 1, {4, 40, 5, 50}}, {0}}, " f=6/60/5/50/2/8192 g=1/5/0/0/0/0");
 }
 
 static void a_difference_keeps_each_threads_total_when_time_moved_between_stacks(void **state UNUSED)

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/text.h"
 #include "base/thread.h"
@@ -20,7 +21,8 @@ struct rig {
     struct destination destination;
     struct clock clock;
     script *answer;
-    atomic_bool is_held; /* attempts hang */
+    enum verdict failure; /* for the scripts that take one */
+    atomic_bool is_held;  /* attempts hang */
     atomic_uint started;
     unsigned count;
     uint64_t times_ns[MAX_ATTEMPTS];
@@ -160,35 +162,69 @@ static void retry_after_holds_even_in_a_flush_but_not_beyond_10_minutes(void **s
     assert_in_range(rig->times_ns[2] - rig->times_ns[1], 600 * NS_PER_S, 601 * NS_PER_S);
 }
 
-static enum verdict break_on_the_first_two(struct rig *rig UNUSED, struct attempt *attempt)
+static const enum verdict failures[] = {VERDICT_SERVER_ERROR, VERDICT_THROTTLED, VERDICT_UNAVAILABLE, VERDICT_DENIED};
+
+static void start_failing_with(struct rig *rig, enum verdict failure, script *answer)
 {
-    return attempt->batch->seq < 2 ? VERDICT_SERVER_ERROR : VERDICT_ACCEPTED;
+    rig->destination.has_rotating_credentials = true;
+    start(rig);
+    rig->failure = failure;
+    rig->answer = answer;
+    rig->count = 0;
+    rig->arrived[0] = '\0';
+}
+
+static enum verdict break_on_the_first_two(struct rig *rig, struct attempt *attempt)
+{
+    attempt->was_sent = true;
+    attempt->retry_after_ns = rig->failure == VERDICT_THROTTLED ? 60 * NS_PER_S : 0;
+    return attempt->batch->seq < 2 ? rig->failure : VERDICT_ACCEPTED;
 }
 
 static void batches_that_break_the_server_are_overtaken_and_then_given_up(void **state)
 {
     struct rig *rig = *state;
-    rig->answer = break_on_the_first_two;
-    start(rig);
-    submit(rig, 0, 24);
-    struct sink_status status = drain(rig);
-    assert_int_equal(status.refused, 2);
-    assert_string_equal(rig->arrived, "2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 ");
+    for (size_t i = 0; i < ARRAY_LENGTH(failures); i++) {
+        start_failing_with(rig, failures[i], break_on_the_first_two);
+        uint64_t start_ns = rig->now_ns;
+        submit(rig, 0, 24);
+        assert_int_equal(drain(rig).refused, 2);
+        assert_string_equal(rig->arrived, "2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 ");
+        assert_in_range(rig->now_ns - start_ns, 1800 * NS_PER_S, 3600 * NS_PER_S);
+    }
 }
 
-static enum verdict break_for_200_attempts(struct rig *rig, struct attempt *attempt UNUSED)
+static enum verdict fail_two_in_three(struct rig *rig, struct attempt *attempt)
 {
-    return rig->count <= 200 ? VERDICT_SERVER_ERROR : VERDICT_ACCEPTED;
+    attempt->was_sent = true;
+    return XXH3_64bits(&rig->count, sizeof(rig->count)) % 3 ? rig->failure : VERDICT_ACCEPTED;
 }
 
-static void a_long_outage_of_500s_costs_no_batch(void **state)
+static void a_server_that_fails_at_random_costs_no_batch(void **state)
 {
     struct rig *rig = *state;
-    rig->answer = break_for_200_attempts;
-    start(rig);
-    submit(rig, 0, 12);
-    assert_int_equal(drain(rig).dropped, 0);
-    assert_string_equal(rig->arrived, "0 1 2 3 4 5 6 7 8 9 10 11 ");
+    for (size_t i = 0; i < ARRAY_LENGTH(failures); i++) {
+        start_failing_with(rig, failures[i], fail_two_in_three);
+        submit(rig, 0, 100);
+        assert_int_equal(drain(rig).delivered, 100);
+    }
+}
+
+static enum verdict break_for_200_attempts(struct rig *rig, struct attempt *attempt)
+{
+    attempt->was_sent = true;
+    return rig->count <= 200 ? rig->failure : VERDICT_ACCEPTED;
+}
+
+static void a_long_outage_costs_no_batch_whatever_its_status(void **state)
+{
+    struct rig *rig = *state;
+    for (size_t i = 0; i < ARRAY_LENGTH(failures); i++) {
+        start_failing_with(rig, failures[i], break_for_200_attempts);
+        submit(rig, 0, 12);
+        assert_int_equal(drain(rig).dropped, 0);
+        assert_string_equal(rig->arrived, "0 1 2 3 4 5 6 7 8 9 10 11 ");
+    }
 }
 
 static void a_hanging_destination_costs_the_oldest_batches_and_bounded_memory(void **state)
@@ -285,7 +321,8 @@ int main(void)
         RIG_TEST(waits_double_up_to_30_s_with_jitter_and_the_order_holds),
         RIG_TEST(retry_after_holds_even_in_a_flush_but_not_beyond_10_minutes),
         RIG_TEST(batches_that_break_the_server_are_overtaken_and_then_given_up),
-        RIG_TEST(a_long_outage_of_500s_costs_no_batch),
+        RIG_TEST(a_server_that_fails_at_random_costs_no_batch),
+        RIG_TEST(a_long_outage_costs_no_batch_whatever_its_status),
         RIG_TEST(a_hanging_destination_costs_the_oldest_batches_and_bounded_memory),
         RIG_TEST(first_tries_are_spread),
         RIG_TEST(batches_reach_the_spool_while_an_attempt_hangs_and_the_next_run_sends_them),

@@ -3,14 +3,19 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "deliver/backend.h"
+
+#define MAX_CONTAINER_ID_BYTES 128
 
 static const struct view views[] = {
     {"cpu.pprof", PROFILE_CPU, .value_count = 2, .types = {{"cpu-samples", "count"}, {"cpu-time", "nanoseconds"}},
      .period_type = {"cpu-time", "nanoseconds"}},
-    {"alloc.pprof", PROFILE_ALLOC, .value_count = 4,
+    {"alloc.pprof", PROFILE_ALLOC, .value_count = 4, .is_optional = true,
      .types =
          {{"alloc-samples", "count"}, {"alloc-space", "bytes"}, {"inuse-objects", "count"}, {"inuse-space", "bytes"}}},
+    {"touched.pprof", PROFILE_ALLOC, .first_value = ALLOC_VALUE_TOUCHED_PAGES, .value_count = 2, .is_optional = true,
+     .types = {{"touched-pages", "count"}, {"touched-space", "bytes"}}},
     {"lock.pprof", PROFILE_LOCK, .value_count = 2,
      .types = {{"lock-acquire", "count"}, {"lock-acquire-wait", "nanoseconds"}}},
     /* Not wall-time, which includes the time on a CPU. */
@@ -70,9 +75,29 @@ static json_t *make_tags(const struct parcel *parcel)
     return json;
 }
 
+/* NULL if there is none that a header can carry. */
+static const char *container_of(const struct parcel *parcel)
+{
+    struct label series[SERIES_MAX_LABELS];
+    const char *id = labels_find(series, piece_labels(&parcel->pieces.items[0], series), "container_id");
+    for (size_t i = 0; id && id[i]; i++) {
+        if (i == MAX_CONTAINER_ID_BYTES || !(text_is_letter_or_digit(id[i]) || id[i] == '-'))
+            return NULL;
+    }
+    return id;
+}
+
 static int post_profiles(const struct parcel *parcel, struct courier *courier, struct error *error)
 {
-    static const char *const headers[] = {"DD-EVP-ORIGIN: quartet", "DD-EVP-ORIGIN-VERSION: " QUARTET_VERSION, NULL};
+    /* The Agent adds the tags of the container that these name. It prefers the second, and older ones know only the
+     * first. Without them it takes the container of whoever is at its socket, which is Quartet's own. */
+    char container[MAX_CONTAINER_ID_BYTES + 32];
+    char entity[sizeof(container)];
+    const char *id = container_of(parcel);
+    snprintf(container, sizeof(container), "Datadog-Container-ID: %s", id ?: "");
+    snprintf(entity, sizeof(entity), "Datadog-Entity-ID: ci-%s", id ?: "");
+    static const char version[] = "DD-EVP-ORIGIN-VERSION: " QUARTET_VERSION;
+    const char *headers[] = {"DD-EVP-ORIGIN: quartet", version, id ? container : NULL, entity, NULL};
     struct http_part parts[1 + ARRAY_LENGTH(views)];
     json_t *attachments = json_array();
     for (size_t i = 0; i < parcel->pieces.count; i++) {

@@ -8,6 +8,7 @@ static const struct view views[] = {
     {"process_cpu", PROFILE_CPU, .value_count = 2},
     {"memory", PROFILE_ALLOC, .value_count = 2},
     {"memory", PROFILE_ALLOC, .first_value = 2, .value_count = 2, .is_state = true},
+    {"memory", PROFILE_ALLOC, .first_value = ALLOC_VALUE_TOUCHED_PAGES, .value_count = 2},
     {"mutex", PROFILE_LOCK, .value_count = 2},
     {"off_cpu", PROFILE_OFFCPU, .value_count = 2},
 };

@@ -6,15 +6,19 @@
 
 #include "proto/pyroscope_push.pb-c.h"
 
+/* The server's page takes a unit from a list of the types that it knows, and shows nanoseconds of any other type as a
+ * count. So off-CPU time goes as "block". Bytes are understood for every type. */
 static const struct view views[] = {
     {"process_cpu", PROFILE_CPU, .value_count = 2},
     {"memory", PROFILE_ALLOC, .value_count = 4},
+    {"memory", PROFILE_ALLOC, .first_value = ALLOC_VALUE_TOUCHED_PAGES, .value_count = 2},
     {"mutex", PROFILE_LOCK, .value_count = 2},
-    {"off_cpu", PROFILE_OFFCPU, .value_count = 2},
+    {"block", PROFILE_OFFCPU, .value_count = 2, .types = {{"contentions", "count"}, {"delay", "nanoseconds"}},
+     .period_type = {"contentions", "count"}},
 };
 
 /* The server makes series of sample labels itself, so one request serves a whole service. */
-const struct label_rule pyroscope_labels[] = {
+static const struct label_rule labels[] = {
     /* clang-format off */
     FINE_SAMPLE_LABELS(LABEL_RULE, LABEL_DROPPED)
     {"service_name", LABEL_ON_SERIES, NULL},
@@ -22,7 +26,17 @@ const struct label_rule pyroscope_labels[] = {
     /* clang-format on */
 };
 
-static const struct series_rules rules = PYROSCOPE_RULES(views);
+const struct series_rules pyroscope_rules = {
+    .views = views,
+    .view_count = ARRAY_LENGTH(views),
+    .labels = labels,
+    .plain_labels = true,
+    .packing = PACKING_ONE_PROFILE,
+    /* Half of the default burst of the server's rate limit, and its limit on samples. */
+    .max_request_bytes = MIB,
+    .max_request_samples = 16000,
+    .needs_distinct_times = true,
+};
 
 enum verdict pyroscope_judge(const struct http_response *response, enum verdict by_status)
 {
@@ -34,6 +48,9 @@ enum verdict pyroscope_judge(const struct http_response *response, enum verdict 
         {"payload size exceeds limit", VERDICT_TOO_LARGE},      {"exceeds maximum allowed size", VERDICT_TOO_LARGE},
         {"exceeds the samples count limit", VERDICT_TOO_LARGE},
     };
+    /* Unlike the rate limit, with which it shares its status, this one does not pass by waiting. */
+    if (by_status == VERDICT_THROTTLED && strstr(response->text, "active series limit exceeded"))
+        return VERDICT_REFUSED;
     for (size_t i = 0; by_status == VERDICT_REFUSED && i < ARRAY_LENGTH(reasons); i++) {
         if (strstr(response->text, reasons[i].words))
             return reasons[i].verdict;
@@ -80,7 +97,7 @@ static int post_profile(const struct parcel *parcel, struct courier *courier, st
 const struct backend pyroscope_backend = {
     .name = "pyroscope",
     .route = "/push.v1.PusherService/Push",
-    .series = &rules,
+    .series = &pyroscope_rules,
     .post = post_profile,
     .judge = pyroscope_judge,
 };

@@ -9,17 +9,6 @@
 
 #define MAX_SERVICE_BYTES 256
 
-static const struct view views[] = {
-    {"process_cpu", PROFILE_CPU, .value_count = 2},
-    {"memory", PROFILE_ALLOC, .value_count = 4},
-    {"mutex", PROFILE_LOCK, .value_count = 2},
-    /* A type with "cpu" in its name would be filed as CPU time. */
-    {"block", PROFILE_OFFCPU, .value_count = 2, .types = {{"contentions", "count"}, {"delay", "nanoseconds"}},
-     .period_type = {"contentions", "count"}},
-};
-
-static const struct series_rules rules = PYROSCOPE_RULES(views);
-
 /* "app{service_name=value}", which has no escapes: the first takes few characters, and the second nearly all. */
 static void write_name(char *name, size_t name_bytes, const char *service)
 {
@@ -37,11 +26,20 @@ static void write_name(char *name, size_t name_bytes, const char *service)
         snprintf(name, name_bytes, "%s{service_name=%s}", app, value);
 }
 
+/* The server names a profile after words in its types' aliases, which have no other effect. NULL keeps its own. */
+static const char *aliases_for(const struct view *view)
+{
+    if (view->kind == PROFILE_OFFCPU)
+        return "{\"contentions\":{\"display-name\":\"block_count\"},\"delay\":{\"display-name\":\"block_duration\"}}";
+    if (view->kind == PROFILE_ALLOC && view->first_value == ALLOC_VALUE_TOUCHED_PAGES)
+        return "{\"touched_pages\":{\"display-name\":\"objects\"},\"touched_space\":{\"display-name\":\"space\"}}";
+    return NULL;
+}
+
 static int post_profile(const struct parcel *parcel, struct courier *courier, struct error *error)
 {
-    static const char block_names[] = "{\"contentions\":{\"display-name\":\"block_count\"},"
-                                      "\"delay\":{\"display-name\":\"block_duration\"}}";
     const struct piece *piece = &parcel->pieces.items[0];
+    const char *aliases = aliases_for(piece->view);
     struct label own[SERIES_MAX_LABELS];
     char name[2 * MAX_SERVICE_BYTES + 32];
     char escaped[3 * sizeof(name)];
@@ -52,9 +50,9 @@ static int post_profile(const struct parcel *parcel, struct courier *courier, st
              parcel->batch->start_ns, parcel->batch->end_ns);
     struct http_part parts[] = {
         {"profile", "profile.pprof", "application/octet-stream", piece->profile.bytes, piece->profile.size},
-        {"sample_type_config", "sample_type_config.json", "application/json", block_names, strlen(block_names)},
+        {"sample_type_config", "sample_type_config.json", "application/json", aliases, aliases ? strlen(aliases) : 0},
     };
-    struct post post = {.query = query, .parts = parts, .part_count = piece->view->kind == PROFILE_OFFCPU ? 2 : 1};
+    struct post post = {.query = query, .parts = parts, .part_count = aliases ? 2 : 1};
     return courier->send(courier, &post, error);
 }
 
@@ -63,13 +61,13 @@ static enum verdict judge(const struct http_response *response, enum verdict by_
 {
     enum verdict verdict = pyroscope_judge(response, by_status);
     bool was_sound = strstr(response->text, "pushing IngestInput") && !strstr(response->text, "invalid_argument");
-    return verdict == VERDICT_REFUSED && was_sound ? VERDICT_SERVER_ERROR : verdict;
+    return by_status == VERDICT_REFUSED && verdict == VERDICT_REFUSED && was_sound ? VERDICT_SERVER_ERROR : verdict;
 }
 
 const struct backend pyroscope_ingest_backend = {
     .name = "pyroscope-ingest",
     .route = "/ingest",
-    .series = &rules,
+    .series = &pyroscope_rules,
     .post = post_profile,
     .judge = judge,
 };

@@ -28,6 +28,8 @@ class Row:
 
 
 def encode_profile(kind: str, rows: Sequence[Row], start_ns: int, duration_ns: int) -> bytes:
+    """Rows with fewer values than today's give a profile with fewer types, as release 0.1 wrote allocations."""
+    types = SAMPLE_TYPES[kind][: len(rows[0].values) if rows else None]
     strings = {"": 0}
     functions: dict[str, int] = {}
 
@@ -40,7 +42,7 @@ def encode_profile(kind: str, rows: Sequence[Row], start_ns: int, duration_ns: i
     def label(key: str, value: str | int) -> bytes:
         return encode_fields((1, text(key)), (3, value) if isinstance(value, int) else (2, text(value)))
 
-    fields: list[tuple[int, int | bytes]] = [(1, value_type(name)) for name in SAMPLE_TYPES[kind]]
+    fields: list[tuple[int, int | bytes]] = [(1, value_type(name)) for name in types]
     for row in rows:
         ids = b"".join(encode_varint(functions.setdefault(name, len(functions) + 1)) for name in row.stack)
         labels = ((3, label(key, value)) for key, value in row.labels.items())
@@ -82,7 +84,7 @@ def usual_rows(services: Sequence[str] = ("shop",), stacks: int = 3, labels: dic
                 for tid in (1, 2):
                     common = {"pid": pid, "tid": tid, "comm": "made", "thread_name": f"worker-{tid}"}
                     own = own_labels.get(kind, {"wait": ("disk", "timer")[number % 2]})
-                    value += 4
+                    value += 6
                     values = range(value, value + len(SAMPLE_TYPES[kind]))
                     all_labels = {**common, "service_name": service, **own, **(labels or {})}
                     rows[kind].append(Row([f"{kind}_leaf_{number}", "serve", "main"], values, all_labels))

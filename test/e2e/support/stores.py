@@ -158,6 +158,7 @@ class StrictPyroscope(_Strict):
         aliases = {key: value["display-name"] for key, value in config.items()}
         first = parse_profile(parts["profile"]).sample_types[0].split("/")[0]
         first = (aliases or {"samples": "cpu", "contentions": "mutex_count"}).get(first, first)
+        first = "alloc_" if first in ("objects", "space") else first
         names = {"cpu": "process_cpu", "alloc_": "memory", "mutex_": "mutex", "block_": "block"}
         metric = next((metric for word, metric in names.items() if word in first), first)
         try:
@@ -183,7 +184,7 @@ class StrictPyroscope(_Strict):
         for pairs in series:
             if len(pairs) > 30 or any(not LABEL_NAME.fullmatch(k) or len(str(v).encode()) > 2048 for k, v in pairs):
                 raise Refusal(400, f"invalid labels {pairs}")
-        keys = {(pairs, profile.time_nanos // 10**6) for pairs in series}
+        keys = {(pairs, name, profile.time_nanos // 10**6) for pairs in series for name in profile.sample_types}
         if not keys & self._seen:
             self._store(profile, labels, "", keeps_sample_labels=True)
         self._seen |= keys
