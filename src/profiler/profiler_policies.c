@@ -11,11 +11,11 @@ static int start_pod_watch(struct profiler *profiler, struct error *error)
                    : 0;
     if (!options->kube_node)
         return error_set(error, "--kube-watch needs this node's name in --kube-node or QUARTET_KUBE_NODE");
-    profiler->pods =
-        pod_watch_new(&(struct pod_watch_config){profiler->config.log, profiler->config.clock, options->kube_api,
-                                                 options->kube_node, options->kube_token_file, options->kube_ca_file},
-                      error);
-    return profiler->pods ? 0 : -1;
+    profiler->pods = pod_watch_new(
+        &(struct pod_watch_config){profiler->config.log, profiler->config.clock, options->kube_api, options->kube_node,
+                                   options->kube_token_file, options->kube_ca_file, options->kube_timeout_ns},
+        error);
+    return profiler->pods ? selection_follow_pods(profiler->selection, profiler->pods, error) : -1;
 }
 
 static int start_claims(struct profiler *profiler, struct error *error)

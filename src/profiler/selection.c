@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "process/kube/label_selector.h"
 #include "profiler/cgroup_target.h"
+#include "profiler/pod_consent.h"
 
 #define MAX_SELECTORS 256
 #define EXCLUDE "exclude-"
@@ -26,6 +27,7 @@ struct selection {
     bool began_whole; /* and so it is with no selector at all */
     bool has_pod_watch;
     const char *log_folder;
+    struct pod_consent *consent; /* or NULL */
     pthread_mutex_t mutex;
     ARRAY_OF(struct selector) selectors;
 };
@@ -63,8 +65,10 @@ static bool in_namespace(const struct selector *selector, const struct process_i
 
 static bool in_pod(const struct selector *selector, const struct process_identity *identity)
 {
-    return identity->placement && identity->placement->knows_pod &&
-           label_selector_match(selector->value, &identity->placement->pod_labels, NULL) > 0;
+    /* A pod that is not known might match. It is not recorded before it is known, and so it gets its gap. */
+    if (!identity->placement || !identity->placement->knows_pod)
+        return !selector->excludes && pod_consent_is_needed(identity->placement);
+    return label_selector_match(selector->value, &identity->placement->pod_labels, NULL) > 0;
 }
 
 static const struct {
@@ -115,18 +119,40 @@ static bool is_selected(const struct selection *selection, const struct process_
     return is_target && !(given & ~matched & ~KINDS_THAT_ADD);
 }
 
+static void forget(void *context, uint32_t pid)
+{
+    struct selection *selection = context;
+    if (selection->consent)
+        pod_consent_forget(selection->consent, pid);
+}
+
 static enum process_detail decide(void *context, const struct process_identity *identity)
 {
     struct selection *selection = context;
     pthread_mutex_lock(&selection->mutex);
     bool selected = is_selected(selection, identity);
     pthread_mutex_unlock(&selection->mutex);
-    return selected && !(identity->placement && identity->placement->opts_out) ? DETAIL_STACKS : DETAIL_NONE;
+    if (!selected)
+        forget(selection, identity->pid);
+    else if (selection->consent)
+        selected = pod_consent_allows(selection->consent, identity);
+    return selected ? DETAIL_STACKS : DETAIL_NONE;
+}
+
+int selection_follow_pods(struct selection *selection, struct pod_watch *watch, struct error *error)
+{
+    return (selection->consent = pod_consent_new(watch)) ? 0 : error_no_memory(error);
+}
+
+void selection_take_gaps(struct selection *selection, struct coverage *coverage)
+{
+    if (selection->consent)
+        pod_consent_take_gap(selection->consent, coverage);
 }
 
 struct process_policy selection_policy(struct selection *selection)
 {
-    return (struct process_policy){.decide = decide, .context = selection};
+    return (struct process_policy){.decide = decide, .forget = forget, .context = selection};
 }
 
 int selection_check_cgroup(const char *value, struct error *error)
@@ -264,6 +290,7 @@ void selection_free(struct selection *selection)
     for (size_t i = 0; i < selection->selectors.count; i++)
         clear_selector(&selection->selectors.items[i]);
     array_clear(&selection->selectors);
+    pod_consent_free(selection->consent);
     pthread_mutex_destroy(&selection->mutex);
     free(selection);
 }

@@ -5,8 +5,10 @@
 #pragma once
 
 #include "engine/config.h"
+#include "model/coverage.h"
 #include "profiler/options.h"
 
+struct pod_watch;
 struct selection;
 
 struct selection *selection_new(const struct options *options, bool has_command, struct error *error);
@@ -16,6 +18,11 @@ void selection_free(struct selection *selection); /* accepts NULL */
 bool selection_is_given(const struct options *options);
 /* Whether it has to see every process to choose among them. */
 bool selection_needs_all(struct selection *selection);
+
+/* Leaves out the pods that opt out or may have done so. Call it before the policy is used. */
+int selection_follow_pods(struct selection *selection, struct pod_watch *watch, struct error *error);
+/* For each window that closes: adds a gap if pods were left out because too little was known of them. */
+void selection_take_gaps(struct selection *selection, struct coverage *coverage);
 
 struct process_policy selection_policy(struct selection *selection);
 

@@ -1,5 +1,6 @@
 """The watch of a node's pods, against a small server that answers as the Kubernetes API does."""
 
+import contextlib
 import json
 import queue
 import threading
@@ -41,9 +42,12 @@ class ApiHandler(BaseHTTPRequestHandler):
         self.end_headers()
         if not allowed:
             self.wfile.write(b'{"kind": "Status", "message": "Unauthorized"}')
+        elif not api.speaks.is_set():
+            api.speaks.wait()
         elif "watch" in query:
-            while event := api.events.get():
-                self.wfile.write(json.dumps(event).encode() + b"\n")
+            with contextlib.suppress(queue.Empty):
+                while event := api.events.get(timeout=int(query["timeoutSeconds"])):
+                    self.wfile.write(json.dumps(event).encode() + b"\n")
         else:
             self.wfile.write(json.dumps({"metadata": {"resourceVersion": "7"}, "items": api.pods}).encode())
 
@@ -55,8 +59,11 @@ class ApiHandler(BaseHTTPRequestHandler):
 def api():
     server = ThreadingHTTPServer(("127.0.0.1", 0), ApiHandler)
     server.token, server.pods, server.events = "first-secret", [], queue.Queue()
+    server.speaks = threading.Event()
+    server.speaks.set()
     threading.Thread(target=server.serve_forever, daemon=True).start()
     yield server
+    server.speaks.set()
     server.events.put(None)
     server.shutdown()
     server.server_close()
@@ -112,11 +119,49 @@ def test_a_pod_that_opts_out_is_never_recorded_though_its_status_names_no_contai
     assert not {"shy", "pause"} & set().union(*map(recorded, node.agent.batches))
 
 
-def test_a_server_that_refuses_costs_labels_and_no_samples(node, api):
-    node.name_container("front-0")
-    node.run("front", node.container("front-0"))
-    start_watching(node, api, "--all")
-    labels = labels_of(node.agent.wait_for_batches(1)[0], "front")
-    assert labels["service_name"] == "shop/front/app"
-    assert "workload" not in labels
+def skips_pods(batch):
+    gaps = [gap for gap in batch.manifest["coverage"] if "opt out" in gap["reason"]]
+    assert all(not gap["pid"] and not gap["comm"] for gap in gaps)
+    return {gap["profile"] for gap in gaps} == {"cpu", "alloc", "lock", "offcpu"}
+
+
+@pytest.mark.parametrize("selector", [["--all"], ["--pod-selector", "tier=web"]])
+def test_while_the_server_refuses_no_pod_is_recorded_or_named_and_coverage_says_so(node, api, selector):
+    api.pods = [pod("front", "web"), pod("shy", "web", {"quartet/profile": "false"})]
+    for name in ("front", "shy"):
+        node.name_container(name)
+        node.run(name, node.container(name))
+    node.run("daemon")
+    start_watching(node, api, *selector)
+    batch = node.agent.wait_for_batches(1)[0]
+    assert recorded(batch) & {"front", "shy", "daemon"} == ({"daemon"} if selector == ["--all"] else set())
+    assert skips_pods(batch)
     assert "401: Unauthorized" in node.agent.process.stderr
+
+    (node.processes.folder / "token").write_text(api.token)
+    node.wait_for_batch(lambda batch: "front" in recorded(batch) and not skips_pods(batch), "the first list")
+    for batch in node.agent.batches:
+        assert "shy" not in recorded(batch)
+        assert "shy" not in json.dumps(batch.manifest)
+
+
+def test_a_watch_that_falls_silent_stops_the_recording_of_pods_until_it_is_back(node, api):
+    (node.processes.folder / "token").write_text(api.token)
+    api.pods = [pod("front", "web"), pod("shy", "web")]
+    for name in ("front", "shy"):
+        node.run(name, node.container(name))
+    start_watching(node, api, "--all", "--kube-timeout", "3s")
+    # A quiet server that ends each watch in time is not a silent one.
+    for batch in node.agent.wait_for_batches(4):
+        assert {"front", "shy"} <= recorded(batch)
+        assert not skips_pods(batch)
+
+    api.speaks.clear()
+    api.pods[1] = pod("shy", "web", {"quartet/profile": "false"})
+    closed = node.wait_for_batch(lambda batch: not {"front", "shy"} & recorded(batch), "the watch to go stale")
+    assert skips_pods(closed)
+    assert "fell silent" in node.agent.process.stderr
+
+    api.speaks.set()
+    node.wait_for_batch(lambda batch: "front" in recorded(batch) and not skips_pods(batch), "the new list")
+    assert not any("shy" in recorded(batch) for batch in node.agent.batches[closed.seq :])

@@ -10,7 +10,7 @@
 #include "process/kube/reply_reader.h"
 
 #define LIST_TIMEOUT_NS (30 * NS_PER_S)
-#define WATCH_TIMEOUT_NS (330 * NS_PER_S)
+#define MAX_WATCH_S 15
 
 struct api_client {
     struct api_client_config config;
@@ -73,6 +73,13 @@ static char *make_url(const struct api_client *client, const char *query, const 
     return text;
 }
 
+/* A quiet watch and a dead one look the same, so watches are short: the server's ending one is its sign of life. A
+ * dead one leaves a third of the timeout for a new list. */
+static unsigned watch_seconds(const struct api_client *client)
+{
+    return (unsigned)MIN(client->config.timeout_ns / 2 / NS_PER_S, MAX_WATCH_S);
+}
+
 static bool take_bytes(void *reader, const char *bytes, size_t count)
 {
     reply_reader_feed(reader, bytes, count);
@@ -84,7 +91,7 @@ static int judge(const struct http_response *response, struct error *error)
     if (!response->status)
         return error_set(error, "%s", response->text);
     if (response->status == 200)
-        return 0;
+        return response->broke_off ? error_set(error, "the API server fell silent, or its reply broke off") : 0;
     json_t *verdict = json_loads(response->text, 0, NULL);
     const char *message = json_string_value(json_object_get(verdict, "message"));
     error_set(error, "the API server answered %d: %s", response->status, message ? message : "");
@@ -101,14 +108,14 @@ static int get_pods(struct api_client *client, const char *query, const char *ve
     token[strcspn(token, " \t\r\n")] = '\0';
 
     char *url = make_url(client, query, version);
-    struct http_request request = {.url = url,
-                                   .headers = (const char *[]){"Accept: application/json", authorization},
-                                   .header_count = token[0] ? 2 : 1,
-                                   .tls.ca_file =
-                                       access(client->config.ca_file, F_OK) == 0 ? client->config.ca_file : NULL,
-                                   .timeout_ns = reader->is_list ? LIST_TIMEOUT_NS : WATCH_TIMEOUT_NS,
-                                   .take_body = take_bytes,
-                                   .body_context = reader};
+    struct http_request request = {
+        .url = url,
+        .headers = (const char *[]){"Accept: application/json", authorization},
+        .header_count = token[0] ? 2 : 1,
+        .tls.ca_file = access(client->config.ca_file, F_OK) == 0 ? client->config.ca_file : NULL,
+        .timeout_ns = reader->is_list ? LIST_TIMEOUT_NS : watch_seconds(client) * NS_PER_S * 4 / 3,
+        .take_body = take_bytes,
+        .body_context = reader};
     struct http_response response;
     int status = url ? http_client_start(client->http, &request, error) : error_no_memory(error);
     if (status >= 0 && http_client_wait(client->http, client->cancel_fd, &response) < 0)
@@ -141,7 +148,9 @@ int api_client_watch_pods(struct api_client *client, const char *version, api_ta
                           struct error *error)
 {
     struct reply_reader reader = {.take = take, .context = context};
-    int status = get_pods(client, "&watch=1&allowWatchBookmarks=1&timeoutSeconds=300", version, &reader, error);
+    char query[80];
+    snprintf(query, sizeof(query), "&watch=1&allowWatchBookmarks=1&timeoutSeconds=%u", watch_seconds(client));
+    int status = get_pods(client, query, version, &reader, error);
     json_decref(reply_reader_finish(&reader));
     return status;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdint.h>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -13,6 +14,7 @@ struct api_client_config {
     const char *node;
     const char *token_file;
     const char *ca_file;
+    uint64_t timeout_ns;
 };
 
 struct api_client;
@@ -29,6 +31,7 @@ typedef void api_take_fn(void *context, const json_t *document);
 int api_client_list_pods(struct api_client *client, char version[API_VERSION_BYTES], api_take_fn *take, void *context,
                          struct error *error);
 
-/* `take` gets each event after that version, until the server ends the watch or the connection breaks. */
+/* `take` gets each event after that version, until the watch ends, which is well within `timeout_ns`. Fails if it
+ * was silent to the end instead. */
 int api_client_watch_pods(struct api_client *client, const char *version, api_take_fn *take, void *context,
                           struct error *error);

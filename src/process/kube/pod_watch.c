@@ -10,7 +10,7 @@
 #define MAX_PODS 4096
 #define FIRST_LIST_NS (2 * NS_PER_S)
 #define SHORTEST_PAUSE_NS (250 * NS_PER_MS)
-#define LONGEST_PAUSE_NS (30 * NS_PER_S)
+#define LONGEST_PAUSE_NS (10 * NS_PER_S)
 
 typedef ARRAY_OF(struct pod) pod_list;
 
@@ -25,6 +25,7 @@ struct pod_watch {
     pthread_mutex_t mutex;
     pod_list pods;
     uint64_t generation;
+    uint64_t current_until_ns;
 
     /* The thread's own. */
     char version[API_VERSION_BYTES]; /* to watch from; "" when a list is due */
@@ -51,6 +52,12 @@ static void copy_metadata(char *text, size_t text_bytes, const json_t *object, c
     snprintf(text, text_bytes, "%s", value ? value : "");
 }
 
+/* Called with the mutex. */
+static void note_word(struct pod_watch *watch)
+{
+    watch->current_until_ns = watch->config.clock->now_ns(watch->config.clock) + watch->config.timeout_ns;
+}
+
 static int list_pods(struct pod_watch *watch, struct error *error)
 {
     pod_list listed = {0};
@@ -60,6 +67,7 @@ static int list_pods(struct pod_watch *watch, struct error *error)
         pod_list old = watch->pods;
         watch->pods = listed;
         listed = old;
+        note_word(watch);
         watch->generation++;
         pthread_mutex_unlock(&watch->mutex);
     }
@@ -97,6 +105,10 @@ static int watch_pods(struct pod_watch *watch, struct error *error)
     /* A server that has started afresh may never reach the old version again. */
     if (status < 0)
         watch->version[0] = '\0';
+    pthread_mutex_lock(&watch->mutex);
+    if (watch->version[0])
+        note_word(watch);
+    pthread_mutex_unlock(&watch->mutex);
     return status;
 }
 
@@ -119,9 +131,9 @@ static void *run(void *argument)
         if (status == 0)
             status = watch_pods(watch, &error);
         if (status < 0 && error.code != ECANCELED)
-            log_warning(watch->config.log, "cannot watch this node's pods, so their labels may be missing or old: %s",
-                        error.text);
-        bool lasted = clock->now_ns(clock) - start_ns > pause_ns + NS_PER_S;
+            log_warning(watch->config.log, "cannot watch this node's pods, so %s recorded: %s",
+                        pod_watch_is_current(watch) ? "soon none will be" : "none is", error.text);
+        bool lasted = clock->now_ns(clock) - start_ns > NS_PER_S / 2 + (status == 0 ? 0 : pause_ns);
         pause_ns = lasted ? SHORTEST_PAUSE_NS : MIN(MAX(2 * pause_ns, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
     }
     return NULL;
@@ -134,7 +146,8 @@ struct pod_watch *pod_watch_new(const struct pod_watch_config *config, struct er
         error_no_memory(error);
         return NULL;
     }
-    struct api_client_config api = {config->log, config->server, config->node, config->token_file, config->ca_file};
+    struct api_client_config api = {config->log,        config->server,  config->node,
+                                    config->token_file, config->ca_file, config->timeout_ns};
     *watch = (struct pod_watch){.config = *config, .stop_fd = -1, .tried_fd = -1, .mutex = PTHREAD_MUTEX_INITIALIZER};
     watch->started = (watch->stop_fd = wakeup_new(error)) >= 0 && (watch->tried_fd = wakeup_new(error)) >= 0 &&
                      (watch->api = api_client_new(&api, watch->stop_fd, error)) &&
@@ -162,6 +175,14 @@ void pod_watch_free(struct pod_watch *watch)
     clear_pods(&watch->pods);
     pthread_mutex_destroy(&watch->mutex);
     free(watch);
+}
+
+bool pod_watch_is_current(struct pod_watch *watch)
+{
+    pthread_mutex_lock(&watch->mutex);
+    bool is_current = watch->config.clock->now_ns(watch->config.clock) < watch->current_until_ns;
+    pthread_mutex_unlock(&watch->mutex);
+    return is_current;
 }
 
 uint64_t pod_watch_generation(struct pod_watch *watch)

@@ -1,5 +1,5 @@
 /* This node's pods, listed and then watched at the API server on a thread of its own. While the server cannot be
- * reached, what was known stays. Thread-safe. */
+ * reached, what was known stays, but soon stops being current. Thread-safe. */
 #pragma once
 
 #include "base/clock.h"
@@ -15,13 +15,17 @@ struct pod_watch_config {
     const char *node;
     const char *token_file; /* read again for each request; absent means no token */
     const char *ca_file;    /* absent means the system's authorities */
+    uint64_t timeout_ns;    /* how long the pods count as current after the server's last word */
 };
 
 struct pod_watch;
 
-/* Waits a moment for the first list, so that a pod which opts out is not recorded even at first. */
+/* Waits a moment for the first list, since no pod is recorded before that. */
 struct pod_watch *pod_watch_new(const struct pod_watch_config *config, struct error *error);
 void pod_watch_free(struct pod_watch *watch); /* accepts NULL */
+
+/* Whether a change to a pod would have been heard of. */
+bool pod_watch_is_current(struct pod_watch *watch);
 
 /* Grows with each change. */
 uint64_t pod_watch_generation(struct pod_watch *watch);
