@@ -103,6 +103,8 @@ spec:
             - --log-format=json
             - --kube-node=$(NODE_NAME)
             - --kube-watch
+            - --spool=/var/lib/quartet/spool
+            - --spool-size=256MiB
             - --output=/var/lib/quartet/batches
             - --keep=240
           env:

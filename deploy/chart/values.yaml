@@ -26,12 +26,17 @@ cpu:
   request: 50m
   limit: "1" # "" for none
 
+# Batches wait here until their backend has them, however the upload is named.
 spool:
   sizeMiB: 256
   hostPath: /var/lib/quartet # "" for an emptyDir, which ends with the pod
 
-# The port serves the probes, /metrics and the node's profiles, with no authentication.
+# The port serves the probes and /metrics to anyone.
 port: 9477
+# It serves the node's profiles only to whoever shows the bearer token in this Secret of yours; without one, to nobody.
+pullToken:
+  secretName: ""
+  key: token
 networkPolicy:
   enabled: true
   allowFrom: [] # NetworkPolicy peers, such as your Prometheus; the kubelet needs none

@@ -16,6 +16,7 @@ EVERYTHING = {
     "maxMemoryMiB": 256,
     "cpu": {"limit": ""},
     "spool": {"hostPath": ""},
+    "pullToken": {"secretName": "scraper", "key": "bearer"},
     "networkPolicy": {"allowFrom": [{"namespaceSelector": {"matchLabels": {"name": "monitoring"}}}]},
     "priorityClassName": "system-node-critical",
     "podAnnotations": {"prometheus.io/scrape": "true"},
@@ -32,6 +33,7 @@ def test_the_server_accepts_every_setting(site, tmp_path):
     site.cluster.output("helm", "lint", "--strict", CHART, "--values", tmp_path / "values.json")
     (container,) = site.install_chart(f"--values={tmp_path}/values.json")["spec"]["containers"]
     assert {"--max-memory=256MiB", f"--upload={EVERYTHING['uploads'][0]}"} <= set(container["args"])
+    assert "--listen-token-file=/etc/quartet/pull/token" in container["args"]
     assert container["resources"]["limits"] == {"memory": "320Mi"}
 
 

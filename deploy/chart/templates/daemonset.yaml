@@ -61,6 +61,9 @@ spec:
             - agent
             - --max-memory={{ int .Values.maxMemoryMiB }}MiB
             - --listen=[$(POD_IP)]:{{ int .Values.port }}
+            {{- if .Values.pullToken.secretName }}
+            - --listen-token-file=/etc/quartet/pull/token
+            {{- end }}
             - --label=hostname=$(NODE_NAME)
             - --log-format=json
             - --kube-node=$(NODE_NAME)
@@ -73,10 +76,9 @@ spec:
             {{- range .Values.uploads }}
             - {{ printf "--upload=%s" . | quote }}
             {{- end }}
-            {{- if .Values.uploads }}
             - --spool=/var/lib/quartet/spool
             - --spool-size={{ int .Values.spool.sizeMiB }}MiB
-            {{- else }}
+            {{- if not .Values.uploads }}
             - --output=/var/lib/quartet/batches
             - --keep=240
             {{- end }}
@@ -149,6 +151,9 @@ spec:
             {{- if .Values.credentials.secretName }}
             - {name: credentials, mountPath: /etc/quartet/credentials, readOnly: true}
             {{- end }}
+            {{- if .Values.pullToken.secretName }}
+            - {name: pull-token, mountPath: /etc/quartet/pull, readOnly: true}
+            {{- end }}
       volumes:
         - name: container-logs
           hostPath:
@@ -167,5 +172,13 @@ spec:
         - name: credentials
           secret:
             secretName: {{ . | quote }}
+            defaultMode: 0400
+        {{- end }}
+        {{- with .Values.pullToken.secretName }}
+        - name: pull-token
+          secret:
+            secretName: {{ . | quote }}
+            items:
+              - {key: {{ $.Values.pullToken.key | quote }}, path: token}
             defaultMode: 0400
         {{- end }}
