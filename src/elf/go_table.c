@@ -239,6 +239,21 @@ bool go_table_find_function(const struct go_table *table, const char *name, stru
     return found;
 }
 
+bool go_table_has_name(const struct go_table *table, bool (*matches)(const char *name))
+{
+    struct reader reader = reader_start(table, 32 * KIB);
+    reader.names.ahead_bytes = 4 * KIB;
+    bool found = false;
+    struct record record;
+    for (uint64_t number = 0; !found && number < table->module.function_count && read_record(&reader, number, &record);
+         number++) {
+        const char *name = read_buffer_string(&reader.names, record.name, TEXT_BYTES);
+        found = name && matches(name);
+    }
+    reader_end(&reader);
+    return found;
+}
+
 struct frame_texts {
     char function[TEXT_BYTES];
     char file[TEXT_BYTES];

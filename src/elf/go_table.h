@@ -54,6 +54,9 @@ int go_table_visit_steps(const struct go_table *table, uint64_t start, uint64_t 
  * gives the one in assembly, or else the first. Reads through the table, so callers keep the answer. */
 bool go_table_find_function(const struct go_table *table, const char *name, struct go_function *function);
 
+/* Whether any function that is not inlined has a name that matches. Reads through the table too. */
+bool go_table_has_name(const struct go_table *table, bool (*matches)(const char *name));
+
 /* Visits each of the ascending addresses, with its innermost frame first and none where the table has no line for it.
  * The frames hold during the call. */
 typedef void go_frame_visitor(void *context, size_t address_index, const struct go_frame *frames, size_t count);

@@ -1,6 +1,5 @@
 """Go programs, attached while running, against their own clocks, statistics and profiler."""
 
-import os
 import platform
 import re
 from collections import Counter
@@ -8,22 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from support.paths import workload
+from support.go import go_program
 from support.pprof import read_profile
 
 pytestmark = pytest.mark.root
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64; see docs/runtimes.md")
-
-
-def go_program(quartet, name):
-    """As the build made it, or with the compiler that QUARTET_TEST_GO names."""
-    compiler = os.environ.get("QUARTET_TEST_GO")
-    if not compiler:
-        return workload(name)
-    source = Path(__file__).parents[1] / "workloads" / "go" / ("with_c.go" if name == "go_with_c" else "service.go")
-    flags = ["-ldflags=-s -w", "-buildmode=pie"] if name == "go_stripped" else []
-    quartet.processes.output(compiler, "build", "-o", name, *flags, source, env={"CC": "gcc", "CGO_ENABLED": 1})
-    return quartet.processes.folder / name
 
 
 def record(quartet, program, mode, seconds, *options):
@@ -66,11 +54,13 @@ def test_stacks_lead_from_the_system_stack_back_to_the_goroutine(quartet, assert
 @x86_only
 def test_go_and_c_are_in_one_stack_and_missing_records_are_explained(quartet, processes, assert_share):
     recorder = quartet.attach(processes.start_ready(go_program(quartet, "go_with_c")), "-F", 997)
-    samples = recorder.stop().samples("cpu").under(re.compile("^checksum"))
+    batches = recorder.stop()
+    samples = batches.samples("cpu").under(re.compile("^checksum"))
     assert samples.total("samples") > 100
     both = samples.under("main.main", "main.store", "runtime.asmcgocall", "verify", re.compile("^checksum"))
     assert_share("with both languages", both, samples, "samples", 0.95)
-    assert recorder.process.stderr.count("allocation sampling off") == 1
+    assert all("sampling is off" in gap["reason"] for gap in batches.coverage(profile="alloc"))
+    assert len(batches.coverage(profile="alloc", state="none")) == len(batches)
 
 
 @pytest.mark.parametrize("program", ["go_plain", "go_stripped"])
@@ -90,14 +80,12 @@ def test_allocations_match_the_runtimes_statistics(quartet, assert_close, progra
     ]
 
 
-@x86_only
 def test_mutex_records_are_lock_time_and_not_off_cpu_time(quartet, assert_close):
     batches, figures = record(quartet, "go_stripped", "contend", 1)
-    assert_close("delay", batches.samples("lock").under("main.holdLedger").total("delay"), figures["waited"], 0.1)
-    assert (
-        batches.samples("offcpu").labelled(wait="lock").under("main.holdLedger").total("off_cpu")
-        < figures["waited"] / 10
+    assert_close(
+        "delay", batches.samples("lock").labelled(holder="main.holdLedger").total("delay"), figures["waited"], 0.1
     )
+    assert batches.samples("offcpu").labelled(wait="lock").total("off_cpu") < figures["waited"] / 10
 
 
 def test_a_sleep_is_under_its_function(quartet, assert_close):

@@ -1,15 +1,19 @@
 #include "runtime/go/records.h"
 
+#include <math.h>
 #include <string.h>
-#include <sys/uio.h>
-#include <xxhash.h>
 
 #include "process/proc_files.h"
 
-#define MAX_DEPTH 1200
-#define RECORDS_AT_ONCE 128
 /* Ends the walk of a list that is damaged into a circle. */
 #define MAX_WALK 2000000
+#define PAGE_BYTES 4096
+#define CACHED_PAGES 29
+#define USUAL_RECORD_BYTES 160
+/* A leak is few blocks beside the garbage of a long life, and matters more. */
+#define LIVE_WEIGHT 256
+/* No counter of the runtime's comes near it, and sums of such values cannot overflow. */
+#define MAX_VALUE 4e18
 
 /* The runtime's `bucket`. Its stack follows, and then its counts. */
 struct record_head {
@@ -21,272 +25,351 @@ struct record_head {
     uint64_t depth;
 };
 
-struct memory_counts {
-    uint64_t allocations, frees, allocated_bytes, freed_bytes;
+/* An allocation record has four cycles: as of the last garbage collection, and what the next three will add. Each is
+ * {allocations, frees}; before Go 1.27, {allocated bytes, freed bytes} follow. */
+#define CYCLES 4
+#define MAX_CYCLE_WORDS 4
+
+/* One pass over the list. */
+struct walk {
+    struct go_records *records;
+    const struct go_program *program;
+    int64_t rate;
+    bool keeps_new;
+    bool keeps_old; /* those above `lightest_class`, and `lightest_room` of that class */
+    size_t lightest_class;
+    size_t lightest_room;
+
+    struct go_values rest;
+    struct go_values rest_at_old_rate;
+    size_t class_sizes[GO_WEIGHT_CLASSES];
+    /* Records lie side by side, a dozen to a page, which costs little more to read than one of them. */
+    uint64_t page_addresses[CACHED_PAGES];
+    uint8_t (*pages)[PAGE_BYTES];
 };
 
-union counts {
-    /* As of the last garbage collection, and what the next three will add. */
-    struct memory_counts memory[4];
-    struct {
-        double count;
-        int64_t ticks;
-    } mutex;
-};
-
-/* A record has an address for each inlined function too. Naming the first of them brings back the others. */
-struct place {
-    uint64_t address;
-    uint64_t digests[3]; /* of its functions and lines: all, without the innermost, and without two */
-};
-
-/* Once the list is full, the records of one block size share an entry under [overflow], and each costs only the
- * address of its counts. */
-struct pool {
-    uint64_t block_bytes;
-    size_t entry;
-    ARRAY_OF(uint64_t) counts_addresses;
-};
-
-void go_records_init(struct go_records *records, enum go_record_kind kind, size_t max_bytes)
+void go_records_init(struct go_records *records, enum go_record_kind kind, const struct go_variables *variables,
+                     struct go_budget *budget)
 {
-    *records = (struct go_records){.kind = kind,
-                                   .max_bytes = max_bytes,
-                                   .places = HASH_TABLE_OF(struct place, address),
-                                   .pools = HASH_TABLE_OF(struct pool, block_bytes)};
+    *records = (struct go_records){
+        .kind = kind, .variables = variables, .budget = budget, .kept = HASH_TABLE_OF(struct go_record, address)};
+    go_stacks_init(&records->stacks);
+}
+
+static void charge(struct go_records *records)
+{
+    size_t bytes = hash_table_bytes(&records->kept) + hash_table_bytes(&records->stacks.nodes);
+    records->budget->used_bytes += bytes - records->charged_bytes;
+    records->budget->list_count += (size_t)(bytes > 0) - (size_t)(records->charged_bytes > 0);
+    records->charged_bytes = bytes;
 }
 
 void go_records_clear(struct go_records *records)
 {
-    array_clear(&records->list);
-    for (size_t i = 0; i < records->pools.count; i++) {
-        struct pool *pool = hash_table_at(&records->pools, i);
-        array_clear(&pool->counts_addresses);
+    hash_table_clear(&records->kept);
+    go_stacks_clear(&records->stacks);
+    charge(records);
+}
+
+/* A part of what the others leave, so that a later list finds room too, and so that one more growth of the tables
+ * still fits. */
+static size_t share_bytes(const struct go_records *records)
+{
+    size_t others_bytes = records->budget->used_bytes - records->charged_bytes;
+    return (records->budget->max_bytes - MIN(others_bytes, records->budget->max_bytes)) / 5 * 3;
+}
+
+static int64_t rounded(double value)
+{
+    return llround(fmin(value, MAX_VALUE));
+}
+
+static struct go_values estimate(const struct go_records *records, const struct go_record *record,
+                                 struct go_counts counts, int64_t rate)
+{
+    if (record->is_ignored)
+        return (struct go_values){0};
+    if (records->kind != GO_RECORD_MEMORY) {
+        double scale = (double)MAX(rate, 1);
+        return (struct go_values){rounded(scale * (double)counts.count), rounded(scale * (double)counts.ticks), 0, 0};
     }
-    hash_table_clear(&records->pools);
-    sample_set_free(records->store);
-    hash_table_clear(&records->places);
+    /* A block is sampled with a chance that grows with its size. */
+    double bytes = (double)record->block_bytes;
+    double scale = rate <= 1 || !record->block_bytes ? 1 : -1 / expm1(-bytes / (double)rate);
+    double count = scale * (double)counts.count, live = scale * (double)counts.live_count;
+    return (struct go_values){rounded(count), rounded(count * bytes), rounded(live), rounded(live * bytes)};
 }
 
-static void digest_frames(void *context, size_t index UNUSED, const struct go_frame *frames, size_t count)
+static int64_t bounded(int64_t value)
 {
-    struct place *place = context;
-    uint64_t digest = 0;
-    while (count--) {
-        digest =
-            XXH3_64bits_withSeed(frames[count].function, strlen(frames[count].function), digest + frames[count].line);
-        if (count < ARRAY_LENGTH(place->digests))
-            place->digests[count] = digest;
+    return MAX(MIN(value, (int64_t)MAX_VALUE), -(int64_t)MAX_VALUE);
+}
+
+static void add_values(struct go_values *sum, struct go_values values, int sign)
+{
+    sum->count = bounded(sum->count + sign * values.count);
+    sum->amount = bounded(sum->amount + sign * values.amount);
+    sum->live_count = bounded(sum->live_count + sign * values.live_count);
+    sum->live_bytes = bounded(sum->live_bytes + sign * values.live_bytes);
+}
+
+/* A record that enters or leaves the rest takes its past along, so that the rest's news stay as they are. */
+static void move_to_rest(struct go_records *records, const struct go_record *record, int sign)
+{
+    struct go_values values = estimate(records, record, record->counts, records->rate);
+    add_values(&records->rest, values, sign);
+    add_values(&records->rest_reported, values, sign);
+}
+
+/* What crosses a page is read in one call: counts from two moments could hold an allocation twice. */
+static bool read_memory(struct walk *walk, uint64_t address, void *bytes, size_t count)
+{
+    uint64_t offset = address % PAGE_BYTES, page = address - offset;
+    size_t slot = page / PAGE_BYTES % CACHED_PAGES;
+    if (page && offset + count <= PAGE_BYTES) {
+        if (walk->page_addresses[slot] != page)
+            walk->page_addresses[slot] =
+                proc_read_memory(walk->program->tid, page, walk->pages[slot], PAGE_BYTES) ? page : 0;
+        if (walk->page_addresses[slot]) {
+            memcpy(bytes, walk->pages[slot] + offset, count);
+            return true;
+        }
     }
+    return proc_read_memory(walk->program->tid, address, bytes, count);
 }
 
-static struct place find_place(struct go_records *records, const struct go_program *program, uint64_t address)
+static bool is_head(const struct go_records *records, const struct record_head *head)
 {
-    bool created;
-    struct place *place = hash_table_insert(&records->places, &address, &created);
-    if (place && created)
-        go_table_describe(program->table, &address, 1, digest_frames, place);
-    return place ? *place : (struct place){0};
+    return head->kind == records->kind && head->depth <= GO_MAX_DEPTH && head->next % 8 == 0;
 }
 
-static uint32_t read_stack(struct go_records *records, const struct go_program *program, uint64_t address, size_t depth)
+static bool read_memory_counts(struct walk *walk, uint64_t address, uint64_t block_bytes, struct go_counts *counts)
 {
-    uint64_t returns[MAX_DEPTH];
-    struct frame frames[MAX_DEPTH];
-    if (!proc_read_memory(program->tid, address, returns, depth * sizeof(*returns)))
-        depth = 0;
-    size_t count = 0;
-    struct place callee = {0};
-    for (size_t i = 0; i < depth; i++) {
-        uint64_t call = returns[i] - 1 - program->bias;
-        struct place place = find_place(records, program, call);
-        /* Without any digest it is a mark of the runtime's own, or not Go code. Two allows for an elided wrapper. */
-        if (place.digests[0] && place.digests[0] != callee.digests[1] && place.digests[0] != callee.digests[2])
-            frames[count++] = (struct frame){program->source, call};
-        callee = place;
-    }
-    return count ? sample_set_add_stack(records->store, (struct stack){frames, count})
-                 : sample_set_add_marker(records->store, MARKER_UNKNOWN);
-}
-
-static bool read_head(const struct go_records *records, uint32_t tid, uint64_t address, struct record_head *head)
-{
-    return address && address % 8 == 0 && proc_read_memory(tid, address, head, sizeof(*head)) &&
-           head->kind == records->kind && head->depth <= MAX_DEPTH && head->next % 8 == 0;
-}
-
-/* These two count records. */
-
-static size_t room_in_list(const struct go_records *records)
-{
-    size_t most = records->max_bytes / 2 / sizeof(struct go_record);
-    return most - MIN(most, records->list.count);
-}
-
-static size_t room_in_pools(const struct go_records *records)
-{
-    size_t most_bytes = records->max_bytes / 2;
-    return (most_bytes - MIN(most_bytes, records->pooled_bytes)) / sizeof(uint64_t);
-}
-
-static bool add_to_pool(struct go_records *records, const struct go_record *record)
-{
-    if (!room_in_pools(records) || !array_reserve(&records->list, records->list.count + 1))
+    struct go_records *records = walk->records;
+    size_t cycle_words = records->variables->release < 27 ? 4 : 2;
+    uint64_t words[CYCLES * MAX_CYCLE_WORDS];
+    if (!read_memory(walk, address, words, CYCLES * cycle_words * sizeof(*words)))
         return false;
-    bool created;
-    struct pool *pool = hash_table_insert(&records->pools, &record->block_bytes, &created);
-    if (!pool)
-        return false;
-    if (created) {
-        pool->entry = records->list.count++;
-        records->list.items[pool->entry] = (struct go_record){
-            .block_bytes = record->block_bytes, .stack = sample_set_add_marker(records->store, MARKER_OVERFLOW)};
-        records->pooled_bytes += sizeof(*pool) + sizeof(*record);
+    *counts = (struct go_counts){.live_count = words[0] - MIN(words[1], words[0])};
+    for (const uint64_t *cycle = words; cycle < words + CYCLES * cycle_words; cycle += cycle_words) {
+        counts->count += cycle[0];
+        records->has_unknown_layout |= cycle_words == 4 && block_bytes && cycle[2] % block_bytes;
     }
-    records->pooled_bytes += sizeof(uint64_t);
-    return array_push(&pool->counts_addresses, record->counts_address);
+    records->has_collected |= words[0] > 0;
+    return true;
 }
 
-static bool add_record(struct go_records *records, const struct go_program *program, uint64_t address)
+static bool read_wait_counts(struct walk *walk, uint64_t address, struct go_counts *counts)
 {
-    struct record_head head;
-    if (!read_head(records, program->tid, address, &head))
+    struct {
+        double count;
+        int64_t ticks;
+    } wait;
+    if (!read_memory(walk, address, &wait, sizeof(wait)))
+        return false;
+    *counts = (struct go_counts){.count = wait.count > 0 ? (uint64_t)rounded(wait.count) : 0,
+                                 .ticks = (uint64_t)MAX(wait.ticks, 0)};
+    return true;
+}
+
+/* Block records are also made for channels and the like. Mutex records are also made for the runtime's own locks,
+ * which block a thread and so are in the lock profile already. */
+static void classify_wait(struct walk *walk, struct go_record *record, const uint64_t *returns, size_t depth)
+{
+    struct go_place leaf = {0};
+    record->function = 0;
+    for (size_t i = 0; i < depth && !record->function; i++) {
+        struct go_place place = go_stacks_place(&walk->records->stacks, walk->program, returns[i]);
+        leaf = leaf.digests[0] ? leaf : place;
+        record->function = place.sync_caller;
+    }
+    record->is_ignored = walk->records->kind == GO_RECORD_BLOCK ? !leaf.is_in_mutex : leaf.is_in_runtime;
+}
+
+static size_t weight_class(const struct go_records *records, struct go_counts counts)
+{
+    uint64_t weight = records->kind == GO_RECORD_MEMORY ? counts.count + LIVE_WEIGHT * counts.live_count : counts.ticks;
+    return weight ? 64 - (size_t)__builtin_clzll(weight) : 0;
+}
+
+static bool should_keep(struct walk *walk, size_t class, bool is_new)
+{
+    if (is_new ? !walk->keeps_new : !walk->keeps_old || class < walk->lightest_class)
+        return false;
+    if (!is_new && class == walk->lightest_class) {
+        if (!walk->lightest_room)
+            return false;
+        walk->lightest_room--;
+    }
+    return walk->records->charged_bytes < share_bytes(walk->records);
+}
+
+static bool visit_record(struct walk *walk, uint64_t address, const struct record_head *head, bool is_new)
+{
+    struct go_records *records = walk->records;
+    bool is_memory = records->kind == GO_RECORD_MEMORY;
+    uint64_t returns[GO_MAX_DEPTH];
+    size_t stack_bytes = head->depth * sizeof(*returns);
+    uint64_t stack_address = address + sizeof(*head), counts_address = stack_address + stack_bytes;
+    struct go_record record = {.address = address, .block_bytes = head->block_bytes};
+    if (is_memory ? !read_memory_counts(walk, counts_address, head->block_bytes, &record.counts)
+                  : !read_wait_counts(walk, counts_address, &record.counts))
+        return false;
+    size_t class = weight_class(records, record.counts);
+    walk->class_sizes[class]++;
+
+    struct go_record *kept = hash_table_find(&records->kept, &address);
+    if (kept) {
+        /* A read can fall between the two steps in which the runtime moves a count. */
+        record.counts.count = MAX(record.counts.count, kept->counts.count);
+        kept->counts = record.counts;
         return true;
-    uint64_t stack_address = address + sizeof(head);
-    struct go_record record = {.counts_address = stack_address + head.depth * sizeof(uint64_t),
-                               .block_bytes = head.block_bytes};
-    if (!room_in_list(records))
-        return add_to_pool(records, &record);
-    record.stack = read_stack(records, program, stack_address, head.depth);
-    return array_push(&records->list, record);
-}
-
-/* The oldest come first, since a record that is hit often is made early. */
-static void read_new_records(struct go_records *records, const struct go_program *program, uint64_t newest)
-{
-    ARRAY_OF(uint64_t) ring = {0};
-    size_t room = room_in_list(records) + room_in_pools(records), found = 0;
-    struct record_head head;
-    uint64_t address = newest;
-    for (; room && found < MAX_WALK && address != records->newest && read_head(records, program->tid, address, &head);
-         address = head.next) {
-        if (ring.count == room)
-            ring.items[found % room] = address;
-        else if (!array_push(&ring, address))
-            break;
-        found++;
     }
-    records->overflowed |=
-        found > ring.count || (address != records->newest && read_head(records, program->tid, address, &head));
-    for (size_t i = 1; i <= ring.count; i++)
-        records->overflowed |= !add_record(records, program, ring.items[(found - i) % ring.count]);
-    array_clear(&ring);
-    records->newest = newest;
-    if (hash_table_bytes(&records->places) > records->max_bytes / 4)
-        hash_table_clear(&records->places);
-}
-
-/* A read can fall between the two steps in which the runtime moves a count, so the totals never go down. */
-static void take_counts(struct go_records *records, struct go_record *record, const union counts *counts)
-{
-    if (records->kind == GO_RECORD_MUTEX) {
-        record->values[GO_COUNT] =
-            counts->mutex.count > 0 && counts->mutex.count < 1e18 ? (uint64_t)counts->mutex.count : 0;
-        record->values[GO_TICKS] = (uint64_t)MAX(counts->mutex.ticks, 0);
-        return;
+    bool keeps = should_keep(walk, class, is_new);
+    if ((keeps || !is_memory) && !read_memory(walk, stack_address, returns, stack_bytes))
+        return false;
+    if (!is_memory)
+        classify_wait(walk, &record, returns, head->depth);
+    if (!keeps || !(kept = hash_table_insert(&records->kept, &address, NULL))) {
+        struct go_values values = estimate(records, &record, record.counts, walk->rate);
+        add_values(&walk->rest, values, 1);
+        add_values(&walk->rest_at_old_rate,
+                   is_new || walk->rate == records->rate ? values
+                                                         : estimate(records, &record, record.counts, records->rate),
+                   1);
+        return true;
     }
-    struct memory_counts sum = {0};
-    for (size_t cycle = 0; cycle < ARRAY_LENGTH(counts->memory); cycle++) {
-        sum.allocations += counts->memory[cycle].allocations;
-        sum.allocated_bytes += counts->memory[cycle].allocated_bytes;
+    if (!record.is_ignored)
+        record.stack = go_stacks_add(&records->stacks, walk->program, returns, head->depth);
+    if (!is_new) {
+        move_to_rest(records, &record, -1);
+        record.reported = record.counts;
     }
-    if (sum.allocations * record->block_bytes != sum.allocated_bytes) {
-        records->has_unknown_layout |= !record->values[GO_COUNT] && sum.allocated_bytes % MAX(record->block_bytes, 1);
-        return;
-    }
-    record->values[GO_COUNT] = MAX(record->values[GO_COUNT], sum.allocations);
-    record->values[GO_LIVE_COUNT] =
-        counts->memory[0].allocations - MIN(counts->memory[0].frees, counts->memory[0].allocations);
-    records->has_collected |= counts->memory[0].allocations > 0;
-}
-
-static bool fetch_counts(const struct go_records *records, uint32_t tid, const uint64_t *addresses, size_t count,
-                         union counts *counts)
-{
-    size_t bytes = records->kind == GO_RECORD_MUTEX ? sizeof(counts->mutex) : sizeof(counts->memory);
-    struct iovec local[RECORDS_AT_ONCE], remote[RECORDS_AT_ONCE];
-    for (size_t i = 0; i < count; i++) {
-        local[i] = (struct iovec){&counts[i], bytes};
-        remote[i] = (struct iovec){(void *)addresses[i], bytes};
-    }
-    return process_vm_readv((pid_t)tid, local, count, remote, count, 0) == (ssize_t)(count * bytes);
-}
-
-static void add_counts(enum go_record_kind kind, uint64_t block_bytes, union counts *sum, const union counts *counts)
-{
-    if (kind == GO_RECORD_MUTEX) {
-        sum->mutex.count += counts->mutex.count;
-        sum->mutex.ticks += MIN(MAX(counts->mutex.ticks, 0), INT64_MAX - sum->mutex.ticks);
-        return;
-    }
-    for (size_t cycle = 0; cycle < ARRAY_LENGTH(sum->memory); cycle++) {
-        sum->memory[cycle].allocations += counts->memory[cycle].allocations;
-        sum->memory[cycle].frees += counts->memory[cycle].frees;
-        /* Derived, so that one record that is caught between two steps does not hold up the whole pool. */
-        sum->memory[cycle].allocated_bytes = sum->memory[cycle].allocations * block_bytes;
-    }
-}
-
-static bool read_pool(struct go_records *records, uint32_t tid, const struct pool *pool)
-{
-    union counts counts[RECORDS_AT_ONCE], sum = {0};
-    for (size_t first = 0; first < pool->counts_addresses.count; first += RECORDS_AT_ONCE) {
-        size_t count = MIN(RECORDS_AT_ONCE, pool->counts_addresses.count - first);
-        if (!fetch_counts(records, tid, pool->counts_addresses.items + first, count, counts))
-            return false;
-        for (size_t i = 0; i < count; i++)
-            add_counts(records->kind, pool->block_bytes, &sum, &counts[i]);
-    }
-    take_counts(records, &records->list.items[pool->entry], &sum);
+    *kept = record;
+    charge(records);
     return true;
 }
 
-static bool read_counts(struct go_records *records, uint32_t tid)
+/* The address of the list's newest record, or 0. */
+static uint64_t find_newest(struct go_records *records, const struct go_program *program)
 {
-    size_t single_count = records->list.count - records->pools.count; /* the pools' entries come last */
-    for (size_t first = 0; first < single_count; first += RECORDS_AT_ONCE) {
-        union counts counts[RECORDS_AT_ONCE];
-        uint64_t addresses[RECORDS_AT_ONCE];
-        size_t count = MIN(RECORDS_AT_ONCE, single_count - first);
-        for (size_t i = 0; i < count; i++)
-            addresses[i] = records->list.items[first + i].counts_address;
-        if (!fetch_counts(records, tid, addresses, count, counts))
-            return false;
-        for (size_t i = 0; i < count; i++)
-            take_counts(records, &records->list.items[first + i], &counts[i]);
-    }
-    for (size_t i = 0; i < records->pools.count; i++)
-        if (!read_pool(records, tid, hash_table_at(&records->pools, i)))
-            return false;
-    return true;
-}
-
-bool go_records_read(struct go_records *records, const struct go_program *program, const uint64_t *candidates,
-                     size_t candidate_count)
-{
-    bool readable = false;
-    for (size_t i = 0; i < candidate_count; i++) {
+    const struct go_variables *variables = records->variables;
+    for (size_t i = 0; i < variables->candidate_count; i++) {
         uint64_t newest;
         struct record_head head;
-        if (!proc_read_memory(program->tid, candidates[i] + program->bias, &newest, sizeof(newest)))
-            continue;
-        readable = true;
-        if (!read_head(records, program->tid, newest, &head))
-            continue;
-        if (!records->store && !(records->store = sample_set_new(records->max_bytes)))
-            return false;
-        read_new_records(records, program, newest);
-        break;
+        if ((!records->head_variable || records->head_variable == variables->candidates[i]) &&
+            proc_read_memory(program->tid, variables->candidates[i] + program->bias, &newest, sizeof(newest)) &&
+            newest && newest % 8 == 0 && proc_read_memory(program->tid, newest, &head, sizeof(head)) &&
+            is_head(records, &head)) {
+            records->head_variable = variables->candidates[i];
+            return newest;
+        }
     }
-    return readable && read_counts(records, program->tid);
+    return 0;
+}
+
+static bool visit_records(struct walk *walk, uint64_t newest)
+{
+    struct go_records *records = walk->records;
+    bool is_new = true;
+    struct record_head head;
+    size_t count = 0;
+    for (uint64_t address = newest; address; address = head.next) {
+        is_new &= address != records->newest;
+        records->is_too_long |= ++count > MAX_WALK;
+        if (records->is_too_long || !read_memory(walk, address, &head, sizeof(head)) || !is_head(records, &head) ||
+            !visit_record(walk, address, &head, is_new))
+            return false;
+    }
+    return true;
+}
+
+static bool run_walk(struct walk *walk)
+{
+    struct go_records *records = walk->records;
+    uint64_t newest = find_newest(records, walk->program);
+    if (!newest)
+        return !records->newest;
+    walk->pages = malloc(CACHED_PAGES * sizeof(*walk->pages));
+    bool is_whole = walk->pages && visit_records(walk, newest);
+    free(walk->pages);
+    go_stacks_end_reading(&records->stacks);
+    if (!records->newest)
+        records->rate = walk->rate;
+    if (!is_whole)
+        return false;
+    /* A new rate gives the past another estimate, which is no news. */
+    add_values(&records->rest_reported, walk->rest, 1);
+    add_values(&records->rest_reported, walk->rest_at_old_rate, -1);
+    records->rest = walk->rest;
+    records->rate = walk->rate;
+    records->newest = newest;
+    memcpy(records->class_sizes, walk->class_sizes, sizeof(records->class_sizes));
+    return true;
+}
+
+bool go_records_read(struct go_records *records, const struct go_program *program, int64_t rate)
+{
+    return run_walk(&(struct walk){.records = records, .program = program, .rate = rate, .keeps_new = true});
+}
+
+bool go_records_skip_past(struct go_records *records, const struct go_program *program, int64_t rate)
+{
+    if (!run_walk(&(struct walk){.records = records, .program = program, .rate = rate}))
+        return false;
+    go_records_mark_reported(records);
+    go_records_select(records, program);
+    return true;
+}
+
+struct go_values go_records_news(const struct go_records *records, const struct go_record *record)
+{
+    struct go_values all = record ? estimate(records, record, record->counts, records->rate) : records->rest;
+    struct go_values past =
+        record ? estimate(records, record, record->reported, records->rate) : records->rest_reported;
+    bool is_all_live = records->kind == GO_RECORD_MEMORY && !records->has_collected;
+    return (struct go_values){MAX(all.count - past.count, 0), MAX(all.amount - past.amount, 0),
+                              is_all_live ? all.count : all.live_count, is_all_live ? all.amount : all.live_bytes};
+}
+
+void go_records_mark_reported(struct go_records *records)
+{
+    for (size_t i = 0; i < records->kept.count; i++) {
+        struct go_record *record = hash_table_at(&records->kept, i);
+        record->reported = record->counts;
+    }
+    records->rest_reported.count = MAX(records->rest_reported.count, records->rest.count);
+    records->rest_reported.amount = MAX(records->rest_reported.amount, records->rest.amount);
+}
+
+bool go_records_should_select(const struct go_records *records)
+{
+    const struct go_budget *budget = records->budget;
+    size_t even_share_bytes = budget->max_bytes / MAX((size_t)budget->list_count, 1);
+    if (budget->used_bytes > budget->max_bytes / 4 * 3 && records->charged_bytes > even_share_bytes / 2 * 3)
+        return true;
+    struct go_values rest = go_records_news(records, NULL), kept = {0};
+    for (size_t i = 0; (rest.amount || rest.live_bytes) && i < records->kept.count; i++)
+        add_values(&kept, go_records_news(records, hash_table_at(&records->kept, i)), 1);
+    return rest.amount > kept.amount / 100 || rest.live_bytes > kept.live_bytes / 100;
+}
+
+void go_records_select(struct go_records *records, const struct go_program *program)
+{
+    size_t record_bytes = records->kept.count > 100 ? records->charged_bytes / records->kept.count : USUAL_RECORD_BYTES;
+    for (size_t i = 0; i < records->kept.count; i++)
+        move_to_rest(records, hash_table_at(&records->kept, i), 1);
+    go_records_clear(records);
+
+    struct walk walk = {.records = records,
+                        .program = program,
+                        .rate = records->rate,
+                        .keeps_new = true,
+                        .keeps_old = true,
+                        .lightest_class = GO_WEIGHT_CLASSES - 1,
+                        /* A quarter is left for records to come. */
+                        .lightest_room = share_bytes(records) / 4 * 3 / record_bytes};
+    while (walk.lightest_class && records->class_sizes[walk.lightest_class] <= walk.lightest_room)
+        walk.lightest_room -= records->class_sizes[walk.lightest_class--];
+    run_walk(&walk);
 }

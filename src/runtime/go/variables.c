@@ -1,6 +1,11 @@
 #include "runtime/go/variables.h"
 
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/arch/data_references.h"
+#include "base/text.h"
 
 #define MAX_FUNCTION_BYTES 4096
 #define DEFAULT_SAMPLING_RATE (512 * KIB)
@@ -43,24 +48,66 @@ static uint64_t find_sampling_rate(const struct elf_file *file, const struct go_
     return is_before_1_20 ? references_of(file, table, users[0]).addresses[1] : 0;
 }
 
-static void note_start_line(void *has_start_line, size_t index UNUSED, const struct go_frame *frames, size_t count)
+unsigned go_release_of(const char *version)
 {
-    *(bool *)has_start_line = count && frames[0].start_line;
+    /* A build from between two releases may have the records of either. */
+    if (!text_starts_with(version, "go1.") || !isdigit((unsigned char)version[4]) || strstr(version, "devel"))
+        return 0;
+    unsigned long release = strtoul(version + 4, NULL, 10);
+    return release >= GO_OLDEST_RELEASE && release <= GO_NEWEST_RELEASE ? (unsigned)release : 0;
+}
+
+static unsigned find_release(const struct elf_file *file)
+{
+    enum {
+        HAS_INLINE_VERSION = 2
+    };
+    struct {
+        char magic[14];
+        uint8_t pointer_bytes;
+        uint8_t flags;
+        uint8_t unused[16];
+        uint8_t version_bytes; /* the first byte of a varint */
+        char version[32];
+    } info = {0};
+    struct elf_range section;
+    if (!elf_file_section(file, ".go.buildinfo", &section) ||
+        elf_file_read(file, section.offset, &info, MIN(section.size, sizeof(info))) != 0 ||
+        memcmp(info.magic, "\xff Go buildinf:", sizeof(info.magic)) != 0 || !(info.flags & HAS_INLINE_VERSION))
+        return 0;
+    info.version[MIN(info.version_bytes, sizeof(info.version) - 1)] = '\0';
+    return go_release_of(info.version);
+}
+
+/* cgo makes a function for each one that Go calls in C, and for each that C calls in Go. */
+static bool is_own_bridge_to_c(const char *name)
+{
+    static const char *const standard[] = {"net.", "os/user.", "plugin.", "runtime.", "runtime/"};
+    if (!strstr(name, "._Cfunc_") && !strstr(name, "._C2func_"))
+        return text_starts_with(name, "_cgoexp_");
+    for (size_t i = 0; i < ARRAY_LENGTH(standard); i++)
+        if (text_starts_with(name, standard[i]))
+            return false;
+    return true;
 }
 
 struct go_variables go_variables_find(const struct elf_file *file, const struct go_table *table)
 {
-    struct go_variables variables = {0};
+    struct go_variables variables = {.release = find_release(file)};
+    if (!variables.release)
+        return variables;
     struct references lists = references_of(file, table, "runtime.stkbucket");
+    if (!lists.count || elf_file_read_address(file, lists.function_start, variables.witness_bytes,
+                                              sizeof(variables.witness_bytes)) != 0)
+        return (struct go_variables){0};
+    variables.witness = lists.function_start;
     for (; variables.candidate_count < lists.count; variables.candidate_count++)
         variables.candidates[variables.candidate_count] = lists.addresses[variables.candidate_count];
 
-    /* Go 1.20 brought both start lines and scaled mutex records. */
-    bool scales_mutex_records = true;
-    if (lists.function_start)
-        go_table_describe(table, &lists.function_start, 1, note_start_line, &scales_mutex_records);
-    if (!scales_mutex_records)
-        variables.mutex_rate = references_of(file, table, "sync.event").addresses[0];
-    variables.sampling_rate = find_sampling_rate(file, table, !scales_mutex_records);
+    variables.sampling_rate = find_sampling_rate(file, table, variables.release < 20);
+    variables.block_rate = references_of(file, table, "runtime.blockevent").addresses[0];
+    variables.mutex_rate =
+        references_of(file, table, variables.release < 27 ? "sync.event" : "runtime.mutexevent").addresses[0];
+    variables.has_own_c = go_table_has_name(table, is_own_bridge_to_c);
     return variables;
 }

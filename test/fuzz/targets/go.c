@@ -2,7 +2,7 @@
 #include "elf/go_table.h"
 #include "fake_process.h"
 #include "made_elf.h"
-#include "runtime/go/records.h"
+#include "runtime/go/contention.h"
 #include "runtime/go/variables.h"
 #include "symbol/name_reader.h"
 #include "targets/rows.h"
@@ -58,13 +58,14 @@ static struct blob make_program(bool since_1_20, bool is_relocated)
     const uint64_t data[] = {TABLE, TABLE + 8, TABLE, TABLE + AT(inline_tree), TABLE + sizeof(table)};
     memcpy(module + (since_1_20 ? 37 : 35), data, sizeof(data));
     module[0] *= !is_relocated;
+    static const char build_info[48] = "\xff Go buildinf:\x08\x02\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x08go1.26.0";
     const uint8_t code[TEXT_BYTES] = {0x48, 0x8b, 0x05, 0x00, 0x03, 0x00, 0x00, 0xc3}; /* loads a global; returns */
     struct made_section sections[] = {
         {".text", TEXT, code, sizeof(code)},
         {is_relocated ? ".data.rel.ro" : ".gopclntab", TABLE, &table, sizeof(table)},
         {since_1_20 && !is_relocated ? ".go.module" : ".noptrdata", MODULE, module, sizeof(module)},
         {".rela.dyn", RELOCATIONS, &(Elf64_Rela){MODULE, 0, TABLE}, sizeof(Elf64_Rela)},
-        {".go.buildinfo", RELOCATIONS + sizeof(Elf64_Rela), "", 1},
+        {".go.buildinfo", RELOCATIONS + sizeof(Elf64_Rela), build_info, sizeof(build_info)},
     };
     return made_elf(sections, ARRAY_LENGTH(sections));
 }
@@ -127,17 +128,27 @@ FUZZ_TARGET(go_table, run_go_table, seed_go_table, .keeps_layout = true,
             .sections = TEXTS(".go", ".data", ".noptrdata", ".rela"));
 
 /* The memory begins with the heads of two lists. */
-static bool read_records(const struct go_table *table, enum go_record_kind kind, size_t max_bytes)
+static bool read_records(const struct go_table *table, enum go_record_kind kind, unsigned release, size_t max_bytes)
 {
     struct code_source source = {.references = 1};
-    struct go_program program = {FAKE_PID, 0, &source, table};
+    struct go_program program = {FAKE_PID, 0, &source, table, TEXT};
     struct go_records records;
-    go_records_init(&records, kind, max_bytes);
-    for (int round = 0; round < 2; round++)
-        go_records_read(&records, &program, (uint64_t[]){FAKE_BASE, FAKE_BASE + 8}, 2);
-    bool found = records.list.count && records.list.items[0].values[GO_COUNT];
-    require(records.list.count * sizeof(struct go_record) <= 2 * max_bytes);
+    struct go_variables variables = {
+        .release = release, .candidates = {FAKE_BASE, FAKE_BASE + 8}, .candidate_count = 2};
+    struct go_budget budget = {.max_bytes = max_bytes};
+    go_records_init(&records, kind, &variables, &budget);
+    go_records_read(&records, &program, 512);
+    struct sample_set *set = sample_set_new(MIB);
+    if (kind != GO_RECORD_MEMORY)
+        require(go_contention_add(&(struct go_contention){&program, &records, &records, false, true, 1, 0, 1}, set) >=
+                0);
+    sample_set_free(set);
+    bool found = records.kept.count && go_records_news(&records, hash_table_at(&records.kept, 0)).count;
+    go_records_mark_reported(&records);
+    go_records_select(&records, &program);
+    require(records.kept.count * sizeof(struct go_record) <= 2 * max_bytes);
     go_records_clear(&records);
+    require(!budget.used_bytes && !budget.list_count);
     require(source.references == 1);
     return found;
 }
@@ -148,9 +159,11 @@ static bool run_go_records(const uint8_t *bytes, size_t size)
     struct elf_file *file = elf_file_from_memory(image.bytes, image.size, NULL);
     struct go_table *table = go_table_open(file, NULL);
     fake_process_set(bytes, size);
-    size_t max_bytes = size > 16 && bytes[16] & 1 ? 256 : 4 * KIB; /* the smaller makes pools */
-    bool found = read_records(table, GO_RECORD_MEMORY, max_bytes);
-    found &= read_records(table, GO_RECORD_MUTEX, max_bytes);
+    size_t max_bytes = size > 16 && bytes[16] & 1 ? 256 : 4 * KIB; /* the smaller keeps few records */
+    unsigned release = size > 16 && bytes[16] & 2 ? 27 : 26;
+    bool found = read_records(table, GO_RECORD_MEMORY, release, max_bytes);
+    found &= read_records(table, GO_RECORD_MUTEX, release, max_bytes);
+    read_records(table, GO_RECORD_BLOCK, release, max_bytes);
     go_table_free(table);
     elf_file_release(file);
     free(image.bytes);

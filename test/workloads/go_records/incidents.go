@@ -158,6 +158,9 @@ func main() {
 			runtime.SetBlockProfileRate(1)
 		}
 	}
+	var release int
+	_, _ = fmt.Sscanf(runtime.Version(), "go1.%d", &release)
+	fmt.Println("release", release)
 	input := bufio.NewReader(os.Stdin)
 	fmt.Println("ready")
 	_, _ = input.ReadString('\n')

@@ -1,0 +1,27 @@
+"""The Go workloads, built by the Go under test."""
+
+import os
+from pathlib import Path
+
+from support.paths import workload
+from support.quartet import Quartet
+
+SOURCES = {
+    "go_plain": ["go/service.go"],
+    "go_stripped": ["go/service.go", "-ldflags=-s -w", "-buildmode=pie"],
+    "go_with_c": ["go/with_c.go"],
+    "go_incidents": ["go_records/incidents.go", "-ldflags=-s -w"],
+    "go_unsampled": ["go_records/unsampled.go"],
+    "go_c_heap": ["go_records/c_heap.go"],
+}
+
+
+def go_program(quartet: Quartet, name: str) -> Path:
+    """As the build made it, or with the compiler that QUARTET_TEST_GO names."""
+    compiler = os.environ.get("QUARTET_TEST_GO")
+    if not compiler:
+        return workload(name)
+    source, *flags = SOURCES[name]
+    path = Path(__file__).parents[2] / "workloads" / source
+    quartet.processes.output(compiler, "build", "-o", name, *flags, path, env={"CC": "gcc", "CGO_ENABLED": 1})
+    return quartet.processes.folder / name
