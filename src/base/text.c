@@ -8,6 +8,23 @@
 
 static const char replacement[] = "\xef\xbf\xbd";
 
+/* Characters that show nothing but reorder, break or disguise the text around them: Unicode's categories Cf, Zl and Zp,
+ * and its blank fillers. Variation selectors stay, since emoji need them. */
+static bool is_invisible(uint32_t point)
+{
+    static const uint32_t ranges[][2] = {
+        {0xad, 0xad},       {0x34f, 0x34f},     {0x600, 0x605},     {0x61c, 0x61c},     {0x6dd, 0x6dd},
+        {0x70f, 0x70f},     {0x890, 0x891},     {0x8e2, 0x8e2},     {0x115f, 0x1160},   {0x17b4, 0x17b5},
+        {0x180e, 0x180e},   {0x200b, 0x200f},   {0x2028, 0x202e},   {0x2060, 0x206f},   {0x3164, 0x3164},
+        {0xfeff, 0xfeff},   {0xffa0, 0xffa0},   {0xfff0, 0xfffb},   {0x110bd, 0x110bd}, {0x110cd, 0x110cd},
+        {0x13430, 0x1343f}, {0x1bca0, 0x1bca3}, {0x1d173, 0x1d17a}, {0xe0000, 0xe00ff},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(ranges) && point >= ranges[i][0]; i++)
+        if (point <= ranges[i][1])
+            return true;
+    return false;
+}
+
 /* The length of the printable character at `bytes`, or 0 if there is none. */
 static size_t printable_length(const unsigned char *bytes, size_t available)
 {
@@ -27,7 +44,7 @@ static size_t printable_length(const unsigned char *bytes, size_t available)
     /* Two-byte characters start after the C1 controls, which terminals obey too. */
     static const uint32_t lowest[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
     bool surrogate = point >= 0xd800 && point <= 0xdfff;
-    return point >= lowest[length] && point <= 0x10ffff && !surrogate ? length : 0;
+    return point >= lowest[length] && point <= 0x10ffff && !surrogate && !is_invisible(point) ? length : 0;
 }
 
 size_t text_clean(char *output, size_t output_bytes, const char *input, size_t input_bytes)

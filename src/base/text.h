@@ -6,8 +6,9 @@
 
 #include "base/macros.h"
 
-/* Copies `input` up to its NUL or `input_bytes`, with U+FFFD for each invalid UTF-8 byte and each control character.
- * Cuts at a character's edge, always terminates, and returns the length. Three times the input always fits. */
+/* Copies `input` up to its NUL or `input_bytes`, with U+FFFD for each byte of invalid UTF-8, of a control character
+ * and of an invisible one, such as a change of direction. Cuts at a character's edge, always terminates, and returns
+ * the length. Three times the input always fits. */
 size_t text_clean(char *output, size_t output_bytes, const char *input, size_t input_bytes);
 
 /* The same into a new string; NULL when out of memory. */

@@ -17,10 +17,13 @@ static void invalid_bytes_and_controls_are_replaced(void **state)
         {"plain (text)", "plain (text)"},
         {"\xc3\xa9\xe2\x82\xac\xf0\x9f\x8e\xbb", "\xc3\xa9\xe2\x82\xac\xf0\x9f\x8e\xbb"},
         {"x\ny\x1bz\x7f", "x" BAD "y" BAD "z" BAD},
-        {"\xc2\x9b", BAD BAD},                 /* a C1 control */
-        {"\xc0\xaf", BAD BAD},                 /* an overlong slash */
-        {"\xed\xa0\x80", BAD BAD BAD},         /* a surrogate */
-        {"\xf4\x90\x80\x80", BAD BAD BAD BAD}, /* past U+10FFFF */
+        {"\xc2\x9b", BAD BAD},                                    /* a C1 control */
+        {"\xc0\xaf", BAD BAD},                                    /* an overlong slash */
+        {"\xed\xa0\x80", BAD BAD BAD},                            /* a surrogate */
+        {"\xf4\x90\x80\x80", BAD BAD BAD BAD},                    /* past U+10FFFF */
+        {"a\342\200\256b", "a" BAD BAD BAD "b"},                  // NOLINT(misc-misleading-bidirectional): U+202E
+        {"\xe2\x80\xa8", BAD BAD BAD},                            /* a line separator */
+        {"\xe2\x9d\xa4\xef\xb8\x8f", "\xe2\x9d\xa4\xef\xb8\x8f"}, /* an emoji with its variation selector */
         {"cut\xe2\x82", "cut" BAD BAD},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
