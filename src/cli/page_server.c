@@ -4,12 +4,18 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/random.h>
 
 #include "net/http_server.h"
 #include "report/report.h"
 
+#define SECRET_BYTES 16
+
 struct page_server {
     struct http_server *http;
+    /* Every local user can connect to loopback, so the path is a secret. A cookie would not do: browsers send it to
+     * every port of a host. */
+    char path[sizeof("//") + (size_t)2 * SECRET_BYTES];
     char *page;
     size_t page_bytes;
 };
@@ -28,18 +34,40 @@ static bool is_localhost_or_address(const char *host)
     return strcasecmp(name, "localhost") == 0 || inet_pton(is_ipv6 ? AF_INET6 : AF_INET, name, &address) == 1;
 }
 
+static int draw_path(struct page_server *server, struct error *error)
+{
+    uint64_t secret[SECRET_BYTES / sizeof(uint64_t)];
+    if (getrandom(secret, sizeof(secret), 0) != sizeof(secret))
+        return error_set_errno(error, errno, "cannot draw a secret for the page's address");
+    snprintf(server->path, sizeof(server->path), "/%016" PRIx64 "%016" PRIx64 "/", secret[0], secret[1]);
+    return 0;
+}
+
+/* Takes as long for a guess that is nearly right as for any other. The last slash may be missing. */
+static bool is_page_path(const struct page_server *server, const char *path)
+{
+    size_t length = strlen(path), full_length = strlen(server->path);
+    if (length != full_length && length != full_length - 1)
+        return false;
+    volatile unsigned difference = 0;
+    for (size_t i = 0; i < length; i++)
+        difference |= (unsigned char)(path[i] ^ server->path[i]);
+    return !difference;
+}
+
 static void answer(void *context, struct http_exchange *exchange)
 {
     const struct page_server *server = context;
     if (exchange->host && !is_localhost_or_address(exchange->host)) {
         exchange->status = 403;
         fputs("ask for the page by localhost or an IP address\n", exchange->body);
-    } else if (strcmp(exchange->path, "/") == 0) {
+    } else if (is_page_path(server, exchange->path)) {
+        exchange->header = (struct http_header){"Referrer-Policy", "no-referrer"};
         exchange->content_type = "text/html; charset=utf-8";
         fwrite(server->page, 1, server->page_bytes, exchange->body);
     } else {
         exchange->status = 404;
-        fputs("the page is at /\n", exchange->body);
+        fputs("open the whole address that quartet printed; it ends in a secret\n", exchange->body);
     }
 }
 
@@ -50,7 +78,7 @@ struct page_server *page_server_new(uint64_t port, struct error *error)
     struct page_server *server = calloc(1, sizeof(*server));
     if (!server)
         error_no_memory(error);
-    else if ((server->http = http_server_new(address, answer, server, error)))
+    else if (!draw_path(server, error) && (server->http = http_server_new(address, answer, server, error)))
         return server;
     free(server);
     return NULL;
@@ -90,7 +118,8 @@ int page_server_start(struct page_server *server, struct report *report, struct 
     pthread_sigmask(SIG_BLOCK, &set, NULL);
     if (http_server_start(server->http, error))
         return -1;
-    fprintf(stderr, "quartet: serving the report at http://%s/ until Ctrl-C\n", http_server_address(server->http).text);
+    fprintf(stderr, "quartet: serving the report at http://%s%s until Ctrl-C\n", http_server_address(server->http).text,
+            server->path);
     return 0;
 }
 

@@ -1,4 +1,4 @@
-/* Serves one report's page on loopback, for --serve. */
+/* Serves one report's page on loopback, at a secret address, for --serve. */
 #pragma once
 
 #include <stdint.h>

@@ -4,7 +4,9 @@ import json
 import re
 import signal
 import urllib.error
+import urllib.parse
 import urllib.request
+from pathlib import Path
 
 import pytest
 
@@ -114,10 +116,14 @@ def test_the_page_leads_to_each_within_three_clicks(processes, service, tmp_path
         assert not browser.problems
 
 
-def fetch_served(process, path="", host=None):
+def served_address(process):
     process.wait_for_output("until Ctrl-C")
-    address = re.search(r"http://127\.0\.0\.1:\d+/", process.stderr)[0]
-    request = urllib.request.Request(address + path, headers={"Host": host} if host else {})
+    return re.search(r"http://127\.0\.0\.1:\d+/\S*", process.stderr)[0]
+
+
+def fetch_served(process, path="", host=None):
+    address = urllib.parse.urljoin(served_address(process), path)
+    request = urllib.request.Request(address, headers={"Host": host} if host else {})
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
         return answer.read().decode()
 
@@ -129,6 +135,22 @@ def test_the_page_is_served_only_to_localhost_and_addresses(quartet, tmp_path):
     for host in ("site.example", "localhost.example:80", "127.0.0.1.example"):
         with pytest.raises(urllib.error.HTTPError, match="403"):
             fetch_served(process, host=host)
+
+
+def test_the_page_is_served_only_to_whoever_knows_the_printed_address(quartet, tmp_path):
+    shop = write_shop(tmp_path / "shop", 1)
+    process, other = quartet.start("report", "--serve", shop), quartet.start("report", "--serve", shop)
+    path, others_path = (urllib.parse.urlsplit(served_address(each)).path for each in (process, other))
+    for guess in ("/", "/index.html", others_path, path[:-2], path[:-2] + "x/"):
+        with pytest.raises(urllib.error.HTTPError, match="404") as refusal:
+            fetch_served(process, guess)
+        assert path[1:-1] not in refusal.value.read().decode() + str(refusal.value.headers)
+    assert re.fullmatch(r"/[0-9a-f]{32}/", path)
+    assert "checksum" in fetch_served(process, path.rstrip("/"))
+    assert path[1:-1] not in Path(f"/proc/{process.pid}/cmdline").read_text()
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(served_address(process)) as answer:
+        assert answer.headers["Referrer-Policy"] == "no-referrer"
+        assert path[1:-1] not in answer.read().decode()
 
 
 def test_report_serves_the_page_on_loopback_until_ctrl_c(quartet, tmp_path):
