@@ -6,8 +6,8 @@
 
 #define PPROF_MAX_SAMPLE_TYPES 64
 
-/* Takes gzipped or plain bytes, within the limits of gzip.h. Every index and id of the result resolves, and its text
- * is clean. Comments, columns, frame filters and the units of labels are not kept. NULL on failure. */
+/* Takes gzipped or plain bytes, within the limits of size_limits.h. Every index and id of the result resolves, and its
+ * text is clean. Comments, columns, frame filters and the units of labels are not kept. NULL on failure. */
 struct pprof *pprof_decode(const void *bytes, size_t size, struct error *error);
 
 /* Finds the time and duration in plain bytes without decoding the rest; both are 0 if they cannot be found. */

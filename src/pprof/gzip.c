@@ -7,9 +7,6 @@
 #include "base/array.h"
 
 #define GZIP_WINDOW_BITS (15 + 16)
-/* Profiles shrink 3 to 30 times, and bombs about 1,000 times. The allowance covers a small, very repetitive profile. */
-#define MAX_RATIO 200
-#define ALLOWANCE_BYTES (16 * MIB)
 
 bool gzip_has_magic(const void *bytes, size_t size)
 {
@@ -35,10 +32,8 @@ int gzip_unpack(const void *bytes, size_t size, struct blob *plain, struct error
         zlib.avail_out = (uInt)step;
         int status = inflate(&zlib, Z_NO_FLUSH);
         output.count += step - zlib.avail_out;
-        if (output.count > PROFILE_MAX_BYTES)
-            result = error_set(error, "unpacks to more than the limit of %llu MiB", PROFILE_MAX_BYTES / MIB);
-        else if (output.count > ALLOWANCE_BYTES + MAX_RATIO * (size - zlib.avail_in))
-            result = error_set(error, "unpacks to over %d times its size, like a decompression bomb", MAX_RATIO);
+        if (size_limits_check(size - zlib.avail_in, output.count, error))
+            result = -1;
         else if (status == Z_STREAM_END && !zlib.avail_in)
             break;
         else if (status == Z_STREAM_END)

@@ -10,7 +10,9 @@
 #include "base/file.h"
 #include "pprof/decode.h"
 #include "pprof/gzip.h"
+#include "pprof/zstd.h"
 #include "report/folded_input.h"
+#include "report/other_formats.h"
 
 #define MANIFEST_MAX_BYTES (16 * MIB)
 /* The year 2116: sums and differences of two times then fit. */
@@ -57,13 +59,14 @@ static int read_file(const char *path, size_t max_bytes, bool *is_stream, struct
     return result;
 }
 
-/* Replaces gzipped bytes by plain ones, which tell their format. */
+/* Replaces packed bytes by plain ones, which tell their format. */
 static int unpack(struct blob *blob, struct error *error)
 {
-    if (!gzip_has_magic(blob->bytes, blob->size))
+    bool is_zstd = zstd_has_magic(blob->bytes, blob->size);
+    if (!is_zstd && !gzip_has_magic(blob->bytes, blob->size))
         return 0;
     struct blob packed = *blob;
-    int result = gzip_unpack(packed.bytes, packed.size, blob, error);
+    int result = (is_zstd ? zstd_unpack : gzip_unpack)(packed.bytes, packed.size, blob, error);
     free(packed.bytes);
     return result;
 }
@@ -169,15 +172,21 @@ static int read_batch(const struct report_input *input, const char *type, struct
     return 0;
 }
 
+static struct pprof *parse_any(const struct blob *plain, struct error *error)
+{
+    struct pprof *profile =
+        (folded_is_text(plain->bytes, plain->size) ? folded_parse : pprof_decode)(plain->bytes, plain->size, error);
+    const char *description = profile ? NULL : other_formats_describe(plain->bytes, plain->size);
+    if (description)
+        error_set(error, "%s", description);
+    return profile;
+}
+
 static int read_lone_file(const struct report_input *input, struct input_contents *contents, struct error *error)
 {
     struct blob file = {0};
-    if (input->piped.bytes ||
-        (!read_file(input->path, PROFILE_MAX_BYTES, NULL, &file, error) && !unpack(&file, error))) {
-        const struct blob *plain = input->piped.bytes ? &input->piped : &file;
-        contents->profiles[contents->profile_count++] =
-            (folded_is_text(plain->bytes, plain->size) ? folded_parse : pprof_decode)(plain->bytes, plain->size, error);
-    }
+    if (input->piped.bytes || (!read_file(input->path, PROFILE_MAX_BYTES, NULL, &file, error) && !unpack(&file, error)))
+        contents->profiles[contents->profile_count++] = parse_any(input->piped.bytes ? &input->piped : &file, error);
     free(file.bytes);
     return contents->profiles[0] ? 0 : error_prefix(error, "%s", input->path);
 }

@@ -10,6 +10,13 @@
 #include "base/text.h"
 
 #define MAX_FOLDER_DEPTH 4
+#define NAMED_OMISSIONS 3
+
+static const char *const omission_reasons[OMISSION_REASON_COUNT] = {
+    [OMITTED_BY_NAME] = "not a file named like a profile; to read one, give its path",
+    [OMITTED_BESIDE_BATCHES] = "beside batches, and perhaps a merge of them; to read one, give its path",
+    [OMITTED_TOO_DEEP] = "more than four folders down; to read one, give its path",
+};
 
 void plan_clear(struct plan *plan)
 {
@@ -36,11 +43,44 @@ int plan_explain_failures(const struct plan *plan, struct error *error)
     return error_set(error, "%s (and %zu more that cannot be read)", plan->failures[0].text, plan->skipped - 1);
 }
 
+static void omit(struct plan *plan, enum omission_reason reason, const char *path)
+{
+    struct omission *omission = &plan->omissions[reason];
+    size_t length = strlen(omission->paths);
+    if (omission->count++ < NAMED_OMISSIONS)
+        snprintf(omission->paths + length, sizeof(omission->paths) - length, "%s%.*s", length ? ", " : "",
+                 (int)sizeof(omission->paths), path);
+}
+
+/* False if nothing was left out for that reason. */
+static bool describe_omission(const struct plan *plan, enum omission_reason reason, struct error *description)
+{
+    const struct omission *omission = &plan->omissions[reason];
+    char more[40] = "";
+    if (omission->count > NAMED_OMISSIONS)
+        snprintf(more, sizeof(more), " and %zu more", omission->count - NAMED_OMISSIONS);
+    error_set(description, "passed over %s%s: %s", omission->paths, more, omission_reasons[reason]);
+    return omission->count;
+}
+
+void plan_warn(const struct plan *plan, struct log *log)
+{
+    for (size_t i = 0; i < MIN(plan->skipped, PLAN_KEPT_FAILURES); i++)
+        log_warning(log, "skipped %s", plan->failures[i].text);
+    if (plan->skipped > PLAN_KEPT_FAILURES)
+        log_warning(log, "skipped %zu more that cannot be read", plan->skipped - PLAN_KEPT_FAILURES);
+    struct error description;
+    for (enum omission_reason reason = 0; reason < OMISSION_REASON_COUNT; reason++)
+        if (describe_omission(plan, reason, &description))
+            log_warning(log, "%s", description.text);
+}
+
 static int add_input(struct plan *plan, const char *path, struct report_input input, struct error *error)
 {
     struct error failure;
     int result = 0;
     input.position = plan->inputs.count;
+    plan->batch_count += input.is_batch;
     if (!(input.path = strdup(path)))
         return error_no_memory(error);
     if (input_probe(&input, &failure))
@@ -65,20 +105,44 @@ static bool is_folder(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-static bool is_profile_file(const char *path)
+/* Shortens `length` if one of the endings is there, in either case. */
+static bool take_ending(const char *name, size_t *length, const char *const *endings)
 {
-    static const char *const endings[] = {".pb.gz", ".pb", ".pprof", ".pprof.gz", ".prof", ".folded", ".collapsed"};
-    struct stat status;
-    for (size_t i = 0; i < ARRAY_LENGTH(endings); i++)
-        if (text_ends_with(path, endings[i]))
-            return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    for (; *endings; endings++) {
+        size_t ending_length = strlen(*endings);
+        if (*length >= ending_length && strncasecmp(name + *length - ending_length, *endings, ending_length) == 0) {
+            *length -= ending_length;
+            return true;
+        }
+    }
     return false;
 }
 
-/* A batch that is still being written has a hidden name. */
-static int is_visible(const struct dirent *entry)
+static bool is_profile_name(const char *name)
 {
-    return entry->d_name[0] != '.';
+    size_t length = strlen(name);
+    take_ending(name, &length, (const char *const[]){".gz", ".zst", ".zstd", ".txt", NULL});
+    return take_ending(name, &length, (const char *const[]){".pb", ".pprof", ".prof", ".folded", ".collapsed", NULL});
+}
+
+/* A batch that is still being written has a hidden name. */
+static int is_of_interest(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.' || is_profile_name(entry->d_name);
+}
+
+static int add_file(struct plan *plan, const char *path, bool is_beside_batches, struct error *error)
+{
+    const char *name = text_base_name(path);
+    struct stat status;
+    /* Nothing may ever write to a pipe. A dead link is left to fail as an input. */
+    if (name[0] == '.' || !is_profile_name(name) || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
+        omit(plan, OMITTED_BY_NAME, path);
+    else if (is_beside_batches)
+        omit(plan, OMITTED_BESIDE_BATCHES, path);
+    else
+        return add_input(plan, path, (struct report_input){.is_optional = true}, error);
+    return 0;
 }
 
 static size_t found_count(const struct plan *plan)
@@ -95,25 +159,27 @@ static int add_folder(struct plan *plan, const char *folder, unsigned depth, str
         return add_input(plan, folder, batch, error);
 
     struct dirent **entries;
-    int count = scandir(folder, &entries, is_visible, alphasort);
+    int count = scandir(folder, &entries, is_of_interest, alphasort);
     if (count < 0) {
         struct error failure;
         error_set_errno(&failure, errno, "%s: cannot open", folder);
         return depth ? plan_skip(plan, &batch, &failure) : error_set(error, "%s", failure.text);
     }
     int result = 0;
-    size_t found_before = found_count(plan);
-    for (int i = 0; !result && i < count && depth < MAX_FOLDER_DEPTH; i++) {
+    size_t batches_before = plan->batch_count;
+    for (int i = 0; !result && i < count; i++) {
         snprintf(path, sizeof(path), "%s/%s", folder, entries[i]->d_name);
-        if (is_folder(path))
+        if (is_folder(path) && depth == MAX_FOLDER_DEPTH)
+            omit(plan, OMITTED_TOO_DEEP, path);
+        else if (is_folder(path))
             result = add_folder(plan, path, depth + 1, error);
     }
     /* A file beside batches is most likely a merge of them, and would count them twice. */
-    bool takes_files = found_count(plan) == found_before;
+    bool has_batches = plan->batch_count > batches_before;
     for (int i = 0; i < count; i++) {
         snprintf(path, sizeof(path), "%s/%s", folder, entries[i]->d_name);
-        if (!result && takes_files && is_profile_file(path))
-            result = add_input(plan, path, (struct report_input){.is_optional = true}, error);
+        if (!result && !is_folder(path))
+            result = add_file(plan, path, has_batches, error);
         free(entries[i]);
     }
     free(entries);
@@ -134,7 +200,12 @@ int plan_add_path(struct plan *plan, const char *path, struct error *error)
     size_t found_before = found_count(plan);
     if (add_folder(plan, folder, 0, error))
         return -1;
-    return found_count(plan) > found_before ? 0 : error_set(error, "%s: holds no batches or profiles", path);
+    if (found_count(plan) > found_before)
+        return 0;
+    struct error omission;
+    if (describe_omission(plan, OMITTED_BY_NAME, &omission) || describe_omission(plan, OMITTED_TOO_DEEP, &omission))
+        return error_set(error, "%s: holds no batches or profiles; %s", path, omission.text);
+    return error_set(error, "%s: holds no batches or profiles", path);
 }
 
 static int compare_inputs(const void *first, const void *second)

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/log.h"
 #include "report/input.h"
 #include "report/query.h"
 
-#define PLAN_KEPT_FAILURES 8
+/* As many like messages as a log takes at once. */
+#define PLAN_KEPT_FAILURES 5
 
 /* Inputs that cover the same seconds, such as the files of one batch or the batches of several hosts. */
 struct plan_window {
@@ -15,12 +17,27 @@ struct plan_window {
     size_t input_count;
 };
 
+/* Why something in a folder was not read. */
+enum omission_reason {
+    OMITTED_BY_NAME,
+    OMITTED_BESIDE_BATCHES,
+    OMITTED_TOO_DEEP,
+    OMISSION_REASON_COUNT,
+};
+
+struct omission {
+    size_t count;
+    char paths[300]; /* of the first few */
+};
+
 /* All zeros is an empty plan. */
 struct plan {
     ARRAY_OF(struct report_input) inputs;
     ARRAY_OF(struct plan_window) windows;
     size_t skipped;
     struct error failures[PLAN_KEPT_FAILURES]; /* of the first inputs that were skipped */
+    size_t batch_count;
+    struct omission omissions[OMISSION_REASON_COUNT];
 };
 
 void plan_clear(struct plan *plan);
@@ -32,6 +49,9 @@ int plan_add_batch(struct plan *plan, struct batch *batch, struct error *error);
 
 /* Keeps the inputs in the range, and groups them into windows. */
 int plan_arrange(struct plan *plan, struct time_bound from, struct time_bound to, struct error *error);
+
+/* Names the inputs that were skipped, and what else in the folders was not read. */
+void plan_warn(const struct plan *plan, struct log *log);
 
 /* Returns -1 unless the input is optional, in which case it notes the failure. */
 int plan_skip(struct plan *plan, const struct report_input *input, const struct error *failure);

@@ -84,10 +84,7 @@ static int read_plan(struct report *report, struct recording *recording, struct 
     recording_finish(recording);
 
     recording->skipped_count = plan->skipped;
-    for (size_t i = 0; i < MIN(plan->skipped, PLAN_KEPT_FAILURES); i++)
-        log_warning(report->config.log, "skipped %s", plan->failures[i].text);
-    if (plan->skipped > PLAN_KEPT_FAILURES)
-        log_warning(report->config.log, "skipped %zu more that cannot be read", plan->skipped - PLAN_KEPT_FAILURES);
+    plan_warn(plan, report->config.log);
     return report->catalog.failed ? error_no_memory(error) : 0;
 }
 

@@ -99,7 +99,7 @@ def test_a_busy_threads_one_long_wait_is_not_idle(report, tmp_path):
 
 def test_files_without_a_time_are_windows_in_the_order_given(report, total, tmp_path):
     for name, size in (("a", MIB), ("b", 3 * MIB)):
-        (tmp_path / name).write_bytes(encode_profile(SAMPLE_TYPES["alloc"], [(["keep"], [1, size, 1, size], {})]))
+        (tmp_path / name).write_bytes(encode_profile(SAMPLE_TYPES["alloc"], [(["keep"], [1, size, 1, size, 0, 0], {})]))
     a, b = tmp_path / "a", tmp_path / "b"
     assert total("--type", "inuse_space", a, b) == 3 * MIB
     assert total("--type", "inuse_space", b, a) == MIB

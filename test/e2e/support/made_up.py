@@ -109,9 +109,9 @@ def shop_window(seq: int) -> dict[str, list[Row]]:
         ]
         malloc = worker | {"source": "malloc"}
         profiles["alloc"] += [
-            ([*serve, "render", "zmalloc", "libc`malloc"], [1000, 50 * MIB, 0, 0], malloc),
-            ([*serve, "keep_session", "libc`malloc"], [1, MIB // 4, seq + 1, (seq + 1) * MIB // 4], malloc),
-            ([*serve, "fill_cache", "libc`malloc"], [0, 0, 10, 5 * MIB], malloc),
+            ([*serve, "render", "zmalloc", "libc`malloc"], [1000, 50 * MIB, 0, 0, 0, 0], malloc),
+            ([*serve, "keep_session", "libc`malloc"], [1, MIB // 4, seq + 1, (seq + 1) * MIB // 4, 0, 0], malloc),
+            ([*serve, "fill_cache", "libc`malloc"], [0, 0, 10, 5 * MIB, 0, 0], malloc),
         ]
         pool = [*serve, "borrow_connection", "libc`pthread_cond_wait", *FUTEX]
         socket = [*serve, "read_reply", "libc`recv", "kernel`sk_wait_data"]
