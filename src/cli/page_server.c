@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "cli/console.h"
 #include "net/http_server.h"
 #include "report/report.h"
 
@@ -105,7 +106,7 @@ static sigset_t stop_signals(void)
     return set;
 }
 
-int page_server_start(struct page_server *server, struct report *report, struct error *error)
+int page_server_start(struct page_server *server, struct report *report, struct console *console, struct error *error)
 {
     FILE *stream = open_memstream(&server->page, &server->page_bytes);
     if (!stream)
@@ -118,8 +119,10 @@ int page_server_start(struct page_server *server, struct report *report, struct 
     pthread_sigmask(SIG_BLOCK, &set, NULL);
     if (http_server_start(server->http, error))
         return -1;
-    fprintf(stderr, "quartet: serving the report at http://%s%s until Ctrl-C\n", http_server_address(server->http).text,
-            server->path);
+    char line[256];
+    snprintf(line, sizeof(line), "quartet: serving the report at http://%s%s until Ctrl-C\n",
+             http_server_address(server->http).text, server->path);
+    console_print(console, line);
     return 0;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 
+struct console;
 struct report;
 struct page_server;
 
@@ -13,7 +14,7 @@ struct page_server *page_server_new(uint64_t port, struct error *error);
 void page_server_free(struct page_server *server); /* accepts NULL */
 
 /* Prints the address on standard error. The report is not needed afterwards. */
-int page_server_start(struct page_server *server, struct report *report, struct error *error);
+int page_server_start(struct page_server *server, struct report *report, struct console *console, struct error *error);
 
 /* Returns at Ctrl-C, SIGTERM or SIGHUP. No other thread may be taking those. */
 void page_server_wait(void);

@@ -110,7 +110,7 @@ static struct report *load(struct record_report *ending, int cancel_fd, struct e
 }
 
 /* In one write, since a command that is still running shares the stream. */
-static int print_summary(struct report *report, struct error *error)
+static int print_summary(struct report *report, struct console *console, struct error *error)
 {
     char *text = NULL;
     size_t size;
@@ -121,7 +121,7 @@ static int print_summary(struct report *report, struct error *error)
     bool failed = report_write_text(report, stream, error) || ferror(stream);
     failed |= fclose(stream) != 0;
     if (!failed)
-        fwrite(text, 1, size, stderr);
+        console_print(console, text);
     free(text);
     return failed ? error_no_memory(error) : 0;
 }
@@ -133,7 +133,7 @@ void record_report_print(struct record_report *ending, struct profiler *profiler
         return;
     struct error error;
     if (!(ending->report = load(ending, cancel_fd, &error)) ||
-        (wants_summary(ending) && print_summary(ending->report, &error)))
+        (wants_summary(ending) && print_summary(ending->report, ending->console, &error)))
         log_warning(ending->console->log, "no summary: %s", error.text);
 }
 
@@ -141,7 +141,7 @@ bool record_report_serve(struct record_report *ending)
 {
     struct error error;
     if (ending->server && ending->report &&
-        !(ending->is_serving = !page_server_start(ending->server, ending->report, &error)))
+        !(ending->is_serving = !page_server_start(ending->server, ending->report, ending->console, &error)))
         log_error(ending->console->log, "%s", error.text);
     report_free(ending->report);
     ending->report = NULL;

@@ -16,7 +16,7 @@ static const char *resolve_type(const char *name)
     for (int kind = 0; name && kind < PROFILE_COUNT; kind++)
         if (strcmp(name, profile_formats[kind].name) == 0)
             return profile_formats[kind].values[profile_formats[kind].default_value].type;
-    return name;
+    return name && strcmp(name, "touched") == 0 ? "touched_space" : name;
 }
 
 static bool has_format(const struct options *options, const char *format)
@@ -85,7 +85,7 @@ static int write_page_file(struct report *report, const char *path, struct error
     return result;
 }
 
-static int show_page(const struct options *options, struct report *report, struct log *log, struct error *error)
+static int show_page(const struct options *options, struct report *report, struct console *console, struct error *error)
 {
     if (options->html_file && strcmp(options->html_file, "-") == 0) {
         if (write_stream(report_write_page, report, stdout, "the page", error))
@@ -93,24 +93,24 @@ static int show_page(const struct options *options, struct report *report, struc
     } else if (options->html_file) {
         if (write_page_file(report, options->html_file, error))
             return -1;
-        log_info(log, "wrote %s", options->html_file);
+        log_info(console->log, "wrote %s", options->html_file);
     }
     if (!options->serve)
         return 0;
     struct page_server *server = page_server_new(options->serve_port, error);
-    int result = server ? page_server_start(server, report, error) : -1;
+    int result = server ? page_server_start(server, report, console, error) : -1;
     if (!result)
         page_server_wait();
     page_server_free(server);
     return result;
 }
 
-static int show(const struct options *options, struct report *report, struct log *log, struct error *error)
+static int show(const struct options *options, struct report *report, struct console *console, struct error *error)
 {
-    if (!report->recording.series.count && report->recording.has_filtered)
-        log_warning(log, "no sample passes the filters");
     if (report->config.for_page)
-        return show_page(options, report, log, error);
+        return show_page(options, report, console, error);
+    if (has_format(options, "folded") || has_format(options, "pprof"))
+        report_warn_of_gaps(report, report->config.for_pprof ? report->chosen_type : report->recording.default_type);
     report_writer *writer = has_format(options, "folded")  ? report_write_folded
                             : has_format(options, "json")  ? report_write_json
                             : has_format(options, "pprof") ? report_write_pprof
@@ -141,7 +141,7 @@ int command_report(struct options *options, char **operands)
         return EXIT_FAILURE;
     struct error error;
     struct report *report = load(options, operands, &console, &error);
-    int result = report ? show(options, report, console.log, &error) : -1;
+    int result = report ? show(options, report, &console, &error) : -1;
     if (result)
         log_error(console.log, "%s", error.text);
     report_free(report);

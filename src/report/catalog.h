@@ -18,6 +18,7 @@ struct report_type {
     uint32_t name;
     uint32_t unit;
     bool is_gauge; /* a state at the window's end, never summed over windows */
+    bool is_page_faults;
 };
 
 struct report_frame {
@@ -45,6 +46,8 @@ struct report_process {
         uint32_t comm;
     } key;
     uint32_t title;
+    uint32_t selected_in; /* the last input in which a sample of it passed the filters */
+    uint32_t faulted_in;  /* the last in which such a sample was of page faults */
 };
 
 struct report_thread {
@@ -54,6 +57,7 @@ struct report_thread {
         uint32_t in_base;
     } key;
     uint32_t name;
+    uint32_t selected_in; /* as for a process */
     /* Before any filter, since these decide whether the thread is idle. */
     uint32_t last_window_run; /* its index + 1 */
     double cpu_samples;
@@ -69,9 +73,8 @@ struct report_thread {
 /* The labels of a sample that a report shows. */
 struct report_context {
     uint32_t thread;
-    uint32_t wait;      /* an enum wait_kind, or NO_WAIT */
-    uint32_t dormant;   /* the thread slept through this window */
-    uint32_t pagefault; /* the allocation source */
+    uint32_t wait;    /* an enum wait_kind, or NO_WAIT */
+    uint32_t dormant; /* the thread slept through this window */
     uint32_t lock;
     uint32_t holder;
     uint32_t holder_state;
@@ -89,6 +92,7 @@ struct catalog {
     struct hash_table processes;
     struct hash_table threads;
     struct hash_table contexts;
+    uint32_t input_number; /* of the input that is being read, from 1 */
     bool failed;
 };
 

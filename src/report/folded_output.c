@@ -21,12 +21,10 @@ static bool add_series(struct folder *folder, const struct recording *recording,
     struct catalog *catalog = folder->catalog;
     const uint32_t *frames = catalog_stack_frames(catalog, series->key.stack);
     size_t depth = catalog_stack_depth(catalog, series->key.stack);
-    if (!array_reserve(&folder->scratch, depth + 1) || !folder->scratch.items)
+    if (!array_reserve(&folder->scratch, depth) || !folder->scratch.items)
         return false;
     for (size_t i = 0; i < depth; i++)
         folder->scratch.items[i] = catalog_frame(catalog, frames[i])->key.name;
-    if (catalog_context(catalog, series->key.context)->pagefault)
-        folder->scratch.items[depth++] = catalog_add_text(catalog, "[page faults]");
     uint32_t names = intern_table_add(&folder->name_lists, folder->scratch.items, depth * sizeof(uint32_t));
     if (names == INTERN_NONE ||
         (names == folder->lines.count && !array_push(&folder->lines, (struct folded_line){.names = names})))

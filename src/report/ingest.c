@@ -11,12 +11,13 @@
 #include "report/filter.h"
 
 #define UNSEEN UINT32_MAX
-#define FILTERED (UINT32_MAX - 1)
 /* Deep stacks of deeply inlined locations would let a small file fill the memory. */
 #define MAX_FRAMES (128 * MIB)
 
 struct label_set {
-    uint32_t number; /* of the context, or UNSEEN or FILTERED */
+    uint32_t number; /* of the context, or UNSEEN */
+    unsigned misses; /* the filters that reject it, once it is seen */
+    bool is_page_faults;
     bool is_parsed;
     struct report_context context;
 };
@@ -59,7 +60,7 @@ static int translate_type(struct ingest *ingest, const struct value_type *type, 
         *number = catalog->type_count++;
         catalog->types[*number] =
             (struct report_type){catalog_add_text(catalog, type->type), catalog_add_text(catalog, type->unit),
-                                 text_starts_with(type->type, "inuse_")};
+                                 text_starts_with(type->type, "inuse_"), text_starts_with(type->type, "touched_")};
     }
     return catalog->failed ? 0 : admission_check_unit(catalog, *number, type, error);
 }
@@ -81,8 +82,9 @@ static int translate_types(struct ingest *ingest, struct error *error)
     return 0;
 }
 
-static void parse_labels(struct ingest *ingest, const struct pprof_sample *sample, struct report_context *context)
+static void parse_labels(struct ingest *ingest, const struct pprof_sample *sample, struct label_set *labels)
 {
+    struct report_context *context = &labels->context;
     struct report_process_key process = {.pid = NO_ID, .host = ingest->host};
     struct report_thread_key thread = {.tid = NO_ID, .in_base = ingest->recording->is_base};
     uint32_t thread_name = 0;
@@ -108,7 +110,7 @@ static void parse_labels(struct ingest *ingest, const struct pprof_sample *sampl
         else if (strcmp(key, "wait") == 0)
             context->wait = catalog_wait_kind(pprof_string(ingest->profile, label->text));
         else if (strcmp(key, "source") == 0)
-            context->pagefault = strcmp(pprof_string(ingest->profile, label->text), "pagefault") == 0;
+            labels->is_page_faults = strcmp(pprof_string(ingest->profile, label->text), "pagefault") == 0;
         else
             for (size_t t = 0; t < ARRAY_LENGTH(texts); t++)
                 if (strcmp(key, texts[t].key) == 0)
@@ -120,29 +122,23 @@ static void parse_labels(struct ingest *ingest, const struct pprof_sample *sampl
         catalog_thread(ingest->catalog, context->thread)->name = thread_name;
 }
 
-static int find_value(const struct pprof_header *header, const char *type)
-{
-    for (size_t i = 0; i < header->sample_type_count; i++)
-        if (strcmp(header->sample_types[i].type, type) == 0)
-            return (int)i;
-    return -1;
-}
-
 /* Goes over all profiles of an input before any is added, since one profile alone cannot tell that a thread slept. */
 static void survey_threads(struct ingest *ingest)
 {
-    const struct pprof_header *header = pprof_get_header(ingest->profile);
-    int samples = find_value(header, "samples"), switches = find_value(header, "switches");
-    int cpu = find_value(header, "cpu"), off_cpu = find_value(header, "off_cpu");
+    int samples = pprof_find_sample_type(ingest->profile, "samples"),
+        switches = pprof_find_sample_type(ingest->profile, "switches");
+    int cpu = pprof_find_sample_type(ingest->profile, "cpu"),
+        off_cpu = pprof_find_sample_type(ingest->profile, "off_cpu");
     for (size_t i = 0; i < pprof_sample_count(ingest->profile); i++) {
         struct pprof_sample sample = pprof_sample_at(ingest->profile, i);
         struct label_set *labels = &ingest->label_sets[pprof_sample_label_set(ingest->profile, i)];
         if (!labels->is_parsed) {
             *labels = (struct label_set){.number = UNSEEN, .is_parsed = true};
-            parse_labels(ingest, &sample, &labels->context);
+            parse_labels(ingest, &sample, labels);
         }
         struct report_thread *thread = catalog_thread(ingest->catalog, labels->context.thread);
-        if ((samples >= 0 && sample.values[samples]) || (switches >= 0 && sample.values[switches]))
+        if ((samples >= 0 && sample.values[samples]) || (cpu >= 0 && sample.values[cpu]) ||
+            (switches >= 0 && sample.values[switches]))
             thread->last_window_run = recording_window(ingest->recording) + 1;
         if (samples >= 0)
             thread->cpu_samples += (double)sample.values[samples];
@@ -163,7 +159,7 @@ static bool is_dormant(const struct ingest *ingest, const struct report_context 
 
 static void survey_dormancy(struct ingest *ingest)
 {
-    int off_cpu = find_value(pprof_get_header(ingest->profile), "off_cpu");
+    int off_cpu = pprof_find_sample_type(ingest->profile, "off_cpu");
     for (size_t i = 0; off_cpu >= 0 && i < pprof_sample_count(ingest->profile); i++) {
         const struct report_context *context = &ingest->label_sets[pprof_sample_label_set(ingest->profile, i)].context;
         if (is_dormant(ingest, context))
@@ -172,17 +168,30 @@ static void survey_dormancy(struct ingest *ingest)
     }
 }
 
-static uint32_t translate_labels(struct ingest *ingest, size_t index, const struct pprof_sample *sample)
+static const struct label_set *translate_labels(struct ingest *ingest, size_t index, const struct pprof_sample *sample)
 {
     struct label_set *labels = &ingest->label_sets[pprof_sample_label_set(ingest->profile, index)];
     if (labels->number != UNSEEN)
-        return labels->number;
+        return labels;
     struct report_context *context = &labels->context;
-    if (!filter_passes_thread(ingest->query, ingest->catalog, context->thread) ||
-        !filter_passes_labels(ingest->query, ingest->profile, sample, ingest->manifest))
-        return labels->number = FILTERED;
+    labels->misses = filter_thread_misses(ingest->query, ingest->catalog, context->thread) |
+                     filter_label_misses(ingest->query, ingest->profile, sample, ingest->manifest);
     context->dormant = is_dormant(ingest, context);
-    return labels->number = catalog_add_context(ingest->catalog, context);
+    labels->number = labels->misses ? 0 : catalog_add_context(ingest->catalog, context);
+    return labels;
+}
+
+static void note_selected(struct ingest *ingest, const struct label_set *labels)
+{
+    struct catalog *catalog = ingest->catalog;
+    struct report_thread *thread = catalog_thread(catalog, labels->context.thread);
+    struct report_process *process = catalog_process(catalog, thread->key.process);
+    ingest->recording->has_match = true;
+    ingest->recording->selected_in = process->selected_in = thread->selected_in = catalog->input_number;
+    if (labels->is_page_faults && process->faulted_in != catalog->input_number) {
+        process->faulted_in = catalog->input_number;
+        catalog->failed |= !array_push(&ingest->recording->faulting_processes, thread->key.process);
+    }
 }
 
 static uint32_t name_address(struct ingest *ingest, const struct pprof_mapping *mapping, uint64_t address)
@@ -260,13 +269,21 @@ static int add_samples(struct ingest *ingest, struct merge *merge, struct error 
     survey_dormancy(ingest);
     for (size_t i = 0; i < pprof_sample_count(ingest->profile); i++) {
         struct pprof_sample sample = pprof_sample_at(ingest->profile, i);
-        struct series_key key = {.context = translate_labels(ingest, i, &sample)};
-        if (key.context != FILTERED && translate_stack(ingest, &sample, &key.stack, error))
-            return -1;
-        if (key.context == FILTERED || !filter_passes_stack(ingest->query, ingest->catalog, key.stack)) {
-            ingest->recording->has_filtered = true;
+        const struct label_set *labels = translate_labels(ingest, i, &sample);
+        struct series_key key = {.context = labels->number};
+        unsigned *passed_alone = &ingest->recording->filters_passed_alone;
+        *passed_alone |= ~(labels->misses | FILTER_FUNCTION);
+        /* The stack of a rejected sample matters only for telling which filter is at fault. */
+        if (labels->misses && (!ingest->query->function || *passed_alone & FILTER_FUNCTION))
             continue;
-        }
+        if (translate_stack(ingest, &sample, &key.stack, error))
+            return -1;
+        if (filter_stack_misses(ingest->query, ingest->catalog, key.stack))
+            continue;
+        *passed_alone |= FILTER_FUNCTION;
+        if (labels->misses)
+            continue;
+        note_selected(ingest, labels);
         if (add_values(ingest, key, sample.values, error) ||
             (merge && merge_add(merge, ingest->recording, &sample, ingest->types, error)))
             return -1;
@@ -280,6 +297,7 @@ int ingest_profiles(struct recording *recording, const struct input_contents *co
     struct catalog *catalog = recording->catalog;
     struct ingest ingests[INPUT_MAX_PROFILES];
     int result = 0;
+    catalog->input_number++;
     for (size_t i = 0; i < contents->profile_count; i++) {
         const struct pprof *profile = contents->profiles[i];
         ingests[i] = (struct ingest){

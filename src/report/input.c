@@ -5,11 +5,13 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/array.h"
 #include "base/file.h"
 #include "pprof/decode.h"
 #include "pprof/gzip.h"
+#include "pprof/upgrade.h"
 #include "pprof/zstd.h"
 #include "report/folded_input.h"
 #include "report/other_formats.h"
@@ -152,6 +154,8 @@ static struct pprof *read_batch_profile(const struct report_input *input, const 
     else if (!read_file(path, PROFILE_MAX_BYTES, NULL, &file, error))
         profile = pprof_decode(file.bytes, file.size, error);
     free(file.bytes);
+    if (kind == PROFILE_ALLOC)
+        profile = pprof_upgrade_alloc(profile, error);
     if (!profile)
         error_prefix(error, "%s", path);
     return profile;
@@ -179,7 +183,7 @@ static struct pprof *parse_any(const struct blob *plain, struct error *error)
     const char *description = profile ? NULL : other_formats_describe(plain->bytes, plain->size);
     if (description)
         error_set(error, "%s", description);
-    return profile;
+    return profile && pprof_counts_faults_as_allocations(profile) ? pprof_upgrade_alloc(profile, error) : profile;
 }
 
 static int read_lone_file(const struct report_input *input, struct input_contents *contents, struct error *error)
@@ -226,6 +230,17 @@ static int probe_lone_file(struct report_input *input, struct error *error)
     return 0;
 }
 
+static struct run_position read_run_position(const json_t *manifest)
+{
+    const char *host = json_string_value(json_object_get(manifest, "hostname")) ?: "";
+    const json_t *counters = json_object_get(json_object_get(manifest, "counters"), "profiler");
+    struct run_position run = {.host_hash = XXH3_64bits(host, strlen(host)),
+                               .seq = json_integer_value(json_object_get(manifest, "seq"))};
+#define READ(name, help) run.counters.name = (uint64_t)MAX(json_integer_value(json_object_get(counters, #name)), 0);
+    PROFILER_COUNTERS(READ)
+    return run;
+}
+
 int input_probe(struct report_input *input, struct error *error)
 {
     if (!input->is_batch)
@@ -235,6 +250,7 @@ int input_probe(struct report_input *input, struct error *error)
         return -1;
     input->start_ns = json_integer_value(json_object_get(manifest, "start_ns"));
     input->end_ns = json_integer_value(json_object_get(manifest, "end_ns"));
+    input->run = read_run_position(manifest);
     json_decref(manifest);
     return 0;
 }

@@ -5,9 +5,18 @@
 
 #include "base/error.h"
 #include "model/batch.h"
+#include "model/counters.h"
 #include "pprof/pprof.h"
 
 #define INPUT_MAX_PROFILES 16
+
+/* A batch's place in the run that wrote it. */
+struct run_position {
+    uint64_t host_hash;
+    int64_t seq;
+    struct profiler_counters counters; /* since the run began; after run_counters_subtract, since the batch before */
+    bool counts_earlier_windows;       /* that batch is not among the inputs */
+};
 
 struct report_input {
     char *path;
@@ -18,6 +27,7 @@ struct report_input {
     size_t position;     /* among the inputs as they were given */
     int64_t start_ns;    /* 0 where the file does not say */
     int64_t end_ns;
+    struct run_position run;
 };
 
 struct input_contents {
@@ -28,7 +38,7 @@ struct input_contents {
 
 void input_clear(struct report_input *input);
 
-/* Fills in the times. */
+/* Fills in the times, and a batch's place in its run. */
 int input_probe(struct report_input *input, struct error *error);
 
 /* Reads all of it or nothing. With a `type`, leaves out the profiles of a batch that a report on it does not need. */

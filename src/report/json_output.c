@@ -1,7 +1,9 @@
 /* Everything that the summary knows, with exact numbers. docs/report.md lists the fields. */
 #include <math.h>
 
+#include "report/completeness.h"
 #include "report/locks.h"
+#include "report/losses.h"
 #include "report/quality.h"
 #include "report/ranking.h"
 #include "report/time_budget.h"
@@ -116,6 +118,14 @@ static int64_t sum_by_class(const struct recording *recording, uint32_t type, in
     return total;
 }
 
+static json_t *describe_completeness(const struct recording *recording, uint32_t type)
+{
+    static const char *const names[] = {
+        [MEASURED_FULLY] = "full", [MEASURED_PARTLY] = "partial", [MEASURED_NOT_AT_ALL] = "none"};
+    return json_string(
+        names[recording->types[type].window_count ? completeness_of(recording, type) : MEASURED_NOT_AT_ALL]);
+}
+
 static json_t *describe_type(struct report *report, uint32_t type)
 {
     struct catalog *catalog = &report->catalog;
@@ -125,10 +135,12 @@ static json_t *describe_type(struct report *report, uint32_t type)
     double scale = recording_base_scale(&report->recording, &report->base, type);
     json_t *object = json_pack("{sssssIsIsIsIsfsf}", "type", catalog_text(catalog, catalog->types[type].name), "unit",
                                catalog_text(catalog, catalog->types[type].unit), "total", total, "page_faults",
-                               (json_int_t)by_class[CLASS_PAGE_FAULT], "waits_for_work",
+                               catalog->types[type].is_page_faults ? total : 0, "waits_for_work",
                                (json_int_t)by_class[CLASS_WAIT_FOR_WORK], "idle", (json_int_t)by_class[CLASS_IDLE],
                                "lost_share", quality.lost, "unnamed_share", quality.unnamed);
+    set(catalog, object, "coverage", describe_completeness(&report->recording, type));
     if (report_has_base(report)) {
+        set(catalog, object, "base_coverage", describe_completeness(&report->base, type));
         set(catalog, object, "base_scale", json_real(scale));
         set(catalog, object, "base_total",
             json_integer(recording_scale_value(sum_by_class(&report->base, type, NULL), scale)));
@@ -147,6 +159,15 @@ static json_t *describe_thread(const struct catalog *catalog, uint32_t number)
                      "title", text_or_null(catalog, process->title));
 }
 
+static json_t *describe_profiles(struct catalog *catalog, unsigned profiles)
+{
+    json_t *names = json_array();
+    for (int kind = 0; kind < PROFILE_COUNT; kind++)
+        if (profiles & PROFILE_BIT(kind))
+            append(catalog, names, json_string(profile_formats[kind].name));
+    return names;
+}
+
 static json_t *describe_budget(const struct recording *recording)
 {
     struct catalog *catalog = recording->catalog;
@@ -161,6 +182,7 @@ static json_t *describe_budget(const struct recording *recording)
         set(catalog, thread, "cpu_ns", rounded(split->cpu_ns));
         set(catalog, thread, "wait_ns", waits);
         set(catalog, thread, "allocated_bytes", rounded(split->allocated_bytes));
+        set(catalog, thread, "not_measured", describe_profiles(catalog, split->unmeasured_profiles));
         append(catalog, threads, thread);
     }
     array_clear(&budget);
@@ -258,6 +280,55 @@ static json_t *describe_deadlocks(const struct recording *recording)
     return array;
 }
 
+/* The processes from `first` to `end` have one name and one host. */
+static json_t *describe_gap(struct catalog *catalog, const struct gap *gap, size_t first, size_t end)
+{
+    const struct report_process_key *process = &catalog_process(catalog, gap->processes.items[first])->key;
+    json_t *pids = json_array();
+    for (size_t i = first; i < MIN(end, first + COVERAGE_MAX_PIDS) && process->pid != NO_ID; i++)
+        append(catalog, pids, json_integer(catalog_process(catalog, gap->processes.items[i])->key.pid));
+    return json_pack("{sIsssssssssssosbsosI}", "pid", (json_int_t)MAX(process->pid, 0), "comm",
+                     catalog_text(catalog, process->comm), "profile", profile_formats[gap->key.profile].name, "state",
+                     coverage_state_name(gap->key.state), "reason", catalog_text(catalog, gap->key.reason), "remedy",
+                     catalog_text(catalog, gap->key.remedy), "pids", pids, "more_pids",
+                     end - first > COVERAGE_MAX_PIDS || (gap->has_more_processes && end - first == COVERAGE_MAX_PIDS),
+                     "hostname", text_or_null(catalog, process->host), "windows", (json_int_t)gap->window_count);
+}
+
+static bool are_alike(const struct catalog *catalog, uint32_t first, uint32_t second)
+{
+    const struct report_process *a = catalog_process(catalog, first), *b = catalog_process(catalog, second);
+    return a->key.comm == b->key.comm && a->key.host == b->key.host;
+}
+
+static json_t *describe_gaps(const struct recording *recording, uint32_t type)
+{
+    struct catalog *catalog = recording->catalog;
+    json_t *array = json_array();
+    for (size_t i = 0; i < recording->gaps.entries.count; i++) {
+        const struct gap *gap = gaps_at(&recording->gaps, i);
+        if (!(completeness_profiles_of(catalog, type) & PROFILE_BIT(gap->key.profile)))
+            continue;
+        for (size_t first = 0, end = 0; first < gap->processes.count; first = end) {
+            while (end < gap->processes.count &&
+                   are_alike(catalog, gap->processes.items[first], gap->processes.items[end]))
+                end++;
+            append(catalog, array, describe_gap(catalog, gap, first, end));
+        }
+    }
+    return array;
+}
+
+static json_t *describe_losses(const struct recording *recording)
+{
+    struct losses losses = losses_of(recording);
+    json_t *object = json_object();
+    for (size_t i = 0; i < losses.count; i++)
+        set(recording->catalog, object, losses.items[i].counter,
+            json_integer((json_int_t)MIN(losses.items[i].count, (uint64_t)INT64_MAX)));
+    return object;
+}
+
 int report_write_json(struct report *report, FILE *stream, struct error *error)
 {
     struct catalog *catalog = &report->catalog;
@@ -273,6 +344,10 @@ int report_write_json(struct report *report, FILE *stream, struct error *error)
                   (json_int_t)recording_duration_ns(recording), "types", types);
     if (report->chosen_type == NO_TYPE)
         set(catalog, root, "threads", describe_budget(recording));
+    set(catalog, root, "coverage", describe_gaps(recording, report->chosen_type));
+    if (report_has_base(report))
+        set(catalog, root, "base_coverage", describe_gaps(&report->base, report->chosen_type));
+    set(catalog, root, "losses", describe_losses(recording));
     set(catalog, root, "heap_growth", describe_growth(recording));
     set(catalog, root, "locks", describe_locks(recording));
     set(catalog, root, "deadlocks", describe_deadlocks(recording));

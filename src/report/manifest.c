@@ -68,6 +68,16 @@ static uint32_t add_stack(struct catalog *catalog, const json_t *entry)
     return catalog_add_stack(catalog, frames, depth);
 }
 
+/* A stall has no labels, so a filter on those keeps the stalls of the threads that it found. */
+static bool is_selected(struct recording *recording, const struct report_query *query, uint32_t thread, uint32_t stack)
+{
+    const struct catalog *catalog = recording->catalog;
+    bool passes = !filter_thread_misses(query, catalog, thread) && !filter_stack_misses(query, catalog, stack) &&
+                  (!query->label_count || catalog_thread(catalog, thread)->selected_in == catalog->input_number);
+    recording->has_match |= passes;
+    return passes;
+}
+
 /* A wait that spans windows may be listed in each of them, longer every time. */
 static bool insert_stall(stall_list *stalls, struct stall stall)
 {
@@ -101,7 +111,7 @@ static void add_stalls(struct recording *recording, const json_t *manifest, cons
         stall.stack = add_stack(catalog, entry);
         stall.wait = text_of(catalog, entry, "wait");
         stall.title = text_of(catalog, entry, "title");
-        if (filter_passes_thread(query, catalog, stall.thread) && filter_passes_stack(query, catalog, stall.stack))
+        if (is_selected(recording, query, stall.thread, stall.stack))
             catalog->failed |= !insert_stall(stalls, stall);
     }
 }
@@ -129,8 +139,7 @@ static void add_deadlock(struct recording *recording, const json_t *manifest, co
         thread.stack = add_stack(catalog, entry);
         thread.lock = text_of(catalog, entry, "lock");
         catalog->failed |= !array_push(&deadlock.threads, thread);
-        is_wanted |=
-            filter_passes_thread(query, catalog, thread.thread) && filter_passes_stack(query, catalog, thread.stack);
+        is_wanted |= is_selected(recording, query, thread.thread, thread.stack);
     }
     for (size_t i = 0; is_wanted && i < recording->deadlocks.count; i++) {
         if (has_same_threads(&recording->deadlocks.items[i], &deadlock)) {

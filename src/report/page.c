@@ -2,6 +2,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "report/completeness.h"
+#include "report/gap_words.h"
+#include "report/losses.h"
 #include "report/quality.h"
 #include "report/report.h"
 
@@ -84,7 +87,9 @@ static void put_types(struct page *page)
         struct quality quality = quality_of(recording, number);
         PUT_ROW(page, type->name, type->unit, type->is_gauge, recording->types[number].window_count,
                 base->types[number].window_count, base->types[number].duration_ns, (int64_t)(quality.lost * 1e6),
-                (int64_t)(quality.unnamed * 1e6));
+                (int64_t)(quality.unnamed * 1e6), quality.without_symbols > 0, type->is_page_faults,
+                completeness_profiles_of(page->catalog, number), completeness_of(recording, number),
+                completeness_of(base, number));
     }
     close_array(page);
 }
@@ -249,13 +254,35 @@ static void put_deadlocks(struct page *page)
     close_array(page);
 }
 
+static void put_gaps(struct page *page)
+{
+    const struct recording *recording = &page->report->recording;
+    open_array(page, "gaps");
+    for (size_t i = 0; i < recording->gaps.entries.count; i++) {
+        const struct gap *gap = gaps_at(&recording->gaps, i);
+        if (!gap->told_profiles)
+            continue;
+        uint32_t sentence = gap_words_text(recording, gap, PROFILES_ALL);
+        open_array(page, NULL);
+        PUT(page, gap->told_profiles, sentence, gap->key.remedy);
+        /* No process stands for all. */
+        for (size_t p = 0; p < gap->processes.count && !gaps_is_whole_host(page->catalog, gap->processes.items[0]); p++)
+            PUT(page, gap->processes.items[p]);
+        close_array(page);
+    }
+    close_array(page);
+}
+
 static void put_data(struct page *page, uint32_t *stack_order)
 {
     const struct report *report = page->report;
+    uint32_t losses = losses_text(&report->recording, PROFILES_ALL);
     open_array(page, "facts");
     PUT(page, page->origin_ns / (int64_t)NS_PER_MS, report->recording.host, report->recording.default_type,
-        report->chosen_type != NO_TYPE, report->config.ranks_idle, (int64_t)report->recording.skipped_count);
+        report->chosen_type != NO_TYPE, report->config.ranks_idle, (int64_t)report->recording.skipped_count, losses,
+        report->recording.has_unlisted_gaps);
     close_array(page);
+    put_gaps(page); /* adds texts */
     put_texts(page);
     put_types(page);
     put_frames(page);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "report/run_counters.h"
 
 #define MAX_FOLDER_DEPTH 4
 #define NAMED_OMISSIONS 3
@@ -267,6 +268,8 @@ int plan_arrange(struct plan *plan, struct time_bound from, struct time_bound to
     if (!plan->inputs.count)
         return plan->skipped ? plan_explain_failures(plan, error) : error_set(error, "nothing to read");
     qsort(plan->inputs.items, plan->inputs.count, sizeof(*plan->inputs.items), compare_inputs);
+    if (!run_counters_subtract(plan->inputs.items, plan->inputs.count))
+        return error_no_memory(error);
     if ((from.kind || to.kind) && keep_range(plan, from, to, error))
         return -1;
     for (size_t i = 0; i < plan->inputs.count; i++) {

@@ -1,8 +1,8 @@
 #include "report/quality.h"
 
 #include <math.h>
-#include <string.h>
 
+#include "base/text.h"
 #include "report/tally.h"
 
 static double share(double part, double whole)
@@ -10,21 +10,21 @@ static double share(double part, double whole)
     return whole > 0 ? fmin(part / whole, 1) : 0;
 }
 
-static struct collector_counters counters_of(const struct recording *recording, uint32_t type)
+/* No symbol table or debug package has the names of generated code; the process's gap has the remedy for that. */
+static bool is_generated(const char *module)
 {
-    const char *name = catalog_text(recording->catalog, recording->catalog->types[type].name);
-    for (int kind = 0; kind < PROFILE_COUNT; kind++)
-        for (unsigned i = 0; i < profile_formats[kind].value_count; i++)
-            if (strcmp(profile_formats[kind].values[i].type, name) == 0)
-                return recording->counters[kind];
-    return (struct collector_counters){0};
+    static const char *const prefixes[] = {"[anon", "/memfd:", "/dev/zero", "/SYSV"};
+    for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++)
+        if (text_starts_with(module, prefixes[i]))
+            return true;
+    return false;
 }
 
 struct quality quality_of(const struct recording *recording, uint32_t type)
 {
     struct catalog *catalog = recording->catalog;
     struct tally modules = TALLY(&catalog->failed);
-    double total = 0, lost = 0, incomplete = 0, ranked = 0, unnamed = 0;
+    double total = 0, lost = 0, incomplete = 0, ranked = 0, unnamed = 0, without_symbols = 0;
     for (size_t i = 0; i < recording->series.count; i++) {
         const struct series *series = recording_series(recording, i);
         if (series->key.type != type)
@@ -38,19 +38,18 @@ struct quality quality_of(const struct recording *recording, uint32_t type)
             continue;
         ranked += (double)value;
         const struct report_frame *owner = catalog_stack_owner(catalog, series->key.stack);
-        if (owner->traits.unnamed) {
-            unnamed += (double)value;
+        unnamed += owner->traits.unnamed ? (double)value : 0;
+        if (owner->traits.unnamed && !is_generated(catalog_text(catalog, owner->key.module))) {
+            without_symbols += (double)value;
             tally_add(&modules, owner->key.module, value);
         }
     }
     tally_sort(&modules);
-    /* Counters cover the samples that left no frame; frames cover files that come without counters. */
-    struct collector_counters counters = counters_of(recording, type);
-    double taken = (double)counters.samples + (double)counters.lost;
     struct quality quality = {
-        .lost = fmax(share(lost, total), share((double)counters.lost + (double)counters.overflow, taken)),
+        .lost = share(lost, total),
         .incomplete = share(incomplete, total),
         .unnamed = share(unnamed, ranked),
+        .without_symbols = share(without_symbols, ranked),
         .unnamed_module = modules.rows.count ? (uint32_t)tally_at(&modules, 0)->key : 0,
     };
     tally_clear(&modules);

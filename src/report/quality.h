@@ -5,9 +5,10 @@
 
 /* Shares are from 0 to 1. */
 struct quality {
-    double lost;
+    double lost;             /* the value under [lost] and [overflow]; losses.h has the rest */
     double incomplete;       /* stacks that were cut, or could not be followed to their root */
     double unnamed;          /* of the ranked value, what goes to a function without a name */
+    double without_symbols;  /* the part of that which symbols would name */
     uint32_t unnamed_module; /* a text: the module with most of that */
 };
 

@@ -9,6 +9,7 @@
 
 #define MOSTLY 0.8
 #define SHORTEST_IDLE_NS 10e6
+#define START_AND_EXIT_NS 100e6
 
 void recording_init(struct recording *recording, struct catalog *catalog)
 {
@@ -18,6 +19,7 @@ void recording_init(struct recording *recording, struct catalog *catalog)
         .series = HASH_TABLE_OF(struct series, key),
         .sites = HASH_TABLE_OF(struct site, key),
     };
+    gaps_init(&recording->gaps, catalog);
     for (size_t type = 0; type < CATALOG_MAX_TYPES; type++)
         recording->types[type].last_filled_window = NO_WINDOW;
 }
@@ -31,6 +33,8 @@ void recording_clear(struct recording *recording)
     array_clear(&recording->columns);
     array_clear(&recording->cells);
     array_clear(&recording->column_series);
+    array_clear(&recording->faulting_processes);
+    gaps_clear(&recording->gaps);
     array_clear(&recording->longest_waits);
     array_clear(&recording->longest_runs);
     for (size_t i = 0; i < recording->deadlocks.count; i++)
@@ -64,8 +68,7 @@ static struct series *find_series(struct recording *recording, const struct seri
     if (series)
         return series;
     const struct catalog *catalog = recording->catalog;
-    struct site_key site_key = {key->type, catalog_stack_owner(catalog, key->stack)->key.name,
-                                catalog_context(catalog, key->context)->pagefault};
+    struct site_key site_key = {key->type, catalog_stack_owner(catalog, key->stack)->key.name};
     bool created;
     struct site *site = hash_table_insert(&recording->sites, &site_key, &created);
     if (site && created)
@@ -190,7 +193,8 @@ static void judge_thread(struct report_thread *thread)
      * and on a busy machine it queues for them. */
     double longest_ns = thread->wait_ns[longest];
     thread->is_always_idle = can_be_idle(longest) && thread->switches[longest] <= 1 && thread->cpu_samples <= 1 &&
-                             longest_ns >= SHORTEST_IDLE_NS && longest_ns >= 0.99 * blocked_ns &&
+                             thread->running_ns <= START_AND_EXIT_NS && longest_ns >= SHORTEST_IDLE_NS &&
+                             longest_ns >= 0.99 * blocked_ns &&
                              longest_ns >= MOSTLY * (blocked_ns + thread->wait_ns[WAIT_CPU]);
     /* A thread that is busy in the other windows was stalled in the dormant ones, not idle. */
     thread->is_mostly_dormant =
@@ -200,8 +204,6 @@ static void judge_thread(struct report_thread *thread)
 static enum sample_class classify(const struct catalog *catalog, const struct report_context *context, uint32_t stack)
 {
     const struct report_thread *thread = catalog_thread(catalog, context->thread);
-    if (context->pagefault)
-        return CLASS_PAGE_FAULT;
     if (context->wait != NO_WAIT && thread->is_always_idle)
         return CLASS_IDLE;
     if (!can_be_idle(context->wait))
@@ -233,6 +235,7 @@ void recording_finish(struct recording *recording)
     for (uint32_t thread = 0; thread < recording->catalog->threads.count; thread++)
         if (catalog_thread(recording->catalog, thread)->key.tid != NO_ID)
             judge_thread(catalog_thread(recording->catalog, thread));
+    gaps_finish(&recording->gaps);
     if (!recording->keeps_idle_stalls)
         drop_idle_stalls(recording->catalog, &recording->longest_waits);
 }

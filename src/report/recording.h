@@ -4,6 +4,7 @@
 #include "model/counters.h"
 #include "model/profile_kind.h"
 #include "report/catalog.h"
+#include "report/gaps.h"
 
 #define NO_WINDOW UINT32_MAX
 
@@ -12,7 +13,6 @@ enum sample_class {
     CLASS_PLAIN,
     CLASS_WAIT_FOR_WORK,
     CLASS_IDLE,
-    CLASS_PAGE_FAULT,
     CLASS_COUNT,
 };
 
@@ -34,7 +34,6 @@ struct site {
     struct site_key {
         uint32_t type;
         uint32_t name;
-        uint32_t is_page_fault;
     } key;
     uint32_t window; /* the last one with a value */
     int64_t value;   /* in that window */
@@ -114,13 +113,21 @@ struct recording {
     ARRAY_OF(struct cell) cells;
     ARRAY_OF(uint32_t) column_series;
 
-    bool has_filtered; /* the query left a sample out */
+    bool has_match;                        /* something passed all filters */
+    unsigned filters_passed_alone;         /* the bits of filter.h */
+    uint32_t selected_in;                  /* the last input in which a sample passed */
+    ARRAY_OF(uint32_t) faulting_processes; /* of the input that is being read */
+    struct gaps gaps;
+    bool has_unlisted_gaps; /* a batch is older than `coverage` */
+
     size_t batch_count;
     size_t skipped_count;
     uint32_t host; /* a text, if there was exactly one */
     bool has_many_hosts;
     struct collector_counters counters[PROFILE_COUNT];
-    stall_list longest_waits; /* the longest first */
+    struct profiler_counters profiler_counters;
+    bool counts_earlier_windows; /* those include what a run lost before its first batch here */
+    stall_list longest_waits;    /* the longest first */
     stall_list longest_runs;
     ARRAY_OF(struct deadlock) deadlocks;
 };

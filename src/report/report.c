@@ -3,6 +3,10 @@
 #include <string.h>
 
 #include "report/admission.h"
+#include "report/completeness.h"
+#include "report/filter.h"
+#include "report/gap_input.h"
+#include "report/gap_words.h"
 #include "report/ingest.h"
 #include "report/manifest.h"
 
@@ -18,7 +22,8 @@ static int read_input(const struct report *report, const struct recording *recor
                       struct input_contents *contents, struct error *error)
 {
     struct report_query query = query_for_reading(report);
-    if (input_read(input, query.type, contents, error))
+    /* A process with no sample of the type still matches a filter, and its "none" is an answer. */
+    if (input_read(input, filter_all(&query) ? NULL : query.type, contents, error))
         return -1;
     if (!admission_check(recording, contents, &query, error))
         return 0;
@@ -37,7 +42,18 @@ static int add_contents(struct report *report, struct recording *recording, cons
         return -1;
     if (contents->manifest)
         manifest_add_stalls(recording, contents->manifest, &query);
+    gap_input_add(recording, contents, &query);
     return 0;
+}
+
+static void add_run_counters(struct recording *recording, const struct run_position *run)
+{
+    uint64_t any = 0;
+#define ADD(name, help)                                      \
+    recording->profiler_counters.name += run->counters.name; \
+    any |= run->counters.name;
+    PROFILER_COUNTERS(ADD)
+    recording->counts_earlier_windows |= any && run->counts_earlier_windows;
 }
 
 /* The window opens with its first good input, so that one without any adds no time. */
@@ -62,6 +78,7 @@ static int read_window(struct report *report, struct recording *recording, struc
         input_contents_clear(&contents);
         if (result)
             return error_prefix(error, "%s", input->path);
+        add_run_counters(recording, &input->run);
     }
     if (is_open)
         recording_close_window(recording);
@@ -118,6 +135,24 @@ static int check_base(const struct report *report, struct error *error)
     return error_set(error, "the base has none of the sample types that it is to be compared in");
 }
 
+/* In a comparison, what only one side has is a result. */
+static int check_filters(const struct report *report, struct error *error)
+{
+    const struct report_query *query = &report->config.query;
+    const struct recording *recording = &report->recording, *base = &report->base;
+    if (!filter_all(query))
+        return 0;
+    if (!recording->has_match && !base->has_match)
+        return filter_explain(query, recording->filters_passed_alone | base->filters_passed_alone, error);
+    const struct recording *empty = recording->has_match ? base : recording;
+    if (report_has_base(report) && !empty->has_match) {
+        struct error miss;
+        filter_explain(query, empty->filters_passed_alone, &miss);
+        log_warning(report->config.log, "%s the base, %s", empty == base ? "in" : "outside", miss.text);
+    }
+    return 0;
+}
+
 struct report *report_load(const struct report_config *config, struct plan *plan, struct plan *base,
                            struct error *error)
 {
@@ -133,7 +168,8 @@ struct report *report_load(const struct report_config *config, struct plan *plan
     bool has_memory = catalog_init(&report->catalog) && (!config->for_pprof || (report->merge = merge_new()));
     if ((!has_memory && error_no_memory(error)) || read_plan(report, &report->recording, plan, error) ||
         choose_type(report, error) ||
-        (base && (read_plan(report, &report->base, base, error) || check_base(report, error)))) {
+        (base && (read_plan(report, &report->base, base, error) || check_base(report, error))) ||
+        check_filters(report, error)) {
         report_free(report);
         return NULL;
     }
@@ -149,6 +185,19 @@ void report_free(struct report *report)
     recording_clear(&report->recording);
     catalog_clear(&report->catalog);
     free(report);
+}
+
+void report_warn_of_gaps(struct report *report, uint32_t type)
+{
+    const struct recording *recording = &report->recording;
+    unsigned profiles = completeness_profiles_of(&report->catalog, type);
+    for (size_t i = 0; i < recording->gaps.entries.count; i++) {
+        const struct gap *gap = gaps_at(&recording->gaps, i);
+        if (!(gap->told_profiles & profiles))
+            continue;
+        uint32_t sentence = gap_words_text(recording, gap, profiles);
+        log_warning(report->config.log, "%s", catalog_text(&report->catalog, sentence));
+    }
 }
 
 int report_write_pprof(struct report *report, FILE *stream, struct error *error)

@@ -16,6 +16,8 @@ struct report_config {
     bool for_page;   /* keeps each window's values, and every sample type */
     bool for_pprof;
     struct log *log;
+    bool (*has_advised)(void *context, const char *remedy); /* in a warning; or NULL */
+    void *advice_context;
     bool (*progress)(void *context, size_t done, size_t total); /* or NULL; false gives up */
     void *progress_context;
 };
@@ -29,7 +31,8 @@ struct report {
     uint32_t chosen_type; /* or NO_TYPE */
 };
 
-/* Reads one window at a time. `base` may be NULL; the query's time range does not apply to it. */
+/* Reads one window at a time. `base` may be NULL; the query's time range does not apply to it. Filters that
+ * match nothing are an error. */
 struct report *report_load(const struct report_config *config, struct plan *plan, struct plan *base,
                            struct error *error);
 void report_free(struct report *report); /* accepts NULL */
@@ -38,6 +41,9 @@ static inline bool report_has_base(const struct report *report)
 {
     return report->base.windows.count > 0;
 }
+
+/* For the formats that have no place to say what was not measured. NO_TYPE stands for all. */
+void report_warn_of_gaps(struct report *report, uint32_t type);
 
 /* The caller checks the stream for write errors. */
 typedef int report_writer(struct report *report, FILE *stream, struct error *error);

@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "report/completeness.h"
+#include "report/losses.h"
 #include "report/quality.h"
 #include "report/summary_parts.h"
 #include "report/words.h"
@@ -45,11 +47,18 @@ static bool is_recorded(const struct report *report, uint32_t type)
 /* A count ranks much as the time or the bytes beside it do. */
 static bool is_summarized(const struct report *report, uint32_t type)
 {
-    static const char *const pairs[][2] = {{"samples", "cpu"},       {"alloc_objects", "alloc_space"},
-                                           {"contentions", "delay"}, {"inuse_objects", "inuse_space"},
-                                           {"switches", "off_cpu"},  {"objects", "space"}};
+    static const char *const pairs[][2] = {{"samples", "cpu"},
+                                           {"alloc_objects", "alloc_space"},
+                                           {"contentions", "delay"},
+                                           {"inuse_objects", "inuse_space"},
+                                           {"switches", "off_cpu"},
+                                           {"objects", "space"},
+                                           {"touched_pages", "touched_space"}};
     if (report->chosen_type != NO_TYPE)
         return type == report->chosen_type;
+    /* Where allocations are measured, page faults are not counted, and not missed. */
+    if (report->catalog.types[type].is_page_faults && report->recording.types[type].last_filled_window == NO_WINDOW)
+        return false;
     for (size_t i = 0; i < ARRAY_LENGTH(pairs); i++)
         if (is_named(&report->catalog, type, pairs[i][0]) &&
             is_recorded(report, catalog_find_type(&report->catalog, pairs[i][1])))
@@ -57,7 +66,9 @@ static bool is_summarized(const struct report *report, uint32_t type)
     return is_recorded(report, type);
 }
 
-static void print_shares(const struct report *report, const char *title, const double *shares, FILE *stream)
+/* `others` is a text that continues the list. */
+static void print_shares(const struct report *report, const char *title, const double *shares, uint32_t others,
+                         FILE *stream)
 {
     fputs(title, stream);
     bool has_any = false;
@@ -67,28 +78,33 @@ static void print_shares(const struct report *report, const char *title, const d
                     catalog_text(&report->catalog, report->catalog.types[type].name));
         has_any |= shares[type] > 0;
     }
-    fputs(has_any ? "." : " 0%.", stream);
+    if (others)
+        fprintf(stream, "%s %s", has_any ? ";" : "", catalog_text(&report->catalog, others));
+    fputs(has_any || others ? "." : " 0%.", stream);
 }
 
 static void print_quality(struct report *report, FILE *stream)
 {
     double lost[CATALOG_MAX_TYPES] = {0}, incomplete[CATALOG_MAX_TYPES] = {0}, unnamed[CATALOG_MAX_TYPES] = {0};
     struct quality worst = {0};
+    /* Where a share is known, a count of samples would only be mistaken for it. */
+    unsigned without_share = completeness_profiles_of(&report->catalog, report->chosen_type);
     for (uint32_t type = 0; type < report->catalog.type_count; type++) {
         if (!is_summarized(report, type))
             continue;
         struct quality quality = quality_of(&report->recording, type);
         lost[type] = quality.lost;
+        without_share &= quality.lost > 0 ? ~completeness_profiles_of(&report->catalog, type) : ~0U;
         incomplete[type] = quality.incomplete;
         unnamed[type] = quality.unnamed;
-        worst = quality.unnamed > worst.unnamed ? quality : worst;
+        worst = quality.without_symbols > worst.without_symbols ? quality : worst;
     }
-    print_shares(report, "\nLost:", lost, stream);
+    print_shares(report, "\nLost:", lost, losses_text(&report->recording, without_share), stream);
     if (report->recording.batch_count)
-        print_shares(report, " Incomplete stacks:", incomplete, stream);
-    print_shares(report, "\nUnnamed:", unnamed, stream);
+        print_shares(report, " Incomplete stacks:", incomplete, 0, stream);
+    print_shares(report, "\nUnnamed:", unnamed, 0, stream);
     fputc('\n', stream);
-    if (worst.unnamed >= 0.001)
+    if (worst.without_symbols >= 0.001)
         fprintf(stream,
                 "  To get symbols for %s, keep its symbol table, install its debug package or pass --debuginfod URL, "
                 "and record again.\n",
@@ -116,6 +132,7 @@ int report_write_text(struct report *report, FILE *stream, struct error *error)
     for (int waits = 1; !is_comparison && waits >= 0; waits--)
         if (report->chosen_type == NO_TYPE || is_named(catalog, report->chosen_type, waits ? "off_cpu" : "cpu"))
             summary_print_longest(report, waits, stream);
+    summary_print_gaps(report, stream);
     print_quality(report, stream);
     return catalog->failed ? error_no_memory(error) : 0;
 }

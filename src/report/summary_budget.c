@@ -1,6 +1,7 @@
 /* The summary's table of each thread's time. */
 #include <string.h>
 
+#include "report/completeness.h"
 #include "report/summary_parts.h"
 #include "report/time_budget.h"
 #include "report/words.h"
@@ -38,9 +39,15 @@ static void print_head(const struct table *table)
     fputs(table->shows_allocated ? "  allocated\n" : "\n", table->stream);
 }
 
-static struct words share_or_dash(double part, double whole)
+/* A dash is measured and zero. */
+static struct words nothing(const struct time_split *split, unsigned profiles)
 {
-    return part > 0 ? words_share(part, whole) : (struct words){"-"};
+    return split->unmeasured_profiles & profiles ? (struct words){"?"} : (struct words){"-"};
+}
+
+static struct words share_of(const struct time_split *split, double part_ns, unsigned profiles)
+{
+    return part_ns > 0 ? words_share(part_ns, time_split_total_ns(split)) : nothing(split, profiles);
 }
 
 static void print_row(const struct table *table, int indent, const char *name, const struct time_split *split)
@@ -48,13 +55,18 @@ static void print_row(const struct table *table, int indent, const char *name, c
     double total_ns = time_split_total_ns(split);
     fprintf(table->stream, "%*s", indent, "");
     words_print_column(table->stream, name, (size_t)(NAME_WIDTH + 2 - indent));
-    fprintf(table->stream, " %9s %8s", words_duration(total_ns).text, share_or_dash(split->cpu_ns, total_ns).text);
+    fprintf(table->stream, " %9s %8s", words_duration(total_ns).text,
+            share_of(split, split->cpu_ns, PROFILE_BIT(PROFILE_CPU)).text);
     for (int kind = 0; kind < WAIT_KIND_COUNT; kind++)
         if (table->shows_wait[kind])
-            fprintf(table->stream, "%*s", column_width(kind), share_or_dash(split->wait_ns[kind], total_ns).text);
+            fprintf(table->stream, "%*s", column_width(kind),
+                    share_of(split, split->wait_ns[kind],
+                             kind == WAIT_LOCK ? PROFILES_OF_WAITS : PROFILE_BIT(PROFILE_OFFCPU))
+                        .text);
     if (table->shows_allocated)
         fprintf(table->stream, " %10s",
-                split->allocated_bytes > 0 ? words_amount(split->allocated_bytes, "bytes").text : "-");
+                split->allocated_bytes > 0 ? words_amount(split->allocated_bytes, "bytes").text
+                                           : nothing(split, PROFILE_BIT(PROFILE_ALLOC)).text);
     fputc('\n', table->stream);
 }
 
@@ -112,6 +124,17 @@ static void print_process(const struct table *table, const struct thread_time *t
     print_rest(table, 4, rest_count, "more thread", "more threads", &rest);
 }
 
+/* Without one of the two, the other would look like all of a thread's time. */
+static void print_missing_side(const struct recording *recording, FILE *stream)
+{
+    static const char *const sides[][2] = {{"cpu", "running"}, {"off_cpu", "waiting"}};
+    for (size_t i = 0; i < ARRAY_LENGTH(sides); i++) {
+        uint32_t type = catalog_find_type(recording->catalog, sides[i][0]);
+        if (type == NO_TYPE || completeness_of(recording, type) == MEASURED_NOT_AT_ALL)
+            fprintf(stream, "  Time spent %s was not measured, and is not in these totals and shares.\n", sides[i][1]);
+    }
+}
+
 void summary_print_budget(struct report *report, FILE *stream)
 {
     time_budget budget = time_budget_make(&report->recording);
@@ -144,5 +167,7 @@ void summary_print_budget(struct report *report, FILE *stream)
     if (!is_negligible(&table, &rest))
         print_rest(&table, 2, rest_count, "more process", "more processes", &rest);
     print_rest(&table, 2, idle_count, "idle thread", "idle threads", &idle);
+    if (budget.count)
+        print_missing_side(&report->recording, stream);
     array_clear(&budget);
 }

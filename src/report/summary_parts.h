@@ -7,4 +7,5 @@ void summary_print_deadlocks(struct report *report, FILE *stream);
 void summary_print_budget(struct report *report, FILE *stream);
 void summary_print_rankings(struct report *report, uint32_t type, FILE *stream);
 void summary_print_locks(struct report *report, FILE *stream);
+void summary_print_gaps(struct report *report, FILE *stream);
 void summary_print_longest(struct report *report, bool waits, FILE *stream);

@@ -1,6 +1,7 @@
 /* The summary's lists of top functions. */
 #include <string.h>
 
+#include "report/completeness.h"
 #include "report/ranking.h"
 #include "report/summary_parts.h"
 #include "report/words.h"
@@ -23,8 +24,13 @@ struct list {
 static const char *title_of(const char *type)
 {
     static const char *const titles[][2] = {
-        {"cpu", "CPU"},          {"alloc_space", "Allocated"}, {"inuse_space", "In use"},
-        {"delay", "Lock delay"}, {"off_cpu", "Off-CPU"},
+        {"cpu", "CPU"},
+        {"alloc_space", "Allocated"},
+        {"inuse_space", "In use"},
+        {"delay", "Lock delay"},
+        {"off_cpu", "Off-CPU"},
+        {"touched_space", "Memory first touched"},
+        {"touched_pages", "Pages first touched"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(titles); i++)
         if (strcmp(titles[i][0], type) == 0)
@@ -46,11 +52,10 @@ static struct words change(const struct list *list, int64_t value, int64_t base_
 }
 
 /* One window that holds most of a function's total, or ten times its mean, is a spike that the total hides. */
-static bool note_peak(const struct list *list, const struct ranked_function *function, unsigned classes,
-                      struct words *note)
+static bool note_peak(const struct list *list, const struct ranked_function *function, struct words *note)
 {
     const struct recording *recording = &list->report->recording;
-    struct site_key key = {list->type, function->name, classes == CLASS_BIT(CLASS_PAGE_FAULT)};
+    struct site_key key = {list->type, function->name};
     const struct site *site = hash_table_find(&recording->sites, &key);
     double windows = recording->types[list->type].window_count, total = (double)function->value;
     if (!site || windows < 3 || site->peak > function->value || !recording->windows.items[site->peak_window].start_ns ||
@@ -62,7 +67,7 @@ static bool note_peak(const struct list *list, const struct ranked_function *fun
 }
 
 static struct words note_of(const struct list *list, const struct ranking *ranking,
-                            const struct ranked_function *function, unsigned classes)
+                            const struct ranked_function *function)
 {
     struct words note = {""};
     double total = (double)function->value;
@@ -75,7 +80,7 @@ static struct words note_of(const struct list *list, const struct ranking *ranki
     }
     /* A function with a handful of samples has them in one window by chance. */
     bool can_spike = !list->report->catalog.types[list->type].is_gauge && total >= 0.03 * (double)ranking->total;
-    if (!(can_spike && note_peak(list, function, classes, &note)) && strcmp(list->name, "cpu") == 0) {
+    if (!(can_spike && note_peak(list, function, &note)) && strcmp(list->name, "cpu") == 0) {
         int64_t most = MAX(function->in_kernel, function->in_libraries);
         if ((double)most >= 0.25 * total)
             snprintf(note.text, sizeof(note.text), "%s in %s", words_share((double)most, total).text,
@@ -116,7 +121,7 @@ static size_t widen(const struct list *list, size_t width, uint32_t name)
     return own_width > WIDEST_ALIGNED_NAME ? width : MAX(width, own_width);
 }
 
-static void print_functions(const struct list *list, const struct ranking *ranking, unsigned classes, size_t length)
+static void print_functions(const struct list *list, const struct ranking *ranking, size_t length)
 {
     size_t count = MIN(ranking->functions.count, length), width = 0;
     for (size_t i = 0; i < count; i++)
@@ -130,19 +135,19 @@ static void print_functions(const struct list *list, const struct ranking *ranki
         } else {
             fprintf(list->stream, "  %6s %10s", words_share((double)function->value, (double)ranking->total).text,
                     amount(list, function->value).text);
-            struct words note = note_of(list, ranking, function, classes);
+            struct words note = note_of(list, ranking, function);
             note_callers(list, ranking, function, &note);
             print_name(list, function->name, width, note.text);
         }
     }
 }
 
-static void print_title(const struct list *list, const char *title, const struct ranking *ranking)
+static void print_total(const struct list *list, const struct ranking *ranking)
 {
     const struct recording *recording = &list->report->recording;
     const struct recorded_type *type = &recording->types[list->type];
-    fprintf(list->stream, "\n%s: %s", title, ranking->functions.count ? amount(list, ranking->total).text : "none");
-    if (report_has_base(list->report) && ranking->functions.count)
+    fputs(amount(list, ranking->total).text, list->stream);
+    if (report_has_base(list->report))
         fprintf(list->stream, " (%s)", change(list, ranking->total, ranking->base_total).text);
     if (recording->catalog->types[list->type].is_gauge && type->last_filled_window != NO_WINDOW) {
         if (type->last_filled_window != type->last_window)
@@ -151,7 +156,55 @@ static void print_title(const struct list *list, const char *title, const struct
         else if (type->window_count > 1)
             fputs(" at the end", list->stream);
     }
+}
+
+static bool has_lost_samples(const struct list *list)
+{
+    unsigned profiles = completeness_profiles_of(&list->report->catalog, list->type);
+    for (int kind = 0; kind < PROFILE_COUNT; kind++)
+        if (profiles & PROFILE_BIT(kind) && list->report->recording.counters[kind].lost)
+            return true;
+    return false;
+}
+
+/* "none" is kept for what was measured and is zero. */
+static void print_title(const struct list *list, const struct ranking *ranking)
+{
+    const struct report *report = list->report;
+    bool is_page_faults = report->catalog.types[list->type].is_page_faults;
+    enum completeness own = completeness_of(&report->recording, list->type);
+    fprintf(list->stream, "\n%s: ", title_of(list->name));
+    if (ranking->functions.count) {
+        print_total(list, ranking);
+        fputs(is_page_faults           ? " (page faults, not allocations; they cannot show a leak)"
+              : own == MEASURED_PARTLY ? " (partial: see Gaps)"
+                                       : "",
+              list->stream);
+    } else if (own == MEASURED_PARTLY) {
+        fputs("partly not measured, and nothing in the rest (see Gaps)", list->stream);
+    } else if (has_lost_samples(list)) {
+        fputs("none seen, but samples were lost", list->stream);
+    } else {
+        fputs(report->recording.has_unlisted_gaps ? "none seen (an older batch does not list its gaps)" : "none",
+              list->stream);
+    }
+    if (report_has_base(report) && !is_page_faults && completeness_of(&report->base, list->type) == MEASURED_PARTLY)
+        fputs("; the base is partial", list->stream);
     fputc('\n', list->stream);
+}
+
+/* Why there is nothing to rank or to compare, or NULL. */
+static const char *find_obstacle(const struct report *report, uint32_t type)
+{
+    if (completeness_of(&report->recording, type) == MEASURED_NOT_AT_ALL)
+        return report->catalog.types[type].is_page_faults
+                   ? "not measured, or nothing: page faults are counted only where allocations cannot be"
+                   : "not measured (see Gaps)";
+    if (report_has_base(report) && !report->base.types[type].window_count)
+        return "not in the base";
+    if (report_has_base(report) && completeness_of(&report->base, type) == MEASURED_NOT_AT_ALL)
+        return "not measured in the base";
+    return NULL;
 }
 
 static void print_growth(const struct list *list)
@@ -173,21 +226,15 @@ static void print_growth(const struct list *list)
     array_clear(&growth);
 }
 
-static void print_page_faults(const struct list *list, const struct ranking *faults)
-{
-    print_title(list, "Page faults (memory first touched, not allocated; they cannot show a leak)", faults);
-    print_functions(list, faults, CLASS_BIT(CLASS_PAGE_FAULT), list->length);
-    fputs("  For real allocations, run: quartet record -- COMMAND, or start it with LD_PRELOAD=libquartet_alloc.so\n",
-          list->stream);
-}
-
 static void print_asides(const struct list *list)
 {
     struct ranking work = ranking_make(list->report, list->type, CLASS_BIT(CLASS_WAIT_FOR_WORK));
     struct ranking idle = ranking_make(list->report, list->type, CLASS_BIT(CLASS_IDLE));
     if (work.functions.count) {
-        print_title(list, "Waiting for work", &work);
-        print_functions(list, &work, CLASS_BIT(CLASS_WAIT_FOR_WORK), SHOWN_ASIDES);
+        fputs("\nWaiting for work: ", list->stream);
+        print_total(list, &work);
+        fputc('\n', list->stream);
+        print_functions(list, &work, SHOWN_ASIDES);
     }
     if (idle.total)
         fprintf(list->stream, "\nIdle, asleep throughout: %s, %s in %s; --idle ranks it with the rest\n",
@@ -206,23 +253,17 @@ void summary_print_rankings(struct report *report, uint32_t type, FILE *stream)
                         catalog_text(catalog, catalog->types[type].name),
                         catalog_text(catalog, catalog->types[type].unit),
                         report->chosen_type == NO_TYPE ? SHOWN_FUNCTIONS : SHOWN_FUNCTIONS_OF_ONE_TYPE};
-    if (report_has_base(report) && !report->base.types[type].window_count) {
-        fprintf(stream, "\n%s: not in the base\n", title_of(list.name));
+    const char *obstacle = find_obstacle(report, type);
+    if (obstacle) {
+        fprintf(stream, "\n%s: %s\n", title_of(list.name), obstacle);
         return;
     }
-    unsigned classes = report->config.ranks_idle ? ~CLASS_BIT(CLASS_PAGE_FAULT) : CLASS_BIT(CLASS_PLAIN);
-    struct ranking plain = ranking_make(report, type, classes);
-    struct ranking faults = ranking_make(report, type, CLASS_BIT(CLASS_PAGE_FAULT));
-    if (plain.functions.count || !faults.functions.count) {
-        print_title(&list, title_of(list.name), &plain);
-        print_functions(&list, &plain, classes, list.length);
-    }
-    if (faults.functions.count)
-        print_page_faults(&list, &faults);
+    struct ranking plain = ranking_make(report, type, report->config.ranks_idle ? ~0U : CLASS_BIT(CLASS_PLAIN));
+    print_title(&list, &plain);
+    print_functions(&list, &plain, list.length);
     if (!report->config.ranks_idle)
         print_asides(&list);
     if (!report_has_base(report) && strcmp(list.name, "inuse_space") == 0)
         print_growth(&list);
     ranking_clear(&plain);
-    ranking_clear(&faults);
 }

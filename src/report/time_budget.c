@@ -10,6 +10,7 @@ void time_split_add(struct time_split *sum, const struct time_split *part)
     sum->idle_ns += part->idle_ns;
     sum->active_ns += part->active_ns;
     sum->allocated_bytes += part->allocated_bytes;
+    sum->unmeasured_profiles |= part->unmeasured_profiles;
 }
 
 double time_split_total_ns(const struct time_split *split)
@@ -43,7 +44,7 @@ static void add_series(const struct recording *recording, struct thread_time *th
             split->wait_ns[MIN(context->wait, WAIT_OTHER)] += value;
             split->idle_ns += class == CLASS_IDLE ? value : 0;
             split->active_ns += class == CLASS_PLAIN ? value : 0;
-        } else if (series->key.type == allocated && !context->pagefault) {
+        } else if (series->key.type == allocated) {
             split->allocated_bytes += value;
         }
     }
@@ -73,6 +74,7 @@ time_budget time_budget_make(const struct recording *recording)
             struct time_split split = budget.items[number].split;
             if (catalog_process(catalog, process)->key.pid == NO_ID || time_split_total_ns(&split) <= 0)
                 continue;
+            split.unmeasured_profiles = gaps_unmeasured_profiles(&recording->gaps, process);
             budget.items[budget.count++] = (struct thread_time){.thread = number, .process = process, .split = split};
             process_active_ns[process] += split.active_ns;
         }

@@ -10,6 +10,7 @@ struct time_split {
     double idle_ns;   /* the part of the waits in which the thread was idle */
     double active_ns; /* running, and waits that are neither idle nor for work */
     double allocated_bytes;
+    unsigned unmeasured_profiles;
 };
 
 struct thread_time {

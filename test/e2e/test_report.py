@@ -143,23 +143,23 @@ def test_hosts_that_share_windows_add_up_and_keep_their_processes_apart(report, 
 
 def test_page_faults_are_titled_apart_from_malloc(report, tmp_path):
     rows = [
-        (["allocate"], [1, MIB, 0, 0], thread(1, "a", 1) | {"source": "malloc"}),
-        (["touch"], [512, 2 * MIB, 0, 0], thread(2, "b", 2) | {"source": "pagefault"}),
+        (["allocate"], [1, MIB, 0, 0, 0, 0], thread(1, "a", 1) | {"source": "malloc"}),
+        (["touch"], [0, 0, 0, 0, 512, 2 * MIB], thread(2, "b", 2) | {"source": "pagefault"}),
     ]
     batch = write_batch(tmp_path, 0, {"alloc": rows})
     summary = report(batch)
     assert ranked(summary, "Allocated") == ["allocate"]
-    assert ranked(summary, "Page faults") == ["touch"]
-    assert "LD_PRELOAD" in section(summary, "Page faults")[-1]
-    folded = parse_folded(report("--format", "folded", "--type", "alloc_space", batch))
-    assert folded == {"allocate": MIB, "[page faults];touch": 2 * MIB}
+    assert ranked(summary, "Memory first touched") == ["touch"]
+    assert "2.00 MiB (page faults, not allocations" in section(summary, "Memory first touched")[0]
+    assert parse_folded(report("--format", "folded", "--type", "alloc_space", batch)) == {"allocate": MIB}
+    assert parse_folded(report("--format", "folded", "--type", "touched_pages", batch)) == {"touch": 512}
 
 
 def test_the_lost_and_unnamed_shares_are_given(report, tmp_path):
     rows = [([name], [share, share * SECOND], {}) for name, share in [("main", 6), ("service+0x1a0", 3), ("[lost]", 1)]]
     batch = write_batch(tmp_path, 0, {"cpu": rows}, counters={"lock": {"samples": 75, "lost": 25}})
     lines = section(report(batch), "Lost")
-    assert lines[0] == "Lost: 10.0% of cpu, 25.0% of delay. Incomplete stacks: 0%."
+    assert lines[0] == "Lost: 10.0% of cpu; 25 lock samples. Incomplete stacks: 0%."
     assert lines[1] == "Unnamed: 30.0% of cpu."
     assert lines[2].startswith("To get symbols for service,")
 
@@ -256,12 +256,10 @@ def test_an_unknown_holder_is_said_to_be_unknown(report, tmp_path):
         (["--to", "2026-01-01T12:00:30Z"], 36),
         (["--from", "2026-01-01 14:00:40.000+02:00"], 24),
         (["--pid", "7,100"], 72),
-        (["--pid", "7"], 0),
         (["--process", "sh*"], 72),
         (["--thread", "worker-[12]"], 36),
         (["--thread", "103"], 18),
         (["--label", "tid=10[123]", "--label", "thread_name=*-1"], 18),
-        (["--label", "absent=x"], 0),
         (["--function", "parse"], 6),
         (["--function", "tcp_*", "--thread", "101", "--to", "40s"], 3),
     ],

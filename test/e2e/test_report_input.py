@@ -234,7 +234,9 @@ def test_a_batch_that_cannot_be_added_is_skipped_whole(quartet, tmp_path, seq, u
 def test_malformed_lists_in_a_manifest_are_passed_over(quartet, tmp_path):
     batches = write_shop(tmp_path / "batches", 1)
     odd = [None, 3, {}, {"threads": []}, {"threads": [7]}, {"duration_ns": 2**62, "start_ns": 2**62, "stack": [1]}]
-    edit_manifest(batches / "batch-000000", deadlocks=odd, longest_waits=odd, processes=odd, counters=odd, labels=1)
+    edit_manifest(
+        batches / "batch-000000", deadlocks=odd, longest_waits=odd, processes=odd, coverage=odd, counters=odd, labels=1
+    )
     assert "CPU: 12.0 s" in quartet.run("report", batches).stdout
 
 

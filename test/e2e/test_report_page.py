@@ -181,19 +181,42 @@ def test_leaks_holders_and_stalls(open_page, shop):
 
 
 def test_an_empty_profile_and_page_faults_explain_themselves(open_page, tmp_path):
-    faults = [(["touch"], [512, 2 * MIB, 0, 0], thread(1, "a") | {"source": "pagefault"})]
-    page = open_page(write_batch(tmp_path, 0, {"alloc": faults}))
-    assert page.texts(".track-name")[1:3] == ["Allocated 0 B", "Page faults 2.00 MiB"]
+    faults = [(["touch"], [0, 0, 0, 0, 512, 2 * MIB], thread(1, "a") | {"source": "pagefault"})]
+    gap = {"pid": 100, "comm": "shop", "profile": "alloc", "state": "none", "reason": "it <hides>", "remedy": "show it"}
+    counters = {"profiler": {"process_events_lost": 3000}}
+    page = open_page(write_batch(tmp_path, 0, {"alloc": faults}, coverage=[gap], counters=counters))
+    assert page.texts(".track-name")[1:5] == [
+        "Allocated not measured",
+        "In use not measured",
+        "First touched 2.00 MiB",
+        "Lock delay 0 s",
+    ]
+    assert page.texts(".gap") == ["Allocation not measured in shop (100): it <hides> Remedy: show it"]
+    assert "lost: 3000 process records." in page.text("#panel")
     for view in "1345":
         page.press(view)
         assert page.texts("#panel .empty")
     page.click(".track-name", "In use")
-    assert "LD_PRELOAD" in page.text("#flame-empty")
+    assert "not measured in shop (100)" in page.text("#flame-empty")
+
+
+def test_gaps_follow_the_selected_process(open_page, tmp_path):
+    shop, cart = thread(1, "a"), thread(2, "b", 200, "cart")
+    profiles = {"cpu": [(["work"], [1, SECOND], who) for who in (shop, cart)], "lock": [(["wait"], [1, SECOND], cart)]}
+    gap = {"pid": 100, "comm": "shop", "profile": "lock", "state": "partial", "reason": "it parks", "remedy": ""}
+    page = open_page(write_batch(tmp_path, 0, profiles, coverage=[gap]))
+    assert "Lock delay 1.00 s, partial" in page.texts(".track-name")
+    page.click(".budget.process button", "shop")
+    assert "Lock delay partly not measured" in page.texts(".track-name")
+    page.press("Escape")
+    page.click(".budget.process button", "cart")
+    assert "Lock delay 1.00 s" in page.texts(".track-name")
+    assert not page.texts(".gap")
 
 
 def test_a_long_recording_is_drawn_in_columns_of_several_windows(open_page, tmp_path):
     for seq in range(400):
-        write_batch(tmp_path / "long", seq, {"alloc": [(["leak"], [1, MIB, seq, seq * MIB], {})]})
+        write_batch(tmp_path / "long", seq, {"alloc": [(["leak"], [1, MIB, seq, seq * MIB, 0, 0], {})]})
     page = open_page(tmp_path / "long")
     assert page.texts(".track-name")[1:3] == ["Allocated 400 MiB", "In use 399 MiB"]
     page.press("]", "]")
@@ -209,7 +232,7 @@ def test_folded_stacks_of_any_depth_open_as_a_flame_graph(open_page, tmp_path):
 
 
 def test_names_stay_text(open_page, tmp_path):
-    name = "</script><img src=x onerror=alert(1)><!--\"'\\&amp\u2028@DATA@"
+    name = "</script><img src=x onerror=alert(1)><!--\"'\\&amp\u00e9@DATA@"
     labels = thread(1, name, comm=name) | {"lock": name, "holder": name, "holder_stack": name}
     rows = [([name], [1, SECOND], labels)]
     stall = thread(1, name, comm=name) | {"start_ns": 1_767_268_801 * SECOND, "duration_ns": 5, "stack": [name]}

@@ -2,6 +2,7 @@
 import { CLASS, WAITS, contexts, processes, series, threads } from "./data.js";
 import { card, emptyLine, faint, html, swatch } from "./dom.js";
 import { amount, counted, duration, share, waitTitle } from "./format.js";
+import { isMeasured } from "./gaps.js";
 import { findMeasure, waitColor } from "./measures.js";
 import { addTo, entryOf, scanSelection } from "./query.js";
 import { showStacks, state, update } from "./state.js";
@@ -148,12 +149,14 @@ export function budgetCard() {
     ranked.some(({ members }) => members.some(([, split]) => split.bySegment.has(segment))),
   );
   const legend = used.map((segment) => html("span", {}, swatch(segmentColor(segment)), waitTitle(segment)));
+  const missing = !isMeasured("cpu") ? "running" : !isMeasured("off_cpu") && "waiting";
   const hidden = ranked.length - SHOWN_PROCESSES;
   return card(
     ["Time budget", faint("click a segment for its stacks"), html("span.legend", {}, ...legend)],
     [
       ...ranked.slice(0, SHOWN_PROCESSES).flatMap(({ process, members }) => processRows(process, members)),
       hidden > 0 && emptyLine(`${counted(hidden, "less active process")}: choose one with quartet report --pid.`),
+      missing && emptyLine(`Time spent ${missing} was not measured, and is not in these totals and shares.`),
     ],
   );
 }

@@ -3,6 +3,7 @@
 /**
  * @typedef {object} PackedReport
  * @property {number[]} facts
+ * @property {number[][]} gaps
  * @property {string[]} texts
  * @property {number[][]} types
  * @property {number[]} frames
@@ -18,9 +19,10 @@
  * @property {number[][][]} deadlocks
  */
 
-// These follow enum wait_kind, enum sample_class and enum frame_origin.
+// These follow enum wait_kind, enum sample_class, enum completeness and enum frame_origin.
 export const WAITS = ["cpu", "lock", "condition", "disk", "network", "poll", "timer", "other"];
-export const CLASS = { plain: 0, waitForWork: 1, idle: 2, pageFault: 3 };
+export const CLASS = { plain: 0, waitForWork: 1, idle: 2 };
+export const MEASURED = { fully: 0, partly: 1, notAtAll: 2 };
 export const ORIGIN = { native: 0, kernel: 1, runtime: 2, marker: 3 };
 
 /** @type {PackedReport} */
@@ -43,17 +45,37 @@ export const facts = {
   typeWasChosen: Boolean(packed.facts[3]),
   ranksIdle: Boolean(packed.facts[4]),
   skipped: packed.facts[5],
+  losses: texts[packed.facts[6]], // those that have no share
+  hasUnlistedGaps: Boolean(packed.facts[7]),
 };
 
-export const types = packed.types.map(([name, unit, isGauge, windows, baseWindows, baseNs, lost, unnamed]) => ({
-  name: texts[name],
-  unit: texts[unit],
-  isGauge: Boolean(isGauge),
-  isRecorded: windows > 0,
-  isInBase: baseWindows > 0,
-  baseNs,
-  lostShare: lost / 1e6,
-  unnamedShare: unnamed / 1e6,
+/** @param {number[]} row */
+function unpackType([name, unit, isGauge, windows, baseWindows, baseNs, lost, unnamed, ...rest]) {
+  const [lacksSymbols, isPageFaults, profileBit, measured, measuredInBase] = rest;
+  return {
+    name: texts[name],
+    unit: texts[unit],
+    isGauge: Boolean(isGauge),
+    isPageFaults: Boolean(isPageFaults),
+    isRecorded: windows > 0,
+    isInBase: baseWindows > 0 && measuredInBase !== MEASURED.notAtAll,
+    baseNs,
+    lostShare: lost / 1e6,
+    unnamedShare: unnamed / 1e6,
+    lacksSymbols: Boolean(lacksSymbols),
+    profileBit,
+    measured,
+  };
+}
+
+export const types = packed.types.map(unpackType);
+
+/** What was not measured. A gap without processes is one of them all. */
+export const gaps = packed.gaps.map(([profileBits, sentence, remedy, ...owners]) => ({
+  profileBits,
+  sentence: texts[sentence],
+  remedy: texts[remedy],
+  processes: owners,
 }));
 
 export const frames = {

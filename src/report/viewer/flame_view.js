@@ -5,6 +5,7 @@ import { byId, html, redraw, swatch } from "./dom.js";
 import { FlameGraph } from "./flame.js";
 import { amount, share } from "./format.js";
 import { functionTable, sumFunctions } from "./function_table.js";
+import { describeGaps, whyEmpty } from "./gaps.js";
 import { PAGE_FAULT_NOTE, measures } from "./measures.js";
 import { FRAME_KINDS, changeColor, kindColor } from "./palette.js";
 import { FILTER_KEYS, selectProfile } from "./query.js";
@@ -111,10 +112,11 @@ export function drawFlameView() {
   const isNarrowed = state.range || state.process >= 0 || state.thread >= 0 || state.wait;
   if (searchBox.value !== state.search) searchBox.value = state.search;
   drawToolbar();
-  byId("flame-empty").textContent = (isNarrowed ? "Nothing in this selection. " : "") + tree.profile.measure.whenEmpty;
+  byId("flame-empty").textContent = (isNarrowed ? "Nothing in this selection. " : "") + whyEmpty(tree.profile.measure);
   byId("flame-empty").hidden = !isEmpty;
   byId("flame-scroll").hidden = byId("table").hidden = isEmpty;
-  redraw(byId("legend"), legendOf(tree.profile));
+  const gaps = isEmpty ? "" : describeGaps(tree.profile.measure);
+  redraw(byId("legend"), [...legendOf(tree.profile), gaps && html("span", { title: gaps }, "Partly not measured")]);
   drawTable();
   flameGraph.show(tree, currentMatches());
 }

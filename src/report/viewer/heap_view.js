@@ -2,6 +2,7 @@
 import { ownerName, series, texts } from "./data.js";
 import { card, emptyLine, faint, html, svg } from "./dom.js";
 import { amount, signedAmount } from "./format.js";
+import { describeGaps, whyEmpty } from "./gaps.js";
 import { findMeasure } from "./measures.js";
 import { columnsIn, entryOf, hasType, scanner } from "./query.js";
 import { selectedRange, showStacks } from "./state.js";
@@ -45,7 +46,7 @@ export function heapView() {
   const measure = findMeasure("inuse_space");
   if (!measure) return [emptyLine("The input has no heap profile. quartet record -- COMMAND takes one.")];
   const sites = heapSites(measure).slice(0, SHOWN_SITES);
-  if (!sites.length) return [emptyLine(measure.whenEmpty)];
+  if (!sites.length) return [emptyLine(whyEmpty(measure))];
   if (sites[0].bytes.length < 2)
     return [emptyLine("Growth needs two windows or more. Widen the range, or record for longer.")];
 
@@ -65,5 +66,6 @@ export function heapView() {
   const head = html("div.row.heap.head", {}, html("span", {}, "Call site"), html("span", {}, "In use"), ...titles);
   return [
     card(["Live-heap growth", faint("a leak rises in nearly every window; a cache levels off")], [head, ...rows]),
+    describeGaps(measure) && emptyLine(describeGaps(measure)),
   ];
 }

@@ -2,6 +2,7 @@
 import { contexts, ownerName, processes, series, texts } from "./data.js";
 import { card, emptyLine, faint, html } from "./dom.js";
 import { duration } from "./format.js";
+import { describeGaps, whyEmpty } from "./gaps.js";
 import { findMeasure } from "./measures.js";
 import { nameList, rankedRow, stackList } from "./parts.js";
 import { addTo, entryOf, largestFirst, scanSelection } from "./query.js";
@@ -84,5 +85,6 @@ export function locksView() {
   if (!measure)
     return [emptyLine("The input has no lock profile. quartet record takes one, unless --profiles omits it.")];
   const locks = sumLocks(measure).slice(0, SHOWN_LOCKS);
-  return locks.length ? locks.map((lock) => lockCard(lock, measure)) : [emptyLine(measure.whenEmpty)];
+  const note = locks.length ? describeGaps(measure) : whyEmpty(measure);
+  return [...locks.map((lock) => lockCard(lock, measure)), note && emptyLine(note)];
 }

@@ -1,5 +1,5 @@
-// What can be shown: each sample type, with page faults apart from real allocations.
-import { CLASS, facts, series, types } from "./data.js";
+// What can be shown: each sample type, with its title and colour.
+import { MEASURED, facts, types } from "./data.js";
 
 /**
  * @typedef {object} Measure
@@ -14,31 +14,35 @@ import { CLASS, facts, series, types } from "./data.js";
  * @property {string} whenEmpty
  */
 
-const NO_ALLOCATIONS =
-  "For real allocations, run quartet record -- COMMAND, or start it with LD_PRELOAD=libquartet_alloc.so.";
-
 /** @type {Record<string, {title: string, color: string, whenEmpty: string, count: string, countTitle: string}>} */
 const KNOWN_TYPES = {
   cpu: {
     title: "CPU",
     color: "var(--running)",
-    whenEmpty: "Nothing ran long enough to be sampled. Off-CPU shows what it waited for.",
+    whenEmpty: "Nothing ran. Off-CPU shows what it waited for.",
     count: "samples",
     countTitle: "CPU samples",
   },
   alloc_space: {
     title: "Allocated",
     color: "var(--allocated)",
-    whenEmpty: `No allocation was sampled. A smaller --alloc-interval catches more. ${NO_ALLOCATIONS}`,
+    whenEmpty: "No allocation was sampled. A smaller --alloc-interval catches more.",
     count: "alloc_objects",
     countTitle: "Objects allocated",
   },
   inuse_space: {
     title: "In use",
     color: "var(--wait-network)",
-    whenEmpty: `No sampled block was live, and page faults cannot show a live heap. ${NO_ALLOCATIONS}`,
+    whenEmpty: "No sampled block was live.",
     count: "inuse_objects",
     countTitle: "Objects in use",
+  },
+  touched_space: {
+    title: "First touched",
+    color: "var(--wait-other)",
+    whenEmpty: "Page faults are counted only for processes whose allocations are not measured.",
+    count: "touched_pages",
+    countTitle: "Pages first touched",
   },
   delay: {
     title: "Lock delay",
@@ -58,7 +62,7 @@ const KNOWN_TYPES = {
 
 /** @param {number} type @returns {Measure} */
 function describeType(type) {
-  const { name, unit, isGauge } = types[type];
+  const { name, unit, isGauge, isPageFaults } = types[type];
   const recorded = Object.entries(KNOWN_TYPES).filter(([main]) => types.some((other) => other.name === main));
   const known = recorded.find(([main, { count }]) => main === name || count === name)?.[1];
   const isMain = known?.count !== name;
@@ -69,26 +73,22 @@ function describeType(type) {
     unit,
     color: known?.color ?? "var(--accent)",
     isGauge,
-    isPageFaults: false,
+    isPageFaults,
     isMain,
     whenEmpty: known?.whenEmpty ?? "This profile has no samples here.",
   };
 }
 
-function listMeasures() {
-  const faulted = new Set(series.type.filter((_, index) => series.kind[index] === CLASS.pageFault));
-  return types.flatMap(({ isRecorded }, type) => {
-    const plain = describeType(type);
-    const title = plain.isMain ? "Page faults" : "Page fault count";
-    const faults = { ...plain, key: `${plain.key}.faults`, title, color: "var(--wait-other)", isPageFaults: true };
-    return !isRecorded ? [] : faulted.has(type) ? [plain, faults] : [plain];
-  });
+/** Where allocations are measured, page faults are not counted, and not missed. @param {Measure} measure */
+function isOffered({ type }) {
+  const { isRecorded, isPageFaults, measured } = types[type];
+  return isRecorded && (!isPageFaults || measured !== MEASURED.notAtAll || type === facts.defaultType);
 }
 
-export const measures = listMeasures();
+export const measures = types.map((_, type) => describeType(type)).filter(isOffered);
 export const mainMeasures = measures.filter((measure) => measure.isMain);
 export const defaultMeasure = measures.find((measure) => measure.type === facts.defaultType) ?? measures[0];
-export const PAGE_FAULT_NOTE = `Memory first touched, not allocated; this cannot show a leak. ${NO_ALLOCATIONS}`;
+export const PAGE_FAULT_NOTE = "These are page faults, not allocations; they cannot show a leak.";
 
 /** @param {string} key */
 export function findMeasure(key) {

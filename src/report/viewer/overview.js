@@ -1,8 +1,9 @@
-// The first view: deadlocks, the time budget, and the top functions of each profile.
+// The first view: deadlocks, the time budget, the top functions of each profile, and what is missing.
 import { budgetCard } from "./budget.js";
-import { callerName, ownerName, series, texts, types } from "./data.js";
+import { callerName, facts, ownerName, series, texts, types } from "./data.js";
 import { card, emptyLine, faint, html, swatch } from "./dom.js";
-import { amount, share } from "./format.js";
+import { share } from "./format.js";
+import { gapsCard, totalWithGaps, whyEmpty } from "./gaps.js";
 import { heapSites } from "./heap_view.js";
 import { PAGE_FAULT_NOTE, findMeasure, mainMeasures } from "./measures.js";
 import { rankedRow } from "./parts.js";
@@ -40,8 +41,8 @@ function topFunctionsCard(measure) {
   });
   const note = measure.isGauge ? " at the end" : measure.key === "off_cpu" && !state.idle ? " without idle waits" : "";
   return card(
-    [swatch(measure.color), measure.title, rows.length > 0 && faint(amount(total, measure.unit) + note)],
-    [...rows, measure.isPageFaults ? emptyLine(PAGE_FAULT_NOTE) : !rows.length && emptyLine(measure.whenEmpty)],
+    [swatch(measure.color), measure.title, rows.length > 0 && faint(totalWithGaps(measure, total) + note)],
+    [...rows, rows.length ? measure.isPageFaults && emptyLine(PAGE_FAULT_NOTE) : emptyLine(whyEmpty(measure))],
   );
 }
 
@@ -60,19 +61,18 @@ function qualityLine() {
   /** @param {"lostShare" | "unnamedShare"} key */
   const list = (key) =>
     mainMeasures
-      .filter((measure) => !measure.isPageFaults && types[measure.type][key] > 0)
+      .filter((measure) => types[measure.type][key] > 0)
       .map((measure) => `${share(types[measure.type][key], 1)} of ${measure.title}`)
       .join(", ");
   const unnamed = list("unnamedShare");
-  const advice = unnamed && " For names, keep the symbol table, install debug packages or record with --debuginfod.";
-  return html(
-    "p.faint",
-    {},
-    `In the whole recording, lost: ${list("lostShare") || "0%"}. Unnamed: ${unnamed || "0%"}.${advice}`,
-  );
+  const lost = [list("lostShare"), facts.losses].filter(Boolean).join("; ");
+  const advice = mainMeasures.some((measure) => types[measure.type].lacksSymbols)
+    ? " For names, keep the symbol table, install debug packages or record with --debuginfod."
+    : "";
+  return html("p.faint", {}, `In the whole recording, lost: ${lost || "0%"}. Unnamed: ${unnamed || "0%"}.${advice}`);
 }
 
 export function overview() {
   const rankings = html("div.cards", {}, ...mainMeasures.map(topFunctionsCard), growthCard());
-  return [...deadlockCards(false), budgetCard(), rankings, qualityLine()];
+  return [...deadlockCards(false), budgetCard(), rankings, gapsCard(), qualityLine()];
 }

@@ -25,8 +25,7 @@ export function scanner(measure, { idle = state.idle, wait = state.wait } = {}) 
     for (let cell = firstCell; cell < endCell; cell++) {
       const index = cells[2 * cell];
       if (series.type[index] !== measure.type || !wanted[series.context[index]]) continue;
-      const kind = series.kind[index];
-      if (measure.isPageFaults ? kind === CLASS.pageFault : kind <= highestClass) visit(index, cells[2 * cell + 1]);
+      if (series.kind[index] <= highestClass) visit(index, cells[2 * cell + 1]);
     }
   };
 }

@@ -2,7 +2,8 @@
 import { WAITS, columns, contexts, deadlocks, facts, longestRuns, longestWaits } from "./data.js";
 import { ownerName, series, texts, threads } from "./data.js";
 import { byId, faint, hideTooltip, html, redraw, showTooltip, svg, swatch } from "./dom.js";
-import { amount, clock, counted, duration, waitTitle } from "./format.js";
+import { clock, counted, duration, waitTitle } from "./format.js";
+import { totalWithGaps } from "./gaps.js";
 import { mainMeasures, waitColor } from "./measures.js";
 import { FILTER_KEYS, columnsIn, countedColumns, isInScope, scanner, totalDuration } from "./query.js";
 import { dependingOn, parseRange, rangeText, selectedRange, showStacks, state, update } from "./state.js";
@@ -154,10 +155,8 @@ function drawSpans(pointed = undefined) {
 /** @param {Track} track @param {ColumnRange} range */
 function trackTotal({ measure, totals }, range) {
   const chosen = countedColumns(measure, columnsIn(range));
-  return amount(
-    chosen.reduce((sum, column) => sum + totals[columns.indexOf(column)], 0),
-    measure.unit,
-  );
+  const total = chosen.reduce((sum, column) => sum + totals[columns.indexOf(column)], 0);
+  return totalWithGaps(measure, total);
 }
 
 const drawGraphs = dependingOn(FILTER_KEYS, () => {

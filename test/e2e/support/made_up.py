@@ -21,6 +21,7 @@ MODULES = {
     "python": "[python]",
     "cpython": "/bin/python3.11",
     "java": "[java]",
+    "anon": "[anon]",
 }
 
 Labels = Mapping[str, str | int]
@@ -71,7 +72,12 @@ def encode_profile(sample_types: Sequence[str], rows: Iterable[Row], start_ns: i
 
 
 def write_batch(
-    parent: Path, seq: int, profiles: Mapping[str, Iterable[Row]], period_ns: int = 10 * SECOND, **manifest: Any
+    parent: Path,
+    seq: int,
+    profiles: Mapping[str, Iterable[Row]],
+    period_ns: int = 10 * SECOND,
+    profiles_listed: Iterable[str] = SAMPLE_TYPES,
+    **manifest: Any,
 ) -> Path:
     """Window number `seq` after START_NS. A profile that is not given is empty."""
     start_ns = START_NS + seq * period_ns
@@ -81,7 +87,7 @@ def write_batch(
         plain = encode_profile(sample_types, profiles.get(kind, ()), start_ns, period_ns)
         (folder / f"{kind}.pb.gz").write_bytes(gzip.compress(plain, 1))
     facts = {"format_version": 1, "seq": seq, "start_ns": start_ns, "end_ns": start_ns + period_ns, "hostname": "web-1"}
-    facts |= {"profiles": [f"{kind}.pb.gz" for kind in SAMPLE_TYPES], "counters": {}}
+    facts |= {"profiles": [f"{kind}.pb.gz" for kind in profiles_listed], "counters": {}, "coverage": []}
     (folder / "batch.json").write_text(json.dumps(facts | manifest))
     return folder
 

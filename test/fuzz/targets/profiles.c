@@ -238,7 +238,8 @@ static bool run_report(const uint8_t *bytes, size_t size)
 FUZZ_TARGET(report, run_report, seed_pprof);
 
 FUZZ_TARGET(folded, report_on_file,
-            .texts = TEXTS("main;parse;read 12\nmain;a b_[k] 3\r\n\nmain 4000000000000000\n", "a;</script> 1"));
+            .texts = TEXTS("main;parse;read 12\nmain;a b_[k] 3\r\n\nmain 4000000000000000\n", "a;</script> 1",
+                           " 3\nmain 1.5e+06\nworker 2 12.00\n"));
 
 static bool run_manifest(const uint8_t *bytes, size_t size)
 {
