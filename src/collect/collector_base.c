@@ -75,17 +75,5 @@ bool collector_add_loss(struct collector_base *base, struct sample_set *set, uin
 bool collector_add_runtime_records(struct collector_base *base, enum profile_kind kind, const struct window *window,
                                    bool peek, struct sample_set *set)
 {
-    program_list programs = {0};
-    if (!process_table_list(engine_processes(base->config.engine), &programs))
-        return false;
-    for (size_t i = 0; i < programs.count; i++) {
-        struct runtime *runtime = runtime_of(programs.items[i]);
-        if (!runtime || !runtime->context->ops->contribute || programs.items[i]->detail == DETAIL_NONE)
-            continue;
-        pthread_mutex_lock(&runtime->mutex);
-        runtime->context->ops->contribute(runtime, programs.items[i], kind, window, peek, set);
-        pthread_mutex_unlock(&runtime->mutex);
-    }
-    program_list_clear(&programs);
     return detector_add_records(engine_detector(base->config.engine), kind, window, peek, set);
 }

@@ -31,7 +31,7 @@ void collector_count_sample(struct collector_counters *counters, const struct sa
 /* Shows what the stream has lost since the last call as [lost]. Returns whether it lost anything. */
 bool collector_add_loss(struct collector_base *base, struct sample_set *set, uint32_t variant);
 
-/* Adds the records that programs' runtimes keep themselves. See runtime_ops.contribute. False without memory. */
+/* Adds the records that programs' runtimes keep themselves. See runtime_ops.add_records. False without memory. */
 bool collector_add_runtime_records(struct collector_base *base, enum profile_kind kind, const struct window *window,
                                    bool peek, struct sample_set *set);
 

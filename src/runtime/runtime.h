@@ -33,7 +33,7 @@ struct runtime_module {
 struct runtime {
     struct attachment attachment; /* the runtime sets `destroy` */
     struct runtime_settings settings;
-    _Atomic enum alloc_source alloc_source; /* set it to have `contribute` replace malloc and page faults */
+    _Atomic enum alloc_source alloc_source; /* set it to have `add_records` replace malloc and page faults */
 
     /* Set once `attach` has returned. */
     struct runtime_context *context;
@@ -81,10 +81,6 @@ struct runtime_ops {
     /* Adds the frames that are to be shown to `stack`, from the leaf, native ones included. Frames that the kernel
      * walked before it had the settings have no words. */
     void (*translate)(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack);
-    /* Adds the runtime's own records to an allocation or lock set at the window's end. A `peek` is a look at a window
-     * that goes on, so it must leave the runtime's idea of what has been reported as it is. */
-    void (*contribute)(struct runtime *runtime, struct program *program, enum profile_kind kind,
-                       const struct window *window, bool peek, struct sample_set *set);
     /* Adds the records that its programs keep of themselves to an allocation or lock set at the window's end, with
      * those of programs that have ended and left the process table. A `peek` is a look at a window that goes on, so it
      * must leave the runtime's idea of what has been reported as it is. False without memory. */

@@ -17,6 +17,6 @@ struct go_contention {
     uint32_t unknown_waiter; /* a stack in the set */
 };
 
-/* Adds the lists' news. Returns the share of the time for which no holder is certain (0 if there are no holders at all),
- * or -1 without memory. */
+/* Adds the lists' news. Returns the share of the time for which no holder is certain (0 if there are no holders at
+ * all), or -1 without memory. */
 double go_contention_add(const struct go_contention *contention, struct sample_set *set);

@@ -84,7 +84,8 @@ static unsigned find_gaps(const struct go_process *process)
         return gaps | (has_holders ? 0 : 1U << GO_GAP_HOLDERS);
     if (!has_holders)
         return gaps | 1U << GO_GAP_LOCKS;
-    return gaps | 1U << GO_GAP_WAITERS | (process->variables.release < GO_FIRST_TO_COUNT_QUEUES ? 1U << GO_GAP_QUEUED_WAITERS : 0);
+    return gaps | 1U << GO_GAP_WAITERS |
+           (process->variables.release < GO_FIRST_TO_COUNT_QUEUES ? 1U << GO_GAP_QUEUED_WAITERS : 0);
 }
 
 static void publish(struct go_process *process)
