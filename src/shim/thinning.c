@@ -9,8 +9,8 @@
  *   stratum   A class's next 2^exponent blocks, of which exactly one, at a random place, is picked. Each has the same
  *             chance, which was fixed before it came, so weight * 2^exponent is unbiased whatever the exponent does.
  *             A total is off by no more than the strata that were cut short, and no loop can keep step with the picks.
- *   backlog   How far the process's picks are ahead of THINNING_PICKS_PER_S. Each HALVING_NS of it halves the count that
- *             a class may have, down to below one block, so any number of classes and threads share one rate.
+ *   backlog   How far the process's picks are ahead of THINNING_PICKS_PER_S. Each HALVING_NS of it halves the count
+ * that a class may have, down to below one block, so any number of classes and threads share one rate.
  *
  * The counts are updated without a locked instruction: a lost update changes an exponent, never a weight's truth.
  */
@@ -22,8 +22,9 @@
 #define SITE_BITS 7
 #define WAYS 8
 #define WEIGHT_BUCKETS (1u << (ALLOC_MARKER_CLASS_BITS - SITE_BITS))
-#define TICK_BITS 28      /* of nanoseconds: about a quarter of a second */
+#define TICK_BITS 28     /* of nanoseconds: about a quarter of a second */
 #define ALLOWANCE_BITS 9 /* without a backlog, a class may have this many blocks in a tick before it is thinned */
+#define MAX_HEAVY_BITS 3
 #define HALVING_NS (2 * NS_PER_SECOND)
 #define MAX_EXPONENT 24
 /* More than picks can build up, so the clock has jumped back, as when a process is restored on another machine. */
@@ -118,17 +119,25 @@ static void charge_pick(uint64_t now_ns)
         ;
 }
 
-static unsigned wanted_exponent(uint32_t recent_blocks, uint64_t now_ns)
+/* A heavy block is more of any total, so its class may have more of the picks. */
+static unsigned allowance_bits(unsigned block_class)
+{
+    unsigned bucket = block_class >> SITE_BITS;
+    unsigned doublings = bucket ? (bucket - 1) / 2 : 0;
+    return ALLOWANCE_BITS + (doublings < MAX_HEAVY_BITS ? doublings : MAX_HEAVY_BITS);
+}
+
+static unsigned wanted_exponent(unsigned block_class, uint32_t recent_blocks, uint64_t now_ns)
 {
     unsigned bits = bit_length(recent_blocks) + (unsigned)(backlog_ns(LOAD(&backlog_end_ns), now_ns) / HALVING_NS);
-    bits = bits > ALLOWANCE_BITS ? bits - ALLOWANCE_BITS : 0;
+    bits = bits > allowance_bits(block_class) ? bits - allowance_bits(block_class) : 0;
     return bits < MAX_EXPONENT ? bits : MAX_EXPONENT;
 }
 
 struct thinning_choice thinning_choose(unsigned block_class, uint64_t now_ns, uint64_t random)
 {
     struct class_state *state = &classes[block_class];
-    unsigned wanted = wanted_exponent(count_block(state, now_ns), now_ns);
+    unsigned wanted = wanted_exponent(block_class, count_block(state, now_ns), now_ns);
     union stratum seen = {.word = LOAD(&state->stratum)}, next;
     bool is_picked;
     do {

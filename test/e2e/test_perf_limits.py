@@ -35,6 +35,8 @@ def start_crowd(user, threads):
 def assert_page_faults_took_over(batches, figures, assert_close):
     samples = batches.samples("alloc").labelled(source="pagefault").under("touch")
     assert_close("touch", samples.total("touched_space"), figures["touch"], 0.15)
+    (gap,) = (gap for gap in batches[-1].manifest["coverage"] if (gap["profile"], gap["state"]) == ("alloc", "none"))
+    assert "cannot keep a breakpoint" in gap["reason"]
 
 
 def test_a_program_that_starts_too_many_threads_loses_its_breakpoints(user, assert_close):
