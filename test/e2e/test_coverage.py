@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from support.batches import KINDS
+from support.javas import JAVAS
 from support.ordinary_user import require_no_yama
-from support.paths import SHIM, Unavailable, workload
+from support.paths import ROOT, SHIM, Unavailable, workload
 
 pytestmark = pytest.mark.root
 
@@ -134,6 +135,17 @@ def test_an_unknown_python_is_a_gap_of_each_of_its_processes(quartet, processes)
     (gap,) = batches.coverage(comm="old_python", profile="cpu")
     assert "not a version from 3.8" in gap["reason"]
     assert sorted(gap["pids"]) == sorted(target.pid for target in targets)
+
+
+@pytest.mark.parametrize("java", JAVAS)
+@pytest.mark.parametrize("arguments", [[], ["virtual"]])
+def test_a_jvm_has_a_gap_in_its_waits_only_with_virtual_threads(quartet, processes, java, arguments):
+    if not shutil.which(java) or int(processes.output(java, "--version").split()[1].split(".")[0]) < 21:
+        raise Unavailable("needs Java 21 or later in QUARTET_TEST_JAVAS")
+    target = processes.start_ready(java, ROOT / "test/workloads/coverage/VirtualSpinner.java", *arguments)
+    (batch,) = record(quartet, target, "--engine", "bpf")
+    assert not gaps(batch, profile="cpu")
+    assert ("virtual thread" in reasons(batch, pid=target.pid, profile="lock")) == bool(arguments)
 
 
 def test_the_perf_engine_says_what_it_lacks(quartet, processes):

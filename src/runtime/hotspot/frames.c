@@ -71,11 +71,13 @@ static const struct place *find_place(struct hotspot_frames *frames, struct runt
     return known;
 }
 
-static void add_line(const struct intern_table *texts, struct hotspot_line line, struct runtime_names *names,
+static void add_line(struct hotspot_frames *frames, struct hotspot_line line, struct runtime_names *names,
                      struct runtime_stack *stack)
 {
+    const struct intern_table *texts = &frames->methods.texts;
     struct code_line named = {intern_table_at(texts, line.function), NULL, intern_table_at(texts, line.file), line.line,
                               line.start_line};
+    frames->has_virtual_threads |= strcmp(named.function, "java.lang.VirtualThread.runContinuation") == 0;
     runtime_stack_add_named(stack, names, &named);
 }
 
@@ -97,7 +99,7 @@ bool hotspot_frames_add(struct hotspot_frames *frames, struct runtime_walk *walk
             hotspot_methods_find(&frames->methods, walk, words[0] & HOTSPOT_ADDRESS_MASK, (uint32_t)(words[1] >> 32));
         if (!method)
             return false;
-        add_line(texts, hotspot_methods_line(&frames->methods, method, (uint32_t)words[1] - method->code_start), names,
+        add_line(frames, hotspot_methods_line(&frames->methods, method, (uint32_t)words[1] - method->code_start), names,
                  stack);
         return true;
     }
@@ -106,6 +108,6 @@ bool hotspot_frames_add(struct hotspot_frames *frames, struct runtime_walk *walk
         return false;
     const struct hotspot_line *lines = intern_table_at(texts, place->lines);
     for (size_t i = 0; i < intern_table_size(texts, place->lines) / sizeof(*lines); i++)
-        add_line(texts, lines[i], names, stack);
+        add_line(frames, lines[i], names, stack);
     return true;
 }

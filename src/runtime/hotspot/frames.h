@@ -9,6 +9,7 @@ struct hotspot_frames {
     struct hotspot_methods methods;
     struct hash_table places;
     struct system_clock time;
+    bool has_virtual_threads; /* a stack has shown one being carried */
 };
 
 void hotspot_frames_init(struct hotspot_frames *frames, const struct hotspot_layout *layout);

@@ -11,6 +11,11 @@ static const struct coverage_gap other_version = {
     PROFILES_ALL, COVERAGE_PARTIAL,
     "Java's frames and locks are not read: this JVM is not a usual build of 17, 21 or 25", "use one of those"};
 
+static const struct coverage_gap virtual_threads = {
+    PROFILES_OF_WAITS, COVERAGE_PARTIAL,
+    "a virtual thread that waits leaves its carrier, so such waits are in no profile",
+    "jcmd PID Thread.dump_to_file FILE shows where they wait"};
+
 struct library {
     struct runtime_module module;
     bool explained; /* the tracker's own: it has logged why this one cannot be read */
@@ -151,6 +156,7 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
     /* If classes were unloaded between the sample and a late walk, only what was also there before it is certain. */
     bool late = walk->word_count >= 2 && walk->words[walk->word_count - 2] & HOTSPOT_READ_LATE;
     bool doubtful = late && sample->time_ns < hotspot_unloading_check(&jvm->unloading, jvm->pid);
+    bool had_virtual_threads = jvm->frames.has_virtual_threads;
     size_t word = 0;
     for (size_t i = 0; i < sample->depth; i++) {
         if (word + 2 > walk->word_count || (walk->words[word] >> HOTSPOT_DEPTH_SHIFT & HOTSPOT_DEPTH_MASK) != i) {
@@ -164,6 +170,8 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
         }
         word += 2;
     }
+    if (jvm->frames.has_virtual_threads && !had_virtual_threads)
+        program_add_gap(sample->program, &virtual_threads);
     keep_to_budget(jvm);
 }
 
