@@ -4,12 +4,10 @@
 
 #include "base/budget.h"
 #include "base/file.h"
-#include "base/text.h"
 #include "cli/doctor/findings.h"
 #include "cli/doctor/process_trial.h"
 #include "elf/eh_frame.h"
 #include "engine/perf/access.h"
-#include "model/alloc_marker.h"
 #include "process/process_table.h"
 #include "runtime/detector.h"
 #include "runtime/unread_runtimes.h"
@@ -20,7 +18,6 @@
 struct exam {
     struct program *program;
     const char *engine;
-    const char *shim_path;
     json_t *coverage; /* NULL if it could not be recorded */
     struct error failure;
     json_t *files;
@@ -114,32 +111,40 @@ static json_t *judge_access(const struct exam *exam)
     return finding_new(VERDICT_LIMITED, "it may be sampled, but its memory may not be read", refusal.text);
 }
 
-static json_t *judge_sampler(const struct exam *exam)
+static bool has_text(const json_t *gap, const char *key, const char *text)
 {
-    struct program *program = exam->program;
-    struct module *executable = program->executable;
-    if (runtime_of(program) && runtime_of(program)->alloc_source != ALLOC_SOURCE_MALLOC)
-        return finding_new(VERDICT_WORKS, "its runtime keeps its own records of allocations", NULL);
-    if (!executable || !executable->file)
-        return finding_new(VERDICT_LIMITED, "unknown, since its executable cannot be read", "Run Quartet with sudo");
-    struct elf_range interpreter;
-    if (!program->alloc_state && !elf_file_segment(executable->file, PT_INTERP, &interpreter))
-        return finding_new(VERDICT_LIMITED, "page faults only: it is statically linked",
-                           "Link it dynamically, so that it can load libquartet_alloc.so");
+    return strcmp(json_string_value(json_object_get(gap, key)), text) == 0;
+}
 
-    struct alloc_marker_state state = {.status = ALLOC_MARKER_ACTIVE};
-    if (program->alloc_state)
-        proc_read_memory(proc_live_thread(program->pid), program->alloc_state, &state, sizeof(state));
-    if (state.status == ALLOC_MARKER_BYPASSED || module_has_own_allocator(executable))
-        return finding_new(VERDICT_LIMITED, "page faults only: its allocator comes before the sampler",
-                           "Link the allocator as a shared library, and put libquartet_alloc.so first in LD_PRELOAD");
-    if (program->alloc_state)
-        return finding_new(VERDICT_WORKS, "the allocation sampler is loaded", NULL);
-    char *remedy =
-        text_format("Start it with LD_PRELOAD=%s", exam->shim_path ? exam->shim_path : "libquartet_alloc.so");
-    json_t *finding = finding_new(VERDICT_LIMITED, "page faults only: the allocation sampler is not loaded", remedy);
-    free(remedy);
-    return finding;
+/* As opposed to one in the stacks of every profile, or one of a descendant. */
+static bool is_own_alloc_gap(const struct exam *exam, const json_t *gap)
+{
+    if (!has_text(gap, "profile", "alloc") ||
+        !(has_text(gap, "comm", "") || has_text(gap, "comm", exam->program->comm)))
+        return false;
+    for (size_t i = 0; i < json_array_size(exam->coverage); i++) {
+        const json_t *other = json_array_get(exam->coverage, i);
+        if (has_text(other, "profile", "cpu") &&
+            json_equal(json_object_get(other, "reason"), json_object_get(gap, "reason")))
+            return false;
+    }
+    return true;
+}
+
+static json_t *judge_allocations(const struct exam *exam)
+{
+    if (!exam->coverage)
+        return finding_new(VERDICT_LIMITED, "unknown, since it could not be recorded", NULL);
+    const json_t *worst = NULL;
+    for (size_t i = 0; i < json_array_size(exam->coverage); i++) {
+        const json_t *gap = json_array_get(exam->coverage, i);
+        if (is_own_alloc_gap(exam, gap) && (!worst || has_text(gap, "state", "none")))
+            worst = gap;
+    }
+    if (!worst)
+        return finding_new(VERDICT_WORKS, "its allocations are measured", NULL);
+    return finding_new(VERDICT_LIMITED, has_text(worst, "state", "none") ? "not measured" : "partly not measured",
+                       has_text(worst, "remedy", "") ? NULL : json_string_value(json_object_get(worst, "remedy")));
 }
 
 static json_t *name_runtime(struct program *program)
@@ -169,7 +174,7 @@ static json_t *describe(struct exam *exam, json_t *notes)
         "unwind",
         judge_files(exam, exam->without_rules, "unwind data",
                     "Build the others with -fasynchronous-unwind-tables; their rules are inferred from their code"),
-        "alloc", judge_sampler(exam));
+        "alloc", judge_allocations(exam));
     return json_pack("{sI so so so so sO so}", "pid", (json_int_t)exam->program->pid, "name",
                      finding_text(exam->program->comm), "runtime", name_runtime(exam->program), "checks", checks,
                      "files", exam->files, "notes", notes, "coverage",
@@ -212,7 +217,7 @@ json_t *process_exam_run(uint32_t pid, const char *engine, const char *shim_path
                                                        .program_ended = ignore_program,
                                                        .program_known = ignore_program}};
     struct process_table *table = symbolizer && detector ? process_table_new(&config) : NULL;
-    struct exam exam = {.engine = engine, .shim_path = shim_path};
+    struct exam exam = {.engine = engine};
     if (table) {
         process_table_scan(table, pid, 1);
         exam.program = process_table_find(table, pid, UINT64_MAX);
