@@ -30,6 +30,8 @@ static void on_closed(void *context, struct closed_window *closed)
     struct profiler *profiler = context;
     if (profiler->claims && closed_window_coverage(closed))
         claims_take_gaps(profiler->claims, closed_window_coverage(closed));
+    if (profiler->selection && closed_window_coverage(closed))
+        selection_take_gaps(profiler->selection, closed_window_coverage(closed));
     pthread_mutex_lock(&profiler->status_mutex);
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         if (closed->sets[kind])
