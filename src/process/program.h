@@ -11,12 +11,6 @@
 #define PROGRAM_RUNNING UINT64_MAX
 #define PROGRAM_MAX_GAPS 12
 
-enum nameless_code {
-    CODE_GENERATED,
-    CODE_UNREADABLE,
-    NAMELESS_CODE_KINDS,
-};
-
 struct program {
     atomic_uint references;
     uint32_t pid;
@@ -24,10 +18,11 @@ struct program {
     _Atomic uint64_t end_ns;
     atomic_bool exited; /* it ended with the process, not by an exec */
     _Atomic enum process_detail detail;
-    atomic_uint sampler_status;           /* an enum alloc_marker_status, once the allocation collector has read it */
-    atomic_bool sampler_is_unprobed;      /* its copy of the allocation sampler reports to nobody */
-    atomic_bool memory_is_closed;         /* see memory_access.h */
-    atomic_bool waits_are_hidden;         /* from the perf engine */
+    atomic_uint sampler_status;      /* an enum alloc_marker_status, once the allocation collector has read it */
+    atomic_bool sampler_is_unprobed; /* its copy of the allocation sampler reports to nobody */
+    atomic_bool memory_is_closed;    /* see memory_access.h */
+    atomic_bool waits_are_hidden;    /* from the perf engine */
+    atomic_bool is_32_bit;
     _Atomic(struct attachment *) runtime; /* set at most once; see runtime_of */
 
     pthread_mutex_t mutex; /* the tracker takes it to change these, and others to read them */
@@ -38,8 +33,8 @@ struct program {
     struct file_key sampler_file;
     const struct coverage_gap *gaps[PROGRAM_MAX_GAPS]; /* shared copies; any thread may change these */
     size_t gap_count;
-    const struct coverage_gap *code_gaps[NAMELESS_CODE_KINDS]; /* see program_set_code_gap */
-    bool has_run[NAMELESS_CODE_KINDS];
+    const struct coverage_gap *generated_code_gap;
+    bool has_run_generated_code;
     struct standing_gaps *heir; /* of its gaps, once it has ended */
 
     /* The tracker's own. */
@@ -86,8 +81,9 @@ void program_add_gap(struct program *program, const struct coverage_gap *gap);
 /* Takes back an equal gap, from the open window too. */
 void program_remove_gap(struct program *program, const struct coverage_gap *gap);
 /* The gap, a constant or NULL, that the program has once a stack has passed through such code. Replaces the last. */
-void program_set_code_gap(struct program *program, enum nameless_code kind, const struct coverage_gap *gap);
-bool program_code_is_generated(const struct mapping *mapping);
+void program_set_generated_code_gap(struct program *program, const struct coverage_gap *gap);
+/* Whether a gap of the program already says why the mapping has no names, so that its file's would mislead. */
+bool program_explains_mapping(const struct program *program, const struct mapping *mapping);
 /* For program_find_code, which holds `mutex`. */
 void program_note_code_run(struct program *program, const struct mapping *mapping);
 /* Adds its gaps, if it was alive in the window and is recorded. */

@@ -52,20 +52,25 @@ void program_remove_gap(struct program *program, const struct coverage_gap *gap)
 }
 
 /* A JIT compiler that keeps writing and running apart maps one piece of shared memory twice. */
-bool program_code_is_generated(const struct mapping *mapping)
+static bool is_generated(const struct mapping *mapping)
 {
     const char *path = mapping->module->source->path;
     return !mapping->module->file && (!mapping->file.inode || text_starts_with(path, "/memfd:") ||
                                       text_starts_with(path, "/dev/zero") || text_starts_with(path, "/SYSV"));
 }
 
-void program_set_code_gap(struct program *program, enum nameless_code kind, const struct coverage_gap *gap)
+bool program_explains_mapping(const struct program *program, const struct mapping *mapping)
+{
+    return program->is_32_bit || is_generated(mapping);
+}
+
+void program_set_generated_code_gap(struct program *program, const struct coverage_gap *gap)
 {
     pthread_mutex_lock(&program->mutex);
-    if (program->code_gaps[kind] != gap) {
-        remove_gap(program, program->code_gaps[kind]);
-        program->code_gaps[kind] = gap;
-        add_gap(program, program->has_run[kind] ? gap : NULL);
+    if (program->generated_code_gap != gap) {
+        remove_gap(program, program->generated_code_gap);
+        program->generated_code_gap = gap;
+        add_gap(program, program->has_run_generated_code ? gap : NULL);
     }
     pthread_mutex_unlock(&program->mutex);
 }
@@ -74,12 +79,10 @@ void program_note_code_run(struct program *program, const struct mapping *mappin
 {
     add_gap(program, mapping->module->source->frames_gap);
     /* The kernel's vsyscall page lies above all user addresses. */
-    if (mapping->module->file || mapping->start > INT64_MAX)
+    if (program->has_run_generated_code || mapping->start > INT64_MAX || !is_generated(mapping))
         return;
-    enum nameless_code kind = program_code_is_generated(mapping) ? CODE_GENERATED : CODE_UNREADABLE;
-    if (!program->has_run[kind])
-        add_gap(program, program->code_gaps[kind]);
-    program->has_run[kind] = true;
+    program->has_run_generated_code = true;
+    add_gap(program, program->generated_code_gap);
 }
 
 void program_copy_gaps(struct program *program, const struct window *window, struct coverage *coverage)

@@ -7,10 +7,6 @@
 
 static const struct coverage_gap narrow_program = {
     PROFILES_ALL, COVERAGE_PARTIAL, "it is a 32-bit program, whose stacks Quartet cannot unwind or name", NULL};
-static const struct coverage_gap unreadable_file = {
-    PROFILES_ALL, COVERAGE_PARTIAL,
-    "it runs code from a file that Quartet could not read, so stacks lack names or end there",
-    "quartet doctor -p PID lists the file; a deleted or private one takes root"};
 static const struct coverage_gap unlisted_code = {
     PROFILES_ALL, COVERAGE_PARTIAL, "code that it generated while running has no names",
     "if its JIT compiler can write /tmp/perf-PID.map or a jitdump, turn that on"};
@@ -74,15 +70,10 @@ void frame_gaps_review(struct program *program)
 {
     const struct runtime *runtime = runtime_of(program);
     bool has_map = runtime && runtime->context->id == RUNTIME_ID_jit;
-    bool is_narrow = is_32_bit(program);
-    bool is_explained = has_map || is_narrow;
-    bool has_unreadable = false;
-    for (size_t i = 0; i < program->space.current.count; i++) {
-        const struct mapping *mapping = &program->space.current.items[i];
-        is_explained |= review_module(program, mapping->module, has_map);
-        has_unreadable |= !mapping->module->file && !program_code_is_generated(mapping);
-    }
-    set_gap(program, &narrow_program, is_narrow);
-    program_set_code_gap(program, CODE_GENERATED, is_explained ? NULL : runtime ? &foreign_code : &unlisted_code);
-    program_set_code_gap(program, CODE_UNREADABLE, has_unreadable && !is_narrow ? &unreadable_file : NULL);
+    program->is_32_bit = is_32_bit(program);
+    bool is_explained = has_map || program->is_32_bit;
+    for (size_t i = 0; i < program->space.current.count; i++)
+        is_explained |= review_module(program, program->space.current.items[i].module, has_map);
+    set_gap(program, &narrow_program, program->is_32_bit);
+    program_set_generated_code_gap(program, is_explained ? NULL : runtime ? &foreign_code : &unlisted_code);
 }

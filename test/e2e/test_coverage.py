@@ -116,7 +116,7 @@ def test_a_process_that_ended_long_before_its_window_keeps_its_gap(quartet):
     assert "Perl" in reasons(batch, comm="perl", profile="cpu")
 
 
-@pytest.mark.parametrize(("arguments", "word"), [([], "generated"), (["code.bin"], "could not read")])
+@pytest.mark.parametrize(("arguments", "word"), [([], "generated"), (["code.bin"], "ELF file")])
 def test_running_code_without_names_is_a_gap(quartet, processes, arguments, word):
     target = processes.start_ready(workload("nameless_code"), *arguments, cwd=processes.folder)
     (gap,) = record(quartet, target).coverage(pid=target.pid, profile="cpu")
