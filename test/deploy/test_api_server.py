@@ -13,11 +13,13 @@ def start_watching(site):
     site.start_agent(site.install_chart("--set=podWatch.labels={tier}"))
 
 
-def verbs(site):
-    return [request["verb"] for request in site.cluster.requests_of(site.own_namespace)]
+def assert_listed_once(site):
+    """The server ends each watch after a while, and the next goes on from there."""
+    first, *rest = [request["verb"] for request in site.cluster.requests_of(site.own_namespace)]
+    assert (first, set(rest)) == ("list", {"watch"})
 
 
-def test_labels_and_the_wish_to_opt_out_follow_one_list_and_one_watch(site):
+def test_labels_and_the_wish_to_opt_out_follow_one_list_and_its_watches(site):
     start_watching(site)
     store, front = site.start_service("store", kind="StatefulSet"), site.start_service("front")
     site.wait_for_labels(store, tier="web", workload="store", workload_kind="StatefulSet", pod="store-0")
@@ -30,7 +32,7 @@ def test_labels_and_the_wish_to_opt_out_follow_one_list_and_one_watch(site):
         return front.id in ids and store.id not in ids
 
     site.wait_for_batch(has_only_the_other, "a batch without the pod that opted out")
-    assert verbs(site) == ["list", "watch"]
+    assert_listed_once(site)
     assert site.cluster.requests_of(site.own_namespace)[0]["requestURI"].endswith(f"{NODE}&resourceVersion=0")
 
 
@@ -47,11 +49,12 @@ def test_the_watch_survives_an_expiry_a_restart_and_a_new_token(site):
     relabel(site, service, "expired")
     cluster.stop_server()
     cluster.start_server()
+    earlier = len(cluster.requests_of(site.own_namespace))
     runtime.signal(site.agent.id, "CONT")
     site.wait_for_labels(service, tier="expired")
-    second_watch = cluster.requests_of(site.own_namespace)[2]
-    assert second_watch["verb"] == "watch"
-    assert '"code":410' in cluster.output("kubectl", "get", "--raw", second_watch["requestURI"])
+    assert "list" in [request["verb"] for request in cluster.requests_of(site.own_namespace)[earlier:]]
+    first_watch = cluster.requests_of(site.own_namespace)[1]
+    assert '"code":410' in cluster.output("kubectl", "get", "--raw", first_watch["requestURI"])
 
     cluster.stop_server()
     site.agent.process.wait_for_output("Failed to connect")
@@ -67,14 +70,22 @@ def test_the_watch_survives_an_expiry_a_restart_and_a_new_token(site):
     assert sequence == list(range(sequence[0], sequence[-1] + 1))
 
 
-def test_an_unreachable_server_costs_labels_and_no_samples(site, assert_four_profiles):
+def test_without_the_watch_a_pod_is_named_from_its_log(site, assert_four_profiles):
     # The server cuts this name short in those of its pods.
     name = "monitoring-stack-with-a-long-release-name-checkout"
     service = site.start_service(name)
-    site.start_agent(site.install_chart(f"--set=extraArgs={{--kube-api=https://{site.kubelet.pod_ip}:1}}"))
+    site.start_agent(site.install_chart("--set=podWatch.enabled=false"))
     batches = site.work(service)
     assert_four_profiles(batches, service.process.figures, service_name=f"{site.shop_namespace}/{name}/app")
     assert not batches.samples("offcpu").where(lambda sample: "workload" in sample.labels)
+
+
+def test_while_the_server_is_unreachable_no_pod_is_recorded(site):
+    site.start_service()
+    site.start_agent(site.install_chart(f"--set=extraArgs={{--kube-api=https://{site.kubelet.pod_ip}:1}}"))
+    batches = site.agent.process.wait_until(lambda: len(site.batches) > 1 and site.batches, "two batches")
+    assert not batches.samples("offcpu").labelled(namespace=site.shop_namespace)
+    assert all(any("opt out" in gap["reason"] for gap in batch.manifest["coverage"]) for batch in batches)
     assert "cannot watch this node's pods" in site.agent.process.stderr
 
 
@@ -97,5 +108,5 @@ def test_odd_pods_on_the_node_cost_the_others_nothing(site, count, oddity):
     site.cluster.create(odd_pod(site, "watched", **oddity))
     relabel(site, service, "db")
     site.wait_for_labels(service, tier="db")
-    assert verbs(site) == ["list", "watch"]
+    assert_listed_once(site)
     assert "labels may be missing" not in site.agent.process.stderr
