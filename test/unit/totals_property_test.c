@@ -151,7 +151,7 @@ static void a_spool_file_gives_back_its_batch_and_just_the_settled_items(unsigne
 /* Some waits are sure to be drawn, some are drawn by chance, and the rest are only in the thread's total. */
 static void stacks_divide_the_exact_totals_of_waits(unsigned seed)
 {
-    struct wait_ledger *ledger = wait_ledger_new(seed % 3 ? MIB : 8 * KIB);
+    struct wait_ledger *ledger = wait_ledger_new(NULL, seed % 3 ? MIB : 8 * KIB);
     struct sample_set *set = wait_ledger_set(ledger);
     struct wait_total expected[WAIT_KIND_COUNT] = {0}, found[WAIT_KIND_COUNT] = {0};
     for (uint64_t thread = rand_r(&seed) % 200; thread; thread--) {
@@ -172,7 +172,7 @@ static void stacks_divide_the_exact_totals_of_waits(unsigned seed)
         expected[kind].blocked_ns += total.blocked_ns;
         expected[kind].runnable_ns += total.runnable_ns;
     }
-    set = wait_ledger_settle(ledger);
+    set = wait_ledger_settle(ledger, UINT64_MAX);
     for (size_t i = 0; i < sample_set_row_count(set); i++) {
         const struct sample_row *row = sample_set_row(set, i);
         if (sample_row_is_empty(row))
