@@ -2,6 +2,7 @@
 #include "collect/collector_base.h"
 #include "collect/cpu_ledger.h"
 #include "collect/longest.h"
+#include "collect/sampler_frames.h"
 
 struct cpu_collector {
     struct collector_base base;
@@ -27,7 +28,12 @@ static void on_sample(void *context, const struct sample *sample)
         longest_end_run(&pass->cpu->runs, sample, set);
         return;
     }
-    struct sample_key key = collector_add_sample(set, sample, 0);
+    /* It is the thread's time, but not the work of the function that allocated. */
+    static const struct frame sampler = {NULL, MARKER_ALLOC_SAMPLER};
+    struct sample shown = *sample;
+    if (sampler_frames_were_running(sample))
+        shown.stack = (struct stack){&sampler, 1};
+    struct sample_key key = collector_add_sample(set, &shown, 0);
     longest_add_cpu_sample(&pass->cpu->runs, sample, key);
     cpu_ledger_add_sample(pass->ledger, sample->origin.thread_serial, key, sample->cpu_ns);
 }
@@ -57,9 +63,9 @@ static int drain(struct collector *collector, const struct window *window, uint6
 {
     struct cpu_collector *cpu = (struct cpu_collector *)collector;
     struct stream *stream = cpu->base.stream;
-    if (cpu->counted_from_ns != window->start_ns &&
-        stream->ops->visit_threads(stream, false, &(struct stream_visitor){0}, error) < 0)
-        return -1;
+    /* A thread whose count this misses has its samples to go by. */
+    if (cpu->counted_from_ns != window->start_ns)
+        stream->ops->visit_threads(stream, false, &(struct stream_visitor){0}, NULL);
     cpu->counted_from_ns = window->start_ns;
     if (!cpu->ledger && !(cpu->ledger = cpu_ledger_new(cpu->base.config.set_pool, cpu->base.config.max_set_bytes)))
         return error_no_memory(error);
@@ -72,16 +78,17 @@ static int drain(struct collector *collector, const struct window *window, uint6
 }
 
 /* Takes over the ledger. */
-static struct sample_set *settle(struct cpu_collector *cpu, const struct window *window, struct cpu_ledger *ledger,
-                                 struct error *error)
+static struct sample_set *settle(struct cpu_collector *cpu, const struct window *window, struct cpu_ledger *ledger)
 {
+    static const struct coverage_gap unlisted = {
+        PROFILE_BIT(PROFILE_CPU), COVERAGE_PARTIAL,
+        "the threads could not be listed, so their CPU time is only what their samples stand for",
+        "give Quartet more open files or memory"};
     struct stream *stream = cpu->base.stream;
     struct pass pass = {cpu, window, ledger};
-    if (stream->ops->visit_threads(stream, false, &(struct stream_visitor){.thread_waits = on_thread, .context = &pass},
-                                   error) < 0) {
-        cpu_ledger_free(ledger);
-        return NULL;
-    }
+    struct stream_visitor visitor = {.thread_waits = on_thread, .context = &pass};
+    if (stream->ops->visit_threads(stream, false, &visitor, NULL) < 0)
+        coverage_add(sample_set_coverage(cpu_ledger_set(ledger)), NULL, &unlisted);
     struct sample_set *set = cpu_ledger_settle(
         ledger, (struct cpu_sampling){NS_PER_S / MAX(window->frequency_hz, 1), cpu->lost_ns, stream->misses_kernel});
     longest_offer_open_runs(&cpu->runs, set);
@@ -95,7 +102,7 @@ static struct sample_set *close_window(struct collector *collector, const struct
     struct cpu_collector *cpu = (struct cpu_collector *)collector;
     if (drain(collector, window, window->end_ns, error) < 0)
         return NULL;
-    struct sample_set *set = settle(cpu, window, cpu->ledger, error);
+    struct sample_set *set = settle(cpu, window, cpu->ledger);
     hash_table_clear(&cpu->runs);
     cpu->ledger = NULL;
     cpu->lost_ns = 0;
@@ -110,7 +117,7 @@ static struct sample_set *peek(struct collector *collector, const struct window 
     struct cpu_collector *cpu = (struct cpu_collector *)collector;
     struct cpu_ledger *copy = cpu_ledger_copy(cpu->ledger);
     if (copy)
-        return settle(cpu, window, copy, error);
+        return settle(cpu, window, copy);
     error_no_memory(error);
     return NULL;
 }

@@ -250,6 +250,9 @@ static struct sample_set *finish_pass(struct pass *pass, bool peek, int status, 
     hash_table_clear(&pass->listed);
     if (status != 0) {
         wait_ledger_free(pass->current.ledger);
+        /* A lack of descriptors passes, like one of memory, and must not end the profile. */
+        if (error && (error->code == EMFILE || error->code == ENFILE))
+            error->code = ENOMEM;
         return NULL;
     }
     struct sample_set *set =

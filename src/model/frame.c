@@ -12,6 +12,7 @@ void marker_name(uint64_t marker, char *name, size_t name_bytes)
         [MARKER_BEFORE_ATTACH] = "before attach",
         [MARKER_TOTALS_ONLY] = "totals only",
         [MARKER_KERNEL_OR_UNSAMPLED] = "kernel or unsampled",
+        [MARKER_ALLOC_SAMPLER] = "allocation sampler",
         [MARKER_UNKNOWN] = "unknown",
     };
     if (marker < MARKER_UNWIND) {

@@ -20,6 +20,7 @@ enum marker {
     MARKER_BEFORE_ATTACH,       /* live blocks whose allocation was not seen */
     MARKER_TOTALS_ONLY,         /* a process that is recorded without stacks */
     MARKER_KERNEL_OR_UNSAMPLED, /* CPU time without a sample, where the kernel cannot be sampled */
+    MARKER_ALLOC_SAMPLER,       /* CPU time of the allocation sampler and its probe */
     MARKER_UNKNOWN,             /* an address in no mapping */
     MARKER_UNWIND,              /* plus an enum unwind_status */
 };

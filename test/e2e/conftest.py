@@ -13,6 +13,8 @@ from support.processes import Processes  # noqa: E402
 from support.quartet import Quartet  # noqa: E402
 from support.server import Server  # noqa: E402
 
+MAX_STOLEN_SHARE = 0.01
+
 
 def require_root():
     if os.geteuid() != 0:
@@ -128,7 +130,7 @@ def assert_close(note):
     """Asserts that a profile's figure is within a fraction of the truth, and notes the error.
 
     While a hypervisor has taken the CPU away, a thread's own clock stands still but the thread is still on the CPU and
-    may be sampled there. `stolen` is that time, as the workload measured it.
+    may be sampled there. `stolen` is that time, as the workload measured it; it excuses at most MAX_STOLEN_SHARE.
     """
 
     def check(what, measured, truth, tolerance, details="", stolen=0):
@@ -139,6 +141,6 @@ def assert_close(note):
         if stolen > truth / 1000:
             text += f", with {stolen / truth:.2%} stolen by the hypervisor"
         note(text)
-        assert -tolerance <= error <= tolerance + stolen / truth, f"{text}\n{details}"
+        assert -tolerance <= error <= tolerance + min(stolen / truth, MAX_STOLEN_SHARE), f"{text}\n{details}"
 
     return check

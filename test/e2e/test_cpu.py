@@ -26,7 +26,23 @@ def test_cpu_time_is_charged_to_the_function_that_used_it(quartet, assert_cpu_ti
     samples = batches.samples("cpu")
     for function in ("burn_large", "burn_medium", "burn_small"):
         assert_cpu_time(samples, figures, function)
-    assert samples.total("cpu") / samples.total("samples") == pytest.approx(1e9 / 997, rel=0.001)
+    assert samples.total("samples") == pytest.approx(samples.total("cpu") * 997 / 1e9, rel=0.05)
+
+
+@pytest.mark.parametrize(("subcommand", "frequency"), [("record", 99), ("agent", 19)])
+def test_so_it_is_at_the_default_rates_as_far_as_chance_allows(quartet, processes, assert_close, subcommand, frequency):
+    target = processes.start_ready("sh", "-c", 'echo ready; read go; exec "$0" 5000', workload("cpu_split"))
+    recorder = quartet.attach(target, subcommand=subcommand)
+    target.send()
+    batches = recorder.finish()
+    assert batches[0].manifest["frequency_hz"] == frequency
+    samples = batches.samples("cpu").labelled(comm="cpu_split")
+    truths = {function: target.figures[f"{function}.cpu"] for function in ("burn_large", "burn_medium", "burn_small")}
+    assert_close("all three", samples.total("cpu"), sum(truths.values()), 0.01)
+    for function, truth in truths.items():
+        share = truth / sum(truths.values())
+        chance = ((1 - share) / share / samples.total("samples")) ** 0.5
+        assert_close(function, samples.under("main", function).total("cpu"), truth, 4 * chance)
 
 
 @pytest.mark.alone

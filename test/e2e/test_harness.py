@@ -44,3 +44,16 @@ def test_the_server_keeps_binary_parts_whole_and_in_order(processes, server, tmp
     assert [part.name for part in request.parts] == ["event", "b"]
     assert request.parts[1].data == data
     assert request.event == {"seq": 3}
+
+
+def test_stolen_time_excuses_only_a_little(assert_close):
+    assert_close("a little", 1055, 1000, 0.05, stolen=500)
+    with pytest.raises(AssertionError):
+        assert_close("much", 1100, 1000, 0.05, stolen=500)
+
+
+@pytest.mark.root
+def test_the_other_tests_run_on_the_bpf_engine(quartet):
+    """Where BPF is not allowed, most of them would pass on the perf engine."""
+    batches, _ = quartet.record(["true"])
+    assert batches[0].manifest["engine"] == "bpf"

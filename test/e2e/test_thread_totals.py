@@ -1,5 +1,6 @@
 """Each thread's CPU time is the kernel's count, and with its waits it fills the window."""
 
+import os
 import time
 from collections import Counter
 from pathlib import Path
@@ -17,6 +18,12 @@ def thread_clocks(process):
     wait_until(lambda: all_threads_sleep(process.pid), "all threads to sleep")
     tasks = Path(f"/proc/{process.pid}/task").iterdir()
     return {int(task.name): int((task / "schedstat").read_text().split()[0]) for task in tasks}
+
+
+def stolen_ns():
+    """What interrupts and the hypervisor have taken of all CPUs."""
+    ticks = Path("/proc/stat").read_text().split()[6:9]
+    return sum(map(int, ticks)) * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
 def by_thread(samples, sample_type):
@@ -56,6 +63,7 @@ LIGHT_AND_BUSY = [2000, 4, 1000, 20_000, 1, 1000, 1000, 1, 50, 150]
 )
 def test_a_threads_cpu_time_is_that_of_its_own_clock(quartet, note, frequency, engine, profiles):
     options = ["-F", frequency, "--engine", engine, "--profiles", profiles]
+    stolen_before = stolen_ns()
     batches, clocks, _ = record_duty_cycles(quartet, LIGHT_AND_BUSY, *options)
     measured = by_thread(batches.samples("cpu"), "cpu")
     errors = [measured[tid] / truth - 1 for tid, truth in clocks.items()]
@@ -67,6 +75,9 @@ def test_a_threads_cpu_time_is_that_of_its_own_clock(quartet, note, frequency, e
         error = worst_filling(batches[:-1], clocks)
         note(f"running plus waiting, worst thread and window: {error:+.3%} (limit 0.5%)")
         assert abs(error) <= 0.005
+        # That sum would also hold if waits went missing and passed for stolen time.
+        waits = batches.samples("offcpu")
+        assert waits.under("[stolen]").total("off_cpu") <= stolen_ns() - stolen_before + 0.002 * waits.total("off_cpu")
 
 
 def test_a_pool_whose_threads_mostly_get_no_sample_is_still_divided_by_function(quartet, assert_close, note):
