@@ -239,12 +239,19 @@ static bool follow_program(struct go_process *process)
     return false;
 }
 
-void go_process_read(struct go_process *process)
+static bool has_records(const struct go_process *process)
+{
+    return has_allocations(process) || process->rates[WAITERS] > 0 || process->rates[HOLDERS] > 0;
+}
+
+bool go_process_read(struct go_process *process)
 {
     pthread_mutex_lock(&process->mutex);
     if (follow_program(process))
         read_lists(process, PROFILES_ALL, true);
+    bool keeps_any = has_records(process);
     pthread_mutex_unlock(&process->mutex);
+    return keeps_any;
 }
 
 enum go_process_state go_process_check(struct go_process *process)
@@ -252,11 +259,10 @@ enum go_process_state go_process_check(struct go_process *process)
     if (pthread_mutex_trylock(&process->mutex) != 0)
         return GO_PROCESS_RUNNING;
     follow_program(process);
-    bool has_records = has_allocations(process) || process->rates[WAITERS] > 0 || process->rates[HOLDERS] > 0;
-    enum go_process_state state = process->program ? GO_PROCESS_RUNNING
-                                  : has_records && process->unreported_profiles && process->detail != DETAIL_NONE
-                                      ? GO_PROCESS_ENDED
-                                      : GO_PROCESS_REPORTED;
+    enum go_process_state state =
+        process->program                                                                         ? GO_PROCESS_RUNNING
+        : has_records(process) && process->unreported_profiles && process->detail != DETAIL_NONE ? GO_PROCESS_ENDED
+                                                                                                 : GO_PROCESS_REPORTED;
     pthread_mutex_unlock(&process->mutex);
     return state;
 }

@@ -20,8 +20,8 @@ struct go_process *go_process_new(const struct runtime_candidate *candidate, str
 struct go_process *go_process_hold(struct go_process *process);
 void go_process_release(struct go_process *process); /* accepts NULL */
 
-/* Reads the records, in case the program ends before the window does. */
-void go_process_read(struct go_process *process);
+/* Reads the records, in case the program ends before the window does. Returns whether it keeps any. */
+bool go_process_read(struct go_process *process);
 
 enum go_process_state {
     GO_PROCESS_RUNNING,

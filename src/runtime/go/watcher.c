@@ -2,7 +2,7 @@
  * When a program is read
  *
  * The pause between two readings is a fixed part of the time for which the program has been known, so an exit loses
- * about that part of its life. The thread pays for its CPU time from a credit that grows slowly. Half of the credit is
+ * about that part of its life. The thread pays for its CPU time from a credit that grows slowly. Most of the credit is
  * kept for programs that have just started, since those are the ones that tend to end.
  */
 #include "runtime/go/watcher.h"
@@ -17,6 +17,7 @@
 #define SHORTEST_PAUSE_NS (2 * NS_PER_MS)
 #define LONGEST_PAUSE_NS NS_PER_S
 #define PAUSES_IN_A_LIFE 256
+#define PAUSES_WITHOUT_RECORDS 4 /* it may yet turn a profile on */
 #define PAUSE_PER_COST 20
 #define YOUNG_NS (60 * NS_PER_S)
 #define MAX_CREDIT_NS ((int64_t)(200 * NS_PER_MS))
@@ -125,13 +126,13 @@ static uint64_t read_due(struct go_watcher *watcher, struct credit *credit)
         struct entry entry = watcher->entries.items[i];
         uint64_t age_ns = credit->updated_ns - MIN(entry.known_since_ns, credit->updated_ns);
         bool is_young = entry.was_seen_to_start && age_ns < YOUNG_NS;
-        if (entry.ended_ns || credit->left_ns <= (is_young ? 0 : MAX_CREDIT_NS / 2))
+        if (entry.ended_ns || credit->left_ns <= (is_young ? 0 : MAX_CREDIT_NS / 4 * 3))
             continue;
         if (entry.due_ns <= credit->updated_ns) {
             pthread_mutex_unlock(&watcher->mutex);
-            go_process_read(entry.process);
+            uint64_t pauses = go_process_read(entry.process) ? PAUSES_IN_A_LIFE : PAUSES_WITHOUT_RECORDS;
             pthread_mutex_lock(&watcher->mutex);
-            uint64_t pause_ns = MIN(MAX(age_ns / PAUSES_IN_A_LIFE, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
+            uint64_t pause_ns = MIN(MAX(age_ns / pauses, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
             uint64_t cost_ns = update_credit(credit);
             watcher->entries.items[i].due_ns = credit->updated_ns + MAX(pause_ns, cost_ns * PAUSE_PER_COST);
         }
