@@ -7,7 +7,8 @@
 /* Frames that a runtime adds to say what a wait is for. */
 #define WAIT_FRAME_PYTHON_GIL "[Python GIL]"
 #define WAIT_FRAME_PYTHON_LOCK "[Python lock]"
-#define WAIT_FRAME_PYTHON_SEMAPHORE "[Python lock or semaphore]"
+#define WAIT_FRAME_PYTHON_SEMAPHORE "[Python semaphore]"
+#define WAIT_FRAME_PYTHON_LOCK_OR_SEMAPHORE "[Python lock or semaphore]"
 
 enum wait_role {
     WAIT_ROLE_NONE,

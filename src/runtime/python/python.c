@@ -17,6 +17,7 @@ static void destroy(struct attachment *attachment)
 {
     struct python *python = (struct python *)attachment;
     python_thread_list_clear(&python->threads);
+    python_waits_clear(&python->waits);
     module_release(python->module);
     free(python);
 }
@@ -162,6 +163,15 @@ static const struct python_place *find_caller(void *context, size_t depth)
     return NULL;
 }
 
+static void add_mark_once(struct splice *splice, struct python_wait_mark *mark)
+{
+    if (mark->name)
+        add_line(splice, (struct code_line){.function = mark->name});
+    if (mark->frame.source)
+        runtime_stack_add(splice->stack, mark->frame);
+    *mark = (struct python_wait_mark){0};
+}
+
 static void translate(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack)
 {
     struct python *python = (struct python *)runtime;
@@ -179,15 +189,13 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
 
     /* On its way in and out, the innermost loop has no frame linked. */
     bool innermost_is_idle = sample->complete && !cut && loops == count_calls(&splice) + 1;
-    const char *wait = python_wait_frame(&python->waits, sample, find_caller, &splice);
+    struct python_wait_mark wait = python_wait_mark(&python->waits, sample, find_caller, &splice);
     if (!loops && sample->complete)
         add_calls(&splice, true);
     /* Native callers beyond a cut would pass for those of the last frame that was kept. */
     for (size_t i = 0; i < sample->depth && !(cut && splice.next_word == splice.word_count); i++) {
-        if (wait && sample->frames[i].source == python->interpreter->source) {
-            add_line(&splice, (struct code_line){.function = wait});
-            wait = NULL;
-        }
+        if (sample->frames[i].source == python->interpreter->source)
+            add_mark_once(&splice, &wait);
         bool loop = is_loop(python, sample->frames[i]);
         loops -= loop;
         if (loop && !innermost_is_idle && splice.next_word < splice.word_count)
@@ -196,8 +204,7 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
             runtime_stack_add(stack, sample->frames[i]);
         innermost_is_idle &= !loop;
     }
-    if (wait)
-        add_line(&splice, (struct code_line){.function = wait});
+    add_mark_once(&splice, &wait);
     /* The Python callers are known even where the native walk gave up. */
     add_calls(&splice, true);
 }

@@ -2,24 +2,17 @@
  * object knows, and a thread's innermost frame has it while the thread waits. One thread at a time. */
 #pragma once
 
+#include "model/frame.h"
 #include "runtime/python/chain.h"
 
-enum python_semaphore_use {
-    PYTHON_SEMAPHORE_UNKNOWN,
-    PYTHON_SEMAPHORE_LOCK, /* it has one place: a Lock or an RLock */
-    PYTHON_SEMAPHORE_COUNTER,
-};
+/* Of one program. It is a code source too, and freed with that one's last reference. */
+struct python_semaphores;
 
-/* Of one program. All zeros is empty. */
-struct python_semaphores {
-    uint64_t searched_ns;
-    struct python_semaphore {
-        uint64_t address;
-        uint64_t found_ns;
-        enum python_semaphore_use use;
-    } known[32];
-};
+struct python_semaphores *python_semaphores_new(void);
+void python_semaphores_release(struct python_semaphores *semaphores); /* accepts NULL */
 
-/* The wait may be over by now, and the answer then has to come from another on the same semaphore. */
-enum python_semaphore_use python_semaphore_use(struct python_semaphores *semaphores, struct runtime_walk *walk,
-                                               uint64_t futex, uint64_t time_ns);
+/* The frame that says what a wait on this futex is for. The wait may be over by now, and the answer then has to come
+ * from a later one on the same semaphore; so the frame, like a native one, gets its name only when its window is
+ * finished. */
+struct frame python_semaphores_frame(struct python_semaphores *semaphores, struct runtime_walk *walk, uint64_t futex,
+                                     uint64_t time_ns);

@@ -77,10 +77,9 @@ static bool is_in_musl_condition(struct python_waits *waits, const struct runtim
         !file_starts_with(interpreter, "libpython"))
         return false;
     /* In a static program, the leaf itself is in the interpreter's file. */
-    size_t entry = first ? first - 1 : 0;
     if (!waits->knows_timed_wait)
-        find_timed_wait(waits, sample, entry);
-    for (size_t i = entry; i < sample->depth && sample->frames[i].source == sample->frames[entry].source; i++) {
+        find_timed_wait(waits, sample, first ? first - 1 : 0);
+    for (size_t i = 0; i < (first ? first : sample->depth); i++) {
         if (sample->addresses[i] - waits->timed_wait.address < waits->timed_wait.size)
             return true;
     }
@@ -112,36 +111,42 @@ static bool is_idle_in_multiprocessing(const struct python_place *caller)
     return is_method(caller, "queues.py", "get") || is_method(caller, "synchronize.py", "wait");
 }
 
-static const char *semaphore_frame(struct python_waits *waits, const struct runtime_sample *sample)
+static struct python_wait_mark mark_if(bool condition, const char *name)
 {
-    static const char *const frames[] = {[PYTHON_SEMAPHORE_UNKNOWN] = WAIT_FRAME_PYTHON_SEMAPHORE,
-                                         [PYTHON_SEMAPHORE_LOCK] = WAIT_FRAME_PYTHON_LOCK,
-                                         [PYTHON_SEMAPHORE_COUNTER] = NULL};
-    return frames[python_semaphore_use(&waits->semaphores, sample->walk, sample->futex, sample->time_ns)];
+    return (struct python_wait_mark){.name = condition ? name : NULL};
 }
 
-const char *python_wait_frame(struct python_waits *waits, const struct runtime_sample *sample,
-                              python_caller_finder *find_caller, void *context)
+struct python_wait_mark python_wait_mark(struct python_waits *waits, const struct runtime_sample *sample,
+                                         python_caller_finder *find_caller, void *context)
 {
     const struct python_interpreter *interpreter = waits->interpreter;
     if (!sample->futex)
-        return NULL;
+        return (struct python_wait_mark){0};
     enum waiter waiter = find_waiter(interpreter, sample);
     /* The GIL's mutex and conditions are the only ones in _PyRuntime. */
-    if (sample->futex - waits->bias - interpreter->runtime.address < interpreter->runtime.size ||
-        is_in_musl_condition(waits, sample, waiter))
-        return WAIT_FRAME_PYTHON_GIL;
-    if (waiter == WAITER_OTHER || waiter == WAITER_QUEUE)
-        return NULL;
+    bool is_gil = sample->futex - waits->bias - interpreter->runtime.address < interpreter->runtime.size ||
+                  is_in_musl_condition(waits, sample, waiter);
+    if (is_gil || waiter == WAITER_OTHER || waiter == WAITER_QUEUE)
+        return mark_if(is_gil, WAIT_FRAME_PYTHON_GIL);
     const struct python_place *caller = find_caller(context, 0);
     /* What a thread takes in a with statement, it gives back itself: a semaphore is then a lock with several places. */
     if (is_method(caller, "synchronize.py", "__enter__"))
-        return is_idle_in_multiprocessing(find_caller(context, 1)) ? NULL : WAIT_FRAME_PYTHON_LOCK;
+        return mark_if(!is_idle_in_multiprocessing(find_caller(context, 1)), WAIT_FRAME_PYTHON_LOCK);
     if (waiter == WAITER_INTERPRETER)
-        return caller && !is_idle_in_threading(caller) ? WAIT_FRAME_PYTHON_LOCK : NULL;
+        return mark_if(caller && !is_idle_in_threading(caller), WAIT_FRAME_PYTHON_LOCK);
     /* The semaphore of a queue with one place would pass for a lock. */
     if (is_idle_in_multiprocessing(caller) || is_method(caller, "queues.py", "put") ||
         is_method(caller, "synchronize.py", "notify"))
-        return NULL;
-    return caller ? semaphore_frame(waits, sample) : WAIT_FRAME_PYTHON_SEMAPHORE;
+        return (struct python_wait_mark){0};
+    if (!waits->semaphores)
+        waits->semaphores = python_semaphores_new();
+    if (!caller || !waits->semaphores)
+        return (struct python_wait_mark){.name = WAIT_FRAME_PYTHON_LOCK_OR_SEMAPHORE};
+    return (struct python_wait_mark){
+        .frame = python_semaphores_frame(waits->semaphores, sample->walk, sample->futex, sample->time_ns)};
+}
+
+void python_waits_clear(struct python_waits *waits)
+{
+    python_semaphores_release(waits->semaphores);
 }

@@ -11,13 +11,19 @@ struct python_waits {
     const struct python_interpreter *interpreter;
     uint64_t bias;
     bool knows_timed_wait;
-    struct elf_range timed_wait; /* musl's pthread_cond_timedwait, where the program has it */
-    struct python_semaphores semaphores;
+    struct elf_range timed_wait;          /* musl's pthread_cond_timedwait, where the program has it */
+    struct python_semaphores *semaphores; /* from the first wait on one */
 };
 
 /* Gives the Python frame at that depth from the innermost, or NULL. It holds until the next call. */
 typedef const struct python_place *python_caller_finder(void *context, size_t depth);
 
-/* The frame that says what the wait is for, or NULL. */
-const char *python_wait_frame(struct python_waits *waits, const struct runtime_sample *sample,
-                              python_caller_finder *find_caller, void *context);
+/* What says what a wait is for: a name, a frame, or neither. */
+struct python_wait_mark {
+    const char *name;
+    struct frame frame;
+};
+
+struct python_wait_mark python_wait_mark(struct python_waits *waits, const struct runtime_sample *sample,
+                                         python_caller_finder *find_caller, void *context);
+void python_waits_clear(struct python_waits *waits);
