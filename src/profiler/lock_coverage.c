@@ -41,6 +41,7 @@ struct stackless_row {
 
 struct survey {
     struct wait_sorter *sorter;
+    bool other_means_unseen; /* the perf engine knows no kind for a wait that it did not catch */
     struct hash_table likes;
     struct hash_table processes;
     ARRAY_OF(struct stackless_row) stackless;
@@ -64,9 +65,9 @@ static double time_of(const struct sample_row *row)
     return (double)(row->values[WAIT_VALUE_BLOCKED] + row->values[WAIT_VALUE_RUNNABLE]);
 }
 
-static struct like_key like_key_of(const struct sample_thread *thread, const struct sample_row *row, bool by_name)
+static struct like_key like_key_of(const struct sample_thread *thread, uint32_t variant, bool by_name)
 {
-    struct like_key key = {.pid = thread->process ? thread->process->pid : 0, .variant = row->key.variant};
+    struct like_key key = {.pid = thread->process ? thread->process->pid : 0, .variant = variant};
     if (by_name)
         memcpy(key.thread_name, thread->name, sizeof(key.thread_name));
     return key;
@@ -81,6 +82,21 @@ static struct process_waits *process_of(struct survey *survey, const struct samp
     return process;
 }
 
+static bool add_to_likes(struct survey *survey, const struct sample_thread *thread, uint32_t variant,
+                         struct like_waits part)
+{
+    for (int by_name = 0; by_name <= 1; by_name++) {
+        struct like_key key = like_key_of(thread, variant, by_name);
+        struct like_waits *like = hash_table_insert(&survey->likes, &key, NULL);
+        if (!like)
+            return false;
+        like->all_ns += part.all_ns;
+        like->lock_ns += part.lock_ns;
+        like->unidentified_ns += part.unidentified_ns;
+    }
+    return true;
+}
+
 static bool add_row(struct survey *survey, const struct sample_set *set, const struct sample_row *row)
 {
     if (sample_row_is_empty(row) || row->key.variant == WAIT_CPU || row->key.variant == WAIT_OF_TASKS)
@@ -91,15 +107,11 @@ static bool add_row(struct survey *survey, const struct sample_set *set, const s
     const struct sample_thread *thread = sample_set_thread(set, row->key.thread);
     double lock_ns = verdict.kind == WAIT_LOCK ? time_of(row) : 0;
     double unidentified_ns = verdict.evidence == WAIT_UNIDENTIFIED ? time_of(row) : 0;
-    for (int by_name = 0; by_name <= 1; by_name++) {
-        struct like_key key = like_key_of(thread, row, by_name);
-        struct like_waits *like = hash_table_insert(&survey->likes, &key, NULL);
-        if (!like)
-            return false;
-        like->all_ns += time_of(row);
-        like->lock_ns += lock_ns;
-        like->unidentified_ns += unidentified_ns;
-    }
+    struct like_waits part = {.all_ns = time_of(row), .lock_ns = lock_ns, .unidentified_ns = unidentified_ns};
+    if (!add_to_likes(survey, thread, row->key.variant, part) ||
+        (survey->other_means_unseen && row->key.variant != WAIT_OTHER &&
+         !add_to_likes(survey, thread, WAIT_OTHER, part)))
+        return false;
     struct process_waits *process = process_of(survey, thread);
     if (process) {
         process->lock_ns += lock_ns;
@@ -120,10 +132,13 @@ static bool settle_stackless(struct survey *survey, const struct sample_set *set
     struct process_waits *process = process_of(survey, thread);
     if (!process)
         return false;
-    struct like_key named = like_key_of(thread, row, true), any = like_key_of(thread, row, false);
+    struct like_key named = like_key_of(thread, row->key.variant, true),
+                    any = like_key_of(thread, row->key.variant, false);
+    bool is_unseen = survey->other_means_unseen && row->key.variant == WAIT_OTHER;
     const struct like_waits *like = hash_table_find(&survey->likes, &named);
     /* A thread that never woke is not like those that were sampled as they did. */
-    if (like && row->values[WAIT_VALUE_COUNT] && like->lock_ns > (1 - NEGLIGIBLE_OF_LOCK_TIME) * like->all_ns) {
+    if (like && !is_unseen && row->values[WAIT_VALUE_COUNT] &&
+        like->lock_ns > (1 - NEGLIGIBLE_OF_LOCK_TIME) * like->all_ns) {
         process->lock_ns += time_of(row);
         return wait_sorter_infer_lock(survey->sorter, set, row->key);
     }
@@ -132,7 +147,7 @@ static bool settle_stackless(struct survey *survey, const struct sample_set *set
     enum doubt doubt = is_totals_only(set, row->key.stack) ? DOUBT_TOTALS_ONLY
                        : like && like->unidentified_ns > 0 ? DOUBT_UNIDENTIFIED
                                                            : DOUBT_NO_STACK;
-    if (like ? like->lock_ns + like->unidentified_ns > 0 : is_futex)
+    if (like ? like->lock_ns + like->unidentified_ns > 0 : is_futex || is_unseen)
         process->doubtful_ns[doubt] += time_of(row);
     return true;
 }
@@ -151,6 +166,7 @@ static void add_gaps(const struct process_waits *process, const struct window *w
 int lock_coverage_settle(struct wait_sorter *sorter, const struct closed_window *closed, struct error *error)
 {
     struct survey survey = {.sorter = sorter,
+                            .other_means_unseen = strcmp(sorter->settings->engine_name, "perf") == 0,
                             .likes = HASH_TABLE_OF(struct like_waits, key),
                             .processes = HASH_TABLE_OF(struct process_waits, pid)};
     bool has_memory = true;

@@ -53,9 +53,9 @@ void wait_sorter_clear(struct wait_sorter *sorter)
 
 static enum wait_role role_of(struct wait_sorter *sorter, uint32_t function)
 {
-    bool created = true;
+    bool created;
     struct known_role *known = hash_table_insert(&sorter->roles, &function, &created);
-    if (!created)
+    if (known && !created)
         return known->role;
     enum wait_role role = wait_role_of(frame_names_text(sorter->names, function), sorter->settings->lock_frames,
                                        sorter->settings->lock_frame_count);
