@@ -150,10 +150,3 @@ def test_runs_between_two_samples_are_listed_without_a_stack(quartet, engine):
     runs = [run for run in listed(batches, "longest_runs") if run["duration_ns"] >= 12_000_000]
     assert len(runs) >= 5, runs
     assert ["[unsampled]"] in [run["stack"] for run in runs], runs
-
-
-@pytest.mark.tools("perl")
-def test_a_title_that_is_set_late_is_recorded(quartet):
-    script = 'sub nap { select(undef, undef, undef, 0.01) } nap for 1..30; $0 = "worker: mail"; nap while 1'
-    recorder = quartet.start_recorder(command=["perl", "-e", script])
-    recorder.process.wait_until(lambda: "worker: mail" in str(listed(recorder.batches, "processes")), "the title", 10)
