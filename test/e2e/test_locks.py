@@ -5,6 +5,7 @@ from functools import cache
 
 import pytest
 
+from support.debug_files import WITHOUT_DEBUG_FILES
 from support.paths import workload
 
 pytestmark = pytest.mark.root
@@ -23,16 +24,13 @@ IDLE_THREADS = {
     "cpp": ["condition", "join", "future"],
     "rust": ["condition", "join", "channel"],
 }
-# Most hosts have no debug files for libc, and without them its inner lock functions have no names.
-HIDE_DEBUG_FILES = '! [ -d /usr/lib/debug ] || mount -t tmpfs none /usr/lib/debug && exec "$@"'
 
 
 @pytest.fixture(scope="module")
 def recording_of(shared_quartet):
     @cache
     def record(runtime):
-        prefix = ["unshare", "--mount", "sh", "-c", HIDE_DEBUG_FILES, "sh"]
-        return shared_quartet.record([workload(f"{runtime}_locks"), ROUNDS], prefix=prefix)
+        return shared_quartet.record([workload(f"{runtime}_locks"), ROUNDS], prefix=WITHOUT_DEBUG_FILES)
 
     return record
 
@@ -50,11 +48,13 @@ def test_delay_matches_the_time_spent_taking_each_lock(recording_of, note, runti
 
 @pytest.mark.parametrize("runtime", CONTESTS)
 def test_each_wait_is_one_contention(recording_of, runtime):
-    batches, _ = recording_of(runtime)
+    batches, figures = recording_of(runtime)
     contentions = batches.samples("lock").totals_by("thread_name", "contentions")
     for contest in CONTESTS[runtime]:
-        # On a busy machine, a waiter may come too late to wait at all.
-        assert ROUNDS / 2 <= contentions[contest] <= ROUNDS + 2, contentions
+        # The kernel's count of the times that the thread blocked as it took the lock. Printing may add one.
+        blocked = figures[f"{contest}_waits"]
+        assert blocked > 0
+        assert abs(contentions[contest] - blocked) <= 1, f"{contest}: {contentions[contest]} against {blocked}"
 
 
 @pytest.mark.parametrize(
@@ -98,6 +98,5 @@ def test_a_global_lock_is_labelled_with_its_name(recording_of, runtime, names):
 
 
 def test_taking_the_mutex_back_after_a_condition_wait_is_lock_time(quartet, assert_close):
-    prefix = ["unshare", "--mount", "sh", "-c", HIDE_DEBUG_FILES, "sh"]
-    batches, figures = quartet.record([workload("retake")], prefix=prefix)
+    batches, figures = quartet.record([workload("retake")], prefix=WITHOUT_DEBUG_FILES)
     assert_close("delay", batches.samples("lock").under("await_change").total("delay"), figures["retaking"], 0.07)

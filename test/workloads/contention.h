@@ -2,6 +2,8 @@
  * The two take turns through pipes, so that the lock under test is the only one they touch. */
 #pragma once
 
+#include <sys/resource.h>
+
 #include "workload.h"
 
 #define HOLD_NS (30 * MS)
@@ -31,18 +33,29 @@ static inline void hear(const int *pipe_fds)
     REQUIRE(read(pipe_fds[0], &byte, 1) == 1);
 }
 
+static inline uint64_t times_blocked(void)
+{
+    struct rusage usage;
+    REQUIRE(getrusage(RUSAGE_THREAD, &usage) == 0);
+    return (uint64_t)usage.ru_nvcsw;
+}
+
 static NAMED void *wait_for_lock(void *argument)
 {
     struct contest_run *run = (struct contest_run *)argument;
-    uint64_t waited_ns = 0;
+    uint64_t waited_ns = 0, waits = 0;
     for (uint64_t round = 0; round < run->rounds; round++) {
         hear(run->held);
-        uint64_t start_ns = wall_ns();
+        uint64_t waits_before = times_blocked(), start_ns = wall_ns();
         run->contest->pass();
         waited_ns += wall_ns() - start_ns;
+        waits += times_blocked() - waits_before;
         tell(run->passed);
     }
     print_figure(run->contest->name, waited_ns);
+    char name[64];
+    snprintf(name, sizeof(name), "%s_waits", run->contest->name);
+    print_figure(name, waits);
     return NULL;
 }
 

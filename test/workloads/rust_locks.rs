@@ -31,6 +31,14 @@ fn start(name: &str, run: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
     thread::Builder::new().name(name.into()).spawn(run).unwrap()
 }
 
+fn times_blocked() -> u64 {
+    let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+    let count = status
+        .lines()
+        .find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+    count.unwrap().trim().parse().unwrap()
+}
+
 /// One thread holds the lock while another, called `name`, measures how long it waits to pass.
 fn contest<Guard: 'static>(name: &'static str, rounds: u32, hold: fn() -> Guard, pass: fn() -> u64) -> JoinHandle<()> {
     start("holder", move || {
@@ -38,13 +46,16 @@ fn contest<Guard: 'static>(name: &'static str, rounds: u32, hold: fn() -> Guard,
         let (tell_passed, passed) = mpsc::channel();
         let waiter = start(name, move || {
             let mut waited = Duration::ZERO;
+            let mut waits = 0;
             for () in held {
+                let waits_before = times_blocked();
                 let before = Instant::now();
                 pass();
                 waited += before.elapsed();
+                waits += times_blocked() - waits_before;
                 tell_passed.send(()).unwrap();
             }
-            println!("{name} {}", waited.as_nanos());
+            println!("{name} {}\n{name}_waits {waits}", waited.as_nanos());
         });
         for _ in 0..rounds {
             let guard = hold();
