@@ -156,7 +156,7 @@ def bomb():
         (struct.pack("<11I", 0, 3, 0, 10000, 0, 5, 1, 0x401000, 0, 1, 0), "gperftools"),
         (b"PERFILE2" + struct.pack("<Q", 104), "perf.data"),
         (b"FLR\0\0\2\0\1", "JFR"),
-        (b'{"$schema": "https://www.speedscope.app/file-format-schema.json"}', "speedscope"),
+        (b'{"$schema": "https://www.speedscope.app/file-format-schema.json"}', "is a speedscope file"),
         (gzip.compress(b'{"nodes":[{"id":1,"callFrame":{}}]}'), "V8"),
         (lzma.compress(GOOD_PROFILE), "xz -dc"),
         (bz2.compress(GOOD_PROFILE), "bzip2 -dc"),

@@ -53,10 +53,20 @@ def top_by_quartet(processes, sample_type, *paths):
 @pytest.mark.parametrize("kind", SAMPLE_TYPES)
 def test_every_function_of_a_recording_equals_pprofs(processes, service, note, kind):
     files = [batch.folder / f"{kind}.pb.gz" for batch in load_batches(service.output)]
-    for sample_type in (name.partition("/")[0] for name in SAMPLE_TYPES[kind]):
+    for sample_type in (name.partition("/")[0] for name in SAMPLE_TYPES[kind] if not name.startswith("touched")):
         expected = top_by_pprof(processes, sample_type, *(files[-1:] if sample_type.startswith("inuse") else files))
         assert top_by_quartet(processes, sample_type, service.output) == expected
         note(f"{sample_type}: the total and {len(expected[1])} functions are equal")
+
+
+@pytest.mark.root
+@pytest.mark.tools("go")
+def test_every_functions_page_faults_equal_pprofs(processes, quartet, tmp_path):
+    target = processes.start(workload("troubled_service"), 600_000, 0, 0)
+    quartet.run("record", "--pid", target.pid, "--duration", "1s", "--output", "faults").finish()
+    files = list(tmp_path.glob("faults/*/alloc.pb.gz"))
+    for sample_type in ("touched_pages", "touched_space"):
+        assert top_by_quartet(processes, sample_type, "faults") == top_by_pprof(processes, sample_type, *files)
 
 
 @pytest.mark.root

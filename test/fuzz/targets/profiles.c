@@ -261,6 +261,13 @@ static void seed_manifest(seed_taker *take)
     struct batch *batch = random_batch(0, &(unsigned){1});
     take(batch->manifest.bytes, batch->manifest.size);
     batch_release(batch);
+    static const char with_gaps[] =
+        "{\"format_version\":1,\"seq\":2,\"start_ns\":1,\"end_ns\":9,\"profiles\":[\"cpu.pb.gz\",\"alloc.pb.gz\"],"
+        "\"counters\":{\"cpu\":{\"lost\":3},\"profiler\":{\"threads_missed\":4}},\"coverage\":[{\"pid\":1,\"comm\":"
+        "\"a\","
+        "\"profile\":\"alloc\",\"state\":\"none\",\"reason\":\"b\",\"remedy\":\"c\",\"pids\":[1,2],\"more_pids\":true}]"
+        "}";
+    take((const uint8_t *)with_gaps, strlen(with_gaps));
 }
 
 FUZZ_TARGET(manifest, run_manifest, seed_manifest);
