@@ -27,9 +27,6 @@ static const struct coverage_gap rewritten_file = {
     "restart the program; replace files by renaming, not by writing into them"};
 static const struct coverage_gap shed_names = {PROFILES_ALL, COVERAGE_PARTIAL,
                                                "some names or lines do not fit in memory", "raise --max-memory"};
-static const struct coverage_gap unknown_go_table = {
-    PROFILES_ALL, COVERAGE_PARTIAL, "the function table of a program is from a Go version that Quartet cannot read",
-    NULL};
 
 struct native_source {
     struct code_source source;
@@ -144,8 +141,8 @@ static void report_trouble(struct native_source *native, struct name_trouble tro
     if (trouble.unknown_go_version && !native->go_version_reported)
         log_warning(symbolizer->log, "%s was built by a Go version that Quartet cannot read; showing native frames",
                     native->path);
-    if (trouble.shed || trouble.unknown_go_version)
-        native->source.names_gap = trouble.shed ? &shed_names : &unknown_go_table;
+    if (trouble.shed)
+        native->source.names_gap = &shed_names;
     native->shedding_reported |= trouble.shed;
     native->go_version_reported |= trouble.unknown_go_version;
 }
