@@ -195,7 +195,7 @@ static void add_counted_gaps(struct engine *engine, const struct window *window,
         window->start_ns < engine->window.start_ns ? engine->counted_earlier : engine->counted;
     pthread_mutex_unlock(&engine->window_mutex);
     struct profiler_counters now = profiler_counters_read(engine->context.config.counters);
-    engine_gaps_from_counters(&before, &now, coverage);
+    engine_gaps_from_counters(&before, &now, engine_gaps(engine), coverage);
 }
 
 void engine_copy_gaps(struct engine *engine, const struct window *window, struct coverage *coverage)

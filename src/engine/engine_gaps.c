@@ -7,19 +7,21 @@ const struct coverage_gap engine_gap_memory_pressure = {
 const struct coverage_gap engine_gap_totals_only = {
     PROFILES_ALL, COVERAGE_PARTIAL, "some processes have totals without stacks, to keep within --top or --max-memory",
     "raise that limit, or select fewer processes"};
-static const struct coverage_gap threads_missed = {PROFILES_ALL, COVERAGE_PARTIAL,
-                                                   "there was no memory to follow some threads", MORE_MEMORY};
+static const struct coverage_gap threads_missed = {
+    PROFILES_ALL, COVERAGE_PARTIAL,
+    "there was no memory to follow some threads, and those that still live may be missing", MORE_MEMORY};
 static const struct coverage_gap processes_dropped = {
     PROFILES_ALL, COVERAGE_PARTIAL, "there was no memory for some processes or their mappings, so their stacks are cut",
     MORE_MEMORY};
 
 void engine_gaps_from_counters(const struct profiler_counters *before, const struct profiler_counters *after,
-                               struct coverage *coverage)
+                               struct standing_gaps *gaps, struct coverage *coverage)
 {
     if (after->memory_pressure > before->memory_pressure)
         coverage_add(coverage, NULL, &engine_gap_memory_pressure);
+    /* A thread is counted once, and nothing tells when it ends. */
     if (after->threads_missed > before->threads_missed)
-        coverage_add(coverage, NULL, &threads_missed);
+        standing_gaps_add(gaps, &threads_missed);
     if (after->processes_dropped > before->processes_dropped)
         coverage_add(coverage, NULL, &processes_dropped);
 }

@@ -91,16 +91,22 @@ static void a_profile_that_the_batch_lacks_is_listed_only_for_its_failure(void *
     coverage_clear(&coverage);
 }
 
-static void only_what_was_counted_during_a_window_is_its_gap(void **state UNUSED)
+static void pressure_is_one_windows_gap_and_missed_threads_stay(void **state UNUSED)
 {
     struct profiler_counters before = {.threads_missed = 3, .memory_pressure = 1, .processes_dropped = 2};
     struct profiler_counters after = before;
     after.threads_missed++;
+    after.memory_pressure++;
+    struct standing_gaps *gaps = standing_gaps_new();
     struct coverage coverage = {0};
-    engine_gaps_from_counters(&before, &after, &coverage);
+    open_window(gaps, 1);
+    engine_gaps_from_counters(&before, &after, gaps, &coverage);
     assert_int_equal(coverage.entries.count, 1);
-    assert_non_null(strstr(coverage.entries.items[0].gap.reason, "threads"));
+    assert_true(coverage_gap_equals(&coverage.entries.items[0].gap, &engine_gap_memory_pressure));
+    assert_int_equal(close_window(gaps, 1), 1);
+    assert_int_equal(close_window(gaps, 2), 1);
     coverage_clear(&coverage);
+    standing_gaps_free(gaps);
 }
 
 static void a_refusal_names_the_capability_that_the_setting_wants(void **state UNUSED)
@@ -128,7 +134,7 @@ int main(void)
         cmocka_unit_test(a_program_that_ends_before_an_overdue_window_opens_is_in_both),
         cmocka_unit_test(a_program_with_too_many_gaps_says_so),
         cmocka_unit_test(a_profile_that_the_batch_lacks_is_listed_only_for_its_failure),
-        cmocka_unit_test(only_what_was_counted_during_a_window_is_its_gap),
+        cmocka_unit_test(pressure_is_one_windows_gap_and_missed_threads_stay),
         cmocka_unit_test(a_refusal_names_the_capability_that_the_setting_wants),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
