@@ -11,6 +11,7 @@
 #include "model/profile_kind.h"
 
 #define REVIEW_NS (500 * NS_PER_MS)
+#define TIGHT_PERCENT 70
 #define RESUME_PERCENT 75
 #define SHED_PERCENT 85
 /* What is left is for the totals, and for compressing. */
@@ -72,7 +73,10 @@ static bool stays_over(const struct memory_guard *guard, size_t percent)
 
 void memory_guard_measure(struct memory_guard *guard)
 {
-    if (!guard || guard->is_shedding || !stays_over(guard, SHED_PERCENT) || atomic_exchange(&guard->is_shedding, true))
+    if (!guard || guard->is_shedding)
+        return;
+    guard->is_tight = is_over(guard, TIGHT_PERCENT);
+    if (!guard->is_tight || !stays_over(guard, SHED_PERCENT) || atomic_exchange(&guard->is_shedding, true))
         return;
     counter_add(guard->counters, memory_pressure, 1);
     log_warning(

@@ -16,6 +16,7 @@ struct memory_guard {
     size_t max_bytes;
     size_t (*resident_bytes)(void);
     atomic_size_t kernel_bytes;
+    atomic_bool is_tight; /* so that one large set had better overflow than cost every process its stacks */
     atomic_bool is_shedding;
     uint64_t reviewed_ns;
 };

@@ -65,7 +65,8 @@ void sample_set_trim(struct sample_set *set)
 
 size_t sample_set_own_bytes(const struct sample_set *set)
 {
-    return MIN(sample_set_bytes(set), set->borrowed_bytes ? set->pool->own_bytes : SIZE_MAX);
+    size_t bytes = sample_set_bytes(set);
+    return bytes - MIN(bytes, set->borrowed_bytes);
 }
 
 /* Whether the set is below so many eighths of its limit, which it raises if the pool lets it. */
@@ -73,8 +74,8 @@ static bool is_below(struct sample_set *set, size_t eighths)
 {
     size_t needed_bytes = (sample_set_bytes(set) / eighths + 1) * 8;
     if (needed_bytes > set->max_bytes && set->pool) {
-        size_t lent_bytes =
-            sample_pool_borrow(set->pool, set->borrowed_bytes, MAX(needed_bytes - set->max_bytes, LOAN_BYTES));
+        size_t lent_bytes = sample_pool_borrow(set->pool, set->borrowed_bytes,
+                                               MAX(needed_bytes - set->max_bytes, LOAN_BYTES), eighths == 8);
         set->borrowed_bytes += lent_bytes;
         set->max_bytes += lent_bytes;
     }
@@ -87,9 +88,11 @@ static bool has_room_for_stacks(struct sample_set *set)
     return is_below(set, set->is_rationing ? 5 : 7);
 }
 
+/* Other sets' stacks must not cost threads their totals, so these have an equal share even of an empty pool. That takes
+ * thousands of threads, for which the budget's other parts give way in any case. */
 static bool has_room_for_threads(struct sample_set *set)
 {
-    return is_below(set, 8);
+    return is_below(set, 8) || (set->pool && sample_set_bytes(set) < set->pool->own_bytes + set->pool->share_bytes);
 }
 
 static void *intern(struct sample_set *set, struct hash_table *table, const void *key,

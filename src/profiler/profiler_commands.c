@@ -35,7 +35,8 @@ int profiler_check_frequency(uint64_t frequency_hz, struct error *error)
     uint32_t most_hz = engine_max_frequency_hz();
     if (frequency_hz <= most_hz)
         return 0;
-    return error_set(error, "%" PRIu64 " Hz is more than this kernel allows: kernel.perf_event_max_sample_rate is %u",
+    return error_set(error,
+                     "%" PRIu64 " Hz is more than the %u Hz that Quartet and kernel.perf_event_max_sample_rate allow",
                      frequency_hz, most_hz);
 }
 

@@ -29,7 +29,7 @@ struct profiler *profiler_new(const struct profiler_config *config, struct error
                    .next_seq = config->first_seq},
         .subscription_mutex = PTHREAD_MUTEX_INITIALIZER,
     };
-    profiler->set_pool = (struct sample_pool){profiler->budget.own_set_bytes, profiler->budget.set_pool_bytes};
+    sample_pool_init(&profiler->set_pool, &profiler->budget, &profiler->own_memory_guard.is_tight);
     if (profiler->ended_fd >= 0)
         return profiler;
     free(profiler);

@@ -59,7 +59,7 @@ def test_a_storm_of_deep_stacks_costs_detail_and_never_totals_or_more_memory(qua
     storm.target.ask("threads 7000")
     storm.wait_until_asleep()
     storm.end_window()
-    blocks = int(storm.target.ask("paths 8000")) + int(second.ask("paths 6000"))
+    blocks = int(storm.target.ask("paths 16000")) + int(second.ask("paths 12000"))
     batch = storm.end_window()
 
     samples = batch.samples("alloc")

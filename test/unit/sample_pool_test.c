@@ -26,7 +26,8 @@ static struct sample_set *fill(struct sample_pool *pool, uint32_t paths)
 static void one_set_holds_50000_stacks_of_one_process_in_the_default_memory(void **state UNUSED)
 {
     struct budget budget = budget_divide(128 * MIB);
-    struct sample_pool pool = {budget.own_set_bytes, budget.set_pool_bytes};
+    struct sample_pool pool;
+    sample_pool_init(&pool, &budget, NULL);
     struct sample_set *set = fill(&pool, 50000);
     assert_int_equal(sample_set_counters(set)->overflow, 0);
     sample_set_trim(set);
@@ -38,7 +39,8 @@ static void one_set_holds_50000_stacks_of_one_process_in_the_default_memory(void
 static void four_full_sets_keep_to_the_pool_and_the_last_still_has_room(void **state UNUSED)
 {
     struct budget budget = budget_divide(BUDGET_MIN_BYTES);
-    struct sample_pool pool = {budget.own_set_bytes, budget.set_pool_bytes};
+    struct sample_pool pool;
+    sample_pool_init(&pool, &budget, NULL);
     struct sample_set *sets[PROFILE_COUNT];
     size_t bytes = 0;
     for (size_t i = 0; i < ARRAY_LENGTH(sets); i++) {
@@ -53,11 +55,42 @@ static void four_full_sets_keep_to_the_pool_and_the_last_still_has_room(void **s
     assert_int_equal(pool.free_bytes, budget.set_pool_bytes);
 }
 
+static void threads_keep_their_totals_apart_when_the_pool_is_empty(void **state UNUSED)
+{
+    struct budget budget = budget_divide(BUDGET_MIN_BYTES);
+    struct sample_pool pool;
+    sample_pool_init(&pool, &budget, NULL);
+    sample_pool_borrow(&pool, 0, SIZE_MAX, true);
+    struct sample_set *set = fill(&pool, 20000);
+    struct process_identity *process = process_identity_new(1, NULL, 0);
+    for (uint32_t tid = 1; tid <= 7000; tid++) {
+        uint32_t thread = sample_set_add_thread(set, &(struct sample_thread){.process = process, .tid = tid});
+        assert_int_not_equal(thread, SAMPLE_NO_THREAD);
+        assert_int_equal(++sample_set_values(set, (struct sample_key){.thread = thread})[0], 1);
+    }
+    process_identity_release(process);
+    sample_set_free(set);
+}
+
+static void stacks_get_only_a_share_while_memory_is_tight_and_totals_get_all(void **state UNUSED)
+{
+    atomic_bool is_tight = true;
+    struct sample_pool pool;
+    sample_pool_init(&pool, &(struct budget){.set_pool_bytes = 16 * MIB}, &is_tight);
+    assert_int_equal(sample_pool_borrow(&pool, 0, 16 * MIB, false), 4 * MIB);
+    is_tight = false;
+    assert_int_equal(sample_pool_borrow(&pool, 4 * MIB, 16 * MIB, false), 8 * MIB);
+    is_tight = true;
+    assert_int_equal(sample_pool_borrow(&pool, 12 * MIB, 16 * MIB, true), 4 * MIB);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_set_holds_50000_stacks_of_one_process_in_the_default_memory),
         cmocka_unit_test(four_full_sets_keep_to_the_pool_and_the_last_still_has_room),
+        cmocka_unit_test(threads_keep_their_totals_apart_when_the_pool_is_empty),
+        cmocka_unit_test(stacks_get_only_a_share_while_memory_is_tight_and_totals_get_all),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
