@@ -265,6 +265,8 @@ static void add_gaps(struct alloc_gaps *gaps, const program_list *programs, stru
         "under [before attach]",
         "Use the BPF engine, and preload Quartet's own copy of the sampler"};
     enum alloc_source source = alloc_source_of(program, gaps->config->engine);
+    /* Its executable may be unreadable, or a C program's that has a Go library. */
+    bool is_go = facts->is_go || (runtime_of(program) && runtime_of(program)->alloc_source != ALLOC_SOURCE_MALLOC);
     struct process_identity *process = program_identity(program);
     if (source == ALLOC_SOURCE_MALLOC) {
         add_heap_gaps(facts, process, true, coverage);
@@ -272,7 +274,7 @@ static void add_gaps(struct alloc_gaps *gaps, const program_list *programs, stru
             coverage_add(coverage, process, &mallocx);
         if (program->start_ns >= window->start_ns && began_unwatched(gaps, programs, program))
             coverage_add(coverage, process, &first_moments);
-    } else if (source == ALLOC_SOURCE_PAGEFAULT && !facts->is_go) { /* Go's runtime tells its own gaps */
+    } else if (source == ALLOC_SOURCE_PAGEFAULT && !is_go) { /* Go's runtime tells its own gaps */
         add_heap_gaps(facts, process, false, coverage);
         if (!facts->has_main_heap) {
             add_cause(gaps, program, process, coverage);

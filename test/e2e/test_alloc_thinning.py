@@ -121,3 +121,16 @@ def test_an_asyncio_echo_keeps_its_bytes(quartet, assert_close):
     assert_close(
         "read", read.total("alloc_space"), figures["bytes"], margin, batches.samples("alloc").describe("alloc_space")
     )
+
+
+@pytest.mark.parametrize("engine", ["bpf", "perf"])
+def test_the_samplers_time_is_not_charged_to_the_function_that_allocates(quartet, engine):
+    # With every block probed, nearly all of the time is the probe's.
+    options = ["--profiles", "cpu,alloc", "--alloc-interval", "16k", "--engine", engine]
+    recorder = quartet.start_recorder(*options, command=[workload("thinning_flood"), 1, 100_000])
+    recorder.wait_for_batches(1)
+    finish_flood(recorder.process)
+    recorder.process.send()
+    cpu = recorder.finish().samples("cpu")
+    assert cpu.under("[allocation sampler]").total("cpu") > 4 * cpu.under("flood").total("cpu"), cpu.describe("cpu")
+    assert not cpu.under("quartet_alloc_marker_v1")
