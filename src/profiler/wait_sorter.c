@@ -144,7 +144,8 @@ static struct wait_verdict judge_without_names(struct wait_sorter *sorter, const
     enum wait_role role = role_of_callee(sorter, origin.caller);
     if (role == WAIT_ROLE_LOCK || role == WAIT_ROLE_APPLICATION_LOCK)
         return (struct wait_verdict){WAIT_LOCK, WAIT_IDENTIFIED};
-    return (struct wait_verdict){kind, role == WAIT_ROLE_CONDITION ? WAIT_IDENTIFIED : WAIT_UNIDENTIFIED};
+    /* A condition's function that has left the stack may have jumped on to take its mutex back. */
+    return (struct wait_verdict){kind, WAIT_UNIDENTIFIED};
 }
 
 struct wait_verdict wait_sorter_judge(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key)
