@@ -183,7 +183,7 @@ def test_a_launched_program_has_the_chain(launched, assert_share):
 
 def test_malloc_is_under_the_function_that_allocated(launched, assert_close):
     samples = launched.samples("alloc").labelled(source="malloc").under("main", "allocate")
-    assert_close("allocate", samples.total("touched_space"), 100 << 20, 0.10)
+    assert_close("allocate", samples.total("alloc_space"), 100 << 20, 0.10)
 
 
 @pytest.mark.parametrize("python", PYTHONS)
@@ -207,4 +207,7 @@ def test_an_unknown_version_gives_native_frames_and_one_message(quartet, process
     samples = recorder.finish().samples("cpu")
     assert samples.under("main", "PyEval_EvalCode")
     assert not samples.where(python_frames)
-    assert recorder.process.stderr.count("is not a version from 3.8 to 3.14") == 1
+    # The summary has it as well, among the gaps.
+    logged = [line for line in recorder.process.stderr.splitlines() if line.startswith("quartet: the Python in")]
+    assert len(logged) == 1
+    assert "is not a version from 3.8 to 3.14" in logged[0]
