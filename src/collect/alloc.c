@@ -39,11 +39,12 @@ static uint64_t now_ns(const struct alloc_collector *alloc)
     return alloc->base.config.clock->now_ns(alloc->base.config.clock);
 }
 
+/* The source in the key makes these touched_* when the profile is written. */
 static void add_touched(struct sample_set *set, struct sample_key key, uint64_t pages)
 {
     int64_t *values = sample_set_values(set, key);
-    values[ALLOC_VALUE_TOUCHED_PAGES] += (int64_t)pages;
-    values[ALLOC_VALUE_TOUCHED_BYTES] += (int64_t)pages * getpagesize();
+    values[ALLOC_VALUE_OBJECTS] += (int64_t)pages;
+    values[ALLOC_VALUE_BYTES] += (int64_t)pages * getpagesize();
 }
 
 static void add_faults(struct alloc_collector *alloc, const struct early_faults *faults)

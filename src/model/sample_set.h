@@ -60,7 +60,8 @@ enum {
     WAIT_VALUES
 };
 
-#define SAMPLE_ROW_VALUES PROFILE_MAX_VALUES
+/* Fewer than the allocation profile has: a row of page faults keeps them in the places of objects and bytes. */
+#define SAMPLE_ROW_VALUES 4
 
 struct sample_row {
     struct sample_key key;

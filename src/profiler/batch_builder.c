@@ -21,7 +21,15 @@ static void write_cpu(struct builder *builder UNUSED, struct sample_writer *writ
 
 static void write_alloc(struct builder *builder UNUSED, struct sample_writer *writer, const struct sample_row *row)
 {
-    sample_writer_add(writer, row->key, row->values, &(struct label){"source", alloc_source_name(row->key.variant)}, 1);
+    int64_t values[PROFILE_MAX_VALUES] = {0};
+    if (row->key.variant == ALLOC_SOURCE_PAGEFAULT) {
+        values[ALLOC_VALUE_TOUCHED_PAGES] = row->values[ALLOC_VALUE_OBJECTS];
+        values[ALLOC_VALUE_TOUCHED_BYTES] = row->values[ALLOC_VALUE_BYTES];
+    } else {
+        for (size_t i = 0; i < SAMPLE_ROW_VALUES; i++)
+            values[i] = row->values[i];
+    }
+    sample_writer_add(writer, row->key, values, &(struct label){"source", alloc_source_name(row->key.variant)}, 1);
 }
 
 static void write_lock(struct builder *builder, struct sample_writer *writer, const struct sample_row *row)
