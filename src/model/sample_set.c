@@ -88,11 +88,11 @@ static bool has_room_for_stacks(struct sample_set *set)
     return is_below(set, set->is_rationing ? 5 : 7);
 }
 
-/* Other sets' stacks must not cost threads their totals, so these have an equal share even of an empty pool. That takes
+/* Stacks must not cost threads their totals, so these get an equal share more even of an empty pool. That takes
  * thousands of threads, for which the budget's other parts give way in any case. */
 static bool has_room_for_threads(struct sample_set *set)
 {
-    return is_below(set, 8) || (set->pool && sample_set_bytes(set) < set->pool->own_bytes + set->pool->share_bytes);
+    return is_below(set, 8) || (set->pool && sample_set_bytes(set) < set->max_bytes + set->pool->share_bytes);
 }
 
 static void *intern(struct sample_set *set, struct hash_table *table, const void *key,

@@ -60,8 +60,8 @@ static void threads_keep_their_totals_apart_when_the_pool_is_empty(void **state 
     struct budget budget = budget_divide(BUDGET_MIN_BYTES);
     struct sample_pool pool;
     sample_pool_init(&pool, &budget, NULL);
+    struct sample_set *set = fill(&pool, 60000);
     sample_pool_borrow(&pool, 0, SIZE_MAX, true);
-    struct sample_set *set = fill(&pool, 20000);
     struct process_identity *process = process_identity_new(1, NULL, 0);
     for (uint32_t tid = 1; tid <= 7000; tid++) {
         uint32_t thread = sample_set_add_thread(set, &(struct sample_thread){.process = process, .tid = tid});
