@@ -267,7 +267,8 @@ static void explain_missing_names(const struct stack_builder *builder)
         add_gap(builder, &unreported);
     for (size_t i = 0; i < builder->mapping_count; i++) {
         const struct module *module = builder->mappings[i].module;
-        if (module->gap && has_frame_in(builder, module))
+        if (module->gap && !program_explains_mapping(builder->program, &builder->mappings[i]) &&
+            has_frame_in(builder, module))
             add_gap(builder, module->gap);
     }
 }
