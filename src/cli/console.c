@@ -120,9 +120,27 @@ void console_print(struct console *console, const char *text)
     print(console, text, false);
 }
 
+static void remember_warning(struct console *console, const char *message)
+{
+    pthread_mutex_lock(&console->mutex);
+    size_t length = strlen(console->warnings);
+    snprintf(console->warnings + length, sizeof(console->warnings) - length, "%s\n", message);
+    pthread_mutex_unlock(&console->mutex);
+}
+
+bool console_has_warned(struct console *console, const char *text)
+{
+    pthread_mutex_lock(&console->mutex);
+    bool has_warned = strcasestr(console->warnings, text);
+    pthread_mutex_unlock(&console->mutex);
+    return has_warned;
+}
+
 static void write_message(void *context, enum log_level level, const char *message)
 {
     struct console *console = context;
+    if (level == LOG_LEVEL_WARNING)
+        remember_warning(console, message);
     char *line = console->style->format(level, message);
     print(console, line ? line : "quartet: out of memory\n", true);
     free(line);

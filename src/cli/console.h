@@ -17,6 +17,7 @@ struct console {
     struct message_queue *queue; /* NULL while each caller writes for itself */
     pthread_mutex_t mutex;
     bool shows_status;
+    char warnings[8192]; /* the first ones, a line each */
 };
 
 /* Follows --log-level and --log-format. The console must stay where it is. It reports its own failure. */
@@ -30,6 +31,9 @@ bool console_flush(struct console *console);
 void console_close(struct console *console);
 
 bool console_has_terminal(const struct console *console);
+
+/* Whether one of the first warnings had this text, in either case. */
+bool console_has_warned(struct console *console, const char *text);
 
 /* Replaces the status line; NULL removes it. Does nothing unless Quartet has a terminal's foreground. */
 void console_set_status(struct console *console, const char *status);

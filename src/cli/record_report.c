@@ -82,12 +82,19 @@ void record_report_free(struct record_report *ending)
     free(ending);
 }
 
+static bool has_advised(void *console, const char *remedy)
+{
+    return console_has_warned(console, remedy);
+}
+
 static struct report *load(struct record_report *ending, int cancel_fd, struct error *error)
 {
     struct progress_bar bar = progress_bar_start(ending->console, cancel_fd);
     struct report_config config = {
         .for_page = ending->server,
         .log = ending->console->log,
+        .has_advised = has_advised,
+        .advice_context = ending->console,
         .progress = progress_bar_advance,
         .progress_context = &bar,
     };
