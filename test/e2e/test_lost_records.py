@@ -86,7 +86,7 @@ def test_a_file_that_cannot_be_read_is_in_coverage_once_a_sample_lies_in_it(quar
     def gaps(batches):
         return [gap for gap in batches.coverage(pid=target.pid) if "not a usable" in gap["reason"]]
 
-    target.ask("files 1")
+    target.ask("blob 0")
     recorder = quartet.attach(target.process, "--profiles", "cpu")
     assert not gaps(recorder.batches)
     target.ask("blob 200")

@@ -7,6 +7,7 @@
  *   child N    the same in a child, which is gone before the answer
  *   exec PATH  runs that program, which answers
  *   exit       ends */
+#include <fcntl.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -21,9 +22,8 @@ NAMED static void work(uint64_t duration_ms)
     burn_ns(duration_ms * MS);
 }
 
-static void *map_file(const void *bytes, size_t count)
+static void *map_file(int fd, const void *bytes, size_t count)
 {
-    int fd = memfd_create("blob", 0);
     REQUIRE(fd >= 0 && write(fd, bytes, count) == (ssize_t)count);
     void *code = mmap(NULL, count, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
     REQUIRE(code != MAP_FAILED);
@@ -38,7 +38,7 @@ NAMED static void count_down(unsigned rounds)
 
 static void work_in_blob(uint64_t duration_ms)
 {
-    void (*copy)(unsigned) = map_file(count_down, 128);
+    void (*copy)(unsigned) = map_file(open("blob", O_RDWR | O_CREAT, 0600), count_down, 128);
     for (uint64_t end_ns = thread_cpu_ns() + duration_ms * MS; thread_cpu_ns() < end_ns;)
         copy(100000);
 }
@@ -72,7 +72,7 @@ static void obey(const char *command, const char *argument)
             REQUIRE(mmap(NULL, 1, i % 2 ? PROT_READ : PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
     } else if (strcmp(command, "files") == 0) {
         while (count--)
-            map_file("", 1);
+            map_file(memfd_create("blob", 0), "", 1);
     } else if (strcmp(command, "threads") == 0) {
         run_threads(count);
     } else if (strcmp(command, "blob") == 0) {
