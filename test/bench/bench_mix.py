@@ -7,6 +7,7 @@ to a hook are not. Memory is resident size plus BPF maps and programs.
 
 import argparse
 import time
+from collections import Counter
 
 from accounting import BpfRunTime
 from comparison import Bench
@@ -36,12 +37,19 @@ def _print_memory(peaks: list[int]) -> None:
 def _print_batches(batches: list[Batch]) -> None:
     tally = StackTally()
     waited_ns = unsampled_ns = 0
+    cpu_ns = 0
+    unsampled_cpu_ns: Counter[object] = Counter()
     for batch in batches:
         fresh = Batch(batch.folder)  # so that its profiles are not kept
         tally.add(fresh.samples("cpu"))
+        cpu_ns += fresh.samples("cpu").total("cpu")
+        for sample in fresh.samples("cpu").under("[unsampled]"):
+            unsampled_cpu_ns[sample.labels.get("comm", "?")] += sample.values["cpu"]
         waited_ns += fresh.samples("offcpu").total("off_cpu")
         unsampled_ns += fresh.samples("offcpu").under("[unsampled]").total("off_cpu")
     tally.print()
+    print(f"  CPU time that is in the totals but under no stack: {unsampled_cpu_ns.total() / cpu_ns:.2%}; target 2%")
+    print(f"    of {', '.join(f'{name} {ns / cpu_ns:.2%}' for name, ns in unsampled_cpu_ns.most_common(8))}")
     print(f"  off-CPU time that is in the totals but under no stack: {unsampled_ns / waited_ns:.2%}")
     losses = {name: count for name, count in batches[-1].manifest["counters"]["profiler"].items() if count}
     for kind in KINDS:

@@ -38,7 +38,7 @@ class StackTally:
         for sample in samples:
             process, count = sample.labels.get("comm", "?"), sample.values["samples"]
             self._samples[process] += count
-            if fault := fault_of(sample):
+            if count and (fault := fault_of(sample)):
                 self._faults[process, fault] += count
             elif not sample.user_names:
                 self._kernel_only += count
