@@ -9,6 +9,7 @@ struct cpu_collector {
     struct cpu_ledger *ledger;
     uint64_t lost_ns;
     struct hash_table runs;
+    struct recent_stacks recent;
     uint64_t counted_from_ns; /* the last start of a window at which the threads' counts were noted */
 };
 
@@ -89,8 +90,11 @@ static struct sample_set *settle(struct cpu_collector *cpu, const struct window 
     struct stream_visitor visitor = {.thread_waits = on_thread, .context = &pass};
     if (stream->ops->visit_threads(stream, false, &visitor, NULL) < 0)
         coverage_add(sample_set_coverage(cpu_ledger_set(ledger)), NULL, &unlisted);
-    struct sample_set *set = cpu_ledger_settle(
-        ledger, (struct cpu_sampling){NS_PER_S / MAX(window->frequency_hz, 1), cpu->lost_ns, stream->misses_kernel});
+    struct sample_set *set =
+        cpu_ledger_settle(ledger,
+                          (struct cpu_sampling){NS_PER_S / MAX(window->frequency_hz, 1), cpu->lost_ns,
+                                                stream->misses_kernel, ledger != cpu->ledger, window->end_ns},
+                          &cpu->recent);
     longest_offer_open_runs(&cpu->runs, set);
     return set;
 }
@@ -106,6 +110,8 @@ static struct sample_set *close_window(struct collector *collector, const struct
     hash_table_clear(&cpu->runs);
     cpu->ledger = NULL;
     cpu->lost_ns = 0;
+    if (!(engine_current_window(cpu->base.config.engine).profiles & PROFILE_BIT(PROFILE_CPU)))
+        recent_stacks_clear(&cpu->recent);
     cpu->base.closed_until_ns = cpu->counted_from_ns = window->end_ns;
     return set;
 }
@@ -127,6 +133,7 @@ static void destroy(struct collector *collector)
     struct cpu_collector *cpu = (struct cpu_collector *)collector;
     cpu_ledger_free(cpu->ledger);
     hash_table_clear(&cpu->runs);
+    recent_stacks_clear(&cpu->recent);
     collector_base_free(&cpu->base);
 }
 

@@ -9,7 +9,8 @@
  *    sample, so on average each function lends just the time that it has in unsampled threads, and a busy thread lends
  *    nothing to an idle pool. Each borrower takes one stretch of the lenders' stacks, and not a little of all, so the
  *    rows grow with the sum of the two and not with their product.
- * 4. What is left is [unsampled].
+ * 4. A kind of thread that has no sample at all borrows from its own samples of the last windows.
+ * 5. What is left is [unsampled].
  */
 #include "collect/cpu_ledger.h"
 
@@ -20,11 +21,15 @@
 
 /* Chance seldom leaves the lenders with less than this part of what is wanted. Beyond it they are not alike. */
 #define MAX_LEVERAGE 8
+/* A thread that is less likely than this to go without a sample is busy, and lends nothing. */
+#define LEAST_CHANCE 0.005
+#define RECENT_SHARE 8 /* of the bytes */
 
 struct cpu_thread {
     uint64_t serial;
     uint64_t likeness[LIKENESS_COUNT];
-    uint32_t index; /* in the set */
+    uint32_t index;         /* in the set */
+    uint32_t next_borrower; /* in its group: an index + 1, or 0 */
     bool has_total;
     bool totals_only;
     uint64_t total_ns;
@@ -191,8 +196,8 @@ struct group {
     uint64_t total_ns, sampled_ns, shortfall_ns;
     uint64_t wanted_ns; /* by its threads without a sample */
     double offered_ns;
-    double owed_ns;  /* what rounding and the borrowers so far have left of the lenders so far */
-    size_t borrower; /* the next one's index + 1 */
+    double owed_ns;    /* what rounding and the borrowers so far have left of the lenders so far */
+    uint32_t borrower; /* the next one's index + 1 */
 };
 
 static struct group *group_of(const struct hash_table *groups, const struct cpu_thread *thread, enum likeness likeness)
@@ -249,14 +254,23 @@ static void divide_among_own_samples(struct cpu_ledger *ledger)
     }
 }
 
-static double offer_of(const struct cpu_part *part, const struct cpu_thread *lender, uint64_t period_ns)
+/* Without memory some are missing. */
+static lender_list list_lenders(const struct cpu_ledger *ledger, enum likeness likeness, struct cpu_sampling sampling)
 {
-    return lender->totals_only ? 0 : (double)part->sampled_ns * exp(-(double)lender->exposure_ns / (double)period_ns);
+    lender_list lenders = {0};
+    for (size_t i = 0; i < ledger->parts.count; i++) {
+        const struct cpu_part *part = hash_table_at(&ledger->parts, i);
+        const struct cpu_thread *thread = thread_of(ledger, part);
+        double chance = exp(-(double)thread->exposure_ns / (double)sampling.period_ns);
+        struct lender lender = {thread->likeness[likeness], part->key.stack, (double)part->sampled_ns * chance,
+                                sampling.end_ns};
+        if (thread->has_total && !thread->totals_only && chance >= LEAST_CHANCE && !array_push(&lenders, lender))
+            break;
+    }
+    return lenders;
 }
 
-/* `next` links the borrowers of each group. */
-static void lend_stack(struct cpu_ledger *ledger, struct group *group, const size_t *next, uint32_t stack,
-                       double offer_ns)
+static void lend_stack(struct cpu_ledger *ledger, struct group *group, uint32_t stack, double offer_ns)
 {
     group->owed_ns += offer_ns * MIN((double)group->wanted_ns / group->offered_ns, MAX_LEVERAGE);
     while (group->borrower && group->owed_ns >= 0.5) {
@@ -265,48 +279,67 @@ static void lend_stack(struct cpu_ledger *ledger, struct group *group, const siz
         give(ledger, borrower, stack, time_ns);
         group->owed_ns -= (double)time_ns;
         if (!borrower->left_ns)
-            group->borrower = next[group->borrower - 1];
+            group->borrower = borrower->next_borrower;
     }
 }
 
-static void lend(struct cpu_ledger *ledger, enum likeness likeness, uint64_t period_ns)
+/* The lenders' stacks are in `source`. Returns the groups. */
+static struct hash_table lend(struct cpu_ledger *ledger, enum likeness likeness, const lender_list *lenders,
+                              const struct sample_set *source)
 {
-    size_t *next = calloc(ledger->threads.count + 1, sizeof(*next));
-    if (!next)
-        return;
     struct hash_table groups = sum_groups(ledger, likeness);
     for (size_t i = 0; i < ledger->threads.count; i++) {
-        struct group *group = group_of(&groups, thread_at(ledger, i), likeness);
-        if (group && thread_at(ledger, i)->left_ns) {
-            next[i] = group->borrower;
-            group->borrower = i + 1;
+        struct cpu_thread *thread = thread_at(ledger, i);
+        struct group *group = group_of(&groups, thread, likeness);
+        if (group && thread->left_ns) {
+            thread->next_borrower = group->borrower;
+            group->borrower = (uint32_t)i + 1;
         }
     }
-    for (int is_summed = 0; is_summed <= 1; is_summed++) {
-        for (size_t i = 0; i < ledger->parts.count; i++) {
-            const struct cpu_part *part = hash_table_at(&ledger->parts, i);
-            const struct cpu_thread *lender = thread_of(ledger, part);
-            struct group *group = group_of(&groups, lender, likeness);
-            double offer_ns = offer_of(part, lender, period_ns);
-            if (!group || !group->borrower || offer_ns < 1)
-                continue;
-            if (is_summed)
-                lend_stack(ledger, group, next, part->key.stack, offer_ns);
-            else
-                group->offered_ns += offer_ns;
-        }
+    for (size_t i = 0; i < lenders->count; i++) {
+        struct group *group = hash_table_find(&groups, &lenders->items[i].likeness);
+        if (group)
+            group->offered_ns += lenders->items[i].offer_ns;
     }
+    for (size_t i = 0; i < lenders->count; i++) {
+        struct group *group = hash_table_find(&groups, &lenders->items[i].likeness);
+        struct sample_key key = {.stack = lenders->items[i].stack};
+        if (group && group->borrower)
+            lend_stack(ledger, group, (source == ledger->set ? key : sample_set_import(ledger->set, source, key)).stack,
+                       lenders->items[i].offer_ns);
+    }
+    return groups;
+}
+
+static void lend_within_processes(struct cpu_ledger *ledger, struct cpu_sampling sampling)
+{
+    lender_list lenders = list_lenders(ledger, LIKE_IN_ONE_PROCESS, sampling);
+    struct hash_table groups = lend(ledger, LIKE_IN_ONE_PROCESS, &lenders, ledger->set);
     /* The next to borrow are whole groups without a sample. */
     for (size_t i = 0; i < ledger->threads.count; i++) {
-        const struct group *group = group_of(&groups, thread_at(ledger, i), likeness);
+        const struct group *group = group_of(&groups, thread_at(ledger, i), LIKE_IN_ONE_PROCESS);
         if (group)
             thread_at(ledger, i)->exposure_ns = group->total_ns;
     }
     hash_table_clear(&groups);
-    free(next);
+    array_clear(&lenders);
 }
 
-struct sample_set *cpu_ledger_settle(struct cpu_ledger *ledger, struct cpu_sampling sampling)
+static void lend_across_processes_and_windows(struct cpu_ledger *ledger, struct cpu_sampling sampling,
+                                              struct recent_stacks *recent)
+{
+    lender_list lenders = list_lenders(ledger, LIKE_IN_LIKE_PROCESSES, sampling);
+    struct hash_table groups = lend(ledger, LIKE_IN_LIKE_PROCESSES, &lenders, ledger->set);
+    hash_table_clear(&groups);
+    groups = lend(ledger, LIKE_IN_LIKE_PROCESSES, &recent->lenders, recent->set);
+    if (!sampling.goes_on)
+        recent_stacks_renew(recent, &lenders, ledger->set, &groups, sampling.end_ns, ledger->max_bytes / RECENT_SHARE);
+    hash_table_clear(&groups);
+    array_clear(&lenders);
+}
+
+struct sample_set *cpu_ledger_settle(struct cpu_ledger *ledger, struct cpu_sampling sampling,
+                                     struct recent_stacks *recent)
 {
     for (size_t i = 0; i < ledger->threads.count; i++) {
         struct cpu_thread *thread = thread_at(ledger, i);
@@ -317,8 +350,8 @@ struct sample_set *cpu_ledger_settle(struct cpu_ledger *ledger, struct cpu_sampl
     if (sampling.misses_kernel)
         mark_kernel(ledger);
     divide_among_own_samples(ledger);
-    for (int likeness = 0; likeness < LIKENESS_COUNT; likeness++)
-        lend(ledger, likeness, sampling.period_ns);
+    lend_within_processes(ledger, sampling);
+    lend_across_processes_and_windows(ledger, sampling, recent);
     for (size_t i = 0; i < ledger->threads.count; i++)
         give_to_marker(ledger, thread_at(ledger, i),
                        sampling.misses_kernel ? MARKER_KERNEL_OR_UNSAMPLED : MARKER_UNSAMPLED, UINT64_MAX);

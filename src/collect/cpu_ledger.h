@@ -1,6 +1,7 @@
 /* Divides each thread's CPU time of one window, as the kernel counted it, among stacks. One thread at a time. */
 #pragma once
 
+#include "collect/recent_stacks.h"
 #include "engine/stream.h"
 #include "model/sample_pool.h"
 #include "model/sample_set.h"
@@ -10,11 +11,13 @@ enum {
     CPU_VALUE_NS
 };
 
-/* What the samples of a window are known to lack. */
+/* How a window was sampled, and what its samples are known to lack. */
 struct cpu_sampling {
     uint64_t period_ns;
     uint64_t lost_ns;
     bool misses_kernel;
+    bool goes_on; /* this is only a look at it */
+    uint64_t end_ns;
 };
 
 struct cpu_ledger;
@@ -32,5 +35,6 @@ void cpu_ledger_add_sample(struct cpu_ledger *ledger, uint64_t thread_serial, st
 /* A second total of a thread replaces the first. */
 void cpu_ledger_set_total(struct cpu_ledger *ledger, const struct sample_origin *origin, uint64_t cpu_ns);
 
-/* Frees the ledger, and gives its set with the values filled in. */
-struct sample_set *cpu_ledger_settle(struct cpu_ledger *ledger, struct cpu_sampling sampling);
+/* Frees the ledger, and gives its set with the values filled in. It uses `recent`, and renews it. */
+struct sample_set *cpu_ledger_settle(struct cpu_ledger *ledger, struct cpu_sampling sampling,
+                                     struct recent_stacks *recent);

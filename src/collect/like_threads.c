@@ -42,8 +42,9 @@ void like_threads_describe(const struct sample_origin *origin, uint64_t digests[
     const struct process_identity *process = origin->thread.process;
     uint64_t role = role_of(&origin->thread);
     digests[LIKE_IN_ONE_PROCESS] = digests[LIKE_IN_LIKE_PROCESSES] = add_number(role, process ? process->pid : 0);
-    /* No stack crosses from one container or unit to another. */
-    if (process && origin->program)
-        digests[LIKE_IN_LIKE_PROCESSES] =
-            add_program(add_text(role, process->placement ? process->placement->group : NULL), origin->program);
+    /* No stack crosses from one container or unit to another, nor between the roles of a server's processes. */
+    if (!process || !origin->program)
+        return;
+    uint64_t place = add_text(role, process->placement ? process->placement->group : NULL);
+    digests[LIKE_IN_LIKE_PROCESSES] = add_program(add_text(place, process->title), origin->program);
 }

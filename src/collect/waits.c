@@ -182,7 +182,7 @@ static void on_listed_thread(void *context, const struct thread_waits *waits)
     uint64_t serial = waits->origin.thread_serial;
     bool first_visit = true;
     struct listed_thread *listed = hash_table_insert(&pass->listed, &serial, &first_visit);
-    if (!first_visit)
+    if (listed && !first_visit)
         return;
     const struct wait *wait = waits->ongoing;
     if (listed && wait && is_ours(pass, &pass->current, wait->kind) && wait->start_ns < pass->current.window.end_ns) {

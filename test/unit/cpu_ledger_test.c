@@ -54,9 +54,17 @@ static int64_t time_of(const struct sample_set *set, int64_t tid, int function)
     return sum;
 }
 
+static struct sample_set *settle_as(struct cpu_ledger *ledger, struct cpu_sampling sampling)
+{
+    struct recent_stacks recent = {0};
+    struct sample_set *set = cpu_ledger_settle(ledger, sampling, &recent);
+    recent_stacks_clear(&recent);
+    return set;
+}
+
 static struct sample_set *settle(struct cpu_ledger *ledger)
 {
-    return cpu_ledger_settle(ledger, (struct cpu_sampling){.period_ns = PERIOD_NS});
+    return settle_as(ledger, (struct cpu_sampling){.period_ns = PERIOD_NS});
 }
 
 static void samples_only_divide_a_threads_total(void **state UNUSED)
@@ -83,6 +91,29 @@ static void a_busy_thread_or_another_pool_lends_nothing(void **state UNUSED)
     assert_int_equal(time_of(set, 4, MARKER_UNSAMPLED), PERIOD_NS / 2);
     assert_int_equal(time_of(set, 15, COMPACT), PERIOD_NS / 2);
     sample_set_free(set);
+}
+
+static int64_t time_in_next_window(struct recent_stacks *recent, uint64_t end_ns, const char *pool, unsigned samples)
+{
+    struct cpu_ledger *ledger = cpu_ledger_new(NULL, MIB);
+    add_thread(ledger, origin_of(2, pool), PERIOD_NS / 2, COMPACT, samples);
+    struct sample_set *set = cpu_ledger_settle(ledger, (struct cpu_sampling){PERIOD_NS, .end_ns = end_ns}, recent);
+    int64_t time_ns = time_of(set, 2, COMPACT);
+    sample_set_free(set);
+    return time_ns;
+}
+
+static void a_light_thread_borrows_its_own_recent_stacks_while_it_keeps_running(void **state UNUSED)
+{
+    struct recent_stacks recent = {0};
+    assert_int_equal(time_in_next_window(&recent, 15 * NS_PER_S, "disk", 1), PERIOD_NS / 2);
+    assert_int_equal(time_in_next_window(&recent, 30 * NS_PER_S, "disk", 0), PERIOD_NS / 2);
+    assert_int_equal(time_in_next_window(&recent, 45 * NS_PER_S, "web", 0), 0);
+    assert_int_equal(time_in_next_window(&recent, 60 * NS_PER_S, "disk", 0), 0);
+    time_in_next_window(&recent, 75 * NS_PER_S, "disk", 1);
+    time_in_next_window(&recent, 200 * NS_PER_S, "disk", 0);
+    assert_int_equal(time_in_next_window(&recent, 215 * NS_PER_S, "disk", 0), 0);
+    recent_stacks_clear(&recent);
 }
 
 static unsigned draw_samples(uint64_t cpu_ns, unsigned *seed)
@@ -131,7 +162,7 @@ static void lost_samples_are_not_made_up_for_by_the_others(void **state UNUSED)
     struct cpu_ledger *ledger = cpu_ledger_new(NULL, MIB);
     add_thread(ledger, origin_of(2, "web"), 100 * PERIOD_NS, PARSE, 40);
     add_thread(ledger, origin_of(3, "web"), 10 * PERIOD_NS, RENDER, 10);
-    struct sample_set *set = cpu_ledger_settle(ledger, (struct cpu_sampling){PERIOD_NS, .lost_ns = 60 * PERIOD_NS});
+    struct sample_set *set = settle_as(ledger, (struct cpu_sampling){PERIOD_NS, .lost_ns = 60 * PERIOD_NS});
     assert_int_equal(time_of(set, 2, MARKER_LOST), 60 * PERIOD_NS);
     assert_int_equal(time_of(set, 2, PARSE), 40 * PERIOD_NS);
     assert_int_equal(time_of(set, 3, RENDER), 10 * PERIOD_NS);
@@ -143,7 +174,7 @@ static void time_in_a_kernel_out_of_sight_is_not_given_to_a_function(void **stat
     struct cpu_ledger *ledger = cpu_ledger_new(NULL, MIB);
     for (uint32_t tid = 2; tid < 102; tid++)
         add_thread(ledger, origin_of(tid, "web"), PERIOD_NS / 10, PARSE, tid < 6);
-    struct sample_set *set = cpu_ledger_settle(ledger, (struct cpu_sampling){PERIOD_NS, .misses_kernel = true});
+    struct sample_set *set = settle_as(ledger, (struct cpu_sampling){PERIOD_NS, .misses_kernel = true});
     assert_in_range(time_of(set, -1, PARSE), 4 * PERIOD_NS - 100, 4 * PERIOD_NS + 100);
     assert_int_equal(time_of(set, -1, PARSE) + time_of(set, -1, MARKER_KERNEL_OR_UNSAMPLED), 10 * PERIOD_NS);
     sample_set_free(set);
@@ -165,6 +196,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(samples_only_divide_a_threads_total),
         cmocka_unit_test(a_busy_thread_or_another_pool_lends_nothing),
+        cmocka_unit_test(a_light_thread_borrows_its_own_recent_stacks_while_it_keeps_running),
         cmocka_unit_test(each_function_of_an_uneven_pool_gets_its_time_on_average),
         cmocka_unit_test(lost_samples_are_not_made_up_for_by_the_others),
         cmocka_unit_test(time_in_a_kernel_out_of_sight_is_not_given_to_a_function),
