@@ -36,28 +36,37 @@ TEST_PACKAGES=(
     curl:curl
     default-jdk-headless:javac
     dwz:dwz
+    erlang-base:erl
     fish:fish
     g++:g++
     golang-go:go
     groff-base:groff
     libcmocka-dev
+    "libglib2.0-0t64|libglib2.0-0"
     libjemalloc2
     librust-parking-lot-dev
+    libtbb-dev
     libtcmalloc-minimal4
     "linux-perf|linux-tools-$(uname -r):perf"
     lld:ld.lld
     llvm:llvm-symbolizer
+    lua5.4:lua5.4
+    luajit:luajit
     mold:mold
     musl-tools:musl-gcc
     nodejs:node
     openssl:openssl
+    php-cli:php
+    pypy3:pypy3
     python3-dev
     python3-venv
     redis-tools:redis-benchmark
+    ruby:ruby
     rustc:rustc
     util-linux:nsenter
     xz-utils:xz
     zsh:zsh
+    zstd:zstd
 )
 
 # For the tests that run arm64 code under emulation.

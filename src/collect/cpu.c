@@ -39,7 +39,7 @@ static void on_sample(void *context, const struct sample *sample)
     cpu_ledger_add_sample(pass->ledger, sample->origin.thread_serial, key, sample->cpu_ns);
 }
 
-static void on_thread(void *context, const struct thread_waits *totals)
+static void on_thread(void *context, const struct thread_totals *totals)
 {
     const struct pass *pass = context;
     struct cpu_use use = cpu_account_read(totals->cpu, pass->window->start_ns, pass->window->end_ns);
@@ -72,7 +72,7 @@ static int drain(struct collector *collector, const struct window *window, uint6
         return error_no_memory(error);
     struct pass pass = {cpu, window, cpu->ledger};
     int status = stream->ops->drain(
-        stream, horizon_ns, &(struct stream_visitor){.sample = on_sample, .thread_waits = on_thread, .context = &pass},
+        stream, horizon_ns, &(struct stream_visitor){.sample = on_sample, .thread_totals = on_thread, .context = &pass},
         error);
     take_loss(cpu);
     return status;
@@ -87,7 +87,7 @@ static struct sample_set *settle(struct cpu_collector *cpu, const struct window 
         "give Quartet more open files or memory"};
     struct stream *stream = cpu->base.stream;
     struct pass pass = {cpu, window, ledger};
-    struct stream_visitor visitor = {.thread_waits = on_thread, .context = &pass};
+    struct stream_visitor visitor = {.thread_totals = on_thread, .context = &pass};
     if (stream->ops->visit_threads(stream, false, &visitor, NULL) < 0)
         coverage_add(sample_set_coverage(cpu_ledger_set(ledger)), NULL, &unlisted);
     struct sample_set *set =

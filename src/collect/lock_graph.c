@@ -10,7 +10,7 @@ static struct lock_waiter *find(const struct hash_table *graph, uint32_t pid, ui
     return hash_table_find(graph, (uint32_t[]){pid, own_tid});
 }
 
-void lock_graph_add(struct hash_table *graph, const struct thread_waits *waits)
+void lock_graph_add(struct hash_table *graph, const struct thread_totals *waits)
 {
     const struct wait *wait = waits->ongoing;
     const struct sample_thread *thread = &waits->origin.thread;
@@ -29,7 +29,7 @@ void lock_graph_add(struct hash_table *graph, const struct thread_waits *waits)
         *added = waiter;
 }
 
-void lock_graph_confirm(struct hash_table *graph, const struct thread_waits *waits, struct sample_key key)
+void lock_graph_confirm(struct hash_table *graph, const struct thread_totals *waits, struct sample_key key)
 {
     const struct process_identity *process = waits->origin.thread.process;
     struct lock_waiter *waiter = process ? find(graph, process->pid, waits->ongoing->own_tid) : NULL;

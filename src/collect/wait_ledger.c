@@ -98,7 +98,9 @@ static void to_values(double values[WAIT_VALUES], struct wait_total total)
 static void *find_or_add(struct wait_ledger *ledger, struct hash_table *table, const void *key)
 {
     void *entry = hash_table_find(table, key);
-    bool has_room = hash_table_bytes(&ledger->parts) + hash_table_bytes(&ledger->accounts) < ledger->max_bytes;
+    /* Stacks stop first, which leaves room for the threads' totals. */
+    size_t max_bytes = table == &ledger->parts ? ledger->max_bytes / 4 * 3 : ledger->max_bytes;
+    bool has_room = hash_table_bytes(&ledger->parts) + hash_table_bytes(&ledger->accounts) < max_bytes;
     if (entry || !has_room || ledger->has_failed)
         return entry;
     entry = hash_table_insert(table, key, NULL);

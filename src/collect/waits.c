@@ -108,7 +108,7 @@ static void add_stolen(struct sample_set *set, const struct sample_origin *origi
     sample_set_values(set, key)[WAIT_VALUE_RUNNABLE] += (int64_t)stolen_ns;
 }
 
-static void add_totals(const struct pass *pass, const struct target *target, const struct thread_waits *waits)
+static void add_totals(const struct pass *pass, const struct target *target, const struct thread_totals *waits)
 {
     struct wait_totals totals =
         wait_account_read(waits->account, waits->ongoing, target->window.start_ns, target->window.end_ns);
@@ -125,7 +125,7 @@ static void add_totals(const struct pass *pass, const struct target *target, con
     }
 }
 
-static void on_thread_exit(void *context, const struct thread_waits *waits)
+static void on_thread_exit(void *context, const struct thread_totals *waits)
 {
     struct pass *pass = context;
     if (waits->exit_ns >= pass->current.window.start_ns &&
@@ -152,12 +152,12 @@ static void on_ongoing_wait(void *context, const struct sample *sample)
                     sample);
 }
 
-static void on_lock_waiter(void *context, const struct thread_waits *waits)
+static void on_lock_waiter(void *context, const struct thread_totals *waits)
 {
     lock_graph_add(&((struct pass *)context)->lock_graph, waits);
 }
 
-static void add_ongoing_wait(struct pass *pass, const struct thread_waits *waits)
+static void add_ongoing_wait(struct pass *pass, const struct thread_totals *waits)
 {
     const struct wait *wait = waits->ongoing;
     struct sample_set *set = wait_ledger_set(pass->current.ledger);
@@ -176,7 +176,7 @@ static void add_ongoing_wait(struct pass *pass, const struct thread_waits *waits
                          1);
 }
 
-static void on_listed_thread(void *context, const struct thread_waits *waits)
+static void on_listed_thread(void *context, const struct thread_totals *waits)
 {
     struct pass *pass = context;
     uint64_t serial = waits->origin.thread_serial;
@@ -198,7 +198,7 @@ static int read_buffer(struct pass *pass, uint64_t horizon_ns, struct error *err
     struct stream_loss loss = stream->ops->take_loss(stream);
     sample_set_counters(wait_ledger_set(pass->current.ledger))->lost += loss.samples;
     wait_ledger_add_lost(pass->current.ledger, (struct wait_total){loss.values[0], loss.values[1], 0});
-    struct stream_visitor visitor = {.sample = on_sample, .thread_waits = on_thread_exit, .context = pass};
+    struct stream_visitor visitor = {.sample = on_sample, .thread_totals = on_thread_exit, .context = pass};
     return stream->ops->drain(stream, horizon_ns, &visitor, error);
 }
 
@@ -216,7 +216,7 @@ static int list_threads(struct pass *pass, struct error *error)
     int status = stream->ops->visit_waiting(stream, locks_only, deadline_ns, &visitor, error);
     if (status == 0 && pass->saw_owned_lock)
         status = stream->ops->visit_threads(
-            stream, true, &(struct stream_visitor){.thread_waits = on_lock_waiter, .context = pass}, error);
+            stream, true, &(struct stream_visitor){.thread_totals = on_lock_waiter, .context = pass}, error);
     if (status == 0)
         status = holders_read_waiting(collector->holders, &pass->lock_graph, stream, deadline_ns, error);
     if (status == 0)

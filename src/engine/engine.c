@@ -138,7 +138,15 @@ void engine_detach(struct engine *engine, enum profile_kind kind)
     tracker_unlock(engine->context.tracker);
 }
 
-int engine_open_window(struct engine *engine, const struct window *window, struct error *error)
+int engine_set_frequency(struct engine *engine, uint32_t frequency_hz, struct error *error)
+{
+    tracker_lock(engine->context.tracker);
+    int status = engine->sampler->ops->set_frequency(engine->sampler, frequency_hz, error);
+    tracker_unlock(engine->context.tracker);
+    return status;
+}
+
+void engine_open_window(struct engine *engine, const struct window *window)
 {
     pthread_mutex_lock(&engine->window_mutex);
     engine->counted_earlier = engine->counted;
@@ -147,9 +155,8 @@ int engine_open_window(struct engine *engine, const struct window *window, struc
     engine->window = *window;
     standing_gaps_open_window(engine_gaps(engine), window);
     read_progress_open_window(process_table_progress(engine_processes(engine)), window);
-    int status = engine->sampler->ops->open_window(engine->sampler, window, error);
+    engine->sampler->ops->open_window(engine->sampler, window);
     pthread_mutex_unlock(&engine->window_mutex);
-    return status;
 }
 
 bool engine_sees_allocations(struct engine *engine)

@@ -36,14 +36,16 @@ int engine_targets_gone_fd(struct engine *engine);
 int engine_attach(struct engine *engine, enum profile_kind kind, struct error *error);
 void engine_detach(struct engine *engine, enum profile_kind kind);
 
+/* Comes before the window that has this rate, since it can take long and can fail. The old rate then goes on. */
+int engine_set_frequency(struct engine *engine, uint32_t frequency_hz, struct error *error);
+
 /* Opens the window that starts where the previous one really ended: at that one's planned end_ns, or earlier and then
  * just now. Sampling never pauses for it, and it takes microseconds. The previous window's wait totals stay readable
  * only until this one ends, so every collector closes the previous window before this one may end. A pause is a
  * window without profiles, whose end_ns may be CLOCK_NEVER. */
-int engine_open_window(struct engine *engine, const struct window *window, struct error *error);
+void engine_open_window(struct engine *engine, const struct window *window);
 
-/* While both wait profiles are on, the lock stream has the waits of kind WAIT_LOCK and the off-CPU stream the rest.
- * One that is on alone has them all. */
+/* While both wait profiles are on, the lock stream has the waits that may be for a lock; see wait_profile. */
 struct stream *engine_open_stream(struct engine *engine, enum profile_kind kind, struct error *error);
 
 /* False if the allocation sampler's marker cannot be watched here. */

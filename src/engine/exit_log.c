@@ -100,12 +100,12 @@ static entry_list *hold_all(struct exit_log *log, enum profile_kind kind)
 
 static void visit(const struct thread_exit *exit, struct stack_builder *builder, const struct stream_visitor *visitor)
 {
-    struct thread_waits totals = {.cpu = &exit->cpu, .account = &exit->waits, .exit_ns = exit->time_ns};
-    if (!visitor->thread_waits ||
+    struct thread_totals totals = {.cpu = &exit->cpu, .account = &exit->waits, .exit_ns = exit->time_ns};
+    if (!visitor->thread_totals ||
         !stack_builder_begin(builder, exit->pid, exit->tid, exit->name, exit->time_ns, &totals.origin))
         return;
     totals.origin.thread_serial = exit->serial;
-    visitor->thread_waits(visitor->context, &totals);
+    visitor->thread_totals(visitor->context, &totals);
 }
 
 void exit_log_drain(struct exit_log *log, enum profile_kind kind, uint64_t horizon_ns, struct stack_builder *builder,

@@ -20,7 +20,8 @@ struct sampler_ops {
 
     int (*attach)(struct sampler *sampler, enum profile_kind kind, struct error *error);
     void (*detach)(struct sampler *sampler, enum profile_kind kind);
-    int (*open_window)(struct sampler *sampler, const struct window *window, struct error *error);
+    int (*set_frequency)(struct sampler *sampler, uint32_t frequency_hz, struct error *error);
+    void (*open_window)(struct sampler *sampler, const struct window *window);
     struct stream *(*open_stream)(struct sampler *sampler, enum profile_kind kind, struct error *error);
     bool (*sees_allocations)(struct sampler *sampler);
 

@@ -49,7 +49,7 @@ struct sample {
 };
 
 /* A thread's exact totals. See cpu_account_read and wait_account_read. */
-struct thread_waits {
+struct thread_totals {
     struct sample_origin origin;
     const struct cpu_account *cpu;
     const struct wait_account *account; /* for the streams of waits */
@@ -66,7 +66,7 @@ struct stream_loss {
 /* Any of the functions may be NULL. */
 struct stream_visitor {
     void (*sample)(void *context, const struct sample *sample);
-    void (*thread_waits)(void *context, const struct thread_waits *waits);
+    void (*thread_totals)(void *context, const struct thread_totals *waits);
     bool (*needs_stack)(void *context, uint64_t thread_serial, const struct wait *ongoing);
     void *context;
 };

@@ -65,8 +65,7 @@ static int attach(struct scheduler *scheduler, enum profile_kind kind, struct er
 }
 
 /* Ends the window at `end_ns` and opens the next there. The crew is held, and is let go. */
-static int hand_over(struct scheduler *scheduler, uint64_t end_ns, uint64_t now_ns, unsigned profiles,
-                     struct error *error)
+static void hand_over(struct scheduler *scheduler, uint64_t end_ns, uint64_t now_ns, unsigned profiles)
 {
     struct closed_window ended = {.window = scheduler->window, .wall_start_ns = scheduler->wall_start_ns};
     ended.window.end_ns = end_ns;
@@ -78,10 +77,7 @@ static int hand_over(struct scheduler *scheduler, uint64_t end_ns, uint64_t now_
         .start_ns = end_ns, .end_ns = CLOCK_NEVER, .profiles = settings.enabled, .frequency_hz = settings.frequency_hz};
     if (next.profiles)
         next.end_ns = timeline_plan_end(scheduler->timeline, end_ns, now_ns, settings.period_ns, ended.window.profiles);
-    if (engine_open_window(scheduler->engine, &next, error)) {
-        crew_resume(scheduler->crew);
-        return -1;
-    }
+    engine_open_window(scheduler->engine, &next);
     crew_hand_over(scheduler->crew, &ended, &next);
 
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
@@ -90,46 +86,35 @@ static int hand_over(struct scheduler *scheduler, uint64_t end_ns, uint64_t now_
     scheduler->window = next;
     scheduler->wall_start_ns = wall_start_ns;
     scheduler->config.events.opened(scheduler->config.events.context, &settings, wall_start_ns);
-    return 0;
 }
 
 /* Holds the crew at a time that lies inside the open window, which takes a hand-over if that is overdue. The
  * exception is the window that the duration ends: the time is then its end. */
-static int hold_inside_window(struct scheduler *scheduler, uint64_t *time_ns, struct error *error)
+static uint64_t hold_inside_window(struct scheduler *scheduler)
 {
     for (;;) {
         uint64_t now_ns = crew_hold(scheduler->crew);
         uint64_t end_ns = scheduler->window.end_ns;
-        if (now_ns < end_ns || end_ns == scheduler->timeline->stop_at_ns) {
-            *time_ns = MIN(now_ns, end_ns);
-            return 0;
-        }
-        if (hand_over(scheduler, end_ns, now_ns, scheduler->window.profiles, error))
-            return -1;
+        if (now_ns < end_ns || end_ns == scheduler->timeline->stop_at_ns)
+            return MIN(now_ns, end_ns);
+        hand_over(scheduler, end_ns, now_ns, scheduler->window.profiles);
     }
 }
 
 /* Opens a pause for good, and waits for the last window. */
-static int close_last_window(struct scheduler *scheduler, bool ended_by_exit, struct error *error)
+static void close_last_window(struct scheduler *scheduler, bool ended_by_exit)
 {
-    uint64_t end_ns;
     scheduler->has_ended = true;
     wakeup_signal(scheduler->wakeup_fd);
-    if (hold_inside_window(scheduler, &end_ns, error))
-        return -1;
+    uint64_t end_ns = hold_inside_window(scheduler);
     scheduler->window.ended_by_exit = ended_by_exit;
-    int status = hand_over(scheduler, end_ns, end_ns, 0, error);
+    hand_over(scheduler, end_ns, end_ns, 0);
     crew_wait_until_closed(scheduler->crew);
-    return status;
 }
 
 static void end_by_itself(struct scheduler *scheduler, enum end_reason reason, const struct error *cause)
 {
-    struct error error;
-    if (close_last_window(scheduler, reason == END_TARGETS_GONE, &error) && !cause) {
-        reason = END_FAILURE;
-        cause = &error;
-    }
+    close_last_window(scheduler, reason == END_TARGETS_GONE);
     scheduler->config.events.ended(scheduler->config.events.context, reason, cause);
 }
 
@@ -141,25 +126,23 @@ static int refuse_after_end(struct error *error)
 /* Opens a window with these settings now. After a failure the open window goes on. */
 static int apply(struct scheduler *scheduler, struct settings settings, struct error *error)
 {
+    if (settings.frequency_hz != scheduler->settings.frequency_hz &&
+        engine_set_frequency(scheduler->engine, settings.frequency_hz, error))
+        return -1;
     for (int kind = 0; kind < PROFILE_COUNT; kind++) {
         struct error cause;
         if (settings.enabled & usable_profiles(scheduler) & ~scheduler->attached & PROFILE_BIT(kind) &&
             attach(scheduler, kind, &cause))
             on_failed(scheduler, kind, &cause);
     }
-    uint64_t now_ns;
-    if (hold_inside_window(scheduler, &now_ns, error))
-        return -1;
+    uint64_t now_ns = hold_inside_window(scheduler);
     if (now_ns >= scheduler->timeline->stop_at_ns) {
         crew_resume(scheduler->crew);
         return refuse_after_end(error);
     }
-    struct settings previous = scheduler->settings;
     scheduler->settings = settings;
-    if (hand_over(scheduler, now_ns, now_ns, settings.enabled, error) == 0)
-        return 0;
-    scheduler->settings = previous;
-    return -1;
+    hand_over(scheduler, now_ns, now_ns, settings.enabled);
+    return 0;
 }
 
 static uint64_t detach_due_ns(struct scheduler *scheduler, enum profile_kind kind)
@@ -192,7 +175,7 @@ static int do_what_is_due(struct scheduler *scheduler, bool targets_are_gone, st
         end_by_itself(scheduler, targets_are_gone ? END_TARGETS_GONE : END_DURATION, NULL);
     } else if (now_ns >= scheduler->window.end_ns) {
         now_ns = crew_hold(scheduler->crew);
-        return hand_over(scheduler, scheduler->window.end_ns, now_ns, scheduler->window.profiles, error);
+        hand_over(scheduler, scheduler->window.end_ns, now_ns, scheduler->window.profiles);
     } else if (now_ns >= timeline->enable_at_ns) {
         struct settings settings = scheduler->settings;
         settings.enabled = scheduler->config.profiles;
@@ -267,7 +250,8 @@ static int start(struct scheduler *scheduler, struct error *error)
 
     uint64_t now_ns = crew_hold(scheduler->crew);
     bool is_over = now_ns >= scheduler->timeline->stop_at_ns;
-    return hand_over(scheduler, now_ns, now_ns, is_over ? 0 : scheduler->settings.enabled, error);
+    hand_over(scheduler, now_ns, now_ns, is_over ? 0 : scheduler->settings.enabled);
+    return 0;
 }
 
 struct scheduler *scheduler_new(const struct scheduler_config *config, struct error *error)
@@ -334,13 +318,11 @@ int scheduler_change(struct scheduler *scheduler, struct settings_change change,
 
 static int take_snapshot(struct scheduler *scheduler, struct closed_window *snapshot, struct error *error)
 {
-    uint64_t now_ns;
     if (scheduler->has_ended)
         return refuse_after_end(error);
     if (!scheduler->window.profiles)
         return error_set(error, "profiling is disabled, so no window is open");
-    if (hold_inside_window(scheduler, &now_ns, error))
-        return -1;
+    uint64_t now_ns = hold_inside_window(scheduler);
     *snapshot = (struct closed_window){
         .window = scheduler->window, .seq = scheduler->timeline->next_seq, .wall_start_ns = scheduler->wall_start_ns};
     snapshot->window.end_ns = now_ns;
@@ -357,10 +339,9 @@ int scheduler_snapshot(struct scheduler *scheduler, struct closed_window *snapsh
 
 struct settings scheduler_end(struct scheduler *scheduler)
 {
-    struct error error;
     pthread_mutex_lock(&scheduler->turn);
-    if (!scheduler->has_ended && close_last_window(scheduler, false, &error))
-        scheduler->config.events.ended(scheduler->config.events.context, END_FAILURE, &error);
+    if (!scheduler->has_ended)
+        close_last_window(scheduler, false);
     struct settings settings = scheduler->settings;
     pthread_mutex_unlock(&scheduler->turn);
     return settings;

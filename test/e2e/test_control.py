@@ -122,6 +122,24 @@ def test_fewer_timers_take_the_whole_rate_when_descriptors_are_short(control, ta
     assert_close("samples", measured, truth_ns, 0.1, stolen=target.stolen_ns)
 
 
+def test_a_change_of_rate_that_fails_changes_nothing(control, target, assert_close):
+    recorder, client = control("-F", 499, "--engine", "perf")
+    pid = recorder.process.pid
+    usual = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    truth_ns = target.work("wanted", 500)
+    # Below the events' own descriptors, so that closing those frees none.
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (min(perf_events(pid)), usual[1]))
+    answer = client.ask("set_rate 99")
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, usual)
+    assert not answer["ok"]
+    truth_ns += target.work("wanted", 500)
+    (batch,) = recorder.stop()
+    assert batch.manifest["frequency_hz"] == 499
+    samples = batch.samples("cpu").under("wanted")
+    assert_close("samples", samples.total("samples") * 1e9 / 499, truth_ns, 0.1, stolen=target.stolen_ns)
+    assert_close("on and off", truth_ns + batch.samples("offcpu").total("off_cpu"), batch.duration_ns, 0.02)
+
+
 def test_dropped_timers_stop_though_another_process_has_their_descriptors(control, target, assert_close):
     """As a child of a library host's fork has."""
     recorder, client = control("-F", 4999, "--profiles", "cpu")

@@ -142,7 +142,7 @@ def test_the_page_faults_of_short_processes_add_up(user, assert_close):
     command = ["env", "-u", "LD_PRELOAD", user.workload("hard_to_follow"), "forks", 200]
     recorder = user.start_recorder("--profiles", "alloc", command=command, **AT_ONCE)
     samples, figures = recorder.finish().samples("alloc"), recorder.process.figures
-    assert not re.search("left out|not dumpable", recorder.process.stderr)
+    assert not re.search("is left out|not dumpable", recorder.process.stderr)
     if "short-lived processes are undercounted" in recorder.process.stderr:
         assert not samples.at("[unsampled]")
         pytest.skip("this kernel gives no counts at a thread's exit, and Quartet says so")

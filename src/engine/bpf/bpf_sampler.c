@@ -39,7 +39,7 @@ struct bpf_sampler {
     uint64_t moves_taken;
     int wait_hooks[WAIT_HOOK_COUNT];
     struct cpu_hooks page_faults;
-    pthread_mutex_t clock_mutex; /* opening a window can change the rate */
+    uint64_t cpu_period_ns;
     struct cpu_clocks clocks;
     struct kernel_memory memory;
 };
@@ -133,10 +133,7 @@ static int attach(struct sampler *base, enum profile_kind kind, struct error *er
         return -1;
     int status;
     if (kind == PROFILE_CPU) {
-        pthread_mutex_lock(&sampler->clock_mutex);
-        status =
-            cpu_clocks_attach(&sampler->clocks, loaded->programs.on_cpu_clock, NS_PER_S / config->frequency_hz, error);
-        pthread_mutex_unlock(&sampler->clock_mutex);
+        status = cpu_clocks_attach(&sampler->clocks, loaded->programs.on_cpu_clock, sampler->cpu_period_ns, error);
     } else if (kind == PROFILE_ALLOC) {
         status = cpu_hooks_attach(&sampler->page_faults, loaded->programs.on_page_fault, PERF_COUNT_SW_PAGE_FAULTS,
                                   loaded->shared->page_fault_period, error);
@@ -154,9 +151,7 @@ static void detach(struct sampler *base, enum profile_kind kind)
     struct bpf_sampler *sampler = from_sampler(base);
     sampler->attached &= ~PROFILE_BIT(kind);
     if (kind == PROFILE_CPU) {
-        pthread_mutex_lock(&sampler->clock_mutex);
         cpu_clocks_detach(&sampler->clocks);
-        pthread_mutex_unlock(&sampler->clock_mutex);
     } else if (kind == PROFILE_ALLOC) {
         marker_probes_enable(sampler->probes, false);
         cpu_hooks_detach(&sampler->page_faults);
@@ -167,7 +162,16 @@ static void detach(struct sampler *base, enum profile_kind kind)
         file_close(&sampler->exit_hook);
 }
 
-static int open_window(struct sampler *base, const struct window *window, struct error *error)
+static int set_frequency(struct sampler *base, uint32_t frequency_hz, struct error *error)
+{
+    struct bpf_sampler *sampler = from_sampler(base);
+    if (cpu_clocks_set_period(&sampler->clocks, NS_PER_S / frequency_hz, error) < 0)
+        return -1;
+    sampler->cpu_period_ns = NS_PER_S / frequency_hz;
+    return 0;
+}
+
+static void open_window(struct sampler *base, const struct window *window)
 {
     struct bpf_sampler *sampler = from_sampler(base);
     struct shared_state *shared = sampler->parts.loaded.shared;
@@ -192,12 +196,6 @@ static int open_window(struct sampler *base, const struct window *window, struct
     shared->plans[(shared->plan_index + 1) % ARRAY_LENGTH(shared->plans)] = plan;
     __atomic_store_n(&shared->plan_index, shared->plan_index + 1, __ATOMIC_SEQ_CST);
     kernel_memory_count_missed(&sampler->parts.loaded, &sampler->parts.context->config);
-    if (!(window->profiles & PROFILE_BIT(PROFILE_CPU)))
-        return 0;
-    pthread_mutex_lock(&sampler->clock_mutex);
-    int status = cpu_clocks_set_period(&sampler->clocks, plan.cpu_period_ns, error);
-    pthread_mutex_unlock(&sampler->clock_mutex);
-    return status;
 }
 
 static struct stream *open_stream(struct sampler *base, enum profile_kind kind, struct error *error)
@@ -276,9 +274,7 @@ static void tidy(struct sampler *base, const program_list *programs)
     struct bpf_sampler *sampler = from_sampler(base);
     marker_probes_sweep(sampler->probes, programs);
     cpu_hooks_add_cpus(&sampler->page_faults);
-    pthread_mutex_lock(&sampler->clock_mutex);
     cpu_clocks_add_cpus(&sampler->clocks);
-    pthread_mutex_unlock(&sampler->clock_mutex);
     kernel_memory_update(&sampler->memory, &sampler->parts.loaded, &sampler->parts.context->config);
 }
 
@@ -302,7 +298,6 @@ static void destroy(struct sampler *base)
     kernel_mappings_free(sampler->parts.mappings);
     kernel_rules_free(sampler->parts.rules);
     loaded_object_close(&sampler->parts.loaded);
-    pthread_mutex_destroy(&sampler->clock_mutex);
     free(sampler);
 }
 
@@ -339,6 +334,7 @@ struct sampler *bpf_sampler_new(const struct sampler_context *context, struct er
         .list_followed = list_followed,
         .attach = attach,
         .detach = detach,
+        .set_frequency = set_frequency,
         .open_window = open_window,
         .open_stream = open_stream,
         .sees_allocations = sees_allocations,
@@ -364,7 +360,7 @@ struct sampler *bpf_sampler_new(const struct sampler_context *context, struct er
                                     .exit_hook = -1,
                                     .move_hook = -1,
                                     .wait_hooks = {[0 ... WAIT_HOOK_COUNT - 1] = -1},
-                                    .clock_mutex = PTHREAD_MUTEX_INITIALIZER};
+                                    .cpu_period_ns = NS_PER_S / context->config.frequency_hz};
     if (set_up(sampler, &context->config, error) == 0)
         return &sampler->sampler;
     destroy(&sampler->sampler);

@@ -184,11 +184,11 @@ static size_t take_threads(void *context, const uint8_t *bytes, size_t count)
     size_t taken = 0;
     for (; count - taken >= record_bytes; taken += record_bytes) {
         const struct thread_record *record = (const struct thread_record *)(bytes + taken);
-        struct thread_waits waits = {.cpu = &record->cpu,
-                                     .account = has_waits ? &record->account : NULL,
-                                     .ongoing = has_waits && record->ongoing.start_ns ? &record->ongoing : NULL};
+        struct thread_totals waits = {.cpu = &record->cpu,
+                                      .account = has_waits ? &record->account : NULL,
+                                      .ongoing = has_waits && record->ongoing.start_ns ? &record->ongoing : NULL};
         if (begin(listing->stream, &record->head, &waits.origin))
-            listing->visitor->thread_waits(listing->visitor->context, &waits);
+            listing->visitor->thread_totals(listing->visitor->context, &waits);
     }
     return taken;
 }
@@ -219,7 +219,7 @@ static int visit_threads(struct stream *base, bool locks_only, const struct stre
     int program_fd = stream->kind == PROFILE_CPU ? loaded->programs.list_cpu_totals
                      : locks_only                ? loaded->programs.list_lock_totals
                                                  : loaded->programs.list_all_totals;
-    if (!visitor->thread_waits)
+    if (!visitor->thread_totals)
         return loaded_object_iterate(program_fd, 0, NULL, NULL, error);
     int status = list((struct listing){stream, visitor, CLOCK_NEVER}, program_fd, take_threads, error);
     kernel_exits_fetch(stream->parts->exits);

@@ -79,7 +79,11 @@ int cpu_clocks_set_period(struct cpu_clocks *clocks, uint64_t period_ns, struct 
 {
     if (!clocks->count || clocks->period_ns == period_ns)
         return 0;
-    return set_timers(clocks, clocks->timers[0].program_fd, period_ns, error);
+    int program_fd = clocks->timers[0].program_fd;
+    if (set_timers(clocks, program_fd, period_ns, error) == 0)
+        return 0;
+    set_timers(clocks, program_fd, clocks->period_ns, NULL);
+    return -1;
 }
 
 void cpu_clocks_add_cpus(struct cpu_clocks *clocks)

@@ -37,15 +37,21 @@ int cpu_hooks_attach(struct cpu_hooks *hooks, int program_fd, uint64_t event, ui
     *hooks = (struct cpu_hooks){calloc(cpu_count, sizeof(*hooks->cpus)), 0, program_fd, event, period};
     if (!hooks->cpus)
         return error_no_memory(error);
+    bool has_any = false;
     for (unsigned cpu = 0; cpu < cpu_count; cpu++) {
         hooks->cpus[hooks->cpu_count++].fd = -1;
         int code = attach_if_arrived(hooks, cpu);
+        has_any |= hooks->cpus[cpu].fd >= 0;
         if (code && code != ENODEV) {
             cpu_hooks_detach(hooks);
             return error_set_errno(error, code, "cannot open a perf event on CPU %u", cpu);
         }
     }
-    return 0;
+    if (has_any)
+        return 0;
+    /* That error stands for a CPU that is offline, which they cannot all be. */
+    cpu_hooks_detach(hooks);
+    return error_set_errno(error, ENODEV, "cannot open a perf event on any CPU");
 }
 
 void cpu_hooks_detach(struct cpu_hooks *hooks)
@@ -62,11 +68,13 @@ void cpu_hooks_detach(struct cpu_hooks *hooks)
 
 int cpu_hooks_set_period(struct cpu_hooks *hooks, uint64_t period, struct error *error)
 {
-    for (unsigned cpu = 0; hooks->period != period && cpu < hooks->cpu_count; cpu++) {
+    bool differs = hooks->period != period;
+    /* Also after a failure, so that setting the old period again reaches the CPUs that have this one. */
+    hooks->period = period;
+    for (unsigned cpu = 0; differs && cpu < hooks->cpu_count; cpu++) {
         if (hooks->cpus[cpu].fd >= 0 && ioctl(hooks->cpus[cpu].fd, PERF_EVENT_IOC_PERIOD, &period) < 0)
             return error_set_errno(error, errno, "cannot change the sampling rate on CPU %u", cpu);
     }
-    hooks->period = period;
     return 0;
 }
 

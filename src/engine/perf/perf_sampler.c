@@ -30,8 +30,6 @@ struct perf_sampler {
     bool told_of_memory;
     unsigned exits_with_page_faults;
     char limits[320];
-
-    pthread_mutex_t mutex; /* guards the targets, since opening a window can change the rate */
     struct targets targets;
 };
 
@@ -74,9 +72,7 @@ static int follow(struct sampler *base, const pid_t *pids, size_t count, struct 
     if (status < 0)
         return -1;
 
-    pthread_mutex_lock(&sampler->mutex);
     status = targets_add(&sampler->targets, pids, count, error);
-    pthread_mutex_unlock(&sampler->mutex);
     return status;
 }
 
@@ -84,9 +80,7 @@ static int list_followed(struct sampler *base, pid_list *pids, struct error *err
 {
     struct perf_sampler *sampler = from_sampler(base);
     id_list found = {0};
-    pthread_mutex_lock(&sampler->mutex);
     bool listed = targets_list(&sampler->targets, &found);
-    pthread_mutex_unlock(&sampler->mutex);
     for (size_t i = 0; listed && i < found.count; i++)
         listed = array_push(pids, found.items[i]);
     array_clear(&found);
@@ -130,9 +124,7 @@ static int attach(struct sampler *base, enum profile_kind kind, struct error *er
         return error_set(error, "the %s profile was not asked for at the start", profile_formats[kind].name);
     if (sampler->targets.attached & PROFILE_BIT(kind))
         return 0;
-    pthread_mutex_lock(&sampler->mutex);
     int status = targets_attach(&sampler->targets, sampler->targets.attached | PROFILE_BIT(kind), error);
-    pthread_mutex_unlock(&sampler->mutex);
     if (status == 0 && kind == PROFILE_ALLOC)
         watch_all_markers(sampler);
     return status;
@@ -141,29 +133,26 @@ static int attach(struct sampler *base, enum profile_kind kind, struct error *er
 static void detach(struct sampler *base, enum profile_kind kind)
 {
     struct perf_sampler *sampler = from_sampler(base);
-    pthread_mutex_lock(&sampler->mutex);
     targets_attach(&sampler->targets, sampler->targets.attached & ~PROFILE_BIT(kind), NULL);
-    pthread_mutex_unlock(&sampler->mutex);
     if (kind == PROFILE_ALLOC)
         marker_watches_clear(&sampler->markers);
 }
 
-static int open_window(struct sampler *base, const struct window *window, struct error *error)
+static void open_window(struct sampler *base, const struct window *window)
 {
     struct perf_sampler *sampler = from_sampler(base);
     pthread_mutex_lock(&sampler->table->mutex);
     thread_table_open_window(sampler->table, window);
     pthread_mutex_unlock(&sampler->table->mutex);
     thread_watcher_nudge(sampler->watcher);
+}
 
-    uint64_t period_ns =
-        NS_PER_S / (window->frequency_hz ? window->frequency_hz : sampler->context->config.frequency_hz);
-    if (!(window->profiles & PROFILE_BIT(PROFILE_CPU)) || period_ns == sampler->sources[PROFILE_CPU].period)
-        return 0;
-    pthread_mutex_lock(&sampler->mutex);
-    sampler->sources[PROFILE_CPU].period = period_ns;
-    int status = targets_set_cpu_period(&sampler->targets, period_ns, error);
-    pthread_mutex_unlock(&sampler->mutex);
+static int set_frequency(struct sampler *base, uint32_t frequency_hz, struct error *error)
+{
+    struct perf_sampler *sampler = from_sampler(base);
+    int status = targets_set_cpu_period(&sampler->targets, NS_PER_S / frequency_hz, error);
+    if (status == 0)
+        sampler->sources[PROFILE_CPU].period = NS_PER_S / frequency_hz;
     return status;
 }
 
@@ -181,18 +170,14 @@ static struct stream *open_stream(struct sampler *base, enum profile_kind kind, 
 static void program_changed(struct sampler *base, struct program *program)
 {
     struct perf_sampler *sampler = from_sampler(base);
-    pthread_mutex_lock(&sampler->mutex);
     targets_note_change(&sampler->targets, program);
-    pthread_mutex_unlock(&sampler->mutex);
     watch_marker(base, program);
 }
 
 static void program_ended(struct sampler *base, struct program *program)
 {
     struct perf_sampler *sampler = from_sampler(base);
-    pthread_mutex_lock(&sampler->mutex);
     targets_note_end(&sampler->targets, program);
-    pthread_mutex_unlock(&sampler->mutex);
     marker_watches_remove(&sampler->markers, program);
     bool had_page_faults =
         sampler->targets.attached & PROFILE_BIT(PROFILE_ALLOC) && !sampler->targets.follows_all &&
@@ -215,9 +200,7 @@ static void tidy(struct sampler *base, const program_list *programs)
     for (int kind = 0; kind < EVENTS_THREADS; kind++)
         has_new_cpus |= sampler->sources[kind].rings && cpu_rings_add_cpus(sampler->sources[kind].rings);
     struct error error;
-    pthread_mutex_lock(&sampler->mutex);
     int status = targets_review(&sampler->targets, programs, has_new_cpus, is_stale, &error);
-    pthread_mutex_unlock(&sampler->mutex);
     if (status < 0)
         log_warning(sampler->context->config.log, "%s", error.text);
     if (has_new_cpus)
@@ -249,7 +232,6 @@ static void destroy(struct sampler *base)
     marker_watches_clear(&sampler->markers);
     targets_clear(&sampler->targets);
     free_buffers(sampler);
-    pthread_mutex_destroy(&sampler->mutex);
     free(sampler);
 }
 
@@ -320,6 +302,7 @@ struct sampler *perf_sampler_new(const struct sampler_context *context, struct e
         .list_followed = list_followed,
         .attach = attach,
         .detach = detach,
+        .set_frequency = set_frequency,
         .open_window = open_window,
         .open_stream = open_stream,
         .sees_allocations = sees_allocations,
@@ -335,10 +318,7 @@ struct sampler *perf_sampler_new(const struct sampler_context *context, struct e
         error_no_memory(error);
         return NULL;
     }
-    *sampler = (struct perf_sampler){.sampler = {&ops},
-                                     .context = context,
-                                     .markers.programs = HASH_SET_OF(uint32_t),
-                                     .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *sampler = (struct perf_sampler){.sampler = {&ops}, .context = context, .markers.programs = HASH_SET_OF(uint32_t)};
     targets_init(&sampler->targets, &context->config, &sampler->access);
     if (set_up(sampler, &context->config, error) == 0)
         return &sampler->sampler;

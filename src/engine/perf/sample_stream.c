@@ -247,7 +247,7 @@ static int visit_threads(struct stream *base, bool locks_only UNUSED, const stru
     struct sample_stream *stream = from_stream(base);
     struct thread_table *table = stream->source->table;
     /* The table notes the threads' CPU time itself when a window opens. */
-    if (!visitor->thread_waits)
+    if (!visitor->thread_totals)
         return 0;
     tracker_catch_up(stream->source->context->tracker);
     ARRAY_OF(struct listed_thread) threads = {0};
@@ -263,11 +263,11 @@ static int visit_threads(struct stream *base, bool locks_only UNUSED, const stru
     pthread_mutex_unlock(&table->mutex);
     for (size_t i = 0; i < threads.count; i++) {
         const struct thread_label *label = &threads.items[i].label;
-        struct thread_waits totals = {.cpu = &threads.items[i].cpu};
+        struct thread_totals totals = {.cpu = &threads.items[i].cpu};
         if (!stack_builder_begin(stream->builder, label->pid, label->tid, label->name, now_ns, &totals.origin))
             continue;
         totals.origin.thread_serial = label->serial;
-        visitor->thread_waits(visitor->context, &totals);
+        visitor->thread_totals(visitor->context, &totals);
     }
     array_clear(&threads);
     exit_log_visit(table->exits, stream->kind, stream->builder, visitor);

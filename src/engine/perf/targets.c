@@ -1,5 +1,7 @@
 #include "engine/perf/targets.h"
 
+#include <string.h>
+
 #include "engine/perf/event_budget.h"
 #include "runtime/runtime.h"
 
@@ -226,8 +228,16 @@ int targets_attach(struct targets *targets, unsigned profiles, struct error *err
 
 int targets_set_cpu_period(struct targets *targets, uint64_t period_ns, struct error *error)
 {
-    targets->events[EVENTS_CPU].attributes.sample_period = period_ns;
-    return is_wanted(targets->attached, EVENTS_CPU) ? open_events(targets, EVENTS_CPU, error) : 0;
+    /* The old events stay until the new ones are there. A reader heeds the newer of two. */
+    struct event_set *set = &targets->events[EVENTS_CPU], old = *set;
+    memset(&set->fds, 0, sizeof(set->fds));
+    set->attributes.sample_period = period_ns;
+    int status = is_wanted(targets->attached, EVENTS_CPU) ? open_events(targets, EVENTS_CPU, error) : 0;
+    if (status < 0)
+        *set = old;
+    else
+        event_set_close(&old);
+    return status;
 }
 
 void targets_note_change(struct targets *targets, struct program *program)

@@ -164,11 +164,14 @@ static void enter(struct thread_table *table, struct thread_state *thread, enum 
     list_if_blocked(table, thread);
 }
 
-/* Replaces any thread that had this id. The threads take the share of the budget that BPF has for its rules. */
+/* Replaces any thread that had this id. The threads take the share of the budget that BPF has for its rules, and some
+ * of that for their events. */
 static struct thread_state *add_thread(struct thread_table *table, uint32_t pid, uint32_t tid, const char *name,
                                        uint64_t time_ns)
 {
-    bool has_room = table->threads.count * sizeof(struct thread_state) < table->config->budget.kernel_unwind_bytes;
+    const struct budget *budget = &table->config->budget;
+    bool has_room =
+        table->threads.count * sizeof(struct thread_state) < budget->kernel_unwind_bytes + budget->thread_bytes / 4;
     struct thread_state *thread = has_room ? malloc(sizeof(*thread)) : NULL;
     struct slot *slot = thread ? hash_table_insert(&table->threads, &tid, NULL) : NULL;
     if (!slot) {

@@ -153,14 +153,14 @@ static int visit_threads(struct stream *base, bool locks_only UNUSED, const stru
     struct wait_stream *stream = from_stream(base);
     id_list tids = {0};
     int status = list_ids(stream, &tids, error);
-    for (size_t i = 0; visitor->thread_waits && i < tids.count; i++) {
+    for (size_t i = 0; visitor->thread_totals && i < tids.count; i++) {
         struct listed_thread thread;
         if (!copy_thread(stream->table, tids.items[i], true, &thread))
             continue;
-        struct thread_waits waits = {
+        struct thread_totals waits = {
             .cpu = &thread.cpu, .account = &thread.account, .ongoing = thread.is_waiting ? &thread.wait : NULL};
         if (begin(stream, &thread.label, thread.time_ns, &waits.origin))
-            visitor->thread_waits(visitor->context, &waits);
+            visitor->thread_totals(visitor->context, &waits);
         wait_look_release(thread.look);
     }
     array_clear(&tids);

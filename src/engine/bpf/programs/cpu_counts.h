@@ -103,14 +103,19 @@ static __always_inline void read_cpu_account(struct cpu_account *account, struct
 }
 
 /* Without the scheduler hooks, only samples tell of the time since the last tick, which is all of a brief thread's. */
-static __always_inline void note_cpu_sample(struct task_struct *task, struct thread_state *state,
-                                            const struct window_plan *plan, uint64_t now_ns)
+__noinline int note_cpu_sample(uint64_t now_ns)
 {
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread_state *state = recorded_thread(task);
+    if (!state)
+        return 0;
+    const struct window_plan *plan = current_plan();
     struct window_bounds bounds = bounds_at(plan, now_ns);
     uint64_t count_ns = task->se.sum_exec_runtime;
     mark_window_start(state, plan, &bounds, count_ns, CPU_PRESENT, now_ns);
     state->uncounted_ns = (state->sampled_count_ns == count_ns ? state->uncounted_ns : 0) + plan->cpu_period_ns;
     state->sampled_count_ns = count_ns;
+    return 0;
 }
 
 /* For a thread that exits. It is right only on average, and so left out where a tick hardly matters. */

@@ -15,7 +15,7 @@ static __always_inline void sample_amount(void *context, uint32_t profile, uint3
     bool sent = false;
     uint64_t now_ns = bpf_ktime_get_ns();
     if (type == RECORD_CPU)
-        note_cpu_sample(task, state, plan, now_ns);
+        note_cpu_sample(now_ns);
     struct scratch *scratch = claim_scratch();
     if (scratch) {
         struct sample_record *sample = &scratch->sample;

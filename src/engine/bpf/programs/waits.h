@@ -150,20 +150,23 @@ int on_waking(uint64_t *arguments)
     return 0;
 }
 
-/* Some kernels do not report every switch. A thread whose arrival went unseen would lose its whole wait. */
-static __always_inline void catch_up(struct task_struct *task, const struct cpu_state *cpu)
+/* Some kernels do not report every switch. A thread whose arrival went unseen would lose its whole wait. This is a
+ * function of its own, since the stack frames of a walk leave no room for its variables. */
+__noinline int catch_up(uint64_t cpu_tracking_since_ns)
 {
+    struct task_struct *task = bpf_get_current_task_btf();
     const struct window_plan *plan = current_plan();
     struct thread_state *state = tracked_profiles(plan) ? recorded_thread(task) : NULL;
     if (!state || state->phase == PHASE_EXITED)
-        return;
+        return 0;
     /* One that was never seen to leave may have been running all along, unless it was woken or another ran here. */
     bool was_seen = state->phase != PHASE_UNSEEN && state->event_ns >= plan->tracking_since_ns;
     bool was_away =
         was_seen ? state->phase != PHASE_RUNNING
-                 : state->woken_ns >= plan->tracking_since_ns || cpu->tracking_since_ns == plan->tracking_since_ns;
+                 : state->woken_ns >= plan->tracking_since_ns || cpu_tracking_since_ns == plan->tracking_since_ns;
     if (was_away)
         switch_in(task, state, plan, bpf_ktime_get_ns());
+    return 0;
 }
 
 static __always_inline void sample_drawn_wait(void *context)
@@ -173,7 +176,7 @@ static __always_inline void sample_drawn_wait(void *context)
         return;
     struct task_struct *task = bpf_get_current_task_btf();
     if (cpu->switched_to != (uint64_t)task)
-        catch_up(task, cpu);
+        catch_up(cpu->tracking_since_ns);
     if (!cpu->pending)
         return;
     uint64_t pending = cpu->pending;
