@@ -301,6 +301,14 @@ struct sample_key sample_set_import(struct sample_set *set, const struct sample_
     return key;
 }
 
+size_t sample_set_stacks_of(const struct sample_set *set UNUSED, struct sample_key key,
+                            uint32_t stacks[SAMPLE_MAX_STACKS])
+{
+    stacks[0] = key.stack;
+    stacks[1] = key.holder;
+    return 2;
+}
+
 int64_t *sample_set_values(struct sample_set *set, struct sample_key key)
 {
     bool created;

@@ -13,6 +13,7 @@
 #define SAMPLE_NO_THREAD 0
 #define SAMPLE_NO_FRAME 0
 #define SAMPLE_EMPTY_STACK 0
+#define SAMPLE_MAX_STACKS 2
 
 struct stack_node {
     uint32_t caller; /* a stack */
@@ -96,6 +97,9 @@ uint32_t sample_set_add_marker(struct sample_set *set, enum marker marker); /* a
 
 /* The key in `set` for what `key` means in `source`. */
 struct sample_key sample_set_import(struct sample_set *set, const struct sample_set *source, struct sample_key key);
+
+/* Fills `stacks` with the key's own and those of its attributes, and returns how many. */
+size_t sample_set_stacks_of(const struct sample_set *set, struct sample_key key, uint32_t stacks[SAMPLE_MAX_STACKS]);
 
 /* The row's values to add to; the pointer holds until the next addition. */
 int64_t *sample_set_values(struct sample_set *set, struct sample_key key);
