@@ -1,4 +1,5 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw)
 
 file(GLOB support_sources CONFIGURE_DEPENDS unit/support/*.c)
 add_library(test_support STATIC ${support_sources})
@@ -15,6 +16,8 @@ foreach(source IN LISTS unit_sources)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 120)
 endforeach()
+# A second reader of unwind data, to compare with.
+target_link_libraries(unwind_rules_test PRIVATE PkgConfig::LIBDW)
 
 # Folders that build programs for the tests to read or to profile.
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt unit/fixtures/*/CMakeLists.txt)
