@@ -41,8 +41,9 @@ static void add_frames(struct frame_names *names, struct sample_set *set)
         const struct sample_row *row = sample_set_row(set, i);
         if (sample_row_is_empty(row))
             continue;
-        add_stack(names, set, row->key.stack, seen);
-        add_stack(names, set, row->key.holder, seen);
+        uint32_t stacks[SAMPLE_MAX_STACKS];
+        for (size_t s = 0, count = sample_set_stacks_of(set, row->key, stacks); s < count; s++)
+            add_stack(names, set, stacks[s], seen);
     }
     for (size_t i = 0; seen && i < sample_set_incidents(set)->count; i++)
         add_stack(names, set, sample_set_incidents(set)->items[i].key.stack, seen);
