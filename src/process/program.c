@@ -27,7 +27,7 @@ void program_release(struct program *program)
 {
     if (!program || atomic_fetch_sub_explicit(&program->references, 1, memory_order_acq_rel) != 1)
         return;
-    attachment_free(program->runtime);
+    attachment_free(program->runtimes);
     for (size_t i = 0; i < program->gap_count; i++)
         shared_gap_release(program->gaps[i]);
     address_space_clear(&program->space);

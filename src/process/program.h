@@ -23,7 +23,7 @@ struct program {
     atomic_bool memory_is_closed;    /* see memory_access.h */
     atomic_bool waits_are_hidden;    /* from the perf engine */
     atomic_bool is_32_bit;
-    _Atomic(struct attachment *) runtime; /* set at most once; see runtime_of */
+    _Atomic(struct attachment *) runtimes; /* set at most once; see runtimes_of */
 
     pthread_mutex_t mutex; /* the tracker takes it to change these, and others to read them */
     struct process_identity *identity;

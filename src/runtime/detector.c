@@ -112,11 +112,13 @@ static enum runtime_verdict offer(struct detector *detector, struct runtime_cont
     struct runtime_candidate candidate = {.program = program};
     if (!find_candidate(detector, context, &candidate))
         return RUNTIME_ABSENT;
+    struct runtime_list *list = runtime_list_make(program);
+    if (!list)
+        return RUNTIME_NOT_READY;
     struct program *parent = detector->config.find_parent(detector->config.context, program);
-    if (runtime_of(parent) && runtime_of(parent)->context == context) {
-        candidate.parent = runtime_of(parent);
+    candidate.parent = runtime_find(parent, context->id);
+    if (candidate.parent)
         pthread_mutex_lock(&candidate.parent->mutex);
-    }
     struct runtime *runtime = NULL;
     enum runtime_verdict verdict = context->ops->attach(context, &candidate, &runtime);
     if (candidate.parent)
@@ -125,7 +127,7 @@ static enum runtime_verdict offer(struct detector *detector, struct runtime_cont
     if (verdict == RUNTIME_ATTACHED) {
         runtime->context = context;
         runtime->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-        atomic_store(&program->runtime, &runtime->attachment);
+        atomic_store(&list->by_id[context->id], runtime);
         detector->config.settings_changed(detector->config.context, program);
     }
     return verdict;
@@ -133,15 +135,21 @@ static enum runtime_verdict offer(struct detector *detector, struct runtime_cont
 
 static enum runtime_verdict detect(struct detector *detector, struct program *program)
 {
-    enum runtime_verdict verdict = atomic_load(&program->runtime) ? RUNTIME_ATTACHED : RUNTIME_ABSENT;
-    for (uint32_t id = 1; verdict == RUNTIME_ABSENT && id < RUNTIME_ID_COUNT; id++)
-        verdict = offer(detector, &detector->contexts[id], program);
-    return verdict;
+    bool is_starting = false, is_named = false;
+    for (uint32_t id = 1; id < RUNTIME_ID_COUNT; id++) {
+        struct runtime_context *context = &detector->contexts[id];
+        if (is_named && !context->ops->analyse)
+            continue;
+        enum runtime_verdict verdict = runtime_find(program, id) ? RUNTIME_ATTACHED : offer(detector, context, program);
+        is_starting |= verdict == RUNTIME_NOT_READY;
+        is_named |= verdict != RUNTIME_ABSENT && context->ops->names_generated_code;
+    }
+    return is_starting ? RUNTIME_NOT_READY : RUNTIME_ABSENT;
 }
 
 static void review_gaps(struct detector *detector, struct program *program)
 {
-    /* Detection stops at the first runtime, and one program can hold another's interpreter. */
+    /* A search stops at its runtime's file, and a later one may hold an interpreter that cannot be read. */
     for (size_t i = 0; i < program->space.current.count; i++)
         analysis_of(detector, program->space.current.items[i].module);
     frame_gaps_review(program);
@@ -188,16 +196,16 @@ uint64_t detector_retry(struct detector *detector, uint64_t now_ns)
     return due_ns;
 }
 
-void detector_refresh(struct detector *detector, struct program *program)
+void detector_refresh(struct detector *detector UNUSED, struct program *program)
 {
-    /* A collector that holds the lock may be stuck on the target's memory, and the next turn comes soon. */
-    struct runtime *runtime = (struct runtime *)atomic_load(&program->runtime);
-    if (!runtime || !runtime->context->ops->refresh || pthread_mutex_trylock(&runtime->mutex) != 0)
-        return;
-    bool changed = runtime->context->ops->refresh(runtime, program);
-    pthread_mutex_unlock(&runtime->mutex);
-    if (changed)
-        detector->config.settings_changed(detector->config.context, program);
+    struct runtime *runtimes[RUNTIME_ID_COUNT];
+    for (size_t i = 0, count = runtimes_of(program, runtimes); i < count; i++) {
+        /* A collector that holds the lock may be stuck on the target's memory, and the next turn comes soon. */
+        if (!runtimes[i]->context->ops->refresh || pthread_mutex_trylock(&runtimes[i]->mutex) != 0)
+            continue;
+        runtimes[i]->context->ops->refresh(runtimes[i], program);
+        pthread_mutex_unlock(&runtimes[i]->mutex);
+    }
 }
 
 bool detector_add_records(struct detector *detector, enum profile_kind kind, const struct window *window, bool peek,

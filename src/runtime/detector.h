@@ -7,7 +7,7 @@ struct detector_config {
     struct log *log;
     struct profiler_counters *counters;
     size_t max_bytes;
-    /* The program has got its runtime, or that has new settings. */
+    /* The program has got one more runtime. */
     void (*settings_changed)(void *context, struct program *program);
     /* A new reference to the program that this one was forked from, or NULL. */
     struct program *(*find_parent)(void *context, const struct program *program);

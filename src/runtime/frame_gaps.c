@@ -10,9 +10,6 @@ static const struct coverage_gap narrow_program = {
 static const struct coverage_gap unlisted_code = {
     PROFILES_ALL, COVERAGE_PARTIAL, "code that it generated while running has no names",
     "if its JIT compiler can write /tmp/perf-PID.map or a jitdump, turn that on"};
-/* A program has one runtime, so the map would not be read. */
-static const struct coverage_gap foreign_code = {PROFILES_ALL, COVERAGE_PARTIAL,
-                                                 "code that it generated while running has no names", NULL};
 
 struct unread_module {
     struct runtime_module module; /* without a context */
@@ -58,7 +55,7 @@ static bool review_module(struct program *program, const struct module *module, 
     if (analysis->context) {
         if (analysis->unsupported)
             program_add_gap(program, analysis->unsupported);
-        return analysis->context->id == RUNTIME_ID_hotspot;
+        return analysis->context->ops->names_generated_code;
     }
     const struct unread_runtime *unread = ((const struct unread_module *)analysis)->runtime;
     if (unread->has_jit || module == program->executable)
@@ -68,12 +65,11 @@ static bool review_module(struct program *program, const struct module *module, 
 
 void frame_gaps_review(struct program *program)
 {
-    const struct runtime *runtime = runtime_of(program);
-    bool has_map = runtime && runtime->context->id == RUNTIME_ID_jit;
+    bool has_map = runtime_find(program, RUNTIME_ID_jit);
     program->is_32_bit = is_32_bit(program);
     bool is_explained = has_map || program->is_32_bit;
     for (size_t i = 0; i < program->space.current.count; i++)
         is_explained |= review_module(program, program->space.current.items[i].module, has_map);
     set_gap(program, &narrow_program, program->is_32_bit);
-    program_set_generated_code_gap(program, is_explained ? NULL : runtime ? &foreign_code : &unlisted_code);
+    program_set_generated_code_gap(program, is_explained ? NULL : &unlisted_code);
 }

@@ -1,5 +1,6 @@
 /* What a language runtime implements, so that its frames show among the native ones. Each is one folder here and one
- * row in runtime/table.h. A program has at most one.
+ * row in runtime/table.h. A program can have several, each found and refreshed by itself: Python that calls a Go
+ * library, or that starts a JVM.
  *
  * A target's memory is untrusted: a runtime bounds every length and loop, and gives no name rather than a wrong one. */
 #pragma once
@@ -9,6 +10,7 @@
 #include "model/window.h"
 #include "process/program.h"
 #include "runtime/runtime_stack.h"
+#include "runtime/table.h"
 
 /* One for each kind of runtime. It outlives the programs and modules. */
 struct runtime_context {
@@ -25,19 +27,19 @@ struct runtime_context {
 struct runtime_module {
     struct attachment attachment; /* the runtime sets `destroy` */
     struct runtime_context *context;
-    /* A constant, or NULL. With it, the file's programs have this gap, and are left to native frames and later rows. */
+    /* A constant, or NULL. With it, the file's programs have this gap, and this runtime is not attached. */
     const struct coverage_gap *unsupported;
 };
 
 /* The first member of a runtime's state for one program. Freed with the program, on any thread. */
 struct runtime {
-    struct attachment attachment; /* the runtime sets `destroy` */
-    struct runtime_settings settings;
+    struct attachment attachment;           /* the runtime sets `destroy` */
+    struct runtime_settings settings;       /* constant once `attach` has returned, so reading them takes no lock */
     _Atomic enum alloc_source alloc_source; /* set it to have `add_records` replace malloc and page faults */
 
     /* Set once `attach` has returned. */
     struct runtime_context *context;
-    pthread_mutex_t mutex; /* held during each call that takes a runtime */
+    pthread_mutex_t mutex; /* held during each call that takes a runtime; those of one program in the table's order */
 };
 
 struct runtime_candidate {
@@ -56,7 +58,8 @@ enum runtime_verdict {
 
 /* All but `attach` and `translate` may be NULL. */
 struct runtime_ops {
-    const char *path; /* of the mapping that its named frames are in: "[python]" */
+    const char *path;          /* of the mapping that its named frames are in: "[python]" */
+    bool names_generated_code; /* so a runtime without `analyse` is not offered its programs */
     void *(*shared_new)(const struct runtime_context *context);
     void (*shared_free)(void *shared);
 
@@ -67,7 +70,7 @@ struct runtime_ops {
     struct runtime_module *(*analyse)(struct runtime_context *context, struct module *module);
     enum runtime_verdict (*attach)(struct runtime_context *context, const struct runtime_candidate *candidate,
                                    struct runtime **runtime);
-    /* About once a second, and when the mappings change. True if it changed the settings. */
+    /* About once a second, and when the mappings change. */
     bool (*refresh)(struct runtime *runtime, struct program *program);
 
     /* Collectors call the rest, perhaps after the process has ended. */
@@ -88,8 +91,28 @@ struct runtime_ops {
                         struct sample_set *set);
 };
 
-/* NULL if it has none yet. Holds as long as the program. */
+/* What hangs on program.runtimes. A runtime is added at most once, and holds as long as the program. */
+struct runtime_list {
+    struct attachment attachment;
+    _Atomic(struct runtime *) by_id[RUNTIME_ID_COUNT];
+};
+
+/* Any thread may call these, without a lock. They accept a NULL program. */
+
+/* NULL if it has no such runtime yet. */
+struct runtime *runtime_find(struct program *program, enum runtime_id id);
+/* Those that it has now, in the table's order. Returns how many. */
+size_t runtimes_of(struct program *program, struct runtime *runtimes[RUNTIME_ID_COUNT]);
+bool runtimes_any(struct program *program);
+/* What a runtime has put in the place of the allocation sampler, or else ALLOC_SOURCE_MALLOC. */
+enum alloc_source runtimes_alloc_source(struct program *program);
+
+/* For the detector: the program's list, made if need be. NULL without memory. */
+struct runtime_list *runtime_list_make(struct program *program);
+
+/* The first of them, or NULL. */
 static inline struct runtime *runtime_of(struct program *program)
 {
-    return program ? (struct runtime *)atomic_load(&program->runtime) : NULL;
+    struct runtime *runtimes[RUNTIME_ID_COUNT];
+    return runtimes_of(program, runtimes) ? runtimes[0] : NULL;
 }

@@ -243,8 +243,11 @@ int targets_set_cpu_period(struct targets *targets, uint64_t period_ns, struct e
 void targets_note_change(struct targets *targets, struct program *program)
 {
     /* Such a runtime keeps its frames outside the stack, which is all that a sample copies. */
-    if (runtime_of(program) && runtime_of(program)->context->ops->begin)
-        program_add_gap(program, &running_interpreter);
+    struct runtime *runtimes[RUNTIME_ID_COUNT];
+    for (size_t i = 0, count = runtimes_of(program, runtimes); i < count; i++) {
+        if (runtimes[i]->context->ops->begin)
+            program_add_gap(program, &running_interpreter);
+    }
     if (!targets->follows_all)
         hash_table_insert(&targets->followed, &program->pid, NULL);
     recapture_if_escaped(targets, program);

@@ -33,6 +33,7 @@ struct go_process {
     struct runtime *runtime;
     struct module *file_module;
 
+    bool is_library; /* so its records stand beside those of malloc, which never sees the Go heap */
     struct go_variables variables;
     struct go_program target;
     struct sample_thread thread;
@@ -77,7 +78,7 @@ static unsigned find_gaps(const struct go_process *process)
         return gaps | 1U << GO_GAP_UNREADABLE;
     if (process->rates[MEMORY] <= 0)
         gaps |= 1U << GO_GAP_SAMPLING_OFF;
-    else if (process->variables.has_own_c)
+    else if (process->variables.has_own_c && !process->is_library)
         gaps |= 1U << GO_GAP_C_ALLOCATION;
     bool has_waiters = process->rates[WAITERS] > 0, has_holders = process->rates[HOLDERS] > 0;
     if (has_waiters)
@@ -90,13 +91,17 @@ static unsigned find_gaps(const struct go_process *process)
 
 static void publish(struct go_process *process)
 {
-    process->runtime->alloc_source = has_allocations(process) ? ALLOC_SOURCE_GO : ALLOC_SOURCE_PAGEFAULT;
+    if (!process->is_library)
+        process->runtime->alloc_source = has_allocations(process) ? ALLOC_SOURCE_GO : ALLOC_SOURCE_PAGEFAULT;
     unsigned gaps = find_gaps(process);
     for (unsigned gap = 0; gap < GO_STANDING_GAPS; gap++) {
+        struct coverage_gap shown = go_gaps[gap];
+        if (process->is_library)
+            shown.state = COVERAGE_PARTIAL;
         if (gaps & ~process->gaps & 1U << gap)
-            program_add_gap(process->program, &go_gaps[gap]);
+            program_add_gap(process->program, &shown);
         if (process->gaps & ~gaps & 1U << gap)
-            program_remove_gap(process->program, &go_gaps[gap]);
+            program_remove_gap(process->program, &shown);
     }
     process->gaps = gaps;
 }
@@ -175,6 +180,7 @@ struct go_process *go_process_new(const struct runtime_candidate *candidate, str
         .program = program_hold(program),
         .runtime = runtime,
         .file_module = module_hold(file_module),
+        .is_library = program->executable && program->executable->file && file_module != program->executable,
         .variables = module->variables,
         .target = {program->pid, candidate->mapping->bias, code_source_hold(file_module->source), module->table,
                    module->table ? go_table_code(module->table).address : 0},

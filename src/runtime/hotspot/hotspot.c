@@ -182,6 +182,7 @@ static void *shared_new(const struct runtime_context *context UNUSED)
 
 const struct runtime_ops hotspot_runtime = {
     .path = "[java]",
+    .names_generated_code = true,
     .shared_new = shared_new,
     .shared_free = free,
     .analyse = analyse,
