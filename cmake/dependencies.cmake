@@ -6,6 +6,7 @@ pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
   libelf
   liblzma
   libprotobuf-c
+  libseccomp>=2.5
   libxxhash
   libzstd
   zlib

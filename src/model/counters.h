@@ -20,6 +20,10 @@
 #define PROFILER_COUNTERS(X)                                                                              \
     X(files_unreadable, "Mapped files that could not be opened")                                          \
     X(files_malformed, "Mapped files that were not usable ELF")                                           \
+    X(files_given_up, "Files that are not parsed again because the parser failed on them")                \
+    X(parser_deaths, "Times that the process that parses files crashed, was killed or did not start")     \
+    X(parser_timeouts, "Times that it was replaced for missing a deadline")                               \
+    X(parser_bad_replies, "Times that it was replaced for a reply that made no sense")                    \
     X(process_events_lost, "Mapping, fork and exit records that the kernel dropped")                      \
     X(tracker_timeouts, "Times that samples were read without waiting for the latest of those records")   \
     X(processes_dropped, "Processes or mappings that did not fit the memory budget")                      \

@@ -47,7 +47,7 @@ static enum change find_change(const struct elf_file *file)
 static enum change lock_and_find_change(const struct elf_file *file)
 {
     pthread_rwlock_t *lock = lock_for_reading(file);
-    enum change change = file->image ? UNCHANGED : find_change(file);
+    enum change change = file->image || file->read_lent ? UNCHANGED : find_change(file);
     pthread_rwlock_unlock(lock);
     return change;
 }
@@ -73,9 +73,10 @@ int elf_file_read(const struct elf_file *file, uint64_t offset, void *bytes, siz
         return 0;
     }
     pthread_rwlock_t *lock = lock_for_reading(file);
-    int result = safe_file_read(file->copy.fd, file->copy.may_stall, bytes, count, offset);
+    int result = file->read_lent ? file->read_lent(file, offset, bytes, count)
+                                 : safe_file_read(file->copy.fd, file->copy.may_stall, bytes, count, offset);
     /* Checked after the read, so that no byte of another build is ever returned. */
-    if (result == 0 && find_change(file) != UNCHANGED) {
+    if (result == 0 && !file->read_lent && find_change(file) != UNCHANGED) {
         errno = ESTALE;
         result = -1;
     }
@@ -88,6 +89,18 @@ int elf_file_read(const struct elf_file *file, uint64_t offset, void *bytes, siz
 unsigned elf_file_failed_reads(const struct elf_file *file)
 {
     return file->failed_reads;
+}
+
+int elf_file_begin_loan(const struct elf_file *file, unsigned *swaps)
+{
+    lock_for_reading(file);
+    *swaps = file->swaps;
+    return file->copy.may_stall ? -1 : file->copy.fd;
+}
+
+void elf_file_end_loan(const struct elf_file *file)
+{
+    pthread_rwlock_unlock((pthread_rwlock_t *)&file->copy_lock);
 }
 
 bool elf_file_swap_copies(struct elf_file *file, struct elf_file *twin)
@@ -104,6 +117,7 @@ bool elf_file_swap_copies(struct elf_file *file, struct elf_file *twin)
     struct elf_copy former = file->copy;
     file->copy = twin->copy;
     twin->copy = former;
+    file->swaps++;
     pthread_rwlock_unlock(&file->copy_lock);
     return true;
 }

@@ -48,10 +48,14 @@ struct elf_identity origin_identity(const struct elf_file *file, const void *hea
         XXH3_128bits_withSeed(&file->origin, sizeof(file->origin), seed),
         XXH3_128bits_withSeed(head, edge_bytes, seed),
         XXH3_128bits_withSeed(tail, edge_bytes, seed),
-        XXH3_128bits_withSeed(file->build_id, strlen(file->build_id), seed),
     };
     XXH128_hash_t hash = XXH3_128bits_withSeed(parts, sizeof(parts), seed);
     return (struct elf_identity){hash.low64, hash.high64};
+}
+
+struct elf_identity origin_add_build_id(struct elf_identity identity, const char *build_id)
+{
+    return (struct elf_identity){identity.low ^ XXH3_64bits_withSeed(build_id, strlen(build_id), seed), identity.high};
 }
 
 bool elf_file_is_same(const struct elf_file *left, const struct elf_file *right)

@@ -13,17 +13,17 @@ struct elf_identity elf_file_identity(const struct elf_file *file)
 
 const char *elf_file_build_id(const struct elf_file *file)
 {
-    return file->build_id;
+    return file->headers.build_id;
 }
 
 uint64_t elf_file_entry(const struct elf_file *file)
 {
-    return file->header.e_entry;
+    return file->headers.header.e_entry;
 }
 
 uint16_t elf_file_machine(const struct elf_file *file)
 {
-    return file->header.e_machine;
+    return file->headers.header.e_machine;
 }
 
 uint64_t elf_file_size(const struct elf_file *file)
@@ -33,13 +33,13 @@ uint64_t elf_file_size(const struct elf_file *file)
 
 size_t elf_file_bytes(const struct elf_file *file)
 {
-    return sizeof(*file) + (file->image ? file->size : 0) + file->segment_count * sizeof(Elf64_Phdr) +
-           file->section_count * sizeof(Elf64_Shdr) + file->section_name_bytes;
+    return sizeof(*file) + (file->image ? file->size : 0) + file->headers.segment_count * sizeof(Elf64_Phdr) +
+           file->headers.section_count * sizeof(Elf64_Shdr) + file->headers.section_name_bytes;
 }
 
 const Elf64_Shdr *elf_file_section_header(const struct elf_file *file, size_t index)
 {
-    return index < file->section_count ? &file->sections[index] : NULL;
+    return index < file->headers.section_count ? &file->headers.sections[index] : NULL;
 }
 
 const Elf64_Shdr *elf_file_section_at(const struct elf_file *file, size_t index)
@@ -51,12 +51,8 @@ const Elf64_Shdr *elf_file_section_at(const struct elf_file *file, size_t index)
 
 const Elf64_Shdr *elf_file_section_named(const struct elf_file *file, const char *name)
 {
-    for (size_t i = 0; i < file->section_count; i++) {
-        size_t name_offset = file->sections[i].sh_name;
-        if (name_offset < file->section_name_bytes && strcmp(file->section_names + name_offset, name) == 0)
-            return elf_file_section_at(file, i);
-    }
-    return NULL;
+    const Elf64_Shdr *section = elf_headers_section(&file->headers, name);
+    return section ? elf_file_section_at(file, (size_t)(section - file->headers.sections)) : NULL;
 }
 
 bool elf_file_section(const struct elf_file *file, const char *name, struct elf_range *range)
@@ -69,8 +65,8 @@ bool elf_file_section(const struct elf_file *file, const char *name, struct elf_
 
 bool elf_file_segment(const struct elf_file *file, uint32_t type, struct elf_range *range)
 {
-    for (size_t i = 0; i < file->segment_count; i++) {
-        const Elf64_Phdr *segment = &file->segments[i];
+    for (size_t i = 0; i < file->headers.segment_count; i++) {
+        const Elf64_Phdr *segment = &file->headers.segments[i];
         if (segment->p_type == type) {
             *range = (struct elf_range){segment->p_vaddr, segment->p_offset, segment->p_filesz};
             return true;
@@ -83,8 +79,8 @@ struct elf_range elf_file_code(const struct elf_file *file)
 {
     struct elf_range code = {.address = UINT64_MAX};
     uint64_t limit = 0;
-    for (size_t i = 0; i < file->segment_count; i++) {
-        const Elf64_Phdr *segment = &file->segments[i];
+    for (size_t i = 0; i < file->headers.segment_count; i++) {
+        const Elf64_Phdr *segment = &file->headers.segments[i];
         if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
             continue;
         if (segment->p_vaddr < code.address)
@@ -96,8 +92,8 @@ struct elf_range elf_file_code(const struct elf_file *file)
 
 static const Elf64_Phdr *segment_covering(const struct elf_file *file, uint64_t address)
 {
-    for (size_t i = 0; i < file->segment_count; i++) {
-        const Elf64_Phdr *segment = &file->segments[i];
+    for (size_t i = 0; i < file->headers.segment_count; i++) {
+        const Elf64_Phdr *segment = &file->headers.segments[i];
         if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_memsz)
             return segment;
     }
@@ -137,8 +133,8 @@ bool elf_file_load_bias(const struct elf_file *file, uint64_t start, uint64_t si
 {
     uint64_t page_mask = (uint64_t)getpagesize() - 1;
     uint64_t best_rank = 0;
-    for (size_t i = 0; i < file->segment_count; i++) {
-        const Elf64_Phdr *segment = &file->segments[i];
+    for (size_t i = 0; i < file->headers.segment_count; i++) {
+        const Elf64_Phdr *segment = &file->headers.segments[i];
         uint64_t segment_limit = segment->p_offset + segment->p_filesz;
         uint64_t first = MAX(offset, segment->p_offset);
         uint64_t limit = MIN(offset + size, segment_limit);
