@@ -44,3 +44,8 @@ static inline uint32_t intern_table_count(const struct intern_table *table)
 {
     return (uint32_t)table->entries.count;
 }
+
+static inline size_t intern_table_bytes(const struct intern_table *table)
+{
+    return array_bytes(&table->words) + array_bytes(&table->entries) + table->slot_count * sizeof(*table->slots);
+}

@@ -1,3 +1,22 @@
+/*
+ * How a wait finds its holder
+ *
+ * The wait and its holder's stack come as two records, from two threads. The waiter leaves a request in the kernel as
+ * it blocks, and its wait carries that request's name: the owner's tid and the time of asking. The owner answers under
+ * the same name, at the latest as it unlocks. A wait is sent only when it ends, so the answer comes first.
+ *
+ *   owner, in the kernel    answers the request       holders_add            keeps it under (pid, owner, asked)
+ *   a window's end          reads a blocked owner     holders_read_waiting   the same, or under (waiter, wait's start)
+ *   a wait, ended or open   looks for either          holders_label          attributes: holder_state, holder_stack
+ *   the batch builder       names that stack          profiler/holder_names  attribute: holder
+ *
+ * Invariant: a stack is kept only if its thread held the lock when it was taken, and has since the wait began. So an
+ * owner that is read from outside must be the one that was asked or, where nobody asked (a wait from before the
+ * attach), must not have run since the wait began. Without such a stack the wait has no holder, and loses nothing else.
+ *
+ * A kept stack stays while some wait uses it in each window, so a deadlock's holders are read once. All of this runs on
+ * the collector's own thread, and needs no lock.
+ */
 #include "collect/holders.h"
 
 static struct kept_key key_of_request(uint32_t pid, const struct wait *wait)
@@ -23,13 +42,14 @@ void holders_label(struct kept_stacks *holders, const struct sample_origin *wait
     struct kept_stack *holder = process && wait->lock_shape
                                     ? kept_stacks_find(holders, key_of(process->pid, waiter->thread_serial, wait))
                                     : NULL;
-    key->has_owner = holder != NULL;
     if (!holder)
         return;
-    key->holder = kept_stacks_use(holders, holder, set).stack;
     /* By what it did for most of the time from this wait's start until its stack was taken. */
     uint64_t middle_ns = wait->start_ns / 2 + holder->taken_ns / 2;
-    key->holder_state = holder->wait_start_ns && holder->wait_start_ns <= middle_ns ? HOLDER_WAITING : HOLDER_RUNNING;
+    bool was_waiting = holder->wait_start_ns && holder->wait_start_ns <= middle_ns;
+    sample_set_put_attribute(set, key, ATTRIBUTE_HOLDER_STATE, TEXT_VALUE(was_waiting ? "waiting" : "running"));
+    sample_set_put_attribute(set, key, ATTRIBUTE_HOLDER_STACK,
+                             STACK_VALUE(kept_stacks_use(holders, holder, set).stack));
 }
 
 struct search {

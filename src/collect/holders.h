@@ -7,7 +7,7 @@
 /* A SAMPLE_HOLDER. */
 void holders_add(struct kept_stacks *holders, const struct sample *sample);
 
-/* Sets the holder in the key of a wait, if it is known. */
+/* Gives the key of a wait its holder's state and stack, if they are known. */
 void holders_label(struct kept_stacks *holders, const struct sample_origin *waiter, const struct wait *wait,
                    struct sample_set *set, struct sample_key *key);
 

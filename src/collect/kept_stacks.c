@@ -33,9 +33,9 @@ void kept_stacks_add(struct kept_stacks *stacks, struct kept_key key, const stru
     struct kept_stack *kept = has_room ? hash_table_insert(&stacks->entries, &key, NULL) : NULL;
     if (!kept)
         return;
-    kept->sample = (struct sample_key){
-        .stack = sample_set_add_stack(stacks->store, sample->stack),
-        .variable = sample->lock.source ? sample_set_add_frame(stacks->store, sample->lock) : SAMPLE_NO_FRAME};
+    kept->sample = (struct sample_key){.stack = sample_set_add_stack(stacks->store, sample->stack)};
+    if (sample->lock.source)
+        sample_set_put_attribute(stacks->store, &kept->sample, ATTRIBUTE_LOCK, VARIABLE_VALUE(sample->lock));
     kept->wait_start_ns = sample->wait.start_ns;
     kept->taken_ns = sample->time_ns;
 }

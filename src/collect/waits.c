@@ -67,7 +67,7 @@ static void add_part(const struct pass *pass, const struct target *target, const
     struct sample_set *set = wait_ledger_set(target->ledger);
     struct sample_key key = collector_add_sample(set, sample, sample->wait.kind);
     if (sample->lock.source)
-        key.variable = sample_set_add_frame(set, sample->lock);
+        sample_set_put_attribute(set, &key, ATTRIBUTE_LOCK, VARIABLE_VALUE(sample->lock));
     holders_label(pass->collector->holders, &sample->origin, &sample->wait, set, &key);
     /* What stands for lost records is not one wait. */
     const struct frame *leaf = sample->stack.depth ? sample->stack.frames : NULL;
@@ -167,7 +167,7 @@ static void add_ongoing_wait(struct pass *pass, const struct thread_totals *wait
     if (kept) {
         struct sample_key used = kept_stacks_use(pass->collector->waiting, kept, set);
         key.stack = used.stack;
-        key.variable = used.variable;
+        key.attributes = used.attributes;
     }
     holders_label(pass->collector->holders, &waits->origin, wait, set, &key);
     lock_graph_confirm(&pass->lock_graph, waits, key);

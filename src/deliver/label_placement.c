@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "deliver/parcel.h"
+#include "model/attribute.h"
 
 #define MAX_NAME_BYTES 200
 /* Pyroscope refuses a profile over a longer value. */
@@ -16,12 +17,16 @@ struct named_label {
     struct pprof_label label;
 };
 
-static const struct label_rule *find_rule(const struct series_rules *rules, const char *key)
+static struct label_rule find_rule(const struct series_rules *rules, const char *key)
 {
     const struct label_rule *rule = rules->labels;
     while (rule->key && strcmp(rule->key, key) != 0)
         rule++;
-    return rule;
+    enum attribute attribute = rule->key ? ATTRIBUTE_COUNT : attribute_named(key, strlen(key));
+    if (attribute == ATTRIBUTE_COUNT)
+        return *rule;
+    bool is_kept = attribute_formats[attribute].flags & KEPT_BY_SERIES;
+    return (struct label_rule){key, is_kept ? rules->series_attributes : rules->other_attributes, NULL};
 }
 
 static void make_plain_name(char *name, const char *key)
@@ -84,15 +89,15 @@ static size_t name_labels(const struct label_placement *tables, struct pprof *pr
         if (label.key == hostname.key)
             hostname.text = 0;
         const char *key = pprof_string(profile, label.key);
-        const struct label_rule *rule = find_rule(tables->rules, key);
-        bool has_value = label.text || (label.number && rule->place == LABEL_ON_SAMPLES);
-        if (rule->place == LABEL_DROPPED || !key[0] || !has_value)
+        struct label_rule rule = find_rule(tables->rules, key);
+        bool has_value = label.text || (label.number && rule.place == LABEL_ON_SAMPLES);
+        if (rule.place == LABEL_DROPPED || !key[0] || !has_value)
             continue;
-        named[count] = (struct named_label){.place = rule->place, .label = label};
+        named[count] = (struct named_label){.place = rule.place, .label = label};
         if (tables->rules->plain_labels)
-            make_plain_name(named[count].name, rule->new_key ?: key);
+            make_plain_name(named[count].name, rule.new_key ?: key);
         else
-            text_clean(named[count].name, MAX_NAME_BYTES, rule->new_key ?: key, MAX_NAME_BYTES);
+            text_clean(named[count].name, MAX_NAME_BYTES, rule.new_key ?: key, MAX_NAME_BYTES);
         count++;
     }
     separate_names(named, count, profile);

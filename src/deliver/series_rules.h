@@ -1,14 +1,13 @@
 /* How a backend that stores series wants a batch cut up and named.
  *
- * A spool's journal counts items in the order that `views` and `labels` give them, so a change to either needs a new
- * version of the spool format, or has to leave the items of stored batches in their order. */
+ * A spool's journal counts items in the order that views and the places of labels give them, so a change to either
+ * needs a new version of the spool format, or has to leave the items of stored batches in their order. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
 #include "model/profile_kind.h"
-#include "model/sample_labels.h"
 
 /* Some of one profile's values, under the backend's names. */
 struct view {
@@ -29,13 +28,10 @@ enum label_place {
 };
 
 struct label_rule {
-    const char *key; /* NULL in the last rule, which takes every other label */
+    const char *key; /* NULL in the last rule, which takes every other label but attributes */
     enum label_place place;
     const char *new_key; /* or NULL */
 };
-
-/* For the lists of model/sample_labels.h. The first rule for a key holds. */
-#define LABEL_RULE(key, place) {key, place, NULL},
 
 enum packing {
     PACKING_ONE_PROFILE, /* a request holds one view of one series */
@@ -47,6 +43,9 @@ struct series_rules {
     const struct view *views; /* in the order of the profiles; touched pages right after another of theirs */
     size_t view_count;
     const struct label_rule *labels;
+    /* For the attributes (model/attribute.h) that no rule names. */
+    enum label_place series_attributes; /* those that are KEPT_BY_SERIES */
+    enum label_place other_attributes;
     bool plain_labels; /* names of the form [A-Za-z_][A-Za-z0-9_]*, and values that a query can hold */
     enum packing packing;
     size_t max_request_bytes; /* before compression */

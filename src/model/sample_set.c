@@ -1,10 +1,12 @@
 #include "model/sample_set.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <xxhash.h>
 
 #include "base/hash_table.h"
 #include "base/macros.h"
+#include "model/attribute_lists.h"
 #include "model/sample_pool.h"
 #include "model/wait.h"
 
@@ -31,6 +33,7 @@ struct sample_set {
     struct hash_table threads;
     struct hash_table frames;
     struct hash_table nodes;
+    struct attribute_lists attributes;
     struct hash_table rows;     /* the first MAX_VARIANTS are the last resort for each variant */
     struct hash_table shares;   /* not in a copy */
     struct shortcut *shortcuts; /* nor these */
@@ -47,7 +50,8 @@ struct sample_set {
 size_t sample_set_bytes(const struct sample_set *set)
 {
     return sizeof(*set) + hash_table_bytes(&set->threads) + hash_table_bytes(&set->frames) +
-           hash_table_bytes(&set->nodes) + hash_table_bytes(&set->rows) + set->shortcut_count * sizeof(*set->shortcuts);
+           hash_table_bytes(&set->nodes) + hash_table_bytes(&set->rows) + attribute_lists_bytes(&set->attributes) +
+           set->shortcut_count * sizeof(*set->shortcuts);
 }
 
 void sample_set_trim(struct sample_set *set)
@@ -124,6 +128,7 @@ struct sample_set *sample_set_new(size_t max_bytes)
     *set = (struct sample_set){.threads = HASH_SET_OF(struct sample_thread),
                                .frames = HASH_SET_OF(struct frame),
                                .nodes = HASH_SET_OF(struct stack_node),
+                               .attributes = ATTRIBUTE_LISTS_EMPTY,
                                .rows = HASH_TABLE_OF(struct sample_row, key),
                                .shares = HASH_TABLE_OF(struct process_share, pid),
                                .max_bytes = max_bytes};
@@ -153,7 +158,8 @@ struct sample_set *sample_set_copy(const struct sample_set *set)
     copy->counters = set->counters;
     coverage_merge(&copy->coverage, &set->coverage);
     bool copied = hash_table_copy(&copy->threads, &set->threads) && hash_table_copy(&copy->frames, &set->frames) &&
-                  hash_table_copy(&copy->nodes, &set->nodes) && hash_table_copy(&copy->rows, &set->rows);
+                  hash_table_copy(&copy->nodes, &set->nodes) && hash_table_copy(&copy->rows, &set->rows) &&
+                  attribute_lists_copy(&copy->attributes, &set->attributes);
     for (uint32_t i = 1; i < copy->threads.count; i++)
         process_identity_hold(sample_set_thread(copy, i)->process);
     for (uint32_t i = 0; i < copy->frames.count; i++)
@@ -177,6 +183,7 @@ void sample_set_free(struct sample_set *set)
     hash_table_clear(&set->threads);
     hash_table_clear(&set->frames);
     hash_table_clear(&set->nodes);
+    attribute_lists_clear(&set->attributes);
     hash_table_clear(&set->rows);
     hash_table_clear(&set->shares);
     free(set->shortcuts);
@@ -292,21 +299,88 @@ static uint32_t import_stack(struct sample_set *set, const struct sample_set *so
     return stack;
 }
 
-struct sample_key sample_set_import(struct sample_set *set, const struct sample_set *source, struct sample_key key)
+/* A node's value for the attribute's: 0 for an empty one. False when there is no room. */
+static bool store_value(struct sample_set *set, struct attribute_value value, int64_t *stored)
 {
-    key.thread = sample_set_add_thread(set, sample_set_thread(source, key.thread));
-    key.stack = import_stack(set, source, key.stack);
-    key.holder = import_stack(set, source, key.holder);
-    key.variable = sample_set_add_frame(set, sample_set_frame(source, key.variable));
-    return key;
+    *stored = value.form == VALUE_STACK ? value.stack : value.number;
+    if (value.form == VALUE_VARIABLE && value.variable.source)
+        return (*stored = sample_set_add_frame(set, value.variable)) != SAMPLE_NO_FRAME;
+    if (value.form != VALUE_TEXT || !value.text || !value.text[0])
+        return true;
+    size_t length = strlen(value.text);
+    uint32_t text = intern_table_find(&set->attributes.texts, value.text, length);
+    if (text == INTERN_NONE && has_room_for_stacks(set))
+        text = intern_table_add(&set->attributes.texts, value.text, length);
+    *stored = (int64_t)text + 1;
+    return text != INTERN_NONE;
 }
 
-size_t sample_set_stacks_of(const struct sample_set *set UNUSED, struct sample_key key,
-                            uint32_t stacks[SAMPLE_MAX_STACKS])
+static struct attribute_value load_value(const struct sample_set *set, struct attribute_node node)
 {
-    stacks[0] = key.stack;
-    stacks[1] = key.holder;
-    return 2;
+    switch (node.form) {
+    case VALUE_TEXT:
+        return TEXT_VALUE(intern_table_at(&set->attributes.texts, (uint32_t)node.value - 1));
+    case VALUE_VARIABLE:
+        return VARIABLE_VALUE(sample_set_frame(set, (uint32_t)node.value));
+    case VALUE_STACK:
+        return STACK_VALUE((uint32_t)node.value);
+    default:
+        return NUMBER_VALUE(node.value);
+    }
+}
+
+void sample_set_put_attribute(struct sample_set *set, struct sample_key *key, enum attribute attribute,
+                              struct attribute_value value)
+{
+    struct attribute_node node = {.name = attribute, .form = value.form};
+    bool is_stored = store_value(set, value, &node.value);
+    if (is_stored && !node.value)
+        return;
+    uint32_t list =
+        is_stored ? attribute_lists_put(&set->attributes, key->attributes, node, false) : ATTRIBUTE_LIST_NO_ROOM;
+    if (is_stored && list == ATTRIBUTE_LIST_NO_ROOM && has_room_for_stacks(set))
+        list = attribute_lists_put(&set->attributes, key->attributes, node, true);
+    if (list == ATTRIBUTE_LIST_NO_ROOM)
+        set->counters.overflow++;
+    else
+        key->attributes = list;
+}
+
+struct attribute_value sample_set_attribute(const struct sample_set *set, struct sample_key key,
+                                            enum attribute attribute)
+{
+    for (struct attribute_node node = {.rest = key.attributes}; node.rest != ATTRIBUTE_LIST_EMPTY;) {
+        node = attribute_lists_head(&set->attributes, node.rest);
+        if (node.name == attribute)
+            return load_value(set, node);
+    }
+    return (struct attribute_value){0};
+}
+
+struct sample_key sample_set_import(struct sample_set *set, const struct sample_set *source, struct sample_key key)
+{
+    struct sample_key imported = {.thread = sample_set_add_thread(set, sample_set_thread(source, key.thread)),
+                                  .stack = import_stack(set, source, key.stack),
+                                  .variant = key.variant};
+    for (struct attribute_node node = {.rest = key.attributes}; node.rest != ATTRIBUTE_LIST_EMPTY;) {
+        node = attribute_lists_head(&source->attributes, node.rest);
+        struct attribute_value value = load_value(source, node);
+        value.stack = import_stack(set, source, value.stack);
+        sample_set_put_attribute(set, &imported, node.name, value);
+    }
+    return imported;
+}
+
+size_t sample_set_stacks_of(const struct sample_set *set, struct sample_key key, uint32_t stacks[SAMPLE_MAX_STACKS])
+{
+    size_t count = 0;
+    stacks[count++] = key.stack;
+    for (struct attribute_node node = {.rest = key.attributes}; node.rest != ATTRIBUTE_LIST_EMPTY;) {
+        node = attribute_lists_head(&set->attributes, node.rest);
+        if (node.form == VALUE_STACK)
+            stacks[count++] = (uint32_t)node.value;
+    }
+    return count;
 }
 
 int64_t *sample_set_values(struct sample_set *set, struct sample_key key)

@@ -1,10 +1,12 @@
 /* One collector's stacks and values for one window, still without names. One thread uses it at a time.
  *
- * Adding never fails and never loses a value: past the set's limit, or out of memory, new stacks become [overflow]
- * and at last new threads become SAMPLE_NO_THREAD. Stacks form a tree of whole frames, so none can pass for another. */
+ * Adding never fails and never loses a value: past the set's limit, or out of memory, new stacks become [overflow],
+ * new attributes are left out, and at last new threads become SAMPLE_NO_THREAD. Stacks form a tree of whole frames, so
+ * none can pass for another. */
 #pragma once
 
 #include "base/array.h"
+#include "model/attribute.h"
 #include "model/counters.h"
 #include "model/coverage.h"
 #include "model/frame.h"
@@ -13,7 +15,7 @@
 #define SAMPLE_NO_THREAD 0
 #define SAMPLE_NO_FRAME 0
 #define SAMPLE_EMPTY_STACK 0
-#define SAMPLE_MAX_STACKS 2
+#define SAMPLE_MAX_STACKS (1 + ATTRIBUTE_COUNT)
 
 struct stack_node {
     uint32_t caller; /* a stack */
@@ -23,18 +25,31 @@ struct stack_node {
 struct sample_key {
     uint32_t thread;
     uint32_t stack;
-    uint32_t variant;  /* an enum wait_kind or enum alloc_source */
-    uint32_t variable; /* a frame for the address of a lock that lies in a file's data */
-    uint32_t holder;   /* the stack of the lock's holder */
-    uint16_t holder_state;
-    uint16_t has_owner; /* which proves that the wait was for a lock, whatever the names say */
+    /* An enum wait_kind or enum alloc_source. It is no part of the list below because totals are kept by it, also in
+     * [overflow], and because every wait and allocation has one. */
+    uint32_t variant;
+    uint32_t attributes; /* a list in the set; 0 for none */
 };
 
-enum {
-    HOLDER_UNKNOWN,
-    HOLDER_RUNNING,
-    HOLDER_WAITING
+/* A number, a text or a stack, as the attribute's row says. */
+struct attribute_value {
+    enum {
+        VALUE_NONE,
+        VALUE_NUMBER,
+        VALUE_TEXT,
+        VALUE_VARIABLE, /* a text that is looked up with the frames' names: that of the variable at an address */
+        VALUE_STACK,
+    } form;
+    int64_t number;
+    const char *text;
+    struct frame variable;
+    uint32_t stack; /* in the same set */
 };
+
+#define NUMBER_VALUE(value) ((struct attribute_value){VALUE_NUMBER, .number = (value)})
+#define TEXT_VALUE(value) ((struct attribute_value){VALUE_TEXT, .text = (value)})
+#define VARIABLE_VALUE(value) ((struct attribute_value){VALUE_VARIABLE, .variable = (value)})
+#define STACK_VALUE(value) ((struct attribute_value){VALUE_STACK, .stack = (value)})
 
 /* A single event that is worth listing beside the totals. */
 struct incident {
@@ -94,6 +109,14 @@ uint32_t sample_set_add_stack(struct sample_set *set, struct stack stack);
 /* The same, but the last part of the room is not for a process that has taken more than half of the rest. */
 uint32_t sample_set_add_stack_of(struct sample_set *set, uint32_t pid, struct stack stack);
 uint32_t sample_set_add_marker(struct sample_set *set, enum marker marker); /* a stack of that one frame */
+
+/* Gives the key an attribute, in place of the value that it had. The set copies the value. An empty one, such as 0, ""
+ * or an address without a source, changes nothing. */
+void sample_set_put_attribute(struct sample_set *set, struct sample_key *key, enum attribute attribute,
+                              struct attribute_value value);
+/* All zeros if the key lacks it. A text holds until the next addition. */
+struct attribute_value sample_set_attribute(const struct sample_set *set, struct sample_key key,
+                                            enum attribute attribute);
 
 /* The key in `set` for what `key` means in `source`. */
 struct sample_key sample_set_import(struct sample_set *set, const struct sample_set *source, struct sample_key key);

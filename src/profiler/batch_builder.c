@@ -16,7 +16,7 @@ struct builder {
 
 static void write_cpu(struct builder *builder UNUSED, struct sample_writer *writer, const struct sample_row *row)
 {
-    sample_writer_add(writer, row->key, row->values, NULL, 0);
+    sample_writer_add(writer, row->key, row->values, &(struct derived_attributes){0});
 }
 
 static void write_alloc(struct builder *builder UNUSED, struct sample_writer *writer, const struct sample_row *row)
@@ -29,7 +29,8 @@ static void write_alloc(struct builder *builder UNUSED, struct sample_writer *wr
         for (size_t i = 0; i < SAMPLE_ROW_VALUES; i++)
             values[i] = row->values[i];
     }
-    sample_writer_add(writer, row->key, values, &(struct label){"source", alloc_source_name(row->key.variant)}, 1);
+    sample_writer_add(writer, row->key, values,
+                      &(struct derived_attributes){.of[ATTRIBUTE_SOURCE] = alloc_source_name(row->key.variant)});
 }
 
 static void write_lock(struct builder *builder, struct sample_writer *writer, const struct sample_row *row)
@@ -40,17 +41,17 @@ static void write_lock(struct builder *builder, struct sample_writer *writer, co
     key.stack = wait_sorter_trim(&builder->sorter, writer->set, key.stack);
     int64_t values[] = {row->values[WAIT_VALUE_COUNT],
                         row->values[WAIT_VALUE_BLOCKED] + row->values[WAIT_VALUE_RUNNABLE]};
-    static const char *const states[] = {
-        [HOLDER_UNKNOWN] = "unknown", [HOLDER_RUNNING] = "running", [HOLDER_WAITING] = "waiting"};
+    uint32_t holder_stack = sample_set_attribute(writer->set, key, ATTRIBUTE_HOLDER_STACK).stack;
     struct holder_name holder;
-    holder_names_find(&builder->holders, writer->set, key.holder, &holder);
+    holder_names_find(&builder->holders, writer->set, holder_stack, &holder);
     if (key.variant == WAIT_OF_TASKS)
-        holder_names_find_unlocker(&builder->holders, writer->set, key.holder, &holder);
-    struct label labels[] = {{"lock", wait_sorter_lock_name(&builder->sorter, writer->set, key)},
-                             {"holder", holder.function},
-                             {"holder_state", states[key.holder_state]},
-                             {"holder_stack", holder.stack}};
-    sample_writer_add(writer, key, values, labels, ARRAY_LENGTH(labels));
+        holder_names_find_unlocker(&builder->holders, writer->set, holder_stack, &holder);
+    struct derived_attributes derived = {0};
+    derived.of[ATTRIBUTE_HOLDER] = holder.function;
+    derived.of[ATTRIBUTE_HOLDER_STATE] =
+        sample_set_attribute(writer->set, key, ATTRIBUTE_HOLDER_STATE).text ?: "unknown";
+    derived.of[ATTRIBUTE_HOLDER_STACK] = stack_text_string(&holder.stack);
+    sample_writer_add(writer, key, values, &derived);
 }
 
 static void write_offcpu(struct builder *builder, struct sample_writer *writer, const struct sample_row *row)
@@ -64,9 +65,9 @@ static void write_offcpu(struct builder *builder, struct sample_writer *writer, 
     /* A wait is one switch, though its time falls under two kinds. */
     if (kind != WAIT_CPU)
         sample_writer_add(writer, key, (int64_t[]){count, row->values[WAIT_VALUE_BLOCKED]},
-                          &(struct label){"wait", wait_kind_name(kind)}, 1);
+                          &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(kind)});
     sample_writer_add(writer, key, (int64_t[]){kind == WAIT_CPU ? count : 0, row->values[WAIT_VALUE_RUNNABLE]},
-                      &(struct label){"wait", wait_kind_name(WAIT_CPU)}, 1);
+                      &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(WAIT_CPU)});
 }
 
 static const struct {
@@ -106,7 +107,7 @@ static int build_profile(struct builder *builder, enum profile_kind kind, struct
         if (kind == PROFILE_LOCK)
             holder_names_prepare(&builder->holders, set);
         struct sample_writer writer;
-        sample_writer_init(&writer, profile, set, builder->names, builder->settings);
+        sample_writer_init(&writer, profile, kind, set, builder->names, builder->settings);
         for (size_t i = 0; i < sample_set_row_count(set); i++) {
             if (!sample_row_is_empty(sample_set_row(set, i)))
                 recipes[kind].write(builder, &writer, sample_set_row(set, i));

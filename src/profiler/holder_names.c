@@ -61,7 +61,8 @@ void holder_names_prepare(struct holder_names *holders, const struct sample_set 
     bool *seen = calloc(sample_set_frame_count(set), sizeof(*seen));
     for (size_t i = 0; seen && i < sample_set_row_count(set) && frames.count < MAX_STUDIED_FRAMES; i++) {
         const struct sample_row *row = sample_set_row(set, i);
-        uint32_t stack = sample_row_is_empty(row) ? SAMPLE_EMPTY_STACK : row->key.holder;
+        uint32_t stack = sample_row_is_empty(row) ? SAMPLE_EMPTY_STACK
+                                                  : sample_set_attribute(set, row->key, ATTRIBUTE_HOLDER_STACK).stack;
         for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
             uint32_t number = sample_set_node(set, stack).frame;
             if (!seen[number] && is_worth_studying(holders->sorter->names, sample_set_frame(set, number)))
@@ -140,19 +141,6 @@ static const struct studied_frame *find_studied(struct holder_names *holders, st
     return studied;
 }
 
-/* The text grows backwards from its end. What does not fit is left out at the root. */
-static void prepend(char **start, const char *limit, const char *function)
-{
-    size_t length = strlen(function);
-    if (length + 1 > (size_t)(*start - limit))
-        return;
-    if (**start)
-        *--*start = ';';
-    *start -= length;
-    for (size_t i = 0; i < length; i++)
-        (*start)[i] = function[i] == ';' ? ',' : function[i];
-}
-
 struct candidates {
     size_t count;
     char first[NAME_BYTES];
@@ -170,8 +158,7 @@ void holder_names_find(struct holder_names *holders, const struct sample_set *se
 {
     const struct frame_names *names = holders->sorter->names;
     struct candidates lockers = {0}, inside = {0};
-    char *start = name->stack + sizeof(name->stack) - 1;
-    *start = '\0';
+    stack_text_init(&name->stack);
     for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
         struct frame frame = sample_set_frame(set, sample_set_node(set, stack).frame);
         if (frame.source && frame.source->kind == CODE_KERNEL)
@@ -183,14 +170,10 @@ void holder_names_find(struct holder_names *holders, const struct sample_set *se
             if (studied->is_inside)
                 add_candidate(&inside, studied->holder);
             if (studied->has_left)
-                prepend(&start, name->stack, studied->holder);
+                stack_text_add_caller(&name->stack, studied->holder);
         }
-        size_t line_count;
-        const struct named_line *lines = frame_names_find(names, frame, &line_count);
-        for (size_t i = 0; i < line_count; i++)
-            prepend(&start, name->stack, frame_names_text(names, lines[i].function));
+        stack_text_add_frame(&name->stack, names, frame);
     }
-    memmove(name->stack, start, strlen(start) + 1);
     /* A compiler may lay a function out in another order than it runs in. */
     const struct candidates *best = inside.count ? &inside : &lockers;
     snprintf(name->function, sizeof(name->function), "%s", best->count == 1 ? best->first : "[unknown]");

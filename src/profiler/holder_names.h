@@ -2,6 +2,7 @@
  * One thread at a time. */
 #pragma once
 
+#include "profiler/attribute_texts.h"
 #include "profiler/wait_sorter.h"
 
 struct holder_names {
@@ -17,7 +18,7 @@ void holder_names_prepare(struct holder_names *holders, const struct sample_set 
 
 struct holder_name {
     char function[256];
-    char stack[2048]; /* from the root, joined by ";" */
+    struct stack_text stack; /* with the function, even if it ended by jumping to the unlock and has no frame */
 };
 
 void holder_names_find(struct holder_names *holders, const struct sample_set *set, uint32_t stack,

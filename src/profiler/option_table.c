@@ -3,21 +3,19 @@
 #include "base/budget.h"
 #include "base/text.h"
 #include "deliver/delivery.h"
-#include "model/sample_labels.h"
+#include "model/attribute.h"
 #include "net/listen_socket.h"
 #include "profiler/control_spec.h"
 #include "profiler/options.h"
 #include "profiler/selection.h"
 #include "profiler/time_bound.h"
 
-#define KEY_ROW(key, unused) key,
-
 static int check_label_key(const char *key, size_t length, struct error *error)
 {
-    static const char *const taken[] = {FINE_SAMPLE_LABELS(KEY_ROW, ) COARSE_SAMPLE_LABELS(KEY_ROW, )};
-    for (size_t i = 0; i < ARRAY_LENGTH(taken); i++)
-        if (strlen(taken[i]) == length && text_starts_with(key, taken[i]))
-            return error_set(error, "samples have a label %s of their own; choose another key", taken[i]);
+    enum attribute taken = attribute_named(key, length);
+    if (taken != ATTRIBUTE_COUNT)
+        return error_set(error, "samples have a label %s of their own; choose another key",
+                         attribute_formats[taken].name);
     return 0;
 }
 

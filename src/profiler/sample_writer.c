@@ -21,11 +21,17 @@ static void add_executable_first(const struct sample_writer *writer)
     }
 }
 
-void sample_writer_init(struct sample_writer *writer, struct pprof *profile, const struct sample_set *set,
-                        const struct frame_names *names, const struct batch_settings *settings)
+void sample_writer_init(struct sample_writer *writer, struct pprof *profile, enum profile_kind kind,
+                        const struct sample_set *set, const struct frame_names *names,
+                        const struct batch_settings *settings)
 {
-    *writer = (struct sample_writer){
-        .profile = profile, .set = set, .names = names, .settings = settings, .labelled_thread = UINT32_MAX};
+    *writer = (struct sample_writer){.profile = profile,
+                                     .kind = kind,
+                                     .set = set,
+                                     .names = names,
+                                     .settings = settings,
+                                     .labelled_thread = UINT32_MAX};
+    attribute_texts_init(&writer->texts, names);
     writer->location_of_frame = calloc(sample_set_frame_count(set), sizeof(*writer->location_of_frame));
     if (!writer->location_of_frame)
         pprof_mark_failed(profile);
@@ -34,6 +40,7 @@ void sample_writer_init(struct sample_writer *writer, struct pprof *profile, con
 
 void sample_writer_clear(struct sample_writer *writer)
 {
+    attribute_texts_clear(&writer->texts);
     free(writer->location_of_frame);
     array_clear(&writer->locations);
     array_clear(&writer->lines);
@@ -86,9 +93,9 @@ static void start_labels(struct sample_writer *writer, uint32_t index)
     if (writer->labelled_thread != index) {
         const struct sample_thread *thread = sample_set_thread(writer->set, index);
         writer->labels.count = 0;
-        add_label(writer, "pid", NULL, thread->process ? thread->process->pid : 0);
-        add_label(writer, "tid", NULL, (int64_t)thread->tid);
-        add_label(writer, "thread_name", thread->name, 0);
+        add_label(writer, attribute_formats[ATTRIBUTE_PID].name, NULL, thread->process ? thread->process->pid : 0);
+        add_label(writer, attribute_formats[ATTRIBUTE_TID].name, NULL, (int64_t)thread->tid);
+        add_label(writer, attribute_formats[ATTRIBUTE_THREAD_NAME].name, thread->name, 0);
         add_label(writer, "service_name", writer->settings->service_name, 0);
         add_labels(writer, writer->settings->labels, writer->settings->label_count);
         if (thread->process)
@@ -100,6 +107,20 @@ static void start_labels(struct sample_writer *writer, uint32_t index)
         writer->thread_label_count = writer->labels.count;
     }
     writer->labels.count = writer->thread_label_count;
+}
+
+static void add_attributes(struct sample_writer *writer, struct sample_key key,
+                           const struct derived_attributes *derived)
+{
+    for (enum attribute attribute = 0; attribute < ATTRIBUTE_COUNT; attribute++) {
+        const struct attribute_format *format = &attribute_formats[attribute];
+        if (!(format->profiles & PROFILE_BIT(writer->kind)))
+            continue;
+        struct attribute_value value = derived->of[attribute] ? TEXT_VALUE(derived->of[attribute])
+                                                              : sample_set_attribute(writer->set, key, attribute);
+        if (value.form != VALUE_NONE)
+            add_label(writer, format->name, attribute_texts_find(&writer->texts, writer->set, value), value.number);
+    }
 }
 
 static void add_stack(struct sample_writer *writer, uint32_t stack)
@@ -125,7 +146,7 @@ static void add_marker(struct sample_writer *writer, enum marker marker)
 }
 
 void sample_writer_add(struct sample_writer *writer, struct sample_key key, const int64_t *values,
-                       const struct label *labels, size_t label_count)
+                       const struct derived_attributes *derived)
 {
     int64_t any = 0;
     for (size_t i = 0; i < pprof_get_header(writer->profile)->sample_type_count; i++)
@@ -142,7 +163,7 @@ void sample_writer_add(struct sample_writer *writer, struct sample_key key, cons
     else
         add_stack(writer, key.stack);
     start_labels(writer, key.thread);
-    add_labels(writer, labels, label_count);
+    add_attributes(writer, key, derived);
     pprof_add_sample(writer->profile, &(struct pprof_sample){writer->locations.items, writer->locations.count, values,
                                                              writer->labels.items, writer->labels.count});
 }

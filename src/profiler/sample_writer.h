@@ -4,14 +4,17 @@
 #include "base/array.h"
 #include "model/sample_set.h"
 #include "pprof/pprof.h"
+#include "profiler/attribute_texts.h"
 #include "profiler/batch_settings.h"
 #include "profiler/frame_names.h"
 
 struct sample_writer {
     struct pprof *profile;
+    enum profile_kind kind;
     const struct sample_set *set;
     const struct frame_names *names;
     const struct batch_settings *settings;
+    struct attribute_texts texts;
     uint32_t *location_of_frame;
     ARRAY_OF(uint32_t) locations;
     ARRAY_OF(struct pprof_line) lines;
@@ -22,10 +25,16 @@ struct sample_writer {
 };
 
 /* Running out of memory marks the profile. */
-void sample_writer_init(struct sample_writer *writer, struct pprof *profile, const struct sample_set *set,
-                        const struct frame_names *names, const struct batch_settings *settings);
+void sample_writer_init(struct sample_writer *writer, struct pprof *profile, enum profile_kind kind,
+                        const struct sample_set *set, const struct frame_names *names,
+                        const struct batch_settings *settings);
 void sample_writer_clear(struct sample_writer *writer);
 
-/* Adds the thread's labels and those of `labels` that have a value. Leaves out a sample whose values are all 0. */
+/* The attributes that are settled only once frames have names, or that a key's variant stands for. */
+struct derived_attributes {
+    const char *of[ATTRIBUTE_COUNT]; /* NULL leaves the key's own */
+};
+
+/* Adds the thread's labels, and the attributes that the profile shows. Leaves out a sample whose values are all 0. */
 void sample_writer_add(struct sample_writer *writer, struct sample_key key, const int64_t *values,
-                       const struct label *labels, size_t label_count);
+                       const struct derived_attributes *derived);

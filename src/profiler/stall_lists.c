@@ -1,6 +1,7 @@
 #include "profiler/stall_lists.h"
 
 #include "model/frame_traits.h"
+#include "profiler/attribute_texts.h"
 #include "profiler/json_fields.h"
 
 #define MAX_LISTED 10
@@ -16,6 +17,7 @@ struct entry {
 struct lister {
     const struct closed_window *closed;
     struct wait_sorter *sorter;
+    struct attribute_texts *texts;
     bool *failed;
 };
 
@@ -92,9 +94,9 @@ static json_t *entry_json(const struct lister *lister, const struct entry *entry
     json_field(object, "ongoing", json_boolean(incident->ongoing), failed);
     if (incident->type == INCIDENT_WAIT)
         json_text_field(object, "wait", wait_kind_name(entry->kind), failed);
-    const char *lock =
-        entry->kind == WAIT_LOCK ? wait_sorter_lock_name(lister->sorter, entry->set, incident->key) : NULL;
-    if (lock && lock[0])
+    const char *lock = attribute_texts_find(lister->texts, entry->set,
+                                            sample_set_attribute(entry->set, incident->key, ATTRIBUTE_LOCK));
+    if (entry->kind == WAIT_LOCK && lock[0])
         json_text_field(object, "lock", lock, failed);
     if (incident->type == INCIDENT_DEADLOCK)
         json_number_field(object, "holder_tid", incident->holder_tid, failed);
@@ -176,9 +178,12 @@ static json_t *titles_json(const struct lister *lister)
 
 void stall_lists_add(json_t *manifest, const struct closed_window *closed, struct wait_sorter *sorter, bool *failed)
 {
-    struct lister lister = {closed, sorter, failed};
+    struct attribute_texts texts;
+    attribute_texts_init(&texts, sorter->names);
+    struct lister lister = {closed, sorter, &texts, failed};
     json_field(manifest, "deadlocks", deadlocks_json(&lister), failed);
     json_field(manifest, "longest_waits", longest_json(&lister, INCIDENT_WAIT), failed);
     json_field(manifest, "longest_runs", longest_json(&lister, INCIDENT_RUN), failed);
     json_field(manifest, "processes", titles_json(&lister), failed);
+    attribute_texts_clear(&texts);
 }

@@ -15,11 +15,6 @@ struct known_role {
     enum wait_role role;
 };
 
-struct known_variable {
-    struct frame frame;
-    char name[240];
-};
-
 struct known_callee {
     struct frame caller;
     enum wait_role role;
@@ -35,18 +30,13 @@ _Static_assert(sizeof(struct row_id) == sizeof(void *) + sizeof(struct sample_ke
 void wait_sorter_init(struct wait_sorter *sorter, const struct frame_names *names,
                       const struct batch_settings *settings)
 {
-    *sorter = (struct wait_sorter){names,
-                                   settings,
-                                   HASH_TABLE_OF(struct known_role, function),
-                                   HASH_TABLE_OF(struct known_variable, frame),
-                                   HASH_TABLE_OF(struct known_callee, caller),
-                                   HASH_SET_OF(struct row_id)};
+    *sorter = (struct wait_sorter){names, settings, HASH_TABLE_OF(struct known_role, function),
+                                   HASH_TABLE_OF(struct known_callee, caller), HASH_SET_OF(struct row_id)};
 }
 
 void wait_sorter_clear(struct wait_sorter *sorter)
 {
     hash_table_clear(&sorter->roles);
-    hash_table_clear(&sorter->variables);
     hash_table_clear(&sorter->callees);
     hash_table_clear(&sorter->inferred_locks);
 }
@@ -152,7 +142,9 @@ struct wait_verdict wait_sorter_judge(struct wait_sorter *sorter, const struct s
 {
     if (key.variant == WAIT_CPU)
         return (struct wait_verdict){WAIT_CPU, WAIT_IDENTIFIED};
-    if (key.variant == WAIT_LOCK || key.variant == WAIT_OF_TASKS || key.has_owner)
+    /* An owner proves that the wait was for a lock, whatever the names say. */
+    bool has_owner = sample_set_attribute(set, key, ATTRIBUTE_HOLDER_STATE).form != VALUE_NONE;
+    if (key.variant == WAIT_LOCK || key.variant == WAIT_OF_TASKS || has_owner)
         return (struct wait_verdict){WAIT_LOCK, WAIT_IDENTIFIED};
     bool is_futex = key.variant == WAIT_CONDITION || key.variant == WAIT_MAYBE_LOCK;
     bool is_ambiguous = false;
@@ -188,19 +180,6 @@ enum wait_kind wait_sorter_kind(struct wait_sorter *sorter, const struct sample_
     bool is_inferred =
         verdict.evidence == WAIT_HAS_NO_STACK && hash_table_find(&sorter->inferred_locks, &(struct row_id){set, key});
     return is_inferred ? WAIT_LOCK : verdict.kind;
-}
-
-const char *wait_sorter_lock_name(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key)
-{
-    struct frame frame = sample_set_frame(set, key.variable);
-    bool created;
-    struct known_variable *known = frame.source && frame.source->ops->name_variable
-                                       ? hash_table_insert(&sorter->variables, &frame, &created)
-                                       : NULL;
-    if (known && created &&
-        !frame.source->ops->name_variable(frame.source, frame.address, known->name, sizeof(known->name)))
-        known->name[0] = '\0';
-    return known ? known->name : NULL;
 }
 
 uint32_t wait_sorter_trim(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack)

@@ -20,7 +20,6 @@ struct wait_sorter {
     const struct frame_names *names;
     const struct batch_settings *settings;
     struct hash_table roles;
-    struct hash_table variables;
     struct hash_table callees;
     struct hash_table inferred_locks;
 };
@@ -43,9 +42,6 @@ struct wait_verdict wait_sorter_judge(struct wait_sorter *sorter, const struct s
 /* Makes a row without a stack lock time. False when out of memory. */
 bool wait_sorter_infer_lock(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key);
 enum wait_kind wait_sorter_kind(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key);
-
-/* The name of the wait's lock where it is a global variable; otherwise NULL or "". Holds until the next call. */
-const char *wait_sorter_lock_name(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key);
 
 /* The stack without the scheduler's and the profiler's own frames at its leaf. */
 uint32_t wait_sorter_trim(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack);

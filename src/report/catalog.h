@@ -5,6 +5,7 @@
 
 #include "base/hash_table.h"
 #include "base/intern_table.h"
+#include "model/attribute.h"
 #include "model/frame_traits.h"
 #include "model/wait.h"
 
@@ -73,12 +74,9 @@ struct report_thread {
 /* The labels of a sample that a report shows. */
 struct report_context {
     uint32_t thread;
-    uint32_t wait;    /* an enum wait_kind, or NO_WAIT */
-    uint32_t dormant; /* the thread slept through this window */
-    uint32_t lock;
-    uint32_t holder;
-    uint32_t holder_state;
-    uint32_t holder_stack;
+    uint32_t wait;                        /* an enum wait_kind, or NO_WAIT */
+    uint32_t dormant;                     /* the thread slept through this window */
+    uint32_t attributes[ATTRIBUTE_COUNT]; /* the texts of those that are KEPT_BY_REPORT */
 };
 
 struct catalog {

@@ -82,6 +82,15 @@ static int translate_types(struct ingest *ingest, struct error *error)
     return 0;
 }
 
+static uint32_t translate_attribute(struct ingest *ingest, enum attribute attribute, const struct pprof_label *label)
+{
+    if (label->text || !label->number || attribute_formats[attribute].type != ATTRIBUTE_IS_NUMBER)
+        return translate_text(ingest, label->text);
+    char digits[24];
+    snprintf(digits, sizeof(digits), "%" PRId64, label->number);
+    return catalog_add_text(ingest->catalog, digits);
+}
+
 static void parse_labels(struct ingest *ingest, const struct pprof_sample *sample, struct label_set *labels)
 {
     struct report_context *context = &labels->context;
@@ -89,32 +98,24 @@ static void parse_labels(struct ingest *ingest, const struct pprof_sample *sampl
     struct report_thread_key thread = {.tid = NO_ID, .in_base = ingest->recording->is_base};
     uint32_t thread_name = 0;
     *context = (struct report_context){.wait = NO_WAIT};
-    const struct {
-        const char *key;
-        uint32_t *text;
-    } texts[] = {
-        {"comm", &process.comm},
-        {"thread_name", &thread_name},
-        {"lock", &context->lock},
-        {"holder", &context->holder},
-        {"holder_state", &context->holder_state},
-        {"holder_stack", &context->holder_stack},
-    };
     for (size_t i = 0; i < sample->label_count; i++) {
         const struct pprof_label *label = &sample->labels[i];
         const char *key = pprof_string(ingest->profile, label->key);
-        if (strcmp(key, "pid") == 0 && !label->text)
+        enum attribute attribute = attribute_named(key, strlen(key));
+        if (attribute == ATTRIBUTE_PID && !label->text)
             process.pid = label->number;
-        else if (strcmp(key, "tid") == 0 && !label->text)
+        else if (attribute == ATTRIBUTE_TID && !label->text)
             thread.tid = label->number;
-        else if (strcmp(key, "wait") == 0)
+        else if (attribute == ATTRIBUTE_THREAD_NAME)
+            thread_name = translate_text(ingest, label->text);
+        else if (attribute == ATTRIBUTE_WAIT)
             context->wait = catalog_wait_kind(pprof_string(ingest->profile, label->text));
-        else if (strcmp(key, "source") == 0)
+        else if (attribute == ATTRIBUTE_SOURCE)
             labels->is_page_faults = strcmp(pprof_string(ingest->profile, label->text), "pagefault") == 0;
-        else
-            for (size_t t = 0; t < ARRAY_LENGTH(texts); t++)
-                if (strcmp(key, texts[t].key) == 0)
-                    *texts[t].text = translate_text(ingest, label->text);
+        else if (strcmp(key, "comm") == 0)
+            process.comm = translate_text(ingest, label->text);
+        if (attribute != ATTRIBUTE_COUNT && attribute_formats[attribute].flags & KEPT_BY_REPORT)
+            context->attributes[attribute] = translate_attribute(ingest, attribute, label);
     }
     thread.process = catalog_add_process(ingest->catalog, &process);
     context->thread = catalog_add_thread(ingest->catalog, &thread);

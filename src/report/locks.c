@@ -5,8 +5,9 @@
 static struct lock_key key_of(const struct catalog *catalog, const struct series *series)
 {
     const struct report_context *context = catalog_context(catalog, series->key.context);
-    return (struct lock_key){catalog_thread(catalog, context->thread)->key.process, context->lock,
-                             context->lock ? 0 : context->holder};
+    uint32_t name = context->attributes[ATTRIBUTE_LOCK];
+    return (struct lock_key){catalog_thread(catalog, context->thread)->key.process, name,
+                             name ? 0 : context->attributes[ATTRIBUTE_HOLDER]};
 }
 
 static int compare_holders(const void *first, const void *second)
@@ -29,14 +30,14 @@ static void describe(const struct recording *recording, uint32_t delay, struct c
         if (memcmp(&key, &lock->key, sizeof(key)) != 0)
             continue;
         tally_add(&lock->waiters, catalog_stack_owner(catalog, series->key.stack)->key.name, series->value);
-        const struct report_context *context = catalog_context(catalog, series->key.context);
-        struct lock_holder *holder =
-            hash_table_insert(&lock->holders, (uint32_t[]){context->holder, context->holder_state}, NULL);
+        const uint32_t *attributes = catalog_context(catalog, series->key.context)->attributes;
+        struct lock_holder *holder = hash_table_insert(
+            &lock->holders, (uint32_t[]){attributes[ATTRIBUTE_HOLDER], attributes[ATTRIBUTE_HOLDER_STATE]}, NULL);
         catalog->failed |= !holder;
         if (holder)
             holder->delay_ns += series->value;
-        if (holder && context->holder_stack)
-            tally_add(&stacks, TALLY_KEY(hash_table_index(&lock->holders, holder), context->holder_stack),
+        if (holder && attributes[ATTRIBUTE_HOLDER_STACK])
+            tally_add(&stacks, TALLY_KEY(hash_table_index(&lock->holders, holder), attributes[ATTRIBUTE_HOLDER_STACK]),
                       series->value);
     }
     tally_sort(&stacks);

@@ -180,11 +180,33 @@ static void put_threads(struct page *page)
         PUT_ROW(page, thread->key.tid, thread->name, thread->key.process);
     }
     close_array(page);
+}
+
+static bool is_kept(enum attribute attribute)
+{
+    return attribute_formats[attribute].flags & KEPT_BY_REPORT;
+}
+
+static void put_attribute_names(struct page *page)
+{
+    open_array(page, "attributes");
+    for (enum attribute attribute = 0; attribute < ATTRIBUTE_COUNT; attribute++)
+        if (is_kept(attribute))
+            PUT(page, catalog_add_text(&page->report->catalog, attribute_formats[attribute].name));
+    close_array(page);
+}
+
+static void put_contexts(struct page *page)
+{
     open_array(page, "contexts");
     for (uint32_t number = 0; number < page->catalog->contexts.count; number++) {
         const struct report_context *context = catalog_context(page->catalog, number);
-        PUT_ROW(page, context->thread, context->wait, context->lock, context->holder, context->holder_state,
-                context->holder_stack);
+        open_array(page, NULL);
+        PUT(page, context->thread, context->wait);
+        for (enum attribute attribute = 0; attribute < ATTRIBUTE_COUNT; attribute++)
+            if (is_kept(attribute))
+                PUT(page, context->attributes[attribute]);
+        close_array(page);
     }
     close_array(page);
 }
@@ -282,12 +304,15 @@ static void put_data(struct page *page, uint32_t *stack_order)
         report->chosen_type != NO_TYPE, report->config.ranks_idle, (int64_t)report->recording.skipped_count, losses,
         report->recording.has_unlisted_gaps);
     close_array(page);
-    put_gaps(page); /* adds texts */
+    /* These two add texts. */
+    put_gaps(page);
+    put_attribute_names(page);
     put_texts(page);
     put_types(page);
     put_frames(page);
     put_stacks(page, stack_order);
     put_threads(page);
+    put_contexts(page);
     put_values(page);
     put_stalls(page, "waits", &report->recording.longest_waits);
     put_stalls(page, "runs", &report->recording.longest_runs);

@@ -1,5 +1,7 @@
 #include "model/sample_set.h"
 
+#include <stdio.h>
+
 #include "base/macros.h"
 #include "process/nameless_source.h"
 #include "support/test.h"
@@ -90,12 +92,82 @@ static void a_stack_that_comes_again_gets_its_first_answer(void **state UNUSED)
     code_source_release(source);
 }
 
+static void attributes_make_one_row_in_any_order_and_the_last_value_holds(void **state UNUSED)
+{
+    struct sample_set *set = sample_set_new(MIB);
+    size_t bare_bytes = sample_set_bytes(set);
+    struct sample_key first = {0}, second = {0};
+    sample_set_put_attribute(set, &first, ATTRIBUTE_HOLDER, TEXT_VALUE(""));
+    sample_set_put_attribute(set, &first, ATTRIBUTE_LOCK, VARIABLE_VALUE((struct frame){0}));
+    sample_set_put_attribute(set, &first, ATTRIBUTE_HOLDER_STACK, STACK_VALUE(SAMPLE_EMPTY_STACK));
+    assert_int_equal(first.attributes, 0);
+    assert_int_equal(sample_set_bytes(set), bare_bytes);
+
+    sample_set_put_attribute(set, &first, ATTRIBUTE_TID, NUMBER_VALUE(INT64_MIN));
+    sample_set_put_attribute(set, &first, ATTRIBUTE_LOCK, TEXT_VALUE("a"));
+    sample_set_put_attribute(set, &first, ATTRIBUTE_HOLDER, TEXT_VALUE("b"));
+    sample_set_put_attribute(set, &second, ATTRIBUTE_HOLDER, TEXT_VALUE("b"));
+    sample_set_put_attribute(set, &second, ATTRIBUTE_LOCK, TEXT_VALUE("b"));
+    sample_set_put_attribute(set, &second, ATTRIBUTE_TID, NUMBER_VALUE(INT64_MIN));
+    sample_set_values(set, first)[0] = 7;
+    assert_int_equal(sample_set_values(set, second)[0], 0);
+    sample_set_put_attribute(set, &second, ATTRIBUTE_LOCK, TEXT_VALUE("a"));
+    assert_int_equal(sample_set_values(set, second)[0], 7);
+    sample_set_free(set);
+}
+
+static void attributes_outlive_the_set_that_they_were_copied_or_imported_from(void **state UNUSED)
+{
+    struct code_source *source = nameless_source_new("code");
+    struct sample_set *set = sample_set_new(MIB), *other = fill(source, 8 * MIB);
+    struct sample_key key = {0};
+    sample_set_put_attribute(set, &key, ATTRIBUTE_TID, NUMBER_VALUE(-5));
+    sample_set_put_attribute(set, &key, ATTRIBUTE_LOCK, VARIABLE_VALUE(((struct frame){source, 4096})));
+    sample_set_put_attribute(set, &key, ATTRIBUTE_HOLDER_STATE, TEXT_VALUE("running"));
+    sample_set_put_attribute(set, &key, ATTRIBUTE_HOLDER_STACK, STACK_VALUE(add_path(set, source, 77)));
+    struct sample_set *copy = sample_set_copy(set);
+    sample_set_free(set);
+    key = sample_set_import(other, copy, key);
+    sample_set_free(copy);
+    assert_int_equal(sample_set_attribute(other, key, ATTRIBUTE_TID).number, -5);
+    assert_int_equal(sample_set_attribute(other, key, ATTRIBUTE_LOCK).variable.address, 4096);
+    assert_string_equal(sample_set_attribute(other, key, ATTRIBUTE_HOLDER_STATE).text, "running");
+    assert_int_equal(sample_set_attribute(other, key, ATTRIBUTE_HOLDER).form, VALUE_NONE);
+    uint32_t stacks[SAMPLE_MAX_STACKS];
+    assert_int_equal(sample_set_stacks_of(other, key, stacks), 2);
+    assert_int_equal(stacks[1], add_path(other, source, 77));
+    sample_set_free(other);
+    assert_int_equal(source->references, 1);
+    code_source_release(source);
+}
+
+static void attributes_of_endless_values_stay_in_the_limit_and_their_loss_is_counted(void **state UNUSED)
+{
+    struct sample_set *set = sample_set_new(64 * KIB);
+    size_t left_out = 0;
+    for (int i = 0; i < PATHS; i++) {
+        char text[40];
+        snprintf(text, sizeof(text), "%032x", i);
+        struct sample_key key = {0};
+        sample_set_put_attribute(set, &key, ATTRIBUTE_HOLDER, TEXT_VALUE(text));
+        assert_string_equal(sample_set_attribute(set, key, ATTRIBUTE_HOLDER).text ?: text, text);
+        left_out += !key.attributes;
+    }
+    assert_in_range(left_out, 1, PATHS - 100);
+    assert_int_equal(sample_set_counters(set)->overflow, left_out);
+    assert_in_range(sample_set_bytes(set), 0, 128 * KIB);
+    sample_set_free(set);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_stack_is_taken_for_another_and_a_copy_stands_alone),
         cmocka_unit_test(a_full_set_keeps_the_total_and_counts_what_overflowed),
         cmocka_unit_test(a_stack_that_comes_again_gets_its_first_answer),
+        cmocka_unit_test(attributes_make_one_row_in_any_order_and_the_last_value_holds),
+        cmocka_unit_test(attributes_outlive_the_set_that_they_were_copied_or_imported_from),
+        cmocka_unit_test(attributes_of_endless_values_stay_in_the_limit_and_their_loss_is_counted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -24,25 +24,23 @@ static const struct view views[] = {
 };
 
 static const struct label_rule labels[] = {
-    /* clang-format off */
     {"pid", LABEL_ON_SAMPLES, "process_id"},
     {"tid", LABEL_ON_SAMPLES, "thread id"},
     {"comm", LABEL_ON_SAMPLES, "process_name"},
-    FINE_SAMPLE_LABELS(LABEL_RULE, LABEL_ON_SAMPLES)
-    COARSE_SAMPLE_LABELS(LABEL_RULE, LABEL_ON_SAMPLES)
     {"service_name", LABEL_ON_SERIES, "service"},
     {"hostname", LABEL_ON_SERIES, "host"},
     {"namespace", LABEL_ON_SERIES, "kube_namespace"},
     {"pod", LABEL_ON_SERIES, "pod_name"},
     {"container", LABEL_ON_SERIES, "kube_container_name"},
     {NULL, LABEL_ON_SERIES, NULL},
-    /* clang-format on */
 };
 
 static const struct series_rules rules = {
     .views = views,
     .view_count = ARRAY_LENGTH(views),
     .labels = labels,
+    .series_attributes = LABEL_ON_SAMPLES,
+    .other_attributes = LABEL_ON_SAMPLES,
     .packing = PACKING_ONE_SERIES,
     .max_request_bytes = 4 * MIB,
     .max_request_samples = 100000,

@@ -15,16 +15,15 @@ static const struct view views[] = {
 
 /* Parca keeps only the labels of a series. */
 static const struct label_rule labels[] = {
-    /* clang-format off */
-    FINE_SAMPLE_LABELS(LABEL_RULE, LABEL_DROPPED)
     {NULL, LABEL_ON_SERIES, NULL},
-    /* clang-format on */
 };
 
 static const struct series_rules rules = {
     .views = views,
     .view_count = ARRAY_LENGTH(views),
     .labels = labels,
+    .series_attributes = LABEL_ON_SERIES,
+    .other_attributes = LABEL_DROPPED,
     .plain_labels = true,
     .packing = PACKING_MANY_SERIES,
     /* It has to read a request within 5 s. */

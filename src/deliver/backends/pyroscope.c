@@ -19,17 +19,16 @@ static const struct view views[] = {
 
 /* The server makes series of sample labels itself, so one request serves a whole service. */
 static const struct label_rule labels[] = {
-    /* clang-format off */
-    FINE_SAMPLE_LABELS(LABEL_RULE, LABEL_DROPPED)
     {"service_name", LABEL_ON_SERIES, NULL},
     {NULL, LABEL_ON_SAMPLES, NULL},
-    /* clang-format on */
 };
 
 const struct series_rules pyroscope_rules = {
     .views = views,
     .view_count = ARRAY_LENGTH(views),
     .labels = labels,
+    .series_attributes = LABEL_ON_SAMPLES,
+    .other_attributes = LABEL_DROPPED,
     .plain_labels = true,
     .packing = PACKING_ONE_PROFILE,
     /* Half of the default burst of the server's rate limit, and its limit on samples. */

@@ -10,6 +10,7 @@
  * @property {number[]} stacks
  * @property {number[][]} processes
  * @property {number[][]} threads
+ * @property {number[]} attributes the names of those that each context has, after its thread and its wait
  * @property {number[][]} contexts
  * @property {number[]} series
  * @property {number[]} cells pairs of a series and its value: column after column, then the base's
@@ -146,14 +147,11 @@ export const threads = packed.threads.map(([tid, name, process]) => ({
   label: tid < 0 ? "all threads" : `${texts[name] || processes[process].comm} (${tid})`,
 }));
 
-export const contexts = packed.contexts.map(([thread, wait, lock, holder, holderState, holderStack]) => ({
+export const contexts = packed.contexts.map(([thread, wait, ...values]) => ({
   thread,
   process: threads[thread].process,
   wait: WAITS[wait] ?? "",
-  lock: texts[lock],
-  holder: texts[holder],
-  holderState: texts[holderState],
-  holderStack: texts[holderStack],
+  attributes: Object.fromEntries(packed.attributes.map((name, index) => [texts[name], texts[values[index]]])),
 }));
 
 export const series = {

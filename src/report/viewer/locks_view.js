@@ -26,7 +26,8 @@ function sumLocks(measure) {
   /** @type {Map<string, ContendedLock>} */
   const locks = new Map();
   scanSelection(measure, (index, ns) => {
-    const { process, lock: name, holder: holderName, holderState, holderStack } = contexts[series.context[index]];
+    const { process, attributes } = contexts[series.context[index]];
+    const { lock: name, holder: holderName, holder_state: holderState, holder_stack: holderStack } = attributes;
     const key = `${process}\n${name}\n${name ? "" : holderName}`;
     const lock = entryOf(locks, key, () => ({ name, process, delay: 0, waiters: new Map(), holders: new Map() }));
     const newHolder = () => ({ name: holderName, state: holderState, delay: 0, stacks: new Map() });

@@ -114,10 +114,9 @@ static void add_sample(struct output *output, const struct party *waiter, uint32
     output->count -= (double)count;
     if (!count && !delay_ns)
         return;
-    struct sample_key key = {.thread = contention->thread,
-                             .stack = waiter->stack,
-                             .variant = WAIT_OF_TASKS,
-                             .holder = contention->has_stacks ? holder : SAMPLE_EMPTY_STACK};
+    struct sample_key key = {.thread = contention->thread, .stack = waiter->stack, .variant = WAIT_OF_TASKS};
+    if (contention->has_stacks)
+        sample_set_put_attribute(output->set, &key, ATTRIBUTE_HOLDER_STACK, STACK_VALUE(holder));
     int64_t *values = sample_set_values(output->set, key);
     values[WAIT_VALUE_COUNT] += count;
     values[WAIT_VALUE_BLOCKED] += delay_ns;

@@ -1,0 +1,17 @@
+#include "model/attribute.h"
+
+#include <string.h>
+
+#define FORMAT(id, name, type, profiles, flags) {name, ATTRIBUTE_IS_##type, profiles, flags},
+
+const struct attribute_format attribute_formats[ATTRIBUTE_COUNT] = {ATTRIBUTES(FORMAT)};
+
+enum attribute attribute_named(const char *name, size_t length)
+{
+    for (enum attribute attribute = 0; attribute < ATTRIBUTE_COUNT; attribute++) {
+        const char *known = attribute_formats[attribute].name;
+        if (strncmp(known, name, length) == 0 && !known[length])
+            return attribute;
+    }
+    return ATTRIBUTE_COUNT;
+}

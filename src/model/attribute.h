@@ -1,0 +1,52 @@
+/* The attributes of a sample: the labels that differ between the samples of one process. Sample keys, pprof labels,
+ * the keys that users may not take, backends and reports all go by this table. docs/extending.md adds a row. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "model/profile_kind.h"
+
+enum attribute_type {
+    ATTRIBUTE_IS_NUMBER, /* 0 is no value, as in pprof */
+    ATTRIBUTE_IS_TEXT,
+    ATTRIBUTE_IS_STACK, /* a label has its functions from the root, joined by ";" */
+};
+
+enum {
+    KEPT_BY_SERIES = 1 << 0, /* it has few values, so a backend may keep a series for each */
+    KEPT_BY_REPORT = 1 << 1, /* a report sums each value apart, and gives it to the page; --label needs no flag */
+};
+
+/* X(id, name, type, the profiles that show it, flags), in the order of a sample's labels. The thread gives the first
+ * three, and a key's variant the next two. */
+/* clang-format off */
+#define ATTRIBUTES(X) \
+    X(PID,          "pid",          NUMBER, PROFILES_ALL,                0) \
+    X(TID,          "tid",          NUMBER, PROFILES_ALL,                0) \
+    X(THREAD_NAME,  "thread_name",  TEXT,   PROFILES_ALL,                0) \
+    X(SOURCE,       "source",       TEXT,   PROFILE_BIT(PROFILE_ALLOC),  KEPT_BY_SERIES) \
+    X(WAIT,         "wait",         TEXT,   PROFILE_BIT(PROFILE_OFFCPU), KEPT_BY_SERIES) \
+    X(LOCK,         "lock",         TEXT,   PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_SERIES | KEPT_BY_REPORT) \
+    X(HOLDER,       "holder",       TEXT,   PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT) \
+    X(HOLDER_STATE, "holder_state", TEXT,   PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT) \
+    X(HOLDER_STACK, "holder_stack", STACK,  PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT)
+
+#define ATTRIBUTE_ID(id, ...) ATTRIBUTE_##id,
+enum attribute {
+    ATTRIBUTES(ATTRIBUTE_ID)
+    ATTRIBUTE_COUNT
+};
+/* clang-format on */
+
+struct attribute_format {
+    const char *name;
+    enum attribute_type type;
+    unsigned profiles;
+    unsigned flags;
+};
+
+extern const struct attribute_format attribute_formats[ATTRIBUTE_COUNT];
+
+/* ATTRIBUTE_COUNT for a name that no attribute has. */
+enum attribute attribute_named(const char *name, size_t length);
