@@ -1,3 +1,24 @@
+/*
+ * The sampler's table of live blocks
+ *
+ *   filter   a count for each hash of an address   every free reads one byte, and nearly always stops at a 0
+ *   index    buckets, from an address to its slot  read only by a free that got past the filter
+ *   slots    the blocks themselves                 all that a profiler reads, from outside and at any moment
+ *
+ * Who may touch a slot
+ *
+ *   vacant     on the stack of vacant slots, or never used; whoever pops it has it alone
+ *   filled     by that thread, with the address last; then the filter counts it, and then the index leads to it
+ *   entered    nobody writes it; only the thread that frees the address can take its index entry
+ *   detached   that thread's alone, out of index and filter but still seen by a profiler: realloc holds it so while the
+ *              allocator may hand the address to another thread, and enters it again if the call fails
+ *   vacated    the address is cleared first; then it goes on the stack
+ *
+ * The heap gives an address to one thread at a time, and a block is entered before malloc returns it and detached
+ * before the allocator has it back. So threads compete only for free entries, counts and the stack's top, each with one
+ * atomic instruction, and none ever waits for another. A signal handler or a fork that cuts in finds a usable table:
+ * at worst a child keeps one slot or count of a thread that it does not have.
+ */
 #include "shim/live_table.h"
 
 #include "shim/poisson.h"
