@@ -265,8 +265,8 @@ static void add_gaps(struct alloc_gaps *gaps, const program_list *programs, stru
         "under [before attach]",
         "Use the BPF engine, and preload Quartet's own copy of the sampler"};
     enum alloc_source source = alloc_source_of(program, gaps->config->engine);
-    /* Its executable may be unreadable, or a C program's that has a Go library. */
-    bool is_go = facts->is_go || (runtime_of(program) && runtime_of(program)->alloc_source != ALLOC_SOURCE_MALLOC);
+    /* Its executable may be unreadable. */
+    bool is_go = facts->is_go || runtimes_alloc_source(program) != ALLOC_SOURCE_MALLOC;
     struct process_identity *process = program_identity(program);
     if (source == ALLOC_SOURCE_MALLOC) {
         add_heap_gaps(facts, process, true, coverage);

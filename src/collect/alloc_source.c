@@ -33,15 +33,11 @@ static bool is_bypassed(struct program *program)
     return bypassed;
 }
 
-static bool keeps_own_records(struct program *program)
-{
-    return runtime_of(program) && runtime_of(program)->alloc_source != ALLOC_SOURCE_MALLOC;
-}
-
 enum alloc_source alloc_source_of(struct program *program, struct engine *engine)
 {
-    if (keeps_own_records(program))
-        return runtime_of(program)->alloc_source;
+    enum alloc_source of_runtime = runtimes_alloc_source(program);
+    if (of_runtime != ALLOC_SOURCE_MALLOC)
+        return of_runtime;
     return program_alloc_state(program) && engine_sees_allocations(engine) && !program->sampler_is_unprobed &&
                    !is_bypassed(program)
                ? ALLOC_SOURCE_MALLOC

@@ -29,7 +29,7 @@ static uint64_t role_of(const struct sample_thread *thread)
 /* One interpreter runs many programs, so only the forks of one process are known to run the same. */
 static uint64_t add_program(uint64_t digest, struct program *program)
 {
-    if (runtime_of(program))
+    if (runtimes_any(program))
         return add_number(digest, program->forked ? program->parent_pid : program->pid);
     struct module *executable = program_executable(program);
     digest = add_number(digest, executable ? (uintptr_t)executable : program->pid);
