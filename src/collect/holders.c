@@ -10,9 +10,9 @@
  *   a wait, ended or open   looks for either          holders_label          attributes: holder_state, holder_stack
  *   the batch builder       names that stack          profiler/holder_names  attribute: holder
  *
- * Invariant: a stack is kept only if its thread held the lock when it was taken, and has since the wait began. So an
- * owner that is read from outside must be the one that was asked or, where nobody asked (a wait from before the
- * attach), must not have run since the wait began. Without such a stack the wait has no holder, and loses nothing else.
+ * Invariant: a wait gets a stack only from the thread that held its lock as it began. So an owner that is read from
+ * outside must be the one that was asked or, where nobody asked (a wait from before the attach), must not have run
+ * since the wait began. Without such a stack the wait has no holder, and loses nothing else.
  *
  * A kept stack stays while some wait uses it in each window, so a deadlock's holders are read once. All of this runs on
  * the collector's own thread, and needs no lock.
