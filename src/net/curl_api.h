@@ -30,13 +30,13 @@
     X(curl_multi_poll)          \
     X(curl_multi_remove_handle) \
     X(curl_multi_setopt)        \
-    X(curl_multi_wakeup)        \
     X(curl_slist_append)        \
     X(curl_slist_free_all)      \
     X(curl_url)                 \
     X(curl_url_cleanup)         \
     X(curl_url_get)             \
-    X(curl_url_set)
+    X(curl_url_set)             \
+    X(curl_version_info)
 
 /* Newer headers wrap these in macros, which would rewrite calls through the table. */
 #undef curl_easy_getinfo

@@ -1,16 +1,14 @@
 #include "net/http_client.h"
 
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
+#include "base/macros.h"
 #include "base/text.h"
-#include "base/thread.h"
-#include "net/curl_api.h"
+#include "net/multi_handle.h"
 
 #define CONNECT_TIMEOUT_MS 10000L
 #define MAX_REPLY_BYTES MIB
@@ -49,26 +47,11 @@ struct http_client {
     struct transfer *transfers[HTTP_MAX_TRANSFERS];
 };
 
-/* Older libcurl makes a socket pair for wake-ups that survives exec, and does not tell its descriptors. They are the
- * two lowest free ones unless another thread got in between, which the wake-up's arrival rules out. */
 static CURLM *multi_new(const struct curl_api *api)
 {
-    int expected[2] = {wakeup_new(NULL), wakeup_new(NULL)};
-    int reader = expected[0];
-    int writer = expected[1];
-    file_close(&expected[0]);
-    file_close(&expected[1]);
-    CURLM *multi = api->curl_multi_init();
+    CURLM *multi = multi_handle_new(api);
     if (multi)
         api->curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, (long)HTTP_MAX_TRANSFERS);
-    struct pollfd pair[2] = {{reader, POLLIN, 0}, {writer, POLLIN, 0}};
-    if (!multi || reader < 0 || writer < 0 || poll(pair, 2, 0) != 0)
-        return multi;
-    api->curl_multi_wakeup(multi);
-    if (poll(pair, 2, 0) == 1 && pair[0].revents == POLLIN && !(fcntl(reader, F_GETFD) & FD_CLOEXEC)) {
-        fcntl(reader, F_SETFD, FD_CLOEXEC);
-        fcntl(writer, F_SETFD, FD_CLOEXEC);
-    }
     return multi;
 }
 
