@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "report/query.h"
+#include "report/reading/query.h"
 
 /* "30s" after the start, "-5m" before the end, or a time such as "2026-03-01T14:05:00Z", in UTC unless it has an
  * offset. */

@@ -2,13 +2,11 @@
 
 #include <string.h>
 
-#include "report/admission.h"
-#include "report/completeness.h"
-#include "report/filter.h"
-#include "report/gap_input.h"
-#include "report/gap_words.h"
-#include "report/ingest.h"
-#include "report/manifest.h"
+#include "report/reading/admission.h"
+#include "report/reading/filter.h"
+#include "report/reading/gap_input.h"
+#include "report/reading/ingest.h"
+#include "report/reading/manifest.h"
 
 static struct report_query query_for_reading(const struct report *report)
 {
@@ -185,27 +183,4 @@ void report_free(struct report *report)
     recording_clear(&report->recording);
     catalog_clear(&report->catalog);
     free(report);
-}
-
-void report_warn_of_gaps(struct report *report, uint32_t type)
-{
-    const struct recording *recording = &report->recording;
-    unsigned profiles = completeness_profiles_of(&report->catalog, type);
-    for (size_t i = 0; i < recording->gaps.entries.count; i++) {
-        const struct gap *gap = gaps_at(&recording->gaps, i);
-        if (!(gap->told_profiles & profiles))
-            continue;
-        uint32_t sentence = gap_words_text(recording, gap, profiles);
-        log_warning(report->config.log, "%s", catalog_text(&report->catalog, sentence));
-    }
-}
-
-int report_write_pprof(struct report *report, FILE *stream, struct error *error)
-{
-    struct blob gzipped;
-    if (merge_encode(report->merge, &report->recording, &report->base, &gzipped, error))
-        return -1;
-    fwrite(gzipped.bytes, 1, gzipped.size, stream);
-    free(gzipped.bytes);
-    return 0;
 }

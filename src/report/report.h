@@ -4,10 +4,10 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "report/merge.h"
-#include "report/plan.h"
-#include "report/query.h"
-#include "report/recording.h"
+#include "report/reading/merge.h"
+#include "report/reading/plan.h"
+#include "report/reading/query.h"
+#include "report/recording/recording.h"
 
 /* What the pointers lead to outlives the report. */
 struct report_config {

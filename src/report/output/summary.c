@@ -1,0 +1,138 @@
+/* The text summary: its opening, the order of its sections, and how far it can be trusted. */
+#include <string.h>
+
+#include "base/text.h"
+#include "report/analysis/completeness.h"
+#include "report/analysis/losses.h"
+#include "report/analysis/quality.h"
+#include "report/output/summary_parts.h"
+#include "report/output/words.h"
+
+static void print_extent(const struct recording *recording, FILE *stream)
+{
+    size_t count = recording->windows.count;
+    int64_t duration_ns = recording_duration_ns(recording), start_ns = recording->windows.items[0].start_ns;
+    fprintf(stream, "%zu window%s", count, count == 1 ? "" : "s");
+    if (duration_ns)
+        fprintf(stream, ", %s", words_duration((double)duration_ns).text);
+    if (start_ns)
+        fprintf(stream, ", from %s", words_date_and_clock(start_ns).text);
+    if (recording->host)
+        fprintf(stream, ", on %s", catalog_text(recording->catalog, recording->host));
+    if (recording->skipped_count)
+        fprintf(stream, "; %zu more could not be read", recording->skipped_count);
+    fputc('\n', stream);
+}
+
+static void print_base(const struct report *report, FILE *stream)
+{
+    fputs("Base: ", stream);
+    print_extent(&report->base, stream);
+    bool is_scaled = recording_duration_ns(&report->recording) && recording_duration_ns(&report->base);
+    fputs(is_scaled ? "The base's sums are scaled to the same duration.\n"
+                    : "The base is not scaled, because one side has no duration.\n",
+          stream);
+}
+
+static bool is_named(const struct catalog *catalog, uint32_t type, const char *name)
+{
+    return strcmp(catalog_text(catalog, catalog->types[type].name), name) == 0;
+}
+
+static bool is_recorded(const struct report *report, uint32_t type)
+{
+    return type != NO_TYPE && report->recording.types[type].window_count;
+}
+
+/* A count ranks much as the time or the bytes beside it do. */
+static bool is_summarized(const struct report *report, uint32_t type)
+{
+    static const char *const pairs[][2] = {{"samples", "cpu"},
+                                           {"alloc_objects", "alloc_space"},
+                                           {"contentions", "delay"},
+                                           {"inuse_objects", "inuse_space"},
+                                           {"switches", "off_cpu"},
+                                           {"objects", "space"},
+                                           {"touched_pages", "touched_space"}};
+    if (report->chosen_type != NO_TYPE)
+        return type == report->chosen_type;
+    /* Where allocations are measured, page faults are not counted, and not missed. */
+    if (report->catalog.types[type].is_page_faults && report->recording.types[type].last_filled_window == NO_WINDOW)
+        return false;
+    for (size_t i = 0; i < ARRAY_LENGTH(pairs); i++)
+        if (is_named(&report->catalog, type, pairs[i][0]) &&
+            is_recorded(report, catalog_find_type(&report->catalog, pairs[i][1])))
+            return false;
+    return is_recorded(report, type);
+}
+
+/* `others` is a text that continues the list. */
+static void print_shares(const struct report *report, const char *title, const double *shares, uint32_t others,
+                         FILE *stream)
+{
+    fputs(title, stream);
+    bool has_any = false;
+    for (uint32_t type = 0; type < report->catalog.type_count; type++) {
+        if (shares[type] > 0)
+            fprintf(stream, "%s %s of %s", has_any ? "," : "", words_share(shares[type], 1).text,
+                    catalog_text(&report->catalog, report->catalog.types[type].name));
+        has_any |= shares[type] > 0;
+    }
+    if (others)
+        fprintf(stream, "%s %s", has_any ? ";" : "", catalog_text(&report->catalog, others));
+    fputs(has_any || others ? "." : " 0%.", stream);
+}
+
+static void print_quality(struct report *report, FILE *stream)
+{
+    double lost[CATALOG_MAX_TYPES] = {0}, incomplete[CATALOG_MAX_TYPES] = {0}, unnamed[CATALOG_MAX_TYPES] = {0};
+    struct quality worst = {0};
+    /* Where a share is known, a count of samples would only be mistaken for it. */
+    unsigned without_share = completeness_profiles_of(&report->catalog, report->chosen_type);
+    for (uint32_t type = 0; type < report->catalog.type_count; type++) {
+        if (!is_summarized(report, type))
+            continue;
+        struct quality quality = quality_of(&report->recording, type);
+        lost[type] = quality.lost;
+        without_share &= quality.lost > 0 ? ~completeness_profiles_of(&report->catalog, type) : ~0U;
+        incomplete[type] = quality.incomplete;
+        unnamed[type] = quality.unnamed;
+        worst = quality.without_symbols > worst.without_symbols ? quality : worst;
+    }
+    print_shares(report, "\nLost:", lost, losses_text(&report->recording, without_share), stream);
+    if (report->recording.batch_count)
+        print_shares(report, " Incomplete stacks:", incomplete, 0, stream);
+    print_shares(report, "\nUnnamed:", unnamed, 0, stream);
+    fputc('\n', stream);
+    if (worst.without_symbols >= 0.001)
+        fprintf(stream,
+                "  To get symbols for %s, keep its symbol table, install its debug package or pass --debuginfod URL, "
+                "and record again.\n",
+                worst.unnamed_module ? text_base_name(catalog_text(&report->catalog, worst.unnamed_module))
+                                     : "the program");
+}
+
+int report_write_text(struct report *report, FILE *stream, struct error *error)
+{
+    const struct catalog *catalog = &report->catalog;
+    bool is_comparison = report_has_base(report);
+    print_extent(&report->recording, stream);
+    if (is_comparison)
+        print_base(report, stream);
+    summary_print_deadlocks(report, stream);
+    if (!is_comparison && report->chosen_type == NO_TYPE)
+        summary_print_budget(report, stream);
+    for (uint32_t type = 0; type < catalog->type_count; type++) {
+        if (!is_summarized(report, type))
+            continue;
+        summary_print_rankings(report, type, stream);
+        if (!is_comparison && is_named(catalog, type, "delay"))
+            summary_print_locks(report, stream);
+    }
+    for (int waits = 1; !is_comparison && waits >= 0; waits--)
+        if (report->chosen_type == NO_TYPE || is_named(catalog, report->chosen_type, waits ? "off_cpu" : "cpu"))
+            summary_print_longest(report, waits, stream);
+    summary_print_gaps(report, stream);
+    print_quality(report, stream);
+    return catalog->failed ? error_no_memory(error) : 0;
+}

@@ -1,0 +1,115 @@
+#include "report/reading/filter.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#define LABEL_BITS 24
+
+static bool matches(const char *pattern, const char *text)
+{
+    return text && (strcmp(pattern, text) == 0 || fnmatch(pattern, text, 0) == 0);
+}
+
+static bool matches_number(const char *pattern, int64_t number)
+{
+    char text[24];
+    snprintf(text, sizeof(text), "%" PRId64, number);
+    return matches(pattern, text);
+}
+
+/* Any labels beyond the bits share the last. */
+static unsigned label_bit(size_t index)
+{
+    return (unsigned)FILTER_FIRST_LABEL << MIN(index, LABEL_BITS - 1);
+}
+
+unsigned filter_all(const struct report_query *query)
+{
+    unsigned filters = (query->pid_count ? FILTER_PID : 0) | (query->process ? FILTER_PROCESS : 0) |
+                       (query->thread ? FILTER_THREAD : 0) | (query->function ? FILTER_FUNCTION : 0);
+    for (size_t i = 0; i < query->label_count; i++)
+        filters |= label_bit(i);
+    return filters;
+}
+
+unsigned filter_process_misses(const struct report_query *query, const struct catalog *catalog, uint32_t number)
+{
+    const struct report_process *process = catalog_process(catalog, number);
+    bool is_listed = !query->pid_count;
+    for (size_t i = 0; i < query->pid_count; i++)
+        is_listed |= query->pids[i] == process->key.pid;
+    bool is_named = !query->process || matches(query->process, catalog_text(catalog, process->key.comm)) ||
+                    matches(query->process, catalog_text(catalog, process->title));
+    return (is_listed ? 0 : FILTER_PID) | (is_named ? 0 : FILTER_PROCESS);
+}
+
+unsigned filter_thread_misses(const struct report_query *query, const struct catalog *catalog, uint32_t number)
+{
+    const struct report_thread *thread = catalog_thread(catalog, number);
+    bool is_named = !query->thread || matches(query->thread, catalog_text(catalog, thread->name)) ||
+                    matches_number(query->thread, thread->key.tid);
+    return filter_process_misses(query, catalog, thread->key.process) | (is_named ? 0 : FILTER_THREAD);
+}
+
+unsigned filter_stack_misses(const struct report_query *query, const struct catalog *catalog, uint32_t stack)
+{
+    const uint32_t *frames = catalog_stack_frames(catalog, stack);
+    for (size_t i = 0; query->function && i < catalog_stack_depth(catalog, stack); i++)
+        if (matches(query->function, catalog_frame_name(catalog, frames[i])))
+            return 0;
+    return query->function ? FILTER_FUNCTION : 0;
+}
+
+static bool passes_label(const char *filter, const struct pprof *profile, const struct pprof_sample *sample,
+                         const json_t *manifest)
+{
+    size_t key_length = strcspn(filter, "=");
+    const char *pattern = filter + key_length + (filter[key_length] == '=');
+    for (size_t i = 0; i < sample->label_count; i++) {
+        const struct pprof_label *label = &sample->labels[i];
+        const char *key = pprof_string(profile, label->key);
+        if (strncmp(key, filter, key_length) == 0 && !key[key_length])
+            return label->text ? matches(pattern, pprof_string(profile, label->text))
+                               : matches_number(pattern, label->number);
+    }
+    const json_t *value = json_object_getn(json_object_get(manifest, "labels"), filter, key_length);
+    return matches(pattern, json_string_value(value ? value : json_object_getn(manifest, filter, key_length)));
+}
+
+unsigned filter_label_misses(const struct report_query *query, const struct pprof *profile,
+                             const struct pprof_sample *sample, const json_t *manifest)
+{
+    unsigned misses = 0;
+    for (size_t i = 0; i < query->label_count; i++)
+        misses |= passes_label(query->labels[i], profile, sample, manifest) ? 0 : label_bit(i);
+    return misses;
+}
+
+static void append_option(char *text, size_t size, const char *option, const char *value)
+{
+    snprintf(text + strlen(text), size - strlen(text), " %s '%s'", option, value);
+}
+
+int filter_explain(const struct report_query *query, unsigned passed_alone, struct error *error)
+{
+    unsigned failed_alone = filter_all(query) & ~passed_alone, named = failed_alone ?: filter_all(query);
+    char text[400] = "";
+    for (size_t i = 0; named & FILTER_PID && i < query->pid_count; i++)
+        snprintf(text + strlen(text), sizeof(text) - strlen(text), i ? ",%d" : " --pid %d", query->pids[i]);
+    if (named & FILTER_PROCESS)
+        append_option(text, sizeof(text), "--process", query->process);
+    if (named & FILTER_THREAD)
+        append_option(text, sizeof(text), "--thread", query->thread);
+    if (named & FILTER_FUNCTION)
+        append_option(text, sizeof(text), "--function", query->function);
+    for (size_t i = 0; i < query->label_count; i++)
+        if (named & label_bit(i))
+            append_option(text, sizeof(text), "--label", query->labels[i]);
+    return error_set(error, "nothing%s matches%s%s", query->from.kind || query->to.kind ? " in that time range" : "",
+                     text,
+                     !failed_alone         ? " together, though each matches something"
+                     : named != FILTER_PID ? "; a pattern must match the whole name, so use * for a part"
+                                           : "");
+}

@@ -1,0 +1,163 @@
+#include "report/reading/manifest.h"
+
+#include <string.h>
+
+#include "report/reading/filter.h"
+
+#define MAX_STALLS 500
+
+static int64_t number_of(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static uint32_t text_of(struct catalog *catalog, const json_t *object, const char *key)
+{
+    return catalog_add_text(catalog, json_string_value(json_object_get(object, key)));
+}
+
+static uint32_t add_process(struct catalog *catalog, const json_t *manifest, const json_t *entry)
+{
+    struct report_process_key key = {number_of(entry, "pid"), text_of(catalog, manifest, "hostname"),
+                                     text_of(catalog, entry, "comm")};
+    /* A deadlock's threads come without their process's name. */
+    for (size_t i = catalog->processes.count; !key.comm && i-- > 0;) {
+        const struct report_process *known = catalog_process(catalog, (uint32_t)i);
+        if (known->key.pid == key.pid && known->key.host == key.host)
+            key.comm = known->key.comm;
+    }
+    uint32_t process = catalog_add_process(catalog, &key), title = text_of(catalog, entry, "title");
+    if (title)
+        catalog_process(catalog, process)->title = title;
+    return process;
+}
+
+void manifest_add_facts(struct recording *recording, const json_t *manifest)
+{
+    uint32_t host = text_of(recording->catalog, manifest, "hostname");
+    recording->has_many_hosts |= recording->batch_count++ && host != recording->host;
+    recording->host = recording->has_many_hosts ? 0 : host;
+
+    for (int kind = 0; kind < PROFILE_COUNT; kind++) {
+        const json_t *counters = json_object_get(json_object_get(manifest, "counters"), profile_formats[kind].name);
+#define ADD(name, help) recording->counters[kind].name += (uint64_t)MAX(number_of(counters, #name), 0);
+        COLLECTOR_COUNTERS(ADD)
+    }
+    const json_t *processes = json_object_get(manifest, "processes");
+    for (size_t i = 0; i < json_array_size(processes); i++)
+        add_process(recording->catalog, manifest, json_array_get(processes, i));
+}
+
+static uint32_t add_thread(struct recording *recording, const json_t *manifest, const json_t *entry)
+{
+    struct catalog *catalog = recording->catalog;
+    struct report_thread_key key = {number_of(entry, "tid"), add_process(catalog, manifest, entry), recording->is_base};
+    uint32_t thread = catalog_add_thread(catalog, &key), name = text_of(catalog, entry, "thread_name");
+    if (name)
+        catalog_thread(catalog, thread)->name = name;
+    return thread;
+}
+
+static uint32_t add_stack(struct catalog *catalog, const json_t *entry)
+{
+    const json_t *names = json_object_get(entry, "stack");
+    uint32_t frames[512];
+    size_t depth = MIN(json_array_size(names), ARRAY_LENGTH(frames));
+    for (size_t i = 0; i < depth; i++)
+        frames[i] = catalog_add_frame_named(catalog, json_string_value(json_array_get(names, i)));
+    return catalog_add_stack(catalog, frames, depth);
+}
+
+/* A stall has no labels, so a filter on those keeps the stalls of the threads that it found. */
+static bool is_selected(struct recording *recording, const struct report_query *query, uint32_t thread, uint32_t stack)
+{
+    const struct catalog *catalog = recording->catalog;
+    bool passes = !filter_thread_misses(query, catalog, thread) && !filter_stack_misses(query, catalog, stack) &&
+                  (!query->label_count || catalog_thread(catalog, thread)->selected_in == catalog->input_number);
+    recording->has_match |= passes;
+    return passes;
+}
+
+/* A wait that spans windows may be listed in each of them, longer every time. */
+static bool insert_stall(stall_list *stalls, struct stall stall)
+{
+    size_t at = 0;
+    while (at < stalls->count && (stalls->items[at].thread != stall.thread ||
+                                  llabs(stalls->items[at].start_ns - stall.start_ns) > (int64_t)(10 * NS_PER_US)))
+        at++;
+    if (at == stalls->count && at < MAX_STALLS && !array_push(stalls, (struct stall){0}))
+        return false;
+    at = MIN(at, stalls->count - 1);
+    if (stalls->items[at].duration_ns >= stall.duration_ns)
+        return true;
+    for (; at && stalls->items[at - 1].duration_ns < stall.duration_ns; at--)
+        stalls->items[at] = stalls->items[at - 1];
+    stalls->items[at] = stall;
+    return true;
+}
+
+static void add_stalls(struct recording *recording, const json_t *manifest, const char *key,
+                       const struct report_query *query, stall_list *stalls)
+{
+    struct catalog *catalog = recording->catalog;
+    const json_t *entries = json_object_get(manifest, key);
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        struct stall stall = {.start_ns = number_of(entry, "start_ns"), .duration_ns = number_of(entry, "duration_ns")};
+        int64_t shortest_ns = stalls->count == MAX_STALLS ? stalls->items[MAX_STALLS - 1].duration_ns : 0;
+        if (stall.start_ns < 0 || stall.duration_ns <= shortest_ns)
+            continue;
+        stall.thread = add_thread(recording, manifest, entry);
+        stall.stack = add_stack(catalog, entry);
+        stall.wait = text_of(catalog, entry, "wait");
+        stall.title = text_of(catalog, entry, "title");
+        if (is_selected(recording, query, stall.thread, stall.stack))
+            catalog->failed |= !insert_stall(stalls, stall);
+    }
+}
+
+static bool has_same_threads(const struct deadlock *a, const struct deadlock *b)
+{
+    size_t shared = 0;
+    for (size_t i = 0; i < a->threads.count; i++)
+        for (size_t j = 0; j < b->threads.count; j++)
+            shared += a->threads.items[i].thread == b->threads.items[j].thread;
+    return a->threads.count == b->threads.count && shared >= a->threads.count;
+}
+
+static void add_deadlock(struct recording *recording, const json_t *manifest, const json_t *threads,
+                         const struct report_query *query)
+{
+    struct catalog *catalog = recording->catalog;
+    struct deadlock deadlock = {.first_window = recording_window(recording),
+                                .last_window = recording_window(recording)};
+    bool is_wanted = false;
+    for (size_t i = 0; i < json_array_size(threads); i++) {
+        const json_t *entry = json_array_get(threads, i);
+        struct deadlocked_thread thread = {.holder_tid = number_of(entry, "holder_tid")};
+        thread.thread = add_thread(recording, manifest, entry);
+        thread.stack = add_stack(catalog, entry);
+        thread.lock = text_of(catalog, entry, "lock");
+        catalog->failed |= !array_push(&deadlock.threads, thread);
+        is_wanted |= is_selected(recording, query, thread.thread, thread.stack);
+    }
+    for (size_t i = 0; is_wanted && i < recording->deadlocks.count; i++) {
+        if (has_same_threads(&recording->deadlocks.items[i], &deadlock)) {
+            recording->deadlocks.items[i].last_window = deadlock.last_window;
+            is_wanted = false;
+        }
+    }
+    if (is_wanted && array_push(&recording->deadlocks, deadlock))
+        return;
+    catalog->failed |= is_wanted;
+    array_clear(&deadlock.threads);
+}
+
+void manifest_add_stalls(struct recording *recording, const json_t *manifest, const struct report_query *query)
+{
+    add_stalls(recording, manifest, "longest_waits", query, &recording->longest_waits);
+    add_stalls(recording, manifest, "longest_runs", query, &recording->longest_runs);
+    const json_t *deadlocks = json_object_get(manifest, "deadlocks");
+    for (size_t i = 0; i < json_array_size(deadlocks); i++)
+        add_deadlock(recording, manifest, json_object_get(json_array_get(deadlocks, i), "threads"), query);
+}
