@@ -8,8 +8,8 @@
 #include "base/thread.h"
 
 /* In slices, so that being stopped for a while, or a step of the clock, uses up only one. */
-#define SLICES 8
 #define SLICE_NS (250 * NS_PER_MS)
+#define USUAL_PATIENCE_NS (2 * NS_PER_S)
 #define MAX_OVERDUE 64
 #define NO_SLOT (-1)
 
@@ -65,9 +65,9 @@ static void *run(void *argument)
     return NULL;
 }
 
-static bool join_in_time(pthread_t thread)
+static bool join_in_time(pthread_t thread, uint64_t patience_ns)
 {
-    for (int i = 0; i < SLICES; i++) {
+    for (uint64_t waited_ns = 0; waited_ns < patience_ns; waited_ns += SLICE_NS) {
         struct timespec now;
         clock_gettime(CLOCK_REALTIME, &now);
         uint64_t end_ns = (uint64_t)now.tv_nsec + SLICE_NS;
@@ -90,7 +90,7 @@ bool stall_guard_run(struct guarded_call *call)
         return false;
     }
     if (!refused) {
-        if (join_in_time(thread))
+        if (join_in_time(thread, call->patience_ns ? call->patience_ns : USUAL_PATIENCE_NS))
             return true;
         call->slot = take_slot(call->server);
     }

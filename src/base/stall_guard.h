@@ -12,11 +12,12 @@ struct guarded_call {
     void (*discard)(struct guarded_call *call); /* releases what an abandoned call holds, but not the block; or NULL */
     uint64_t server;                            /* what it waits for; while one call to it is overdue, others fail */
     bool must_run;                              /* even then, though nobody waits for it */
+    uint64_t patience_ns;                       /* 0 for 2 s */
 
     atomic_int state;
     int slot;
 };
 
 /* True if it has run, and the block is the caller's again. Otherwise the block is gone, and errno says why: ETIMEDOUT
- * after 2 s, or at once for an overdue server. */
+ * once its patience is over, or at once for an overdue server. */
 bool stall_guard_run(struct guarded_call *call);

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "process/proc_files.h"
-
 #define NO_PAGE 1
 
 static bool read_word(struct unwind_memory *memory, uint64_t address, uint64_t *word)
@@ -11,10 +9,10 @@ static bool read_word(struct unwind_memory *memory, uint64_t address, uint64_t *
     struct live_memory *live = CONTAINER_OF(memory, struct live_memory, memory);
     uint64_t offset = address % LIVE_PAGE_BYTES;
     if (offset > LIVE_PAGE_BYTES - sizeof(*word))
-        return proc_read_memory(live->tid, address, word, sizeof(*word));
+        return process_access_read(live->access, address, word, sizeof(*word));
     size_t slot = address / LIVE_PAGE_BYTES % ARRAY_LENGTH(live->pages);
     if (live->page_addresses[slot] != address - offset) {
-        bool read = proc_read_memory(live->tid, address - offset, live->pages[slot], LIVE_PAGE_BYTES);
+        bool read = process_access_read(live->access, address - offset, live->pages[slot], LIVE_PAGE_BYTES);
         live->page_addresses[slot] = read ? address - offset : NO_PAGE;
         if (!read)
             return false;
@@ -23,10 +21,10 @@ static bool read_word(struct unwind_memory *memory, uint64_t address, uint64_t *
     return true;
 }
 
-void live_memory_init(struct live_memory *live, uint32_t tid)
+void live_memory_init(struct live_memory *live, struct process_access *access)
 {
     live->memory.read = read_word;
     live->memory.live = true;
-    live->tid = tid;
+    live->access = access;
     live->page_addresses[0] = live->page_addresses[1] = NO_PAGE;
 }

@@ -86,7 +86,7 @@ bool stack_builder_begin(struct stack_builder *builder, uint32_t pid, uint32_t t
     if (builder->program && builder->identity && !builder->identity->title &&
         time_ns > builder->program->start_ns + TITLE_SETTLES_NS && builder->program->end_ns == PROGRAM_RUNNING &&
         builder->program->detail != DETAIL_NONE)
-        identity_read_title(builder->identity);
+        identity_read_title(builder->identity, builder->program);
     builder->runtime = runtime_of(builder->program);
     if (builder->runtime) {
         memset(&builder->walk, 0, offsetof(struct runtime_walk, words));

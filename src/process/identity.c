@@ -49,14 +49,14 @@ struct process_identity *identity_describe(const struct program *program)
     return identity;
 }
 
-void identity_read_title(struct process_identity *identity)
+void identity_read_title(struct process_identity *identity, const struct program *program)
 {
-    process_identity_set_title(identity, strdup(title_read_role(identity->pid)));
+    process_identity_set_title(identity, strdup(title_read_role(program)));
 }
 
-bool identity_title_is_old(const struct process_identity *identity)
+bool identity_title_is_old(const struct program *program)
 {
-    const char *known = identity->title;
-    const char *role = known ? title_read_role(identity->pid) : "";
+    const char *known = program->identity->title;
+    const char *role = known ? title_read_role(program) : "";
     return role[0] && strcmp(role, known) != 0;
 }

@@ -56,9 +56,7 @@ void memory_access_note_refusal(struct program *program)
 
 void memory_access_check(struct program *program)
 {
-    /* The kernel checks the permission before the address. A kernel thread, which has no memory, gives ESRCH. */
-    uint8_t byte;
-    if (proc_read_memory(program->pid, 0, &byte, sizeof(byte)) || errno != EPERM)
+    if (!process_access_is_forbidden(program->access))
         return;
     memory_access_note_refusal(program);
     if (!program->start_ns && !program->space.current.count)

@@ -132,24 +132,37 @@ static bool read_ids(uint32_t pid, struct proc_status *status)
     return false;
 }
 
-bool proc_read_status(uint32_t pid, struct proc_status *status)
+uint64_t proc_ticks_since_boot(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return ((uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec) / (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
+bool proc_read_start_ticks(uint32_t pid, uint64_t *ticks)
 {
     enum {
         FIELDS_BEFORE_START = 20
     };
     char path[PROC_PATH_BYTES];
     char text[4096];
-    if (!read_ids(pid, status))
-        return false;
     const char *field =
         file_read_text(AT_FDCWD, proc_path(path, pid, "stat"), text, sizeof(text)) > 0 ? strrchr(text, ')') : NULL;
     for (int i = 0; field && i < FIELDS_BEFORE_START; i++)
         field = strchr(field + 1, ' ');
-    struct timespec since_boot;
-    clock_gettime(CLOCK_BOOTTIME, &since_boot);
-    if (field)
-        status->start_s = time(NULL) - since_boot.tv_sec - 1 + strtoll(field, NULL, 10) / sysconf(_SC_CLK_TCK);
-    return field && status->own_pid;
+    *ticks = field ? strtoull(field, NULL, 10) : 0;
+    return field;
+}
+
+bool proc_read_status(uint32_t pid, struct proc_status *status)
+{
+    uint64_t start_ticks;
+    if (!read_ids(pid, status) || !proc_read_start_ticks(pid, &start_ticks))
+        return false;
+    uint64_t ticks_per_s = (uint64_t)sysconf(_SC_CLK_TCK);
+    status->start_s =
+        time(NULL) - (int64_t)(proc_ticks_since_boot() / ticks_per_s) - 1 + (int64_t)(start_ticks / ticks_per_s);
+    return status->own_pid;
 }
 
 bool proc_read_comm(uint32_t pid, char comm[TASK_NAME_BYTES])

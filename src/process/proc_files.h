@@ -39,6 +39,9 @@ struct proc_status {
 };
 
 bool proc_read_status(uint32_t pid, struct proc_status *status);
+/* When the process started, and the time now, on one clock. */
+bool proc_read_start_ticks(uint32_t pid, uint64_t *ticks);
+uint64_t proc_ticks_since_boot(void);
 bool proc_read_comm(uint32_t pid, char comm[TASK_NAME_BYTES]);
 /* Where a 64-bit program began to run, or 0. */
 uint64_t proc_read_entry(uint32_t pid);

@@ -6,14 +6,18 @@
 
 struct program *program_new(uint32_t pid, uint64_t start_ns)
 {
-    struct program *program = malloc(sizeof(*program));
-    if (program) {
-        *program = (struct program){.references = 1,
-                                    .pid = pid,
-                                    .start_ns = start_ns,
-                                    .end_ns = PROGRAM_RUNNING,
-                                    .mutex = PTHREAD_MUTEX_INITIALIZER};
+    struct process_access *access = process_access_new(pid);
+    struct program *program = access ? malloc(sizeof(*program)) : NULL;
+    if (!program) {
+        process_access_release(access);
+        return NULL;
     }
+    *program = (struct program){.references = 1,
+                                .pid = pid,
+                                .access = access,
+                                .start_ns = start_ns,
+                                .end_ns = PROGRAM_RUNNING,
+                                .mutex = PTHREAD_MUTEX_INITIALIZER};
     return program;
 }
 
@@ -35,6 +39,7 @@ void program_release(struct program *program)
     process_identity_release(program->identity);
     pthread_mutex_destroy(&program->mutex);
     placement_release(program->placement);
+    process_access_release(program->access);
     free(program->executable_path);
     free(program);
 }

@@ -6,6 +6,7 @@
 
 #include "model/sample_set.h"
 #include "model/standing_gaps.h"
+#include "process/access.h"
 #include "process/address_space.h"
 
 #define PROGRAM_RUNNING UINT64_MAX
@@ -14,7 +15,8 @@
 struct program {
     atomic_uint references;
     uint32_t pid;
-    uint64_t start_ns; /* 0 if it was there before it was followed */
+    struct process_access *access; /* the only way to its memory */
+    uint64_t start_ns;             /* 0 if it was there before it was followed */
     _Atomic uint64_t end_ns;
     atomic_bool exited; /* it ended with the process, not by an exec */
     _Atomic enum process_detail detail;
@@ -61,6 +63,12 @@ struct program {
 struct program *program_new(uint32_t pid, uint64_t start_ns);
 struct program *program_hold(struct program *program);
 void program_release(struct program *program); /* accepts NULL */
+
+/* Its handle, or NULL for a NULL program. Holds as long as the program. */
+static inline struct process_access *program_access(const struct program *program)
+{
+    return program ? program->access : NULL;
+}
 
 /* Both give a new reference, or NULL. */
 struct process_identity *program_identity(struct program *program);

@@ -89,7 +89,13 @@ void program_copy_gaps(struct program *program, const struct window *window, str
 {
     if (program->detail == DETAIL_NONE || program->start_ns >= window->end_ns || program->end_ns <= window->start_ns)
         return;
+    static const struct coverage_gap stalled = {
+        PROFILES_ALL, COVERAGE_PARTIAL,
+        "some stacks of blocked threads, live blocks or names of a runtime's frames, since its memory did not answer",
+        "check the file server or userfaultfd handler behind its memory"};
     pthread_mutex_lock(&program->mutex);
+    if (process_access_stalled_ns(program->access) > window->start_ns)
+        coverage_add(coverage, program->identity, &stalled);
     for (size_t i = 0; i < program->gap_count; i++)
         coverage_add(coverage, program->identity, program->gaps[i]);
     pthread_mutex_unlock(&program->mutex);

@@ -2,10 +2,8 @@
 
 #include <fnmatch.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "process/proc_files.h"
 
@@ -84,20 +82,18 @@ static bool may_have_role(const char *executable_path)
     return matches;
 }
 
-/* The first argument; "" once the process has ended. */
-static const char *read_title(uint32_t pid, char title[TITLE_BYTES])
+/* The first argument; "" once the process has ended, or if its memory does not answer. */
+static const char *read_title(struct process_access *access, char title[TITLE_BYTES])
 {
-    char path[32];
-    snprintf(path, sizeof(path), "/proc/%u/cmdline", pid);
-    return file_read_text(AT_FDCWD, path, title, TITLE_BYTES) > 0 ? title : "";
+    return process_access_read_text(access, "cmdline", title, TITLE_BYTES) > 0 ? title : "";
 }
 
-const char *title_read_role(uint32_t pid)
+const char *title_read_role(const struct program *program)
 {
     char path[PATH_MAX];
     char title[TITLE_BYTES];
-    return proc_read_link(pid, "exe", path, sizeof(path)) && may_have_role(path)
-               ? title_role(path, read_title(pid, title))
+    return proc_read_link(program->pid, "exe", path, sizeof(path)) && may_have_role(path)
+               ? title_role(path, read_title(program->access, title))
                : "";
 }
 
@@ -107,14 +103,14 @@ static bool is_file_name(uint32_t pid, const char *name)
     return proc_read_link(pid, "exe", path, sizeof(path)) && text_starts_with(text_base_name(path), name);
 }
 
-void title_cut_name(uint32_t pid, char name[TASK_NAME_BYTES])
+void title_cut_name(uint32_t pid, struct process_access *access, char name[TASK_NAME_BYTES])
 {
     char *rest = strchr(name, ' ');
     if (!rest++ || is_file_name(pid, name))
         return;
     /* The title may have changed again since, so its words are not compared. */
     char bytes[TITLE_BYTES];
-    const char *title = read_title(pid, bytes);
+    const char *title = read_title(access, bytes);
     bool is_rewritten = !title[0] || strchr(title, ' ');
     if (is_rewritten)
         memset(rest, 0, (size_t)(name + TASK_NAME_BYTES - rest));

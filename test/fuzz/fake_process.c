@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 
 #include "base/text.h"
+#include "process/access.h"
 
 static const uint8_t *memory;
 static size_t memory_bytes;
@@ -40,6 +41,12 @@ ssize_t __wrap_process_vm_readv(pid_t pid UNUSED, const struct iovec *local, uns
     for (; i < local_count && read_memory((uint64_t)remote[i].iov_base, local[i].iov_base, local[i].iov_len); i++)
         total += local[i].iov_len;
     return i ? (ssize_t)total : (errno = EFAULT, -1);
+}
+
+bool __wrap_process_access_read(struct process_access *access, uint64_t address, void *bytes, size_t count);
+bool __wrap_process_access_read(struct process_access *access UNUSED, uint64_t address, void *bytes, size_t count)
+{
+    return read_memory(address, bytes, count);
 }
 
 ssize_t __real_file_read_text(int folder_fd, const char *path, char *text, size_t text_bytes);

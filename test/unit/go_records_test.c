@@ -26,6 +26,7 @@ static struct made_list *list_new(unsigned release, size_t cycle_words, struct g
     list->variables =
         (struct go_variables){.release = release, .candidates = {(uintptr_t)&list->newest}, .candidate_count = 1};
     list->program.tid = (uint32_t)getpid();
+    list->program.access = process_access_new(list->program.tid);
     go_records_init(&list->records, GO_RECORD_MEMORY, &list->variables, budget);
     return list;
 }
@@ -33,6 +34,7 @@ static struct made_list *list_new(unsigned release, size_t cycle_words, struct g
 static void list_free(struct made_list *list)
 {
     go_records_clear(&list->records);
+    process_access_release(list->program.access);
     free(list);
 }
 

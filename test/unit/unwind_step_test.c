@@ -56,7 +56,9 @@ __attribute__((noinline)) static void compare_with_backtrace(void)
     assert_int_equal(getcontext(&context), 0);
     struct unwind_cursor cursor = cursor_at(&context.uc_mcontext);
     static struct live_memory live;
-    live_memory_init(&live, (uint32_t)gettid());
+    static struct process_access *access;
+    access = access ? access : process_access_new((uint32_t)getpid());
+    live_memory_init(&live, access);
     uint64_t callers[MAX_DEPTH];
     int depth = 0;
     for (;; depth++) {

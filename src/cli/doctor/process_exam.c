@@ -105,7 +105,7 @@ static json_t *judge_access(const struct exam *exam)
         return finding_new(VERDICT_FAILS, "it could not be recorded", exam->failure.text);
     uint8_t byte;
     if (!program->space.current.count ||
-        proc_read_memory(proc_live_thread(program->pid), program->space.current.items[0].start, &byte, sizeof(byte)))
+        process_access_read(program->access, program->space.current.items[0].start, &byte, sizeof(byte)))
         return finding_new(VERDICT_WORKS, "it may be sampled", NULL);
     perf_access_explain_ptrace(program->pid, &refusal);
     return finding_new(VERDICT_LIMITED, "it may be sampled, but its memory may not be read", refusal.text);

@@ -75,7 +75,7 @@ static void copy_values(struct sample *sample, const struct sample_record *recor
     }
 }
 
-/* `memory` has the stack for whatever the kernel left undone. */
+/* `memory` has the stack for whatever the kernel left undone. It is NULL for a thread that is still blocked. */
 static void visit_sample(struct bpf_stream *stream, const struct sample_record *record, struct unwind_memory *memory,
                          const struct stream_visitor *visitor)
 {
@@ -93,7 +93,9 @@ static void visit_sample(struct bpf_stream *stream, const struct sample_record *
     struct program *program = sample.origin.program;
     if (record->status == UNWIND_CONTINUE && !(program && program->detail == DETAIL_TOTALS)) {
         sample.finished_on_host = true;
-        sample.status = stack_builder_walk(stream->builder, record->cursor, memory);
+        struct live_memory live;
+        live_memory_init(&live, program_access(program));
+        sample.status = stack_builder_walk(stream->builder, record->cursor, memory ? memory : &live.memory);
         if (program && stream->loading_rules)
             kernel_mappings_load(stream->parts->mappings, program, record->head.program);
     }
@@ -169,9 +171,7 @@ static size_t take_waiting(void *context, const uint8_t *bytes, size_t count)
         if (!visitor->needs_stack(visitor->context, record->head.thread_serial, &record->wait) ||
             clock->now_ns(clock) > listing->deadline_ns)
             continue;
-        struct live_memory live;
-        live_memory_init(&live, record->head.tid);
-        visit_sample(listing->stream, record, &live.memory, visitor);
+        visit_sample(listing->stream, record, NULL, visitor);
     }
     return taken;
 }

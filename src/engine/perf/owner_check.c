@@ -30,12 +30,13 @@ static bool has_thread(uint32_t pid, uint32_t own_tid)
     return found == own_tid;
 }
 
-bool owner_check_finds_thread(struct owner_check *check, uint32_t pid, uint32_t waiter_tid, const struct wait *wait)
+bool owner_check_finds_thread(struct owner_check *check, const struct program *program, const struct wait *wait)
 {
     struct lock_words words;
-    if (wait->lock_shape == LOCK_SHAPE_OTHER ||
-        !proc_read_memory(waiter_tid, LOCK_WORDS_ADDRESS(wait->lock_address), &words, sizeof(words)))
+    if (!program || wait->lock_shape == LOCK_SHAPE_OTHER ||
+        !process_access_read(program->access, LOCK_WORDS_ADDRESS(wait->lock_address), &words, sizeof(words)))
         return false;
+    uint32_t pid = program->pid;
     uint32_t owner = lock_owner(wait->lock_shape, wait->lock_address, &words);
     uint64_t key = (uint64_t)pid << 32 | owner;
     uint64_t *found = &check->found[(pid + owner) % ARRAY_LENGTH(check->found)];

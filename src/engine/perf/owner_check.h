@@ -3,10 +3,11 @@
 #pragma once
 
 #include "model/wait.h"
+#include "process/program.h"
 
 /* All zeros is empty. */
 struct owner_check {
     uint64_t found[256]; /* recent owners: the PID above the thread's own id */
 };
 
-bool owner_check_finds_thread(struct owner_check *check, uint32_t pid, uint32_t waiter_tid, const struct wait *wait);
+bool owner_check_finds_thread(struct owner_check *check, const struct program *program, const struct wait *wait);

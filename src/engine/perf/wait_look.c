@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 
 #include "base/arch/perf_registers.h"
 #include "engine/live_memory.h"
@@ -135,19 +134,14 @@ static bool read_stack_word(struct unwind_memory *memory, uint64_t address, uint
     return stack->rest.memory.read(&stack->rest.memory, address, word);
 }
 
-/* Page by page, since the stack may end in any of them. */
-static void copy_stack(struct blocked_stack *stack, const struct blocked_thread *thread)
+static void copy_stack(struct blocked_stack *stack, const struct blocked_thread *thread, struct process_access *access)
 {
     uint64_t address = thread->sp - thread->sp % LIVE_PAGE_BYTES;
-    struct iovec pages[COPIED_PAGES];
-    for (size_t i = 0; i < COPIED_PAGES; i++)
-        pages[i] = (struct iovec){(void *)(address + i * LIVE_PAGE_BYTES), LIVE_PAGE_BYTES};
-    ssize_t count = process_vm_readv((pid_t)thread->tid, &(struct iovec){stack->bytes, sizeof(stack->bytes)}, 1, pages,
-                                     COPIED_PAGES, 0);
+    size_t count = process_access_read_resident(access, address, stack->bytes, sizeof(stack->bytes));
     stack->memory = (struct unwind_memory){.read = read_stack_word, .live = true};
-    stack->copy = stack_copy_of(address, stack->bytes, (size_t)MAX(count, 0));
+    stack->copy = stack_copy_of(address, stack->bytes, count);
     stack->read_later = false;
-    live_memory_init(&stack->rest, thread->tid);
+    live_memory_init(&stack->rest, access);
 }
 
 static unsigned classify(const struct blocked_thread *thread, bool *read_more)
@@ -204,7 +198,7 @@ static struct wait_look *look_at(struct wait_looker *looker, struct blocked_thre
     look.kind_read_ns = clock->now_ns(clock);
     bool with_stack = thread->sp && !(sample.origin.program && sample.origin.program->detail == DETAIL_TOTALS);
     if (with_stack)
-        copy_stack(&looker->stack, thread);
+        copy_stack(&looker->stack, thread, program_access(sample.origin.program));
     look.stack_read_ns = clock->now_ns(clock);
 
     bool read_more = false;
@@ -216,7 +210,7 @@ static struct wait_look *look_at(struct wait_looker *looker, struct blocked_thre
         look.wait.lock_shape = lock_shape_of(&thread->call);
         look.wait.has_timeout = thread->call.arguments[3] != 0;
     }
-    if (look.wait.kind != WAIT_LOCK && owner_check_finds_thread(&looker->owners, thread->pid, thread->tid, &look.wait))
+    if (look.wait.kind != WAIT_LOCK && owner_check_finds_thread(&looker->owners, sample.origin.program, &look.wait))
         look.wait.kind = WAIT_LOCK;
     sample.wait = look.wait;
     look.clocks = proc_read_thread_clocks(thread->pid, thread->tid);

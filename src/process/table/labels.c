@@ -79,7 +79,7 @@ void process_table_rename(struct process_table *table, uint32_t pid, const char 
         return;
     char name[TASK_NAME_BYTES] = "";
     snprintf(name, sizeof(name), "%s", comm);
-    title_cut_name(pid, name);
+    title_cut_name(pid, program->access, name);
     if (strcmp(program->comm, name) == 0)
         return;
     memcpy(program->comm, name, sizeof(name));
@@ -91,7 +91,7 @@ void labels_check_title(struct process_table *table, struct program *program, ui
 {
     if (!program->identity->title || now_ns - program->title_checked_ns < program->title_pause_ns)
         return;
-    bool is_old = identity_title_is_old(program->identity);
+    bool is_old = identity_title_is_old(program);
     if (is_old)
         labels_renew(table, program);
     uint64_t first_pause_ns = program->start_ns ? NS_PER_S : LONGEST_TITLE_PAUSE_NS / 4;

@@ -86,7 +86,10 @@ void process_table_scan(struct process_table *table, uint32_t pid, uint64_t now_
             table_end_program(table, scan.program, now_ns, true);
         return;
     }
-    title_cut_name(pid, comm);
+    /* A new program is published with its name, so that is cut before it has its own handle. */
+    struct process_access *access = scan.program ? process_access_hold(scan.program->access) : process_access_new(pid);
+    title_cut_name(pid, access, comm);
+    process_access_release(access);
     if (!scan.program)
         scan.program = start_program(table, pid, comm, hash_table_find(&table->processes, &pid) ? now_ns : 0);
     if (!scan.program)
@@ -133,7 +136,7 @@ void process_table_verify(struct process_table *table, uint32_t pid, uint64_t lo
     if (proc_has_ended(pid)) {
         table_end_program(table, program, program->leader_exit_ns ? program->leader_exit_ns : now_ns, true);
     } else if (proc_read_comm(pid, comm)) {
-        title_cut_name(pid, comm);
+        title_cut_name(pid, program->access, comm);
         if (!runs_another_program(program, comm))
             return;
         process_table_exec(table, pid, comm, MAX(lost_since_ns, program->start_ns));

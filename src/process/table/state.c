@@ -98,6 +98,7 @@ void table_end_program(struct process_table *table, struct program *program, uin
 {
     program->exited = exited;
     program->end_ns = time_ns;
+    process_access_end(program->access);
     table->running--;
     table->config.observer.program_ended(table->config.observer.context, program);
 }

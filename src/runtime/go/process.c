@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/uio.h>
 
 #include "base/arch/ticks.h"
 #include "base/clock.h"
@@ -117,15 +116,14 @@ static bool read_rates(struct go_process *process)
         int64_t rates[LISTS];
         uint8_t witness[sizeof(variables->witness_bytes)];
     } seen;
-    const struct iovec remote[] = {[MEMORY] = {(void *)(variables->sampling_rate + bias), sizeof(int64_t)},
-                                   [WAITERS] = {(void *)(variables->block_rate + bias), sizeof(int64_t)},
-                                   [HOLDERS] = {(void *)(variables->mutex_rate + bias), sizeof(int64_t)},
-                                   [LISTS] = {(void *)(variables->witness + bias), sizeof(seen.witness)}};
-    ssize_t count = process_vm_readv((pid_t)process->target.tid, &(struct iovec){&seen, sizeof(seen)}, 1, remote,
-                                     ARRAY_LENGTH(remote), 0);
-    if (count < 0 && errno == EPERM)
+    const struct memory_range ranges[] = {[MEMORY] = {variables->sampling_rate + bias, sizeof(int64_t)},
+                                          [WAITERS] = {variables->block_rate + bias, sizeof(int64_t)},
+                                          [HOLDERS] = {variables->mutex_rate + bias, sizeof(int64_t)},
+                                          [LISTS] = {variables->witness + bias, sizeof(seen.witness)}};
+    bool is_read = process_access_read_ranges(process->target.access, ranges, ARRAY_LENGTH(ranges), &seen);
+    if (!is_read && errno == EPERM)
         process->is_unreadable = true;
-    if (count != sizeof(seen) || memcmp(seen.witness, variables->witness_bytes, sizeof(seen.witness)) != 0)
+    if (!is_read || memcmp(seen.witness, variables->witness_bytes, sizeof(seen.witness)) != 0)
         return false;
     process->is_unreadable = false;
     memcpy(process->rates, seen.rates, sizeof(seen.rates));
@@ -183,7 +181,7 @@ struct go_process *go_process_new(const struct runtime_candidate *candidate, str
         .is_library = program->executable && program->executable->file && file_module != program->executable,
         .variables = module->variables,
         .target = {program->pid, candidate->mapping->bias, code_source_hold(file_module->source), module->table,
-                   module->table ? go_table_code(module->table).address : 0},
+                   module->table ? go_table_code(module->table).address : 0, process_access_hold(program->access)},
         .thread = {.tid = program->pid},
         .end_ns = PROGRAM_RUNNING,
         .attach_ns = clock_monotonic_ns(),
@@ -217,6 +215,7 @@ void go_process_release(struct go_process *process)
         go_records_clear(&process->lists[i].records);
     process_identity_release(process->thread.process);
     code_source_release(process->target.source);
+    process_access_release(process->target.access);
     module_release(process->file_module);
     program_release(process->program);
     pthread_mutex_destroy(&process->mutex);

@@ -3,10 +3,13 @@
 #include <math.h>
 #include <string.h>
 
-#include "process/proc_files.h"
+#include "base/clock.h"
 
 /* Ends the walk of a list that is damaged into a circle. */
 #define MAX_WALK 2000000
+/* A window's end waits for a reading. The longest list that Go itself lays out takes less. */
+#define LONGEST_WALK_NS (2 * NS_PER_S)
+#define RECORDS_PER_CLOCK_READ 256
 #define PAGE_BYTES 4096
 #define CACHED_PAGES 29
 #define USUAL_RECORD_BYTES 160
@@ -129,13 +132,13 @@ static bool read_memory(struct walk *walk, uint64_t address, void *bytes, size_t
     if (page && offset + count <= PAGE_BYTES) {
         if (walk->page_addresses[slot] != page)
             walk->page_addresses[slot] =
-                proc_read_memory(walk->program->tid, page, walk->pages[slot], PAGE_BYTES) ? page : 0;
+                process_access_read(walk->program->access, page, walk->pages[slot], PAGE_BYTES) ? page : 0;
         if (walk->page_addresses[slot]) {
             memcpy(bytes, walk->pages[slot] + offset, count);
             return true;
         }
     }
-    return proc_read_memory(walk->program->tid, address, bytes, count);
+    return process_access_read(walk->program->access, address, bytes, count);
 }
 
 static bool is_head(const struct go_records *records, const struct record_head *head)
@@ -258,8 +261,8 @@ static uint64_t find_newest(struct go_records *records, const struct go_program 
         uint64_t newest;
         struct record_head head;
         if ((!records->head_variable || records->head_variable == variables->candidates[i]) &&
-            proc_read_memory(program->tid, variables->candidates[i] + program->bias, &newest, sizeof(newest)) &&
-            newest && newest % 8 == 0 && proc_read_memory(program->tid, newest, &head, sizeof(head)) &&
+            process_access_read(program->access, variables->candidates[i] + program->bias, &newest, sizeof(newest)) &&
+            newest && newest % 8 == 0 && process_access_read(program->access, newest, &head, sizeof(head)) &&
             is_head(records, &head)) {
             records->head_variable = variables->candidates[i];
             return newest;
@@ -274,9 +277,12 @@ static bool visit_records(struct walk *walk, uint64_t newest)
     bool is_new = true;
     struct record_head head;
     size_t count = 0;
+    uint64_t deadline_ns = clock_monotonic_ns() + LONGEST_WALK_NS;
     for (uint64_t address = newest; address; address = head.next) {
         is_new &= address != records->newest;
         records->is_too_long |= ++count > MAX_WALK;
+        if (count % RECORDS_PER_CLOCK_READ == 0 && clock_monotonic_ns() > deadline_ns)
+            return false;
         if (records->is_too_long || !read_memory(walk, address, &head, sizeof(head)) || !is_head(records, &head) ||
             !visit_record(walk, address, &head, is_new))
             return false;

@@ -4,6 +4,7 @@
 #include "base/hash_table.h"
 #include "elf/go_table.h"
 #include "model/sample_set.h"
+#include "process/access.h"
 
 #define GO_MAX_DEPTH 1200
 #define GO_NO_STACK 0
@@ -14,6 +15,7 @@ struct go_program {
     struct code_source *source;
     const struct go_table *table; /* only for adding */
     uint64_t code_start;
+    struct process_access *access;
 };
 
 /* What a return address stands for. */

@@ -66,11 +66,12 @@ static void destroy(struct attachment *attachment)
 static enum hotspot_readiness read_layout(const struct runtime_candidate *candidate, struct hotspot_settings *settings,
                                           struct hotspot_layout *layout, struct hotspot_unloading *unloading)
 {
-    uint32_t tid = proc_live_thread(candidate->program->pid);
-    struct vm_tables *tables = vm_tables_read(candidate->mapping->module->file, candidate->mapping->bias, tid);
-    enum hotspot_readiness readiness = tables ? hotspot_layout_read(tables, tid, settings, layout) : HOTSPOT_STARTING;
+    struct process_access *access = candidate->program->access;
+    struct vm_tables *tables = vm_tables_read(candidate->mapping->module->file, candidate->mapping->bias, access);
+    enum hotspot_readiness readiness =
+        tables ? hotspot_layout_read(tables, access, settings, layout) : HOTSPOT_STARTING;
     if (readiness == HOTSPOT_READY)
-        hotspot_unloading_init(unloading, tables, tid);
+        hotspot_unloading_init(unloading, tables, access);
     vm_tables_free(tables);
     return readiness;
 }
@@ -139,10 +140,10 @@ static void keep_to_budget(struct jvm *jvm)
     jvm->charged_bytes = bytes;
 }
 
-static bool refresh(struct runtime *runtime, struct program *program UNUSED)
+static bool refresh(struct runtime *runtime, struct program *program)
 {
     struct jvm *jvm = (struct jvm *)runtime;
-    hotspot_unloading_check(&jvm->unloading, jvm->pid);
+    hotspot_unloading_check(&jvm->unloading, program->access);
     keep_to_budget(jvm);
     return false;
 }
@@ -155,7 +156,7 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
     walk->tid = jvm->pid;
     /* If classes were unloaded between the sample and a late walk, only what was also there before it is certain. */
     bool late = walk->word_count >= 2 && walk->words[walk->word_count - 2] & HOTSPOT_READ_LATE;
-    bool doubtful = late && sample->time_ns < hotspot_unloading_check(&jvm->unloading, jvm->pid);
+    bool doubtful = late && sample->time_ns < hotspot_unloading_check(&jvm->unloading, sample->program->access);
     bool had_virtual_threads = jvm->frames.has_virtual_threads;
     size_t word = 0;
     for (size_t i = 0; i < sample->depth; i++) {

@@ -2,7 +2,7 @@
 
 struct finder {
     const struct vm_tables *tables;
-    uint32_t tid;
+    struct process_access *access;
     bool missing;
 };
 
@@ -29,7 +29,7 @@ static struct hotspot_field field(struct finder *finder, const char *type, const
 static uint64_t read_member(struct finder *finder, uint64_t base, const char *type, const char *member, size_t bytes)
 {
     uint64_t value = 0;
-    return proc_read_memory(finder->tid, base + find(finder, type, member), &value, bytes) ? value : 0;
+    return process_access_read(finder->access, base + find(finder, type, member), &value, bytes) ? value : 0;
 }
 
 static void find_methods(struct finder *finder, struct hotspot_settings *settings, struct hotspot_layout *layout)
@@ -92,7 +92,8 @@ static void read_heaps(struct finder *finder, struct hotspot_settings *settings)
     uint64_t count = read_member(finder, list, "GrowableArrayBase", "_len", 4);
     uint64_t items = read_member(finder, list, "GrowableArray<int>", "_data", 8);
     uint64_t heaps[HOTSPOT_MAX_HEAPS];
-    if (!count || count > HOTSPOT_MAX_HEAPS || !proc_read_memory(finder->tid, items, heaps, count * sizeof(*heaps))) {
+    if (!count || count > HOTSPOT_MAX_HEAPS ||
+        !process_access_read(finder->access, items, heaps, count * sizeof(*heaps))) {
         finder->missing = true;
         return;
     }
@@ -122,10 +123,10 @@ static bool read_interpreter(struct finder *finder, struct hotspot_settings *set
     return settings->interpreter_bytes && limit - settings->interpreter_bytes < MAX_UNUSED_BYTES;
 }
 
-enum hotspot_readiness hotspot_layout_read(const struct vm_tables *tables, uint32_t tid,
+enum hotspot_readiness hotspot_layout_read(const struct vm_tables *tables, struct process_access *access,
                                            struct hotspot_settings *settings, struct hotspot_layout *layout)
 {
-    struct finder finder = {tables, tid, false};
+    struct finder finder = {tables, access, false};
     *layout = (struct hotspot_layout){0};
     *settings = (struct hotspot_settings){0};
     layout->version = (uint32_t)read_member(&finder, 0, "Abstract_VM_Version", "_vm_major_version", 4);

@@ -24,5 +24,5 @@ enum hotspot_readiness {
     HOTSPOT_UNKNOWN_BUILD,   /* likewise */
 };
 
-enum hotspot_readiness hotspot_layout_read(const struct vm_tables *tables, uint32_t tid,
+enum hotspot_readiness hotspot_layout_read(const struct vm_tables *tables, struct process_access *access,
                                            struct hotspot_settings *settings, struct hotspot_layout *layout);

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "process/proc_files.h"
-
 #define MAX_DATA_BYTES (64 * KIB)
 
 /* As in the files that jstat reads. The name follows it. */
@@ -16,17 +14,17 @@ struct counter_head {
     uint32_t value_offset;
 };
 
-static uint64_t find_counter(const struct vm_tables *tables, uint32_t tid)
+static uint64_t find_counter(const struct vm_tables *tables, struct process_access *access)
 {
     static const char name[] = "java.cls.unloadedClasses";
     uint64_t start = 0, top = 0, counter = 0;
-    if (!proc_read_memory(tid, vm_tables_find(tables, "PerfMemory", "_start"), &start, sizeof(start)) ||
-        !proc_read_memory(tid, vm_tables_find(tables, "PerfMemory", "_top"), &top, sizeof(top)) || top <= start)
+    if (!process_access_read(access, vm_tables_find(tables, "PerfMemory", "_start"), &start, sizeof(start)) ||
+        !process_access_read(access, vm_tables_find(tables, "PerfMemory", "_top"), &top, sizeof(top)) || top <= start)
         return 0;
     size_t bytes = MIN(top - start, MAX_DATA_BYTES);
     char *data = malloc(bytes);
     const char *found =
-        data && proc_read_memory(tid, start, data, bytes) ? memmem(data, bytes, name, sizeof(name)) : NULL;
+        data && process_access_read(access, start, data, bytes) ? memmem(data, bytes, name, sizeof(name)) : NULL;
     struct counter_head head;
     if (found && (size_t)(found - data) >= sizeof(head)) {
         size_t entry = (size_t)(found - data) - sizeof(head);
@@ -37,17 +35,18 @@ static uint64_t find_counter(const struct vm_tables *tables, uint32_t tid)
     return counter;
 }
 
-void hotspot_unloading_init(struct hotspot_unloading *unloading, const struct vm_tables *tables, uint32_t tid)
+void hotspot_unloading_init(struct hotspot_unloading *unloading, const struct vm_tables *tables,
+                            struct process_access *access)
 {
-    *unloading = (struct hotspot_unloading){.counter = find_counter(tables, tid)};
+    *unloading = (struct hotspot_unloading){.counter = find_counter(tables, access)};
     system_clock_init(&unloading->time);
-    hotspot_unloading_check(unloading, tid);
+    hotspot_unloading_check(unloading, access);
 }
 
-uint64_t hotspot_unloading_check(struct hotspot_unloading *unloading, uint32_t tid)
+uint64_t hotspot_unloading_check(struct hotspot_unloading *unloading, struct process_access *access)
 {
     uint64_t count;
-    if (unloading->counter && proc_read_memory(tid, unloading->counter, &count, sizeof(count)) &&
+    if (unloading->counter && process_access_read(access, unloading->counter, &count, sizeof(count)) &&
         count != unloading->count) {
         unloading->count = count;
         unloading->noticed_ns = unloading->time.clock.now_ns(&unloading->time.clock);

@@ -11,6 +11,7 @@ struct hotspot_unloading {
     uint64_t noticed_ns; /* when it was last found to have changed */
 };
 
-void hotspot_unloading_init(struct hotspot_unloading *unloading, const struct vm_tables *tables, uint32_t tid);
+void hotspot_unloading_init(struct hotspot_unloading *unloading, const struct vm_tables *tables,
+                            struct process_access *access);
 /* Gives the time since which no class has been unloaded. */
-uint64_t hotspot_unloading_check(struct hotspot_unloading *unloading, uint32_t tid);
+uint64_t hotspot_unloading_check(struct hotspot_unloading *unloading, struct process_access *access);

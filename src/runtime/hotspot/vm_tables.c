@@ -5,7 +5,6 @@
 
 #include "base/intern_table.h"
 #include "base/macros.h"
-#include "process/proc_files.h"
 
 #define MAX_ENTRIES 8192
 #define MAX_ENTRY_BYTES 128
@@ -21,7 +20,7 @@ struct vm_tables {
 struct reader {
     const struct elf_file *file;
     uint64_t bias;
-    uint32_t tid;
+    struct process_access *access;
     uint64_t page_addresses[8];
     char pages[8][PAGE_BYTES];
 };
@@ -31,7 +30,8 @@ static bool read_byte(struct reader *reader, uint64_t address, char *byte)
     size_t slot = address / PAGE_BYTES % ARRAY_LENGTH(reader->pages);
     uint64_t page = address - address % PAGE_BYTES;
     if (reader->page_addresses[slot] != page)
-        reader->page_addresses[slot] = proc_read_memory(reader->tid, page, reader->pages[slot], PAGE_BYTES) ? page : 0;
+        reader->page_addresses[slot] =
+            process_access_read(reader->access, page, reader->pages[slot], PAGE_BYTES) ? page : 0;
     *byte = reader->pages[slot][address % PAGE_BYTES];
     return page && reader->page_addresses[slot] == page;
 }
@@ -123,10 +123,10 @@ bool vm_tables_exported(const struct elf_file *file)
     return elf_file_find_export(file, "gHotSpotVMStructs", &symbol);
 }
 
-struct vm_tables *vm_tables_read(const struct elf_file *file, uint64_t bias, uint32_t tid)
+struct vm_tables *vm_tables_read(const struct elf_file *file, uint64_t bias, struct process_access *access)
 {
     struct vm_tables *tables = calloc(1, sizeof(*tables));
-    struct reader reader = {.file = file, .bias = bias, .tid = tid};
+    struct reader reader = {.file = file, .bias = bias, .access = access};
     if (tables && read_members(tables, &reader) && read_types(tables, &reader))
         return tables;
     vm_tables_free(tables);

@@ -131,7 +131,7 @@ FUZZ_TARGET(go_table, run_go_table, seed_go_table, .keeps_layout = true,
 static bool read_records(const struct go_table *table, enum go_record_kind kind, unsigned release, size_t max_bytes)
 {
     struct code_source source = {.references = 1};
-    struct go_program program = {FAKE_PID, 0, &source, table, TEXT};
+    struct go_program program = {FAKE_PID, 0, &source, table, TEXT, NULL};
     struct go_records records;
     struct go_variables variables = {
         .release = release, .candidates = {FAKE_BASE, FAKE_BASE + 8}, .candidate_count = 2};

@@ -34,13 +34,13 @@ bool __wrap_elf_file_find_export(const struct elf_file *file, const char *name, 
 static bool run_hotspot_tables(const uint8_t *bytes, size_t size)
 {
     fake_process_set(bytes, size);
-    struct vm_tables *tables = vm_tables_read(NULL, FAKE_BASE, FAKE_PID);
+    struct vm_tables *tables = vm_tables_read(NULL, FAKE_BASE, NULL);
     struct hotspot_settings settings;
     struct hotspot_layout layout;
     struct hotspot_unloading unloading;
-    bool is_ready = hotspot_layout_read(tables, FAKE_PID, &settings, &layout) == HOTSPOT_READY;
+    bool is_ready = hotspot_layout_read(tables, NULL, &settings, &layout) == HOTSPOT_READY;
     require(!is_ready || layout.record_bytes);
-    hotspot_unloading_init(&unloading, tables, FAKE_PID);
+    hotspot_unloading_init(&unloading, tables, NULL);
     vm_tables_free(tables);
     return is_ready && unloading.counter;
 }
