@@ -5,6 +5,7 @@
 LIBBPF_VERSION=1.1
 
 BUILD_PACKAGES=(
+    "bpftool|linux-tools-generic"
     clang:clang
     cmake:cmake
     gcc:gcc
@@ -18,6 +19,7 @@ BUILD_PACKAGES=(
     liblzma-dev
     libmicrohttpd-dev
     libprotobuf-c-dev
+    libseccomp-dev
     libxxhash-dev
     libzstd-dev
     ninja-build:ninja
