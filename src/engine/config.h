@@ -37,5 +37,6 @@ struct engine_config {
     uint32_t frequency_hz;
     uint64_t alloc_interval_bytes;
     const char *shim_path;      /* the sampler that launched commands preload, or NULL */
+    char *const *command;       /* that is about to be launched, or NULL */
     struct standing_gaps *gaps; /* the engine sets it, for its parts */
 };

@@ -25,6 +25,8 @@ struct runtime_settings {
     uint64_t words[RUNTIME_SETTINGS_WORDS];
 };
 
+struct process_access;
+
 struct runtime_walk {
     struct runtime_settings settings;
     uint64_t thread_pointer; /* 0 where the engine cannot tell */
@@ -32,6 +34,7 @@ struct runtime_walk {
     uint64_t state[16];      /* the runtime's own; zeros when a walk begins, and when the host takes it over */
     uint64_t buffer[32];     /* for what is too large for the BPF stack; never cleared */
     uint64_t profile; /* BPF only: the buffer that the sample is for. Each is read in order, but at its own pace */
+    struct process_access *access; /* host only: what runtime_read reads */
     uint32_t tid;
     uint32_t depth;  /* the index of the user frame that the cursor is at */
     uint32_t urgent; /* BPF only: set it to have the host read this sample at once */
