@@ -158,7 +158,8 @@ static void put_stacks(struct page *page, uint32_t *order)
         size_t depth = catalog_stack_depth(catalog, order[i]);
         size_t shared = i ? shared_depth(catalog, order[i - 1], order[i]) : 0;
         page->stack_numbers[order[i]] = i;
-        PUT(page, (int64_t)depth, (int64_t)shared, catalog->stacks.items[order[i]].owner);
+        uint32_t owner = catalog->stacks.items[order[i]].owner;
+        PUT(page, (int64_t)depth, (int64_t)shared, owner, (int64_t)catalog_stack_caller(catalog, order[i], owner));
         for (size_t level = shared; level < depth; level++)
             PUT(page, frame_from_root(catalog, order[i], level));
     }
@@ -243,6 +244,12 @@ static void put_values(struct page *page)
             duration_ns += windows[w].end_ns - MAX(windows[w].start_ns, w ? windows[w - 1].end_ns : 0);
         PUT_ROW(page, windows[0].start_ns - page->origin_ns, windows[column->window_count - 1].end_ns - page->origin_ns,
                 duration_ns, column->window_count, (int64_t)column->end_cell);
+    }
+    close_array(page);
+    open_array(page, "columnTypes");
+    for (size_t i = 0; i < recording->column_types.count; i++) {
+        const struct column_type *recorded = &recording->column_types.items[i];
+        PUT_ROW(page, recorded->column, recorded->type, recorded->duration_ns);
     }
     close_array(page);
 }

@@ -31,6 +31,7 @@ void recording_clear(struct recording *recording)
     hash_table_clear(&recording->sites);
     array_clear(&recording->window_sites);
     array_clear(&recording->columns);
+    array_clear(&recording->column_types);
     array_clear(&recording->cells);
     array_clear(&recording->column_series);
     array_clear(&recording->faulting_processes);
@@ -141,6 +142,14 @@ static void close_column(struct recording *recording)
     }
     recording->column_series.count = 0;
     uint32_t first = open_column_start(recording);
+    for (uint32_t number = 0; number < recording->catalog->type_count; number++) {
+        struct recorded_type *type = &recording->types[number];
+        struct column_type recorded = {(uint32_t)recording->columns.count, number,
+                                       type->duration_ns - type->in_columns_ns};
+        if (type->window_count && type->last_window >= first)
+            ok &= array_push(&recording->column_types, recorded);
+        type->in_columns_ns = type->duration_ns;
+    }
     ok &= array_push(&recording->columns,
                      (struct column){first, (uint32_t)recording->windows.count - first, recording->cells.count});
     recording->catalog->failed |= !ok;

@@ -51,7 +51,8 @@ struct recorded_type {
     uint32_t last_filled_window; /* the last with any value, or NO_WINDOW */
     uint32_t filled_count;       /* window_count as it was then */
     int64_t duration_ns;
-    int64_t magnitude; /* of all values; while this fits, every sum does */
+    int64_t in_columns_ns; /* the part of that in the columns that are closed */
+    int64_t magnitude;     /* of all values; while this fits, every sum does */
 };
 
 struct window_span {
@@ -64,6 +65,13 @@ struct column {
     uint32_t first_window;
     uint32_t window_count;
     size_t end_cell;
+};
+
+/* A column in which a type was recorded, with or without any value. */
+struct column_type {
+    uint32_t column;
+    uint32_t type;
+    int64_t duration_ns;
 };
 
 struct cell {
@@ -110,6 +118,7 @@ struct recording {
     struct hash_table sites;
     ARRAY_OF(uint32_t) window_sites;
     ARRAY_OF(struct column) columns;
+    ARRAY_OF(struct column_type) column_types;
     ARRAY_OF(struct cell) cells;
     ARRAY_OF(uint32_t) column_series;
 

@@ -15,6 +15,7 @@
  * @property {number[]} series
  * @property {number[]} cells pairs of a series and its value: column after column, then the base's
  * @property {number[][]} columns
+ * @property {number[][]} columnTypes
  * @property {number[][]} waits
  * @property {number[][]} runs
  * @property {number[][][]} deadlocks
@@ -89,17 +90,18 @@ export const frames = {
   isInlined: unzip(packed.frames, 6, 7),
 };
 
-/** Each is its depth, the frames that it shares with the one before, its owner, and its other frames. */
+/** Each is its depth, the frames that it shares with the one before, its owner, that one's caller, and the rest. */
 function unpackStacks() {
   const flat = packed.stacks;
   let count = 0;
   let total = 0;
-  for (let at = 0; at < flat.length; at += 3 + flat[at] - flat[at + 1]) {
+  for (let at = 0; at < flat.length; at += 4 + flat[at] - flat[at + 1]) {
     count++;
     total += flat[at];
   }
   const start = new Uint32Array(count + 1);
   const owner = new Uint32Array(count);
+  const caller = new Uint32Array(count);
   const all = new Uint32Array(total);
   for (let stack = 0, at = 0; stack < count; stack++) {
     const depth = flat[at];
@@ -107,15 +109,16 @@ function unpackStacks() {
     const first = start[stack];
     start[stack + 1] = first + depth;
     owner[stack] = first + depth - 1 - flat[at + 2];
-    at += 3;
+    caller[stack] = flat[at + 3];
+    at += 4;
     for (let level = 0; level < depth; level++) {
       all[first + level] = level < shared ? all[start[stack - 1] + level] : flat[at++];
     }
   }
-  return { count, start, owner, frames: all };
+  return { count, start, owner, caller, frames: all };
 }
 
-/** `start` and `owner` point into `frames`, where each stack runs from its root. */
+/** `start` and `owner` point into `frames`, where each stack runs from its root. `caller` counts from the leaf. */
 export const stacks = unpackStacks();
 
 /** The user's own function, as the summary names it. @param {number} stack */
@@ -125,13 +128,8 @@ export function ownerName(stack) {
 
 /** The next function of the user's own above that one, or 0. @param {number} stack */
 export function callerName(stack) {
-  for (let at = stacks.owner[stack] - 1; at >= stacks.start[stack]; at--) {
-    const frame = stacks.frames[at];
-    const isOwn =
-      !frames.isPlumbing[frame] && frames.origin[frame] === frames.origin[stacks.frames[stacks.owner[stack]]];
-    if (isOwn && !frames.isInlined[frame] && frames.name[frame] !== ownerName(stack)) return frames.name[frame];
-  }
-  return 0;
+  const position = stacks.caller[stack];
+  return position && frames.name[stacks.frames[stacks.start[stack + 1] - 1 - position]];
 }
 
 export const processes = packed.processes.map(([pid, comm, title, host]) => ({
@@ -170,7 +168,10 @@ export const columns = packed.columns.map(([startNs, endNs, durationNs, windows,
   windows,
   firstCell: index ? packed.columns[index - 1][4] : 0,
   endCell,
+  /** For how long each type was recorded in it. @type {Map<number, number>} */
+  recordedNs: new Map(),
 }));
+for (const [column, type, ns] of packed.columnTypes) columns[column].recordedNs.set(type, ns);
 
 export const baseCells = { firstCell: columns[columns.length - 1].endCell, endCell: cells.length / 2 };
 

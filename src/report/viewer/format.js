@@ -26,13 +26,20 @@ const NS_PER_UNIT = new Map([
   ["seconds", 1e9],
 ]);
 
+/** A value that lies exactly halfway goes to the even digit, as it does in the summary; toFixed would round it up.
+ * @param {number} value @param {number} decimals */
+function withDecimals(value, decimals) {
+  const isHalfway = Math.abs((value * 2 ** (decimals + 1)) % 2) === 1;
+  return (isHalfway ? (2 * Math.round((value * 10 ** decimals) / 2)) / 10 ** decimals : value).toFixed(decimals);
+}
+
 /** @param {number} value @param {Scales} scales */
 function scaled(value, scales) {
   let step = 0;
   while (step + 1 < scales.length && Math.abs(value) >= scales[step + 1][1] * 0.9995) step++;
   const shown = value / scales[step][1];
   const size = Math.abs(shown);
-  return `${shown.toFixed(step === 0 || size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2)} ${scales[step][0]}`;
+  return `${withDecimals(shown, step === 0 || size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2)} ${scales[step][0]}`;
 }
 
 /** @param {number} ns */
@@ -58,7 +65,8 @@ export function signedAmount(value, unit) {
 export function share(part, whole) {
   const percent = whole ? (100 * part) / whole : 0;
   if (percent === 0 || percent === 100) return `${percent}%`;
-  return percent > 0 && percent < 0.05 ? "<0.1%" : `${(percent < 100 ? Math.min(percent, 99.9) : percent).toFixed(1)}%`;
+  if (percent > 0 && percent < 0.05) return "<0.1%";
+  return `${withDecimals(percent < 100 ? Math.min(percent, 99.9) : percent, 1)}%`;
 }
 
 /** @param {number} ns */

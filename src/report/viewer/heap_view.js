@@ -4,14 +4,21 @@ import { card, emptyLine, faint, html, svg } from "./dom.js";
 import { amount, signedAmount } from "./format.js";
 import { describeGaps, whyEmpty } from "./gaps.js";
 import { findMeasure } from "./measures.js";
-import { columnsIn, entryOf, hasType, scanner } from "./query.js";
-import { selectedRange, showStacks } from "./state.js";
+import { countedColumns, entryOf, recordedColumns, scanner } from "./query.js";
+import { showStacks } from "./state.js";
 
 const SHOWN_SITES = 50;
 
+/** A site that is absent for a while rises only by coming back larger. @param {Float64Array} bytes */
+function countRises(bytes) {
+  const present = bytes.filter((value, step) => value || step === 0);
+  return present.filter((value, step) => step > 0 && value > present[step - 1]).length;
+}
+
 /** The sites that grew most come first. @param {import("./measures.js").Measure} measure */
 export function heapSites(measure) {
-  const steps = columnsIn(selectedRange()).filter((column) => hasType(column, measure.type));
+  const recorded = recordedColumns(measure);
+  const steps = recorded.slice(0, recorded.indexOf(countedColumns(measure)[0]) + 1);
   const scan = scanner(measure);
   /** @type {Map<number, Float64Array>} */
   const byName = new Map();
@@ -25,7 +32,7 @@ export function heapSites(measure) {
     bytes,
     last: bytes[bytes.length - 1],
     growth: bytes[bytes.length - 1] - bytes[0],
-    rises: bytes.filter((value, step) => step > 0 && value > bytes[step - 1]).length,
+    rises: countRises(bytes),
   }));
   return sites.sort((a, b) => b.growth - a.growth || b.last - a.last);
 }

@@ -2,12 +2,12 @@
 import { budgetCard } from "./budget.js";
 import { callerName, facts, ownerName, series, texts, types } from "./data.js";
 import { card, emptyLine, faint, html, swatch } from "./dom.js";
-import { share } from "./format.js";
+import { clock, share } from "./format.js";
 import { gapsCard, totalWithGaps, whyEmpty } from "./gaps.js";
 import { heapSites } from "./heap_view.js";
 import { PAGE_FAULT_NOTE, findMeasure, mainMeasures } from "./measures.js";
 import { rankedRow } from "./parts.js";
-import { addTo, largestFirst, scanSelection } from "./query.js";
+import { addTo, countedColumns, largestFirst, recordedColumns, scanSelection } from "./query.js";
 import { deadlockCards } from "./stalls_view.js";
 import { showStacks, state, update } from "./state.js";
 
@@ -18,6 +18,13 @@ const SHOWN_FUNCTIONS = 6;
 function describeCallers(callers, total) {
   const main = largestFirst(callers ?? new Map()).filter(([name, value]) => name && value >= total / 10);
   return main.length ? ` ‹ ${main.map(([name]) => texts[name]).join(", ")}` : "";
+}
+
+/** When a gauge had the value that is shown. @param {import("./measures.js").Measure} measure */
+function describeMoment(measure) {
+  const [column] = countedColumns(measure);
+  const isLast = !column || column === recordedColumns(measure).pop();
+  return isLast ? " at the end" : ` at ${clock(column.endNs)}, and none at the end`;
 }
 
 /** @param {import("./measures.js").Measure} measure */
@@ -39,7 +46,8 @@ function topFunctionsCard(measure) {
     const open = () => showStacks(measure.key, { search: `=${texts[name]}` });
     return rankedRow(texts[name], value, total, measure, open, describeCallers(callers.get(name), value));
   });
-  const note = measure.isGauge ? " at the end" : measure.key === "off_cpu" && !state.idle ? " without idle waits" : "";
+  const idleNote = measure.key === "off_cpu" && !state.idle ? " without idle waits" : "";
+  const note = measure.isGauge ? describeMoment(measure) : idleNote;
   return card(
     [swatch(measure.color), measure.title, rows.length > 0 && faint(totalWithGaps(measure, total) + note)],
     [...rows, rows.length ? measure.isPageFaults && emptyLine(PAGE_FAULT_NOTE) : emptyLine(whyEmpty(measure))],

@@ -40,16 +40,27 @@ export function totalDuration(chosen) {
   return chosen.reduce((sum, column) => sum + column.durationNs, 0);
 }
 
-/** @param {CellSpan} span @param {number} type */
-export function hasType({ firstCell, endCell }, type) {
-  for (let cell = firstCell; cell < endCell; cell++) if (series.type[cells[2 * cell]] === type) return true;
+/** Whether the selected process or thread has a value of this type. @param {CellSpan} span @param {number} type */
+function hasValue({ firstCell, endCell }, type) {
+  for (let cell = firstCell; cell < endCell; cell++) {
+    const index = cells[2 * cell];
+    if (series.type[index] === type && isInScope(contexts[series.context[index]])) return true;
+  }
   return false;
 }
 
-/** A gauge is never summed: it counts in the last column that has it.
+/** The columns in which the measure was recorded, with or without a value.
+ * @param {Measure} measure @param {typeof columns} chosen */
+export function recordedColumns(measure, chosen = columnsIn(selectedRange())) {
+  return chosen.filter((column) => column.recordedNs.has(measure.type));
+}
+
+/** A gauge is never summed: it counts in the last column that has a value.
  * @param {Measure} measure @param {typeof columns} chosen */
 export function countedColumns(measure, chosen = columnsIn(selectedRange())) {
-  return measure.isGauge ? chosen.filter((column) => hasType(column, measure.type)).slice(-1) : chosen;
+  if (!measure.isGauge) return chosen;
+  const last = [...chosen].reverse().find((column) => hasValue(column, measure.type));
+  return last ? [last] : [];
 }
 
 /** @param {Measure} measure @param {Visitor} visit @param {{idle?: boolean, wait?: string}} overrides */
@@ -58,12 +69,14 @@ export function scanSelection(measure, visit, overrides = {}) {
   for (const column of countedColumns(measure)) scan(column, visit);
 }
 
-/** The cells to compare with, and the factor that gives them the selection's duration.
+/** The cells to compare with, and the factor that gives them the time for which the selection has the measure.
  * @param {Measure} measure @returns {{spans: CellSpan[], scale: number} | undefined} */
 export function comparison(measure) {
   const range = selectedRange();
+  /** @param {typeof columns} some */
+  const recordedNs = (some) => some.reduce((sum, column) => sum + (column.recordedNs.get(measure.type) ?? 0), 0);
   /** @param {number} baseNs */
-  const scaleFor = (baseNs) => (measure.isGauge || !baseNs ? 1 : totalDuration(columnsIn(range)) / baseNs || 1);
+  const scaleFor = (baseNs) => (measure.isGauge || !baseNs ? 1 : recordedNs(columnsIn(range)) / baseNs || 1);
   if (state.base === "file") {
     const { isInBase, baseNs } = types[measure.type];
     return isInBase ? { spans: [baseCells], scale: scaleFor(baseNs) } : undefined;
@@ -73,7 +86,7 @@ export function comparison(measure) {
   // For a gauge, the state just before the selection is the one that explains it.
   const others = measure.isGauge && range.first > 0 ? columns.slice(0, range.first) : rest;
   const chosen = baseRange ? columnsIn(baseRange) : state.base === "rest" ? others : [];
-  return chosen.length ? { spans: countedColumns(measure, chosen), scale: scaleFor(totalDuration(chosen)) } : undefined;
+  return chosen.length ? { spans: countedColumns(measure, chosen), scale: scaleFor(recordedNs(chosen)) } : undefined;
 }
 
 /**
