@@ -15,9 +15,10 @@ static void rewrite(const struct map_file *file, const char *text)
 
 static void assert_named(struct map_file *file, uint64_t address, const char *expected)
 {
-    char name[RUNTIME_NAME_MAX_BYTES];
+    char text[MAP_SYMBOL_MAX_BYTES + 1];
+    struct code_line line;
     const struct jit_code *code = code_index_find(&file->index, address, file->read_ns);
-    assert_string_equal(code && map_file_name(file, code, name) ? name : "", expected);
+    assert_string_equal(code && map_file_symbol(file, code, text, &line) ? line.function : "", expected);
 }
 
 static void a_rewritten_map_gives_no_wrong_name(void **state UNUSED)

@@ -7,13 +7,16 @@
 
 struct jit_code {
     uint64_t start;
-    uint64_t name_offset; /* names stay in the file */
+    uint64_t text_offset; /* symbols stay in the file */
     uint32_t size;
-    uint32_t name_bytes;
+    uint32_t line;
     /* It was placed between these two times; a perf map has no clock, so that is between two readings. */
     uint64_t not_before_ns;
     uint64_t not_after_ns;
-    uint64_t name_hash; /* tells whether the file still has that name there */
+    uint32_t text_hash; /* tells whether the file still has that text there */
+    uint16_t function_bytes;
+    uint16_t file_bytes : 15;
+    uint16_t is_anonymous : 1;
 };
 
 struct code_index {
@@ -25,7 +28,7 @@ struct code_index {
 void code_index_init(struct code_index *index, atomic_size_t *shared_bytes, size_t max_shared_bytes);
 void code_index_clear(struct code_index *index);
 
-/* In order of time. False if there was no room for it; whatever it covers has lost its name all the same. */
+/* In order of time. False if there was no room for it; whatever it covers has lost its symbol all the same. */
 bool code_index_add(struct code_index *index, const struct jit_code *code);
 
 /* NULL where there was none, and where it was being replaced just then. */

@@ -1,23 +1,24 @@
 /* Any JIT compiler that lists its code in a perf map or a jitdump file, such as Node's. Such code keeps frame
- * pointers, so only its names are needed. */
+ * pointers, so only its symbols are needed. */
 #include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "elf/parser.h"
 #include "elf/safe_file.h"
 #include "elf/safe_open.h"
 #include "process/mapped_file.h"
 #include "runtime/jit/map_file.h"
-#include "runtime/jit/names.h"
 #include "runtime/runtime.h"
 
-static const struct coverage_gap too_many_names = {
-    PROFILES_ALL, COVERAGE_PARTIAL, "some names of its generated code do not fit in memory", "raise --max-memory"};
+static const struct coverage_gap too_many_symbols = {
+    PROFILES_ALL, COVERAGE_PARTIAL, "some symbols of its generated code do not fit in memory", "raise --max-memory"};
 static const struct coverage_gap listed_too_fast = {
     PROFILES_ALL, COVERAGE_PARTIAL,
-    "it listed generated code faster than Quartet will read, and such code has no names until the list is read", NULL};
+    "it listed generated code faster than Quartet will read, and such code has no symbols until the list is read",
+    NULL};
 
 struct jit_shared {
     atomic_size_t index_bytes;
@@ -115,13 +116,15 @@ static bool refresh(struct runtime *runtime, struct program *program)
 {
     struct jit_runtime *jit = (struct jit_runtime *)runtime;
     map_file_read(&jit->file, now_ns(runtime->context));
+    if (jit->file.gave_up)
+        program_add_gap(program, &parser_gave_up_gap);
     if (jit->file.overflowed && !jit->told_of_overflow) {
         jit->told_of_overflow = true;
-        program_add_gap(program, &too_many_names);
+        program_add_gap(program, &too_many_symbols);
         counter_add(runtime->context->counters, symbols_shed, 1);
         log_warning(
             runtime->context->log,
-            "some names of the generated code in process %u do not fit in memory; raise --max-memory to get them",
+            "some symbols of the generated code in process %u do not fit in memory; raise --max-memory to get them",
             program->pid);
     }
     if (jit->file.too_long && !jit->told_of_length) {
@@ -129,7 +132,7 @@ static bool refresh(struct runtime *runtime, struct program *program)
         program_add_gap(program, &listed_too_fast);
         counter_add(runtime->context->counters, symbols_shed, 1);
         log_warning(runtime->context->log,
-                    "generated code is listed faster than Quartet will read; process %u lacks names meanwhile",
+                    "generated code is listed faster than Quartet will read; process %u lacks symbols meanwhile",
                     program->pid);
     }
     return false;
@@ -145,9 +148,9 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
         const struct jit_code *code = file->read_ns >= sample->time_ns
                                           ? code_index_find(&file->index, sample->addresses[i], sample->time_ns)
                                           : NULL;
-        char name[RUNTIME_NAME_MAX_BYTES];
-        if (code && map_file_name(file, code, name)) {
-            struct code_line line = jit_name_parse(name);
+        char text[MAP_SYMBOL_MAX_BYTES + 1];
+        struct code_line line;
+        if (code && map_file_symbol(file, code, text, &line)) {
             runtime_stack_add_named(stack, runtime->context->names, &line);
         } else {
             runtime_stack_add(stack, sample->frames[i]);

@@ -2,9 +2,10 @@
  * thread at a time. */
 #pragma once
 
+#include "model/code_source.h"
 #include "runtime/jit/code_index.h"
+#include "runtime/jit/map_table.h"
 #include "runtime/jit/read_allowance.h"
-#include "runtime/runtime_names.h"
 
 struct map_file {
     int fd;
@@ -16,8 +17,9 @@ struct map_file {
     uint64_t paid_until_ns;           /* when the reading done so far would have ended at the steady rate */
     struct read_allowance *allowance; /* that it shares with other files, or NULL */
     uint64_t share_paid_until_ns;
-    bool in_long_line;
-    bool has_times;
+    enum map_place place;     /* at `offset`, unless that is 0 */
+    uint64_t unfinished_hash; /* of the last piece in which nothing was complete */
+    bool gave_up;             /* the parser failed on it */
     bool overflowed;
     bool too_long; /* reading has had to wait */
     struct code_index index;
@@ -26,8 +28,7 @@ struct map_file {
 /* Reads on, a few megabytes at most. `now_ns` is on the scale of samples, and was taken before the call. */
 void map_file_read(struct map_file *file, uint64_t now_ns);
 
-/* For a perf map's line without its end. `name_offset` counts from the line's start. */
-bool map_file_parse_line(const char *line, size_t length, struct jit_code *code);
-
-/* False if it cannot be read, or if the file was rewritten: that empties the index, `code` included. */
-bool map_file_name(struct map_file *file, const struct jit_code *code, char name[RUNTIME_NAME_MAX_BYTES]);
+/* The line points into `text`, which is as the file has it. False if the code has no symbol, if that cannot be read, or
+ * if the file was rewritten: that empties the index, `code` included. */
+bool map_file_symbol(struct map_file *file, const struct jit_code *code, char text[MAP_SYMBOL_MAX_BYTES + 1],
+                     struct code_line *line);

@@ -1,22 +1,21 @@
-/* Perf maps, jitdumps, and the names in them. */
+/* Perf maps, jitdumps, and the symbols in them. */
 #include <unistd.h>
 
 #include "base/file.h"
 #include "fuzz.h"
 #include "runtime/jit/map_file.h"
-#include "runtime/jit/names.h"
 
 #define CODE_ADDRESS 0x1000
 #define MAX_INDEX_BYTES (256 * KIB)
 
-static bool read_name(struct map_file *file, uint64_t address)
+static bool read_symbol(struct map_file *file, uint64_t address)
 {
     const struct jit_code *code = code_index_find(&file->index, address, 4 * NS_PER_S);
-    char name[RUNTIME_NAME_MAX_BYTES];
+    char text[MAP_SYMBOL_MAX_BYTES + 1];
+    struct code_line line;
     require(!code || address - code->start < code->size);
-    if (!code || !map_file_name(file, code, name))
+    if (!code || !map_file_symbol(file, code, text, &line))
         return false;
-    struct code_line line = jit_name_parse(name);
     require(line.function);
     fuzz_read_text(line.function);
     fuzz_read_text(line.file);
@@ -32,10 +31,10 @@ static bool read_map(const uint8_t *bytes, size_t size, bool is_jitdump)
     map_file_read(&file, NS_PER_S);
     require(file_write_all(file.fd, bytes + size / 2, size - size / 2) == 0);
     map_file_read(&file, 2 * NS_PER_S);
-    require(index_bytes <= 2 * MAX_INDEX_BYTES);
-    bool found = read_name(&file, CODE_ADDRESS);
-    read_name(&file, CODE_ADDRESS + 0x48);
-    read_name(&file, UINT64_MAX);
+    require(!file.gave_up && index_bytes <= 2 * MAX_INDEX_BYTES);
+    bool found = read_symbol(&file, CODE_ADDRESS);
+    read_symbol(&file, CODE_ADDRESS + 0x48);
+    read_symbol(&file, UINT64_MAX);
     code_index_clear(&file.index);
     require(index_bytes == 0);
     close(file.fd);

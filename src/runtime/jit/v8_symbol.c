@@ -1,4 +1,4 @@
-#include "runtime/jit/names.h"
+#include "runtime/jit/v8_symbol.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,7 +28,7 @@ static char *find_file(char *name)
     return strrchr(name, ' ');
 }
 
-struct code_line jit_name_parse(char *text)
+struct code_line v8_symbol_parse(char *text)
 {
     static const char *const kinds[] = {"JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"};
     size_t kind = 0;
@@ -47,6 +47,6 @@ struct code_line jit_name_parse(char *text)
         uint32_t last = cut_number(file), before = last ? cut_number(file) : 0;
         line = (struct code_line){.file = file, .line = before ? before : last, .start_line = before ? before : last};
     }
-    line.function = name[0] ? name : "(anonymous)";
+    line.function = name;
     return line;
 }
