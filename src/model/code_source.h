@@ -1,5 +1,5 @@
-/* Something that code lives in and that can name it: an ELF file, the kernel, a runtime's methods. Samples keep
- * addresses and a counted reference; names are looked up only when a window is finished. Thread-safe. */
+/* Something that code lives in and that has its symbols: an ELF file, the kernel, a runtime's methods. Samples keep
+ * addresses and a counted reference; symbols are looked up only when a window is finished. Thread-safe. */
 #pragma once
 
 #include <stdatomic.h>

@@ -7,9 +7,6 @@
 #include "base/macros.h"
 #include "symbol/string_pool.h"
 
-/* Bounds what a finder needs for each address, and still shares each pass over a file among many. */
-#define MAX_MISSES 4096
-
 struct address_key {
     uint64_t owner;
     uint64_t address;
@@ -45,8 +42,8 @@ struct line_cache {
     size_t max_bytes;
     struct generation young;
     struct generation old;
-    uint64_t missed_addresses[MAX_MISSES];
-    size_t missed_indexes[MAX_MISSES];
+    uint64_t missed_addresses[LINE_CACHE_MAX_MISSES];
+    size_t missed_indexes[LINE_CACHE_MAX_MISSES];
 };
 
 struct request {
@@ -187,7 +184,7 @@ void line_cache_describe(struct line_cache *cache, const struct line_query *quer
     struct request request = {cache, query, visit, context};
     for (size_t next = 0; next < count;) {
         size_t misses = 0;
-        for (; next < count && misses < MAX_MISSES; next++) {
+        for (; next < count && misses < LINE_CACHE_MAX_MISSES; next++) {
             if (!visit_cached(&request, addresses[next], next)) {
                 cache->missed_addresses[misses] = addresses[next];
                 cache->missed_indexes[misses++] = next;

@@ -5,6 +5,8 @@
 #include "model/code_source.h"
 
 #define MAX_LINES_PER_ADDRESS 128
+/* Bounds what a finder needs for each address, and still shares each pass over a file among many. */
+#define LINE_CACHE_MAX_MISSES 4096
 
 struct line_cache;
 

@@ -9,37 +9,48 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "elf/parser.h"
 #include "model/coverage.h"
-#include "symbol/call_sites.h"
+#include "symbol/call_cache.h"
 #include "symbol/debuginfod.h"
 #include "symbol/kernel_source.h"
 #include "symbol/line_cache.h"
-#include "symbol/name_reader.h"
+#include "symbol/reader_proxy.h"
+#include "symbol/symbol_reader.h"
 
-/* The budget goes in equal shares to the kernel's table, the cache, the idle readers and the lookup in progress. */
+/* The budget goes in equal shares to the kernel's table and the caches, in the agent, and to the idle readers and the
+ * lookup in progress, in the parser. */
 #define BUDGET_SHARES 4
+#define CALL_CACHE_DIVISOR 8
 /* Each may hold two descriptors. */
 #define MAX_IDLE_READERS 64
 #define DOWNLOAD_PATIENCE_NS (1 * NS_PER_S)
 
 static const struct coverage_gap rewritten_file = {
-    PROFILES_ALL, COVERAGE_PARTIAL, "a file was overwritten while in use, so its frames have no names",
+    PROFILES_ALL, COVERAGE_PARTIAL, "a file was overwritten while in use, so its frames have no symbols",
     "restart the program; replace files by renaming, not by writing into them"};
-static const struct coverage_gap shed_names = {PROFILES_ALL, COVERAGE_PARTIAL,
-                                               "some names or lines do not fit in memory", "raise --max-memory"};
+static const struct coverage_gap rewritten_debug_file = {
+    PROFILES_ALL, COVERAGE_PARTIAL, "a debug file was overwritten while in use, so some frames lack symbols or lines",
+    "replace files by renaming, not by writing into them"};
+static const struct coverage_gap no_parser = {
+    PROFILES_ALL, COVERAGE_PARTIAL,
+    "the process that parses files could not be started, so some frames have no symbols", NULL};
+static const struct coverage_gap shed_symbols = {PROFILES_ALL, COVERAGE_PARTIAL,
+                                                 "some symbols or lines do not fit in memory", "raise --max-memory"};
 
 struct native_source {
     struct code_source source;
     struct symbolizer *symbolizer;
     struct elf_file *file;
-    struct debug_files target_debug; /* from the target's root, which is gone by the time that names are wanted */
+    struct debug_files target_debug; /* from the target's root, which is gone by the time that symbols are wanted */
     uint64_t cache_owner;
     bool changed;
-    bool provisional; /* its names are not the file's best: it changed, or a download is under way */
+    bool awaits_files; /* one has changed or is being downloaded, so its reader is not used again */
+    bool provisional;  /* what is being found is not the file's best, and is not cached */
     bool shedding_reported;
     bool go_version_reported;
     /* Under the symbolizer's idle_mutex; NULL while a lookup has it. */
-    struct name_reader *idle_reader;
+    struct reader_proxy *idle_reader;
     size_t idle_bytes;
     TAILQ_ENTRY(native_source) idle_link;
     char path[];
@@ -55,6 +66,7 @@ struct symbolizer {
 
     pthread_mutex_t lookup_mutex;
     struct line_cache *cache;
+    struct call_cache calls;
 
     /* Apart from lookup_mutex, so that releasing a source never waits for a lookup. */
     pthread_mutex_t idle_mutex;
@@ -64,10 +76,10 @@ struct symbolizer {
 };
 
 /* Needs idle_mutex. */
-static struct name_reader *unlink_reader(struct native_source *native)
+static struct reader_proxy *unlink_reader(struct native_source *native)
 {
     struct symbolizer *symbolizer = native->symbolizer;
-    struct name_reader *reader = native->idle_reader;
+    struct reader_proxy *reader = native->idle_reader;
     if (reader) {
         TAILQ_REMOVE(&symbolizer->idle, native, idle_link);
         symbolizer->idle_bytes -= native->idle_bytes;
@@ -77,10 +89,10 @@ static struct name_reader *unlink_reader(struct native_source *native)
     return reader;
 }
 
-static struct name_reader *take_idle_reader(struct native_source *native)
+static struct reader_proxy *take_idle_reader(struct native_source *native)
 {
     pthread_mutex_lock(&native->symbolizer->idle_mutex);
-    struct name_reader *reader = unlink_reader(native);
+    struct reader_proxy *reader = unlink_reader(native);
     pthread_mutex_unlock(&native->symbolizer->idle_mutex);
     return reader;
 }
@@ -89,115 +101,155 @@ static void download_missing(struct native_source *native, struct debug_files *d
 {
     struct debuginfod *client = native->symbolizer->debuginfod;
     if (!debug->separate && !debug_files_has_dwarf(native->file))
-        debug->separate = debuginfod_find(client, elf_file_build_id(native->file), &native->provisional);
+        debug->separate = debuginfod_find(client, elf_file_build_id(native->file), &native->awaits_files);
     char id[ELF_BUILD_ID_BYTES];
     if (!debug->supplement && debug_files_supplement_id(debug->separate ? debug->separate : native->file, id))
-        debug->supplement = debuginfod_find(client, id, &native->provisional);
+        debug->supplement = debuginfod_find(client, id, &native->awaits_files);
 }
 
-static struct name_reader *open_reader(struct native_source *native)
+static void note_parser_failure(struct native_source *native, int code)
+{
+    if (code == PARSER_GAVE_UP || code == EAGAIN)
+        native->source.names_gap = code == EAGAIN ? &no_parser : &parser_gave_up_gap;
+}
+
+static bool has_changed(const struct debug_files *debug)
+{
+    return (debug->separate && elf_file_changed(debug->separate)) ||
+           (debug->supplement && elf_file_changed(debug->supplement));
+}
+
+/* One file that cannot be read fails a whole request, so those are left out. */
+static void drop_unusable(struct native_source *native, struct debug_files *debug)
+{
+    if (debug->unverified || has_changed(debug)) {
+        native->awaits_files = true;
+        native->source.names_gap = debug->unverified ? &no_parser : &rewritten_debug_file;
+        elf_file_release(debug->supplement);
+        debug->supplement = NULL;
+    }
+    if (debug->unverified || has_changed(debug))
+        debug_files_release(debug);
+}
+
+static struct reader_proxy *open_reader(struct native_source *native)
 {
     struct symbolizer *symbolizer = native->symbolizer;
     debug_files_verify(&native->target_debug, native->file);
     struct debug_files debug = debug_files_hold(&native->target_debug);
+    debug.parser_code = 0;
     debug_files_find_installed(&debug, native->file, native->path, symbolizer->own_root_fd);
     debug_files_verify(&debug, native->file);
-    native->provisional = false;
+    note_parser_failure(native, debug.parser_code ?: native->target_debug.parser_code);
+    native->awaits_files = debug.parser_code && debug.parser_code != PARSER_GAVE_UP;
+    drop_unusable(native, &debug);
     if (symbolizer->debuginfod)
         download_missing(native, &debug);
-    struct name_reader *reader =
-        name_reader_new(native->file, &debug, text_base_name(native->path), symbolizer->share_bytes);
+    struct reader_proxy *reader =
+        reader_proxy_new(native->file, &debug, text_base_name(native->path), symbolizer->share_bytes);
     debug_files_release(&debug);
     return reader;
 }
 
 /* NULL if the file can no longer be trusted, or memory is short. */
-static struct name_reader *borrow_reader(struct native_source *native)
+static struct reader_proxy *borrow_reader(struct native_source *native)
 {
-    struct name_reader *reader = take_idle_reader(native);
+    struct reader_proxy *reader = take_idle_reader(native);
     bool had_changed = native->changed;
     native->changed = elf_file_changed(native->file); /* an intact copy may have taken its place */
-    native->provisional |= native->changed;
-    if (native->changed != had_changed)
-        native->source.names_gap = native->changed ? &rewritten_file : NULL;
+    native->awaits_files |= native->changed || (reader && has_changed(reader_proxy_debug_files(reader)));
+    /* These pass, and are set again if they still hold. */
+    const struct coverage_gap *gap = native->source.names_gap;
+    if (native->changed)
+        native->source.names_gap = &rewritten_file;
+    else if (gap == &rewritten_file || gap == &rewritten_debug_file || gap == &no_parser)
+        native->source.names_gap = NULL;
     if (native->changed && !had_changed) {
         counter_add(native->symbolizer->counters, files_malformed, 1);
-        log_warning(native->symbolizer->log, "%s was rewritten while in use; its frames have no names", native->path);
+        log_warning(native->symbolizer->log, "%s was rewritten while in use; its frames have no symbols", native->path);
     }
-    if (reader && !native->provisional)
+    if (reader && !native->awaits_files)
         return reader;
-    name_reader_free(reader);
+    reader_proxy_free(reader);
     return native->changed ? NULL : open_reader(native);
 }
 
-static void report_trouble(struct native_source *native, struct name_trouble trouble)
+static void report_trouble(struct native_source *native, unsigned trouble)
 {
+    bool shed = trouble & SYMBOL_TROUBLE_SHED, unknown_go_version = trouble & SYMBOL_TROUBLE_GO_VERSION;
     struct symbolizer *symbolizer = native->symbolizer;
-    if (trouble.shed)
+    if (shed)
         counter_add(symbolizer->counters, symbols_shed, 1);
-    if (trouble.shed && !native->shedding_reported)
-        log_warning(symbolizer->log, "some names or lines of %s do not fit in memory; raise --max-memory to get them",
+    if (shed && !native->shedding_reported)
+        log_warning(symbolizer->log, "some symbols or lines of %s do not fit in memory; raise --max-memory to get them",
                     native->path);
-    if (trouble.unknown_go_version && !native->go_version_reported)
+    if (unknown_go_version && !native->go_version_reported)
         log_warning(symbolizer->log, "%s was built by a Go version that Quartet cannot read; showing native frames",
                     native->path);
-    if (trouble.shed)
-        native->source.names_gap = &shed_names;
-    native->shedding_reported |= trouble.shed;
-    native->go_version_reported |= trouble.unknown_go_version;
+    if (shed)
+        native->source.names_gap = &shed_symbols;
+    native->shedding_reported |= shed;
+    native->go_version_reported |= unknown_go_version;
 }
 
-static void return_reader(struct native_source *native, struct name_reader *reader)
+static void return_reader(struct native_source *native, struct reader_proxy *reader)
 {
     struct symbolizer *symbolizer = native->symbolizer;
-    report_trouble(native, name_reader_take_trouble(reader));
+    report_trouble(native, reader_proxy_take_trouble(reader));
     pthread_mutex_lock(&symbolizer->idle_mutex);
     native->idle_reader = reader;
-    native->idle_bytes = name_reader_bytes(reader);
+    native->idle_bytes = reader_proxy_bytes(reader);
     TAILQ_INSERT_TAIL(&symbolizer->idle, native, idle_link);
     symbolizer->idle_bytes += native->idle_bytes;
     symbolizer->idle_count++;
     while (symbolizer->idle_bytes > symbolizer->share_bytes || symbolizer->idle_count > MAX_IDLE_READERS)
-        name_reader_free(unlink_reader(TAILQ_FIRST(&symbolizer->idle)));
+        reader_proxy_free(unlink_reader(TAILQ_FIRST(&symbolizer->idle)));
     pthread_mutex_unlock(&symbolizer->idle_mutex);
 }
 
-static void find_code(void *finder_context, const uint64_t *addresses, size_t count, code_visitor *visit, void *context)
+static void find(struct native_source *native, enum symbol_query query, const uint64_t *addresses, size_t count,
+                 code_visitor *visit, void *context)
 {
-    struct native_source *native = finder_context;
-    struct name_reader *reader = borrow_reader(native);
-    bool described = reader && name_reader_describe(reader, addresses, count, visit, context);
+    bool answered[LINE_CACHE_MAX_MISSES] = {0};
+    struct reader_proxy *reader = borrow_reader(native);
+    native->provisional = native->awaits_files;
+    int code = !reader                                                                       ? ENOMEM
+               : reader_proxy_ask(reader, query, addresses, count, answered, visit, context) ? errno
+                                                                                             : 0;
+    note_parser_failure(native, code);
     if (reader)
         return_reader(native, reader);
-    for (size_t i = 0; !described && i < count; i++) {
-        char name[READABLE_NAME_BYTES];
-        name_without_symbol(text_base_name(native->path), addresses[i], name);
-        visit(context, i, &(struct code_line){.function = name}, 1);
-    }
-}
-
-static void find_variables(void *finder_context, const uint64_t *addresses, size_t count, code_visitor *visit,
-                           void *context)
-{
-    struct native_source *native = finder_context;
-    struct name_reader *reader = borrow_reader(native);
-    for (size_t i = 0; i < count; i++) {
+    /* A file that was rewritten during the request is counted and reported like one that was before it. */
+    if (code == ESTALE && (reader = borrow_reader(native)))
+        return_reader(native, reader);
+    native->provisional = true;
+    for (size_t i = 0; code && i < count; i++) {
         char name[READABLE_NAME_BYTES] = "";
-        if (reader)
-            name_reader_name_variable(reader, addresses[i], name);
+        if (answered[i])
+            continue;
+        if (query == QUERY_CODE)
+            name_without_symbol(text_base_name(native->path), addresses[i], name);
         visit(context, i, &(struct code_line){.function = name}, 1);
     }
-    if (reader)
-        return_reader(native, reader);
 }
 
-static void look_up(struct code_source *source, line_finder *find, const uint64_t *addresses, size_t count,
+static void find_code(void *native, const uint64_t *addresses, size_t count, code_visitor *visit, void *context)
+{
+    find(native, QUERY_CODE, addresses, count, visit, context);
+}
+
+static void find_variables(void *native, const uint64_t *addresses, size_t count, code_visitor *visit, void *context)
+{
+    find(native, QUERY_VARIABLES, addresses, count, visit, context);
+}
+
+static void look_up(struct code_source *source, line_finder *finder, const uint64_t *addresses, size_t count,
                     code_visitor *visit, void *context)
 {
     struct native_source *native = CONTAINER_OF(source, struct native_source, source);
     struct symbolizer *symbolizer = native->symbolizer;
     pthread_mutex_lock(&symbolizer->lookup_mutex);
-    struct line_query query = {native->cache_owner + (find == find_variables), find, native, &native->provisional};
+    struct line_query query = {native->cache_owner + (finder == find_variables), finder, native, &native->provisional};
     line_cache_describe(symbolizer->cache, &query, addresses, count, visit, context);
     pthread_mutex_unlock(&symbolizer->lookup_mutex);
 }
@@ -223,19 +275,26 @@ static bool name_variable(struct code_source *source, uint64_t address, char *na
 
 static size_t list_calls(struct code_source *source, uint64_t address, struct call_site *calls, size_t capacity)
 {
-    return call_sites_list(CONTAINER_OF(source, struct native_source, source)->file, address, calls, capacity);
+    struct native_source *native = CONTAINER_OF(source, struct native_source, source);
+    struct symbolizer *symbolizer = native->symbolizer;
+    pthread_mutex_lock(&symbolizer->lookup_mutex);
+    ssize_t count = call_cache_list(&symbolizer->calls, native->file, address, calls, capacity);
+    if (count < 0)
+        note_parser_failure(native, errno);
+    pthread_mutex_unlock(&symbolizer->lookup_mutex);
+    return (size_t)MAX(count, 0);
 }
 
 static void destroy(struct code_source *source)
 {
     struct native_source *native = CONTAINER_OF(source, struct native_source, source);
-    name_reader_free(take_idle_reader(native));
+    reader_proxy_free(take_idle_reader(native));
     debug_files_release(&native->target_debug);
     elf_file_release(native->file);
     free(native);
 }
 
-/* Made from the content, so that a program that is started again and again finds its names still cached. */
+/* Made from the content, so that a program that is started again and again finds its symbols still cached. */
 static uint64_t make_cache_owner(const struct native_source *native)
 {
     const char *module = text_base_name(native->path);
@@ -271,6 +330,7 @@ struct code_source *symbolizer_native_source(struct symbolizer *symbolizer, stru
     native->symbolizer = symbolizer;
     native->file = elf_file_hold(file);
     debug_files_find(&native->target_debug, file, path, root_fd);
+    note_parser_failure(native, native->target_debug.parser_code);
     native->cache_owner = make_cache_owner(native);
     return &native->source;
 }
@@ -310,7 +370,8 @@ struct symbolizer *symbolizer_new(const struct symbolizer_config *config, struct
         .own_root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC),
         .kernel = kernel_source_new("/proc/kallsyms", share_bytes, config->log),
         .lookup_mutex = PTHREAD_MUTEX_INITIALIZER,
-        .cache = line_cache_new(share_bytes),
+        .cache = line_cache_new(share_bytes - share_bytes / CALL_CACHE_DIVISOR),
+        .calls = call_cache_empty(share_bytes / CALL_CACHE_DIVISOR),
         .idle_mutex = PTHREAD_MUTEX_INITIALIZER,
     };
     TAILQ_INIT(&symbolizer->idle);
@@ -328,6 +389,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
     if (!symbolizer)
         return;
     pthread_mutex_destroy(&symbolizer->idle_mutex);
+    call_cache_clear(&symbolizer->calls);
     line_cache_free(symbolizer->cache);
     pthread_mutex_destroy(&symbolizer->lookup_mutex);
     debuginfod_free(symbolizer->debuginfod);

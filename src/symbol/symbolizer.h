@@ -1,5 +1,6 @@
-/* Names for native and kernel code, within one memory budget. Thread-safe. Its sources visit addresses in no particular
- * order, and a visitor must not call back into any of them. */
+/* Symbols for native and kernel code, within one memory budget. It finds and opens files, has the parser read them
+ * (elf/parser.h), and caches the answers. Thread-safe. Its sources visit addresses in no particular order, and a
+ * visitor must not call back into any of them. */
 #pragma once
 
 #include "base/error.h"

@@ -64,7 +64,7 @@ static bool accept_table(struct cursor *reply, void *result)
     const struct reading *reading = result;
     struct cursor all = cursor_take(reply, cursor_left(reply));
     const struct map_table *table = (const void *)all.at;
-    if (!map_table_is_sound(table, cursor_left(&all), reading->piece))
+    if (!table || !map_table_is_sound(table, cursor_left(&all), reading->piece))
         return false;
     for (size_t i = 0; i < table->count; i++)
         add_code(reading, &table->entries[i]);

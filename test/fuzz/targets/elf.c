@@ -10,9 +10,10 @@
 #include "symbol/call_sites.h"
 #include "symbol/debug_files.h"
 #include "symbol/dwarf/reader.h"
-#include "symbol/name_reader.h"
+#include "symbol/mini_debug_info.h"
 #include "symbol/plt.h"
 #include "symbol/readable_name.h"
+#include "symbol/symbol_reader.h"
 #include "targets/rows.h"
 #include "unwind/cfi.h"
 
@@ -101,7 +102,7 @@ static bool run_elf(const uint8_t *bytes, size_t size)
     char id[ELF_BUILD_ID_BYTES];
     if (debug_files_supplement_id(file, id))
         require(strspn(id, "0123456789abcdef") == strlen(id));
-    elf_file_release(debug_files_open_embedded(file, MIB, &error));
+    elf_file_release(mini_debug_info_open(file, MIB, &error));
     elf_file_release(file);
     return true;
 }
@@ -132,21 +133,21 @@ static bool run_names(const uint8_t *bytes, size_t size)
     struct elf_file *file = elf_file_from_memory(bytes, size, NULL);
     if (!file)
         return false;
-    struct name_reader *reader = name_reader_new(file, &(struct debug_files){0}, "program", 4 * MIB);
+    struct symbol_reader *reader = symbol_reader_new(file, &(struct debug_files){0}, "program", 4 * MIB);
     struct lookup lookup = lookup_in(file, NULL);
-    require(name_reader_describe(reader, lookup.addresses, lookup.count, see_lines, &lookup));
+    require(symbol_reader_describe(reader, lookup.addresses, lookup.count, see_lines, &lookup));
     require_one_visit_each(&lookup);
     struct elf_range range = {0};
     char name[READABLE_NAME_BYTES];
     elf_file_section(file, ".data", &range);
-    name_reader_name_variable(reader, range.address + range.size / 2, name);
+    symbol_reader_find_variable(reader, range.address + range.size / 2, name);
     fuzz_read_text(name);
     if (elf_file_find_symbol(file, "main", &range)) {
         struct call_site calls[4];
-        require(call_sites_list(file, range.address, calls, ARRAY_LENGTH(calls)) <= ARRAY_LENGTH(calls));
+        require((size_t)call_sites_list(file, range.address, calls, ARRAY_LENGTH(calls)) <= ARRAY_LENGTH(calls));
         code_fragments_add_function(&(struct code_fragments){0}, file, range);
     }
-    name_reader_free(reader);
+    symbol_reader_free(reader);
     elf_file_release(file);
     return lookup.found;
 }

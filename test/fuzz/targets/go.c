@@ -4,7 +4,7 @@
 #include "made_elf.h"
 #include "runtime/go/contention.h"
 #include "runtime/go/variables.h"
-#include "symbol/name_reader.h"
+#include "symbol/symbol_reader.h"
 #include "targets/rows.h"
 
 /* A real program's table has a megabyte, in which few changes would matter. This one has two functions, of which the
@@ -106,9 +106,9 @@ static bool run_go_table(const uint8_t *bytes, size_t size)
         go_table_describe(table, addresses, count, see_frames, &has_inlining);
         require(go_variables_find(file, table).candidate_count <= GO_MAX_CANDIDATES);
         fuzz_check_unwind_table(file, code.address);
-        struct name_reader *reader = name_reader_new(file, &(struct debug_files){0}, "program", MIB);
-        require(name_reader_describe(reader, addresses, count, see_lines, NULL));
-        name_reader_free(reader);
+        struct symbol_reader *reader = symbol_reader_new(file, &(struct debug_files){0}, "program", MIB);
+        require(symbol_reader_describe(reader, addresses, count, see_lines, NULL));
+        symbol_reader_free(reader);
     }
     go_table_free(table);
     elf_file_release(file);

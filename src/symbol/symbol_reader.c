@@ -1,4 +1,4 @@
-#include "symbol/name_reader.h"
+#include "symbol/symbol_reader.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,16 +10,17 @@
 #include "elf/go_table.h"
 #include "symbol/addresses.h"
 #include "symbol/dwarf/reader.h"
+#include "symbol/mini_debug_info.h"
 #include "symbol/plt.h"
 #include "symbol/symbol_search.h"
 
-struct name_reader {
+struct symbol_reader {
     struct elf_file *file;
     struct debug_files debug;
     struct elf_file *embedded;
-    const char *module;
+    char module[MODULE_NAME_BYTES];
     size_t max_bytes;
-    struct name_trouble trouble;
+    unsigned trouble;
     struct go_table *go;
     struct dwarf_reader *dwarf;
     struct eh_frame *frame;
@@ -29,9 +30,9 @@ struct name_reader {
     uint64_t function_limit;
 };
 
-/* One call of name_reader_describe. Each stage names what it can, and passes the other addresses on. */
+/* One call of symbol_reader_describe. Each stage describes what it can, and passes the other addresses on. */
 struct lookup {
-    struct name_reader *reader;
+    struct symbol_reader *reader;
     code_visitor *visit;
     void *context;
     size_t count;
@@ -42,28 +43,31 @@ struct lookup {
     char (*names)[READABLE_NAME_BYTES];
 };
 
-struct name_reader *name_reader_new(struct elf_file *file, const struct debug_files *debug, const char *module,
-                                    size_t max_bytes)
+struct symbol_reader *symbol_reader_new(struct elf_file *file, const struct debug_files *debug, const char *module,
+                                        size_t max_bytes)
 {
-    struct name_reader *reader = malloc(sizeof(*reader));
+    struct symbol_reader *reader = malloc(sizeof(*reader));
     if (!reader)
         return NULL;
-    *reader = (struct name_reader){
-        .file = elf_file_hold(file), .debug = debug_files_hold(debug), .module = module, .max_bytes = max_bytes};
+    *reader =
+        (struct symbol_reader){.file = elf_file_hold(file), .debug = debug_files_hold(debug), .max_bytes = max_bytes};
+    snprintf(reader->module, sizeof(reader->module), "%s", module);
     struct error error;
-    if (!debug->separate && !(reader->embedded = debug_files_open_embedded(file, max_bytes / 2, &error)))
-        reader->trouble.shed = error.code == E2BIG;
-    if (!(reader->go = go_table_open(file, &error)))
-        reader->trouble.unknown_go_version = error.code == ENOTSUP;
+    if (!debug->separate && !(reader->embedded = mini_debug_info_open(file, max_bytes / 2, &error)) &&
+        error.code == E2BIG)
+        reader->trouble |= SYMBOL_TROUBLE_SHED;
+    if (!(reader->go = go_table_open(file, &error)) && error.code == ENOTSUP)
+        reader->trouble |= SYMBOL_TROUBLE_GO_VERSION;
     const struct elf_file *described = debug->separate ? debug->separate : file;
     if (debug_files_has_dwarf(described)) {
         reader->dwarf = dwarf_reader_new(described, debug->supplement, elf_file_code(file).address, max_bytes);
-        reader->trouble.shed |= !reader->dwarf;
+        if (!reader->dwarf)
+            reader->trouble |= SYMBOL_TROUBLE_SHED;
     }
     return reader;
 }
 
-void name_reader_free(struct name_reader *reader)
+void symbol_reader_free(struct symbol_reader *reader)
 {
     if (!reader)
         return;
@@ -76,16 +80,16 @@ void name_reader_free(struct name_reader *reader)
     free(reader);
 }
 
-size_t name_reader_bytes(const struct name_reader *reader)
+size_t symbol_reader_bytes(const struct symbol_reader *reader)
 {
     return sizeof(*reader) + go_table_bytes(reader->go) + dwarf_reader_bytes(reader->dwarf) +
            eh_frame_bytes(reader->frame) + (reader->embedded ? elf_file_bytes(reader->embedded) : 0);
 }
 
-struct name_trouble name_reader_take_trouble(struct name_reader *reader)
+unsigned symbol_reader_take_trouble(struct symbol_reader *reader)
 {
-    struct name_trouble trouble = reader->trouble;
-    reader->trouble = (struct name_trouble){0};
+    unsigned trouble = reader->trouble;
+    reader->trouble = 0;
     return trouble;
 }
 
@@ -94,25 +98,25 @@ void name_without_symbol(const char *module, uint64_t start, char name[READABLE_
     snprintf(name, READABLE_NAME_BYTES, "%.*s+0x%" PRIx64, READABLE_NAME_BYTES / 2, module, start);
 }
 
-static struct symbol_search *search_symbols(struct name_reader *reader, const uint64_t *addresses, size_t count,
+static struct symbol_search *search_symbols(struct symbol_reader *reader, const uint64_t *addresses, size_t count,
                                             enum symbol_kind kind)
 {
     struct symbol_search *search = symbol_search_new(addresses, count, kind, reader->max_bytes / 4);
     const struct elf_file *files[] = {reader->file, reader->debug.separate, reader->embedded};
     for (size_t i = 0; i < ARRAY_LENGTH(files); i++)
         if (files[i] && (!search || !symbol_search_add(search, files[i])))
-            reader->trouble.shed = true;
+            reader->trouble |= SYMBOL_TROUBLE_SHED;
     return search;
 }
 
 static void note_function(void *context, const struct eh_function *function)
 {
-    struct name_reader *reader = context;
+    struct symbol_reader *reader = context;
     reader->function_start = function->start;
     reader->function_limit = function->limit;
 }
 
-static bool find_function_start(struct name_reader *reader, uint64_t address, uint64_t *start)
+static bool find_function_start(struct symbol_reader *reader, uint64_t address, uint64_t *start)
 {
     if (!reader->frame_tried)
         reader->frame = eh_frame_open(reader->file);
@@ -246,19 +250,19 @@ static void visit_native_frames(void *context, size_t index, const struct dwarf_
 
 static void describe_native_code(struct lookup *lookup)
 {
-    struct name_reader *reader = lookup->reader;
+    struct symbol_reader *reader = lookup->reader;
     lookup->symbols = search_symbols(reader, lookup->addresses, lookup->count, SYMBOL_FUNCTION);
     if (!reader->dwarf) {
         for (size_t i = 0; i < lookup->count; i++)
             visit_native_frames(lookup, i, NULL, 0);
     } else if (!dwarf_reader_describe(reader->dwarf, lookup->addresses, lookup->count, visit_native_frames, lookup)) {
-        reader->trouble.shed = true;
+        reader->trouble |= SYMBOL_TROUBLE_SHED;
     }
     symbol_search_free(lookup->symbols);
 }
 
-bool name_reader_describe(struct name_reader *reader, const uint64_t *addresses, size_t count, code_visitor *visit,
-                          void *context)
+bool symbol_reader_describe(struct symbol_reader *reader, const uint64_t *addresses, size_t count, code_visitor *visit,
+                            void *context)
 {
     struct lookup lookup = {
         .reader = reader,
@@ -283,14 +287,15 @@ bool name_reader_describe(struct name_reader *reader, const uint64_t *addresses,
         if (lookup.count)
             describe_native_code(&lookup);
     }
-    reader->trouble.shed |= !allocated;
+    if (!allocated)
+        reader->trouble |= SYMBOL_TROUBLE_SHED;
     free(lookup.names);
     free(lookup.indexes);
     free(lookup.addresses);
     return allocated;
 }
 
-void name_reader_name_variable(struct name_reader *reader, uint64_t address, char name[READABLE_NAME_BYTES])
+void symbol_reader_find_variable(struct symbol_reader *reader, uint64_t address, char name[READABLE_NAME_BYTES])
 {
     struct symbol_search *search = search_symbols(reader, &address, 1, SYMBOL_VARIABLE);
     const char *symbol = symbol_search_result(search, 0).name;
