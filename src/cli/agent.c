@@ -78,7 +78,7 @@ int command_agent(struct options *options, char **operands UNUSED)
 
     struct run run;
     struct error error;
-    bool is_open = run_open(&run, options, console.log, 0, shim_path, &error) == 0;
+    bool is_open = run_open(&run, options, console.log, 0, NULL, shim_path, &error) == 0;
     int status = is_open && console_start(&console, &error) == 0 && serve_until_stopped(&run, options, &error) == 0
                      ? EXIT_SUCCESS
                      : EXIT_FAILURE;

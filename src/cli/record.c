@@ -106,7 +106,8 @@ static int record_and_wait(struct recording *recording, char **command)
     struct log *log = recording->console.log;
     struct error error;
     if ((*command && hold_command(recording, command, &error)) ||
-        run_open(&recording->run, recording->options, log, recording->launch.pid, recording->shim_path, &error)) {
+        run_open(&recording->run, recording->options, log, recording->launch.pid, command, recording->shim_path,
+                 &error)) {
         log_error(log, "%s", error.text);
         launch_cancel(&recording->launch);
         if (recording->launch.pid)

@@ -42,8 +42,8 @@ int run_check_options(const struct options *options)
     return -1;
 }
 
-int run_open(struct run *run, const struct options *options, struct log *log, pid_t launched_pid, const char *shim_path,
-             struct error *error)
+int run_open(struct run *run, const struct options *options, struct log *log, pid_t launched_pid, char *const *command,
+             const char *shim_path, struct error *error)
 {
     *run = (struct run){.log = log};
     system_clock_init(&run->clock);
@@ -56,6 +56,7 @@ int run_open(struct run *run, const struct options *options, struct log *log, pi
         .log = log,
         .clock = &run->clock.clock,
         .launched_pid = launched_pid,
+        .command = command,
         .shim_path = shim_path,
     };
     run->profiler = profiler_new(&config, error);

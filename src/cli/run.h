@@ -19,8 +19,8 @@ int run_check_options(const struct options *options);
 
 /* Takes over the signals, and creates the profiler without starting it. The run must stay where it is. After a
  * failure there is nothing to close. */
-int run_open(struct run *run, const struct options *options, struct log *log, pid_t launched_pid, const char *shim_path,
-             struct error *error);
+int run_open(struct run *run, const struct options *options, struct log *log, pid_t launched_pid, char *const *command,
+             const char *shim_path, struct error *error);
 int run_start(struct run *run, struct error *error);
 
 /* Whether profiling has ended, a signal asks for that, or `also_fd` (or -1) is readable, within `timeout_ns`. */

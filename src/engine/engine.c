@@ -89,19 +89,31 @@ const char *engine_name(const struct engine *engine)
     return engine->sampler->ops->name;
 }
 
+/* So that the first samples of those who were just taken in have all their frames. */
+static void await_runtimes(struct engine *engine)
+{
+    if (engine->sampler->ops->await_runtimes)
+        engine->sampler->ops->await_runtimes(engine->sampler);
+}
+
 int engine_follow(struct engine *engine, const pid_t *pids, size_t count, struct error *error)
 {
-    return count ? tracker_follow(engine->context.tracker, pids, count, error) : 0;
+    int status = count ? tracker_follow(engine->context.tracker, pids, count, error) : 0;
+    await_runtimes(engine);
+    return status;
 }
 
 int engine_follow_all(struct engine *engine, struct error *error)
 {
-    return tracker_follow(engine->context.tracker, NULL, 0, error);
+    int status = tracker_follow(engine->context.tracker, NULL, 0, error);
+    await_runtimes(engine);
+    return status;
 }
 
 void engine_review(struct engine *engine)
 {
     tracker_review(engine->context.tracker);
+    await_runtimes(engine);
 }
 
 ssize_t engine_list_processes(struct engine *engine, pid_t **pids)

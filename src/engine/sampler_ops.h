@@ -10,7 +10,8 @@ typedef ARRAY_OF(uint32_t) pid_list;
 
 struct sampler;
 
-/* Calls to these never overlap, except that open_window and sees_allocations may come beside any other. */
+/* Calls to these never overlap, except that open_window, sees_allocations and await_runtimes may come beside any other.
+ */
 struct sampler_ops {
     const char *name;
     /* Starts following these processes and their descendants, or all if `pids` is NULL. */
@@ -34,6 +35,9 @@ struct sampler_ops {
     void (*detail_changed)(struct sampler *sampler, struct program *program);
     /* The program has got its runtime, or that has new settings. May be NULL. */
     void (*runtime_changed)(struct sampler *sampler, struct program *program);
+    /* Until the kernel can read the runtimes that have been found so far. Never under the tracker's lock. May be NULL.
+     */
+    void (*await_runtimes)(struct sampler *sampler);
     /* Adds the processes whose cgroup has changed since the last call. False if it cannot tell. May be NULL. */
     bool (*take_moved)(struct sampler *sampler, pid_list *pids);
     /* About once a second. */

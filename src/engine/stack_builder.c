@@ -4,7 +4,7 @@
 
 #include "process/identity.h"
 #include "process/title.h"
-#include "runtime/runtime.h"
+#include "runtime/runtime_walks.h"
 #include "unwind/frame_pointer.h"
 
 #define MAX_FRAMES (MAX_KERNEL_FRAMES + RUNTIME_MAX_FRAMES + 1)
@@ -28,10 +28,8 @@ struct stack_builder {
     size_t depth;
     size_t user_depth;
 
-    struct runtime *runtime; /* the program's, or NULL */
     uint64_t addresses[UNWIND_MAX_FRAMES];
-    struct runtime_walk walk;
-    struct runtime_stack translated;
+    struct runtime_walks runtimes;
 };
 
 struct stack_builder *stack_builder_new(const struct sampler_context *context, struct walk_observer *observer)
@@ -59,9 +57,8 @@ void stack_builder_rest(struct stack_builder *builder)
         module_release(builder->mappings[--builder->mapping_count].module);
     process_identity_release(builder->identity);
     program_release(builder->program);
-    runtime_stack_clear(&builder->translated);
+    runtime_walks_rest(&builder->runtimes);
     builder->lacks_mapping = false;
-    builder->runtime = NULL;
     builder->identity = NULL;
     builder->program = NULL;
     builder->depth = builder->user_depth = 0;
@@ -87,11 +84,7 @@ bool stack_builder_begin(struct stack_builder *builder, uint32_t pid, uint32_t t
         time_ns > builder->program->start_ns + TITLE_SETTLES_NS && builder->program->end_ns == PROGRAM_RUNNING &&
         builder->program->detail != DETAIL_NONE)
         identity_read_title(builder->identity, builder->program);
-    builder->runtime = runtime_of(builder->program);
-    if (builder->runtime) {
-        memset(&builder->walk, 0, offsetof(struct runtime_walk, words));
-        builder->walk.tid = tid;
-    }
+    runtime_walks_open(&builder->runtimes, builder->program, tid);
     origin->program = builder->program;
     origin->thread.process = builder->identity;
     return !builder->program || builder->program->detail != DETAIL_NONE;
@@ -131,22 +124,15 @@ void stack_builder_add_user(struct stack_builder *builder, const uint64_t *addre
         add_user_frame(builder, find_mapping(builder, addresses[i]), addresses[i]);
 }
 
-void stack_builder_add_words(struct stack_builder *builder, uint32_t runtime_id, uint64_t thread_pointer,
-                             const uint64_t *words, size_t count)
+void stack_builder_set_thread_pointer(struct stack_builder *builder, uint64_t thread_pointer)
 {
-    builder->walk.thread_pointer = thread_pointer;
-    if (!builder->runtime || builder->runtime->context->id != runtime_id)
-        return;
-    builder->walk.word_count = (uint32_t)MIN(count, RUNTIME_MAX_WORDS);
-    memcpy(builder->walk.words, words, builder->walk.word_count * sizeof(*words));
+    runtime_walks_set_thread_pointer(&builder->runtimes, thread_pointer);
 }
 
-static int step_in_runtime(struct stack_builder *builder, struct unwind_cursor *cursor, struct unwind_memory *memory)
+void stack_builder_add_words(struct stack_builder *builder, uint32_t runtime_id, const uint64_t *words, size_t count,
+                             bool is_cut)
 {
-    struct runtime *runtime = builder->runtime;
-    builder->walk.depth = (uint32_t)builder->user_depth;
-    return runtime && runtime->context->ops->step ? runtime->context->ops->step(runtime, &builder->walk, cursor, memory)
-                                                  : RUNTIME_STEP_NATIVE;
+    runtime_walks_add_words(&builder->runtimes, runtime_id, words, count, is_cut);
 }
 
 static enum unwind_status walk_frames(struct stack_builder *builder, struct unwind_cursor cursor,
@@ -156,7 +142,7 @@ static enum unwind_status walk_frames(struct stack_builder *builder, struct unwi
     while (builder->user_depth < UNWIND_MAX_FRAMES) {
         uint64_t address = unwind_cursor_address(&cursor);
         const struct mapping *mapping = find_mapping(builder, address);
-        int runtime_status = step_in_runtime(builder, &cursor, memory);
+        int runtime_status = runtime_walks_step(&builder->runtimes, builder->user_depth, &cursor, memory);
         if (runtime_status != RUNTIME_STEP_NATIVE) {
             add_user_frame(builder, mapping, address);
             if (runtime_status != UNWIND_CONTINUE)
@@ -197,39 +183,30 @@ static enum unwind_status walk_frames(struct stack_builder *builder, struct unwi
 enum unwind_status stack_builder_walk(struct stack_builder *builder, struct unwind_cursor cursor,
                                       struct unwind_memory *memory)
 {
-    struct runtime *runtime = builder->runtime;
-    if (!runtime)
-        return walk_frames(builder, cursor, memory);
-    pthread_mutex_lock(&runtime->mutex);
-    builder->walk.settings = runtime->settings;
-    if (memory->live && runtime->context->ops->begin)
-        runtime->context->ops->begin(runtime, &builder->walk, &cursor);
+    runtime_walks_begin(&builder->runtimes, &cursor, memory);
     enum unwind_status status = walk_frames(builder, cursor, memory);
-    pthread_mutex_unlock(&runtime->mutex);
+    runtime_walks_end(&builder->runtimes);
     return status;
 }
 
-/* Replaces the user frames with those that the runtime makes of them. */
+/* Replaces the user frames with those that the runtimes make of them. */
 static void translate(struct stack_builder *builder, struct sample *sample)
 {
-    struct runtime *runtime = builder->runtime;
     struct frame *user_frames = builder->frames + builder->depth - builder->user_depth;
     struct runtime_sample walked = {.program = builder->program,
                                     .time_ns = builder->time_ns,
-                                    .walk = &builder->walk,
                                     .addresses = builder->addresses,
                                     .frames = user_frames,
                                     .depth = builder->user_depth,
                                     .futex = sample->type == SAMPLE_WAIT ? sample->wait.lock_address : 0,
                                     .complete = sample->status == UNWIND_COMPLETE,
                                     .waiting = sample->type == SAMPLE_WAIT};
-    pthread_mutex_lock(&runtime->mutex);
-    builder->walk.settings = runtime->settings;
-    runtime->context->ops->translate(runtime, &walked, &builder->translated);
-    pthread_mutex_unlock(&runtime->mutex);
-    memcpy(user_frames, builder->translated.frames, builder->translated.depth * sizeof(*user_frames));
-    builder->depth += builder->translated.depth - builder->user_depth;
-    if (builder->translated.truncated && sample->status == UNWIND_COMPLETE)
+    const struct runtime_stack *translated = runtime_walks_translate(&builder->runtimes, &walked);
+    if (!translated)
+        return;
+    memcpy(user_frames, translated->frames, translated->depth * sizeof(*user_frames));
+    builder->depth += translated->depth - builder->user_depth;
+    if (translated->truncated && sample->status == UNWIND_COMPLETE)
         sample->status = UNWIND_TRUNCATED;
 }
 
@@ -282,7 +259,7 @@ void stack_builder_finish(struct stack_builder *builder, struct sample *sample)
         builder->depth = 0;
         builder->frames[builder->depth++] = (struct frame){NULL, MARKER_TOTALS_ONLY};
         sample->status = UNWIND_COMPLETE;
-    } else if (builder->runtime && (builder->user_depth || builder->walk.word_count)) {
+    } else {
         translate(builder, sample);
     }
     if (sample->status != UNWIND_COMPLETE)

@@ -25,9 +25,10 @@ bool stack_builder_begin(struct stack_builder *builder, uint32_t pid, uint32_t t
 /* In this order, from the leaf. User addresses are as unwind_cursor_address gives them. */
 void stack_builder_add_kernel(struct stack_builder *builder, const uint64_t *addresses, size_t count);
 void stack_builder_add_user(struct stack_builder *builder, const uint64_t *addresses, size_t count);
-/* What the kernel found out for the program's runtime, if anything. */
-void stack_builder_add_words(struct stack_builder *builder, uint32_t runtime_id, uint64_t thread_pointer,
-                             const uint64_t *words, size_t count);
+/* What the kernel found out for the program's runtimes, if anything. `is_cut` says that it left some words out. */
+void stack_builder_set_thread_pointer(struct stack_builder *builder, uint64_t thread_pointer);
+void stack_builder_add_words(struct stack_builder *builder, uint32_t runtime_id, const uint64_t *words, size_t count,
+                             bool is_cut);
 enum unwind_status stack_builder_walk(struct stack_builder *builder, struct unwind_cursor cursor,
                                       struct unwind_memory *memory);
 

@@ -14,6 +14,7 @@ struct profiler_config {
     struct log *log;
     struct clock *clock;
     pid_t launched_pid;    /* one more target, or 0: a command that is held before its exec, or the host itself */
+    char *const *command;  /* that the held one will run, or NULL */
     const char *shim_path; /* or NULL */
     uint64_t first_seq;
 };

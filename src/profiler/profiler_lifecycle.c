@@ -77,6 +77,7 @@ static int start_engine(struct profiler *profiler, uint32_t frequency_hz, struct
         .frequency_hz = frequency_hz,
         .alloc_interval_bytes = profiler->config.options->alloc_interval_bytes,
         .shim_path = profiler->config.shim_path,
+        .command = profiler->config.command,
     };
     profiler->engine = engine_new(&config, error);
     if (!profiler->engine || memory_guard_check_room(profiler->memory_guard, error))

@@ -8,12 +8,6 @@
 #define FIRST_RETRY_NS (10 * NS_PER_MS)
 #define LONGEST_RETRY_NS (2 * NS_PER_S)
 
-#define DECLARE_OPS(name, begin, step) extern const struct runtime_ops name##_runtime;
-RUNTIMES(DECLARE_OPS)
-
-#define LIST_OPS(name, begin, step) &name##_runtime,
-static const struct runtime_ops *const runtime_table[RUNTIME_ID_COUNT] = {NULL, RUNTIMES(LIST_OPS)};
-
 struct starting_program {
     struct program *program; /* held */
     uint64_t due_ns;

@@ -1,5 +1,11 @@
 #include "runtime/runtime.h"
 
+#define DECLARE_OPS(name) extern const struct runtime_ops name##_runtime;
+RUNTIMES(DECLARE_OPS)
+
+#define LIST_OPS(name) &name##_runtime,
+const struct runtime_ops *const runtime_table[RUNTIME_ID_COUNT] = {NULL, RUNTIMES(LIST_OPS)};
+
 static struct runtime_list *list_of(struct program *program)
 {
     return program ? (struct runtime_list *)atomic_load(&program->runtimes) : NULL;

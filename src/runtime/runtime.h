@@ -56,9 +56,10 @@ enum runtime_verdict {
     RUNTIME_ABSENT,    /* ask again only when the program's mappings change */
 };
 
-/* All but `attach` and `translate` may be NULL. */
+/* All but `attach` may be NULL. */
 struct runtime_ops {
     const char *path;          /* of the mapping that its named frames are in: "[python]" */
+    const char *launcher;      /* part of the name of the program that starts it; see command_guess.h */
     bool names_generated_code; /* so a runtime without `analyse` is not offered its programs */
     void *(*shared_new)(const struct runtime_context *context);
     void (*shared_free)(void *shared);
@@ -81,8 +82,8 @@ struct runtime_ops {
      * returns an enum unwind_status; otherwise RUNTIME_STEP_NATIVE. The frame's address is recorded either way. */
     int (*step)(struct runtime *runtime, struct runtime_walk *walk, struct unwind_cursor *cursor,
                 struct unwind_memory *memory);
-    /* Adds the frames that are to be shown to `stack`, from the leaf, native ones included. Frames that the kernel
-     * walked before it had the settings have no words. */
+    /* Adds the frames that are to be shown to `stack`, from the leaf, and keeps those that are not its own.
+     * Frames that the kernel walked before it had the settings have no words. */
     void (*translate)(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack);
     /* Adds the records that its programs keep of themselves to an allocation or lock set at the window's end, with
      * those of programs that have ended and left the process table. A `peek` is a look at a window that goes on, so it
@@ -90,6 +91,9 @@ struct runtime_ops {
     bool (*add_records)(struct runtime_context *context, enum profile_kind kind, const struct window *window, bool peek,
                         struct sample_set *set);
 };
+
+/* By enum runtime_id. */
+extern const struct runtime_ops *const runtime_table[RUNTIME_ID_COUNT];
 
 /* What hangs on program.runtimes. A runtime is added at most once, and holds as long as the program. */
 struct runtime_list {

@@ -1,11 +1,23 @@
 #include "runtime/runtime_stack.h"
 
+static void push(struct runtime_stack *stack, struct frame frame, uint16_t walk_depth)
+{
+    if (stack->depth == RUNTIME_MAX_FRAMES) {
+        stack->truncated = true;
+        return;
+    }
+    stack->frames[stack->depth] = frame;
+    stack->walk_depths[stack->depth++] = walk_depth;
+}
+
+void runtime_stack_keep(struct runtime_stack *stack, const struct runtime_sample *sample, size_t index)
+{
+    push(stack, sample->frames[index], sample->walk_depths[index]);
+}
+
 void runtime_stack_add(struct runtime_stack *stack, struct frame frame)
 {
-    if (stack->depth < RUNTIME_MAX_FRAMES)
-        stack->frames[stack->depth++] = frame;
-    else
-        stack->truncated = true;
+    push(stack, frame, RUNTIME_NOT_WALKED);
 }
 
 void runtime_stack_add_named(struct runtime_stack *stack, struct runtime_names *names, const struct code_line *line)

@@ -3,17 +3,22 @@
 
 #include "model/frame.h"
 #include "runtime/runtime_names.h"
-#include "runtime/walk.h"
+#include "runtime/table.h"
 
 #define RUNTIME_MAX_FRAMES 1024
 
-/* The stack as it was walked. */
+#define RUNTIME_NOT_WALKED UINT16_MAX
+
+/* The stack as it was walked, and as the program's earlier runtimes have translated it. */
 struct runtime_sample {
     struct program *program;
     uint64_t time_ns;
     struct runtime_walk *walk;  /* its words and thread */
-    const uint64_t *addresses;  /* as unwind_cursor_address gives them, from the leaf */
-    const struct frame *frames; /* the native frame for each */
+    const struct frame *frames; /* from the leaf */
+    /* For each frame, its address as unwind_cursor_address gives it, and runtime_walk.depth when it was walked. One
+     * that another runtime made has 0 and RUNTIME_NOT_WALKED. */
+    const uint64_t *addresses;
+    const uint16_t *walk_depths;
     size_t depth;
     uint64_t futex; /* that a wait was on, or 0 */
     bool complete;  /* the walk reached the root */
@@ -23,13 +28,16 @@ struct runtime_sample {
 /* The stack as it is shown. All zeros is empty. */
 struct runtime_stack {
     struct frame frames[RUNTIME_MAX_FRAMES];
+    uint16_t walk_depths[RUNTIME_MAX_FRAMES];
     size_t depth;
     bool truncated; /* a runtime sets it too, when its words ran out before the root */
     /* Names can move to a new source in the middle of a stack. */
-    struct code_source *held[4];
+    struct code_source *held[4 * RUNTIME_ID_COUNT];
     size_t held_count;
 };
 
+/* Passes on one of the sample's frames, which a later runtime may then know as its own. */
+void runtime_stack_keep(struct runtime_stack *stack, const struct runtime_sample *sample, size_t index);
 /* The frame's source must live as long as the program. */
 void runtime_stack_add(struct runtime_stack *stack, struct frame frame);
 /* Copies the line's text, which need not be valid UTF-8. */

@@ -3,24 +3,18 @@
 
 #include "runtime/walk.h"
 
-/* One row each: X(name, BPF function before the walk, BPF function for each frame). `name##_runtime` is its
- * struct runtime_ops. The first that claims a program has it, so one that goes by anonymous code alone comes last. */
+/* One row each: X(name), where `name` is its folder and `name##_runtime` its struct runtime_ops. A program's runtimes
+ * translate a stack in this order. */
 /* clang-format off */
 #define RUNTIMES(X) \
-    X(python, python_begin, no_step) \
-    X(go, no_begin, no_step) \
-    X(hotspot, no_begin, hotspot_step) \
-    X(jit, no_begin, no_step) \
+    X(python) \
+    X(go) \
+    X(hotspot) \
+    X(jit) \
     /* end */
 /* clang-format on */
 
-#ifdef __bpf__
-/* The headers with the rows' BPF functions. */
-#include "runtime/hotspot/step.bpf.h"
-#include "runtime/python/chain.bpf.h"
-#endif
-
-#define RUNTIME_ID(name, begin, step) RUNTIME_ID_##name,
+#define RUNTIME_ID(name) RUNTIME_ID_##name,
 enum runtime_id {
     RUNTIME_ID_NONE,
     RUNTIMES(RUNTIME_ID) RUNTIME_ID_COUNT

@@ -1,8 +1,10 @@
 /* A runtime's part in the walk of one stack. Shared with BPF code, so that a runtime writes its step once.
  *
- * In BPF a runtime may have two functions. Both are __noinline and not static, and so must test their arguments:
- *   int begin(struct runtime_walk *walk)                               once, before the native walk
- *   int step(struct runtime_walk *walk, struct unwind_cursor *cursor)  for each frame; see runtime_ops.step */
+ * A runtime with code for the kernel has a walk.bpf.h in its folder, which becomes a BPF object of its own. It defines
+ * one or both of these macros as names of functions, each with a twin in its runtime_ops:
+ *   RUNTIME_BEGIN   int (struct runtime_walk *walk)                                once, before the native walk
+ *   RUNTIME_STEP    int (struct runtime_walk *walk, struct unwind_cursor *cursor)  for frames in its runtime_code
+ * A function that is __noinline and not static is verified only once, and must test its pointers. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,6 +15,7 @@
 
 #define RUNTIME_SETTINGS_WORDS 32
 #define RUNTIME_MAX_WORDS 1024
+#define RUNTIME_STEP_WORDS 2 /* the most that one step may push */
 
 /* What a step may return besides an enum unwind_status. */
 enum {
@@ -20,9 +23,18 @@ enum {
     RUNTIME_STEP_ON_HOST,                      /* BPF only: the cursor is unchanged, and the host goes on from it */
 };
 
-/* What a runtime needs to know of one program, in a layout of its own. */
+/* Around all the code that a runtime steps through. */
+struct runtime_code {
+    uint64_t start;
+    uint64_t bytes;
+} __attribute__((may_alias));
+
+/* What a runtime needs to know of one program, in a layout of its own. That of one with a step begins with `code`. */
 struct runtime_settings {
-    uint64_t words[RUNTIME_SETTINGS_WORDS];
+    union {
+        uint64_t words[RUNTIME_SETTINGS_WORDS];
+        struct runtime_code code;
+    };
 };
 
 struct process_access;
@@ -31,7 +43,7 @@ struct runtime_walk {
     struct runtime_settings settings;
     uint64_t thread_pointer; /* 0 where the engine cannot tell */
     uint64_t thread_hint;    /* BPF only: what the thread's last walk left here, perhaps before an exec */
-    uint64_t state[16];      /* the runtime's own; zeros when a walk begins, and when the host takes it over */
+    uint64_t state[16];      /* the runtime's own; zeros at each call in BPF, and when the host takes a walk over */
     uint64_t buffer[32];     /* for what is too large for the BPF stack; never cleared */
     uint64_t profile; /* BPF only: the buffer that the sample is for. Each is read in order, but at its own pace */
     struct process_access *access; /* host only: what runtime_read reads */
@@ -74,10 +86,6 @@ SHARED_INLINE bool runtime_read_stack(struct unwind_memory *memory UNUSED, uint6
 {
     return bpf_probe_read_user(word, sizeof(*word), (void *)address) == 0;
 }
-
-/* For a row that needs only one of the two, or neither. */
-#define no_begin(walk) 0
-#define no_step(walk, cursor) RUNTIME_STEP_NATIVE
 
 #else
 

@@ -8,13 +8,13 @@
 #include "engine/bpf/bpf_stream.h"
 #include "engine/bpf/cpu_clocks.h"
 #include "engine/bpf/kernel_memory.h"
+#include "engine/bpf/kernel_runtimes.h"
 #include "engine/bpf/marker_probes.h"
 #include "engine/bpf/moved_pids.h"
 #include "engine/bpf/resume_hook.h"
 #include "engine/cpu_count_lag.h"
 #include "engine/page_fault_period.h"
 #include "engine/perf_ring.h"
-#include "runtime/runtime.h"
 
 /* Stacks a second for each class of waits, as multiples of the CPU frequency: on the machine, and at least on a CPU. */
 #define WAIT_STACKS_IN_ALL 20
@@ -31,6 +31,7 @@ struct bpf_sampler {
     struct sampler sampler;
     struct bpf_shared_parts parts;
     struct marker_probes *probes;
+    struct kernel_runtimes *runtimes;
     unsigned cpu_count;
     unsigned attached;
     int fork_hook;
@@ -68,8 +69,8 @@ static size_t take_pids(void *context, const uint8_t *bytes, size_t count)
 static int list_followed(struct sampler *base, pid_list *pids, struct error *error)
 {
     struct pid_listing listing = {pids, false};
-    if (loaded_object_iterate(from_sampler(base)->parts.loaded.programs.mark_threads, 0, take_pids, &listing, error) <
-        0)
+    if (loaded_object_iterate(PROGRAM_FD(&from_sampler(base)->parts.loaded, mark_threads), 0, take_pids, &listing,
+                              error) < 0)
         return -1;
     return listing.out_of_memory ? error_no_memory(error) : 0;
 }
@@ -81,14 +82,14 @@ static int follow(struct sampler *base, const pid_t *pids, size_t count, struct 
         loaded->shared->follow_all = true;
     int status = 0;
     for (size_t i = 0; pids && status == 0 && i < count; i++) {
-        int code = -bpf_map_update_elem(loaded->roots, &pids[i], &pids[i], BPF_ANY);
+        int code = -bpf_map_update_elem(MAP_FD(loaded, roots), &pids[i], &pids[i], BPF_ANY);
         status = code ? error_set_errno(error, code, "cannot follow PID %d", pids[i]) : 0;
     }
     /* The second pass finds a child that was born behind the first, before its parent was marked. */
     for (int pass = 0; status == 0 && pass < 2; pass++)
-        status = loaded_object_iterate(loaded->programs.mark_threads, 0, NULL, NULL, error);
+        status = loaded_object_iterate(PROGRAM_FD(loaded, mark_threads), 0, NULL, NULL, error);
     for (size_t i = 0; pids && i < count; i++)
-        bpf_map_delete_elem(loaded->roots, &pids[i]);
+        bpf_map_delete_elem(MAP_FD(loaded, roots), &pids[i]);
     return status;
 }
 
@@ -102,16 +103,16 @@ static int attach_waits(struct bpf_sampler *sampler, struct error *error)
 {
     const struct loaded_object *loaded = &sampler->parts.loaded;
     const int programs[WAIT_HOOK_COUNT] = {
-        [HOOK_WAKING] = loaded->programs.on_waking,
+        [HOOK_WAKING] = PROGRAM_FD(loaded, on_waking),
         [HOOK_RESUME] =
-            loaded->programs.on_resume >= 0 ? loaded->programs.on_resume : loaded->programs.on_schedule_return,
-        [HOOK_SWITCH] = loaded->programs.on_switch,
+            PROGRAM_FD(loaded, on_resume) >= 0 ? PROGRAM_FD(loaded, on_resume) : PROGRAM_FD(loaded, on_schedule_return),
+        [HOOK_SWITCH] = PROGRAM_FD(loaded, on_switch),
     };
     for (int hook = 0; hook < WAIT_HOOK_COUNT; hook++) {
         if (sampler->wait_hooks[hook] >= 0)
             continue;
-        sampler->wait_hooks[hook] = hook == HOOK_RESUME && loaded->programs.on_switch_finish >= 0
-                                        ? resume_hook_attach_kprobe(loaded->programs.on_switch_finish, error)
+        sampler->wait_hooks[hook] = hook == HOOK_RESUME && PROGRAM_FD(loaded, on_switch_finish) >= 0
+                                        ? resume_hook_attach_kprobe(PROGRAM_FD(loaded, on_switch_finish), error)
                                         : loaded_object_attach(programs[hook], "the scheduler", error);
         if (sampler->wait_hooks[hook] < 0) {
             detach_waits(sampler);
@@ -129,13 +130,14 @@ static int attach(struct sampler *base, enum profile_kind kind, struct error *er
     if (!(config->profiles & PROFILE_BIT(kind)))
         return error_set(error, "the %s profile was not asked for at the start", profile_formats[kind].name);
     if (PROFILE_BIT(kind) & PROFILES_WITH_TOTALS && sampler->exit_hook < 0 &&
-        (sampler->exit_hook = loaded_object_attach(loaded->programs.on_thread_exit, "the end of threads", error)) < 0)
+        (sampler->exit_hook = loaded_object_attach(PROGRAM_FD(loaded, on_thread_exit), "the end of threads", error)) <
+            0)
         return -1;
     int status;
     if (kind == PROFILE_CPU) {
-        status = cpu_clocks_attach(&sampler->clocks, loaded->programs.on_cpu_clock, sampler->cpu_period_ns, error);
+        status = cpu_clocks_attach(&sampler->clocks, PROGRAM_FD(loaded, on_cpu_clock), sampler->cpu_period_ns, error);
     } else if (kind == PROFILE_ALLOC) {
-        status = cpu_hooks_attach(&sampler->page_faults, loaded->programs.on_page_fault, PERF_COUNT_SW_PAGE_FAULTS,
+        status = cpu_hooks_attach(&sampler->page_faults, PROGRAM_FD(loaded, on_page_fault), PERF_COUNT_SW_PAGE_FAULTS,
                                   loaded->shared->page_fault_period, error);
         marker_probes_enable(sampler->probes, status == 0);
     } else {
@@ -216,20 +218,19 @@ static void program_changed(struct sampler *base, struct program *program)
     marker_probes_review(sampler->probes, program);
 }
 
-/* Unlike mappings it cannot wait for a first sample: the host cannot read an interpreter's frames afterwards. */
 static void runtime_changed(struct sampler *base, struct program *program)
 {
-    const struct bpf_shared_parts *parts = &from_sampler(base)->parts;
-    const struct runtime *runtime = runtime_of(program);
-    struct kernel_runtime entry = {.id = runtime->context->id, .settings = runtime->settings};
-    if (bpf_map_update_elem(parts->loaded.runtimes, &program->pid, &entry, BPF_ANY) < 0)
-        counter_add(parts->context->config.counters, processes_dropped, 1);
+    kernel_runtimes_update(from_sampler(base)->runtimes, program);
+}
+
+static void await_runtimes(struct sampler *base)
+{
+    kernel_runtimes_wait(from_sampler(base)->runtimes);
 }
 
 static void program_ended(struct sampler *base, struct program *program)
 {
-    if (runtime_of(program))
-        bpf_map_delete_elem(from_sampler(base)->parts.loaded.runtimes, &program->pid);
+    kernel_runtimes_forget(from_sampler(base)->runtimes, program);
     kernel_mappings_forget(from_sampler(base)->parts.mappings, program);
     marker_probes_review(from_sampler(base)->probes, program);
 }
@@ -258,7 +259,7 @@ static void detail_changed(struct sampler *base, struct program *program)
     size_t changes = 1;
     for (int pass = 0; changes && pass < MAX_PASSES; pass++) {
         changes = 0;
-        if (loaded_object_iterate(loaded->programs.set_detail, program->pid, count_changes, &changes, &error) < 0)
+        if (loaded_object_iterate(PROGRAM_FD(loaded, set_detail), program->pid, count_changes, &changes, &error) < 0)
             log_warning(sampler->parts.context->config.log, "%s", error.text);
     }
 }
@@ -275,6 +276,7 @@ static void tidy(struct sampler *base, const program_list *programs)
     marker_probes_sweep(sampler->probes, programs);
     cpu_hooks_add_cpus(&sampler->page_faults);
     cpu_clocks_add_cpus(&sampler->clocks);
+    sampler->memory.runtime_map_bytes = kernel_runtimes_map_bytes(sampler->runtimes);
     kernel_memory_update(&sampler->memory, &sampler->parts.loaded, &sampler->parts.context->config);
 }
 
@@ -295,6 +297,7 @@ static void destroy(struct sampler *base)
     kernel_exits_free(sampler->parts.exits);
     exit_log_free(sampler->parts.exit_log);
     marker_probes_free(sampler->probes);
+    kernel_runtimes_free(sampler->runtimes);
     kernel_mappings_free(sampler->parts.mappings);
     kernel_rules_free(sampler->parts.rules);
     loaded_object_close(&sampler->parts.loaded);
@@ -312,17 +315,20 @@ static int set_up(struct bpf_sampler *sampler, const struct engine_config *confi
     kernel_memory_update(&sampler->memory, loaded, config);
     sampler->parts.rules = kernel_rules_new(loaded, config->counters);
     sampler->parts.mappings = kernel_mappings_new(loaded);
-    sampler->probes = marker_probes_new(loaded->programs.on_alloc_marker, config->log);
+    sampler->runtimes = kernel_runtimes_new(loaded, config);
+    sampler->probes = marker_probes_new(PROGRAM_FD(loaded, on_alloc_marker), config->log);
     sampler->parts.exit_log = exit_log_new(&config->budget);
     sampler->parts.exits = kernel_exits_new(loaded, sampler->parts.exit_log);
-    if (!sampler->parts.rules || !sampler->parts.mappings || !sampler->probes || !sampler->parts.exit_log ||
-        !sampler->parts.exits)
+    if (!sampler->parts.rules || !sampler->parts.mappings || !sampler->runtimes || !sampler->probes ||
+        !sampler->parts.exit_log || !sampler->parts.exits)
         return error_no_memory(error);
+    if (config->command)
+        kernel_runtimes_expect(sampler->runtimes, config->command);
     if (config->shim_path)
         marker_probes_add_own(sampler->probes, config->shim_path);
-    sampler->fork_hook = loaded_object_attach(loaded->programs.on_fork, "the start of threads", error);
+    sampler->fork_hook = loaded_object_attach(PROGRAM_FD(loaded, on_fork), "the start of threads", error);
     if (sampler->fork_hook >= 0)
-        sampler->move_hook = loaded_object_attach(loaded->programs.on_cgroup_move, "moves between cgroups", error);
+        sampler->move_hook = loaded_object_attach(PROGRAM_FD(loaded, on_cgroup_move), "moves between cgroups", error);
     return sampler->move_hook < 0 ? -1 : 0;
 }
 
@@ -344,6 +350,7 @@ struct sampler *bpf_sampler_new(const struct sampler_context *context, struct er
         .module_evicted = module_evicted,
         .detail_changed = detail_changed,
         .runtime_changed = runtime_changed,
+        .await_runtimes = await_runtimes,
         .take_moved = take_moved,
         .tidy = tidy,
         .destroy = destroy,

@@ -75,6 +75,29 @@ static void copy_values(struct sample *sample, const struct sample_record *recor
     }
 }
 
+static void add_sections(struct stack_builder *builder, const uint64_t *words, size_t word_count)
+{
+    for (size_t used = 0; used < word_count;) {
+        const struct record_section *section = (const struct record_section *)&words[used++];
+        size_t count = MIN(section->word_count, word_count - used);
+        if (section->type == SECTION_ADDRESSES)
+            stack_builder_add_user(builder, words + used, count);
+        else
+            stack_builder_add_words(builder, section->type, words + used, count, section->is_cut);
+        used += count;
+    }
+}
+
+static void explain_missing_runtime(const struct bpf_stream *stream, const struct sample *sample)
+{
+    const struct coverage_gap not_loaded = {
+        PROFILE_BIT(stream->kind), COVERAGE_PARTIAL,
+        "its language's frames in the stacks that were taken before the BPF programs for that language were loaded",
+        NULL};
+    standing_gaps_add_between(stream->parts->context->config.gaps, sample->origin.thread.process, &not_loaded,
+                              sample->time_ns - 1, sample->time_ns);
+}
+
 /* `memory` has the stack for whatever the kernel left undone. It is NULL for a thread that is still blocked. */
 static void visit_sample(struct bpf_stream *stream, const struct sample_record *record, struct unwind_memory *memory,
                          const struct stream_visitor *visitor)
@@ -86,10 +109,11 @@ static void visit_sample(struct bpf_stream *stream, const struct sample_record *
     /* A thread's total ends with its exit. The kernel's work after that is the process's. */
     if (sample.type == SAMPLE_CPU && !sample.origin.thread_serial)
         sample.origin.thread.tid = 0;
-    stack_builder_add_kernel(stream->builder, record->frames, record->kernel_depth);
-    stack_builder_add_user(stream->builder, record->frames + record->kernel_depth, record->user_depth);
-    stack_builder_add_words(stream->builder, record->runtime_id, record->thread_pointer,
-                            record->frames + record->kernel_depth + record->user_depth, record->word_count);
+    stack_builder_add_kernel(stream->builder, record->words, record->kernel_depth);
+    stack_builder_set_thread_pointer(stream->builder, record->thread_pointer);
+    add_sections(stream->builder, record->words + record->kernel_depth, record->section_words);
+    if (record->lacks_runtime)
+        explain_missing_runtime(stream, &sample);
     struct program *program = sample.origin.program;
     if (record->status == UNWIND_CONTINUE && !(program && program->detail == DETAIL_TOTALS)) {
         sample.finished_on_host = true;
@@ -162,9 +186,9 @@ static size_t take_waiting(void *context, const uint8_t *bytes, size_t count)
     const struct stream_visitor *visitor = listing->visitor;
     struct clock *clock = listing->stream->parts->context->config.clock;
     size_t taken = 0;
-    while (count - taken >= offsetof(struct sample_record, frames)) {
+    while (count - taken >= offsetof(struct sample_record, words)) {
         const struct sample_record *record = (const struct sample_record *)(bytes + taken);
-        size_t record_bytes = offsetof(struct sample_record, frames) + record->kernel_depth * sizeof(*record->frames);
+        size_t record_bytes = offsetof(struct sample_record, words) + record->kernel_depth * sizeof(*record->words);
         if (count - taken < record_bytes)
             break;
         taken += record_bytes;
@@ -207,7 +231,7 @@ static int visit_waiting(struct stream *base, bool locks_only, uint64_t deadline
 {
     const struct loaded_object *loaded = &from_stream(base)->parts->loaded;
     return list((struct listing){from_stream(base), visitor, deadline_ns},
-                locks_only ? loaded->programs.list_lock_waiting : loaded->programs.list_all_waiting, take_waiting,
+                locks_only ? PROGRAM_FD(loaded, list_lock_waiting) : PROGRAM_FD(loaded, list_all_waiting), take_waiting,
                 error);
 }
 
@@ -216,9 +240,9 @@ static int visit_threads(struct stream *base, bool locks_only, const struct stre
 {
     struct bpf_stream *stream = from_stream(base);
     const struct loaded_object *loaded = &stream->parts->loaded;
-    int program_fd = stream->kind == PROFILE_CPU ? loaded->programs.list_cpu_totals
-                     : locks_only                ? loaded->programs.list_lock_totals
-                                                 : loaded->programs.list_all_totals;
+    int program_fd = stream->kind == PROFILE_CPU ? PROGRAM_FD(loaded, list_cpu_totals)
+                     : locks_only                ? PROGRAM_FD(loaded, list_lock_totals)
+                                                 : PROGRAM_FD(loaded, list_all_totals);
     if (!visitor->thread_totals)
         return loaded_object_iterate(program_fd, 0, NULL, NULL, error);
     int status = list((struct listing){stream, visitor, CLOCK_NEVER}, program_fd, take_threads, error);

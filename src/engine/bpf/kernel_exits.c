@@ -40,8 +40,8 @@ void kernel_exits_fetch(struct kernel_exits *exits)
     uint32_t bucket = 0;
     for (int status = 0; status == 0 && exits->fetched_count != exit_count;) {
         uint32_t count = BATCH_THREADS;
-        status = bpf_map_lookup_and_delete_batch(exits->loaded->exits, &bucket, &bucket, exits->serials, exits->threads,
-                                                 &count, NULL);
+        status = bpf_map_lookup_and_delete_batch(MAP_FD(exits->loaded, exits), &bucket, &bucket, exits->serials,
+                                                 exits->threads, &count, NULL);
         for (uint32_t i = 0; (status == 0 || status == -ENOENT) && i < count; i++)
             exit_log_add(exits->log, &exits->threads[i]);
         /* That is the end of the map. After any other error the next call tries again. */

@@ -60,7 +60,7 @@ static void shorten(struct kernel_mappings *mappings, struct loaded_program *ent
 {
     struct program_key key = entry->key;
     for (key.part = parts; key.part < entry->parts; key.part++)
-        bpf_map_delete_elem(mappings->loaded->mapping_parts, &key);
+        bpf_map_delete_elem(MAP_FD(mappings->loaded, mapping_parts), &key);
     mappings->part_count += (size_t)parts - entry->parts;
     entry->parts = parts;
 }
@@ -114,7 +114,8 @@ static void write_parts(struct kernel_mappings *mappings, struct loaded_program 
     entry->digest = digest;
     shorten(mappings, entry, parts);
     for (struct program_key key = entry->key; key.part < parts; key.part++) {
-        if (bpf_map_update_elem(mappings->loaded->mapping_parts, &key, &mappings->parts[key.part], BPF_ANY) < 0) {
+        if (bpf_map_update_elem(MAP_FD(mappings->loaded, mapping_parts), &key, &mappings->parts[key.part], BPF_ANY) <
+            0) {
             unload(mappings, entry);
             return;
         }

@@ -12,21 +12,25 @@
 /* While there is room, counting threads takes at most one part in this many of the time. */
 #define COUNT_SHARE 1000
 
+size_t kernel_memory_of_map(const struct bpf_map *map)
+{
+    static const char key[] = "\nmemlock:";
+    char path[64];
+    char text[512];
+    snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", bpf_map__fd(map));
+    const char *field = file_read_text(AT_FDCWD, path, text, sizeof(text)) > 0 ? strstr(text, key) : NULL;
+    return field ? strtoull(field + strlen(key), NULL, 10) : 0;
+}
+
 /* Of the maps that grow with their entries, or of the others. */
 static size_t map_bytes(const struct loaded_object *loaded, bool growing)
 {
-    static const char key[] = "\nmemlock:";
     size_t bytes = 0;
     struct bpf_map *map;
-    bpf_object__for_each_map(map, loaded->object)
+    bpf_object__for_each_map(map, loaded->skeleton->obj)
     {
-        if (!(bpf_map__map_flags(map) & BPF_F_NO_PREALLOC) == growing)
-            continue;
-        char path[64];
-        char text[512];
-        snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", bpf_map__fd(map));
-        const char *field = file_read_text(AT_FDCWD, path, text, sizeof(text)) > 0 ? strstr(text, key) : NULL;
-        bytes += field ? strtoull(field + strlen(key), NULL, 10) : 0;
+        if (!(bpf_map__map_flags(map) & BPF_F_NO_PREALLOC) != growing)
+            bytes += kernel_memory_of_map(map);
     }
     return bytes;
 }
@@ -49,7 +53,7 @@ static void count_threads(struct kernel_memory *memory, const struct loaded_obje
     uint64_t serial = __atomic_load_n(&loaded->shared->last_serial, __ATOMIC_RELAXED);
     uint64_t threads = 0;
     loaded->shared->is_recount = true;
-    int status = loaded_object_iterate(loaded->programs.mark_threads, 0, count_pids, &threads, NULL);
+    int status = loaded_object_iterate(PROGRAM_FD(loaded, mark_threads), 0, count_pids, &threads, NULL);
     loaded->shared->is_recount = false;
     if (status < 0)
         return;
@@ -83,6 +87,7 @@ void kernel_memory_update(struct kernel_memory *memory, const struct loaded_obje
         return;
     if (!memory->fixed_map_bytes)
         memory->fixed_map_bytes = map_bytes(loaded, false);
-    memory_guard_set_kernel_bytes(config->memory_guard, memory->fixed_map_bytes + map_bytes(loaded, true) +
+    memory_guard_set_kernel_bytes(config->memory_guard, memory->fixed_map_bytes + memory->runtime_map_bytes +
+                                                            map_bytes(loaded, true) +
                                                             most_threads(memory, shared) * THREAD_BYTES);
 }

@@ -10,6 +10,7 @@ struct kernel_memory {
     uint64_t serial_at_count;
     uint64_t count_due_ns;
     size_t fixed_map_bytes;
+    size_t runtime_map_bytes; /* the caller's to set */
 };
 
 /* Before any thread is followed, and then about once a second. */
@@ -18,3 +19,5 @@ void kernel_memory_update(struct kernel_memory *memory, const struct loaded_obje
 
 /* From any thread. An update does it too; this is for a window's end, whose batch must tell of all that it lacks. */
 void kernel_memory_count_missed(const struct loaded_object *loaded, const struct engine_config *config);
+
+size_t kernel_memory_of_map(const struct bpf_map *map);

@@ -28,7 +28,7 @@ struct kernel_rules {
 static void unload(struct kernel_rules *rules, struct loaded_chunk *chunk)
 {
     for (struct block_key key = chunk->key; key.part < chunk->parts; key.part++)
-        bpf_map_delete_elem(rules->loaded->unwind_blocks, &key);
+        bpf_map_delete_elem(MAP_FD(rules->loaded, unwind_blocks), &key);
     rules->blocks -= chunk->parts;
     hash_table_remove(&rules->chunks, chunk);
 }
@@ -82,7 +82,7 @@ static void load_chunk(struct kernel_rules *rules, const struct unwind_rows *row
     for (uint64_t address = key.chunk << UNWIND_CHUNK_SHIFT;
          block.limit < UNWIND_CHUNK_BYTES && key.part < MAX_BLOCK_PARTS; key.part++) {
         address = unwind_rows_pack(rows, address, &block);
-        if (bpf_map_update_elem(rules->loaded->unwind_blocks, &key, &block, BPF_ANY) < 0) {
+        if (bpf_map_update_elem(MAP_FD(rules->loaded, unwind_blocks), &key, &block, BPF_ANY) < 0) {
             unload(rules, chunk);
             return;
         }

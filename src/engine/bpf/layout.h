@@ -4,7 +4,7 @@
 #include "model/alloc_marker.h"
 #include "model/profile_kind.h"
 #include "model/thread_exit.h"
-#include "runtime/walk.h"
+#include "runtime/table.h"
 #include "unwind/cursor.h"
 
 #define RECORD_KERNEL_FRAMES 64
@@ -92,10 +92,25 @@ struct mapping_part {
     struct kernel_mapping mappings[MAPPINGS_PER_PART]; /* ascending, padded with the highest start */
 };
 
+/* Of one process, with code for the kernel. */
+#define MAX_KERNEL_RUNTIMES 4
+
+struct runtime_key {
+    uint32_t pid;
+    uint32_t slot; /* from 0, without gaps */
+};
+
+/* When the walk has to call a runtime. */
+struct runtime_role {
+    struct runtime_code code; /* empty if it has no step */
+    uint32_t id;
+    uint32_t has_begin;
+};
+
 /* The host writes it before the program's first sample, and so before it knows the generation. */
 struct kernel_runtime {
     uint64_t generation; /* 0 until the first sample takes it for its own */
-    uint64_t id;
+    struct runtime_role role;
     struct runtime_settings settings;
 };
 
@@ -127,7 +142,21 @@ struct record_head {
     char thread_name[RECORD_NAME_BYTES];
 };
 
-/* Only the frames that are used are sent. */
+/* A section's type is this, or the enum runtime_id of the runtime that owns it and alone knows what its words mean. */
+#define SECTION_ADDRESSES RUNTIME_ID_NONE /* of user frames, from the leaf */
+
+/* One word, which the section's own words follow. Sections of one type go on from each other. */
+struct record_section {
+    uint16_t type;
+    uint16_t is_cut; /* its owner had more words than the record had room for */
+    uint32_t word_count;
+} __attribute__((may_alias));
+
+/* In one walk. The kernel allows a hook 33 tail calls, and a hook may take two stacks. */
+#define MAX_RUNTIME_CALLS 16
+#define MAX_RECORD_SECTIONS (2 * MAX_RUNTIME_CALLS + 1)
+
+/* Only the words that are used are sent. */
 struct sample_record {
     struct record_head head;
     union {
@@ -145,14 +174,13 @@ struct sample_record {
     };
     /* UNWIND_CONTINUE leaves the rest to the host: from the cursor, over the stack pages that were sent before this
      * record with the same thread and time. */
-    uint32_t status;
+    uint16_t status;
+    uint16_t lacks_runtime; /* one that had to read its frames at once was not loaded */
     uint16_t kernel_depth;
-    uint16_t user_depth;
-    uint32_t runtime_id;
-    uint32_t word_count; /* the runtime's, which follow the user frames */
+    uint16_t section_words; /* which follow the kernel's frames */
     uint64_t thread_pointer;
     struct unwind_cursor cursor;
-    uint64_t frames[RECORD_KERNEL_FRAMES + UNWIND_MAX_FRAMES + RUNTIME_MAX_WORDS];
+    uint64_t words[RECORD_KERNEL_FRAMES + MAX_RECORD_SECTIONS + UNWIND_MAX_FRAMES + RUNTIME_MAX_WORDS];
 };
 
 struct stack_page_record {

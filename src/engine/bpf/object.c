@@ -4,30 +4,19 @@
 #include <bpf/libbpf.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "engine/bpf/load_log.h"
 #include "engine/bpf/resume_hook.h"
 #include "engine/exit_log.h"
-
-__asm__(".pushsection .rodata\n"
-        ".balign 8\n"
-        "embedded_object: .incbin \"" BPF_OBJECT_PATH "\"\n"
-        "embedded_object_end:\n"
-        ".popsection\n");
-extern const char embedded_object[] __attribute__((visibility("hidden")));
-extern const char embedded_object_end[] __attribute__((visibility("hidden")));
 
 /* With the kernel's own header. */
 #define UNWIND_BLOCK_BYTES 1024
 #define MAPPING_PART_BYTES 512
 #define RUNTIME_ENTRY_BYTES 512
 
-#define VERIFIER_LOG_BYTES (16 * MIB)
 #define ITERATOR_BUFFER_BYTES (32 * KIB)
-
-static const char *const ring_names[PROFILE_COUNT] = {"cpu_ring", "alloc_ring", "lock_ring", "offcpu_ring"};
 
 static int explain_failure(int code, struct error *error)
 {
@@ -52,131 +41,98 @@ static int check_allowed(struct error *error)
     return 0;
 }
 
-static void leave_out(struct bpf_object *object, const char *name)
+static void choose_programs(struct quartet_bpf *skeleton, unsigned profiles)
 {
-    bpf_program__set_autoload(bpf_object__find_program_by_name(object, name), false);
+    bool cpu = profiles & PROFILE_BIT(PROFILE_CPU);
+    bool alloc = profiles & PROFILE_BIT(PROFILE_ALLOC);
+    bool waits = profiles & PROFILES_OF_WAITS;
+    enum resume_hook resume = waits ? resume_hook_choose() : RESUME_BY_TRACEPOINT;
+    const struct {
+        struct bpf_program *program;
+        bool is_needed;
+    } choices[] = {
+        {skeleton->progs.on_cpu_clock, cpu},
+        {skeleton->progs.list_cpu_totals, cpu},
+        {skeleton->progs.on_thread_exit, profiles & PROFILES_WITH_TOTALS},
+        {skeleton->progs.on_page_fault, alloc},
+        {skeleton->progs.on_alloc_marker, alloc},
+        {skeleton->progs.on_switch, waits},
+        {skeleton->progs.on_waking, waits},
+        {skeleton->progs.list_all_totals, waits},
+        {skeleton->progs.list_lock_totals, waits},
+        {skeleton->progs.list_all_waiting, waits},
+        {skeleton->progs.list_lock_waiting, waits},
+        {skeleton->progs.on_resume, waits && resume == RESUME_BY_TRACEPOINT},
+        {skeleton->progs.on_schedule_return, waits && resume == RESUME_BY_FUNCTION_EXIT},
+        {skeleton->progs.on_switch_finish, waits && resume == RESUME_BY_KPROBE},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(choices); i++)
+        bpf_program__set_autoload(choices[i].program, choices[i].is_needed);
 }
 
-static void choose_resume_program(struct bpf_object *object, unsigned profiles)
+static struct bpf_map *ring_of(const struct quartet_bpf *skeleton, enum profile_kind kind)
 {
-    static const char *const programs[] = {[RESUME_BY_TRACEPOINT] = "on_resume",
-                                           [RESUME_BY_FUNCTION_EXIT] = "on_schedule_return",
-                                           [RESUME_BY_KPROBE] = "on_switch_finish"};
-    size_t kept = profiles & PROFILES_OF_WAITS ? resume_hook_choose() : SIZE_MAX;
-    for (size_t i = 0; i < ARRAY_LENGTH(programs); i++)
-        if (i != kept)
-            leave_out(object, programs[i]);
+    struct bpf_map *rings[PROFILE_COUNT] = {[PROFILE_CPU] = skeleton->maps.cpu_ring,
+                                            [PROFILE_ALLOC] = skeleton->maps.alloc_ring,
+                                            [PROFILE_LOCK] = skeleton->maps.lock_ring,
+                                            [PROFILE_OFFCPU] = skeleton->maps.offcpu_ring};
+    return rings[kind];
 }
 
-static void choose_programs(struct bpf_object *object, unsigned profiles)
+static void set_entries(struct bpf_map *map, size_t entries)
 {
-    static const char *const for_waits[] = {"on_switch",        "on_waking",        "list_all_totals",
-                                            "list_lock_totals", "list_all_waiting", "list_lock_waiting"};
-    if (!(profiles & PROFILE_BIT(PROFILE_CPU))) {
-        leave_out(object, "on_cpu_clock");
-        leave_out(object, "list_cpu_totals");
-    }
-    if (!(profiles & PROFILES_WITH_TOTALS))
-        leave_out(object, "on_thread_exit");
-    if (!(profiles & PROFILE_BIT(PROFILE_ALLOC))) {
-        leave_out(object, "on_page_fault");
-        leave_out(object, "on_alloc_marker");
-    }
-    choose_resume_program(object, profiles);
-    for (size_t i = 0; !(profiles & PROFILES_OF_WAITS) && i < ARRAY_LENGTH(for_waits); i++)
-        leave_out(object, for_waits[i]);
-}
-
-static void set_entries(struct bpf_object *object, const char *map, size_t entries)
-{
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, map), (uint32_t)entries);
+    bpf_map__set_max_entries(map, (uint32_t)entries);
 }
 
 static void size_maps(struct loaded_object *loaded, const struct engine_config *config)
 {
+    struct quartet_bpf *skeleton = loaded->skeleton;
     for (int kind = 0; kind < PROFILE_COUNT; kind++) {
         loaded->ring_bytes[kind] =
             config->profiles & PROFILE_BIT(kind) ? config->budget.ring_bytes : (size_t)getpagesize();
-        set_entries(loaded->object, ring_names[kind], loaded->ring_bytes[kind]);
+        set_entries(ring_of(skeleton, kind), loaded->ring_bytes[kind]);
     }
     loaded->max_unwind_blocks = config->budget.kernel_unwind_bytes / 4 * 3 / UNWIND_BLOCK_BYTES;
     loaded->max_mapping_parts = config->budget.kernel_unwind_bytes / 4 / MAPPING_PART_BYTES;
-    set_entries(loaded->object, "unwind_blocks", loaded->max_unwind_blocks);
-    set_entries(loaded->object, "mapping_parts", loaded->max_mapping_parts);
-    set_entries(loaded->object, "exits", exit_log_capacity(&config->budget));
-    set_entries(loaded->object, "runtimes", config->budget.runtime_bytes / 4 / RUNTIME_ENTRY_BYTES);
+    set_entries(skeleton->maps.unwind_blocks, loaded->max_unwind_blocks);
+    set_entries(skeleton->maps.mapping_parts, loaded->max_mapping_parts);
+    set_entries(skeleton->maps.exits, exit_log_capacity(&config->budget));
+    set_entries(skeleton->maps.runtimes, config->budget.runtime_bytes / 4 / RUNTIME_ENTRY_BYTES);
 }
 
-static int find_descriptors(struct loaded_object *loaded, struct error *error)
-{
-    struct bpf_object *object = loaded->object;
-#define FIND(name) loaded->programs.name = bpf_program__fd(bpf_object__find_program_by_name(object, #name));
-    BPF_PROGRAMS(FIND)
-    for (int kind = 0; kind < PROFILE_COUNT; kind++)
-        loaded->rings[kind] = bpf_object__find_map_fd_by_name(object, ring_names[kind]);
-    loaded->roots = bpf_object__find_map_fd_by_name(object, "roots");
-    loaded->exits = bpf_object__find_map_fd_by_name(object, "exits");
-    loaded->mapping_parts = bpf_object__find_map_fd_by_name(object, "mapping_parts");
-    loaded->runtimes = bpf_object__find_map_fd_by_name(object, "runtimes");
-    loaded->unwind_blocks = bpf_object__find_map_fd_by_name(object, "unwind_blocks");
+struct loading {
+    struct loaded_object *loaded;
+    const struct engine_config *config;
+};
 
-    void *shared = mmap(NULL, sizeof(*loaded->shared), PROT_READ | PROT_WRITE, MAP_SHARED,
-                        bpf_object__find_map_fd_by_name(object, ".bss"), 0);
-    if (shared == MAP_FAILED)
-        return error_set_errno(error, errno, "cannot map the BPF programs' settings");
-    loaded->shared = shared;
-    return 0;
-}
-
-static void log_verdict(struct log *log, char *verdict)
+static int load(void *context, const struct bpf_object_open_opts *options)
 {
-    enum {
-        TAIL_BYTES = 3000
-    };
-    size_t length = strnlen(verdict, VERIFIER_LOG_BYTES - 1);
-    char *rest;
-    for (char *line = strtok_r(verdict + length - MIN(length, TAIL_BYTES), "\n", &rest); line;
-         line = strtok_r(NULL, "\n", &rest))
-        log_debug(log, "verifier: %s", line);
-}
-
-static int load(struct loaded_object *loaded, const struct engine_config *config, struct error *error)
-{
-    /* Untouched, and so free, unless a program is refused. */
-    char *verdict = mmap(NULL, VERIFIER_LOG_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (verdict == MAP_FAILED)
-        return error_no_memory(error);
-    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "quartet", .kernel_log_buf = verdict,
-                .kernel_log_size = VERIFIER_LOG_BYTES);
-    loaded->object = bpf_object__open_mem(embedded_object, (size_t)(embedded_object_end - embedded_object), &options);
-    int code = loaded->object ? 0 : errno;
-    if (loaded->object) {
-        choose_programs(loaded->object, config->profiles);
-        size_maps(loaded, config);
-        code = -bpf_object__load(loaded->object);
-    }
-    if (code)
-        log_verdict(config->log, verdict);
-    munmap(verdict, VERIFIER_LOG_BYTES);
-    return code ? explain_failure(code, error) : find_descriptors(loaded, error);
+    const struct loading *loading = context;
+    struct loaded_object *loaded = loading->loaded;
+    loaded->skeleton = quartet_bpf__open_opts(options);
+    if (!loaded->skeleton)
+        return errno;
+    choose_programs(loaded->skeleton, loading->config->profiles);
+    size_maps(loaded, loading->config);
+    return -quartet_bpf__load(loaded->skeleton);
 }
 
 int loaded_object_open(struct loaded_object *loaded, const struct engine_config *config, struct error *error)
 {
-    /* libbpf has one printer for the whole process, and by default it writes to standard error. */
-    libbpf_print_fn_t printer = libbpf_set_print(NULL);
-    int status = check_allowed(error) < 0 ? -1 : load(loaded, config, error);
-    libbpf_set_print(printer);
-    if (status == 0)
-        status = loaded_object_iterate(loaded->programs.find_namespace, (uint32_t)getpid(), NULL, NULL, error);
-    return status;
+    if (check_allowed(error) < 0)
+        return -1;
+    int code = load_with_log(config->log, load, &(struct loading){loaded, config});
+    if (code)
+        return explain_failure(code, error);
+    loaded->shared = &loaded->skeleton->bss->shared;
+    for (int kind = 0; kind < PROFILE_COUNT; kind++)
+        loaded->rings[kind] = bpf_map__fd(ring_of(loaded->skeleton, kind));
+    return loaded_object_iterate(PROGRAM_FD(loaded, find_namespace), (uint32_t)getpid(), NULL, NULL, error);
 }
 
 void loaded_object_close(struct loaded_object *loaded)
 {
-    if (loaded->shared)
-        munmap(loaded->shared, sizeof(*loaded->shared));
-    bpf_object__close(loaded->object);
+    quartet_bpf__destroy(loaded->skeleton);
     *loaded = (struct loaded_object){0};
 }
 

@@ -5,30 +5,18 @@
 #include "engine/bpf/layout.h"
 #include "engine/config.h"
 
-/* clang-format off */
-#define BPF_PROGRAMS(X) \
-    X(on_cpu_clock) X(on_page_fault) X(on_alloc_marker) X(on_switch) \
-    X(on_waking) X(on_resume) X(on_schedule_return) X(on_switch_finish) X(on_thread_exit) \
-    X(list_cpu_totals) X(list_all_totals) X(list_lock_totals) X(list_all_waiting) X(list_lock_waiting) X(on_fork) \
-    X(on_cgroup_move) X(find_namespace) X(mark_threads) X(set_detail)
-/* clang-format on */
+/* After the types that it names. */
+#include "quartet.skel.h"
 
-#define BPF_PROGRAM_FIELD(name) int name;
+/* Descriptors, which the object owns; negative for a program that was left out. */
+#define PROGRAM_FD(loaded, name) bpf_program__fd((loaded)->skeleton->progs.name)
+#define MAP_FD(loaded, name) bpf_map__fd((loaded)->skeleton->maps.name)
 
 struct loaded_object {
-    struct bpf_object *object;
+    struct quartet_bpf *skeleton;
     struct shared_state *shared;
-    /* Descriptors, which the object owns; negative for a program that was left out. */
-    struct {
-        BPF_PROGRAMS(BPF_PROGRAM_FIELD)
-    } programs;
     int rings[PROFILE_COUNT];
     size_t ring_bytes[PROFILE_COUNT];
-    int roots;
-    int exits;
-    int mapping_parts;
-    int unwind_blocks;
-    int runtimes;
     size_t max_mapping_parts;
     size_t max_unwind_blocks;
 };

@@ -58,12 +58,6 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     return RUNTIME_ATTACHED;
 }
 
-static void translate(struct runtime *runtime UNUSED, const struct runtime_sample *sample, struct runtime_stack *stack)
-{
-    for (size_t i = 0; i < sample->depth; i++)
-        runtime_stack_add(stack, sample->frames[i]);
-}
-
 static bool add_records(struct runtime_context *context, enum profile_kind kind, const struct window *window, bool peek,
                         struct sample_set *set)
 {
@@ -76,6 +70,5 @@ const struct runtime_ops go_runtime = {
     .shared_free = shared_free,
     .analyse = analyse,
     .attach = attach,
-    .translate = translate,
     .add_records = add_records,
 };

@@ -160,8 +160,9 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
     bool had_virtual_threads = jvm->frames.has_virtual_threads;
     size_t word = 0;
     for (size_t i = 0; i < sample->depth; i++) {
-        if (word + 2 > walk->word_count || (walk->words[word] >> HOTSPOT_DEPTH_SHIFT & HOTSPOT_DEPTH_MASK) != i) {
-            runtime_stack_add(stack, sample->frames[i]);
+        if (word + 2 > walk->word_count ||
+            (walk->words[word] >> HOTSPOT_DEPTH_SHIFT & HOTSPOT_DEPTH_MASK) != sample->walk_depths[i]) {
+            runtime_stack_keep(stack, sample, i);
             continue;
         }
         uint64_t known_by_ns = doubtful && walk->words[word] & HOTSPOT_READ_LATE ? sample->time_ns : UINT64_MAX;
@@ -183,6 +184,7 @@ static void *shared_new(const struct runtime_context *context UNUSED)
 
 const struct runtime_ops hotspot_runtime = {
     .path = "[java]",
+    .launcher = "java",
     .names_generated_code = true,
     .shared_new = shared_new,
     .shared_free = free,

@@ -25,9 +25,9 @@ struct hotspot_heap {
 };
 
 struct __attribute__((may_alias)) hotspot_settings {
-    struct hotspot_heap heaps[HOTSPOT_MAX_HEAPS];
     uint64_t code_start; /* around all the heaps */
     uint64_t code_bytes;
+    struct hotspot_heap heaps[HOTSPOT_MAX_HEAPS];
     uint64_t interpreter_start;
     uint64_t interpreter_bytes;
     uint64_t call_stub_return; /* where the outermost Java frame returns to */
@@ -43,6 +43,9 @@ struct __attribute__((may_alias)) hotspot_settings {
 };
 
 _Static_assert(sizeof(struct hotspot_settings) <= sizeof(struct runtime_settings), "it travels in one");
+_Static_assert(offsetof(struct hotspot_settings, code_start) == offsetof(struct runtime_settings, code.start) &&
+                   offsetof(struct hotspot_settings, code_bytes) == offsetof(struct runtime_settings, code.bytes),
+               "the kernel's walk finds the code there");
 
 /* A frame's first word is its kind, its depth in the walk, and an address. The second word identifies what was at the
  * address, since the VM may have put something else there by the time that the host looks. */

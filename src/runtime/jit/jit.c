@@ -153,7 +153,7 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
         if (code && map_file_symbol(file, code, text, &line)) {
             runtime_stack_add_named(stack, runtime->context->names, &line);
         } else {
-            runtime_stack_add(stack, sample->frames[i]);
+            runtime_stack_keep(stack, sample, i);
         }
     }
 }

@@ -201,7 +201,7 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
         if (loop && !innermost_is_idle && splice.next_word < splice.word_count)
             add_calls(&splice, !loops && sample->complete);
         else
-            runtime_stack_add(stack, sample->frames[i]);
+            runtime_stack_keep(stack, sample, i);
         innermost_is_idle &= !loop;
     }
     add_mark_once(&splice, &wait);
@@ -221,6 +221,7 @@ static void shared_free(void *shared)
 
 const struct runtime_ops python_runtime = {
     .path = "[python]",
+    .launcher = "python",
     .shared_new = shared_new,
     .shared_free = shared_free,
     .analyse = python_interpreter_analyse,

@@ -1,6 +1,18 @@
-/* Takes the stack of a thread that holds a lock which another has begun to wait for. The waiter leaves a request for
- * the owner, and the owner answers at the first moment that its stack can be read: when it resumes, at a tick of the
- * CPU clock, or at the latest when it wakes a waiter, which it must do to let go of the lock. */
+/*
+ * The stack of a lock's holder
+ *
+ * A program can walk only the current thread's stack, so a waiter cannot take its holder's. It leaves a request, and
+ * the holder answers at the first moment that it is the current thread in one of the hooks:
+ *
+ *   waiter, as it blocks   reads the owner's id from the lock, and puts a request in the owner's slot or joins the one
+ *                          that is there. After a new one it reads the owner again, and withdraws if that has changed.
+ *   holder                 answers when it resumes, at a tick of the CPU clock, or at the latest when it wakes a
+ *                          waiter, which it must do to let go of the lock. That last one always frees the slot.
+ *   host                   pairs the wait with the answer by the holder's id and the request's time, which both carry
+ *
+ * Waits and answers are both sampled, and a label needs both. So they use the same random variate, and a wait that is
+ * sampled mostly finds that its answer was too. Slots have no lock: a race or a collision loses a label.
+ */
 #pragma once
 
 #include "engine/bpf/programs/describe_wait.h"
@@ -8,13 +20,13 @@
 #include "engine/bpf/programs/walk.h"
 #include "model/lock_owner.h"
 
-/* An array, so that asking costs a context switch almost nothing. A collision costs a label. */
+/* An array, so that asking costs a context switch almost nothing. */
 #define REQUEST_SLOTS 1024
 
 struct holder_request {
     uint64_t owner; /* see owner_key; 0 while the slot is free */
     uint64_t since_ns;
-    uint64_t dice; /* the lowest of its waiters' */
+    uint64_t variate; /* the lowest of its waiters' */
     uint64_t unused;
 };
 
@@ -104,12 +116,12 @@ static __always_inline void ask_for_holder(struct task_struct *task, struct thre
     struct cpu_state *cpu = request ? this_cpu() : NULL;
     if (!cpu)
         return;
-    state->dice = roll_dice(cpu);
+    state->variate = random_variate(cpu);
     if (request->owner == owner) {
-        request->dice = MIN(request->dice, state->dice);
+        request->variate = MIN(request->variate, state->variate);
     } else {
         request->since_ns = now_ns;
-        request->dice = state->dice;
+        request->variate = state->variate;
         __sync_lock_test_and_set(&request->owner, owner);
         /* An owner that let go just now would answer from wherever it is next. */
         if (read_owner(shape, state->cause.lock_address) != holder_tid) {
@@ -121,8 +133,8 @@ static __always_inline void ask_for_holder(struct task_struct *task, struct thre
     state->asked_ns = request->since_ns;
 }
 
-/* For the current thread. `waited_since_ns` is when the wait that it has just ended began, or 0. */
-__noinline int answer_as_holder(uint64_t waited_since_ns, int is_letting_go)
+/* Returns one more than the index of a claimed scratch with the answer's values, or 0 if there is no answer to send. */
+__noinline int begin_answer(uint64_t waited_since_ns, int is_letting_go)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct thread_state *state = recorded_thread(task);
@@ -130,32 +142,45 @@ __noinline int answer_as_holder(uint64_t waited_since_ns, int is_letting_go)
     struct cpu_state *cpu = request ? this_cpu() : NULL;
     if (!cpu)
         return 0;
-    /* With the waiter's own dice, a waiter that is drawn mostly finds that its holder was too. */
     const struct window_plan *plan = current_plan();
     uint64_t now_ns = bpf_ktime_get_ns();
     uint64_t asked_ns = request->since_ns;
     uint64_t share_ns = MIN(now_ns - asked_ns, MAX_SHARE_NS);
-    bool drawn = is_drawn(share_ns, throttle_threshold(&cpu->holder_throttle, plan, share_ns, now_ns), request->dice);
-    if (drawn || is_letting_go)
+    bool sampled =
+        is_sampled(share_ns, throttle_threshold(&cpu->holder_throttle, plan, share_ns, now_ns), request->variate);
+    if (sampled || is_letting_go)
         request->owner = 0;
-    struct scratch *scratch = drawn && plan->profiles & PROFILE_BIT(PROFILE_LOCK) ? claim_scratch() : NULL;
+    struct scratch *scratch = sampled && plan->profiles & PROFILE_BIT(PROFILE_LOCK) ? claim_scratch() : NULL;
     if (!scratch)
         return 0;
     cpu->holder_throttle.taken++;
     struct sample_record *sample = &scratch->sample;
     sample->wait = (struct wait){.start_ns = waited_since_ns, .holder_tid = state->own_tid, .asked_ns = asked_ns};
     sample->kernel_depth = 0;
-    if (fill_head(&sample->head, task, state, RECORD_HOLDER, now_ns) && !send_sample(scratch, PROFILE_LOCK, true))
-        count_loss(PROFILE_LOCK, 0, 0);
+    if (fill_head(&sample->head, task, state, RECORD_HOLDER, now_ns))
+        return (int)scratch->index + 1;
     release_scratch(scratch);
     return 0;
 }
 
+/* For the current thread. `waited_since_ns` is when the wait that it has just ended began, or 0. */
+static __always_inline void answer_as_holder(struct hook hook, uint64_t waited_since_ns, bool is_letting_go)
+{
+    uint32_t number = begin_answer(waited_since_ns, is_letting_go), index = number - 1;
+    struct scratch *scratch = number ? bpf_map_lookup_elem(&scratches, &index) : NULL;
+    if (!scratch)
+        return;
+    struct thread_state *state = recorded_thread(bpf_get_current_task_btf());
+    if (!state || !send_sample(hook, scratch, state, PROFILE_LOCK, true))
+        count_loss(PROFILE_LOCK, 0, 0);
+    release_scratch(scratch);
+}
+
 /* As the current thread, or an interrupt on top of it, wakes this one. */
-static __always_inline void answer_on_waking(const struct thread_state *woken)
+static __always_inline void answer_on_waking(struct hook hook, const struct thread_state *woken)
 {
     if (!woken->cause.lock_address)
         return;
     if (current_call(bpf_get_current_task_btf()).number == __NR_futex)
-        answer_as_holder(0, true);
+        answer_as_holder(hook, 0, true);
 }

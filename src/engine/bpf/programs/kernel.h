@@ -11,6 +11,9 @@
 
 #include "base/arch/arch.h"
 
+/* The kernel offers its tracing helpers only to programs whose licence is compatible with its own. */
+#define PROGRAM_LICENCE "Dual MIT/GPL"
+
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_STOPPED_OR_TRACED 0xc
 #define PF_EXITING 0x4

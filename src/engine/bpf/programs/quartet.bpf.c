@@ -1,4 +1,4 @@
-/* All programs are one object, since they share the state of each thread. */
+/* All hooks and iterators are one object, since they share the state of each thread. */
 #include "engine/bpf/programs/exits.h"
 #include "engine/bpf/programs/moves.h"
 #include "engine/bpf/programs/samples.h"
@@ -6,5 +6,4 @@
 #include "engine/bpf/programs/thread_lists.h"
 #include "engine/bpf/programs/waits.h"
 
-/* The kernel offers its tracing helpers only to programs whose licence is compatible with its own. */
-char program_licence[] SEC("license") = "Dual MIT/GPL";
+char program_licence[] SEC("license") = PROGRAM_LICENCE;

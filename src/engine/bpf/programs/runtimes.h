@@ -1,84 +1,110 @@
-/* Lets a program's language runtime take part in the walk. */
+/*
+ * How a walk calls a runtime
+ *
+ * A runtime's code is an object of its own (runtime.bpf.c), which the host loads once some process needs it. A walk
+ * reaches it with a tail call from inside a function. Such a call replaces only that function's frame, so it returns to
+ * the hook like an indirect call, and the callee is verified apart and has 512 bytes of stack to itself. (freplace
+ * would be plainer, but the kernel refuses it for an fexit program, which is the resume hook of Linux 6.1.)
+ *
+ *   argument   only the hook's context can be passed, so the thread's state names the scratch. Hooks that interrupt
+ *              each other in one thread nest, and each puts back what it found there.
+ *   request    progress.call and progress.slot
+ *   answer     frames and a section in the sample, and progress.call cleared
+ *
+ * While a runtime is not loaded the call falls through. The host then takes its steps over a copy of the stack, but
+ * what its `begin` would have read is lost, and the sample says so.
+ *
+ * The kernel's conditions: caller and callee have the same type and hook, so each kind of hook has its own table; the
+ * call is not under a global function, since a tracing program cannot give one its context; and the frames under it
+ * take less than 256 bytes.
+ */
 #pragma once
 
+#include "engine/bpf/programs/sections.h"
 #include "engine/bpf/programs/state.h"
-#include "runtime/table.h"
 
-/* By PID. The loader sizes it from the memory budget. */
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
+/* By enum runtime_id. */
+struct runtime_table {
+    __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+    __uint(max_entries, RUNTIME_ID_COUNT);
     __type(key, uint32_t);
-    __type(value, struct kernel_runtime);
-} runtimes SEC(".maps");
+    __type(value, uint32_t);
+} perf_event_calls SEC(".maps"), probe_calls SEC(".maps"), waking_calls SEC(".maps"), resume_calls SEC(".maps");
 
-#define BEGIN_CASE(name, begin, step) \
-    case RUNTIME_ID_##name:           \
-        (void)begin(walk);            \
-        break;
+struct hook {
+    void *context;
+    struct runtime_table *calls;
+};
 
-/* Sets sample.runtime_id. */
-__noinline int begin_runtime(struct scratch *scratch, uint32_t profile)
+/* Sets the roles of a progress that is all zeros. */
+__noinline int find_runtimes(struct scratch *scratch)
 {
     if (!scratch)
         return 0;
-    struct sample_record *sample = &scratch->sample;
-    uint32_t pid = sample->head.program.pid; /* Linux 6.1 takes no key from the memory of an argument */
-    struct kernel_runtime *runtime = bpf_map_lookup_elem(&runtimes, &pid);
-    if (!runtime)
-        return 0;
-    if (!runtime->generation)
-        runtime->generation = sample->head.program.generation;
-    struct thread_state *state = recorded_thread(bpf_get_current_task_btf());
-    if (!state || runtime->generation != sample->head.program.generation)
-        return 0;
-
-    struct runtime_walk *walk = &scratch->runtime;
-    bpf_probe_read_kernel(&walk->settings, sizeof(walk->settings), &runtime->settings);
-    __builtin_memset(walk->state, 0, sizeof(walk->state));
-    walk->thread_pointer = sample->thread_pointer;
-    walk->thread_hint = state->runtime_hint;
-    walk->profile = profile;
-    walk->tid = sample->head.tid;
-    walk->depth = walk->urgent = walk->word_count = 0;
-    sample->runtime_id = runtime->id;
-    switch (sample->runtime_id) { /* NOLINT(bugprone-branch-clone) */
-        RUNTIMES(BEGIN_CASE)      // NOLINT(bugprone-branch-clone): rows may share a function
+    const struct program_key *program = &scratch->sample.head.program;
+#pragma unroll
+    for (uint32_t slot = 0; slot < MAX_KERNEL_RUNTIMES; slot++) {
+        struct runtime_key key = {program->pid, slot};
+        struct kernel_runtime *runtime = bpf_map_lookup_elem(&runtimes, &key);
+        if (runtime && !runtime->generation)
+            runtime->generation = program->generation;
+        if (!runtime || runtime->generation != program->generation)
+            break;
+        scratch->progress.roles[slot] = runtime->role;
+        scratch->progress.runtime_count = slot + 1;
     }
     return 0;
 }
 
-#define STEP_CASE(name, begin, step) \
-    case RUNTIME_ID_##name:          \
-        return step(&scratch->runtime, &scratch->sample.cursor);
-
-__noinline int step_in_runtime(struct scratch *scratch)
+/* Each of these two returns whether it has set a request. */
+static __always_inline bool request_begin(struct walk_progress *progress)
 {
-    if (!scratch)
-        return RUNTIME_STEP_NATIVE;
-    scratch->runtime.depth = scratch->sample.user_depth;
-    switch (scratch->sample.runtime_id) { /* NOLINT(bugprone-branch-clone) */
-        RUNTIMES(STEP_CASE)               // NOLINT(bugprone-branch-clone): rows may share a function
+#pragma unroll
+    for (uint32_t slot = 0; slot < MAX_KERNEL_RUNTIMES; slot++) {
+        if (progress->roles[slot].has_begin) {
+            progress->roles[slot].has_begin = false;
+            progress->call = CALL_BEGIN;
+            progress->slot = slot;
+            return true;
+        }
     }
-    return RUNTIME_STEP_NATIVE;
+    return false;
 }
 
-/* Puts the runtime's words after the sample's frames. Returns whether the host should come at once. */
-__noinline int finish_runtime(struct scratch *scratch)
+__noinline int request_step(struct walk_progress *progress, uint64_t pc)
 {
-    if (!scratch)
-        return false;
-    struct sample_record *sample = &scratch->sample;
-    struct thread_state *state = recorded_thread(bpf_get_current_task_btf());
-    if (state)
-        state->runtime_hint = scratch->runtime.thread_hint;
-    uint64_t first = (uint64_t)sample->kernel_depth + sample->user_depth;
-    uint64_t count = scratch->runtime.word_count;
-    keep_check(first);
-    keep_check(count);
-    if (first > RECORD_KERNEL_FRAMES + UNWIND_MAX_FRAMES || count > RUNTIME_MAX_WORDS)
-        return false;
-    bpf_probe_read_kernel(&sample->frames[first], count * sizeof(*sample->frames), scratch->runtime.words);
-    sample->word_count = count;
-    return scratch->runtime.urgent != 0;
+#pragma unroll
+    for (uint32_t slot = 0; progress && slot < MAX_KERNEL_RUNTIMES; slot++) {
+        const struct runtime_code *code = &progress->roles[slot].code;
+        if (pc - code->start < code->bytes && progress->depth >= progress->step_from[slot]) {
+            progress->call = CALL_STEP;
+            progress->slot = slot;
+            return true;
+        }
+    }
+    return false;
+}
+
+static __noinline int tail_call(void *context, struct runtime_table *calls, uint32_t runtime_id)
+{
+    return (int)bpf_tail_call(context, calls, runtime_id);
+}
+
+static __always_inline void call_runtime(struct hook hook, struct scratch *scratch, struct thread_state *state)
+{
+    struct walk_progress *progress = &scratch->progress;
+    uint64_t slot = progress->slot % MAX_KERNEL_RUNTIMES;
+    bool is_step = progress->call == CALL_STEP;
+    uint8_t outer_scratch = state->calling_scratch;
+    state->calling_scratch = scratch->index;
+    keep_order();
+    tail_call(hook.context, hook.calls, progress->roles[slot].id);
+    keep_order();
+    state->calling_scratch = outer_scratch;
+    if (is_step) {
+        progress->step_from[slot] = progress->depth + 1;
+        progress->is_over |= progress->call; /* which an answer clears */
+    } else {
+        scratch->sample.lacks_runtime |= progress->call;
+    }
 }

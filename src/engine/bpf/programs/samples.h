@@ -4,7 +4,7 @@
 #include "engine/bpf/programs/cpu_counts.h"
 #include "engine/bpf/programs/holders.h"
 
-static __always_inline void sample_amount(void *context, uint32_t profile, uint32_t type, uint64_t amount)
+static __always_inline void sample_amount(struct hook hook, uint32_t profile, uint32_t type, uint64_t amount)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     const struct window_plan *plan = current_plan();
@@ -22,12 +22,12 @@ static __always_inline void sample_amount(void *context, uint32_t profile, uint3
         sample->amount = amount;
         sample->run_start_ns = is_between_runs(state, plan) ? 0 : run_start(state, plan);
         set_kernel_depth(sample, type == RECORD_CPU && with_stack
-                                     ? bpf_get_stack(context, sample->frames, KERNEL_STACK_BYTES, 0)
+                                     ? bpf_get_stack(hook.context, sample->words, KERNEL_STACK_BYTES, 0)
                                      : 0);
         bool has_id = fill_head(&sample->head, task, state, type, now_ns);
         if (state->phase == PHASE_EXITED)
             sample->head.thread_serial = 0;
-        sent = !has_id || send_sample(scratch, profile, with_stack);
+        sent = !has_id || send_sample(hook, scratch, state, profile, with_stack);
         release_scratch(scratch);
     }
     if (!sent && type == RECORD_CPU)
@@ -39,21 +39,23 @@ static __always_inline void sample_amount(void *context, uint32_t profile, uint3
 SEC("perf_event")
 int on_cpu_clock(void *context)
 {
-    sample_amount(context, PROFILE_CPU, RECORD_CPU, current_plan()->cpu_period_ns);
+    struct hook hook = {context, &perf_event_calls};
+    sample_amount(hook, PROFILE_CPU, RECORD_CPU, current_plan()->cpu_period_ns);
     if (current_plan()->profiles & PROFILE_BIT(PROFILE_LOCK))
-        answer_as_holder(0, false);
+        answer_as_holder(hook, 0, false);
     return 0;
 }
 
 SEC("perf_event")
 int on_page_fault(void *context)
 {
-    sample_amount(context, PROFILE_ALLOC, RECORD_PAGE_FAULT, shared.page_fault_period);
+    struct hook hook = {context, &perf_event_calls};
+    sample_amount(hook, PROFILE_ALLOC, RECORD_PAGE_FAULT, shared.page_fault_period);
     return 0;
 }
 
 SEC("uprobe")
-int on_alloc_marker(void *context UNUSED)
+int on_alloc_marker(void *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct thread_state *state = current_plan()->profiles & PROFILE_BIT(PROFILE_ALLOC) ? recorded_thread(task) : NULL;
@@ -78,7 +80,8 @@ int on_alloc_marker(void *context UNUSED)
         scratch->sample.block = event;
         scratch->sample.kernel_depth = 0;
         fill_head(&scratch->sample.head, task, state, RECORD_BLOCK, bpf_ktime_get_ns());
-        sent = send_sample(scratch, PROFILE_ALLOC, allocated && state->detail == THREAD_STACKS);
+        struct hook hook = {context, &probe_calls};
+        sent = send_sample(hook, scratch, state, PROFILE_ALLOC, allocated && state->detail == THREAD_STACKS);
         release_scratch(scratch);
     }
     if (!sent && allocated)

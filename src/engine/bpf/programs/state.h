@@ -1,86 +1,9 @@
-/* The maps, and the little that every program needs from them. */
+/* The rings and settings, and the little that every hook needs from them and from the common maps. */
 #pragma once
 
-#include "engine/bpf/layout.h"
-#include "engine/bpf/programs/kernel.h"
-#include "unwind/rule.h"
-
-enum thread_phase {
-    PHASE_UNSEEN, /* no switch since it was followed */
-    PHASE_RUNNING,
-    PHASE_BLOCKED,
-    PHASE_PREEMPTED,
-    PHASE_EXITED,
-};
-
-/* What a blocked thread waits for; see struct wait. */
-struct wait_cause {
-    uint64_t lock_address;
-    uint8_t kind;
-    uint8_t lock_shape;
-    uint8_t has_timeout;
-};
-
-/* Having this is what it means for a thread to be followed. */
-struct thread_state {
-    uint64_t event_ns; /* its last switch */
-    uint64_t woken_ns;
-    uint64_t longest_wait_ns;
-    uint64_t runtime_hint;
-    uint64_t serial;  /* 0 until the state is ready */
-    uint32_t version; /* odd while a switch changes the state, so that the iterator can try again */
-    uint32_t marker_sequence;
-    uint32_t own_tid;
-    uint32_t holder_tid; /* of the lock that it is blocked on */
-    uint64_t asked_ns;
-    uint64_t run_start_ns;
-    uint64_t file_read_ns;
-    uint32_t file_fd;
-    uint32_t file_mode;
-    uint32_t dice;
-    uint8_t phase;
-    uint8_t detail;
-    uint8_t last_kind;
-    struct wait_cause cause;   /* since it last blocked */
-    uint64_t arrival_count_ns; /* its CPU time when it was last switched in; see cpu_counts.h for these */
-    uint64_t cpu_marks[KEPT_WINDOWS];
-    struct cpu_reading first_count;
-    uint64_t sampled_count_ns;
-    uint64_t uncounted_ns;
-    struct wait_account account;
-};
-
-/* Too large for the BPF stack. A program can be interrupted or preempted by another, so each claims one. */
-#define SCRATCH_COUNT 6
-
-struct scratch {
-    uint64_t claimed;
-    struct kernel_mapping mapping; /* of the frame before */
-    struct unwind_rule rule;
-    uint64_t mappings_complete;
-    struct runtime_walk runtime;
-    union {
-        struct sample_record sample;
-        struct thread_record thread;
-        struct thread_exit exit;
-    };
-};
+#include "engine/bpf/programs/common_maps.h"
 
 struct shared_state shared;
-
-struct {
-    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __type(key, int);
-    __type(value, struct thread_state);
-} threads SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, SCRATCH_COUNT);
-    __type(key, uint32_t);
-    __type(value, struct scratch);
-} scratches SEC(".maps");
 
 /* The loader sizes these from the memory budget. */
 struct ring {
@@ -141,8 +64,10 @@ static __always_inline struct scratch *claim_scratch(void)
     for (uint32_t i = 0; i < SCRATCH_COUNT; i++) {
         uint32_t key = i;
         struct scratch *scratch = bpf_map_lookup_elem(&scratches, &key);
-        if (scratch && __sync_val_compare_and_swap(&scratch->claimed, 0, 1) == 0)
+        if (scratch && __sync_val_compare_and_swap(&scratch->claimed, 0, 1) == 0) {
+            scratch->index = i;
             return scratch;
+        }
     }
     return NULL;
 }

@@ -99,9 +99,9 @@ static __always_inline void list_waiting(struct bpf_iter__task *context, bool lo
         sample->head.type = RECORD_WAIT;
         sample->wait = wait;
         sample->share_ns = sample->threshold_ns = 0;
-        sample->user_depth = sample->runtime_id = sample->word_count = 0;
+        sample->section_words = sample->lacks_runtime = 0;
         sample->status = start_cursor(sample, task) ? UNWIND_CONTINUE : UNWIND_COMPLETE;
-        set_kernel_depth(sample, bpf_get_task_stack(task, sample->frames, KERNEL_STACK_BYTES, 0));
+        set_kernel_depth(sample, bpf_get_task_stack(task, sample->words, KERNEL_STACK_BYTES, 0));
         bpf_seq_write(context->meta->seq, sample, sample_bytes(sample));
     }
     release_scratch(scratch);

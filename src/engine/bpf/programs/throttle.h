@@ -7,7 +7,7 @@
 #define MAX_SHARE_NS (10 * NS_PER_MS)
 #define ADAPT_NS (250 * NS_PER_MS)
 #define BURST_NS (500 * NS_PER_MS)
-#define DICE_BITS 24
+#define VARIATE_BITS 24
 
 struct throttle {
     uint64_t threshold_ns;
@@ -66,15 +66,16 @@ static __always_inline uint64_t throttle_threshold(struct throttle *throttle, co
     return throttle->threshold_ns;
 }
 
-static __always_inline uint32_t roll_dice(struct cpu_state *cpu)
+/* Uniform in VARIATE_BITS bits. */
+static __always_inline uint32_t random_variate(struct cpu_state *cpu)
 {
     /* Where returns are guarded against speculation, a helper call costs more than all of this. */
     cpu->random = (cpu->random ? cpu->random : bpf_get_prandom_u32()) * 6364136223846793005ULL + 1442695040888963407ULL;
-    return (uint32_t)(cpu->random >> (64 - DICE_BITS));
+    return (uint32_t)(cpu->random >> (64 - VARIATE_BITS));
 }
 
 /* With the chance share / threshold. */
-static __always_inline bool is_drawn(uint64_t share_ns, uint64_t threshold_ns, uint64_t dice)
+static __always_inline bool is_sampled(uint64_t share_ns, uint64_t threshold_ns, uint64_t variate)
 {
-    return share_ns >= threshold_ns || dice * threshold_ns < share_ns << DICE_BITS;
+    return share_ns >= threshold_ns || variate * threshold_ns < share_ns << VARIATE_BITS;
 }

@@ -1,12 +1,31 @@
-/* The scheduler hooks. They keep each thread's exact totals, and draw the waits whose stack is worth taking. */
+/*
+ * Wait accounting
+ *
+ * A thread's totals are exact, and stacks only divide them. One wait passes these hooks:
+ *
+ *   switch, leaving    notes the time, and the cause from the system call in the saved registers
+ *   waking             notes the time, which splits the wait into blocked and runnable
+ *   switch, arriving   adds the wait to the totals, and decides whether to sample it (throttle.h)
+ *   resume             takes the stack of a sampled wait. In the switch, the memory is still the other thread's.
+ *
+ * Who may touch a thread's totals:
+ *
+ *   the thread's own switches   write. They start on a new slot when they first see a new window, whose planned end is
+ *                               known in advance. There are three slots, so a collector may be a whole window late.
+ *   an iterator                 only reads, again if `version` was odd or has moved, and gives the wait that is still
+ *                               open apart from the totals (thread_lists.h)
+ *   the exit hook               hands them to the host (exits.h)
+ *
+ * So a switch needs no locked instruction, and a thread that is visited twice is not counted twice.
+ */
 #pragma once
 
 #include "engine/bpf/programs/cpu_counts.h"
 #include "engine/bpf/programs/describe_wait.h"
 #include "engine/bpf/programs/holders.h"
 
-static __always_inline void draw(struct cpu_state *cpu, struct thread_state *state, const struct wait *wait,
-                                 const struct window_plan *plan)
+static __always_inline void decide_on_stack(struct cpu_state *cpu, struct thread_state *state, const struct wait *wait,
+                                            const struct window_plan *plan)
 {
     struct throttle *throttle = wait_goes_to_lock_stream(wait->kind) ? &cpu->lock_throttle : &cpu->other_throttle;
     uint64_t length_ns = wait->end_ns - wait->start_ns;
@@ -16,7 +35,8 @@ static __always_inline void draw(struct cpu_state *cpu, struct thread_state *sta
     if (length_ns >= MAX_SHARE_NS && length_ns > 2 * state->longest_wait_ns)
         threshold_ns = 0;
     state->longest_wait_ns = MAX(state->longest_wait_ns, length_ns);
-    if (share_ns < threshold_ns && !is_drawn(share_ns, threshold_ns, wait->holder_tid ? state->dice : roll_dice(cpu)))
+    if (share_ns < threshold_ns &&
+        !is_sampled(share_ns, threshold_ns, wait->holder_tid ? state->variate : random_variate(cpu)))
         return;
     throttle->taken++;
     cpu->pending |= PENDING_WAIT;
@@ -65,7 +85,7 @@ static __always_inline void switch_in(struct task_struct *task, struct thread_st
     if (!cpu)
         return;
     cpu->pending = answers_on_resuming(task, state, &wait) ? PENDING_HOLDER : 0;
-    draw(cpu, state, &wait, plan);
+    decide_on_stack(cpu, state, &wait, plan);
     if (cpu->pending)
         cpu->wait = wait;
 }
@@ -79,11 +99,10 @@ __noinline int report_run(uint64_t start_ns, uint64_t now_ns)
     if (!scratch)
         return 0;
     scratch->sample.run_start_ns = start_ns;
-    scratch->sample.kernel_depth = scratch->sample.user_depth = scratch->sample.runtime_id =
-        scratch->sample.word_count = 0;
+    scratch->sample.kernel_depth = scratch->sample.section_words = scratch->sample.lacks_runtime = 0;
     scratch->sample.status = UNWIND_COMPLETE;
     if (fill_head(&scratch->sample.head, task, state, RECORD_RUN, now_ns))
-        send(PROFILE_CPU, &scratch->sample, offsetof(struct sample_record, frames), false);
+        send(PROFILE_CPU, &scratch->sample, offsetof(struct sample_record, words), false);
     release_scratch(scratch);
     return 0;
 }
@@ -145,7 +164,7 @@ int on_waking(uint64_t *arguments)
         tracked_profiles(current_plan()) ? recorded_thread((struct task_struct *)arguments[0]) : NULL;
     if (state) {
         state->woken_ns = bpf_ktime_get_ns();
-        answer_on_waking(state);
+        answer_on_waking((struct hook){arguments, &waking_calls}, state);
     }
     return 0;
 }
@@ -169,7 +188,7 @@ __noinline int catch_up(uint64_t cpu_tracking_since_ns)
     return 0;
 }
 
-static __always_inline void sample_drawn_wait(void *context)
+static __always_inline void take_pending_stacks(struct hook hook)
 {
     struct cpu_state *cpu = this_cpu();
     if (!cpu)
@@ -185,7 +204,7 @@ static __always_inline void sample_drawn_wait(void *context)
     if (!state || state->event_ns != cpu->wait.end_ns)
         return;
     if (pending & PENDING_HOLDER)
-        answer_as_holder(cpu->wait.start_ns, false);
+        answer_as_holder(hook, cpu->wait.start_ns, false);
     if (!(pending & PENDING_WAIT))
         return;
     uint32_t profile = wait_profile(cpu->wait.kind, tracked_profiles(current_plan()));
@@ -196,9 +215,9 @@ static __always_inline void sample_drawn_wait(void *context)
         sample->wait = cpu->wait;
         sample->share_ns = cpu->share_ns;
         sample->threshold_ns = cpu->threshold_ns;
-        set_kernel_depth(sample, bpf_get_stack(context, sample->frames, KERNEL_STACK_BYTES, 0));
+        set_kernel_depth(sample, bpf_get_stack(hook.context, sample->words, KERNEL_STACK_BYTES, 0));
         sent = !fill_head(&sample->head, task, state, RECORD_WAIT, sample->wait.end_ns) ||
-               send_sample(scratch, profile, true);
+               send_sample(hook, scratch, state, profile, true);
         release_scratch(scratch);
     }
     if (!sent) /* its time is in the thread's totals all the same */
@@ -209,20 +228,20 @@ static __always_inline void sample_drawn_wait(void *context)
 SEC("tp_btf/sched_exit_tp")
 int on_resume(void *context)
 {
-    sample_drawn_wait(context);
+    take_pending_stacks((struct hook){context, &resume_calls});
     return 0;
 }
 
 SEC("fexit/schedule")
 int on_schedule_return(void *context)
 {
-    sample_drawn_wait(context);
+    take_pending_stacks((struct hook){context, &resume_calls});
     return 0;
 }
 
 SEC("kprobe")
 int on_switch_finish(void *context)
 {
-    sample_drawn_wait(context);
+    take_pending_stacks((struct hook){context, &probe_calls});
     return 0;
 }

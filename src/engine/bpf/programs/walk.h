@@ -1,5 +1,20 @@
-/* Walks the current thread's user stack with the rules that the host has loaded. The functions that are not static
- * are verified once each, instead of once for every path that leads to them. */
+/*
+ * The walk of the current thread's user stack
+ *
+ * The cursor starts at the registers that the thread entered the kernel with, and each frame is one of three things:
+ *
+ *   in a runtime's generated code   that runtime steps through its frames (runtimes.h)
+ *   in a file with loaded rows      address -> mapping_parts -> recent_rules or unwind_blocks -> unwind_step
+ *   anything else                   the kernel stops, with UNWIND_CONTINUE
+ *
+ * The maps are only a cache of the host's unwind tables, so stopping is normal: the rest of the stack is sent as pages
+ * ahead of the sample, and the host goes on from the same cursor with the same step function (stack_builder.c), and
+ * then loads what was missing. The invariant is that the cursor is always at the first frame that the sample lacks.
+ * Before the first frame, each runtime that keeps its frames off the stack, as an interpreter does, reads them.
+ *
+ * All state is in the scratch, because the walk leaves its functions for each call of a runtime. The functions that are
+ * not static are verified once each, instead of once for every path that leads to them.
+ */
 #pragma once
 
 #include "engine/bpf/programs/runtimes.h"
@@ -130,41 +145,34 @@ __noinline int take_step(struct scratch *scratch)
     return scratch ? unwind_step(&scratch->sample.cursor, &scratch->rule, NULL) : UNWIND_BAD_FRAME;
 }
 
-enum {
-    LOOP_ON,
-    LOOP_DONE
-};
-
-static __always_inline long add_frame(struct sample_record *sample, uint64_t address, uint32_t status)
-{
-    uint64_t slot = (uint64_t)sample->kernel_depth + sample->user_depth;
-    keep_check(slot);
-    if (slot >= ARRAY_LENGTH(sample->frames))
-        return LOOP_DONE;
-    sample->frames[slot] = address;
-    sample->user_depth++;
-    sample->status = status;
-    return status == UNWIND_CONTINUE ? LOOP_ON : LOOP_DONE;
-}
-
 static long walk_frame(uint32_t index UNUSED, struct scratch **context)
 {
     struct scratch *scratch = *context;
     struct sample_record *sample = &scratch->sample;
-    uint64_t address = unwind_cursor_address(&sample->cursor);
-    int status = sample->runtime_id ? step_in_runtime(scratch) : RUNTIME_STEP_NATIVE;
-    if (status == RUNTIME_STEP_ON_HOST)
+    if (scratch->progress.runtime_count && request_step(&scratch->progress, sample->cursor.pc))
         return LOOP_DONE;
-    if (status != RUNTIME_STEP_NATIVE)
-        return add_frame(sample, address, status);
 
+    uint64_t address = unwind_cursor_address(&sample->cursor);
     if (address - scratch->mapping.start >= scratch->mapping.size && !find_mapping(scratch, address)) {
         /* A guess that leads nowhere was wrong, and the host would know no better. */
         if (sample->cursor.guessed && scratch->mappings_complete)
             sample->status = UNWIND_NO_RULE;
         return LOOP_DONE;
     }
-    return find_rule(scratch, address) ? add_frame(sample, address, take_step(scratch)) : LOOP_DONE;
+    return find_rule(scratch, address) && add_frame(scratch, address, take_step(scratch)) ? LOOP_ON : LOOP_DONE;
+}
+
+/* Goes as far as it can without a runtime. Returns whether one is to be called. */
+__noinline int walk_to_call(struct scratch *scratch)
+{
+    if (!scratch || scratch->progress.is_over)
+        return false;
+    if (request_begin(&scratch->progress))
+        return true;
+    struct scratch *context = scratch;
+    scratch->progress.call = CALL_NONE;
+    bpf_loop(UNWIND_MAX_FRAMES, walk_frame, &context, 0);
+    return scratch->progress.call != CALL_NONE;
 }
 
 struct stack_copy {
@@ -235,43 +243,61 @@ static __always_inline bool start_cursor(struct sample_record *sample, struct ta
 
 static __always_inline uint64_t sample_bytes(const struct sample_record *sample)
 {
-    uint64_t frames = (uint64_t)sample->kernel_depth + sample->user_depth + sample->word_count;
-    keep_check(frames);
-    if (frames > ARRAY_LENGTH(sample->frames))
-        frames = ARRAY_LENGTH(sample->frames);
-    return offsetof(struct sample_record, frames) + frames * sizeof(*sample->frames);
+    uint64_t words = used_words(sample);
+    if (words > ARRAY_LENGTH(sample->words))
+        words = ARRAY_LENGTH(sample->words);
+    return offsetof(struct sample_record, words) + words * sizeof(*sample->words);
 }
 
-/* Adds the user stack if wanted, and sends the sample. */
-__noinline int send_sample(struct scratch *scratch, uint32_t profile, int with_stack)
+/* False if the sample is not to be sent. */
+__noinline int begin_sample(struct scratch *scratch, uint32_t profile, int with_stack)
+{
+    if (!scratch || is_over_quota(profile, &scratch->sample.head))
+        return false;
+    struct sample_record *sample = &scratch->sample;
+    bool has_stack = with_stack && start_cursor(sample, bpf_get_current_task_btf());
+    __builtin_memset(&scratch->progress, 0, sizeof(scratch->progress));
+    scratch->progress.profile = profile;
+    scratch->progress.is_over = !has_stack;
+    scratch->mapping.size = 0;
+    sample->section_words = sample->lacks_runtime = 0;
+    sample->status = has_stack ? UNWIND_CONTINUE : UNWIND_COMPLETE;
+    if (has_stack) {
+        open_addresses(scratch);
+        find_runtimes(scratch);
+    }
+    return true;
+}
+
+__noinline int finish_sample(struct scratch *scratch, uint32_t profile)
 {
     if (!scratch)
         return false;
     struct sample_record *sample = &scratch->sample;
-    if (is_over_quota(profile, &sample->head))
-        return false;
-    sample->user_depth = sample->runtime_id = sample->word_count = 0;
-    bool urgent = false;
-    sample->status = UNWIND_COMPLETE;
-    if (with_stack && start_cursor(sample, bpf_get_current_task_btf())) {
-        struct scratch *context = scratch;
-        scratch->mapping.size = 0;
-        sample->status = UNWIND_CONTINUE;
-        begin_runtime(scratch, profile);
-        bpf_loop(UNWIND_MAX_FRAMES, walk_frame, &context, 0);
-        urgent = sample->runtime_id && finish_runtime(scratch);
-        if (sample->status == UNWIND_CONTINUE && sample->user_depth == UNWIND_MAX_FRAMES)
-            sample->status = UNWIND_TRUNCATED;
-        if (sample->status == UNWIND_CONTINUE)
-            copy_stack(scratch, profile);
-    }
+    if (sample->section_words)
+        close_addresses(scratch);
+    if (sample->status == UNWIND_CONTINUE)
+        copy_stack(scratch, profile);
     /* The sooner the host loads what was missing, the fewer stacks are copied. */
-    return send(profile, sample, sample_bytes(sample), urgent || sample->status == UNWIND_CONTINUE);
+    bool urgent = scratch->progress.is_urgent || sample->status == UNWIND_CONTINUE;
+    return send(profile, sample, sample_bytes(sample), urgent);
+}
+
+/* Adds the user stack if wanted, and sends the sample. */
+static __always_inline bool send_sample(struct hook hook, struct scratch *scratch, struct thread_state *state,
+                                        uint32_t profile, bool with_stack)
+{
+    if (!begin_sample(scratch, profile, with_stack))
+        return false;
+#pragma nounroll
+    for (int calls = 0; walk_to_call(scratch) && calls < MAX_RUNTIME_CALLS; calls++)
+        call_runtime(hook, scratch, state);
+    return finish_sample(scratch, profile);
 }
 
 static __always_inline void set_kernel_depth(struct sample_record *sample, long stack_bytes)
 {
-    sample->kernel_depth = stack_bytes > 0 ? (uint64_t)stack_bytes / sizeof(*sample->frames) : 0;
+    sample->kernel_depth = stack_bytes > 0 ? (uint64_t)stack_bytes / sizeof(*sample->words) : 0;
 }
 
 #define KERNEL_STACK_BYTES (RECORD_KERNEL_FRAMES * sizeof(uint64_t))

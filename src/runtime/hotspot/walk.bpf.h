@@ -43,6 +43,6 @@ SHARED_INLINE int hotspot_step(struct runtime_walk *walk, struct unwind_cursor *
     return status;
 }
 
-#else
-#define hotspot_step no_step
+#define RUNTIME_STEP hotspot_step
+
 #endif

@@ -116,3 +116,5 @@ __noinline int python_begin(struct runtime_walk *walk)
     bpf_loop(walk->word_count / python_frame_words(python_settings_of(walk)->minor), python_note_loop, &context, 0);
     return 0;
 }
+
+#define RUNTIME_BEGIN python_begin

@@ -1,0 +1,115 @@
+/* The maps that the hooks have in common with each runtime's object. */
+#pragma once
+
+#include "engine/bpf/layout.h"
+#include "engine/bpf/programs/kernel.h"
+#include "unwind/rule.h"
+
+enum thread_phase {
+    PHASE_UNSEEN, /* no switch since it was followed */
+    PHASE_RUNNING,
+    PHASE_BLOCKED,
+    PHASE_PREEMPTED,
+    PHASE_EXITED,
+};
+
+/* What a blocked thread waits for; see struct wait. */
+struct wait_cause {
+    uint64_t lock_address;
+    uint8_t kind;
+    uint8_t lock_shape;
+    uint8_t has_timeout;
+};
+
+/* Having this is what it means for a thread to be followed. */
+struct thread_state {
+    uint64_t event_ns; /* its last switch */
+    uint64_t woken_ns;
+    uint64_t longest_wait_ns;
+    uint64_t runtime_hints[MAX_KERNEL_RUNTIMES];
+    uint64_t serial;  /* 0 until the state is ready */
+    uint32_t version; /* odd while a switch changes the state, so that the iterator can try again */
+    uint32_t marker_sequence;
+    uint32_t own_tid;
+    uint32_t holder_tid; /* of the lock that it is blocked on */
+    uint64_t asked_ns;
+    uint64_t run_start_ns;
+    uint64_t file_read_ns;
+    uint32_t file_fd;
+    uint32_t file_mode;
+    uint32_t variate; /* that decides whether its wait for a lock is sampled; see holders.h */
+    uint8_t phase;
+    uint8_t detail;
+    uint8_t last_kind;
+    uint8_t calling_scratch;   /* the index of the one whose walk has called a runtime; see runtimes.h */
+    struct wait_cause cause;   /* since it last blocked */
+    uint64_t arrival_count_ns; /* its CPU time when it was last switched in; see cpu_counts.h for these */
+    uint64_t cpu_marks[KEPT_WINDOWS];
+    struct cpu_reading first_count;
+    uint64_t sampled_count_ns;
+    uint64_t uncounted_ns;
+    struct wait_account account;
+};
+
+enum runtime_call {
+    CALL_NONE,
+    CALL_BEGIN,
+    CALL_STEP
+};
+
+/* How far the walk of a scratch's sample has come. */
+struct walk_progress {
+    uint32_t depth;           /* user frames so far */
+    uint32_t address_section; /* the index among the sample's words of the one that is open */
+    uint32_t runtime_words;   /* in the runtimes' sections together */
+    uint32_t runtime_count;
+    uint32_t profile;
+    uint32_t is_urgent;
+    uint32_t is_over; /* for the kernel; the sample's status says whether the host has to go on */
+    uint32_t call;    /* an enum runtime_call, until the runtime has answered */
+    uint32_t slot;    /* of the runtime that is called */
+    /* For each runtime, the least depth at which it is asked to step: past the last frame that it declined. */
+    uint32_t step_from[MAX_KERNEL_RUNTIMES];
+    struct runtime_role roles[MAX_KERNEL_RUNTIMES];
+};
+
+/* Too large for the BPF stack. A program can be interrupted or preempted by another, so each claims one. */
+#define SCRATCH_COUNT 6
+
+struct scratch {
+    uint64_t claimed;
+    uint64_t index;                /* its key in the map */
+    struct kernel_mapping mapping; /* of the frame before */
+    struct unwind_rule rule;
+    uint64_t mappings_complete;
+    struct walk_progress progress;
+    union {
+        struct sample_record sample;
+        struct thread_record thread;
+        struct thread_exit exit;
+    };
+    /* After the sample: the verifier bounds a section's place and its length apart, and needs room for both at most. */
+    struct runtime_walk runtime;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct thread_state);
+} threads SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, SCRATCH_COUNT);
+    __type(key, uint32_t);
+    __type(value, struct scratch);
+} scratches SEC(".maps");
+
+/* The loader sizes it from the memory budget. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, struct runtime_key);
+    __type(value, struct kernel_runtime);
+} runtimes SEC(".maps");
