@@ -13,7 +13,7 @@ static enum alloc_marker_status sampler_status(struct program *program)
     uint64_t address = program_alloc_state(program);
     struct alloc_marker_state state;
     if (program->sampler_status == ALLOC_MARKER_STARTING && address && program->end_ns == PROGRAM_RUNNING &&
-        proc_read_memory(program->pid, address, &state, sizeof(state)) && state.status <= ALLOC_MARKER_BYPASSED)
+        process_access_read(program->access, address, &state, sizeof(state)) && state.status <= ALLOC_MARKER_BYPASSED)
         atomic_compare_exchange_strong(&program->sampler_status, &(unsigned){ALLOC_MARKER_STARTING}, state.status);
     return program->sampler_status;
 }

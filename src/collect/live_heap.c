@@ -203,10 +203,9 @@ static void add_entry(struct live_heap *heap, struct read_program *reading, cons
 static bool read_table(struct live_heap *heap, struct read_program *reading)
 {
     uint64_t address = program_alloc_state(reading->program);
-    uint32_t tid = reading->pid;
+    struct process_access *access = reading->program->access;
     struct alloc_marker_state state;
-    if (!proc_read_memory(tid, address, &state, sizeof(state)) &&
-        !proc_read_memory(tid = proc_live_thread(tid), address, &state, sizeof(state)))
+    if (!process_access_read(access, address, &state, sizeof(state)))
         return false;
     /* After an exec that the tracker has not heard of yet, this is some other memory. */
     if (state.status != ALLOC_MARKER_ACTIVE || state.slots_used > MAX_SLOTS)
@@ -214,7 +213,7 @@ static bool read_table(struct live_heap *heap, struct read_program *reading)
     struct alloc_marker_block slots[SLOTS_AT_ONCE];
     for (uint32_t first = 0; first < state.slots_used; first += SLOTS_AT_ONCE) {
         uint32_t count = MIN(SLOTS_AT_ONCE, state.slots_used - first);
-        if (!proc_read_memory(tid, state.slots_address + first * sizeof(*slots), slots, count * sizeof(*slots)))
+        if (!process_access_read(access, state.slots_address + first * sizeof(*slots), slots, count * sizeof(*slots)))
             return false;
         for (uint32_t i = 0; i < count; i++)
             add_entry(heap, reading, &slots[i]);

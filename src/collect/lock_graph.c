@@ -17,7 +17,8 @@ void lock_graph_add(struct hash_table *graph, const struct thread_totals *waits)
     struct lock_words words;
     if (!wait || wait->lock_shape == LOCK_SHAPE_OTHER || wait->woken_ns != WAIT_ONGOING || !thread->process ||
         graph->count == MAX_WAITERS ||
-        !proc_read_memory((uint32_t)thread->tid, LOCK_WORDS_ADDRESS(wait->lock_address), &words, sizeof(words)))
+        !process_access_read(program_access(waits->origin.program), LOCK_WORDS_ADDRESS(wait->lock_address), &words,
+                             sizeof(words)))
         return;
     struct lock_waiter waiter = {{thread->process->pid, wait->own_tid},
                                  waits->origin.thread_serial,
