@@ -1,5 +1,6 @@
 #include "collect/collector_base.h"
 
+#include "collect/sample_attributes.h"
 #include "runtime/detector.h"
 
 void *collector_base_new(size_t bytes, const struct collector_ops *ops, enum profile_kind kind,
@@ -54,9 +55,11 @@ struct sample_key collector_add_sample(struct sample_set *set, const struct samp
 {
     const struct process_identity *process = sample->origin.thread.process;
     collector_count_sample(sample_set_counters(set), sample);
-    return (struct sample_key){.thread = sample_set_add_thread(set, &sample->origin.thread),
-                               .stack = sample_set_add_stack_of(set, process ? process->pid : 0, sample->stack),
-                               .variant = variant};
+    struct sample_key key = {.thread = sample_set_add_thread(set, &sample->origin.thread),
+                             .stack = sample_set_add_stack_of(set, process ? process->pid : 0, sample->stack),
+                             .variant = variant};
+    sample_attributes_put(set, &key, sample);
+    return key;
 }
 
 bool collector_add_loss(struct collector_base *base, struct sample_set *set, uint32_t variant)

@@ -11,6 +11,8 @@
  *    rows grow with the sum of the two and not with their product.
  * 4. A kind of thread that has no sample at all borrows from its own samples of the last windows.
  * 5. What is left is [unsampled].
+ *
+ * Only a thread's own samples give their attributes: what one thread worked for says nothing of another.
  */
 #include "collect/cpu_ledger.h"
 
@@ -42,7 +44,7 @@ struct cpu_thread {
 struct cpu_part {
     struct {
         uint64_t thread_serial;
-        uint32_t thread, stack;
+        struct sample_key sample;
     } key;
     uint64_t sampled_ns;
 };
@@ -105,18 +107,17 @@ static void *find_or_add(struct cpu_ledger *ledger, struct hash_table *table, co
     return entry;
 }
 
-static void add_time(struct cpu_ledger *ledger, uint32_t thread, uint32_t stack, uint64_t time_ns)
+static void add_time(struct cpu_ledger *ledger, struct sample_key key, uint64_t time_ns)
 {
     if (time_ns)
-        sample_set_values(ledger->set, (struct sample_key){.thread = thread, .stack = stack})[CPU_VALUE_NS] +=
-            (int64_t)time_ns;
+        sample_set_values(ledger->set, key)[CPU_VALUE_NS] += (int64_t)time_ns;
 }
 
 static void give(struct cpu_ledger *ledger, struct cpu_thread *thread, uint32_t stack, uint64_t time_ns)
 {
     time_ns = MIN(time_ns, thread->left_ns);
     thread->left_ns -= time_ns;
-    add_time(ledger, thread->index, stack, time_ns);
+    add_time(ledger, (struct sample_key){.thread = thread->index, .stack = stack}, time_ns);
 }
 
 static void give_to_marker(struct cpu_ledger *ledger, struct cpu_thread *thread, enum marker marker, uint64_t time_ns)
@@ -129,7 +130,7 @@ void cpu_ledger_add_sample(struct cpu_ledger *ledger, uint64_t thread_serial, st
 {
     sample_set_values(ledger->set, key)[CPU_VALUE_SAMPLES]++;
     if (!thread_serial) {
-        add_time(ledger, key.thread, key.stack, period_ns);
+        add_time(ledger, key, period_ns);
         return;
     }
     struct cpu_thread *thread = find_or_add(ledger, &ledger->threads, &thread_serial);
@@ -137,8 +138,7 @@ void cpu_ledger_add_sample(struct cpu_ledger *ledger, uint64_t thread_serial, st
         return;
     thread->index = key.thread;
     thread->sampled_ns += period_ns;
-    struct cpu_part *part =
-        find_or_add(ledger, &ledger->parts, &(struct cpu_part){.key = {thread_serial, key.thread, key.stack}});
+    struct cpu_part *part = find_or_add(ledger, &ledger->parts, &(struct cpu_part){.key = {thread_serial, key}});
     if (part)
         part->sampled_ns += period_ns;
 }
@@ -150,7 +150,9 @@ void cpu_ledger_set_total(struct cpu_ledger *ledger, const struct sample_origin 
     uint32_t index = sample_set_add_thread(ledger->set, &origin->thread);
     struct cpu_thread *thread = find_or_add(ledger, &ledger->threads, &origin->thread_serial);
     if (!thread) {
-        add_time(ledger, index, sample_set_add_marker(ledger->set, MARKER_OVERFLOW), cpu_ns);
+        add_time(ledger,
+                 (struct sample_key){.thread = index, .stack = sample_set_add_marker(ledger->set, MARKER_OVERFLOW)},
+                 cpu_ns);
         return;
     }
     thread->index = index;
@@ -243,7 +245,7 @@ static void divide_among_own_samples(struct cpu_ledger *ledger)
         uint64_t time_ns = share_of(thread->left_ns, part->sampled_ns, thread->left_sampled_ns);
         thread->left_ns -= time_ns;
         thread->left_sampled_ns -= part->sampled_ns;
-        add_time(ledger, part->key.thread, part->key.stack, time_ns);
+        add_time(ledger, part->key.sample, time_ns);
     }
     for (size_t i = 0; i < ledger->threads.count; i++) {
         struct cpu_thread *thread = thread_at(ledger, i);
@@ -262,7 +264,7 @@ static lender_list list_lenders(const struct cpu_ledger *ledger, enum likeness l
         const struct cpu_part *part = hash_table_at(&ledger->parts, i);
         const struct cpu_thread *thread = thread_of(ledger, part);
         double chance = exp(-(double)thread->exposure_ns / (double)sampling.period_ns);
-        struct lender lender = {thread->likeness[likeness], part->key.stack, (double)part->sampled_ns * chance,
+        struct lender lender = {thread->likeness[likeness], part->key.sample.stack, (double)part->sampled_ns * chance,
                                 sampling.end_ns};
         if (thread->has_total && !thread->totals_only && chance >= LEAST_CHANCE && !array_push(&lenders, lender))
             break;

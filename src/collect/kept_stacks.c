@@ -1,5 +1,7 @@
 #include "collect/kept_stacks.h"
 
+#include "collect/sample_attributes.h"
+
 struct kept_stacks {
     struct hash_table entries;
     struct sample_set *store;
@@ -34,8 +36,7 @@ void kept_stacks_add(struct kept_stacks *stacks, struct kept_key key, const stru
     if (!kept)
         return;
     kept->sample = (struct sample_key){.stack = sample_set_add_stack(stacks->store, sample->stack)};
-    if (sample->lock.source)
-        sample_set_put_attribute(stacks->store, &kept->sample, ATTRIBUTE_LOCK, VARIABLE_VALUE(sample->lock));
+    sample_attributes_put(stacks->store, &kept->sample, sample);
     kept->wait_start_ns = sample->wait.start_ns;
     kept->taken_ns = sample->time_ns;
 }

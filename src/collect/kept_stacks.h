@@ -24,12 +24,12 @@ struct kept_stacks;
 struct kept_stacks *kept_stacks_new(size_t max_bytes);
 void kept_stacks_free(struct kept_stacks *stacks); /* accepts NULL */
 
-/* Keeps the sample's stack and lock, unless there is no room. */
+/* Keeps the sample's stack and attributes, unless there is no room. */
 void kept_stacks_add(struct kept_stacks *stacks, struct kept_key key, const struct sample *sample);
 
 /* Holds until the next addition. */
 struct kept_stack *kept_stacks_find(const struct kept_stacks *stacks, struct kept_key key);
-/* Adds the stack and lock to `set`. */
+/* Adds the stack and attributes to `set`. */
 struct sample_key kept_stacks_use(struct kept_stacks *stacks, struct kept_stack *kept, struct sample_set *set);
 
 /* Evicts those that were taken before `before_ns` and not used since the last sweep. */

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "collect/sample_attributes.h"
+
 /* A wrapper script outlives its program by about this at most. */
 #define EXIT_TOGETHER_NS (100 * NS_PER_MS)
 /* The recording may yet end because of an exit that lies this far before a window's end. */
@@ -114,6 +116,7 @@ static struct known_block *add_block(struct live_heap *heap, const struct sample
                                   .objects = (int64_t)alloc_marker_objects(sampled),
                                   .bytes = (int64_t)sampled->weight_bytes,
                                   .allocated_ns = sample->time_ns};
+    sample_attributes_put(heap->store, &block->key, sample);
     return block;
 }
 

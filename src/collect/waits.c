@@ -66,8 +66,6 @@ static void add_part(const struct pass *pass, const struct target *target, const
         return;
     struct sample_set *set = wait_ledger_set(target->ledger);
     struct sample_key key = collector_add_sample(set, sample, sample->wait.kind);
-    if (sample->lock.source)
-        sample_set_put_attribute(set, &key, ATTRIBUTE_LOCK, VARIABLE_VALUE(sample->lock));
     holders_label(pass->collector->holders, &sample->origin, &sample->wait, set, &key);
     /* What stands for lost records is not one wait. */
     const struct frame *leaf = sample->stack.depth ? sample->stack.frames : NULL;

@@ -6,6 +6,10 @@
 
 const struct attribute_format attribute_formats[ATTRIBUTE_COUNT] = {ATTRIBUTES(FORMAT)};
 
+#define CHECK(id, name, type, profiles, flags) \
+    _Static_assert(!((flags)&KEPT_BY_SERIES) || ATTRIBUTE_IS_##type == ATTRIBUTE_IS_TEXT, "a series has only texts");
+ATTRIBUTES(CHECK)
+
 enum attribute attribute_named(const char *name, size_t length)
 {
     for (enum attribute attribute = 0; attribute < ATTRIBUTE_COUNT; attribute++) {

@@ -191,6 +191,33 @@ static void a_full_ledger_keeps_every_total(void **state UNUSED)
     sample_set_free(set);
 }
 
+static void time_follows_the_attributes_of_own_samples_and_none_is_lent(void **state UNUSED)
+{
+    struct cpu_ledger *ledger = cpu_ledger_new(NULL, MIB);
+    struct sample_set *set = cpu_ledger_set(ledger);
+    struct sample_origin sampled = origin_of(2, "web");
+    for (int i = 0; i < 3; i++) {
+        struct sample_key key = {.thread = sample_set_add_thread(set, &sampled.thread),
+                                 .stack = sample_set_add_marker(set, (enum marker)PARSE)};
+        sample_set_put_attribute(set, &key, ATTRIBUTE_HOLDER, TEXT_VALUE(i ? "b" : "a"));
+        cpu_ledger_add_sample(ledger, sampled.thread_serial, key, PERIOD_NS);
+    }
+    cpu_ledger_set_total(ledger, &sampled, 90);
+    add_thread(ledger, origin_of(3, "web"), 7, PARSE, 0);
+    set = settle(ledger);
+    int64_t of_a = 0, of_b = 0;
+    for (size_t i = 0; i < sample_set_row_count(set); i++) {
+        const struct sample_row *row = sample_set_row(set, i);
+        const char *text = sample_set_attribute(set, row->key, ATTRIBUTE_HOLDER).text;
+        if (text)
+            *(text[0] == 'a' ? &of_a : &of_b) += row->values[CPU_VALUE_NS];
+    }
+    assert_int_equal(of_a, 30);
+    assert_int_equal(of_b, 60);
+    assert_int_equal(time_of(set, 3, PARSE), 7);
+    sample_set_free(set);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -201,6 +228,7 @@ int main(void)
         cmocka_unit_test(lost_samples_are_not_made_up_for_by_the_others),
         cmocka_unit_test(time_in_a_kernel_out_of_sight_is_not_given_to_a_function),
         cmocka_unit_test(a_full_ledger_keeps_every_total),
+        cmocka_unit_test(time_follows_the_attributes_of_own_samples_and_none_is_lent),
     };
     process = process_identity_new(PID, (struct label[]){{"comm", "shop"}}, 1);
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
