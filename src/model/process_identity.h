@@ -14,9 +14,9 @@ struct process_identity {
     uint32_t pid; /* in Quartet's PID namespace */
     /* The role that a known server has put in its title; otherwise "". NULL until it is set, once. */
     _Atomic(char *) title;
-    char cut_name[TASK_NAME_BYTES]; /* how the names begin that came from a title, or ""; see process/title.h */
-    bool is_named;                  /* it was a target by its PID, or descends from one that was */
-    struct placement *placement;    /* which has more labels; may be NULL */
+    bool has_set_title;          /* at some time, so any thread may be named after one; see process/title.h */
+    bool is_named;               /* it was a target by its PID, or descends from one that was */
+    struct placement *placement; /* which has more labels; may be NULL */
     size_t label_count;
     struct label labels[]; /* comm and service_name */
 };

@@ -40,9 +40,9 @@ struct process_identity *identity_describe(const struct program *program)
     struct label labels[] = {{"comm", comm}, {"service_name", service_name}};
     struct process_identity *identity = process_identity_new(program->pid, labels, ARRAY_LENGTH(labels));
     if (identity) {
-        /* Threads keep the name that they were born with. */
-        if (is_cut || program->identity)
-            memcpy(identity->cut_name, is_cut ? program->comm : program->identity->cut_name, TASK_NAME_BYTES);
+        /* Threads keep the name that they were born with, whatever the title has become since. */
+        identity->has_set_title =
+            is_cut || program->has_set_title || (program->identity && program->identity->has_set_title);
         identity->is_named = program->is_named;
         identity->placement = placement_hold(program->placement);
     }

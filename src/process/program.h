@@ -54,6 +54,7 @@ struct program {
     uint64_t leader_exit_ns; /* when its first thread, or a later one after that, was seen to exit */
     size_t charged_bytes;
     bool forked; /* it began as a copy of its parent's program */
+    bool has_set_title;
     bool changed;
     bool access_is_checked;
 };

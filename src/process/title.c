@@ -10,6 +10,7 @@
 #include "process/proc_files.h"
 
 #define TITLE_BYTES 320
+#define BLANKS " \t\n"
 
 /* The first that matches counts. The patterns are globs; what a star stands for is a user, a database, an address, a
  * pool, an application's arguments or a path. */
@@ -101,6 +102,19 @@ const char *title_read_role(uint32_t pid)
                : "";
 }
 
+/* A title leaves the rest of the command line's room padded, with zeros or with spaces. */
+bool title_is_set(uint32_t pid)
+{
+    char path[32];
+    char text[TITLE_BYTES];
+    snprintf(path, sizeof(path), "/proc/%u/cmdline", pid);
+    ssize_t bytes = file_read_text(AT_FDCWD, path, text, sizeof(text));
+    if (bytes <= 0)
+        return false;
+    size_t end = strlen(text);
+    return text_ends_with(text, " ") || (end + 1 < (size_t)bytes && !text[end + 1]);
+}
+
 static bool is_file_name(uint32_t pid, const char *name)
 {
     char path[PATH_MAX];
@@ -109,25 +123,27 @@ static bool is_file_name(uint32_t pid, const char *name)
 
 void title_cut_name(uint32_t pid, char name[TASK_NAME_BYTES])
 {
-    char *rest = strchr(name, ' ');
-    if (!rest++ || is_file_name(pid, name))
+    char *blank = strpbrk(name, BLANKS);
+    if (!blank || is_file_name(pid, name))
         return;
     /* The title may have changed again since, so its words are not compared. */
     char bytes[TITLE_BYTES];
     const char *title = read_title(pid, bytes);
-    bool is_rewritten = !title[0] || strchr(title, ' ');
-    if (is_rewritten)
-        memset(rest, 0, (size_t)(name + TASK_NAME_BYTES - rest));
+    bool is_rewritten = !title[0] || strpbrk(title, BLANKS) || title_is_set(pid);
+    if (!is_rewritten)
+        return;
+    memset(blank, 0, (size_t)(name + TASK_NAME_BYTES - blank));
+    *blank = ' ';
 }
 
 void title_cut_thread_name(const struct process_identity *process, uint32_t tid, char name[TASK_NAME_BYTES])
 {
-    char *space = strchr(name, ' ');
+    char *space = strpbrk(name, BLANKS);
     if (!space)
         return;
     const char *comm = process ? process_identity_label(process, "comm") : NULL;
     /* A first thread can have a name of which no report has told yet. */
     bool is_unchecked = !comm || (tid == process->pid && text_is_clean(name, strlen(name)) && strcmp(name, comm) != 0);
-    if (is_unchecked || (process->cut_name[0] && text_starts_with(name, process->cut_name)))
+    if (is_unchecked || process->has_set_title)
         memset(space, 0, (size_t)(name + TASK_NAME_BYTES - space));
 }

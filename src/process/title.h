@@ -8,6 +8,9 @@ const char *title_role(const char *executable_path, const char *title);
 /* The same for a running process. */
 const char *title_read_role(uint32_t pid);
 
+/* Whether the process has written a title over its command line. */
+bool title_is_set(uint32_t pid);
+
 /* Most ways to set a title also make its first 15 bytes the name of the process. Cuts such a name after its first
  * space, which stays as the mark of that. */
 void title_cut_name(uint32_t pid, char name[TASK_NAME_BYTES]);

@@ -15,8 +15,8 @@ def everything_in(folder):
     return b"".join(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data for data in files)
 
 
-def record(quartet, processes, *command, is_early=False, engine="bpf"):
-    target = processes.start_ready(*command, env={"PASSWORD": "swordfish"})
+def record(quartet, processes, *command, is_early=False, engine="bpf", **env):
+    target = processes.start_ready(*command, env={"PASSWORD": "swordfish", **env})
     if is_early:
         target.send()
         target.wait_for_output("titled\n")
@@ -35,6 +35,22 @@ def test_no_argument_reaches_a_batch_by_title_or_by_name(quartet, processes, eng
     written = everything_in(recorder.output) + recorder.process.stderr.encode()
     assert b"hunter2" not in written
     assert b"swordfish" not in written
+
+
+@pytest.mark.parametrize("is_early", [True, False])
+@pytest.mark.parametrize("next_title", ["serve now", "server"])
+def test_a_thread_does_not_keep_an_earlier_title(quartet, processes, next_title, is_early):
+    command = (workload("titled"), "login", "hunter2")
+    recorder = record(quartet, processes, *command, is_early=is_early, NEXT_TITLE=next_title)
+    waits = recorder.stop().samples("offcpu")
+    assert waits.labelled(comm=next_title.split()[0], thread_name="login").totals_by("tid", "off_cpu")
+    assert b"hunter2" not in everything_in(recorder.output)
+
+
+def test_a_tab_ends_a_word_of_a_title(quartet, processes):
+    recorder = record(quartet, processes, workload("titled"), "login\thunter2")
+    assert recorder.stop().samples("offcpu").labelled(comm="login").totals_by("tid", "off_cpu")
+    assert b"hunter2" not in everything_in(recorder.output)
 
 
 def test_a_name_with_spaces_that_is_no_title_stays_whole(quartet, processes):

@@ -94,6 +94,7 @@ void process_table_scan(struct process_table *table, uint32_t pid, uint64_t now_
     scan.program->known_since_ns = now_ns;
     scan.program->detail_is_unsure = true;
     memcpy(scan.program->comm, comm, sizeof(comm));
+    scan.program->has_set_title |= title_is_set(pid);
     set_executable_path(scan.program, has_executable ? path : NULL);
     if (!table->stopped_naming)
         scan.program->is_named = true;
@@ -162,6 +163,7 @@ void process_table_fork(struct process_table *table, uint32_t parent_pid, uint32
     inherit(child, parent);
     child->lacks_mappings = parent->lacks_mappings;
     child->forked = true;
+    child->has_set_title = parent->identity->has_set_title;
     child->detail_is_unsure |= time_ns < parent->detail_since_ns;
     child->sampler_status = parent->sampler_status;
     mappings_inherit(table, child, parent);

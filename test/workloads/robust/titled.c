@@ -1,5 +1,6 @@
 /* titled ARGUMENT...: after the go, makes its arguments its title and its name, as setproctitle does, and naps in two
- * threads and a child. With "name" as the first, takes the second as its name and leaves the arguments alone. */
+ * threads and a child. With "name" as the first, takes the second as its name and leaves the arguments alone.
+ * With $NEXT_TITLE, the first thread goes on to that title once the second has started. */
 #include <string.h>
 #include <sys/prctl.h>
 
@@ -12,26 +13,34 @@ static void *nap(void *unused)
     return unused;
 }
 
-static void set_title(int argc, char **argv)
+static void set_title(char *place, size_t room, const char *title)
+{
+    memset(place, 0, room);
+    snprintf(place, room, "%s", title);
+    prctl(PR_SET_NAME, title);
+}
+
+static void set_title_from_arguments(int argc, char **argv, size_t room)
 {
     char title[256] = "";
     for (int i = 1; i < argc; i++)
         snprintf(title + strlen(title), sizeof(title) - strlen(title), "%s%s", i > 1 ? " " : "", argv[i]);
-    size_t room = (size_t)(argv[argc - 1] - argv[0]) + strlen(argv[argc - 1]);
-    memset(argv[0], 0, room);
-    snprintf(argv[0], room, "%s", title);
-    prctl(PR_SET_NAME, title);
+    set_title(argv[0], room, title);
 }
 
 int main(int argc, char **argv)
 {
     wait_for_go();
+    size_t room = (size_t)(argv[argc - 1] - argv[0]) + strlen(argv[argc - 1]);
     if (argc > 2 && strcmp(argv[1], "name") == 0)
         prctl(PR_SET_NAME, argv[2]);
     else
-        set_title(argc, argv);
+        set_title_from_arguments(argc, argv, room);
     if (fork()) {
         REQUIRE(pthread_create(&(pthread_t){0}, NULL, nap, NULL) == 0);
+        const char *next_title = getenv("NEXT_TITLE");
+        if (next_title)
+            set_title(argv[0], room, next_title);
         puts("titled");
         fflush(stdout);
     }
