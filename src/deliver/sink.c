@@ -9,7 +9,8 @@
  *   suspected  After some failures, each is followed at once by a probe with another batch.
  *   deferred   It has failed again although the server took something. It now backs off alone, behind all others.
  *              While there is such a batch, each attempt tries all its requests, whichever of them fail.
- *   given up   It still fails half an hour later, while the others arrive. Its failing requests count as refused.
+ *   given up   It still fails after half an hour of tries, while the others arrive. Its failing requests count as
+ * refused.
  *
  * In an outage nothing is taken, so nothing gets past the second step.
  */
@@ -267,6 +268,15 @@ static void make_attempt(struct sink *sink, struct waiting_batch *waiting, bool 
     }
 }
 
+/* A deferred batch is not tried during an outage or behind a backlog, so that time says nothing against it. */
+static void discount_lateness(struct waiting_batch *waiting, uint64_t now_ns)
+{
+    if (!waiting->deferrals || now_ns <= waiting->not_before_ns)
+        return;
+    waiting->deferred_ns += now_ns - waiting->not_before_ns;
+    waiting->not_before_ns = now_ns;
+}
+
 /* Makes one attempt if one is due. Returns when to look again. */
 static uint64_t step(struct sink *sink, bool flushing)
 {
@@ -296,6 +306,7 @@ static uint64_t step(struct sink *sink, bool flushing)
         backlog_put_back(sink->backlog, waiting);
         return due_ns;
     }
+    discount_lateness(waiting, now_ns);
     make_attempt(sink, waiting, is_probe, flushing);
     return 0;
 }

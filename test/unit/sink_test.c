@@ -12,6 +12,7 @@
 
 #define MAX_ATTEMPTS 400
 #define PROFILE_BYTES 3000
+#define OUTAGE_END_NS (7200 * NS_PER_S)
 
 struct rig;
 typedef enum verdict script(struct rig *rig, struct attempt *attempt);
@@ -25,6 +26,7 @@ struct rig {
     atomic_bool is_held;  /* attempts hang */
     atomic_uint started;
     unsigned count;
+    unsigned failures_after_outage;
     uint64_t times_ns[MAX_ATTEMPTS];
     char arrived[MAX_ATTEMPTS]; /* each seq, and a space */
     _Atomic uint64_t now_ns;
@@ -227,6 +229,24 @@ static void a_long_outage_costs_no_batch_whatever_its_status(void **state)
     }
 }
 
+/* The first batch is unlucky until it is deferred. An outage follows, and one more failure after it. */
+static enum verdict break_for_hours_behind_a_deferred_batch(struct rig *rig, struct attempt *attempt)
+{
+    attempt->was_sent = true;
+    if (attempt->batch->seq == 0)
+        return rig->now_ns < OUTAGE_END_NS || rig->failures_after_outage++ == 0 ? rig->failure : VERDICT_ACCEPTED;
+    return attempt->batch->seq < 3 || rig->now_ns >= OUTAGE_END_NS ? VERDICT_ACCEPTED : VERDICT_UNAVAILABLE;
+}
+
+static void an_outage_does_not_count_against_a_deferred_batch(void **state)
+{
+    struct rig *rig = *state;
+    start_failing_with(rig, VERDICT_THROTTLED, break_for_hours_behind_a_deferred_batch);
+    submit(rig, 0, 24);
+    assert_int_equal(drain(rig).delivered, 24);
+    assert_int_equal(rig->failures_after_outage, 2);
+}
+
 static void a_hanging_destination_costs_the_oldest_batches_and_bounded_memory(void **state)
 {
     struct rig *rig = *state;
@@ -323,6 +343,7 @@ int main(void)
         RIG_TEST(batches_that_break_the_server_are_overtaken_and_then_given_up),
         RIG_TEST(a_server_that_fails_at_random_costs_no_batch),
         RIG_TEST(a_long_outage_costs_no_batch_whatever_its_status),
+        RIG_TEST(an_outage_does_not_count_against_a_deferred_batch),
         RIG_TEST(a_hanging_destination_costs_the_oldest_batches_and_bounded_memory),
         RIG_TEST(first_tries_are_spread),
         RIG_TEST(batches_reach_the_spool_while_an_attempt_hangs_and_the_next_run_sends_them),
