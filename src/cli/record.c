@@ -100,6 +100,13 @@ static int wait_for_command(struct recording *recording)
     return recording->run.signals.wait_status;
 }
 
+/* The summary is what the user came for, and a pager reads only as fast as they do. */
+static void wait_for_reader(struct recording *recording)
+{
+    while (!recording->run.signals.interrupts && !console_flush(&recording->console))
+        continue;
+}
+
 /* Returns a wait status. */
 static int record_and_wait(struct recording *recording, char **command)
 {
@@ -121,6 +128,7 @@ static int record_and_wait(struct recording *recording, char **command)
     int command_status = *command ? wait_for_command(recording) : 0;
     int status =
         command_status && (recording->has_started || WIFSIGNALED(command_status)) ? command_status : own_status;
+    wait_for_reader(recording);
     if (is_stuck) {
         console_flush(&recording->console);
         _exit(launch_pass_on(status));

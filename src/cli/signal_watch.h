@@ -15,11 +15,11 @@ struct signal_watch {
     int exited_fd; /* the command has ended; wait_status is then set */
     _Atomic int wait_status;
     _Atomic bool is_flushing; /* set by the owner; a second interrupt then cancels while the command lives too */
+    _Atomic unsigned interrupts;
 
     int signal_fd;
     int quit_fd;
     pid_t command_pid; /* 0 without one, and once it has been reaped */
-    unsigned interrupts;
     pthread_t thread;
 };
 

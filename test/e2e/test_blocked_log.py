@@ -8,6 +8,7 @@ import re
 import select
 import sys
 import termios
+import time
 
 import pytest
 
@@ -59,6 +60,16 @@ def test_each_message_is_written_or_counted_once_the_pipe_is_read(quartet, targe
     written = text.count("no symbols or unwind data for /memfd:blob")
     assert 0 < written < FILES
     assert FILES <= written + int(notice[1]) < FILES + 20
+
+
+def test_a_slow_reader_gets_the_summary(quartet, target, full_pipe):
+    recorder = quartet.attach(target.process, "-d", "1s", stderr=full_pipe[1])
+    recorder.wait_for_batches(1)
+    time.sleep(3)  # longer than a stop by a signal waits
+    text = ""
+    while "Lost:" not in text:
+        assert select.select([full_pipe[0]], [], [], 10)[0], text[-500:]
+        text += os.read(full_pipe[0], 1 << 16).decode()
 
 
 def test_a_stopped_terminal_stops_neither_the_windows_nor_the_exit(quartet, target):
