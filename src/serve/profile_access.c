@@ -26,7 +26,7 @@ int profile_access_check_file(const char *token_file, struct error *error)
     return result;
 }
 
-/* Takes as long wherever the first difference is. */
+/* Takes as long wherever the first difference is. A query turns the plus signs of base64 into spaces. */
 static bool is_token(const char *shown, const char *token)
 {
     size_t length = strlen(token);
@@ -34,7 +34,7 @@ static bool is_token(const char *shown, const char *token)
         return false;
     volatile unsigned char difference = 0;
     for (size_t i = 0; i < length; i++)
-        difference |= (unsigned char)(shown[i] ^ token[i]);
+        difference |= (unsigned char)((shown[i] == ' ' ? '+' : shown[i]) ^ (token[i] == ' ' ? '+' : token[i]));
     return !difference;
 }
 

@@ -36,7 +36,7 @@ def idle(processes):
 @pytest.mark.tools("unshare", "nsenter", "ip")
 @pytest.mark.parametrize("has_token", [False, True])
 def test_beyond_loopback_only_health_and_metrics_are_open(quartet, processes, idle, tmp_path, has_token):
-    (tmp_path / "token").write_text("sesame\n")
+    (tmp_path / "token").write_text("ses+ame/=\n")
     script = f'{shutil.which("ip")} link set lo up && {shutil.which("ip")} address add {OUTER} dev lo && exec "$@"'
     options = ["-p", idle.pid, "--listen", "0.0.0.0:0", *(["--listen-token-file", "token"] if has_token else [])]
     recorder = quartet.start_recorder(*options, prefix=["unshare", "--net", "sh", "-c", script, "sh"])
@@ -48,7 +48,7 @@ def test_beyond_loopback_only_health_and_metrics_are_open(quartet, processes, id
         f"{OUTER}/metrics": 200,
         f"{OUTER}/debug/pprof/cpu": 401 if has_token else 403,
         f"{OUTER}/debug/pprof/heap?seconds=1": 401 if has_token else 403,
-        f"{OUTER}/debug/pprof/cpu?token=sesame": 200 if has_token else 403,
+        f"{OUTER}/debug/pprof/cpu?token=ses+ame/=": 200 if has_token else 403,
         "127.0.0.1/debug/pprof/cpu": 401 if has_token else 200,
     }
     inside = ["nsenter", "--net", "--target", recorder.process.pid]
