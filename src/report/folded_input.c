@@ -134,10 +134,13 @@ static struct span take_last_word(struct span *text)
     return word;
 }
 
+/* A base that was scaled to the other side's total need not be whole. */
 static bool ends_in_count(struct span text)
 {
+    struct span word = take_last_word(&text);
     int64_t count;
-    return parse_count(take_last_word(&text), &count);
+    return parse_count(word, &count) ||
+           (length_of(take_digits(&word)) && skip(&word, '.') && length_of(take_digits(&word)) && !length_of(word));
 }
 
 /* A count alone is a sample without frames, as py-spy writes it. */

@@ -151,6 +151,7 @@ def bomb():
         (b"main 1e+19\n", '"1e+19"'),
         (b"12\n", "no stacks"),
         (b"main;parse 10 50\nmain 0 1e+06\n", "two counts"),
+        (b"main;parse 33.33 40\nmain 66.67 60\n", "two counts"),
         (b"\x7fELF\x02\x01\x01\x00", "ELF"),
         (struct.pack("<11Q", 0, 3, 0, 10000, 0, 5, 1, 0x401000, 0, 1, 0), "gperftools"),
         (struct.pack("<11I", 0, 3, 0, 10000, 0, 5, 1, 0x401000, 0, 1, 0), "gperftools"),
