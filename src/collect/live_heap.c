@@ -8,6 +8,8 @@
 #define EXIT_NOTICED_NS NS_PER_S
 #define MAX_SLOTS (1U << 22)
 #define SLOTS_AT_ONCE 512
+/* Less is no more than the buffers that a healthy server has in hand. */
+#define NOTABLE_UNSAMPLED_BYTES (16 << 20)
 
 struct known_block {
     uint64_t id;
@@ -29,6 +31,14 @@ struct read_program {
     bool is_gone;   /* it ended within the window, and its blocks are only kept for the next */
     struct program *program;
     int64_t overflow[2];
+    int64_t unsampled_bytes;
+};
+
+/* A process whose events no longer tell of every sampled block. */
+struct thinned_process {
+    uint32_t pid;
+    uint64_t picked_ns; /* the last time */
+    uint64_t summed_ns; /* or 0 */
 };
 
 struct table_entry {
@@ -56,6 +66,7 @@ struct live_heap {
     struct hash_table programs;
     ARRAY_OF(struct table_entry) entries;
     struct hash_table pools;
+    struct hash_table thinned;
 };
 
 struct live_heap *live_heap_new(size_t max_bytes)
@@ -67,7 +78,8 @@ struct live_heap *live_heap_new(size_t max_bytes)
                                .store = sample_set_new(max_bytes / 2),
                                .blocks = HASH_TABLE_OF(struct known_block, id),
                                .programs = HASH_TABLE_OF(struct read_program, pid),
-                               .pools = HASH_TABLE_OF(struct pool, key)};
+                               .pools = HASH_TABLE_OF(struct pool, key),
+                               .thinned = HASH_TABLE_OF(struct thinned_process, pid)};
     if (heap->store)
         return heap;
     free(heap);
@@ -89,6 +101,7 @@ void live_heap_free(struct live_heap *heap)
         return;
     forget_reading(heap);
     hash_table_clear(&heap->blocks);
+    hash_table_clear(&heap->thinned);
     sample_set_free(heap->store);
     free(heap);
 }
@@ -120,6 +133,13 @@ static struct known_block *add_block(struct live_heap *heap, const struct sample
 void live_heap_add(struct live_heap *heap, const struct sample *sample)
 {
     add_block(heap, sample);
+    const struct process_identity *process = sample->origin.thread.process;
+    if (sample->block.action != ALLOC_MARKER_PICKED || !process)
+        return;
+    struct thinned_process *thinned = hash_table_insert(&heap->thinned, &process->pid, NULL);
+    if (thinned)
+        thinned->picked_ns = sample->time_ns;
+    sample_set_counters(heap->store)->overflow += !thinned;
 }
 
 void live_heap_release(struct live_heap *heap, const struct sample *sample)
@@ -130,6 +150,9 @@ void live_heap_release(struct live_heap *heap, const struct sample *sample)
         if (sum) {
             sum->is_sum = true;
             sum->objects = (int64_t)sampled->size;
+            struct thinned_process *thinned = hash_table_find(&heap->thinned, &sum->pid);
+            if (thinned)
+                thinned->summed_ns = sample->time_ns;
         }
         return;
     }
@@ -369,6 +392,30 @@ static void add_without_stack(struct sample_set *set, struct program *program, e
     }
 }
 
+static void add_gaps(const struct live_heap *heap, const struct read_program *reading, struct coverage *coverage)
+{
+    static const struct coverage_gap unsummed = {
+        PROFILE_BIT(PROFILE_ALLOC), COVERAGE_PARTIAL,
+        "its heap at exit, since it allocated too fast for every block to be reported and ended by a signal or _exit; "
+        "that figure can be far too low or too high",
+        "End the recording while it still runs, as with --duration"};
+    static const struct coverage_gap unsampled = {
+        PROFILE_BIT(PROFILE_ALLOC), COVERAGE_PARTIAL,
+        "which functions allocated the live blocks under [unsampled]; they are a few among very many from the same "
+        "call "
+        "of the allocator",
+        "Start it with QUARTET_ALLOC_INTERVAL=500KiB: below the default no stack is left out, which slows it"};
+    const struct thinned_process *thinned = hash_table_find(&heap->thinned, &reading->pid);
+    uint64_t start_ns = reading->program->start_ns;
+    struct process_identity *process = program_identity(reading->program);
+    if (reading->by_events && !reading->is_gone && thinned && thinned->picked_ns > start_ns &&
+        thinned->summed_ns <= start_ns)
+        coverage_add(coverage, process, &unsummed);
+    if (reading->unsampled_bytes >= NOTABLE_UNSAMPLED_BYTES)
+        coverage_add(coverage, process, &unsampled);
+    process_identity_release(process);
+}
+
 /* No table vouches for such a block, but it is part of the heap at exit if the next window turns out to be the last. */
 static bool awaits_last_window(const struct live_heap *heap, const struct known_block *block)
 {
@@ -393,6 +440,11 @@ static void evict(struct live_heap *heap, uint64_t end_ns)
             block->key = carry(&carried, fresh, heap->store, block->key);
     }
     hash_table_clear(&carried);
+    for (size_t i = heap->thinned.count; i--;) {
+        struct thinned_process *thinned = hash_table_at(&heap->thinned, i);
+        if (thinned->picked_ns < end_ns && !hash_table_find(&heap->programs, &thinned->pid))
+            hash_table_remove(&heap->thinned, thinned);
+    }
     if (fresh) {
         sample_set_free(heap->store);
         heap->store = fresh;
@@ -412,9 +464,12 @@ static void add_all_live(struct live_heap *heap, const struct window *window, st
     }
     for (size_t i = 0; i < heap->pools.count; i++) {
         const struct pool *pool = hash_table_at(&heap->pools, i);
-        const struct read_program *reading = hash_table_find(&heap->programs, &pool->key.pid);
+        struct read_program *reading = hash_table_find(&heap->programs, &pool->key.pid);
         add_without_stack(set, reading->program, MARKER_UNSAMPLED, pool->objects, pool->bytes);
+        reading->unsampled_bytes += pool->bytes;
     }
+    for (size_t i = 0; i < heap->programs.count; i++)
+        add_gaps(heap, hash_table_at(&heap->programs, i), sample_set_coverage(set));
     sample_set_counters(set)->overflow += sample_set_counters(heap->store)->overflow;
 }
 

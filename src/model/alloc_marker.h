@@ -41,7 +41,7 @@ static inline uint64_t alloc_marker_objects(const struct alloc_marker_block *blo
  * those have events, so their stacks stand for the pool's.
  *
  * The table is gone with the process. So `exit` gives each pool's sum, as a release with the id of a block that was not
- * picked; its `size` is the number of objects. */
+ * picked; its `size` is the number of objects. A process that has thinned gives at least one, which may be 0. */
 #define ALLOC_MARKER_THINNED_TAG UINT64_C(0x2d3)
 #define ALLOC_MARKER_CLASS_BITS 12
 #define ALLOC_MARKER_EXPONENT_BITS 5

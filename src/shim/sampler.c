@@ -40,6 +40,7 @@ __thread struct sampler_thread sampler_thread __attribute__((tls_model("initial-
 static uint64_t process_seed;
 static uint64_t threads_seeded;
 static bool thins;
+static bool has_thinned;
 
 static void start_process(void)
 {
@@ -105,6 +106,9 @@ static void announce_sum(uint32_t pool, uint64_t objects, uint64_t bytes)
 static void on_process_exit(void *unused __attribute__((unused)))
 {
     pool_sums_visit(announce_sum);
+    /* Without any sum, empty pools would look like those of a process that was killed. */
+    if (__atomic_load_n(&has_thinned, __ATOMIC_RELAXED))
+        announce_sum(alloc_marker_make_pool(0, 1), 0, 0);
 }
 
 __attribute__((constructor)) static void on_load(void)
@@ -173,6 +177,8 @@ void sampler_count(void *block, size_t size, const void *caller)
     bool is_tracked = live_table_add(&sample);
     if (!choice.is_picked)
         return;
+    if (choice.exponent)
+        __atomic_store_n(&has_thinned, true, __ATOMIC_RELAXED);
     sample.weight_bytes <<= choice.exponent;
     enum alloc_marker_action action = choice.exponent ? ALLOC_MARKER_PICKED : ALLOC_MARKER_ALLOCATED;
     announce(is_tracked ? action : ALLOC_MARKER_UNTRACKED, &sample);

@@ -1,5 +1,7 @@
 """Programs that allocate faster than their samples could be taken without harm."""
 
+import os
+import signal
 import sys
 
 import pytest
@@ -51,6 +53,35 @@ def test_a_flood_takes_few_samples_and_keeps_its_bytes_and_its_live_heap(quartet
         assert_live_heap_is_whole(live, figures, assert_close)
         # A five-thousandth of the garbage, in blocks of the same size.
         assert_close("leak", live.under("leak").total("inuse_space"), figures["leaked"], 0.15)
+
+
+def heap_gaps(batch, words):
+    return [gap for gap in batch.manifest["coverage"] if gap["profile"] == "alloc" and words in gap["reason"]]
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_thinned_heap_at_exit_is_in_coverage_only_if_the_process_was_killed(quartet, is_killed):
+    recorder = quartet.start_recorder(*ALLOC_ONLY, command=[workload("thinning_flood"), 1, BUFFERS, "tidy"])
+    figures = finish_flood(recorder.process)
+    if is_killed:
+        os.kill(figures["pid"], signal.SIGKILL)
+    else:
+        recorder.process.send()
+    assert bool(recorder.process.wait()) == is_killed
+    batches = recorder.batches
+    assert bool(heap_gaps(batches[-1], "its heap at exit")) == is_killed
+    assert not heap_gaps(batches[-1], "[unsampled]")
+
+
+def test_a_leak_that_got_no_stack_is_in_coverage(quartet):
+    recorder = quartet.start_recorder(*ALLOC_ONLY, command=[workload("thinning_flood"), 1, BUFFERS, "rare"])
+    finish_flood(recorder.process)
+    recorder.process.send()
+    last = recorder.finish()[-1]
+    unsampled = last.samples("alloc").under("[unsampled]").total("inuse_space")
+    # Of 50 blocks, one may be picked by chance, and then names the others of its pool.
+    assert unsampled + last.samples("alloc").under("take_buffer").total("inuse_space") > 30 << 20
+    assert bool(heap_gaps(last, "[unsampled]")) == (unsampled >= 16 << 20)
 
 
 def test_the_perf_engine_reads_a_thinned_heap(quartet, processes, assert_close):

@@ -1,8 +1,9 @@
-/* thinning_flood THREADS BUFFERS [seccomp | fork]: after a line of input, each thread takes and frees that many buffers
- * of 1 MiB as fast as it can. It keeps one in 1,000 of them, and leaks 200 more elsewhere. Exits at the next line.
+/* thinning_flood THREADS BUFFERS [seccomp | fork | rare | tidy]: after a line of input, each thread takes and frees
+ * that many buffers of 1 MiB as fast as it can. It keeps one in 1,000 of them, and leaks 200 more elsewhere. Exits at
+ * the next line.
  *
  * With "seccomp" it may by then make no system call but its own and its allocator's, nor read the time-stamp counter.
- * With "fork" a child does the same work again. */
+ * With "fork" a child does the same work again. With "rare" it keeps one in 20,000, and with "tidy" none. */
 #ifndef WITHOUT_SECCOMP
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -22,6 +23,7 @@
 #define ALLOW(call) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
 
 static uint64_t buffers;
+static uint64_t keep_one_in = KEEP_ONE_IN;
 
 static NAMED void take_buffer(int keeps)
 {
@@ -39,7 +41,7 @@ static NAMED void leak(void)
 static NAMED void *flood(void *unused)
 {
     for (uint64_t i = 1; i <= buffers; i++) {
-        take_buffer(i % KEEP_ONE_IN == 0);
+        take_buffer(i % keep_one_in == 0);
         if (i % (buffers / LEAKS) == 0)
             leak();
     }
@@ -72,6 +74,10 @@ int main(int argc, char **argv)
     buffers = number_argument(argc, argv, 2);
     const char *variant = argc > 3 ? argv[3] : "";
     REQUIRE(threads <= MAX_THREADS && buffers % LEAKS == 0);
+    if (!strcmp(variant, "rare"))
+        keep_one_in = 20000;
+    if (!strcmp(variant, "tidy"))
+        keep_one_in = UINT64_MAX;
     wait_for_go();
     if (!strcmp(variant, "seccomp"))
         confine();
@@ -91,8 +97,9 @@ int main(int argc, char **argv)
             return 0;
         print_figure("child", (uint64_t)child);
     }
+    print_figure("pid", (uint64_t)getpid());
     print_figure("taken", threads * buffers * MIB);
-    print_figure("kept", threads * (buffers / KEEP_ONE_IN) * MIB);
+    print_figure("kept", threads * (buffers / keep_one_in) * MIB);
     print_figure("leaked", threads * LEAKS * LEAK_BYTES);
     wait_for_go();
     return 0;
