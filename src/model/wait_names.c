@@ -112,12 +112,31 @@ enum wait_role wait_role_of(const char *function, const char *const *lock_frames
     return WAIT_ROLE_NONE;
 }
 
-bool wait_is_c_library(const char *path)
+static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
 {
-    static const char *const prefixes[] = {"libc.", "libc-2.", "libpthread", "ld-musl"};
-    for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++) {
-        if (text_starts_with(text_base_name(path), prefixes[i]))
+    for (size_t i = 0; i < count; i++) {
+        if (text_starts_with(text, prefixes[i]))
             return true;
     }
     return false;
+}
+
+bool wait_is_semaphore(const char *function)
+{
+    static const char *const prefixes[] = {"sem_wait", "sem_timedwait", "sem_clockwait",           "__new_sem_wait",
+                                           "semop",    "semtimedop",    "std::counting_semaphore<"};
+    return starts_with_any(function, prefixes, ARRAY_LENGTH(prefixes));
+}
+
+bool wait_explains_semaphore(const char *function)
+{
+    static const char *const prefixes[] = {"PyThread_",    "PyEval_",       "PyObject_",      "_PyObject_",
+                                           "_PyFunction_", "_PySemaphore_", "_PyParkingLot_", "PosixSemaphore::"};
+    return starts_with_any(function, prefixes, ARRAY_LENGTH(prefixes));
+}
+
+bool wait_is_c_library(const char *path)
+{
+    static const char *const prefixes[] = {"libc.", "libc-2.", "libpthread", "ld-musl"};
+    return starts_with_any(text_base_name(path), prefixes, ARRAY_LENGTH(prefixes));
 }

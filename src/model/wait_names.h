@@ -22,5 +22,10 @@ enum wait_role {
 /* `lock_frames` are the user's globs for more application locks. */
 enum wait_role wait_role_of(const char *function, const char *const *lock_frames, size_t lock_frame_count);
 
+/* A semaphore serves as a lock as well as for handing over work, and only its user knows which. */
+bool wait_is_semaphore(const char *function);
+/* Whether the function belongs to a runtime whose own uses of semaphores are known. */
+bool wait_explains_semaphore(const char *function);
+
 /* Whether the file is glibc or musl, whose own uses of futexes are known. */
 bool wait_is_c_library(const char *path);

@@ -22,6 +22,7 @@ struct like_waits {
 
 enum doubt {
     DOUBT_UNIDENTIFIED,
+    DOUBT_SEMAPHORE,
     DOUBT_NO_STACK,
     DOUBT_TOTALS_ONLY,
     DOUBT_COUNT
@@ -53,6 +54,10 @@ static const struct coverage_gap gaps[DOUBT_COUNT] = {
                             "under wait=condition",
                             "give the program and its libraries their symbols, or name the function that takes the "
                             "lock with --lock-frame"},
+    [DOUBT_SEMAPHORE] = {PROFILE_BIT(PROFILE_LOCK), COVERAGE_PARTIAL,
+                         "waits for semaphores, which may serve as locks or hand over work; they are off-CPU time, "
+                         "under wait=condition",
+                         "if one is a lock, name the function that takes it with --lock-frame"},
     [DOUBT_NO_STACK] = {PROFILE_BIT(PROFILE_LOCK), COVERAGE_PARTIAL,
                         "waits without a stack, some of which may be for a lock; they are off-CPU time", NULL},
     [DOUBT_TOTALS_ONLY] = {PROFILE_BIT(PROFILE_LOCK), COVERAGE_PARTIAL,
@@ -116,6 +121,10 @@ static bool add_row(struct survey *survey, const struct sample_set *set, const s
     if (process) {
         process->lock_ns += lock_ns;
         process->doubtful_ns[DOUBT_UNIDENTIFIED] += unidentified_ns;
+        /* Threads take turns at a lock, so one that woke no more than once is idle. */
+        if (verdict.kind == WAIT_CONDITION && !unidentified_ns && row->values[WAIT_VALUE_COUNT] > 1 &&
+            wait_sorter_is_bare_semaphore(survey->sorter, set, row->key.stack))
+            process->doubtful_ns[DOUBT_SEMAPHORE] += time_of(row);
     }
     return process;
 }

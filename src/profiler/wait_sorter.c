@@ -177,6 +177,25 @@ struct wait_verdict wait_sorter_judge(struct wait_sorter *sorter, const struct s
                                  is_ambiguous ? WAIT_UNIDENTIFIED : WAIT_IDENTIFIED};
 }
 
+bool wait_sorter_is_bare_semaphore(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack)
+{
+    bool is_semaphore = false;
+    for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
+        struct frame frame = sample_set_frame(set, sample_set_node(set, stack).frame);
+        if (frame.source && frame.source->kind == CODE_RUNTIME)
+            return false;
+        size_t line_count;
+        const struct named_line *lines = frame_names_find(sorter->names, frame, &line_count);
+        for (size_t i = 0; i < line_count; i++) {
+            const char *function = frame_names_text(sorter->names, lines[i].function);
+            if (wait_explains_semaphore(function))
+                return false;
+            is_semaphore |= wait_is_semaphore(function);
+        }
+    }
+    return is_semaphore;
+}
+
 bool wait_sorter_infer_lock(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key)
 {
     return hash_table_insert(&sorter->inferred_locks, &(struct row_id){set, key}, NULL);

@@ -49,3 +49,6 @@ const char *wait_sorter_lock_name(struct wait_sorter *sorter, const struct sampl
 
 /* The stack without the scheduler's and the profiler's own frames at its leaf. */
 uint32_t wait_sorter_trim(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack);
+
+/* Whether the wait is on a semaphore that no runtime accounts for. */
+bool wait_sorter_is_bare_semaphore(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack);

@@ -115,6 +115,13 @@ def test_neither_a_futexs_value_nor_an_owner_that_is_no_thread_makes_a_lock(reco
     assert gaps_of(batches, target.pid)
 
 
+def test_a_fight_over_a_semaphore_is_in_coverage(quartet, processes):
+    target = processes.start_ready(workload("semaphore_lock"))
+    recorder = quartet.attach(target, prefix=WITHOUT_DEBUG_FILES)
+    target.send()
+    assert any("semaphores" in gap["reason"] for gap in gaps_of(recorder.finish(), target.pid))
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_an_owner_is_known_in_another_pid_namespace(quartet, assert_close, engine):
     command = ["unshare", "--pid", "--fork", "--mount-proc", workload("pool_glibc_static_stripped")]

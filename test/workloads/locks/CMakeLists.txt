@@ -12,6 +12,7 @@ with_and_without_symbols(pool_openmp openmp_pool.c FLAGS -fopenmp)
 workload(pool_rust rust_pool.rs)
 workload(pool_rust_stripped rust_pool.rs FLAGS -Cstrip=symbols)
 workload(futex_lookalikes lookalikes.c STRIP)
+workload(semaphore_lock semaphore_lock.c)
 workload(ld-musl-like.so stack_conditions.c SHARED)
 
 function(library_pool name library source)
