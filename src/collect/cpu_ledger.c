@@ -23,6 +23,9 @@
 #define MAX_LEVERAGE 8
 /* A thread that is less likely than this to go without a sample is busy, and lends nothing. */
 #define LEAST_CHANCE 0.005
+/* Chance does not leave this many periods without a sample. */
+#define NOTABLE_UNSAMPLED_PERIODS 10
+#define NOTABLE_UNSAMPLED_SHARE 0.25
 #define RECENT_SHARE 8 /* of the bytes */
 
 struct cpu_thread {
@@ -338,6 +341,22 @@ static void lend_across_processes_and_windows(struct cpu_ledger *ledger, struct 
     array_clear(&lenders);
 }
 
+static void tell_of_unsampled(struct cpu_ledger *ledger, uint64_t period_ns)
+{
+    static const struct coverage_gap gap = {
+        PROFILE_BIT(PROFILE_CPU), COVERAGE_PARTIAL,
+        "the functions of threads that ran too briefly to be sampled; their time is under [unsampled], and with the "
+        "perf engine it lacks their exits",
+        "raise -F, or use the BPF engine"};
+    uint64_t all_ns = 0, left_ns = 0;
+    for (size_t i = 0; i < ledger->threads.count; i++) {
+        all_ns += thread_at(ledger, i)->total_ns;
+        left_ns += thread_at(ledger, i)->left_ns;
+    }
+    if (left_ns > NOTABLE_UNSAMPLED_PERIODS * period_ns && (double)left_ns > NOTABLE_UNSAMPLED_SHARE * (double)all_ns)
+        coverage_add(sample_set_coverage(ledger->set), NULL, &gap);
+}
+
 struct sample_set *cpu_ledger_settle(struct cpu_ledger *ledger, struct cpu_sampling sampling,
                                      struct recent_stacks *recent)
 {
@@ -352,6 +371,8 @@ struct sample_set *cpu_ledger_settle(struct cpu_ledger *ledger, struct cpu_sampl
     divide_among_own_samples(ledger);
     lend_within_processes(ledger, sampling);
     lend_across_processes_and_windows(ledger, sampling, recent);
+    if (!sampling.misses_kernel)
+        tell_of_unsampled(ledger, sampling.period_ns);
     for (size_t i = 0; i < ledger->threads.count; i++)
         give_to_marker(ledger, thread_at(ledger, i),
                        sampling.misses_kernel ? MARKER_KERNEL_OR_UNSAMPLED : MARKER_UNSAMPLED, UINT64_MAX);

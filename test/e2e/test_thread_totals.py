@@ -127,3 +127,14 @@ def test_threads_that_end_together_keep_their_waits(quartet, processes, note, co
         filled = by_thread(batch.samples("cpu"), "cpu") + by_thread(waits, "off_cpu")
         assert min(blocked[tid] for tid in tids) >= (leaving_ns - batch.start_ns) * 0.995
         assert max(filled[tid] for tid in tids) <= (min(gone_ns, batch.end_ns) - batch.start_ns) * 1.005
+
+
+@pytest.mark.parametrize("engine", ["bpf", "perf"])
+def test_threads_that_are_too_brief_for_a_sample_are_in_coverage(quartet, engine):
+    options = ["--engine", engine, "--profiles", "cpu", "--period", "60s"]
+    batches, _ = quartet.record(["sh", "-c", "for i in $(seq 400); do /bin/true; done"], *options)
+    cpu = batches.samples("cpu")
+    unsampled = cpu.under("[unsampled]").total("cpu")
+    is_notable = unsampled > max(10 * 1e9 / 99, cpu.total("cpu") / 4)
+    assert any("[unsampled]" in gap["reason"] for gap in batches.coverage(profile="cpu")) == is_notable
+    assert is_notable == (engine == "perf"), cpu.describe("cpu")
