@@ -92,7 +92,9 @@ struct words words_thread(const struct catalog *catalog, uint32_t number)
     const struct report_thread *thread = catalog_thread(catalog, number);
     const char *name =
         catalog_text(catalog, thread->name ? thread->name : catalog_process(catalog, thread->key.process)->key.comm);
-    return thread->key.tid == NO_ID ? say("all threads") : say("%s (%" PRId64 ")", name, thread->key.tid);
+    if (thread->key.tid == NO_ID)
+        return say("%s", thread->name ? name : "all threads");
+    return say("%s (%" PRId64 ")", name, thread->key.tid);
 }
 
 struct words words_process(const struct recording *recording, uint32_t number)

@@ -101,6 +101,7 @@ def test_processes_that_end_before_a_tick_have_their_time(quartet, assert_close,
     samples = batches.samples("cpu")
     children = samples.without(samples.labelled(pid=figures["parent"]))
     assert_close("children", children.total("cpu"), figures["children"], 0.05, children.describe("cpu"))
+    assert {sample.labels["thread_name"] for sample in children if "tid" not in sample.labels} == {"exited threads"}
 
 
 @pytest.mark.alone

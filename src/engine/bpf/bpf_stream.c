@@ -85,7 +85,7 @@ static void visit_sample(struct bpf_stream *stream, const struct sample_record *
     copy_values(&sample, record);
     /* A thread's total ends with its exit. The kernel's work after that is the process's. */
     if (sample.type == SAMPLE_CPU && !sample.origin.thread_serial)
-        sample.origin.thread.tid = 0;
+        sample.origin.thread = (struct sample_thread){sample.origin.thread.process, .name = "exited threads"};
     stack_builder_add_kernel(stream->builder, record->frames, record->kernel_depth);
     stack_builder_add_user(stream->builder, record->frames + record->kernel_depth, record->user_depth);
     stack_builder_add_words(stream->builder, record->runtime_id, record->thread_pointer,

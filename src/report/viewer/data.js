@@ -143,7 +143,7 @@ export const processes = packed.processes.map(([pid, comm, title, host]) => ({
 export const threads = packed.threads.map(([tid, name, process]) => ({
   tid,
   process,
-  label: tid < 0 ? "all threads" : `${texts[name] || processes[process].comm} (${tid})`,
+  label: tid < 0 ? texts[name] || "all threads" : `${texts[name] || processes[process].comm} (${tid})`,
 }));
 
 export const contexts = packed.contexts.map(([thread, wait, lock, holder, holderState, holderStack]) => ({
