@@ -45,3 +45,6 @@ enum wait_kind wait_sorter_kind(struct wait_sorter *sorter, const struct sample_
 
 /* The stack without the scheduler's and the profiler's own frames at its leaf. */
 uint32_t wait_sorter_trim(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack);
+
+/* Whether the wait is on a semaphore that no runtime accounts for. */
+bool wait_sorter_is_bare_semaphore(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack);
