@@ -150,6 +150,9 @@ spec:
                 - SYS_PTRACE
                 - DAC_READ_SEARCH
                 - SYSLOG
+                - SETUID
+                - SETGID
+                - KILL
             seccompProfile:
               type: RuntimeDefault
             seLinuxOptions:

@@ -41,7 +41,7 @@ networkPolicy:
   enabled: true
   allowFrom: [] # NetworkPolicy peers, such as your Prometheus; the kubelet needs none
 
-capabilities: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG]
+capabilities: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG, SETUID, SETGID, KILL]
 seccompProfile:
   type: RuntimeDefault
 seLinuxOptions:

@@ -8,6 +8,7 @@
 #include "cli/doctor/patient.h"
 #include "cli/generate/generate.h"
 #include "cli/help.h"
+#include "elf/parser/child.h"
 
 const struct command command_table[] = {
     {"record", FOR_RECORD, command_record, OPERANDS_LAST, "[-- COMMAND [ARG...]]",
@@ -89,6 +90,8 @@ static int run_command(const struct command *command, char **arguments)
 
 int main(int count, char **arguments)
 {
+    if (count > 1 && strcmp(arguments[1], PARSER_CHILD_ARGUMENT) == 0)
+        parser_child_main(arguments[2]);
     fill_closed_streams();
     if (count < 2) {
         help_print_overview(stderr);

@@ -6,23 +6,18 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "profiler/control_spec.h"
-
 #define BIT_OF(capability) (UINT64_C(1) << (capability))
 
 /* `restart` builds the engine again, so whatever a start needs stays. */
-static uint64_t needed(const struct options *options, bool has_command)
+static uint64_t needed(const struct options *options)
 {
     uint64_t set = BIT_OF(CAP_BPF) | BIT_OF(CAP_PERFMON) | BIT_OF(CAP_SYS_ADMIN) | BIT_OF(CAP_IPC_LOCK) |
                    BIT_OF(CAP_SYSLOG) | BIT_OF(CAP_SYS_PTRACE) | BIT_OF(CAP_CHECKPOINT_RESTORE) |
                    BIT_OF(CAP_DAC_READ_SEARCH) | BIT_OF(CAP_DAC_OVERRIDE);
-    if (has_command)
-        set |= BIT_OF(CAP_KILL);
+    /* Each new parser becomes another user, and has to be killed as one. */
+    set |= BIT_OF(CAP_SETUID) | BIT_OF(CAP_SETGID) | BIT_OF(CAP_KILL);
     if (options->listen)
         set |= BIT_OF(CAP_NET_BIND_SERVICE);
-    struct control_spec spec;
-    if (options->control && control_spec_parse(options->control, &spec, NULL) == 0 && spec.transport != CONTROL_SOCKET)
-        set |= BIT_OF(CAP_SETUID) | BIT_OF(CAP_SETGID);
     return set;
 }
 
@@ -40,7 +35,7 @@ int privileges_drop(const struct options *options, bool has_command, struct log 
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
     if (syscall(SYS_capget, &header, sets))
         return error_set_errno(error, errno, "cannot read Quartet's capabilities");
-    uint64_t kept = needed(options, has_command);
+    uint64_t kept = needed(options);
     narrow_bounding_set(kept);
 
     /* Without CAP_SYS_PTRACE, the kernel shows only processes that have no capability which the reader lacks. */

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "cli/privileges.h"
+#include "elf/parser/child.h"
 #include "profiler/control_spec.h"
 
 /* The engine keeps a descriptor for each mapped file, and some for each CPU. */
@@ -59,7 +60,8 @@ int run_open(struct run *run, const struct options *options, struct log *log, pi
         .command = command,
         .shim_path = shim_path,
     };
-    run->profiler = profiler_new(&config, error);
+    if (parser_child_start(options->max_memory_bytes, error) == 0)
+        run->profiler = profiler_new(&config, error);
     if (run->profiler && (run->services = services_new(run->profiler, log, error)))
         return 0;
     run_close(run);
@@ -97,6 +99,7 @@ bool run_release(struct run *run)
         return true;
     profiler_free(run->profiler);
     run->profiler = NULL;
+    parser_child_stop();
     return false;
 }
 

@@ -6,12 +6,12 @@
 
 #include "collect/alloc_source.h"
 #include "collect/private_heaps.h"
+#include "elf/go_table.h"
 #include "runtime/runtime.h"
 
 #define ALLOC PROFILE_BIT(PROFILE_ALLOC)
 #define MAX_FILES 16384
 #define MAX_HEAPS 4
-#define MAX_NAMES_BYTES (16 << 20)
 /* Most programs of a node lack the sampler. Past this many entries they share one, and leave room for rarer gaps. */
 #define MAX_OWN_ENTRIES (COVERAGE_MAX_ENTRIES / 4)
 #define ONLY_PAGES "; only the pages that it first touches are shown"
@@ -84,7 +84,7 @@ static struct file_facts *facts_of_file(struct alloc_gaps *gaps, const struct el
     if (facts && is_new) {
         struct elf_range symbol;
         facts->heap = private_heap_of(file);
-        facts->is_go = elf_file_section_named(file, ".gopclntab") || elf_file_section_named(file, ".go.buildinfo");
+        facts->is_go = go_table_is_likely(file);
         facts->defines_mallocx = elf_file_find_export(file, "mallocx", &symbol);
     }
     return facts;
@@ -92,15 +92,8 @@ static struct file_facts *facts_of_file(struct alloc_gaps *gaps, const struct el
 
 static bool calls_mallocx(struct file_facts *facts, const struct elf_file *file)
 {
-    static const char name[] = "\0mallocx";
-    struct elf_range names;
-    if (!facts->was_searched && !facts->defines_mallocx && elf_file_section(file, ".dynstr", &names) &&
-        names.size <= MAX_NAMES_BYTES) {
-        char *text = malloc(names.size);
-        facts->calls_mallocx = text && elf_file_read(file, names.offset, text, names.size) == 0 &&
-                               memmem(text, names.size, name, sizeof(name));
-        free(text);
-    }
+    if (!facts->was_searched && !facts->defines_mallocx)
+        facts->calls_mallocx = elf_file_names_dynamic_symbol(file, "mallocx");
     facts->was_searched = true;
     return facts->calls_mallocx;
 }

@@ -193,8 +193,6 @@ static bool describe_module(const struct search *search, struct go_module *modul
 
 int go_module_find(const struct elf_file *file, struct go_module *module, struct error *error)
 {
-    if (!elf_file_section_named(file, ".gopclntab") && !elf_file_section_named(file, ".go.buildinfo"))
-        return error_set_errno(error, ENOENT, "no Go code");
     struct search search = {.file = file};
     if (!find_header(&search) || !find_words(&search) || !describe_module(&search, module))
         return error_set_errno(error, ENOTSUP, "a Go function table of an unknown version");

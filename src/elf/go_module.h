@@ -19,5 +19,5 @@ struct go_module {
     struct elf_range function_data; /* holds the inlining trees; empty if it could not be found */
 };
 
-/* Fails with the codes that go_table_open names. */
+/* Fails with ENOTSUP for a table of another version. */
 int go_module_find(const struct elf_file *file, struct go_module *module, struct error *error);

@@ -57,8 +57,17 @@ struct value_walk {
     int32_t value;
 };
 
+bool go_table_is_likely(const struct elf_file *file)
+{
+    return elf_file_section_named(file, ".gopclntab") || elf_file_section_named(file, ".go.buildinfo");
+}
+
 struct go_table *go_table_open(struct elf_file *file, struct error *error)
 {
+    if (!go_table_is_likely(file)) {
+        error_set_errno(error, ENOENT, "no Go code");
+        return NULL;
+    }
     struct go_module module;
     if (go_module_find(file, &module, error) != 0)
         return NULL;

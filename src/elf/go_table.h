@@ -35,6 +35,9 @@ struct go_frame {
 
 struct go_table;
 
+/* By the names of its sections alone, so it can be asked outside the parser. */
+bool go_table_is_likely(const struct elf_file *file);
+
 /* Holds the file. Gives NULL with the code ENOENT for a file without Go code, which costs no reads, and with ENOTSUP
  * for a table of another version. */
 struct go_table *go_table_open(struct elf_file *file, struct error *error);

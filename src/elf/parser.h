@@ -45,8 +45,13 @@ struct parser_buffer {
 void parser_put(struct parser_buffer *buffer, const void *bytes, size_t count);
 void parser_put_string(struct parser_buffer *buffer, const char *text); /* with its NUL; "" for NULL */
 #define parser_put_value(buffer, type, value) parser_put(buffer, &(type){value}, sizeof(type))
-/* Copies the next bytes out; zeros past the end. Not for a bool or a pointer, which not every pattern of bits is. */
+/* Copies the next bytes out; zeros past the end. */
 void parser_take(struct cursor *cursor, void *bytes, size_t count);
+/* For a bool among such bytes, before it is used. */
+#define parser_is_bool(pointer) (*(const uint8_t *)(pointer) <= 1)
+
+/* An `accept` for a reply of one byte, into a bool. */
+bool parser_accept_bool(struct cursor *reply, void *result);
 
 /* What `serve` keeps between requests, such as an index. All zeros is empty. It can be gone at any request, so `serve`
  * builds it whenever it finds none. It is for one lane and one set of files, and its owner makes one call at a time. */
@@ -102,6 +107,8 @@ int parser_ask(const struct parser_request *request, const struct parser_call *c
 
 /* For the code source of a file that the parser gave up on. */
 extern const struct coverage_gap parser_gave_up_gap;
+/* Has it stored in `place` whenever a request whose first file is this one fails that way. NULL ends that. */
+void parser_note_gap_in(struct elf_file *file, _Atomic(const struct coverage_gap *) *place);
 
 /* For tests of all this: `intercept` sees each reply where it was made, and may change it, crash or hang. */
 void parser_intercept(void (*intercept)(const struct parser_request *request, struct parser_buffer *reply));

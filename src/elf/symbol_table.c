@@ -240,7 +240,7 @@ static void search_sysv_hash(struct export_search *search)
             return;
 }
 
-bool elf_file_find_export(const struct elf_file *file, const char *name, struct elf_range *symbol)
+bool symbol_table_search_exports(const struct elf_file *file, const char *name, struct elf_range *symbol)
 {
     struct export_search search = {.name = name};
     if (!locate_dynamic(file, &search.dynamic, &search.table))
@@ -295,10 +295,8 @@ static void match_names(void *context, const Elf64_Sym *symbols, size_t count)
     }
 }
 
-bool elf_file_find_symbol(const struct elf_file *file, const char *name, struct elf_range *symbol)
+bool symbol_table_search_full(const struct elf_file *file, const char *name, struct elf_range *symbol)
 {
-    if (elf_file_find_export(file, name, symbol))
-        return true;
     struct symbol_table table;
     if (!symbol_table_find_full(file, &table))
         return false;
@@ -308,4 +306,18 @@ bool elf_file_find_symbol(const struct elf_file *file, const char *name, struct 
         return false;
     *symbol = range_of(file, &search.symbol);
     return true;
+}
+
+bool symbol_table_has_dynamic_name(const struct elf_file *file, const char *name)
+{
+    struct elf_range range;
+    if (!elf_file_section(file, ".dynstr", &range) || range.size > MAX_NAME_TABLE_BYTES)
+        return false;
+    struct name_search search = {0};
+    find_name_positions(&(struct symbol_table){.file = file, .names = range}, name, &search);
+    char before = 1;
+    for (size_t i = 0; before && i < search.position_count; i++)
+        if (search.positions[i] && elf_file_read(file, range.offset + search.positions[i] - 1, &before, 1) != 0)
+            return false;
+    return !before;
 }

@@ -1,6 +1,7 @@
 #include "engine/memory_guard.h"
 
 #include <malloc.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include "base/budget.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "elf/parser/child.h"
 #include "model/profile_kind.h"
 
 #define REVIEW_NS (500 * NS_PER_MS)
@@ -18,12 +20,22 @@
 #define WRITE_PERCENT 90
 #define OWN_MAPPING_BYTES (256 * KIB)
 
-static size_t read_resident_bytes(void)
+static size_t read_resident_pages(const char *path, bool with_files)
 {
     char text[128];
-    const char *second =
-        file_read_text(AT_FDCWD, "/proc/self/statm", text, sizeof(text)) > 0 ? strchr(text, ' ') : NULL;
-    return second ? strtoul(second, NULL, 10) * (size_t)getpagesize() : 0;
+    char *next = file_read_text(AT_FDCWD, path, text, sizeof(text)) > 0 ? strchr(text, ' ') : NULL;
+    size_t resident = next ? strtoul(next, &next, 10) : 0;
+    return resident - (next && !with_files ? MIN(resident, strtoul(next, NULL, 10)) : 0);
+}
+
+/* The parser is this same program, so the pages of its files are counted already. */
+static size_t read_resident_bytes(void)
+{
+    char path[32];
+    pid_t parser_pid = parser_child_pid();
+    snprintf(path, sizeof(path), "/proc/%d/statm", parser_pid);
+    size_t pages = read_resident_pages("/proc/self/statm", true) + (parser_pid ? read_resident_pages(path, false) : 0);
+    return pages * (size_t)getpagesize();
 }
 
 void memory_guard_init(struct memory_guard *guard, size_t max_bytes, struct log *log,

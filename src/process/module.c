@@ -1,5 +1,6 @@
 #include "process/module.h"
 
+#include "elf/parser.h"
 #include "model/alloc_marker.h"
 
 enum {
@@ -21,6 +22,7 @@ struct module *module_new(struct code_source *source, struct elf_file *file, uin
         return module;
 
     module->file = elf_file_hold(file);
+    parser_note_gap_in(file, &source->names_gap);
     module->table = unwind_table_new(file, table_id);
     if (!module->table) {
         module_release(module);
@@ -48,6 +50,8 @@ void module_release(struct module *module)
     attachment_free(module->runtime);
     unwind_table_free(module->table);
     debug_files_release(&module->held_debug);
+    if (module->file)
+        parser_note_gap_in(module->file, NULL);
     elf_file_release(module->file);
     code_source_release(module->source);
     array_clear(&module->roots);

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "elf/parser/child.h"
 #include "profiler/profiler_state.h"
 #include "profiler/sinks.h"
 #include "profiler/targets.h"
@@ -30,10 +31,12 @@ struct profiler *profiler_new(const struct profiler_config *config, struct error
         .subscription_mutex = PTHREAD_MUTEX_INITIALIZER,
     };
     sample_pool_init(&profiler->set_pool, &profiler->budget, &profiler->own_memory_guard.is_tight);
-    if (profiler->ended_fd >= 0)
-        return profiler;
-    free(profiler);
-    return NULL;
+    if (profiler->ended_fd < 0) {
+        free(profiler);
+        return NULL;
+    }
+    parser_child_report_to(config->log, &profiler->counters);
+    return profiler;
 }
 
 static int start_symbolizer(struct profiler *profiler, struct error *error)
@@ -317,6 +320,7 @@ void profiler_free(struct profiler *profiler)
     finisher_free(profiler->finisher);
     delivery_free(profiler->delivery);
     free_symbolizer(profiler);
+    parser_child_report_to(NULL, NULL);
     profiler_free_policies(profiler);
     user_labels_clear(&profiler->series);
     array_clear(&profiler->subscriptions);

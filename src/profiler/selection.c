@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "elf/parser/child.h"
 #include "process/kube/label_selector.h"
 #include "profiler/cgroup_target.h"
 #include "profiler/pod_consent.h"
@@ -130,7 +131,7 @@ static enum process_detail decide(void *context, const struct process_identity *
 {
     struct selection *selection = context;
     pthread_mutex_lock(&selection->mutex);
-    bool selected = is_selected(selection, identity);
+    bool selected = is_selected(selection, identity) && !parser_child_has_pid(identity->pid);
     pthread_mutex_unlock(&selection->mutex);
     if (!selected)
         forget(selection, identity->pid);

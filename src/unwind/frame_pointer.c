@@ -1,10 +1,7 @@
 #include "unwind/frame_pointer.h"
 
-#include <stdlib.h>
-
 #include "base/arch/frame_code.h"
 
-#define MAX_CODE_BYTES (16 * KIB)
 #define MAX_SEARCH_BYTES (256 * KIB)
 #define MAX_SKIPPED_BYTES (16 * KIB)
 #define CHECKED_RECORDS 3
@@ -20,23 +17,12 @@ static uint64_t callee_of(const struct frame_search *search, uint64_t frame, boo
     return arch_call_before(return_address, code);
 }
 
-static bool read_prologue(const struct frame_search *search, uint64_t start, uint64_t address, struct frame_size *size)
-{
-    size_t count = MIN(address - start, MAX_CODE_BYTES);
-    uint8_t *code = malloc(count + 1);
-    bool found =
-        code && elf_file_read_address(search->file, start, code, count) == 0 && arch_frame_size(code, count, size);
-    free(code);
-    size->is_fixed &= count == address - start;
-    return found;
-}
-
 static uint64_t find(const struct frame_search *search, const struct unwind_cursor *cursor)
 {
     uint64_t start;
     struct frame_size size = {0};
-    if (!unwind_table_function_start(search->table, unwind_cursor_address(cursor) - search->bias, &start) ||
-        !read_prologue(search, start, cursor->pc - search->bias, &size))
+    if (!unwind_table_find_frame(search->table, unwind_cursor_address(cursor) - search->bias, cursor->pc - search->bias,
+                                 &start, &size))
         return 0;
     uint64_t nearest = cursor->registers[ARCH_STACK_REGISTER] + size.bytes;
     bool readable = true;

@@ -1,31 +1,31 @@
+/* Asks the parser for a file's rules, and checks them: they go on to the kernel. */
 #include "unwind/table.h"
 
 #include <pthread.h>
 
 #include "base/arch/arch.h"
-#include "unwind/cfi.h"
-#include "unwind/go_rules.h"
-#include "unwind/infer.h"
+#include "elf/parser.h"
+#include "unwind/table_reader.h"
 
-#define FUNCTION_ALIGNMENT 16
-/* All of musl is half of this. More code than this without rules is left to frame pointers. */
-#define MAX_GAP_BYTES MIB
-#define KEPT_GAP_BYTES (2ULL * UNWIND_CHUNK_BYTES)
+#define KNOWN_FRAMES 32
 
-struct span {
+struct known_frame {
+    uint64_t address;
+    uint64_t pc;
     uint64_t start;
-    uint64_t limit;
+    struct frame_size size;
+    bool is_known;
+    bool is_found;
 };
 
 struct unwind_table {
     struct elf_file *file;
     uint32_t id;
     pthread_mutex_t mutex;
-    bool opened;
-    struct eh_frame *eh_frame;
-    struct go_rules *go;
-    ARRAY_OF(struct span) sections; /* of code, ascending */
-    struct unwind_rows large_gap;   /* the last one, since it serves many ranges */
+    struct parser_state state;
+    /* Threads block at the same few places, and each is asked about again and again. */
+    struct known_frame *frames;
+    size_t next_frame;
 };
 
 struct unwind_table *unwind_table_new(struct elf_file *file, uint32_t id)
@@ -36,25 +36,14 @@ struct unwind_table *unwind_table_new(struct elf_file *file, uint32_t id)
     return table;
 }
 
-static void close_table(struct unwind_table *table)
-{
-    eh_frame_free(table->eh_frame);
-    go_rules_free(table->go);
-    unwind_rows_clear(&table->large_gap);
-    array_clear(&table->sections);
-    table->eh_frame = NULL;
-    table->go = NULL;
-    table->large_gap = (struct unwind_rows){0};
-    table->opened = false;
-}
-
 void unwind_table_free(struct unwind_table *table)
 {
     if (!table)
         return;
-    close_table(table);
+    parser_state_clear(&table->state);
     elf_file_release(table->file);
     pthread_mutex_destroy(&table->mutex);
+    free(table->frames);
     free(table);
 }
 
@@ -63,179 +52,158 @@ uint32_t unwind_table_id(const struct unwind_table *table)
     return table->id;
 }
 
-static int compare_spans(const void *left, const void *right)
+static void release_reader(void *reader)
 {
-    const struct span *a = left, *b = right;
-    return (a->start > b->start) - (a->start < b->start);
+    table_reader_free(reader);
 }
 
-static void open_table(struct unwind_table *table)
+static struct table_reader *reader_of(struct parser_job *job)
 {
-    static const char *const names[] = {".init", ".plt", ".plt.got", ".plt.sec", ".iplt", ".text", ".fini"};
-    table->opened = true;
-    table->eh_frame = eh_frame_open(table->file);
-    table->go = go_rules_open(table->file);
-    struct elf_range range;
-    for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
-        if (elf_file_section(table->file, names[i], &range))
-            (void)array_push(&table->sections, (struct span){range.address, range.address + range.size});
+    if (!job->state->kept) {
+        job->state->kept = table_reader_new(job->files[0]);
+        job->state->release = release_reader;
     }
-    range = elf_file_code(table->file);
-    if (table->sections.count)
-        qsort(table->sections.items, table->sections.count, sizeof(struct span), compare_spans);
-    else
-        (void)array_push(&table->sections, (struct span){range.address, range.address + range.size});
+    return job->state->kept;
 }
 
-struct gap_search {
-    uint64_t inside;
-    struct span gap;
-};
-
-static void narrow_gap(void *context, const struct eh_function *function)
+/* Needs the mutex. */
+static int ask(struct unwind_table *table, const struct parser_request *request, uint64_t first, uint64_t second,
+               void *result)
 {
-    struct gap_search *search = context;
-    if (function->limit <= search->inside)
-        search->gap.start = MAX(search->gap.start, function->limit);
-    else if (function->start > search->inside)
-        search->gap.limit = MIN(search->gap.limit, function->start);
+    const uint64_t input[] = {first, second};
+    return parser_ask(request, &(struct parser_call){{table->file}, input, sizeof(input), &table->state, result});
 }
 
-/* A gap that reaches the edge of the rows may go on beyond it. Most end within a few bytes. */
-static struct span whole_gap(struct unwind_table *table, uint64_t inside, struct span section)
+static int serve_rows(struct parser_job *job)
 {
-    struct gap_search search = {inside, section};
-    for (uint64_t reach = KIB; table->eh_frame && reach <= MAX_GAP_BYTES; reach *= 32) {
-        struct span near = {inside - MIN(inside, reach), inside + reach};
-        eh_frame_visit(table->eh_frame, near.start, near.limit, narrow_gap, &search);
-        if (search.gap.start >= near.start && search.gap.limit <= near.limit)
-            break;
+    struct table_reader *reader = reader_of(job);
+    if (!reader)
+        return ENOMEM;
+    struct unwind_rows rows;
+    uint64_t start = cursor_u64(&job->input);
+    unwind_rows_init(&rows, start, cursor_u64(&job->input));
+    table_reader_read(reader, &rows);
+    parser_put_value(job->reply, uint8_t, rows.is_partial);
+    parser_put(job->reply, rows.list.items, rows.list.count * sizeof(*rows.list.items));
+    unwind_rows_clear(&rows);
+    return 0;
+}
+
+static bool is_rule(const struct unwind_rule *rule)
+{
+    return rule->kind <= RULE_UNSUPPORTED && rule->base_register < ARCH_REGISTER_COUNT &&
+           rule->flags < 2 * RULE_RETURN_NEARBY && !rule->unused;
+}
+
+static bool accept_rows(struct cursor *reply, void *result)
+{
+    struct unwind_rows *rows = result;
+    uint8_t is_partial = cursor_u8(reply);
+    rows->is_partial |= is_partial;
+    for (uint64_t least = rows->start; cursor_left(reply);) {
+        struct unwind_row row;
+        parser_take(reply, &row, sizeof(row));
+        if (row.address < least || row.address >= rows->limit || !is_rule(&row.rule))
+            return false;
+        unwind_rows_set(rows, row.address, row.rule);
+        least = row.address + 1;
     }
-    return search.gap;
+    return is_partial <= 1;
 }
 
-static void copy_rows(struct unwind_rows *rows, const struct unwind_rows *inferred)
-{
-    rows->is_partial |= inferred->is_partial;
-    for (size_t i = 0; i < inferred->list.count; i++)
-        unwind_rows_set(rows, inferred->list.items[i].address, inferred->list.items[i].rule);
-    unwind_rows_set(rows, inferred->limit, (struct unwind_rule){.kind = RULE_NONE});
-}
-
-static void fill_gap(struct unwind_table *table, struct unwind_rows *rows, struct span gap, struct span section)
-{
-    if (gap.start >= table->large_gap.start && gap.limit <= table->large_gap.limit) {
-        copy_rows(rows, &table->large_gap);
-        return;
-    }
-    if (gap.start == rows->start || gap.limit == rows->limit)
-        gap = whole_gap(table, gap.start, section);
-    uint64_t size = gap.limit - gap.start;
-    bool is_padding =
-        size <= ARCH_MAX_PADDING_BYTES && gap.limit % FUNCTION_ALIGNMENT == 0 && gap.start != section.start;
-    if (is_padding || size > MAX_GAP_BYTES)
-        return;
-    struct unwind_rows inferred;
-    unwind_rows_init(&inferred, gap.start, gap.limit);
-    infer_rows(table->file, &inferred);
-    copy_rows(rows, &inferred);
-    if (size >= KEPT_GAP_BYTES && !inferred.is_partial) {
-        unwind_rows_clear(&table->large_gap);
-        table->large_gap = inferred;
-    } else {
-        unwind_rows_clear(&inferred);
-    }
-}
-
-struct reading {
-    struct unwind_table *table;
-    struct unwind_rows *rows;
-    struct span bounds; /* of the native code that is being read */
-    uint64_t done;
-};
-
-static struct span common_part(struct span a, struct span b)
-{
-    return (struct span){MAX(a.start, b.start), MIN(a.limit, b.limit)};
-}
-
-static void fill_up_to(struct reading *reading, uint64_t limit)
-{
-    for (size_t i = 0; i < reading->table->sections.count; i++) {
-        struct span section = common_part(reading->table->sections.items[i], reading->bounds);
-        struct span gap = common_part((struct span){reading->done, limit}, section);
-        if (gap.start < gap.limit)
-            fill_gap(reading->table, reading->rows, gap, section);
-    }
-}
-
-static void add_function(void *context, const struct eh_function *function)
-{
-    struct reading *reading = context;
-    fill_up_to(reading, function->start);
-    cfi_set_rows(function, reading->rows);
-    reading->done = MAX(reading->done, function->limit);
-}
-
-static void read_native(struct unwind_table *table, struct unwind_rows *rows, struct span bounds)
-{
-    struct span wanted = common_part(bounds, (struct span){rows->start, rows->limit});
-    struct reading reading = {table, rows, bounds, wanted.start};
-    if (wanted.start < wanted.limit &&
-        (!table->eh_frame || eh_frame_visit(table->eh_frame, wanted.start, wanted.limit, add_function, &reading) == 0))
-        fill_up_to(&reading, wanted.limit);
-}
-
-/* Takes the lock. False if the file cannot be read for now. */
-static bool begin_reading(struct unwind_table *table, unsigned *failed_reads)
-{
-    pthread_mutex_lock(&table->mutex);
-    *failed_reads = elf_file_failed_reads(table->file);
-    if (!table->opened && !elf_file_changed(table->file))
-        open_table(table);
-    return table->opened;
-}
-
-/* False if something could not be read. */
-static bool end_reading(struct unwind_table *table, unsigned failed_reads)
-{
-    if (elf_file_failed_reads(table->file) != failed_reads)
-        close_table(table);
-    bool is_whole = table->opened;
-    pthread_mutex_unlock(&table->mutex);
-    return is_whole;
-}
-
-static void read_rows(struct unwind_table *table, struct unwind_rows *rows)
-{
-    struct elf_range go_code = table->go ? go_rules_code(table->go) : (struct elf_range){0};
-    struct span go = common_part((struct span){go_code.address, go_code.address + go_code.size},
-                                 (struct span){rows->start, rows->limit});
-    read_native(table, rows, (struct span){0, go_code.address});
-    if (go.start < go.limit)
-        go_rules_set_rows(table->go, go.start, go.limit, rows);
-    read_native(table, rows, (struct span){go_code.address + go_code.size, UINT64_MAX});
-}
+PARSER_REQUEST(rows_request, .name = "unwind rules", .lane = PARSER_LANE_UNWIND,
+               .deadline_ns = PARSER_USUAL_DEADLINE_NS, .max_reply_bytes = 16 * MIB, .serve = serve_rows,
+               .accept = accept_rows);
 
 void unwind_table_read(struct unwind_table *table, struct unwind_rows *rows)
 {
-    unsigned failed_reads;
-    if (begin_reading(table, &failed_reads))
-        read_rows(table, rows);
-    rows->is_partial |= !end_reading(table, failed_reads);
+    /* Whoever gets partial rows asks again at the next sample, so this spares a round trip for each. */
+    if (elf_file_changed(table->file)) {
+        rows->is_partial = true;
+        return;
+    }
+    pthread_mutex_lock(&table->mutex);
+    if (ask(table, &rows_request, rows->start, rows->limit, rows) != 0) {
+        rows->is_partial = errno != PARSER_GAVE_UP;
+        unwind_rows_set(rows, rows->start, (struct unwind_rule){.kind = RULE_NONE});
+    }
+    pthread_mutex_unlock(&table->mutex);
 }
 
-static void note_start(void *start, const struct eh_function *function)
+static int serve_frame(struct parser_job *job)
 {
-    *(uint64_t *)start = function->start;
+    struct table_reader *reader = reader_of(job);
+    uint64_t start, address = cursor_u64(&job->input);
+    struct frame_size size;
+    if (reader && table_reader_find_frame(reader, address, cursor_u64(&job->input), &start, &size)) {
+        parser_put_value(job->reply, uint64_t, start);
+        parser_put_value(job->reply, uint64_t, size.bytes);
+        parser_put_value(job->reply, uint8_t, size.is_fixed);
+    }
+    return reader ? 0 : ENOMEM;
 }
 
-bool unwind_table_function_start(struct unwind_table *table, uint64_t address, uint64_t *start)
+static bool accept_frame(struct cursor *reply, void *result)
 {
-    *start = UINT64_MAX;
-    unsigned failed_reads;
-    if (begin_reading(table, &failed_reads) && table->eh_frame)
-        eh_frame_visit(table->eh_frame, address, address + 1, note_start, start);
-    end_reading(table, failed_reads);
-    return *start <= address;
+    struct known_frame *frame = result;
+    frame->is_found = cursor_left(reply);
+    if (!frame->is_found)
+        return true;
+    frame->start = cursor_u64(reply);
+    frame->size.bytes = cursor_u64(reply);
+    uint8_t is_fixed = cursor_u8(reply);
+    frame->size.is_fixed = is_fixed;
+    return frame->start <= frame->address && is_fixed <= 1;
+}
+
+PARSER_REQUEST(frame_request, .name = "a function's prologue", .lane = PARSER_LANE_UNWIND,
+               .deadline_ns = PARSER_USUAL_DEADLINE_NS, .max_reply_bytes = KIB, .serve = serve_frame,
+               .accept = accept_frame);
+
+/* Needs the mutex. */
+static struct known_frame find_frame(struct unwind_table *table, uint64_t address, uint64_t pc)
+{
+    if (!table->frames)
+        table->frames = calloc(KNOWN_FRAMES, sizeof(*table->frames));
+    for (size_t i = 0; table->frames && i < KNOWN_FRAMES; i++)
+        if (table->frames[i].is_known && table->frames[i].address == address && table->frames[i].pc == pc)
+            return table->frames[i];
+    struct known_frame frame = {.address = address, .pc = pc, .is_known = true};
+    unsigned failed_reads = elf_file_failed_reads(table->file);
+    if (ask(table, &frame_request, address, pc, &frame) != 0)
+        return (struct known_frame){0};
+    if (table->frames && elf_file_failed_reads(table->file) == failed_reads)
+        table->frames[table->next_frame++ % KNOWN_FRAMES] = frame;
+    return frame;
+}
+
+bool unwind_table_find_frame(struct unwind_table *table, uint64_t address, uint64_t pc, uint64_t *start,
+                             struct frame_size *size)
+{
+    pthread_mutex_lock(&table->mutex);
+    struct known_frame frame = find_frame(table, address, pc);
+    pthread_mutex_unlock(&table->mutex);
+    *start = frame.start;
+    *size = frame.size;
+    return frame.is_found;
+}
+
+static int serve_has_eh_frame(struct parser_job *job)
+{
+    struct table_reader *reader = reader_of(job);
+    parser_put_value(job->reply, uint8_t, reader && table_reader_has_eh_frame(reader));
+    return reader ? 0 : ENOMEM;
+}
+
+PARSER_REQUEST(eh_frame_request, .name = ".eh_frame", .lane = PARSER_LANE_UNWIND,
+               .deadline_ns = PARSER_USUAL_DEADLINE_NS, .max_reply_bytes = 1, .serve = serve_has_eh_frame,
+               .accept = parser_accept_bool);
+
+bool unwind_table_has_eh_frame(struct unwind_table *table)
+{
+    bool has_it = false;
+    pthread_mutex_lock(&table->mutex);
+    int status = ask(table, &eh_frame_request, 0, 0, &has_it);
+    pthread_mutex_unlock(&table->mutex);
+    return status == 0 && has_it;
 }

@@ -17,6 +17,9 @@ from support.resources import thread_files
 NEEDED = {
     "dac_override": 1,
     "dac_read_search": 2,
+    "kill": 5,
+    "setgid": 6,
+    "setuid": 7,
     "ipc_lock": 14,
     "sys_ptrace": 19,
     "sys_admin": 21,
@@ -25,7 +28,6 @@ NEEDED = {
     "bpf": 39,
     "checkpoint_restore": 40,
 }
-KILL = 5
 NOBODY = 65534
 
 
@@ -66,7 +68,7 @@ def test_a_launched_command_keeps_its_privileges_and_gets_signals_as_another_use
     recorder = quartet.start_recorder("--profiles", "cpu", command=["sh", "-c", script])
     recorder.process.wait_for_output("ready\n")
     assert privileges(recorder.process.stdout) == privileges(Path("/proc/self/status").read_text())
-    assert_every_thread_has_only(recorder.process.pid, [*NEEDED.values(), KILL])
+    assert_every_thread_has_only(recorder.process.pid, NEEDED.values())
     recorder.process.signal(signal.SIGTERM)
     assert recorder.process.wait() == -signal.SIGTERM
 

@@ -2,12 +2,14 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+#include "base/budget.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/doctor/findings.h"
 #include "cli/doctor/process_exam.h"
 #include "cli/doctor/trial.h"
 #include "cli/shim_path.h"
+#include "elf/parser/child.h"
 
 static bool any_fails(json_t *group)
 {
@@ -44,6 +46,11 @@ int command_doctor(struct options *options, char **operands UNUSED)
             return EXIT_FAILURE;
         }
     }
+    struct error error;
+    if (parser_child_start(MAX(options->max_memory_bytes, BUDGET_MIN_BYTES), &error)) {
+        console_error("%s", error.text);
+        return EXIT_FAILURE;
+    }
     struct utsname system = {0};
     uname(&system);
     json_t *findings = json_pack("{ss so so}", "version", QUARTET_VERSION, "kernel", finding_text(system.release),
@@ -52,6 +59,7 @@ int command_doctor(struct options *options, char **operands UNUSED)
     trial_run(options->engine, shim_path, findings);
     bool all_work = examine_processes(options, shim_path, findings) && findings &&
                     !any_fails(json_object_get(findings, "profiles"));
+    parser_child_stop();
     if (strcmp(options->format, "json") == 0) {
         json_dumpf(findings, stdout, JSON_INDENT(2));
         putchar('\n');

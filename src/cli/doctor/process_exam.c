@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "cli/doctor/findings.h"
 #include "cli/doctor/process_trial.h"
-#include "elf/eh_frame.h"
+#include "elf/go_table.h"
 #include "engine/perf/access.h"
 #include "process/process_table.h"
 #include "runtime/detector.h"
@@ -26,11 +26,6 @@ struct exam {
     unsigned without_rules;
 };
 
-static bool is_go(const struct elf_file *file)
-{
-    return elf_file_section_named(file, ".gopclntab") || elf_file_section_named(file, ".go.buildinfo");
-}
-
 /* NULL if only exported functions have names. */
 static const char *symbols_of(const struct module *module, uint32_t pid)
 {
@@ -41,7 +36,7 @@ static const char *symbols_of(const struct module *module, uint32_t pid)
     struct elf_range section;
     const char *symbols = debug_files_has_dwarf(module->file)                          ? "debug information"
                           : debug.separate                                             ? "debug file"
-                          : is_go(module->file)                                        ? "Go's table"
+                          : go_table_is_likely(module->file)                           ? "Go's table"
                           : elf_file_section(module->file, ".symtab", &section)        ? "symbol table"
                           : elf_file_section(module->file, ".gnu_debugdata", &section) ? "symbol table"
                                                                                        : NULL;
@@ -51,12 +46,11 @@ static const char *symbols_of(const struct module *module, uint32_t pid)
 }
 
 /* NULL if the rules have to be inferred. */
-static const char *rules_of(struct elf_file *file)
+static const char *rules_of(const struct module *module)
 {
-    struct eh_frame *frame = eh_frame_open(file);
-    const char *rules = is_go(file) ? "Go's table" : frame ? ".eh_frame" : NULL;
-    eh_frame_free(frame);
-    return rules;
+    return go_table_is_likely(module->file)           ? "Go's table"
+           : unwind_table_has_eh_frame(module->table) ? ".eh_frame"
+                                                      : NULL;
 }
 
 static void examine_files(struct exam *exam)
@@ -69,7 +63,7 @@ static void examine_files(struct exam *exam)
         if (!space->current.items[i].file.inode || !hash_table_insert(&seen, &module, &is_new) || !is_new)
             continue;
         const char *symbols = module->file ? symbols_of(module, exam->program->pid) : "unreadable";
-        const char *rules = module->file ? rules_of(module->file) : "unreadable";
+        const char *rules = module->file ? rules_of(module) : "unreadable";
         exam->unreadable += !module->file;
         exam->without_names += !symbols;
         exam->without_rules += !rules;
@@ -160,7 +154,9 @@ static json_t *name_runtime(struct program *program)
             return json_string(unread->name);
     }
     const struct module *executable = program->executable;
-    return json_string(!executable || !executable->file ? "unknown" : is_go(executable->file) ? "go" : "native");
+    return json_string(!executable || !executable->file       ? "unknown"
+                       : go_table_is_likely(executable->file) ? "go"
+                                                              : "native");
 }
 
 static json_t *describe(struct exam *exam, json_t *notes)

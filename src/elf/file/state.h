@@ -7,6 +7,7 @@
 
 #include "elf/elf_file.h"
 #include "elf/safe_file.h"
+#include "model/coverage.h"
 
 #define ELF_EDGE_BYTES 4096
 
@@ -52,6 +53,8 @@ struct elf_file {
     struct elf_identity unparsed_identity; /* without the build id */
     struct elf_identity identity;
     struct elf_headers headers;
+    _Atomic uint64_t lacked_exports; /* see symbol_lookup.c */
+    _Atomic(const struct coverage_gap *) *_Atomic gap_place;
 };
 
 struct file_origin origin_find(int fd, const struct elf_copy *copy);

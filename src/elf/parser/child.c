@@ -3,6 +3,7 @@
 #include "elf/parser/child.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <xxhash.h>
 
 #include "base/clock.h"
@@ -26,7 +27,7 @@ typedef ARRAY_OF(uint64_t) id_list;
 
 static struct {
     atomic_bool is_started;
-    struct parser_child_config config;
+    size_t max_bytes;
     pthread_mutex_t lanes[PARSER_LANE_COUNT];
     _Atomic uint64_t last_state_id;
     _Atomic pid_t pid;
@@ -49,7 +50,10 @@ static struct {
 /* Needs `life`. */
 static int start_process(struct error *error)
 {
-    struct parser_process *process = parser_process_spawn(child.config.max_bytes, error);
+    char limit[24];
+    snprintf(limit, sizeof(limit), "%zu", child.max_bytes);
+    struct parser_process *process =
+        parser_process_spawn((char *[]){PARSER_CHILD_NAME, PARSER_CHILD_ARGUMENT, limit, NULL}, error);
     if (process)
         child.pid = parser_process_pid(process);
     if (process && exchange_greeting(parser_process_lane_fd(process, 0), error) == 0) {
@@ -77,12 +81,12 @@ static void end_process(void)
     child.pid = 0;
 }
 
-int parser_child_start(const struct parser_child_config *config, struct error *error)
+int parser_child_start(size_t max_bytes, struct error *error)
 {
     /* Were it ignored, the kernel would reap the child, and its pid could be another's by the time of a kill. */
     signal(SIGCHLD, SIG_DFL);
     pthread_mutex_lock(&child.life);
-    child.config = *config;
+    child.max_bytes = max_bytes;
     for (size_t i = 0; i < PARSER_LANE_COUNT; i++)
         pthread_mutex_init(&child.lanes[i], NULL);
     child.is_started = start_process(error) == 0;
@@ -99,12 +103,16 @@ void parser_child_stop(void)
     for (size_t i = 0; i < PARSER_LANE_COUNT; i++)
         array_clear(&child.freed_ids[i]);
     child.blamed_count = 0;
+    child.log = NULL;
+    child.counters = NULL;
     pthread_mutex_unlock(&child.notes);
     pthread_mutex_unlock(&child.life);
 }
 
 void parser_child_report_to(struct log *log, struct profiler_counters *counters)
 {
+    if (!child.is_started)
+        return;
     pthread_mutex_lock(&child.notes);
     child.log = log;
     child.counters = counters;
@@ -114,6 +122,11 @@ void parser_child_report_to(struct log *log, struct profiler_counters *counters)
 pid_t parser_child_pid(void)
 {
     return child.pid;
+}
+
+bool parser_child_has_pid(uint32_t pid)
+{
+    return pid && pid == (uint32_t)child.pid;
 }
 
 static void report(enum exchange_outcome outcome, const char *request_name, const char *reason)
@@ -265,8 +278,7 @@ static int ask_child(const struct parser_request *request, const struct parser_c
         return PARSER_GAVE_UP;
     int code = -1;
     for (unsigned attempts = 0, endings = 0; code < 0 && attempts < MAX_ATTEMPTS; attempts++) {
-        struct exchange exchange = {
-            .time_left_ns = child.config.deadline_ns ?: request->deadline_ns, .request = request, .call = call};
+        struct exchange exchange = {.time_left_ns = request->deadline_ns, .request = request, .call = call};
         uint64_t number;
         bool ended_by_itself = false;
         enum exchange_outcome outcome = attempt(&exchange, &number, &ended_by_itself);
@@ -304,11 +316,19 @@ static int ask_here(const struct parser_request *request, const struct parser_ca
     return code;
 }
 
+void parser_note_gap_in(struct elf_file *file, _Atomic(const struct coverage_gap *) *place)
+{
+    file->gap_place = place;
+}
+
 int parser_ask(const struct parser_request *request, const struct parser_call *call)
 {
     int code = call->input_bytes > PARSER_MAX_INPUT_BYTES ? E2BIG
                : child.is_started                         ? ask_child(request, call)
                                                           : ask_here(request, call);
+    _Atomic(const struct coverage_gap *) *place = call->files[0] ? call->files[0]->gap_place : NULL;
+    if (place && code == PARSER_GAVE_UP)
+        *place = &parser_gave_up_gap;
     errno = code;
     return code ? -1 : 0;
 }

@@ -2,6 +2,7 @@
  * profiler. Thread-safe. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -11,14 +12,9 @@
 #define PARSER_CHILD_ARGUMENT "--confined-parser"
 #define PARSER_CHILD_NAME "quartet-parser"
 
-struct parser_child_config {
-    size_t max_bytes;
-    uint64_t deadline_ns; /* in place of each request's own, or 0 */
-};
-
 /* Runs this program again, whose main must hand PARSER_CHILD_ARGUMENT's successor to parser_child_main. From then on,
  * requests go to a child. */
-int parser_child_start(const struct parser_child_config *config, struct error *error);
+int parser_child_start(size_t max_bytes, struct error *error);
 /* Ends it. No request may be under way, and no state kept. */
 void parser_child_stop(void);
 _Noreturn void parser_child_main(const char *argument);
@@ -28,3 +24,4 @@ void parser_child_report_to(struct log *log, struct profiler_counters *counters)
 
 /* 0 while there is none. */
 pid_t parser_child_pid(void);
+bool parser_child_has_pid(uint32_t pid);

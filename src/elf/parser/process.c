@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,14 +13,13 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "elf/parser/child.h"
 #include "elf/parser/wire.h"
 
 #define REAP_PATIENCE_S 1
 
 struct parser_process {
     atomic_uint references;
-    size_t max_bytes;
+    char *const *arguments; /* until it is spawned */
     int fds[PARSER_LANE_COUNT];
     pid_t pid;
     int spawn_code;
@@ -45,9 +43,6 @@ static int open_lane(int *own_fd, int *child_fd)
 
 static int spawn(struct parser_process *process)
 {
-    char limit[24];
-    snprintf(limit, sizeof(limit), "%zu", process->max_bytes);
-    char *arguments[] = {PARSER_CHILD_NAME, PARSER_CHILD_ARGUMENT, limit, NULL};
     /* The loader has to find the libraries that it found for the parent. */
     char *environment[2] = {0};
     for (char **entry = environ; entry && *entry; entry++)
@@ -69,7 +64,7 @@ static int spawn(struct parser_process *process)
     for (int fd = 0; fd < WIRE_FIRST_LANE_FD; fd++)
         code = code ?: posix_spawn_file_actions_addclose(&actions, fd);
     /* This very file, even after an upgrade has replaced it. */
-    code = code ?: posix_spawn(&process->pid, "/proc/self/exe", &actions, &attributes, arguments, environment);
+    code = code ?: posix_spawn(&process->pid, "/proc/self/exe", &actions, &attributes, process->arguments, environment);
     for (int i = 0; i < PARSER_LANE_COUNT; i++)
         file_close(&child_fds[i]);
     posix_spawnattr_destroy(&attributes);
@@ -95,14 +90,14 @@ static void *keep(void *argument)
     return NULL;
 }
 
-struct parser_process *parser_process_spawn(size_t max_bytes, struct error *error)
+struct parser_process *parser_process_spawn(char *const *arguments, struct error *error)
 {
     struct parser_process *process = malloc(sizeof(*process));
     if (!process) {
         error_no_memory(error);
         return NULL;
     }
-    *process = (struct parser_process){.references = 2, .max_bytes = max_bytes, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *process = (struct parser_process){.references = 2, .arguments = arguments, .mutex = PTHREAD_MUTEX_INITIALIZER};
     memset(process->fds, -1, sizeof(process->fds));
     sem_init(&process->spawned, 0, 0);
     sem_init(&process->reaped, 0, 0);

@@ -8,8 +8,8 @@
 
 struct parser_process;
 
-/* Has one reference. The child has yet to greet. */
-struct parser_process *parser_process_spawn(size_t max_bytes, struct error *error);
+/* Runs this program again. Has one reference. The child has yet to greet. */
+struct parser_process *parser_process_spawn(char *const *arguments, struct error *error);
 struct parser_process *parser_process_hold(struct parser_process *process);
 void parser_process_release(struct parser_process *process); /* accepts NULL */
 

@@ -47,6 +47,13 @@ void parser_take(struct cursor *cursor, void *bytes, size_t count)
         memset(bytes, 0, count);
 }
 
+bool parser_accept_bool(struct cursor *reply, void *result)
+{
+    uint8_t value = cursor_u8(reply);
+    *(bool *)result = value;
+    return value <= 1;
+}
+
 int parser_serve(const struct parser_request *request, struct parser_job *job)
 {
     int code = request->serve(job);

@@ -16,23 +16,22 @@ static void shared_free(void *shared)
 
 static void destroy_module(struct attachment *attachment)
 {
-    go_table_free(((struct go_module *)attachment)->table);
+    go_file_free(((struct go_module *)attachment)->table);
     free(attachment);
 }
 
 static struct runtime_module *analyse(struct runtime_context *context UNUSED, struct module *file_module)
 {
-    struct error error = {0};
-    struct go_table *table = go_table_open(file_module->file, &error);
-    struct go_module *module = table || error.code == ENOTSUP ? calloc(1, sizeof(*module)) : NULL;
+    struct go_variables variables = {0};
+    struct go_file *table = go_file_open(file_module->file, &variables);
+    struct go_module *module = table || errno == ENOTSUP ? calloc(1, sizeof(*module)) : NULL;
     if (!module) {
-        go_table_free(table);
+        go_file_free(table);
         return NULL;
     }
     module->base.attachment.destroy = destroy_module;
     module->table = table;
-    if (table)
-        module->variables = go_variables_find(file_module->file, table);
+    module->variables = variables;
     return &module->base;
 }
 

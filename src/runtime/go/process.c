@@ -181,7 +181,7 @@ struct go_process *go_process_new(const struct runtime_candidate *candidate, str
         .is_library = program->executable && program->executable->file && file_module != program->executable,
         .variables = module->variables,
         .target = {program->pid, candidate->mapping->bias, code_source_hold(file_module->source), module->table,
-                   module->table ? go_table_code(module->table).address : 0, process_access_hold(program->access)},
+                   module->table ? go_file_code_start(module->table) : 0, process_access_hold(program->access)},
         .thread = {.tid = program->pid},
         .end_ns = PROGRAM_RUNNING,
         .attach_ns = clock_monotonic_ns(),

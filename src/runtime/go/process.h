@@ -8,7 +8,7 @@
 /* What has been learnt from a file with Go code. */
 struct go_module {
     struct runtime_module base;
-    struct go_table *table; /* NULL if it is of an unknown kind */
+    struct go_file *table; /* NULL if it is of an unknown kind */
     struct go_variables variables;
 };
 

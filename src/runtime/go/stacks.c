@@ -1,9 +1,6 @@
 #include "runtime/go/stacks.h"
 
-#include <string.h>
-#include <xxhash.h>
-
-#include "base/text.h"
+#include "base/array.h"
 
 #define MAX_PLACES 8192
 
@@ -29,41 +26,46 @@ void go_stacks_end_reading(struct go_stacks *stacks)
     hash_table_clear(&stacks->places);
 }
 
-static bool is_in_sync(const char *function)
+static uint64_t call_of(const struct go_program *program, uint64_t return_address)
 {
-    return text_starts_with(function, "sync.") || text_starts_with(function, "internal/sync.");
+    return return_address - 1 - program->bias;
 }
 
-static void describe_place(void *context, size_t index UNUSED, const struct go_frame *frames, size_t count)
+static int compare_places(const void *left, const void *right)
 {
-    struct go_place *place = context;
-    uint64_t digest = 0;
-    while (count--) {
-        const char *function = frames[count].function;
-        digest = XXH3_64bits_withSeed(function, strlen(function), digest + frames[count].line);
-        if (count < ARRAY_LENGTH(place->digests))
-            place->digests[count] = digest;
-        if (!is_in_sync(function))
-            place->sync_caller = XXH3_64bits(function, strlen(function));
-        place->is_in_mutex = is_in_sync(function) && strstr(function, "Mutex).");
-        place->is_in_runtime = text_starts_with(function, "runtime.");
+    const struct go_place *a = left, *b = right;
+    return (a->address > b->address) - (a->address < b->address);
+}
+
+/* Together, since each question to the parser is a round trip. */
+static void learn_places(struct go_stacks *stacks, const struct go_program *program, const uint64_t *returns,
+                         size_t depth)
+{
+    if (stacks->places.count + depth > MAX_PLACES)
+        hash_table_clear(&stacks->places);
+    ARRAY_OF(struct go_place) wanted = {0};
+    for (size_t i = 0; i < depth; i++) {
+        uint64_t call = call_of(program, returns[i]);
+        bool is_new = false;
+        if (hash_table_insert(&stacks->places, &call, &is_new) && is_new)
+            (void)array_push(&wanted, (struct go_place){.address = call});
     }
+    if (!wanted.items)
+        return;
+    qsort(wanted.items, wanted.count, sizeof(*wanted.items), compare_places);
+    go_file_describe(program->table, wanted.items, wanted.count);
+    for (size_t i = 0; i < wanted.count; i++)
+        *(struct go_place *)hash_table_find(&stacks->places, &wanted.items[i].address) = wanted.items[i];
+    array_clear(&wanted);
 }
 
 struct go_place go_stacks_place(struct go_stacks *stacks, const struct go_program *program, uint64_t return_address)
 {
-    uint64_t call = return_address - 1 - program->bias;
+    uint64_t call = call_of(program, return_address);
+    if (!hash_table_find(&stacks->places, &call))
+        learn_places(stacks, program, &return_address, 1);
     const struct go_place *known = hash_table_find(&stacks->places, &call);
-    if (known)
-        return *known;
-    struct go_place place = {.address = call};
-    go_table_describe(program->table, &call, 1, describe_place, &place);
-    if (stacks->places.count == MAX_PLACES)
-        hash_table_clear(&stacks->places);
-    struct go_place *entry = hash_table_insert(&stacks->places, &call, NULL);
-    if (entry)
-        *entry = place;
-    return place;
+    return known ? *known : (struct go_place){.address = call};
 }
 
 uint32_t go_stacks_add(struct go_stacks *stacks, const struct go_program *program, const uint64_t *returns,
@@ -72,6 +74,7 @@ uint32_t go_stacks_add(struct go_stacks *stacks, const struct go_program *progra
     uint32_t offsets[GO_MAX_DEPTH];
     size_t count = 0;
     struct go_place callee = {0};
+    learn_places(stacks, program, returns, depth);
     for (size_t i = 0; i < depth; i++) {
         struct go_place place = go_stacks_place(stacks, program, returns[i]);
         /* A record has an address for each inlined function too, and naming the first of them brings back the others.

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/hash_table.h"
-#include "elf/go_table.h"
 #include "model/sample_set.h"
 #include "process/access.h"
+#include "runtime/go/program_file.h"
 
 #define GO_MAX_DEPTH 1200
 #define GO_NO_STACK 0
@@ -13,18 +13,9 @@ struct go_program {
     uint32_t tid;
     uint64_t bias;
     struct code_source *source;
-    const struct go_table *table; /* only for adding */
+    struct go_file *table; /* only for adding */
     uint64_t code_start;
     struct process_access *access;
-};
-
-/* What a return address stands for. */
-struct go_place {
-    uint64_t address;
-    uint64_t digests[3]; /* of its functions and lines: all, without the innermost, and without two; 0 if not Go code */
-    uint64_t sync_caller; /* a digest of its innermost function outside package sync, or 0 */
-    bool is_in_mutex;     /* its innermost function is a method of sync.Mutex or sync.RWMutex */
-    bool is_in_runtime;
 };
 
 struct go_stacks {

@@ -1,6 +1,7 @@
 #include "runtime/python/interpreter.h"
 
 #include "base/text.h"
+#include "elf/parser.h"
 #include "runtime/python/methods.h"
 
 struct finder {
@@ -15,15 +16,13 @@ static bool has(const struct finder *finder, const char *name)
 }
 
 /* A statically linked program exports nothing. Reading all symbols is slow, so only a likely one is asked. */
-static bool choose_finder(struct finder *finder, const struct module *module)
+static bool choose_finder(struct finder *finder, struct elf_file *file, bool is_named_python)
 {
-    *finder = (struct finder){module->file, elf_file_find_export};
+    *finder = (struct finder){file, elf_file_find_export};
     if (has(finder, "PyEval_EvalCode"))
         return true;
     finder->find = elf_file_find_symbol;
-    return (elf_file_section_named(module->file, ".PyRuntime") ||
-            text_starts_with(text_base_name(module->source->path), "python")) &&
-           has(finder, "PyEval_EvalCode");
+    return (elf_file_section_named(file, ".PyRuntime") || is_named_python) && has(finder, "PyEval_EvalCode");
 }
 
 /* As in sys.hexversion; 0 for one before 3.8. */
@@ -52,46 +51,107 @@ static uint64_t read_version(const struct finder *finder)
         }                                                                                                     \
     }
 
-struct obstacle {
-    const char *what;
-    struct coverage_gap gap;
+enum obstacle {
+    NO_OBSTACLE,
+    UNKNOWN_VERSION,
+    EARLY_RELEASE,
+    TRACING_BUILD,
+    HIDDEN_SYMBOLS,
+    UNUSUAL_BUILD,
+    UNPARSED,
 };
 
-static const struct obstacle unknown_version = OBSTACLE("is not a version from 3.8 to 3.14");
-static const struct obstacle early_release = OBSTACLE("is an alpha or beta release");
-static const struct obstacle tracing_build = OBSTACLE("is built to trace references");
-static const struct obstacle hidden_symbols = OBSTACLE("hides its interpreter's symbols");
-static const struct obstacle unusual_build = OBSTACLE("is free-threaded, or otherwise unlike the usual builds");
+static const struct {
+    const char *what;
+    struct coverage_gap gap;
+} obstacles[] = {
+    [UNKNOWN_VERSION] = OBSTACLE("is not a version from 3.8 to 3.14"),
+    [EARLY_RELEASE] = OBSTACLE("is an alpha or beta release"),
+    [TRACING_BUILD] = OBSTACLE("is built to trace references"),
+    [HIDDEN_SYMBOLS] = OBSTACLE("hides its interpreter's symbols"),
+    [UNUSUAL_BUILD] = OBSTACLE("is free-threaded, or otherwise unlike the usual builds"),
+    [UNPARSED] = OBSTACLE("has a file that could not be parsed"),
+};
 
-/* NULL, or why its frames cannot be read. */
-static const struct obstacle *examine(struct python_interpreter *interpreter, const struct finder *finder,
-                                      uint64_t version)
+/* What the parser replies. The layout is worked out from it where it is used, since memory is read by it. */
+struct findings {
+    uint64_t obstacle;
+    uint64_t minor;
+    struct elf_range runtime;
+    struct code_fragments loop;
+    struct code_fragments idle_waits;
+    struct code_fragments semaphore_waits;
+    uint8_t own_offsets[PYTHON_OWN_OFFSETS_BYTES];
+};
+
+static enum obstacle examine(struct findings *findings, const struct finder *finder, uint64_t version)
 {
     enum {
         RELEASE_CANDIDATE = 0xc
     };
-    interpreter->minor = version >> 16 & 0xff;
-    if (version >> 24 != 3 || !python_layout_of(interpreter->minor))
-        return &unknown_version;
+    findings->minor = version >> 16 & 0xff;
+    if (version >> 24 != 3 || !python_layout_of(findings->minor))
+        return UNKNOWN_VERSION;
     if ((version >> 4 & 0xf) < RELEASE_CANDIDATE)
-        return &early_release;
+        return EARLY_RELEASE;
     if (has(finder, "_Py_ForgetReference") && has(finder, "_Py_PrintReferences"))
-        return &tracing_build;
+        return TRACING_BUILD;
     struct elf_range loop;
-    if (!finder->find(finder->file, "_PyRuntime", &interpreter->runtime) ||
+    if (!finder->find(finder->file, "_PyRuntime", &findings->runtime) ||
         !finder->find(finder->file, "_PyEval_EvalFrameDefault", &loop))
-        return &hidden_symbols;
+        return HIDDEN_SYMBOLS;
 
+    if (findings->minor >= PYTHON_OWN_OFFSETS_MINOR &&
+        elf_file_read_address(finder->file, findings->runtime.address, findings->own_offsets,
+                              sizeof(findings->own_offsets)) < 0)
+        return UNUSUAL_BUILD;
+    code_fragments_add_function(&findings->loop, finder->file, loop);
+    python_find_queue_get(&findings->idle_waits, finder->file);
+    python_find_semaphore_acquire(&findings->semaphore_waits, finder->file);
+    return NO_OBSTACLE;
+}
+
+static int serve_findings(struct parser_job *job)
+{
+    struct finder finder;
+    struct findings findings = {0};
+    findings.obstacle = choose_finder(&finder, job->files[0], cursor_u8(&job->input))
+                            ? examine(&findings, &finder, read_version(&finder))
+                            : HIDDEN_SYMBOLS;
+    parser_put(job->reply, &findings, sizeof(findings));
+    return 0;
+}
+
+static bool accept_findings(struct cursor *reply, void *result)
+{
+    struct findings *findings = result;
+    parser_take(reply, findings, sizeof(*findings));
+    size_t most = MAX(findings->loop.count, MAX(findings->idle_waits.count, findings->semaphore_waits.count));
+    return findings->obstacle < UNPARSED && most <= ARRAY_LENGTH(findings->loop.ranges) &&
+           findings->minor <= UINT8_MAX && (findings->obstacle || python_layout_of((unsigned)findings->minor));
+}
+
+PARSER_REQUEST(findings_request, .name = "a Python interpreter", .lane = PARSER_LANE_RUNTIME,
+               .deadline_ns = 3 * PARSER_USUAL_DEADLINE_NS, .max_reply_bytes = sizeof(struct findings),
+               .serve = serve_findings, .accept = accept_findings);
+
+static enum obstacle learn(struct python_interpreter *interpreter, struct elf_file *file, bool is_named_python)
+{
+    struct findings findings;
+    struct parser_call call = {{file}, &is_named_python, sizeof(is_named_python), .result = &findings};
+    if (parser_ask(&findings_request, &call) != 0)
+        return UNPARSED;
+    interpreter->minor = (unsigned)findings.minor;
+    if (findings.obstacle)
+        return (enum obstacle)findings.obstacle;
+    interpreter->runtime = findings.runtime;
+    interpreter->loop = findings.loop;
+    interpreter->idle_waits = findings.idle_waits;
+    interpreter->semaphore_waits = findings.semaphore_waits;
     interpreter->layout = *python_layout_of(interpreter->minor);
-    uint8_t offsets[PYTHON_OWN_OFFSETS_BYTES];
-    if (interpreter->minor >= PYTHON_OWN_OFFSETS_MINOR &&
-        (elf_file_read_address(finder->file, interpreter->runtime.address, offsets, sizeof(offsets)) < 0 ||
-         !python_layout_adopt(&interpreter->layout, interpreter->minor, offsets)))
-        return &unusual_build;
-    code_fragments_add_function(&interpreter->loop, finder->file, loop);
-    python_find_queue_get(&interpreter->idle_waits, finder->file);
-    python_find_semaphore_acquire(&interpreter->semaphore_waits, finder->file);
-    return NULL;
+    bool is_usual = interpreter->minor < PYTHON_OWN_OFFSETS_MINOR ||
+                    python_layout_adopt(&interpreter->layout, interpreter->minor, findings.own_offsets);
+    return is_usual ? NO_OBSTACLE : UNUSUAL_BUILD;
 }
 
 static void destroy(struct attachment *attachment)
@@ -102,15 +162,17 @@ static void destroy(struct attachment *attachment)
 struct runtime_module *python_interpreter_analyse(struct runtime_context *context, struct module *module)
 {
     struct finder finder;
-    struct python_interpreter *interpreter = choose_finder(&finder, module) ? calloc(1, sizeof(*interpreter)) : NULL;
+    bool is_named_python = text_starts_with(text_base_name(module->source->path), "python");
+    struct python_interpreter *interpreter =
+        choose_finder(&finder, module->file, is_named_python) ? calloc(1, sizeof(*interpreter)) : NULL;
     if (!interpreter)
         return NULL;
     interpreter->module.attachment.destroy = destroy;
     interpreter->source = module->source;
-    const struct obstacle *obstacle = examine(interpreter, &finder, read_version(&finder));
-    interpreter->module.unsupported = obstacle ? &obstacle->gap : NULL;
+    enum obstacle obstacle = learn(interpreter, module->file, is_named_python);
+    interpreter->module.unsupported = obstacle ? &obstacles[obstacle].gap : NULL;
     if (obstacle)
         log_warning(context->log, "the Python in %s %s; showing only its native frames", module->source->path,
-                    obstacle->what);
+                    obstacles[obstacle].what);
     return &interpreter->module;
 }

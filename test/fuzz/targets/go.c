@@ -128,7 +128,7 @@ FUZZ_TARGET(go_table, run_go_table, seed_go_table, .keeps_layout = true,
             .sections = TEXTS(".go", ".data", ".noptrdata", ".rela"));
 
 /* The memory begins with the heads of two lists. */
-static bool read_records(const struct go_table *table, enum go_record_kind kind, unsigned release, size_t max_bytes)
+static bool read_records(struct go_file *table, enum go_record_kind kind, unsigned release, size_t max_bytes)
 {
     struct code_source source = {.references = 1};
     struct go_program program = {FAKE_PID, 0, &source, table, TEXT, NULL};
@@ -157,14 +157,14 @@ static bool run_go_records(const uint8_t *bytes, size_t size)
 {
     struct blob image = make_program(true, false);
     struct elf_file *file = elf_file_from_memory(image.bytes, image.size, NULL);
-    struct go_table *table = go_table_open(file, NULL);
+    struct go_file *table = go_file_open(file, &(struct go_variables){0});
     fake_process_set(bytes, size);
     size_t max_bytes = size > 16 && bytes[16] & 1 ? 256 : 4 * KIB; /* the smaller keeps few records */
     unsigned release = size > 16 && bytes[16] & 2 ? 27 : 26;
     bool found = read_records(table, GO_RECORD_MEMORY, release, max_bytes);
     found &= read_records(table, GO_RECORD_MUTEX, release, max_bytes);
     read_records(table, GO_RECORD_BLOCK, release, max_bytes);
-    go_table_free(table);
+    go_file_free(table);
     elf_file_release(file);
     free(image.bytes);
     return found;

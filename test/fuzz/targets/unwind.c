@@ -50,7 +50,7 @@ void fuzz_check_unwind_table(struct elf_file *file, uint64_t address)
     fuzz_check_rows(&rows);
     for (size_t i = 0; i < MIN(rows.list.count, 8); i++) {
         const struct unwind_row *row = &rows.list.items[i * MAX(rows.list.count / 8, 1)];
-        if (unwind_table_function_start(table, row->address, &start))
+        if (unwind_table_find_frame(table, row->address, row->address, &start, &(struct frame_size){0}))
             require(start <= row->address);
     }
     unwind_rows_clear(&rows);
