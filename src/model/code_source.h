@@ -55,8 +55,8 @@ struct code_source {
     uint64_t limit;
     uint64_t file_offset;
     /* Each is a constant, or NULL. */
-    _Atomic(const struct coverage_gap *) frames_gap; /* of every program that runs this code */
-    _Atomic(const struct coverage_gap *) names_gap;  /* found while naming; of every window that has a frame here */
+    _Atomic(const struct coverage_gap *) frames_gap;  /* of every program that runs this code */
+    _Atomic(const struct coverage_gap *) symbols_gap; /* found by a lookup; of every window that has a frame here */
 };
 
 /* Both accept NULL. */

@@ -22,7 +22,7 @@ struct module *module_new(struct code_source *source, struct elf_file *file, uin
         return module;
 
     module->file = elf_file_hold(file);
-    parser_note_gap_in(file, &source->names_gap);
+    parser_note_gap_in(file, &source->symbols_gap);
     module->table = unwind_table_new(file, table_id);
     if (!module->table) {
         module_release(module);

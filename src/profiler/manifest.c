@@ -34,7 +34,7 @@ static void add_gaps_of_names(struct coverage *coverage, const struct sample_set
     const struct code_source *last = NULL;
     for (uint32_t i = 0; i < sample_set_frame_count(set); i++) {
         const struct code_source *source = sample_set_frame(set, i).source;
-        const struct coverage_gap *gap = source && source != last ? source->names_gap : NULL;
+        const struct coverage_gap *gap = source && source != last ? source->symbols_gap : NULL;
         if (gap)
             coverage_add(coverage, NULL, gap);
         last = source;

@@ -78,11 +78,11 @@ static void visit_table(const struct kernel_symbols *table, const uint64_t *addr
 static void report_failure(struct kernel_source *kernel, const struct error *error)
 {
     kernel->unreadable = error->code == EPERM || error->code == EACCES || error->code == ENOENT;
-    static const struct coverage_gap hidden = {PROFILES_ALL, COVERAGE_PARTIAL, "kernel frames have no names",
+    static const struct coverage_gap hidden = {PROFILES_ALL, COVERAGE_PARTIAL, "kernel frames have no symbols",
                                                "give Quartet CAP_SYSLOG, and set kernel.kptr_restrict below 2"};
     if (kernel->unreadable)
-        kernel->source.names_gap = &hidden;
-    log_warning(kernel->log, "kernel frames have no names: %s%s", error->text,
+        kernel->source.symbols_gap = &hidden;
+    log_warning(kernel->log, "kernel frames have no symbols: %s%s", error->text,
                 error->code == EPERM ? "; that takes CAP_SYSLOG, and kernel.kptr_restrict below 2" : "");
 }
 

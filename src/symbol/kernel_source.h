@@ -1,4 +1,4 @@
-/* Names the kernel's code: its image, modules and BPF programs. Thread-safe. */
+/* The symbols of the kernel's code: its image, modules and BPF programs. Thread-safe. */
 #pragma once
 
 #include "base/log.h"

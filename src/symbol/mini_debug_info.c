@@ -40,7 +40,8 @@ struct elf_file *mini_debug_info_open(const struct elf_file *file, size_t max_by
     if (status == LZMA_STREAM_END && image.items)
         embedded = elf_file_from_memory(image.items, image.count, error);
     else
-        error_set_errno(error, status == LZMA_OK ? E2BIG : ENOEXEC, "cannot unpack .gnu_debugdata");
+        error_set_errno(error, status == LZMA_OK || status == LZMA_MEM_ERROR ? E2BIG : ENOEXEC,
+                        "cannot unpack .gnu_debugdata");
     array_clear(&image);
     return embedded;
 }

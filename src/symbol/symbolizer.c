@@ -33,8 +33,8 @@ static const struct coverage_gap rewritten_debug_file = {
     PROFILES_ALL, COVERAGE_PARTIAL, "a debug file was overwritten while in use, so some frames lack symbols or lines",
     "replace files by renaming, not by writing into them"};
 static const struct coverage_gap no_parser = {
-    PROFILES_ALL, COVERAGE_PARTIAL,
-    "the process that parses files could not be started, so some frames have no symbols", NULL};
+    PROFILES_ALL, COVERAGE_PARTIAL, "the process that parses files did not answer, so some frames have no symbols",
+    NULL};
 static const struct coverage_gap shed_symbols = {PROFILES_ALL, COVERAGE_PARTIAL,
                                                  "some symbols or lines do not fit in memory", "raise --max-memory"};
 
@@ -107,10 +107,11 @@ static void download_missing(struct native_source *native, struct debug_files *d
         debug->supplement = debuginfod_find(client, id, &native->awaits_files);
 }
 
+/* A rewritten file and a want of memory have gaps of their own. */
 static void note_parser_failure(struct native_source *native, int code)
 {
-    if (code == PARSER_GAVE_UP || code == EAGAIN)
-        native->source.names_gap = code == EAGAIN ? &no_parser : &parser_gave_up_gap;
+    if (code && code != ESTALE && code != ENOMEM && code != E2BIG)
+        native->source.symbols_gap = code == PARSER_GAVE_UP ? &parser_gave_up_gap : &no_parser;
 }
 
 static bool has_changed(const struct debug_files *debug)
@@ -124,7 +125,7 @@ static void drop_unusable(struct native_source *native, struct debug_files *debu
 {
     if (debug->unverified || has_changed(debug)) {
         native->awaits_files = true;
-        native->source.names_gap = debug->unverified ? &no_parser : &rewritten_debug_file;
+        native->source.symbols_gap = debug->unverified ? &no_parser : &rewritten_debug_file;
         elf_file_release(debug->supplement);
         debug->supplement = NULL;
     }
@@ -159,11 +160,11 @@ static struct reader_proxy *borrow_reader(struct native_source *native)
     native->changed = elf_file_changed(native->file); /* an intact copy may have taken its place */
     native->awaits_files |= native->changed || (reader && has_changed(reader_proxy_debug_files(reader)));
     /* These pass, and are set again if they still hold. */
-    const struct coverage_gap *gap = native->source.names_gap;
+    const struct coverage_gap *gap = native->source.symbols_gap;
     if (native->changed)
-        native->source.names_gap = &rewritten_file;
+        native->source.symbols_gap = &rewritten_file;
     else if (gap == &rewritten_file || gap == &rewritten_debug_file || gap == &no_parser)
-        native->source.names_gap = NULL;
+        native->source.symbols_gap = NULL;
     if (native->changed && !had_changed) {
         counter_add(native->symbolizer->counters, files_malformed, 1);
         log_warning(native->symbolizer->log, "%s was rewritten while in use; its frames have no symbols", native->path);
@@ -187,7 +188,7 @@ static void report_trouble(struct native_source *native, unsigned trouble)
         log_warning(symbolizer->log, "%s was built by a Go version that Quartet cannot read; showing native frames",
                     native->path);
     if (shed)
-        native->source.names_gap = &shed_symbols;
+        native->source.symbols_gap = &shed_symbols;
     native->shedding_reported |= shed;
     native->go_version_reported |= unknown_go_version;
 }
