@@ -1,16 +1,12 @@
 #include "engine/bpf/load_log.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "base/macros.h"
 
 #define VERIFIER_LOG_BYTES (16 * MIB)
-
-/* libbpf has one printer for the whole process, which may be a host's, so loads take turns at replacing it. */
-static pthread_mutex_t printer_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static void log_verdict(struct log *log, char *verdict)
 {
@@ -32,11 +28,12 @@ int load_with_log(struct log *log, int (*load)(void *context, const struct bpf_o
     if (verdict == MAP_FAILED)
         return ENOMEM;
     LIBBPF_OPTS(bpf_object_open_opts, options, .kernel_log_buf = verdict, .kernel_log_size = VERIFIER_LOG_BYTES);
-    pthread_mutex_lock(&printer_mutex);
+    /* libbpf has one printer for the whole process, which may be a host's. NULL may be another load's, still going on.
+     */
     libbpf_print_fn_t printer = libbpf_set_print(NULL);
     int code = load(context, &options);
-    libbpf_set_print(printer);
-    pthread_mutex_unlock(&printer_mutex);
+    if (printer)
+        libbpf_set_print(printer);
     if (code)
         log_verdict(log, verdict);
     munmap(verdict, VERIFIER_LOG_BYTES);
