@@ -1,9 +1,17 @@
 /* The BPF programs and maps, loaded into the kernel. Immutable once loaded. */
 #pragma once
 
+#include <bpf/libbpf.h>
+
 #include "base/error.h"
 #include "engine/bpf/layout.h"
 #include "engine/config.h"
+
+#ifdef __clang_analyzer__
+/* It takes a function of a system header to free nothing, and so sees a leak in each skeleton. */
+void free_skeleton(struct bpf_object_skeleton *skeleton);
+#define bpf_object__destroy_skeleton free_skeleton
+#endif
 
 /* After the types that it names. */
 #include "quartet.skel.h"
