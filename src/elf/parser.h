@@ -32,7 +32,8 @@
 enum parser_lane {
     PARSER_LANE_HEADERS, /* a few reads, which the tracker waits for */
     PARSER_LANE_UNWIND,
-    PARSER_LANE_RUNTIME, /* searches of a file, and runtimes' tables */
+    PARSER_LANE_RUNTIME, /* parts of runtimes' tables, which collectors wait for */
+    PARSER_LANE_SEARCH,  /* through a whole table, once for a file */
     PARSER_LANE_SYMBOLS, /* may take seconds */
     PARSER_LANE_COUNT
 };
@@ -110,5 +111,5 @@ extern const struct coverage_gap parser_gave_up_gap;
 /* Has it stored in `place` whenever a request whose first file is this one fails that way. NULL ends that. */
 void parser_note_gap_in(struct elf_file *file, _Atomic(const struct coverage_gap *) *place);
 
-/* For tests of all this: `intercept` sees each reply where it was made, and may change it, crash or hang. */
-void parser_intercept(void (*intercept)(const struct parser_request *request, struct parser_buffer *reply));
+/* For fuzzing each `accept`: `intercept` may change what `serve` wrote, and returns what it is to have returned. */
+void parser_intercept(int (*intercept)(const struct parser_request *request, int code, struct parser_buffer *reply));

@@ -64,7 +64,7 @@ static bool accept_answers(struct cursor *reply, void *result)
 PARSER_REQUEST(exports_request, .name = "exports", .lane = PARSER_LANE_HEADERS, .deadline_ns = PARSER_USUAL_DEADLINE_NS,
                .max_reply_bytes = 4 * KIB, .serve = serve_exports, .accept = accept_answers);
 /* A symbol table can have a gigabyte. */
-PARSER_REQUEST(symbol_request, .name = "a symbol table", .lane = PARSER_LANE_RUNTIME,
+PARSER_REQUEST(symbol_request, .name = "a symbol table", .lane = PARSER_LANE_SEARCH,
                .deadline_ns = 3 * PARSER_USUAL_DEADLINE_NS, .max_reply_bytes = KIB, .serve = serve_symbols,
                .accept = accept_answers);
 
@@ -129,7 +129,7 @@ static int serve_dynamic_name(struct parser_job *job)
     return 0;
 }
 
-PARSER_REQUEST(dynamic_name_request, .name = "imports", .lane = PARSER_LANE_RUNTIME,
+PARSER_REQUEST(dynamic_name_request, .name = "imports", .lane = PARSER_LANE_SEARCH,
                .deadline_ns = PARSER_USUAL_DEADLINE_NS, .max_reply_bytes = 1, .serve = serve_dynamic_name,
                .accept = parser_accept_bool);
 

@@ -1,5 +1,6 @@
 """What a profiler costs: its own CPU time and memory, and those of its BPF programs and maps."""
 
+import contextlib
 import os
 import resource
 import struct
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from support.paths import Unavailable
 from support.processes import Process
-from support.resources import bpf_call
+from support.resources import bpf_call, parser_bytes
 
 BPF_ENABLE_STATS = 32
 
@@ -52,14 +53,17 @@ def _fields(path: Path) -> dict[str, str]:
 
 
 def wait_and_account(process: Process, usage_file: Path) -> Cost:
-    """Waits for a command that was started after timed(usage_file). BPF figures are read while it lives."""
+    """Waits for a command that was started after timed(usage_file). BPF figures, and the memory of its
+    parser, are read while it lives; the parser's CPU time comes with its own, since it waits for that child."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     run_time_ns: dict[str, int] = {}
-    bpf_bytes = 0
+    bpf_bytes = helper_bytes = 0
     children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
     while process.returncode is None:
         locked_bytes = {}
         for pid in children.read_text().split():
+            with contextlib.suppress(OSError):
+                helper_bytes = max(helper_bytes, parser_bytes(int(pid), is_peak=True))
             for fields in map(_fields, _descriptors(pid)):
                 if "run_time_ns" in fields:
                     run_time_ns[fields["prog_id"]] = int(fields["run_time_ns"])
@@ -70,7 +74,9 @@ def wait_and_account(process: Process, usage_file: Path) -> Cost:
     process.finish()
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     process_s = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return Cost(process_s, sum(run_time_ns.values()) / 1e9, int(usage_file.read_text()) * 1024, bpf_bytes)
+    return Cost(
+        process_s, sum(run_time_ns.values()) / 1e9, int(usage_file.read_text()) * 1024 + helper_bytes, bpf_bytes
+    )
 
 
 def _descriptors(pid: str) -> list[Path]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from comparison import Bench, print_value
 from support.paths import Unavailable
 from support.pythons import PYTHONS, describe_python
+from support.resources import parser_bytes
 
 WORKER = """
 import argparse, ast, decimal, json, time
@@ -32,6 +33,7 @@ def many_processes(bench: Bench, python: str) -> None:
     recorder.wait_for_batches(2 if bench.quick else 10)
     folder = Path(f"/proc/{recorder.process.pid}")
     resident = int(re.findall(r"VmHWM:\s+(\d+)", (folder / "status").read_text())[0]) * 1024
+    resident += parser_bytes(recorder.process.pid, is_peak=True)
     maps = {}
     for info in (folder / "fdinfo").iterdir():
         text = info.read_text() if info.exists() else ""

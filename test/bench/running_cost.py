@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from accounting import Cost, _fields
-from support.resources import bpf_call
+from support.resources import bpf_call, parser_bytes, parser_pid
 
 BPF_PROG_GET_FD_BY_ID = 13
 BPF_OBJ_GET_INFO_BY_FD = 15
@@ -19,13 +19,14 @@ LEAST_PRINTED_SHARE = 0.00005
 
 
 def cost_so_far(pid: int, resident_field: str = "VmHWM") -> Cost:
-    """Of a running process, its ended threads included. BPF time grows only inside a BpfRunTime block."""
+    """Of a running process, with its parser and its ended threads. BPF time grows only inside a BpfRunTime block."""
     held = {(fields.get("prog_id"), fields.get("map_id")): fields for fields in _bpf_objects(pid)}
-    process_clock = ~pid << 3 | 2  # as clock_getcpuclockid makes it
+    process_clocks = [~each << 3 | 2 for each in (pid, parser_pid(pid)) if each]  # as clock_getcpuclockid makes them
     return Cost(
-        time.clock_gettime(process_clock),
+        sum(map(time.clock_gettime, process_clocks)),
         sum(int(fields.get("run_time_ns", 0)) for fields in held.values()) / 1e9,
-        int(_fields(Path(f"/proc/{pid}/status"))[resident_field].split()[0]) * 1024,
+        int(_fields(Path(f"/proc/{pid}/status"))[resident_field].split()[0]) * 1024
+        + parser_bytes(pid, resident_field == "VmHWM"),
         sum(int(fields["memlock"]) for fields in held.values()),
     )
 
@@ -41,7 +42,7 @@ class Parts:
     @classmethod
     def read(cls, pid: int) -> "Parts":
         parts = cls(time.monotonic(), Counter(), Counter())
-        for task in Path(f"/proc/{pid}/task").iterdir():
+        for task in [*Path(f"/proc/{pid}/task").iterdir(), *Path(f"/proc/{parser_pid(pid)}").glob("task/*")]:
             if fields := _fields(task / "status"):
                 with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                     name = f"thread {fields['Name']}"

@@ -84,7 +84,9 @@ static void end_process(void)
 int parser_child_start(size_t max_bytes, struct error *error)
 {
     /* Were it ignored, the kernel would reap the child, and its pid could be another's by the time of a kill. */
-    signal(SIGCHLD, SIG_DFL);
+    struct sigaction action;
+    if (sigaction(SIGCHLD, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+        signal(SIGCHLD, SIG_DFL);
     pthread_mutex_lock(&child.life);
     child.max_bytes = max_bytes;
     for (size_t i = 0; i < PARSER_LANE_COUNT; i++)

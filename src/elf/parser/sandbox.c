@@ -13,14 +13,6 @@
 /* No distribution gives it out. Daemons share `nobody`, and could signal the parser. */
 #define PARSER_USER_ID 65533
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define HAS_SHADOW_MEMORY 1
-#elif defined(__has_feature)
-#define HAS_SHADOW_MEMORY (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
-#else
-#define HAS_SHADOW_MEMORY 0
-#endif
-
 static int change_user(uint32_t capabilities, struct error *error)
 {
     /* The parent has the same. Without CAP_KILL neither it nor its death could end another user's process. */

@@ -5,6 +5,15 @@
 
 #include "base/error.h"
 
+/* A sanitizer reserves terabytes, which leaves no room for a limit. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define HAS_SHADOW_MEMORY 1
+#elif defined(__has_feature)
+#define HAS_SHADOW_MEMORY (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#else
+#define HAS_SHADOW_MEMORY 0
+#endif
+
 /* Before there are threads: its user, its capabilities, memory beyond `max_bytes`, and outliving its parent. */
 int sandbox_drop_privileges(size_t max_bytes, struct error *error);
 

@@ -4,9 +4,9 @@
 extern const struct parser_request *const first_row[] __asm__("__start_parser_requests");
 extern const struct parser_request *const row_limit[] __asm__("__stop_parser_requests");
 
-static void (*interceptor)(const struct parser_request *request, struct parser_buffer *reply);
+static int (*interceptor)(const struct parser_request *request, int code, struct parser_buffer *reply);
 
-void parser_intercept(void (*intercept)(const struct parser_request *request, struct parser_buffer *reply))
+void parser_intercept(int (*intercept)(const struct parser_request *request, int code, struct parser_buffer *reply))
 {
     interceptor = intercept;
 }
@@ -57,8 +57,8 @@ bool parser_accept_bool(struct cursor *reply, void *result)
 int parser_serve(const struct parser_request *request, struct parser_job *job)
 {
     int code = request->serve(job);
-    if (interceptor && !code)
-        interceptor(request, job->reply);
+    if (interceptor)
+        code = interceptor(request, code, job->reply);
     if (!code && job->reply->failed)
         return ENOMEM;
     return !code && job->reply->bytes.count > request->max_reply_bytes ? E2BIG : code;

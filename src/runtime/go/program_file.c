@@ -55,7 +55,7 @@ static bool accept_variables(struct cursor *reply, void *result)
            parser_is_bool(&variables->has_own_c);
 }
 
-PARSER_REQUEST(variables_request, .name = "Go's variables", .lane = PARSER_LANE_RUNTIME,
+PARSER_REQUEST(variables_request, .name = "Go's variables", .lane = PARSER_LANE_SEARCH,
                .deadline_ns = 3 * PARSER_USUAL_DEADLINE_NS, .max_reply_bytes = 4 * KIB, .serve = serve_variables,
                .accept = accept_variables);
 
@@ -70,7 +70,7 @@ struct go_file *go_file_open(struct elf_file *file, struct go_variables *variabl
         return NULL;
     *go = (struct go_file){.file = elf_file_hold(file), .mutex = PTHREAD_MUTEX_INITIALIZER};
     struct opening opening;
-    if (parser_ask(&variables_request, &(struct parser_call){{file}, .state = &go->state, .result = &opening}) != 0) {
+    if (parser_ask(&variables_request, &(struct parser_call){{file}, .result = &opening}) != 0) {
         int code = errno == ENOMEM ? ENOMEM : ENOTSUP;
         go_file_free(go);
         errno = code;

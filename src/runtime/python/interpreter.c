@@ -131,7 +131,7 @@ static bool accept_findings(struct cursor *reply, void *result)
            findings->minor <= UINT8_MAX && (findings->obstacle || python_layout_of((unsigned)findings->minor));
 }
 
-PARSER_REQUEST(findings_request, .name = "a Python interpreter", .lane = PARSER_LANE_RUNTIME,
+PARSER_REQUEST(findings_request, .name = "a Python interpreter", .lane = PARSER_LANE_SEARCH,
                .deadline_ns = 3 * PARSER_USUAL_DEADLINE_NS, .max_reply_bytes = sizeof(struct findings),
                .serve = serve_findings, .accept = accept_findings);
 

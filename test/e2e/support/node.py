@@ -13,6 +13,7 @@ from support.isolation import Cgroup, PidNamespace, inner_pid, only_child
 from support.paths import workload
 from support.processes import Process
 from support.quartet import Quartet, Recorder
+from support.resources import parser_bytes
 
 
 def container_id(pod: str) -> str:
@@ -96,7 +97,7 @@ def _numbers(path: Path, name: str) -> list[int]:
 
 
 def memory_bytes(pid: int, field: str = "VmHWM") -> int:
-    """Its peak resident size, and what its BPF maps take."""
+    """Its peak resident size, its parser's, and what its BPF maps take."""
     maps = [path for path in Path(f"/proc/{pid}/fdinfo").iterdir() if _numbers(path, "map_id:")]
-    resident_bytes = _numbers(Path(f"/proc/{pid}/status"), f"{field}:")[0] * 1024
+    resident_bytes = _numbers(Path(f"/proc/{pid}/status"), f"{field}:")[0] * 1024 + parser_bytes(pid, field == "VmHWM")
     return resident_bytes + sum(_numbers(path, "memlock:")[0] for path in maps)

@@ -98,3 +98,26 @@ def mapping_count(pid: int) -> int:
 
 def resident_bytes(pid: int) -> int:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def children(pid: int) -> list[int]:
+    return [int(child) for listed in thread_files(pid, "children") for child in listed.split()]
+
+
+def parser_pid(pid: int) -> int:
+    """Quartet's child that parses files, or 0 while it has none."""
+    for child in children(pid):
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{child}/comm").read_text() == "quartet-parser\n":
+                return child
+    return 0
+
+
+def parser_bytes(pid: int, is_peak: bool = False) -> int:
+    """The memory of that child, less the pages of files: it is the same program, and its parent has those."""
+    try:
+        lines = Path(f"/proc/{parser_pid(pid)}/status").read_text().splitlines()
+    except OSError:
+        return 0
+    kib = {line.split(":")[0]: int(line.split()[1]) for line in lines if line.endswith(" kB")}
+    return (kib.get("VmHWM" if is_peak else "VmRSS", 0) - kib.get("RssFile", 0)) * 1024

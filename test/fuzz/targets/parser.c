@@ -1,0 +1,217 @@
+/* What Quartet makes of a parser that has been taken over: its replies, and the framing around them. */
+#include "elf/parser.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "elf/parser/exchange.h"
+#include "elf/parser/serve.h"
+#include "elf/parser/wire.h"
+#include "fuzz.h"
+#include "made_elf.h"
+#include "rows.h"
+#include "runtime/go/program_file.h"
+#include "runtime/jit/map_file.h"
+#include "runtime/python/interpreter.h"
+#include "symbol/debug_links.h"
+#include "symbol/symbolizer.h"
+
+#define TEXT MADE_ELF_FIRST_ADDRESS
+
+/* An input is a request's name, a NUL, and what is to be its reply. */
+static struct {
+    const char *name;
+    struct cursor reply;
+    bool was_used;
+    bool claims_export;
+    struct parser_buffer *seeds; /* each after its size */
+} forgery;
+
+static void replace(struct parser_buffer *reply, const void *bytes, size_t count)
+{
+    reply->bytes.count = 0;
+    parser_put(reply, bytes, count);
+}
+
+/* The file is neither Go nor Python, so these replies are made up for the requests that follow from them. */
+static int make_up(const char *name, int code, struct parser_buffer *reply)
+{
+    static const uint8_t zeros[sizeof(uint64_t) + sizeof(struct go_variables)];
+    if (strcmp(name, "exports") == 0 && forgery.claims_export) {
+        forgery.claims_export = false;
+        parser_put(reply, zeros, sizeof(struct elf_range));
+        reply->bytes.items[0] = 1;
+    } else if (strcmp(name, "Go's variables") == 0) {
+        replace(reply, zeros, sizeof(zeros));
+    } else if (strcmp(name, "Go's function table") == 0) {
+        replace(reply, &(struct go_place){.address = TEXT}, sizeof(struct go_place));
+    } else {
+        return code;
+    }
+    return 0;
+}
+
+static int forge(const struct parser_request *request, int code, struct parser_buffer *reply)
+{
+    code = make_up(request->name, code, reply);
+    if (forgery.seeds && !code) {
+        parser_put_value(forgery.seeds, uint64_t, strlen(request->name) + 1 + reply->bytes.count);
+        parser_put_string(forgery.seeds, request->name);
+        parser_put(forgery.seeds, reply->bytes.items, reply->bytes.count);
+    }
+    if (!forgery.name || strcmp(request->name, forgery.name) != 0)
+        return code;
+    forgery.was_used = true;
+    replace(reply, forgery.reply.at, cursor_left(&forgery.reply));
+    return 0;
+}
+
+static struct elf_file *open_made_file(void)
+{
+    static const uint8_t code[16] = {0x55, 0x48, 0x89, 0xe5, 0x5d, 0xc3};
+    static const char link[12] = "a.debug";
+    const struct made_section sections[] = {{".text", TEXT, code, sizeof(code)},
+                                            {".go.buildinfo", TEXT + 16, code, sizeof(code)},
+                                            {".gnu_debuglink", TEXT + 32, link, sizeof(link)},
+                                            {".symtab", TEXT + 48, code, sizeof(code)}};
+    struct blob image = made_elf(sections, ARRAY_LENGTH(sections));
+    struct error error = {0};
+    struct elf_file *file = elf_file_from_memory(image.bytes, image.size, &error);
+    free(image.bytes);
+    return fuzz_succeeded(file, &error) ? file : NULL;
+}
+
+static void see_lines(void *visits, size_t index, const struct code_line *lines, size_t count)
+{
+    require(index < 2 && count);
+    for (size_t i = 0; i < count; i++) {
+        fuzz_read_text(lines[i].function);
+        fuzz_read_text(lines[i].system_name);
+        fuzz_read_text(lines[i].file);
+    }
+    ((unsigned *)visits)[index]++;
+}
+
+static void ask_of_runtimes(struct elf_file *file, struct code_source *source)
+{
+    forgery.claims_export = true;
+    struct runtime_module *module =
+        python_interpreter_analyse(&(struct runtime_context){0}, &(struct module){.source = source, .file = file});
+    if (module) {
+        const struct python_interpreter *python = (struct python_interpreter *)module;
+        require(module->unsupported || python_layout_of(python->minor));
+        code_fragments_hold(&python->loop, TEXT);
+        code_fragments_hold(&python->idle_waits, TEXT);
+        code_fragments_hold(&python->semaphore_waits, TEXT);
+        attachment_free(&module->attachment);
+    }
+    struct go_variables variables = {0};
+    struct go_file *go = go_file_open(file, &variables);
+    struct go_place place = {.address = TEXT};
+    if (go)
+        go_file_describe(go, &place, 1);
+    require(variables.candidate_count <= GO_MAX_CANDIDATES &&
+            variables.has_own_c + place.is_in_mutex + place.is_in_runtime <= 3 && place.address == TEXT);
+    go_file_free(go);
+}
+
+static void ask_of_symbols(struct elf_file *file, struct code_source *source)
+{
+    unsigned visits[2] = {0};
+    source->ops->describe(source, (uint64_t[]){TEXT, TEXT + 4}, 2, see_lines, visits);
+    require(visits[0] == 1 && visits[1] == 1);
+    struct call_site calls[2];
+    require(source->ops->list_calls(source, TEXT, calls, ARRAY_LENGTH(calls)) <= ARRAY_LENGTH(calls));
+    struct debug_links links;
+    debug_links_read(file, &links);
+    require(!strchr(links.separate_name, '/'));
+    debug_links_checksum(file, &links.checksum);
+    struct elf_range symbol;
+    require(!elf_file_find_symbol(file, "main", &symbol) || symbol.offset < elf_file_size(file));
+    elf_file_names_dynamic_symbol(file, "main");
+}
+
+static void ask_of_perf_map(void)
+{
+    static const char lines[] = "1000 20 first\n2000 20 second\n";
+    struct map_file map = {.fd = fuzz_file(lines, sizeof(lines) - 1)};
+    atomic_size_t index_bytes = 0;
+    code_index_init(&map.index, &index_bytes, 64 * KIB);
+    map_file_read(&map, NS_PER_S);
+    require(map.offset < sizeof(lines));
+    code_index_clear(&map.index);
+    close(map.fd);
+}
+
+static void ask_everything(void)
+{
+    parser_intercept(forge);
+    struct elf_file *file = open_made_file();
+    if (file) {
+        require(!elf_file_build_id(file)[strspn(elf_file_build_id(file), "0123456789abcdef")]);
+        struct profiler_counters counters = {0};
+        struct symbolizer *symbolizer =
+            symbolizer_new(&(struct symbolizer_config){.counters = &counters, .max_bytes = 4 * MIB}, NULL);
+        struct code_source *source = symbolizer_native_source(symbolizer, file, "/program", -1);
+        ask_of_runtimes(file, source);
+        fuzz_check_unwind_table(file, TEXT);
+        ask_of_symbols(file, source);
+        code_source_release(source);
+        symbolizer_free(symbolizer);
+    }
+    elf_file_release(file);
+    ask_of_perf_map();
+    parser_intercept(NULL);
+}
+
+static bool run_parser_replies(const uint8_t *bytes, size_t size)
+{
+    struct cursor input = cursor_over(bytes, size);
+    const char *name = cursor_string(&input);
+    forgery = (typeof(forgery)){.name = name, .reply = input};
+    ask_everything();
+    return forgery.was_used;
+}
+
+static void seed_parser_replies(seed_taker *take)
+{
+    struct parser_buffer seeds = {0};
+    forgery = (typeof(forgery)){.seeds = &seeds};
+    ask_everything();
+    for (struct cursor left = cursor_over(seeds.bytes.items, seeds.bytes.count); cursor_left(&left);) {
+        struct cursor seed = cursor_take(&left, cursor_u64(&left));
+        take(seed.at, cursor_left(&seed));
+    }
+    array_clear(&seeds.bytes);
+}
+
+FUZZ_TARGET(parser_replies, run_parser_replies, seed_parser_replies);
+
+/* The input is all that the child sends. */
+static bool run_parser_wire(const uint8_t *bytes, size_t size)
+{
+    int pair[2];
+    require(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
+    send(pair[1], bytes, size, MSG_DONTWAIT);
+    shutdown(pair[1], SHUT_WR);
+    struct elf_file *file = open_made_file();
+    struct exchange exchange = {.fd = pair[0],
+                                .time_left_ns = 100 * NS_PER_MS,
+                                .request = parser_request_at(0),
+                                .call = &(struct parser_call){.files = {file}}};
+    bool is_done = exchange_run(&exchange) == EXCHANGE_DONE;
+    require(exchange.reply.bytes.count <= exchange.request->max_reply_bytes && exchange.code >= 0);
+    array_clear(&exchange.reply.bytes);
+    elf_file_release(file);
+    close(pair[0]);
+    close(pair[1]);
+    return is_done;
+}
+
+static void seed_parser_wire(seed_taker *take)
+{
+    const struct wire_reply replies[] = {{.kind = WIRE_READ, .bytes = 64}, {.kind = WIRE_DONE, .bytes = 1}, {0}};
+    take(replies, sizeof(replies));
+}
+
+FUZZ_TARGET(parser_wire, run_parser_wire, seed_parser_wire);
