@@ -46,6 +46,11 @@ scenario_profiles_as_user() {
     record --period 1s -F 499 -- four_ways 60
 }
 
+# The words make Quartet load each runtime's BPF programs, which it otherwise would only for such a process.
+scenario_runtimes() {
+    record -- true python java
+}
+
 scenario_python() {
     record --period 1m -F 199 -- /usr/bin/python3 -I -S /quartet/shop.py chain contend
 }

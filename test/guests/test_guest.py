@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from guest import Guest, Recording
 
+from support.paths import ROOT
 from support.samples import KERNEL_MAPPING
 
 ARCHITECTURE = os.environ["GUEST_ARCHITECTURE"]
@@ -42,7 +43,7 @@ BEYOND_A_COPY = {"large_frame", "on_signal_stack"}
 def results(tmp_path_factory):
     paths = (Path(os.environ[f"GUEST_{name}"]) for name in ("KERNEL", "BUILD", "LIBRARIES", "BUSYBOX"))
     scenarios = [*PROFILE_SCENARIOS, *STACK_SCENARIOS, *["python"] * HAS_PYTHON, "machine", "return"]
-    scenarios += [*LEAF_SCENARIOS, "forks", "crowd"]
+    scenarios += [*LEAF_SCENARIOS, "forks", "crowd", *["runtimes"] * (ENGINE == "bpf")]
     return Guest(ARCHITECTURE, *paths).run(scenarios, tmp_path_factory.mktemp("guest"))
 
 
@@ -69,6 +70,14 @@ def test_the_best_engine_for_this_kernel_loads(results, note):
     profiles = Recording(results / "profiles")
     assert {batch.manifest["engine"] for batch in profiles.batches} == {ENGINE}, profiles.log
     assert ("using the perf engine" in profiles.log) == (ENGINE == "perf")
+
+
+@pytest.mark.skipif(ENGINE != "bpf", reason="the perf engine loads no BPF programs")
+def test_every_runtime_loads(results):
+    log = Recording(results / "runtimes").log
+    runtimes = {header.parent.name for header in ROOT.glob("src/runtime/*/walk.bpf.h")}
+    assert runtimes
+    assert set(re.findall(r"loaded the BPF programs for (\w+)", log)) == runtimes, log
 
 
 def test_debians_default_is_refused_with_a_remedy_that_works(results):
