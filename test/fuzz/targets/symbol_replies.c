@@ -35,7 +35,11 @@ static void open_files(void)
 static void forge(const struct parser_request *request UNUSED, struct parser_buffer *reply)
 {
     array_clear(&reply->bytes);
-    parser_put(reply, forgery.bytes, forgery.size);
+    /* Without room to spare, for the sanitizers. */
+    reply->bytes.items = malloc(MAX(forgery.size, 1));
+    require(reply->bytes.items);
+    memcpy(reply->bytes.items, forgery.bytes, forgery.size);
+    reply->bytes.count = reply->bytes.capacity = forgery.size;
 }
 
 static struct parser_buffer honest;
