@@ -16,8 +16,10 @@
 #define ADDRESS_COUNT 300
 
 /* In the child: a function's name says how to go wrong. */
-static void misbehave(const struct parser_request *request, struct parser_buffer *reply)
+static int misbehave(const struct parser_request *request, int code, struct parser_buffer *reply)
 {
+    if (code)
+        return code;
     const uint8_t *bytes = reply->bytes.items;
     if (strcmp(request->name, "symbols") == 0 && memmem(bytes, reply->bytes.count, "crashes_parser", 14))
         __builtin_trap();
@@ -25,6 +27,7 @@ static void misbehave(const struct parser_request *request, struct parser_buffer
         strcmp(request->name, "symbols") == 0 ? memmem(bytes, reply->bytes.count, "spoils_reply", 12) : NULL;
     if (spoilt)
         *spoilt = '\x1b';
+    return 0;
 }
 
 static void start_child(void)

@@ -90,13 +90,16 @@ static void an_address_that_no_reply_could_hold_keeps_its_outermost_line(void **
 
 static const char *forged_link;
 
-static void forge_links(const struct parser_request *request UNUSED, struct parser_buffer *reply)
+static int forge_links(const struct parser_request *request UNUSED, int code, struct parser_buffer *reply)
 {
+    if (code)
+        return code;
     reply->bytes.count = 0;
     parser_put_string(reply, forged_link);
     parser_put_value(reply, uint32_t, 0);
     parser_put_value(reply, uint8_t, 0);
     parser_put_string(reply, NULL);
+    return 0;
 }
 
 static void a_debug_link_may_not_lead_to_another_folder(void **state UNUSED)

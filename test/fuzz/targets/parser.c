@@ -1,4 +1,5 @@
-/* What Quartet makes of a parser that has been taken over: its replies, and the framing around them. */
+/* What Quartet makes of a parser that has been taken over: its replies, and the framing around them. Those about
+ * symbols are in symbol_replies.c. */
 #include "elf/parser.h"
 
 #include <sys/socket.h>
@@ -11,10 +12,7 @@
 #include "made_elf.h"
 #include "rows.h"
 #include "runtime/go/program_file.h"
-#include "runtime/jit/map_file.h"
 #include "runtime/python/interpreter.h"
-#include "symbol/debug_links.h"
-#include "symbol/symbolizer.h"
 
 #define TEXT MADE_ELF_FIRST_ADDRESS
 
@@ -69,27 +67,14 @@ static int forge(const struct parser_request *request, int code, struct parser_b
 static struct elf_file *open_made_file(void)
 {
     static const uint8_t code[16] = {0x55, 0x48, 0x89, 0xe5, 0x5d, 0xc3};
-    static const char link[12] = "a.debug";
     const struct made_section sections[] = {{".text", TEXT, code, sizeof(code)},
                                             {".go.buildinfo", TEXT + 16, code, sizeof(code)},
-                                            {".gnu_debuglink", TEXT + 32, link, sizeof(link)},
                                             {".symtab", TEXT + 48, code, sizeof(code)}};
     struct blob image = made_elf(sections, ARRAY_LENGTH(sections));
     struct error error = {0};
     struct elf_file *file = elf_file_from_memory(image.bytes, image.size, &error);
     free(image.bytes);
     return fuzz_succeeded(file, &error) ? file : NULL;
-}
-
-static void see_lines(void *visits, size_t index, const struct code_line *lines, size_t count)
-{
-    require(index < 2 && count);
-    for (size_t i = 0; i < count; i++) {
-        fuzz_read_text(lines[i].function);
-        fuzz_read_text(lines[i].system_name);
-        fuzz_read_text(lines[i].file);
-    }
-    ((unsigned *)visits)[index]++;
 }
 
 static void ask_of_runtimes(struct elf_file *file, struct code_source *source)
@@ -115,32 +100,11 @@ static void ask_of_runtimes(struct elf_file *file, struct code_source *source)
     go_file_free(go);
 }
 
-static void ask_of_symbols(struct elf_file *file, struct code_source *source)
+static void ask_of_symbols(struct elf_file *file)
 {
-    unsigned visits[2] = {0};
-    source->ops->describe(source, (uint64_t[]){TEXT, TEXT + 4}, 2, see_lines, visits);
-    require(visits[0] == 1 && visits[1] == 1);
-    struct call_site calls[2];
-    require(source->ops->list_calls(source, TEXT, calls, ARRAY_LENGTH(calls)) <= ARRAY_LENGTH(calls));
-    struct debug_links links;
-    debug_links_read(file, &links);
-    require(!strchr(links.separate_name, '/'));
-    debug_links_checksum(file, &links.checksum);
     struct elf_range symbol;
     require(!elf_file_find_symbol(file, "main", &symbol) || symbol.offset < elf_file_size(file));
     elf_file_names_dynamic_symbol(file, "main");
-}
-
-static void ask_of_perf_map(void)
-{
-    static const char lines[] = "1000 20 first\n2000 20 second\n";
-    struct map_file map = {.fd = fuzz_file(lines, sizeof(lines) - 1)};
-    atomic_size_t index_bytes = 0;
-    code_index_init(&map.index, &index_bytes, 64 * KIB);
-    map_file_read(&map, NS_PER_S);
-    require(map.offset < sizeof(lines));
-    code_index_clear(&map.index);
-    close(map.fd);
 }
 
 static void ask_everything(void)
@@ -149,18 +113,11 @@ static void ask_everything(void)
     struct elf_file *file = open_made_file();
     if (file) {
         require(!elf_file_build_id(file)[strspn(elf_file_build_id(file), "0123456789abcdef")]);
-        struct profiler_counters counters = {0};
-        struct symbolizer *symbolizer =
-            symbolizer_new(&(struct symbolizer_config){.counters = &counters, .max_bytes = 4 * MIB}, NULL);
-        struct code_source *source = symbolizer_native_source(symbolizer, file, "/program", -1);
-        ask_of_runtimes(file, source);
+        ask_of_runtimes(file, &(struct code_source){.path = "/program"});
         fuzz_check_unwind_table(file, TEXT);
-        ask_of_symbols(file, source);
-        code_source_release(source);
-        symbolizer_free(symbolizer);
+        ask_of_symbols(file);
     }
     elf_file_release(file);
-    ask_of_perf_map();
     parser_intercept(NULL);
 }
 

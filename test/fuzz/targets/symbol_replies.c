@@ -32,22 +32,28 @@ static void open_files(void)
     main_address = nm_symbol(fixture("bfd-pie").text, "main").address;
 }
 
-static void forge(const struct parser_request *request UNUSED, struct parser_buffer *reply)
+static int forge(const struct parser_request *request UNUSED, int code, struct parser_buffer *reply)
 {
+    if (code)
+        return code;
     array_clear(&reply->bytes);
     /* Without room to spare, for the sanitizers. */
     reply->bytes.items = malloc(MAX(forgery.size, 1));
     require(reply->bytes.items);
     memcpy(reply->bytes.items, forgery.bytes, forgery.size);
     reply->bytes.count = reply->bytes.capacity = forgery.size;
+    return 0;
 }
 
 static struct parser_buffer honest;
 
-static void keep_honest(const struct parser_request *request UNUSED, struct parser_buffer *reply)
+static int keep_honest(const struct parser_request *request UNUSED, int code, struct parser_buffer *reply)
 {
+    if (code)
+        return code;
     if (!honest.bytes.count)
         parser_put(&honest, reply->bytes.items, reply->bytes.count);
+    return 0;
 }
 
 static bool run_forged(bool (*ask)(void), const uint8_t *bytes, size_t size)
