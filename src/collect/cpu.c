@@ -10,6 +10,7 @@ struct cpu_collector {
     uint64_t lost_ns;
     struct hash_table runs;
     struct recent_stacks recent;
+    frame_list frames;
     uint64_t counted_from_ns; /* the last start of a window at which the threads' counts were noted */
 };
 
@@ -29,11 +30,8 @@ static void on_sample(void *context, const struct sample *sample)
         longest_end_run(&pass->cpu->runs, sample, set);
         return;
     }
-    /* It is the thread's time, but not the work of the function that allocated. */
-    static const struct frame sampler = {NULL, MARKER_ALLOC_SAMPLER};
     struct sample shown = *sample;
-    if (sampler_frames_were_running(sample))
-        shown.stack = (struct stack){&sampler, 1};
+    shown.stack = sampler_frames_mark(sample, &pass->cpu->frames);
     struct sample_key key = collector_add_sample(set, &shown, 0);
     longest_add_cpu_sample(&pass->cpu->runs, sample, key);
     cpu_ledger_add_sample(pass->ledger, sample->origin.thread_serial, key, sample->cpu_ns);
@@ -134,6 +132,7 @@ static void destroy(struct collector *collector)
     cpu_ledger_free(cpu->ledger);
     hash_table_clear(&cpu->runs);
     recent_stacks_clear(&cpu->recent);
+    array_clear(&cpu->frames);
     collector_base_free(&cpu->base);
 }
 

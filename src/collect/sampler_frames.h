@@ -7,5 +7,8 @@
  * called. */
 struct stack sampler_frames_trim(struct stack stack);
 
-/* Whether a CPU sample fell in the sampler or its probe, and not in the program or the allocator behind it. */
-bool sampler_frames_were_running(const struct sample *sample);
+typedef ARRAY_OF(struct frame) frame_list;
+
+/* A CPU sample's stack. If it fell in the sampler or its probe, and not in the program or the allocator behind it, one
+ * marker takes the place of those frames, in a copy that lies in `room`. */
+struct stack sampler_frames_mark(const struct sample *sample, frame_list *room);

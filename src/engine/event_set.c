@@ -37,7 +37,7 @@ int event_set_add_node(struct event_set *set, struct error *error)
 static int add_new_threads(struct event_set *set, uint32_t pid, struct hash_table *added)
 {
     id_list tids = {0};
-    int code = proc_list_threads(pid, &tids) ? 0 : ENOMEM;
+    int code = proc_list_threads(pid, &tids) ? 0 : errno;
     for (size_t i = 0; !code && i < tids.count; i++) {
         bool is_new = false;
         if (!hash_table_insert(added, &tids.items[i], &is_new))
@@ -71,7 +71,7 @@ int event_set_add_family(struct event_set *set, struct hash_table *pids, struct 
     size_t added = 0;
     for (int pass = 0; pass < MAX_PASSES; pass++) {
         if (pids->count && !proc_add_descendants(pids))
-            return error_no_memory(error);
+            return error_set_errno(error, errno, "cannot list the processes");
         if (added == pids->count)
             break;
         for (; added < pids->count; added++) {

@@ -112,7 +112,8 @@ static enum frame_origin origin_of(const char *name, const char *module)
 {
     if (text_starts_with(module, "[kernel") || text_ends_with(module, ".ko") || text_ends_with(name, "_[k]"))
         return ORIGIN_KERNEL;
-    if (!module[0] && is_bracketed(name))
+    /* The sampler's frame is code that ran, and its time must not pass to its caller as a marker's does. */
+    if (!module[0] && is_bracketed(name) && strcmp(name, "[allocation sampler]") != 0)
         return ORIGIN_MARKER;
     if ((is_bracketed(module) && !MATCHES(system_modules, module)) || text_ends_with(name, "_[j]"))
         return ORIGIN_RUNTIME;

@@ -10,7 +10,7 @@ static bool list_numbers(const char *path, id_list *ids)
 {
     DIR *folder = opendir(path);
     if (!folder)
-        return errno != ENOMEM;
+        return errno != ENOMEM && errno != EMFILE && errno != ENFILE;
     bool listed = true;
     for (struct dirent *entry; listed && (entry = readdir(folder));) {
         uint32_t id = (uint32_t)strtoul(entry->d_name, NULL, 10);

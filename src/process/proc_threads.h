@@ -7,7 +7,8 @@
 
 typedef ARRAY_OF(uint32_t) id_list;
 
-/* These three add to what is there, and are false when out of memory. A process that has ended has no threads. */
+/* These three add to what is there, and are false, with errno set, when out of memory or descriptors. A process that
+ * has ended has no threads. */
 bool proc_list_processes(id_list *pids);
 bool proc_list_threads(uint32_t pid, id_list *tids);
 bool proc_add_descendants(struct hash_table *pids); /* a set of uint32_t */

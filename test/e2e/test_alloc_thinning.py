@@ -163,5 +163,8 @@ def test_the_samplers_time_is_not_charged_to_the_function_that_allocates(quartet
     finish_flood(recorder.process)
     recorder.process.send()
     cpu = recorder.finish().samples("cpu")
-    assert cpu.under("[allocation sampler]").total("cpu") > 4 * cpu.under("flood").total("cpu"), cpu.describe("cpu")
+    probe = cpu.under("flood").at("[allocation sampler]")
+    assert probe.total("cpu") > 4 * cpu.under("flood").without(probe).total("cpu"), cpu.describe("cpu")
+    ranking = quartet.run("report", recorder.output).stdout.partition("\nCPU: ")[2].splitlines()
+    assert ranking[1].split()[3:5] == ["[allocation", "sampler]"], ranking
     assert not cpu.under("quartet_alloc_marker_v1")

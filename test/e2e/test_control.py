@@ -127,8 +127,9 @@ def test_a_change_of_rate_that_fails_changes_nothing(control, target, assert_clo
     pid = recorder.process.pid
     usual = resource.prlimit(pid, resource.RLIMIT_NOFILE)
     truth_ns = target.work("wanted", 500)
-    # Below the events' own descriptors, so that closing those frees none.
-    resource.prlimit(pid, resource.RLIMIT_NOFILE, (min(perf_events(pid)), usual[1]))
+    # Also below the events' own descriptors, so that closing those frees none.
+    unusable = set(range(4096)) - set(open_files(pid)) | set(perf_events(pid))
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (min(unusable), usual[1]))
     answer = client.ask("set_rate 99")
     resource.prlimit(pid, resource.RLIMIT_NOFILE, usual)
     assert not answer["ok"]

@@ -60,6 +60,7 @@ def test_kills_at_random_points_lose_no_batch_that_was_reported_spooled(spool, q
         process.signal(signal.SIGKILL)
         process.wait()
         spooled |= {int(seq) for seq in re.findall(r"spooled \S+-(\d{6})\n", process.stderr)}
+    spool.server.wait_until_idle()
     spool.drain().finish()
     note(f"{len(spooled)} reported spooled, {len(spool.arrived)} arrived")
     assert spooled <= set(spool.arrived)

@@ -43,7 +43,8 @@ def test_the_holder_is_the_function_that_took_the_lock(
 @pytest.mark.alone
 @pytest.mark.tools("taskset")
 def test_a_holder_that_only_its_waiters_preempt_is_running(quartet, assert_share):
-    one_cpu = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]
+    # Ahead of whatever else the machine runs, which would preempt it too.
+    one_cpu = ["nice", "-n", -20, "taskset", "--cpu-list", min(os.sched_getaffinity(0))]
     batches, _ = quartet.record([*one_cpu, workload("convoy"), "compute", 50])
     blamed = batches.samples("lock").labelled(holder="rebuild_index")
     assert_share("while it ran", blamed.labelled(holder_state="running"), blamed, "delay", 0.5)

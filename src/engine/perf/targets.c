@@ -84,7 +84,7 @@ static int scan_threads(struct targets *targets, struct error *error)
     array_clear(&tids);
     array_clear(&pids);
     if (!listed)
-        return error_no_memory(error);
+        return error_set_errno(error, errno, "cannot list the threads");
     pthread_mutex_lock(&table->mutex);
     thread_table_catch_up(table);
     thread_table_end_unseen(table, since_ns);
@@ -175,7 +175,7 @@ static int recapture(struct targets *targets, uint32_t pid, struct error *error)
     for (size_t i = 0; status == 0 && targets->attached && i < family.count; i++) {
         uint32_t member = *(uint32_t *)hash_table_at(&family, i);
         tids.count = 0;
-        status = proc_list_threads(member, &tids) ? 0 : error_no_memory(error);
+        status = proc_list_threads(member, &tids) ? 0 : error_set_errno(error, errno, "cannot list the threads");
         for (size_t j = 0; j < tids.count; j++)
             scan_thread(table, member, tids.items[j], since_ns);
     }

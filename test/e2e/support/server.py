@@ -3,6 +3,7 @@
 import email.parser
 import email.policy
 import json
+import socket
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -102,6 +103,19 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests: list[Request] = []
         self.respond: Responder = lambda request: (200, b"")
+        self._accepted: list[socket.socket] = []
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self._accepted = [*(each for each in self._accepted if each.fileno() >= 0), request]
+        super().process_request(request, client_address)
+
+    def wait_until_idle(self) -> None:
+        """Until it has dealt with all that clients who are gone had sent."""
+        # Connections are accepted in order, so once this one is closed all earlier ones have been accepted.
+        with socket.create_connection(("127.0.0.1", self.server_port)) as last:
+            last.shutdown(socket.SHUT_WR)
+            last.recv(1)
+        wait_until(lambda: all(each.fileno() < 0 for each in self._accepted), "the server to be idle")
 
     def wait_for_requests(self, count: int) -> list[Request]:
         wait_until(lambda: len(self.requests) >= count, f"{count} requests")
