@@ -1,3 +1,20 @@
+/*
+ * Who acts as the tracker
+ *
+ * The kernel reports forks, execs, mappings and exits to buffers of their own, apart from the samples. A sample can be
+ * read only once the reports before it are in the process table. Whoever holds the lock applies them:
+ *
+ *   its thread    when reports come, a pause apart; and once a second it tidies
+ *   a collector   before it reads samples, if any report waits; it gives up on the lock after a second
+ *   a command     to follow or review processes, or to call the sampler, which the lock also guards
+ *
+ * Only the holder changes the table and its programs. Others find a program under the table's own lock, hold it, and
+ * read it under the program's; its memory they read through its handle, with no lock at all.
+ *
+ * All collectors wait for the holder, so it does nothing whose length a target can choose. It reads no memory of a
+ * target's but a title, it leaves that of a runtime to the detector's workers, and titles and files have deadlines.
+ * What is left is /proc/PID/maps, which waits while the target is in the middle of changing its mappings.
+ */
 #include "engine/tracker.h"
 
 #include <time.h>
@@ -23,7 +40,7 @@ struct tracker {
     struct process_table *table;
     struct detector *detector;
     int stop_fd;
-    int nudge_fd; /* another thread took the reports that would have woken this one */
+    int nudge_fd; /* another thread took the reports that would have woken this one, or has finished a job */
     int targets_gone_fd;
     pthread_t thread;
     bool started;
@@ -99,6 +116,11 @@ static void on_runtime_changed(void *context, struct program *program)
     struct sampler *sampler = ((struct tracker *)context)->sampler;
     if (sampler->ops->runtime_changed)
         sampler->ops->runtime_changed(sampler, program);
+}
+
+static void on_job_done(void *context)
+{
+    wakeup_signal(((struct tracker *)context)->nudge_fd);
 }
 
 static struct program *find_parent(void *context, const struct program *program)
@@ -225,7 +247,7 @@ static void *run(void *argument)
             tidy_ns = now_ns(tracker) + TIDY_NS;
         }
         again = settle(tracker);
-        retry_ns = detector_retry(tracker->detector, now_ns(tracker));
+        retry_ns = detector_advance(tracker->detector, now_ns(tracker));
         retry_ns = MIN(retry_ns, process_table_settle_due_ns(tracker->table));
         signal_if_targets_gone(tracker);
         retry_ns = MIN(retry_ns, rescan_due_ns(&tracker->rescan));
@@ -248,8 +270,9 @@ struct tracker *tracker_new(const struct engine_config *config, struct sampler *
                                 .nudge_fd = -1,
                                 .targets_gone_fd = -1,
                                 .mutex = PTHREAD_MUTEX_INITIALIZER};
-    tracker->detector = detector_new(&(struct detector_config){
-        config->log, config->counters, config->budget.runtime_bytes, on_runtime_changed, find_parent, tracker});
+    tracker->detector =
+        detector_new(&(struct detector_config){config->log, config->counters, config->budget.runtime_bytes,
+                                               on_runtime_changed, find_parent, tracker, on_job_done});
     tracker->table = process_table_new(&(struct process_table_config){
         config->log,
         config->counters,
@@ -289,10 +312,11 @@ void tracker_free(struct tracker *tracker)
     rescan_clear(&tracker->rescan);
     process_events_free(tracker->events);
     file_close(&tracker->targets_gone_fd);
-    file_close(&tracker->nudge_fd);
     file_close(&tracker->stop_fd);
+    detector_stop(tracker->detector);
     process_table_free(tracker->table);
     detector_free(tracker->detector);
+    file_close(&tracker->nudge_fd);
     pthread_mutex_destroy(&tracker->mutex);
     free(tracker);
 }
@@ -312,6 +336,17 @@ int tracker_targets_gone_fd(struct tracker *tracker)
     return tracker->targets_gone_fd;
 }
 
+/* So that the first samples have their runtime's frames, and its records count from now. Not with the lock held. */
+static void await_runtimes(struct tracker *tracker)
+{
+    wakeup_signal(tracker->nudge_fd);
+    detector_wait(tracker->detector);
+    tracker_lock(tracker);
+    detector_advance(tracker->detector, now_ns(tracker));
+    tracker_unlock(tracker);
+    wakeup_signal(tracker->nudge_fd);
+}
+
 int tracker_follow(struct tracker *tracker, const pid_t *pids, size_t count, struct error *error)
 {
     tracker_lock(tracker);
@@ -328,9 +363,9 @@ int tracker_follow(struct tracker *tracker, const pid_t *pids, size_t count, str
         wakeup_clear(tracker->targets_gone_fd);
         status = rescan_find_new(&tracker->rescan, error);
         settle(tracker);
-        wakeup_signal(tracker->nudge_fd);
     }
     tracker_unlock(tracker);
+    await_runtimes(tracker);
     return status;
 }
 
@@ -340,6 +375,7 @@ void tracker_review(struct tracker *tracker)
     tidy(tracker);
     settle(tracker);
     tracker_unlock(tracker);
+    await_runtimes(tracker);
 }
 
 void tracker_catch_up(struct tracker *tracker)

@@ -1,7 +1,4 @@
-/* Keeps the process table current, on a thread of its own, and tells the sampler and the policy. Thread-safe.
- *
- * Whoever holds its lock acts as the tracker. A collector that is about to read samples takes it and applies the
- * kernel's latest reports itself, which is cheaper than waking the thread and waiting for it. */
+/* Keeps the process table current, on a thread of its own, and tells the sampler and the policy. Thread-safe. */
 #pragma once
 
 #include "engine/config.h"
@@ -18,7 +15,7 @@ struct process_table *tracker_processes(struct tracker *tracker);
 struct detector *tracker_detector(struct tracker *tracker);
 int tracker_targets_gone_fd(struct tracker *tracker);
 
-/* Follows all processes if `pids` is NULL. */
+/* Follows all processes if `pids` is NULL. Returns once their runtimes have been read, or after a few seconds. */
 int tracker_follow(struct tracker *tracker, const pid_t *pids, size_t count, struct error *error);
 
 void tracker_review(struct tracker *tracker);

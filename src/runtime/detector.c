@@ -1,23 +1,41 @@
+/*
+ * How a program gets its runtimes
+ *
+ *   under the tracker's lock   finds each runtime's file among the mappings, and attaches those that read nothing of
+ *                              the process, so that an interpreter's first samples have its frames
+ *   on a worker                attaches the others, reads for the first time, and refreshes
+ *   under the lock again       tells the sampler, reviews the gaps, and plans the next try
+ *
+ * A program has one job at a time. What comes up meanwhile is noted, and goes into its next one.
+ */
 #include "runtime/detector.h"
 
 #include "base/hash_table.h"
 #include "process/memory_access.h"
+#include "runtime/attach_job.h"
 #include "runtime/frame_gaps.h"
 #include "runtime/table.h"
 
 #define FIRST_RETRY_NS (10 * NS_PER_MS)
 #define LONGEST_RETRY_NS (2 * NS_PER_S)
+#define LONGEST_WAIT_NS (5 * NS_PER_S)
+#define NO_RETRY UINT64_MAX
 
-struct starting_program {
+/* A program with a job, or with something left for one. */
+struct pending_program {
     struct program *program; /* held */
-    uint64_t due_ns;
+    struct attach_job *job;  /* that the workers have */
+    uint64_t due_ns;         /* of the next offers, or NO_RETRY */
     uint64_t pause_ns;
+    unsigned unread; /* as in a job */
+    bool needs_refresh;
 };
 
 struct detector {
     struct detector_config config;
     struct runtime_context contexts[RUNTIME_ID_COUNT];
-    struct hash_table starting;
+    struct hash_table pending;
+    struct worker_pool *workers;
 };
 
 static bool open_context(struct detector *detector, uint32_t id)
@@ -39,9 +57,11 @@ struct detector *detector_new(const struct detector_config *config)
     struct detector *detector = malloc(sizeof(*detector));
     if (!detector)
         return NULL;
-    *detector = (struct detector){.config = *config, .starting = HASH_TABLE_OF(struct starting_program, program)};
+    *detector = (struct detector){.config = *config,
+                                  .pending = HASH_TABLE_OF(struct pending_program, program),
+                                  .workers = worker_pool_new("quartet-runtime", config->job_done, config->context)};
     for (uint32_t id = 1; id < RUNTIME_ID_COUNT; id++) {
-        if (!open_context(detector, id)) {
+        if (!detector->workers || !open_context(detector, id)) {
             detector_free(detector);
             return NULL;
         }
@@ -49,13 +69,25 @@ struct detector *detector_new(const struct detector_config *config)
     return detector;
 }
 
+void detector_stop(struct detector *detector)
+{
+    if (!detector)
+        return;
+    worker_pool_free(detector->workers);
+    detector->workers = NULL;
+    for (size_t i = 0; i < detector->pending.count; i++) {
+        struct pending_program *pending = hash_table_at(&detector->pending, i);
+        attach_job_free(pending->job);
+        program_release(pending->program);
+    }
+    hash_table_clear(&detector->pending);
+}
+
 void detector_free(struct detector *detector)
 {
     if (!detector)
         return;
-    for (size_t i = 0; i < detector->starting.count; i++)
-        program_release(((struct starting_program *)hash_table_at(&detector->starting, i))->program);
-    hash_table_clear(&detector->starting);
+    detector_stop(detector);
     for (uint32_t id = 1; id < RUNTIME_ID_COUNT; id++) {
         struct runtime_context *context = &detector->contexts[id];
         if (context->shared && context->ops->shared_free)
@@ -101,44 +133,114 @@ static bool find_candidate(struct detector *detector, const struct runtime_conte
     return false;
 }
 
-static enum runtime_verdict offer(struct detector *detector, struct runtime_context *context, struct program *program)
+static bool is_offered(struct detector *detector, struct runtime_context *context, struct runtime_candidate *candidate)
 {
-    struct runtime_candidate candidate = {.program = program};
-    if (!find_candidate(detector, context, &candidate))
-        return RUNTIME_ABSENT;
-    struct runtime_list *list = runtime_list_make(program);
-    if (!list)
-        return RUNTIME_NOT_READY;
+    struct program *program = candidate->program;
+    if (runtime_find(program, context->id) || (!context->ops->analyse && runtimes_name_generated_code(program)) ||
+        !find_candidate(detector, context, candidate))
+        return false;
     struct program *parent = detector->config.find_parent(detector->config.context, program);
-    candidate.parent = runtime_find(parent, context->id);
-    if (candidate.parent)
-        pthread_mutex_lock(&candidate.parent->mutex);
-    struct runtime *runtime = NULL;
-    enum runtime_verdict verdict = context->ops->attach(context, &candidate, &runtime);
-    if (candidate.parent)
-        pthread_mutex_unlock(&candidate.parent->mutex);
+    candidate->is_inherited = runtime_find(parent, context->id);
     program_release(parent);
-    if (verdict == RUNTIME_ATTACHED) {
-        runtime->context = context;
-        runtime->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-        atomic_store(&list->by_id[context->id], runtime);
-        detector->config.settings_changed(detector->config.context, program);
-    }
-    return verdict;
+    return true;
 }
 
-static enum runtime_verdict detect(struct detector *detector, struct program *program)
+/* NULL without memory. */
+static struct pending_program *make_pending(struct detector *detector, struct program *program)
 {
-    bool is_starting = false, is_named = false;
+    bool created = false;
+    struct pending_program *pending = hash_table_insert(&detector->pending, &program, &created);
+    if (created)
+        *pending = (struct pending_program){.program = program_hold(program), .due_ns = NO_RETRY};
+    return pending;
+}
+
+static void plan_retry(struct pending_program *pending, uint64_t now_ns)
+{
+    pending->pause_ns = MIN(MAX(pending->pause_ns * 3 / 2, FIRST_RETRY_NS), LONGEST_RETRY_NS);
+    pending->due_ns = MIN(pending->due_ns, now_ns + pending->pause_ns);
+}
+
+static void attach_at_once(struct detector *detector, struct runtime_context *context,
+                           const struct runtime_candidate *candidate, uint64_t now_ns)
+{
+    struct program *program = candidate->program;
+    enum runtime_verdict verdict = runtime_list_make(program) ? runtime_attach(context, candidate) : RUNTIME_NOT_READY;
+    if (verdict == RUNTIME_ATTACHED)
+        detector->config.runtime_added(detector->config.context, program);
+    bool is_unread = verdict == RUNTIME_ATTACHED && context->ops->first_read;
+    struct pending_program *pending =
+        is_unread || verdict == RUNTIME_NOT_READY ? make_pending(detector, program) : NULL;
+    if (pending && is_unread)
+        pending->unread |= 1U << context->id;
+    else if (pending)
+        plan_retry(pending, now_ns);
+}
+
+/* Offers the program to each runtime that it lacks. Returns whether any is a worker's to ask, and puts those in `job`,
+ * which may be NULL. */
+static bool offer(struct detector *detector, struct program *program, struct attach_job *job, uint64_t now_ns)
+{
+    bool needs_worker = false;
     for (uint32_t id = 1; id < RUNTIME_ID_COUNT; id++) {
         struct runtime_context *context = &detector->contexts[id];
-        if (is_named && !context->ops->analyse)
+        struct runtime_candidate candidate = {.program = program};
+        if (!is_offered(detector, context, &candidate))
             continue;
-        enum runtime_verdict verdict = runtime_find(program, id) ? RUNTIME_ATTACHED : offer(detector, context, program);
-        is_starting |= verdict == RUNTIME_NOT_READY;
-        is_named |= verdict != RUNTIME_ABSENT && context->ops->names_generated_code;
+        needs_worker |= !context->ops->attaches_without_reading;
+        if (context->ops->attaches_without_reading)
+            attach_at_once(detector, context, &candidate, now_ns);
+        else if (job)
+            attach_job_offer(job, context, &candidate);
     }
-    return is_starting ? RUNTIME_NOT_READY : RUNTIME_ABSENT;
+    return needs_worker;
+}
+
+static void submit_if_due(struct detector *detector, struct pending_program *pending, uint64_t now_ns)
+{
+    bool offers = now_ns >= pending->due_ns;
+    if (pending->job || !(offers || pending->unread || pending->needs_refresh))
+        return;
+    struct attach_job *job = runtime_list_make(pending->program) ? attach_job_new(pending->program) : NULL;
+    if (offers) {
+        pending->due_ns = NO_RETRY;
+        offer(detector, pending->program, job, now_ns);
+    }
+    if (job) {
+        job->unread = pending->unread;
+        job->refreshes = pending->needs_refresh;
+    }
+    if (job && worker_pool_submit(detector->workers, &job->base)) {
+        pending->job = job;
+        pending->unread = 0;
+        pending->needs_refresh = false;
+    } else {
+        attach_job_free(job);
+        plan_retry(pending, now_ns);
+    }
+}
+
+static void conclude(struct detector *detector, struct attach_job *job, uint64_t now_ns)
+{
+    struct program *program = job->program;
+    struct pending_program *pending = hash_table_find(&detector->pending, &program);
+    pending->job = NULL;
+    if (job->has_attached && program->end_ns == PROGRAM_RUNNING)
+        detector->config.runtime_added(detector->config.context, program);
+    if (job->has_attached)
+        frame_gaps_review(program);
+    if (job->is_starting)
+        plan_retry(pending, now_ns);
+    attach_job_free(job);
+}
+
+static bool has_refresh(struct program *program)
+{
+    struct runtime *runtimes[RUNTIME_ID_COUNT];
+    bool has_any = false;
+    for (size_t i = 0, count = runtimes_of(program, runtimes); i < count; i++)
+        has_any |= runtimes[i]->context->ops->refresh != NULL;
+    return has_any;
 }
 
 static void review_gaps(struct detector *detector, struct program *program)
@@ -156,50 +258,51 @@ static void review_gaps(struct detector *detector, struct program *program)
 void detector_examine(struct detector *detector, struct program *program, uint64_t now_ns)
 {
     detector_refresh(detector, program);
-    enum runtime_verdict verdict = detect(detector, program);
+    bool needs_worker = offer(detector, program, NULL, now_ns);
     review_gaps(detector, program);
-    if (verdict != RUNTIME_NOT_READY)
-        return;
-    bool created = false;
-    struct starting_program *starting = hash_table_insert(&detector->starting, &program, &created);
-    if (created)
-        program_hold(program);
-    if (starting)
-        *starting = (struct starting_program){program, now_ns + FIRST_RETRY_NS, FIRST_RETRY_NS};
+    struct pending_program *pending =
+        needs_worker ? make_pending(detector, program) : hash_table_find(&detector->pending, &program);
+    if (pending && needs_worker) {
+        pending->due_ns = now_ns;
+        pending->pause_ns = 0;
+    }
+    if (pending)
+        submit_if_due(detector, pending, now_ns);
 }
 
-uint64_t detector_retry(struct detector *detector, uint64_t now_ns)
+void detector_refresh(struct detector *detector, struct program *program)
 {
-    uint64_t due_ns = UINT64_MAX;
-    for (size_t i = detector->starting.count; i--;) {
-        struct starting_program *starting = hash_table_at(&detector->starting, i);
-        struct program *program = starting->program;
-        bool due = now_ns >= starting->due_ns;
-        if (program->end_ns != PROGRAM_RUNNING || (due && detect(detector, program) != RUNTIME_NOT_READY)) {
-            frame_gaps_review(program);
-            hash_table_remove(&detector->starting, starting);
+    struct pending_program *pending = has_refresh(program) ? make_pending(detector, program) : NULL;
+    if (pending)
+        pending->needs_refresh = true;
+}
+
+uint64_t detector_advance(struct detector *detector, uint64_t now_ns)
+{
+    for (struct worker_job *job; (job = worker_pool_take_done(detector->workers));)
+        conclude(detector, (struct attach_job *)job, now_ns);
+    uint64_t due_ns = NO_RETRY;
+    for (size_t i = detector->pending.count; i--;) {
+        struct pending_program *pending = hash_table_at(&detector->pending, i);
+        struct program *program = pending->program;
+        bool is_running = program->end_ns == PROGRAM_RUNNING;
+        if (is_running)
+            submit_if_due(detector, pending, now_ns);
+        if (pending->job)
+            continue;
+        if (is_running && pending->due_ns != NO_RETRY) {
+            due_ns = MIN(due_ns, pending->due_ns);
+        } else {
+            hash_table_remove(&detector->pending, pending);
             program_release(program);
-            continue;
         }
-        if (due) {
-            starting->pause_ns = MIN(starting->pause_ns * 3 / 2, LONGEST_RETRY_NS);
-            starting->due_ns = now_ns + starting->pause_ns;
-        }
-        due_ns = MIN(due_ns, starting->due_ns);
     }
-    return due_ns;
+    return worker_pool_grow(detector->workers) ? MIN(due_ns, now_ns + WORKER_POOL_PATIENCE_NS) : due_ns;
 }
 
-void detector_refresh(struct detector *detector UNUSED, struct program *program)
+void detector_wait(struct detector *detector)
 {
-    struct runtime *runtimes[RUNTIME_ID_COUNT];
-    for (size_t i = 0, count = runtimes_of(program, runtimes); i < count; i++) {
-        /* A collector that holds the lock may be stuck on the target's memory, and the next turn comes soon. */
-        if (!runtimes[i]->context->ops->refresh || pthread_mutex_trylock(&runtimes[i]->mutex) != 0)
-            continue;
-        runtimes[i]->context->ops->refresh(runtimes[i], program);
-        pthread_mutex_unlock(&runtimes[i]->mutex);
-    }
+    worker_pool_wait(detector->workers, LONGEST_WAIT_NS);
 }
 
 bool detector_add_records(struct detector *detector, enum profile_kind kind, const struct window *window, bool peek,

@@ -1,4 +1,5 @@
-/* Finds out which runtime a program has. One thread at a time: whoever acts as the tracker. */
+/* Finds out which runtimes a program has, and reads nothing of the process itself. One thread at a time: whoever acts
+ * as the tracker. */
 #pragma once
 
 #include "runtime/runtime.h"
@@ -8,25 +9,33 @@ struct detector_config {
     struct profiler_counters *counters;
     size_t max_bytes;
     /* The program has got one more runtime. */
-    void (*settings_changed)(void *context, struct program *program);
+    void (*runtime_added)(void *context, struct program *program);
     /* A new reference to the program that this one was forked from, or NULL. */
     struct program *(*find_parent)(void *context, const struct program *program);
     void *context;
+    /* May be NULL. Called on a worker, and must not block: detector_advance is due. */
+    void (*job_done)(void *context);
 };
 
 struct detector;
 
 struct detector *detector_new(const struct detector_config *config);
+/* Accepts NULL. Ends its workers and lets go of all programs. Only detector_free may follow. */
+void detector_stop(struct detector *detector);
 /* Accepts NULL. Every other reference to a program or module must be gone. */
 void detector_free(struct detector *detector);
 
 /* The program is new, or its mappings have changed. */
 void detector_examine(struct detector *detector, struct program *program, uint64_t now_ns);
-/* Asks again about runtimes that were still starting. Returns when that is next due, or UINT64_MAX. */
-uint64_t detector_retry(struct detector *detector, uint64_t now_ns);
-/* Due about once a second. */
+/* Takes in what the workers have done, and gives them what is due. Returns when that is next, or UINT64_MAX. */
+uint64_t detector_advance(struct detector *detector, uint64_t now_ns);
+/* Due about once a second, before detector_advance. */
 void detector_refresh(struct detector *detector, struct program *program);
 
-/* Any thread may call this one. See runtime_ops.add_records. */
+/* Any thread may call the rest. */
+
+/* Waits for the workers, for a few seconds at most. */
+void detector_wait(struct detector *detector);
+/* See runtime_ops.add_records. */
 bool detector_add_records(struct detector *detector, enum profile_kind kind, const struct window *window, bool peek,
                           struct sample_set *set);

@@ -43,11 +43,11 @@ struct runtime {
 };
 
 struct runtime_candidate {
-    struct program *program; /* its mappings hold still during the call */
+    struct program *program; /* its mappings change, unless its mutex is held */
     /* Where the file that `analyse` claimed is mapped. Both NULL for a runtime without `analyse`. */
     const struct mapping *mapping;
     const struct runtime_module *module;
-    struct runtime *parent; /* if the program is a fork of one that has this runtime; locked */
+    bool is_inherited; /* the program is a fork of one that has this runtime */
 };
 
 enum runtime_verdict {
@@ -61,18 +61,24 @@ struct runtime_ops {
     const char *path;          /* of the mapping that its named frames are in: "[python]" */
     const char *launcher;      /* part of the name of the program that starts it; see command_guess.h */
     bool names_generated_code; /* so a runtime without `analyse` is not offered its programs */
+    /* `attach` touches neither the process's memory nor its files. It then runs under the tracker's lock, and so before
+     * any sample of the newly mapped code is read. */
+    bool attaches_without_reading;
     void *(*shared_new)(const struct runtime_context *context);
     void (*shared_free)(void *shared);
 
-    /* The tracker calls these three. */
-
-    /* Once for each ELF file that anything maps, so it must refuse others quickly, with NULL. A runtime without it is
-     * offered every program that has anonymous code. */
+    /* The tracker calls it once for each ELF file that anything maps, so it must refuse others quickly, with NULL. A
+     * runtime without it is offered every program that has anonymous code. */
     struct runtime_module *(*analyse)(struct runtime_context *context, struct module *module);
+
+    /* The detector's workers call these three, for several programs at once. They read through program.access. */
+
     enum runtime_verdict (*attach)(struct runtime_context *context, const struct runtime_candidate *candidate,
                                    struct runtime **runtime);
+    /* Once, soon after an `attach` that read nothing. It may take long, so the runtime's mutex is not held. */
+    void (*first_read)(struct runtime *runtime);
     /* About once a second, and when the mappings change. */
-    bool (*refresh)(struct runtime *runtime, struct program *program);
+    void (*refresh)(struct runtime *runtime, struct program *program);
 
     /* Collectors call the rest, perhaps after the process has ended. */
 

@@ -143,8 +143,8 @@ static json_t *judge_allocations(const struct exam *exam)
 
 static json_t *name_runtime(struct program *program)
 {
-    const struct runtime *runtime = runtime_of(program);
-    const char *path = runtime ? runtime->context->ops->path : NULL;
+    struct runtime *runtimes[RUNTIME_ID_COUNT];
+    const char *path = runtimes_of(program, runtimes) ? runtimes[0]->context->ops->path : NULL;
     if (path) /* in brackets */
         return json_stringn(path + 1, strlen(path) - 2);
     for (size_t i = 0; i < program->space.current.count; i++) {
@@ -202,7 +202,7 @@ json_t *process_exam_run(uint32_t pid, const char *engine, const char *shim_path
     struct detector *detector = detector_new(&(struct detector_config){.log = log,
                                                                        .counters = &counters,
                                                                        .max_bytes = budget.runtime_bytes,
-                                                                       .settings_changed = ignore_program,
+                                                                       .runtime_added = ignore_program,
                                                                        .find_parent = find_no_parent});
     struct process_table_config config = {.log = log,
                                           .counters = &counters,
@@ -221,6 +221,8 @@ json_t *process_exam_run(uint32_t pid, const char *engine, const char *shim_path
     json_t *findings = NULL;
     if (exam.program) {
         detector_examine(detector, exam.program, 1);
+        detector_wait(detector);
+        detector_advance(detector, 1);
         exam.coverage = engine ? process_trial_run(pid, engine, shim_path, &exam.failure) : NULL;
         findings = describe(&exam, notes);
         json_decref(exam.coverage);
@@ -228,6 +230,7 @@ json_t *process_exam_run(uint32_t pid, const char *engine, const char *shim_path
     if (!findings)
         error_set_errno(error, table && !exam.program ? ESRCH : ENOMEM, "cannot examine PID %u", pid);
     program_release(exam.program);
+    detector_stop(detector);
     process_table_free(table);
     detector_free(detector);
     symbolizer_free(symbolizer);

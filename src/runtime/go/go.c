@@ -46,15 +46,20 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     struct runtime *go = calloc(1, sizeof(*go));
     /* Go's runtime does not run on in a fork, whose records are its parent's. A fork of a Go program is about to exec.
      */
-    if (go && candidate->parent && candidate->mapping->module == candidate->program->executable)
+    if (go && candidate->is_inherited && candidate->mapping->module == candidate->program->executable)
         go->alloc_source = ALLOC_SOURCE_GO;
-    if (!go || (!candidate->parent && !go_watcher_add(context->shared, candidate, go))) {
+    if (!go || (!candidate->is_inherited && !go_watcher_add(context->shared, candidate, go))) {
         free(go);
         return RUNTIME_NOT_READY;
     }
     go->attachment.destroy = destroy_runtime;
     *runtime = go;
     return RUNTIME_ATTACHED;
+}
+
+static void first_read(struct runtime *runtime)
+{
+    go_watcher_read_first(runtime->context->shared, runtime);
 }
 
 static bool add_records(struct runtime_context *context, enum profile_kind kind, const struct window *window, bool peek,
@@ -65,9 +70,11 @@ static bool add_records(struct runtime_context *context, enum profile_kind kind,
 
 const struct runtime_ops go_runtime = {
     .path = "[go]",
+    .attaches_without_reading = true,
     .shared_new = shared_new,
     .shared_free = shared_free,
     .analyse = analyse,
     .attach = attach,
+    .first_read = first_read,
     .add_records = add_records,
 };

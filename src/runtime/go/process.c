@@ -156,9 +156,13 @@ static bool read_list(struct go_process *process, size_t index)
 static void read_lists(struct go_process *process, unsigned profiles, bool only_those_on)
 {
     bool is_readable = read_rates(process);
-    for (size_t i = 0; i < LISTS; i++)
-        if (is_list_of(i, profiles) && (!only_those_on || process->rates[i] > 0))
-            process->lists[i].is_stale = !is_readable || !read_list(process, i);
+    for (size_t i = 0; i < LISTS; i++) {
+        if (!is_list_of(i, profiles) || (only_those_on && process->rates[i] <= 0))
+            continue;
+        /* Where the past is skipped only at a window's end, that window goes with it. */
+        bool skips_window = process->lists[i].has_past && !only_those_on;
+        process->lists[i].is_stale = !is_readable || !read_list(process, i) || skips_window;
+    }
     publish(process);
 }
 
@@ -188,14 +192,10 @@ struct go_process *go_process_new(const struct runtime_candidate *candidate, str
         .attach_ticks = arch_ticks(),
         .rates = {[MEMORY] = 1}, /* a program that has already ended is not said to have its sampling off */
         .unreported_profiles = PROFILE_BIT(PROFILE_ALLOC) | PROFILE_BIT(PROFILE_LOCK)};
-    /* What it did before it was followed belongs to no window. */
-    bool has_past = !program->start_ns;
-    bool is_readable = read_rates(process);
     for (size_t i = 0; i < LISTS; i++) {
         go_records_init(&process->lists[i].records, kinds[i], &process->variables, budget);
-        process->lists[i].has_past = has_past;
-        if (has_past && is_readable)
-            read_list(process, i);
+        /* What it did before it was followed belongs to no window. */
+        process->lists[i].has_past = !program->start_ns;
     }
     publish(process);
     return process;
@@ -249,9 +249,27 @@ static bool has_records(const struct go_process *process)
     return has_allocations(process) || process->rates[WAITERS] > 0 || process->rates[HOLDERS] > 0;
 }
 
-bool go_process_read(struct go_process *process)
+void go_process_read_first(struct go_process *process)
 {
     pthread_mutex_lock(&process->mutex);
+    follow_program(process);
+    if (process->program) {
+        bool is_readable = read_rates(process);
+        publish(process);
+        for (size_t i = 0; is_readable && i < LISTS; i++) {
+            if (process->lists[i].has_past)
+                read_list(process, i);
+        }
+        publish(process);
+    }
+    pthread_mutex_unlock(&process->mutex);
+}
+
+bool go_process_read(struct go_process *process)
+{
+    /* Another thread is at it, and the next program should not wait for that. */
+    if (pthread_mutex_trylock(&process->mutex) != 0)
+        return true;
     if (follow_program(process))
         read_lists(process, PROFILES_ALL, true);
     bool keeps_any = has_records(process);

@@ -14,12 +14,15 @@ struct go_module {
 
 struct go_process;
 
-/* Holds the program, and from now on keeps its gaps and `runtime`'s source of allocations up to date. */
+/* Holds the program, and from now on keeps its gaps and `runtime`'s source of allocations up to date. Reads nothing
+ * yet. */
 struct go_process *go_process_new(const struct runtime_candidate *candidate, struct runtime *runtime,
                                   struct go_budget *budget);
 struct go_process *go_process_hold(struct go_process *process);
 void go_process_release(struct go_process *process); /* accepts NULL */
 
+/* Learns which profiles are on and, of a program that was there before it was followed, the counts to start from. */
+void go_process_read_first(struct go_process *process);
 /* Reads the records, in case the program ends before the window does. Returns whether it keeps any. */
 bool go_process_read(struct go_process *process);
 

@@ -28,6 +28,7 @@
 
 struct entry {
     struct go_process *process;
+    const struct runtime *runtime; /* only to find the entry by */
     bool was_seen_to_start;
     uint64_t known_since_ns;
     uint64_t due_ns;
@@ -134,7 +135,11 @@ static uint64_t read_due(struct go_watcher *watcher, struct credit *credit)
             pthread_mutex_lock(&watcher->mutex);
             uint64_t pause_ns = MIN(MAX(age_ns / pauses, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
             uint64_t cost_ns = update_credit(credit);
-            watcher->entries.items[i].due_ns = credit->updated_ns + MAX(pause_ns, cost_ns * PAUSE_PER_COST);
+            /* A huge list would use up the others' credit for minutes, so it pays with a pause of its own. */
+            uint64_t own_ns = cost_ns - MIN(cost_ns, (uint64_t)MAX_CREDIT_NS / 4);
+            credit->left_ns += (int64_t)own_ns;
+            watcher->entries.items[i].due_ns =
+                credit->updated_ns + MAX(pause_ns, cost_ns * PAUSE_PER_COST) + own_ns * TIME_PER_CREDIT;
         }
         next_ns = MIN(next_ns, watcher->entries.items[i].due_ns);
     }
@@ -171,6 +176,7 @@ static void *run(void *argument)
 bool go_watcher_add(struct go_watcher *watcher, const struct runtime_candidate *candidate, struct runtime *runtime)
 {
     struct entry entry = {.process = go_process_new(candidate, runtime, &watcher->budget),
+                          .runtime = runtime,
                           .was_seen_to_start = candidate->program->start_ns,
                           .known_since_ns = clock_monotonic_ns()};
     pthread_mutex_lock(&watcher->mutex);
@@ -183,6 +189,20 @@ bool go_watcher_add(struct go_watcher *watcher, const struct runtime_candidate *
     if (!is_added)
         go_process_release(entry.process);
     return is_added;
+}
+
+void go_watcher_read_first(struct go_watcher *watcher, const struct runtime *runtime)
+{
+    struct go_process *process = NULL;
+    pthread_mutex_lock(&watcher->mutex);
+    for (size_t i = watcher->entries.count; i-- && !process;) {
+        if (watcher->entries.items[i].runtime == runtime)
+            process = go_process_hold(watcher->entries.items[i].process);
+    }
+    pthread_mutex_unlock(&watcher->mutex);
+    if (process)
+        go_process_read_first(process);
+    go_process_release(process);
 }
 
 bool go_watcher_report(struct go_watcher *watcher, struct go_report report)

@@ -12,6 +12,8 @@ void go_watcher_free(struct go_watcher *watcher);
 
 /* False without memory. */
 bool go_watcher_add(struct go_watcher *watcher, const struct runtime_candidate *candidate, struct runtime *runtime);
+/* See go_process_read_first. Does nothing for a runtime that was not added. */
+void go_watcher_read_first(struct go_watcher *watcher, const struct runtime *runtime);
 
 /* Sets `last_exit_ns` itself. False without memory. */
 bool go_watcher_report(struct go_watcher *watcher, struct go_report report);

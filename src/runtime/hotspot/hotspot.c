@@ -18,7 +18,7 @@ static const struct coverage_gap virtual_threads = {
 
 struct library {
     struct runtime_module module;
-    bool explained; /* the tracker's own: it has logged why this one cannot be read */
+    atomic_bool explained; /* why this one cannot be read has been logged */
 };
 
 /* What the caches of all JVMs hold. */
@@ -80,11 +80,10 @@ static void explain(struct runtime_context *context, const struct runtime_candid
                     enum hotspot_readiness readiness, uint32_t version)
 {
     struct library *library = (struct library *)candidate->module;
-    if (!library->explained)
+    if (!atomic_exchange(&library->explained, true))
         log_warning(context->log, "the JVM in %s is version %u, %s; showing only its native frames",
                     candidate->mapping->module->source->path, version,
                     readiness == HOTSPOT_UNKNOWN_VERSION ? "not 17, 21 or 25" : "but unlike the usual builds");
-    library->explained = true;
     program_add_gap(candidate->program, &other_version);
 }
 
@@ -140,12 +139,11 @@ static void keep_to_budget(struct jvm *jvm)
     jvm->charged_bytes = bytes;
 }
 
-static bool refresh(struct runtime *runtime, struct program *program)
+static void refresh(struct runtime *runtime, struct program *program)
 {
     struct jvm *jvm = (struct jvm *)runtime;
     hotspot_unloading_check(&jvm->unloading, program->access);
     keep_to_budget(jvm);
-    return false;
 }
 
 static void translate(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack)

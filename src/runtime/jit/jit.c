@@ -50,26 +50,31 @@ static void destroy(struct attachment *attachment)
     free(jit);
 }
 
-/* A program announces its jitdump by mapping it as code. */
-static const struct mapping *find_jitdump(const struct program *program)
+/* A program announces its jitdump by mapping it as code. The copy holds its module, which is NULL if there is none. */
+static struct mapping find_jitdump(struct program *program)
 {
-    for (size_t i = 0; i < program->space.current.count; i++) {
+    struct mapping dump = {0};
+    pthread_mutex_lock(&program->mutex);
+    for (size_t i = 0; i < program->space.current.count && !dump.module; i++) {
         const struct mapping *mapping = &program->space.current.items[i];
         const char *name = text_base_name(mapping->module->source->path);
-        if (!mapping->module->file && text_starts_with(name, "jit-") && text_ends_with(name, ".dump"))
-            return mapping;
+        if (!mapping->module->file && text_starts_with(name, "jit-") && text_ends_with(name, ".dump")) {
+            dump = *mapping;
+            module_hold(dump.module);
+        }
     }
-    return NULL;
+    pthread_mutex_unlock(&program->mutex);
+    return dump;
 }
 
-static int open_perf_map(uint32_t pid)
+static int open_perf_map(const struct program *program)
 {
     struct proc_status process;
-    if (!proc_read_status(pid, &process))
+    if (!proc_read_status(program->pid, &process))
         return -1;
     char path[48];
     snprintf(path, sizeof(path), "/tmp/perf-%u.map", process.own_pid);
-    int root_fd = proc_open_root(pid);
+    int root_fd = process_access_open_root(program->access);
     int fd = root_fd < 0 ? -1 : safe_open_in_root(root_fd, path, NULL);
     file_close(&root_fd);
     /* Anyone can write to /tmp, and an earlier process with this id may have left its map. */
@@ -89,13 +94,15 @@ static uint64_t now_ns(const struct runtime_context *context)
 static enum runtime_verdict attach(struct runtime_context *context, const struct runtime_candidate *candidate,
                                    struct runtime **runtime)
 {
-    const struct program *program = candidate->program;
-    const struct mapping *dump = find_jitdump(program);
-    int fd =
-        dump ? mapped_file_open(
-                   (struct file_viewer){program->pid, program->parent_pid},
-                   &(struct mapping_report){dump->start, dump->limit, 0, dump->file, dump->module->source->path}, NULL)
-             : open_perf_map(program->pid);
+    struct program *program = candidate->program;
+    struct mapping dump = find_jitdump(program);
+    bool is_jitdump = dump.module;
+    int fd = is_jitdump
+                 ? mapped_file_open(
+                       (struct file_viewer){program->pid, program->parent_pid},
+                       &(struct mapping_report){dump.start, dump.limit, 0, dump.file, dump.module->source->path}, NULL)
+                 : open_perf_map(program);
+    module_release(dump.module);
     struct jit_runtime *jit = fd < 0 ? NULL : calloc(1, sizeof(*jit));
     if (!jit) {
         safe_file_close(&fd);
@@ -105,14 +112,14 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     struct jit_shared *shared = context->shared;
     shared->allowance.file_count++;
     jit->file = (struct map_file){
-        .fd = fd, .may_stall = safe_file_may_stall(fd), .is_jitdump = dump, .allowance = &shared->allowance};
+        .fd = fd, .may_stall = safe_file_may_stall(fd), .is_jitdump = is_jitdump, .allowance = &shared->allowance};
     code_index_init(&jit->file.index, &shared->index_bytes, context->max_cache_bytes);
     map_file_read(&jit->file, now_ns(context));
     *runtime = &jit->base;
     return RUNTIME_ATTACHED;
 }
 
-static bool refresh(struct runtime *runtime, struct program *program)
+static void refresh(struct runtime *runtime, struct program *program)
 {
     struct jit_runtime *jit = (struct jit_runtime *)runtime;
     map_file_read(&jit->file, now_ns(runtime->context));
@@ -135,7 +142,6 @@ static bool refresh(struct runtime *runtime, struct program *program)
                     "generated code is listed faster than Quartet will read; process %u lacks symbols meanwhile",
                     program->pid);
     }
-    return false;
 }
 
 static void translate(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack)

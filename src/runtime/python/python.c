@@ -222,6 +222,7 @@ static void shared_free(void *shared)
 const struct runtime_ops python_runtime = {
     .path = "[python]",
     .launcher = "python",
+    .attaches_without_reading = true,
     .shared_new = shared_new,
     .shared_free = shared_free,
     .analyse = python_interpreter_analyse,
