@@ -119,10 +119,3 @@ enum alloc_source runtimes_alloc_source(struct program *program);
 
 /* For the detector: the program's list, made if need be. NULL without memory. */
 struct runtime_list *runtime_list_make(struct program *program);
-
-/* The first of them, or NULL. */
-static inline struct runtime *runtime_of(struct program *program)
-{
-    struct runtime *runtimes[RUNTIME_ID_COUNT];
-    return runtimes_of(program, runtimes) ? runtimes[0] : NULL;
-}

@@ -8,6 +8,7 @@ void runtime_walks_open(struct runtime_walks *walks, struct program *program, ui
     for (size_t i = 0; i < walks->count; i++) {
         memset(&walks->walks[i], 0, offsetof(struct runtime_walk, words));
         walks->walks[i].settings = walks->runtimes[i]->settings;
+        walks->walks[i].access = program->access;
         walks->walks[i].tid = tid;
     }
 }

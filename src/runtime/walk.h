@@ -89,12 +89,12 @@ SHARED_INLINE bool runtime_read_stack(struct unwind_memory *memory UNUSED, uint6
 
 #else
 
-#include "process/proc_files.h"
+#include "process/access.h"
 #include "unwind/host_step.h"
 
 SHARED_INLINE bool runtime_read(const struct runtime_walk *walk, uint64_t address, void *bytes, uint32_t count)
 {
-    return proc_read_memory(walk->tid, address, bytes, count);
+    return process_access_read(walk->access, address, bytes, count);
 }
 
 SHARED_INLINE bool runtime_read_stack(struct unwind_memory *memory, uint64_t address, uint64_t *word)

@@ -1,7 +1,6 @@
 #include "fake_process.h"
 
 #include <stdio.h>
-#include <sys/uio.h>
 
 #include "base/text.h"
 #include "process/access.h"
@@ -30,18 +29,6 @@ static bool read_word(struct unwind_memory *self UNUSED, uint64_t address, uint6
 }
 
 struct unwind_memory fake_memory = {.read = read_word, .live = true};
-
-ssize_t __wrap_process_vm_readv(pid_t pid, const struct iovec *local, unsigned long local_count,
-                                const struct iovec *remote, unsigned long remote_count, unsigned long flags);
-ssize_t __wrap_process_vm_readv(pid_t pid UNUSED, const struct iovec *local, unsigned long local_count,
-                                const struct iovec *remote, unsigned long remote_count, unsigned long flags UNUSED)
-{
-    require(local_count == remote_count);
-    size_t total = 0, i = 0;
-    for (; i < local_count && read_memory((uint64_t)remote[i].iov_base, local[i].iov_base, local[i].iov_len); i++)
-        total += local[i].iov_len;
-    return i ? (ssize_t)total : (errno = EFAULT, -1);
-}
 
 bool __wrap_process_access_read(struct process_access *access, uint64_t address, void *bytes, size_t count);
 bool __wrap_process_access_read(struct process_access *access UNUSED, uint64_t address, void *bytes, size_t count)

@@ -59,7 +59,7 @@ static int set_up(void **state)
 
     *(struct python_settings *)&heap->walk.settings =
         (struct python_settings){ADDRESS(heap->runtime), 1, 11, *layout()};
-    heap->walk.tid = (uint32_t)getpid();
+    heap->walk.access = process_access_new((uint32_t)getpid());
     heap->functions = python_functions_new(16 * KIB);
     return 0;
 }
@@ -67,6 +67,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     python_functions_free(((struct heap *)*state)->functions);
+    process_access_release(((struct heap *)*state)->walk.access);
     test_free(*state);
     return 0;
 }

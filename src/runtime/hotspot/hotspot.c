@@ -30,7 +30,6 @@ struct usage {
 struct jvm {
     struct runtime runtime;
     struct usage *usage;
-    uint32_t pid;
     size_t charged_bytes;
     struct hotspot_unloading unloading;
     struct hotspot_frames frames;
@@ -106,7 +105,6 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
         return RUNTIME_NOT_READY;
     jvm->runtime.attachment.destroy = destroy;
     memcpy(&jvm->runtime.settings, &settings, sizeof(settings));
-    jvm->pid = candidate->program->pid;
     jvm->unloading = unloading;
     jvm->usage = context->shared;
     jvm->usage->jvms++;
@@ -115,11 +113,9 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     return RUNTIME_ATTACHED;
 }
 
-static int step(struct runtime *runtime, struct runtime_walk *walk, struct unwind_cursor *cursor,
+static int step(struct runtime *runtime UNUSED, struct runtime_walk *walk, struct unwind_cursor *cursor,
                 struct unwind_memory *memory)
 {
-    /* The thread may have ended since, while the launcher's first thread stays. */
-    walk->tid = ((struct jvm *)runtime)->pid;
     hotspot_step_of(walk)->memory = memory;
     uint32_t word = walk->word_count;
     int status = hotspot_step_frame(walk, cursor);
@@ -151,7 +147,6 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
     struct jvm *jvm = (struct jvm *)runtime;
     struct runtime_context *context = runtime->context;
     struct runtime_walk *walk = sample->walk;
-    walk->tid = jvm->pid;
     /* If classes were unloaded between the sample and a late walk, only what was also there before it is certain. */
     bool late = walk->word_count >= 2 && walk->words[walk->word_count - 2] & HOTSPOT_READ_LATE;
     bool doubtful = late && sample->time_ns < hotspot_unloading_check(&jvm->unloading, sample->program->access);

@@ -165,7 +165,8 @@ static uint8_t *read_code(struct python_reader *reader, struct runtime_walk *wal
 static bool learn(struct python_functions *functions, struct runtime_walk *walk, const struct python_frame *frame,
                   const struct code_key *key, struct python_place *place)
 {
-    struct python_reader reader = {.tid = walk->tid, .settings = python_settings_of(walk), .reads_left = MAX_READS};
+    struct python_reader reader = {
+        .access = walk->access, .settings = python_settings_of(walk), .reads_left = MAX_READS};
     struct python_lines lines;
     uint8_t *table = read_code(&reader, walk, frame, place, &lines);
     if (!table)

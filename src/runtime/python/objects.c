@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/macros.h"
-#include "process/proc_files.h"
 
 #define MAX_CHARACTERS 1024
 
@@ -13,7 +12,7 @@ bool python_reader_read(struct python_reader *reader, uint64_t address, void *by
     if (!reader->reads_left || !address)
         return false;
     reader->reads_left--;
-    return proc_read_memory(reader->tid, address, bytes, count);
+    return process_access_read(reader->access, address, bytes, count);
 }
 
 uint64_t python_reader_word(struct python_reader *reader, uint64_t address)

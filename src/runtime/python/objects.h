@@ -1,6 +1,7 @@
 /* Reads Python objects from a running process. Each is checked for its type, since it may have been freed. */
 #pragma once
 
+#include "process/access.h"
 #include "runtime/python/layout.h"
 
 enum python_kind {
@@ -17,7 +18,7 @@ enum python_kind {
 
 /* Lasts for one look-up, as the address of a class can be used again. One thread at a time. */
 struct python_reader {
-    uint32_t tid;
+    struct process_access *access;
     const struct python_settings *settings;
     size_t reads_left; /* once none are, every read fails */
     struct {

@@ -63,7 +63,6 @@ struct splice {
     const struct python *python;
     struct runtime_walk *walk;
     struct runtime_stack *stack;
-    uint32_t pid;
     size_t next_word;
     size_t word_count; /* of the frames, without the notes */
     size_t frame_words;
@@ -95,12 +94,6 @@ static bool find_place(struct splice *splice, size_t word)
     struct python_functions *functions = splice->python->runtime.context->shared;
     if (python_functions_find(functions, splice->walk, &frame, &splice->place))
         return true;
-    /* The thread may have ended since. */
-    if (splice->walk->tid != splice->pid) {
-        splice->walk->tid = splice->pid;
-        if (python_functions_find(functions, splice->walk, &frame, &splice->place))
-            return true;
-    }
     const struct python_note *note = find_note(splice, &frame);
     if (!note)
         return false;
@@ -176,7 +169,7 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
 {
     struct python *python = (struct python *)runtime;
     struct runtime_walk *walk = sample->walk;
-    struct splice splice = {.python = python, .walk = walk, .stack = stack, .pid = sample->program->pid};
+    struct splice splice = {.python = python, .walk = walk, .stack = stack};
     splice.frame_words = python_frame_words(python->interpreter->minor);
     size_t loops = 0;
     for (size_t i = 0; i < sample->depth; i++)

@@ -76,7 +76,8 @@ static uint64_t innermost_frame(struct runtime_walk *walk)
 /* The frame's locals and operands follow it. Among them is the object, or its method. */
 static enum use search_frame(struct runtime_walk *walk, uint64_t handle)
 {
-    struct python_reader reader = {.tid = walk->tid, .settings = python_settings_of(walk), .reads_left = MAX_READS};
+    struct python_reader reader = {
+        .access = walk->access, .settings = python_settings_of(walk), .reads_left = MAX_READS};
     uint64_t frame = innermost_frame(walk), words[FRAME_WORDS] = {0};
     if (!python_reader_read(&reader, frame, words, sizeof(words)))
         python_reader_read(&reader, frame, words, MIN(sizeof(words), -frame % PAGE_BYTES));

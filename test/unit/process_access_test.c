@@ -1,0 +1,198 @@
+#include "support/test.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <linux/userfaultfd.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "process/access.h"
+#include "process/proc_files.h"
+
+static volatile uint64_t word = 17;
+
+static bool reads_word(struct process_access *access)
+{
+    uint64_t seen = 0;
+    return process_access_read(access, (uintptr_t)&word, &seen, sizeof(seen)) && seen == word;
+}
+
+static void *pause_for_good(void *unused)
+{
+    while (pause() < 0)
+        continue;
+    return unused;
+}
+
+static pid_t start_child(void)
+{
+    pid_t pid = fork();
+    if (!pid)
+        pause_for_good(NULL);
+    assert_true(pid > 0);
+    return pid;
+}
+
+static void end_child(pid_t pid)
+{
+    kill(pid, SIGKILL);
+    assert_int_equal(waitpid(pid, NULL, 0), pid);
+}
+
+static void a_bad_address_fails_and_the_handle_goes_on(void **state UNUSED)
+{
+    struct process_access *access = process_access_new((uint32_t)getpid());
+    size_t page_bytes = (size_t)getpagesize();
+    char *pages = mmap(NULL, 3 * page_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    pages[page_bytes - 1] = 1;
+    mprotect(pages + 2 * page_bytes, page_bytes, PROT_NONE);
+    char bytes[2];
+    assert_int_equal(process_access_read_resident(access, (uintptr_t)pages + page_bytes - 1, bytes, 2), 1);
+    assert_true(process_access_read(access, (uintptr_t)pages + page_bytes - 1, bytes, 2));
+    assert_memory_equal(bytes, "\1\0", 2);
+    uint64_t bad[] = {0, (uintptr_t)pages + 2 * page_bytes - 1, UINT64_C(0xf0) << 48, UINT64_MAX};
+    for (size_t i = 0; i < ARRAY_LENGTH(bad); i++) {
+        assert_false(process_access_read(access, bad[i], bytes, 2));
+        assert_int_equal(errno, EFAULT);
+    }
+    assert_true(reads_word(access));
+    process_access_end(access);
+    assert_false(reads_word(access));
+    munmap(pages, 3 * page_bytes);
+    process_access_release(access);
+}
+
+static void another_process_with_the_pid_is_not_read(void **state UNUSED)
+{
+    pid_t pid = start_child();
+    struct process_access *used = process_access_new((uint32_t)pid), *unused = process_access_new((uint32_t)pid);
+    assert_true(reads_word(used));
+    end_child(pid);
+    for (uint64_t ticks = proc_ticks_since_boot(); proc_ticks_since_boot() == ticks;)
+        usleep(1000);
+    struct clone_args same_pid = {.exit_signal = SIGCHLD, .set_tid = (uintptr_t)&pid, .set_tid_size = 1};
+    long heir = syscall(SYS_clone3, &same_pid, sizeof(same_pid));
+    if (!heir)
+        pause_for_good(NULL);
+    struct process_access *its_own = process_access_new((uint32_t)pid);
+    char text[64];
+    bool is_confused = reads_word(used) || reads_word(used) || reads_word(unused) ||
+                       process_access_read_text(unused, "cmdline", text, sizeof(text)) >= 0 ||
+                       process_access_open_root(unused) >= 0;
+    bool is_readable = reads_word(its_own);
+    process_access_release(used);
+    process_access_release(unused);
+    process_access_release(its_own);
+    if (heir < 0) {
+        print_message("choosing a child's PID takes CAP_CHECKPOINT_RESTORE\n");
+        skip();
+    }
+    end_child(pid);
+    assert_false(is_confused);
+    assert_true(is_readable);
+}
+
+static void a_process_is_read_after_its_first_thread_has_exited(void **state UNUSED)
+{
+    int go[2];
+    assert_int_equal(pipe(go), 0);
+    pid_t pid = fork();
+    if (!pid) {
+        pthread_create(&(pthread_t){0}, NULL, pause_for_good, NULL);
+        syscall(SYS_exit, read(go[0], &(char){0}, 1));
+    }
+    struct process_access *used = process_access_new((uint32_t)pid), *unused = process_access_new((uint32_t)pid);
+    bool is_read = reads_word(used);
+    assert_int_equal(write(go[1], "", 1), 1);
+    while (proc_live_thread((uint32_t)pid) == (uint32_t)pid)
+        usleep(1000);
+    is_read = is_read && reads_word(used) && reads_word(unused);
+    end_child(pid);
+    assert_true(is_read);
+    close(go[0]);
+    close(go[1]);
+    process_access_release(used);
+    process_access_release(unused);
+}
+
+static void memory_that_does_not_answer_times_out_until_it_does(void **state UNUSED)
+{
+    int faults = (int)syscall(SYS_userfaultfd, O_CLOEXEC);
+    if (faults < 0) {
+        print_message("a userfaultfd for the kernel's faults takes CAP_SYS_PTRACE\n");
+        skip();
+    }
+    size_t page_bytes = (size_t)getpagesize();
+    char *page = mmap(NULL, page_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct uffdio_register range = {{(uintptr_t)page, page_bytes}, UFFDIO_REGISTER_MODE_MISSING, 0};
+    assert_int_equal(ioctl(faults, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}), 0);
+    assert_int_equal(ioctl(faults, UFFDIO_REGISTER, &range), 0);
+    struct process_access *access = process_access_new((uint32_t)getpid());
+    assert_false(process_access_read(access, (uintptr_t)page, &(char){0}, 1));
+    assert_int_equal(errno, ETIMEDOUT);
+    assert_true(process_access_stalled_ns(access) > 0);
+    assert_false(reads_word(access));
+
+    close(faults);
+    while (!reads_word(access))
+        usleep(1000);
+    munmap(page, page_bytes);
+    process_access_release(access);
+}
+
+static size_t count_descriptors(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    assert_non_null(folder);
+    size_t count = 0;
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+#define HANDLES 200
+
+static size_t most_descriptors;
+
+static void *read_all(void *handles)
+{
+    bool is_read = true;
+    for (size_t i = 0; i < HANDLES; i++)
+        is_read &= reads_word(((struct process_access **)handles)[i]);
+    most_descriptors = count_descriptors();
+    return is_read ? handles : NULL;
+}
+
+static void descriptors_are_few_and_end_with_the_reading_thread(void **state UNUSED)
+{
+    size_t before = count_descriptors();
+    struct process_access *handles[HANDLES];
+    for (size_t i = 0; i < HANDLES; i++)
+        handles[i] = process_access_new((uint32_t)getpid());
+    pthread_t thread;
+    void *result;
+    assert_int_equal(pthread_create(&thread, NULL, read_all, (void *)handles), 0);
+    pthread_join(thread, &result);
+    assert_non_null(result);
+    assert_in_range(most_descriptors, before, before + 4);
+    assert_int_equal(count_descriptors(), before);
+    for (size_t i = 0; i < HANDLES; i++)
+        process_access_release(handles[i]);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_bad_address_fails_and_the_handle_goes_on),
+                                       cmocka_unit_test(another_process_with_the_pid_is_not_read),
+                                       cmocka_unit_test(a_process_is_read_after_its_first_thread_has_exited),
+                                       cmocka_unit_test(memory_that_does_not_answer_times_out_until_it_does),
+                                       cmocka_unit_test(descriptors_are_few_and_end_with_the_reading_thread)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
