@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
-#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -208,11 +207,4 @@ void proc_trim_deleted(char *path)
     static const char mark[] = " (deleted)";
     if (text_ends_with(path, mark))
         path[strlen(path) - strlen(mark)] = '\0';
-}
-
-bool proc_read_memory(uint32_t tid, uint64_t address, void *bytes, size_t count)
-{
-    struct iovec local = {bytes, count};
-    struct iovec remote = {(void *)address, count};
-    return process_vm_readv((pid_t)tid, &local, 1, &remote, 1, 0) == (ssize_t)count;
 }

@@ -51,6 +51,3 @@ int proc_open_root(uint32_t pid);
 
 /* Cuts off the kernel's mark of a deleted file. */
 void proc_trim_deleted(char *path);
-
-/* Never stops or changes the target. False unless all of it could be read. */
-bool proc_read_memory(uint32_t tid, uint64_t address, void *bytes, size_t count);

@@ -25,9 +25,9 @@ def test_a_small_program_beside_a_stalled_one_loses_nothing(quartet, processes, 
     batches = recorder.stop()
     assert stalled.returncode is None
 
-    burning = batches.samples("cpu").under("main").labelled(comm="cpu_split")
-    truth = sum(shell.figures[f"burn_{size} cpu"] for size in ("large", "medium", "small"))
-    assert_close("CPU time under its own names", burning.total("cpu"), truth, 0.1)
+    small = batches.samples("cpu").labelled(comm="cpu_split")
+    truth = sum(shell.figures[f"burn_{size}.cpu"] for size in ("large", "medium", "small"))
+    assert_close("CPU time under its own names", small.under("main").total("cpu"), truth, 0.1, small.describe("cpu"))
     assert batches.counter("cpu", "lost") == 0
     assert batches[-1].counter("profiler", "tracker_timeouts") == 0
     assert {gap["comm"] for gap in batches.coverage() if "did not answer" in gap["reason"]} == {"stalled_memory"}

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "../workload.h"
+#include "workload.h"
 
 #define PAGE_BYTES 65536
 #define EXPORTED __attribute__((visibility("default")))
