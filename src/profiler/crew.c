@@ -1,3 +1,20 @@
+/*
+ * The hand-over between two windows
+ *
+ * Each collector drains up to a horizon: the present, or the open window's end if that is earlier. It reads the
+ * horizon under the mutex. So whoever holds the mutex and reads the clock has a time that no collector has passed, and
+ * can end the window there without cutting any record twice.
+ *
+ *   scheduler        holds (once the previous window is closed), has the engine open the next window, swaps the two
+ *                    windows here, and lets go; it never waits for this close
+ *   each collector   drains up to the end, and builds its set outside the mutex; then it starts on the new window,
+ *                    whose records have waited in its buffer, whether or not the others are done
+ *   the last one     adds the standing gaps and hands all sets on
+ *
+ * One window closes at a time, so they are handed on in order. A slow collector delays its window's batch and, after a
+ * whole period, the next hand-over; that window still ends when it was planned to. A peek uses the same slots, and so
+ * never overlaps a close.
+ */
 #include "profiler/crew.h"
 
 #include <stdio.h>

@@ -1,3 +1,15 @@
+/*
+ * Who ends a window
+ *
+ * The timer thread does when it is due, and a command's thread does to change a setting or to stop. Either takes
+ * `turn`, holds the collectors (see the head of crew.c), and calls hand_over, which is the only place where a window
+ * ends. The next one starts at that same nanosecond, so no time lies between two windows or in both. A pause is a
+ * window without profiles.
+ *
+ * A window's planned end is given to the engine and the collectors when it opens, and they stop there by themselves.
+ * So a timer that wakes late moves no sample: it ends the window at the planned time. For the same reason a command
+ * that finds the window overdue first ends it there, and then cuts the next one.
+ */
 #include "profiler/scheduler.h"
 
 #include <stdatomic.h>

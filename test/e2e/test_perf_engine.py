@@ -22,7 +22,7 @@ AT_ONCE = {"stdin": subprocess.DEVNULL}
 # At the default rate, sampling error alone would use up most of the limit in so short a run.
 FAST = ["-F", 499]
 # A wait of a few milliseconds has its stack only if Quartet gets a CPU during it.
-needs_timely_looks = pytest.mark.alone
+needs_timely_snapshots = pytest.mark.alone
 
 
 @pytest.fixture
@@ -46,14 +46,14 @@ def assert_four_profiles(assert_close):
     return check
 
 
-@needs_timely_looks
+@needs_timely_snapshots
 def test_a_launched_command_gets_all_four_profiles(user, assert_four_profiles):
     recorder = user.start_recorder(*FAST, command=[user.workload("four_ways"), ROUNDS], **AT_ONCE)
     assert_four_profiles(recorder.finish(), recorder.process.figures)
     assert recorder.process.stderr.count("using the perf engine") == 1
 
 
-@needs_timely_looks
+@needs_timely_snapshots
 def test_a_running_process_does_so_too_with_its_later_children_and_threads(user, assert_four_profiles):
     require_no_yama()
     target = user.processes.start_ready(user.workload("four_ways"), ROUNDS, env={"LD_PRELOAD": user.shim})
@@ -63,7 +63,7 @@ def test_a_running_process_does_so_too_with_its_later_children_and_threads(user,
 
 
 @pytest.mark.root
-@needs_timely_looks
+@needs_timely_snapshots
 def test_root_gets_the_whole_node_with_kernel_stacks(quartet, processes, pid_namespace, assert_four_profiles):
     outsider = processes.start_ready(workload("four_ways"), 20)
     launcher = processes.start_ready(*pid_namespace.prefix, "env", f"LD_PRELOAD={SHIM}", workload("four_ways"), ROUNDS)
@@ -141,7 +141,7 @@ def test_each_of_many_python_threads_gets_its_own_frames(user):
     assert all(name == f"waiter_{tid}" for tid, name in found())
 
 
-@needs_timely_looks
+@needs_timely_snapshots
 def test_sampling_goes_on_after_a_pause_a_restart_and_a_new_rate(user, assert_four_profiles):
     control = f"unix:{user.processes.folder}/control"
     recorder = user.start_recorder("--control", control, command=[user.workload("four_ways"), ROUNDS])

@@ -29,26 +29,26 @@ static void block_after(struct script *script, uint64_t run_ns)
     thread_state_enter(&script->thread, THREAD_BLOCKED, script->now_ns, first_window);
 }
 
-static void look(struct script *script, enum wait_kind kind, uint64_t reading_ns, uint64_t run_delay_ns)
+static void take_snapshot(struct script *script, enum wait_kind kind, uint64_t reading_ns, uint64_t run_delay_ns)
 {
-    struct wait_look *look = calloc(1, sizeof(*look));
-    assert_non_null(look);
-    *look = (struct wait_look){.references = 1,
-                               .start_ns = script->now_ns,
-                               .kind_read_ns = script->now_ns,
-                               .stack_read_ns = script->now_ns + reading_ns,
-                               .wait.kind = kind,
-                               .clocks.run_delay_ns = run_delay_ns};
-    thread_state_add_look(&script->thread, look);
+    struct thread_snapshot *snapshot = calloc(1, sizeof(*snapshot));
+    assert_non_null(snapshot);
+    *snapshot = (struct thread_snapshot){.references = 1,
+                                         .start_ns = script->now_ns,
+                                         .kind_read_ns = script->now_ns,
+                                         .stack_read_ns = script->now_ns + reading_ns,
+                                         .wait.kind = kind,
+                                         .clocks.run_delay_ns = run_delay_ns};
+    thread_state_add_snapshot(&script->thread, snapshot);
 }
 
 /* Returns whether the wait has a stack. */
 static bool resume_after(struct script *script, uint64_t wait_ns, struct wait *wait)
 {
     script->now_ns += wait_ns;
-    struct wait_look *look = thread_state_resume(&script->thread, script->now_ns, first_window, wait);
-    bool has_stack = look;
-    wait_look_release(look);
+    struct thread_snapshot *snapshot = thread_state_resume(&script->thread, script->now_ns, first_window, wait);
+    bool has_stack = snapshot;
+    thread_snapshot_release(snapshot);
     return has_stack;
 }
 
@@ -66,10 +66,10 @@ static void an_unseen_wait_takes_the_kind_of_a_similar_one_or_none(void **state 
     struct wait wait;
     assert_int_equal(kind_of_unseen(&script, MS, MS), WAIT_OTHER);
     block_after(&script, 5 * MS);
-    look(&script, WAIT_LOCK, 0, 0);
+    take_snapshot(&script, WAIT_LOCK, 0, 0);
     assert_true(resume_after(&script, MS, &wait));
     block_after(&script, MS / 20);
-    look(&script, WAIT_TIMER, 0, 0);
+    take_snapshot(&script, WAIT_TIMER, 0, 0);
     assert_true(resume_after(&script, MS, &wait));
 
     assert_int_equal(kind_of_unseen(&script, 4 * MS, MS), WAIT_LOCK);
@@ -83,7 +83,7 @@ static void a_stack_that_was_read_after_the_wakeup_is_not_used(void **state UNUS
     struct script script = start_script();
     struct wait wait;
     block_after(&script, MS);
-    look(&script, WAIT_POLL, 2 * MS, 0);
+    take_snapshot(&script, WAIT_POLL, 2 * MS, 0);
     assert_false(resume_after(&script, MS, &wait));
     assert_int_equal(wait.kind, WAIT_POLL);
 }
@@ -93,12 +93,12 @@ static void runnable_time_that_no_preemption_explains_ends_a_wait(void **state U
     struct script script = start_script();
     struct wait wait;
     block_after(&script, MS);
-    look(&script, WAIT_TIMER, 0, 500 * MS);
+    take_snapshot(&script, WAIT_TIMER, 0, 500 * MS);
     resume_after(&script, 10 * MS, &wait);
     thread_state_enter(&script.thread, THREAD_RUNNABLE, script.now_ns, first_window);
     resume_after(&script, 4 * MS, &wait);
     block_after(&script, MS);
-    look(&script, WAIT_TIMER, 0, 507 * MS);
+    take_snapshot(&script, WAIT_TIMER, 0, 507 * MS);
     resume_after(&script, 10 * MS, &wait);
 
     assert_int_equal(total_of(&script.thread, first_window, WAIT_CPU).runnable_ns, 4 * MS);
@@ -112,12 +112,12 @@ static void a_reported_kind_holds_until_the_next_window(void **state UNUSED)
     struct wait wait;
     block_after(&script, MS);
     assert_true(thread_state_ongoing(&script.thread, script.now_ns, first_window, true, &wait));
-    look(&script, WAIT_LOCK, 0, 0);
+    take_snapshot(&script, WAIT_LOCK, 0, 0);
     thread_state_ongoing(&script.thread, script.now_ns, first_window, true, &wait);
     assert_int_equal(wait.kind, WAIT_OTHER);
     thread_state_ongoing(&script.thread, 2 * START_NS, window_bounds_next(first_window, 2 * START_NS), true, &wait);
     assert_int_equal(wait.kind, WAIT_LOCK);
-    wait_look_release(script.thread.look);
+    thread_snapshot_release(script.thread.snapshot);
 }
 
 static void a_run_is_split_at_the_start_of_a_window(void **state UNUSED)

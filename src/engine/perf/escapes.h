@@ -12,7 +12,7 @@
 struct escapes {
     const struct engine_config *config;
     ARRAY_OF(struct process_identity *) lost; /* some of those that were given up, while they run */
-    struct hash_table settled;                /* PIDs that need no further look */
+    struct hash_table settled;                /* PIDs that need no further check */
 };
 
 struct escapes escapes_make(const struct engine_config *config);

@@ -41,9 +41,9 @@ void thread_state_enter(struct thread_state *thread, enum thread_phase phase, ui
         }
         thread->ran_ns += time_ns - thread->since_ns;
     }
-    wait_look_release(thread->look);
-    thread->look = NULL;
-    thread->look_was_tried = thread->is_assumed = false;
+    thread_snapshot_release(thread->snapshot);
+    thread->snapshot = NULL;
+    thread->snapshot_was_tried = thread->is_assumed = false;
     thread->reported_in_ns = 0;
     thread->phase = phase;
     thread->since_ns = time_ns;
@@ -88,9 +88,9 @@ static void remember(struct thread_state *thread, uint64_t length_ns, enum wait_
     thread->seen[0].kind = (uint8_t)kind;
 }
 
-static bool look_knows_kind(const struct thread_state *thread, uint64_t until_ns)
+static bool snapshot_knows_kind(const struct thread_state *thread, uint64_t until_ns)
 {
-    return thread->look && thread->look->kind_read_ns <= until_ns;
+    return thread->snapshot && thread->snapshot->kind_read_ns <= until_ns;
 }
 
 /* As an ongoing wait. */
@@ -99,8 +99,8 @@ static struct wait describe(const struct thread_state *thread, uint64_t now_ns, 
     struct wait wait = {thread->since_ns, thread->since_ns, WAIT_ONGOING, .kind = WAIT_CPU};
     if (thread->phase != THREAD_BLOCKED)
         return wait;
-    if (look_knows_kind(thread, now_ns))
-        wait = thread->look->wait;
+    if (snapshot_knows_kind(thread, now_ns))
+        wait = thread->snapshot->wait;
     else
         wait.kind = guess_kind(thread, now_ns - MIN(now_ns, thread->since_ns));
     wait.start_ns = thread->since_ns;
@@ -119,8 +119,8 @@ static uint64_t take_wakeup_delay(struct thread_state *thread, uint64_t length_n
     return MIN(owed_ns, length_ns);
 }
 
-struct wait_look *thread_state_resume(struct thread_state *thread, uint64_t time_ns, struct window_bounds windows,
-                                      struct wait *wait)
+struct thread_snapshot *thread_state_resume(struct thread_state *thread, uint64_t time_ns, struct window_bounds windows,
+                                            struct wait *wait)
 {
     time_ns = MAX(time_ns, thread->since_ns);
     uint64_t length_ns = time_ns - thread->since_ns;
@@ -131,10 +131,10 @@ struct wait_look *thread_state_resume(struct thread_state *thread, uint64_t time
     thread->charged_delay_ns += time_ns - wait->woken_ns;
     wait_account_charge(&thread->account, wait, &windows);
 
-    struct wait_look *look = NULL;
-    if (look_knows_kind(thread, time_ns)) {
-        remember(thread, length_ns, thread->look->wait.kind);
-        look = thread->look->stack_read_ns <= time_ns ? wait_look_hold(thread->look) : NULL;
+    struct thread_snapshot *snapshot = NULL;
+    if (snapshot_knows_kind(thread, time_ns)) {
+        remember(thread, length_ns, thread->snapshot->wait.kind);
+        snapshot = thread->snapshot->stack_read_ns <= time_ns ? thread_snapshot_hold(thread->snapshot) : NULL;
     }
     if (thread->phase == THREAD_BLOCKED) {
         thread->ran_at_wakeup_ns = thread->ran_ns;
@@ -142,7 +142,7 @@ struct wait_look *thread_state_resume(struct thread_state *thread, uint64_t time
         thread->run_start_ns = time_ns;
     }
     thread_state_enter(thread, THREAD_RUNNING, time_ns, windows);
-    return look;
+    return snapshot;
 }
 
 static void note_run_delay(struct thread_state *thread, uint64_t run_delay_ns)
@@ -198,11 +198,11 @@ struct wait thread_state_bridge(struct thread_state *thread, struct thread_clock
     return wait;
 }
 
-void thread_state_add_look(struct thread_state *thread, struct wait_look *look)
+void thread_state_add_snapshot(struct thread_state *thread, struct thread_snapshot *snapshot)
 {
-    wait_look_release(thread->look);
-    thread->look = look;
-    note_run_delay(thread, look->clocks.run_delay_ns);
+    thread_snapshot_release(thread->snapshot);
+    thread->snapshot = snapshot;
+    note_run_delay(thread, snapshot->clocks.run_delay_ns);
 }
 
 bool thread_state_ongoing(struct thread_state *thread, uint64_t now_ns, struct window_bounds windows, bool reported,

@@ -1,11 +1,11 @@
 /* One thread's time, worked out from the kernel's records of its switches. Not thread-safe.
  *
- * Those records give the length of every wait, but not what it was for. That comes from looks at some of the waits;
- * one that had no look takes the kind of the most similar among the thread's last few that had. */
+ * Those records give the length of every wait, but not what it was for. That comes from snapshots of some of the waits;
+ * one that had no snapshot takes the kind of the most similar among the thread's last few that had. */
 #pragma once
 
 #include "engine/perf/cpu_estimate.h"
-#include "engine/perf/wait_look.h"
+#include "engine/perf/thread_snapshot.h"
 
 #define SEEN_WAITS 24
 
@@ -25,7 +25,7 @@ enum thread_phase {
 
 struct thread_state {
     uint32_t pid, tid;
-    uint32_t own_tid; /* as its process sees it; 0 until its first look */
+    uint32_t own_tid; /* as its process sees it; 0 until its first snapshot */
     uint64_t serial;
     char name[TASK_NAME_BYTES];
     char earlier_name[TASK_NAME_BYTES];
@@ -37,16 +37,16 @@ struct thread_state {
     uint64_t found_ns;     /* when /proc last showed it */
     uint64_t run_start_ns; /* the end of its last wait that blocked; 0 while it is blocked, or if that is unknown */
     bool is_assumed;       /* the phase is what /proc suggested, and no record has confirmed it */
-    bool is_listed;        /* among those to look at */
+    bool is_listed;        /* among those that may get a snapshot */
 
     /* The wait that it is in. */
-    struct wait_look *look;
-    bool look_was_tried;
+    struct thread_snapshot *snapshot;
+    bool snapshot_was_tried;
     enum wait_kind reported_kind; /* what collectors were told of it, when they listed the threads in this window: */
     uint64_t reported_in_ns;
 
     struct wait_account account;
-    struct seen_wait seen[SEEN_WAITS]; /* the last that had a look, newest first */
+    struct seen_wait seen[SEEN_WAITS]; /* the last that had a snapshot, newest first */
     uint64_t ran_at_wakeup_ns;
     uint8_t last_kind;
 
@@ -73,10 +73,10 @@ const char *thread_state_name_at(const struct thread_state *thread, uint64_t tim
 void thread_state_enter(struct thread_state *thread, enum thread_phase phase, uint64_t time_ns,
                         struct window_bounds windows);
 
-/* Charges the wait that ends now and lets the thread run. Returns the reference to the look that has its stack, or
+/* Charges the wait that ends now and lets the thread run. Returns the reference to the snapshot that has its stack, or
  * NULL. */
-struct wait_look *thread_state_resume(struct thread_state *thread, uint64_t time_ns, struct window_bounds windows,
-                                      struct wait *wait);
+struct thread_snapshot *thread_state_resume(struct thread_state *thread, uint64_t time_ns, struct window_bounds windows,
+                                            struct wait *wait);
 
 /* Notes the scheduler's counts, for a thread whose records have been read up to now. The two ways of counting CPU time
  * drift apart, so this is due again after it has run for a while. `lag_ns` is how old the count of a running thread can
@@ -92,8 +92,8 @@ int64_t thread_state_unseen_cpu_ns(const struct thread_state *thread, struct thr
 struct wait thread_state_bridge(struct thread_state *thread, struct thread_clocks clocks, uint64_t complete_until_ns,
                                 uint64_t now_ns, struct window_bounds windows);
 
-/* Takes the reference. The look must have begun during the wait that the thread is in. */
-void thread_state_add_look(struct thread_state *thread, struct wait_look *look);
+/* Takes the reference. The snapshot must have begun during the wait that the thread is in. */
+void thread_state_add_snapshot(struct thread_state *thread, struct thread_snapshot *snapshot);
 
 /* False if it is not waiting. Once `reported`, the kind stays for the rest of the window, so that the two collectors
  * of waits agree on whose it is. */

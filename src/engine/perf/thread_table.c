@@ -9,7 +9,7 @@
 #define MIN_RING_BYTES (16 * KIB)
 #define LARGEST_RECORD_BYTES 64
 #define NO_CPU UINT32_MAX
-/* Looks come at uneven times, so only a wait this many intervals long was sure of one. */
+/* Snapshots come at uneven times, so only a wait this many intervals long was sure of one. */
 #define SURE_INTERVALS 2
 /* The scheduler's count of a thread's CPU time is read again after this much of it, or after any in this long. It is
  * then about this far off. */
@@ -92,7 +92,7 @@ struct thread_table *thread_table_new(const struct engine_config *config, size_t
 
 static void free_thread(struct thread_state *thread)
 {
-    wait_look_release(thread->look);
+    thread_snapshot_release(thread->snapshot);
     free(thread);
 }
 
@@ -219,25 +219,25 @@ static void end_thread(struct thread_table *table, struct thread_state *thread, 
 
 static double weight_of(const struct thread_table *table, const struct wait *wait)
 {
-    /* Above 1, so that it helps to explain the waits that had no look. */
+    /* Above 1, so that it helps to explain the waits that had no snapshot. */
     static const double nearly_sure = 1.001;
     uint64_t length_ns = wait->end_ns - wait->start_ns;
-    if (length_ns >= SURE_INTERVALS * table->look_interval_ns)
+    if (length_ns >= SURE_INTERVALS * table->snapshot_interval_ns)
         return 1;
-    return MAX(nearly_sure, (double)table->look_interval_ns / (double)MAX(length_ns, 1));
+    return MAX(nearly_sure, (double)table->snapshot_interval_ns / (double)MAX(length_ns, 1));
 }
 
 static void resume(struct thread_table *table, struct thread_state *thread, uint64_t time_ns)
 {
     struct wait_entry entry = {.time_ns = time_ns};
-    entry.look = thread_state_resume(thread, time_ns, thread_table_windows(table, time_ns), &entry.wait);
+    entry.snapshot = thread_state_resume(thread, time_ns, thread_table_windows(table, time_ns), &entry.wait);
     unsigned profiles = table->window.profiles & PROFILES_OF_WAITS;
-    if (entry.look && profiles) {
+    if (entry.snapshot && profiles) {
         entry.thread = thread_label_of(thread);
         entry.weight = weight_of(table, &entry.wait);
         wait_queue_push(&table->queues[wait_profile(entry.wait.kind, profiles)], &entry);
     }
-    wait_look_release(entry.look);
+    thread_snapshot_release(entry.snapshot);
 }
 
 static void count_lost(struct thread_table *table, uint64_t records)
@@ -373,9 +373,9 @@ static void bridge_thread(struct thread_table *table, struct thread_state *threa
     struct wait_entry entry = {.time_ns = now_ns, .thread = thread_label_of(thread), .weight = 1};
     entry.wait = thread_state_bridge(thread, clocks, table->read_until_ns, now_ns, thread_table_windows(table, now_ns));
     bool is_wanted = entry.wait.end_ns > entry.wait.start_ns && table->window.profiles & PROFILE_BIT(PROFILE_OFFCPU);
-    if (is_wanted && (entry.look = wait_look_new_lost()))
+    if (is_wanted && (entry.snapshot = thread_snapshot_new_lost()))
         wait_queue_push(&table->queues[PROFILE_OFFCPU], &entry);
-    wait_look_release(entry.look);
+    thread_snapshot_release(entry.snapshot);
     enter(table, thread, phase_of(&status), now_ns);
     thread->is_assumed = true;
 }
@@ -447,8 +447,8 @@ void thread_table_assume(struct thread_table *table, uint32_t pid, uint32_t tid,
         if (!thread)
             return;
         thread->run_start_ns = phase_of(status) == THREAD_RUNNING ? since_ns : 0;
-    } else if (thread->look && clocks.cpu_ns && thread->look->clocks.cpu_ns == clocks.cpu_ns) {
-        thread->found_ns = since_ns; /* It has not run since its look. */
+    } else if (thread->snapshot && clocks.cpu_ns && thread->snapshot->clocks.cpu_ns == clocks.cpu_ns) {
+        thread->found_ns = since_ns; /* It has not run since its snapshot. */
         return;
     } else if (thread->phase != THREAD_RUNNING) {
         resume_unseen(table, thread, clocks, since_ns);

@@ -24,8 +24,8 @@ struct thread_table {
     unsigned previous_profiles;
     uint64_t enabled_since_ns[PROFILE_COUNT];
 
-    id_list blocked;           /* those that may be in a wait that has had no look */
-    uint64_t look_interval_ns; /* a wait that lasts this long can expect a look */
+    id_list blocked;               /* those that may be in a wait that has had no snapshot */
+    uint64_t snapshot_interval_ns; /* a wait that lasts this long can expect a snapshot */
     struct wait_queue queues[PROFILE_COUNT];
     struct run_log runs;
     struct exit_log *exits; /* needs no mutex */

@@ -13,16 +13,16 @@
 #define TICKS_PER_SAMPLE 4
 #define SHORTEST_TICK_NS NS_PER_MS
 #define LONGEST_TICK_NS (20 * NS_PER_MS)
-#define LOOKS_PER_TICK 5
+#define SNAPSHOTS_PER_TICK 5
 #define SLICE_NS (300 * NS_PER_US)
 #define IDLE_NS (250 * NS_PER_MS)
-/* The interval between looks is an average over about this many ticks. */
+/* The interval between snapshots is an average over about this many ticks. */
 #define SMOOTHING 16
 
 struct thread_watcher {
     const struct sampler_context *context;
     struct thread_table *table;
-    struct wait_looker *looker;
+    struct snapshot_reader *reader;
     int wakeup_fd;
     pthread_t thread;
     bool started;
@@ -68,72 +68,76 @@ static void explain_privacy(struct thread_watcher *watcher, uint32_t pid, uint32
                 name, pid);
 }
 
-static bool wants_look(const struct thread_state *thread)
+static bool wants_snapshot(const struct thread_state *thread)
 {
-    return thread && thread->phase == THREAD_BLOCKED && !thread->look && !thread->look_was_tried;
+    return thread && thread->phase == THREAD_BLOCKED && !thread->snapshot && !thread->snapshot_was_tried;
 }
 
-/* A wait that began after the tracker caught up may be in code that it has not heard of. That one gets another look. */
-static bool fits(const struct wait_look *look, const struct thread_state *thread, uint64_t tracked_ns)
+/* A wait that began after the tracker caught up may be in code that it has not heard of. That one gets another
+ * snapshot. */
+static bool fits(const struct thread_snapshot *snapshot, const struct thread_state *thread, uint64_t tracked_ns)
 {
-    bool came_too_soon = look->status == UNWIND_NO_MAPPING && thread->since_ns > tracked_ns;
-    return thread->phase == THREAD_BLOCKED && thread->since_ns <= look->start_ns && !thread->look && !came_too_soon;
+    bool came_too_soon = snapshot->status == UNWIND_NO_MAPPING && thread->since_ns > tracked_ns;
+    return thread->phase == THREAD_BLOCKED && thread->since_ns <= snapshot->start_ns && !thread->snapshot &&
+           !came_too_soon;
 }
 
-void thread_watcher_look(struct thread_watcher *watcher, struct wait_looker *looker, uint32_t tid, uint64_t tracked_ns)
+void thread_watcher_take_snapshot(struct thread_watcher *watcher, struct snapshot_reader *reader, uint32_t tid,
+                                  uint64_t tracked_ns)
 {
     struct thread_table *table = watcher->table;
     pthread_mutex_lock(&table->mutex);
     struct thread_state *thread = thread_table_find(table, tid);
-    uint32_t pid = thread && thread->phase == THREAD_BLOCKED && !thread->look ? thread->pid : 0;
+    uint32_t pid = thread && thread->phase == THREAD_BLOCKED && !thread->snapshot ? thread->pid : 0;
     uint32_t own_tid = pid ? thread->own_tid : 0;
     pthread_mutex_unlock(&table->mutex);
     if (!pid)
         return;
 
-    struct wait_look *look = wait_looker_look(looker, pid, tid);
-    if (!look && errno == EPERM)
+    struct thread_snapshot *snapshot = snapshot_reader_take(reader, pid, tid);
+    if (!snapshot && errno == EPERM)
         explain_refusal(watcher, pid);
-    else if (!look && errno == EACCES)
+    else if (!snapshot && errno == EACCES)
         explain_privacy(watcher, pid, tid);
     struct proc_status status;
-    if (look && !own_tid && proc_read_status(tid, &status))
+    if (snapshot && !own_tid && proc_read_status(tid, &status))
         own_tid = status.own_pid;
 
-    /* The records that are still to be read will tell whether the wait lasted for as long as the look took. */
+    /* The records that are still to be read will tell whether the wait lasted for as long as the snapshot took. */
     pthread_mutex_lock(&table->mutex);
-    if (look)
-        thread_table_read_until(table, look->start_ns);
+    if (snapshot)
+        thread_table_read_until(table, snapshot->start_ns);
     thread = thread_table_find(table, tid);
     if (thread)
         thread->own_tid = own_tid;
-    if (thread && !look)
-        thread->look_was_tried = true;
-    if (thread && look && fits(look, thread, tracked_ns))
-        thread_state_add_look(thread, look);
+    if (thread && !snapshot)
+        thread->snapshot_was_tried = true;
+    if (thread && snapshot && fits(snapshot, thread, tracked_ns))
+        thread_state_add_snapshot(thread, snapshot);
     else
-        wait_look_release(look);
+        thread_snapshot_release(snapshot);
     pthread_mutex_unlock(&table->mutex);
 }
 
-/* Moves a random few of the threads that want a look to `chosen`. */
-static size_t choose(struct thread_table *table, uint32_t chosen[LOOKS_PER_TICK], uint64_t elapsed_ns)
+/* Moves a random few of the threads that want a snapshot to `chosen`. */
+static size_t choose(struct thread_table *table, uint32_t chosen[SNAPSHOTS_PER_TICK], uint64_t elapsed_ns)
 {
     id_list *blocked = &table->blocked;
     for (size_t i = blocked->count; i--;) {
         struct thread_state *thread = thread_table_find(table, blocked->items[i]);
-        if (wants_look(thread))
+        if (wants_snapshot(thread))
             continue;
         if (thread)
             thread->is_listed = false;
         blocked->items[i] = blocked->items[--blocked->count];
     }
-    uint64_t interval_ns = elapsed_ns * MAX(blocked->count, LOOKS_PER_TICK) / LOOKS_PER_TICK;
-    table->look_interval_ns =
-        table->look_interval_ns ? (table->look_interval_ns * (SMOOTHING - 1) + interval_ns) / SMOOTHING : interval_ns;
+    uint64_t interval_ns = elapsed_ns * MAX(blocked->count, SNAPSHOTS_PER_TICK) / SNAPSHOTS_PER_TICK;
+    table->snapshot_interval_ns = table->snapshot_interval_ns
+                                      ? (table->snapshot_interval_ns * (SMOOTHING - 1) + interval_ns) / SMOOTHING
+                                      : interval_ns;
 
     size_t count = 0;
-    for (; count < LOOKS_PER_TICK && count < blocked->count; count++) {
+    for (; count < SNAPSHOTS_PER_TICK && count < blocked->count; count++) {
         size_t pick = count + random_bits() % (blocked->count - count);
         chosen[count] = blocked->items[pick];
         blocked->items[pick] = blocked->items[count];
@@ -177,7 +181,7 @@ static void *run(void *argument)
     uint64_t last_tick_ns = 0;
     uint64_t next_tick_ns = 0;
     while (!watcher->is_quitting) {
-        uint32_t chosen[LOOKS_PER_TICK];
+        uint32_t chosen[SNAPSHOTS_PER_TICK];
         size_t count = 0;
         pthread_mutex_lock(&table->mutex);
         uint64_t now_ns = thread_table_catch_up(table);
@@ -194,7 +198,7 @@ static void *run(void *argument)
         if (count)
             tracker_catch_up(watcher->context->tracker);
         for (size_t i = 0; i < count; i++)
-            thread_watcher_look(watcher, watcher->looker, chosen[i], now_ns);
+            thread_watcher_take_snapshot(watcher, watcher->reader, chosen[i], now_ns);
         clock->wait(clock, fds, ARRAY_LENGTH(fds), tick_ns ? next_tick_ns : now_ns + IDLE_NS);
         if (fds[0].revents)
             wakeup_clear(watcher->wakeup_fd);
@@ -211,10 +215,10 @@ struct thread_watcher *thread_watcher_new(const struct sampler_context *context,
         return NULL;
     }
     *watcher = (struct thread_watcher){.context = context, .table = table, .wakeup_fd = wakeup_new(error)};
-    watcher->looker = wait_looker_new(context);
-    if (!watcher->looker)
+    watcher->reader = snapshot_reader_new(context);
+    if (!watcher->reader)
         error_no_memory(error);
-    watcher->started = watcher->looker && watcher->wakeup_fd >= 0 &&
+    watcher->started = watcher->reader && watcher->wakeup_fd >= 0 &&
                        thread_start(&watcher->thread, "quartet-watch", run, watcher, error) == 0;
     if (watcher->started)
         return watcher;
@@ -231,7 +235,7 @@ void thread_watcher_free(struct thread_watcher *watcher)
         wakeup_signal(watcher->wakeup_fd);
         pthread_join(watcher->thread, NULL);
     }
-    wait_looker_free(watcher->looker);
+    snapshot_reader_free(watcher->reader);
     file_close(&watcher->wakeup_fd);
     free(watcher);
 }

@@ -1,11 +1,12 @@
-/* The thread that keeps the thread table current, and looks at a few blocked threads on each tick. Thread-safe. */
+/* The thread that keeps the thread table current, and takes snapshots of a few blocked threads on each tick.
+ * Thread-safe. */
 #pragma once
 
 #include "engine/perf/thread_table.h"
 
 struct thread_watcher;
 
-/* Both outlive it. It looks at nothing until a window with a profile of waits is open. */
+/* Both outlive it. It takes none until a window with a profile of waits is open. */
 struct thread_watcher *thread_watcher_new(const struct sampler_context *context, struct thread_table *table,
                                           struct error *error);
 void thread_watcher_free(struct thread_watcher *watcher); /* accepts NULL */
@@ -13,6 +14,7 @@ void thread_watcher_free(struct thread_watcher *watcher); /* accepts NULL */
 /* Due when the window's profiles or rate have changed. */
 void thread_watcher_nudge(struct thread_watcher *watcher);
 
-/* Looks at a thread on the caller's thread, if it is in a wait that has had no look. Without the table's mutex.
+/* Takes a snapshot on the caller's thread, if `tid` is in a wait that has had no snapshot. Without the table's mutex.
  * The tracker has caught up since `tracked_ns`. */
-void thread_watcher_look(struct thread_watcher *watcher, struct wait_looker *looker, uint32_t tid, uint64_t tracked_ns);
+void thread_watcher_take_snapshot(struct thread_watcher *watcher, struct snapshot_reader *reader, uint32_t tid,
+                                  uint64_t tracked_ns);

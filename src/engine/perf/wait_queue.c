@@ -4,7 +4,7 @@
 
 static size_t entry_bytes(const struct wait_entry *entry)
 {
-    return sizeof(*entry) + sizeof(*entry->look) + entry->look->depth * sizeof(struct frame);
+    return sizeof(*entry) + sizeof(*entry->snapshot) + entry->snapshot->depth * sizeof(struct frame);
 }
 
 void wait_queue_push(struct wait_queue *queue, const struct wait_entry *entry)
@@ -17,7 +17,7 @@ void wait_queue_push(struct wait_queue *queue, const struct wait_entry *entry)
     }
     *copy = *entry;
     copy->next = NULL;
-    wait_look_hold(copy->look);
+    thread_snapshot_hold(copy->snapshot);
     *(queue->oldest ? &queue->newest->next : &queue->oldest) = copy;
     queue->newest = copy;
     if (queue->bytes < queue->max_bytes / 2 && queue->bytes + bytes >= queue->max_bytes / 2)
@@ -41,7 +41,7 @@ void wait_entries_free(struct wait_entry *entries)
 {
     while (entries) {
         struct wait_entry *next = entries->next;
-        wait_look_release(entries->look);
+        thread_snapshot_release(entries->snapshot);
         free(entries);
         entries = next;
     }

@@ -1,7 +1,7 @@
 /* The finished waits that wait for one collector, oldest first. Bounded. Not thread-safe. */
 #pragma once
 
-#include "engine/perf/wait_look.h"
+#include "engine/perf/thread_snapshot.h"
 
 /* Who an entry, or a thread that is being listed, is. */
 struct thread_label {
@@ -14,7 +14,7 @@ struct wait_entry {
     struct wait_entry *next;
     uint64_t time_ns;
     struct thread_label thread;
-    struct wait_look *look;
+    struct thread_snapshot *snapshot;
     struct wait wait;
     double weight;
 };
@@ -28,7 +28,7 @@ struct wait_queue {
     int fd; /* readable when half full */
 };
 
-/* Copies the entry, and holds its look. */
+/* Copies the entry, and holds its snapshot. */
 void wait_queue_push(struct wait_queue *queue, const struct wait_entry *entry);
 /* Takes out the entries from before the horizon, as a list. */
 struct wait_entry *wait_queue_take(struct wait_queue *queue, uint64_t horizon_ns);

@@ -10,7 +10,7 @@ struct wait_stream {
     enum profile_kind kind;
     struct wait_queue *queue;
     struct stack_builder *builder;
-    struct wait_looker *looker;
+    struct snapshot_reader *reader;
 };
 
 /* A copy, so that visitors run without the table's mutex. */
@@ -21,7 +21,7 @@ struct listed_thread {
     struct wait_account account;
     bool is_waiting;
     struct wait wait;
-    struct wait_look *look;
+    struct thread_snapshot *snapshot;
 };
 
 static struct wait_stream *from_stream(struct stream *stream)
@@ -39,15 +39,15 @@ static bool begin(struct wait_stream *stream, const struct thread_label *label, 
 
 static void visit_wait(struct wait_stream *stream, const struct wait_entry *entry, const struct stream_visitor *visitor)
 {
-    const struct wait_look *look = entry->look;
+    const struct thread_snapshot *snapshot = entry->snapshot;
     struct sample sample = {.type = SAMPLE_WAIT,
                             .time_ns = entry->time_ns,
-                            .stack = {look->frames, look->depth},
-                            .status = look->status,
+                            .stack = {snapshot->frames, snapshot->depth},
+                            .status = snapshot->status,
                             .finished_on_host = true,
                             .wait = entry->wait,
                             .weight = entry->weight,
-                            .lock = look->lock};
+                            .lock = snapshot->lock};
     if (visitor->sample && begin(stream, &entry->thread, entry->time_ns, &sample.origin))
         visitor->sample(visitor->context, &sample);
 }
@@ -95,7 +95,7 @@ static int list_ids(struct wait_stream *stream, id_list *tids, struct error *err
     return reserved ? 0 : error_no_memory(error);
 }
 
-/* False if it has exited. The caller releases the look. */
+/* False if it has exited. The caller releases the snapshot. */
 static bool copy_thread(struct thread_table *table, uint32_t tid, bool reported, struct listed_thread *copy)
 {
     pthread_mutex_lock(&table->mutex);
@@ -108,7 +108,7 @@ static bool copy_thread(struct thread_table *table, uint32_t tid, bool reported,
                                    .time_ns = now_ns,
                                    .cpu = thread_state_cpu_account(thread, thread_table_windows(table, now_ns), now_ns),
                                    .account = thread->account,
-                                   .look = thread->look ? wait_look_hold(thread->look) : NULL};
+                                   .snapshot = thread->snapshot ? thread_snapshot_hold(thread->snapshot) : NULL};
         copy->is_waiting =
             thread_state_ongoing(thread, now_ns, thread_table_windows(table, now_ns), reported, &copy->wait);
     }
@@ -124,11 +124,11 @@ static int visit_waiting(struct stream *base, bool locks_only UNUSED, uint64_t d
     id_list tids = {0};
     uint64_t tracked_ns = clock->now_ns(clock);
     int status = list_ids(stream, &tids, error);
-    /* Only a look tells whose wait it is. The two collectors share the work by starting at opposite ends. */
+    /* Only a snapshot tells whose wait it is. The two collectors share the work by starting at opposite ends. */
     bool backwards = stream->kind == PROFILE_LOCK;
     for (size_t i = 0; i < tids.count && clock->now_ns(clock) < deadline_ns; i++)
-        thread_watcher_look(stream->watcher, stream->looker, tids.items[backwards ? tids.count - 1 - i : i],
-                            tracked_ns);
+        thread_watcher_take_snapshot(stream->watcher, stream->reader, tids.items[backwards ? tids.count - 1 - i : i],
+                                     tracked_ns);
 
     pthread_mutex_lock(&stream->table->mutex);
     thread_table_catch_up(stream->table);
@@ -137,10 +137,11 @@ static int visit_waiting(struct stream *base, bool locks_only UNUSED, uint64_t d
         struct listed_thread thread;
         if (!copy_thread(stream->table, tids.items[i], false, &thread))
             continue;
-        if (thread.look && visitor->needs_stack(visitor->context, thread.label.serial, &thread.wait))
-            visit_wait(stream, &(struct wait_entry){NULL, thread.time_ns, thread.label, thread.look, thread.wait, 1},
+        if (thread.snapshot && visitor->needs_stack(visitor->context, thread.label.serial, &thread.wait))
+            visit_wait(stream,
+                       &(struct wait_entry){NULL, thread.time_ns, thread.label, thread.snapshot, thread.wait, 1},
                        visitor);
-        wait_look_release(thread.look);
+        thread_snapshot_release(thread.snapshot);
     }
     array_clear(&tids);
     stack_builder_rest(stream->builder);
@@ -161,7 +162,7 @@ static int visit_threads(struct stream *base, bool locks_only UNUSED, const stru
             .cpu = &thread.cpu, .account = &thread.account, .ongoing = thread.is_waiting ? &thread.wait : NULL};
         if (begin(stream, &thread.label, thread.time_ns, &waits.origin))
             visitor->thread_totals(visitor->context, &waits);
-        wait_look_release(thread.look);
+        thread_snapshot_release(thread.snapshot);
     }
     array_clear(&tids);
     exit_log_visit(stream->table->exits, stream->kind, stream->builder, visitor);
@@ -172,7 +173,7 @@ static int visit_threads(struct stream *base, bool locks_only UNUSED, const stru
 static void destroy(struct stream *base)
 {
     struct wait_stream *stream = from_stream(base);
-    wait_looker_free(stream->looker);
+    snapshot_reader_free(stream->reader);
     stack_builder_free(stream->builder);
     free(stream);
 }
@@ -194,8 +195,8 @@ struct stream *wait_stream_new(const struct sampler_context *context, struct thr
                                        .kind = kind,
                                        .queue = &table->queues[kind],
                                        .builder = stack_builder_new(context, NULL),
-                                       .looker = wait_looker_new(context)};
-        if (stream->builder && stream->looker)
+                                       .reader = snapshot_reader_new(context)};
+        if (stream->builder && stream->reader)
             return &stream->stream;
         destroy(&stream->stream);
     }

@@ -1,11 +1,11 @@
-/* A look at a blocked thread through /proc: what it waits for, and where. It never stops the thread. */
+/* A snapshot of a blocked thread, taken through /proc: what it waits for, and where. It never stops the thread. */
 #pragma once
 
 #include "engine/sampler.h"
 #include "process/proc_threads.h"
 
 /* Immutable once made, and freed with its last reference. */
-struct wait_look {
+struct thread_snapshot {
     atomic_uint references;
     /* Each part is about the wait only if that lasted from start_ns until the part had been read. */
     uint64_t start_ns;
@@ -21,15 +21,15 @@ struct wait_look {
 };
 
 /* One whose stack is [lost]. NULL when out of memory. */
-struct wait_look *wait_look_new_lost(void);
-struct wait_look *wait_look_hold(struct wait_look *look);
-void wait_look_release(struct wait_look *look); /* accepts NULL */
+struct thread_snapshot *thread_snapshot_new_lost(void);
+struct thread_snapshot *thread_snapshot_hold(struct thread_snapshot *snapshot);
+void thread_snapshot_release(struct thread_snapshot *snapshot); /* accepts NULL */
 
 /* One thread at a time. */
-struct wait_looker;
+struct snapshot_reader;
 
-struct wait_looker *wait_looker_new(const struct sampler_context *context);
-void wait_looker_free(struct wait_looker *looker); /* accepts NULL */
+struct snapshot_reader *snapshot_reader_new(const struct sampler_context *context);
+void snapshot_reader_free(struct snapshot_reader *reader); /* accepts NULL */
 
 /* NULL, with errno set, if the thread is not blocked or not to be read; EPERM or EACCES if that is forbidden. */
-struct wait_look *wait_looker_look(struct wait_looker *looker, uint32_t pid, uint32_t tid);
+struct thread_snapshot *snapshot_reader_take(struct snapshot_reader *reader, uint32_t pid, uint32_t tid);

@@ -1,4 +1,4 @@
-#include "engine/perf/wait_look.h"
+#include "engine/perf/thread_snapshot.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -23,7 +23,7 @@ struct blocked_stack {
     bool read_later;
 };
 
-struct wait_looker {
+struct snapshot_reader {
     struct clock *clock;
     struct stack_builder *builder;
     struct blocked_stack stack;
@@ -37,51 +37,51 @@ struct blocked_thread {
     uint64_t sp; /* 0 for a thread of the kernel's */
 };
 
-struct wait_look *wait_look_new_lost(void)
+struct thread_snapshot *thread_snapshot_new_lost(void)
 {
-    struct wait_look *look = malloc(sizeof(*look) + sizeof(*look->frames));
-    if (!look)
+    struct thread_snapshot *snapshot = malloc(sizeof(*snapshot) + sizeof(*snapshot->frames));
+    if (!snapshot)
         return NULL;
-    *look = (struct wait_look){.references = 1, .status = UNWIND_COMPLETE, .depth = 1};
-    look->frames[0] = (struct frame){NULL, MARKER_LOST};
-    return look;
+    *snapshot = (struct thread_snapshot){.references = 1, .status = UNWIND_COMPLETE, .depth = 1};
+    snapshot->frames[0] = (struct frame){NULL, MARKER_LOST};
+    return snapshot;
 }
 
-struct wait_look *wait_look_hold(struct wait_look *look)
+struct thread_snapshot *thread_snapshot_hold(struct thread_snapshot *snapshot)
 {
-    atomic_fetch_add_explicit(&look->references, 1, memory_order_relaxed);
-    return look;
+    atomic_fetch_add_explicit(&snapshot->references, 1, memory_order_relaxed);
+    return snapshot;
 }
 
-void wait_look_release(struct wait_look *look)
+void thread_snapshot_release(struct thread_snapshot *snapshot)
 {
-    if (!look || atomic_fetch_sub_explicit(&look->references, 1, memory_order_acq_rel) != 1)
+    if (!snapshot || atomic_fetch_sub_explicit(&snapshot->references, 1, memory_order_acq_rel) != 1)
         return;
-    for (size_t i = 0; i < look->depth; i++)
-        code_source_release(look->frames[i].source);
-    code_source_release(look->lock.source);
-    free(look);
+    for (size_t i = 0; i < snapshot->depth; i++)
+        code_source_release(snapshot->frames[i].source);
+    code_source_release(snapshot->lock.source);
+    free(snapshot);
 }
 
-struct wait_looker *wait_looker_new(const struct sampler_context *context)
+struct snapshot_reader *snapshot_reader_new(const struct sampler_context *context)
 {
-    struct wait_looker *looker = calloc(1, sizeof(*looker));
-    if (!looker)
+    struct snapshot_reader *reader = calloc(1, sizeof(*reader));
+    if (!reader)
         return NULL;
-    looker->clock = context->config.clock;
-    looker->builder = stack_builder_new(context, NULL);
-    if (looker->builder)
-        return looker;
-    free(looker);
+    reader->clock = context->config.clock;
+    reader->builder = stack_builder_new(context, NULL);
+    if (reader->builder)
+        return reader;
+    free(reader);
     return NULL;
 }
 
-void wait_looker_free(struct wait_looker *looker)
+void snapshot_reader_free(struct snapshot_reader *reader)
 {
-    if (!looker)
+    if (!reader)
         return;
-    stack_builder_free(looker->builder);
-    free(looker);
+    stack_builder_free(reader->builder);
+    free(reader);
 }
 
 /* The auxiliary vector begins with a small number. In a 32-bit program that shares its 64 bits with its value. */
@@ -170,63 +170,64 @@ static struct frame hold_frame(struct frame frame)
     return frame;
 }
 
-static struct wait_look *keep(const struct wait_look *found, const struct sample *sample)
+static struct thread_snapshot *keep(const struct thread_snapshot *found, const struct sample *sample)
 {
-    struct wait_look *look = malloc(sizeof(*look) + sample->stack.depth * sizeof(*look->frames));
-    if (!look)
+    struct thread_snapshot *snapshot = malloc(sizeof(*snapshot) + sample->stack.depth * sizeof(*snapshot->frames));
+    if (!snapshot)
         return NULL;
-    *look = *found;
-    atomic_init(&look->references, 1);
-    look->status = sample->status;
-    look->lock = hold_frame(sample->lock);
-    look->depth = sample->stack.depth;
-    for (size_t i = 0; i < look->depth; i++)
-        look->frames[i] = hold_frame(sample->stack.frames[i]);
-    return look;
+    *snapshot = *found;
+    atomic_init(&snapshot->references, 1);
+    snapshot->status = sample->status;
+    snapshot->lock = hold_frame(sample->lock);
+    snapshot->depth = sample->stack.depth;
+    for (size_t i = 0; i < snapshot->depth; i++)
+        snapshot->frames[i] = hold_frame(sample->stack.frames[i]);
+    return snapshot;
 }
 
-static struct wait_look *look_at(struct wait_looker *looker, struct blocked_thread *thread)
+static struct thread_snapshot *take(struct snapshot_reader *reader, struct blocked_thread *thread)
 {
-    struct clock *clock = looker->clock;
-    struct wait_look look = {.start_ns = clock->now_ns(clock)};
+    struct clock *clock = reader->clock;
+    struct thread_snapshot snapshot = {.start_ns = clock->now_ns(clock)};
     struct sample sample = {.type = SAMPLE_WAIT, .status = UNWIND_COMPLETE};
-    bool recorded = stack_builder_begin(looker->builder, thread->pid, thread->tid, (char[TASK_NAME_BYTES]){0},
-                                        look.start_ns, &sample.origin);
+    bool recorded = stack_builder_begin(reader->builder, thread->pid, thread->tid, (char[TASK_NAME_BYTES]){0},
+                                        snapshot.start_ns, &sample.origin);
     errno = EAGAIN;
     if (!recorded || !read_call(thread))
         return NULL;
-    look.kind_read_ns = clock->now_ns(clock);
+    snapshot.kind_read_ns = clock->now_ns(clock);
     bool with_stack = thread->sp && !(sample.origin.program && sample.origin.program->detail == DETAIL_TOTALS);
     if (with_stack)
-        copy_stack(&looker->stack, thread, program_access(sample.origin.program));
-    look.stack_read_ns = clock->now_ns(clock);
+        copy_stack(&reader->stack, thread, program_access(sample.origin.program));
+    snapshot.stack_read_ns = clock->now_ns(clock);
 
     bool read_more = false;
-    look.wait.kind = classify(thread, &read_more);
+    snapshot.wait.kind = classify(thread, &read_more);
     if (read_more)
-        look.kind_read_ns = look.stack_read_ns = clock->now_ns(clock);
+        snapshot.kind_read_ns = snapshot.stack_read_ns = clock->now_ns(clock);
     if (thread->call.number == __NR_futex) {
-        look.wait.lock_address = thread->call.arguments[0];
-        look.wait.lock_shape = lock_shape_of(&thread->call);
-        look.wait.has_timeout = thread->call.arguments[3] != 0;
+        snapshot.wait.lock_address = thread->call.arguments[0];
+        snapshot.wait.lock_shape = lock_shape_of(&thread->call);
+        snapshot.wait.has_timeout = thread->call.arguments[3] != 0;
     }
-    if (look.wait.kind != WAIT_LOCK && owner_check_finds_thread(&looker->owners, sample.origin.program, &look.wait))
-        look.wait.kind = WAIT_LOCK;
-    sample.wait = look.wait;
-    look.clocks = proc_read_thread_clocks(thread->pid, thread->tid);
+    if (snapshot.wait.kind != WAIT_LOCK &&
+        owner_check_finds_thread(&reader->owners, sample.origin.program, &snapshot.wait))
+        snapshot.wait.kind = WAIT_LOCK;
+    sample.wait = snapshot.wait;
+    snapshot.clocks = proc_read_thread_clocks(thread->pid, thread->tid);
     if (with_stack)
-        sample.status = stack_builder_walk(looker->builder, thread->cursor, &looker->stack.memory);
-    if (with_stack && looker->stack.read_later)
-        look.stack_read_ns = clock->now_ns(clock);
-    stack_builder_finish(looker->builder, &sample);
-    return keep(&look, &sample);
+        sample.status = stack_builder_walk(reader->builder, thread->cursor, &reader->stack.memory);
+    if (with_stack && reader->stack.read_later)
+        snapshot.stack_read_ns = clock->now_ns(clock);
+    stack_builder_finish(reader->builder, &sample);
+    return keep(&snapshot, &sample);
 }
 
-struct wait_look *wait_looker_look(struct wait_looker *looker, uint32_t pid, uint32_t tid)
+struct thread_snapshot *snapshot_reader_take(struct snapshot_reader *reader, uint32_t pid, uint32_t tid)
 {
-    struct wait_look *look = look_at(looker, &(struct blocked_thread){.pid = pid, .tid = tid});
+    struct thread_snapshot *snapshot = take(reader, &(struct blocked_thread){.pid = pid, .tid = tid});
     int code = errno;
-    stack_builder_rest(looker->builder);
+    stack_builder_rest(reader->builder);
     errno = code;
-    return look;
+    return snapshot;
 }
