@@ -41,6 +41,9 @@ def test_python_that_calls_go_has_both_in_one_stack(quartet):
     batches, _ = quartet.record([PYTHON, POLYGLOT, "go", library], "-F", 499)
     chain = ["<module>", "call_go", "ffi_call", "crosscall2", "main.Spin", "main.churn"]
     assert share_in_order(batches.samples("cpu"), "cpu", chain) > 0.9
+    # A thread waits on a stack of Go's own, which does not lead back to the interpreter.
+    naps = batches.samples("offcpu").under("nap_in_go")
+    assert share_in_order(naps, "off_cpu", ["<module>", "nap_in_go", "runtime.mcall", "runtime.futex"]) > 0.9
 
 
 @only_x86_64
@@ -53,8 +56,12 @@ def test_python_and_java_that_call_each_other_alternate_in_one_stack(quartet):
     quartet.processes.output("cc", "-O2", "-shared", "-fPIC", *sources, f"-Wl,-rpath,{jvm}", "-o", library)
     batches, _ = quartet.record([PYTHON, POLYGLOT, "java", library, folder], "-F", 499)
     chain = ["<module>", "call_java", "Guest.callBack", "Guest.enterHost", "call_java_again", "Guest.work"]
-    assert share_in_order(batches.samples("cpu"), "cpu", [*chain, "Guest.churn"]) > 0.9
+    assert share_in_order(batches.samples("cpu").under("Guest.work"), "cpu", [*chain, "Guest.churn"]) > 0.9
     assert share_in_order(batches.samples("offcpu"), "off_cpu", [*chain, "Guest.nap"]) > 0.9
+    # Together these have more words than one record holds.
+    deep = batches.samples("cpu").under("Guest.descend")
+    whole = deep.where(lambda sample: sample.has("<module>", *["descend"] * 451, *["Guest.descend"] * 101))
+    assert whole.total("cpu") > 0.8 * deep.total("cpu")
 
 
 def programs_in_tables(pid):

@@ -146,6 +146,14 @@ static bool is_loop(const struct python *python, struct frame frame)
            code_fragments_hold(&python->interpreter->loop, frame.address);
 }
 
+static bool has_interpreter_frame(const struct python *python, const struct runtime_sample *sample)
+{
+    size_t i = 0;
+    while (i < sample->depth && sample->frames[i].source != python->interpreter->source)
+        i++;
+    return i < sample->depth;
+}
+
 static const struct python_place *find_caller(void *context, size_t depth)
 {
     struct splice *splice = context;
@@ -183,7 +191,8 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
     /* On its way in and out, the innermost loop has no frame linked. */
     bool innermost_is_idle = sample->complete && !cut && loops == count_calls(&splice) + 1;
     struct python_wait_mark wait = python_wait_mark(&python->waits, sample, find_caller, &splice);
-    if (!loops && sample->complete)
+    /* A stack with no frame of the interpreter is another one that its callee has changed to, as Go does. */
+    if (!loops && sample->complete && has_interpreter_frame(python, sample))
         add_calls(&splice, true);
     /* Native callers beyond a cut would pass for those of the last frame that was kept. */
     for (size_t i = 0; i < sample->depth && !(cut && splice.next_word == splice.word_count); i++) {

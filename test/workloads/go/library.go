@@ -14,10 +14,15 @@ func churn() {
 }
 
 //export Spin
-func Spin(milliseconds C.int) {
-	for end := time.Now().Add(time.Duration(milliseconds) * time.Millisecond); time.Now().Before(end); {
+func Spin(rounds C.int) {
+	for ; rounds > 0; rounds-- {
 		churn()
 	}
+}
+
+//export Nap
+func Nap(milliseconds C.int) {
+	time.Sleep(time.Duration(milliseconds) * time.Millisecond)
 }
 
 func main() {}

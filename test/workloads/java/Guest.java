@@ -13,12 +13,19 @@ public class Guest {
             sink = sink * 31 + i;
     }
 
+    static void descend(int depth) {
+        if (depth > 0)
+            descend(depth - 1);
+        for (int i = 0; depth == 0 && i < 100; i++)
+            churn();
+    }
+
     static void nap() throws InterruptedException {
         Thread.sleep(20);
     }
 
-    static void work(int milliseconds) throws InterruptedException {
-        for (long end = System.nanoTime() + milliseconds * 1000000L; System.nanoTime() < end;)
+    static void work(int rounds) throws InterruptedException {
+        for (int i = 0; i < rounds; i++)
             churn();
         for (int i = 0; i < 10; i++)
             nap();

@@ -4,26 +4,40 @@ import ctypes
 import sys
 
 library = ctypes.CDLL(sys.argv[2])
-MILLISECONDS = 1000
+ROUNDS = 300
 
 
 def call_go():
-    library.Spin(MILLISECONDS)
+    library.Spin(ROUNDS)
+
+
+def nap_in_go():
+    library.Nap(200)
+
+
+def use_go():
+    call_go()
+    nap_in_go()
 
 
 def call_java_again():
-    library.call_static(b"work", MILLISECONDS)
+    library.call_static(b"work", ROUNDS)
+
+
+def descend(depth):
+    return descend(depth - 1) if depth else library.call_static(b"descend", 100)
 
 
 def call_java():
     callback = ctypes.CFUNCTYPE(None)(call_java_again)
     if library.start_jvm(f"-Djava.class.path={sys.argv[3]}".encode(), callback) != 0:
         sys.exit("cannot start the JVM")
+    descend(450)
     library.call_static(b"callBack", 0)
 
 
 def main():
-    {"go": call_go, "java": call_java}[sys.argv[1]]()
+    {"go": use_go, "java": call_java}[sys.argv[1]]()
 
 
 main()
