@@ -51,7 +51,9 @@ def test_each_message_is_written_or_counted_once_the_pipe_is_read(quartet, targe
     # In parts, so that none is lost before it could cause a message.
     for done in range(1000, FILES + 1, 1000):
         target.ask("files 1000")
-        recorder.process.wait_until(lambda n=done: recorder.batches.counter("profiler", "files_malformed") >= n, "them")
+        recorder.process.wait_until(
+            lambda n=done: recorder.batches[-1].counter("profiler", "files_malformed") >= n, "them"
+        )
 
     text = ""
     while not (notice := re.search(r"(\d+) messages were dropped", text)):

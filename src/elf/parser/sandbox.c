@@ -58,7 +58,7 @@ static int allow_calls(scmp_filter_ctx filter)
         SCMP_SYS(recvmsg),       SCMP_SYS(recvfrom),       SCMP_SYS(pread64),         SCMP_SYS(close),
         SCMP_SYS(brk),           SCMP_SYS(munmap),         SCMP_SYS(mremap),          SCMP_SYS(futex),
         SCMP_SYS(clock_gettime), SCMP_SYS(getrandom),      SCMP_SYS(sched_yield),     SCMP_SYS(exit_group),
-        SCMP_SYS(rt_sigreturn),  SCMP_SYS(rt_sigprocmask), SCMP_SYS(restart_syscall),
+        SCMP_SYS(rt_sigreturn),  SCMP_SYS(rt_sigprocmask), SCMP_SYS(restart_syscall), SCMP_SYS(sigaltstack),
     };
     const struct scmp_arg_cmp not_executable = SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0);
     int code = 0;
