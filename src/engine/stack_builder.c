@@ -163,7 +163,7 @@ static enum unwind_status walk_frames(struct stack_builder *builder, struct unwi
             frame_pointer_place_stack(&rule, &cursor);
         has_skipped = false;
         if (memory->live && mapping->module->table) {
-            struct frame_search search = {mapping->module->table, mapping->module->file, mapping->bias, memory};
+            struct frame_search search = {mapping->module->table, mapping->bias, memory};
             frame_pointer_recover(&search, &rule, &cursor);
             has_skipped = builder->user_depth == 1 && frame_pointer_skip_caller(&search, &rule, &cursor);
         }

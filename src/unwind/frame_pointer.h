@@ -7,7 +7,6 @@
 
 struct frame_search {
     struct unwind_table *table;
-    const struct elf_file *file;
     uint64_t bias;
     struct unwind_memory *memory; /* all of the process's, code included */
 };
