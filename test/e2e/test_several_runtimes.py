@@ -31,14 +31,31 @@ def share_in_order(samples, sample_type, chain):
     return whole.total(sample_type) / inside.total(sample_type)
 
 
-@only_x86_64
-@pytest.mark.tools("go", "cc")
-def test_python_that_calls_go_has_both_in_one_stack(quartet):
+def build_go_library(quartet):
     library = quartet.processes.folder / "libspin.so"
     quartet.processes.output(
         "go", "build", "-buildmode=c-shared", "-o", library, WORKLOADS / "go/library.go", timeout_s=600
     )
-    batches, _ = quartet.record([PYTHON, POLYGLOT, "go", library], "-F", 499)
+    return library
+
+
+@pytest.mark.tools("go", "cc")
+def test_a_go_librarys_allocations_stand_beside_those_of_malloc(quartet, assert_close):
+    recorder = quartet.start_recorder(command=[PYTHON, POLYGLOT, "allocate", build_go_library(quartet)])
+    recorder.process.wait_for_output("ready")
+    recorder.wait_for_batches(len(recorder.batches) + 2)
+    recorder.process.send()
+    allocations = recorder.finish().samples("alloc")
+    in_go = allocations.under("main.Allocate")
+    assert_close("Go's bytes", in_go.labelled(source="go").total("alloc_space"), 64 << 20, 0.05)
+    in_python = allocations.without(in_go).under("allocate")
+    assert_close("Python's bytes", in_python.labelled(source="malloc").total("alloc_space"), 32 << 20, 0.1)
+
+
+@only_x86_64
+@pytest.mark.tools("go", "cc")
+def test_python_that_calls_go_has_both_in_one_stack(quartet):
+    batches, _ = quartet.record([PYTHON, POLYGLOT, "go", build_go_library(quartet)], "-F", 499)
     chain = ["<module>", "call_go", "ffi_call", "crosscall2", "main.Spin", "main.churn"]
     assert share_in_order(batches.samples("cpu"), "cpu", chain) > 0.9
     # A thread waits on a stack of Go's own, which does not lead back to the interpreter.

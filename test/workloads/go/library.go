@@ -2,7 +2,10 @@
 package main
 
 import "C"
-import "time"
+import (
+	"runtime"
+	"time"
+)
 
 var sink uint64
 
@@ -23,6 +26,23 @@ func Spin(rounds C.int) {
 //export Nap
 func Nap(milliseconds C.int) {
 	time.Sleep(time.Duration(milliseconds) * time.Millisecond)
+}
+
+var kept [][]byte
+
+//export Allocate
+func Allocate(mebibytes C.int) {
+	for ; mebibytes > 0; mebibytes -= 8 {
+		kept = append(kept[:0], make([]byte, 8<<20))
+	}
+}
+
+// The linker turns Go's sampling off unless the program can read it.
+//
+//export CountRecords
+func CountRecords() C.int {
+	count, _ := runtime.MemProfile(nil, true)
+	return C.int(count)
 }
 
 func main() {}

@@ -20,6 +20,14 @@ def use_go():
     nap_in_go()
 
 
+def allocate():
+    library.Allocate(64)
+    for _ in range(4):
+        bytearray(8 << 20)
+    print("ready", flush=True)
+    input()
+
+
 def call_java_again():
     library.call_static(b"work", ROUNDS)
 
@@ -37,7 +45,7 @@ def call_java():
 
 
 def main():
-    {"go": use_go, "java": call_java}[sys.argv[1]]()
+    {"go": use_go, "allocate": allocate, "java": call_java}[sys.argv[1]]()
 
 
 main()
