@@ -76,8 +76,10 @@ static int attach(struct scheduler *scheduler, enum profile_kind kind, struct er
     return 0;
 }
 
-/* Ends the window at `end_ns` and opens the next there. The crew is held, and is let go. */
-static void hand_over(struct scheduler *scheduler, uint64_t end_ns, uint64_t now_ns, unsigned profiles)
+/* Ends the window at `end_ns` and opens the next there, to last at least `slack_ns` from now. The crew is held, and is
+ * let go. */
+static void hand_over(struct scheduler *scheduler, uint64_t end_ns, uint64_t now_ns, uint64_t slack_ns,
+                      unsigned profiles)
 {
     struct closed_window ended = {.window = scheduler->window, .wall_start_ns = scheduler->wall_start_ns};
     ended.window.end_ns = end_ns;
@@ -88,7 +90,8 @@ static void hand_over(struct scheduler *scheduler, uint64_t end_ns, uint64_t now
     struct window next = {
         .start_ns = end_ns, .end_ns = CLOCK_NEVER, .profiles = settings.enabled, .frequency_hz = settings.frequency_hz};
     if (next.profiles)
-        next.end_ns = timeline_plan_end(scheduler->timeline, end_ns, now_ns, settings.period_ns, ended.window.profiles);
+        next.end_ns = timeline_plan_end(scheduler->timeline, end_ns, now_ns + slack_ns, settings.period_ns,
+                                        ended.window.profiles);
     engine_open_window(scheduler->engine, &next);
     crew_hand_over(scheduler->crew, &ended, &next);
 
@@ -104,12 +107,14 @@ static void hand_over(struct scheduler *scheduler, uint64_t end_ns, uint64_t now
  * exception is the window that the duration ends: the time is then its end. */
 static uint64_t hold_inside_window(struct scheduler *scheduler)
 {
-    for (;;) {
+    for (uint64_t first_ns = 0;;) {
         uint64_t now_ns = crew_hold(scheduler->crew);
         uint64_t end_ns = scheduler->window.end_ns;
         if (now_ns < end_ns || end_ns == scheduler->timeline->stop_at_ns)
             return MIN(now_ns, end_ns);
-        hand_over(scheduler, end_ns, now_ns, scheduler->window.profiles);
+        /* Where a close takes longer than a window lasts, the next is overdue too. So each is planned further ahead. */
+        first_ns = first_ns ? first_ns : now_ns;
+        hand_over(scheduler, end_ns, now_ns, 2 * (now_ns - first_ns), scheduler->window.profiles);
     }
 }
 
@@ -120,7 +125,7 @@ static void close_last_window(struct scheduler *scheduler, bool ended_by_exit)
     wakeup_signal(scheduler->wakeup_fd);
     uint64_t end_ns = hold_inside_window(scheduler);
     scheduler->window.ended_by_exit = ended_by_exit;
-    hand_over(scheduler, end_ns, end_ns, 0);
+    hand_over(scheduler, end_ns, end_ns, 0, 0);
     crew_wait_until_closed(scheduler->crew);
 }
 
@@ -153,7 +158,7 @@ static int apply(struct scheduler *scheduler, struct settings settings, struct e
         return refuse_after_end(error);
     }
     scheduler->settings = settings;
-    hand_over(scheduler, now_ns, now_ns, settings.enabled);
+    hand_over(scheduler, now_ns, now_ns, 0, settings.enabled);
     return 0;
 }
 
@@ -187,7 +192,7 @@ static int do_what_is_due(struct scheduler *scheduler, bool targets_are_gone, st
         end_by_itself(scheduler, targets_are_gone ? END_TARGETS_GONE : END_DURATION, NULL);
     } else if (now_ns >= scheduler->window.end_ns) {
         now_ns = crew_hold(scheduler->crew);
-        hand_over(scheduler, scheduler->window.end_ns, now_ns, scheduler->window.profiles);
+        hand_over(scheduler, scheduler->window.end_ns, now_ns, 0, scheduler->window.profiles);
     } else if (now_ns >= timeline->enable_at_ns) {
         struct settings settings = scheduler->settings;
         settings.enabled = scheduler->config.profiles;
@@ -262,7 +267,7 @@ static int start(struct scheduler *scheduler, struct error *error)
 
     uint64_t now_ns = crew_hold(scheduler->crew);
     bool is_over = now_ns >= scheduler->timeline->stop_at_ns;
-    hand_over(scheduler, now_ns, now_ns, is_over ? 0 : scheduler->settings.enabled);
+    hand_over(scheduler, now_ns, now_ns, 0, is_over ? 0 : scheduler->settings.enabled);
     return 0;
 }
 

@@ -59,6 +59,18 @@ static void a_stop_after_a_stall_loses_no_time(void **state)
     assert_batch(rig, 1, 5 * S, 17 * S, ALL);
 }
 
+static void a_stop_comes_through_where_each_close_outlasts_a_window(void **state)
+{
+    struct rig *rig = *state;
+    rig_start(rig);
+    fake.tick_ns = 6 * S;
+    assert_int_equal(profiler_flush(rig->profiler, -1, NULL), 0);
+    fake.tick_ns = 0;
+    assert_true(rig_batch_count(rig) > 0);
+    for (size_t i = 1; i < rig_batch_count(rig); i++)
+        assert_int_equal(rig_batch(rig, i).start_ns, rig_batch(rig, i - 1).end_ns);
+}
+
 static void a_batch_waits_for_the_slowest_collector(void **state)
 {
     struct rig *rig = *state;
@@ -262,6 +274,7 @@ int main(void)
         rig_test(windows_end_as_planned_however_late_the_wake_up),
         rig_test(a_stall_makes_one_longer_window_and_no_gap),
         rig_test(a_stop_after_a_stall_loses_no_time),
+        rig_test(a_stop_comes_through_where_each_close_outlasts_a_window),
         rig_test(a_batch_waits_for_the_slowest_collector),
         rig_test(a_duration_of_whole_periods_leaves_no_sliver),
         rig_test(the_duration_counts_from_the_end_of_the_delay),
