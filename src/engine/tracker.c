@@ -31,6 +31,8 @@
 #define PAUSE_NS (5 * NS_PER_MS)
 /* Longer than a busy machine keeps the tracker from its CPU, and shorter than a file server may. */
 #define CATCH_UP_S 1
+/* Enough for usual programs. One with a huge table must not hold up the start for the others. */
+#define RUNTIMES_WAIT_NS (250 * NS_PER_MS)
 #define RELOCATE_TURNS 10
 
 struct tracker {
@@ -340,7 +342,7 @@ int tracker_targets_gone_fd(struct tracker *tracker)
 static void await_runtimes(struct tracker *tracker)
 {
     wakeup_signal(tracker->nudge_fd);
-    detector_wait(tracker->detector);
+    detector_wait(tracker->detector, RUNTIMES_WAIT_NS);
     tracker_lock(tracker);
     detector_advance(tracker->detector, now_ns(tracker));
     tracker_unlock(tracker);

@@ -15,7 +15,7 @@ struct process_table *tracker_processes(struct tracker *tracker);
 struct detector *tracker_detector(struct tracker *tracker);
 int tracker_targets_gone_fd(struct tracker *tracker);
 
-/* Follows all processes if `pids` is NULL. Returns once their runtimes have been read, or after a few seconds. */
+/* Follows all processes if `pids` is NULL. Returns once their runtimes have been read, or after 250 ms. */
 int tracker_follow(struct tracker *tracker, const pid_t *pids, size_t count, struct error *error);
 
 void tracker_review(struct tracker *tracker);

@@ -18,7 +18,6 @@
 
 #define FIRST_RETRY_NS (10 * NS_PER_MS)
 #define LONGEST_RETRY_NS (2 * NS_PER_S)
-#define LONGEST_WAIT_NS (5 * NS_PER_S)
 #define NO_RETRY UINT64_MAX
 
 /* A program with a job, or with something left for one. */
@@ -300,9 +299,9 @@ uint64_t detector_advance(struct detector *detector, uint64_t now_ns)
     return worker_pool_grow(detector->workers) ? MIN(due_ns, now_ns + WORKER_POOL_PATIENCE_NS) : due_ns;
 }
 
-void detector_wait(struct detector *detector)
+void detector_wait(struct detector *detector, uint64_t longest_ns)
 {
-    worker_pool_wait(detector->workers, LONGEST_WAIT_NS);
+    worker_pool_wait(detector->workers, longest_ns);
 }
 
 bool detector_add_records(struct detector *detector, enum profile_kind kind, const struct window *window, bool peek,

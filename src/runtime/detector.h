@@ -34,8 +34,8 @@ void detector_refresh(struct detector *detector, struct program *program);
 
 /* Any thread may call the rest. */
 
-/* Waits for the workers, for a few seconds at most. */
-void detector_wait(struct detector *detector);
+/* Waits until the workers have nothing to do, or for that long. */
+void detector_wait(struct detector *detector, uint64_t longest_ns);
 /* See runtime_ops.add_records. */
 bool detector_add_records(struct detector *detector, enum profile_kind kind, const struct window *window, bool peek,
                           struct sample_set *set);

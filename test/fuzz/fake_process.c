@@ -36,6 +36,13 @@ bool __wrap_process_access_read(struct process_access *access UNUSED, uint64_t a
     return read_memory(address, bytes, count);
 }
 
+size_t __wrap_process_access_read_resident(struct process_access *access, uint64_t address, void *bytes, size_t count);
+size_t __wrap_process_access_read_resident(struct process_access *access UNUSED, uint64_t address, void *bytes,
+                                           size_t count)
+{
+    return read_memory(address, bytes, count) ? count : 0;
+}
+
 ssize_t __real_file_read_text(int folder_fd, const char *path, char *text, size_t text_bytes);
 ssize_t __wrap_file_read_text(int folder_fd, const char *path, char *text, size_t text_bytes);
 ssize_t __wrap_file_read_text(int folder_fd, const char *path, char *text, size_t text_bytes)

@@ -41,7 +41,7 @@ static void a_program_is_held_only_while_it_is_listed(void **state UNUSED)
     detector_examine(detector, program, 3);
     assert_int_equal(program->references, 2);
     program->end_ns = 4;
-    detector_wait(detector);
+    detector_wait(detector, 60 * NS_PER_S);
     detector_advance(detector, 5);
     assert_int_equal(program->references, 1);
     program_release(program);

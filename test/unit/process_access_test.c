@@ -82,9 +82,11 @@ static void another_process_with_the_pid_is_not_read(void **state UNUSED)
         pause_for_good(NULL);
     struct process_access *its_own = process_access_new((uint32_t)pid);
     char text[64];
-    bool is_confused = reads_word(used) || reads_word(used) || reads_word(unused) ||
-                       process_access_read_text(unused, "cmdline", text, sizeof(text)) >= 0 ||
-                       process_access_open_root(unused) >= 0;
+    /* The first read meets the old pagemap, and the second opens a new one. */
+    bool is_confused = reads_word(used);
+    is_confused |= reads_word(used) || reads_word(unused) ||
+                   process_access_read_text(unused, "cmdline", text, sizeof(text)) >= 0 ||
+                   process_access_open_root(unused) >= 0;
     bool is_readable = reads_word(its_own);
     process_access_release(used);
     process_access_release(unused);

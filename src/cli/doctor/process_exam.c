@@ -221,7 +221,7 @@ json_t *process_exam_run(uint32_t pid, const char *engine, const char *shim_path
     json_t *findings = NULL;
     if (exam.program) {
         detector_examine(detector, exam.program, 1);
-        detector_wait(detector);
+        detector_wait(detector, 5 * NS_PER_S);
         detector_advance(detector, 1);
         exam.coverage = engine ? process_trial_run(pid, engine, shim_path, &exam.failure) : NULL;
         findings = describe(&exam, notes);

@@ -7,11 +7,15 @@
 
 /* Ends the walk of a list that is damaged into a circle. */
 #define MAX_WALK 2000000
-/* A window's end waits for a reading. The longest list that Go itself lays out takes less. */
+/* A window's end waits for a reading. */
 #define LONGEST_WALK_NS (2 * NS_PER_S)
 #define RECORDS_PER_CLOCK_READ 256
 #define PAGE_BYTES 4096
-#define CACHED_PAGES 29
+#define WIDE_BLOCK_BYTES (32 * KIB)
+#define CACHED_BLOCKS 29
+/* Blocks are wide for as long as each of so many has served a record for every two KiB. */
+#define BLOCKS_PER_REVIEW 64
+#define DENSE_RECORD_BYTES (2 * KIB)
 #define USUAL_RECORD_BYTES 160
 /* A leak is few blocks beside the garbage of a long life, and matters more. */
 #define LIVE_WEIGHT 256
@@ -46,9 +50,13 @@ struct walk {
     struct go_values rest;
     struct go_values rest_at_old_rate;
     size_t class_sizes[GO_WEIGHT_CLASSES];
-    /* Records lie side by side, a dozen to a page, which costs little more to read than one of them. */
-    uint64_t page_addresses[CACHED_PAGES];
-    uint8_t (*pages)[PAGE_BYTES];
+    /* Records lie side by side, a dozen to a page, which costs little more to read than one of them. A long list
+     * fills whole chunks of the runtime's, and is read several pages at a time. */
+    struct memory_range blocks[CACHED_BLOCKS];
+    uint8_t *block_copies; /* each of `block_bytes` */
+    size_t block_bytes;
+    size_t blocks_since_review;
+    size_t records_since_review;
 };
 
 void go_records_init(struct go_records *records, enum go_record_kind kind, const struct go_variables *variables,
@@ -124,21 +132,47 @@ static void move_to_rest(struct go_records *records, const struct go_record *rec
     add_values(&records->rest_reported, values, sign);
 }
 
-/* What crosses a page is read in one call: counts from two moments could hold an allocation twice. */
+static bool set_block_bytes(struct walk *walk, size_t block_bytes)
+{
+    uint8_t *copies = block_bytes == walk->block_bytes ? NULL : malloc(CACHED_BLOCKS * block_bytes);
+    if (copies) {
+        free(walk->block_copies);
+        walk->block_copies = copies;
+        walk->block_bytes = block_bytes;
+        memset(walk->blocks, 0, sizeof(walk->blocks));
+    }
+    return walk->block_copies;
+}
+
+static void review_blocks(struct walk *walk)
+{
+    bool is_dense = walk->records_since_review * DENSE_RECORD_BYTES >= BLOCKS_PER_REVIEW * walk->block_bytes;
+    set_block_bytes(walk, is_dense ? WIDE_BLOCK_BYTES : PAGE_BYTES);
+    walk->blocks_since_review = walk->records_since_review = 0;
+}
+
+/* What crosses a block is read in one call: counts from two moments could hold an allocation twice. */
 static bool read_memory(struct walk *walk, uint64_t address, void *bytes, size_t count)
 {
-    uint64_t offset = address % PAGE_BYTES, page = address - offset;
-    size_t slot = page / PAGE_BYTES % CACHED_PAGES;
-    if (page && offset + count <= PAGE_BYTES) {
-        if (walk->page_addresses[slot] != page)
-            walk->page_addresses[slot] =
-                process_access_read(walk->program->access, page, walk->pages[slot], PAGE_BYTES) ? page : 0;
-        if (walk->page_addresses[slot]) {
-            memcpy(bytes, walk->pages[slot] + offset, count);
-            return true;
-        }
+    struct process_access *access = walk->program->access;
+    if (walk->blocks_since_review == BLOCKS_PER_REVIEW)
+        review_blocks(walk);
+    uint64_t offset = address % walk->block_bytes, start = address - offset;
+    size_t slot = start / walk->block_bytes % CACHED_BLOCKS;
+    struct memory_range *block = &walk->blocks[slot];
+    uint8_t *copy = walk->block_copies + slot * walk->block_bytes;
+    if (block->address != start && offset + count <= walk->block_bytes) {
+        /* A wide block may have pages that hold no record, and those must not be faulted in. */
+        size_t copied_bytes = walk->block_bytes > PAGE_BYTES
+                                  ? process_access_read_resident(access, start, copy, walk->block_bytes)
+                                  : PAGE_BYTES * (size_t)process_access_read(access, start, copy, PAGE_BYTES);
+        *block = (struct memory_range){start, copied_bytes};
+        walk->blocks_since_review++;
     }
-    return process_access_read(walk->program->access, address, bytes, count);
+    if (block->address != start || offset + count > block->bytes)
+        return process_access_read(access, address, bytes, count);
+    memcpy(bytes, copy + offset, count);
+    return true;
 }
 
 static bool is_head(const struct go_records *records, const struct record_head *head)
@@ -280,6 +314,7 @@ static bool visit_records(struct walk *walk, uint64_t newest)
     uint64_t deadline_ns = clock_monotonic_ns() + LONGEST_WALK_NS;
     for (uint64_t address = newest; address; address = head.next) {
         is_new &= address != records->newest;
+        walk->records_since_review++;
         records->is_too_long |= ++count > MAX_WALK;
         if (count % RECORDS_PER_CLOCK_READ == 0 && clock_monotonic_ns() > deadline_ns)
             return false;
@@ -296,9 +331,8 @@ static bool run_walk(struct walk *walk)
     uint64_t newest = find_newest(records, walk->program);
     if (!newest)
         return !records->newest;
-    walk->pages = malloc(CACHED_PAGES * sizeof(*walk->pages));
-    bool is_whole = walk->pages && visit_records(walk, newest);
-    free(walk->pages);
+    bool is_whole = set_block_bytes(walk, PAGE_BYTES) && visit_records(walk, newest);
+    free(walk->block_copies);
     go_stacks_end_reading(&records->stacks);
     if (!records->newest)
         records->rate = walk->rate;
