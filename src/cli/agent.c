@@ -9,9 +9,9 @@
 #include "cli/run.h"
 #include "cli/shim_path.h"
 #include "deliver/batch_folder.h"
+#include "options/units.h"
 #include "profiler/sinks.h"
-#include "profiler/targets.h"
-#include "profiler/units.h"
+#include "select/targets.h"
 
 /* systemd's protocol is one datagram, too little to depend on its library for. */
 static void notify_systemd(struct log *log, const char *state)

@@ -1,7 +1,7 @@
 /* The subcommands. A new one is a file, a function here and a row in main.c. */
 #pragma once
 
-#include "profiler/options.h"
+#include "options/options.h"
 
 #define EXIT_USAGE 2
 

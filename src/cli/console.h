@@ -8,7 +8,7 @@
 
 #include "base/log.h"
 #include "base/message_queue.h"
-#include "profiler/options.h"
+#include "options/options.h"
 
 struct console {
     struct log *log; /* writes here */

@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "profiler/control_spec.h"
+#include "options/control_spec.h"
 #include "serve/line_reader.h"
 #include "serve/unix_socket.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "profiler/options.h"
+#include "options/options.h"
 
 /* Capabilities belong to each thread, and children inherit them. So call this before any thread starts, and after the
  * fork of a launched command. */

@@ -10,7 +10,7 @@
 #include "cli/shim_path.h"
 #include "cli/status_line.h"
 #include "profiler/sinks.h"
-#include "profiler/targets.h"
+#include "select/targets.h"
 
 #define STATUS_LINE_NS (500 * NS_PER_MS)
 

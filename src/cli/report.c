@@ -7,7 +7,7 @@
 #include "cli/console.h"
 #include "cli/page_server.h"
 #include "cli/progress_bar.h"
-#include "profiler/time_bound.h"
+#include "options/time_bound.h"
 #include "report/report.h"
 
 /* A profile's name stands for its main sample type. */

@@ -5,7 +5,7 @@
 
 #include "cli/privileges.h"
 #include "elf/parser/child.h"
-#include "profiler/control_spec.h"
+#include "options/control_spec.h"
 
 /* The engine keeps a descriptor for each mapped file, and some for each CPU. */
 static void raise_descriptor_limit(void)

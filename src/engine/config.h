@@ -12,15 +12,7 @@
 #include "model/window.h"
 #include "process/locator.h"
 #include "symbol/symbolizer.h"
-
-/* Decides how much to record of each process that is followed. Calls come from any thread, but never overlap. */
-struct process_policy {
-    /* For each new program, and then about once a second for as long as it runs. NULL records all stacks. */
-    enum process_detail (*decide)(void *context, const struct process_identity *identity);
-    /* The process has ended, or the engine is being freed. May be NULL. */
-    void (*forget)(void *context, uint32_t pid);
-    void *context;
-};
+#include "tracker/process_policy.h"
 
 /* What the pointers lead to outlives the engine. */
 struct engine_config {

@@ -43,6 +43,21 @@ static struct sampler *open_sampler(const struct sampler_context *context, struc
     return NULL;
 }
 
+static struct tracker *start_tracker(const struct engine_config *config, struct sampler *sampler, struct error *error)
+{
+    return tracker_new(&(struct tracker_config){.log = config->log,
+                                                .clock = config->clock,
+                                                .counters = config->counters,
+                                                .symbolizer = config->symbolizer,
+                                                .gaps = config->gaps,
+                                                .budget = config->budget,
+                                                .policy = config->policy,
+                                                .locator = config->locator,
+                                                .sampler = sampler,
+                                                .hooks = &sampler->ops->tracking},
+                       error);
+}
+
 struct engine *engine_new(const struct engine_config *config, struct error *error)
 {
     if (proc_check(error) < 0)
@@ -60,7 +75,7 @@ struct engine *engine_new(const struct engine_config *config, struct error *erro
     if (!context->rules || !context->config.gaps)
         error_no_memory(error);
     if (context->rules && context->config.gaps && (engine->sampler = open_sampler(context, error)) &&
-        (context->tracker = tracker_new(&context->config, engine->sampler, error)))
+        (context->tracker = start_tracker(&context->config, engine->sampler, error)))
         return engine;
     /* Either sampler needs perf events, and the right to load BPF programs does not bring those. */
     if (error && (error->code == EACCES || error->code == EPERM))

@@ -1,8 +1,9 @@
 /* The part of an engine that talks to the kernel. Each way of sampling implements sampler_ops.h. */
 #pragma once
 
+#include "engine/config.h"
 #include "engine/sampler_ops.h"
-#include "engine/tracker.h"
+#include "tracker/tracker.h"
 #include "unwind/rule_cache.h"
 
 /* What the engine lends to its sampler and streams. */

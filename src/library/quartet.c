@@ -9,7 +9,7 @@
 
 #include "base/message_queue.h"
 #include "library/result.h"
-#include "profiler/targets.h"
+#include "select/targets.h"
 #include "serve/services.h"
 #include "serve/status_json.h"
 

@@ -26,3 +26,5 @@ struct closed_window {
     bool is_incomplete; /* a collector had no memory to close its part, so the window has to be dropped */
     struct sample_set *sets[PROFILE_COUNT]; /* NULL for a collector that was disabled or failed */
 };
+
+void closed_window_free_sets(struct closed_window *closed);

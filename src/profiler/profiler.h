@@ -5,8 +5,8 @@
 #pragma once
 
 #include "deliver/delivery.h"
-#include "profiler/options.h"
-#include "profiler/scheduler.h"
+#include "options/options.h"
+#include "schedule/scheduler.h"
 
 /* What the pointers lead to outlives the profiler, and does not change. */
 struct profiler_config {

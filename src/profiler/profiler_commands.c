@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "profiler/profiler_state.h"
-#include "profiler/targets.h"
+#include "select/targets.h"
 
 /* A command that makes one more window waits this long for room. That slows quick toggles to a pace at which the queue
  * lasts for minutes, and is all that a pause from another client can be held up by it. */

@@ -1,8 +1,8 @@
 /* What the scheduler and the finisher report, and how it reaches the status, the sinks and the subscribers. */
 #include "base/thread.h"
 #include "model/sample_set.h"
-#include "profiler/crew.h"
 #include "profiler/profiler_state.h"
+#include "schedule/crew.h"
 
 #define STUCK_NS (120 * NS_PER_S)
 

@@ -7,10 +7,10 @@
 #include "base/memory.h"
 #include "base/thread.h"
 #include "elf/parser/child.h"
+#include "options/units.h"
 #include "profiler/profiler_state.h"
 #include "profiler/sinks.h"
-#include "profiler/targets.h"
-#include "profiler/units.h"
+#include "select/targets.h"
 
 struct profiler *profiler_new(const struct profiler_config *config, struct error *error)
 {

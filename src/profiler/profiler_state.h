@@ -3,13 +3,13 @@
 
 #include <pthread.h>
 
-#include "profiler/busiest.h"
-#include "profiler/claims.h"
-#include "profiler/finisher.h"
-#include "profiler/policy_chain.h"
+#include "batch/finisher.h"
+#include "options/user_labels.h"
 #include "profiler/profiler.h"
-#include "profiler/selection.h"
-#include "profiler/user_labels.h"
+#include "select/busiest.h"
+#include "select/claims.h"
+#include "select/policy_chain.h"
+#include "select/selection.h"
 
 struct subscription {
     batch_subscriber *subscriber;

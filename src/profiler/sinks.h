@@ -2,7 +2,7 @@
 #pragma once
 
 #include "deliver/delivery.h"
-#include "profiler/options.h"
+#include "options/options.h"
 
 /* Where batches are written, or NULL if nowhere. */
 const char *sinks_output_folder(const struct options *options);

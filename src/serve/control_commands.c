@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "options/units.h"
 #include "profiler/sinks.h"
-#include "profiler/units.h"
 #include "serve/status_json.h"
 
 #define SPACES " \t"

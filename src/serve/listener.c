@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "net/http_server.h"
-#include "profiler/units.h"
+#include "options/units.h"
 #include "serve/metrics.h"
 #include "serve/profile_access.h"
 #include "serve/pull.h"

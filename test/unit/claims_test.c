@@ -3,8 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "profiler/claims.h"
-#include "profiler/policy_chain.h"
+#include "select/claims.h"
+#include "select/policy_chain.h"
 
 /* Claims are seen by the whole PID namespace, so these are only ever on the test's own process. */
 

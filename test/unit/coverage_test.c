@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "batch/coverage_list.h"
 #include "engine/engine_gaps.h"
 #include "engine/perf/access.h"
 #include "process/program.h"
-#include "profiler/coverage_list.h"
 
 static const struct coverage_gap gap = {PROFILES_ALL, COVERAGE_PARTIAL, "a reason", NULL};
 

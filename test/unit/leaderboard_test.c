@@ -1,4 +1,4 @@
-#include "profiler/leaderboard.h"
+#include "select/leaderboard.h"
 
 #include "base/macros.h"
 #include "support/test.h"

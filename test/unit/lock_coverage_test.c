@@ -1,5 +1,5 @@
 /* Rows without a stack neither invent lock time nor drop it in silence. */
-#include "profiler/lock_coverage.h"
+#include "batch/lock_coverage.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 #include "base/macros.h"
-#include "profiler/lock_study.h"
+#include "batch/lock_study.h"
 #include "support/test.h"
 
 /* A made-up program, in which function n lies at n * 0x100 and makes a call every 0x10 bytes. */

@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "deliver/backend.h"
-#include "profiler/options.h"
-#include "profiler/units.h"
-#include "profiler/user_labels.h"
+#include "options/options.h"
+#include "options/units.h"
+#include "options/user_labels.h"
 
 struct reading {
     const char *text;

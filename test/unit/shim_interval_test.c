@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "profiler/units.h"
+#include "options/units.h"
 #include "support/test.h"
 
 static uint64_t interval_of(const char *value)

@@ -14,7 +14,7 @@
 #include "engine/bpf/resume_hook.h"
 #include "engine/cpu_count_lag.h"
 #include "engine/page_fault_period.h"
-#include "engine/perf_ring.h"
+#include "perf_event/perf_ring.h"
 
 /* Stacks a second for each class of waits, as multiples of the CPU frequency: on the machine, and at least on a CPU. */
 #define WAIT_STACKS_IN_ALL 20
@@ -336,23 +336,23 @@ struct sampler *bpf_sampler_new(const struct sampler_context *context, struct er
 {
     static const struct sampler_ops ops = {
         .name = "bpf",
-        .follow = follow,
-        .list_followed = list_followed,
+        .tracking.follow = follow,
+        .tracking.list_followed = list_followed,
         .attach = attach,
         .detach = detach,
         .set_frequency = set_frequency,
         .open_window = open_window,
         .open_stream = open_stream,
         .sees_allocations = sees_allocations,
-        .sampler_mapped = sampler_mapped,
-        .program_changed = program_changed,
-        .program_ended = program_ended,
-        .module_evicted = module_evicted,
-        .detail_changed = detail_changed,
-        .runtime_changed = runtime_changed,
+        .tracking.sampler_mapped = sampler_mapped,
+        .tracking.program_changed = program_changed,
+        .tracking.program_ended = program_ended,
+        .tracking.module_evicted = module_evicted,
+        .tracking.detail_changed = detail_changed,
+        .tracking.runtime_changed = runtime_changed,
         .await_runtimes = await_runtimes,
-        .take_moved = take_moved,
-        .tidy = tidy,
+        .tracking.take_moved = take_moved,
+        .tracking.tidy = tidy,
         .destroy = destroy,
     };
     struct bpf_sampler *sampler = malloc(sizeof(*sampler));

@@ -4,8 +4,8 @@
 #include <sys/ioctl.h>
 
 #include "base/file.h"
-#include "engine/cpu_presence.h"
-#include "engine/perf_ring.h"
+#include "perf_event/cpu_presence.h"
+#include "perf_event/perf_ring.h"
 
 /* Returns 0 or an errno value. */
 static int attach_if_arrived(struct cpu_hooks *hooks, unsigned cpu)

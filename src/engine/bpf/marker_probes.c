@@ -8,8 +8,8 @@
 
 #include "base/file.h"
 #include "elf/safe_file.h"
-#include "engine/perf_ring.h"
 #include "model/alloc_marker.h"
+#include "perf_event/perf_ring.h"
 
 /* Lifting each one takes the kernel tens of milliseconds. */
 #define MAX_PROBES 256

@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "base/macros.h"
 #include "base/text.h"
-#include "engine/perf_ring.h"
+#include "perf_event/perf_ring.h"
 
 #define PROBED_FUNCTION "finish_task_switch"
 

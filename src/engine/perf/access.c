@@ -7,7 +7,7 @@
 
 #include "base/arch/perf_registers.h"
 #include "base/file.h"
-#include "engine/perf_ring.h"
+#include "perf_event/perf_ring.h"
 #include "process/memory_access.h"
 #include "process/proc_threads.h"
 

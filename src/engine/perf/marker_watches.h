@@ -1,9 +1,9 @@
 /* An execute breakpoint on the allocation sampler's marker, in each program that has one. Only for the tracker. */
 #pragma once
 
-#include "engine/event_set.h"
 #include "engine/perf/access.h"
 #include "engine/sampler.h"
+#include "perf_event/event_set.h"
 
 struct marker_watches {
     struct event_set model; /* all but the address; it is never opened */

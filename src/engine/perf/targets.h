@@ -2,10 +2,10 @@
  * a time, which must not hold the thread table's mutex. */
 #pragma once
 
-#include "engine/event_set.h"
 #include "engine/perf/access.h"
 #include "engine/perf/escapes.h"
 #include "engine/perf/thread_table.h"
+#include "perf_event/event_set.h"
 
 enum {
     EVENTS_CPU = PROFILE_CPU,

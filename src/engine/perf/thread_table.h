@@ -2,11 +2,11 @@
  * Every call but the first two, and any use of the fields, needs the mutex. */
 #pragma once
 
-#include "engine/cpu_rings.h"
 #include "engine/exit_log.h"
 #include "engine/perf/run_log.h"
 #include "engine/perf/thread_state.h"
 #include "engine/perf/wait_queue.h"
+#include "perf_event/cpu_rings.h"
 #include "process/proc_threads.h"
 
 struct thread_table {

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "fuzz.h"
-#include "profiler/selection.h"
+#include "select/selection.h"
 #include "serve/control_commands.h"
 #include "serve/line_reader.h"
 #include "serve/status_json.h"

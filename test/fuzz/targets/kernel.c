@@ -5,10 +5,10 @@
 #include "base/arch/perf_registers.h"
 #include "engine/perf/sample_record.h"
 #include "fake_process.h"
+#include "options/cgroup_target.h"
 #include "process/cgroup_text.h"
 #include "process/proc_files.h"
 #include "process/proc_threads.h"
-#include "profiler/cgroup_target.h"
 #include "symbol/kernel_symbols.h"
 
 #define CONTAINER_ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"

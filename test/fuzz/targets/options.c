@@ -4,10 +4,10 @@
 
 #include "base/text.h"
 #include "fuzz.h"
-#include "profiler/options.h"
-#include "profiler/time_bound.h"
-#include "profiler/units.h"
-#include "profiler/user_labels.h"
+#include "options/options.h"
+#include "options/time_bound.h"
+#include "options/units.h"
+#include "options/user_labels.h"
 
 /* NAME=VALUE on each line. Nothing is started with them. */
 static bool set_options(char *text, enum option_user user)

@@ -1,0 +1,152 @@
+#include "batch/batch_builder.h"
+
+#include "batch/holder_names.h"
+#include "batch/lock_coverage.h"
+#include "batch/manifest.h"
+#include "batch/sample_writer.h"
+#include "pprof/encode.h"
+
+struct builder {
+    const struct closed_window *closed;
+    const struct batch_settings *settings;
+    struct frame_names *names;
+    struct wait_sorter sorter;
+    struct holder_names holders;
+};
+
+static void write_cpu(struct builder *builder UNUSED, struct sample_writer *writer, const struct sample_row *row)
+{
+    sample_writer_add(writer, row->key, row->values, &(struct derived_attributes){0});
+}
+
+static void write_alloc(struct builder *builder UNUSED, struct sample_writer *writer, const struct sample_row *row)
+{
+    int64_t values[PROFILE_MAX_VALUES] = {0};
+    if (row->key.variant == ALLOC_SOURCE_PAGEFAULT) {
+        values[ALLOC_VALUE_TOUCHED_PAGES] = row->values[ALLOC_VALUE_OBJECTS];
+        values[ALLOC_VALUE_TOUCHED_BYTES] = row->values[ALLOC_VALUE_BYTES];
+    } else {
+        for (size_t i = 0; i < SAMPLE_ROW_VALUES; i++)
+            values[i] = row->values[i];
+    }
+    sample_writer_add(writer, row->key, values,
+                      &(struct derived_attributes){.of[ATTRIBUTE_SOURCE] = alloc_source_name(row->key.variant)});
+}
+
+static void write_lock(struct builder *builder, struct sample_writer *writer, const struct sample_row *row)
+{
+    struct sample_key key = row->key;
+    if (wait_sorter_kind(&builder->sorter, writer->set, key) != WAIT_LOCK)
+        return;
+    key.stack = wait_sorter_trim(&builder->sorter, writer->set, key.stack);
+    int64_t values[] = {row->values[WAIT_VALUE_COUNT],
+                        row->values[WAIT_VALUE_BLOCKED] + row->values[WAIT_VALUE_RUNNABLE]};
+    uint32_t holder_stack = sample_set_attribute(writer->set, key, ATTRIBUTE_HOLDER_STACK).stack;
+    struct holder_name holder;
+    holder_names_find(&builder->holders, writer->set, holder_stack, &holder);
+    if (key.variant == WAIT_OF_TASKS)
+        holder_names_find_unlocker(&builder->holders, writer->set, holder_stack, &holder);
+    struct derived_attributes derived = {0};
+    derived.of[ATTRIBUTE_HOLDER] = holder.function;
+    derived.of[ATTRIBUTE_HOLDER_STATE] =
+        sample_set_attribute(writer->set, key, ATTRIBUTE_HOLDER_STATE).text ?: "unknown";
+    derived.of[ATTRIBUTE_HOLDER_STACK] = stack_text_string(&holder.stack);
+    sample_writer_add(writer, key, values, &derived);
+}
+
+static void write_offcpu(struct builder *builder, struct sample_writer *writer, const struct sample_row *row)
+{
+    struct sample_key key = row->key;
+    if (key.variant == WAIT_OF_TASKS)
+        return;
+    enum wait_kind kind = wait_sorter_kind(&builder->sorter, writer->set, key);
+    key.stack = wait_sorter_trim(&builder->sorter, writer->set, key.stack);
+    int64_t count = row->values[WAIT_VALUE_COUNT];
+    /* A wait is one switch, though its time falls under two kinds. */
+    if (kind != WAIT_CPU)
+        sample_writer_add(writer, key, (int64_t[]){count, row->values[WAIT_VALUE_BLOCKED]},
+                          &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(kind)});
+    sample_writer_add(writer, key, (int64_t[]){kind == WAIT_CPU ? count : 0, row->values[WAIT_VALUE_RUNNABLE]},
+                      &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(WAIT_CPU)});
+}
+
+static const struct {
+    unsigned sets;
+    void (*write)(struct builder *builder, struct sample_writer *writer, const struct sample_row *row);
+} recipes[PROFILE_COUNT] = {
+    [PROFILE_CPU] = {PROFILE_BIT(PROFILE_CPU), write_cpu},
+    [PROFILE_ALLOC] = {PROFILE_BIT(PROFILE_ALLOC), write_alloc},
+    [PROFILE_LOCK] = {PROFILES_OF_WAITS, write_lock},
+    [PROFILE_OFFCPU] = {PROFILES_OF_WAITS, write_offcpu},
+};
+
+static int64_t period_of(const struct builder *builder, enum profile_kind kind)
+{
+    if (kind == PROFILE_CPU)
+        return (int64_t)(NS_PER_S / MAX(builder->closed->window.frequency_hz, 1));
+    return kind == PROFILE_ALLOC ? (int64_t)builder->settings->alloc_interval_bytes : 1;
+}
+
+static int build_profile(struct builder *builder, enum profile_kind kind, struct batch *batch, struct error *error)
+{
+    const struct profile_format *format = &profile_formats[kind];
+    struct pprof *profile =
+        pprof_new(&(struct pprof_header){.sample_types = format->values,
+                                         .sample_type_count = format->value_count,
+                                         .default_sample_type = format->default_value,
+                                         .period_type = format->period,
+                                         .period = period_of(builder, kind),
+                                         .time_ns = (int64_t)batch->start_ns,
+                                         .duration_ns = (int64_t)(batch->end_ns - batch->start_ns)});
+    if (!profile)
+        return error_no_memory(error);
+    for (int source = 0; source < PROFILE_COUNT; source++) {
+        const struct sample_set *set = builder->closed->sets[source];
+        if (!set || !(recipes[kind].sets & PROFILE_BIT(source)))
+            continue;
+        if (kind == PROFILE_LOCK)
+            holder_names_prepare(&builder->holders, set);
+        struct sample_writer writer;
+        sample_writer_init(&writer, profile, kind, set, builder->names, builder->settings);
+        for (size_t i = 0; i < sample_set_row_count(set); i++) {
+            if (!sample_row_is_empty(sample_set_row(set, i)))
+                recipes[kind].write(builder, &writer, sample_set_row(set, i));
+        }
+        sample_writer_clear(&writer);
+    }
+    int status = pprof_encode(profile, &batch->profiles[kind], error);
+    pprof_free(profile);
+    return status;
+}
+
+struct batch *batch_build(const struct closed_window *closed, const struct batch_settings *settings,
+                          const struct profiler_counters *counters, struct error *error)
+{
+    struct builder builder = {.closed = closed, .settings = settings, .names = frame_names_new(closed)};
+    struct batch *batch = builder.names ? batch_new() : NULL;
+    if (!batch) {
+        frame_names_free(builder.names);
+        error_no_memory(error);
+        return NULL;
+    }
+    batch->seq = closed->seq;
+    batch->start_ns = closed->wall_start_ns;
+    batch->end_ns = closed->wall_start_ns + (closed->window.end_ns - closed->window.start_ns);
+    wait_sorter_init(&builder.sorter, builder.names, settings);
+    holder_names_init(&builder.holders, &builder.sorter);
+    int status = lock_coverage_settle(&builder.sorter, closed, error);
+    for (int kind = 0; status == 0 && kind < PROFILE_COUNT; kind++)
+        status = closed->sets[kind] ? build_profile(&builder, kind, batch, error) : 0;
+
+    /* Read last, so that they include what naming this window's frames had to shed. */
+    struct profiler_counters latest = profiler_counters_read(counters);
+    if (status == 0)
+        status = manifest_write(batch, closed, &builder.sorter, &latest, error);
+    holder_names_clear(&builder.holders);
+    wait_sorter_clear(&builder.sorter);
+    frame_names_free(builder.names);
+    if (status == 0)
+        return batch;
+    batch_release(batch);
+    return NULL;
+}

@@ -1,0 +1,111 @@
+#include "batch/manifest.h"
+
+#include <sys/utsname.h>
+
+#include "batch/coverage_list.h"
+#include "batch/json_fields.h"
+#include "batch/stall_lists.h"
+#include "engine/engine_gaps.h"
+
+#define SET_COUNTER(name, help) json_number_field(object, #name, counters->name, failed);
+
+static json_t *collector_json(const struct collector_counters *counters, bool *failed)
+{
+    json_t *object = json_object();
+    COLLECTOR_COUNTERS(SET_COUNTER)
+    json_t *reasons = json_object();
+    for (int status = UNWIND_FIRST_FAILURE; status < UNWIND_STATUS_COUNT; status++) {
+        if (counters->unwind_failures_by_reason[status])
+            json_number_field(reasons, unwind_status_name(status), counters->unwind_failures_by_reason[status], failed);
+    }
+    json_field(object, "unwind_failures_by_reason", reasons, failed);
+    return object;
+}
+
+static json_t *profiler_json(const struct profiler_counters *counters, bool *failed)
+{
+    json_t *object = json_object();
+    PROFILER_COUNTERS(SET_COUNTER)
+    return object;
+}
+
+static void add_gaps_of_names(struct coverage *coverage, const struct sample_set *set)
+{
+    const struct code_source *last = NULL;
+    for (uint32_t i = 0; i < sample_set_frame_count(set); i++) {
+        const struct code_source *source = sample_set_frame(set, i).source;
+        const struct coverage_gap *gap = source && source != last ? source->symbols_gap : NULL;
+        if (gap)
+            coverage_add(coverage, NULL, gap);
+        last = source;
+    }
+}
+
+static json_t *coverage_json(const struct closed_window *closed, const struct batch_settings *settings, bool *failed)
+{
+    struct coverage coverage = {0};
+    unsigned profiles = 0;
+    for (int kind = 0; kind < PROFILE_COUNT; kind++) {
+        if (!closed->sets[kind])
+            continue;
+        profiles |= PROFILE_BIT(kind);
+        coverage_merge(&coverage, sample_set_coverage(closed->sets[kind]));
+        add_gaps_of_names(&coverage, closed->sets[kind]);
+    }
+    /* Writing the profiles gives up stacks too. */
+    if (memory_guard_is_shedding(settings->memory_guard))
+        coverage_add(&coverage, NULL, &engine_gap_memory_pressure);
+    json_t *list = coverage_list_json(&coverage, profiles, failed);
+    coverage_clear(&coverage);
+    return list;
+}
+
+int manifest_write(struct batch *batch, const struct closed_window *closed, struct wait_sorter *sorter,
+                   const struct profiler_counters *counters, struct error *error)
+{
+    const struct batch_settings *settings = sorter->settings;
+    bool failed = false;
+    json_t *files = json_array();
+    json_t *all_counters = json_object();
+    for (int kind = 0; kind < PROFILE_COUNT; kind++) {
+        if (!closed->sets[kind])
+            continue;
+        json_append(files, json_string(profile_formats[kind].file_name), &failed);
+        json_field(all_counters, profile_formats[kind].name,
+                   collector_json(sample_set_counters(closed->sets[kind]), &failed), &failed);
+    }
+    json_field(all_counters, "profiler", profiler_json(counters, &failed), &failed);
+    json_t *labels = json_object();
+    for (size_t i = 0; i < settings->label_count; i++)
+        json_text_field(labels, settings->labels[i].key, settings->labels[i].value, &failed);
+    struct utsname host = {0};
+    uname(&host);
+
+    json_t *manifest = json_object();
+    json_number_field(manifest, "format_version", BATCH_FORMAT_VERSION, &failed);
+    json_number_field(manifest, "seq", batch->seq, &failed);
+    json_number_field(manifest, "start_ns", batch->start_ns, &failed);
+    json_number_field(manifest, "end_ns", batch->end_ns, &failed);
+    json_field(manifest, "profiles", files, &failed);
+    json_text_field(manifest, "quartet_version", QUARTET_VERSION, &failed);
+    json_text_field(manifest, "engine", settings->engine_name, &failed);
+    json_text_field(manifest, "hostname", host.nodename, &failed);
+    json_number_field(manifest, "frequency_hz", closed->window.frequency_hz, &failed);
+    if (settings->service_name)
+        json_text_field(manifest, "service_name", settings->service_name, &failed);
+    json_field(manifest, "labels", labels, &failed);
+    json_field(manifest, "counters", all_counters, &failed);
+    json_field(manifest, "coverage", coverage_json(closed, settings, &failed), &failed);
+    stall_lists_add(manifest, closed, sorter, &failed);
+
+    /* Into our own buffer, since the host program may have given Jansson another allocator. */
+    size_t size = failed ? 0 : json_dumpb(manifest, NULL, 0, JSON_INDENT(1));
+    char *text = size ? malloc(size + 1) : NULL;
+    if (text) {
+        failed = json_dumpb(manifest, text, size, JSON_INDENT(1)) != size;
+        text[size] = '\n';
+        batch->manifest = (struct blob){(uint8_t *)text, size + 1};
+    }
+    json_decref(manifest);
+    return text && !failed ? 0 : error_no_memory(error);
+}

@@ -1,0 +1,189 @@
+#include "batch/stall_lists.h"
+
+#include "batch/attribute_texts.h"
+#include "batch/json_fields.h"
+#include "model/frame_traits.h"
+
+#define MAX_LISTED 10
+#define MAX_STACK_NAMES 64
+#define MAX_TITLES 2048
+
+struct entry {
+    const struct sample_set *set;
+    const struct incident *incident;
+    enum wait_kind kind;
+};
+
+struct lister {
+    const struct closed_window *closed;
+    struct wait_sorter *sorter;
+    struct attribute_texts *texts;
+    bool *failed;
+};
+
+/* A wait for work is known by a function between the leaf and the program's own first frame. */
+static bool is_for_work(const struct lister *lister, const struct entry *entry)
+{
+    const struct frame_names *names = lister->sorter->names;
+    if (entry->kind == WAIT_CPU || entry->kind == WAIT_LOCK || entry->kind == WAIT_DISK || entry->kind == WAIT_POLL)
+        return entry->kind == WAIT_POLL;
+    for (uint32_t stack = entry->incident->key.stack; stack != SAMPLE_EMPTY_STACK;
+         stack = sample_set_node(entry->set, stack).caller) {
+        struct frame frame = sample_set_frame(entry->set, sample_set_node(entry->set, stack).frame);
+        size_t line_count;
+        const struct named_line *lines = frame_names_find(names, frame, &line_count);
+        for (size_t i = 0; frame.source && i < line_count; i++) {
+            struct frame_traits traits = frame_traits_of(frame_names_text(names, lines[i].function),
+                                                         frame_names_text(names, lines[i].file), frame.source->path);
+            if (traits.waits_for_work)
+                return true;
+            if (traits.origin != ORIGIN_KERNEL && !traits.plumbing && !traits.interpreter)
+                return false;
+        }
+    }
+    return false;
+}
+
+/* A thread that slept through the whole window, and not for a lock or a disk, is idle. */
+static bool is_stall(const struct lister *lister, const struct entry *entry)
+{
+    bool is_idle = entry->incident->ongoing && entry->incident->start_ns <= lister->closed->window.start_ns &&
+                   entry->kind != WAIT_LOCK && entry->kind != WAIT_DISK && entry->kind != WAIT_CPU;
+    return !is_idle && !is_for_work(lister, entry);
+}
+
+static json_t *stack_json(const struct lister *lister, const struct entry *entry)
+{
+    const struct frame_names *names = lister->sorter->names;
+    json_t *functions = json_array();
+    for (uint32_t stack = entry->incident->key.stack; stack != SAMPLE_EMPTY_STACK;
+         stack = sample_set_node(entry->set, stack).caller) {
+        struct frame frame = sample_set_frame(entry->set, sample_set_node(entry->set, stack).frame);
+        size_t line_count;
+        const struct named_line *lines = frame_names_find(names, frame, &line_count);
+        bool is_kernel = frame.source && frame.source->kind == CODE_KERNEL;
+        for (size_t i = 0; !is_kernel && i < line_count && json_array_size(functions) < MAX_STACK_NAMES; i++)
+            json_append(functions, json_clean_string(frame_names_text(names, lines[i].function), SIZE_MAX),
+                        lister->failed);
+    }
+    return functions;
+}
+
+static json_t *process_json(const struct process_identity *process, bool *failed)
+{
+    json_t *object = json_object();
+    const char *title = process ? process->title : NULL;
+    json_number_field(object, "pid", process ? process->pid : 0, failed);
+    json_text_field(object, "comm", process ? process_identity_label(process, "comm") : NULL, failed);
+    if (title && title[0])
+        json_text_field(object, "title", title, failed);
+    return object;
+}
+
+static json_t *entry_json(const struct lister *lister, const struct entry *entry)
+{
+    const struct incident *incident = entry->incident;
+    const struct sample_thread *thread = sample_set_thread(entry->set, incident->key.thread);
+    bool *failed = lister->failed;
+    json_t *object = process_json(thread->process, failed);
+    json_number_field(object, "tid", thread->tid, failed);
+    json_text_field(object, "thread_name", thread->name, failed);
+    json_number_field(object, "start_ns",
+                      lister->closed->wall_start_ns + incident->start_ns - lister->closed->window.start_ns, failed);
+    json_number_field(object, "duration_ns", incident->length_ns, failed);
+    json_field(object, "ongoing", json_boolean(incident->ongoing), failed);
+    if (incident->type == INCIDENT_WAIT)
+        json_text_field(object, "wait", wait_kind_name(entry->kind), failed);
+    const char *lock = attribute_texts_find(lister->texts, entry->set,
+                                            sample_set_attribute(entry->set, incident->key, ATTRIBUTE_LOCK));
+    if (entry->kind == WAIT_LOCK && lock[0])
+        json_text_field(object, "lock", lock, failed);
+    if (incident->type == INCIDENT_DEADLOCK)
+        json_number_field(object, "holder_tid", incident->holder_tid, failed);
+    json_field(object, "stack", stack_json(lister, entry), failed);
+    return object;
+}
+
+static int compare_lengths(const void *left, const void *right)
+{
+    uint64_t a = ((const struct entry *)left)->incident->length_ns,
+             b = ((const struct entry *)right)->incident->length_ns;
+    return (a < b) - (a > b);
+}
+
+typedef ARRAY_OF(struct entry) entry_list;
+
+static entry_list gather(const struct lister *lister, unsigned type)
+{
+    entry_list entries = {0};
+    for (int kind = 0; kind < PROFILE_COUNT; kind++) {
+        struct sample_set *set = lister->closed->sets[kind];
+        for (size_t i = 0; set && i < sample_set_incidents(set)->count; i++) {
+            struct entry entry = {set, &sample_set_incidents(set)->items[i], WAIT_CPU};
+            if (entry.incident->type != type)
+                continue;
+            entry.kind = wait_sorter_kind(lister->sorter, set, entry.incident->key);
+            if (type != INCIDENT_WAIT || is_stall(lister, &entry))
+                *lister->failed |= !array_push(&entries, entry);
+        }
+    }
+    return entries;
+}
+
+static json_t *longest_json(const struct lister *lister, unsigned type)
+{
+    entry_list entries = gather(lister, type);
+    if (entries.count)
+        qsort(entries.items, entries.count, sizeof(*entries.items), compare_lengths);
+    json_t *list = json_array();
+    for (size_t i = 0; i < MIN(entries.count, MAX_LISTED); i++)
+        json_append(list, entry_json(lister, &entries.items[i]), lister->failed);
+    array_clear(&entries);
+    return list;
+}
+
+static json_t *deadlocks_json(const struct lister *lister)
+{
+    entry_list entries = gather(lister, INCIDENT_DEADLOCK);
+    json_t *deadlocks = json_array();
+    for (size_t i = 0; i < entries.count;) {
+        json_t *deadlock = json_object(), *threads = json_array();
+        for (uint32_t cycle = entries.items[i].incident->cycle;
+             i < entries.count && entries.items[i].incident->cycle == cycle; i++)
+            json_append(threads, entry_json(lister, &entries.items[i]), lister->failed);
+        json_field(deadlock, "threads", threads, lister->failed);
+        json_append(deadlocks, deadlock, lister->failed);
+    }
+    array_clear(&entries);
+    return deadlocks;
+}
+
+static json_t *titles_json(const struct lister *lister)
+{
+    json_t *processes = json_array();
+    struct hash_table listed = HASH_SET_OF(uint32_t);
+    for (int kind = 0; kind < PROFILE_COUNT; kind++) {
+        const struct sample_set *set = lister->closed->sets[kind];
+        for (uint32_t i = 0; set && i < sample_set_thread_count(set) && listed.count < MAX_TITLES; i++) {
+            const struct process_identity *process = sample_set_thread(set, i)->process;
+            const char *title = process ? process->title : NULL;
+            bool is_new = false;
+            if (title && title[0] && hash_table_insert(&listed, &process->pid, &is_new) && is_new)
+                json_append(processes, process_json(process, lister->failed), lister->failed);
+        }
+    }
+    hash_table_clear(&listed);
+    return processes;
+}
+
+void stall_lists_add(json_t *manifest, const struct closed_window *closed, struct wait_sorter *sorter, bool *failed)
+{
+    struct attribute_texts texts;
+    attribute_texts_init(&texts, sorter->names);
+    struct lister lister = {closed, sorter, &texts, failed};
+    json_field(manifest, "deadlocks", deadlocks_json(&lister), failed);
+    json_field(manifest, "longest_waits", longest_json(&lister, INCIDENT_WAIT), failed);
+    json_field(manifest, "longest_runs", longest_json(&lister, INCIDENT_RUN), failed);
+    json_field(manifest, "processes", titles_json(&lister), failed);
+    attribute_texts_clear(&texts);
+}

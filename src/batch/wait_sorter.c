@@ -1,0 +1,224 @@
+#include "batch/wait_sorter.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "batch/lock_study.h"
+#include "model/wait_names.h"
+
+/* Each costs a function's code to read. */
+#define MAX_CALLEES 256
+
+struct known_role {
+    uint32_t function;
+    enum wait_role role;
+};
+
+struct known_callee {
+    struct frame caller;
+    enum wait_role role;
+};
+
+struct row_id {
+    const struct sample_set *set;
+    struct sample_key key;
+};
+
+_Static_assert(sizeof(struct row_id) == sizeof(void *) + sizeof(struct sample_key), "a hash key has no padding");
+
+void wait_sorter_init(struct wait_sorter *sorter, const struct frame_names *names,
+                      const struct batch_settings *settings)
+{
+    *sorter = (struct wait_sorter){names, settings, HASH_TABLE_OF(struct known_role, function),
+                                   HASH_TABLE_OF(struct known_callee, caller), HASH_SET_OF(struct row_id)};
+}
+
+void wait_sorter_clear(struct wait_sorter *sorter)
+{
+    hash_table_clear(&sorter->roles);
+    hash_table_clear(&sorter->callees);
+    hash_table_clear(&sorter->inferred_locks);
+}
+
+static enum wait_role role_of(struct wait_sorter *sorter, uint32_t function)
+{
+    bool created;
+    struct known_role *known = hash_table_insert(&sorter->roles, &function, &created);
+    if (known && !created)
+        return known->role;
+    enum wait_role role = wait_role_of(frame_names_text(sorter->names, function), sorter->settings->lock_frames,
+                                       sorter->settings->lock_frame_count);
+    if (known)
+        known->role = role;
+    return role;
+}
+
+struct callee_search {
+    const struct batch_settings *settings;
+    enum wait_role role;
+};
+
+static void judge_callee(void *context, size_t index UNUSED, const struct code_line *lines, size_t line_count)
+{
+    struct callee_search *search = context;
+    const char *outermost = lines[line_count - 1].function;
+    char name[256];
+    snprintf(name, sizeof(name), "%.*s", (int)strcspn(outermost, "@"), outermost);
+    search->role = wait_role_of(name, search->settings->lock_frames, search->settings->lock_frame_count);
+}
+
+/* A library's lock function often jumps to a slow path that has no symbol. The caller's code still names it. */
+static enum wait_role role_of_callee(struct wait_sorter *sorter, struct frame caller)
+{
+    struct known_callee *known = hash_table_find(&sorter->callees, &caller);
+    if (known)
+        return known->role;
+    if (!caller.source || !caller.source->ops->list_calls || sorter->callees.count == MAX_CALLEES ||
+        !(known = hash_table_insert(&sorter->callees, &caller, NULL)))
+        return WAIT_ROLE_NONE;
+    struct callee_search search = {sorter->settings, WAIT_ROLE_NONE};
+    uint64_t callee = lock_study_frame(sorter->settings->lock_study, caller).callee;
+    if (callee)
+        caller.source->ops->describe(caller.source, &callee, 1, judge_callee, &search);
+    return known->role = search.role;
+}
+
+/* Whose code a futex call without a telling name came from. */
+struct futex_origin {
+    bool has_user_frames;
+    bool is_c_library;          /* its own call, and not one that it made for another through syscall() */
+    struct code_source *source; /* the first beyond the C library */
+    struct frame caller;        /* the first frame beyond that source */
+};
+
+static struct futex_origin find_origin(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack)
+{
+    struct futex_origin origin = {0};
+    for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
+        struct frame frame = sample_set_frame(set, sample_set_node(set, stack).frame);
+        if (!frame.source || frame.source->kind == CODE_KERNEL)
+            continue;
+        bool in_c_library = wait_is_c_library(frame.source->path);
+        if (!origin.has_user_frames && in_c_library) {
+            size_t line_count;
+            const struct named_line *lines = frame_names_find(sorter->names, frame, &line_count);
+            origin.is_c_library =
+                strcmp(frame_names_text(sorter->names, lines[line_count - 1].function), "syscall") != 0;
+        }
+        origin.has_user_frames = true;
+        if (origin.source && frame.source != origin.source) {
+            origin.caller = in_c_library ? (struct frame){0} : frame;
+            break;
+        }
+        if (!in_c_library)
+            origin.source = frame.source;
+    }
+    return origin;
+}
+
+static struct wait_verdict judge_without_names(struct wait_sorter *sorter, const struct sample_set *set,
+                                               struct sample_key key)
+{
+    bool is_futex = key.variant == WAIT_CONDITION || key.variant == WAIT_MAYBE_LOCK;
+    enum wait_kind kind = is_futex ? WAIT_CONDITION : key.variant;
+    struct futex_origin origin = find_origin(sorter, set, key.stack);
+    if (!origin.has_user_frames)
+        return (struct wait_verdict){kind, WAIT_HAS_NO_STACK};
+    if (!is_futex || (origin.is_c_library && key.variant == WAIT_CONDITION))
+        return (struct wait_verdict){kind, WAIT_IDENTIFIED};
+    /* All else that waits like a lock in the C library is under an exported name, which a walk out of it has passed. */
+    if (origin.is_c_library)
+        return origin.source ? (struct wait_verdict){WAIT_LOCK, WAIT_IDENTIFIED}
+                             : (struct wait_verdict){kind, WAIT_UNIDENTIFIED};
+    enum wait_role role = role_of_callee(sorter, origin.caller);
+    if (role == WAIT_ROLE_LOCK || role == WAIT_ROLE_APPLICATION_LOCK)
+        return (struct wait_verdict){WAIT_LOCK, WAIT_IDENTIFIED};
+    /* A condition's function that has left the stack may have jumped on to take its mutex back. */
+    return (struct wait_verdict){kind, WAIT_UNIDENTIFIED};
+}
+
+struct wait_verdict wait_sorter_judge(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key)
+{
+    if (key.variant == WAIT_CPU)
+        return (struct wait_verdict){WAIT_CPU, WAIT_IDENTIFIED};
+    /* An owner proves that the wait was for a lock, whatever the names say. */
+    bool has_owner = sample_set_attribute(set, key, ATTRIBUTE_HOLDER_STATE).form != VALUE_NONE;
+    if (key.variant == WAIT_LOCK || key.variant == WAIT_OF_TASKS || has_owner)
+        return (struct wait_verdict){WAIT_LOCK, WAIT_IDENTIFIED};
+    bool is_futex = key.variant == WAIT_CONDITION || key.variant == WAIT_MAYBE_LOCK;
+    bool is_ambiguous = false;
+    enum wait_role nearest = WAIT_ROLE_NONE;
+    for (uint32_t stack = key.stack; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
+        size_t line_count;
+        const struct named_line *lines =
+            frame_names_find(sorter->names, sample_set_frame(set, sample_set_node(set, stack).frame), &line_count);
+        for (size_t i = 0; i < line_count; i++) {
+            enum wait_role role = role_of(sorter, lines[i].function);
+            if (role == WAIT_ROLE_APPLICATION_LOCK)
+                return (struct wait_verdict){WAIT_LOCK, WAIT_IDENTIFIED};
+            if (role == WAIT_ROLE_SLEEP && is_futex)
+                return (struct wait_verdict){WAIT_TIMER, WAIT_IDENTIFIED};
+            is_ambiguous |= role == WAIT_ROLE_AMBIGUOUS;
+            nearest = nearest ? nearest : role;
+        }
+    }
+    if (nearest == WAIT_ROLE_NONE || !is_futex)
+        return judge_without_names(sorter, set, key);
+    return (struct wait_verdict){nearest == WAIT_ROLE_LOCK ? WAIT_LOCK : WAIT_CONDITION,
+                                 is_ambiguous ? WAIT_UNIDENTIFIED : WAIT_IDENTIFIED};
+}
+
+bool wait_sorter_is_bare_semaphore(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack)
+{
+    bool is_semaphore = false;
+    for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
+        struct frame frame = sample_set_frame(set, sample_set_node(set, stack).frame);
+        if (frame.source && frame.source->kind == CODE_RUNTIME)
+            return false;
+        size_t line_count;
+        const struct named_line *lines = frame_names_find(sorter->names, frame, &line_count);
+        for (size_t i = 0; i < line_count; i++) {
+            const char *function = frame_names_text(sorter->names, lines[i].function);
+            if (wait_explains_semaphore(function))
+                return false;
+            is_semaphore |= wait_is_semaphore(function);
+        }
+    }
+    return is_semaphore;
+}
+
+bool wait_sorter_infer_lock(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key)
+{
+    return hash_table_insert(&sorter->inferred_locks, &(struct row_id){set, key}, NULL);
+}
+
+enum wait_kind wait_sorter_kind(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key)
+{
+    struct wait_verdict verdict = wait_sorter_judge(sorter, set, key);
+    bool is_inferred =
+        verdict.evidence == WAIT_HAS_NO_STACK && hash_table_find(&sorter->inferred_locks, &(struct row_id){set, key});
+    return is_inferred ? WAIT_LOCK : verdict.kind;
+}
+
+uint32_t wait_sorter_trim(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack)
+{
+    enum {
+        MOST_HOOK_FRAMES = 10
+    };
+    uint32_t trimmed = stack;
+    for (int depth = 0; stack != SAMPLE_EMPTY_STACK && depth < MOST_HOOK_FRAMES; depth++) {
+        struct stack_node node = sample_set_node(set, stack);
+        struct frame frame = sample_set_frame(set, node.frame);
+        if (!frame.source || frame.source->kind != CODE_KERNEL)
+            break;
+        size_t line_count;
+        const char *name =
+            frame_names_text(sorter->names, frame_names_find(sorter->names, frame, &line_count)->function);
+        stack = node.caller;
+        if (stack != SAMPLE_EMPTY_STACK && (strcmp(name, "schedule") == 0 || strcmp(name, "__schedule") == 0 ||
+                                            text_starts_with(name, "bpf_") || strstr(name, "_sched_exit_tp")))
+            trimmed = stack;
+    }
+    return trimmed;
+}

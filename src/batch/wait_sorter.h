@@ -1,0 +1,50 @@
+/* Settles the kind of each wait. One thread at a time.
+ *
+ * Lock time needs evidence. In order of strength:
+ *
+ *   the engine's        a file lock, a priority-inheriting futex, or an owner that is a thread of the process
+ *   a name              on the stack, or of the function that the program called in a library (model/wait_names.h)
+ *   the C library's     own futex call, made as its locks make it, under none of its other names
+ *   like waits          for a row without a stack (lock_coverage.h)
+ *
+ * Any other futex wait is a condition. */
+#pragma once
+
+#include "base/hash_table.h"
+#include "batch/batch_settings.h"
+#include "batch/frame_names.h"
+#include "model/sample_set.h"
+#include "model/wait.h"
+
+struct wait_sorter {
+    const struct frame_names *names;
+    const struct batch_settings *settings;
+    struct hash_table roles;
+    struct hash_table callees;
+    struct hash_table inferred_locks;
+};
+
+void wait_sorter_init(struct wait_sorter *sorter, const struct frame_names *names,
+                      const struct batch_settings *settings);
+void wait_sorter_clear(struct wait_sorter *sorter);
+
+struct wait_verdict {
+    enum wait_kind kind;
+    enum {
+        WAIT_IDENTIFIED,
+        WAIT_UNIDENTIFIED, /* a futex wait that may have been for a lock */
+        WAIT_HAS_NO_STACK
+    } evidence;
+};
+
+/* From the row alone. */
+struct wait_verdict wait_sorter_judge(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key);
+/* Makes a row without a stack lock time. False when out of memory. */
+bool wait_sorter_infer_lock(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key);
+enum wait_kind wait_sorter_kind(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key);
+
+/* The stack without the scheduler's and the profiler's own frames at its leaf. */
+uint32_t wait_sorter_trim(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack);
+
+/* Whether the wait is on a semaphore that no runtime accounts for. */
+bool wait_sorter_is_bare_semaphore(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack);

@@ -1,0 +1,38 @@
+/* The collector threads, and the open window that they share. Each thread drains its own buffer until the window
+ * ends, then blocks until the next one is open, and closes its part. One thread at a time calls these functions. */
+#pragma once
+
+#include "collect/collector.h"
+
+struct crew;
+
+/* Both are called on a collector's thread. */
+struct crew_events {
+    /* Hands over the sets, in the order of the windows; `seq` is not set. */
+    void (*closed)(void *context, struct closed_window *closed);
+    /* The collector takes no further part. */
+    void (*failed)(void *context, enum profile_kind kind, const struct error *cause);
+    void *context;
+};
+
+/* The first window is a pause. */
+struct crew *crew_new(const struct collector_config *config, struct crew_events events, struct error *error);
+/* Accepts NULL. Waits for a window that is being closed, and drops the open one. */
+void crew_free(struct crew *crew);
+
+/* Creates the collector and its thread. */
+int crew_add(struct crew *crew, enum profile_kind kind, struct error *error);
+
+/* Waits until the previous window is closed, then holds back every drain and returns the time. No collector has taken
+ * in a record at or after it, so the window can end there. Exactly one of the three calls below must follow. */
+uint64_t crew_hold(struct crew *crew);
+
+void crew_resume(struct crew *crew);
+/* The engine has opened `next`. Returns at once, while the collectors close `ended`. */
+void crew_hand_over(struct crew *crew, const struct closed_window *ended, const struct window *next);
+/* Fills in the sets of a window that ends at the held time. The caller owns them. */
+int crew_peek(struct crew *crew, struct closed_window *snapshot, struct error *error);
+
+void crew_wait_until_closed(struct crew *crew);
+/* For the gaps that no one collector found: the manifest merges the coverage of all sets. NULL without a set. */
+struct coverage *closed_window_coverage(const struct closed_window *closed);

@@ -1,0 +1,409 @@
+/*
+ * Who acts as the tracker
+ *
+ * The kernel reports forks, execs, mappings and exits to buffers of their own, apart from the samples. A sample can be
+ * read only once the reports before it are in the process table. Whoever holds the lock applies them:
+ *
+ *   its thread    when reports come, a pause apart; and once a second it tidies
+ *   a collector   before it reads samples, if any report waits; it gives up on the lock after a second
+ *   a command     to follow or review processes, or to call the sampler, which the lock also guards
+ *
+ * Only the holder changes the table and its programs. Others find a program under the table's own lock, hold it, and
+ * read it under the program's; its memory they read through its handle, with no lock at all.
+ *
+ * All collectors wait for the holder, so it does nothing whose length a target can choose. It reads no memory of a
+ * target's but a title, it leaves that of a runtime to the detector's workers, and titles and files have deadlines.
+ * What is left is /proc/PID/maps, which waits while the target is in the middle of changing its mappings.
+ */
+#include "tracker/tracker.h"
+
+#include <time.h>
+
+#include "base/file.h"
+#include "base/thread.h"
+#include "runtime/detector.h"
+#include "tracker/process_events.h"
+#include "tracker/rescan.h"
+
+#define TIDY_NS NS_PER_S
+/* Lets reports gather, while still opening a program's files before a short one ends. */
+#define PAUSE_NS (5 * NS_PER_MS)
+/* Longer than a busy machine keeps the tracker from its CPU, and shorter than a file server may. */
+#define CATCH_UP_S 1
+/* Enough for usual programs. One with a huge table must not hold up the start for the others. */
+#define RUNTIMES_WAIT_NS (250 * NS_PER_MS)
+#define RELOCATE_TURNS 10
+
+struct tracker {
+    struct tracker_config config;
+    struct process_events *events;
+    struct process_table *table;
+    struct detector *detector;
+    int stop_fd;
+    int nudge_fd; /* another thread took the reports that would have woken this one, or has finished a job */
+    int targets_gone_fd;
+    pthread_t thread;
+    bool started;
+    _Atomic uint64_t lacking_until_ns; /* the last time at which the table may have lacked something */
+    _Atomic uint64_t late_until_ns;    /* the same for a collector that did not wait */
+
+    pthread_mutex_t mutex;
+    bool following;
+    bool follow_all;
+    struct rescan rescan;
+    uint64_t applied_ns; /* the reports before this have been read */
+    bool has_set_detail; /* until then, the sampler takes stacks of all */
+    size_t turn;
+    uint64_t relocated_ns;
+};
+
+static uint64_t now_ns(const struct tracker *tracker)
+{
+    return tracker->config.clock->now_ns(tracker->config.clock);
+}
+
+static void on_program_known(void *context, struct program *program)
+{
+    struct tracker *tracker = context;
+    const struct process_policy *policy = &tracker->config.policy;
+    if (!policy->decide)
+        return;
+    enum process_detail detail = policy->decide(policy->context, program->identity);
+    bool may_differ = detail != program->detail || (program->detail_is_unsure && tracker->has_set_detail);
+    program->detail_is_unsure = false;
+    if (!may_differ)
+        return;
+    tracker->has_set_detail = true;
+    program->detail = detail;
+    tracker->config.hooks->detail_changed(tracker->config.sampler, program);
+    program->detail_since_ns = now_ns(tracker);
+}
+
+static void decide(struct tracker *tracker, struct program *program)
+{
+    on_program_known(tracker, program);
+    if (program->lacks_mappings && program->detail != DETAIL_NONE)
+        process_table_scan(tracker->table, program->pid, now_ns(tracker));
+}
+
+static void forget(struct tracker *tracker, const struct program *program)
+{
+    const struct process_policy *policy = &tracker->config.policy;
+    if (policy->forget)
+        policy->forget(policy->context, program->pid);
+}
+
+static void on_sampler_mapped(void *context, struct file_viewer viewer, const struct mapping_report *report,
+                              struct module *module)
+{
+    const struct tracker_config *config = &((struct tracker *)context)->config;
+    if (config->hooks->sampler_mapped)
+        config->hooks->sampler_mapped(config->sampler, viewer, report, module);
+}
+
+static void on_program_changed(void *context, struct program *program)
+{
+    struct tracker *tracker = context;
+    if (program->end_ns != PROGRAM_RUNNING)
+        return;
+    decide(tracker, program);
+    detector_examine(tracker->detector, program, now_ns(tracker));
+    tracker->config.hooks->program_changed(tracker->config.sampler, program);
+}
+
+static void on_runtime_changed(void *context, struct program *program)
+{
+    const struct tracker_config *config = &((struct tracker *)context)->config;
+    if (config->hooks->runtime_changed)
+        config->hooks->runtime_changed(config->sampler, program);
+}
+
+static void on_job_done(void *context)
+{
+    wakeup_signal(((struct tracker *)context)->nudge_fd);
+}
+
+static struct program *find_parent(void *context, const struct program *program)
+{
+    struct tracker *tracker = context;
+    return program->forked ? process_table_find(tracker->table, program->parent_pid, program->start_ns) : NULL;
+}
+
+static void on_program_ended(void *context, struct program *program)
+{
+    struct tracker *tracker = context;
+    tracker->config.hooks->program_ended(tracker->config.sampler, program);
+    program_leave_gaps(program, tracker->config.gaps);
+    if (program->exited)
+        forget(tracker, program);
+}
+
+static void on_module_evicted(void *context, struct module *module)
+{
+    const struct tracker_config *config = &((struct tracker *)context)->config;
+    if (config->hooks->module_evicted)
+        config->hooks->module_evicted(config->sampler, module);
+}
+
+/* Returns whether to look again soon. */
+static bool settle(struct tracker *tracker)
+{
+    bool ending = process_table_settle(tracker->table, now_ns(tracker));
+    return ending || process_events_pending(tracker->events);
+}
+
+static void note_loss(struct tracker *tracker)
+{
+    rescan_note_loss(&tracker->rescan, tracker->applied_ns);
+    tracker->lacking_until_ns = UINT64_MAX;
+}
+
+static void apply_reports(struct tracker *tracker)
+{
+    uint64_t horizon_ns = now_ns(tracker);
+    struct report_loss loss = process_events_apply(tracker->events, tracker->table, tracker->follow_all, horizon_ns);
+    counter_add(tracker->config.counters, process_events_lost, loss.count);
+    if (loss.count || loss.was_full)
+        note_loss(tracker);
+    tracker->applied_ns = horizon_ns;
+}
+
+static void make_up_losses(struct tracker *tracker)
+{
+    if (rescan_due_ns(&tracker->rescan) == CLOCK_NEVER)
+        return;
+    rescan_advance(&tracker->rescan);
+    if (rescan_due_ns(&tracker->rescan) == CLOCK_NEVER)
+        tracker->lacking_until_ns = now_ns(tracker);
+}
+
+/* Where the sampler cannot say who has moved, each process is looked at now and then. */
+static void relocate(struct tracker *tracker, const program_list *programs)
+{
+    pid_list moved = {0};
+    uint64_t start_ns = now_ns(tracker);
+    const struct tracker_hooks *hooks = tracker->config.hooks;
+    size_t stride = !hooks->take_moved ? RELOCATE_TURNS : hooks->take_moved(tracker->config.sampler, &moved) ? 0 : 1;
+    for (size_t i = 0; i < moved.count; i++)
+        process_table_relocate(tracker->table, moved.items[i]);
+    /* What a process forked since its move has taken over its old place. */
+    for (size_t i = 0; moved.count && i < programs->count; i++) {
+        if (programs->items[i]->forked && programs->items[i]->start_ns >= tracker->relocated_ns)
+            process_table_relocate(tracker->table, programs->items[i]->pid);
+    }
+    tracker->relocated_ns = start_ns;
+    for (size_t i = stride ? tracker->turn++ % stride : programs->count; i < programs->count; i += stride)
+        process_table_relocate(tracker->table, programs->items[i]->pid);
+    array_clear(&moved);
+}
+
+static void tidy(struct tracker *tracker)
+{
+    if (process_events_add_cpus(tracker->events, tracker->table))
+        note_loss(tracker);
+    process_table_sweep(tracker->table, now_ns(tracker));
+    program_list programs = {0};
+    if (!process_table_list(tracker->table, &programs))
+        return;
+    relocate(tracker, &programs);
+    for (size_t i = 0; i < programs.count; i++) {
+        if (programs.items[i]->end_ns != PROGRAM_RUNNING)
+            continue;
+        decide(tracker, programs.items[i]);
+        detector_refresh(tracker->detector, programs.items[i]);
+    }
+    tracker->config.hooks->tidy(tracker->config.sampler, &programs);
+    program_list_clear(&programs);
+}
+
+/* A process may fork just before it ends, so its end counts only once the reports up to then are in. */
+static void signal_if_targets_gone(struct tracker *tracker)
+{
+    if (!tracker->following || tracker->follow_all || process_table_running(tracker->table))
+        return;
+    apply_reports(tracker);
+    if (!process_table_running(tracker->table) && !tracker->rescan.census_is_due)
+        wakeup_signal(tracker->targets_gone_fd);
+}
+
+static void *run(void *argument)
+{
+    struct tracker *tracker = argument;
+    struct clock *clock = tracker->config.clock;
+    struct pollfd fds[] = {
+        {tracker->stop_fd, POLLIN, 0}, {tracker->nudge_fd, POLLIN, 0}, {process_events_fd(tracker->events), POLLIN, 0}};
+    uint64_t tidy_ns = now_ns(tracker) + TIDY_NS;
+    uint64_t retry_ns = UINT64_MAX;
+    for (bool again = false;;) {
+        if (!again)
+            clock->wait(clock, fds, ARRAY_LENGTH(fds), MIN(tidy_ns, retry_ns));
+        if (fds[1].revents)
+            wakeup_clear(tracker->nudge_fd);
+        tracker_lock(tracker);
+        apply_reports(tracker);
+        make_up_losses(tracker);
+        if (now_ns(tracker) >= tidy_ns) {
+            tidy(tracker);
+            tidy_ns = now_ns(tracker) + TIDY_NS;
+        }
+        again = settle(tracker);
+        retry_ns = detector_advance(tracker->detector, now_ns(tracker));
+        retry_ns = MIN(retry_ns, process_table_settle_due_ns(tracker->table));
+        signal_if_targets_gone(tracker);
+        retry_ns = MIN(retry_ns, rescan_due_ns(&tracker->rescan));
+        tracker_unlock(tracker);
+        if (clock->wait(clock, fds, 1, now_ns(tracker) + PAUSE_NS) > 0)
+            return NULL;
+    }
+}
+
+struct tracker *tracker_new(const struct tracker_config *config, struct error *error)
+{
+    struct tracker *tracker = malloc(sizeof(*tracker));
+    if (!tracker) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *tracker = (struct tracker){
+        .config = *config, .stop_fd = -1, .nudge_fd = -1, .targets_gone_fd = -1, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    tracker->detector =
+        detector_new(&(struct detector_config){config->log, config->counters, config->budget.runtime_bytes,
+                                               on_runtime_changed, find_parent, tracker, on_job_done});
+    tracker->table = process_table_new(&(struct process_table_config){
+        config->log,
+        config->counters,
+        config->symbolizer,
+        config->budget.process_bytes,
+        {on_sampler_mapped, on_program_changed, on_program_ended, on_module_evicted, on_program_known, tracker},
+        config->locator});
+    tracker->rescan = (struct rescan){.config = &tracker->config, .table = tracker->table};
+    if (!tracker->detector || !tracker->table)
+        error_no_memory(error);
+    tracker->started = tracker->detector && tracker->table && (tracker->stop_fd = wakeup_new(error)) >= 0 &&
+                       (tracker->nudge_fd = wakeup_new(error)) >= 0 &&
+                       (tracker->targets_gone_fd = wakeup_new(error)) >= 0 &&
+                       (tracker->events = process_events_new(config->budget.ring_bytes, error)) &&
+                       thread_start(&tracker->thread, "quartet-track", run, tracker, error) == 0;
+    if (tracker->started)
+        return tracker;
+    tracker_free(tracker);
+    return NULL;
+}
+
+void tracker_free(struct tracker *tracker)
+{
+    if (!tracker)
+        return;
+    program_list programs = {0};
+    if (tracker->started) {
+        wakeup_signal(tracker->stop_fd);
+        pthread_join(tracker->thread, NULL);
+        process_table_list(tracker->table, &programs);
+    }
+    for (size_t i = 0; i < programs.count; i++) {
+        if (!programs.items[i]->exited)
+            forget(tracker, programs.items[i]);
+    }
+    program_list_clear(&programs);
+    rescan_clear(&tracker->rescan);
+    process_events_free(tracker->events);
+    file_close(&tracker->targets_gone_fd);
+    file_close(&tracker->stop_fd);
+    detector_stop(tracker->detector);
+    process_table_free(tracker->table);
+    detector_free(tracker->detector);
+    file_close(&tracker->nudge_fd);
+    pthread_mutex_destroy(&tracker->mutex);
+    free(tracker);
+}
+
+struct process_table *tracker_processes(struct tracker *tracker)
+{
+    return tracker->table;
+}
+
+struct detector *tracker_detector(struct tracker *tracker)
+{
+    return tracker->detector;
+}
+
+int tracker_targets_gone_fd(struct tracker *tracker)
+{
+    return tracker->targets_gone_fd;
+}
+
+/* So that the first samples have their runtime's frames, and its records count from now. Not with the lock held. */
+static void await_runtimes(struct tracker *tracker)
+{
+    wakeup_signal(tracker->nudge_fd);
+    detector_wait(tracker->detector, RUNTIMES_WAIT_NS);
+    tracker_lock(tracker);
+    detector_advance(tracker->detector, now_ns(tracker));
+    tracker_unlock(tracker);
+    wakeup_signal(tracker->nudge_fd);
+}
+
+int tracker_follow(struct tracker *tracker, const pid_t *pids, size_t count, struct error *error)
+{
+    tracker_lock(tracker);
+    /* Reports from here on are applied after the scan, so nothing falls between the two. */
+    apply_reports(tracker);
+    int status = tracker->config.hooks->follow(tracker->config.sampler, pids, count, error);
+    if (status == 0)
+        status = process_events_follow(tracker->events, pids, count, error);
+    if (status == 0) {
+        tracker->following = true;
+        tracker->follow_all |= !pids;
+        if (!pids)
+            process_table_stop_naming(tracker->table);
+        wakeup_clear(tracker->targets_gone_fd);
+        status = rescan_find_new(&tracker->rescan, error);
+        settle(tracker);
+    }
+    tracker_unlock(tracker);
+    await_runtimes(tracker);
+    return status;
+}
+
+void tracker_review(struct tracker *tracker)
+{
+    tracker_lock(tracker);
+    tidy(tracker);
+    settle(tracker);
+    tracker_unlock(tracker);
+    await_runtimes(tracker);
+}
+
+void tracker_catch_up(struct tracker *tracker)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += CATCH_UP_S;
+    if (pthread_mutex_timedlock(&tracker->mutex, &deadline) != 0) {
+        counter_add(tracker->config.counters, tracker_timeouts, 1);
+        tracker->late_until_ns = now_ns(tracker);
+        return;
+    }
+    if (process_events_pending(tracker->events) || rescan_due_ns(&tracker->rescan) <= now_ns(tracker)) {
+        apply_reports(tracker);
+        make_up_losses(tracker);
+        settle(tracker);
+        wakeup_signal(tracker->nudge_fd);
+    }
+    tracker_unlock(tracker);
+}
+
+bool tracker_may_lack(const struct tracker *tracker, uint64_t time_ns)
+{
+    return time_ns <= tracker->lacking_until_ns || time_ns <= tracker->late_until_ns;
+}
+
+void tracker_lock(struct tracker *tracker)
+{
+    pthread_mutex_lock(&tracker->mutex);
+}
+
+void tracker_unlock(struct tracker *tracker)
+{
+    pthread_mutex_unlock(&tracker->mutex);
+}
