@@ -18,7 +18,7 @@ struct budget budget_divide(size_t total_bytes)
         .sample_set_bytes = 7 * percent,
         .own_set_bytes = 3 * percent,
         .set_pool_bytes = 16 * percent,
-        .finisher_queue_bytes = 8 * percent,
+        .batch_queue_bytes = 8 * percent,
         .sink_queue_bytes = 6 * percent,
     };
 }

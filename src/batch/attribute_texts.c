@@ -31,19 +31,19 @@ void stack_text_add_caller(struct stack_text *text, const char *function)
     text->length = sizeof(text->bytes) - 1 - room;
 }
 
-void stack_text_add_frame(struct stack_text *text, const struct frame_names *names, struct frame frame)
+void stack_text_add_frame(struct stack_text *text, const struct frame_symbols *symbols, struct frame frame)
 {
     if (frame.source && frame.source->kind == CODE_KERNEL)
         return;
     size_t line_count;
-    const struct named_line *lines = frame_names_find(names, frame, &line_count);
+    const struct named_line *lines = frame_symbols_find(symbols, frame, &line_count);
     for (size_t i = 0; i < line_count; i++)
-        stack_text_add_caller(text, frame_names_text(names, lines[i].function));
+        stack_text_add_caller(text, frame_symbols_text(symbols, lines[i].function));
 }
 
-void attribute_texts_init(struct attribute_texts *texts, const struct frame_names *names)
+void attribute_texts_init(struct attribute_texts *texts, const struct frame_symbols *symbols)
 {
-    texts->names = names;
+    texts->symbols = symbols;
     texts->variables = HASH_TABLE_OF(struct known_variable, frame);
 }
 
@@ -68,7 +68,7 @@ static const char *name_stack(struct attribute_texts *texts, const struct sample
 {
     stack_text_init(&texts->stack);
     for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller)
-        stack_text_add_frame(&texts->stack, texts->names, sample_set_frame(set, sample_set_node(set, stack).frame));
+        stack_text_add_frame(&texts->stack, texts->symbols, sample_set_frame(set, sample_set_node(set, stack).frame));
     return stack_text_string(&texts->stack);
 }
 

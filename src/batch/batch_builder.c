@@ -9,8 +9,8 @@
 struct builder {
     const struct closed_window *closed;
     const struct batch_settings *settings;
-    struct frame_names *names;
-    struct wait_sorter sorter;
+    struct frame_symbols *symbols;
+    struct wait_classifier classifier;
     struct holder_names holders;
 };
 
@@ -36,9 +36,9 @@ static void write_alloc(struct builder *builder UNUSED, struct sample_writer *wr
 static void write_lock(struct builder *builder, struct sample_writer *writer, const struct sample_row *row)
 {
     struct sample_key key = row->key;
-    if (wait_sorter_kind(&builder->sorter, writer->set, key) != WAIT_LOCK)
+    if (wait_classifier_kind(&builder->classifier, writer->set, key) != WAIT_LOCK)
         return;
-    key.stack = wait_sorter_trim(&builder->sorter, writer->set, key.stack);
+    key.stack = wait_classifier_trim(&builder->classifier, writer->set, key.stack);
     int64_t values[] = {row->values[WAIT_VALUE_COUNT],
                         row->values[WAIT_VALUE_BLOCKED] + row->values[WAIT_VALUE_RUNNABLE]};
     uint32_t holder_stack = sample_set_attribute(writer->set, key, ATTRIBUTE_HOLDER_STACK).stack;
@@ -59,8 +59,8 @@ static void write_offcpu(struct builder *builder, struct sample_writer *writer, 
     struct sample_key key = row->key;
     if (key.variant == WAIT_OF_TASKS)
         return;
-    enum wait_kind kind = wait_sorter_kind(&builder->sorter, writer->set, key);
-    key.stack = wait_sorter_trim(&builder->sorter, writer->set, key.stack);
+    enum wait_kind kind = wait_classifier_kind(&builder->classifier, writer->set, key);
+    key.stack = wait_classifier_trim(&builder->classifier, writer->set, key.stack);
     int64_t count = row->values[WAIT_VALUE_COUNT];
     /* A wait is one switch, though its time falls under two kinds. */
     if (kind != WAIT_CPU)
@@ -107,7 +107,7 @@ static int build_profile(struct builder *builder, enum profile_kind kind, struct
         if (kind == PROFILE_LOCK)
             holder_names_prepare(&builder->holders, set);
         struct sample_writer writer;
-        sample_writer_init(&writer, profile, kind, set, builder->names, builder->settings);
+        sample_writer_init(&writer, profile, kind, set, builder->symbols, builder->settings);
         for (size_t i = 0; i < sample_set_row_count(set); i++) {
             if (!sample_row_is_empty(sample_set_row(set, i)))
                 recipes[kind].write(builder, &writer, sample_set_row(set, i));
@@ -122,29 +122,29 @@ static int build_profile(struct builder *builder, enum profile_kind kind, struct
 struct batch *batch_build(const struct closed_window *closed, const struct batch_settings *settings,
                           const struct profiler_counters *counters, struct error *error)
 {
-    struct builder builder = {.closed = closed, .settings = settings, .names = frame_names_new(closed)};
-    struct batch *batch = builder.names ? batch_new() : NULL;
+    struct builder builder = {.closed = closed, .settings = settings, .symbols = frame_symbols_new(closed)};
+    struct batch *batch = builder.symbols ? batch_new() : NULL;
     if (!batch) {
-        frame_names_free(builder.names);
+        frame_symbols_free(builder.symbols);
         error_no_memory(error);
         return NULL;
     }
     batch->seq = closed->seq;
     batch->start_ns = closed->wall_start_ns;
     batch->end_ns = closed->wall_start_ns + (closed->window.end_ns - closed->window.start_ns);
-    wait_sorter_init(&builder.sorter, builder.names, settings);
-    holder_names_init(&builder.holders, &builder.sorter);
-    int status = lock_coverage_settle(&builder.sorter, closed, error);
+    wait_classifier_init(&builder.classifier, builder.symbols, settings);
+    holder_names_init(&builder.holders, &builder.classifier);
+    int status = lock_coverage_settle(&builder.classifier, closed, error);
     for (int kind = 0; status == 0 && kind < PROFILE_COUNT; kind++)
         status = closed->sets[kind] ? build_profile(&builder, kind, batch, error) : 0;
 
     /* Read last, so that they include what naming this window's frames had to shed. */
     struct profiler_counters latest = profiler_counters_read(counters);
     if (status == 0)
-        status = manifest_write(batch, closed, &builder.sorter, &latest, error);
+        status = manifest_write(batch, closed, &builder.classifier, &latest, error);
     holder_names_clear(&builder.holders);
-    wait_sorter_clear(&builder.sorter);
-    frame_names_free(builder.names);
+    wait_classifier_clear(&builder.classifier);
+    frame_symbols_free(builder.symbols);
     if (status == 0)
         return batch;
     batch_release(batch);

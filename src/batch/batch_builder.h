@@ -1,4 +1,5 @@
-/* Turns a closed window into a batch: names its frames, sorts its waits, and encodes it. One thread at a time. */
+/* Turns a closed window into a batch: symbolizes its frames, classifies its waits, and encodes it. One thread at a
+ * time. */
 #pragma once
 
 #include "base/error.h"

@@ -4,23 +4,23 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "batch/lock_study.h"
+#include "batch/lock_calls.h"
 #include "model/frame_traits.h"
 
 #define MAX_STUDIED_FRAMES 2048
 #define NAME_BYTES sizeof(((struct holder_name *)0)->function)
 
-struct studied_frame {
+struct analysed_frame {
     struct frame frame;
     char holder[NAME_BYTES]; /* "" unless a lock is taken here */
     bool is_inside;          /* the frame is between the calls that lock and unlock, going by their order */
     bool has_left;           /* the holder is a callee that ended by jumping to the unlock, and so has no frame */
 };
 
-void holder_names_init(struct holder_names *holders, struct wait_sorter *sorter)
+void holder_names_init(struct holder_names *holders, struct wait_classifier *classifier)
 {
-    lock_study_begin_window(sorter->settings->lock_study);
-    *holders = (struct holder_names){sorter, HASH_TABLE_OF(struct studied_frame, frame)};
+    lock_calls_begin_window(classifier->settings->lock_calls);
+    *holders = (struct holder_names){classifier, HASH_TABLE_OF(struct analysed_frame, frame)};
 }
 
 void holder_names_clear(struct holder_names *holders)
@@ -40,19 +40,19 @@ static void name_function(struct frame frame, char name[NAME_BYTES])
     frame.source->ops->describe(frame.source, &frame.address, 1, copy_outermost, name);
 }
 
-static bool is_plumbing(const struct frame_names *names, struct frame frame, const struct named_line *line)
+static bool is_plumbing(const struct frame_symbols *symbols, struct frame frame, const struct named_line *line)
 {
     return !frame.source || frame.source->kind == CODE_KERNEL ||
-           frame_traits_of(frame_names_text(names, line->function), frame_names_text(names, line->file),
+           frame_traits_of(frame_symbols_text(symbols, line->function), frame_symbols_text(symbols, line->file),
                            frame.source->path)
                .plumbing;
 }
 
-static bool is_worth_studying(const struct frame_names *names, struct frame frame)
+static bool is_worth_analysing(const struct frame_symbols *symbols, struct frame frame)
 {
     size_t line_count;
-    const struct named_line *lines = frame_names_find(names, frame, &line_count);
-    return frame.source && frame.source->ops->list_calls && !is_plumbing(names, frame, &lines[line_count - 1]);
+    const struct named_line *lines = frame_symbols_find(symbols, frame, &line_count);
+    return frame.source && frame.source->ops->list_calls && !is_plumbing(symbols, frame, &lines[line_count - 1]);
 }
 
 void holder_names_prepare(struct holder_names *holders, const struct sample_set *set)
@@ -65,27 +65,27 @@ void holder_names_prepare(struct holder_names *holders, const struct sample_set 
                                                   : sample_set_attribute(set, row->key, ATTRIBUTE_HOLDER_STACK).stack;
         for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
             uint32_t number = sample_set_node(set, stack).frame;
-            if (!seen[number] && is_worth_studying(holders->sorter->names, sample_set_frame(set, number)))
+            if (!seen[number] && is_worth_analysing(holders->classifier->symbols, sample_set_frame(set, number)))
                 (void)array_push(&frames, sample_set_frame(set, number));
             seen[number] = true;
         }
     }
     free(seen);
 
-    struct lock_study *study = holders->sorter->settings->lock_study;
-    lock_study_prepare(study, frames.items, frames.count);
+    struct lock_calls *analysis = holders->classifier->settings->lock_calls;
+    lock_calls_prepare(analysis, frames.items, frames.count);
     size_t callees = 0;
     for (size_t i = 0; i < frames.count; i++) {
-        struct frame callee = {frames.items[i].source, lock_study_frame(study, frames.items[i]).callee};
+        struct frame callee = {frames.items[i].source, lock_calls_of_frame(analysis, frames.items[i]).callee};
         if (callee.address)
             frames.items[callees++] = callee;
     }
-    lock_study_prepare(study, frames.items, callees);
+    lock_calls_prepare(analysis, frames.items, callees);
     array_clear(&frames);
 }
 
 struct inlining {
-    const struct frame_names *names;
+    const struct frame_symbols *symbols;
     const struct named_line *lines;
     size_t line_count;
     size_t shared; /* the most functions, from the outermost, that the frame has in common with a call that locks */
@@ -97,48 +97,49 @@ static void compare_inlining(void *context, size_t index UNUSED, const struct co
     size_t shared = 0;
     while (shared < MIN(line_count, inlining->line_count) &&
            strcmp(lines[line_count - 1 - shared].function,
-                  frame_names_text(inlining->names, inlining->lines[inlining->line_count - 1 - shared].function)) == 0)
+                  frame_symbols_text(inlining->symbols, inlining->lines[inlining->line_count - 1 - shared].function)) ==
+               0)
         shared++;
     inlining->shared = MAX(inlining->shared, shared);
 }
 
-static void study_frame(const struct holder_names *holders, struct studied_frame *studied)
+static void analyse_frame(const struct holder_names *holders, struct analysed_frame *analysed)
 {
-    struct frame frame = studied->frame;
-    if (!is_worth_studying(holders->sorter->names, frame))
+    struct frame frame = analysed->frame;
+    if (!is_worth_analysing(holders->classifier->symbols, frame))
         return;
-    struct inlining inlining = {.names = holders->sorter->names};
-    inlining.lines = frame_names_find(inlining.names, frame, &inlining.line_count);
+    struct inlining inlining = {.symbols = holders->classifier->symbols};
+    inlining.lines = frame_symbols_find(inlining.symbols, frame, &inlining.line_count);
     const struct named_line *outermost = &inlining.lines[inlining.line_count - 1];
 
-    struct lock_study *study = holders->sorter->settings->lock_study;
-    struct locking locking = lock_study_frame(study, frame);
+    struct lock_calls *analysis = holders->classifier->settings->lock_calls;
+    struct locking locking = lock_calls_of_frame(analysis, frame);
     struct frame callee = {frame.source, locking.callee};
-    struct locking in_callee = callee.address ? lock_study_frame(study, callee) : (struct locking){0};
-    studied->has_left = in_callee.lock_count && in_callee.ends_by_unlocking;
-    studied->is_inside = studied->has_left || locking.held;
-    if (studied->has_left) {
-        name_function(callee, studied->holder);
+    struct locking in_callee = callee.address ? lock_calls_of_frame(analysis, callee) : (struct locking){0};
+    analysed->has_left = in_callee.lock_count && in_callee.ends_by_unlocking;
+    analysed->is_inside = analysed->has_left || locking.held;
+    if (analysed->has_left) {
+        name_function(callee, analysed->holder);
         return;
     }
     bool is_wrapper =
-        !locking.unlocks && lock_study_sounds_like_locking(frame_names_text(inlining.names, outermost->function));
+        !locking.unlocks && lock_calls_sounds_like_locking(frame_symbols_text(inlining.symbols, outermost->function));
     if (!locking.lock_count || is_wrapper)
         return;
     frame.source->ops->describe(frame.source, locking.lock_sites, locking.lock_count, compare_inlining, &inlining);
     const struct named_line *line = &inlining.lines[inlining.line_count - MAX(inlining.shared, 1)];
-    while (line < outermost && is_plumbing(inlining.names, frame, line))
+    while (line < outermost && is_plumbing(inlining.symbols, frame, line))
         line++;
-    snprintf(studied->holder, sizeof(studied->holder), "%s", frame_names_text(inlining.names, line->function));
+    snprintf(analysed->holder, sizeof(analysed->holder), "%s", frame_symbols_text(inlining.symbols, line->function));
 }
 
-static const struct studied_frame *find_studied(struct holder_names *holders, struct frame frame)
+static const struct analysed_frame *find_studied(struct holder_names *holders, struct frame frame)
 {
-    struct studied_frame *studied = hash_table_find(&holders->frames, &frame);
-    if (!studied && holders->frames.count < MAX_STUDIED_FRAMES &&
-        (studied = hash_table_insert(&holders->frames, &frame, NULL)))
-        study_frame(holders, studied);
-    return studied;
+    struct analysed_frame *analysed = hash_table_find(&holders->frames, &frame);
+    if (!analysed && holders->frames.count < MAX_STUDIED_FRAMES &&
+        (analysed = hash_table_insert(&holders->frames, &frame, NULL)))
+        analyse_frame(holders, analysed);
+    return analysed;
 }
 
 struct candidates {
@@ -156,23 +157,23 @@ static void add_candidate(struct candidates *candidates, const char *function)
 void holder_names_find(struct holder_names *holders, const struct sample_set *set, uint32_t stack,
                        struct holder_name *name)
 {
-    const struct frame_names *names = holders->sorter->names;
+    const struct frame_symbols *symbols = holders->classifier->symbols;
     struct candidates lockers = {0}, inside = {0};
     stack_text_init(&name->stack);
     for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
         struct frame frame = sample_set_frame(set, sample_set_node(set, stack).frame);
         if (frame.source && frame.source->kind == CODE_KERNEL)
             continue;
-        const struct studied_frame *studied = find_studied(holders, frame);
+        const struct analysed_frame *analysed = find_studied(holders, frame);
         /* A callee that is still on the stack has been looked at already. */
-        if (studied && studied->holder[0] && (!studied->has_left || !lockers.count)) {
-            add_candidate(&lockers, studied->holder);
-            if (studied->is_inside)
-                add_candidate(&inside, studied->holder);
-            if (studied->has_left)
-                stack_text_add_caller(&name->stack, studied->holder);
+        if (analysed && analysed->holder[0] && (!analysed->has_left || !lockers.count)) {
+            add_candidate(&lockers, analysed->holder);
+            if (analysed->is_inside)
+                add_candidate(&inside, analysed->holder);
+            if (analysed->has_left)
+                stack_text_add_caller(&name->stack, analysed->holder);
         }
-        stack_text_add_frame(&name->stack, names, frame);
+        stack_text_add_frame(&name->stack, symbols, frame);
     }
     /* A compiler may lay a function out in another order than it runs in. */
     const struct candidates *best = inside.count ? &inside : &lockers;
@@ -182,19 +183,19 @@ void holder_names_find(struct holder_names *holders, const struct sample_set *se
 void holder_names_find_unlocker(const struct holder_names *holders, const struct sample_set *set, uint32_t stack,
                                 struct holder_name *name)
 {
-    const struct frame_names *names = holders->sorter->names;
+    const struct frame_symbols *symbols = holders->classifier->symbols;
     const char *in_library = NULL;
     for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
         struct frame frame = sample_set_frame(set, sample_set_node(set, stack).frame);
         size_t line_count;
-        const struct named_line *lines = frame_names_find(names, frame, &line_count);
+        const struct named_line *lines = frame_symbols_find(symbols, frame, &line_count);
         for (size_t i = 0; i < line_count; i++) {
-            const char *function = frame_names_text(names, lines[i].function);
+            const char *function = frame_symbols_text(symbols, lines[i].function);
             /* Go's own locks, and the function that its compiler makes for a deferred call. */
             if (strncmp(function, "sync.", 5) == 0 || strstr(function, "internal/sync.") ||
                 strstr(function, ".deferwrap"))
                 continue;
-            if (!is_plumbing(names, frame, &lines[i])) {
+            if (!is_plumbing(symbols, frame, &lines[i])) {
                 snprintf(name->function, sizeof(name->function), "%s", function);
                 return;
             }

@@ -3,14 +3,14 @@
 #pragma once
 
 #include "batch/attribute_texts.h"
-#include "batch/wait_sorter.h"
+#include "batch/wait_classifier.h"
 
 struct holder_names {
-    struct wait_sorter *sorter;
+    struct wait_classifier *classifier;
     struct hash_table frames;
 };
 
-void holder_names_init(struct holder_names *holders, struct wait_sorter *sorter);
+void holder_names_init(struct holder_names *holders, struct wait_classifier *classifier);
 void holder_names_clear(struct holder_names *holders);
 
 /* Makes finding the set's holders cheaper. */

@@ -41,7 +41,7 @@ struct stackless_row {
 };
 
 struct survey {
-    struct wait_sorter *sorter;
+    struct wait_classifier *classifier;
     bool other_means_unseen; /* the perf engine knows no kind for a wait that it did not catch */
     struct hash_table likes;
     struct hash_table processes;
@@ -106,7 +106,7 @@ static bool add_row(struct survey *survey, const struct sample_set *set, const s
 {
     if (sample_row_is_empty(row) || row->key.variant == WAIT_CPU || row->key.variant == WAIT_OF_TASKS)
         return true;
-    struct wait_verdict verdict = wait_sorter_judge(survey->sorter, set, row->key);
+    struct wait_verdict verdict = wait_classifier_judge(survey->classifier, set, row->key);
     if (verdict.evidence == WAIT_HAS_NO_STACK)
         return array_push(&survey->stackless, ((struct stackless_row){set, row}));
     const struct sample_thread *thread = sample_set_thread(set, row->key.thread);
@@ -123,7 +123,7 @@ static bool add_row(struct survey *survey, const struct sample_set *set, const s
         process->doubtful_ns[DOUBT_UNIDENTIFIED] += unidentified_ns;
         /* Threads take turns at a lock, so one that woke no more than once is idle. */
         if (verdict.kind == WAIT_CONDITION && !unidentified_ns && row->values[WAIT_VALUE_COUNT] > 1 &&
-            wait_sorter_is_bare_semaphore(survey->sorter, set, row->key.stack))
+            wait_classifier_is_bare_semaphore(survey->classifier, set, row->key.stack))
             process->doubtful_ns[DOUBT_SEMAPHORE] += time_of(row);
     }
     return process;
@@ -149,7 +149,7 @@ static bool settle_stackless(struct survey *survey, const struct sample_set *set
     if (like && !is_unseen && row->values[WAIT_VALUE_COUNT] &&
         like->lock_ns > (1 - NEGLIGIBLE_OF_LOCK_TIME) * like->all_ns) {
         process->lock_ns += time_of(row);
-        return wait_sorter_infer_lock(survey->sorter, set, row->key);
+        return wait_classifier_infer_lock(survey->classifier, set, row->key);
     }
     like = like ? like : hash_table_find(&survey->likes, &any);
     bool is_futex = row->key.variant == WAIT_CONDITION || row->key.variant == WAIT_MAYBE_LOCK;
@@ -172,10 +172,10 @@ static void add_gaps(const struct process_waits *process, const struct window *w
     }
 }
 
-int lock_coverage_settle(struct wait_sorter *sorter, const struct closed_window *closed, struct error *error)
+int lock_coverage_settle(struct wait_classifier *classifier, const struct closed_window *closed, struct error *error)
 {
-    struct survey survey = {.sorter = sorter,
-                            .other_means_unseen = strcmp(sorter->settings->engine_name, "perf") == 0,
+    struct survey survey = {.classifier = classifier,
+                            .other_means_unseen = strcmp(classifier->settings->engine_name, "perf") == 0,
                             .likes = HASH_TABLE_OF(struct like_waits, key),
                             .processes = HASH_TABLE_OF(struct process_waits, pid)};
     bool has_memory = true;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "batch/wait_sorter.h"
+#include "batch/wait_classifier.h"
 
 /* Call it before the sorter is asked for a kind. */
-int lock_coverage_settle(struct wait_sorter *sorter, const struct closed_window *closed, struct error *error);
+int lock_coverage_settle(struct wait_classifier *classifier, const struct closed_window *closed, struct error *error);

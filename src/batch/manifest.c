@@ -60,10 +60,10 @@ static json_t *coverage_json(const struct closed_window *closed, const struct ba
     return list;
 }
 
-int manifest_write(struct batch *batch, const struct closed_window *closed, struct wait_sorter *sorter,
+int manifest_write(struct batch *batch, const struct closed_window *closed, struct wait_classifier *classifier,
                    const struct profiler_counters *counters, struct error *error)
 {
-    const struct batch_settings *settings = sorter->settings;
+    const struct batch_settings *settings = classifier->settings;
     bool failed = false;
     json_t *files = json_array();
     json_t *all_counters = json_object();
@@ -96,7 +96,7 @@ int manifest_write(struct batch *batch, const struct closed_window *closed, stru
     json_field(manifest, "labels", labels, &failed);
     json_field(manifest, "counters", all_counters, &failed);
     json_field(manifest, "coverage", coverage_json(closed, settings, &failed), &failed);
-    stall_lists_add(manifest, closed, sorter, &failed);
+    stall_lists_add(manifest, closed, classifier, &failed);
 
     /* Into our own buffer, since the host program may have given Jansson another allocator. */
     size_t size = failed ? 0 : json_dumpb(manifest, NULL, 0, JSON_INDENT(1));

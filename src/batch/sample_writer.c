@@ -22,16 +22,16 @@ static void add_executable_first(const struct sample_writer *writer)
 }
 
 void sample_writer_init(struct sample_writer *writer, struct pprof *profile, enum profile_kind kind,
-                        const struct sample_set *set, const struct frame_names *names,
+                        const struct sample_set *set, const struct frame_symbols *symbols,
                         const struct batch_settings *settings)
 {
     *writer = (struct sample_writer){.profile = profile,
                                      .kind = kind,
                                      .set = set,
-                                     .names = names,
+                                     .symbols = symbols,
                                      .settings = settings,
                                      .labelled_thread = UINT32_MAX};
-    attribute_texts_init(&writer->texts, names);
+    attribute_texts_init(&writer->texts, symbols);
     writer->location_of_frame = calloc(sample_set_frame_count(set), sizeof(*writer->location_of_frame));
     if (!writer->location_of_frame)
         pprof_mark_failed(profile);
@@ -49,13 +49,13 @@ void sample_writer_clear(struct sample_writer *writer)
 
 static uint32_t add_name(const struct sample_writer *writer, uint32_t string)
 {
-    return pprof_add_string(writer->profile, frame_names_text(writer->names, string));
+    return pprof_add_string(writer->profile, frame_symbols_text(writer->symbols, string));
 }
 
 static uint32_t add_location(struct sample_writer *writer, struct frame frame)
 {
     size_t count;
-    const struct named_line *lines = frame_names_find(writer->names, frame, &count);
+    const struct named_line *lines = frame_symbols_find(writer->symbols, frame, &count);
     writer->lines.count = 0;
     for (size_t i = 0; i < count; i++) {
         struct pprof_function function = {add_name(writer, lines[i].function), add_name(writer, lines[i].system_name),

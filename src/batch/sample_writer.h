@@ -4,7 +4,7 @@
 #include "base/array.h"
 #include "batch/attribute_texts.h"
 #include "batch/batch_settings.h"
-#include "batch/frame_names.h"
+#include "batch/frame_symbols.h"
 #include "model/sample_set.h"
 #include "pprof/pprof.h"
 
@@ -12,7 +12,7 @@ struct sample_writer {
     struct pprof *profile;
     enum profile_kind kind;
     const struct sample_set *set;
-    const struct frame_names *names;
+    const struct frame_symbols *symbols;
     const struct batch_settings *settings;
     struct attribute_texts texts;
     uint32_t *location_of_frame;
@@ -26,7 +26,7 @@ struct sample_writer {
 
 /* Running out of memory marks the profile. */
 void sample_writer_init(struct sample_writer *writer, struct pprof *profile, enum profile_kind kind,
-                        const struct sample_set *set, const struct frame_names *names,
+                        const struct sample_set *set, const struct frame_symbols *symbols,
                         const struct batch_settings *settings);
 void sample_writer_clear(struct sample_writer *writer);
 

@@ -16,7 +16,7 @@ struct entry {
 
 struct lister {
     const struct closed_window *closed;
-    struct wait_sorter *sorter;
+    struct wait_classifier *classifier;
     struct attribute_texts *texts;
     bool *failed;
 };
@@ -24,17 +24,18 @@ struct lister {
 /* A wait for work is known by a function between the leaf and the program's own first frame. */
 static bool is_for_work(const struct lister *lister, const struct entry *entry)
 {
-    const struct frame_names *names = lister->sorter->names;
+    const struct frame_symbols *symbols = lister->classifier->symbols;
     if (entry->kind == WAIT_CPU || entry->kind == WAIT_LOCK || entry->kind == WAIT_DISK || entry->kind == WAIT_POLL)
         return entry->kind == WAIT_POLL;
     for (uint32_t stack = entry->incident->key.stack; stack != SAMPLE_EMPTY_STACK;
          stack = sample_set_node(entry->set, stack).caller) {
         struct frame frame = sample_set_frame(entry->set, sample_set_node(entry->set, stack).frame);
         size_t line_count;
-        const struct named_line *lines = frame_names_find(names, frame, &line_count);
+        const struct named_line *lines = frame_symbols_find(symbols, frame, &line_count);
         for (size_t i = 0; frame.source && i < line_count; i++) {
-            struct frame_traits traits = frame_traits_of(frame_names_text(names, lines[i].function),
-                                                         frame_names_text(names, lines[i].file), frame.source->path);
+            struct frame_traits traits =
+                frame_traits_of(frame_symbols_text(symbols, lines[i].function),
+                                frame_symbols_text(symbols, lines[i].file), frame.source->path);
             if (traits.waits_for_work)
                 return true;
             if (traits.origin != ORIGIN_KERNEL && !traits.plumbing && !traits.interpreter)
@@ -54,16 +55,16 @@ static bool is_stall(const struct lister *lister, const struct entry *entry)
 
 static json_t *stack_json(const struct lister *lister, const struct entry *entry)
 {
-    const struct frame_names *names = lister->sorter->names;
+    const struct frame_symbols *symbols = lister->classifier->symbols;
     json_t *functions = json_array();
     for (uint32_t stack = entry->incident->key.stack; stack != SAMPLE_EMPTY_STACK;
          stack = sample_set_node(entry->set, stack).caller) {
         struct frame frame = sample_set_frame(entry->set, sample_set_node(entry->set, stack).frame);
         size_t line_count;
-        const struct named_line *lines = frame_names_find(names, frame, &line_count);
+        const struct named_line *lines = frame_symbols_find(symbols, frame, &line_count);
         bool is_kernel = frame.source && frame.source->kind == CODE_KERNEL;
         for (size_t i = 0; !is_kernel && i < line_count && json_array_size(functions) < MAX_STACK_NAMES; i++)
-            json_append(functions, json_clean_string(frame_names_text(names, lines[i].function), SIZE_MAX),
+            json_append(functions, json_clean_string(frame_symbols_text(symbols, lines[i].function), SIZE_MAX),
                         lister->failed);
     }
     return functions;
@@ -122,7 +123,7 @@ static entry_list gather(const struct lister *lister, unsigned type)
             struct entry entry = {set, &sample_set_incidents(set)->items[i], WAIT_CPU};
             if (entry.incident->type != type)
                 continue;
-            entry.kind = wait_sorter_kind(lister->sorter, set, entry.incident->key);
+            entry.kind = wait_classifier_kind(lister->classifier, set, entry.incident->key);
             if (type != INCIDENT_WAIT || is_stall(lister, &entry))
                 *lister->failed |= !array_push(&entries, entry);
         }
@@ -176,11 +177,12 @@ static json_t *titles_json(const struct lister *lister)
     return processes;
 }
 
-void stall_lists_add(json_t *manifest, const struct closed_window *closed, struct wait_sorter *sorter, bool *failed)
+void stall_lists_add(json_t *manifest, const struct closed_window *closed, struct wait_classifier *classifier,
+                     bool *failed)
 {
     struct attribute_texts texts;
-    attribute_texts_init(&texts, sorter->names);
-    struct lister lister = {closed, sorter, &texts, failed};
+    attribute_texts_init(&texts, classifier->symbols);
+    struct lister lister = {closed, classifier, &texts, failed};
     json_field(manifest, "deadlocks", deadlocks_json(&lister), failed);
     json_field(manifest, "longest_waits", longest_json(&lister, INCIDENT_WAIT), failed);
     json_field(manifest, "longest_runs", longest_json(&lister, INCIDENT_RUN), failed);

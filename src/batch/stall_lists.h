@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
-#include "batch/wait_sorter.h"
+#include "batch/wait_classifier.h"
 
-void stall_lists_add(json_t *manifest, const struct closed_window *closed, struct wait_sorter *sorter, bool *failed);
+void stall_lists_add(json_t *manifest, const struct closed_window *closed, struct wait_classifier *classifier,
+                     bool *failed);

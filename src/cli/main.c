@@ -5,7 +5,7 @@
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/doctor/patient.h"
+#include "cli/doctor/self_test_child.h"
 #include "cli/generate/generate.h"
 #include "cli/help.h"
 #include "elf/parser/child.h"
@@ -102,8 +102,8 @@ int main(int count, char **arguments)
         return puts("quartet " QUARTET_VERSION) < 0;
     if (strcmp(name, "--generate") == 0)
         return generate_print(arguments[2]);
-    if (strcmp(name, PATIENT_ARGUMENT) == 0)
-        return patient_run();
+    if (strcmp(name, SELF_TEST_CHILD_ARGUMENT) == 0)
+        return self_test_child_run();
     bool asks_for_help = strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0;
     if (asks_for_help && count == 2)
         return help_print_overview(stdout);

@@ -110,7 +110,7 @@ static void add_heap(struct program_facts *facts, const struct private_heap *hea
     facts->has_main_heap |= heap->is_main;
 }
 
-static bool study_modules(struct alloc_gaps *gaps, const module_list *modules, struct program_facts *facts)
+static bool check_modules(struct alloc_gaps *gaps, const module_list *modules, struct program_facts *facts)
 {
     bool has_jemalloc = false;
     for (size_t i = 0; i < modules->count; i++) {
@@ -131,7 +131,7 @@ static bool study_modules(struct alloc_gaps *gaps, const module_list *modules, s
 }
 
 /* Files are read after the program's lock is let go. */
-static bool study(struct alloc_gaps *gaps, struct program *program, struct program_facts *facts)
+static bool analysis(struct alloc_gaps *gaps, struct program *program, struct program_facts *facts)
 {
     module_list modules = {0};
     pthread_mutex_lock(&program->mutex);
@@ -146,7 +146,7 @@ static bool study(struct alloc_gaps *gaps, struct program *program, struct progr
     struct module *executable = has_changed && program->executable ? module_hold(program->executable) : NULL;
     pthread_mutex_unlock(&program->mutex);
 
-    is_whole = is_whole && study_modules(gaps, &modules, facts);
+    is_whole = is_whole && check_modules(gaps, &modules, facts);
     const struct file_facts *file = executable && executable->file ? facts_of_file(gaps, executable->file) : NULL;
     facts->is_go |= file && file->is_go;
     facts->mappings = is_whole ? mappings : 0;
@@ -309,7 +309,7 @@ bool alloc_gaps_review(struct alloc_gaps *gaps, const program_list *programs, co
         if (facts->start_ns != program->start_ns)
             *facts = (struct program_facts){.pid = program->pid, .start_ns = program->start_ns};
         facts->is_listed = true;
-        if (!study(gaps, program, facts))
+        if (!analysis(gaps, program, facts))
             return false;
         /* A kernel thread has no mappings. One that has only just started may still load the sampler. */
         bool has_ended = program->end_ns != PROGRAM_RUNNING;

@@ -41,7 +41,7 @@ struct cpu_thread {
     uint64_t sampled_ns;
     uint64_t left_ns;         /* while settling: the part of the total that is in no row yet, */
     uint64_t left_sampled_ns; /* the samples that have not had their share, */
-    uint64_t exposure_ns;     /* and the time in which its samples were drawn */
+    uint64_t exposure_ns;     /* and the time in which its samples were taken */
 };
 
 struct cpu_part {

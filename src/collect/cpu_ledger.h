@@ -16,7 +16,7 @@ struct cpu_sampling {
     uint64_t period_ns;
     uint64_t lost_ns;
     bool misses_kernel;
-    bool goes_on; /* this is only a look at it */
+    bool goes_on; /* this is only a snapshot of it */
     uint64_t end_ns;
 };
 

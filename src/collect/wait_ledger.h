@@ -1,5 +1,5 @@
-/* Divides each thread's exact wait totals of one window among the stacks that were drawn from it. A wait that was
- * sure to be drawn keeps its own length; the others share the rest by their weights. One thread at a time. */
+/* Divides each thread's exact wait totals of one window among the stacks that were sampled from it. A wait that was
+ * sure to be sampled keeps its own length; the others share the rest by their weights. One thread at a time. */
 #pragma once
 
 #include "model/sample_pool.h"

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "deliver/destination.h"
-#include "deliver/parcel.h"
+#include "deliver/payload.h"
 #include "net/http_client.h"
 
 /* The part of a request that depends on the backend. The uploader adds the address and the credentials. */
@@ -17,9 +17,9 @@ struct post {
     size_t body_size;
 };
 
-struct courier {
+struct transport {
     /* Copies the post. Returns a number that is not negative. */
-    int (*send)(struct courier *courier, const struct post *post, struct error *error);
+    int (*send)(struct transport *transport, const struct post *post, struct error *error);
 };
 
 struct backend {
@@ -27,8 +27,8 @@ struct backend {
     const char *route;         /* added to a URL that ends in a slash or has no path; NULL takes the URL as it is */
     const char *api_key_route; /* the route when there is an API key; NULL if the backend takes none */
     const struct series_rules *series; /* NULL sends each batch as it is, in one request */
-    /* Calls courier->send once, and returns what that did. */
-    int (*post)(const struct parcel *parcel, struct courier *courier, struct error *error);
+    /* Calls transport->send once, and returns what that did. */
+    int (*post)(const struct payload *payload, struct transport *transport, struct error *error);
     /* Corrects what the status alone suggests. May be NULL. */
     enum verdict (*judge)(const struct http_response *response, enum verdict by_status);
 };

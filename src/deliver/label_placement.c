@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "deliver/parcel.h"
+#include "deliver/payload.h"
 #include "model/attribute.h"
 
 #define MAX_NAME_BYTES 200

@@ -242,60 +242,61 @@ static uint64_t time_offset_of(const struct upload_plan *plan, uint32_t position
 }
 
 static int add_piece(const struct upload_plan *plan, uint32_t series, size_t view, struct item_range range,
-                     struct parcel *parcel, struct error *error)
+                     struct payload *payload, struct error *error)
 {
     uint64_t offset_ns = plan->rules->needs_distinct_times ? time_offset_of(plan, range.first) : 0;
     struct piece piece = {&plan->rules->views[view], intern_table_at(&plan->labels.series, series), {0}};
-    if (!array_reserve(&parcel->pieces, parcel->pieces.count + 1))
+    if (!array_reserve(&payload->pieces, payload->pieces.count + 1))
         return error_no_memory(error);
     if (encode_piece(plan, range, offset_ns, &piece, error) < 0)
         return -1;
-    parcel->pieces.items[parcel->pieces.count++] = piece;
-    parcel->plain_bytes += plain_size(&piece.profile) + intern_table_size(&plan->labels.series, series);
+    payload->pieces.items[payload->pieces.count++] = piece;
+    payload->plain_bytes += plain_size(&piece.profile) + intern_table_size(&plan->labels.series, series);
     return 0;
 }
 
-/* Fills the parcel from its range, and shortens the range to what the packing allows. */
-static int fill(const struct upload_plan *plan, size_t max_plain_bytes, struct parcel *parcel, struct error *error)
+/* Fills the payload from its range, and shortens the range to what the packing allows. */
+static int fill(const struct upload_plan *plan, size_t max_plain_bytes, struct payload *payload, struct error *error)
 {
     enum packing packing = plan->rules->packing;
-    uint32_t position = parcel->range.first;
+    uint32_t position = payload->range.first;
     do {
         uint32_t series = item_at(plan, position)->key.labels.series;
         for (size_t view = 0; view < plan->rules->view_count; view++) {
             struct item_range run = {position, position};
-            while (run.end < parcel->range.end && belongs(plan, run.end, series, view))
+            while (run.end < payload->range.end && belongs(plan, run.end, series, view))
                 run.end++;
             bool wanted =
                 run.end > run.first || (packing == PACKING_ONE_SERIES && !plan->rules->views[view].is_optional &&
                                         plan->profiles[plan->rules->views[view].kind]);
-            if (wanted && add_piece(plan, series, view, run, parcel, error) < 0)
+            if (wanted && add_piece(plan, series, view, run, payload, error) < 0)
                 return -1;
             position = run.end;
             if (wanted && packing == PACKING_ONE_PROFILE)
                 break;
         }
-    } while (packing == PACKING_MANY_SERIES && position < parcel->range.end && parcel->plain_bytes <= max_plain_bytes);
-    parcel->range.end = position;
+    } while (packing == PACKING_MANY_SERIES && position < payload->range.end &&
+             payload->plain_bytes <= max_plain_bytes);
+    payload->range.end = position;
     return 0;
 }
 
-int upload_plan_pack(struct upload_plan *plan, struct item_range range, size_t max_plain_bytes, struct parcel *parcel,
+int upload_plan_pack(struct upload_plan *plan, struct item_range range, size_t max_plain_bytes, struct payload *payload,
                      struct error *error)
 {
-    *parcel = (struct parcel){.batch = plan->batch, .range = range};
+    *payload = (struct payload){.batch = plan->batch, .range = range};
     if (!plan->rules)
         return 0;
     uint64_t count = MIN(range.end - range.first, plan->rules->max_request_samples);
     for (;;) {
-        parcel->range.end = range.first + (uint32_t)count;
-        int result = fill(plan, max_plain_bytes, parcel, error);
-        count = parcel->range.end - range.first;
-        if (result == 0 && (parcel->plain_bytes <= max_plain_bytes || count == 1))
+        payload->range.end = range.first + (uint32_t)count;
+        int result = fill(plan, max_plain_bytes, payload, error);
+        count = payload->range.end - range.first;
+        if (result == 0 && (payload->plain_bytes <= max_plain_bytes || count == 1))
             return 0;
         /* Aims low, since fewer samples share fewer of their names. */
-        count = result == 0 ? MAX(count * max_plain_bytes / parcel->plain_bytes * 3 / 4, 1) : 0;
-        parcel_clear(parcel);
+        count = result == 0 ? MAX(count * max_plain_bytes / payload->plain_bytes * 3 / 4, 1) : 0;
+        payload_clear(payload);
         if (result < 0)
             return -1;
     }

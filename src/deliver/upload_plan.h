@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "deliver/parcel.h"
+#include "deliver/payload.h"
 
 struct upload_plan;
 
@@ -16,7 +16,7 @@ uint32_t upload_plan_item_count(const struct upload_plan *plan);
 /* The first item after `item` that is of another series, or the count. */
 uint32_t upload_plan_next_series(const struct upload_plan *plan, uint32_t item);
 
-/* Packs as many items from the start of `range` as one request holds, and at least one. The parcel borrows from the
+/* Packs as many items from the start of `range` as one request holds, and at least one. The payload borrows from the
  * plan. */
-int upload_plan_pack(struct upload_plan *plan, struct item_range range, size_t max_plain_bytes, struct parcel *parcel,
+int upload_plan_pack(struct upload_plan *plan, struct item_range range, size_t max_plain_bytes, struct payload *payload,
                      struct error *error);

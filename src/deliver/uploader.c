@@ -34,7 +34,7 @@ struct flight {
 
 /* One attempt at one batch. */
 struct round {
-    struct courier courier;
+    struct transport transport;
     struct uploader *uploader;
     struct attempt *attempt;
     struct upload_plan *plan;
@@ -50,9 +50,9 @@ struct round {
     size_t bytes_in_flight;
 };
 
-static int send_post(struct courier *courier, const struct post *post, struct error *error)
+static int send_post(struct transport *transport, const struct post *post, struct error *error)
 {
-    struct uploader *uploader = CONTAINER_OF(courier, struct round, courier)->uploader;
+    struct uploader *uploader = CONTAINER_OF(transport, struct round, transport)->uploader;
     size_t access_count;
     const char *const *access = access_headers(uploader->access, &access_count);
     ARRAY_OF(const char *) headers = {0};
@@ -100,21 +100,21 @@ static bool start_request(struct round *round)
         progress_first_gap(round->attempt->progress, (struct item_range){round->next_item, round->end_item});
     if (gap.first >= gap.end)
         return false;
-    struct parcel parcel;
+    struct payload payload;
     struct error error;
-    int number = upload_plan_pack(round->plan, gap, round->uploader->request_bytes, &parcel, &error);
+    int number = upload_plan_pack(round->plan, gap, round->uploader->request_bytes, &payload, &error);
     if (number == 0)
-        number = round->uploader->backend->post(&parcel, &round->courier, &error);
+        number = round->uploader->backend->post(&payload, &round->transport, &error);
     if (number >= 0) {
-        round->flights[number] = (struct flight){parcel.range, parcel.plain_bytes};
+        round->flights[number] = (struct flight){payload.range, payload.plain_bytes};
         round->flight_count++;
-        round->bytes_in_flight += parcel.plain_bytes;
-        round->next_item = parcel.range.end;
+        round->bytes_in_flight += payload.plain_bytes;
+        round->next_item = payload.range.end;
     } else {
         round->is_halted = true;
         fail(round, VERDICT_UNAVAILABLE, gap, false, &error);
     }
-    parcel_clear(&parcel);
+    payload_clear(&payload);
     return number >= 0;
 }
 
@@ -198,7 +198,7 @@ static enum verdict upload_batch(struct destination *destination, struct attempt
     struct uploader *uploader = CONTAINER_OF(destination, struct uploader, destination);
     if (access_refresh(uploader->access, &attempt->error) < 0)
         return VERDICT_UNAVAILABLE;
-    struct round round = {.courier = {send_post},
+    struct round round = {.transport = {send_post},
                           .uploader = uploader,
                           .attempt = attempt,
                           .plan = upload_plan_new(attempt->batch, uploader->backend->series, &attempt->error),

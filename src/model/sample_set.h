@@ -1,4 +1,4 @@
-/* One collector's stacks and values for one window, still without names. One thread uses it at a time.
+/* One collector's stacks and values for one window, still without symbols. One thread uses it at a time.
  *
  * Adding never fails and never loses a value: past the set's limit, or out of memory, new stacks become [overflow],
  * new attributes are left out, and at last new threads become SAMPLE_NO_THREAD. Stacks form a tree of whole frames, so

@@ -9,7 +9,7 @@
 #define WAIT_BY_DESCRIPTOR WAIT_ENGINE_KINDS
 
 /* A futex's value proves nothing, since a condition's counter passes through every one. It only keeps the totals of
- * likely lock waits apart. Proof is an owner (lock_owner.h) or a name on the stack (batch/wait_sorter.h). */
+ * likely lock waits apart. Proof is an owner (lock_owner.h) or a name on the stack (batch/wait_classifier.h). */
 SHARED_INLINE unsigned wait_kind_of_futex(const struct wait_call *call)
 {
     struct futex_call futex = futex_call_of(call);

@@ -16,7 +16,7 @@ struct window {
     bool ended_by_exit; /* the last target's exit ended it, so the live heap is the one at that exit */
 };
 
-/* One collector's stacks and values for one window, still without names. See model/sample_set.h. */
+/* One collector's stacks and values for one window, still without symbols. See model/sample_set.h. */
 struct sample_set;
 
 struct closed_window {

@@ -98,7 +98,7 @@ static bool has_room(struct module_cache *cache, size_t bytes, const char *path)
 {
     if (cache->bytes + bytes <= (bytes > ORDINARY_BYTES ? cache->max_bytes / 2 : cache->max_bytes))
         return true;
-    log_warning(cache->log, "too many files are mapped, so %s gets no names; raise --max-memory", path);
+    log_warning(cache->log, "too many files are mapped, so %s gets no symbols; raise --max-memory", path);
     return false;
 }
 
@@ -179,7 +179,7 @@ static bool knows_root(const struct module *module, struct file_viewer viewer)
     return false;
 }
 
-/* All that a module's names come from, as one process sees it. */
+/* All that a module's symbols come from, as one process sees it. */
 struct view {
     struct elf_file *file;
     struct debug_files debug;
@@ -294,7 +294,7 @@ static void explain_unreadable(struct module_cache *cache, const char *path, uin
                              : NULL;
     if (advice && error->code != cache->told_code) {
         cache->told_code = error->code;
-        log_warning(cache->log, "no names for %s in process %u: %s", path, tid, advice);
+        log_warning(cache->log, "no symbols for %s in process %u: %s", path, tid, advice);
     }
     log_debug(cache->log, "no symbols or unwind data for %s in process %u: %s", path, tid, error->text);
 }

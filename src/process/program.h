@@ -91,7 +91,7 @@ void program_add_gap(struct program *program, const struct coverage_gap *gap);
 void program_remove_gap(struct program *program, const struct coverage_gap *gap);
 /* The gap, a constant or NULL, that the program has once a stack has passed through such code. Replaces the last. */
 void program_set_generated_code_gap(struct program *program, const struct coverage_gap *gap);
-/* Whether a gap of the program already says why the mapping has no names, so that its file's would mislead. */
+/* Whether a gap of the program already says why the mapping has no symbols, so that its file's would mislead. */
 bool program_explains_mapping(const struct program *program, const struct mapping *mapping);
 /* For program_find_code, which holds `mutex`. */
 void program_note_code_run(struct program *program, const struct mapping *mapping);

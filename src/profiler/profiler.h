@@ -56,7 +56,7 @@ int profiler_restart(struct profiler *profiler, struct error *error);
 /* A batch of the open window so far, for the caller alone. The window goes on undisturbed. */
 struct batch *profiler_snapshot(struct profiler *profiler, struct error *error);
 
-/* Called for each batch, in order, on the finisher's thread; the batch is lent. It should be quick, and may call
+/* Called for each batch, in order, on the batch worker's thread; the batch is lent. It should be quick, and may call
  * nothing here but profiler_status and profiler_delivery. */
 typedef void batch_subscriber(void *context, struct batch *batch);
 

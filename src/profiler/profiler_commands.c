@@ -27,7 +27,7 @@ static int end_command(struct profiler *profiler, int status)
 static void wait_for_room(struct profiler *profiler)
 {
     struct clock *clock = profiler->config.clock;
-    finisher_wait_for_room(profiler->finisher, clock->now_ns(clock) + BACK_PRESSURE_NS, -1);
+    batch_worker_wait_for_room(profiler->batch_worker, clock->now_ns(clock) + BACK_PRESSURE_NS, -1);
 }
 
 int profiler_check_frequency(uint64_t frequency_hz, struct error *error)
@@ -99,5 +99,5 @@ struct batch *profiler_snapshot(struct profiler *profiler, struct error *error)
         end_command(profiler, scheduler_snapshot(profiler->scheduler, &snapshot, error)))
         return NULL;
     struct profiler_status status = profiler_status(profiler);
-    return finisher_build(profiler->finisher, &snapshot, status.engine_name, error);
+    return batch_worker_build(profiler->batch_worker, &snapshot, status.engine_name, error);
 }

@@ -1,8 +1,8 @@
-/* What the scheduler and the finisher report, and how it reaches the status, the sinks and the subscribers. */
+/* What the scheduler and the batch worker report, and how it reaches the status, the sinks and the subscribers. */
 #include "base/thread.h"
 #include "model/sample_set.h"
 #include "profiler/profiler_state.h"
-#include "schedule/crew.h"
+#include "schedule/collector_threads.h"
 
 #define STUCK_NS (120 * NS_PER_S)
 
@@ -44,7 +44,7 @@ static void on_closed(void *context, struct closed_window *closed)
     if (is_discarding)
         closed_window_free_sets(closed);
     else
-        finisher_submit(profiler->finisher, closed, status.engine_name);
+        batch_worker_submit(profiler->batch_worker, closed, status.engine_name);
 }
 
 static void on_failed(void *context, enum profile_kind kind, const struct error *cause)

@@ -104,11 +104,11 @@ static void free_symbolizer(void *context)
     profiler->symbolizer = NULL;
 }
 
-static int start_finisher(struct profiler *profiler, struct error *error)
+static int start_batch_worker(struct profiler *profiler, struct error *error)
 {
     if (user_labels_init(&profiler->series, profiler->config.options, error))
         return -1;
-    struct finisher_config config = {
+    struct batch_worker_config config = {
         .log = profiler->config.log,
         .clock = profiler->config.clock,
         .counters = &profiler->counters,
@@ -119,13 +119,13 @@ static int start_finisher(struct profiler *profiler, struct error *error)
                      .lock_frames = (const char *const *)profiler->config.options->lock_frames.items,
                      .lock_frame_count = profiler->config.options->lock_frames.count,
                      .alloc_interval_bytes = profiler->config.options->alloc_interval_bytes},
-        .max_queue_bytes = profiler->budget.finisher_queue_bytes,
+        .max_queue_bytes = profiler->budget.batch_queue_bytes,
         .finished = profiler_publish_batch,
         .ending = free_symbolizer,
         .context = profiler,
     };
-    profiler->finisher = finisher_new(&config, error);
-    return profiler->finisher ? 0 : -1;
+    profiler->batch_worker = batch_worker_new(&config, error);
+    return profiler->batch_worker ? 0 : -1;
 }
 
 static int start_scheduler(struct profiler *profiler, struct settings settings, struct error *error)
@@ -176,7 +176,7 @@ int profiler_start(struct profiler *profiler, struct error *error)
         start_symbolizer(profiler, error) || start_engine(profiler, settings.frequency_hz, error) ||
         targets_follow(profiler->engine, options, profiler->config.launched_pid, error) ||
         targets_apply_selection(profiler->engine, options, profiler->selection, error) ||
-        start_delivery(profiler, error) || start_finisher(profiler, error))
+        start_delivery(profiler, error) || start_batch_worker(profiler, error))
         return -1;
 
     profiler->timeline =
@@ -267,7 +267,7 @@ static bool wait_for_batches(struct profiler *profiler, uint64_t *deadline_ns, i
     struct clock *clock = profiler->config.clock;
     for (;;) {
         uint64_t batches_before = profiler_status(profiler).batches;
-        bool is_idle = finisher_wait_until_idle(profiler->finisher, *deadline_ns, cancel_fd);
+        bool is_idle = batch_worker_wait_until_idle(profiler->batch_worker, *deadline_ns, cancel_fd);
         uint64_t now_ns = clock->now_ns(clock);
         bool is_cancelled = !is_idle && now_ns < *deadline_ns;
         if (options->user == FOR_AGENT || is_cancelled || profiler_status(profiler).batches == batches_before)
@@ -308,7 +308,7 @@ int profiler_flush(struct profiler *profiler, int cancel_fd, struct error *error
 
 bool profiler_is_building(struct profiler *profiler)
 {
-    return profiler->finisher && !finisher_wait_until_idle(profiler->finisher, 0, -1);
+    return profiler->batch_worker && !batch_worker_wait_until_idle(profiler->batch_worker, 0, -1);
 }
 
 void profiler_free(struct profiler *profiler)
@@ -317,7 +317,7 @@ void profiler_free(struct profiler *profiler)
         return;
     profiler_discard(profiler);
     free_scheduler_and_engine(profiler);
-    finisher_free(profiler->finisher);
+    batch_worker_free(profiler->batch_worker);
     delivery_free(profiler->delivery);
     free_symbolizer(profiler);
     parser_child_report_to(NULL, NULL);

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "batch/finisher.h"
+#include "batch/batch_worker.h"
 #include "options/user_labels.h"
 #include "profiler/profiler.h"
 #include "select/busiest.h"
@@ -34,7 +34,7 @@ struct profiler {
     struct policy_chain policies;
     struct symbolizer *symbolizer;
     struct delivery *delivery;
-    struct finisher *finisher;
+    struct batch_worker *batch_worker;
 
     pthread_mutex_t command_mutex; /* one command at a time; guards this group, which a restart replaces */
     struct engine *engine;

@@ -46,9 +46,9 @@ static bool open_context(struct detector *detector, uint32_t id)
                                         .id = id,
                                         .log = detector->config.log,
                                         .counters = detector->config.counters,
-                                        .names = runtime_names_new(runtime_table[id]->path, share_bytes / 2),
+                                        .symbols = runtime_symbols_new(runtime_table[id]->path, share_bytes / 2),
                                         .max_cache_bytes = share_bytes};
-    return context->names && (!context->ops->shared_new || (context->shared = context->ops->shared_new(context)));
+    return context->symbols && (!context->ops->shared_new || (context->shared = context->ops->shared_new(context)));
 }
 
 struct detector *detector_new(const struct detector_config *config)
@@ -91,7 +91,7 @@ void detector_free(struct detector *detector)
         struct runtime_context *context = &detector->contexts[id];
         if (context->shared && context->ops->shared_free)
             context->ops->shared_free(context->shared);
-        runtime_names_free(context->names);
+        runtime_symbols_free(context->symbols);
     }
     free(detector);
 }

@@ -8,7 +8,7 @@
 static const struct coverage_gap narrow_program = {
     PROFILES_ALL, COVERAGE_PARTIAL, "it is a 32-bit program, whose stacks Quartet cannot unwind or name", NULL};
 static const struct coverage_gap unlisted_code = {
-    PROFILES_ALL, COVERAGE_PARTIAL, "code that it generated while running has no names",
+    PROFILES_ALL, COVERAGE_PARTIAL, "code that it generated while running has no symbols",
     "if its JIT compiler can write /tmp/perf-PID.map or a jitdump, turn that on"};
 
 struct unread_module {

@@ -18,7 +18,7 @@ struct runtime_context {
     uint32_t id; /* an enum runtime_id */
     struct log *log;
     struct profiler_counters *counters;
-    struct runtime_names *names;
+    struct runtime_symbols *symbols;
     size_t max_cache_bytes; /* for the caches of all its programs together */
     void *shared;           /* from shared_new; any thread may use it, so it has its own lock */
 };

@@ -20,9 +20,9 @@ void runtime_stack_add(struct runtime_stack *stack, struct frame frame)
     push(stack, frame, RUNTIME_NOT_WALKED);
 }
 
-void runtime_stack_add_named(struct runtime_stack *stack, struct runtime_names *names, const struct code_line *line)
+void runtime_stack_add_named(struct runtime_stack *stack, struct runtime_symbols *symbols, const struct code_line *line)
 {
-    struct frame frame = runtime_names_add(names, line);
+    struct frame frame = runtime_symbols_add(symbols, line);
     if (!frame.source || (stack->held_count && stack->held[stack->held_count - 1] == frame.source)) {
         code_source_release(frame.source);
     } else if (stack->held_count < ARRAY_LENGTH(stack->held)) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/frame.h"
-#include "runtime/runtime_names.h"
+#include "runtime/runtime_symbols.h"
 #include "runtime/table.h"
 
 #define RUNTIME_MAX_FRAMES 1024
@@ -41,5 +41,6 @@ void runtime_stack_keep(struct runtime_stack *stack, const struct runtime_sample
 /* The frame's source must live as long as the program. */
 void runtime_stack_add(struct runtime_stack *stack, struct frame frame);
 /* Copies the line's text, which need not be valid UTF-8. */
-void runtime_stack_add_named(struct runtime_stack *stack, struct runtime_names *names, const struct code_line *line);
+void runtime_stack_add_named(struct runtime_stack *stack, struct runtime_symbols *symbols,
+                             const struct code_line *line);
 void runtime_stack_clear(struct runtime_stack *stack);

@@ -23,13 +23,13 @@ static const struct unread_runtime runtimes[] = {
     {"lua", "lua_newstate", "lua", false, false, NOT_READ("Lua's frames")},
     {"pypy", "pypy_main_startup", NULL, true, false, NOT_READ("PyPy's frames")},
     {"node", "_ZN4node5StartEiPPc", NULL, true, true,
-     FRAMES("JavaScript functions have no names, since Node writes no perf map",
+     FRAMES("JavaScript functions have no symbols, since Node writes no perf map",
             "start it with NODE_OPTIONS='--perf-basic-prof --interpreted-frames-native-stack'")},
     {"erlang", "enif_alloc", NULL, true, true,
-     FRAMES("Erlang and Elixir functions have no names, since the VM writes no perf map",
+     FRAMES("Erlang and Elixir functions have no symbols, since the VM writes no perf map",
             "start it with ERL_FLAGS='+JPperf true', which takes the JIT compiler of OTP 24 or later")},
     {"dotnet", "coreclr_initialize", NULL, true, true,
-     FRAMES(".NET methods have no names, since the runtime writes no perf map",
+     FRAMES(".NET methods have no symbols, since the runtime writes no perf map",
             "start it with DOTNET_PerfMapEnabled=1")},
 };
 

@@ -2,9 +2,9 @@
  * Who ends a window
  *
  * The timer thread does when it is due, and a command's thread does to change a setting or to stop. Either takes
- * `turn`, holds the collectors (see the head of crew.c), and calls hand_over, which is the only place where a window
- * ends. The next one starts at that same nanosecond, so no time lies between two windows or in both. A pause is a
- * window without profiles.
+ * `turn`, holds the collectors (see the head of collector_threads.c), and calls hand_over, which is the only place
+ * where a window ends. The next one starts at that same nanosecond, so no time lies between two windows or in both. A
+ * pause is a window without profiles.
  *
  * A window's planned end is given to the engine and the collectors when it opens, and they stop there by themselves.
  * So a timer that wakes late moves no sample: it ends the window at the planned time. For the same reason a command
@@ -17,14 +17,14 @@
 
 #include "base/file.h"
 #include "base/thread.h"
-#include "schedule/crew.h"
+#include "schedule/collector_threads.h"
 
 struct scheduler {
     struct scheduler_config config;
     struct engine *engine;
     struct clock *clock;
     struct timeline *timeline;
-    struct crew *crew;
+    struct collector_threads *collector_threads;
     atomic_uint failed;
     int wakeup_fd;
     pthread_t thread;
@@ -76,8 +76,8 @@ static int attach(struct scheduler *scheduler, enum profile_kind kind, struct er
     return 0;
 }
 
-/* Ends the window at `end_ns` and opens the next there, to last at least `slack_ns` from now. The crew is held, and is
- * let go. */
+/* Ends the window at `end_ns` and opens the next there, to last at least `slack_ns` from now. The collector threads are
+ * held, and are let go. */
 static void hand_over(struct scheduler *scheduler, uint64_t end_ns, uint64_t now_ns, uint64_t slack_ns,
                       unsigned profiles)
 {
@@ -93,7 +93,7 @@ static void hand_over(struct scheduler *scheduler, uint64_t end_ns, uint64_t now
         next.end_ns = timeline_plan_end(scheduler->timeline, end_ns, now_ns + slack_ns, settings.period_ns,
                                         ended.window.profiles);
     engine_open_window(scheduler->engine, &next);
-    crew_hand_over(scheduler->crew, &ended, &next);
+    collector_threads_hand_over(scheduler->collector_threads, &ended, &next);
 
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         if (ended.window.profiles & PROFILE_BIT(kind))
@@ -103,12 +103,12 @@ static void hand_over(struct scheduler *scheduler, uint64_t end_ns, uint64_t now
     scheduler->config.events.opened(scheduler->config.events.context, &settings, wall_start_ns);
 }
 
-/* Holds the crew at a time that lies inside the open window, which takes a hand-over if that is overdue. The
- * exception is the window that the duration ends: the time is then its end. */
+/* Holds the collector threads at a time that lies inside the open window, which takes a hand-over if that is overdue.
+ * The exception is the window that the duration ends: the time is then its end. */
 static uint64_t hold_inside_window(struct scheduler *scheduler)
 {
     for (uint64_t first_ns = 0;;) {
-        uint64_t now_ns = crew_hold(scheduler->crew);
+        uint64_t now_ns = collector_threads_hold(scheduler->collector_threads);
         uint64_t end_ns = scheduler->window.end_ns;
         if (now_ns < end_ns || end_ns == scheduler->timeline->stop_at_ns)
             return MIN(now_ns, end_ns);
@@ -126,7 +126,7 @@ static void close_last_window(struct scheduler *scheduler, bool ended_by_exit)
     uint64_t end_ns = hold_inside_window(scheduler);
     scheduler->window.ended_by_exit = ended_by_exit;
     hand_over(scheduler, end_ns, end_ns, 0, 0);
-    crew_wait_until_closed(scheduler->crew);
+    collector_threads_wait_until_closed(scheduler->collector_threads);
 }
 
 static void end_by_itself(struct scheduler *scheduler, enum end_reason reason, const struct error *cause)
@@ -154,7 +154,7 @@ static int apply(struct scheduler *scheduler, struct settings settings, struct e
     }
     uint64_t now_ns = hold_inside_window(scheduler);
     if (now_ns >= scheduler->timeline->stop_at_ns) {
-        crew_resume(scheduler->crew);
+        collector_threads_resume(scheduler->collector_threads);
         return refuse_after_end(error);
     }
     scheduler->settings = settings;
@@ -173,7 +173,7 @@ static void detach_one_if_due(struct scheduler *scheduler, uint64_t now_ns)
 {
     for (int kind = 0; kind < PROFILE_COUNT; kind++) {
         if (detach_due_ns(scheduler, kind) <= now_ns) {
-            crew_wait_until_closed(scheduler->crew);
+            collector_threads_wait_until_closed(scheduler->collector_threads);
             engine_detach(scheduler->engine, kind);
             scheduler->attached &= ~PROFILE_BIT(kind);
             return;
@@ -191,7 +191,7 @@ static int do_what_is_due(struct scheduler *scheduler, bool targets_are_gone, st
     if (targets_are_gone || now_ns >= timeline->stop_at_ns) {
         end_by_itself(scheduler, targets_are_gone ? END_TARGETS_GONE : END_DURATION, NULL);
     } else if (now_ns >= scheduler->window.end_ns) {
-        now_ns = crew_hold(scheduler->crew);
+        now_ns = collector_threads_hold(scheduler->collector_threads);
         hand_over(scheduler, scheduler->window.end_ns, now_ns, 0, scheduler->window.profiles);
     } else if (now_ns >= timeline->enable_at_ns) {
         struct settings settings = scheduler->settings;
@@ -241,7 +241,8 @@ static int start_collectors(struct scheduler *scheduler, struct error *error)
     unsigned failed = 0;
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         if (scheduler->config.profiles & PROFILE_BIT(kind) &&
-            (crew_add(scheduler->crew, kind, &causes[kind]) || attach(scheduler, kind, &causes[kind])))
+            (collector_threads_add(scheduler->collector_threads, kind, &causes[kind]) ||
+             attach(scheduler, kind, &causes[kind])))
             failed |= PROFILE_BIT(kind);
     if (failed == scheduler->config.profiles) {
         if (error)
@@ -258,14 +259,14 @@ static int start(struct scheduler *scheduler, struct error *error)
 {
     if (scheduler->wakeup_fd < 0)
         return -1;
-    scheduler->crew =
-        crew_new(&scheduler->config.collectors, (struct crew_events){on_closed, on_failed, scheduler}, error);
-    if (!scheduler->crew || start_collectors(scheduler, error) ||
+    scheduler->collector_threads = collector_threads_new(
+        &scheduler->config.collectors, (struct collector_threads_events){on_closed, on_failed, scheduler}, error);
+    if (!scheduler->collector_threads || start_collectors(scheduler, error) ||
         thread_start(&scheduler->thread, "quartet-window", run_timer, scheduler, error))
         return -1;
     scheduler->has_thread = true;
 
-    uint64_t now_ns = crew_hold(scheduler->crew);
+    uint64_t now_ns = collector_threads_hold(scheduler->collector_threads);
     bool is_over = now_ns >= scheduler->timeline->stop_at_ns;
     hand_over(scheduler, now_ns, now_ns, 0, is_over ? 0 : scheduler->settings.enabled);
     return 0;
@@ -305,7 +306,7 @@ void scheduler_free(struct scheduler *scheduler)
     scheduler_end(scheduler);
     if (scheduler->has_thread)
         pthread_join(scheduler->thread, NULL);
-    crew_free(scheduler->crew);
+    collector_threads_free(scheduler->collector_threads);
     file_close(&scheduler->wakeup_fd);
     pthread_mutex_destroy(&scheduler->turn);
     free(scheduler);
@@ -343,7 +344,7 @@ static int take_snapshot(struct scheduler *scheduler, struct closed_window *snap
     *snapshot = (struct closed_window){
         .window = scheduler->window, .seq = scheduler->timeline->next_seq, .wall_start_ns = scheduler->wall_start_ns};
     snapshot->window.end_ns = now_ns;
-    return crew_peek(scheduler->crew, snapshot, error);
+    return collector_threads_peek(scheduler->collector_threads, snapshot, error);
 }
 
 int scheduler_snapshot(struct scheduler *scheduler, struct closed_window *snapshot, struct error *error)

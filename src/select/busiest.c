@@ -5,7 +5,7 @@
 #include <xxhash.h>
 
 #include "process/proc_files.h"
-#include "select/leaderboard.h"
+#include "select/cpu_ranking.h"
 
 struct usage {
     uint32_t pid;
@@ -16,8 +16,8 @@ struct usage {
 
 struct busiest {
     struct hash_table usages;
-    struct leaderboard processes;
-    struct leaderboard groups;
+    struct cpu_ranking processes;
+    struct cpu_ranking groups;
 };
 
 struct busiest *busiest_new(size_t processes, size_t groups)
@@ -26,8 +26,8 @@ struct busiest *busiest_new(size_t processes, size_t groups)
     if (!busiest)
         return NULL;
     busiest->usages = HASH_TABLE_OF(struct usage, pid);
-    leaderboard_init(&busiest->processes, processes);
-    leaderboard_init(&busiest->groups, groups);
+    cpu_ranking_init(&busiest->processes, processes);
+    cpu_ranking_init(&busiest->groups, groups);
     return busiest;
 }
 
@@ -36,8 +36,8 @@ void busiest_free(struct busiest *busiest)
     if (!busiest)
         return;
     hash_table_clear(&busiest->usages);
-    leaderboard_clear(&busiest->processes);
-    leaderboard_clear(&busiest->groups);
+    cpu_ranking_clear(&busiest->processes);
+    cpu_ranking_clear(&busiest->groups);
     free(busiest);
 }
 
@@ -69,19 +69,19 @@ static enum process_detail decide(void *context, const struct process_identity *
     if (!last)
         return DETAIL_TOTALS;
     if (is_new)
-        leaderboard_join(&busiest->processes, now.pid);
+        cpu_ranking_join(&busiest->processes, now.pid);
     if (is_new || last->group != now.group)
-        leaderboard_join(&busiest->groups, now.group);
+        cpu_ranking_join(&busiest->groups, now.group);
     if (!is_new && last->group != now.group)
-        leaderboard_leave(&busiest->groups, last->group);
+        cpu_ranking_leave(&busiest->groups, last->group);
 
     now.cpu_ns = MAX(now.cpu_ns, last->cpu_ns);
     uint64_t used_ns = now.cpu_ns - last->cpu_ns;
     uint64_t over_ns = is_new ? age_ns(now.pid, used_ns) : now.read_ns - last->read_ns;
     *last = now;
     bool leads =
-        !busiest->processes.places || leaderboard_score(&busiest->processes, now.pid, used_ns, over_ns, now.read_ns);
-    leads &= !busiest->groups.places || leaderboard_score(&busiest->groups, now.group, used_ns, over_ns, now.read_ns);
+        !busiest->processes.places || cpu_ranking_score(&busiest->processes, now.pid, used_ns, over_ns, now.read_ns);
+    leads &= !busiest->groups.places || cpu_ranking_score(&busiest->groups, now.group, used_ns, over_ns, now.read_ns);
     return leads ? DETAIL_STACKS : DETAIL_TOTALS;
 }
 
@@ -91,8 +91,8 @@ static void forget(void *context, uint32_t pid)
     struct usage *usage = hash_table_find(&busiest->usages, &pid);
     if (!usage)
         return;
-    leaderboard_leave(&busiest->processes, pid);
-    leaderboard_leave(&busiest->groups, usage->group);
+    cpu_ranking_leave(&busiest->processes, pid);
+    cpu_ranking_leave(&busiest->groups, usage->group);
     hash_table_remove(&busiest->usages, usage);
 }
 

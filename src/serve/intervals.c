@@ -7,7 +7,7 @@
 
 #define MAX_INTERVALS 4
 /* For a window that has closed to become a batch. */
-#define FINISHER_PATIENCE_NS (60 * NS_PER_S)
+#define BATCH_WORKER_PATIENCE_NS (60 * NS_PER_S)
 
 /* The batches that a request with ?seconds has yet to add. */
 struct inbox {
@@ -130,7 +130,7 @@ static int finish_interval(struct interval *interval, uint64_t start_ns, struct 
     struct batch *last = profiler_snapshot(interval->intervals->profiler, NULL);
     uint64_t end_ns = last ? last->end_ns : clock->wall_ns(clock);
     interval->end_seq = last ? last->seq : profiler_status(interval->intervals->profiler).next_seq;
-    int result = add_batches(interval, clock->now_ns(clock) + FINISHER_PATIENCE_NS, error);
+    int result = add_batches(interval, clock->now_ns(clock) + BATCH_WORKER_PATIENCE_NS, error);
     if (result == 0 && interval->next_seq < interval->end_seq)
         result = refuse_gap(error);
     if (result == 0 && last)

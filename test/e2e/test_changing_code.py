@@ -1,4 +1,4 @@
-"""Names come from the code that ran, whatever happens to processes and files."""
+"""Symbols come from the code that ran, whatever happens to processes and files."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Python's waits in the builds that have no names for them, and between processes."""
+"""Python's waits in the builds that have no symbols for them, and between processes."""
 
 import json
 import subprocess

@@ -10,7 +10,7 @@ static void the_shares_fit_in_the_total(void **state)
         /* The kernel holds each ring once, and Quartet maps it twice. */
         size_t collector = 3 * budget.ring_bytes + budget.own_set_bytes;
         size_t sum = 4 * collector + budget.set_pool_bytes + budget.kernel_unwind_bytes + budget.host_unwind_bytes +
-                     budget.process_bytes + budget.symbol_bytes + budget.runtime_bytes + budget.finisher_queue_bytes +
+                     budget.process_bytes + budget.symbol_bytes + budget.runtime_bytes + budget.batch_queue_bytes +
                      budget.sink_queue_bytes;
         assert_in_range(sum, total / 3, total);
     }

@@ -56,18 +56,18 @@ static struct outcome settle(const char *engine, const struct row *rows, size_t 
         sample_set_values(set, key)[WAIT_VALUE_BLOCKED] += NS_PER_S;
     }
     struct closed_window closed = {.window.end_ns = 10 * NS_PER_S, .sets[PROFILE_LOCK] = set};
-    struct frame_names *names = frame_names_new(&closed);
+    struct frame_symbols *names = frame_symbols_new(&closed);
     struct batch_settings settings = {.engine_name = engine};
-    struct wait_sorter sorter;
+    struct wait_classifier classifier;
     struct error error;
-    wait_sorter_init(&sorter, names, &settings);
-    assert_int_equal(lock_coverage_settle(&sorter, &closed, &error), 0);
+    wait_classifier_init(&classifier, names, &settings);
+    assert_int_equal(lock_coverage_settle(&classifier, &closed, &error), 0);
 
     const struct coverage *coverage = sample_set_coverage(set);
-    struct outcome outcome = {wait_sorter_kind(&sorter, set, key), coverage->entries.count,
+    struct outcome outcome = {wait_classifier_kind(&classifier, set, key), coverage->entries.count,
                               coverage->entries.count ? coverage->entries.items[0].pids.count : 0};
-    wait_sorter_clear(&sorter);
-    frame_names_free(names);
+    wait_classifier_clear(&classifier);
+    frame_symbols_free(names);
     sample_set_free(set);
     process_identity_release(process);
     return outcome;

@@ -251,7 +251,7 @@ static void a_snapshot_leaves_the_window_whole(void **state)
     assert_batch(rig, 0, 0, 5 * S, ALL);
 }
 
-static void a_slow_finisher_drops_the_oldest_windows_and_never_holds_up_the_next(void **state)
+static void a_slow_batch_worker_drops_the_oldest_windows_and_never_holds_up_the_next(void **state)
 {
     struct rig *rig = *state;
     rig_set(rig, "max-memory", "48M");
@@ -287,7 +287,7 @@ int main(void)
         rig_test(a_change_ends_the_window_and_a_pause_makes_no_batch),
         rig_test(quick_toggles_keep_the_hooks_and_a_long_pause_detaches_them),
         rig_test(a_snapshot_leaves_the_window_whole),
-        rig_test(a_slow_finisher_drops_the_oldest_windows_and_never_holds_up_the_next),
+        rig_test(a_slow_batch_worker_drops_the_oldest_windows_and_never_holds_up_the_next),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

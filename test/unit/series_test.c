@@ -68,18 +68,18 @@ static void assert_requests(const char *kind, size_t max_bytes, const char *expe
     char text[512] = "";
     FILE *out = fmemopen(text, sizeof(text), "w");
     for (struct item_range rest = {0, upload_plan_item_count(plan)}; rest.first < rest.end;) {
-        struct parcel parcel;
-        assert_int_equal(upload_plan_pack(plan, rest, max_bytes, &parcel, NULL), 0);
-        for (size_t i = 0; i < parcel.pieces.count; i++) {
+        struct payload payload;
+        assert_int_equal(upload_plan_pack(plan, rest, max_bytes, &payload, NULL), 0);
+        for (size_t i = 0; i < payload.pieces.count; i++) {
             struct label labels[SERIES_MAX_LABELS];
-            assert_int_equal(piece_labels(&parcel.pieces.items[i], labels), 1);
-            fprintf(out, "[%s %s", labels[0].value, parcel.pieces.items[i].view->name);
-            print_samples(out, &parcel.pieces.items[i].profile);
+            assert_int_equal(piece_labels(&payload.pieces.items[i], labels), 1);
+            fprintf(out, "[%s %s", labels[0].value, payload.pieces.items[i].view->name);
+            print_samples(out, &payload.pieces.items[i].profile);
             fputc(']', out);
         }
-        fprintf(out, "%u ", parcel.range.end);
-        rest.first = parcel.range.end;
-        parcel_clear(&parcel);
+        fprintf(out, "%u ", payload.range.end);
+        rest.first = payload.range.end;
+        payload_clear(&payload);
     }
     fclose(out);
     assert_string_equal(text, expected);

@@ -44,16 +44,16 @@ static void assert_requests_add_up(const struct batch *batch, const struct serie
     assert_true(rules->view_count <= ARRAY_LENGTH(sent));
     struct upload_plan *plan = upload_plan_new(batch, rules, NULL);
     for (struct item_range rest = {0, upload_plan_item_count(plan)}; rest.first < rest.end;) {
-        struct parcel parcel;
-        assert_int_equal(upload_plan_pack(plan, rest, 1 + rand_r(seed) % 4000, &parcel, NULL), 0);
-        assert_int_equal(parcel.range.first, rest.first);
-        for (size_t i = 0; i < parcel.pieces.count; i++) {
-            const struct piece *piece = &parcel.pieces.items[i];
+        struct payload payload;
+        assert_int_equal(upload_plan_pack(plan, rest, 1 + rand_r(seed) % 4000, &payload, NULL), 0);
+        assert_int_equal(payload.range.first, rest.first);
+        for (size_t i = 0; i < payload.pieces.count; i++) {
+            const struct piece *piece = &payload.pieces.items[i];
             for (size_t type = 0; type < piece->view->value_count; type++)
                 sent[piece->view - rules->views][type] += total_in(&piece->profile, type, profile_total_by_stack);
         }
-        rest.first = parcel.range.end;
-        parcel_clear(&parcel);
+        rest.first = payload.range.end;
+        payload_clear(&payload);
     }
     upload_plan_free(plan);
     for (size_t i = 0; i < rules->view_count; i++) {
@@ -148,7 +148,7 @@ static void a_spool_file_gives_back_its_batch_and_just_the_settled_items(unsigne
     close(fd);
 }
 
-/* Some waits are sure to be drawn, some are drawn by chance, and the rest are only in the thread's total. */
+/* Some waits are sure to be sampled, some are drawn by chance, and the rest are only in the thread's total. */
 static void stacks_divide_the_exact_totals_of_waits(unsigned seed)
 {
     struct wait_ledger *ledger = wait_ledger_new(NULL, seed % 3 ? MIB : 8 * KIB);

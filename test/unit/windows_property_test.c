@@ -101,7 +101,7 @@ static void windows_tile_the_enabled_time(unsigned seed)
         stretches[step] = (struct stretch){now_ns, now_ns + pauses_ns[rand_r(&seed) % 4], enabled};
         rig_go_to(rig, now_ns = stretches[step].end_ns);
         enabled = random_command(rig, enabled, &seed);
-        /* The clock stands still, so a finisher that fell behind would drop windows that no real one would. */
+        /* The clock stands still, so a batch worker that fell behind would drop windows that no real one would. */
         assert_eventually(rig_batch_count(rig) == profiler_status(rig->profiler).next_seq);
     }
     assert_int_equal(profiler_flush(rig->profiler, -1, NULL), 0);

@@ -6,8 +6,8 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/doctor/findings.h"
-#include "cli/doctor/process_exam.h"
-#include "cli/doctor/trial.h"
+#include "cli/doctor/process_check.h"
+#include "cli/doctor/self_test.h"
 #include "cli/shim_path.h"
 #include "elf/parser/child.h"
 
@@ -28,7 +28,7 @@ static bool examine_processes(const struct options *options, const char *shim_pa
     bool all_work = true;
     for (size_t i = 0; i < options->pids.count; i++) {
         struct error error;
-        json_t *process = process_exam_run((uint32_t)options->pids.items[i], engine, shim_path, &error);
+        json_t *process = process_check_run((uint32_t)options->pids.items[i], engine, shim_path, &error);
         if (!process)
             console_error("%s", error.text);
         all_work &= process && !any_fails(json_object_get(process, "checks"));
@@ -56,7 +56,7 @@ int command_doctor(struct options *options, char **operands UNUSED)
     json_t *findings = json_pack("{ss so so}", "version", QUARTET_VERSION, "kernel", finding_text(system.release),
                                  "machine", finding_text(system.machine));
     char *shim_path = shim_path_find();
-    trial_run(options->engine, shim_path, findings);
+    self_test_run(options->engine, shim_path, findings);
     bool all_work = examine_processes(options, shim_path, findings) && findings &&
                     !any_fails(json_object_get(findings, "profiles"));
     parser_child_stop();

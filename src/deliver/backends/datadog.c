@@ -53,16 +53,16 @@ static void write_tag_text(FILE *tags, const char *text, const char *separators)
         fputc(strchr(separators, *text) ? '_' : *text, tags);
 }
 
-static json_t *make_tags(const struct parcel *parcel)
+static json_t *make_tags(const struct payload *payload)
 {
     char *text = NULL;
     size_t length;
     FILE *tags = open_memstream(&text, &length);
     if (!tags)
         return NULL;
-    fprintf(tags, "language:native,profiler_version:%s,profile_seq:%" PRIu64, QUARTET_VERSION, parcel->batch->seq);
+    fprintf(tags, "language:native,profiler_version:%s,profile_seq:%" PRIu64, QUARTET_VERSION, payload->batch->seq);
     struct label series[SERIES_MAX_LABELS];
-    for (size_t i = 0, count = piece_labels(&parcel->pieces.items[0], series); i < count; i++) {
+    for (size_t i = 0, count = piece_labels(&payload->pieces.items[0], series); i < count; i++) {
         fputc(',', tags);
         write_tag_text(tags, series[i].key, ",: ");
         fputc(':', tags);
@@ -74,10 +74,10 @@ static json_t *make_tags(const struct parcel *parcel)
 }
 
 /* NULL if there is none that a header can carry. */
-static const char *container_of(const struct parcel *parcel)
+static const char *container_of(const struct payload *payload)
 {
     struct label series[SERIES_MAX_LABELS];
-    const char *id = labels_find(series, piece_labels(&parcel->pieces.items[0], series), "container_id");
+    const char *id = labels_find(series, piece_labels(&payload->pieces.items[0], series), "container_id");
     for (size_t i = 0; id && id[i]; i++) {
         if (i == MAX_CONTAINER_ID_BYTES || !(text_is_letter_or_digit(id[i]) || id[i] == '-'))
             return NULL;
@@ -85,36 +85,36 @@ static const char *container_of(const struct parcel *parcel)
     return id;
 }
 
-static int post_profiles(const struct parcel *parcel, struct courier *courier, struct error *error)
+static int post_profiles(const struct payload *payload, struct transport *transport, struct error *error)
 {
     /* The Agent adds the tags of the container that these name. It prefers the second, and older ones know only the
      * first. Without them it takes the container of whoever is at its socket, which is Quartet's own. */
     char container[MAX_CONTAINER_ID_BYTES + 32];
     char entity[sizeof(container)];
-    const char *id = container_of(parcel);
+    const char *id = container_of(payload);
     snprintf(container, sizeof(container), "Datadog-Container-ID: %s", id ?: "");
     snprintf(entity, sizeof(entity), "Datadog-Entity-ID: ci-%s", id ?: "");
     static const char version[] = "DD-EVP-ORIGIN-VERSION: " QUARTET_VERSION;
     const char *headers[] = {"DD-EVP-ORIGIN: quartet", version, id ? container : NULL, entity, NULL};
     struct http_part parts[1 + ARRAY_LENGTH(views)];
     json_t *attachments = json_array();
-    for (size_t i = 0; i < parcel->pieces.count; i++) {
-        const struct piece *piece = &parcel->pieces.items[i];
+    for (size_t i = 0; i < payload->pieces.count; i++) {
+        const struct piece *piece = &payload->pieces.items[i];
         const char *name = piece->view->name;
         parts[1 + i] =
             (struct http_part){name, name, "application/octet-stream", piece->profile.bytes, piece->profile.size};
         json_array_append_new(attachments, json_string(name));
     }
-    bool complete = json_array_size(attachments) == parcel->pieces.count;
+    bool complete = json_array_size(attachments) == payload->pieces.count;
     char start[BACKEND_TIME_BYTES];
     char end[BACKEND_TIME_BYTES];
     char *event = backend_json_text(json_pack("{sssssssssoso}", "version", "4", "family", "native", "start",
-                                              backend_format_time(parcel->batch->start_ns, start), "end",
-                                              backend_format_time(parcel->batch->end_ns, end), "attachments",
-                                              attachments, "tags_profiler", make_tags(parcel)));
+                                              backend_format_time(payload->batch->start_ns, start), "end",
+                                              backend_format_time(payload->batch->end_ns, end), "attachments",
+                                              attachments, "tags_profiler", make_tags(payload)));
     parts[0] = (struct http_part){"event", "event.json", "application/json", event, event ? strlen(event) : 0};
-    struct post post = {.headers = headers, .parts = parts, .part_count = 1 + parcel->pieces.count};
-    int result = event && complete ? courier->send(courier, &post, error) : error_no_memory(error);
+    struct post post = {.headers = headers, .parts = parts, .part_count = 1 + payload->pieces.count};
+    int result = event && complete ? transport->send(transport, &post, error) : error_no_memory(error);
     free(event);
     return result;
 }

@@ -3,9 +3,9 @@
 
 #include "deliver/backend.h"
 
-static int post_batch(const struct parcel *parcel, struct courier *courier, struct error *error)
+static int post_batch(const struct payload *payload, struct transport *transport, struct error *error)
 {
-    const struct batch *batch = parcel->batch;
+    const struct batch *batch = payload->batch;
     struct http_part parts[1 + PROFILE_COUNT];
     size_t count = 1;
     json_t *attachments = json_array();
@@ -24,8 +24,9 @@ static int post_batch(const struct parcel *parcel, struct courier *courier, stru
                                               backend_format_time(batch->end_ns, end), "attachments", attachments,
                                               "seq", (json_int_t)batch->seq));
     parts[0] = (struct http_part){"event", "event.json", "application/json", event, event ? strlen(event) : 0};
-    int result = event && complete ? courier->send(courier, &(struct post){.parts = parts, .part_count = count}, error)
-                                   : error_no_memory(error);
+    int result = event && complete
+                     ? transport->send(transport, &(struct post){.parts = parts, .part_count = count}, error)
+                     : error_no_memory(error);
     free(event);
     return result;
 }

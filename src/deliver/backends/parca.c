@@ -47,16 +47,16 @@ static json_t *make_series(const struct piece *piece)
     return series;
 }
 
-static int post_profiles(const struct parcel *parcel, struct courier *courier, struct error *error)
+static int post_profiles(const struct payload *payload, struct transport *transport, struct error *error)
 {
     static const char *const headers[] = {"Content-Type: application/json", NULL};
     json_t *series = json_array();
-    for (size_t i = 0; i < parcel->pieces.count; i++)
-        json_array_append_new(series, make_series(&parcel->pieces.items[i]));
-    bool complete = json_array_size(series) == parcel->pieces.count;
+    for (size_t i = 0; i < payload->pieces.count; i++)
+        json_array_append_new(series, make_series(&payload->pieces.items[i]));
+    bool complete = json_array_size(series) == payload->pieces.count;
     char *body = backend_json_text(json_pack("{so}", "series", series));
     struct post post = {.headers = headers, .body = body, .body_size = body ? strlen(body) : 0};
-    int result = body && complete ? courier->send(courier, &post, error) : error_no_memory(error);
+    int result = body && complete ? transport->send(transport, &post, error) : error_no_memory(error);
     free(body);
     return result;
 }

@@ -65,10 +65,10 @@ static Push__V1__LabelPair label_pair(const char *name, const char *value)
     return pair;
 }
 
-static int post_profile(const struct parcel *parcel, struct courier *courier, struct error *error)
+static int post_profile(const struct payload *payload, struct transport *transport, struct error *error)
 {
     static const char *const headers[] = {"Content-Type: application/proto", NULL};
-    const struct piece *piece = &parcel->pieces.items[0];
+    const struct piece *piece = &payload->pieces.items[0];
     struct label own[SERIES_MAX_LABELS];
     /* Without __delta__, the older storage takes allocations for running totals. */
     Push__V1__LabelPair pairs[] = {label_pair("__name__", piece->view->name), label_pair("__delta__", "false"),
@@ -88,7 +88,7 @@ static int post_profile(const struct parcel *parcel, struct courier *courier, st
     if (!body)
         return error_no_memory(error);
     struct post post = {.headers = headers, .body = body, .body_size = push__v1__push_request__pack(&request, body)};
-    int result = courier->send(courier, &post, error);
+    int result = transport->send(transport, &post, error);
     free(body);
     return result;
 }

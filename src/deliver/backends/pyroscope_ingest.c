@@ -36,9 +36,9 @@ static const char *aliases_for(const struct view *view)
     return NULL;
 }
 
-static int post_profile(const struct parcel *parcel, struct courier *courier, struct error *error)
+static int post_profile(const struct payload *payload, struct transport *transport, struct error *error)
 {
-    const struct piece *piece = &parcel->pieces.items[0];
+    const struct piece *piece = &payload->pieces.items[0];
     const char *aliases = aliases_for(piece->view);
     struct label own[SERIES_MAX_LABELS];
     char name[2 * MAX_SERVICE_BYTES + 32];
@@ -47,13 +47,13 @@ static int post_profile(const struct parcel *parcel, struct courier *courier, st
     write_name(name, sizeof(name), piece_labels(piece, own) ? own[0].value : "unknown");
     url_escape(escaped, sizeof(escaped), name);
     snprintf(query, sizeof(query), "name=%s&from=%" PRIu64 "&until=%" PRIu64 "&spyName=quartet", escaped,
-             parcel->batch->start_ns, parcel->batch->end_ns);
+             payload->batch->start_ns, payload->batch->end_ns);
     struct http_part parts[] = {
         {"profile", "profile.pprof", "application/octet-stream", piece->profile.bytes, piece->profile.size},
         {"sample_type_config", "sample_type_config.json", "application/json", aliases, aliases ? strlen(aliases) : 0},
     };
     struct post post = {.query = query, .parts = parts, .part_count = aliases ? 2 : 1};
-    return courier->send(courier, &post, error);
+    return transport->send(transport, &post, error);
 }
 
 /* This route answers 422 also when its storage is down, and only the words tell. */

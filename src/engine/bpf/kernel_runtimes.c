@@ -27,7 +27,7 @@ struct kernel_runtimes {
 };
 
 #define LIST_NAME(name) [RUNTIME_ID_##name] = #name,
-static const char *const runtime_names[RUNTIME_ID_COUNT] = {RUNTIMES(LIST_NAME)};
+static const char *const runtime_symbols[RUNTIME_ID_COUNT] = {RUNTIMES(LIST_NAME)};
 
 struct kernel_runtimes *kernel_runtimes_new(const struct loaded_object *loaded, const struct engine_config *config)
 {
@@ -58,11 +58,11 @@ static void load(struct kernel_runtimes *runtimes, enum runtime_id id)
     int code = runtime_object_load(runtimes->loaded, id, log, &map_bytes);
     runtimes->map_bytes += map_bytes;
     if (!code) {
-        log_debug(log, "loaded the BPF programs for %s", runtime_names[id]);
+        log_debug(log, "loaded the BPF programs for %s", runtime_symbols[id]);
         return;
     }
     struct error error;
-    error_set_errno(&error, code, "cannot load the BPF programs for %s", runtime_names[id]);
+    error_set_errno(&error, code, "cannot load the BPF programs for %s", runtime_symbols[id]);
     log_warning(log, "%s; its frames may be missing, and --log-level debug shows why", error.text);
 }
 

@@ -31,7 +31,7 @@ static bool holder_has_gone(const struct process_table *table, const struct modu
     return !mapping || mapping->module != module;
 }
 
-/* Returns whether any is due. A rewritten copy costs others their names, so it does not wait for a review. */
+/* Returns whether any is due. A rewritten copy costs others their symbols, so it does not wait for a review. */
 static bool mark_due_modules(struct process_table *table, uint64_t now_ns)
 {
     bool is_review = now_ns - table->reopen_review_ns >= REVIEW_NS;

@@ -12,7 +12,7 @@
 #define AT(offset, magic) offset, magic, sizeof(magic) - 1
 #define WITH_PPROF "; convert it with \"pprof -proto PROGRAM FILE\""
 #define AS_PPROF_OR_FOLDED "; export it as pprof or as folded stacks"
-#define GPERFTOOLS "is a CPU profile of gperftools, without names" WITH_PPROF
+#define GPERFTOOLS "is a CPU profile of gperftools, without symbols" WITH_PPROF
 #define CPROFILE "is a table of Python's cProfile, which holds no stacks; open it with \"python -m pstats FILE\""
 #define GO_TEXT "is a Go profile in text form; fetch it without ?debug="
 #define PERF_SCRIPT "is the output of perf script; fold it with stackcollapse-perf.pl"
@@ -32,8 +32,8 @@ static const struct format {
     /* The words 0, 3 and 0, of 64 or 32 bits. */
     {AT(0, "\0\0\0\0\0\0\0\0\3\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), GPERFTOOLS},
     {AT(0, "\0\0\0\0\3\0\0\0\0\0\0\0"), GPERFTOOLS},
-    {AT(0, "heap_v2/"), "is a heap dump without names" WITH_PPROF},
-    {AT(0, "heap profile:"), "is a heap dump without names" WITH_PPROF},
+    {AT(0, "heap_v2/"), "is a heap dump without symbols" WITH_PPROF},
+    {AT(0, "heap profile:"), "is a heap dump without symbols" WITH_PPROF},
     {AT(0, "PERFILE2"), "is a perf.data file; fold it with \"perf script -i FILE | stackcollapse-perf.pl\""},
     {AT(0, "FLR\0"), "is a Java Flight Recorder (JFR) file; convert it with async-profiler's \"jfrconv -o pprof\""},
     {AT(0, "JAVA PROFILE "), "is a Java heap dump (HPROF), not a profile"},

@@ -1,5 +1,5 @@
-/* Go. Its frames are native ones, with rules and names from its own table; what is left for a runtime to do is to
- * report the records of allocations and waits that the program keeps of itself. */
+/* Go. Its frames are native ones, with unwind rules and symbols from its own table; what is left for a runtime to do is
+ * to report the records of allocations and waits that the program keeps of itself. */
 #include <errno.h>
 
 #include "runtime/go/watcher.h"
@@ -65,7 +65,7 @@ static void first_read(struct runtime *runtime)
 static bool add_records(struct runtime_context *context, enum profile_kind kind, const struct window *window, bool peek,
                         struct sample_set *set)
 {
-    return go_watcher_report(context->shared, (struct go_report){context->names, kind, window, peek, set, 0});
+    return go_watcher_report(context->shared, (struct go_report){context->symbols, kind, window, peek, set, 0});
 }
 
 const struct runtime_ops go_runtime = {

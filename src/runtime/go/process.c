@@ -319,11 +319,11 @@ static void add_allocations(const struct go_process *process, bool shows_live, s
     }
 }
 
-static bool add_contention(const struct go_process *process, struct runtime_names *names, struct sample_set *set)
+static bool add_contention(const struct go_process *process, struct runtime_symbols *symbols, struct sample_set *set)
 {
     if (!process->lists[WAITERS].records.newest && !process->lists[HOLDERS].records.newest)
         return true;
-    struct frame unknown = runtime_names_add(names, &(struct code_line){.function = "[waiting goroutines]"});
+    struct frame unknown = runtime_symbols_add(symbols, &(struct code_line){.function = "[waiting goroutines]"});
     struct go_contention contention = {.program = &process->target,
                                        .waiters = &process->lists[WAITERS].records,
                                        .holders = &process->lists[HOLDERS].records,
@@ -401,7 +401,7 @@ static bool add_samples(struct go_process *process, const struct go_report *repo
         add_gaps(process, i, kind, follows_pause, report->set);
     }
     if (kind == PROFILE_LOCK)
-        return add_contention(process, report->names, report->set);
+        return add_contention(process, report->symbols, report->set);
     add_allocations(process, is_live(process, report), report->set);
     return true;
 }

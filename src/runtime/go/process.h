@@ -40,7 +40,7 @@ uint64_t go_process_exit_ns(struct go_process *process);
 
 /* See runtime_ops.add_records. */
 struct go_report {
-    struct runtime_names *names;
+    struct runtime_symbols *symbols;
     enum profile_kind kind;
     const struct window *window;
     bool peek;

@@ -71,24 +71,24 @@ static const struct place *find_place(struct hotspot_frames *frames, struct runt
     return known;
 }
 
-static void add_line(struct hotspot_frames *frames, struct hotspot_line line, struct runtime_names *names,
+static void add_line(struct hotspot_frames *frames, struct hotspot_line line, struct runtime_symbols *symbols,
                      struct runtime_stack *stack)
 {
     const struct intern_table *texts = &frames->methods.texts;
     struct code_line named = {intern_table_at(texts, line.function), NULL, intern_table_at(texts, line.file), line.line,
                               line.start_line};
     frames->has_virtual_threads |= strcmp(named.function, "java.lang.VirtualThread.runContinuation") == 0;
-    runtime_stack_add_named(stack, names, &named);
+    runtime_stack_add_named(stack, symbols, &named);
 }
 
 bool hotspot_frames_add(struct hotspot_frames *frames, struct runtime_walk *walk, const uint64_t words[2],
-                        uint64_t known_by_ns, struct runtime_names *names, struct runtime_stack *stack)
+                        uint64_t known_by_ns, struct runtime_symbols *symbols, struct runtime_stack *stack)
 {
     const struct intern_table *texts = &frames->methods.texts;
     enum hotspot_frame_kind kind = words[0] >> HOTSPOT_KIND_SHIFT;
     if (kind == HOTSPOT_CALL_STUB || kind == HOTSPOT_INTERPRETER) {
         struct code_line line = {.function = kind == HOTSPOT_CALL_STUB ? "call_stub" : "Interpreter"};
-        runtime_stack_add_named(stack, names, &line);
+        runtime_stack_add_named(stack, symbols, &line);
         return true;
     }
     if (kind == HOTSPOT_INTERPRETED) {
@@ -99,8 +99,8 @@ bool hotspot_frames_add(struct hotspot_frames *frames, struct runtime_walk *walk
             hotspot_methods_find(&frames->methods, walk, words[0] & HOTSPOT_ADDRESS_MASK, (uint32_t)(words[1] >> 32));
         if (!method)
             return false;
-        add_line(frames, hotspot_methods_line(&frames->methods, method, (uint32_t)words[1] - method->code_start), names,
-                 stack);
+        add_line(frames, hotspot_methods_line(&frames->methods, method, (uint32_t)words[1] - method->code_start),
+                 symbols, stack);
         return true;
     }
     const struct place *place = find_place(frames, walk, words);
@@ -108,6 +108,6 @@ bool hotspot_frames_add(struct hotspot_frames *frames, struct runtime_walk *walk
         return false;
     const struct hotspot_line *lines = intern_table_at(texts, place->lines);
     for (size_t i = 0; i < intern_table_size(texts, place->lines) / sizeof(*lines); i++)
-        add_line(frames, lines[i], names, stack);
+        add_line(frames, lines[i], symbols, stack);
     return true;
 }

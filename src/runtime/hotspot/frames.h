@@ -19,4 +19,4 @@ size_t hotspot_frames_bytes(const struct hotspot_frames *frames);
 /* Adds nothing and gives false if the code is gone, or is not known to have been there ever since `known_by_ns`. That
  * is UINT64_MAX for words that need no such proof. */
 bool hotspot_frames_add(struct hotspot_frames *frames, struct runtime_walk *walk, const uint64_t words[2],
-                        uint64_t known_by_ns, struct runtime_names *names, struct runtime_stack *stack);
+                        uint64_t known_by_ns, struct runtime_symbols *symbols, struct runtime_stack *stack);

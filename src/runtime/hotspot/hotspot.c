@@ -159,9 +159,9 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
             continue;
         }
         uint64_t known_by_ns = doubtful && walk->words[word] & HOTSPOT_READ_LATE ? sample->time_ns : UINT64_MAX;
-        if (!hotspot_frames_add(&jvm->frames, walk, walk->words + word, known_by_ns, context->names, stack)) {
+        if (!hotspot_frames_add(&jvm->frames, walk, walk->words + word, known_by_ns, context->symbols, stack)) {
             counter_add(context->counters, java_frames_unnamed, 1);
-            runtime_stack_add_named(stack, context->names, &(struct code_line){.function = "[unknown Java method]"});
+            runtime_stack_add_named(stack, context->symbols, &(struct code_line){.function = "[unknown Java method]"});
         }
         word += 2;
     }

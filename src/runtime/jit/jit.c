@@ -157,7 +157,7 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
         char text[MAP_SYMBOL_MAX_BYTES + 1];
         struct code_line line;
         if (code && map_file_symbol(file, code, text, &line)) {
-            runtime_stack_add_named(stack, runtime->context->names, &line);
+            runtime_stack_add_named(stack, runtime->context->symbols, &line);
         } else {
             runtime_stack_keep(stack, sample, i);
         }

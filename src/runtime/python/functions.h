@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/python/chain.h"
-#include "runtime/runtime_names.h"
+#include "runtime/runtime_symbols.h"
 
 /* As a sample saw it. */
 struct python_frame {

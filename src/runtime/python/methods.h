@@ -1,5 +1,5 @@
 /* Finds built-in methods that wait on a lock for something other than the lock, where their module is linked into the
- * interpreter. A stripped file has no names for them, but its method tables have their documentation beside them. */
+ * interpreter. A stripped file has no symbols for them, but its method tables have their documentation beside them. */
 #pragma once
 
 #include "runtime/python/fragments.h"

@@ -103,7 +103,7 @@ static bool find_place(struct splice *splice, size_t word)
 
 static void add_line(struct splice *splice, struct code_line line)
 {
-    runtime_stack_add_named(splice->stack, splice->python->runtime.context->names, &line);
+    runtime_stack_add_named(splice->stack, splice->python->runtime.context->symbols, &line);
 }
 
 static void add_frame(struct splice *splice, size_t word)

@@ -6,7 +6,7 @@
 
 #include "base/hash_table.h"
 #include "base/macros.h"
-#include "runtime/runtime_names.h"
+#include "runtime/runtime_symbols.h"
 
 #define MAX_ITEMS 4096
 

@@ -1,5 +1,5 @@
 /* Tells waits for the GIL and for Python's locks from idle ones. To the kernel and the C library they all look like
- * waits for a condition, and in a stripped interpreter the functions that would tell have no names. */
+ * waits for a condition, and in a stripped interpreter the functions that would tell have no symbols. */
 #pragma once
 
 #include "runtime/python/functions.h"

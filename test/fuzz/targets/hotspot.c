@@ -73,13 +73,13 @@ static void take_tables(seed_taker *take, uint64_t version)
     fake_heap_write(&heap, object, (uint64_t[]){1, object + 16, object}, 24);
     const uint64_t statics[STATIC_MEMBERS] = {version, 1, object, object, 1, 2, data, data + sizeof(counter)};
     uint64_t first_static = fake_heap_add(&heap, statics, sizeof(statics));
-    uint64_t names = fake_heap_add(&heap, members, sizeof(members)), type = 0;
+    uint64_t symbols = fake_heap_add(&heap, members, sizeof(members)), type = 0;
 
     uint64_t entries[64][4] = {0}, types[24][2] = {0};
     size_t entry_count = 0, type_count = 0;
-    char *text = (char *)heap.bytes + (names - FAKE_BASE);
+    char *text = (char *)heap.bytes + (symbols - FAKE_BASE);
     for (char *rest = text, *word; (word = strsep(&rest, " "));) {
-        uint64_t name = names + (word - text);
+        uint64_t name = symbols + (word - text);
         if (word[0] != '_') {
             memcpy(types[type_count++], (uint64_t[]){type = name, 16}, sizeof(*types));
             continue;
@@ -216,15 +216,15 @@ static bool run_hotspot(const uint8_t *bytes, size_t size)
     layout.version = jvm.version & 1 ? 17 : 21;
     struct hotspot_frames frames;
     hotspot_frames_init(&frames, &layout);
-    struct runtime_names *names = runtime_names_new("[java]", 64 * KIB);
+    struct runtime_symbols *symbols = runtime_symbols_new("[java]", 64 * KIB);
     for (size_t word = 0; word < walk.word_count; word += 2) {
         size_t depth = stack.depth;
-        if (!hotspot_frames_add(&frames, &walk, walk.words + word, UINT64_MAX, names, &stack))
+        if (!hotspot_frames_add(&frames, &walk, walk.words + word, UINT64_MAX, symbols, &stack))
             require(stack.depth == depth);
     }
     bool has_inlining = stack.depth > walk.word_count / 2;
     runtime_stack_clear(&stack);
-    runtime_names_free(names);
+    runtime_symbols_free(symbols);
     hotspot_frames_clear(&frames);
     return has_inlining;
 }

@@ -110,15 +110,15 @@ static bool pack_all(const struct batch *batch, const struct series_rules *rules
     if (!fuzz_succeeded(plan, &error))
         return false;
     for (struct item_range rest = {0, upload_plan_item_count(plan)}; rest.first < rest.end;) {
-        struct parcel parcel;
-        require(upload_plan_pack(plan, rest, MIB, &parcel, NULL) == 0 && parcel.range.end > rest.first);
-        for (size_t i = 0; i < parcel.pieces.count; i++) {
+        struct payload payload;
+        require(upload_plan_pack(plan, rest, MIB, &payload, NULL) == 0 && payload.range.end > rest.first);
+        for (size_t i = 0; i < payload.pieces.count; i++) {
             struct label labels[SERIES_MAX_LABELS];
-            for (size_t count = piece_labels(&parcel.pieces.items[i], labels); count--;)
+            for (size_t count = piece_labels(&payload.pieces.items[i], labels); count--;)
                 fuzz_require_clean(labels[count].value);
         }
-        rest.first = parcel.range.end;
-        parcel_clear(&parcel);
+        rest.first = payload.range.end;
+        payload_clear(&payload);
     }
     upload_plan_free(plan);
     return true;

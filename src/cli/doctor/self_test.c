@@ -1,4 +1,4 @@
-#include "cli/doctor/trial.h"
+#include "cli/doctor/self_test.h"
 
 #include <limits.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "cli/doctor/findings.h"
-#include "cli/doctor/patient.h"
+#include "cli/doctor/self_test_child.h"
 #include "cli/launch.h"
 #include "pprof/decode.h"
 #include "profiler/profiler.h"
@@ -15,7 +15,7 @@
 #define FREQUENCY_HZ 499
 #define LONGEST_NS (60 * NS_PER_S)
 
-/* How much of the patient's work a profile has shown. Each step includes those before it. */
+/* How much of the child's work a profile has shown. Each step includes those before it. */
 enum evidence {
     EVIDENCE_NONE,
     EVIDENCE_TOTALS,
@@ -23,7 +23,7 @@ enum evidence {
     EVIDENCE_MALLOC,
 };
 
-struct trial {
+struct self_test {
     const char *shim_path;
     json_t *notes;
     enum evidence evidence[PROFILE_COUNT];
@@ -54,7 +54,7 @@ static enum evidence weigh(const struct pprof *profile, const struct pprof_sampl
     bool has_value = false;
     for (size_t i = 0; i < profile_formats[kind].value_count; i++)
         has_value |= sample->values[i] > 0;
-    if (!has_value || !has_label(profile, sample, "thread_name", patient_thread_name(kind)))
+    if (!has_value || !has_label(profile, sample, "thread_name", self_test_child_thread_name(kind)))
         return EVIDENCE_NONE;
     if (!has_whole_stack(profile, sample))
         return EVIDENCE_TOTALS;
@@ -63,21 +63,21 @@ static enum evidence weigh(const struct pprof *profile, const struct pprof_sampl
 
 static void examine_batch(void *context, struct batch *batch)
 {
-    struct trial *trial = context;
+    struct self_test *self_test = context;
     for (int kind = 0; kind < PROFILE_COUNT; kind++) {
         const struct blob *blob = &batch->profiles[kind];
         struct pprof *profile = blob->bytes ? pprof_decode(blob->bytes, blob->size, NULL) : NULL;
         for (size_t i = 0; profile && i < pprof_sample_count(profile); i++) {
             struct pprof_sample sample = pprof_sample_at(profile, i);
             enum evidence evidence = weigh(profile, &sample, kind);
-            trial->evidence[kind] = MAX(trial->evidence[kind], evidence);
+            self_test->evidence[kind] = MAX(self_test->evidence[kind], evidence);
         }
         pprof_free(profile);
     }
 }
 
-static int profile_patient(struct trial *trial, const struct options *options, struct log *log, struct launch *launch,
-                           struct error *error)
+static int profile_child(struct self_test *self_test, const struct options *options, struct log *log,
+                         struct launch *launch, struct error *error)
 {
     struct system_clock system;
     system_clock_init(&system);
@@ -85,9 +85,9 @@ static int profile_patient(struct trial *trial, const struct options *options, s
                                                                        .log = log,
                                                                        .clock = &system.clock,
                                                                        .launched_pid = launch->pid,
-                                                                       .shim_path = trial->shim_path},
+                                                                       .shim_path = self_test->shim_path},
                                              error);
-    int status = !profiler || profiler_subscribe(profiler, examine_batch, trial, error) ||
+    int status = !profiler || profiler_subscribe(profiler, examine_batch, self_test, error) ||
                          profiler_start(profiler, error) || launch_release(launch, error)
                      ? -1
                      : 0;
@@ -95,31 +95,31 @@ static int profile_patient(struct trial *trial, const struct options *options, s
         system.clock.wait(&system.clock, &(struct pollfd){profiler_ended_fd(profiler), POLLIN, 0}, 1,
                           system.clock.now_ns(&system.clock) + LONGEST_NS);
         status = profiler_flush(profiler, -1, error);
-        trial->status = profiler_status(profiler);
+        self_test->status = profiler_status(profiler);
     }
     profiler_free(profiler);
     return status;
 }
 
-static int record_patient(struct trial *trial, const char *engine, struct error *error)
+static int record_child(struct self_test *self_test, const char *engine, struct error *error)
 {
     char executable[PATH_MAX] = "";
     if (readlink("/proc/self/exe", executable, sizeof(executable) - 1) < 0)
         return error_set_errno(error, errno, "cannot read /proc/self/exe (mount -t proc proc /proc)");
-    char *command[] = {executable, PATIENT_ARGUMENT, NULL};
+    char *command[] = {executable, SELF_TEST_CHILD_ARGUMENT, NULL};
     struct options options;
     struct launch launch = {0};
-    struct log *log = findings_log_new(trial->notes);
+    struct log *log = findings_log_new(self_test->notes);
     int status = options_init(&options, FOR_LIBRARY, error) ||
                          options_set(&options, option_find(FOR_LIBRARY, "engine"), engine, error) ||
-                         launch_hold(&launch, command, trial->shim_path, options.alloc_interval_bytes, error)
+                         launch_hold(&launch, command, self_test->shim_path, options.alloc_interval_bytes, error)
                      ? -1
                      : 0;
     uint32_t max_frequency_hz = engine_max_frequency_hz();
     options.frequency_hz = MIN(FREQUENCY_HZ, max_frequency_hz);
     options.flush_timeout_ns = LONGEST_NS;
     if (status == 0)
-        status = profile_patient(trial, &options, log, &launch, error);
+        status = profile_child(self_test, &options, log, &launch, error);
     launch_cancel(&launch);
     if (launch.pid)
         waitpid(launch.pid, NULL, 0);
@@ -129,55 +129,57 @@ static int record_patient(struct trial *trial, const char *engine, struct error 
 }
 
 /* The profiler's own message says best what went wrong and what to do. */
-static const char *find_note(const struct trial *trial, const char *words, const char *otherwise)
+static const char *find_note(const struct self_test *self_test, const char *words, const char *otherwise)
 {
-    for (size_t i = 0; i < json_array_size(trial->notes); i++) {
-        const char *note = json_string_value(json_array_get(trial->notes, i));
+    for (size_t i = 0; i < json_array_size(self_test->notes); i++) {
+        const char *note = json_string_value(json_array_get(self_test->notes, i));
         if (strstr(note, words))
             return note;
     }
     return otherwise;
 }
 
-static json_t *judge(const struct trial *trial, enum profile_kind kind)
+static json_t *judge(const struct self_test *self_test, enum profile_kind kind)
 {
     static const char *const successes[PROFILE_COUNT] = {
         "found a thread that computes, with its stack", "found a thread that calls malloc, with its stack",
         "found a thread that waits for a mutex, with its stack", "found a thread that sleeps, with its stack"};
-    const char *other_engine = strcmp(trial->status.engine_name, "bpf") == 0
+    const char *other_engine = strcmp(self_test->status.engine_name, "bpf") == 0
                                    ? "Try the other engine: quartet doctor --engine perf"
                                    : "Try as root: sudo quartet doctor";
-    enum evidence evidence = trial->evidence[kind];
-    if (trial->status.failed & PROFILE_BIT(kind))
+    enum evidence evidence = self_test->evidence[kind];
+    if (self_test->status.failed & PROFILE_BIT(kind))
         return finding_new(VERDICT_FAILS, "could not be started",
-                           find_note(trial, profile_formats[kind].name, other_engine));
+                           find_note(self_test, profile_formats[kind].name, other_engine));
     if (evidence <= EVIDENCE_TOTALS)
         return finding_new(
             evidence ? VERDICT_LIMITED : VERDICT_FAILS, evidence ? "has totals but no stacks" : "found nothing",
-            PROFILE_BIT(kind) & PROFILES_OF_WAITS ? find_note(trial, "forbids", other_engine) : other_engine);
+            PROFILE_BIT(kind) & PROFILES_OF_WAITS ? find_note(self_test, "forbids", other_engine) : other_engine);
     if (kind != PROFILE_ALLOC || evidence == EVIDENCE_MALLOC)
         return finding_new(VERDICT_WORKS, successes[kind], NULL);
     return finding_new(VERDICT_LIMITED, "has page faults, but no malloc stacks and no live heap",
-                       trial->shim_path ? find_note(trial, "page faults", other_engine)
-                                        : "Put libquartet_alloc.so beside quartet, in a folder without a space or a "
-                                          "colon in its path");
+                       self_test->shim_path
+                           ? find_note(self_test, "page faults", other_engine)
+                           : "Put libquartet_alloc.so beside quartet, in a folder without a space or a "
+                             "colon in its path");
 }
 
-void trial_run(const char *engine, const char *shim_path, json_t *findings)
+void self_test_run(const char *engine, const char *shim_path, json_t *findings)
 {
-    struct trial trial = {.shim_path = shim_path && !strpbrk(shim_path, ": ") ? shim_path : NULL,
-                          .notes = json_array()};
+    struct self_test self_test = {.shim_path = shim_path && !strpbrk(shim_path, ": ") ? shim_path : NULL,
+                                  .notes = json_array()};
     struct error error;
     /* Releasing a command leaves standard output to it. */
     int output_fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-    bool has_run = record_patient(&trial, engine, &error) == 0;
+    bool has_run = record_child(&self_test, engine, &error) == 0;
     dup2(output_fd, STDOUT_FILENO);
     file_close(&output_fd);
     json_t *profiles = json_object();
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         json_object_set_new(profiles, profile_formats[kind].name,
-                            has_run ? judge(&trial, kind) : finding_new(VERDICT_FAILS, "cannot record", error.text));
-    json_object_set_new(findings, "engine", finding_text(has_run ? trial.status.engine_name : NULL));
+                            has_run ? judge(&self_test, kind)
+                                    : finding_new(VERDICT_FAILS, "cannot record", error.text));
+    json_object_set_new(findings, "engine", finding_text(has_run ? self_test.status.engine_name : NULL));
     json_object_set_new(findings, "profiles", profiles);
-    json_object_set_new(findings, "notes", trial.notes);
+    json_object_set_new(findings, "notes", self_test.notes);
 }

@@ -15,19 +15,19 @@ struct locking {
     uint64_t callee;
 };
 
-struct lock_study;
+struct lock_calls;
 
-/* `lock_frames` are globs beyond the built-in table, and must outlive the study. */
-struct lock_study *lock_study_new(const char *const *lock_frames, size_t lock_frame_count);
-void lock_study_free(struct lock_study *study); /* accepts NULL */
+/* `lock_frames` are globs beyond the built-in table, and must outlive it. */
+struct lock_calls *lock_calls_new(const char *const *lock_frames, size_t lock_frame_count);
+void lock_calls_free(struct lock_calls *analysis); /* accepts NULL */
 
 /* The sources of earlier frames may be gone after this. */
-void lock_study_begin_window(struct lock_study *study);
+void lock_calls_begin_window(struct lock_calls *analysis);
 
 /* In both of these, each frame's source must be able to list calls. */
 
 /* Makes the frames cheap to ask about, since together they share the reading of symbol tables. Reorders them. */
-void lock_study_prepare(struct lock_study *study, struct frame *frames, size_t count);
-struct locking lock_study_frame(struct lock_study *study, struct frame frame);
+void lock_calls_prepare(struct lock_calls *analysis, struct frame *frames, size_t count);
+struct locking lock_calls_of_frame(struct lock_calls *analysis, struct frame frame);
 
-bool lock_study_sounds_like_locking(const char *function);
+bool lock_calls_sounds_like_locking(const char *function);

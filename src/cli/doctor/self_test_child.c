@@ -1,4 +1,4 @@
-#include "cli/doctor/patient.h"
+#include "cli/doctor/self_test_child.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -21,7 +21,7 @@ struct ward {
     atomic_bool is_over;
 };
 
-const char *patient_thread_name(enum profile_kind kind)
+const char *self_test_child_thread_name(enum profile_kind kind)
 {
     static const char *const names[PROFILE_COUNT] = {"computing", "allocating", "contending", "sleeping"};
     return names[kind];
@@ -80,7 +80,7 @@ static void *sleep_on(void *argument)
     return NULL;
 }
 
-int patient_run(void)
+int self_test_child_run(void)
 {
     static void *(*const jobs[PROFILE_COUNT])(void *) = {NULL, allocate, contend, sleep_on};
     struct ward ward = {PTHREAD_MUTEX_INITIALIZER, false};
@@ -88,7 +88,7 @@ int patient_run(void)
     for (int kind = 0; kind < PROFILE_COUNT; kind++) {
         if (jobs[kind] && pthread_create(&threads[kind], NULL, jobs[kind], &ward))
             _exit(EXIT_FAILURE);
-        pthread_setname_np(threads[kind], patient_thread_name(kind));
+        pthread_setname_np(threads[kind], self_test_child_thread_name(kind));
     }
     for (int round = 0; round < ROUNDS; round++) {
         pthread_mutex_lock(&ward.mutex);

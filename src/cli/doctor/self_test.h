@@ -4,4 +4,4 @@
 #include <jansson.h>
 
 /* Sets "engine", "profiles" and "notes". Call it while there is only one thread. `shim_path` may be NULL. */
-void trial_run(const char *engine, const char *shim_path, json_t *findings);
+void self_test_run(const char *engine, const char *shim_path, json_t *findings);

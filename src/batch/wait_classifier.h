@@ -12,21 +12,21 @@
 
 #include "base/hash_table.h"
 #include "batch/batch_settings.h"
-#include "batch/frame_names.h"
+#include "batch/frame_symbols.h"
 #include "model/sample_set.h"
 #include "model/wait.h"
 
-struct wait_sorter {
-    const struct frame_names *names;
+struct wait_classifier {
+    const struct frame_symbols *symbols;
     const struct batch_settings *settings;
     struct hash_table roles;
     struct hash_table callees;
     struct hash_table inferred_locks;
 };
 
-void wait_sorter_init(struct wait_sorter *sorter, const struct frame_names *names,
-                      const struct batch_settings *settings);
-void wait_sorter_clear(struct wait_sorter *sorter);
+void wait_classifier_init(struct wait_classifier *classifier, const struct frame_symbols *symbols,
+                          const struct batch_settings *settings);
+void wait_classifier_clear(struct wait_classifier *classifier);
 
 struct wait_verdict {
     enum wait_kind kind;
@@ -38,13 +38,17 @@ struct wait_verdict {
 };
 
 /* From the row alone. */
-struct wait_verdict wait_sorter_judge(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key);
+struct wait_verdict wait_classifier_judge(struct wait_classifier *classifier, const struct sample_set *set,
+                                          struct sample_key key);
 /* Makes a row without a stack lock time. False when out of memory. */
-bool wait_sorter_infer_lock(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key);
-enum wait_kind wait_sorter_kind(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key);
+bool wait_classifier_infer_lock(struct wait_classifier *classifier, const struct sample_set *set,
+                                struct sample_key key);
+enum wait_kind wait_classifier_kind(struct wait_classifier *classifier, const struct sample_set *set,
+                                    struct sample_key key);
 
 /* The stack without the scheduler's and the profiler's own frames at its leaf. */
-uint32_t wait_sorter_trim(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack);
+uint32_t wait_classifier_trim(const struct wait_classifier *classifier, const struct sample_set *set, uint32_t stack);
 
 /* Whether the wait is on a semaphore that no runtime accounts for. */
-bool wait_sorter_is_bare_semaphore(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack);
+bool wait_classifier_is_bare_semaphore(const struct wait_classifier *classifier, const struct sample_set *set,
+                                       uint32_t stack);

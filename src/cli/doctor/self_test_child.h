@@ -4,10 +4,10 @@
 #include "model/profile_kind.h"
 
 /* The only argument that it is run with. */
-#define PATIENT_ARGUMENT "doctor-patient"
+#define SELF_TEST_CHILD_ARGUMENT "doctor-self-test"
 
 /* The name of the thread that does what this profile records. */
-const char *patient_thread_name(enum profile_kind kind);
+const char *self_test_child_thread_name(enum profile_kind kind);
 
 /* Returns the exit status. */
-int patient_run(void);
+int self_test_child_run(void);

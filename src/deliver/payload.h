@@ -16,14 +16,14 @@ struct piece {
     struct blob profile; /* gzipped */
 };
 
-struct parcel {
+struct payload {
     const struct batch *batch;
     struct item_range range;
     ARRAY_OF(struct piece) pieces; /* none for a backend without series */
     size_t plain_bytes;
 };
 
-void parcel_clear(struct parcel *parcel);
+void payload_clear(struct payload *payload);
 
 /* Returns how many there are. */
 size_t piece_labels(const struct piece *piece, struct label labels[SERIES_MAX_LABELS]);

@@ -1,10 +1,10 @@
-#include "batch/wait_sorter.h"
+#include "batch/wait_classifier.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "batch/lock_study.h"
+#include "batch/lock_calls.h"
 #include "model/wait_names.h"
 
 /* Each costs a function's code to read. */
@@ -27,28 +27,28 @@ struct row_id {
 
 _Static_assert(sizeof(struct row_id) == sizeof(void *) + sizeof(struct sample_key), "a hash key has no padding");
 
-void wait_sorter_init(struct wait_sorter *sorter, const struct frame_names *names,
-                      const struct batch_settings *settings)
+void wait_classifier_init(struct wait_classifier *classifier, const struct frame_symbols *symbols,
+                          const struct batch_settings *settings)
 {
-    *sorter = (struct wait_sorter){names, settings, HASH_TABLE_OF(struct known_role, function),
-                                   HASH_TABLE_OF(struct known_callee, caller), HASH_SET_OF(struct row_id)};
+    *classifier = (struct wait_classifier){symbols, settings, HASH_TABLE_OF(struct known_role, function),
+                                           HASH_TABLE_OF(struct known_callee, caller), HASH_SET_OF(struct row_id)};
 }
 
-void wait_sorter_clear(struct wait_sorter *sorter)
+void wait_classifier_clear(struct wait_classifier *classifier)
 {
-    hash_table_clear(&sorter->roles);
-    hash_table_clear(&sorter->callees);
-    hash_table_clear(&sorter->inferred_locks);
+    hash_table_clear(&classifier->roles);
+    hash_table_clear(&classifier->callees);
+    hash_table_clear(&classifier->inferred_locks);
 }
 
-static enum wait_role role_of(struct wait_sorter *sorter, uint32_t function)
+static enum wait_role role_of(struct wait_classifier *classifier, uint32_t function)
 {
     bool created;
-    struct known_role *known = hash_table_insert(&sorter->roles, &function, &created);
+    struct known_role *known = hash_table_insert(&classifier->roles, &function, &created);
     if (known && !created)
         return known->role;
-    enum wait_role role = wait_role_of(frame_names_text(sorter->names, function), sorter->settings->lock_frames,
-                                       sorter->settings->lock_frame_count);
+    enum wait_role role = wait_role_of(frame_symbols_text(classifier->symbols, function),
+                                       classifier->settings->lock_frames, classifier->settings->lock_frame_count);
     if (known)
         known->role = role;
     return role;
@@ -69,16 +69,16 @@ static void judge_callee(void *context, size_t index UNUSED, const struct code_l
 }
 
 /* A library's lock function often jumps to a slow path that has no symbol. The caller's code still names it. */
-static enum wait_role role_of_callee(struct wait_sorter *sorter, struct frame caller)
+static enum wait_role role_of_callee(struct wait_classifier *classifier, struct frame caller)
 {
-    struct known_callee *known = hash_table_find(&sorter->callees, &caller);
+    struct known_callee *known = hash_table_find(&classifier->callees, &caller);
     if (known)
         return known->role;
-    if (!caller.source || !caller.source->ops->list_calls || sorter->callees.count == MAX_CALLEES ||
-        !(known = hash_table_insert(&sorter->callees, &caller, NULL)))
+    if (!caller.source || !caller.source->ops->list_calls || classifier->callees.count == MAX_CALLEES ||
+        !(known = hash_table_insert(&classifier->callees, &caller, NULL)))
         return WAIT_ROLE_NONE;
-    struct callee_search search = {sorter->settings, WAIT_ROLE_NONE};
-    uint64_t callee = lock_study_frame(sorter->settings->lock_study, caller).callee;
+    struct callee_search search = {classifier->settings, WAIT_ROLE_NONE};
+    uint64_t callee = lock_calls_of_frame(classifier->settings->lock_calls, caller).callee;
     if (callee)
         caller.source->ops->describe(caller.source, &callee, 1, judge_callee, &search);
     return known->role = search.role;
@@ -92,7 +92,8 @@ struct futex_origin {
     struct frame caller;        /* the first frame beyond that source */
 };
 
-static struct futex_origin find_origin(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack)
+static struct futex_origin find_origin(const struct wait_classifier *classifier, const struct sample_set *set,
+                                       uint32_t stack)
 {
     struct futex_origin origin = {0};
     for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
@@ -102,9 +103,9 @@ static struct futex_origin find_origin(const struct wait_sorter *sorter, const s
         bool in_c_library = wait_is_c_library(frame.source->path);
         if (!origin.has_user_frames && in_c_library) {
             size_t line_count;
-            const struct named_line *lines = frame_names_find(sorter->names, frame, &line_count);
+            const struct named_line *lines = frame_symbols_find(classifier->symbols, frame, &line_count);
             origin.is_c_library =
-                strcmp(frame_names_text(sorter->names, lines[line_count - 1].function), "syscall") != 0;
+                strcmp(frame_symbols_text(classifier->symbols, lines[line_count - 1].function), "syscall") != 0;
         }
         origin.has_user_frames = true;
         if (origin.source && frame.source != origin.source) {
@@ -117,12 +118,12 @@ static struct futex_origin find_origin(const struct wait_sorter *sorter, const s
     return origin;
 }
 
-static struct wait_verdict judge_without_names(struct wait_sorter *sorter, const struct sample_set *set,
+static struct wait_verdict judge_without_names(struct wait_classifier *classifier, const struct sample_set *set,
                                                struct sample_key key)
 {
     bool is_futex = key.variant == WAIT_CONDITION || key.variant == WAIT_MAYBE_LOCK;
     enum wait_kind kind = is_futex ? WAIT_CONDITION : key.variant;
-    struct futex_origin origin = find_origin(sorter, set, key.stack);
+    struct futex_origin origin = find_origin(classifier, set, key.stack);
     if (!origin.has_user_frames)
         return (struct wait_verdict){kind, WAIT_HAS_NO_STACK};
     if (!is_futex || (origin.is_c_library && key.variant == WAIT_CONDITION))
@@ -131,14 +132,15 @@ static struct wait_verdict judge_without_names(struct wait_sorter *sorter, const
     if (origin.is_c_library)
         return origin.source ? (struct wait_verdict){WAIT_LOCK, WAIT_IDENTIFIED}
                              : (struct wait_verdict){kind, WAIT_UNIDENTIFIED};
-    enum wait_role role = role_of_callee(sorter, origin.caller);
+    enum wait_role role = role_of_callee(classifier, origin.caller);
     if (role == WAIT_ROLE_LOCK || role == WAIT_ROLE_APPLICATION_LOCK)
         return (struct wait_verdict){WAIT_LOCK, WAIT_IDENTIFIED};
     /* A condition's function that has left the stack may have jumped on to take its mutex back. */
     return (struct wait_verdict){kind, WAIT_UNIDENTIFIED};
 }
 
-struct wait_verdict wait_sorter_judge(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key)
+struct wait_verdict wait_classifier_judge(struct wait_classifier *classifier, const struct sample_set *set,
+                                          struct sample_key key)
 {
     if (key.variant == WAIT_CPU)
         return (struct wait_verdict){WAIT_CPU, WAIT_IDENTIFIED};
@@ -151,10 +153,10 @@ struct wait_verdict wait_sorter_judge(struct wait_sorter *sorter, const struct s
     enum wait_role nearest = WAIT_ROLE_NONE;
     for (uint32_t stack = key.stack; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
         size_t line_count;
-        const struct named_line *lines =
-            frame_names_find(sorter->names, sample_set_frame(set, sample_set_node(set, stack).frame), &line_count);
+        const struct named_line *lines = frame_symbols_find(
+            classifier->symbols, sample_set_frame(set, sample_set_node(set, stack).frame), &line_count);
         for (size_t i = 0; i < line_count; i++) {
-            enum wait_role role = role_of(sorter, lines[i].function);
+            enum wait_role role = role_of(classifier, lines[i].function);
             if (role == WAIT_ROLE_APPLICATION_LOCK)
                 return (struct wait_verdict){WAIT_LOCK, WAIT_IDENTIFIED};
             if (role == WAIT_ROLE_SLEEP && is_futex)
@@ -164,12 +166,13 @@ struct wait_verdict wait_sorter_judge(struct wait_sorter *sorter, const struct s
         }
     }
     if (nearest == WAIT_ROLE_NONE || !is_futex)
-        return judge_without_names(sorter, set, key);
+        return judge_without_names(classifier, set, key);
     return (struct wait_verdict){nearest == WAIT_ROLE_LOCK ? WAIT_LOCK : WAIT_CONDITION,
                                  is_ambiguous ? WAIT_UNIDENTIFIED : WAIT_IDENTIFIED};
 }
 
-bool wait_sorter_is_bare_semaphore(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack)
+bool wait_classifier_is_bare_semaphore(const struct wait_classifier *classifier, const struct sample_set *set,
+                                       uint32_t stack)
 {
     bool is_semaphore = false;
     for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
@@ -177,9 +180,9 @@ bool wait_sorter_is_bare_semaphore(const struct wait_sorter *sorter, const struc
         if (frame.source && frame.source->kind == CODE_RUNTIME)
             return false;
         size_t line_count;
-        const struct named_line *lines = frame_names_find(sorter->names, frame, &line_count);
+        const struct named_line *lines = frame_symbols_find(classifier->symbols, frame, &line_count);
         for (size_t i = 0; i < line_count; i++) {
-            const char *function = frame_names_text(sorter->names, lines[i].function);
+            const char *function = frame_symbols_text(classifier->symbols, lines[i].function);
             if (wait_explains_semaphore(function))
                 return false;
             is_semaphore |= wait_is_semaphore(function);
@@ -188,20 +191,21 @@ bool wait_sorter_is_bare_semaphore(const struct wait_sorter *sorter, const struc
     return is_semaphore;
 }
 
-bool wait_sorter_infer_lock(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key)
+bool wait_classifier_infer_lock(struct wait_classifier *classifier, const struct sample_set *set, struct sample_key key)
 {
-    return hash_table_insert(&sorter->inferred_locks, &(struct row_id){set, key}, NULL);
+    return hash_table_insert(&classifier->inferred_locks, &(struct row_id){set, key}, NULL);
 }
 
-enum wait_kind wait_sorter_kind(struct wait_sorter *sorter, const struct sample_set *set, struct sample_key key)
+enum wait_kind wait_classifier_kind(struct wait_classifier *classifier, const struct sample_set *set,
+                                    struct sample_key key)
 {
-    struct wait_verdict verdict = wait_sorter_judge(sorter, set, key);
-    bool is_inferred =
-        verdict.evidence == WAIT_HAS_NO_STACK && hash_table_find(&sorter->inferred_locks, &(struct row_id){set, key});
+    struct wait_verdict verdict = wait_classifier_judge(classifier, set, key);
+    bool is_inferred = verdict.evidence == WAIT_HAS_NO_STACK &&
+                       hash_table_find(&classifier->inferred_locks, &(struct row_id){set, key});
     return is_inferred ? WAIT_LOCK : verdict.kind;
 }
 
-uint32_t wait_sorter_trim(const struct wait_sorter *sorter, const struct sample_set *set, uint32_t stack)
+uint32_t wait_classifier_trim(const struct wait_classifier *classifier, const struct sample_set *set, uint32_t stack)
 {
     enum {
         MOST_HOOK_FRAMES = 10
@@ -213,8 +217,8 @@ uint32_t wait_sorter_trim(const struct wait_sorter *sorter, const struct sample_
         if (!frame.source || frame.source->kind != CODE_KERNEL)
             break;
         size_t line_count;
-        const char *name =
-            frame_names_text(sorter->names, frame_names_find(sorter->names, frame, &line_count)->function);
+        const char *name = frame_symbols_text(classifier->symbols,
+                                              frame_symbols_find(classifier->symbols, frame, &line_count)->function);
         stack = node.caller;
         if (stack != SAMPLE_EMPTY_STACK && (strcmp(name, "schedule") == 0 || strcmp(name, "__schedule") == 0 ||
                                             text_starts_with(name, "bpf_") || strstr(name, "_sched_exit_tp")))

@@ -1,5 +1,5 @@
 #include "base/macros.h"
-#include "batch/lock_study.h"
+#include "batch/lock_calls.h"
 #include "support/test.h"
 
 /* A made-up program, in which function n lies at n * 0x100 and makes a call every 0x10 bytes. */
@@ -66,58 +66,58 @@ static struct program program_with(const char *build_id)
 
 static void wrappers_are_followed_with_one_question_for_each_level(UNUSED void **state)
 {
-    struct lock_study *study = lock_study_new(NULL, 0);
+    struct lock_calls *analysis = lock_calls_new(NULL, 0);
     struct program program = program_with("01");
     static const int held[] = {0, 0, 1, 1, 0};
     for (size_t i = 0; i < ARRAY_LENGTH(held); i++) {
-        struct locking locking = lock_study_frame(study, (struct frame){&program.source, call_of(UPDATE, i)});
+        struct locking locking = lock_calls_of_frame(analysis, (struct frame){&program.source, call_of(UPDATE, i)});
         assert_int_equal(locking.held, held[i]);
         assert_int_equal(locking.callee, functions[UPDATE].callees[i] * 0x100);
         assert_true(locking.unlocks && locking.lock_count == 1 && locking.lock_sites[0] == call_of(UPDATE, 1));
     }
     assert_int_equal(program.questions, 3);
-    lock_study_free(study);
+    lock_calls_free(analysis);
 }
 
 static void prepared_frames_share_their_questions(UNUSED void **state)
 {
-    struct lock_study *study = lock_study_new(NULL, 0);
+    struct lock_calls *analysis = lock_calls_new(NULL, 0);
     struct program programs[] = {program_with("01"), program_with("02")};
     static const int holders[] = {LEAVE, BOTH, ENTER, UPDATE};
     struct frame frames[2 * ARRAY_LENGTH(holders)];
     for (size_t i = 0; i < ARRAY_LENGTH(frames); i++)
         frames[i] = (struct frame){&programs[i % 2].source, call_of(holders[i / 2], 1)};
-    lock_study_prepare(study, frames, ARRAY_LENGTH(frames));
+    lock_calls_prepare(analysis, frames, ARRAY_LENGTH(frames));
     static const int held[FUNCTION_COUNT] = {[BOTH] = 1};
     static const size_t lock_counts[FUNCTION_COUNT] = {[BOTH] = 1, [ENTER] = 1, [UPDATE] = 1};
     for (size_t i = 0; i < ARRAY_LENGTH(frames); i++) {
-        struct locking locking = lock_study_frame(study, frames[i]);
+        struct locking locking = lock_calls_of_frame(analysis, frames[i]);
         assert_int_equal(locking.held, held[frames[i].address / 0x100]);
         assert_int_equal(locking.lock_count, lock_counts[frames[i].address / 0x100]);
     }
     assert_int_equal(programs[0].questions, 3);
     assert_int_equal(programs[1].questions, 3);
-    lock_study_free(study);
+    lock_calls_free(analysis);
 }
 
-static int questions_in_a_new_window(struct lock_study *study, struct program *program, const char *build_id)
+static int questions_in_a_new_window(struct lock_calls *analysis, struct program *program, const char *build_id)
 {
-    lock_study_begin_window(study);
+    lock_calls_begin_window(analysis);
     *program = program_with(build_id);
-    assert_int_equal(lock_study_frame(study, (struct frame){&program->source, call_of(UPDATE, 2)}).held, 1);
+    assert_int_equal(lock_calls_of_frame(analysis, (struct frame){&program->source, call_of(UPDATE, 2)}).held, 1);
     return program->questions;
 }
 
 static void only_code_with_the_same_build_id_is_known_in_a_later_window(UNUSED void **state)
 {
-    struct lock_study *study = lock_study_new(NULL, 0);
+    struct lock_calls *analysis = lock_calls_new(NULL, 0);
     struct program program;
-    assert_int_equal(questions_in_a_new_window(study, &program, "01"), 3);
-    assert_int_equal(questions_in_a_new_window(study, &program, "01"), 0);
-    assert_int_equal(questions_in_a_new_window(study, &program, "02"), 3);
-    assert_int_equal(questions_in_a_new_window(study, &program, ""), 3);
-    assert_int_equal(questions_in_a_new_window(study, &program, ""), 3);
-    lock_study_free(study);
+    assert_int_equal(questions_in_a_new_window(analysis, &program, "01"), 3);
+    assert_int_equal(questions_in_a_new_window(analysis, &program, "01"), 0);
+    assert_int_equal(questions_in_a_new_window(analysis, &program, "02"), 3);
+    assert_int_equal(questions_in_a_new_window(analysis, &program, ""), 3);
+    assert_int_equal(questions_in_a_new_window(analysis, &program, ""), 3);
+    lock_calls_free(analysis);
 }
 
 int main(void)

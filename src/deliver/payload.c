@@ -1,13 +1,13 @@
-#include "deliver/parcel.h"
+#include "deliver/payload.h"
 
 #include <string.h>
 
-void parcel_clear(struct parcel *parcel)
+void payload_clear(struct payload *payload)
 {
-    for (size_t i = 0; i < parcel->pieces.count; i++)
-        free(parcel->pieces.items[i].profile.bytes);
-    array_clear(&parcel->pieces);
-    parcel->plain_bytes = 0;
+    for (size_t i = 0; i < payload->pieces.count; i++)
+        free(payload->pieces.items[i].profile.bytes);
+    array_clear(&payload->pieces);
+    payload->plain_bytes = 0;
 }
 
 size_t piece_labels(const struct piece *piece, struct label labels[SERIES_MAX_LABELS])

@@ -1,4 +1,4 @@
-#include "runtime/runtime_names.h"
+#include "runtime/runtime_symbols.h"
 
 #include <stdio.h>
 
@@ -22,30 +22,30 @@ static void assert_reads(struct frame frame, const char *expected)
 
 static void equal_text_is_one_frame(void **state UNUSED)
 {
-    struct runtime_names *names = runtime_names_new("[test]", MIB);
+    struct runtime_symbols *symbols = runtime_symbols_new("[test]", MIB);
     struct code_line line = {.function = "Shop.open", .file = "shop.py", .line = 7};
-    struct frame first = runtime_names_add(names, &line), again = runtime_names_add(names, &line);
+    struct frame first = runtime_symbols_add(symbols, &line), again = runtime_symbols_add(symbols, &line);
     line.line++;
-    struct frame next_line = runtime_names_add(names, &line);
+    struct frame next_line = runtime_symbols_add(symbols, &line);
     assert_memory_equal(&first, &again, sizeof(first));
     assert_reads(first, "Shop.open shop.py:7");
     assert_reads(again, "Shop.open shop.py:7");
     assert_reads(next_line, "Shop.open shop.py:8");
-    assert_reads(runtime_names_add(names, &(struct code_line){.function = "a\xff\n"}), "a\uFFFD\uFFFD -:0");
-    runtime_names_free(names);
+    assert_reads(runtime_symbols_add(symbols, &(struct code_line){.function = "a\xff\n"}), "a\uFFFD\uFFFD -:0");
+    runtime_symbols_free(symbols);
 }
 
 static void a_frame_keeps_its_name_after_the_names_start_afresh_or_are_freed(void **state UNUSED)
 {
-    struct runtime_names *names = runtime_names_new("[test]", 4 * KIB);
-    struct frame first = runtime_names_add(names, &(struct code_line){.function = "first"});
+    struct runtime_symbols *symbols = runtime_symbols_new("[test]", 4 * KIB);
+    struct frame first = runtime_symbols_add(symbols, &(struct code_line){.function = "first"});
     for (int i = 0; i < 1000; i++) {
         char name[32];
         snprintf(name, sizeof(name), "generated_%d", i);
-        code_source_release(runtime_names_add(names, &(struct code_line){.function = name}).source);
+        code_source_release(runtime_symbols_add(symbols, &(struct code_line){.function = name}).source);
     }
-    struct frame last = runtime_names_add(names, &(struct code_line){.function = "last"});
-    runtime_names_free(names);
+    struct frame last = runtime_symbols_add(symbols, &(struct code_line){.function = "last"});
+    runtime_symbols_free(symbols);
     assert_ptr_not_equal(first.source, last.source);
     assert_reads(first, "first -:0");
     assert_reads(last, "last -:0");

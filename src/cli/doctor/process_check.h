@@ -7,4 +7,4 @@
 #include "base/error.h"
 
 /* {"pid", "name", "runtime", "checks", "files", "notes", "coverage"}, or NULL. `engine` and `shim_path` may be NULL. */
-json_t *process_exam_run(uint32_t pid, const char *engine, const char *shim_path, struct error *error);
+json_t *process_check_run(uint32_t pid, const char *engine, const char *shim_path, struct error *error);

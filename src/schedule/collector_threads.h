@@ -4,10 +4,10 @@
 
 #include "collect/collector.h"
 
-struct crew;
+struct collector_threads;
 
 /* Both are called on a collector's thread. */
-struct crew_events {
+struct collector_threads_events {
     /* Hands over the sets, in the order of the windows; `seq` is not set. */
     void (*closed)(void *context, struct closed_window *closed);
     /* The collector takes no further part. */
@@ -16,23 +16,26 @@ struct crew_events {
 };
 
 /* The first window is a pause. */
-struct crew *crew_new(const struct collector_config *config, struct crew_events events, struct error *error);
+struct collector_threads *collector_threads_new(const struct collector_config *config,
+                                                struct collector_threads_events events, struct error *error);
 /* Accepts NULL. Waits for a window that is being closed, and drops the open one. */
-void crew_free(struct crew *crew);
+void collector_threads_free(struct collector_threads *collector_threads);
 
 /* Creates the collector and its thread. */
-int crew_add(struct crew *crew, enum profile_kind kind, struct error *error);
+int collector_threads_add(struct collector_threads *collector_threads, enum profile_kind kind, struct error *error);
 
 /* Waits until the previous window is closed, then holds back every drain and returns the time. No collector has taken
  * in a record at or after it, so the window can end there. Exactly one of the three calls below must follow. */
-uint64_t crew_hold(struct crew *crew);
+uint64_t collector_threads_hold(struct collector_threads *collector_threads);
 
-void crew_resume(struct crew *crew);
+void collector_threads_resume(struct collector_threads *collector_threads);
 /* The engine has opened `next`. Returns at once, while the collectors close `ended`. */
-void crew_hand_over(struct crew *crew, const struct closed_window *ended, const struct window *next);
+void collector_threads_hand_over(struct collector_threads *collector_threads, const struct closed_window *ended,
+                                 const struct window *next);
 /* Fills in the sets of a window that ends at the held time. The caller owns them. */
-int crew_peek(struct crew *crew, struct closed_window *snapshot, struct error *error);
+int collector_threads_peek(struct collector_threads *collector_threads, struct closed_window *snapshot,
+                           struct error *error);
 
-void crew_wait_until_closed(struct crew *crew);
+void collector_threads_wait_until_closed(struct collector_threads *collector_threads);
 /* For the gaps that no one collector found: the manifest merges the coverage of all sets. NULL without a set. */
 struct coverage *closed_window_coverage(const struct closed_window *closed);

@@ -1,4 +1,4 @@
-#include "cli/doctor/process_exam.h"
+#include "cli/doctor/process_check.h"
 
 #include <string.h>
 
@@ -15,7 +15,7 @@
 
 #define MEMORY_BYTES (128 * MIB)
 
-struct exam {
+struct check_state {
     struct program *program;
     const char *engine;
     json_t *coverage; /* NULL if it could not be recorded */
@@ -26,7 +26,7 @@ struct exam {
     unsigned without_rules;
 };
 
-/* NULL if only exported functions have names. */
+/* NULL if only exported functions have symbols. */
 static const char *symbols_of(const struct module *module, uint32_t pid)
 {
     struct debug_files debug = {0};
@@ -53,21 +53,21 @@ static const char *rules_of(const struct module *module)
                                                       : NULL;
 }
 
-static void examine_files(struct exam *exam)
+static void examine_files(struct check_state *check_state)
 {
-    const struct address_space *space = &exam->program->space;
+    const struct address_space *space = &check_state->program->space;
     struct hash_table seen = HASH_SET_OF(struct module *);
     for (size_t i = 0; i < space->current.count; i++) {
         const struct module *module = space->current.items[i].module;
         bool is_new = false;
         if (!space->current.items[i].file.inode || !hash_table_insert(&seen, &module, &is_new) || !is_new)
             continue;
-        const char *symbols = module->file ? symbols_of(module, exam->program->pid) : "unreadable";
+        const char *symbols = module->file ? symbols_of(module, check_state->program->pid) : "unreadable";
         const char *rules = module->file ? rules_of(module) : "unreadable";
-        exam->unreadable += !module->file;
-        exam->without_names += !symbols;
-        exam->without_rules += !rules;
-        json_array_append_new(exam->files,
+        check_state->unreadable += !module->file;
+        check_state->without_names += !symbols;
+        check_state->without_rules += !rules;
+        json_array_append_new(check_state->files,
                               json_pack("{so ss ss ss}", "path", finding_text(module->source->path), "build_id",
                                         module->source->build_id, "symbols", symbols ? symbols : "exports only",
                                         "unwind", rules ? rules : "inferred"));
@@ -75,28 +75,30 @@ static void examine_files(struct exam *exam)
     hash_table_clear(&seen);
 }
 
-static json_t *judge_files(const struct exam *exam, unsigned lacking, const char *what, const char *remedy)
+static json_t *judge_files(const struct check_state *check_state, unsigned lacking, const char *what,
+                           const char *remedy)
 {
     char detail[128];
-    size_t count = json_array_size(exam->files);
+    size_t count = json_array_size(check_state->files);
     if (!count)
         return finding_new(VERDICT_FAILS, "its mappings cannot be read", "Run Quartet with sudo");
-    snprintf(detail, sizeof(detail), "%zu of %zu files have %s", count - lacking - exam->unreadable, count, what);
-    if (exam->unreadable)
+    snprintf(detail, sizeof(detail), "%zu of %zu files have %s", count - lacking - check_state->unreadable, count,
+             what);
+    if (check_state->unreadable)
         return finding_new(VERDICT_LIMITED, detail, "A deleted or private file can be read only with sudo");
     return finding_new(lacking ? VERDICT_LIMITED : VERDICT_WORKS, detail, lacking ? remedy : NULL);
 }
 
-static json_t *judge_access(const struct exam *exam)
+static json_t *judge_access(const struct check_state *check_state)
 {
-    const struct program *program = exam->program;
+    const struct program *program = check_state->program;
     struct error refusal;
-    if (!exam->engine)
+    if (!check_state->engine)
         return finding_new(VERDICT_FAILS, "no engine works here", NULL);
-    if (strcmp(exam->engine, "perf") == 0 && perf_access_check_process(program->pid, &refusal) < 0)
+    if (strcmp(check_state->engine, "perf") == 0 && perf_access_check_process(program->pid, &refusal) < 0)
         return finding_new(VERDICT_FAILS, "it may not be sampled", refusal.text);
-    if (!exam->coverage)
-        return finding_new(VERDICT_FAILS, "it could not be recorded", exam->failure.text);
+    if (!check_state->coverage)
+        return finding_new(VERDICT_FAILS, "it could not be recorded", check_state->failure.text);
     uint8_t byte;
     if (!program->space.current.count ||
         process_access_read(program->access, program->space.current.items[0].start, &byte, sizeof(byte)))
@@ -111,13 +113,13 @@ static bool has_text(const json_t *gap, const char *key, const char *text)
 }
 
 /* As opposed to one in the stacks of every profile, or one of a descendant. */
-static bool is_own_alloc_gap(const struct exam *exam, const json_t *gap)
+static bool is_own_alloc_gap(const struct check_state *check_state, const json_t *gap)
 {
     if (!has_text(gap, "profile", "alloc") ||
-        !(has_text(gap, "comm", "") || has_text(gap, "comm", exam->program->comm)))
+        !(has_text(gap, "comm", "") || has_text(gap, "comm", check_state->program->comm)))
         return false;
-    for (size_t i = 0; i < json_array_size(exam->coverage); i++) {
-        const json_t *other = json_array_get(exam->coverage, i);
+    for (size_t i = 0; i < json_array_size(check_state->coverage); i++) {
+        const json_t *other = json_array_get(check_state->coverage, i);
         if (has_text(other, "profile", "cpu") &&
             json_equal(json_object_get(other, "reason"), json_object_get(gap, "reason")))
             return false;
@@ -125,14 +127,14 @@ static bool is_own_alloc_gap(const struct exam *exam, const json_t *gap)
     return true;
 }
 
-static json_t *judge_allocations(const struct exam *exam)
+static json_t *judge_allocations(const struct check_state *check_state)
 {
-    if (!exam->coverage)
+    if (!check_state->coverage)
         return finding_new(VERDICT_LIMITED, "unknown, since it could not be recorded", NULL);
     const json_t *worst = NULL;
-    for (size_t i = 0; i < json_array_size(exam->coverage); i++) {
-        const json_t *gap = json_array_get(exam->coverage, i);
-        if (is_own_alloc_gap(exam, gap) && (!worst || has_text(gap, "state", "none")))
+    for (size_t i = 0; i < json_array_size(check_state->coverage); i++) {
+        const json_t *gap = json_array_get(check_state->coverage, i);
+        if (is_own_alloc_gap(check_state, gap) && (!worst || has_text(gap, "state", "none")))
             worst = gap;
     }
     if (!worst)
@@ -159,22 +161,22 @@ static json_t *name_runtime(struct program *program)
                                                               : "native");
 }
 
-static json_t *describe(struct exam *exam, json_t *notes)
+static json_t *describe(struct check_state *check_state, json_t *notes)
 {
-    exam->files = json_array();
-    examine_files(exam);
+    check_state->files = json_array();
+    examine_files(check_state);
     json_t *checks = json_pack(
-        "{so so so so}", "access", judge_access(exam), "symbols",
-        judge_files(exam, exam->without_names, "names for all functions",
+        "{so so so so}", "access", judge_access(check_state), "symbols",
+        judge_files(check_state, check_state->without_names, "names for all functions",
                     "Install the others' debug packages (-dbgsym, -debuginfo), or record with --debuginfod URL"),
         "unwind",
-        judge_files(exam, exam->without_rules, "unwind data",
+        judge_files(check_state, check_state->without_rules, "unwind data",
                     "Build the others with -fasynchronous-unwind-tables; their rules are inferred from their code"),
-        "alloc", judge_allocations(exam));
-    return json_pack("{sI so so so so sO so}", "pid", (json_int_t)exam->program->pid, "name",
-                     finding_text(exam->program->comm), "runtime", name_runtime(exam->program), "checks", checks,
-                     "files", exam->files, "notes", notes, "coverage",
-                     exam->coverage ? json_incref(exam->coverage) : json_array());
+        "alloc", judge_allocations(check_state));
+    return json_pack("{sI so so so so sO so}", "pid", (json_int_t)check_state->program->pid, "name",
+                     finding_text(check_state->program->comm), "runtime", name_runtime(check_state->program), "checks",
+                     checks, "files", check_state->files, "notes", notes, "coverage",
+                     check_state->coverage ? json_incref(check_state->coverage) : json_array());
 }
 
 static void ignore_sampler(void *context UNUSED, struct file_viewer viewer UNUSED,
@@ -191,7 +193,7 @@ static struct program *find_no_parent(void *context UNUSED, const struct program
     return NULL;
 }
 
-json_t *process_exam_run(uint32_t pid, const char *engine, const char *shim_path, struct error *error)
+json_t *process_check_run(uint32_t pid, const char *engine, const char *shim_path, struct error *error)
 {
     struct budget budget = budget_divide(MEMORY_BYTES);
     struct profiler_counters counters = {0};
@@ -213,23 +215,23 @@ json_t *process_exam_run(uint32_t pid, const char *engine, const char *shim_path
                                                        .program_ended = ignore_program,
                                                        .program_known = ignore_program}};
     struct process_table *table = symbolizer && detector ? process_table_new(&config) : NULL;
-    struct exam exam = {.engine = engine};
+    struct check_state check_state = {.engine = engine};
     if (table) {
         process_table_scan(table, pid, 1);
-        exam.program = process_table_find(table, pid, UINT64_MAX);
+        check_state.program = process_table_find(table, pid, UINT64_MAX);
     }
     json_t *findings = NULL;
-    if (exam.program) {
-        detector_examine(detector, exam.program, 1);
+    if (check_state.program) {
+        detector_examine(detector, check_state.program, 1);
         detector_wait(detector, 5 * NS_PER_S);
         detector_advance(detector, 1);
-        exam.coverage = engine ? process_trial_run(pid, engine, shim_path, &exam.failure) : NULL;
-        findings = describe(&exam, notes);
-        json_decref(exam.coverage);
+        check_state.coverage = engine ? process_trial_run(pid, engine, shim_path, &check_state.failure) : NULL;
+        findings = describe(&check_state, notes);
+        json_decref(check_state.coverage);
     }
     if (!findings)
-        error_set_errno(error, table && !exam.program ? ESRCH : ENOMEM, "cannot examine PID %u", pid);
-    program_release(exam.program);
+        error_set_errno(error, table && !check_state.program ? ESRCH : ENOMEM, "cannot examine PID %u", pid);
+    program_release(check_state.program);
     detector_stop(detector);
     process_table_free(table);
     detector_free(detector);

@@ -1,4 +1,4 @@
-#include "batch/lock_study.h"
+#include "batch/lock_calls.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -39,7 +39,7 @@ struct known_callee {
     enum effect effect;
 };
 
-struct lock_study {
+struct lock_calls {
     const char *const *lock_frames;
     size_t lock_frame_count;
     uint64_t window;
@@ -56,7 +56,7 @@ struct callee {
 
 /* The functions that are this many wrappers below the one that was asked about. */
 struct level {
-    struct lock_study *study;
+    struct lock_calls *analysis;
     struct code_source *source;
     uint64_t owner;
     unsigned depth;
@@ -64,45 +64,45 @@ struct level {
     struct callee *callees;
 };
 
-struct lock_study *lock_study_new(const char *const *lock_frames, size_t lock_frame_count)
+struct lock_calls *lock_calls_new(const char *const *lock_frames, size_t lock_frame_count)
 {
-    struct lock_study *study = malloc(sizeof(*study));
-    if (study) {
-        *study = (struct lock_study){lock_frames, lock_frame_count, 0, HASH_TABLE_OF(struct known_frame, key),
-                                     HASH_TABLE_OF(struct known_callee, key)};
+    struct lock_calls *analysis = malloc(sizeof(*analysis));
+    if (analysis) {
+        *analysis = (struct lock_calls){lock_frames, lock_frame_count, 0, HASH_TABLE_OF(struct known_frame, key),
+                                        HASH_TABLE_OF(struct known_callee, key)};
     }
-    return study;
+    return analysis;
 }
 
-static void forget(struct lock_study *study)
+static void forget(struct lock_calls *analysis)
 {
-    hash_table_clear(&study->frames);
-    hash_table_clear(&study->callees);
+    hash_table_clear(&analysis->frames);
+    hash_table_clear(&analysis->callees);
 }
 
-void lock_study_free(struct lock_study *study)
+void lock_calls_free(struct lock_calls *analysis)
 {
-    if (study)
-        forget(study);
-    free(study);
+    if (analysis)
+        forget(analysis);
+    free(analysis);
 }
 
-void lock_study_begin_window(struct lock_study *study)
+void lock_calls_begin_window(struct lock_calls *analysis)
 {
-    if (++study->window % KEPT_WINDOWS == 0)
-        forget(study);
+    if (++analysis->window % KEPT_WINDOWS == 0)
+        forget(analysis);
 }
 
-bool lock_study_sounds_like_locking(const char *function)
+bool lock_calls_sounds_like_locking(const char *function)
 {
     return strcasestr(function, "lock") || strcasestr(function, "acquire");
 }
 
 /* Without a build id, nothing shows that a later window's source is the same code. */
-static uint64_t owner_of(const struct lock_study *study, const struct code_source *source)
+static uint64_t owner_of(const struct lock_calls *analysis, const struct code_source *source)
 {
     if (!source->build_id[0])
-        return XXH3_64bits_withSeed(&(uintptr_t){(uintptr_t)source}, sizeof(uintptr_t), study->window);
+        return XXH3_64bits_withSeed(&(uintptr_t){(uintptr_t)source}, sizeof(uintptr_t), analysis->window);
     return XXH3_64bits_withSeed(source->path, strlen(source->path),
                                 XXH3_64bits(source->build_id, strlen(source->build_id)));
 }
@@ -116,7 +116,7 @@ static void want_callees(struct level *level, const struct call_site *calls, siz
 {
     for (size_t i = 0; i < count && level->addresses.count < MAX_CALLEES / 4; i++) {
         struct code_key key = key_at(level, calls[i].target);
-        if (!hash_table_find(&level->study->callees, &key))
+        if (!hash_table_find(&level->analysis->callees, &key))
             (void)array_push(&level->addresses, calls[i].target);
     }
 }
@@ -126,7 +126,7 @@ static struct locking sum_up(const struct level *level, const struct call_site *
     struct locking locking = {0};
     for (size_t i = 0; i < count; i++) {
         struct code_key key = key_at(level, calls[i].target);
-        const struct known_callee *known = hash_table_find(&level->study->callees, &key);
+        const struct known_callee *known = hash_table_find(&level->analysis->callees, &key);
         enum effect effect = known ? known->effect : EFFECT_NONE;
         if (calls[i].address == address)
             locking.callee = calls[i].target;
@@ -147,14 +147,14 @@ static void judge_name(void *context, size_t index, const struct code_line *line
     const char *outermost = lines[line_count - 1].function;
     char name[256];
     snprintf(name, sizeof(name), "%.*s", (int)strcspn(outermost, "@"), outermost);
-    enum wait_role role = wait_role_of(name, level->study->lock_frames, level->study->lock_frame_count);
+    enum wait_role role = wait_role_of(name, level->analysis->lock_frames, level->analysis->lock_frame_count);
     struct callee *callee = &level->callees[index];
     if (strcasestr(name, "unlock"))
         callee->effect = EFFECT_UNLOCKS;
     else if (role == WAIT_ROLE_LOCK || role == WAIT_ROLE_APPLICATION_LOCK)
         callee->effect = EFFECT_LOCKS;
     else if (level->depth < MAX_WRAPPER_DEPTH)
-        callee->may_be_wrapper = !level->depth || lock_study_sounds_like_locking(name);
+        callee->may_be_wrapper = !level->depth || lock_calls_sounds_like_locking(name);
 }
 
 static int compare_addresses(const void *left, const void *right)
@@ -188,7 +188,7 @@ static void learn(struct level *level)
     }
     source->ops->describe(source, addresses, count, judge_name, level);
 
-    struct level below = {level->study, source, level->owner, .depth = level->depth + 1};
+    struct level below = {level->analysis, source, level->owner, .depth = level->depth + 1};
     for (size_t i = 0; i < count; i++) {
         struct callee *callee = &level->callees[i];
         size_t calls = callee->may_be_wrapper
@@ -206,7 +206,7 @@ static void learn(struct level *level)
         if ((wrapper.lock_count > 0) != wrapper.unlocks)
             callee->effect = wrapper.unlocks ? EFFECT_UNLOCKS : EFFECT_LOCKS;
         struct code_key key = key_at(level, addresses[i]);
-        struct known_callee *known = hash_table_insert(&level->study->callees, &key, NULL);
+        struct known_callee *known = hash_table_insert(&level->analysis->callees, &key, NULL);
         if (known)
             known->effect = callee->effect;
     }
@@ -214,10 +214,10 @@ static void learn(struct level *level)
     array_clear(&level->addresses);
 }
 
-static void make_room(struct lock_study *study)
+static void make_room(struct lock_calls *analysis)
 {
-    if (study->frames.count >= MAX_FRAMES || study->callees.count >= MAX_CALLEES)
-        forget(study);
+    if (analysis->frames.count >= MAX_FRAMES || analysis->callees.count >= MAX_CALLEES)
+        forget(analysis);
 }
 
 static int compare_sources(const void *left, const void *right)
@@ -227,12 +227,13 @@ static int compare_sources(const void *left, const void *right)
 }
 
 /* All of `frames` have one source. */
-static void prepare_source(struct lock_study *study, const struct frame *frames, size_t count, struct call_site *calls)
+static void prepare_source(struct lock_calls *analysis, const struct frame *frames, size_t count,
+                           struct call_site *calls)
 {
     struct code_source *source = frames[0].source;
-    struct level level = {study, source, owner_of(study, source), .depth = 0};
-    for (size_t i = 0; i < count && study->callees.count < MAX_CALLEES; i++) {
-        if (hash_table_find(&study->frames, &(struct code_key){level.owner, frames[i].address}))
+    struct level level = {analysis, source, owner_of(analysis, source), .depth = 0};
+    for (size_t i = 0; i < count && analysis->callees.count < MAX_CALLEES; i++) {
+        if (hash_table_find(&analysis->frames, &(struct code_key){level.owner, frames[i].address}))
             continue;
         size_t call_count = source->ops->list_calls(source, frames[i].address, calls, MAX_CALLS);
         /* The level below has room for the calls of this many. */
@@ -243,29 +244,29 @@ static void prepare_source(struct lock_study *study, const struct frame *frames,
     learn(&level);
 }
 
-void lock_study_prepare(struct lock_study *study, struct frame *frames, size_t count)
+void lock_calls_prepare(struct lock_calls *analysis, struct frame *frames, size_t count)
 {
     struct call_site *calls = count ? calloc(MAX_CALLS, sizeof(*calls)) : NULL;
     if (!calls)
         return;
-    make_room(study);
+    make_room(analysis);
     qsort(frames, count, sizeof(*frames), compare_sources);
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && frames[end].source == frames[first].source)
             end++;
-        prepare_source(study, frames + first, end - first, calls);
+        prepare_source(analysis, frames + first, end - first, calls);
     }
     free(calls);
 }
 
-struct locking lock_study_frame(struct lock_study *study, struct frame frame)
+struct locking lock_calls_of_frame(struct lock_calls *analysis, struct frame frame)
 {
-    struct level level = {study, frame.source, owner_of(study, frame.source), .depth = 0};
+    struct level level = {analysis, frame.source, owner_of(analysis, frame.source), .depth = 0};
     struct code_key key = {level.owner, frame.address};
-    struct known_frame *known = hash_table_find(&study->frames, &key);
+    struct known_frame *known = hash_table_find(&analysis->frames, &key);
     if (known)
         return known->locking;
-    make_room(study);
+    make_room(analysis);
 
     struct call_site *calls = calloc(MAX_CALLS, sizeof(*calls));
     if (!calls)
@@ -276,7 +277,7 @@ struct locking lock_study_frame(struct lock_study *study, struct frame frame)
     struct locking locking = sum_up(&level, calls, count, frame.address);
     free(calls);
     /* No calls is also what a file gives that cannot be read for the moment. */
-    known = count ? hash_table_insert(&study->frames, &key, NULL) : NULL;
+    known = count ? hash_table_insert(&analysis->frames, &key, NULL) : NULL;
     if (known)
         known->locking = locking;
     return locking;

@@ -8,11 +8,11 @@
 
 #define RUNTIME_NAME_MAX_BYTES 1024 /* longer functions and files are cut */
 
-struct runtime_names;
+struct runtime_symbols;
 
 /* `path` is a literal. */
-struct runtime_names *runtime_names_new(const char *path, size_t max_bytes);
-void runtime_names_free(struct runtime_names *names); /* accepts NULL */
+struct runtime_symbols *runtime_symbols_new(const char *path, size_t max_bytes);
+void runtime_symbols_free(struct runtime_symbols *symbols); /* accepts NULL */
 
 /* Comes with a new reference to its source; [overflow] when out of memory. Only the function is required. */
-struct frame runtime_names_add(struct runtime_names *names, const struct code_line *line);
+struct frame runtime_symbols_add(struct runtime_symbols *symbols, const struct code_line *line);

@@ -1,0 +1,226 @@
+#include "batch/batch_worker.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/thread.h"
+#include "batch/lock_calls.h"
+#include "model/sample_pool.h"
+#include "model/sample_set.h"
+
+struct job {
+    STAILQ_ENTRY(job) link;
+    struct closed_window closed;
+    size_t bytes;
+    char engine_name[16];
+};
+
+struct batch_worker {
+    struct batch_worker_config config;
+    pthread_t thread;
+    int progress_fd;
+    pthread_mutex_t building;
+
+    pthread_mutex_t mutex; /* guards all below */
+    pthread_cond_t has_work;
+    STAILQ_HEAD(, job) jobs;
+    size_t queued_bytes;
+    bool is_busy;
+    bool is_quitting;
+};
+
+static struct job *take_oldest(struct batch_worker *batch_worker)
+{
+    struct job *job = STAILQ_FIRST(&batch_worker->jobs);
+    if (job) {
+        STAILQ_REMOVE_HEAD(&batch_worker->jobs, link);
+        batch_worker->queued_bytes -= job->bytes;
+    }
+    return job;
+}
+
+static uint64_t cpu_samples_of(const struct closed_window *closed)
+{
+    struct sample_set *set = closed->sets[PROFILE_CPU];
+    uint64_t samples = 0;
+    for (size_t i = 0; set && i < sample_set_row_count(set); i++)
+        samples += (uint64_t)sample_set_row(set, i)->values[0];
+    return samples;
+}
+
+static void count_drop(struct batch_worker *batch_worker, uint64_t cpu_samples, const char *cause)
+{
+    counter_add(batch_worker->config.counters, cpu_samples_dropped, cpu_samples);
+    counter_add(batch_worker->config.counters, windows_dropped, 1);
+    log_error(batch_worker->config.log, "a window was dropped: %s", cause);
+}
+
+struct batch *batch_worker_build(struct batch_worker *batch_worker, struct closed_window *closed,
+                                 const char *engine_name, struct error *error)
+{
+    struct batch_settings settings = batch_worker->config.settings;
+    settings.engine_name = engine_name;
+    pthread_mutex_lock(&batch_worker->building);
+    struct batch *batch = batch_build(closed, &settings, batch_worker->config.counters, error);
+    pthread_mutex_unlock(&batch_worker->building);
+    if (batch)
+        batch->cpu_samples = cpu_samples_of(closed);
+    closed_window_free_sets(closed);
+    return batch;
+}
+
+static void finish(struct batch_worker *batch_worker, struct job *job)
+{
+    struct error error;
+    uint64_t cpu_samples = cpu_samples_of(&job->closed);
+    struct batch *batch = batch_worker_build(batch_worker, &job->closed, job->engine_name, &error);
+    if (batch)
+        batch_worker->config.finished(batch_worker->config.context, batch);
+    else
+        count_drop(batch_worker, cpu_samples, error.text);
+    batch_release(batch);
+    free(job);
+}
+
+static void *run(void *argument)
+{
+    struct batch_worker *batch_worker = argument;
+    pthread_mutex_lock(&batch_worker->mutex);
+    while (!batch_worker->is_quitting) {
+        struct job *job = take_oldest(batch_worker);
+        batch_worker->is_busy = job != NULL;
+        wakeup_signal(batch_worker->progress_fd);
+        if (!job) {
+            pthread_cond_wait(&batch_worker->has_work, &batch_worker->mutex);
+            continue;
+        }
+        pthread_mutex_unlock(&batch_worker->mutex);
+        finish(batch_worker, job);
+        pthread_mutex_lock(&batch_worker->mutex);
+    }
+    for (struct job *job; (job = take_oldest(batch_worker)); free(job))
+        closed_window_free_sets(&job->closed);
+    pthread_mutex_unlock(&batch_worker->mutex);
+    batch_worker->config.ending(batch_worker->config.context);
+    memory_release_freed();
+    return NULL;
+}
+
+struct batch_worker *batch_worker_new(const struct batch_worker_config *config, struct error *error)
+{
+    struct batch_worker *batch_worker = malloc(sizeof(*batch_worker));
+    if (!batch_worker) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *batch_worker = (struct batch_worker){
+        .config = *config,
+        .progress_fd = wakeup_new(error),
+        .building = PTHREAD_MUTEX_INITIALIZER,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .has_work = PTHREAD_COND_INITIALIZER,
+    };
+    STAILQ_INIT(&batch_worker->jobs);
+    struct batch_settings *settings = &batch_worker->config.settings;
+    settings->lock_calls = lock_calls_new(settings->lock_frames, settings->lock_frame_count);
+    if (!settings->lock_calls)
+        error_no_memory(error);
+    else if (batch_worker->progress_fd >= 0 &&
+             thread_start(&batch_worker->thread, "quartet-finish", run, batch_worker, error) == 0)
+        return batch_worker;
+    lock_calls_free(settings->lock_calls);
+    file_close(&batch_worker->progress_fd);
+    free(batch_worker);
+    return NULL;
+}
+
+void batch_worker_free(struct batch_worker *batch_worker)
+{
+    if (!batch_worker)
+        return;
+    pthread_mutex_lock(&batch_worker->mutex);
+    batch_worker->is_quitting = true;
+    pthread_cond_signal(&batch_worker->has_work);
+    pthread_mutex_unlock(&batch_worker->mutex);
+    pthread_join(batch_worker->thread, NULL);
+    lock_calls_free(batch_worker->config.settings.lock_calls);
+    file_close(&batch_worker->progress_fd);
+    pthread_cond_destroy(&batch_worker->has_work);
+    pthread_mutex_destroy(&batch_worker->mutex);
+    pthread_mutex_destroy(&batch_worker->building);
+    free(batch_worker);
+}
+
+static void batch_worker_drop(struct batch_worker *batch_worker, struct closed_window *closed, const char *cause)
+{
+    count_drop(batch_worker, cpu_samples_of(closed), cause);
+    closed_window_free_sets(closed);
+}
+
+void batch_worker_submit(struct batch_worker *batch_worker, struct closed_window *closed, const char *engine_name)
+{
+    struct job *job = closed->is_incomplete ? NULL : malloc(sizeof(*job));
+    if (!job) {
+        batch_worker_drop(batch_worker, closed, "out of memory");
+        return;
+    }
+    *job = (struct job){.closed = *closed, .bytes = sizeof(*job)};
+    snprintf(job->engine_name, sizeof(job->engine_name), "%s", engine_name);
+    for (int kind = 0; kind < PROFILE_COUNT; kind++) {
+        if (!closed->sets[kind])
+            continue;
+        sample_set_trim(closed->sets[kind]);
+        job->bytes += sample_set_own_bytes(closed->sets[kind]);
+    }
+
+    pthread_mutex_lock(&batch_worker->mutex);
+    /* A window that is larger than the whole queue still gets in, alone. */
+    for (struct job *oldest; batch_worker->queued_bytes + job->bytes > batch_worker->config.max_queue_bytes &&
+                             (oldest = take_oldest(batch_worker));) {
+        batch_worker_drop(batch_worker, &oldest->closed,
+                          "windows end faster than their frames can be named; raise --period or --max-memory");
+        free(oldest);
+    }
+    STAILQ_INSERT_TAIL(&batch_worker->jobs, job, link);
+    batch_worker->queued_bytes += job->bytes;
+    pthread_cond_signal(&batch_worker->has_work);
+    pthread_mutex_unlock(&batch_worker->mutex);
+}
+
+static bool has_room(const struct batch_worker *batch_worker)
+{
+    return batch_worker->queued_bytes <= batch_worker->config.max_queue_bytes / 4;
+}
+
+static bool is_idle(const struct batch_worker *batch_worker)
+{
+    return !batch_worker->queued_bytes && !batch_worker->is_busy;
+}
+
+static bool wait_until(struct batch_worker *batch_worker, bool (*holds)(const struct batch_worker *),
+                       uint64_t deadline_ns, int cancel_fd)
+{
+    struct clock *clock = batch_worker->config.clock;
+    struct pollfd fds[] = {{.fd = batch_worker->progress_fd, .events = POLLIN}, {.fd = cancel_fd, .events = POLLIN}};
+    for (;;) {
+        wakeup_clear(batch_worker->progress_fd);
+        pthread_mutex_lock(&batch_worker->mutex);
+        bool is_done = holds(batch_worker);
+        pthread_mutex_unlock(&batch_worker->mutex);
+        if (is_done || clock->wait(clock, fds, ARRAY_LENGTH(fds), deadline_ns) <= 0 || fds[1].revents)
+            return is_done;
+    }
+}
+
+bool batch_worker_wait_for_room(struct batch_worker *batch_worker, uint64_t deadline_ns, int cancel_fd)
+{
+    return wait_until(batch_worker, has_room, deadline_ns, cancel_fd);
+}
+
+bool batch_worker_wait_until_idle(struct batch_worker *batch_worker, uint64_t deadline_ns, int cancel_fd)
+{
+    return wait_until(batch_worker, is_idle, deadline_ns, cancel_fd);
+}
