@@ -5,6 +5,7 @@ import re
 import pytest
 
 from support.go import go_program
+from support.paths import workload
 
 pytestmark = pytest.mark.root
 
@@ -107,6 +108,27 @@ def test_records_past_the_budget_keep_their_values(quartet, assert_close):
     assert_close("allocated", batches.samples("alloc").total("alloc_space"), figures["allocated"], 0.01)
     assert batches.samples("alloc").under("main.descend")
     assert gaps(batches, "alloc", "[overflow]", state="partial")
+
+
+def test_a_huge_table_costs_a_small_program_beside_it_nothing(quartet, processes, assert_close, note):
+    huge = processes.start_ready(go_program(quartet, "go_incidents"), "huge")
+    shell = processes.start_ready("sh", "-c", 'echo ready; read _; "$0" 1500; echo done; read _', workload("cpu_split"))
+    recorder = quartet.attach([huge, shell])
+    huge.send()
+    huge.wait_for_output("done")
+    shell.send()
+    shell.wait_for_output("done")
+    recorder.wait_for_batches(len(recorder.batches) + 2)
+    batches = recorder.stop()
+
+    small = batches.samples("cpu").labelled(comm="cpu_split")
+    truth = sum(shell.figures[f"burn_{size}.cpu"] for size in ("large", "medium", "small"))
+    assert_close("the small one", small.under("main").total("cpu"), truth, 0.03, small.describe("cpu"))
+    assert batches.counter("cpu", "lost") == batches[-1].counter("profiler", "tracker_timeouts") == 0
+    allocated = batches.samples("alloc").labelled(pid=huge.pid).total("alloc_space")
+    assert_close("the huge one", allocated, huge.figures["allocated"], 0.01)
+    delays_ms = [((batch.folder / "batch.json").stat().st_mtime_ns - batch.end_ns) // 10**6 for batch in batches]
+    note(f"batches were written this many milliseconds after their windows: {delays_ms}")
 
 
 def test_what_c_code_allocates_is_not_measured(quartet, processes):

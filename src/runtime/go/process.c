@@ -15,6 +15,8 @@
 #define SELECT_PAUSE_NS (60 * NS_PER_S)
 #define EXIT_TOGETHER_NS (100 * NS_PER_MS)
 #define EXIT_NOTICED_NS NS_PER_S
+/* A list that takes this long would hold up the whole batch, so it is read ahead of the window's end. */
+#define SLOW_READING_NS (50 * NS_PER_MS)
 #define NOTABLE_UNPAIRED_SHARE 0.05
 
 enum {
@@ -51,6 +53,8 @@ struct go_process {
         bool has_past; /* that is still to be skipped */
         bool is_stale; /* its last reading failed */
         uint64_t selected_ns;
+        uint64_t read_until_ns; /* when its last reading ended, */
+        uint64_t reading_ns;    /* and how long that took */
     } lists[LISTS];
     uint64_t reported_until_ns[PROFILE_COUNT]; /* 0 before the first window */
     unsigned unreported_profiles;              /* those that its last window has still to close */
@@ -153,15 +157,27 @@ static bool read_list(struct go_process *process, size_t index)
     return !list->has_past;
 }
 
-static void read_lists(struct go_process *process, unsigned profiles, bool only_those_on)
+/* Such a reading is about as near to the window's end as a new one would be. */
+static bool was_read_ahead(const struct go_list *list, const struct window *ending)
+{
+    return list->reading_ns >= SLOW_READING_NS && !list->is_stale && !list->has_past &&
+           list->read_until_ns + 2 * list->reading_ns >= ending->end_ns && list->read_until_ns > ending->start_ns;
+}
+
+/* Without a window that ends, only the lists whose profiles are on. */
+static void read_lists(struct go_process *process, unsigned profiles, const struct window *ending)
 {
     bool is_readable = read_rates(process);
     for (size_t i = 0; i < LISTS; i++) {
-        if (!is_list_of(i, profiles) || (only_those_on && process->rates[i] <= 0))
+        struct go_list *list = &process->lists[i];
+        if (!is_list_of(i, profiles) || (ending ? was_read_ahead(list, ending) : process->rates[i] <= 0))
             continue;
         /* Where the past is skipped only at a window's end, that window goes with it. */
-        bool skips_window = process->lists[i].has_past && !only_those_on;
-        process->lists[i].is_stale = !is_readable || !read_list(process, i) || skips_window;
+        bool skips_window = list->has_past && ending;
+        uint64_t start_ns = clock_monotonic_ns();
+        list->is_stale = !is_readable || !read_list(process, i) || skips_window;
+        list->reading_ns = clock_monotonic_ns() - start_ns;
+        list->read_until_ns = ending ? 0 : start_ns + list->reading_ns;
     }
     publish(process);
 }
@@ -271,7 +287,7 @@ bool go_process_read(struct go_process *process)
     if (pthread_mutex_trylock(&process->mutex) != 0)
         return true;
     if (follow_program(process))
-        read_lists(process, PROFILES_ALL, true);
+        read_lists(process, PROFILES_ALL, NULL);
     bool keeps_any = has_records(process);
     pthread_mutex_unlock(&process->mutex);
     return keeps_any;
@@ -418,15 +434,19 @@ static void end_window(struct go_process *process, enum profile_kind kind, const
         process->unreported_profiles &= window->profiles & ~PROFILE_BIT(kind);
 }
 
-bool go_process_report(struct go_process *process, const struct go_report *report)
+bool go_process_report(struct go_process *process, const struct go_report *report, uint64_t *lead_ns)
 {
     pthread_mutex_lock(&process->mutex);
     if (follow_program(process))
-        read_lists(process, PROFILE_BIT(report->kind), false);
+        read_lists(process, PROFILE_BIT(report->kind), report->window);
     bool is_due = process->detail != DETAIL_NONE && process->unreported_profiles & PROFILE_BIT(report->kind);
     bool is_whole = !is_due || add_samples(process, report);
     if (is_due && !report->peek)
         end_window(process, report->kind, report->window);
+    uint64_t reading_ns = 0;
+    for (size_t i = 0; i < LISTS; i++)
+        reading_ns += process->lists[i].is_stale ? 0 : process->lists[i].reading_ns;
+    *lead_ns = reading_ns >= SLOW_READING_NS ? reading_ns + reading_ns / 2 : 0;
     pthread_mutex_unlock(&process->mutex);
     return is_whole;
 }

@@ -48,4 +48,5 @@ struct go_report {
     uint64_t last_exit_ns; /* of any Go program */
 };
 
-bool go_process_report(struct go_process *process, const struct go_report *report);
+/* `lead_ns` is how long before the next window's end its records should be read, or 0 if the end is soon enough. */
+bool go_process_report(struct go_process *process, const struct go_report *report, uint64_t *lead_ns);

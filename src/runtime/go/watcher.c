@@ -4,6 +4,9 @@
  * The pause between two readings is a fixed part of the time for which the program has been known, so an exit loses
  * about that part of its life. The thread pays for its CPU time from a credit that grows slowly. Most of the credit is
  * kept for programs that have just started, since those are the ones that tend to end.
+ *
+ * A program with very long lists is also read just before each window's end, in place of the collectors' own reading
+ * after it, for which every other process's samples would wait.
  */
 #include "runtime/go/watcher.h"
 
@@ -32,6 +35,7 @@ struct entry {
     bool was_seen_to_start;
     uint64_t known_since_ns;
     uint64_t due_ns;
+    uint64_t ahead_ns; /* when to read it for the open window, or 0 */
     uint64_t ended_ns; /* 0 while it runs */
 };
 
@@ -146,6 +150,28 @@ static uint64_t read_due(struct go_watcher *watcher, struct credit *credit)
     return next_ns;
 }
 
+/* It takes no credit, since a collector would otherwise do the same. Returns when the next is due. */
+static uint64_t read_ahead(struct go_watcher *watcher, struct credit *credit)
+{
+    uint64_t next_ns = UINT64_MAX;
+    for (size_t i = 0; i < watcher->entries.count && !watcher->is_stopping; i++) {
+        struct entry entry = watcher->entries.items[i];
+        if (!entry.ahead_ns)
+            continue;
+        if (entry.ahead_ns > clock_monotonic_ns()) {
+            next_ns = MIN(next_ns, entry.ahead_ns);
+            continue;
+        }
+        watcher->entries.items[i].ahead_ns = 0;
+        pthread_mutex_unlock(&watcher->mutex);
+        int64_t before_ns = own_cpu_ns();
+        go_process_read(entry.process);
+        credit->cpu_ns += own_cpu_ns() - before_ns;
+        pthread_mutex_lock(&watcher->mutex);
+    }
+    return next_ns;
+}
+
 static void *run(void *argument)
 {
     struct go_watcher *watcher = argument;
@@ -160,7 +186,8 @@ static void *run(void *argument)
         }
         size_t count = watcher->entries.count;
         uint64_t next_ns = read_due(watcher, &credit);
-        next_ns = MIN(next_ns, tidy_ns);
+        uint64_t ahead_ns = read_ahead(watcher, &credit);
+        next_ns = MIN(MIN(next_ns, ahead_ns), tidy_ns);
         if (watcher->is_stopping || watcher->entries.count != count)
             continue;
         struct timespec deadline = {(time_t)(next_ns / NS_PER_S), (long)(next_ns % NS_PER_S)};
@@ -205,6 +232,19 @@ void go_watcher_read_first(struct go_watcher *watcher, const struct runtime *run
     go_process_release(process);
 }
 
+/* The next window is taken to be as long as this one. */
+static void plan_reading(struct go_watcher *watcher, const struct go_process *process, const struct window *ended,
+                         uint64_t lead_ns)
+{
+    pthread_mutex_lock(&watcher->mutex);
+    for (size_t i = 0; i < watcher->entries.count; i++) {
+        if (watcher->entries.items[i].process == process)
+            watcher->entries.items[i].ahead_ns = ended->end_ns + (ended->end_ns - ended->start_ns) - lead_ns;
+    }
+    pthread_cond_signal(&watcher->changed);
+    pthread_mutex_unlock(&watcher->mutex);
+}
+
 bool go_watcher_report(struct go_watcher *watcher, struct go_report report)
 {
     pthread_mutex_lock(&watcher->mutex);
@@ -222,7 +262,10 @@ bool go_watcher_report(struct go_watcher *watcher, struct go_report report)
     }
     bool is_whole = processes;
     for (size_t i = 0; processes && i < count; i++) {
-        is_whole &= go_process_report(processes[i], &report);
+        uint64_t lead_ns;
+        is_whole &= go_process_report(processes[i], &report, &lead_ns);
+        if (lead_ns && lead_ns < report.window->end_ns - report.window->start_ns && !report.peek)
+            plan_reading(watcher, processes[i], report.window, lead_ns);
         go_process_release(processes[i]);
     }
     free((void *)processes);

@@ -18,7 +18,7 @@ import (
 var (
 	last   []byte
 	waited int64
-	modes  = map[string]func(){"convoy": convoy, "two-locks": twoLocks, "paths": manyPaths, "heap": writeHeap}
+	modes  = map[string]func(){"convoy": convoy, "two-locks": twoLocks, "paths": manyPaths, "huge": hugeTable, "heap": writeHeap}
 )
 
 func countWait(start time.Time) { atomic.AddInt64(&waited, int64(time.Since(start))) }
@@ -132,13 +132,16 @@ func descend(path, depth int) {
 	}
 }
 
-func manyPaths() {
+func takePaths(depth int) {
 	printAllocated(func() {
-		for path := 0; path < 1<<15; path++ {
-			descend(path, 15)
+		for path := 0; path < 1<<depth; path++ {
+			descend(path, depth)
 		}
 	})
 }
+
+func manyPaths() { takePaths(15) }
+func hugeTable() { takePaths(18) }
 
 // The linker turns allocation sampling off in a program that can never read the records.
 func writeHeap() { _ = pprof.WriteHeapProfile(os.Stdout) }
@@ -148,7 +151,7 @@ func main() {
 		printAllocated(burst)
 		return
 	}
-	if os.Args[1] == "paths" {
+	if os.Args[1] == "paths" || os.Args[1] == "huge" {
 		runtime.MemProfileRate = 1
 	}
 	for _, word := range os.Args[2:] {
