@@ -78,6 +78,7 @@ int main(int argc, char **argv)
         keep_one_in = 20000;
     if (!strcmp(variant, "tidy"))
         keep_one_in = UINT64_MAX;
+    pid_t pid = getpid();
     wait_for_go();
     if (!strcmp(variant, "seccomp"))
         confine();
@@ -97,7 +98,7 @@ int main(int argc, char **argv)
             return 0;
         print_figure("child", (uint64_t)child);
     }
-    print_figure("pid", (uint64_t)getpid());
+    print_figure("pid", (uint64_t)pid);
     print_figure("taken", threads * buffers * MIB);
     print_figure("kept", threads * (buffers / keep_one_in) * MIB);
     print_figure("leaked", threads * LEAKS * LEAK_BYTES);
