@@ -32,12 +32,12 @@ struct batch_worker {
     bool is_quitting;
 };
 
-static struct job *take_oldest(struct batch_worker *batch_worker)
+static struct job *take_oldest(struct batch_worker *worker)
 {
-    struct job *job = STAILQ_FIRST(&batch_worker->jobs);
+    struct job *job = STAILQ_FIRST(&worker->jobs);
     if (job) {
-        STAILQ_REMOVE_HEAD(&batch_worker->jobs, link);
-        batch_worker->queued_bytes -= job->bytes;
+        STAILQ_REMOVE_HEAD(&worker->jobs, link);
+        worker->queued_bytes -= job->bytes;
     }
     return job;
 }
@@ -51,120 +51,119 @@ static uint64_t cpu_samples_of(const struct closed_window *closed)
     return samples;
 }
 
-static void count_drop(struct batch_worker *batch_worker, uint64_t cpu_samples, const char *cause)
+static void count_drop(struct batch_worker *worker, uint64_t cpu_samples, const char *cause)
 {
-    counter_add(batch_worker->config.counters, cpu_samples_dropped, cpu_samples);
-    counter_add(batch_worker->config.counters, windows_dropped, 1);
-    log_error(batch_worker->config.log, "a window was dropped: %s", cause);
+    counter_add(worker->config.counters, cpu_samples_dropped, cpu_samples);
+    counter_add(worker->config.counters, windows_dropped, 1);
+    log_error(worker->config.log, "a window was dropped: %s", cause);
 }
 
-struct batch *batch_worker_build(struct batch_worker *batch_worker, struct closed_window *closed,
-                                 const char *engine_name, struct error *error)
+struct batch *batch_worker_build(struct batch_worker *worker, struct closed_window *closed, const char *engine_name,
+                                 struct error *error)
 {
-    struct batch_settings settings = batch_worker->config.settings;
+    struct batch_settings settings = worker->config.settings;
     settings.engine_name = engine_name;
-    pthread_mutex_lock(&batch_worker->building);
-    struct batch *batch = batch_build(closed, &settings, batch_worker->config.counters, error);
-    pthread_mutex_unlock(&batch_worker->building);
+    pthread_mutex_lock(&worker->building);
+    struct batch *batch = batch_build(closed, &settings, worker->config.counters, error);
+    pthread_mutex_unlock(&worker->building);
     if (batch)
         batch->cpu_samples = cpu_samples_of(closed);
     closed_window_free_sets(closed);
     return batch;
 }
 
-static void finish(struct batch_worker *batch_worker, struct job *job)
+static void build_and_publish(struct batch_worker *worker, struct job *job)
 {
     struct error error;
     uint64_t cpu_samples = cpu_samples_of(&job->closed);
-    struct batch *batch = batch_worker_build(batch_worker, &job->closed, job->engine_name, &error);
+    struct batch *batch = batch_worker_build(worker, &job->closed, job->engine_name, &error);
     if (batch)
-        batch_worker->config.finished(batch_worker->config.context, batch);
+        worker->config.finished(worker->config.context, batch);
     else
-        count_drop(batch_worker, cpu_samples, error.text);
+        count_drop(worker, cpu_samples, error.text);
     batch_release(batch);
     free(job);
 }
 
 static void *run(void *argument)
 {
-    struct batch_worker *batch_worker = argument;
-    pthread_mutex_lock(&batch_worker->mutex);
-    while (!batch_worker->is_quitting) {
-        struct job *job = take_oldest(batch_worker);
-        batch_worker->is_busy = job != NULL;
-        wakeup_signal(batch_worker->progress_fd);
+    struct batch_worker *worker = argument;
+    pthread_mutex_lock(&worker->mutex);
+    while (!worker->is_quitting) {
+        struct job *job = take_oldest(worker);
+        worker->is_busy = job != NULL;
+        wakeup_signal(worker->progress_fd);
         if (!job) {
-            pthread_cond_wait(&batch_worker->has_work, &batch_worker->mutex);
+            pthread_cond_wait(&worker->has_work, &worker->mutex);
             continue;
         }
-        pthread_mutex_unlock(&batch_worker->mutex);
-        finish(batch_worker, job);
-        pthread_mutex_lock(&batch_worker->mutex);
+        pthread_mutex_unlock(&worker->mutex);
+        build_and_publish(worker, job);
+        pthread_mutex_lock(&worker->mutex);
     }
-    for (struct job *job; (job = take_oldest(batch_worker)); free(job))
+    for (struct job *job; (job = take_oldest(worker)); free(job))
         closed_window_free_sets(&job->closed);
-    pthread_mutex_unlock(&batch_worker->mutex);
-    batch_worker->config.ending(batch_worker->config.context);
+    pthread_mutex_unlock(&worker->mutex);
+    worker->config.ending(worker->config.context);
     memory_release_freed();
     return NULL;
 }
 
 struct batch_worker *batch_worker_new(const struct batch_worker_config *config, struct error *error)
 {
-    struct batch_worker *batch_worker = malloc(sizeof(*batch_worker));
-    if (!batch_worker) {
+    struct batch_worker *worker = malloc(sizeof(*worker));
+    if (!worker) {
         error_no_memory(error);
         return NULL;
     }
-    *batch_worker = (struct batch_worker){
+    *worker = (struct batch_worker){
         .config = *config,
         .progress_fd = wakeup_new(error),
         .building = PTHREAD_MUTEX_INITIALIZER,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .has_work = PTHREAD_COND_INITIALIZER,
     };
-    STAILQ_INIT(&batch_worker->jobs);
-    struct batch_settings *settings = &batch_worker->config.settings;
+    STAILQ_INIT(&worker->jobs);
+    struct batch_settings *settings = &worker->config.settings;
     settings->lock_calls = lock_calls_new(settings->lock_frames, settings->lock_frame_count);
     if (!settings->lock_calls)
         error_no_memory(error);
-    else if (batch_worker->progress_fd >= 0 &&
-             thread_start(&batch_worker->thread, "quartet-finish", run, batch_worker, error) == 0)
-        return batch_worker;
+    else if (worker->progress_fd >= 0 && thread_start(&worker->thread, "quartet-finish", run, worker, error) == 0)
+        return worker;
     lock_calls_free(settings->lock_calls);
-    file_close(&batch_worker->progress_fd);
-    free(batch_worker);
+    file_close(&worker->progress_fd);
+    free(worker);
     return NULL;
 }
 
-void batch_worker_free(struct batch_worker *batch_worker)
+void batch_worker_free(struct batch_worker *worker)
 {
-    if (!batch_worker)
+    if (!worker)
         return;
-    pthread_mutex_lock(&batch_worker->mutex);
-    batch_worker->is_quitting = true;
-    pthread_cond_signal(&batch_worker->has_work);
-    pthread_mutex_unlock(&batch_worker->mutex);
-    pthread_join(batch_worker->thread, NULL);
-    lock_calls_free(batch_worker->config.settings.lock_calls);
-    file_close(&batch_worker->progress_fd);
-    pthread_cond_destroy(&batch_worker->has_work);
-    pthread_mutex_destroy(&batch_worker->mutex);
-    pthread_mutex_destroy(&batch_worker->building);
-    free(batch_worker);
+    pthread_mutex_lock(&worker->mutex);
+    worker->is_quitting = true;
+    pthread_cond_signal(&worker->has_work);
+    pthread_mutex_unlock(&worker->mutex);
+    pthread_join(worker->thread, NULL);
+    lock_calls_free(worker->config.settings.lock_calls);
+    file_close(&worker->progress_fd);
+    pthread_cond_destroy(&worker->has_work);
+    pthread_mutex_destroy(&worker->mutex);
+    pthread_mutex_destroy(&worker->building);
+    free(worker);
 }
 
-static void batch_worker_drop(struct batch_worker *batch_worker, struct closed_window *closed, const char *cause)
+static void drop_window(struct batch_worker *worker, struct closed_window *closed, const char *cause)
 {
-    count_drop(batch_worker, cpu_samples_of(closed), cause);
+    count_drop(worker, cpu_samples_of(closed), cause);
     closed_window_free_sets(closed);
 }
 
-void batch_worker_submit(struct batch_worker *batch_worker, struct closed_window *closed, const char *engine_name)
+void batch_worker_submit(struct batch_worker *worker, struct closed_window *closed, const char *engine_name)
 {
     struct job *job = closed->is_incomplete ? NULL : malloc(sizeof(*job));
     if (!job) {
-        batch_worker_drop(batch_worker, closed, "out of memory");
+        drop_window(worker, closed, "out of memory");
         return;
     }
     *job = (struct job){.closed = *closed, .bytes = sizeof(*job)};
@@ -176,51 +175,51 @@ void batch_worker_submit(struct batch_worker *batch_worker, struct closed_window
         job->bytes += sample_set_own_bytes(closed->sets[kind]);
     }
 
-    pthread_mutex_lock(&batch_worker->mutex);
+    pthread_mutex_lock(&worker->mutex);
     /* A window that is larger than the whole queue still gets in, alone. */
-    for (struct job *oldest; batch_worker->queued_bytes + job->bytes > batch_worker->config.max_queue_bytes &&
-                             (oldest = take_oldest(batch_worker));) {
-        batch_worker_drop(batch_worker, &oldest->closed,
-                          "windows end faster than their frames can be named; raise --period or --max-memory");
+    for (struct job *oldest;
+         worker->queued_bytes + job->bytes > worker->config.max_queue_bytes && (oldest = take_oldest(worker));) {
+        drop_window(worker, &oldest->closed,
+                    "windows end faster than their frames can be named; raise --period or --max-memory");
         free(oldest);
     }
-    STAILQ_INSERT_TAIL(&batch_worker->jobs, job, link);
-    batch_worker->queued_bytes += job->bytes;
-    pthread_cond_signal(&batch_worker->has_work);
-    pthread_mutex_unlock(&batch_worker->mutex);
+    STAILQ_INSERT_TAIL(&worker->jobs, job, link);
+    worker->queued_bytes += job->bytes;
+    pthread_cond_signal(&worker->has_work);
+    pthread_mutex_unlock(&worker->mutex);
 }
 
-static bool has_room(const struct batch_worker *batch_worker)
+static bool has_room(const struct batch_worker *worker)
 {
-    return batch_worker->queued_bytes <= batch_worker->config.max_queue_bytes / 4;
+    return worker->queued_bytes <= worker->config.max_queue_bytes / 4;
 }
 
-static bool is_idle(const struct batch_worker *batch_worker)
+static bool is_idle(const struct batch_worker *worker)
 {
-    return !batch_worker->queued_bytes && !batch_worker->is_busy;
+    return !worker->queued_bytes && !worker->is_busy;
 }
 
-static bool wait_until(struct batch_worker *batch_worker, bool (*holds)(const struct batch_worker *),
-                       uint64_t deadline_ns, int cancel_fd)
+static bool wait_until(struct batch_worker *worker, bool (*holds)(const struct batch_worker *), uint64_t deadline_ns,
+                       int cancel_fd)
 {
-    struct clock *clock = batch_worker->config.clock;
-    struct pollfd fds[] = {{.fd = batch_worker->progress_fd, .events = POLLIN}, {.fd = cancel_fd, .events = POLLIN}};
+    struct clock *clock = worker->config.clock;
+    struct pollfd fds[] = {{.fd = worker->progress_fd, .events = POLLIN}, {.fd = cancel_fd, .events = POLLIN}};
     for (;;) {
-        wakeup_clear(batch_worker->progress_fd);
-        pthread_mutex_lock(&batch_worker->mutex);
-        bool is_done = holds(batch_worker);
-        pthread_mutex_unlock(&batch_worker->mutex);
+        wakeup_clear(worker->progress_fd);
+        pthread_mutex_lock(&worker->mutex);
+        bool is_done = holds(worker);
+        pthread_mutex_unlock(&worker->mutex);
         if (is_done || clock->wait(clock, fds, ARRAY_LENGTH(fds), deadline_ns) <= 0 || fds[1].revents)
             return is_done;
     }
 }
 
-bool batch_worker_wait_for_room(struct batch_worker *batch_worker, uint64_t deadline_ns, int cancel_fd)
+bool batch_worker_wait_for_room(struct batch_worker *worker, uint64_t deadline_ns, int cancel_fd)
 {
-    return wait_until(batch_worker, has_room, deadline_ns, cancel_fd);
+    return wait_until(worker, has_room, deadline_ns, cancel_fd);
 }
 
-bool batch_worker_wait_until_idle(struct batch_worker *batch_worker, uint64_t deadline_ns, int cancel_fd)
+bool batch_worker_wait_until_idle(struct batch_worker *worker, uint64_t deadline_ns, int cancel_fd)
 {
-    return wait_until(batch_worker, is_idle, deadline_ns, cancel_fd);
+    return wait_until(worker, is_idle, deadline_ns, cancel_fd);
 }

@@ -24,16 +24,16 @@ struct batch_worker;
 
 struct batch_worker *batch_worker_new(const struct batch_worker_config *config, struct error *error);
 /* Accepts NULL. Waits for the batch that is being built, and drops the queue. */
-void batch_worker_free(struct batch_worker *batch_worker);
+void batch_worker_free(struct batch_worker *worker);
 
 /* Takes the sets. Never blocks: when the queue is full, it drops and counts the oldest windows. */
-void batch_worker_submit(struct batch_worker *batch_worker, struct closed_window *closed, const char *engine_name);
+void batch_worker_submit(struct batch_worker *worker, struct closed_window *closed, const char *engine_name);
 
 /* Builds a batch on the caller's thread and gives it to the caller alone. Takes the sets. */
-struct batch *batch_worker_build(struct batch_worker *batch_worker, struct closed_window *closed,
-                                 const char *engine_name, struct error *error);
+struct batch *batch_worker_build(struct batch_worker *worker, struct closed_window *closed, const char *engine_name,
+                                 struct error *error);
 
 /* Each waits until the deadline, or until `cancel_fd` (or -1) is readable, and says whether it got what it waited
  * for. One thread at a time waits. */
-bool batch_worker_wait_for_room(struct batch_worker *batch_worker, uint64_t deadline_ns, int cancel_fd);
-bool batch_worker_wait_until_idle(struct batch_worker *batch_worker, uint64_t deadline_ns, int cancel_fd);
+bool batch_worker_wait_for_room(struct batch_worker *worker, uint64_t deadline_ns, int cancel_fd);
+bool batch_worker_wait_until_idle(struct batch_worker *worker, uint64_t deadline_ns, int cancel_fd);

@@ -7,7 +7,7 @@
 #include "batch/lock_calls.h"
 #include "model/frame_traits.h"
 
-#define MAX_STUDIED_FRAMES 2048
+#define MAX_ANALYSED_FRAMES 2048
 #define NAME_BYTES sizeof(((struct holder_name *)0)->function)
 
 struct analysed_frame {
@@ -59,7 +59,7 @@ void holder_names_prepare(struct holder_names *holders, const struct sample_set 
 {
     ARRAY_OF(struct frame) frames = {0};
     bool *seen = calloc(sample_set_frame_count(set), sizeof(*seen));
-    for (size_t i = 0; seen && i < sample_set_row_count(set) && frames.count < MAX_STUDIED_FRAMES; i++) {
+    for (size_t i = 0; seen && i < sample_set_row_count(set) && frames.count < MAX_ANALYSED_FRAMES; i++) {
         const struct sample_row *row = sample_set_row(set, i);
         uint32_t stack = sample_row_is_empty(row) ? SAMPLE_EMPTY_STACK
                                                   : sample_set_attribute(set, row->key, ATTRIBUTE_HOLDER_STACK).stack;
@@ -133,10 +133,10 @@ static void analyse_frame(const struct holder_names *holders, struct analysed_fr
     snprintf(analysed->holder, sizeof(analysed->holder), "%s", frame_symbols_text(inlining.symbols, line->function));
 }
 
-static const struct analysed_frame *find_studied(struct holder_names *holders, struct frame frame)
+static const struct analysed_frame *find_or_analyse(struct holder_names *holders, struct frame frame)
 {
     struct analysed_frame *analysed = hash_table_find(&holders->frames, &frame);
-    if (!analysed && holders->frames.count < MAX_STUDIED_FRAMES &&
+    if (!analysed && holders->frames.count < MAX_ANALYSED_FRAMES &&
         (analysed = hash_table_insert(&holders->frames, &frame, NULL)))
         analyse_frame(holders, analysed);
     return analysed;
@@ -164,7 +164,7 @@ void holder_names_find(struct holder_names *holders, const struct sample_set *se
         struct frame frame = sample_set_frame(set, sample_set_node(set, stack).frame);
         if (frame.source && frame.source->kind == CODE_KERNEL)
             continue;
-        const struct analysed_frame *analysed = find_studied(holders, frame);
+        const struct analysed_frame *analysed = find_or_analyse(holders, frame);
         /* A callee that is still on the stack has been looked at already. */
         if (analysed && analysed->holder[0] && (!analysed->has_left || !lockers.count)) {
             add_candidate(&lockers, analysed->holder);

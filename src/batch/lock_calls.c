@@ -16,7 +16,7 @@
 #define MAX_FRAMES 4096
 #define MAX_CALLEES 16384
 /* Debug files may have brought better names by then. */
-#define KEPT_WINDOWS 64
+#define CACHE_LIFETIME_WINDOWS 64
 
 enum effect {
     EFFECT_NONE,
@@ -89,7 +89,7 @@ void lock_calls_free(struct lock_calls *analysis)
 
 void lock_calls_begin_window(struct lock_calls *analysis)
 {
-    if (++analysis->window % KEPT_WINDOWS == 0)
+    if (++analysis->window % CACHE_LIFETIME_WINDOWS == 0)
         forget(analysis);
 }
 

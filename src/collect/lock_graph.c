@@ -10,18 +10,18 @@ static struct lock_waiter *find(const struct hash_table *graph, uint32_t pid, ui
     return hash_table_find(graph, (uint32_t[]){pid, own_tid});
 }
 
-void lock_graph_add(struct hash_table *graph, const struct thread_totals *waits)
+void lock_graph_add(struct hash_table *graph, const struct thread_totals *totals)
 {
-    const struct wait *wait = waits->ongoing;
-    const struct sample_thread *thread = &waits->origin.thread;
+    const struct wait *wait = totals->ongoing;
+    const struct sample_thread *thread = &totals->origin.thread;
     struct lock_words words;
     if (!wait || wait->lock_shape == LOCK_SHAPE_OTHER || wait->woken_ns != WAIT_ONGOING || !thread->process ||
         graph->count == MAX_WAITERS ||
-        !process_access_read(program_access(waits->origin.program), LOCK_WORDS_ADDRESS(wait->lock_address), &words,
+        !process_access_read(program_access(totals->origin.program), LOCK_WORDS_ADDRESS(wait->lock_address), &words,
                              sizeof(words)))
         return;
     struct lock_waiter waiter = {{thread->process->pid, wait->own_tid},
-                                 waits->origin.thread_serial,
+                                 totals->origin.thread_serial,
                                  (uint32_t)thread->tid,
                                  lock_owner(wait->lock_shape, wait->lock_address, &words),
                                  .wait = *wait};
@@ -30,11 +30,11 @@ void lock_graph_add(struct hash_table *graph, const struct thread_totals *waits)
         *added = waiter;
 }
 
-void lock_graph_confirm(struct hash_table *graph, const struct thread_totals *waits, struct sample_key key)
+void lock_graph_confirm(struct hash_table *graph, const struct thread_totals *totals, struct sample_key key)
 {
-    const struct process_identity *process = waits->origin.thread.process;
-    struct lock_waiter *waiter = process ? find(graph, process->pid, waits->ongoing->own_tid) : NULL;
-    if (!waiter || waiter->wait.start_ns != waits->ongoing->start_ns || waits->ongoing->woken_ns != WAIT_ONGOING)
+    const struct process_identity *process = totals->origin.thread.process;
+    struct lock_waiter *waiter = process ? find(graph, process->pid, totals->ongoing->own_tid) : NULL;
+    if (!waiter || waiter->wait.start_ns != totals->ongoing->start_ns || totals->ongoing->woken_ns != WAIT_ONGOING)
         return;
     waiter->confirmed = true;
     waiter->key = key;

@@ -23,15 +23,15 @@ struct listed_thread {
 };
 
 /* A window and the ledger for it. */
-struct target {
+struct window_ledger {
     struct window window;
     struct wait_ledger *ledger; /* NULL if nothing is kept */
 };
 
 struct pass {
     struct wait_collector *collector;
-    struct target current;
-    struct target next;
+    struct window_ledger current;
+    struct window_ledger next;
     struct hash_table listed;
     bool saw_owned_lock;
     struct hash_table lock_graph;
@@ -42,9 +42,9 @@ static bool has_both(const struct window *window)
     return (window->profiles & PROFILES_OF_WAITS) == PROFILES_OF_WAITS;
 }
 
-static bool is_ours(const struct pass *pass, const struct target *target, uint32_t kind)
+static bool is_ours(const struct pass *pass, const struct window_ledger *into, uint32_t kind)
 {
-    return target->ledger && wait_profile(kind, target->window.profiles) == pass->collector->kind;
+    return into->ledger && wait_profile(kind, into->window.profiles) == pass->collector->kind;
 }
 
 static bool is_empty(struct wait_total total)
@@ -59,19 +59,19 @@ static struct wait_total part_in(const struct wait *wait, const struct window *w
     return part;
 }
 
-static void add_part(const struct pass *pass, const struct target *target, const struct sample *sample)
+static void add_part(const struct pass *pass, const struct window_ledger *into, const struct sample *sample)
 {
-    struct wait_total part = part_in(&sample->wait, &target->window);
-    if (!is_ours(pass, target, sample->wait.kind) || is_empty(part))
+    struct wait_total part = part_in(&sample->wait, &into->window);
+    if (!is_ours(pass, into, sample->wait.kind) || is_empty(part))
         return;
-    struct sample_set *set = wait_ledger_set(target->ledger);
+    struct sample_set *set = wait_ledger_set(into->ledger);
     struct sample_key key = collector_add_sample(set, sample, sample->wait.kind);
     holders_label(pass->collector->holders, &sample->origin, &sample->wait, set, &key);
     /* What stands for lost records is not one wait. */
     const struct frame *leaf = sample->stack.depth ? sample->stack.frames : NULL;
     if (part.count && !(leaf && !leaf->source && leaf->address == MARKER_LOST))
-        longest_offer_wait(set, key, &sample->wait, target->window.end_ns);
-    wait_ledger_add_wait(target->ledger, sample->origin.thread_serial, key, part, sample->weight);
+        longest_offer_wait(set, key, &sample->wait, into->window.end_ns);
+    wait_ledger_add_wait(into->ledger, sample->origin.thread_serial, key, part, sample->weight);
 }
 
 static void on_sample(void *context, const struct sample *sample)
@@ -87,7 +87,7 @@ static void on_sample(void *context, const struct sample *sample)
     add_part(pass, &pass->next, sample);
 }
 
-static struct sample_key unexplained(struct sample_set *set, const struct sample_origin *origin, uint32_t kind)
+static struct sample_key key_without_stack(struct sample_set *set, const struct sample_origin *origin, uint32_t kind)
 {
     enum marker marker = origin->program && origin->program->detail == DETAIL_TOTALS ? MARKER_TOTALS_ONLY
                          : sample_set_counters(set)->lost                            ? MARKER_LOST
@@ -106,31 +106,31 @@ static void add_stolen(struct sample_set *set, const struct sample_origin *origi
     sample_set_values(set, key)[WAIT_VALUE_RUNNABLE] += (int64_t)stolen_ns;
 }
 
-static void add_totals(const struct pass *pass, const struct target *target, const struct thread_totals *waits)
+static void add_totals(const struct pass *pass, const struct window_ledger *into, const struct thread_totals *thread)
 {
     struct wait_totals totals =
-        wait_account_read(waits->account, waits->ongoing, target->window.start_ns, target->window.end_ns);
-    struct cpu_use use = cpu_account_read(waits->cpu, target->window.start_ns, target->window.end_ns);
+        wait_account_read(thread->account, thread->ongoing, into->window.start_ns, into->window.end_ns);
+    struct cpu_use use = cpu_account_read(thread->cpu, into->window.start_ns, into->window.end_ns);
     uint64_t stolen_ns = use.is_known ? wait_totals_fit(&totals, use.life_ns - MIN(use.cpu_ns, use.life_ns)) : 0;
-    if (stolen_ns && is_ours(pass, target, WAIT_CPU))
-        add_stolen(wait_ledger_set(target->ledger), &waits->origin, stolen_ns);
+    if (stolen_ns && is_ours(pass, into, WAIT_CPU))
+        add_stolen(wait_ledger_set(into->ledger), &thread->origin, stolen_ns);
     for (uint32_t kind = 0; kind < WAIT_ENGINE_KINDS; kind++) {
-        if (is_ours(pass, target, kind) && !is_empty(totals.of[kind])) {
-            wait_ledger_add_total(target->ledger, waits->origin.thread_serial,
-                                  unexplained(wait_ledger_set(target->ledger), &waits->origin, kind), totals.of[kind],
-                                  waits->exit_ns && waits->exit_ns < target->window.end_ns);
+        if (is_ours(pass, into, kind) && !is_empty(totals.of[kind])) {
+            wait_ledger_add_total(into->ledger, thread->origin.thread_serial,
+                                  key_without_stack(wait_ledger_set(into->ledger), &thread->origin, kind),
+                                  totals.of[kind], thread->exit_ns && thread->exit_ns < into->window.end_ns);
         }
     }
 }
 
-static void on_thread_exit(void *context, const struct thread_totals *waits)
+static void on_thread_exit(void *context, const struct thread_totals *thread)
 {
     struct pass *pass = context;
-    if (waits->exit_ns >= pass->current.window.start_ns &&
-        !hash_table_find(&pass->listed, &waits->origin.thread_serial))
-        add_totals(pass, &pass->current, waits);
-    if (waits->exit_ns >= pass->next.window.start_ns)
-        add_totals(pass, &pass->next, waits);
+    if (thread->exit_ns >= pass->current.window.start_ns &&
+        !hash_table_find(&pass->listed, &thread->origin.thread_serial))
+        add_totals(pass, &pass->current, thread);
+    if (thread->exit_ns >= pass->next.window.start_ns)
+        add_totals(pass, &pass->next, thread);
 }
 
 static bool needs_stack(void *context, uint64_t thread_serial, const struct wait *ongoing)
@@ -150,44 +150,44 @@ static void on_ongoing_wait(void *context, const struct sample *sample)
                     sample);
 }
 
-static void on_lock_waiter(void *context, const struct thread_totals *waits)
+static void on_lock_waiter(void *context, const struct thread_totals *thread)
 {
-    lock_graph_add(&((struct pass *)context)->lock_graph, waits);
+    lock_graph_add(&((struct pass *)context)->lock_graph, thread);
 }
 
-static void add_ongoing_wait(struct pass *pass, const struct thread_totals *waits)
+static void add_ongoing_wait(struct pass *pass, const struct thread_totals *thread)
 {
-    const struct wait *wait = waits->ongoing;
+    const struct wait *wait = thread->ongoing;
     struct sample_set *set = wait_ledger_set(pass->current.ledger);
-    struct sample_key key = unexplained(set, &waits->origin, wait->kind);
+    struct sample_key key = key_without_stack(set, &thread->origin, wait->kind);
     struct kept_stack *kept =
-        kept_stacks_find(pass->collector->waiting, (struct kept_key){waits->origin.thread_serial, wait->start_ns});
+        kept_stacks_find(pass->collector->waiting, (struct kept_key){thread->origin.thread_serial, wait->start_ns});
     if (kept) {
         struct sample_key used = kept_stacks_use(pass->collector->waiting, kept, set);
         key.stack = used.stack;
         key.attributes = used.attributes;
     }
-    holders_label(pass->collector->holders, &waits->origin, wait, set, &key);
-    lock_graph_confirm(&pass->lock_graph, waits, key);
+    holders_label(pass->collector->holders, &thread->origin, wait, set, &key);
+    lock_graph_confirm(&pass->lock_graph, thread, key);
     longest_offer_wait(set, key, wait, pass->current.window.end_ns);
-    wait_ledger_add_wait(pass->current.ledger, waits->origin.thread_serial, key, part_in(wait, &pass->current.window),
+    wait_ledger_add_wait(pass->current.ledger, thread->origin.thread_serial, key, part_in(wait, &pass->current.window),
                          1);
 }
 
-static void on_listed_thread(void *context, const struct thread_totals *waits)
+static void on_listed_thread(void *context, const struct thread_totals *thread)
 {
     struct pass *pass = context;
-    uint64_t serial = waits->origin.thread_serial;
+    uint64_t serial = thread->origin.thread_serial;
     bool first_visit = true;
     struct listed_thread *listed = hash_table_insert(&pass->listed, &serial, &first_visit);
     if (listed && !first_visit)
         return;
-    const struct wait *wait = waits->ongoing;
+    const struct wait *wait = thread->ongoing;
     if (listed && wait && is_ours(pass, &pass->current, wait->kind) && wait->start_ns < pass->current.window.end_ns) {
-        add_ongoing_wait(pass, waits);
+        add_ongoing_wait(pass, thread);
         listed->charged_wait_start_ns = wait->start_ns;
     }
-    add_totals(pass, &pass->current, waits);
+    add_totals(pass, &pass->current, thread);
 }
 
 static int read_buffer(struct pass *pass, uint64_t horizon_ns, struct error *error)

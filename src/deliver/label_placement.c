@@ -77,11 +77,11 @@ static void separate_names(struct named_label *labels, size_t count, const struc
     }
 }
 
-static size_t name_labels(const struct label_placement *tables, struct pprof *profile, size_t sample_index,
+static size_t name_labels(const struct label_placement *placement, struct pprof *profile, size_t sample_index,
                           struct named_label *named)
 {
-    struct pprof_label hostname = {pprof_add_string(profile, "hostname"), pprof_add_string(profile, tables->hostname),
-                                   0};
+    struct pprof_label hostname = {pprof_add_string(profile, "hostname"),
+                                   pprof_add_string(profile, placement->hostname), 0};
     struct pprof_sample sample = pprof_sample_at(profile, sample_index);
     size_t count = 0;
     for (size_t i = 0; i <= sample.label_count && count < SERIES_MAX_LABELS; i++) {
@@ -89,12 +89,12 @@ static size_t name_labels(const struct label_placement *tables, struct pprof *pr
         if (label.key == hostname.key)
             hostname.text = 0;
         const char *key = pprof_string(profile, label.key);
-        struct label_rule rule = find_rule(tables->rules, key);
+        struct label_rule rule = find_rule(placement->rules, key);
         bool has_value = label.text || (label.number && rule.place == LABEL_ON_SAMPLES);
         if (rule.place == LABEL_DROPPED || !key[0] || !has_value)
             continue;
         named[count] = (struct named_label){.place = rule.place, .label = label};
-        if (tables->rules->plain_labels)
+        if (placement->rules->plain_labels)
             make_plain_name(named[count].name, rule.new_key ?: key);
         else
             text_clean(named[count].name, MAX_NAME_BYTES, rule.new_key ?: key, MAX_NAME_BYTES);
@@ -109,11 +109,11 @@ static int compare_names(const void *left, const void *right)
     return strcmp(((const struct named_label *)left)->name, ((const struct named_label *)right)->name);
 }
 
-bool label_placement_sort(struct label_placement *tables, struct pprof *profile, size_t sample_index,
+bool label_placement_sort(struct label_placement *placement, struct pprof *profile, size_t sample_index,
                           struct placed_labels *placed)
 {
     struct named_label named[SERIES_MAX_LABELS];
-    size_t count = name_labels(tables, profile, sample_index, named);
+    size_t count = name_labels(placement, profile, sample_index, named);
     qsort(named, count, sizeof(*named), compare_names);
 
     struct pprof_label kept[SERIES_MAX_LABELS] = {0};
@@ -123,7 +123,7 @@ bool label_placement_sort(struct label_placement *tables, struct pprof *profile,
     for (size_t i = 0; fits && i < count; i++) {
         char value[MAX_VALUE_BYTES + 1];
         size_t length = text_clean(value, sizeof(value), pprof_string(profile, named[i].label.text), sizeof(value) + 4);
-        if (tables->rules->plain_labels)
+        if (placement->rules->plain_labels)
             length = make_plain_value(value);
         if (named[i].place == LABEL_ON_SAMPLES) {
             kept[kept_count].key = pprof_add_string(profile, named[i].name);
@@ -134,14 +134,14 @@ bool label_placement_sort(struct label_placement *tables, struct pprof *profile,
             series.count = (size_t)(end - series.items);
         }
     }
-    placed->series = fits ? intern_table_add(&tables->series, series.items, series.count) : INTERN_NONE;
-    placed->sample_labels = intern_table_add(&tables->sample_labels, kept, kept_count * sizeof(*kept));
+    placed->series = fits ? intern_table_add(&placement->series, series.items, series.count) : INTERN_NONE;
+    placed->sample_labels = intern_table_add(&placement->sample_labels, kept, kept_count * sizeof(*kept));
     array_clear(&series);
     return placed->series != INTERN_NONE && placed->sample_labels != INTERN_NONE && !pprof_has_failed(profile);
 }
 
-void label_placement_clear(struct label_placement *tables)
+void label_placement_clear(struct label_placement *placement)
 {
-    intern_table_clear(&tables->series);
-    intern_table_clear(&tables->sample_labels);
+    intern_table_clear(&placement->series);
+    intern_table_clear(&placement->sample_labels);
 }

@@ -19,6 +19,6 @@ struct placed_labels {
 };
 
 /* Adds the new names to the profile's strings. False when out of memory. */
-bool label_placement_sort(struct label_placement *tables, struct pprof *profile, size_t sample_index,
+bool label_placement_sort(struct label_placement *placement, struct pprof *profile, size_t sample_index,
                           struct placed_labels *placed);
-void label_placement_clear(struct label_placement *tables);
+void label_placement_clear(struct label_placement *placement);

@@ -66,7 +66,7 @@ struct stream_loss {
 /* Any of the functions may be NULL. */
 struct stream_visitor {
     void (*sample)(void *context, const struct sample *sample);
-    void (*thread_totals)(void *context, const struct thread_totals *waits);
+    void (*thread_totals)(void *context, const struct thread_totals *totals);
     bool (*needs_stack)(void *context, uint64_t thread_serial, const struct wait *ongoing);
     void *context;
 };

@@ -25,10 +25,10 @@
 #include "model/sample_set.h"
 
 struct collector_thread {
-    struct collector_threads *collector_threads;
+    struct collector_threads *group;
     enum profile_kind kind;
     struct collector *collector;
-    pthread_t thread;
+    pthread_t handle;
     int wakeup_fd;
 };
 
@@ -57,236 +57,228 @@ struct coverage *closed_window_coverage(const struct closed_window *closed)
     return NULL;
 }
 
-static void add_standing_gaps(struct collector_threads *collector_threads, const struct closed_window *closed)
+static void add_standing_gaps(struct collector_threads *group, const struct closed_window *closed)
 {
     if (closed_window_coverage(closed))
-        engine_copy_gaps(collector_threads->config.engine, &closed->window, closed_window_coverage(closed));
+        engine_copy_gaps(group->config.engine, &closed->window, closed_window_coverage(closed));
 }
 
 /* A collector's thread runs with the mutex held, and each of its steps lets go of it around the work. */
 
-static uint64_t horizon_ns(struct collector_threads *collector_threads)
+static uint64_t horizon_ns(struct collector_threads *group)
 {
-    uint64_t now_ns = collector_threads->config.clock->now_ns(collector_threads->config.clock);
-    return MIN(now_ns, collector_threads->window.end_ns);
+    uint64_t now_ns = group->config.clock->now_ns(group->config.clock);
+    return MIN(now_ns, group->window.end_ns);
 }
 
-static void give_up(struct collector_thread *collector_thread, const struct error *cause)
+static void give_up(struct collector_thread *thread, const struct error *cause)
 {
-    struct collector_threads *collector_threads = collector_thread->collector_threads;
-    collector_threads->working &= ~PROFILE_BIT(collector_thread->kind);
-    pthread_mutex_unlock(&collector_threads->mutex);
-    collector_threads->events.failed(collector_threads->events.context, collector_thread->kind, cause);
-    pthread_mutex_lock(&collector_threads->mutex);
+    struct collector_threads *group = thread->group;
+    group->working &= ~PROFILE_BIT(thread->kind);
+    pthread_mutex_unlock(&group->mutex);
+    group->events.failed(group->events.context, thread->kind, cause);
+    pthread_mutex_lock(&group->mutex);
 }
 
-static void close_part(struct collector_thread *collector_thread)
+static void close_part(struct collector_thread *thread)
 {
-    struct collector_threads *collector_threads = collector_thread->collector_threads;
-    unsigned bit = PROFILE_BIT(collector_thread->kind);
-    if (collector_threads->working & bit) {
-        struct window window = collector_threads->result.window;
-        uint64_t until_ns = horizon_ns(collector_threads);
+    struct collector_threads *group = thread->group;
+    unsigned bit = PROFILE_BIT(thread->kind);
+    if (group->working & bit) {
+        struct window window = group->result.window;
+        uint64_t until_ns = horizon_ns(group);
         struct error error;
-        pthread_mutex_unlock(&collector_threads->mutex);
-        struct sample_set *set =
-            collector_thread->collector->ops->close(collector_thread->collector, &window, until_ns, &error);
-        pthread_mutex_lock(&collector_threads->mutex);
-        collector_threads->result.sets[collector_thread->kind] = set;
+        pthread_mutex_unlock(&group->mutex);
+        struct sample_set *set = thread->collector->ops->close(thread->collector, &window, until_ns, &error);
+        pthread_mutex_lock(&group->mutex);
+        group->result.sets[thread->kind] = set;
         if (!set && error.code == ENOMEM)
-            collector_threads->result.is_incomplete = true;
+            group->result.is_incomplete = true;
         else if (!set)
-            give_up(collector_thread, &error);
+            give_up(thread, &error);
     }
     /* The last one hands the window on before its bit clears, so that the next window cannot overtake it. */
-    if (collector_threads->closing == bit) {
-        struct closed_window closed = collector_threads->result;
-        pthread_mutex_unlock(&collector_threads->mutex);
-        add_standing_gaps(collector_threads, &closed);
-        collector_threads->events.closed(collector_threads->events.context, &closed);
-        pthread_mutex_lock(&collector_threads->mutex);
-        pthread_cond_broadcast(&collector_threads->done);
+    if (group->closing == bit) {
+        struct closed_window closed = group->result;
+        pthread_mutex_unlock(&group->mutex);
+        add_standing_gaps(group, &closed);
+        group->events.closed(group->events.context, &closed);
+        pthread_mutex_lock(&group->mutex);
+        pthread_cond_broadcast(&group->done);
     }
-    collector_threads->closing &= ~bit;
+    group->closing &= ~bit;
 }
 
-static void peek_part(struct collector_thread *collector_thread)
+static void peek_part(struct collector_thread *thread)
 {
-    struct collector_threads *collector_threads = collector_thread->collector_threads;
-    if (collector_threads->working & PROFILE_BIT(collector_thread->kind)) {
-        struct window window = collector_threads->result.window;
+    struct collector_threads *group = thread->group;
+    if (group->working & PROFILE_BIT(thread->kind)) {
+        struct window window = group->result.window;
         struct error error;
-        pthread_mutex_unlock(&collector_threads->mutex);
-        struct sample_set *set = collector_thread->collector->ops->peek(collector_thread->collector, &window, &error);
-        pthread_mutex_lock(&collector_threads->mutex);
-        collector_threads->result.sets[collector_thread->kind] = set;
+        pthread_mutex_unlock(&group->mutex);
+        struct sample_set *set = thread->collector->ops->peek(thread->collector, &window, &error);
+        pthread_mutex_lock(&group->mutex);
+        group->result.sets[thread->kind] = set;
         if (!set)
-            collector_threads->peek_error = error;
+            group->peek_error = error;
     }
-    collector_threads->peeking &= ~PROFILE_BIT(collector_thread->kind);
-    pthread_cond_broadcast(&collector_threads->done);
+    group->peeking &= ~PROFILE_BIT(thread->kind);
+    pthread_cond_broadcast(&group->done);
 }
 
-static void drain_and_wait(struct collector_thread *collector_thread)
+static void drain_and_wait(struct collector_thread *thread)
 {
-    struct collector_threads *collector_threads = collector_thread->collector_threads;
-    struct window window = collector_threads->window;
-    bool is_enabled = window.profiles & collector_threads->working & PROFILE_BIT(collector_thread->kind);
-    uint64_t until_ns = horizon_ns(collector_threads);
-    pthread_mutex_unlock(&collector_threads->mutex);
+    struct collector_threads *group = thread->group;
+    struct window window = group->window;
+    bool is_enabled = window.profiles & group->working & PROFILE_BIT(thread->kind);
+    uint64_t until_ns = horizon_ns(group);
+    pthread_mutex_unlock(&group->mutex);
 
     struct error error;
-    int status = is_enabled
-                     ? collector_thread->collector->ops->drain(collector_thread->collector, &window, until_ns, &error)
-                     : 0;
+    int status = is_enabled ? thread->collector->ops->drain(thread->collector, &window, until_ns, &error) : 0;
     /* Without memory the records stay in the buffer, until the next turn. */
     bool can_go_on = status == 0 || error.code == ENOMEM;
     if (can_go_on) {
         /* Past the end the buffer stays readable with the next window's records, so it must not be watched. */
         bool has_more = is_enabled && until_ns < window.end_ns;
-        struct pollfd fds[] = {
-            {.fd = collector_thread->wakeup_fd, .events = POLLIN},
-            {.fd = has_more && status == 0 ? collector_thread->collector->fd : -1, .events = POLLIN}};
-        collector_threads->config.clock->wait(collector_threads->config.clock, fds, ARRAY_LENGTH(fds),
-                                              has_more ? MIN(until_ns + COLLECTOR_DRAIN_NS, window.end_ns)
-                                                       : CLOCK_NEVER);
+        struct pollfd fds[] = {{.fd = thread->wakeup_fd, .events = POLLIN},
+                               {.fd = has_more && status == 0 ? thread->collector->fd : -1, .events = POLLIN}};
+        group->config.clock->wait(group->config.clock, fds, ARRAY_LENGTH(fds),
+                                  has_more ? MIN(until_ns + COLLECTOR_DRAIN_NS, window.end_ns) : CLOCK_NEVER);
         if (fds[0].revents)
-            wakeup_clear(collector_thread->wakeup_fd);
+            wakeup_clear(thread->wakeup_fd);
     }
-    pthread_mutex_lock(&collector_threads->mutex);
+    pthread_mutex_lock(&group->mutex);
     if (!can_go_on)
-        give_up(collector_thread, &error);
+        give_up(thread, &error);
 }
 
 static void *run_collector(void *argument)
 {
-    struct collector_thread *collector_thread = argument;
-    struct collector_threads *collector_threads = collector_thread->collector_threads;
-    pthread_mutex_lock(&collector_threads->mutex);
-    while (!collector_threads->is_quitting) {
-        if (collector_threads->closing & PROFILE_BIT(collector_thread->kind))
-            close_part(collector_thread);
-        else if (collector_threads->peeking & PROFILE_BIT(collector_thread->kind))
-            peek_part(collector_thread);
+    struct collector_thread *thread = argument;
+    struct collector_threads *group = thread->group;
+    pthread_mutex_lock(&group->mutex);
+    while (!group->is_quitting) {
+        if (group->closing & PROFILE_BIT(thread->kind))
+            close_part(thread);
+        else if (group->peeking & PROFILE_BIT(thread->kind))
+            peek_part(thread);
         else
-            drain_and_wait(collector_thread);
+            drain_and_wait(thread);
     }
-    pthread_mutex_unlock(&collector_threads->mutex);
+    pthread_mutex_unlock(&group->mutex);
     return NULL;
 }
 
 struct collector_threads *collector_threads_new(const struct collector_config *config,
                                                 struct collector_threads_events events, struct error *error)
 {
-    struct collector_threads *collector_threads = malloc(sizeof(*collector_threads));
-    if (!collector_threads) {
+    struct collector_threads *group = malloc(sizeof(*group));
+    if (!group) {
         error_no_memory(error);
         return NULL;
     }
-    *collector_threads = (struct collector_threads){
+    *group = (struct collector_threads){
         .config = *config,
         .events = events,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .done = PTHREAD_COND_INITIALIZER,
         .window = {.end_ns = CLOCK_NEVER},
     };
-    return collector_threads;
+    return group;
 }
 
-int collector_threads_add(struct collector_threads *collector_threads, enum profile_kind kind, struct error *error)
+int collector_threads_add(struct collector_threads *group, enum profile_kind kind, struct error *error)
 {
-    struct collector_thread *collector_thread = &collector_threads->threads[kind];
-    *collector_thread =
-        (struct collector_thread){.collector_threads = collector_threads, .kind = kind, .wakeup_fd = wakeup_new(error)};
-    if (collector_thread->wakeup_fd < 0)
+    struct collector_thread *thread = &group->threads[kind];
+    *thread = (struct collector_thread){.group = group, .kind = kind, .wakeup_fd = wakeup_new(error)};
+    if (thread->wakeup_fd < 0)
         return -1;
     char name[16];
     snprintf(name, sizeof(name), "quartet-%s", profile_formats[kind].name);
-    collector_thread->collector = collector_new(kind, &collector_threads->config, error);
-    if (!collector_thread->collector ||
-        thread_start(&collector_thread->thread, name, run_collector, collector_thread, error)) {
-        if (collector_thread->collector)
-            collector_thread->collector->ops->destroy(collector_thread->collector);
-        collector_thread->collector = NULL;
-        file_close(&collector_thread->wakeup_fd);
+    thread->collector = collector_new(kind, &group->config, error);
+    if (!thread->collector || thread_start(&thread->handle, name, run_collector, thread, error)) {
+        if (thread->collector)
+            thread->collector->ops->destroy(thread->collector);
+        thread->collector = NULL;
+        file_close(&thread->wakeup_fd);
         return -1;
     }
-    pthread_mutex_lock(&collector_threads->mutex);
-    collector_threads->working |= PROFILE_BIT(kind);
-    pthread_mutex_unlock(&collector_threads->mutex);
+    pthread_mutex_lock(&group->mutex);
+    group->working |= PROFILE_BIT(kind);
+    pthread_mutex_unlock(&group->mutex);
     return 0;
 }
 
-static void wake(struct collector_threads *collector_threads, unsigned profiles)
+static void wake(struct collector_threads *group, unsigned profiles)
 {
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
-        if (profiles & PROFILE_BIT(kind) && collector_threads->threads[kind].collector)
-            wakeup_signal(collector_threads->threads[kind].wakeup_fd);
+        if (profiles & PROFILE_BIT(kind) && group->threads[kind].collector)
+            wakeup_signal(group->threads[kind].wakeup_fd);
 }
 
-void collector_threads_free(struct collector_threads *collector_threads)
+void collector_threads_free(struct collector_threads *group)
 {
-    if (!collector_threads)
+    if (!group)
         return;
-    collector_threads_hold(collector_threads);
-    collector_threads->is_quitting = true;
-    collector_threads_resume(collector_threads);
-    wake(collector_threads, PROFILES_ALL);
+    collector_threads_hold(group);
+    group->is_quitting = true;
+    collector_threads_resume(group);
+    wake(group, PROFILES_ALL);
     for (int kind = PROFILE_COUNT - 1; kind >= 0; kind--) {
-        struct collector_thread *collector_thread = &collector_threads->threads[kind];
-        if (!collector_thread->collector)
+        struct collector_thread *thread = &group->threads[kind];
+        if (!thread->collector)
             continue;
-        pthread_join(collector_thread->thread, NULL);
-        collector_thread->collector->ops->destroy(collector_thread->collector);
-        file_close(&collector_thread->wakeup_fd);
+        pthread_join(thread->handle, NULL);
+        thread->collector->ops->destroy(thread->collector);
+        file_close(&thread->wakeup_fd);
     }
-    pthread_cond_destroy(&collector_threads->done);
-    pthread_mutex_destroy(&collector_threads->mutex);
-    free(collector_threads);
+    pthread_cond_destroy(&group->done);
+    pthread_mutex_destroy(&group->mutex);
+    free(group);
 }
 
-uint64_t collector_threads_hold(struct collector_threads *collector_threads)
+uint64_t collector_threads_hold(struct collector_threads *group)
 {
-    pthread_mutex_lock(&collector_threads->mutex);
-    while (collector_threads->closing)
-        pthread_cond_wait(&collector_threads->done, &collector_threads->mutex);
-    return collector_threads->config.clock->now_ns(collector_threads->config.clock);
+    pthread_mutex_lock(&group->mutex);
+    while (group->closing)
+        pthread_cond_wait(&group->done, &group->mutex);
+    return group->config.clock->now_ns(group->config.clock);
 }
 
-void collector_threads_resume(struct collector_threads *collector_threads)
+void collector_threads_resume(struct collector_threads *group)
 {
-    pthread_mutex_unlock(&collector_threads->mutex);
+    pthread_mutex_unlock(&group->mutex);
 }
 
-void collector_threads_wait_until_closed(struct collector_threads *collector_threads)
+void collector_threads_wait_until_closed(struct collector_threads *group)
 {
-    collector_threads_hold(collector_threads);
-    collector_threads_resume(collector_threads);
+    collector_threads_hold(group);
+    collector_threads_resume(group);
 }
 
-void collector_threads_hand_over(struct collector_threads *collector_threads, const struct closed_window *ended,
+void collector_threads_hand_over(struct collector_threads *group, const struct closed_window *ended,
                                  const struct window *next)
 {
-    collector_threads->result = *ended;
-    collector_threads->closing = ended->window.profiles;
-    collector_threads->window = *next;
-    collector_threads_resume(collector_threads);
-    wake(collector_threads, ended->window.profiles | next->profiles);
+    group->result = *ended;
+    group->closing = ended->window.profiles;
+    group->window = *next;
+    collector_threads_resume(group);
+    wake(group, ended->window.profiles | next->profiles);
 }
 
-int collector_threads_peek(struct collector_threads *collector_threads, struct closed_window *snapshot,
-                           struct error *error)
+int collector_threads_peek(struct collector_threads *group, struct closed_window *snapshot, struct error *error)
 {
-    collector_threads->result = *snapshot;
-    collector_threads->peeking = snapshot->window.profiles;
-    collector_threads->peek_error.text[0] = '\0';
-    wake(collector_threads, collector_threads->peeking);
-    while (collector_threads->peeking)
-        pthread_cond_wait(&collector_threads->done, &collector_threads->mutex);
-    *snapshot = collector_threads->result;
-    add_standing_gaps(collector_threads, snapshot);
-    int status = collector_threads->peek_error.text[0] ? error_set(error, "%s", collector_threads->peek_error.text) : 0;
-    collector_threads_resume(collector_threads);
+    group->result = *snapshot;
+    group->peeking = snapshot->window.profiles;
+    group->peek_error.text[0] = '\0';
+    wake(group, group->peeking);
+    while (group->peeking)
+        pthread_cond_wait(&group->done, &group->mutex);
+    *snapshot = group->result;
+    add_standing_gaps(group, snapshot);
+    int status = group->peek_error.text[0] ? error_set(error, "%s", group->peek_error.text) : 0;
+    collector_threads_resume(group);
     if (status)
         closed_window_free_sets(snapshot);
     return status;

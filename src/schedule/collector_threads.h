@@ -19,23 +19,22 @@ struct collector_threads_events {
 struct collector_threads *collector_threads_new(const struct collector_config *config,
                                                 struct collector_threads_events events, struct error *error);
 /* Accepts NULL. Waits for a window that is being closed, and drops the open one. */
-void collector_threads_free(struct collector_threads *collector_threads);
+void collector_threads_free(struct collector_threads *group);
 
 /* Creates the collector and its thread. */
-int collector_threads_add(struct collector_threads *collector_threads, enum profile_kind kind, struct error *error);
+int collector_threads_add(struct collector_threads *group, enum profile_kind kind, struct error *error);
 
 /* Waits until the previous window is closed, then holds back every drain and returns the time. No collector has taken
  * in a record at or after it, so the window can end there. Exactly one of the three calls below must follow. */
-uint64_t collector_threads_hold(struct collector_threads *collector_threads);
+uint64_t collector_threads_hold(struct collector_threads *group);
 
-void collector_threads_resume(struct collector_threads *collector_threads);
+void collector_threads_resume(struct collector_threads *group);
 /* The engine has opened `next`. Returns at once, while the collectors close `ended`. */
-void collector_threads_hand_over(struct collector_threads *collector_threads, const struct closed_window *ended,
+void collector_threads_hand_over(struct collector_threads *group, const struct closed_window *ended,
                                  const struct window *next);
 /* Fills in the sets of a window that ends at the held time. The caller owns them. */
-int collector_threads_peek(struct collector_threads *collector_threads, struct closed_window *snapshot,
-                           struct error *error);
+int collector_threads_peek(struct collector_threads *group, struct closed_window *snapshot, struct error *error);
 
-void collector_threads_wait_until_closed(struct collector_threads *collector_threads);
+void collector_threads_wait_until_closed(struct collector_threads *group);
 /* For the gaps that no one collector found: the manifest merges the coverage of all sets. NULL without a set. */
 struct coverage *closed_window_coverage(const struct closed_window *closed);

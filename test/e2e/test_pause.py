@@ -39,5 +39,5 @@ call("stop")
 """
 
 
-def test_no_command_waits_long_for_a_stuck_finisher_and_no_window_is_dropped(processes):
+def test_no_command_waits_long_for_a_stuck_batch_worker_and_no_window_is_dropped(processes):
     processes.output(sys.executable, "-c", HOST, BUILD / "libquartet.so")

@@ -208,11 +208,11 @@ static size_t take_threads(void *context, const uint8_t *bytes, size_t count)
     size_t taken = 0;
     for (; count - taken >= record_bytes; taken += record_bytes) {
         const struct thread_record *record = (const struct thread_record *)(bytes + taken);
-        struct thread_totals waits = {.cpu = &record->cpu,
-                                      .account = has_waits ? &record->account : NULL,
-                                      .ongoing = has_waits && record->ongoing.start_ns ? &record->ongoing : NULL};
-        if (begin(listing->stream, &record->head, &waits.origin))
-            listing->visitor->thread_totals(listing->visitor->context, &waits);
+        struct thread_totals totals = {.cpu = &record->cpu,
+                                       .account = has_waits ? &record->account : NULL,
+                                       .ongoing = has_waits && record->ongoing.start_ns ? &record->ongoing : NULL};
+        if (begin(listing->stream, &record->head, &totals.origin))
+            listing->visitor->thread_totals(listing->visitor->context, &totals);
     }
     return taken;
 }

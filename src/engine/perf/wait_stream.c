@@ -158,10 +158,10 @@ static int visit_threads(struct stream *base, bool locks_only UNUSED, const stru
         struct listed_thread thread;
         if (!copy_thread(stream->table, tids.items[i], true, &thread))
             continue;
-        struct thread_totals waits = {
+        struct thread_totals totals = {
             .cpu = &thread.cpu, .account = &thread.account, .ongoing = thread.is_waiting ? &thread.wait : NULL};
-        if (begin(stream, &thread.label, thread.time_ns, &waits.origin))
-            visitor->thread_totals(visitor->context, &waits);
+        if (begin(stream, &thread.label, thread.time_ns, &totals.origin))
+            visitor->thread_totals(visitor->context, &totals);
         thread_snapshot_release(thread.snapshot);
     }
     array_clear(&tids);

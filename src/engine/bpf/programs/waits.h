@@ -24,8 +24,8 @@
 #include "engine/bpf/programs/describe_wait.h"
 #include "engine/bpf/programs/holders.h"
 
-static __always_inline void decide_on_stack(struct cpu_state *cpu, struct thread_state *state, const struct wait *wait,
-                                            const struct window_plan *plan)
+static __always_inline void decide_whether_to_sample(struct cpu_state *cpu, struct thread_state *state,
+                                                     const struct wait *wait, const struct window_plan *plan)
 {
     struct throttle *throttle = wait_goes_to_lock_stream(wait->kind) ? &cpu->lock_throttle : &cpu->other_throttle;
     uint64_t length_ns = wait->end_ns - wait->start_ns;
@@ -85,7 +85,7 @@ static __always_inline void switch_in(struct task_struct *task, struct thread_st
     if (!cpu)
         return;
     cpu->pending = answers_on_resuming(task, state, &wait) ? PENDING_HOLDER : 0;
-    decide_on_stack(cpu, state, &wait, plan);
+    decide_whether_to_sample(cpu, state, &wait, plan);
     if (cpu->pending)
         cpu->wait = wait;
 }

@@ -42,13 +42,13 @@ struct {
 
 struct recent_rule {
     uint64_t address;
-    uint64_t seal; /* of the table and the rest, since CPUs write here at once and without a lock */
+    uint64_t checksum; /* of the table and the rest, since CPUs write here at once and without a lock */
     union {
         struct unwind_rule rule;
         uint64_t words[2];
     };
 };
-_Static_assert(sizeof(struct unwind_rule) == 2 * sizeof(uint64_t), "the seal covers the whole rule");
+_Static_assert(sizeof(struct unwind_rule) == 2 * sizeof(uint64_t), "the checksum covers the whole rule");
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -57,15 +57,15 @@ struct {
     __type(value, struct recent_rule);
 } recent_rules SEC(".maps");
 
-static __always_inline uint64_t stir(uint64_t state, uint64_t word)
+static __always_inline uint64_t hash_mix(uint64_t state, uint64_t word)
 {
     state = (state ^ word) * 0x9e3779b97f4a7c15ULL;
     return state ^ state >> 32;
 }
 
-static __always_inline uint64_t seal_of(uint64_t place, const struct recent_rule *recent)
+static __always_inline uint64_t checksum_of(uint64_t key_hash, const struct recent_rule *recent)
 {
-    return stir(stir(place, recent->words[0]), recent->words[1]);
+    return hash_mix(hash_mix(key_hash, recent->words[0]), recent->words[1]);
 }
 
 SHARED_INLINE bool unwind_read(struct unwind_memory *memory UNUSED, uint64_t address, uint64_t *word)
@@ -111,14 +111,14 @@ __noinline int find_rule(struct scratch *scratch, uint64_t address)
         scratch->rule.kind = RULE_NONE;
         return true;
     }
-    uint64_t place = stir(stir(0, key.table_id), address);
-    uint32_t slot = place >> (64 - RECENT_RULE_BITS);
+    uint64_t key_hash = hash_mix(hash_mix(0, key.table_id), address);
+    uint32_t slot = key_hash >> (64 - RECENT_RULE_BITS);
     struct recent_rule *shared_recent = bpf_map_lookup_elem(&recent_rules, &slot);
     if (!shared_recent)
         return false;
     struct recent_rule recent = *shared_recent;
     keep_order();
-    if (recent.address == address && recent.seal == seal_of(place, &recent)) {
+    if (recent.address == address && recent.checksum == checksum_of(key_hash, &recent)) {
         scratch->rule = recent.rule;
         return true;
     }
@@ -132,7 +132,7 @@ __noinline int find_rule(struct scratch *scratch, uint64_t address)
         if (offset < block->limit) {
             scratch->rule = recent.rule = *unwind_block_find(block, offset);
             recent.address = address;
-            recent.seal = seal_of(place, &recent);
+            recent.checksum = checksum_of(key_hash, &recent);
             *shared_recent = recent;
             return true;
         }
