@@ -4,11 +4,12 @@
  * The wait and its holder's stack come as two records, from two threads. The waiter leaves a request in the kernel as
  * it blocks, and its wait carries that request's name: the owner's tid and the time of asking. The owner answers under
  * the same name, at the latest as it unlocks. A wait is sent only when it ends, so the answer comes first.
+ * The kernel's half is in engine/bpf/programs/holders.h.
  *
  *   owner, in the kernel    answers the request       holders_add            keeps it under (pid, owner, asked)
  *   a window's end          reads a blocked owner     holders_read_waiting   the same, or under (waiter, wait's start)
  *   a wait, ended or open   looks for either          holders_label          attributes: holder_state, holder_stack
- *   the batch builder       names that stack          profiler/holder_names  attribute: holder
+ *   the batch builder       names that stack          batch/holder_names.h   attribute: holder
  *
  * Invariant: a wait gets a stack only from the thread that held its lock as it began. So an owner that is read from
  * outside must be the one that was asked or, where nobody asked (a wait from before the attach), must not have run

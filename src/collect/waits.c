@@ -1,5 +1,19 @@
-/* The lock and off-CPU collectors. They differ only in which waits reach them: whether a wait was for a lock can
- * depend on its function names, so both profiles are made from both sets once the names are known. */
+/*
+ * The lock and off-CPU collectors
+ *
+ * They differ only in which waits reach them: whether a wait was for a lock can depend on its function names, so both
+ * profiles are made from both sets once the names are known (batch/wait_classifier.h).
+ *
+ * A wait is sent only when it ends, and threads go on waking while a window closes. So a close has four steps:
+ *
+ *   drain         the sampled waits that ended in the window
+ *   list          the stacks of threads that still wait and of their locks' holders, then each thread's exact totals
+ *   drain again   the waits that began in the window, and ended before the listing reached their thread
+ *   settle        divides the totals among the stacks (wait_ledger.h)
+ *
+ * A wait that crosses the end is split between this window's ledger and the next one's. The listing and the second
+ * drain can both meet it, so `listed` notes the wait that each thread has been charged for.
+ */
 #include "collect/collector_base.h"
 #include "collect/holders.h"
 #include "collect/longest.h"
@@ -22,12 +36,12 @@ struct listed_thread {
     uint64_t charged_wait_start_ns; /* the wait that it was in, whose part in this window is already in the ledger */
 };
 
-/* A window and the ledger for it. */
 struct window_ledger {
     struct window window;
     struct wait_ledger *ledger; /* NULL if nothing is kept */
 };
 
+/* The state of one drain, close or peek. Only a close has a `next`. */
 struct pass {
     struct wait_collector *collector;
     struct window_ledger current;
@@ -278,7 +292,6 @@ static struct sample_set *close_window(struct collector *collector, const struct
     }
     waits->ledger = pass.next.ledger;
 
-    /* The last read has the waits that began in this window, and ended before the listing reached their thread. */
     int status = read_buffer(&pass, window->end_ns, error);
     if (status == 0)
         status = list_threads(&pass, error);

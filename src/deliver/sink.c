@@ -9,8 +9,8 @@
  *   suspected  After some failures, each is followed at once by a probe with another batch.
  *   deferred   It has failed again although the server took something. It now backs off alone, behind all others.
  *              While there is such a batch, each attempt tries all its requests, whichever of them fail.
- *   given up   It still fails after half an hour of tries, while the others arrive. Its failing requests count as
- * refused.
+ *   given up   It still fails after half an hour of tries, while the others arrive. Its failing requests
+ *              count as refused.
  *
  * In an outage nothing is taken, so nothing gets past the second step.
  */

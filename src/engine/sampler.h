@@ -1,4 +1,5 @@
-/* The part of an engine that talks to the kernel. Each way of sampling implements sampler_ops.h. */
+/* The part of an engine that talks to the kernel. bpf/ and perf/ each implement sampler_ops.h. The
+ * allocation sampler, which runs inside targets, is another thing: see shim/sampler.c. */
 #pragma once
 
 #include "engine/config.h"

@@ -1,5 +1,6 @@
 /* The attributes of a sample: the labels that differ between the samples of one process. Sample keys, pprof labels,
- * the keys that users may not take, backends and reports all go by this table. docs/extending.md adds a row. */
+ * the keys that users may not take, backends and reports all go by this table. To add a row, see
+ * docs/extending.md. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,5 @@
 /*
- * The sampler's table of live blocks
+ * The allocation sampler's table of live blocks
  *
  *   filter   a count for each hash of an address   every free reads one byte, and nearly always stops at a 0
  *   index    buckets, from an address to its slot  read only by a free that got past the filter

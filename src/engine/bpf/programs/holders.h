@@ -9,6 +9,7 @@
  *   holder                 answers when it resumes, at a tick of the CPU clock, or at the latest when it wakes a
  *                          waiter, which it must do to let go of the lock. That last one always frees the slot.
  *   host                   pairs the wait with the answer by the holder's id and the request's time, which both carry
+ *                          (collect/holders.c)
  *
  * Waits and answers are both sampled, and a label needs both. So they use the same random variate, and a wait that is
  * sampled mostly finds that its answer was too. Slots have no lock: a race or a collision loses a label.

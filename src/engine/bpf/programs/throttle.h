@@ -3,7 +3,8 @@
 
 #include "engine/bpf/programs/state.h"
 
-/* A wait's chance grows with its length up to this, so that a thousand idle threads cannot crowd out a busy one. */
+/* A wait's share is its length, up to this, and its chance of being sampled grows with that. The cap keeps a thousand
+ * idle threads from crowding out a busy one. */
 #define MAX_SHARE_NS (10 * NS_PER_MS)
 #define ADAPT_NS (250 * NS_PER_MS)
 #define BURST_NS (500 * NS_PER_MS)

@@ -3,7 +3,8 @@
  *
  * A thread's totals are exact, and stacks only divide them. One wait passes these hooks:
  *
- *   switch, leaving    notes the time, and the cause from the system call in the saved registers
+ *   switch, leaving    notes the time, and the cause from the system call in the saved registers; for a lock,
+ *                      asks for its holder's stack (holders.h)
  *   waking             notes the time, which splits the wait into blocked and runnable
  *   switch, arriving   adds the wait to the totals, and decides whether to sample it (throttle.h)
  *   resume             takes the stack of a sampled wait. In the switch, the memory is still the other thread's.
@@ -16,7 +17,7 @@
  *                               open apart from the totals (thread_lists.h)
  *   the exit hook               hands them to the host (exits.h)
  *
- * So a switch needs no locked instruction, and a thread that is visited twice is not counted twice.
+ * So the totals need no locked instruction, and a thread that is visited twice is not counted twice.
  */
 #pragma once
 
@@ -44,6 +45,7 @@ static __always_inline void decide_whether_to_sample(struct cpu_state *cpu, stru
     cpu->threshold_ns = threshold_ns;
 }
 
+/* The write side of a seqlock on `version`. */
 static __always_inline void begin_change(struct thread_state *state)
 {
     state->version++;

@@ -4,7 +4,7 @@
  * The cursor starts at the registers that the thread entered the kernel with, and each frame is one of three things:
  *
  *   in a runtime's generated code   that runtime steps through its frames (runtimes.h)
- *   in a file with loaded rows      address -> mapping_parts -> recent_rules or unwind_blocks -> unwind_step
+ *   in a file with loaded rules     address -> mapping_parts -> recent_rules or unwind_blocks -> unwind_step
  *   anything else                   the kernel stops, with UNWIND_CONTINUE
  *
  * The maps are only a cache of the host's unwind tables, so stopping is normal: the rest of the stack is sent as pages
@@ -42,7 +42,7 @@ struct {
 
 struct recent_rule {
     uint64_t address;
-    uint64_t checksum; /* of the table and the rest, since CPUs write here at once and without a lock */
+    uint64_t checksum; /* of the table's id, address and rule, since CPUs write here at once, without a lock */
     union {
         struct unwind_rule rule;
         uint64_t words[2];
