@@ -58,6 +58,11 @@ static void take_loss(struct cpu_collector *cpu)
             (int64_t)loss.values[0];
 }
 
+static struct cpu_ledger *new_ledger(const struct cpu_collector *cpu)
+{
+    return cpu_ledger_new(cpu->base.config.set_pool, cpu->base.config.max_set_bytes);
+}
+
 static int drain(struct collector *collector, const struct window *window, uint64_t horizon_ns, struct error *error)
 {
     struct cpu_collector *cpu = (struct cpu_collector *)collector;
@@ -66,7 +71,7 @@ static int drain(struct collector *collector, const struct window *window, uint6
     if (cpu->counted_from_ns != window->start_ns)
         stream->ops->visit_threads(stream, false, &(struct stream_visitor){0}, NULL);
     cpu->counted_from_ns = window->start_ns;
-    if (!cpu->ledger && !(cpu->ledger = cpu_ledger_new(cpu->base.config.set_pool, cpu->base.config.max_set_bytes)))
+    if (!cpu->ledger && !(cpu->ledger = new_ledger(cpu)))
         return error_no_memory(error);
     struct pass pass = {cpu, window, cpu->ledger};
     int status = stream->ops->drain(
@@ -105,11 +110,15 @@ static struct sample_set *close_window(struct collector *collector, const struct
     if (drain(collector, window, window->end_ns, error) < 0)
         return NULL;
     struct sample_set *set = settle(cpu, window, cpu->ledger);
-    hash_table_clear(&cpu->runs);
-    cpu->ledger = NULL;
+    bool goes_on = engine_current_window(cpu->base.config.engine).profiles & PROFILE_BIT(PROFILE_CPU);
+    cpu->ledger = goes_on ? new_ledger(cpu) : NULL;
     cpu->lost_ns = 0;
-    if (!(engine_current_window(cpu->base.config.engine).profiles & PROFILE_BIT(PROFILE_CPU)))
+    if (cpu->ledger) {
+        longest_carry_open_runs(&cpu->runs, set, cpu_ledger_set(cpu->ledger));
+    } else {
+        hash_table_clear(&cpu->runs);
         recent_stacks_clear(&cpu->recent);
+    }
     cpu->base.closed_until_ns = cpu->counted_from_ns = window->end_ns;
     return set;
 }

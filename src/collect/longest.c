@@ -99,8 +99,7 @@ static size_t likeness(const struct sample_set *set, const struct open_run *run,
     return shared - common_depth(set, stack, stack);
 }
 
-/* Its stack is that of its most typical sample. */
-static void offer_run(struct sample_set *set, const struct open_run *run, uint64_t end_ns, bool ongoing)
+static uint32_t typical_stack(const struct sample_set *set, const struct open_run *run)
 {
     uint32_t typical = run->stacks[0];
     size_t best = 0;
@@ -109,8 +108,13 @@ static void offer_run(struct sample_set *set, const struct open_run *run, uint64
         typical = score > best ? run->stacks[i] : typical;
         best = MAX(best, score);
     }
+    return typical;
+}
+
+static void offer_run(struct sample_set *set, const struct open_run *run, uint64_t end_ns, bool ongoing)
+{
     offer(set, (struct incident){.type = INCIDENT_RUN,
-                                 .key = {.thread = run->thread, .stack = typical},
+                                 .key = {.thread = run->thread, .stack = typical_stack(set, run)},
                                  .start_ns = run->start_ns,
                                  .length_ns = end_ns - run->start_ns,
                                  .ongoing = ongoing});
@@ -136,12 +140,32 @@ void longest_end_run(struct hash_table *runs, const struct sample *sample, struc
         hash_table_remove(runs, run);
 }
 
+/* By the samples of this window. The end of a shorter one is not reported. */
+static bool is_long(const struct open_run *run)
+{
+    return run->last_sample_ns >= run->start_ns + LONG_RUN_NS;
+}
+
 void longest_offer_open_runs(const struct hash_table *runs, struct sample_set *set)
 {
     for (size_t i = 0; i < runs->count; i++) {
         const struct open_run *run = hash_table_at(runs, i);
-        /* The end of a shorter one is not reported. */
-        if (run->last_sample_ns >= run->start_ns + LONG_RUN_NS)
+        if (is_long(run))
             offer_run(set, run, run->last_sample_ns, true);
+    }
+}
+
+void longest_carry_open_runs(struct hash_table *runs, const struct sample_set *set, struct sample_set *next)
+{
+    for (size_t i = runs->count; i--;) {
+        struct open_run *run = hash_table_at(runs, i);
+        if (!is_long(run)) {
+            hash_table_remove(runs, run);
+            continue;
+        }
+        struct sample_key key =
+            sample_set_import(next, set, (struct sample_key){.thread = run->thread, .stack = typical_stack(set, run)});
+        *run = (struct open_run){run->thread_serial, run->start_ns, .thread = key.thread,
+                                 .stride = 1,        .count = 1,    .stacks = {key.stack}};
     }
 }

@@ -27,3 +27,5 @@ void longest_add_cpu_sample(struct hash_table *runs, const struct sample *sample
 void longest_end_run(struct hash_table *runs, const struct sample *sample, struct sample_set *set);
 /* Offers the runs that have not been seen to end. */
 void longest_offer_open_runs(const struct hash_table *runs, struct sample_set *set);
+/* Starts the next window's runs from those of `set`, so that one which ends before its next sample keeps its stack. */
+void longest_carry_open_runs(struct hash_table *runs, const struct sample_set *set, struct sample_set *next);

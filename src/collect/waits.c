@@ -22,6 +22,7 @@
 /* Reading another process's memory can stall, and the next window cannot end meanwhile. */
 #define MIN_STACK_READING_NS (200 * NS_PER_MS)
 #define STACK_READING_SHARE 20
+#define HOLDER_GRACE_NS (200 * NS_PER_MS)
 
 struct wait_collector {
     struct collector_base base;
@@ -298,7 +299,7 @@ static struct sample_set *close_window(struct collector *collector, const struct
     if (status == 0)
         status = read_buffer(&pass, collector_latest_horizon(&waits->base), error);
     /* A waiter that has been woken may not have run yet. */
-    kept_stacks_sweep(waits->holders, window->end_ns - MIN_STACK_READING_NS);
+    kept_stacks_sweep(waits->holders, window->end_ns - HOLDER_GRACE_NS);
     return finish_pass(&pass, false, status, error);
 }
 

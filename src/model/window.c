@@ -9,3 +9,12 @@ void closed_window_free_sets(struct closed_window *closed)
         closed->sets[kind] = NULL;
     }
 }
+
+struct coverage *closed_window_coverage(const struct closed_window *closed)
+{
+    for (int kind = 0; kind < PROFILE_COUNT; kind++) {
+        if (closed->sets[kind])
+            return sample_set_coverage(closed->sets[kind]);
+    }
+    return NULL;
+}

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "model/counters.h"
+#include "model/coverage.h"
 #include "model/profile_kind.h"
 
 /* [start_ns, end_ns) on the scale of clock->now_ns. */
@@ -28,3 +29,6 @@ struct closed_window {
 };
 
 void closed_window_free_sets(struct closed_window *closed);
+/* Where to add a gap that belongs to no one collector. Any set's coverage will do, since the manifest merges them all.
+ * NULL without a set. */
+struct coverage *closed_window_coverage(const struct closed_window *closed);

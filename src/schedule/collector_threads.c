@@ -48,15 +48,6 @@ struct collector_threads {
     bool is_quitting;
 };
 
-struct coverage *closed_window_coverage(const struct closed_window *closed)
-{
-    for (int kind = 0; kind < PROFILE_COUNT; kind++) {
-        if (closed->sets[kind])
-            return sample_set_coverage(closed->sets[kind]);
-    }
-    return NULL;
-}
-
 static void add_standing_gaps(struct collector_threads *group, const struct closed_window *closed)
 {
     if (closed_window_coverage(closed))

@@ -36,7 +36,3 @@ void collector_threads_hand_over(struct collector_threads *group, const struct c
 int collector_threads_peek(struct collector_threads *group, struct closed_window *snapshot, struct error *error);
 
 void collector_threads_wait_until_closed(struct collector_threads *group);
-
-/* Where to add a gap that belongs to no one collector. Any set's coverage will do, since the manifest merges them all.
- * NULL without a set. */
-struct coverage *closed_window_coverage(const struct closed_window *closed);

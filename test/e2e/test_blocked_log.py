@@ -61,7 +61,9 @@ def test_each_message_is_written_or_counted_once_the_pipe_is_read(quartet, targe
         text += os.read(full_pipe[0], 1 << 16).decode()
     written = text.count("no symbols or unwind data for /memfd:blob")
     assert 0 < written < FILES
-    assert FILES <= written + int(notice[1]) < FILES + 20
+    # A file is read again, and told of again, after reports of mappings were lost.
+    readings = recorder.wait_for_batches(len(recorder.batches) + 2)[-1].counter("profiler", "files_malformed")
+    assert FILES <= written + int(notice[1]) < readings + 20
 
 
 def test_a_slow_reader_gets_the_summary(quartet, target, full_pipe):

@@ -291,7 +291,7 @@ def test_files_with_swollen_headers_leave_memory_for_other_programs(quartet, pro
     assert memory_bytes(recorder.process.pid) < 96 << 20
     batches = recorder.stop()
     assert batches.samples("offcpu").under("main", "serve")
-    assert batches.counter("profiler", "processes_dropped") > 500
+    assert batches[-1].counter("profiler", "processes_dropped") > 500
     assert "too many files are mapped" in recorder.process.stderr
 
 

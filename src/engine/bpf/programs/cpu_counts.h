@@ -118,15 +118,23 @@ __noinline int note_cpu_sample(uint64_t now_ns)
     return 0;
 }
 
-/* For a thread that exits. It is right only on average, and so left out where a tick hardly matters. */
-static __always_inline uint64_t uncounted_ns(const struct thread_state *state, const struct window_plan *plan,
-                                             uint64_t count_ns)
+/* For a thread that exits. Samples are right only on average, so they are left out where a tick hardly matters. */
+static __always_inline void add_uncounted_time(struct cpu_account *account, const struct thread_state *state,
+                                               const struct window_plan *plan)
 {
     enum {
+        FEW_TICKS = 2,
         MANY_TICKS = 100
     };
-    bool matters = !tracked_profiles(plan) && count_ns < MANY_TICKS * shared.count_lag_ns;
-    return matters && state->sampled_count_ns == count_ns ? state->uncounted_ns : 0;
+    uint64_t count_ns = account->last.count_ns;
+    if (tracked_profiles(plan) || count_ns >= MANY_TICKS * shared.count_lag_ns)
+        return;
+    /* A sample's interrupt often brings the count up to date, so too few fall after that. Where that time is most of
+     * the thread's, it gets no total, and all of its samples stand for themselves. */
+    if (count_ns < FEW_TICKS * shared.count_lag_ns)
+        account->first.time_ns = 0;
+    else if (state->sampled_count_ns == count_ns)
+        account->last.count_ns += state->uncounted_ns;
 }
 
 /* Its earlier time is not recorded. */

@@ -38,7 +38,7 @@ static __always_inline void report_exit(struct task_struct *task, struct thread_
     bpf_probe_read_kernel(exit->name, sizeof(exit->name), task->comm);
     bpf_probe_read_kernel(&exit->waits, sizeof(exit->waits), &state->account);
     read_cpu_account(&exit->cpu, task, state, plan, now_ns);
-    exit->cpu.last.count_ns += uncounted_ns(state, plan, exit->cpu.last.count_ns);
+    add_uncounted_time(&exit->cpu, state, plan);
     if (bpf_map_update_elem(&exits, &exit->serial, exit, BPF_NOEXIST) == 0)
         __sync_fetch_and_add(&shared.exit_count, 1);
     else
