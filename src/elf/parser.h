@@ -8,7 +8,8 @@
  *
  *   the child crashes on it, overruns its deadline, or   the child is replaced, and those files are never sent on that
  *   gives a reply that `accept` refuses                  lane again
- *   the child ends for another reason                    the request is sent again, to a new child
+ *   the child ends for another reason, or hangs before   the request is sent again, to a new child
+ *   it takes the request
  *
  * Thread-safe. A lane's lock is the last that a thread takes: nothing that is called under it takes a caller's.
  */

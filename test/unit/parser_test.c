@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -252,6 +253,18 @@ static void state_is_kept_until_it_is_cleared_or_the_child_is_killed(void **stat
     parser_state_clear(&kept);
 }
 
+static void a_file_is_not_blamed_for_a_child_that_hung_before_it_came(void **state UNUSED)
+{
+    struct elf_file *file = copy_self(7, false);
+    pid_t pid = parser_child_pid();
+    assert_int_equal(kill(pid, SIGSTOP), 0);
+    assert_int_equal(waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WSTOPPED), 0);
+    assert_true(count_rows(file) > 10);
+    assert_int_equal(counters.parser_timeouts, 1);
+    assert_int_equal(counters.files_given_up, 0);
+    elf_file_release(file);
+}
+
 static void *wait_for_file(void *file)
 {
     return (void *)ask(&on_symbols, WAIT_FOR_FILE, file, NULL);
@@ -288,6 +301,7 @@ int main(int count, char **arguments)
         cmocka_unit_test_setup_teardown(it_gives_the_rules_that_this_process_works_out, start, stop),
         cmocka_unit_test_setup_teardown(a_file_that_it_fails_on_is_not_tried_again_and_others_go_on, start, stop),
         cmocka_unit_test_setup_teardown(state_is_kept_until_it_is_cleared_or_the_child_is_killed, start, stop),
+        cmocka_unit_test_setup_teardown(a_file_is_not_blamed_for_a_child_that_hung_before_it_came, start, stop),
         cmocka_unit_test_setup_teardown(a_long_request_holds_up_no_other_lane_and_is_not_blamed_for_their_crashes,
                                         start, stop),
     };

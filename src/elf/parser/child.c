@@ -135,7 +135,7 @@ static void report(enum exchange_outcome outcome, const char *request_name, cons
 {
     pthread_mutex_lock(&child.notes);
     struct profiler_counters *counters = child.counters ?: &(struct profiler_counters){0};
-    if (outcome == EXCHANGE_LATE)
+    if (outcome == EXCHANGE_LATE || outcome == EXCHANGE_UNREAD)
         counter_add(counters, parser_timeouts, 1);
     else if (outcome == EXCHANGE_NONSENSE)
         counter_add(counters, parser_bad_replies, 1);
@@ -170,6 +170,7 @@ static bool retire(uint64_t number, enum exchange_outcome outcome, const struct 
         [EXCHANGE_ENDED] = "ended",
         [EXCHANGE_CRASHED] = "crashed",
         [EXCHANGE_LATE] = "hung",
+        [EXCHANGE_UNREAD] = "was stuck",
         [EXCHANGE_NONSENSE] = "gave nonsense",
         [EXCHANGE_BROKEN] = "could not be reached",
     };
@@ -295,7 +296,7 @@ static int ask_child(const struct parser_request *request, const struct parser_c
                 code = give_up(request, call);
             }
         } else if (outcome == EXCHANGE_ENDED ? ended_by_itself && ++endings == MAX_ENDINGS
-                                             : outcome != EXCHANGE_BROKEN) {
+                                             : outcome != EXCHANGE_BROKEN && outcome != EXCHANGE_UNREAD) {
             code = give_up(request, call);
         }
         array_clear(&exchange.reply.bytes);

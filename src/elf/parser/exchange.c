@@ -1,6 +1,8 @@
 #include "elf/parser/exchange.h"
 
+#include <linux/sockios.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
@@ -11,6 +13,15 @@
 /* Being stopped or frozen along with the child, for however long, uses up one slice of a deadline. */
 #define SLICE_MS 250
 #define MAX_ERRNO 4095
+/* A lane is idle between requests, so only a wait for a CPU keeps it from taking the next. */
+#define MAX_UNREAD_NS (2 * NS_PER_S)
+
+/* Until the child has taken the whole request, it has not seen the files. */
+static bool is_unread(const struct exchange *exchange)
+{
+    int queued_bytes;
+    return !exchange->has_answered && ioctl(exchange->fd, SIOCOUTQ, &queued_bytes) == 0 && queued_bytes > 0;
+}
 
 static enum exchange_outcome wait_for(struct exchange *exchange, short events)
 {
@@ -19,6 +30,12 @@ static enum exchange_outcome wait_for(struct exchange *exchange, short events)
         uint64_t start_ns = clock_monotonic_ns();
         int ready = poll(&(struct pollfd){.fd = exchange->fd, .events = events}, 1, slice_ms);
         uint64_t spent_ns = MIN(clock_monotonic_ns() - start_ns, SLICE_MS * NS_PER_MS);
+        if (ready <= 0 && is_unread(exchange)) {
+            exchange->unread_ns += spent_ns;
+            if (exchange->unread_ns >= MAX_UNREAD_NS)
+                return EXCHANGE_UNREAD;
+            continue;
+        }
         bool was_out_of_time = !exchange->time_left_ns;
         exchange->time_left_ns -= MIN(spent_ns, exchange->time_left_ns);
         if (was_out_of_time)
@@ -130,6 +147,7 @@ static enum exchange_outcome receive_reply(struct exchange *exchange)
 {
     struct wire_reply reply;
     enum exchange_outcome outcome = receive_header(exchange, &reply);
+    exchange->has_answered = true;
     while (!outcome && reply.kind == WIRE_READ)
         outcome = read_for_child(exchange, &reply) ?: receive_header(exchange, &reply);
     if (outcome)

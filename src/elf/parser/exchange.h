@@ -9,6 +9,7 @@ enum exchange_outcome {
     EXCHANGE_ENDED, /* the child is gone, and did not say that this request was why */
     EXCHANGE_CRASHED,
     EXCHANGE_LATE,
+    EXCHANGE_UNREAD, /* the child hung before it took the request */
     EXCHANGE_NONSENSE,
     EXCHANGE_BROKEN /* the parent is short of something, and the lane is out of step */
 };
@@ -16,6 +17,8 @@ enum exchange_outcome {
 struct exchange {
     int fd;
     uint64_t time_left_ns;
+    uint64_t unread_ns;
+    bool has_answered;
     const struct parser_request *request;
     const struct parser_call *call;
     const uint64_t *freed_ids;
