@@ -4,12 +4,13 @@ import itertools
 import os
 import shutil
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from support.isolation import inner_pid, only_child
-from support.paths import BUILD, workload
+from support.paths import BUILD, QUARTET, workload
 from support.processes import wait_until
 from support.quartet import Recorder
 from support.resources import children, open_files, parser_pid, thread_files
@@ -62,6 +63,25 @@ def test_an_ordinary_users_parser_is_confined_too(user):
     recorder = user.start_recorder(command=[user.workload("node_load"), "busy", 20])
     recorder.process.wait_until(lambda: recorder.batches.samples("cpu").under("main", "serve"), "symbols")
     assert_confined(parser_pid(recorder.process.pid))
+
+
+@pytest.mark.root
+@pytest.mark.tools("setpriv")
+def test_it_is_another_user_where_quartets_capabilities_are_ambient(processes):
+    capabilities = "+bpf,+perfmon,+sys_admin,+sys_ptrace,+setuid,+setgid,+kill"
+    capable = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    capable += [f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}"]
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        output = Path(folder, "batches")
+        options = ["--profiles", "cpu", "--period", "1s", "-o", output]
+        quartet = processes.start(*capable, shutil.copy(QUARTET, folder), "record", *options, "--", "sleep", 1000)
+        Recorder(quartet, output).wait_for_batches(1)
+        parser = parser_pid(quartet.pid)
+        assert_confined(parser)
+        assert fields(Path(f"/proc/{parser}/status").read_text())["Uid"] == ["65533"] * 4
+        quartet.signal(signal.SIGTERM)
+        quartet.wait()
 
 
 @pytest.mark.root

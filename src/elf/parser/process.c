@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "elf/parser/sandbox.h"
 #include "elf/parser/wire.h"
 
 #define REAP_PATIENCE_S 1
@@ -75,6 +76,7 @@ static int spawn(struct parser_process *process)
 static void *keep(void *argument)
 {
     struct parser_process *process = argument;
+    sandbox_pass_on_capabilities();
     process->spawn_code = spawn(process);
     sem_post(&process->spawned);
     if (!process->spawn_code) {

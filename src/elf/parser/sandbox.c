@@ -13,11 +13,26 @@
 /* No distribution gives it out. Daemons share `nobody`, and could signal the parser. */
 #define PARSER_USER_ID 65533
 
+/* The parent has the same. Without CAP_KILL neither it nor its death could end another user's process. */
+#define TO_CHANGE_USER (1U << CAP_SETUID | 1U << CAP_SETGID | 1U << CAP_KILL)
+
+void sandbox_pass_on_capabilities(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3];
+    if (geteuid() == 0 || syscall(SYS_capget, &header, held) || (held[0].effective & TO_CHANGE_USER) != TO_CHANGE_USER)
+        return;
+    held[0].inheritable |= TO_CHANGE_USER;
+    if (syscall(SYS_capset, &header, held))
+        return;
+    for (unsigned capability = 0; capability < 32; capability++)
+        if (TO_CHANGE_USER >> capability & 1)
+            prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0);
+}
+
 static int change_user(uint32_t capabilities, struct error *error)
 {
-    /* The parent has the same. Without CAP_KILL neither it nor its death could end another user's process. */
-    const uint32_t needed = 1U << CAP_SETUID | 1U << CAP_SETGID | 1U << CAP_KILL;
-    if ((capabilities & needed) != needed)
+    if ((capabilities & TO_CHANGE_USER) != TO_CHANGE_USER)
         return 0;
     /* A user namespace may forbid the first (EPERM), and have no such id for the others (EINVAL). */
     if ((setgroups(0, NULL) && errno != EPERM) ||

@@ -19,3 +19,7 @@ int sandbox_drop_privileges(size_t max_bytes, struct error *error);
 
 /* Leaves the calling thread only the system calls that work on its memory and on the descriptors that it is sent. */
 int sandbox_filter_calls(struct error *error);
+
+/* In the parent, on the thread that starts the child. An exec leaves any user but root only its ambient capabilities.
+ */
+void sandbox_pass_on_capabilities(void);
