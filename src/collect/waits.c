@@ -115,8 +115,9 @@ static struct sample_key key_without_stack(struct sample_set *set, const struct 
 
 static void add_stolen(struct sample_set *set, const struct sample_origin *origin, uint64_t stolen_ns)
 {
+    bool has_stacks = !origin->program || origin->program->detail != DETAIL_TOTALS;
     struct sample_key key = {.thread = sample_set_add_thread(set, &origin->thread),
-                             .stack = sample_set_add_marker(set, MARKER_STOLEN),
+                             .stack = sample_set_add_marker(set, has_stacks ? MARKER_STOLEN : MARKER_TOTALS_ONLY),
                              .variant = WAIT_CPU};
     sample_set_values(set, key)[WAIT_VALUE_RUNNABLE] += (int64_t)stolen_ns;
 }

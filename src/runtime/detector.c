@@ -1,8 +1,8 @@
 /*
  * How a program gets its runtimes
  *
- *   under the tracker's lock   finds each runtime's file among the mappings, and attaches those that read nothing of
- *                              the process, so that an interpreter's first samples have its frames
+ *   under the tracker's lock   finds each runtime's file among the mappings (file_analysis.h), and attaches those that
+ *                              read nothing of the process, so that an interpreter's first samples have its frames
  *   on a worker                attaches the others, reads for the first time, and refreshes
  *   under the lock again       tells the sampler, reviews the gaps, and plans the next try
  *
@@ -13,6 +13,7 @@
 #include "base/hash_table.h"
 #include "process/memory_access.h"
 #include "runtime/attach_job.h"
+#include "runtime/file_analysis.h"
 #include "runtime/frame_gaps.h"
 #include "runtime/table.h"
 
@@ -35,6 +36,7 @@ struct detector {
     struct runtime_context contexts[RUNTIME_ID_COUNT];
     struct hash_table pending;
     struct worker_pool *workers;
+    struct file_analysis *files;
 };
 
 static bool open_context(struct detector *detector, uint32_t id)
@@ -59,8 +61,9 @@ struct detector *detector_new(const struct detector_config *config)
     *detector = (struct detector){.config = *config,
                                   .pending = HASH_TABLE_OF(struct pending_program, program),
                                   .workers = worker_pool_new("quartet-runtime", config->job_done, config->context)};
+    detector->files = file_analysis_new(detector->contexts);
     for (uint32_t id = 1; id < RUNTIME_ID_COUNT; id++) {
-        if (!detector->workers || !open_context(detector, id)) {
+        if (!detector->workers || !detector->files || !open_context(detector, id)) {
             detector_free(detector);
             return NULL;
         }
@@ -74,6 +77,8 @@ void detector_stop(struct detector *detector)
         return;
     worker_pool_free(detector->workers);
     detector->workers = NULL;
+    file_analysis_free(detector->files);
+    detector->files = NULL;
     for (size_t i = 0; i < detector->pending.count; i++) {
         struct pending_program *pending = hash_table_at(&detector->pending, i);
         attach_job_free(pending->job);
@@ -96,25 +101,7 @@ void detector_free(struct detector *detector)
     free(detector);
 }
 
-static const struct runtime_module *analysis_of(struct detector *detector, struct module *module)
-{
-    for (uint32_t id = 1; !module->analysed && module->file && !module->runtime && id < RUNTIME_ID_COUNT; id++) {
-        struct runtime_context *context = &detector->contexts[id];
-        struct runtime_module *analysis =
-            runtime_table[id]->analyse ? runtime_table[id]->analyse(context, module) : NULL;
-        if (analysis) {
-            analysis->context = context;
-            module->runtime = &analysis->attachment;
-        }
-    }
-    if (!module->analysed && module->file && !module->runtime)
-        module->runtime = (struct attachment *)frame_gaps_analyse(module);
-    module->analysed = true;
-    return (const struct runtime_module *)module->runtime;
-}
-
-static bool find_candidate(struct detector *detector, const struct runtime_context *context,
-                           struct runtime_candidate *candidate)
+static bool find_candidate(const struct runtime_context *context, struct runtime_candidate *candidate)
 {
     const struct address_space *space = &candidate->program->space;
     for (size_t i = 0; i < space->current.count; i++) {
@@ -122,7 +109,7 @@ static bool find_candidate(struct detector *detector, const struct runtime_conte
         /* The kernel's vsyscall page lies above all user addresses. */
         if (!context->ops->analyse && !mapping->module->file && mapping->start <= INT64_MAX)
             return true;
-        const struct runtime_module *analysis = analysis_of(detector, mapping->module);
+        const struct runtime_module *analysis = (const struct runtime_module *)mapping->module->runtime;
         if (analysis && analysis->context == context && !analysis->unsupported) {
             candidate->mapping = mapping;
             candidate->module = analysis;
@@ -136,7 +123,7 @@ static bool is_offered(struct detector *detector, struct runtime_context *contex
 {
     struct program *program = candidate->program;
     if (runtime_find(program, context->id) || (!context->ops->analyse && runtimes_name_generated_code(program)) ||
-        !find_candidate(detector, context, candidate))
+        !find_candidate(context, candidate))
         return false;
     struct program *parent = detector->config.find_parent(detector->config.context, program);
     candidate->is_inherited = runtime_find(parent, context->id);
@@ -176,10 +163,22 @@ static void attach_at_once(struct detector *detector, struct runtime_context *co
         plan_retry(pending, now_ns);
 }
 
+/* All of them, since one that no runtime claims may hold an interpreter that cannot be read. */
+static void analyse_files(struct detector *detector, struct program *program, uint64_t now_ns)
+{
+    bool is_settled = true;
+    for (size_t i = 0; i < program->space.current.count; i++)
+        is_settled &= file_analysis_ask(detector->files, program->space.current.items[i].module);
+    struct pending_program *pending = is_settled ? NULL : make_pending(detector, program);
+    if (pending)
+        plan_retry(pending, now_ns);
+}
+
 /* Offers the program to each runtime that it lacks. Returns whether any is a worker's to ask, and puts those in `job`,
  * which may be NULL. */
 static bool offer(struct detector *detector, struct program *program, struct attach_job *job, uint64_t now_ns)
 {
+    analyse_files(detector, program, now_ns);
     bool needs_worker = false;
     for (uint32_t id = 1; id < RUNTIME_ID_COUNT; id++) {
         struct runtime_context *context = &detector->contexts[id];
@@ -195,6 +194,15 @@ static bool offer(struct detector *detector, struct program *program, struct att
     return needs_worker;
 }
 
+static void review_gaps(struct program *program)
+{
+    frame_gaps_review(program);
+    if (program->access_is_checked || program->detail == DETAIL_NONE)
+        return;
+    program->access_is_checked = true;
+    memory_access_check(program);
+}
+
 static void submit_if_due(struct detector *detector, struct pending_program *pending, uint64_t now_ns)
 {
     bool offers = now_ns >= pending->due_ns;
@@ -204,6 +212,7 @@ static void submit_if_due(struct detector *detector, struct pending_program *pen
     if (offers) {
         pending->due_ns = NO_RETRY;
         offer(detector, pending->program, job, now_ns);
+        frame_gaps_review(pending->program);
     }
     if (job) {
         job->unread = pending->unread;
@@ -242,23 +251,11 @@ static bool has_refresh(struct program *program)
     return has_any;
 }
 
-static void review_gaps(struct detector *detector, struct program *program)
-{
-    /* A search stops at its runtime's file, and a later one may hold an interpreter that cannot be read. */
-    for (size_t i = 0; i < program->space.current.count; i++)
-        analysis_of(detector, program->space.current.items[i].module);
-    frame_gaps_review(program);
-    if (program->access_is_checked || program->detail == DETAIL_NONE)
-        return;
-    program->access_is_checked = true;
-    memory_access_check(program);
-}
-
 void detector_examine(struct detector *detector, struct program *program, uint64_t now_ns)
 {
     detector_refresh(detector, program);
     bool needs_worker = offer(detector, program, NULL, now_ns);
-    review_gaps(detector, program);
+    review_gaps(program);
     struct pending_program *pending =
         needs_worker ? make_pending(detector, program) : hash_table_find(&detector->pending, &program);
     if (pending && needs_worker) {
@@ -278,6 +275,7 @@ void detector_refresh(struct detector *detector, struct program *program)
 
 uint64_t detector_advance(struct detector *detector, uint64_t now_ns)
 {
+    file_analysis_advance(detector->files);
     for (struct worker_job *job; (job = worker_pool_take_done(detector->workers));)
         conclude(detector, (struct attach_job *)job, now_ns);
     uint64_t due_ns = NO_RETRY;

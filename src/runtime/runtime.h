@@ -67,7 +67,7 @@ struct runtime_ops {
     void *(*shared_new)(const struct runtime_context *context);
     void (*shared_free)(void *shared);
 
-    /* The tracker calls it once for each ELF file that anything maps, so it must refuse others quickly, with NULL. A
+    /* A worker calls it once for each ELF file that anything maps, so it must refuse others quickly, with NULL. A
      * runtime without it is offered every program that has anonymous code. */
     struct runtime_module *(*analyse)(struct runtime_context *context, struct module *module);
 

@@ -137,7 +137,11 @@ static enum exchange_outcome read_for_child(struct exchange *exchange, const str
     int32_t *answer = malloc(sizeof(*answer) + ask->bytes);
     if (!answer)
         return EXCHANGE_BROKEN;
+    /* A slow file server must not hold the lane beyond the deadline either. */
+    uint64_t start_ns = clock_monotonic_ns();
     *answer = elf_file_read(file, ask->offset, answer + 1, ask->bytes) ? errno : 0;
+    uint64_t taken_ns = clock_monotonic_ns() - start_ns;
+    exchange->time_left_ns -= MIN(taken_ns, exchange->time_left_ns);
     enum exchange_outcome outcome = send_all(exchange, answer, sizeof(*answer) + (*answer ? 0 : ask->bytes));
     free(answer);
     return outcome;
