@@ -1,8 +1,5 @@
 #include "runtime/file_analysis.h"
 
-#include <errno.h>
-#include <semaphore.h>
-
 #include "base/clock.h"
 #include "runtime/frame_gaps.h"
 #include "runtime/worker_pool.h"
@@ -17,7 +14,9 @@ struct file_job {
     struct runtime_context *contexts;
     struct module *module;    /* held */
     struct attachment *found; /* until the module takes it over */
-    sem_t is_done;
+    pthread_mutex_t mutex;
+    pthread_cond_t ended;
+    bool has_ended;
 };
 
 struct file_analysis {
@@ -42,7 +41,8 @@ static void free_job(struct file_job *job)
 {
     attachment_free(job->found);
     module_release(job->module);
-    sem_destroy(&job->is_done);
+    pthread_cond_destroy(&job->ended);
+    pthread_mutex_destroy(&job->mutex);
     free(job);
 }
 
@@ -70,7 +70,10 @@ static void run(struct worker_job *base)
     }
     if (!job->found)
         job->found = (struct attachment *)frame_gaps_analyse(job->module);
-    sem_post(&job->is_done);
+    pthread_mutex_lock(&job->mutex);
+    job->has_ended = true;
+    pthread_cond_signal(&job->ended);
+    pthread_mutex_unlock(&job->mutex);
 }
 
 static void take_answer(struct file_job *job)
@@ -100,8 +103,11 @@ static struct file_job *submit(struct file_analysis *analysis, struct module *mo
     struct file_job *job = array_reserve(&analysis->jobs, analysis->jobs.count + 1) ? malloc(sizeof(*job)) : NULL;
     if (!job)
         return NULL;
-    *job = (struct file_job){.base.run = run, .contexts = analysis->contexts, .module = module_hold(module)};
-    sem_init(&job->is_done, 0, 0);
+    *job = (struct file_job){.base.run = run,
+                             .contexts = analysis->contexts,
+                             .module = module_hold(module),
+                             .mutex = PTHREAD_MUTEX_INITIALIZER,
+                             .ended = PTHREAD_COND_INITIALIZER};
     if (worker_pool_submit(analysis->workers, &job->base))
         return analysis->jobs.items[analysis->jobs.count++] = job;
     free_job(job);
@@ -112,10 +118,12 @@ static bool ends_within(struct file_job *job, uint64_t wait_ns)
 {
     uint64_t end_ns = clock_monotonic_ns() + wait_ns;
     struct timespec deadline = {(time_t)(end_ns / NS_PER_S), (long)(end_ns % NS_PER_S)};
-    int status;
-    while ((status = sem_clockwait(&job->is_done, CLOCK_MONOTONIC, &deadline)) != 0 && errno == EINTR)
+    pthread_mutex_lock(&job->mutex);
+    while (!job->has_ended && pthread_cond_clockwait(&job->ended, &job->mutex, CLOCK_MONOTONIC, &deadline) == 0)
         continue;
-    return status == 0;
+    bool has_ended = job->has_ended;
+    pthread_mutex_unlock(&job->mutex);
+    return has_ended;
 }
 
 bool file_analysis_ask(struct file_analysis *analysis, struct module *module)
