@@ -1,7 +1,14 @@
 #include "base/thread.h"
 
 #include <signal.h>
+#include <stdint.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/macros.h"
+
+#define SLICE_NS (300 * NS_PER_US)
 
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument, struct error *error)
 {
@@ -32,4 +39,19 @@ void wakeup_clear(int fd)
 {
     eventfd_t count;
     eventfd_read(fd, &count);
+}
+
+void thread_ask_for_short_slices(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline_ns, period_ns;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) != 0 || attributes.policy != SCHED_OTHER)
+        return;
+    attributes.slice_ns = SLICE_NS;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
 }

@@ -2,7 +2,7 @@
  * Asks the parser for a symbol by name
  *
  * Every new file is asked for the same few exports, one by one, and has next to none of them. So the names that have
- * been asked for are remembered, a file's first question takes all of them along, and the file keeps a bit for each
+ * been asked for are remembered, a question takes along all that are still open, and the file keeps a bit for each
  * that it lacks.
  */
 #include "elf/file/state.h"
@@ -95,7 +95,9 @@ bool elf_file_find_export(const struct elf_file *file, const char *name, struct 
     struct parser_buffer names = {0};
     parser_put_string(&names, name);
     /* Inside the parser a question costs no round trip. */
-    for (size_t i = 0, count = file->read_lent || file->lacked_exports ? 0 : usual_count; i < count; i++) {
+    for (size_t i = 0, count = file->read_lent ? 0 : usual_count; i < count; i++) {
+        if ((file->lacked_exports | own_bit) >> i & 1)
+            continue;
         bits[answers.count++] = UINT64_C(1) << i;
         parser_put_string(&names, usual_names[i]);
     }

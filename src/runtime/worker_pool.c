@@ -56,6 +56,8 @@ void worker_pool_free(struct worker_pool *pool)
 
 static void *run(void *argument)
 {
+    /* Samples pile up while it waits for a CPU after each answer of the parser. */
+    thread_ask_for_short_slices();
     struct worker_pool *pool = argument;
     pthread_mutex_lock(&pool->mutex);
     while (!pool->is_stopping) {

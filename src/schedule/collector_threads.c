@@ -146,6 +146,8 @@ static void drain_and_wait(struct collector_thread *thread)
 
 static void *run_collector(void *argument)
 {
+    /* Samples pile up while it waits for a CPU after each answer of the parser. */
+    thread_ask_for_short_slices();
     struct collector_thread *thread = argument;
     struct collector_threads *group = thread->group;
     pthread_mutex_lock(&group->mutex);

@@ -228,6 +228,8 @@ static void signal_if_targets_gone(struct tracker *tracker)
 
 static void *run(void *argument)
 {
+    /* Samples pile up while it waits for a CPU after each answer of the parser. */
+    thread_ask_for_short_slices();
     struct tracker *tracker = argument;
     struct clock *clock = tracker->config.clock;
     struct pollfd fds[] = {

@@ -77,6 +77,8 @@ static void *keep(void *argument)
 {
     struct parser_process *process = argument;
     sandbox_pass_on_capabilities();
+    /* On a busy machine each round trip would otherwise wait for a CPU twice. */
+    thread_ask_for_short_slices();
     process->spawn_code = spawn(process);
     sem_post(&process->spawned);
     if (!process->spawn_code) {

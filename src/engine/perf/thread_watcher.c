@@ -1,6 +1,5 @@
 #include "engine/perf/thread_watcher.h"
 
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -14,7 +13,6 @@
 #define SHORTEST_TICK_NS NS_PER_MS
 #define LONGEST_TICK_NS (20 * NS_PER_MS)
 #define SNAPSHOTS_PER_TICK 5
-#define SLICE_NS (300 * NS_PER_US)
 #define IDLE_NS (250 * NS_PER_MS)
 /* The interval between snapshots is an average over about this many ticks. */
 #define SMOOTHING 16
@@ -154,26 +152,10 @@ static uint64_t tick_ns_of(const struct thread_table *table)
     return table->window.profiles & PROFILES_OF_WAITS ? tick_ns : 0;
 }
 
-/* On a busy machine a tick would come after most short waits are over. Since Linux 6.12, a thread that asks for a short
- * slice is run sooner after it wakes, with no greater share of the CPU. Older kernels ignore the request. */
-static void ask_for_short_slices(void)
-{
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t slice_ns, deadline_ns, period_ns;
-    } attributes = {0};
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) != 0 || attributes.policy != SCHED_OTHER)
-        return;
-    attributes.slice_ns = SLICE_NS;
-    syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
-
 static void *run(void *argument)
 {
-    ask_for_short_slices();
+    /* On a busy machine a tick would come after most short waits are over. */
+    thread_ask_for_short_slices();
     struct thread_watcher *watcher = argument;
     struct thread_table *table = watcher->table;
     struct clock *clock = watcher->context->config.clock;
