@@ -14,7 +14,8 @@ struct window {
     uint64_t end_ns;
     unsigned profiles; /* PROFILE_BIT of each enabled collector; none during a pause */
     uint32_t frequency_hz;
-    bool ended_by_exit; /* the last target's exit ended it, so the live heap is the one at that exit */
+    unsigned next_profiles; /* those of the window after it, once it has ended */
+    bool ended_by_exit;     /* the last target's exit ended it, so the live heap is the one at that exit */
 };
 
 /* One collector's stacks and values for one window, still without symbols. See model/sample_set.h. */

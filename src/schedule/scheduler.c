@@ -87,6 +87,7 @@ static void hand_over(struct scheduler *scheduler, uint64_t end_ns, uint64_t now
     struct settings settings = scheduler->settings;
     settings.enabled = profiles & usable_profiles(scheduler);
 
+    ended.window.next_profiles = settings.enabled;
     struct window next = {
         .start_ns = end_ns, .end_ns = CLOCK_NEVER, .profiles = settings.enabled, .frequency_hz = settings.frequency_hz};
     if (next.profiles)

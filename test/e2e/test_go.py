@@ -32,7 +32,7 @@ def test_the_chain_has_names_lines_and_inlined_functions(quartet, assert_share, 
     # The monitor's thread runs no Go code of the program, and is charged whatever a hypervisor takes to wake it.
     monitor = batches.samples("cpu").rooted_at("runtime.mstart").under("runtime.sysmon")
     samples = batches.samples("cpu").not_under("runtime.sysmon")
-    assert len(monitor.totals_by("tid", "samples")) <= 1
+    assert len(+monitor.totals_by("tid", "samples")) <= 1
     assert monitor.total("samples") + samples.total("samples") == batches.samples("cpu").total("samples")
     chain = samples.rooted_at("runtime.goexit").under(
         "main.main", "main.serve", "main.handle", "main.parse", "main.mix"

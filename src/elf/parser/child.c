@@ -30,6 +30,7 @@ static struct {
     size_t max_bytes;
     pthread_mutex_t lanes[PARSER_LANE_COUNT];
     _Atomic uint64_t last_state_id;
+    pthread_mutex_t spawning; /* a fork is reported before its PID is known here */
     _Atomic pid_t pid;
 
     pthread_mutex_t life;
@@ -45,17 +46,20 @@ static struct {
     id_list freed_ids[PARSER_LANE_COUNT];
     uint64_t blamed[MAX_BLAMED]; /* the oldest give way */
     size_t blamed_count;
-} child = {.life = PTHREAD_MUTEX_INITIALIZER, .notes = PTHREAD_MUTEX_INITIALIZER};
+} child = {
+    .spawning = PTHREAD_MUTEX_INITIALIZER, .life = PTHREAD_MUTEX_INITIALIZER, .notes = PTHREAD_MUTEX_INITIALIZER};
 
 /* Needs `life`. */
 static int start_process(struct error *error)
 {
     char limit[24];
     snprintf(limit, sizeof(limit), "%zu", child.max_bytes);
+    pthread_mutex_lock(&child.spawning);
     struct parser_process *process =
         parser_process_spawn((char *[]){PARSER_CHILD_NAME, PARSER_CHILD_ARGUMENT, limit, NULL}, error);
     if (process)
         child.pid = parser_process_pid(process);
+    pthread_mutex_unlock(&child.spawning);
     if (process && exchange_greeting(parser_process_lane_fd(process, 0), error) == 0) {
         child.process = process;
         child.number++;
@@ -128,7 +132,10 @@ pid_t parser_child_pid(void)
 
 bool parser_child_has_pid(uint32_t pid)
 {
-    return pid && pid == (uint32_t)child.pid;
+    pthread_mutex_lock(&child.spawning);
+    bool is_its = pid && pid == (uint32_t)child.pid;
+    pthread_mutex_unlock(&child.spawning);
+    return is_its;
 }
 
 static void report(enum exchange_outcome outcome, const char *request_name, const char *reason)

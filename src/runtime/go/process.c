@@ -157,11 +157,13 @@ static bool read_list(struct go_process *process, size_t index)
     return !list->has_past;
 }
 
-/* Such a reading is about as near to the window's end as a new one would be. */
+/* Such a reading is about as near to the window's end as a new one would be. What came after it is the next window's,
+ * so there has to be one. */
 static bool was_read_ahead(const struct go_list *list, const struct window *ending)
 {
-    return list->reading_ns >= SLOW_READING_NS && !list->is_stale && !list->has_past &&
-           list->read_until_ns + 2 * list->reading_ns >= ending->end_ns && list->read_until_ns > ending->start_ns;
+    return ending->next_profiles == ending->profiles && list->reading_ns >= SLOW_READING_NS && !list->is_stale &&
+           !list->has_past && list->read_until_ns + 2 * list->reading_ns >= ending->end_ns &&
+           list->read_until_ns > ending->start_ns;
 }
 
 /* Without a window that ends, only the lists whose profiles are on. */
