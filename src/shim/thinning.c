@@ -23,7 +23,7 @@
 #define WAYS 8
 #define WEIGHT_BUCKETS (1u << (ALLOC_MARKER_CLASS_BITS - SITE_BITS))
 #define TICK_BITS 28     /* of nanoseconds: about a quarter of a second */
-#define ALLOWANCE_BITS 8 /* without a backlog, a class may have this many blocks in a tick before it is thinned */
+#define ALLOWANCE_BITS 7 /* without a backlog, a class may have this many blocks in a tick before it is thinned */
 #define MAX_HEAVY_BITS 3
 #define HALVING_NS (2 * NS_PER_SECOND)
 #define MAX_EXPONENT 24

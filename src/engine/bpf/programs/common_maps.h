@@ -26,6 +26,7 @@ struct thread_state {
     uint64_t event_ns; /* its last switch */
     uint64_t woken_ns;
     uint64_t longest_wait_ns;
+    uint64_t marker_ns; /* its last call of the allocation sampler's marker */
     uint64_t runtime_hints[MAX_KERNEL_RUNTIMES];
     uint64_t serial;  /* 0 until the state is ready */
     uint32_t version; /* odd while a switch changes the state, so that the iterator can try again */

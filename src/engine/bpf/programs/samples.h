@@ -4,6 +4,9 @@
 #include "engine/bpf/programs/cpu_counts.h"
 #include "engine/bpf/programs/holders.h"
 
+#define RECENT_MARKER_NS 100000000
+#define FAULT_THINNING 16
+
 static __always_inline void sample_amount(struct hook hook, uint32_t profile, uint32_t type, uint64_t amount)
 {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -50,7 +53,13 @@ SEC("perf_event")
 int on_page_fault(void *context)
 {
     struct hook hook = {context, &perf_event_calls};
-    sample_amount(hook, PROFILE_ALLOC, RECORD_PAGE_FAULT, shared.page_fault_period);
+    struct thread_state *state = recorded_thread(bpf_get_current_task_btf());
+    if (!state)
+        return 0;
+    /* Where the sampler speaks the host seldom wants page faults, so few get a stack, with a weight to match. */
+    uint64_t thinning = bpf_ktime_get_ns() - state->marker_ns < RECENT_MARKER_NS ? FAULT_THINNING : 1;
+    if ((bpf_get_prandom_u32() & (thinning - 1)) == 0)
+        sample_amount(hook, PROFILE_ALLOC, RECORD_PAGE_FAULT, shared.page_fault_period * thinning);
     return 0;
 }
 
@@ -72,6 +81,7 @@ int on_alloc_marker(void *context)
     if (sequence == state->marker_sequence)
         return 0;
     state->marker_sequence = sequence;
+    state->marker_ns = bpf_ktime_get_ns();
 
     bool allocated = event.action != ALLOC_MARKER_RELEASED;
     bool sent = false;
@@ -79,7 +89,7 @@ int on_alloc_marker(void *context)
     if (scratch) {
         scratch->sample.block = event;
         scratch->sample.kernel_depth = 0;
-        fill_head(&scratch->sample.head, task, state, RECORD_BLOCK, bpf_ktime_get_ns());
+        fill_head(&scratch->sample.head, task, state, RECORD_BLOCK, state->marker_ns);
         struct hook hook = {context, &probe_calls};
         sent = send_sample(hook, scratch, state, PROFILE_ALLOC, allocated && state->detail == THREAD_STACKS);
         release_scratch(scratch);
