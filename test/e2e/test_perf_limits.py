@@ -35,7 +35,9 @@ def start_crowd(user, threads):
 def assert_page_faults_took_over(batches, figures, assert_close):
     samples = batches.samples("alloc").labelled(source="pagefault").under("touch")
     assert_close("touch", samples.total("touched_space"), figures["touch"], 0.15)
-    (gap,) = (gap for gap in batches[-1].manifest["coverage"] if (gap["profile"], gap["state"]) == ("alloc", "none"))
+    # The last window may begin after the program has ended.
+    last = [batch for batch in batches if batch.samples("alloc").under("touch")][-1]
+    (gap,) = (gap for gap in last.manifest["coverage"] if (gap["profile"], gap["state"]) == ("alloc", "none"))
     assert "cannot keep a breakpoint" in gap["reason"]
 
 

@@ -54,10 +54,11 @@ def test_a_go_librarys_allocations_stand_beside_those_of_malloc(quartet, assert_
 
 @only_x86_64
 @pytest.mark.tools("go", "cc")
+@pytest.mark.alone  # until Go's table is read, a sample cannot cross to the other stack, and this run is short
 def test_python_that_calls_go_has_both_in_one_stack(quartet):
     batches, _ = quartet.record([PYTHON, POLYGLOT, "go", build_go_library(quartet)], "-F", 499)
     chain = ["<module>", "call_go", "ffi_call", "crosscall2", "main.Spin", "main.churn"]
-    assert share_in_order(batches.samples("cpu"), "cpu", chain) > 0.9
+    assert share_in_order(batches.samples("cpu"), "cpu", chain) > 0.9, batches.samples("cpu").describe("cpu")
     # A thread waits on a stack of Go's own, which does not lead back to the interpreter.
     naps = batches.samples("offcpu").under("nap_in_go")
     assert share_in_order(naps, "off_cpu", ["<module>", "nap_in_go", "runtime.mcall", "runtime.futex"]) > 0.9
