@@ -66,6 +66,7 @@ def test_python_that_calls_go_has_both_in_one_stack(quartet):
 
 @only_x86_64
 @pytest.mark.tools("cc")
+@pytest.mark.alone  # its deep part is a tenth of a second, straight after the JVM starts
 def test_python_and_java_that_call_each_other_alternate_in_one_stack(quartet):
     folder = quartet.processes.folder
     jvm = compile_java(quartet.processes, JAVAS[0], WORKLOADS / "java/Guest.java").parent.parent / "lib/server"
@@ -79,7 +80,7 @@ def test_python_and_java_that_call_each_other_alternate_in_one_stack(quartet):
     # Together these have more words than one record holds.
     deep = batches.samples("cpu").under("Guest.descend")
     whole = deep.where(lambda sample: sample.has("<module>", *["descend"] * 451, *["Guest.descend"] * 101))
-    assert whole.total("cpu") > 0.8 * deep.total("cpu")
+    assert whole.total("cpu") > 0.8 * deep.total("cpu"), deep.describe("cpu")
 
 
 def programs_in_tables(pid):
