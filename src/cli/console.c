@@ -21,16 +21,6 @@ struct line_style {
     char *(*format)(enum log_level level, const char *message); /* from malloc, or NULL */
 };
 
-static char *PRINTF_LIKE(1, 2) format_line(const char *format, ...)
-{
-    char *line;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&line, format, arguments);
-    va_end(arguments);
-    return length < 0 ? NULL : line;
-}
-
 static char *format_json(enum log_level level, const char *message)
 {
     struct timespec now;
@@ -41,7 +31,7 @@ static char *format_json(enum log_level level, const char *message)
     json_t *entry = json_pack("{s:o, s:s, s:s}", "time", json_sprintf("%s.%03ldZ", seconds, now.tv_nsec / 1000000),
                               "level", log_level_name(level), "message", message);
     char *text = json_dumps(entry, JSON_COMPACT);
-    char *line = text ? format_line("%s\n", text) : NULL;
+    char *line = text ? text_format("%s\n", text) : NULL;
     free(text);
     json_decref(entry);
     return line;
@@ -50,17 +40,17 @@ static char *format_json(enum log_level level, const char *message)
 static char *format_for_journal(enum log_level level, const char *message)
 {
     static const int priorities[] = {LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG};
-    return format_line("<%d>%s\n", priorities[level], message);
+    return text_format("<%d>%s\n", priorities[level], message);
 }
 
 static char *format_with_level(enum log_level level, const char *message)
 {
-    return format_line("quartet: %s: %s\n", log_level_name(level), message);
+    return text_format("quartet: %s: %s\n", log_level_name(level), message);
 }
 
 static char *format_plain(enum log_level level UNUSED, const char *message)
 {
-    return format_line("quartet: %s\n", message);
+    return text_format("quartet: %s\n", message);
 }
 
 static const struct line_style json_style = {format_json}, journal_style = {format_for_journal},
