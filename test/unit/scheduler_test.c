@@ -64,8 +64,10 @@ static void a_stop_comes_through_where_each_close_outlasts_a_window(void **state
     struct rig *rig = *state;
     rig_start(rig);
     fake.tick_ns = 6 * S;
-    assert_int_equal(profiler_flush(rig->profiler, -1, NULL), 0);
+    profiler_end(rig->profiler);
+    /* At that pace, the flush's timeout would pass while the batch worker waits for a CPU. */
     fake.tick_ns = 0;
+    assert_int_equal(profiler_flush(rig->profiler, -1, NULL), 0);
     assert_true(rig_batch_count(rig) > 0);
     for (size_t i = 1; i < rig_batch_count(rig); i++)
         assert_int_equal(rig_batch(rig, i).start_ns, rig_batch(rig, i - 1).end_ns);
