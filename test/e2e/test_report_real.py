@@ -61,12 +61,14 @@ def test_every_function_of_a_recording_equals_pprofs(processes, service, note, k
 
 @pytest.mark.root
 @pytest.mark.tools("go")
-def test_every_functions_page_faults_equal_pprofs(processes, quartet, tmp_path):
-    target = processes.start(workload("troubled_service"), 600_000, 0, 0)
-    quartet.run("record", "--pid", target.pid, "--duration", "1s", "--output", "faults").finish()
-    files = list(tmp_path.glob("faults/*/alloc.pb.gz"))
+def test_every_functions_page_faults_equal_pprofs(processes, quartet):
+    target = processes.start_ready(workload("alloc_touch"))
+    recorder = quartet.attach(target)
+    target.send()
+    target.finish()
+    files = [batch.folder / "alloc.pb.gz" for batch in recorder.finish()]
     for sample_type in ("touched_pages", "touched_space"):
-        assert top_by_quartet(processes, sample_type, "faults") == top_by_pprof(processes, sample_type, *files)
+        assert top_by_quartet(processes, sample_type, recorder.output) == top_by_pprof(processes, sample_type, *files)
 
 
 @pytest.mark.root
