@@ -51,12 +51,12 @@ static void blocks_below_the_rate_are_all_picked(void **state UNUSED)
 static void a_flood_keeps_the_rate_and_its_total_and_a_trickle_beside_it_loses_nothing(void **state UNUSED)
 {
     struct tally flood = {0}, trickle = {0};
-    for (int i = 0; i < 1000000; i++, now_ns += 10000) {
+    for (int i = 0; i < 1000000; i++, now_ns += 20000) {
         offer(1, &flood);
         if (i % 1000 == 0)
             offer(2, &trickle);
     }
-    assert_in_range(flood.picks + trickle.picks, 10 * THINNING_PICKS_PER_S, 10 * THINNING_PICKS_PER_S + 2000);
+    assert_in_range(flood.picks + trickle.picks, 20 * THINNING_PICKS_PER_S, 20 * THINNING_PICKS_PER_S + 2000);
     assert_estimate(&flood, 0.002);
     assert_int_equal(trickle.picks, trickle.blocks);
 }
@@ -64,9 +64,9 @@ static void a_flood_keeps_the_rate_and_its_total_and_a_trickle_beside_it_loses_n
 static void floods_in_every_class_share_the_one_rate(void **state UNUSED)
 {
     struct tally tally = {0};
-    for (unsigned i = 0; i < 1000000; i++, now_ns += 60000)
+    for (unsigned i = 0; i < 4000000; i++, now_ns += 120000)
         offer(i % ALLOC_MARKER_CLASSES, &tally);
-    assert_in_range(tally.picks, 60 * THINNING_PICKS_PER_S, 60 * THINNING_PICKS_PER_S + 9000);
+    assert_in_range(tally.picks, 480 * THINNING_PICKS_PER_S, 480 * THINNING_PICKS_PER_S + 9000);
     assert_estimate(&tally, 0.02);
 }
 
@@ -74,7 +74,7 @@ static void floods_in_every_class_share_the_one_rate(void **state UNUSED)
 static void paths_that_take_turns_in_one_class_each_get_their_own(void **state UNUSED)
 {
     struct tally paths[4] = {0};
-    for (int i = 0; i < 1000000; i++, now_ns += 50000)
+    for (int i = 0; i < 6000000; i++, now_ns += 100000)
         offer(1, &paths[i % 4]);
     for (int i = 0; i < 4; i++)
         assert_estimate(&paths[i], 0.04);
@@ -83,10 +83,10 @@ static void paths_that_take_turns_in_one_class_each_get_their_own(void **state U
 static void bursts_and_the_quiet_after_them_are_both_unbiased(void **state UNUSED)
 {
     struct tally bursts = {0}, just_after = {0}, later = {0};
-    for (int round = 0; round < 300; round++) {
+    for (int round = 0; round < 3000; round++) {
         for (uint64_t left = 3000 + poisson_random(&generator) % 3000; left; left--, now_ns += 100)
             offer(1, &bursts);
-        for (int i = 0; i < 100; i++, now_ns += 10 * NS_PER_MS)
+        for (int i = 0; i < 100; i++, now_ns += 20 * NS_PER_MS)
             offer(1, i < 70 ? &just_after : &later);
     }
     assert_estimate(&bursts, 0.002);
