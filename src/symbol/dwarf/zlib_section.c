@@ -7,7 +7,11 @@
 
 #define BLOCK_BYTES (16 * KIB)
 #define MAX_BLOCKS 64
+/* Most blocks are asked for once, so the cache grows past this only for one that is asked for again. */
+#define MIN_BLOCKS 2
 #define MAX_CHECKPOINTS 32
+/* Most stretches are only passed on the way to a unit, so a first pass saves one checkpoint in so many. */
+#define FIRST_PASS_STRIDE 4
 #define MIN_CHECKPOINT_BLOCKS 24
 /* zlib's window and tables. */
 #define STATE_BYTES (40 * KIB)
@@ -17,7 +21,7 @@
 struct block {
     uint64_t number;
     uint64_t last_use;
-    uint8_t *bytes;
+    uint8_t *bytes; /* NULL once they have served another block */
 };
 
 struct zlib_section {
@@ -26,8 +30,9 @@ struct zlib_section {
     struct allowance *allowance;
     z_stream stream; /* at the edge of a block, if it has a state */
     uint64_t checkpoint_spacing;
+    uint64_t furthest; /* that has been inflated */
     size_t checkpoint_count;
-    z_stream checkpoints[MAX_CHECKPOINTS]; /* [i] is at (i + 1) * checkpoint_spacing */
+    z_stream checkpoints[MAX_CHECKPOINTS]; /* [i] is at (i + 1) * checkpoint_spacing, if it has a state */
     uint64_t uses;
     size_t max_blocks;
     struct block blocks[MAX_BLOCKS];
@@ -62,7 +67,7 @@ void zlib_section_free(struct zlib_section *section)
     if (!section)
         return;
     zlib_section_rest(section);
-    for (size_t i = 0; i < section->checkpoint_count; i++)
+    for (size_t i = 0; i < MAX_CHECKPOINTS; i++)
         inflateEnd(&section->checkpoints[i]);
     for (size_t i = 0; i < section->max_blocks; i++)
         free(section->blocks[i].bytes);
@@ -83,7 +88,9 @@ size_t zlib_section_bytes(const struct zlib_section *section)
 static bool approach(struct zlib_section *section, uint64_t offset)
 {
     z_stream *stream = &section->stream;
-    size_t passed = MIN(offset / section->checkpoint_spacing, section->checkpoint_count);
+    size_t passed = MIN(offset / section->checkpoint_spacing, MAX_CHECKPOINTS);
+    while (passed && !section->checkpoints[passed - 1].state)
+        passed--;
     if (stream->state && stream->total_out <= offset && stream->total_out >= passed * section->checkpoint_spacing)
         return true;
     inflateEnd(stream);
@@ -115,36 +122,67 @@ static bool inflate_block(struct zlib_section *section, uint8_t *bytes)
             (status != Z_OK && stream->avail_out))
             return false;
     }
-    size_t next = section->checkpoint_count;
-    if (next < MAX_CHECKPOINTS && stream->total_out == (next + 1) * section->checkpoint_spacing &&
-        inflateCopy(&section->checkpoints[next], stream) == Z_OK)
-        section->checkpoint_count++;
     return true;
+}
+
+static void save_checkpoint(struct zlib_section *section, uint64_t wanted_offset)
+{
+    uint64_t offset = section->stream.total_out, passed = offset / section->checkpoint_spacing;
+    bool is_first_pass = offset > section->furthest;
+    section->furthest = MAX(section->furthest, offset);
+    if (offset % section->checkpoint_spacing || passed > MAX_CHECKPOINTS || section->checkpoints[passed - 1].state ||
+        (is_first_pass && passed % FIRST_PASS_STRIDE && passed < wanted_offset / section->checkpoint_spacing))
+        return;
+    if (inflateCopy(&section->checkpoints[passed - 1], &section->stream) == Z_OK)
+        section->checkpoint_count++;
+    else
+        section->checkpoints[passed - 1] = (z_stream){0};
+}
+
+static uint8_t *take_bytes(struct zlib_section *section)
+{
+    struct block *oldest = NULL;
+    size_t held = 0;
+    for (struct block *block = section->blocks; block < section->blocks + section->max_blocks; block++) {
+        held += block->bytes != NULL;
+        if (block->bytes && (!oldest || block->last_use < oldest->last_use))
+            oldest = block;
+    }
+    if (!oldest || held < MIN_BLOCKS)
+        return malloc(BLOCK_BYTES);
+    uint8_t *bytes = oldest->bytes;
+    oldest->bytes = NULL;
+    return bytes;
+}
+
+static bool fill_block(struct zlib_section *section, uint64_t offset, uint8_t *bytes)
+{
+    bool is_filled = approach(section, offset);
+    while (is_filled && section->stream.total_out <= offset && (is_filled = inflate_block(section, bytes)))
+        save_checkpoint(section, offset);
+    if (!is_filled || section->stream.total_out == section->size)
+        zlib_section_rest(section);
+    return is_filled;
 }
 
 static const uint8_t *find_block(struct zlib_section *section, uint64_t number)
 {
-    struct block *oldest = section->blocks;
-    for (struct block *block = section->blocks; block < section->blocks + section->max_blocks; block++) {
-        if (block->last_use && block->number == number) {
-            block->last_use = ++section->uses;
-            return block->bytes;
-        }
-        if (block->last_use < oldest->last_use)
-            oldest = block;
+    struct block *found = section->blocks;
+    bool is_known = false;
+    for (struct block *block = found; !is_known && block < section->blocks + section->max_blocks; block++) {
+        is_known = block->last_use && block->number == number;
+        if (is_known || block->last_use < found->last_use)
+            found = block;
     }
-    oldest->last_use = 0;
-    if ((!oldest->bytes && !(oldest->bytes = malloc(BLOCK_BYTES))) || !approach(section, number * BLOCK_BYTES))
-        return NULL;
-    while (section->stream.total_out <= number * BLOCK_BYTES) {
-        if (!inflate_block(section, oldest->bytes)) {
-            inflateEnd(&section->stream);
+    if (!is_known || !found->bytes) {
+        found->bytes = found->bytes ?: is_known ? malloc(BLOCK_BYTES) : take_bytes(section);
+        found->last_use = 0;
+        if (!found->bytes || !fill_block(section, number * BLOCK_BYTES, found->bytes))
             return NULL;
-        }
     }
-    oldest->number = number;
-    oldest->last_use = ++section->uses;
-    return oldest->bytes;
+    found->number = number;
+    found->last_use = ++section->uses;
+    return found->bytes;
 }
 
 int zlib_section_read(struct zlib_section *section, uint64_t offset, void *bytes, size_t count)
