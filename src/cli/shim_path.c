@@ -4,14 +4,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/macros.h"
+#include "base/own_program.h"
 
 char *shim_path_find(void)
 {
-    char folder[PATH_MAX] = "";
-    char *slash = readlink("/proc/self/exe", folder, sizeof(folder) - 1) > 0 ? strrchr(folder, '/') : NULL;
+    struct own_program program;
+    char *folder = program.path;
+    char *slash = own_program_find(&program) == 0 ? strrchr(folder, '/') : NULL;
     if (slash)
         *slash = '\0';
 

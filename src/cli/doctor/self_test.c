@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/own_program.h"
 #include "cli/doctor/findings.h"
 #include "cli/doctor/self_test_child.h"
 #include "cli/launch.h"
@@ -103,10 +104,12 @@ static int profile_child(struct self_test *self_test, const struct options *opti
 
 static int record_child(struct self_test *self_test, const char *engine, struct error *error)
 {
-    char executable[PATH_MAX] = "";
-    if (readlink("/proc/self/exe", executable, sizeof(executable) - 1) < 0)
+    struct own_program program;
+    if (own_program_find(&program))
         return error_set_errno(error, errno, "cannot read /proc/self/exe (mount -t proc proc /proc)");
-    char *command[] = {executable, SELF_TEST_CHILD_ARGUMENT, NULL};
+    char *command[OWN_PROGRAM_MAX_WORDS + 2] = {0};
+    size_t count = own_program_command(&program, command);
+    command[count] = SELF_TEST_CHILD_ARGUMENT;
     struct options options;
     struct launch launch = {0};
     struct log *log = findings_log_new(self_test->notes);
