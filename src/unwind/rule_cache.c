@@ -44,28 +44,26 @@ void rule_cache_free(struct rule_cache *cache)
     free(cache);
 }
 
-static struct unwind_block *read_blocks(struct unwind_table *table, uint64_t start, size_t *count)
+static struct unwind_block *pack_blocks(const struct unwind_rows *rows, uint64_t start, size_t *count)
 {
-    struct unwind_rows rows;
-    unwind_rows_init(&rows, start, start + UNWIND_CHUNK_BYTES);
-    unwind_table_read(table, &rows);
     struct unwind_block *blocks = NULL;
     *count = 0;
-    for (uint64_t address = start; address < rows.limit;) {
-        struct unwind_block *grown = rows.is_partial ? NULL : reallocarray(blocks, *count + 1, sizeof(*blocks));
+    for (uint64_t address = start; address < start + UNWIND_CHUNK_BYTES;) {
+        struct unwind_block *grown = rows->is_partial ? NULL : reallocarray(blocks, *count + 1, sizeof(*blocks));
         if (!grown) {
             free(blocks);
             blocks = NULL;
             break;
         }
         blocks = grown;
-        address = unwind_rows_pack(&rows, address, &blocks[(*count)++]);
+        address = unwind_rows_pack(rows, address, &blocks[(*count)++]);
     }
-    unwind_rows_clear(&rows);
     return blocks;
 }
 
-static struct chunk *find_chunk(struct rule_cache *cache, struct unwind_table *table, uint64_t start)
+/* Without `known_rows`, asks the table. */
+static struct chunk *find_chunk(struct rule_cache *cache, struct unwind_table *table, uint64_t start,
+                                const struct unwind_rows *known_rows)
 {
     struct chunk wanted = {.key = {unwind_table_id(table), start}};
     struct chunk *chunk = hash_table_find(&cache->chunks, &wanted.key);
@@ -74,7 +72,13 @@ static struct chunk *find_chunk(struct rule_cache *cache, struct unwind_table *t
     if (cache->bytes > cache->max_bytes)
         empty(cache);
     size_t count;
-    wanted.blocks = read_blocks(table, start, &count);
+    struct unwind_rows rows = {0};
+    if (!known_rows) {
+        unwind_rows_init(&rows, start, start + UNWIND_CHUNK_BYTES);
+        unwind_table_read(table, &rows);
+    }
+    wanted.blocks = pack_blocks(known_rows ?: &rows, start, &count);
+    unwind_rows_clear(&rows);
     chunk = wanted.blocks ? hash_table_insert(&cache->chunks, &wanted.key, NULL) : NULL;
     if (!chunk) {
         free(wanted.blocks);
@@ -85,12 +89,20 @@ static struct chunk *find_chunk(struct rule_cache *cache, struct unwind_table *t
     return chunk;
 }
 
+void rule_cache_offer(struct rule_cache *cache, struct unwind_table *table, uint64_t address,
+                      const struct unwind_rows *rows)
+{
+    pthread_mutex_lock(&cache->mutex);
+    find_chunk(cache, table, address - address % UNWIND_CHUNK_BYTES, rows);
+    pthread_mutex_unlock(&cache->mutex);
+}
+
 struct unwind_rule rule_cache_find(struct rule_cache *cache, struct unwind_table *table, uint64_t address)
 {
     uint32_t offset = address % UNWIND_CHUNK_BYTES;
     struct unwind_rule rule = {.kind = RULE_NONE};
     pthread_mutex_lock(&cache->mutex);
-    struct chunk *chunk = find_chunk(cache, table, address - offset);
+    struct chunk *chunk = find_chunk(cache, table, address - offset, NULL);
     if (chunk) {
         const struct unwind_block *block = chunk->blocks;
         while (offset >= block->limit)

@@ -8,5 +8,9 @@ struct rule_cache;
 struct rule_cache *rule_cache_new(size_t max_bytes);
 void rule_cache_free(struct rule_cache *cache); /* accepts NULL */
 
+/* Spares the next search at this address a request to the parser. The rows cover its whole chunk. */
+void rule_cache_offer(struct rule_cache *cache, struct unwind_table *table, uint64_t address,
+                      const struct unwind_rows *rows);
+
 /* The rule at a linked address; RULE_NONE when out of memory. */
 struct unwind_rule rule_cache_find(struct rule_cache *cache, struct unwind_table *table, uint64_t address);
