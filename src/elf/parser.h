@@ -8,8 +8,8 @@
  *
  *   the child crashes on it, overruns its deadline, or   the child is replaced, and those files are never sent on that
  *   gives a reply that `accept` refuses                  lane again
- *   the child ends for another reason, or hangs before   the request is sent again, to a new child
- *   it takes the request
+ *   the child ends for another reason, is stopped, or    the request is sent again, to a new child
+ *   does not take the request
  *
  * Thread-safe. A lane's lock is the last that a thread takes: nothing that is called under it takes a caller's.
  */
@@ -81,6 +81,7 @@ struct parser_request {
     const char *name; /* for messages: "unwind rules" */
     enum parser_lane lane;
     uint64_t deadline_ns;
+    uint64_t max_cpu_ns;    /* or 0. Where a long deadline allows for a slow disk, this ends an endless loop sooner. */
     size_t max_reply_bytes; /* a longer reply fails the call with E2BIG */
     /* 0, or an errno value that the call fails with. */
     int (*serve)(struct parser_job *job);
@@ -106,6 +107,10 @@ struct parser_call {
 /* 0, or -1 with errno: PARSER_GAVE_UP; ESTALE if a file was rewritten; EAGAIN if no child could serve it for now;
  * ENOMEM; E2BIG; or what `serve` gave. A read that failed in the child shows in elf_file_failed_reads. */
 int parser_ask(const struct parser_request *request, const struct parser_call *call);
+
+/* How many requests with this file, which may be NULL, have failed with EAGAIN. What was found out while this grew is
+ * to be asked again. */
+unsigned parser_unanswered(const struct elf_file *file);
 
 /* For the code source of a file that the parser gave up on. */
 extern const struct coverage_gap parser_gave_up_gap;

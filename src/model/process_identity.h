@@ -16,6 +16,7 @@ struct process_identity {
     _Atomic(char *) title;
     bool has_set_title;          /* at some time, so any thread may be named after one; see process/title.h */
     bool is_named;               /* it was a target by its PID, or descends from one that was */
+    bool is_own_parser;          /* the child in which Quartet parses files, which is never a target */
     struct placement *placement; /* which has more labels; may be NULL */
     size_t label_count;
     struct label labels[]; /* comm and service_name */

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/macros.h"
 #include "base/text.h"
+#include "elf/parser/pids.h"
 #include "elf/safe_open.h"
 #include "process/proc_files.h"
 #include "process/title.h"
@@ -44,6 +45,7 @@ struct process_identity *identity_describe(const struct program *program)
         identity->has_set_title =
             is_cut || program->has_set_title || (program->identity && program->identity->has_set_title);
         identity->is_named = program->is_named;
+        identity->is_own_parser = parser_pids_has(program->pid, program->known_since_ns);
         identity->placement = placement_hold(program->placement);
     }
     return identity;

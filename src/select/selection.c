@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "elf/parser/child.h"
 #include "options/cgroup_target.h"
 #include "process/kube/label_selector.h"
 #include "select/pod_consent.h"
@@ -131,7 +130,7 @@ static enum process_detail decide(void *context, const struct process_identity *
 {
     struct selection *selection = context;
     pthread_mutex_lock(&selection->mutex);
-    bool selected = is_selected(selection, identity) && !parser_child_has_pid(identity->pid);
+    bool selected = !identity->is_own_parser && is_selected(selection, identity);
     pthread_mutex_unlock(&selection->mutex);
     if (!selected)
         forget(selection, identity->pid);

@@ -103,8 +103,8 @@ static bool accept_checksum(struct cursor *reply, void *checksum)
 }
 
 PARSER_REQUEST(checksum_request, .name = "a debug file's checksum", .lane = PARSER_LANE_SYMBOLS,
-               .deadline_ns = CHECKSUM_DEADLINE_NS, .max_reply_bytes = sizeof(uint32_t), .serve = serve_checksum,
-               .accept = accept_checksum);
+               .deadline_ns = CHECKSUM_DEADLINE_NS, .max_cpu_ns = PARSER_USUAL_DEADLINE_NS,
+               .max_reply_bytes = sizeof(uint32_t), .serve = serve_checksum, .accept = accept_checksum);
 
 int debug_links_checksum(const struct elf_file *file, uint32_t *checksum)
 {

@@ -9,7 +9,9 @@
 
 /* Each costs another pass over the file's tables. */
 #define MAX_REPLIES 16
-/* Many times what the reader allows itself, for the sake of a cold disk or a CPU limit. */
+/* Several times what the reader allows itself. */
+#define MAX_CPU_NS (10 * NS_PER_S)
+/* For a cold disk or a CPU limit. */
 #define DEADLINE_NS (60 * NS_PER_S)
 
 struct reader_settings {
@@ -103,7 +105,8 @@ static bool accept_symbols(struct cursor *reply, void *result)
 }
 
 PARSER_REQUEST(symbols_request, .name = "symbols", .lane = PARSER_LANE_SYMBOLS, .deadline_ns = DEADLINE_NS,
-               .max_reply_bytes = SYMBOL_REPLY_MAX_BYTES, .serve = serve_symbols, .accept = accept_symbols);
+               .max_cpu_ns = MAX_CPU_NS, .max_reply_bytes = SYMBOL_REPLY_MAX_BYTES, .serve = serve_symbols,
+               .accept = accept_symbols);
 
 static size_t list_unanswered(struct asking *asking, const uint64_t *addresses, size_t count)
 {

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.isolation import inner_pid, only_child
-from support.paths import BUILD, QUARTET, workload
+from support.paths import BUILD, QUARTET, SHIM, workload
 from support.processes import wait_until
 from support.quartet import Recorder
 from support.resources import children, open_files, parser_pid, thread_files
@@ -33,9 +33,18 @@ def assert_confined(pid):
 
 def has_ended(pid):
     try:
-        return fields(Path(f"/proc/{pid}/status").read_text())["State"][0] == "Z"
+        return fields(Path(f"/proc/{pid}/status").read_text())["State"][0] in "ZX"
     except OSError:
         return True
+
+
+def was_killed(pid):
+    """The signal stays pending until the process is gone, however long that waits for a CPU."""
+    try:
+        pending = int(fields(Path(f"/proc/{pid}/status").read_text())["ShdPnd"][0], 16)
+    except OSError:
+        return True
+    return bool(pending >> (signal.SIGKILL - 1) & 1) or has_ended(pid)
 
 
 @pytest.mark.root
@@ -92,7 +101,40 @@ def test_it_ends_with_a_parent_that_is_killed_even_if_it_is_stopped(quartet, pro
     os.kill(parser, signal.SIGSTOP)
     recorder.process.signal(signal.SIGKILL)
     recorder.process.wait()
-    wait_until(lambda: has_ended(parser), "the parser's end", timeout_s=1)
+    assert was_killed(parser)
+    wait_until(lambda: has_ended(parser), "the parser's end")
+
+
+def dynamic_loader():
+    maps = Path("/proc/self/maps").read_text().split()
+    return next(word for word in maps if Path(word).name.startswith("ld-"))
+
+
+@pytest.mark.root
+def test_quartet_can_be_run_by_the_dynamic_loader_and_outlives_its_own_file(processes, tmp_path):
+    libraries = tmp_path / "libraries"
+    libraries.mkdir()
+    mapped = processes.output("ldd", QUARTET).split()
+    library = shutil.copy(next(word for word in mapped if "/libxxhash" in word), libraries)
+    program = Path(shutil.copy(QUARTET, tmp_path))
+    program.chmod(0o644)
+    shutil.copy(SHIM, tmp_path)
+    output = tmp_path / "batches"
+    loader = [dynamic_loader(), "--library-path", libraries]
+    script = 'read line; exec "$0" busy 20'
+    options = ["--period", "1s", "-o", output, "--", "sh", "-c", script, workload("node_load")]
+    quartet = processes.start(*loader, program, "record", *options)
+    recorder = Recorder(quartet, output)
+    recorder.wait_for_batches(1)
+    program.unlink()
+    os.kill(parser_pid(quartet.pid), signal.SIGKILL)
+    quartet.send()
+    quartet.wait_until(lambda: recorder.batches.samples("cpu").under("main", "serve"), "a new file's symbols")
+    parser = parser_pid(quartet.pid)
+    assert_confined(parser)
+    assert str(library) in Path(f"/proc/{parser}/maps").read_text()
+    (target,) = set(children(quartet.pid)) - {parser}
+    assert str(tmp_path / SHIM.name) in Path(f"/proc/{target}/maps").read_text()
 
 
 @pytest.mark.root

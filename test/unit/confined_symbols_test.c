@@ -57,8 +57,11 @@ static int stop(void **state)
 
 static void kill_child(void)
 {
-    assert_true(parser_child_pid() > 0);
-    assert_int_equal(kill(parser_child_pid(), SIGKILL), 0);
+    pid_t pid = parser_child_pid();
+    assert_true(pid > 0);
+    assert_int_equal(kill(pid, SIGKILL), 0);
+    while (kill(pid, 0) == 0)
+        usleep(100);
 }
 
 static void add_to_digest(void *digest, size_t index, const struct code_line *lines, size_t count)

@@ -13,8 +13,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "elf/parser/child.h"
+#include "elf/parser/pids.h"
 #include "elf/parser/sandbox.h"
 #include "support/test.h"
 #include "unwind/table.h"
@@ -66,10 +68,12 @@ static uint64_t recurse(const volatile char *above)
     return *above ? 0 : recurse(frame) + (uint64_t)frame[1];
 }
 
+/* With more than the child would remember during a request. */
 static uint64_t last_byte(const struct elf_file *file)
 {
-    uint8_t byte;
-    return elf_file_read(file, elf_file_size(file) - 1, &byte, 1) == 0 ? byte : UINT64_MAX;
+    uint8_t tail[4 * KIB];
+    return elf_file_read(file, elf_file_size(file) - sizeof(tail), tail, sizeof(tail)) == 0 ? tail[sizeof(tail) - 1]
+                                                                                            : UINT64_MAX;
 }
 
 static int serve(struct parser_job *job)
@@ -88,7 +92,7 @@ static int serve(struct parser_job *job)
     if (deed == EXIT)
         _exit(EXIT_SUCCESS);
     while (deed == HANG || (deed == WAIT_FOR_FILE && !last_byte(job->files[0])))
-        sched_yield();
+        (void)clock_monotonic_ns();
     if (deed == READ_LAST_BYTE)
         answer = last_byte(job->files[0]);
     if (deed == TAKE_MEMORY)
@@ -115,6 +119,8 @@ ROW(on_runtime, PARSER_LANE_RUNTIME, 60 * NS_PER_S);
 ROW(on_search, PARSER_LANE_SEARCH, 60 * NS_PER_S);
 ROW(on_symbols, PARSER_LANE_SYMBOLS, 60 * NS_PER_S);
 ROW(hurried, PARSER_LANE_UNWIND, NS_PER_MS);
+PARSER_REQUEST(frugal, .name = "a test", .lane = PARSER_LANE_SYMBOLS, .deadline_ns = CLOCK_NEVER,
+               .max_cpu_ns = NS_PER_MS, .max_reply_bytes = 8, .serve = serve, .accept = accept_answer);
 
 /* The answer, or minus the errno value. */
 static int64_t ask(const struct parser_request *request, uint8_t deed, struct elf_file *file,
@@ -270,22 +276,82 @@ static void *wait_for_file(void *file)
     return (void *)ask(&on_symbols, WAIT_FOR_FILE, file, NULL);
 }
 
+static uint64_t cpu_ns_of(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec time;
+    assert_int_equal(clock_getcpuclockid(pid, &clock), 0);
+    assert_int_equal(clock_gettime(clock, &time), 0);
+    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
+/* Returns once the child is at work on it, which nothing else would take so much time for. */
+static pthread_t start_waiting_for(struct elf_file *file)
+{
+    pthread_t thread;
+    uint64_t start_ns = cpu_ns_of(parser_child_pid());
+    assert_int_equal(pthread_create(&thread, NULL, wait_for_file, file), 0);
+    while (cpu_ns_of(parser_child_pid()) - start_ns < 30 * NS_PER_MS)
+        usleep(1000);
+    return thread;
+}
+
+static intptr_t end_waiting_for(struct elf_file *file, pthread_t thread)
+{
+    assert_int_equal(pwrite(elf_file_fd(file), "\1\1", 2, (off_t)elf_file_size(file) - 1), 2);
+    void *answer;
+    pthread_join(thread, &answer);
+    return (intptr_t)answer;
+}
+
+static void a_file_is_not_blamed_for_a_child_that_is_stopped_while_reading_it(void **state UNUSED)
+{
+    struct elf_file *file = copy_self(0, false);
+    pthread_t thread = start_waiting_for(file);
+    pid_t pid = parser_child_pid();
+    assert_int_equal(kill(pid, SIGSTOP), 0);
+    while (parser_child_pid() == pid)
+        usleep(1000);
+    assert_int_equal(end_waiting_for(file, thread), -ESTALE);
+    assert_int_equal(counters.parser_timeouts, 1);
+    assert_int_equal(counters.files_given_up, 0);
+    elf_file_release(file);
+}
+
+static void an_endless_loop_is_ended_by_its_cpu_time_however_far_the_deadline(void **state UNUSED)
+{
+    struct elf_file *file = copy_self(0, false);
+    assert_int_equal(ask(&frugal, HANG, file, NULL), -PARSER_GAVE_UP);
+    assert_int_equal(counters.parser_timeouts, 1);
+    elf_file_release(file);
+}
+
+static void a_pid_is_the_parsers_for_the_times_at_which_it_was(void **state UNUSED)
+{
+    uint32_t first = (uint32_t)parser_child_pid();
+    uint64_t then_ns = clock_monotonic_ns();
+    assert_int_equal(ask(&on_unwind, CRASH, NULL, NULL), -PARSER_GAVE_UP);
+    while (kill((pid_t)first, 0) == 0)
+        usleep(100);
+    assert_int_equal(ask(&on_unwind, COUNT_CALLS, NULL, NULL), 1);
+    uint32_t second = (uint32_t)parser_child_pid();
+    uint64_t now_ns = clock_monotonic_ns();
+    assert_true(parser_pids_has(first, then_ns) && !parser_pids_has(first, now_ns));
+    assert_true(!parser_pids_has(second, then_ns) && parser_pids_has(second, now_ns));
+}
+
 /* The long request ends only when its file is rewritten, which is the other thing to show. */
 static void a_long_request_holds_up_no_other_lane_and_is_not_blamed_for_their_crashes(void **state UNUSED)
 {
     struct elf_file *slow = copy_self(0, false);
-    pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, wait_for_file, slow), 0);
+    pthread_t thread = start_waiting_for(slow);
     for (int i = 0; i < 5; i++) {
         struct elf_file *file = copy_self(0, false);
         assert_true(count_rows(file) > 10);
         assert_int_equal(ask(&on_unwind, CRASH, file, NULL), -PARSER_GAVE_UP);
         elf_file_release(file);
     }
-    assert_int_equal(pwrite(elf_file_fd(slow), "\1\1", 2, (off_t)elf_file_size(slow) - 1), 2);
-    void *answer;
-    pthread_join(thread, &answer);
-    assert_int_equal((intptr_t)answer, -ESTALE);
+    assert_int_equal(end_waiting_for(slow, thread), -ESTALE);
     assert_int_equal(counters.files_given_up, 5);
     assert_int_equal(counters.parser_deaths, 5);
     elf_file_release(slow);
@@ -302,6 +368,9 @@ int main(int count, char **arguments)
         cmocka_unit_test_setup_teardown(a_file_that_it_fails_on_is_not_tried_again_and_others_go_on, start, stop),
         cmocka_unit_test_setup_teardown(state_is_kept_until_it_is_cleared_or_the_child_is_killed, start, stop),
         cmocka_unit_test_setup_teardown(a_file_is_not_blamed_for_a_child_that_hung_before_it_came, start, stop),
+        cmocka_unit_test_setup_teardown(a_file_is_not_blamed_for_a_child_that_is_stopped_while_reading_it, start, stop),
+        cmocka_unit_test_setup_teardown(an_endless_loop_is_ended_by_its_cpu_time_however_far_the_deadline, start, stop),
+        cmocka_unit_test_setup_teardown(a_pid_is_the_parsers_for_the_times_at_which_it_was, start, stop),
         cmocka_unit_test_setup_teardown(a_long_request_holds_up_no_other_lane_and_is_not_blamed_for_their_crashes,
                                         start, stop),
     };

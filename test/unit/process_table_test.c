@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "elf/parser/pids.h"
 #include "support/test.h"
 
 #define START_NS (1000 * NS_PER_S)
@@ -17,6 +19,12 @@ struct fixture {
 
 static void ignore_program(void *context UNUSED, struct program *program UNUSED)
 {
+}
+
+static void leave_out_parser(void *context UNUSED, struct program *program)
+{
+    if (program->identity->is_own_parser)
+        program->detail = DETAIL_NONE;
 }
 
 static void ignore_module(void *context UNUSED, struct module *module UNUSED)
@@ -42,7 +50,7 @@ static int set_up(void **state)
                                                                       .observer = {.program_changed = ignore_program,
                                                                                    .program_ended = ignore_program,
                                                                                    .module_evicted = ignore_module,
-                                                                                   .program_known = ignore_program}});
+                                                                                   .program_known = leave_out_parser}});
     assert_non_null(fixture->table);
     read_progress_open_window(process_table_progress(fixture->table),
                               &(struct window){.start_ns = START_NS, .profiles = PROFILE_BIT(PROFILE_CPU)});
@@ -93,11 +101,34 @@ static void a_stuck_collector_does_not_keep_it_for_ever(void **state)
     assert_false(is_kept_after(*state, 100));
 }
 
+static void a_parser_is_left_out_from_its_fork_also_if_its_reports_are_read_after_its_end(void **state)
+{
+    struct fixture *fixture = *state;
+    parser_pids_begin_spawn();
+    uint64_t fork_ns = clock_monotonic_ns();
+    parser_pids_end_spawn(CHILD_PID + 1);
+    usleep(1); /* so that the exec falls before the end */
+    parser_pids_note_end(CHILD_PID + 1);
+    uint64_t reuse_ns = clock_monotonic_ns() + NS_PER_S;
+    process_table_fork(fixture->table, (uint32_t)getpid(), CHILD_PID + 1, false, fork_ns);
+    process_table_exec(fixture->table, CHILD_PID + 1, "exe", fork_ns + 1);
+    process_table_fork(fixture->table, (uint32_t)getpid(), CHILD_PID + 1, false, reuse_ns);
+    const uint64_t times_ns[] = {fork_ns, fork_ns + 1, reuse_ns};
+    for (size_t i = 0; i < ARRAY_LENGTH(times_ns); i++) {
+        struct program *program = process_table_find(fixture->table, CHILD_PID + 1, times_ns[i]);
+        assert_int_equal(program->start_ns, times_ns[i]);
+        assert_int_equal(program->detail, times_ns[i] == reuse_ns ? DETAIL_STACKS : DETAIL_NONE);
+        program_release(program);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(an_ended_process_stays_until_its_samples_have_been_read, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_paused_collector_keeps_no_process, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_parser_is_left_out_from_its_fork_also_if_its_reports_are_read_after_its_end,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_stuck_collector_does_not_keep_it_for_ever, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -43,6 +43,7 @@ typedef int lent_file_reader(const struct elf_file *file, uint64_t offset, void 
 struct elf_file {
     atomic_uint references;
     atomic_uint failed_reads;
+    atomic_uint unanswered;
     pthread_rwlock_t copy_lock;
     struct elf_copy copy;
     atomic_uint swaps;

@@ -12,7 +12,8 @@
 #include "elf/parser/process.h"
 #include "elf/parser/serve.h"
 
-/* A request during which this many children end by themselves is why they do, as when it runs them out of memory. */
+/* A request during which this many children end by themselves or get stuck is why they do, as when it runs them out of
+ * memory. */
 #define MAX_ENDINGS 3
 #define MAX_ATTEMPTS 16
 #define MAX_BLAMED 4096
@@ -30,11 +31,11 @@ static struct {
     size_t max_bytes;
     pthread_mutex_t lanes[PARSER_LANE_COUNT];
     _Atomic uint64_t last_state_id;
-    pthread_mutex_t spawning; /* a fork is reported before its PID is known here */
     _Atomic pid_t pid;
 
     pthread_mutex_t life;
     struct parser_process *process;
+    struct wire_greeting greeting;
     unsigned failed_starts;
     uint64_t failed_start_ns;
     uint64_t ended_by_itself; /* the number of the last that did */
@@ -46,21 +47,18 @@ static struct {
     id_list freed_ids[PARSER_LANE_COUNT];
     uint64_t blamed[MAX_BLAMED]; /* the oldest give way */
     size_t blamed_count;
-} child = {
-    .spawning = PTHREAD_MUTEX_INITIALIZER, .life = PTHREAD_MUTEX_INITIALIZER, .notes = PTHREAD_MUTEX_INITIALIZER};
+} child = {.life = PTHREAD_MUTEX_INITIALIZER, .notes = PTHREAD_MUTEX_INITIALIZER};
 
 /* Needs `life`. */
 static int start_process(struct error *error)
 {
     char limit[24];
     snprintf(limit, sizeof(limit), "%zu", child.max_bytes);
-    pthread_mutex_lock(&child.spawning);
     struct parser_process *process =
-        parser_process_spawn((char *[]){PARSER_CHILD_NAME, PARSER_CHILD_ARGUMENT, limit, NULL}, error);
+        parser_process_spawn((char *[]){PARSER_CHILD_NAME, PARSER_CHILD_ARGUMENT, limit}, error);
     if (process)
         child.pid = parser_process_pid(process);
-    pthread_mutex_unlock(&child.spawning);
-    if (process && exchange_greeting(parser_process_lane_fd(process, 0), error) == 0) {
+    if (process && exchange_greeting(parser_process_lane_fd(process, 0), &child.greeting, error) == 0) {
         child.process = process;
         child.number++;
         child.failed_starts = 0;
@@ -130,19 +128,11 @@ pid_t parser_child_pid(void)
     return child.pid;
 }
 
-bool parser_child_has_pid(uint32_t pid)
-{
-    pthread_mutex_lock(&child.spawning);
-    bool is_its = pid && pid == (uint32_t)child.pid;
-    pthread_mutex_unlock(&child.spawning);
-    return is_its;
-}
-
 static void report(enum exchange_outcome outcome, const char *request_name, const char *reason)
 {
     pthread_mutex_lock(&child.notes);
     struct profiler_counters *counters = child.counters ?: &(struct profiler_counters){0};
-    if (outcome == EXCHANGE_LATE || outcome == EXCHANGE_UNREAD)
+    if (outcome == EXCHANGE_LATE || outcome == EXCHANGE_UNREAD || outcome == EXCHANGE_STUCK)
         counter_add(counters, parser_timeouts, 1);
     else if (outcome == EXCHANGE_NONSENSE)
         counter_add(counters, parser_bad_replies, 1);
@@ -156,7 +146,7 @@ static void report(enum exchange_outcome outcome, const char *request_name, cons
     pthread_mutex_unlock(&child.notes);
 }
 
-static struct parser_process *hold_process(uint64_t *number)
+static struct parser_process *hold_process(struct exchange *exchange, uint64_t *number)
 {
     struct error error;
     pthread_mutex_lock(&child.life);
@@ -166,6 +156,8 @@ static struct parser_process *hold_process(uint64_t *number)
         report(EXCHANGE_ENDED, NULL, error.text);
     struct parser_process *process = child.process ? parser_process_hold(child.process) : NULL;
     *number = child.number;
+    exchange->pid = child.pid;
+    exchange->tid = child.greeting.lane_tids[exchange->request->lane];
     pthread_mutex_unlock(&child.life);
     return process;
 }
@@ -178,6 +170,7 @@ static bool retire(uint64_t number, enum exchange_outcome outcome, const struct 
         [EXCHANGE_CRASHED] = "crashed",
         [EXCHANGE_LATE] = "hung",
         [EXCHANGE_UNREAD] = "was stuck",
+        [EXCHANGE_STUCK] = "was stuck",
         [EXCHANGE_NONSENSE] = "gave nonsense",
         [EXCHANGE_BROKEN] = "could not be reached",
     };
@@ -251,7 +244,7 @@ static enum exchange_outcome attempt(struct exchange *exchange, uint64_t *number
         *state = (struct parser_state){.id = ++child.last_state_id, .lane = request->lane};
     enum exchange_outcome outcome = EXCHANGE_BROKEN;
     pthread_mutex_lock(&child.lanes[request->lane]);
-    struct parser_process *process = hold_process(number);
+    struct parser_process *process = hold_process(exchange, number);
     if (process) {
         pthread_mutex_lock(&child.notes);
         id_list freed = child.freed_ids[request->lane];
@@ -302,8 +295,9 @@ static int ask_child(const struct parser_request *request, const struct parser_c
                 retire(number, EXCHANGE_NONSENSE, request);
                 code = give_up(request, call);
             }
-        } else if (outcome == EXCHANGE_ENDED ? ended_by_itself && ++endings == MAX_ENDINGS
-                                             : outcome != EXCHANGE_BROKEN && outcome != EXCHANGE_UNREAD) {
+        } else if (outcome == EXCHANGE_STUCK || (outcome == EXCHANGE_ENDED && ended_by_itself)) {
+            code = ++endings == MAX_ENDINGS ? give_up(request, call) : -1;
+        } else if (outcome == EXCHANGE_CRASHED || outcome == EXCHANGE_LATE || outcome == EXCHANGE_NONSENSE) {
             code = give_up(request, call);
         }
         array_clear(&exchange.reply.bytes);
@@ -331,6 +325,11 @@ void parser_note_gap_in(struct elf_file *file, _Atomic(const struct coverage_gap
     file->gap_place = place;
 }
 
+unsigned parser_unanswered(const struct elf_file *file)
+{
+    return file ? file->unanswered : 0;
+}
+
 int parser_ask(const struct parser_request *request, const struct parser_call *call)
 {
     int code = call->input_bytes > PARSER_MAX_INPUT_BYTES ? E2BIG
@@ -339,6 +338,9 @@ int parser_ask(const struct parser_request *request, const struct parser_call *c
     _Atomic(const struct coverage_gap *) *place = call->files[0] ? call->files[0]->gap_place : NULL;
     if (place && code == PARSER_GAVE_UP)
         *place = &parser_gave_up_gap;
+    for (size_t i = 0; code == EAGAIN && i < PARSER_MAX_FILES; i++)
+        if (call->files[i])
+            ((struct elf_file *)call->files[i])->unanswered++;
     errno = code;
     return code ? -1 : 0;
 }

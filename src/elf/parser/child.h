@@ -24,4 +24,3 @@ void parser_child_report_to(struct log *log, struct profiler_counters *counters)
 
 /* 0 while there is none. */
 pid_t parser_child_pid(void);
-bool parser_child_has_pid(uint32_t pid);

@@ -10,6 +10,7 @@
 #include "base/hash_table.h"
 #include "elf/file/state.h"
 #include "elf/parser/child.h"
+#include "elf/parser/page_cache.h"
 #include "elf/parser/sandbox.h"
 #include "elf/parser/serve.h"
 #include "elf/parser/wire.h"
@@ -28,10 +29,12 @@ struct lane {
     int fd;
     struct hash_table sessions;
     struct session *serving;
+    struct page_cache pages;
     uint8_t signal_stack[SIGNAL_STACK_BYTES];
 };
 
 static _Thread_local struct lane *own_lane;
+static struct wire_greeting greeting;
 static sem_t confined;
 static pthread_barrier_t all_confined;
 
@@ -55,11 +58,14 @@ static void receive_all(void *bytes, size_t count)
     }
 }
 
-/* Tells the parent which of the requests under way is to blame. */
+/* Tells the parent which of the requests under way is to blame, and leaves the end to it. Were the other lanes to close
+ * first, their files would be suspected too. */
 static void report_crash(int number)
 {
-    if (own_lane)
+    if (own_lane) {
         send_all(own_lane->fd, &(struct wire_reply){.kind = WIRE_CRASHED, .code = number}, sizeof(struct wire_reply));
+        receive_all(&number, sizeof(number));
+    }
     _exit(EXIT_FAILURE);
 }
 
@@ -71,7 +77,7 @@ static _Noreturn void refuse_to_start(const struct error *error)
     _exit(EXIT_FAILURE);
 }
 
-static int read_lent(const struct elf_file *file, uint64_t offset, void *bytes, size_t count)
+static int read_uncached(const struct elf_file *file, uint64_t offset, void *bytes, size_t count)
 {
     if (file->copy.fd >= 0)
         return file_read_at(file->copy.fd, bytes, count, offset);
@@ -88,6 +94,11 @@ static int read_lent(const struct elf_file *file, uint64_t offset, void *bytes, 
     }
     errno = code;
     return code ? -1 : 0;
+}
+
+static int read_lent(const struct elf_file *file, uint64_t offset, void *bytes, size_t count)
+{
+    return page_cache_read(&own_lane->pages, read_uncached, file, offset, bytes, count);
 }
 
 static void receive_request(struct wire_request *request, int fds[PARSER_MAX_FILES])
@@ -153,6 +164,7 @@ static struct wire_reply serve(struct session *session, const struct wire_reques
     for (size_t i = 0; i < PARSER_MAX_FILES; i++)
         failed_reads[i] = session->files[i] ? session->files[i]->failed_reads : 0;
     own_lane->serving = session;
+    page_cache_clear(&own_lane->pages);
     int open_code = open_files(session, request, fds);
     memcpy(job->files, session->files, sizeof(job->files));
     job->state = &session->state;
@@ -210,6 +222,7 @@ static void confine_lane(struct lane *lane)
 {
     struct error error;
     own_lane = lane;
+    greeting.lane_tids[lane->fd - WIRE_FIRST_LANE_FD] = gettid();
     sigaltstack(&(stack_t){.ss_sp = lane->signal_stack, .ss_size = sizeof(lane->signal_stack)}, NULL);
     if (sandbox_filter_calls(&error))
         refuse_to_start(&error);
@@ -263,6 +276,8 @@ void parser_child_main(const char *argument)
     closefrom(WIRE_FIRST_LANE_FD + PARSER_LANE_COUNT);
     clearenv();
     mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES);
+    /* Lanes seldom work at once, so what one has freed can serve the next. */
+    mallopt(M_ARENA_MAX, 1);
     catch_crashes();
     if (sandbox_drop_privileges(strtoull(argument ?: "", NULL, 10) + PARSER_LANE_COUNT * STACK_BYTES, &error))
         refuse_to_start(&error);
@@ -277,6 +292,7 @@ void parser_child_main(const char *argument)
     confine_lane(&lanes[0]);
     pthread_barrier_wait(&all_confined);
     send_all(WIRE_FIRST_LANE_FD, &(struct wire_reply){.kind = WIRE_READY}, sizeof(struct wire_reply));
+    send_all(WIRE_FIRST_LANE_FD, &greeting, sizeof(greeting));
     for (;;)
         serve_next();
 }

@@ -2,25 +2,59 @@
 
 #include <linux/sockios.h>
 #include <poll.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "elf/file/state.h"
 #include "elf/parser/serve.h"
-#include "elf/parser/wire.h"
 
 /* Being stopped or frozen along with the child, for however long, uses up one slice of a deadline. */
 #define SLICE_MS 250
 #define MAX_ERRNO 4095
-/* A lane is idle between requests, so only a wait for a CPU keeps it from taking the next. */
-#define MAX_UNREAD_NS (2 * NS_PER_S)
+/* A thread that has a request computes or waits for the disk, and sleeps only for a moment, on a lock. */
+#define MAX_IDLE_NS (2 * NS_PER_S)
+/* A lane is free between requests, so only a wait for a CPU keeps it from taking the next. */
+#define MAX_UNREAD_NS PARSER_USUAL_DEADLINE_NS
+/* In /proc/PID/stat, after the state. */
+#define FIELDS_BEFORE_CPU_TIME 10
 
 /* Until the child has taken the whole request, it has not seen the files. */
 static bool is_unread(const struct exchange *exchange)
 {
     int queued_bytes;
     return !exchange->has_answered && ioctl(exchange->fd, SIOCOUTQ, &queued_bytes) == 0 && queued_bytes > 0;
+}
+
+/* Notes the CPU time of the lane's thread. True if it is stopped or asleep, and has not run since the last call. */
+static bool observe_thread(struct exchange *exchange)
+{
+    char path[64], text[512];
+    snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", exchange->pid, exchange->tid);
+    char *field = exchange->tid && file_read_text(AT_FDCWD, path, text, sizeof(text)) > 0 ? strrchr(text, ')') : NULL;
+    if (!field || strlen(field) < 3)
+        return false;
+    bool is_asleep = strchr("STt", field[2]);
+    field += 3;
+    for (int i = 0; i < FIELDS_BEFORE_CPU_TIME; i++)
+        (void)!strtoull(field, &field, 10);
+    uint64_t user_ticks = strtoull(field, &field, 10);
+    uint64_t cpu_ns = (user_ticks + strtoull(field, NULL, 10)) * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+    if (!exchange->was_observed)
+        exchange->first_cpu_ns = exchange->last_cpu_ns = cpu_ns;
+    bool has_run = cpu_ns != exchange->last_cpu_ns;
+    exchange->was_observed = true;
+    exchange->last_cpu_ns = cpu_ns;
+    return is_asleep && !has_run;
+}
+
+static bool is_out_of_time(const struct exchange *exchange)
+{
+    uint64_t max_cpu_ns = exchange->request ? exchange->request->max_cpu_ns : 0;
+    return !exchange->time_left_ns || (max_cpu_ns && exchange->last_cpu_ns - exchange->first_cpu_ns >= max_cpu_ns);
 }
 
 static enum exchange_outcome wait_for(struct exchange *exchange, short events)
@@ -30,13 +64,14 @@ static enum exchange_outcome wait_for(struct exchange *exchange, short events)
         uint64_t start_ns = clock_monotonic_ns();
         int ready = poll(&(struct pollfd){.fd = exchange->fd, .events = events}, 1, slice_ms);
         uint64_t spent_ns = MIN(clock_monotonic_ns() - start_ns, SLICE_MS * NS_PER_MS);
-        if (ready <= 0 && is_unread(exchange)) {
-            exchange->unread_ns += spent_ns;
-            if (exchange->unread_ns >= MAX_UNREAD_NS)
-                return EXCHANGE_UNREAD;
+        bool is_idle = ready <= 0 && observe_thread(exchange), is_waiting = ready <= 0 && is_unread(exchange);
+        exchange->idle_ns += is_idle ? spent_ns : 0;
+        exchange->unread_ns += is_waiting ? spent_ns : 0;
+        if (exchange->idle_ns >= MAX_IDLE_NS || exchange->unread_ns >= MAX_UNREAD_NS)
+            return is_waiting ? EXCHANGE_UNREAD : EXCHANGE_STUCK;
+        if (is_idle || is_waiting)
             continue;
-        }
-        bool was_out_of_time = !exchange->time_left_ns;
+        bool was_out_of_time = is_out_of_time(exchange);
         exchange->time_left_ns -= MIN(spent_ns, exchange->time_left_ns);
         if (was_out_of_time)
             return EXCHANGE_LATE;
@@ -182,12 +217,14 @@ enum exchange_outcome exchange_run(struct exchange *exchange)
     return outcome;
 }
 
-int exchange_greeting(int fd, struct error *error)
+int exchange_greeting(int fd, struct wire_greeting *greeting, struct error *error)
 {
     struct exchange exchange = {.fd = fd, .time_left_ns = 3 * PARSER_USUAL_DEADLINE_NS};
     struct wire_reply reply;
     char reason[256] = "";
     enum exchange_outcome outcome = receive_header(&exchange, &reply);
+    if (!outcome && !reply.code)
+        outcome = receive_all(&exchange, greeting, sizeof(*greeting));
     if (outcome || reply.kind != WIRE_READY)
         return error_set(error, outcome == EXCHANGE_LATE ? "it does not answer" : "it ended at once");
     if (!reply.code)

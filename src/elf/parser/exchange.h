@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "elf/parser.h"
+#include "elf/parser/wire.h"
 
 enum exchange_outcome {
     EXCHANGE_DONE,
@@ -10,6 +10,7 @@ enum exchange_outcome {
     EXCHANGE_CRASHED,
     EXCHANGE_LATE,
     EXCHANGE_UNREAD, /* the child hung before it took the request */
+    EXCHANGE_STUCK,  /* it was stopped, or fell asleep, with the request in hand */
     EXCHANGE_NONSENSE,
     EXCHANGE_BROKEN /* the parent is short of something, and the lane is out of step */
 };
@@ -17,7 +18,13 @@ enum exchange_outcome {
 struct exchange {
     int fd;
     uint64_t time_left_ns;
+    pid_t pid; /* the child's, and its thread for this lane */
+    pid_t tid;
     uint64_t unread_ns;
+    uint64_t idle_ns;
+    bool was_observed;
+    uint64_t first_cpu_ns; /* the thread's, when it was first observed */
+    uint64_t last_cpu_ns;
     bool has_answered;
     const struct parser_request *request;
     const struct parser_call *call;
@@ -34,4 +41,4 @@ struct exchange {
 enum exchange_outcome exchange_run(struct exchange *exchange);
 
 /* Waits for a new child to say that it is confined. */
-int exchange_greeting(int fd, struct error *error);
+int exchange_greeting(int fd, struct wire_greeting *greeting, struct error *error);

@@ -6,21 +6,25 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/own_program.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "elf/parser/pids.h"
 #include "elf/parser/sandbox.h"
 #include "elf/parser/wire.h"
 
 #define REAP_PATIENCE_S 1
+#define PROGRAM_FD (WIRE_FIRST_LANE_FD + PARSER_LANE_COUNT)
 
 struct parser_process {
     atomic_uint references;
-    char *const *arguments; /* until it is spawned */
+    char *const *words; /* until it is spawned */
     int fds[PARSER_LANE_COUNT];
     pid_t pid;
     int spawn_code;
@@ -29,6 +33,23 @@ struct parser_process {
     pthread_mutex_t mutex; /* keeps the pid from being reaped, and so reused, during a kill */
     bool has_ended;
 };
+
+static struct own_program program;
+static int program_fd = -1; /* only where the dynamic loader was run, and has to be told the program */
+static int program_code;
+
+/* Once, since an upgrade may replace the file. */
+static void find_program(void)
+{
+    program_code = own_program_find(&program) ? errno : 0;
+    if (program_code || !program.loader[0])
+        return;
+    int fd = open(program.path, O_RDONLY | O_CLOEXEC);
+    program_fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, PROGRAM_FD + 1);
+    program_code = program_fd < 0 ? errno : 0;
+    file_close(&fd);
+    snprintf(program.path, sizeof(program.path), "/proc/self/fd/%d", PROGRAM_FD);
+}
 
 /* The child's end gets a number above those that it is to have, so that no dup2 overwrites another's source. */
 static int open_lane(int *own_fd, int *child_fd)
@@ -44,6 +65,16 @@ static int open_lane(int *own_fd, int *child_fd)
 
 static int spawn(struct parser_process *process)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_program);
+    if (program_code)
+        return program_code;
+    char *arguments[OWN_PROGRAM_MAX_WORDS + 3] = {0};
+    size_t count = own_program_command(&program, arguments);
+    arguments[0] = process->words[0];
+    arguments[count] = process->words[1];
+    arguments[count + 1] = process->words[2];
+
     /* The loader has to find the libraries that it found for the parent. */
     char *environment[2] = {0};
     for (char **entry = environ; entry && *entry; entry++)
@@ -64,8 +95,12 @@ static int spawn(struct parser_process *process)
     }
     for (int fd = 0; fd < WIRE_FIRST_LANE_FD; fd++)
         code = code ?: posix_spawn_file_actions_addclose(&actions, fd);
+    if (program_fd >= 0)
+        code = code ?: posix_spawn_file_actions_adddup2(&actions, program_fd, PROGRAM_FD);
+    parser_pids_begin_spawn();
     /* This very file, even after an upgrade has replaced it. */
-    code = code ?: posix_spawn(&process->pid, "/proc/self/exe", &actions, &attributes, process->arguments, environment);
+    code = code ?: posix_spawn(&process->pid, "/proc/self/exe", &actions, &attributes, arguments, environment);
+    parser_pids_end_spawn(code ? 0 : process->pid);
     for (int i = 0; i < PARSER_LANE_COUNT; i++)
         file_close(&child_fds[i]);
     posix_spawnattr_destroy(&attributes);
@@ -87,6 +122,7 @@ static void *keep(void *argument)
         pthread_mutex_lock(&process->mutex);
         process->has_ended = true;
         pthread_mutex_unlock(&process->mutex);
+        parser_pids_note_end(process->pid);
         waitpid(process->pid, NULL, 0);
         sem_post(&process->reaped);
     }
@@ -94,14 +130,14 @@ static void *keep(void *argument)
     return NULL;
 }
 
-struct parser_process *parser_process_spawn(char *const *arguments, struct error *error)
+struct parser_process *parser_process_spawn(char *const words[static 3], struct error *error)
 {
     struct parser_process *process = malloc(sizeof(*process));
     if (!process) {
         error_no_memory(error);
         return NULL;
     }
-    *process = (struct parser_process){.references = 2, .arguments = arguments, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *process = (struct parser_process){.references = 2, .words = words, .mutex = PTHREAD_MUTEX_INITIALIZER};
     memset(process->fds, -1, sizeof(process->fds));
     sem_init(&process->spawned, 0, 0);
     sem_init(&process->reaped, 0, 0);
@@ -114,7 +150,7 @@ struct parser_process *parser_process_spawn(char *const *arguments, struct error
     (void)TEMP_FAILURE_RETRY(sem_wait(&process->spawned));
     if (!process->spawn_code)
         return process;
-    error_set_errno(error, process->spawn_code, "cannot run /proc/self/exe");
+    error_set_errno(error, process->spawn_code, "cannot run this program again, through /proc/self/exe");
     parser_process_release(process);
     return NULL;
 }

@@ -8,8 +8,8 @@
 
 struct parser_process;
 
-/* Runs this program again. Has one reference. The child has yet to greet. */
-struct parser_process *parser_process_spawn(char *const *arguments, struct error *error);
+/* Runs this program again, under a name and with two arguments. Has one reference. The child has yet to greet. */
+struct parser_process *parser_process_spawn(char *const words[static 3], struct error *error);
 struct parser_process *parser_process_hold(struct parser_process *process);
 void parser_process_release(struct parser_process *process); /* accepts NULL */
 

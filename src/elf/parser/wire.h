@@ -33,10 +33,14 @@ struct wire_request {
 };
 
 enum wire_reply_kind {
-    WIRE_READY = 1, /* with a code, it is followed by the reason why not */
+    WIRE_READY = 1, /* followed by wire_greeting; or, with a code, by the reason why not */
     WIRE_READ,
     WIRE_DONE,
     WIRE_CRASHED
+};
+
+struct wire_greeting {
+    int32_t lane_tids[PARSER_LANE_COUNT];
 };
 
 struct wire_reply {

@@ -18,6 +18,9 @@ void labels_renew(struct process_table *table, struct program *program)
     program->identity = identity;
     pthread_mutex_unlock(&program->mutex);
     process_identity_release(replaced);
+    /* A fork has its parent's detail until the table settles, and for good if it execs before that. */
+    if (identity->is_own_parser)
+        table->config.observer.program_known(table->config.observer.context, program);
     table_note_change(table, program);
 }
 
