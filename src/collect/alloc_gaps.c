@@ -7,6 +7,7 @@
 #include "collect/alloc_source.h"
 #include "collect/private_heaps.h"
 #include "elf/go_table.h"
+#include "elf/parser.h"
 #include "runtime/runtime.h"
 
 #define ALLOC PROFILE_BIT(PROFILE_ALLOC)
@@ -19,6 +20,7 @@
 struct file_facts {
     struct elf_identity identity;
     const struct private_heap *heap;
+    bool is_known;
     bool is_go;
     bool defines_mallocx;
     bool was_searched; /* for a call of mallocx */
@@ -37,6 +39,7 @@ struct program_facts {
     bool has_main_heap;
     bool is_go;
     bool calls_mallocx;
+    bool lacks_answers; /* of the parser */
     bool is_listed;
     bool is_told; /* it has ended, and its gaps are in that window */
 };
@@ -78,23 +81,25 @@ static struct file_facts *facts_of_file(struct alloc_gaps *gaps, const struct el
 {
     if (gaps->files.count >= MAX_FILES)
         hash_table_clear(&gaps->files);
-    bool is_new;
     struct elf_identity identity = elf_file_identity(file);
-    struct file_facts *facts = hash_table_insert(&gaps->files, &identity, &is_new);
-    if (facts && is_new) {
+    struct file_facts *facts = hash_table_insert(&gaps->files, &identity, NULL);
+    if (facts && !facts->is_known) {
+        unsigned unanswered = parser_unanswered(file);
         struct elf_range symbol;
         facts->heap = private_heap_of(file);
         facts->is_go = go_table_is_likely(file);
         facts->defines_mallocx = elf_file_find_export(file, "mallocx", &symbol);
+        facts->is_known = parser_unanswered(file) == unanswered;
     }
     return facts;
 }
 
 static bool calls_mallocx(struct file_facts *facts, const struct elf_file *file)
 {
+    unsigned unanswered = parser_unanswered(file);
     if (!facts->was_searched && !facts->defines_mallocx)
         facts->calls_mallocx = elf_file_names_dynamic_symbol(file, "mallocx");
-    facts->was_searched = true;
+    facts->was_searched |= parser_unanswered(file) == unanswered;
     return facts->calls_mallocx;
 }
 
@@ -120,12 +125,14 @@ static bool check_modules(struct alloc_gaps *gaps, const module_list *modules, s
         if (file->heap)
             add_heap(facts, file->heap);
         has_jemalloc |= file->defines_mallocx;
+        facts->lacks_answers |= !file->is_known;
     }
     for (size_t i = 0; has_jemalloc && i < modules->count; i++) {
         struct file_facts *file = facts_of_file(gaps, modules->items[i]->file);
         if (!file)
             return false;
         facts->calls_mallocx |= calls_mallocx(file, modules->items[i]->file);
+        facts->lacks_answers |= !file->was_searched;
     }
     return true;
 }
@@ -136,7 +143,8 @@ static bool analysis(struct alloc_gaps *gaps, struct program *program, struct pr
     module_list modules = {0};
     pthread_mutex_lock(&program->mutex);
     size_t mappings = program->space.current.count;
-    bool has_changed = mappings != facts->mappings;
+    bool has_changed = mappings != facts->mappings || facts->lacks_answers;
+    facts->lacks_answers = false;
     bool is_whole = !has_changed || !mappings || array_reserve(&modules, mappings);
     for (size_t i = 0; has_changed && is_whole && i < mappings; i++) {
         struct module *module = program->space.current.items[i].module;

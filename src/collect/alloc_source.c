@@ -27,8 +27,7 @@ bool alloc_source_is_settled(struct program *program, uint64_t now_ns)
 static bool is_bypassed(struct program *program)
 {
     struct module *executable = program_executable(program);
-    bool bypassed =
-        sampler_status(program) == ALLOC_MARKER_BYPASSED || (executable && module_has_own_allocator(executable));
+    bool bypassed = sampler_status(program) == ALLOC_MARKER_BYPASSED || (executable && executable->has_own_allocator);
     module_release(executable);
     return bypassed;
 }

@@ -88,5 +88,7 @@ unsigned elf_file_failed_reads(const struct elf_file *file);
 bool elf_file_find_export(const struct elf_file *file, const char *name, struct elf_range *symbol);
 /* The same for any defined symbol; reads through .symtab, so callers keep the answer. */
 bool elf_file_find_symbol(const struct elf_file *file, const char *name, struct elf_range *symbol);
+/* Whether it would find any of a few names. */
+bool elf_file_defines_any(const struct elf_file *file, const char *const *names, size_t count);
 /* Whether .dynstr has the name, as it does for an import. Reads through it. */
 bool elf_file_names_dynamic_symbol(const struct elf_file *file, const char *name);

@@ -125,13 +125,30 @@ bool elf_file_find_symbol(const struct elf_file *file, const char *name, struct 
     return true;
 }
 
+bool elf_file_defines_any(const struct elf_file *file, const char *const *names, size_t count)
+{
+    struct parser_buffer input = {0};
+    bool found = false;
+    for (size_t i = 0; !found && i < count; i++) {
+        found = elf_file_find_export(file, names[i], &(struct elf_range){0});
+        parser_put_string(&input, names[i]);
+    }
+    struct answers answers = {.file = file, .count = count};
+    struct parser_call call = {
+        .files = {file}, .input = input.bytes.items, .input_bytes = input.bytes.count, .result = &answers};
+    if (!found && !input.failed && elf_file_section_named(file, ".symtab") && parser_ask(&symbol_request, &call) == 0)
+        found = memchr(answers.found, true, count);
+    array_clear(&input.bytes);
+    return found;
+}
+
 static int serve_dynamic_name(struct parser_job *job)
 {
     parser_put_value(job->reply, uint8_t, symbol_table_has_dynamic_name(job->files[0], cursor_string(&job->input)));
     return 0;
 }
 
-PARSER_REQUEST(dynamic_name_request, .name = "imports", .lane = PARSER_LANE_SEARCH,
+PARSER_REQUEST(dynamic_name_request, .name = "imports", .lane = PARSER_LANE_RUNTIME,
                .deadline_ns = PARSER_USUAL_DEADLINE_NS, .max_reply_bytes = 1, .serve = serve_dynamic_name,
                .accept = parser_accept_bool);
 

@@ -8,6 +8,8 @@
 #define MAX_DYNAMIC_ENTRIES 512
 #define MAX_SYMBOLS (16 * MIB)
 #define MAX_NAME_TABLE_BYTES (1024 * MIB)
+/* A collector waits for this search. The largest libraries have a tenth as much. */
+#define MAX_IMPORT_TABLE_BYTES (64 * MIB)
 #define MAX_CHAIN_LENGTH 4096
 #define MAX_NAME_COPIES 64
 #define RUN_SYMBOLS 2048
@@ -311,7 +313,7 @@ bool symbol_table_search_full(const struct elf_file *file, const char *name, str
 bool symbol_table_has_dynamic_name(const struct elf_file *file, const char *name)
 {
     struct elf_range range;
-    if (!elf_file_section(file, ".dynstr", &range) || range.size > MAX_NAME_TABLE_BYTES)
+    if (!elf_file_section(file, ".dynstr", &range) || range.size > MAX_IMPORT_TABLE_BYTES)
         return false;
     struct name_search search = {0};
     find_name_positions(&(struct symbol_table){.file = file, .names = range}, name, &search);

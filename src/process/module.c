@@ -3,12 +3,6 @@
 #include "elf/parser.h"
 #include "model/alloc_marker.h"
 
-enum {
-    ALLOCATOR_NOT_ASKED,
-    ALLOCATOR_SHARED,
-    ALLOCATOR_OWN
-};
-
 struct module *module_new(struct code_source *source, struct elf_file *file, uint32_t table_id)
 {
     struct module *module = source ? calloc(1, sizeof(*module)) : NULL;
@@ -28,11 +22,13 @@ struct module *module_new(struct code_source *source, struct elf_file *file, uin
         module_release(module);
         return NULL;
     }
-    struct elf_range marker, state;
+    struct elf_range marker, state, allocator;
     if (elf_file_find_export(file, ALLOC_MARKER_FUNCTION, &marker) &&
         elf_file_find_export(file, ALLOC_MARKER_STATE, &state)) {
         module->alloc_marker = marker.address;
         module->alloc_state = state.address;
+    } else {
+        module->has_own_allocator = elf_file_find_export(file, "malloc", &allocator);
     }
     return module;
 }
@@ -58,18 +54,13 @@ void module_release(struct module *module)
     free(module);
 }
 
-bool module_has_own_allocator(struct module *module)
+void module_search_for_allocator(struct module *module)
 {
     /* An allocator that is called malloc makes the sampler report itself bypassed. These keep a prefix. */
     static const char *const entry_points[] = {"_rjem_malloc", "je_malloc", "mi_malloc"};
-    if (atomic_load(&module->own_allocator) == ALLOCATOR_NOT_ASKED) {
-        struct elf_range symbol;
-        bool own = module->file && !module->alloc_marker && elf_file_find_export(module->file, "malloc", &symbol);
-        for (size_t i = 0; module->file && !own && i < ARRAY_LENGTH(entry_points); i++)
-            own = elf_file_find_symbol(module->file, entry_points[i], &symbol);
-        atomic_store(&module->own_allocator, own ? ALLOCATOR_OWN : ALLOCATOR_SHARED);
-    }
-    return atomic_load(&module->own_allocator) == ALLOCATOR_OWN;
+    struct elf_range interpreter;
+    if (!module->has_own_allocator && elf_file_segment(module->file, PT_INTERP, &interpreter))
+        module->has_own_allocator = elf_file_defines_any(module->file, entry_points, ARRAY_LENGTH(entry_points));
 }
 
 bool module_has_changed(const struct module *module)

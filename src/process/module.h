@@ -34,7 +34,7 @@ struct module {
     /* Linked addresses, if this is the allocation sampler; otherwise 0. */
     uint64_t alloc_marker;
     uint64_t alloc_state;
-    atomic_int own_allocator; /* see module_has_own_allocator */
+    atomic_bool has_own_allocator; /* for an executable: one is linked into it, out of the sampler's reach */
     atomic_bool told_of_page_faults;
     /* The tracker's own: what a language runtime has learnt from the file, once they have been asked. */
     bool analysed;
@@ -52,8 +52,8 @@ struct module *module_new(struct code_source *source, struct elf_file *file, uin
 struct module *module_hold(struct module *module);
 void module_release(struct module *module); /* accepts NULL */
 
-/* Whether an allocator is linked into the file, out of the sampler's reach. */
-bool module_has_own_allocator(struct module *module);
+/* Sets has_own_allocator where it takes the whole symbol table to tell. The module has a file. */
+void module_search_for_allocator(struct module *module);
 
 /* Whether its file or one of its debug files can no longer be read. For the tracker. */
 bool module_has_changed(const struct module *module);

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/random.h"
+#include "elf/parser.h"
 #include "process/nameless_source.h"
 
 /* Long enough to keep the symbols of a program that is run again and again. */
@@ -236,33 +237,6 @@ static struct module *find_shared(struct module_cache *cache, struct elf_file *f
     return module;
 }
 
-static struct module *add_module(struct module_cache *cache, struct elf_file *file, const struct request *request)
-{
-    struct elf_identity identity = elf_file_identity(file);
-    struct module *shared = find_shared(cache, file, request, &identity);
-    if (shared)
-        return shared;
-
-    struct code_source *source = symbolizer_native_source(cache->symbolizer, file, request->path, request->root_fd);
-    size_t bytes = source ? symbolizer_source_bytes(source) : 0;
-    if (!has_room(cache, bytes, request->path)) {
-        code_source_release(source);
-        return NULL;
-    }
-    struct module *module = module_new(source, file, ++cache->last_table_id);
-    struct cached_module *cached = module ? hash_table_insert(&cache->modules, &identity, NULL) : NULL;
-    if (!cached) {
-        module_release(module);
-        return NULL;
-    }
-    *cached = (struct cached_module){identity, module, 0, bytes};
-    cache->bytes += bytes;
-    module->held_debug = symbolizer_source_debug_files(source);
-    note_held_copy(cache, module, request);
-    note_root(cache, module, request);
-    return module_hold(module);
-}
-
 /* One for each path, however often it is mapped. */
 static struct module *add_nameless(struct module_cache *cache, const char *path)
 {
@@ -309,6 +283,7 @@ static const struct coverage_gap *gap_of_unreadable(int code)
                                      crowded = UNNAMED("found no free descriptor", "raise the limit of ulimit -n"),
                                      refused = UNNAMED("Quartet may not read", "run Quartet as root"),
                                      malformed = UNNAMED("is not a usable 64-bit ELF file", NULL),
+                                     unparsed = UNNAMED("could not be parsed for now", NULL),
                                      gone = UNNAMED("could not be opened, or was gone too soon", NULL);
 #undef UNNAMED
     switch (code) {
@@ -321,6 +296,10 @@ static const struct coverage_gap *gap_of_unreadable(int code)
         return &refused;
     case ENOEXEC:
         return &malformed;
+    case EAGAIN:
+        return &unparsed;
+    case PARSER_GAVE_UP:
+        return &parser_gave_up_gap;
     default:
         return &gone;
     }
@@ -353,6 +332,44 @@ static struct module *add_unreadable(struct module_cache *cache, const struct re
         module->gap = gap_of_unreadable(error->code);
     }
     return module;
+}
+
+/* Such a module would lack its debug files, or not be known as the allocation sampler, for as long as it lives. */
+static bool lacks_answers(const struct module *module)
+{
+    return parser_unanswered(module->file) || module->held_debug.parser_code == EAGAIN;
+}
+
+static struct module *add_module(struct module_cache *cache, struct elf_file *file, const struct request *request)
+{
+    struct elf_identity identity = elf_file_identity(file);
+    struct module *shared = find_shared(cache, file, request, &identity);
+    if (shared)
+        return shared;
+
+    struct code_source *source = symbolizer_native_source(cache->symbolizer, file, request->path, request->root_fd);
+    size_t bytes = source ? symbolizer_source_bytes(source) : 0;
+    if (!has_room(cache, bytes, request->path)) {
+        code_source_release(source);
+        return NULL;
+    }
+    struct module *module = module_new(source, file, ++cache->last_table_id);
+    if (module)
+        module->held_debug = symbolizer_source_debug_files(source);
+    if (module && lacks_answers(module)) {
+        module_release(module);
+        return add_unreadable(cache, request, &(struct error){.code = EAGAIN, .text = "the parser did not answer"});
+    }
+    struct cached_module *cached = module ? hash_table_insert(&cache->modules, &identity, NULL) : NULL;
+    if (!cached) {
+        module_release(module);
+        return NULL;
+    }
+    *cached = (struct cached_module){identity, module, 0, bytes};
+    cache->bytes += bytes;
+    note_held_copy(cache, module, request);
+    note_root(cache, module, request);
+    return module_hold(module);
 }
 
 struct module *module_cache_get(struct module_cache *cache, uint32_t pid, struct file_viewer viewer,

@@ -1,6 +1,7 @@
 #include "runtime/file_analysis.h"
 
 #include "base/clock.h"
+#include "elf/parser.h"
 #include "runtime/frame_gaps.h"
 #include "runtime/worker_pool.h"
 
@@ -14,6 +15,7 @@ struct file_job {
     struct runtime_context *contexts;
     struct module *module;    /* held */
     struct attachment *found; /* until the module takes it over */
+    bool lacks_answers;       /* of the parser, so the file is shown again */
     pthread_mutex_t mutex;
     pthread_cond_t ended;
     bool has_ended;
@@ -60,6 +62,7 @@ void file_analysis_free(struct file_analysis *analysis)
 static void run(struct worker_job *base)
 {
     struct file_job *job = (struct file_job *)base;
+    unsigned unanswered = parser_unanswered(job->module->file);
     for (uint32_t id = 1; !job->found && id < RUNTIME_ID_COUNT; id++) {
         struct runtime_context *context = &job->contexts[id];
         struct runtime_module *found = context->ops->analyse ? context->ops->analyse(context, job->module) : NULL;
@@ -70,6 +73,8 @@ static void run(struct worker_job *base)
     }
     if (!job->found)
         job->found = (struct attachment *)frame_gaps_analyse(job->module);
+    module_search_for_allocator(job->module);
+    job->lacks_answers = parser_unanswered(job->module->file) != unanswered;
     pthread_mutex_lock(&job->mutex);
     job->has_ended = true;
     pthread_cond_signal(&job->ended);
@@ -78,7 +83,7 @@ static void run(struct worker_job *base)
 
 static void take_answer(struct file_job *job)
 {
-    if (job->module->analysed)
+    if (job->module->analysed || job->lacks_answers)
         return;
     job->module->runtime = job->found;
     job->module->analysed = true;

@@ -1,4 +1,5 @@
-/* Has each mapped file shown to the runtimes once, on a worker. Only for whoever holds the tracker's lock.
+/* Has each mapped file shown to the runtimes and searched for an allocator once, on a worker. Only for whoever holds
+ * the tracker's lock.
  *
  * The caller waits for the answer, so that an interpreter's first samples have its frames. But a file chooses how long
  * its tables take to search, so the wait is short, and a late answer is there for a later call. */

@@ -13,6 +13,7 @@ struct root {
     int fd;
     bool is_foreign;    /* not the target's, which may therefore name nothing in it but installed debug files */
     bool holds_program; /* a foreign root in which files beside the program may be opened too */
+    int *parser_code;   /* set if the parser fails on a file that is found */
 };
 
 static bool read_links(struct debug_files *found, const struct elf_file *file, struct debug_links *links)
@@ -31,9 +32,12 @@ static int open_in(struct root root, const char *path, bool is_beside_program)
 }
 
 /* Takes the descriptor, or -1. Where both have a build id, they must agree. */
-static struct elf_file *open_candidate(int fd, const char *build_id, bool needs_build_id)
+static struct elf_file *open_candidate(struct root root, int fd, const char *build_id, bool needs_build_id)
 {
-    struct elf_file *candidate = fd >= 0 ? elf_file_open_data(fd, NULL) : NULL;
+    struct error error = {0};
+    struct elf_file *candidate = fd >= 0 ? elf_file_open_data(fd, &error) : NULL;
+    if (error.code == EAGAIN || error.code == PARSER_GAVE_UP)
+        *root.parser_code = error.code;
     if (!candidate)
         return NULL;
     const char *own_id = elf_file_build_id(candidate);
@@ -49,7 +53,7 @@ static struct elf_file *open_by_build_id(struct root root, const char *build_id)
         return NULL;
     char path[PATH_MAX];
     snprintf(path, sizeof(path), DEBUG_FOLDER "/.build-id/%.2s/%s.debug", build_id, build_id + 2);
-    return open_candidate(open_in(root, path, false), build_id, true);
+    return open_candidate(root, open_in(root, path, false), build_id, true);
 }
 
 static bool is_same_file(const struct elf_file *a, const struct elf_file *b)
@@ -71,8 +75,8 @@ static struct elf_file *open_by_link(struct root root, const struct elf_file *fi
         char candidate_path[PATH_MAX];
         snprintf(candidate_path, sizeof(candidate_path), "%s%.*s%s%s", places[i].before_folder,
                  (int)(text_base_name(path) - path), path, places[i].after_folder, name);
-        struct elf_file *candidate =
-            open_candidate(open_in(root, candidate_path, !places[i].before_folder[0]), elf_file_build_id(file), false);
+        struct elf_file *candidate = open_candidate(root, open_in(root, candidate_path, !places[i].before_folder[0]),
+                                                    elf_file_build_id(file), false);
         if (candidate && !is_same_file(candidate, file))
             return candidate;
         elf_file_release(candidate);
@@ -95,14 +99,14 @@ static struct elf_file *open_supplement(struct root root, const struct debug_lin
         return NULL;
     struct elf_file *supplement = open_by_build_id(root, id);
     if (supplement || name[0] == '/')
-        return supplement ? supplement : open_candidate(open_in(root, name, false), id, true);
+        return supplement ? supplement : open_candidate(root, open_in(root, name, false), id, true);
     /* A relative name starts from the file with the DWARF, which lies beside the program or in the debug folder. */
     static const char *const prefixes[] = {"", DEBUG_FOLDER};
     for (size_t i = 0; i < ARRAY_LENGTH(prefixes) && !supplement; i++) {
         char path[PATH_MAX];
         snprintf(path, sizeof(path), "%s%.*s%s", prefixes[i], (int)(text_base_name(program_path) - program_path),
                  program_path, name);
-        supplement = open_candidate(open_in(root, path, false), id, true);
+        supplement = open_candidate(root, open_in(root, path, false), id, true);
     }
     return supplement;
 }
@@ -116,6 +120,7 @@ static void find_in(struct debug_files *found, const struct elf_file *file, cons
 {
     if (root.fd < 0)
         return;
+    root.parser_code = &found->parser_code;
     struct debug_links links;
     if (!found->separate && !debug_files_has_dwarf(file)) {
         found->separate = open_by_build_id(root, elf_file_build_id(file));

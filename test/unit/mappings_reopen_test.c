@@ -1,11 +1,13 @@
 #include <dirent.h>
 #include <fcntl.h>
+#include <gnu/libc-version.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "elf/parser.h"
 #include "process/process_table.h"
 #include "support/symbols.h"
 
@@ -219,6 +221,53 @@ static void a_file_that_found_no_descriptor_is_tried_ever_less_often_until_it_do
     program_release(program);
 }
 
+static const char *failing_request;
+static int failing_code;
+
+static int fail_request(const struct parser_request *request, int code, struct parser_buffer *reply UNUSED)
+{
+    return strcmp(request->name, failing_request) == 0 ? failing_code : code;
+}
+
+static struct user *scan_with_failing(struct rig *rig, const char *request, int code)
+{
+    failing_request = request;
+    failing_code = code;
+    parser_intercept(fail_request);
+    struct user *user = scan(rig, start_user(rig, "first"));
+    parser_intercept(NULL);
+    return user;
+}
+
+static struct module *module_at(struct rig *rig, const struct user *user, uint64_t address)
+{
+    struct program *program = process_table_find(rig->table, (uint32_t)user->pid, rig->now_ns);
+    struct mapping mapping;
+    assert_true(program_find_code(program, address, rig->now_ns, &mapping));
+    program_release(program);
+    return mapping.module;
+}
+
+static void exports_that_the_parser_did_not_tell_are_asked_for_again(void **state)
+{
+    struct rig *rig = *state;
+    struct user *user = scan_with_failing(rig, "exports", EAGAIN);
+    pass_seconds(rig, 10);
+    struct module *c_library = module_at(rig, user, (uintptr_t)gnu_get_libc_version);
+    assert_true(c_library->has_own_allocator);
+    module_release(c_library);
+}
+
+static void a_file_on_whose_headers_the_parser_fails_is_not_called_malformed(void **state)
+{
+    struct rig *rig = *state;
+    struct user *user = scan_with_failing(rig, "ELF headers", PARSER_GAVE_UP);
+    struct module *module = module_at(rig, user, user->address);
+    assert_ptr_equal(module->gap, &parser_gave_up_gap);
+    assert_int_equal(rig->symbols.counters.files_malformed, 0);
+    module_release(module);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -226,6 +275,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_copy_is_closed_after_its_user_whether_or_not_a_twin_runs_on),
         TEST(a_touched_copy_costs_its_twin_nothing),
+        TEST(exports_that_the_parser_did_not_tell_are_asked_for_again),
+        TEST(a_file_on_whose_headers_the_parser_fails_is_not_called_malformed),
         TEST(an_overwritten_copy_costs_its_twin_nothing),
         TEST(a_twin_that_has_become_another_program_is_not_taken),
         TEST(a_file_that_found_no_descriptor_is_tried_ever_less_often_until_it_does),

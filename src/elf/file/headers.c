@@ -279,8 +279,7 @@ int elf_headers_load(const struct elf_file *file, bool runs, struct elf_headers 
     struct loading loading = {.runs = runs, .headers = headers};
     struct parser_call call = {.files = {file}, .input = &runs, .input_bytes = sizeof(runs), .result = &loading};
     if (parser_ask(&headers_request, &call) != 0)
-        return errno == PARSER_GAVE_UP ? malformed(error, "the parser failed on its headers")
-                                       : error_set_errno(error, errno, "cannot read the file");
+        return error_set_errno(error, errno, "cannot have its headers parsed");
     if (loading.lacks_memory)
         return error_no_memory(error);
     return loading.reason[0] ? malformed(error, loading.reason) : 0;

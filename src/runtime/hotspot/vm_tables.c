@@ -5,6 +5,7 @@
 
 #include "base/intern_table.h"
 #include "base/macros.h"
+#include "elf/parser.h"
 
 #define MAX_ENTRIES 8192
 #define MAX_ENTRY_BYTES 128
@@ -127,7 +128,8 @@ struct vm_tables *vm_tables_read(const struct elf_file *file, uint64_t bias, str
 {
     struct vm_tables *tables = calloc(1, sizeof(*tables));
     struct reader reader = {.file = file, .bias = bias, .access = access};
-    if (tables && read_members(tables, &reader) && read_types(tables, &reader))
+    unsigned unanswered = parser_unanswered(file);
+    if (tables && read_members(tables, &reader) && read_types(tables, &reader) && parser_unanswered(file) == unanswered)
         return tables;
     vm_tables_free(tables);
     return NULL;

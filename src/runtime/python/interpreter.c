@@ -78,6 +78,7 @@ struct findings {
     uint64_t obstacle;
     uint64_t minor;
     struct elf_range runtime;
+    struct elf_range timed_wait;
     struct code_fragments loop;
     struct code_fragments idle_waits;
     struct code_fragments semaphore_waits;
@@ -106,6 +107,7 @@ static enum obstacle examine(struct findings *findings, const struct finder *fin
                               sizeof(findings->own_offsets)) < 0)
         return UNUSUAL_BUILD;
     code_fragments_add_function(&findings->loop, finder->file, loop);
+    elf_file_find_symbol(finder->file, PYTHON_TIMED_WAIT, &findings->timed_wait);
     python_find_queue_get(&findings->idle_waits, finder->file);
     python_find_semaphore_acquire(&findings->semaphore_waits, finder->file);
     return NO_OBSTACLE;
@@ -145,6 +147,7 @@ static enum obstacle learn(struct python_interpreter *interpreter, struct elf_fi
     if (findings.obstacle)
         return (enum obstacle)findings.obstacle;
     interpreter->runtime = findings.runtime;
+    interpreter->timed_wait = findings.timed_wait;
     interpreter->loop = findings.loop;
     interpreter->idle_waits = findings.idle_waits;
     interpreter->semaphore_waits = findings.semaphore_waits;
@@ -169,9 +172,10 @@ struct runtime_module *python_interpreter_analyse(struct runtime_context *contex
         return NULL;
     interpreter->module.attachment.destroy = destroy;
     interpreter->source = module->source;
+    unsigned unanswered = parser_unanswered(module->file);
     enum obstacle obstacle = learn(interpreter, module->file, is_named_python);
     interpreter->module.unsupported = obstacle ? &obstacles[obstacle].gap : NULL;
-    if (obstacle)
+    if (obstacle && parser_unanswered(module->file) == unanswered)
         log_warning(context->log, "the Python in %s %s; showing only its native frames", module->source->path,
                     obstacles[obstacle].what);
     return &interpreter->module;

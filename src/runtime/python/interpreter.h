@@ -5,12 +5,15 @@
 #include "runtime/python/layout.h"
 #include "runtime/runtime.h"
 
+#define PYTHON_TIMED_WAIT "pthread_cond_timedwait"
+
 struct python_interpreter {
     struct runtime_module module;
     const struct code_source *source;
     unsigned minor;
     struct python_layout layout;
-    struct elf_range runtime; /* _PyRuntime */
+    struct elf_range runtime;    /* _PyRuntime */
+    struct elf_range timed_wait; /* pthread_cond_timedwait, if the C library is linked in */
     struct code_fragments loop;
     struct code_fragments idle_waits;      /* built-in functions that wait for work on a lock */
     struct code_fragments semaphore_waits; /* multiprocessing's, if that is built in */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "elf/parser.h"
 #include "model/wait_names.h"
 
 static bool file_starts_with(const struct code_source *source, const char *prefix)
@@ -51,15 +52,16 @@ static bool is_musl(const struct code_source *source)
 
 static void find_timed_wait(struct python_waits *waits, const struct runtime_sample *sample, size_t index)
 {
-    static const char name[] = "pthread_cond_timedwait";
     struct mapping mapping;
     if (!program_find_code(sample->program, sample->addresses[index], sample->time_ns, &mapping))
         return;
     const struct elf_file *file = mapping.module->file;
-    struct elf_range range;
-    if (file && (elf_file_find_export(file, name, &range) || elf_file_find_symbol(file, name, &range)))
+    unsigned unanswered = parser_unanswered(file);
+    struct elf_range range = waits->interpreter->timed_wait;
+    if (mapping.module->source == waits->interpreter->source ||
+        (file && elf_file_find_export(file, PYTHON_TIMED_WAIT, &range)))
         waits->timed_wait = (struct elf_range){.address = range.address + mapping.bias, .size = range.size};
-    waits->knows_timed_wait = true;
+    waits->knows_timed_wait = parser_unanswered(file) == unanswered;
     module_release(mapping.module);
 }
 
