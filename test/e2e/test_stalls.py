@@ -43,8 +43,10 @@ def test_the_holder_is_the_function_that_took_the_lock(
 @pytest.mark.alone
 @pytest.mark.tools("taskset")
 def test_a_holder_that_only_its_waiters_preempt_is_running(quartet, assert_share):
-    # Ahead of whatever else the machine runs, which would preempt it too.
-    one_cpu = ["nice", "-n", -20, "taskset", "--cpu-list", min(os.sched_getaffinity(0))]
+    # Ahead of whatever else the machine runs, which would preempt it too. Where each session is a group of the
+    # scheduler's, a thread's own niceness counts only within that.
+    ahead = ["sh", "-c", 'echo -20 2>/dev/null >/proc/self/autogroup; exec nice -n -20 "$@"', "sh"]
+    one_cpu = [*ahead, "taskset", "--cpu-list", min(os.sched_getaffinity(0))]
     batches, _ = quartet.record([*one_cpu, workload("convoy"), "compute", 50])
     blamed = batches.samples("lock").labelled(holder="rebuild_index")
     assert_share("while it ran", blamed.labelled(holder_state="running"), blamed, "delay", 0.5)
@@ -142,6 +144,16 @@ def test_a_run_that_ends_in_an_exit_is_listed_once_as_ended(quartet, engine):
     assert len({run["start_ns"] for run in runs}) == len(runs), runs
     assert not any(run["ongoing"] for run in runs), runs
     assert "perl_run" in max(runs, key=lambda run: run["start_ns"])["stack"], runs
+
+
+def test_a_sample_in_the_middle_of_an_exit_does_not_open_the_run_again(quartet):
+    # Windows of their own, since each lists only ten runs.
+    script = 'for i in $(seq 40); do "$0" sleep 1 work 15 >/dev/null; sleep 0.1; done'
+    batches, _ = quartet.record(["sh", "-c", script, workload("scripted_a")], "--engine", "bpf", "-F", 4999)
+    for batch in batches:
+        runs = [(run["tid"], run["start_ns"]) for run in batch.manifest["longest_runs"]]
+        assert len(set(runs)) == len(runs), batch.manifest["longest_runs"]
+    assert any(run["comm"] == "scripted_a" and not run["ongoing"] for run in listed(batches, "longest_runs"))
 
 
 @pytest.mark.parametrize("engine", ["bpf", "perf"])

@@ -21,6 +21,9 @@ struct wait_cause {
     uint8_t has_timeout;
 };
 
+/* The thread is exiting, and its last run has been reported. */
+#define RUN_OVER UINT64_MAX
+
 /* Having this is what it means for a thread to be followed. */
 struct thread_state {
     uint64_t event_ns; /* its last switch */
@@ -34,7 +37,7 @@ struct thread_state {
     uint32_t own_tid;
     uint32_t holder_tid; /* of the lock that it is blocked on */
     uint64_t asked_ns;
-    uint64_t run_start_ns;
+    uint64_t run_start_ns; /* or RUN_OVER */
     uint64_t file_read_ns;
     uint32_t file_fd;
     uint32_t file_mode;

@@ -55,7 +55,11 @@ int on_thread_exit(void *context UNUSED)
         return 0;
     uint64_t now_ns = bpf_ktime_get_ns();
     const struct window_plan *plan = current_plan();
-    end_run(state, plan, now_ns);
+    /* A sample can interrupt this hook, and after the report it must not open the run again. */
+    uint64_t run_start_ns = run_start(state, plan);
+    state->run_start_ns = RUN_OVER;
+    keep_order();
+    end_run(run_start_ns, plan, now_ns);
     /* Also during a pause that has only just begun: the window before it may still lack this thread's totals. */
     uint32_t profiles = plan->profiles | (now_ns - plan->start_ns < NS_PER_S ? plan->previous_profiles : 0);
     if (profiles & PROFILES_WITH_TOTALS)

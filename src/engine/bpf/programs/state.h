@@ -54,7 +54,7 @@ static __always_inline uint64_t run_start(const struct thread_state *state, cons
 /* A thread still takes samples after its exit was reported, and before an unreported arrival is caught up with. */
 static __always_inline bool is_between_runs(const struct thread_state *state, const struct window_plan *plan)
 {
-    return state->phase == PHASE_EXITED ||
+    return state->run_start_ns == RUN_OVER ||
            (state->phase == PHASE_BLOCKED && state->event_ns >= plan->tracking_since_ns);
 }
 

@@ -109,9 +109,8 @@ __noinline int report_run(uint64_t start_ns, uint64_t now_ns)
     return 0;
 }
 
-static __always_inline void end_run(const struct thread_state *state, const struct window_plan *plan, uint64_t now_ns)
+static __always_inline void end_run(uint64_t start_ns, const struct window_plan *plan, uint64_t now_ns)
 {
-    uint64_t start_ns = run_start(state, plan);
     if (now_ns >= start_ns + LONG_RUN_NS && start_ns && plan->profiles & PROFILE_BIT(PROFILE_CPU))
         report_run(start_ns, now_ns);
 }
@@ -129,7 +128,7 @@ static __always_inline void switch_out(struct task_struct *task, struct thread_s
     }
     end_change(state, sleep_state ? PHASE_BLOCKED : PHASE_PREEMPTED, now_ns);
     if (sleep_state)
-        end_run(state, plan, now_ns);
+        end_run(run_start(state, plan), plan, now_ns);
 }
 
 /* The arguments are whether it is a preemption, the two tasks, and the state of the one that leaves. */
