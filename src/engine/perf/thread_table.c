@@ -16,6 +16,9 @@
 #define COMPARE_AFTER_NS (10 * NS_PER_MS)
 #define COMPARE_WITHIN_NS (2 * NS_PER_S)
 #define DRIFT_NS ((int64_t)NS_PER_MS)
+#define COMPARE_ATTEMPTS 3
+/* At a window's end, which thousands of busy threads must not hold up. */
+#define LONGEST_COMPARING_NS (100 * NS_PER_MS)
 /* The kernel tells of a loss with its next record, so this soon after a full buffer it is no news. */
 #define LOSS_REPORT_NS (10 * NS_PER_MS)
 
@@ -412,6 +415,28 @@ uint64_t thread_table_catch_up(struct thread_table *table)
     return table->read_until_ns;
 }
 
+/* Reads the scheduler's count for a thread that has run since the last reading, for `least_ns` unless that is old. */
+static void compare_clocks_if_due(struct thread_table *table, uint32_t pid, uint32_t tid, uint64_t least_ns)
+{
+    struct thread_state *thread = find_live(table, tid);
+    uint64_t ran_ns = thread ? thread_state_ran_until(thread, table->read_until_ns) : 0;
+    if (!thread || ran_ns <= thread->compared_ran_ns ||
+        (ran_ns < thread->compared_ran_ns + least_ns && table->read_until_ns < thread->compared_ns + COMPARE_WITHIN_NS))
+        return;
+    /* If this thread loses its CPU in between, the count and the records are not of one moment. */
+    for (int attempt = 0; attempt < COMPARE_ATTEMPTS; attempt++) {
+        uint64_t now_ns = thread_table_catch_up(table);
+        struct thread_clocks clocks = proc_read_thread_clocks(pid, tid);
+        thread = find_live(table, tid);
+        if (!thread)
+            return;
+        if (table->config->clock->now_ns(table->config->clock) < now_ns + DRIFT_NS) {
+            thread_state_compare_clocks(thread, clocks, table->count_lag_ns, now_ns);
+            return;
+        }
+    }
+}
+
 void thread_table_open_window(struct thread_table *table, const struct window *window)
 {
     thread_table_read_until(table, window->start_ns);
@@ -421,10 +446,16 @@ void thread_table_open_window(struct thread_table *table, const struct window *w
             table->enabled_since_ns[kind] = window->start_ns;
     }
     table->bounds = window_bounds_next(table->bounds, window->start_ns);
-    for (size_t i = 0; i < table->threads.count; i++)
-        thread_state_mark_window(thread_table_at(table, i), table->bounds);
     table->previous_profiles = table->window.profiles;
     table->window = *window;
+    /* What a switch adds to the count changes with the machine's load, and no later reading mends the last window. */
+    uint64_t deadline_ns = table->config->clock->now_ns(table->config->clock) + LONGEST_COMPARING_NS;
+    for (size_t i = 0; i < table->threads.count; i++) {
+        const struct thread_state *thread = thread_table_at(table, i);
+        if (table->previous_profiles & PROFILE_BIT(PROFILE_CPU) && table->read_until_ns < deadline_ns)
+            compare_clocks_if_due(table, thread->pid, thread->tid, 0);
+        thread_state_mark_window(thread_table_at(table, i), table->bounds);
+    }
 }
 
 /* Ends the wait early enough for the running that no record has shown. */
@@ -476,21 +507,6 @@ size_t thread_table_count_live(const struct thread_table *table)
     return count;
 }
 
-static void compare_clocks_if_due(struct thread_table *table, uint32_t pid, uint32_t tid)
-{
-    struct thread_state *thread = find_live(table, tid);
-    uint64_t ran_ns = thread ? thread_state_ran_until(thread, table->read_until_ns) : 0;
-    if (!thread || ran_ns <= thread->compared_ran_ns ||
-        (ran_ns < thread->compared_ran_ns + COMPARE_AFTER_NS &&
-         table->read_until_ns < thread->compared_ns + COMPARE_WITHIN_NS))
-        return;
-    uint64_t now_ns = thread_table_catch_up(table);
-    struct thread_clocks clocks = proc_read_thread_clocks(pid, tid);
-    thread = find_live(table, tid);
-    if (thread && table->config->clock->now_ns(table->config->clock) < now_ns + DRIFT_NS)
-        thread_state_compare_clocks(thread, clocks, table->count_lag_ns, now_ns);
-}
-
 void thread_table_sweep(struct thread_table *table, uint64_t before_ns)
 {
     for (size_t i = table->threads.count; i--;) {
@@ -499,7 +515,7 @@ void thread_table_sweep(struct thread_table *table, uint64_t before_ns)
             free_thread(slot->thread);
             hash_table_remove(&table->threads, slot);
         } else {
-            compare_clocks_if_due(table, slot->thread->pid, slot->tid);
+            compare_clocks_if_due(table, slot->thread->pid, slot->tid, COMPARE_AFTER_NS);
         }
     }
 }
