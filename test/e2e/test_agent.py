@@ -5,8 +5,8 @@ import os
 import re
 import signal
 import socket
-import time
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -60,7 +60,9 @@ def test_a_stop_that_cannot_build_the_last_batch_still_counts_the_queued_ones(qu
         agent.wait_for_batches(1)
         client.do("enable")
         target.signal(signal.SIGCONT)
-        time.sleep(0.3)
+        clock = Path(f"/proc/{target.pid}/schedstat")
+        enough_ns = int(clock.read_text().split()[0]) + 100_000_000
+        target.wait_until(lambda: int(clock.read_text().split()[0]) > enough_ns, "its work")
         agent.process.signal(signal.SIGTERM)
         agent.process.wait()
     assert agent.process.returncode == 1

@@ -79,14 +79,14 @@ def test_hundreds_of_toggles_keep_all_that_was_enabled_and_nothing_else(control,
 
 
 def test_a_change_of_rate_keeps_values_scaled(control, target, assert_close):
-    recorder, client = control("-F", 250, "--profiles", "cpu")
+    recorder, client = control("-F", 1250, "--profiles", "cpu")
     slow_ns = target.work("wanted", 2000)
-    client.do("set_rate 1000")
+    client.do("set_rate 4000")
     fast_ns = target.work("wanted", 800)
     client.do("set_period 1s")
     slow, fast, timed = recorder.wait_for_batches(3)[:3]
     assert (slow.end_ns, fast.end_ns, timed.duration_ns) == (fast.start_ns, timed.start_ns, 10**9)
-    for batch, truth_ns, hz in ((slow, slow_ns, 250), (fast, fast_ns, 1000)):
+    for batch, truth_ns, hz in ((slow, slow_ns, 1250), (fast, fast_ns, 4000)):
         samples = batch.samples("cpu")
         assert batch.profile("cpu").period * hz == 10**9
         assert_close(f"samples at {hz} Hz", samples.total("samples") * 1e9 / hz, truth_ns, 0.1, stolen=target.stolen_ns)
@@ -151,7 +151,7 @@ def test_dropped_timers_stop_though_another_process_has_their_descriptors(contro
         for number in perf_events(pid):
             copies.callback(os.close, ctypes.CDLL(None).syscall(PIDFD_GETFD, process, number, 0))
         client.do("set_rate 1000")
-        truth_ns = target.work("wanted", 1000)
+        truth_ns = target.work("wanted", 2000)
         measured = recorder.stop().samples("cpu").under("wanted").total("samples") * 1e9 / 1000
     assert_close("samples", measured, truth_ns, 0.1, stolen=target.stolen_ns)
 
@@ -195,7 +195,7 @@ def test_hooks_that_stay_disabled_are_detached_and_come_back(control, target):
     # Those that keep track of which processes are targets stay.
     wait_until(lambda: all(re.search("fork|cgroup", name) for name in hooks()), "the hooks to be detached")
     client.do("enable")
-    target.work("wanted", 100)
+    target.work("wanted", 300)
     _, without_alloc, last = recorder.stop()
     assert "alloc.pb.gz" not in without_alloc.manifest["profiles"]
     assert all(last.samples(kind).under("wanted") for kind in KINDS if kind != "lock")
@@ -231,7 +231,7 @@ def test_one_client_drives_perf_and_quartet_alike(processes, quartet, target, tm
     client.do("ping")
     target.work("unwanted", 50)
     client.do("enable", ending=b"\n\0")
-    wanted_ns = target.work("wanted", 300)
+    wanted_ns = target.work("wanted", 1000)
     for command in ("evlist", "evlist -v", "evlist -g", "evlist -F", "disable cpu-clock"):
         client.do(command)
     client.do("disable", ending=b"")

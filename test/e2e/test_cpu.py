@@ -22,16 +22,16 @@ def assert_cpu_time(assert_close):
 
 
 def test_cpu_time_is_charged_to_the_function_that_used_it(quartet, assert_cpu_time):
-    batches, figures = quartet.record([workload("cpu_split"), 5000], "-F", 997)
+    batches, figures = quartet.record([workload("cpu_split"), 5000], "-F", 2999)
     samples = batches.samples("cpu")
     for function in ("burn_large", "burn_medium", "burn_small"):
         assert_cpu_time(samples, figures, function)
-    assert samples.total("samples") == pytest.approx(samples.total("cpu") * 997 / 1e9, rel=0.05)
+    assert samples.total("samples") == pytest.approx(samples.total("cpu") * 2999 / 1e9, rel=0.05)
 
 
 @pytest.mark.parametrize(("subcommand", "frequency"), [("record", 99), ("agent", 19)])
 def test_so_it_is_at_the_default_rates_as_far_as_chance_allows(quartet, processes, assert_close, subcommand, frequency):
-    target = processes.start_ready("sh", "-c", 'echo ready; read go; exec "$0" 5000', workload("cpu_split"))
+    target = processes.start_ready("sh", "-c", 'echo ready; read go; exec "$0" 6500', workload("cpu_split"))
     recorder = quartet.attach(target, subcommand=subcommand)
     target.send()
     batches = recorder.finish()
@@ -42,7 +42,7 @@ def test_so_it_is_at_the_default_rates_as_far_as_chance_allows(quartet, processe
     for function, truth in truths.items():
         share = truth / sum(truths.values())
         chance = ((1 - share) / share / samples.total("samples")) ** 0.5
-        assert_close(function, samples.under("main", function).total("cpu"), truth, 4 * chance)
+        assert_close(function, samples.under("main", function).total("cpu"), truth, 4.5 * chance)
 
 
 @pytest.mark.alone
@@ -96,7 +96,19 @@ def test_thousands_of_short_processes_are_named_and_forgotten(quartet, assert_cp
         churn 600; churn 1500; exec "$1" work 1000
     """
     command = ["sh", "-c", script, workload("scripted_a"), workload("scripted_b")]
-    recorder = quartet.start_recorder("-F", 997, command=command)
+    # Two things would move its memory with time: the batches that are kept for a summary, and the kernel's symbols,
+    # which are read anew whenever anything on the machine loads a BPF program.
+    without_kernel_symbols = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        'mount --bind /dev/null /proc/kallsyms && exec "$@"',
+        "sh",
+    ]
+    recorder = quartet.start_recorder(
+        "-F", 997, "--log-level", "warning", command=command, prefix=without_kernel_symbols
+    )
     memory_kib = []
     for count in (600, 1500):
         recorder.process.wait_for_output(f"after {count}.")

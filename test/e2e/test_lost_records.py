@@ -8,6 +8,7 @@ import time
 import pytest
 
 from support.control import Dialogue
+from support.ordinary_user import kernel_setting
 from support.paths import workload
 
 pytestmark = pytest.mark.root
@@ -52,9 +53,25 @@ def test_a_program_whose_exec_was_lost_has_its_own_names(quartet, target, tmp_pa
     recorder = quartet.attach(target.process, "--profiles", "cpu")
     with stopped(recorder):
         target.ask(FLOOD)
+        target.ask("threads 2")
         assert target.ask(f"exec {successor}") == "ready"
-        target.ask("burn 100")
+        target.ask("burn 300")
     recorder.wait_for_batches(len(recorder.batches) + 1)
+    samples = recorder.stop().samples("cpu")
+    assert samples.under("work").totals_by("service_name", "cpu").keys() == {"successor"}, samples.describe("cpu")
+
+
+def test_a_flood_of_threads_costs_no_names_of_what_starts_behind_it(quartet, target, tmp_path):
+    """The kernel sends records of threads to every buffer that gets those of mappings."""
+    successor = shutil.copy(workload("record_flood"), tmp_path / "successor")
+    recorder = quartet.attach(target.process, "--profiles", "cpu")
+    with stopped(recorder):
+        for _ in range(70):
+            target.ask("threads 100")
+        assert target.ask(f"exec {successor}") == "ready"
+        target.ask("burn 300")
+    target.ask("threads 1")
+    recorder.process.wait_until(lambda: recorder.batches.counter("profiler", "process_events_lost"), "the loss")
     samples = recorder.stop().samples("cpu")
     assert samples.under("work").totals_by("service_name", "cpu").keys() == {"successor"}, samples.describe("cpu")
 
@@ -63,7 +80,9 @@ def test_a_process_that_came_and_went_unreported_is_in_coverage(quartet, target)
     recorder = quartet.attach(target.process, "--profiles", "cpu")
     with stopped(recorder):
         target.ask(FLOOD)
-        target.ask("child 100")
+        # A fork's record is smaller than a mapping's, and could still fit.
+        target.ask("threads 2")
+        target.ask("child 300")
     batches = recorder.stop()
     children = set(batches.samples("cpu").totals_by("pid", "cpu")) - {target.pid}
     gaps = [gap for gap in batches.coverage(profile="cpu") if "lost or late" in gap["reason"]]
@@ -71,8 +90,13 @@ def test_a_process_that_came_and_went_unreported_is_in_coverage(quartet, target)
     assert children <= {pid for gap in gaps for pid in gap.get("pids", [gap["pid"]])}
 
 
+@pytest.mark.tools("setpriv")
 def test_thousands_of_threads_that_start_and_end_together_lose_no_record(quartet, target):
-    recorder = quartet.attach(target.process, "--profiles", "cpu")
+    if kernel_setting("perf_event_paranoid") not in (1, 2):
+        pytest.skip("needs kernel.perf_event_paranoid=1 or 2")
+    # With the right to them, the whole machine's records would share the buffer for as long as it is stopped.
+    own_records_only = ["setpriv", "--bounding-set=-perfmon,-sys_admin"]
+    recorder = quartet.attach(target.process, "--profiles", "cpu", "--engine", "perf", prefix=own_records_only)
     with stopped(recorder):
         target.ask("threads 2500")
     target.ask("threads 1")

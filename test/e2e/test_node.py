@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -55,8 +56,7 @@ def test_deleted_programs_do_not_stay_open_and_memory_plateaus(node, note):
         "paths = [pathlib.Path(f'{sys.argv[1]}{i}') for i in range(1000)]\n"
         "for path in paths:\n"
         "    path.write_bytes(pathlib.Path('/bin/true').read_bytes() + bytes(path))\n"
-        "    path.chmod(0o755); os.waitpid(os.posix_spawn(path, [path], {}), 0)\n"
-        "for path in paths: path.unlink()"
+        "    path.chmod(0o755); os.waitpid(os.posix_spawn(path, [path], {}), 0)"
     )
 
     def holds_deleted_files():
@@ -64,7 +64,11 @@ def test_deleted_programs_do_not_stay_open_and_memory_plateaus(node, note):
 
     def memory_after_round(name):
         node.processes.output(*node.namespace.prefix, sys.executable, "-c", churn, name)
-        assert holds_deleted_files()
+        node.agent.process.wait_until(
+            lambda: any(f"/{name}" in path for path in open_files(agent).values()), "its files"
+        )
+        for number in range(1000):
+            (node.processes.folder / f"{name}{number}").unlink()
         node.agent.process.wait_until(lambda: not holds_deleted_files(), "the files to close", 20)
         node.fresh_batch()
         return memory_bytes(agent, "RssAnon")
@@ -95,14 +99,18 @@ def test_a_very_large_program_stays_within_the_budget(quartet, processes, assert
 def test_sixty_thousand_mappings_cost_no_rescans_and_keep_their_callers(quartet, processes, assert_share):
     recorder = quartet.attach(processes.start_ready(workload("node_load"), "mappings", 60_000), "-F", 499)
     before_bytes = read_bytes(recorder.process.pid)
+    first_seen_ns = time.time_ns()
     recorder.wait_for_batches(2)
     assert memory_bytes(recorder.process.pid) < 128 << 20
     # A list of the mappings has 3 MB, and hundreds of them change in this time.
     assert read_bytes(recorder.process.pid) - before_bytes < 40 << 20
-    batches = recorder.stop()
-    samples = batches.samples("cpu")
+    # A collector that is late has not loaded the rules by the second window.
+    settled = recorder.process.wait_until(
+        lambda: next((batch for batch in recorder.batches if batch.start_ns > first_seen_ns), None), "a later window"
+    )
+    samples = recorder.stop().samples("cpu")
     assert_share("with callers", samples.under("main", "run_generated_code"), samples, "samples", 0.95)
-    assert batches[1].counter("cpu", "unwound_on_host") < batches[1].counter("cpu", "samples") / 10
+    assert settled.counter("cpu", "unwound_on_host") < settled.counter("cpu", "samples") / 10
 
 
 def test_a_flood_of_allocations_does_not_crowd_out_a_quiet_process(quartet, processes):

@@ -82,6 +82,7 @@ def test_a_stuck_thread_fills_every_window_and_leaves_no_lump(quartet, processes
     before_release = recorder.wait_for_batches(2)
     target.send()
     recorder.wait_for_batches(len(before_release) + 2)
+    recorder.process.wait_until(lambda: recorder.batches.samples("offcpu").under("after_gate"), "the release")
     batches = recorder.stop()
 
     errors = []

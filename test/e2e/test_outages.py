@@ -96,7 +96,7 @@ def test_delivery_recovers_by_itself_from_silence_a_reset_and_a_500(quartet, idl
     script = iter([lambda: over.wait(60) and None, lambda: None, lambda: (500, b"disk on fire")])
     taken = []
     server.respond = lambda request: next(script, lambda: taken.append(request.event["seq"]) or (200, b""))()
-    recorder = quartet.attach(idle, "--upload", server.url, "--upload-timeout", "1s")
+    recorder = quartet.attach(idle, "--upload", server.url, "--upload-timeout", "3s")
     wait_until(lambda: len(taken) >= 2, "the recovery")
     over.set()
     batches = recorder.stop()
@@ -107,7 +107,8 @@ def test_delivery_recovers_by_itself_from_silence_a_reset_and_a_500(quartet, idl
 
 def test_secrets_stay_out_of_the_status_and_the_metrics(quartet, idle, server, tmp_path):
     server.respond = lambda request: (503, f"bad {request.headers['Authorization']} for {request.path}".encode())
-    agent = Agent(quartet, idle, "--upload", f"{server.url}/?k=in-the-query", "--upload-token", "in-a-header")
+    upload = ["--upload", f"{server.url}/?k=in-the-query", "--upload-token", "in-a-header"]
+    agent = Agent(quartet, idle, *upload, "--flush-timeout", "1000s")
     agent.recorder.process.signal(signal.SIGTERM)
     agent.wait_for_metric(1, "quartet_sink_failed_attempts_total")
     metrics = agent.listening.get("/metrics").decode()

@@ -29,6 +29,7 @@ class Spool:
     def fill(self, *arguments):
         process = self.quartet.run(*self.arguments, *arguments)
         assert process.returncode == 1
+        self.server.wait_until_idle()
         return process
 
     def drain(self):
@@ -110,7 +111,13 @@ def test_a_full_disk_costs_no_batch_while_the_process_lives(spool, quartet, proc
     inside = ["nsenter", f"--target={holder.pid}", "--mount", "--"]
     process = quartet.start(*spool.arguments, "--flush-timeout", "60s", *write_batches(tmp_path, 4), prefix=inside)
     process.wait_for_output("no space left on device; it waits in memory")
-    spool.is_up = True
+
+    # Each failure of the oldest is followed by a try of another, which would overtake it if the server came back then.
+    def come_back_for_the_oldest(request):
+        spool.is_up |= request.event["seq"] == 0
+        return spool.respond(request)
+
+    spool.server.respond = come_back_for_the_oldest
     process.finish()
     assert spool.arrived == [0, 1, 2, 3]
     assert processes.output(*inside, "find", spool.folder, "-type", "f") == ""

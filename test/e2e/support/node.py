@@ -77,7 +77,7 @@ class Node:
 
     def wait_for_batch(self, condition: Any, what: str) -> Batch:
         return self.agent.process.wait_until(
-            lambda: (batches := self.agent.batches) and condition(batches[-1]) and batches[-1], what, 20
+            lambda: (batches := self.agent.batches) and condition(batches[-1]) and batches[-1], what
         )
 
 
