@@ -154,11 +154,11 @@ static enum unwind_status walk_frames(struct stack_builder *builder, struct unwi
             return cursor.guessed ? UNWIND_NO_RULE : UNWIND_NO_MAPPING;
         add_user_frame(builder, mapping, address);
 
+        if (builder->observer)
+            builder->observer->walked(builder->observer, mapping, address);
         struct unwind_rule rule = {.kind = RULE_NONE};
         if (mapping->module->table)
             rule = rule_cache_find(builder->context->rules, mapping->module->table, address - mapping->bias);
-        if (builder->observer)
-            builder->observer->walked(builder->observer, mapping, address);
         if (has_skipped)
             frame_pointer_place_stack(&rule, &cursor);
         has_skipped = false;

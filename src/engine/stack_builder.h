@@ -6,7 +6,7 @@
 
 #define MAX_KERNEL_FRAMES 64
 
-/* Told of each address that the host had to find a rule for. */
+/* Told of each address that the host has to find a rule for, before it looks. */
 struct walk_observer {
     void (*walked)(struct walk_observer *observer, const struct mapping *mapping, uint64_t address);
 };

@@ -33,7 +33,8 @@ static void load_rules(struct walk_observer *observer, const struct mapping *map
 {
     struct bpf_stream *stream = CONTAINER_OF(observer, struct bpf_stream, observer);
     if (stream->loading_rules && mapping->module->table)
-        kernel_rules_load(stream->parts->rules, mapping->module, address - mapping->bias);
+        kernel_rules_load(stream->parts->rules, mapping->module, address - mapping->bias,
+                          stream->parts->context->rules);
 }
 
 static bool begin(struct bpf_stream *stream, const struct record_head *head, struct sample_origin *origin)

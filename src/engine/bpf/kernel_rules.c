@@ -91,7 +91,8 @@ static void load_chunk(struct kernel_rules *rules, const struct unwind_rows *row
     }
 }
 
-void kernel_rules_load(struct kernel_rules *rules, const struct module *module, uint64_t address)
+void kernel_rules_load(struct kernel_rules *rules, const struct module *module, uint64_t address,
+                       struct rule_cache *host_cache)
 {
     struct block_key key = {.chunk = address >> UNWIND_CHUNK_SHIFT, .table_id = unwind_table_id(module->table)};
     pthread_mutex_lock(&rules->mutex);
@@ -113,6 +114,8 @@ void kernel_rules_load(struct kernel_rules *rules, const struct module *module, 
          rows.list.count && !rows.is_partial && key.chunk <= last >> UNWIND_CHUNK_SHIFT; key.chunk++)
         load_chunk(rules, &rows, key);
     pthread_mutex_unlock(&rules->mutex);
+    if (rows.list.count)
+        rule_cache_offer(host_cache, module->table, address, &rows);
     unwind_rows_clear(&rows);
 }
 

@@ -4,12 +4,15 @@
 
 #include "engine/bpf/object.h"
 #include "process/module.h"
+#include "unwind/rule_cache.h"
 
 struct kernel_rules;
 
 struct kernel_rules *kernel_rules_new(const struct loaded_object *loaded, struct profiler_counters *counters);
 void kernel_rules_free(struct kernel_rules *rules); /* accepts NULL */
 
-/* `address` is as linked, and the module has a table. */
-void kernel_rules_load(struct kernel_rules *rules, const struct module *module, uint64_t address);
+/* `address` is as linked, and the module has a table. The host's cache gets the address's rules too, if they are read.
+ */
+void kernel_rules_load(struct kernel_rules *rules, const struct module *module, uint64_t address,
+                       struct rule_cache *host_cache);
 void kernel_rules_forget(struct kernel_rules *rules, const struct module *module);
