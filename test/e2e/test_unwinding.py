@@ -54,6 +54,24 @@ def test_the_chain_is_whole(samples_of, assert_share, case, callees):
     assert_share("whole chains", whole, samples, "samples", 0.99)
 
 
+@pytest.mark.parametrize("mode", ["deep", "signal_stack"])
+def test_stacks_are_whole_before_any_rule_is_loaded(quartet, processes, mode):
+    """Whole copies of these stacks would fill the buffer three times."""
+    target = processes.start_ready(workload("first_stacks"), mode, 400)
+    recorder = quartet.attach(target, "--engine", "bpf", "--profiles", "cpu", "-F", 199)
+    with recorder.frozen():
+        target.send()
+        target.wait_for_output("done")
+    batches = recorder.stop()
+    samples = batches.samples("cpu")
+    assert batches.counter("cpu", "unwound_on_host") > 50
+    assert not samples.under(re.compile(r"^\[unwind failed")), samples.describe("samples")
+    for side in ("left", "right"):
+        inner = samples.under(f"for_{side}")
+        assert inner
+        assert inner == inner.rooted_at("_start").under("main", "take_turns", side, "large_frame")
+
+
 def test_recursion_has_exactly_its_own_depth(samples_of):
     assert {sample.names.count("recurse") for sample in samples_of("deep").under("main", "work")} == {300}
 

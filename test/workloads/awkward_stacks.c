@@ -172,8 +172,6 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
         pid_t child = fork();
         if (child == 0) {
-            /* A copy holds only one stack, so there the few samples before the rules are loaded stay cut short. */
-            case_ns *= cases[i].run == on_signal_stack ? 4 : 1;
             cases[i].run();
             _exit(0);
         }

@@ -13,6 +13,7 @@
 #define ARCH_CODE_ADDRESS_MASK (~0ULL)
 
 /* Where the kernel saved the interrupted registers, from the stack pointer in the signal trampoline. */
+#define ARCH_SIGNAL_ALTERNATE_OFFSET 16 /* uc_stack */
 #define ARCH_SIGNAL_FRAME_OFFSET 120
 #define ARCH_SIGNAL_EXTRA_OFFSET 128
 #define ARCH_SIGNAL_STACK_OFFSET 160
@@ -29,6 +30,7 @@
 #define ARCH_MAX_PADDING_BYTES 4                  /* two instructions may be the signal trampoline */
 #define ARCH_CODE_ADDRESS_MASK ((1ULL << 48) - 1) /* drops a pointer authentication code */
 
+#define ARCH_SIGNAL_ALTERNATE_OFFSET 144
 #define ARCH_SIGNAL_FRAME_OFFSET 544
 #define ARCH_SIGNAL_EXTRA_OFFSET 552
 #define ARCH_SIGNAL_STACK_OFFSET 560

@@ -24,6 +24,8 @@ struct thread_info {
     }
 
 #define ARCH_THREAD_POINTER(task) ((task)->thread.fsbase)
+/* The ABI has a C library's begin with its own address. */
+#define ARCH_MAY_BE_CONTROL_BLOCK(address, first_word) ((first_word) == (address))
 #define ARCH_PC(regs) ((regs)->ip)
 #define ARCH_FIRST_ARGUMENT(regs) ((regs)->di)
 #define ARCH_CALL_NUMBER(regs) ((int32_t)(regs)->orig_ax)
@@ -64,6 +66,7 @@ struct thread_info {
 #define ARCH_32_BIT_CALL_ARGUMENTS ARCH_CALL_ARGUMENTS
 
 #define ARCH_THREAD_POINTER(task) ((task)->thread.uw.tp_value)
+#define ARCH_MAY_BE_CONTROL_BLOCK(address, first_word) true
 #define ARCH_PC(saved) ((saved)->pc)
 #define ARCH_FIRST_ARGUMENT(saved) ((saved)->regs[0])
 #define ARCH_CALL_NUMBER(saved) ((saved)->syscallno)

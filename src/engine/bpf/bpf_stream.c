@@ -283,6 +283,8 @@ struct stream *bpf_stream_new(const struct bpf_shared_parts *parts, enum profile
     }
     *stream =
         (struct bpf_stream){.stream = {.ops = &ops, .fd = -1}, .parts = parts, .kind = kind, .observer = {load_rules}};
+    /* An earlier stream's pages went with it. */
+    memset(parts->loaded.shared->page_hashes[kind], 0, sizeof(parts->loaded.shared->page_hashes[kind]));
     stream->builder = stack_builder_new(parts->context, &stream->observer);
     if (!stream->builder)
         error_no_memory(error);

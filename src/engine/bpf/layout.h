@@ -12,6 +12,7 @@
 /* Less than the machine's page: most stacks are shallow, and a burst of them must fit in a ring. */
 #define STACK_PAGE_BYTES 1024
 #define MAX_STACK_PAGES 320
+#define STACK_PAGE_SLOTS 128 /* for each ring; see programs/stack_copy.h */
 
 /* Equal to enum process_detail, whose header is not for BPF code. */
 enum {
@@ -66,6 +67,7 @@ struct shared_state {
     uint64_t exit_count;
     uint64_t move_count;
     uint64_t moves[MAX_MOVES]; /* the move's number, from 1, in the high half, and the PID in the low */
+    uint64_t page_hashes[PROFILE_COUNT][STACK_PAGE_SLOTS]; /* of the stack pages that each stream has kept */
 };
 
 /* One program in one process. */
@@ -155,6 +157,8 @@ struct record_section {
 /* In one walk. The kernel allows a hook 33 tail calls, and a hook may take two stacks. */
 #define MAX_RUNTIME_CALLS 16
 #define MAX_RECORD_SECTIONS (2 * MAX_RUNTIME_CALLS + 1)
+/* For two runtimes at their deepest. A stack with more is copied every time, however long it has been known. */
+#define RECORD_RUNTIME_WORDS (2 * RUNTIME_MAX_WORDS)
 
 /* Only the words that are used are sent. */
 struct sample_record {
@@ -180,13 +184,16 @@ struct sample_record {
     uint16_t section_words; /* which follow the kernel's frames */
     uint64_t thread_pointer;
     struct unwind_cursor cursor;
-    uint64_t words[RECORD_KERNEL_FRAMES + MAX_RECORD_SECTIONS + UNWIND_MAX_FRAMES + RUNTIME_MAX_WORDS];
+    uint64_t words[RECORD_KERNEL_FRAMES + MAX_RECORD_SECTIONS + UNWIND_MAX_FRAMES + RECORD_RUNTIME_WORDS];
 };
 
 struct stack_page_record {
     struct record_head head;
     uint64_t address;
-    uint8_t bytes[STACK_PAGE_BYTES];
+    uint64_t hash;
+    uint32_t slot;      /* in which the host is to keep it, or STACK_PAGE_SLOTS for none */
+    uint32_t is_repeat; /* of the page in that slot, so the record ends here */
+    uint64_t words[STACK_PAGE_BYTES / sizeof(uint64_t)];
 };
 
 /* From the iterators. The one for CPU time leaves out what follows that. */

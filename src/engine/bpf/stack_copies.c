@@ -4,14 +4,41 @@
 
 #define MAX_HELD_PAGES (3 * MAX_STACK_PAGES)
 
+static void keep(struct stack_copies *copies, const struct stack_page_record *page)
+{
+    struct stack_page_record **kept = &copies->kept[page->slot];
+    if (!*kept)
+        *kept = malloc(sizeof(**kept));
+    if (*kept)
+        **kept = *page;
+}
+
+/* The record that has the page's words, or NULL. A hash alone would let one process forge another's page. */
+static const struct stack_page_record *find_whole(struct stack_copies *copies, const struct stack_page_record *page)
+{
+    if (!page->is_repeat)
+        return page;
+    const struct stack_page_record *kept = page->slot < STACK_PAGE_SLOTS ? copies->kept[page->slot] : NULL;
+    bool is_same = kept && kept->hash == page->hash && kept->address == page->address &&
+                   kept->head.thread_serial == page->head.thread_serial;
+    return is_same ? kept : NULL;
+}
+
 void stack_copies_add(struct stack_copies *copies, const struct stack_page_record *page)
 {
+    if (!page->is_repeat && page->slot < STACK_PAGE_SLOTS)
+        keep(copies, page);
     if (copies->pages.count == MAX_HELD_PAGES) {
         free(copies->pages.items[0]);
         memmove(copies->pages.items, copies->pages.items + 1, --copies->pages.count * sizeof(*copies->pages.items));
     }
-    struct stack_page_record *copy = malloc(sizeof(*copy));
-    if (!copy || !array_push(&copies->pages, memcpy(copy, page, sizeof(*copy))))
+    const struct stack_page_record *whole = find_whole(copies, page);
+    struct stack_page_record *copy = whole ? malloc(sizeof(*copy)) : NULL;
+    if (!copy)
+        return;
+    *copy = *whole;
+    copy->head = page->head;
+    if (!array_push(&copies->pages, copy))
         free(copy);
 }
 
@@ -26,7 +53,7 @@ static bool read_word(struct unwind_memory *memory, uint64_t address, uint64_t *
     for (size_t i = 0; i < copies->pages.count; i++) {
         const struct stack_page_record *page = copies->pages.items[i];
         if (address - page->address <= STACK_PAGE_BYTES - sizeof(*word) && belongs(page, copies->sample)) {
-            memcpy(word, page->bytes + (address - page->address), sizeof(*word));
+            memcpy(word, (const char *)page->words + (address - page->address), sizeof(*word));
             return true;
         }
     }
@@ -58,4 +85,8 @@ void stack_copies_clear(struct stack_copies *copies)
     for (size_t i = 0; i < copies->pages.count; i++)
         free(copies->pages.items[i]);
     array_clear(&copies->pages);
+    for (size_t i = 0; i < STACK_PAGE_SLOTS; i++) {
+        free(copies->kept[i]);
+        copies->kept[i] = NULL;
+    }
 }

@@ -9,7 +9,8 @@
 struct stack_copies {
     struct unwind_memory memory;
     const struct record_head *sample;
-    ARRAY_OF(struct stack_page_record *) pages; /* oldest first */
+    ARRAY_OF(struct stack_page_record *) pages;       /* oldest first */
+    struct stack_page_record *kept[STACK_PAGE_SLOTS]; /* which the kernel only names when it meets them again */
 };
 
 /* Evicts the oldest page when it has too many, as happens when a sample was lost after its pages. */

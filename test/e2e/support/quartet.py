@@ -1,11 +1,13 @@
 """Runs the quartet executable."""
 
 import signal
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from support.batches import Batches, load_batches
+from support.batches import Batch, Batches, load_batches
 from support.paths import QUARTET
 from support.processes import TIMEOUT_S, Command, Process, Processes
 
@@ -24,6 +26,22 @@ class Recorder:
     def wait_for_batches(self, count: int) -> Batches:
         self.process.wait_until(lambda: len(self.batches) >= count, f"{count} batches")
         return self.batches
+
+    def fresh_batch(self) -> Batch:
+        """The first whose window began after this call. Counting would not do, since batches can lag behind windows."""
+        now_ns = time.time_ns()
+        return self.process.wait_until(
+            lambda: next((batch for batch in self.batches if batch.start_ns > now_ns), None), "a fresh batch"
+        )
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Meanwhile the kernel samples on, but nothing is read or loaded, as on a very busy machine."""
+        self.process.signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.signal(signal.SIGCONT)
 
     def finish(self, timeout_s: float = TIMEOUT_S) -> Batches:
         """Waits for it to end by itself, with status 0."""

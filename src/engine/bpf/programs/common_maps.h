@@ -77,6 +77,21 @@ struct walk_progress {
     struct runtime_role roles[MAX_KERNEL_RUNTIMES];
 };
 
+/* How far the copy of a sample's stacks has come; see stack_copy.h. */
+struct stack_copy {
+    uint64_t sp; /* on the stack that is to be sent */
+    uint64_t frame;
+    uint64_t top;
+    uint64_t signal_stack; /* its lowest address, if that is the one */
+    uint64_t start;        /* these two bound what has been sent of it */
+    uint64_t limit;
+    uint32_t pages_left;
+    uint8_t top_is_known;
+    uint8_t has_own_stack; /* the one that the thread began on has been sent */
+    uint8_t is_guess;      /* only a frame pointer has led to it */
+    struct stack_page_record page;
+};
+
 /* Too large for the BPF stack. A program can be interrupted or preempted by another, so each claims one. */
 #define SCRATCH_COUNT 6
 
@@ -93,8 +108,12 @@ struct scratch {
         struct thread_exit exit;
     };
     /* After the sample: the verifier bounds a section's place and its length apart, and needs room for both at most. */
-    struct runtime_walk runtime;
+    union {
+        struct runtime_walk runtime;
+        struct stack_copy copy; /* once the walk is over */
+    };
 };
+_Static_assert(sizeof(struct scratch) <= 32 * KIB, "the kernel's limit for a value that each CPU has");
 
 struct {
     __uint(type, BPF_MAP_TYPE_TASK_STORAGE);

@@ -74,6 +74,8 @@ struct task_struct {
     uint64_t start_time;
     uint64_t self_exec_id;
     char comm[16];
+    unsigned long sas_ss_sp;
+    size_t sas_ss_size;
     struct files_struct *files;
     struct bpf_local_storage *bpf_storage;
     struct thread_struct thread;

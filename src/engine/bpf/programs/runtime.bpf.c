@@ -25,7 +25,7 @@ static long walk_runtime_frame(uint32_t index UNUSED, struct scratch **context)
 {
     struct scratch *scratch = *context;
     uint64_t address = unwind_cursor_address(&scratch->sample.cursor);
-    /* Another runtime may have used up the record, while the host has room for each. */
+    /* Other runtimes may have used up the record, while the host has room for each. */
     bool has_room = scratch->runtime.word_count + RUNTIME_STEP_WORDS <= room_for_runtime(scratch);
     int status = has_room ? take_runtime_step(scratch) : RUNTIME_STEP_ON_HOST;
     if (status == RUNTIME_STEP_NATIVE)

@@ -48,7 +48,7 @@ static __always_inline bool add_frame(struct scratch *scratch, uint64_t address,
 
 static __always_inline uint32_t room_for_runtime(const struct scratch *scratch)
 {
-    return RUNTIME_MAX_WORDS - scratch->progress.runtime_words;
+    return MIN(RECORD_RUNTIME_WORDS - scratch->progress.runtime_words, RUNTIME_MAX_WORDS);
 }
 
 /* With the words that the runtime has pushed. */

@@ -8,9 +8,10 @@
  *   anything else                   the kernel stops, with UNWIND_CONTINUE
  *
  * The maps are only a cache of the host's unwind tables, so stopping is normal: the rest of the stack is sent as pages
- * ahead of the sample, and the host goes on from the same cursor with the same step function (stack_builder.c), and
- * then loads what was missing. The invariant is that the cursor is always at the first frame that the sample lacks.
- * Before the first frame, each runtime that keeps its frames off the stack, as an interpreter does, reads them.
+ * ahead of the sample (stack_copy.h), and the host goes on from the same cursor with the same step function
+ * (stack_builder.c), and then loads what was missing. The invariant is that the cursor is always at the first frame
+ * that the sample lacks. Before the first frame, each runtime that keeps its frames off the stack, as an interpreter
+ * does, reads them.
  *
  * All state is in the scratch, because the walk leaves its functions for each call of a runtime. The functions that are
  * not static are verified once each, instead of once for every path that leads to them.
@@ -18,6 +19,7 @@
 #pragma once
 
 #include "engine/bpf/programs/runtimes.h"
+#include "engine/bpf/programs/stack_copy.h"
 #include "unwind/step.h"
 
 /* The loader sizes both from the memory budget. Entries cost memory only while they exist. */
@@ -57,12 +59,6 @@ struct {
     __type(value, struct recent_rule);
 } recent_rules SEC(".maps");
 
-static __always_inline uint64_t hash_mix(uint64_t state, uint64_t word)
-{
-    state = (state ^ word) * 0x9e3779b97f4a7c15ULL;
-    return state ^ state >> 32;
-}
-
 static __always_inline uint64_t checksum_of(uint64_t key_hash, const struct recent_rule *recent)
 {
     return hash_mix(hash_mix(key_hash, recent->words[0]), recent->words[1]);
@@ -70,7 +66,7 @@ static __always_inline uint64_t checksum_of(uint64_t key_hash, const struct rece
 
 SHARED_INLINE bool unwind_read(struct unwind_memory *memory UNUSED, uint64_t address, uint64_t *word)
 {
-    return bpf_probe_read_user(word, sizeof(*word), (void *)address) == 0;
+    return read_user_word(address, word);
 }
 
 /* Sets scratch->mapping. */
@@ -175,57 +171,6 @@ __noinline int walk_to_call(struct scratch *scratch)
     return scratch->progress.call != CALL_NONE;
 }
 
-struct stack_copy {
-    struct scratch *scratch;
-    uint64_t start;
-    uint32_t profile;
-    bool top_is_known;
-};
-
-static long copy_page(uint32_t index, struct stack_copy *copy)
-{
-    /* Within a stack, a missing page is a large array which was never touched. The red zone may not have been either.
-     * That is found out first, since even a discarded record takes its room in the ring. */
-    uint64_t address = copy->start + (uint64_t)index * STACK_PAGE_BYTES, word;
-    if (!unwind_read(NULL, address, &word))
-        return copy->top_is_known || index == 0 ? LOOP_ON : LOOP_DONE;
-
-    /* Samples come first: without its pages one loses its callers, but not its value. */
-    void *ring = ring_of(copy->profile);
-    struct stack_page_record *page = ring_is_fuller_than(ring, 6) ? NULL : bpf_ringbuf_reserve(ring, sizeof(*page), 0);
-    if (!page)
-        return LOOP_DONE;
-    page->head = copy->scratch->sample.head;
-    page->head.type = RECORD_STACK_PAGE;
-    page->address = address;
-    if (bpf_probe_read_user(page->bytes, STACK_PAGE_BYTES, (void *)address) == 0)
-        bpf_ringbuf_submit(page, BPF_RB_NO_WAKEUP);
-    else
-        bpf_ringbuf_discard(page, BPF_RB_NO_WAKEUP);
-    return LOOP_ON;
-}
-
-#define PAGES_WITHOUT_TOP (32 * KIB / STACK_PAGE_BYTES)
-#define MAX_STACK_BYTES (64 * MIB)
-
-/* Sends the stack from the cursor up, for the host to finish. */
-__noinline int copy_stack(struct scratch *scratch, uint32_t profile)
-{
-    if (!scratch)
-        return 0;
-    struct task_struct *task = bpf_get_current_task_btf();
-    uint64_t sp = scratch->sample.cursor.registers[ARCH_STACK_REGISTER];
-    /* The C libraries put a thread's control block at the top of its stack. */
-    uint64_t to_first_top = task->mm->start_stack - sp;
-    uint64_t to_thread_top = ARCH_THREAD_POINTER(task) - sp;
-    uint64_t to_top = MIN(to_first_top, to_thread_top);
-    struct stack_copy copy = {scratch, (sp - ARCH_RED_ZONE_BYTES) & ~(uint64_t)(STACK_PAGE_BYTES - 1), profile,
-                              to_top < MAX_STACK_BYTES};
-    uint64_t pages = copy.top_is_known ? (sp + to_top - copy.start) / STACK_PAGE_BYTES + 1 : PAGES_WITHOUT_TOP;
-    bpf_loop(MIN(pages, MAX_STACK_PAGES), copy_page, &copy, 0);
-    return 0;
-}
-
 /* Sets the cursor to where the thread entered the kernel. False if it has no user stack: a kernel thread, or one
  * whose registers and memory belong to different programs for the moment. */
 static __always_inline bool start_cursor(struct sample_record *sample, struct task_struct *task)
@@ -277,7 +222,7 @@ __noinline int finish_sample(struct scratch *scratch, uint32_t profile)
     if (sample->section_words)
         close_addresses(scratch);
     if (sample->status == UNWIND_CONTINUE)
-        copy_stack(scratch, profile);
+        copy_stacks(scratch);
     /* The sooner the host loads what was missing, the fewer stacks are copied. */
     bool urgent = scratch->progress.is_urgent || sample->status == UNWIND_CONTINUE;
     return send(profile, sample, sample_bytes(sample), urgent);

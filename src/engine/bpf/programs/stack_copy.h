@@ -1,0 +1,200 @@
+/*
+ * The copy of a stack that the kernel could not walk to its end
+ *
+ * The host goes on from the cursor, but much later, so the copy must hold every stack that the walk may come to. No
+ * unwind rules are at hand to find them. Two things lead from one stack to the next without any:
+ *
+ *   the kernel's frame at the top of an alternate signal stack   has the interrupted registers
+ *   the chain of frame pointers                                  Go keeps it across its system stack and cgo calls
+ *
+ * A wrong guess costs only room: the host reads the pages by their addresses, and only where the rules send it.
+ *
+ * Copies go on until the host has loaded what was missing, which takes long on a busy machine, and the outer part of a
+ * stack seldom changes meanwhile. So the host keeps the last page of each slot, and one that it has is only named. A
+ * slot is claimed while its record goes into the ring, so both sides see its pages in the same order.
+ */
+#pragma once
+
+#include "engine/bpf/programs/sections.h"
+#include "engine/bpf/programs/state.h"
+
+#define BYTES_WITHOUT_TOP (32 * KIB)
+#define MAX_STACK_BYTES (64 * MIB)
+#define MAX_LINKED_FRAME_BYTES (64 * KIB)
+#define LOWEST_CODE_ADDRESS (64 * KIB)
+#define ROOT_FRAME_BYTES 256
+#define MAX_SIGNAL_FRAME_BYTES (16 * KIB)
+#define SIGNAL_FRAME_ALIGNMENT 16
+/* A signal handler, Go's system stack and a goroutine, with one to spare. */
+#define MAX_COPIED_STACKS 4
+#define SLOT_CLAIMED 2 /* a hash is odd */
+
+static __always_inline uint64_t hash_mix(uint64_t state, uint64_t word)
+{
+    state = (state ^ word) * 0x9e3779b97f4a7c15ULL;
+    return state ^ state >> 32;
+}
+
+static __always_inline bool read_user_word(uint64_t address, uint64_t *word)
+{
+    return bpf_probe_read_user(word, sizeof(*word), (void *)address) == 0;
+}
+
+/* Sends the copy's page, or only its name if the host has it. False if there is no room. */
+__noinline int send_page(struct stack_copy *copy, uint32_t profile)
+{
+    if (!copy)
+        return false;
+    struct stack_page_record *page = &copy->page;
+    uint64_t thread_hash = hash_mix(0, page->head.thread_serial), hash = hash_mix(thread_hash, page->address);
+    for (size_t i = 0; i < ARRAY_LENGTH(page->words); i++)
+        hash = hash_mix(hash, page->words[i]);
+    uint64_t index = (thread_hash + page->address / STACK_PAGE_BYTES) % STACK_PAGE_SLOTS;
+    uint64_t *slot = &shared.page_hashes[profile % PROFILE_COUNT][index];
+    uint64_t kept_hash = __sync_lock_test_and_set(slot, SLOT_CLAIMED);
+    page->hash = hash | 1;
+    page->slot = kept_hash == SLOT_CLAIMED ? STACK_PAGE_SLOTS : index;
+    page->is_repeat = kept_hash == page->hash;
+    uint64_t bytes = page->is_repeat ? offsetof(struct stack_page_record, words) : sizeof(*page);
+    bool is_sent = bpf_ringbuf_output(ring_of(profile), page, bytes, BPF_RB_NO_WAKEUP) == 0;
+    if (kept_hash != SLOT_CLAIMED)
+        __sync_lock_test_and_set(slot, is_sent ? page->hash : kept_hash);
+    return is_sent;
+}
+
+static long copy_page(uint32_t index, struct scratch **context)
+{
+    struct stack_copy *copy = &(*context)->copy;
+    uint32_t profile = (*context)->progress.profile;
+    copy->page.address = copy->limit;
+    if (bpf_probe_read_user(copy->page.words, STACK_PAGE_BYTES, (void *)copy->limit) != 0) {
+        /* Within a stack, a missing page is a large array which was never touched. The red zone may not have been. */
+        if (!copy->top_is_known && index > 0)
+            return LOOP_DONE;
+    } else if (ring_is_fuller_than(ring_of(profile), 6) || !send_page(copy, profile)) {
+        /* Samples come first: without its pages one loses its callers, but not its value. */
+        copy->pages_left = 0;
+        return LOOP_DONE;
+    }
+    copy->limit += STACK_PAGE_BYTES;
+    return --copy->pages_left ? LOOP_ON : LOOP_DONE;
+}
+
+/* Leaves `frame` at the first that is not between `start` and `limit`, or at 0 where the chain ends. */
+static long pass_copied_frame(uint32_t index UNUSED, struct scratch **context)
+{
+    struct stack_copy *copy = &(*context)->copy;
+    uint64_t frame = copy->frame;
+    if (frame < copy->start || frame + 16 > copy->limit)
+        return LOOP_DONE;
+    /* Go's system stack may lie just above the goroutine's, so a caller can be lower. */
+    if (!read_user_word(frame, &copy->frame) || copy->frame == frame)
+        copy->frame = 0;
+    return LOOP_ON;
+}
+
+/* Moves `top` to the caller's frame if that is on the same stack. */
+static long find_last_frame(uint32_t index UNUSED, struct scratch **context)
+{
+    struct stack_copy *copy = &(*context)->copy;
+    struct {
+        uint64_t caller, pc;
+    } link;
+    if (bpf_probe_read_user(&link, sizeof(link), (void *)copy->top) != 0 || link.caller % 8 ||
+        link.caller - copy->top - 1 >= MAX_LINKED_FRAME_BYTES)
+        return LOOP_DONE;
+    /* The nodes of a list are linked too, but what follows their link is mostly a small number or a near address. */
+    if (link.pc < LOWEST_CODE_ADDRESS || link.pc - copy->top + MAX_STACK_BYTES < 2 * MAX_STACK_BYTES)
+        return LOOP_DONE;
+    copy->top = link.caller;
+    return LOOP_ON;
+}
+
+/* The kernel's frame describes the alternate stack itself, which tells it from the registers that are saved above. */
+static long find_signal_frame(uint32_t index, struct scratch **context)
+{
+    struct stack_copy *copy = &(*context)->copy;
+    uint64_t frame = (copy->top / SIGNAL_FRAME_ALIGNMENT - index) * SIGNAL_FRAME_ALIGNMENT;
+    struct {
+        uint64_t start, flags, bytes;
+    } stack;
+    if (frame < copy->start)
+        return LOOP_DONE;
+    if (frame + ARCH_SIGNAL_PC_OFFSET >= copy->top ||
+        bpf_probe_read_user(&stack, sizeof(stack), (void *)frame + ARCH_SIGNAL_ALTERNATE_OFFSET) != 0 ||
+        stack.start != copy->signal_stack || stack.start + stack.bytes != copy->top)
+        return LOOP_ON;
+    read_user_word(frame + ARCH_SIGNAL_STACK_OFFSET, &copy->sp);
+    read_user_word(frame + ARCH_SIGNAL_FRAME_OFFSET, &copy->frame);
+    return LOOP_DONE;
+}
+
+/* Sets the copy's `top` for the stack that has its `sp`. Returns whether that is known. */
+__noinline int find_top(struct stack_copy *copy)
+{
+    if (!copy)
+        return false;
+    struct task_struct *task = bpf_get_current_task_btf();
+    uint64_t sp = copy->sp, thread_pointer = ARCH_THREAD_POINTER(task);
+    copy->signal_stack = sp - task->sas_ss_sp < task->sas_ss_size ? task->sas_ss_sp : 0;
+    if (copy->signal_stack) {
+        copy->top = task->sas_ss_sp + task->sas_ss_size;
+        return true;
+    }
+    /* The C libraries put a thread's control block at the top of its stack. Go's is in its heap, among the stacks. */
+    uint64_t to_top = task->mm->start_stack - sp, first_word = 0;
+    read_user_word(thread_pointer, &first_word);
+    if (ARCH_MAY_BE_CONTROL_BLOCK(thread_pointer, first_word))
+        to_top = MIN(to_top, thread_pointer - sp);
+    copy->top = sp + (to_top < MAX_STACK_BYTES ? to_top : BYTES_WITHOUT_TOP);
+    return to_top < MAX_STACK_BYTES;
+}
+
+/* Sends the stack that has the copy's `sp`, and moves that to the next stack. Returns whether there is one. */
+__noinline int copy_one_stack(struct scratch *scratch)
+{
+    if (!scratch)
+        return false;
+    struct scratch *context = scratch;
+    struct stack_copy *copy = &scratch->copy;
+    /* A thread has one stack of its own, and much else lies within reach of its top. */
+    copy->top_is_known = find_top(copy) && !(copy->is_guess && copy->has_own_stack);
+    copy->has_own_stack |= copy->top_is_known && !copy->signal_stack;
+    if (copy->is_guess && !copy->top_is_known) {
+        /* In code without frame pointers the register holds anything, so no more is sent than the chain vouches for. */
+        copy->top = copy->sp;
+        bpf_loop(UNWIND_MAX_FRAMES, find_last_frame, &context, 0);
+        if (copy->top == copy->sp)
+            return false;
+        copy->top += ROOT_FRAME_BYTES;
+    }
+    copy->start = copy->limit = (copy->sp - ARCH_RED_ZONE_BYTES) & ~(uint64_t)(STACK_PAGE_BYTES - 1);
+    bpf_loop(MIN((copy->top - copy->start) / STACK_PAGE_BYTES + 1, MAX_STACK_PAGES), copy_page, &context, 0);
+    if (!copy->pages_left)
+        return false;
+
+    copy->sp = 0;
+    if (copy->signal_stack)
+        bpf_loop(MAX_SIGNAL_FRAME_BYTES / SIGNAL_FRAME_ALIGNMENT, find_signal_frame, &context, 0);
+    copy->is_guess = !copy->sp;
+    if (copy->is_guess) {
+        bpf_loop(UNWIND_MAX_FRAMES, pass_copied_frame, &context, 0);
+        copy->sp = copy->frame % 8 || copy->frame - copy->start < copy->limit - copy->start - 8 ? 0 : copy->frame;
+    }
+    return copy->sp != 0;
+}
+
+/* Sends the stacks from the cursor up, for the host to finish. */
+static __always_inline void copy_stacks(struct scratch *scratch)
+{
+    struct stack_copy *copy = &scratch->copy;
+    copy->page.head = scratch->sample.head;
+    copy->page.head.type = RECORD_STACK_PAGE;
+    copy->sp = scratch->sample.cursor.registers[ARCH_STACK_REGISTER];
+    copy->frame = scratch->sample.cursor.registers[ARCH_FRAME_REGISTER];
+    copy->pages_left = MAX_STACK_PAGES;
+    copy->is_guess = copy->has_own_stack = false;
+#pragma nounroll
+    for (int i = 0; i < MAX_COPIED_STACKS && copy_one_stack(scratch); i++)
+        continue;
+}
