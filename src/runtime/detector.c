@@ -29,6 +29,7 @@ struct pending_program {
     uint64_t pause_ns;
     unsigned unread; /* as in a job */
     bool needs_refresh;
+    bool awaits_files; /* the analysis of one was late */
 };
 
 struct detector {
@@ -170,8 +171,10 @@ static void analyse_files(struct detector *detector, struct program *program, ui
     for (size_t i = 0; i < program->space.current.count; i++)
         is_settled &= file_analysis_ask(detector->files, program->space.current.items[i].module);
     struct pending_program *pending = is_settled ? NULL : make_pending(detector, program);
-    if (pending)
+    if (pending) {
+        pending->awaits_files = true;
         plan_retry(pending, now_ns);
+    }
 }
 
 /* Offers the program to each runtime that it lacks. Returns whether any is a worker's to ask, and puts those in `job`,
@@ -211,6 +214,7 @@ static void submit_if_due(struct detector *detector, struct pending_program *pen
     struct attach_job *job = runtime_list_make(pending->program) ? attach_job_new(pending->program) : NULL;
     if (offers) {
         pending->due_ns = NO_RETRY;
+        pending->awaits_files = false;
         offer(detector, pending->program, job, now_ns);
         frame_gaps_review(pending->program);
     }
@@ -295,6 +299,29 @@ uint64_t detector_advance(struct detector *detector, uint64_t now_ns)
         }
     }
     return worker_pool_grow(detector->workers) ? MIN(due_ns, now_ns + WORKER_POOL_PATIENCE_NS) : due_ns;
+}
+
+static bool is_learning(const struct pending_program *pending)
+{
+    const struct attach_job *job = pending->job;
+    bool has_offer = false;
+    for (uint32_t id = 1; job && id < RUNTIME_ID_COUNT; id++)
+        has_offer |= job->offers[id].context != NULL;
+    return has_offer || pending->awaits_files || pending->unread || (job && job->unread);
+}
+
+bool detector_is_learning(struct detector *detector)
+{
+    for (size_t i = 0; i < detector->pending.count; i++) {
+        if (is_learning(hash_table_at(&detector->pending, i)))
+            return true;
+    }
+    return false;
+}
+
+uint64_t detector_cpu_ns(struct detector *detector)
+{
+    return worker_pool_cpu_ns(detector->workers);
 }
 
 void detector_wait(struct detector *detector, uint64_t longest_ns)

@@ -31,11 +31,16 @@ void detector_examine(struct detector *detector, struct program *program, uint64
 uint64_t detector_advance(struct detector *detector, uint64_t now_ns);
 /* Due about once a second, before detector_advance. */
 void detector_refresh(struct detector *detector, struct program *program);
+/* Whether a program's files or runtimes are still to be read for the first time. Not so for a runtime that was asked,
+ * and is not ready. */
+bool detector_is_learning(struct detector *detector);
 
 /* Any thread may call the rest. */
 
 /* Waits until the workers have nothing to do, or for that long. */
 void detector_wait(struct detector *detector, uint64_t longest_ns);
+/* What the workers have used so far. */
+uint64_t detector_cpu_ns(struct detector *detector);
 /* See runtime_ops.add_records. */
 bool detector_add_records(struct detector *detector, enum profile_kind kind, const struct window *window, bool peek,
                           struct sample_set *set);

@@ -27,5 +27,7 @@ bool worker_pool_submit(struct worker_pool *pool, struct worker_job *job);
 struct worker_job *worker_pool_take_done(struct worker_pool *pool);
 /* Starts another thread if that is due. Returns whether jobs wait, and so whether to call again after the patience. */
 bool worker_pool_grow(struct worker_pool *pool);
+/* What its threads have used so far. */
+uint64_t worker_pool_cpu_ns(struct worker_pool *pool);
 /* Waits until every job has run, or for that long. */
 void worker_pool_wait(struct worker_pool *pool, uint64_t longest_ns);

@@ -22,6 +22,7 @@
 #include "base/file.h"
 #include "base/thread.h"
 #include "runtime/detector.h"
+#include "runtime/worker_pool.h"
 #include "tracker/process_events.h"
 #include "tracker/rescan.h"
 
@@ -30,8 +31,11 @@
 #define PAUSE_NS (5 * NS_PER_MS)
 /* Longer than a busy machine keeps the tracker from its CPU, and shorter than a file server may. */
 #define CATCH_UP_S 1
-/* Enough for usual programs. One with a huge table must not hold up the start for the others. */
-#define RUNTIMES_WAIT_NS (250 * NS_PER_MS)
+/* Enough for usual programs. One with a huge table must not hold up the start for the others. It is the workers' CPU
+ * time, since on a busy machine they get little, and that is where a profiler is wanted. */
+#define RUNTIMES_CPU_NS (250 * NS_PER_MS)
+/* For a file or a process that does not answer. */
+#define RUNTIMES_WAIT_NS (2 * NS_PER_S)
 #define RELOCATE_TURNS 10
 
 struct tracker {
@@ -337,11 +341,21 @@ int tracker_targets_gone_fd(struct tracker *tracker)
 /* So that the first samples have their runtime's frames, and its records count from now. Not with the lock held. */
 static void await_runtimes(struct tracker *tracker)
 {
-    wakeup_signal(tracker->nudge_fd);
-    detector_wait(tracker->detector, RUNTIMES_WAIT_NS);
-    tracker_lock(tracker);
-    detector_advance(tracker->detector, now_ns(tracker));
-    tracker_unlock(tracker);
+    struct detector *detector = tracker->detector;
+    uint64_t start_ns = clock_monotonic_ns(), start_cpu_ns = detector_cpu_ns(detector);
+    for (;;) {
+        wakeup_signal(tracker->nudge_fd);
+        detector_wait(detector, WORKER_POOL_PATIENCE_NS);
+        tracker_lock(tracker);
+        detector_advance(detector, now_ns(tracker));
+        bool is_learning = detector_is_learning(detector);
+        tracker_unlock(tracker);
+        if (!is_learning || detector_cpu_ns(detector) - start_cpu_ns >= RUNTIMES_CPU_NS ||
+            clock_monotonic_ns() - start_ns >= RUNTIMES_WAIT_NS)
+            break;
+        /* The workers may be idle while a file is late. */
+        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
+    }
     wakeup_signal(tracker->nudge_fd);
 }
 

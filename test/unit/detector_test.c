@@ -22,15 +22,42 @@ static struct program *find_no_parent(void *context UNUSED, const struct program
 }
 
 /* It has generated code and no perf map, so the detector wants to ask again. */
-static void a_program_is_held_only_while_it_is_listed(void **state UNUSED)
+static struct program *make_program(void)
 {
-    struct detector *detector =
-        detector_new(&(struct detector_config){.max_bytes = MIB, .find_parent = find_no_parent});
     struct program *program = program_new((uint32_t)getpid(), 0);
     struct mapping mapping = {
         .start = 0x1000, .limit = 0x2000, .module = module_new(nameless_source_new("[anon]"), NULL, 0)};
     assert_true(address_space_map(&program->space, &mapping, 1));
     module_release(mapping.module);
+    return program;
+}
+
+static struct detector *make_detector(void)
+{
+    return detector_new(&(struct detector_config){.max_bytes = MIB, .find_parent = find_no_parent});
+}
+
+static void a_start_waits_for_a_runtimes_first_answer_and_not_for_its_retries(void **state UNUSED)
+{
+    struct detector *detector = make_detector();
+    struct program *program = make_program();
+    assert_false(detector_is_learning(detector));
+    detector_examine(detector, program, 1);
+    assert_true(detector_is_learning(detector));
+
+    detector_wait(detector, 60 * NS_PER_S);
+    assert_int_not_equal(detector_advance(detector, 2), UINT64_MAX);
+    assert_false(detector_is_learning(detector));
+    assert_in_range(detector_cpu_ns(detector), 1, NS_PER_S);
+    detector_stop(detector);
+    program_release(program);
+    detector_free(detector);
+}
+
+static void a_program_is_held_only_while_it_is_listed(void **state UNUSED)
+{
+    struct detector *detector = make_detector();
+    struct program *program = make_program();
 
     has_memory = false;
     detector_examine(detector, program, 1);
@@ -50,6 +77,9 @@ static void a_program_is_held_only_while_it_is_listed(void **state UNUSED)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_program_is_held_only_while_it_is_listed)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_start_waits_for_a_runtimes_first_answer_and_not_for_its_retries),
+        cmocka_unit_test(a_program_is_held_only_while_it_is_listed),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
