@@ -12,6 +12,7 @@ from support.pprof import read_profile
 
 pytestmark = pytest.mark.root
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64; see docs/runtimes.md")
+SWITCHES = [("clock", "time.now"), ("collect", "runtime.systemstack")]
 
 
 def record(quartet, program, mode, seconds, *options):
@@ -24,39 +25,62 @@ def record(quartet, program, mode, seconds, *options):
     return recorder.stop(), target.figures
 
 
-# On a busy machine the program gets less CPU, but the runtime's scheduler does not.
-@pytest.mark.alone
 @pytest.mark.parametrize("program", ["go_plain", "go_stripped"])
 def test_the_chain_has_names_lines_and_inlined_functions(quartet, assert_share, program):
-    batches, _ = record(quartet, program, "chain", 1, "-F", 997)
+    batches, _ = record(quartet, program, "chain", 0.6, "-F", 997)
+    everything = batches.samples("cpu")
     # The monitor's thread runs no Go code of the program, and is charged whatever a hypervisor takes to wake it.
-    monitor = batches.samples("cpu").rooted_at("runtime.mstart").under("runtime.sysmon")
-    samples = batches.samples("cpu").not_under("runtime.sysmon")
+    monitor = everything.rooted_at("runtime.mstart").under("runtime.sysmon")
+    samples = everything.not_under("runtime.sysmon")
     assert len(+monitor.totals_by("tid", "samples")) <= 1
-    assert monitor.total("samples") + samples.total("samples") == batches.samples("cpu").total("samples")
+    assert monitor.total("samples") + samples.total("samples") == everything.total("samples")
+    # The scheduler preempts by the clock, so its share grows as a busy machine gives the program less.
+    scheduler = samples.rooted_at(re.compile(r"^runtime\.(mcall|mstart)$")).not_under(re.compile(r"^main\."))
+    samples = samples.without(scheduler)
     chain = samples.rooted_at("runtime.goexit").under(
         "main.main", "main.serve", "main.handle", "main.parse", "main.mix"
     )
+    assert chain.total("samples") > 300
     assert_share("with the chain", chain, samples, "samples", 0.95)
     frame = next(frame for frame in chain[0].frames if frame.name == "main.handle")
     assert "parse()" in Path(frame.file).read_text().splitlines()[frame.line - 1]
 
 
+def on_system_stack(batches, inner):
+    return batches.samples("cpu").under(inner).not_under(re.compile(r"^runtime\.(mstart|mcall|bg|gcBg)"))
+
+
 @x86_only
-@pytest.mark.parametrize(("mode", "inner"), [("clock", "time.now"), ("collect", "runtime.systemstack")])
+@pytest.mark.parametrize(("mode", "inner"), SWITCHES)
 def test_stacks_lead_from_the_system_stack_back_to_the_goroutine(quartet, assert_share, mode, inner):
-    batches, _ = record(quartet, "go_stripped", mode, 1.5, "-F", 997)
-    switched = batches.samples("cpu").under(inner).not_under(re.compile(r"^runtime\.(mstart|mcall|bg|gcBg)"))
+    batches, _ = record(quartet, "go_stripped", mode, 0.6, "-F", 997)
+    switched = on_system_stack(batches, inner)
     assert switched.total("samples") > 20
     assert_share("reach main", switched.under("main.main", inner), switched, "samples", 0.95)
 
 
 @x86_only
+@pytest.mark.parametrize(("mode", "inner"), SWITCHES)
+def test_stacks_lead_back_to_the_goroutine_before_any_rule_is_loaded(quartet, processes, mode, inner):
+    target = processes.start_ready(go_program(quartet, "go_stripped"), mode, 0.3, env={"GOMAXPROCS": 1})
+    recorder = quartet.attach(target, "--engine", "bpf", "--profiles", "cpu", "-F", 199)
+    with recorder.frozen():
+        target.send()
+        target.wait_for_output("done")
+    switched = on_system_stack(recorder.stop(), inner)
+    assert switched.under("main.main", inner)
+    assert not switched.under("[unwind failed: unreadable stack]"), switched.describe("samples")
+
+
+@x86_only
 def test_go_and_c_are_in_one_stack_and_missing_records_are_explained(quartet, processes, assert_share):
+    def in_c(batches):
+        return batches.samples("cpu").under(re.compile("^checksum"))
+
     recorder = quartet.attach(processes.start_ready(go_program(quartet, "go_with_c")), "-F", 997)
+    recorder.process.wait_until(lambda: in_c(recorder.batches).total("samples") > 300, "enough samples")
     batches = recorder.stop()
-    samples = batches.samples("cpu").under(re.compile("^checksum"))
-    assert samples.total("samples") > 100
+    samples = in_c(batches)
     both = samples.under("main.main", "main.store", "runtime.asmcgocall", "verify", re.compile("^checksum"))
     assert_share("with both languages", both, samples, "samples", 0.95)
     assert all("sampling is off" in gap["reason"] for gap in batches.coverage(profile="alloc"))

@@ -181,7 +181,9 @@ def test_a_launched_jvm_has_frames_and_malloc_under_them(quartet, shop, assert_s
 
 def test_an_unknown_version_gives_native_frames_and_one_message(quartet, processes, tmp_path):
     processes.output("cc", "-O1", "-rdynamic", WORKLOADS / "future.c", "-o", "future")
-    recorder = quartet.start_recorder(command=["sh", "-c", f"{tmp_path}/future; {tmp_path}/future"])
+    recorder = quartet.start_recorder(command=["sh", "-c", "./future; until [ -e seen ]; do ./future; done; ./future"])
+    recorder.process.wait_for_output("is version 99")
+    (tmp_path / "seen").touch()
     samples = recorder.finish().samples("cpu")
     assert samples.under("main")
     assert not samples.where(java_frames)

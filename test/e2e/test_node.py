@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -99,15 +98,12 @@ def test_a_very_large_program_stays_within_the_budget(quartet, processes, assert
 def test_sixty_thousand_mappings_cost_no_rescans_and_keep_their_callers(quartet, processes, assert_share):
     recorder = quartet.attach(processes.start_ready(workload("node_load"), "mappings", 60_000), "-F", 499)
     before_bytes = read_bytes(recorder.process.pid)
-    first_seen_ns = time.time_ns()
     recorder.wait_for_batches(2)
     assert memory_bytes(recorder.process.pid) < 128 << 20
     # A list of the mappings has 3 MB, and hundreds of them change in this time.
     assert read_bytes(recorder.process.pid) - before_bytes < 40 << 20
     # A collector that is late has not loaded the rules by the second window.
-    settled = recorder.process.wait_until(
-        lambda: next((batch for batch in recorder.batches if batch.start_ns > first_seen_ns), None), "a later window"
-    )
+    settled = recorder.fresh_batch()
     samples = recorder.stop().samples("cpu")
     assert_share("with callers", samples.under("main", "run_generated_code"), samples, "samples", 0.95)
     assert settled.counter("cpu", "unwound_on_host") < settled.counter("cpu", "samples") / 10
@@ -189,7 +185,8 @@ def test_an_ended_programs_mount_is_let_go_while_its_twin_runs_on(node, tmp_path
 
     ending = run_from(tmp_path / "ending", "trickle")
     run_from(tmp_path / "staying", "busy", 2)
-    assert held_in(tmp_path / "ending") == {"app", "app.debug", SHIM.name}
+    files = {"app", "app.debug", SHIM.name}
+    node.agent.process.wait_until(lambda: held_in(tmp_path / "ending") == files, "the debug file to open")
     ending.send()
     ending.finish()
     node.agent.process.wait_until(lambda: not held_in(tmp_path / "ending"), "their release")

@@ -203,7 +203,9 @@ def test_a_process_that_ended_before_its_samples_were_read_keeps_its_names(quart
 @pytest.mark.tools("cc")
 def test_an_unknown_version_gives_native_frames_and_one_message(quartet, processes, tmp_path):
     processes.output("cc", "-O1", "-rdynamic", WORKLOADS / "future.c", "-o", "future")
-    recorder = quartet.start_recorder(command=["sh", "-c", f"{tmp_path}/future; {tmp_path}/future"])
+    recorder = quartet.start_recorder(command=["sh", "-c", "./future; until [ -e seen ]; do ./future; done; ./future"])
+    recorder.process.wait_for_output("quartet: the Python in")
+    (tmp_path / "seen").touch()
     samples = recorder.finish().samples("cpu")
     assert samples.under("main", "PyEval_EvalCode")
     assert not samples.where(python_frames)

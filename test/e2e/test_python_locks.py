@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import time
 
 import pytest
 
@@ -28,10 +27,8 @@ def processes_recording(request, shared_quartet):
     describe_python(python)
     recorder = shared_quartet.start_recorder("--engine", engine, command=[python, WORKLOADS / "processes.py"])
     recorder.process.wait_for_output("ready\n")
-    # By time, since batches can lag behind windows, and the workers do contend while they start.
-    ready_ns = time.time_ns()
-    recorder.process.wait_until(lambda: any(batch.start_ns > ready_ns for batch in recorder.batches), "an idle window")
-    idle = next(batch for batch in recorder.batches if batch.start_ns > ready_ns)
+    # The workers do contend while they start.
+    idle = recorder.fresh_batch()
     recorder.process.send()
     recorder.process.wait_for_output("finished\n")
     recorder.process.send()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from support.batches import Batches
 from support.javas import JAVAS, compile_java
 from support.paths import ROOT
 from support.processes import wait_until
@@ -43,7 +44,7 @@ def build_go_library(quartet):
 def test_a_go_librarys_allocations_stand_beside_those_of_malloc(quartet, assert_close):
     recorder = quartet.start_recorder(command=[PYTHON, POLYGLOT, "allocate", build_go_library(quartet)])
     recorder.process.wait_for_output("ready")
-    recorder.wait_for_batches(len(recorder.batches) + 2)
+    recorder.fresh_batch()
     recorder.process.send()
     allocations = recorder.finish().samples("alloc")
     in_go = allocations.under("main.Allocate")
@@ -54,7 +55,6 @@ def test_a_go_librarys_allocations_stand_beside_those_of_malloc(quartet, assert_
 
 @only_x86_64
 @pytest.mark.tools("go", "cc")
-@pytest.mark.alone  # until Go's table is read, a sample cannot cross to the other stack, and this run is short
 def test_python_that_calls_go_has_both_in_one_stack(quartet):
     batches, _ = quartet.record([PYTHON, POLYGLOT, "go", build_go_library(quartet)], "-F", 499)
     chain = ["<module>", "call_go", "ffi_call", "crosscall2", "main.Spin", "main.churn"]
@@ -66,21 +66,36 @@ def test_python_that_calls_go_has_both_in_one_stack(quartet):
 
 @only_x86_64
 @pytest.mark.tools("cc")
-@pytest.mark.alone  # its deep part is a tenth of a second, straight after the JVM starts
 def test_python_and_java_that_call_each_other_alternate_in_one_stack(quartet):
     folder = quartet.processes.folder
     jvm = compile_java(quartet.processes, JAVAS[0], WORKLOADS / "java/Guest.java").parent.parent / "lib/server"
     library = folder / "libhost_jvm.so"
     sources = [WORKLOADS / "java/host_jvm.c", jvm / "libjvm.so"]
     quartet.processes.output("cc", "-O2", "-shared", "-fPIC", *sources, f"-Wl,-rpath,{jvm}", "-o", library)
-    batches, _ = quartet.record([PYTHON, POLYGLOT, "java", library, folder], "-F", 499)
+    recorder = quartet.start_recorder("-F", 499, command=[PYTHON, POLYGLOT, "java", library, folder])
+    recorder.process.wait_for_output("ready")
+    # Until the rules for a path are loaded its stacks wait in the buffer, which has room for fifty of these deep ones.
+    quiet = recorder.fresh_batch()
+    recorder.process.send()
+    recorder.process.wait_for_output("descended")
+    last = recorder.fresh_batch()
+    recorder.process.send()
+    batches = recorder.finish()
     chain = ["<module>", "call_java", "Guest.callBack", "Guest.enterHost", "call_java_again", "Guest.work"]
     assert share_in_order(batches.samples("cpu").under("Guest.work"), "cpu", [*chain, "Guest.churn"]) > 0.9
     assert share_in_order(batches.samples("offcpu"), "off_cpu", [*chain, "Guest.nap"]) > 0.9
-    # Together these have more words than one record holds.
-    deep = batches.samples("cpu").under("Guest.descend")
-    whole = deep.where(lambda sample: sample.has("<module>", *["descend"] * 451, *["Guest.descend"] * 101))
+
+    early = batches.samples("cpu").under("descend_early", "Guest.descend")
+    unmarked = early.without(early.rooted_at(re.compile(r"^\[unwind failed")))
+    assert unmarked == unmarked.rooted_at("_start").under("<module>", *["descend"] * 451, "Guest.descend")
+
+    later = Batches(batch for batch in batches if quiet.seq < batch.seq <= last.seq)
+    deep = later.samples("cpu").under("Guest.descend")
+    whole = deep.under("<module>", *["descend"] * 451, *["Guest.descend"] * 101)
     assert whole.total("cpu") > 0.8 * deep.total("cpu"), deep.describe("cpu")
+    # Together these have more words than one runtime may have, and still they need no copy.
+    others = later.counter("cpu", "samples") - deep.total("samples")
+    assert later.counter("cpu", "unwound_on_host") < others + deep.total("samples") / 2
 
 
 def programs_in_tables(pid):
@@ -109,8 +124,8 @@ def test_a_runtime_is_in_the_kernel_only_once_a_process_needs_it(quartet):
 
     shell.send("")
     wait_until(lambda: set(programs_in_tables(recorder.process.pid)) == {1}, "Python's programs, and no others")
-    recorder.wait_for_batches(len(recorder.batches) + 2)
-    assert recorder.stop().samples("cpu").under("<module>")
+    recorder.process.wait_until(lambda: recorder.batches.samples("cpu").under("<module>"), "Python's frames")
+    recorder.stop()
 
 
 @pytest.mark.parametrize("way", ["by_name", "by_first_line"])

@@ -42,24 +42,39 @@ func parse() { sink = mix(sink) }
 //go:noinline
 func handle() { parse() }
 
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// Counts the time until the end in CPU time, so that a busy machine gives as many samples as an idle one.
+func cpuEnd(end time.Time) time.Duration { return cpuTime() + time.Until(end) }
+
 func serve(end time.Time) {
-	for time.Now().Before(end) {
-		handle()
+	for limit := cpuEnd(end); cpuTime() < limit; {
+		for i := 0; i < 100; i++ {
+			handle()
+		}
 	}
 }
 
 // The clock is read on the system stack.
 func readClock(end time.Time) {
-	for time.Now().Before(end) {
-		sink++
+	for limit := cpuEnd(end); cpuTime() < limit; {
+		for i := 0; i < 10000; i++ {
+			sink += uint64(time.Now().Nanosecond())
+		}
 	}
 }
 
 // Stopping the world happens on the system stack too.
 func collect(end time.Time) {
 	var stats runtime.MemStats
-	for time.Now().Before(end) {
-		runtime.ReadMemStats(&stats)
+	for limit := cpuEnd(end); cpuTime() < limit; {
+		for i := 0; i < 100; i++ {
+			runtime.ReadMemStats(&stats)
+		}
 	}
 }
 
@@ -76,7 +91,7 @@ func allocate(time.Time) {
 	runtime.ReadMemStats(&before)
 	for i := 0; i < 1000000; i++ {
 		churn()
-		if i%1000 == 0 {
+		if i%600 == 0 {
 			leak()
 		}
 	}
@@ -87,10 +102,11 @@ func allocate(time.Time) {
 }
 
 //go:noinline
-func holdLedger(ledger *sync.Mutex, taken chan<- bool) {
+func holdLedger(ledger *sync.Mutex, taken chan<- bool, released *time.Time) {
 	ledger.Lock()
 	taken <- true
 	time.Sleep(20 * time.Millisecond)
+	*released = time.Now()
 	ledger.Unlock()
 }
 
@@ -98,13 +114,17 @@ func contend(end time.Time) {
 	runtime.SetMutexProfileFraction(1)
 	var ledger sync.Mutex
 	var waited time.Duration
+	var released time.Time
 	taken := make(chan bool, 1)
 	for time.Now().Before(end) {
-		go holdLedger(&ledger, taken)
+		go holdLedger(&ledger, taken, &released)
 		<-taken
 		start := time.Now()
 		ledger.Lock()
-		waited += time.Since(start)
+		// In Go's mutex profile a wait ends at the release, however long the waiter then needs to get a CPU.
+		if released.After(start) {
+			waited += released.Sub(start)
+		}
 		ledger.Unlock()
 	}
 	fmt.Println("waited", waited.Nanoseconds())

@@ -1,6 +1,8 @@
 package shop;
 
 import java.io.BufferedReader;
+import java.io.FileReader;
+import java.io.IOException;
 import java.io.InputStream;
 import java.io.InputStreamReader;
 import java.nio.ByteBuffer;
@@ -14,9 +16,27 @@ import java.util.function.LongUnaryOperator;
 /** Performs the acts that its arguments name or, with none, those that come on standard input. */
 public class Shop {
     static final long MS = 1_000_000;
+    static final long SLICE = 100 * MS;
     static final Object monitor = new Object();
     static final ReentrantLock lock = new ReentrantLock();
     static volatile long sink;
+
+    /** Some of the thread's CPU time, so that a busy machine gives as many samples as an idle one. */
+    static class Budget {
+        final long end;
+
+        Budget(long duration) { end = used() + duration; }
+
+        static long used() {
+            try (BufferedReader file = new BufferedReader(new FileReader("/proc/thread-self/schedstat"))) {
+                return Long.parseLong(file.readLine().split(" ")[0]);
+            } catch (IOException e) {
+                throw new IllegalStateException(e);
+            }
+        }
+
+        boolean remains() { return used() < end; }
+    }
 
     static long spin(long value) {
         for (int i = 0; i < 50_000; i++) value = value * 31 + (value >>> 7); // spins
@@ -82,7 +102,7 @@ public class Shop {
 
     static void jni() {
         System.load(System.getProperty("library"));
-        for (long end = System.nanoTime() + 400 * MS; System.nanoTime() < end; ) sink = throughC(sink);
+        for (long end = System.nanoTime() + SLICE; System.nanoTime() < end; ) sink = throughC(sink);
     }
 
     static void allocate() {
@@ -119,7 +139,7 @@ public class Shop {
     }
 
     static void contend() throws InterruptedException {
-        for (int round = 0; round < 3; round++) {
+        for (int round = 0; round < 5; round++) {
             CountDownLatch monitorHeld = new CountDownLatch(1), lockHeld = new CountDownLatch(1);
             start(() -> { synchronized (monitor) { hold(monitorHeld); } });
             monitorHeld.await();
@@ -193,7 +213,7 @@ public class Shop {
         } catch (ReflectiveOperationException e) {
             throw new IllegalStateException(e);
         }
-        chain(200 * MS);
+        for (Budget budget = new Budget(200 * MS); budget.remains(); ) chain(SLICE);
     }
 
     interface Wait {
@@ -230,10 +250,10 @@ public class Shop {
 
     static void perform(String act) throws Exception {
         switch (act) {
-            case "chain" -> chain(500 * MS);
+            case "chain" -> { for (Budget budget = new Budget(400 * MS); budget.remains(); ) chain(SLICE); }
             case "endless" -> chain(600_000 * MS);
-            case "dispatch" -> dispatch(500 * MS);
-            case "jni" -> jni();
+            case "dispatch" -> { for (Budget budget = new Budget(400 * MS); budget.remains(); ) dispatch(SLICE); }
+            case "jni" -> { for (Budget budget = new Budget(300 * MS); budget.remains(); ) jni(); }
             case "allocate" -> allocate();
             case "contend" -> contend();
             case "churn" -> churn();
@@ -250,6 +270,7 @@ public class Shop {
             start(Shop::awaitCondition);
             start(Shop::stuckOnMonitor);
             Executors.newFixedThreadPool(1).submit(() -> Thread.currentThread().setName("pool")).get();
+            Budget.used();
             chain(200 * MS);
             dispatch(200 * MS);
             BufferedReader input = new BufferedReader(new InputStreamReader(System.in));

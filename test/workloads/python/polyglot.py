@@ -36,11 +36,20 @@ def descend(depth):
     return descend(depth - 1) if depth else library.call_static(b"descend", 100)
 
 
+def descend_early():
+    descend(450)
+
+
 def call_java():
     callback = ctypes.CFUNCTYPE(None)(call_java_again)
     if library.start_jvm(f"-Djava.class.path={sys.argv[3]}".encode(), callback) != 0:
         sys.exit("cannot start the JVM")
+    descend_early()
+    print("ready", flush=True)
+    input()
     descend(450)
+    print("descended", flush=True)
+    input()
     library.call_static(b"callBack", 0)
 
 

@@ -179,6 +179,7 @@ def fork():
     pid = os.fork()
     if pid == 0:
         in_child()
+        in_child()
         os._exit(0)
     os.waitpid(pid, 0)
 
