@@ -58,3 +58,10 @@ void system_clock_init(struct system_clock *system)
 {
     *system = (struct system_clock){{system_now_ns, system_wall_ns, system_wait}, read_namespace_offset_ns()};
 }
+
+uint64_t clock_thread_cpu_ns(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+}

@@ -25,3 +25,5 @@ void system_clock_init(struct system_clock *system);
 
 /* CLOCK_MONOTONIC as the caller sees it, for measuring how long something took. */
 uint64_t clock_monotonic_ns(void);
+/* The calling thread's CPU time. */
+uint64_t clock_thread_cpu_ns(void);

@@ -175,7 +175,20 @@ int safe_open_without_links(int root_fd, const char *path, struct error *error)
     return safe_open_found(find(root_fd, path, RESOLVE_NO_SYMLINKS), path, error);
 }
 
-int safe_open_proc_link(const char *path, struct error *error)
+static void run_follow(struct guarded_call *call)
 {
-    return safe_open_found(open(path, O_PATH | O_CLOEXEC), path, error);
+    struct open_call *opening = (struct open_call *)call;
+    opening->fd = openat(opening->from_fd, opening->path, O_PATH | O_CLOEXEC);
+    opening->code = errno;
+}
+
+int safe_open_proc_link(uint32_t pid, const char *name, struct error *error)
+{
+    char folder[32];
+    snprintf(folder, sizeof(folder), "/proc/%u", pid);
+    int folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    /* A link in map_files waits while the process changes its mappings. No device has this server's top bits. */
+    int path_fd = folder_fd < 0 ? -1 : open_guarded(run_follow, UINT64_C(3) << 62 | pid, folder_fd, name, 0);
+    file_close(&folder_fd);
+    return safe_open_found(path_fd, name, error);
 }

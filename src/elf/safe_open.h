@@ -1,6 +1,7 @@
 /* Opens files whose path, type and file system a target controls. What is opened is used through safe_file.h. */
 #pragma once
 
+#include <stdint.h>
 #include <sys/stat.h>
 
 #include "base/error.h"
@@ -19,5 +20,5 @@ int safe_open_found(int path_fd, const char *path, struct error *error);
 int safe_open_in_root(int root_fd, const char *path, struct error *error);
 int safe_open_without_links(int root_fd, const char *path, struct error *error);
 
-/* The same for a link of /proc that names the file itself, such as /proc/PID/map_files/RANGE. */
-int safe_open_proc_link(const char *path, struct error *error);
+/* The same for a link of /proc that names the file itself, such as map_files/RANGE. */
+int safe_open_proc_link(uint32_t pid, const char *name, struct error *error);

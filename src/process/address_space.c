@@ -100,10 +100,35 @@ static bool replace(struct address_space *space, const struct mapping *mapping, 
 bool address_space_map(struct address_space *space, const struct mapping *mapping, uint64_t time_ns)
 {
     /* A change of protection reports the same code again, and JIT compilers make many. */
-    const struct mapping *known = address_space_find(space, mapping->start, UINT64_MAX);
-    if (known && known->limit >= mapping->limit && known->module == mapping->module && known->bias == mapping->bias)
-        return true;
-    return replace(space, mapping, time_ns);
+    struct mapping *known = address_space_find(space, mapping->start, UINT64_MAX);
+    if (!known || known->limit < mapping->limit || known->module != mapping->module || known->bias != mapping->bias)
+        return replace(space, mapping, time_ns);
+    known->is_fresh |= mapping->is_fresh;
+    return true;
+}
+
+bool address_space_map_around_fresh(struct address_space *space, const struct mapping *mapping, uint64_t time_ns)
+{
+    for (uint64_t start = mapping->start; start < mapping->limit;) {
+        const struct mapping *items = space->current.items;
+        size_t i = first_reaching(space, start);
+        while (i < space->current.count && items[i].start < mapping->limit && !items[i].is_fresh)
+            i++;
+        bool meets_fresh = i < space->current.count && items[i].start < mapping->limit;
+        struct mapping piece = *mapping;
+        piece.start = start;
+        piece.limit = meets_fresh ? items[i].start : mapping->limit;
+        start = meets_fresh ? items[i].limit : mapping->limit;
+        if (piece.start < piece.limit && !address_space_map(space, &piece, time_ns))
+            return false;
+    }
+    return true;
+}
+
+void address_space_age(struct address_space *space)
+{
+    for (size_t i = 0; i < space->current.count; i++)
+        space->current.items[i].is_fresh = false;
 }
 
 bool address_space_unmap(struct address_space *space, uint64_t start, uint64_t limit, uint64_t time_ns)

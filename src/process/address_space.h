@@ -12,7 +12,8 @@ struct mapping {
     uint64_t bias; /* run-time minus linked address */
     struct module *module;
     struct file_key file;
-    bool used; /* a stack has passed through it */
+    bool used;     /* a stack has passed through it */
+    bool is_fresh; /* the kernel has reported it since the last address_space_age */
 };
 
 struct retired_mapping {
@@ -34,6 +35,9 @@ struct address_space {
 /* Holds the module, and retires whatever was in its range. False when out of memory. */
 bool address_space_map(struct address_space *space, const struct mapping *mapping, uint64_t time_ns);
 bool address_space_unmap(struct address_space *space, uint64_t start, uint64_t limit, uint64_t time_ns);
+/* For what may be out of date: leaves the fresh mappings in its range as they are. Without a module, it unmaps. */
+bool address_space_map_around_fresh(struct address_space *space, const struct mapping *mapping, uint64_t time_ns);
+void address_space_age(struct address_space *space);
 /* `copy` is empty. */
 bool address_space_copy(struct address_space *copy, const struct address_space *space);
 void address_space_forget_retired(struct address_space *space, uint64_t before_ns);

@@ -22,8 +22,7 @@ static int open_through_mapping(uint32_t tid, const struct mapping_report *repor
     char name[64];
     char path[PATH_MAX];
     snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, report->start, report->limit);
-    snprintf(path, sizeof(path), "/proc/%u/%s", tid, name);
-    int fd = safe_open_proc_link(path, error);
+    int fd = safe_open_proc_link(tid, name, error);
     /* The range may hold another file by now. Overlays can give one file two inode numbers, but not two paths. */
     if (fd >= 0 && !has_inode(fd, report, false) &&
         !(proc_read_link(tid, name, path, sizeof(path)) && strcmp(path, report->path) == 0))

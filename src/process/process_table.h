@@ -3,6 +3,7 @@
 #pragma once
 
 #include "process/locator.h"
+#include "process/maps_reading.h"
 #include "process/module_cache.h"
 #include "process/program.h"
 #include "process/read_progress.h"
@@ -43,10 +44,36 @@ struct program *process_table_find(struct process_table *table, uint32_t pid, ui
 bool process_table_list(struct process_table *table, program_list *list);
 void program_list_clear(program_list *list);
 
-/* Reads a process from /proc, or reads it again. */
+/* Reads a process from /proc, or reads it again. Its mappings follow; see below. */
 void process_table_scan(struct process_table *table, uint32_t pid, uint64_t now_ns);
+/* The same after a loss of reports. The second gives the CPU time that their mappings have taken since its last call.
+ */
+void process_table_rescan(struct process_table *table, uint32_t pid, uint64_t now_ns);
+uint64_t process_table_take_rescan_cost(struct process_table *table);
 /* Finds out whether a process has ended or run another program, where the reports since that time may be missing. */
 void process_table_verify(struct process_table *table, uint32_t pid, uint64_t lost_since_ns, uint64_t now_ns);
+
+/* /proc/PID/maps is read on another thread, so that the caller can wait for it without its lock. */
+enum maps_purpose {
+    MAPS_FIRST = 1,
+    MAPS_AFTER_LOSS = 2,
+    MAPS_OF_DELETED = 4,
+    MAPS_TO_REOPEN = 8,
+    MAPS_FOR_SAMPLES = MAPS_FIRST | MAPS_AFTER_LOSS,
+    MAPS_ANY = MAPS_FOR_SAMPLES | MAPS_OF_DELETED | MAPS_TO_REOPEN,
+};
+
+/* Whether a reading for one of the purposes is still to come, and is not overdue. */
+bool process_table_expects_maps(const struct process_table *table, unsigned purposes);
+/* Whether samples would lack mappings for want of a reading, overdue or not. */
+bool process_table_lacks_maps(const struct process_table *table);
+/* Starts the next reading if it is time. Returns a new reference to the one to wait for, or NULL if none is expected.
+ */
+struct maps_reading *process_table_next_maps(struct process_table *table, unsigned purposes);
+/* Applies those that had finished by that time of clock_monotonic_ns, up to which the table must have the reports. */
+void process_table_apply_maps(struct process_table *table, uint64_t finished_by_ns, uint64_t now_ns);
+/* Both in turn until none is expected, for a table that has no lock and gets no reports. */
+void process_table_await_maps(struct process_table *table, uint64_t now_ns);
 
 /* From now on, a process that is found is not one that the user named. */
 void process_table_stop_naming(struct process_table *table);

@@ -55,7 +55,9 @@ struct program {
     uint64_t end_noticed_ns;
     uint64_t leader_exit_ns; /* when its first thread, or a later one after that, was seen to exit */
     size_t charged_bytes;
-    bool forked; /* it began as a copy of its parent's program */
+    uint8_t maps_wanted;   /* the purposes of the next reading of /proc/PID/maps, */
+    uint8_t maps_underway; /* and of the one that has begun */
+    bool forked;           /* it began as a copy of its parent's program */
     bool has_set_title;
     bool changed;
     bool access_is_checked;

@@ -9,13 +9,9 @@
  */
 #include "tracker/rescan.h"
 
-#include <time.h>
-
 /* In the long run each part takes at most one part in this many of a CPU. */
 #define TIME_SHARE 50
 #define SAVED_NS (10 * NS_PER_S)
-/* Collectors wait while a round goes on. */
-#define SLICE_NS (50 * NS_PER_MS)
 #define RETRY_NS (250 * NS_PER_MS)
 
 static uint64_t now_ns(const struct rescan *rescan)
@@ -23,14 +19,7 @@ static uint64_t now_ns(const struct rescan *rescan)
     return rescan->config->clock->now_ns(rescan->config->clock);
 }
 
-/* Reports are lost when the machine is busy, and waiting for a CPU then is not a cost. */
-static uint64_t thread_cpu_ns(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
-}
-
+/* The cost is CPU time: reports are lost when the machine is busy, and waiting for a CPU then is not a cost. */
 static void charge(uint64_t *allowed_ns, uint64_t time_ns, uint64_t cost_ns)
 {
     *allowed_ns = MAX(*allowed_ns, time_ns - MIN(time_ns, SAVED_NS)) + cost_ns * TIME_SHARE;
@@ -79,7 +68,7 @@ void rescan_note_loss(struct rescan *rescan, uint64_t since_ns)
 
 static void take_census(struct rescan *rescan)
 {
-    uint64_t start_ns = thread_cpu_ns();
+    uint64_t start_ns = clock_thread_cpu_ns();
     struct error error;
     pid_list followed = {0};
     program_list known = {0};
@@ -89,7 +78,7 @@ static void take_census(struct rescan *rescan)
     /* Listed second, for a process may fork just before it ends. */
     if (status == 0)
         status = rescan->config->hooks->list_followed(rescan->config->sampler, &followed, &error);
-    charge(&rescan->census_allowed_ns, now_ns(rescan), thread_cpu_ns() - start_ns);
+    charge(&rescan->census_allowed_ns, now_ns(rescan), clock_thread_cpu_ns() - start_ns);
     /* Free of charge: their reports would have cost as much. */
     scan_new(rescan, &followed);
     program_list_clear(&known);
@@ -113,27 +102,29 @@ static void plan_round(struct rescan *rescan)
     program_list_clear(&known);
 }
 
-static void continue_round(struct rescan *rescan)
+/* One process at a time, since its cost is known only once its mappings have come. */
+static void continue_round(struct rescan *rescan, uint64_t end_ns)
 {
-    uint64_t end_ns = now_ns(rescan) + SLICE_NS;
-    while (rescan->round.count && now_ns(rescan) >= rescan->round_allowed_ns && now_ns(rescan) < end_ns) {
-        uint64_t start_ns = thread_cpu_ns();
+    while (rescan->round.count && now_ns(rescan) >= rescan->round_allowed_ns && now_ns(rescan) < end_ns &&
+           !process_table_expects_maps(rescan->table, MAPS_AFTER_LOSS)) {
+        uint64_t start_ns = clock_thread_cpu_ns();
         struct program *program =
             process_table_find(rescan->table, rescan->round.items[--rescan->round.count], UINT64_MAX);
         if (program && program->end_ns == PROGRAM_RUNNING)
-            process_table_scan(rescan->table, program->pid, now_ns(rescan));
+            process_table_rescan(rescan->table, program->pid, now_ns(rescan));
         program_release(program);
-        charge(&rescan->round_allowed_ns, now_ns(rescan), thread_cpu_ns() - start_ns);
+        charge(&rescan->round_allowed_ns, now_ns(rescan), clock_thread_cpu_ns() - start_ns);
     }
 }
 
-void rescan_advance(struct rescan *rescan)
+void rescan_advance(struct rescan *rescan, uint64_t round_end_ns)
 {
+    charge(&rescan->round_allowed_ns, now_ns(rescan), process_table_take_rescan_cost(rescan->table));
     if (rescan->census_is_due && now_ns(rescan) >= rescan->census_allowed_ns)
         take_census(rescan);
     if (rescan->round_is_due && !rescan->round.count && now_ns(rescan) >= rescan->round_allowed_ns)
         plan_round(rescan);
-    continue_round(rescan);
+    continue_round(rescan, round_end_ns);
 }
 
 uint64_t rescan_due_ns(const struct rescan *rescan)

@@ -24,7 +24,7 @@ int rescan_find_new(struct rescan *rescan, struct error *error);
 
 /* Reports from this time on may be missing. */
 void rescan_note_loss(struct rescan *rescan, uint64_t since_ns);
-/* Does as much as may be done now. */
-void rescan_advance(struct rescan *rescan);
+/* Does as much as may be done now, up to the next process whose mappings have to be waited for. */
+void rescan_advance(struct rescan *rescan, uint64_t round_end_ns);
 /* When there is more to do; CLOCK_NEVER once the table lacks nothing. */
 uint64_t rescan_due_ns(const struct rescan *rescan);

@@ -13,7 +13,7 @@
  *
  * All collectors wait for the holder, so it does nothing whose length a target can choose. It reads no memory of a
  * target's but a title, it leaves that of a runtime to the detector's workers, and titles and files have deadlines.
- * What is left is /proc/PID/maps, which waits while the target is in the middle of changing its mappings.
+ * /proc/PID/maps is read on another thread, and whoever needs it lets go of the lock while it waits (catch_up).
  */
 #include "tracker/tracker.h"
 
@@ -37,6 +37,8 @@
 /* For a file or a process that does not answer. */
 #define RUNTIMES_WAIT_NS (2 * NS_PER_S)
 #define RELOCATE_TURNS 10
+/* Collectors wait while mappings are read again, and the tracker's thread has other work. */
+#define SLICE_NS (50 * NS_PER_MS)
 
 struct tracker {
     struct tracker_config config;
@@ -57,6 +59,7 @@ struct tracker {
     struct rescan rescan;
     uint64_t applied_ns; /* the reports before this have been read */
     bool has_set_detail; /* until then, the sampler takes stacks of all */
+    bool is_unsettled;   /* worth another look soon */
     size_t turn;
     uint64_t relocated_ns;
 };
@@ -164,21 +167,67 @@ static void note_loss(struct tracker *tracker)
 
 static void apply_reports(struct tracker *tracker)
 {
+    uint64_t maps_horizon_ns = clock_monotonic_ns();
     uint64_t horizon_ns = now_ns(tracker);
     struct report_loss loss = process_events_apply(tracker->events, tracker->table, tracker->follow_all, horizon_ns);
     counter_add(tracker->config.counters, process_events_lost, loss.count);
     if (loss.count || loss.was_full)
         note_loss(tracker);
     tracker->applied_ns = horizon_ns;
+    process_table_apply_maps(tracker->table, maps_horizon_ns, horizon_ns);
 }
 
-static void make_up_losses(struct tracker *tracker)
+static void make_up_losses(struct tracker *tracker, uint64_t round_end_ns)
 {
-    if (rescan_due_ns(&tracker->rescan) == CLOCK_NEVER)
-        return;
-    rescan_advance(&tracker->rescan);
-    if (rescan_due_ns(&tracker->rescan) == CLOCK_NEVER)
+    bool was_due = rescan_due_ns(&tracker->rescan) != CLOCK_NEVER;
+    rescan_advance(&tracker->rescan, round_end_ns);
+    if (was_due && rescan_due_ns(&tracker->rescan) == CLOCK_NEVER)
         tracker->lacking_until_ns = now_ns(tracker);
+}
+
+/* The deadline is on clock_monotonic_ns. */
+static bool lock_by(struct tracker *tracker, uint64_t deadline_ns)
+{
+    if (deadline_ns == CLOCK_NEVER)
+        return pthread_mutex_lock(&tracker->mutex) == 0;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t end_ns = (uint64_t)now.tv_nsec + deadline_ns - MIN(deadline_ns, clock_monotonic_ns());
+    struct timespec end = {now.tv_sec + (time_t)(end_ns / NS_PER_S), (long)(end_ns % NS_PER_S)};
+    return pthread_mutex_timedlock(&tracker->mutex, &end) == 0;
+}
+
+struct patience {
+    unsigned purposes;      /* of the readings of mappings that are waited for, */
+    uint64_t maps_until_ns; /* and how long */
+    uint64_t lock_until_ns;
+};
+
+/* Brings the table up to date. Lets go of the lock meanwhile, and returns false if it did not get it back. */
+static bool catch_up(struct tracker *tracker, struct patience patience)
+{
+    uint64_t round_end_ns = now_ns(tracker) + SLICE_NS;
+    for (;;) {
+        apply_reports(tracker);
+        make_up_losses(tracker, round_end_ns);
+        tracker->is_unsettled = settle(tracker);
+        struct maps_reading *reading = process_table_next_maps(tracker->table, patience.purposes);
+        if (!reading || clock_monotonic_ns() >= patience.maps_until_ns) {
+            tracker->is_unsettled |= reading != NULL;
+            maps_reading_release(reading);
+            return true;
+        }
+        tracker_unlock(tracker);
+        maps_reading_wait(reading, patience.maps_until_ns);
+        maps_reading_release(reading);
+        if (!lock_by(tracker, patience.lock_until_ns))
+            return false;
+    }
+}
+
+static void catch_up_for_command(struct tracker *tracker)
+{
+    catch_up(tracker, (struct patience){MAPS_FOR_SAMPLES, CLOCK_NEVER, CLOCK_NEVER});
 }
 
 /* Where the sampler cannot say who has moved, each process is looked at now and then. */
@@ -246,13 +295,13 @@ static void *run(void *argument)
         if (fds[1].revents)
             wakeup_clear(tracker->nudge_fd);
         tracker_lock(tracker);
-        apply_reports(tracker);
-        make_up_losses(tracker);
         if (now_ns(tracker) >= tidy_ns) {
+            apply_reports(tracker);
             tidy(tracker);
             tidy_ns = now_ns(tracker) + TIDY_NS;
         }
-        again = settle(tracker);
+        catch_up(tracker, (struct patience){MAPS_ANY, clock_monotonic_ns() + SLICE_NS, CLOCK_NEVER});
+        again = tracker->is_unsettled;
         retry_ns = detector_advance(tracker->detector, now_ns(tracker));
         retry_ns = MIN(retry_ns, process_table_settle_due_ns(tracker->table));
         signal_if_targets_gone(tracker);
@@ -374,7 +423,7 @@ int tracker_follow(struct tracker *tracker, const pid_t *pids, size_t count, str
             process_table_stop_naming(tracker->table);
         wakeup_clear(tracker->targets_gone_fd);
         status = rescan_find_new(&tracker->rescan, error);
-        settle(tracker);
+        catch_up_for_command(tracker);
     }
     tracker_unlock(tracker);
     await_runtimes(tracker);
@@ -385,28 +434,26 @@ void tracker_review(struct tracker *tracker)
 {
     tracker_lock(tracker);
     tidy(tracker);
-    settle(tracker);
+    catch_up_for_command(tracker);
     tracker_unlock(tracker);
     await_runtimes(tracker);
 }
 
 void tracker_catch_up(struct tracker *tracker)
 {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += CATCH_UP_S;
-    if (pthread_mutex_timedlock(&tracker->mutex, &deadline) != 0) {
-        counter_add(tracker->config.counters, tracker_timeouts, 1);
-        tracker->late_until_ns = now_ns(tracker);
-        return;
-    }
-    if (process_events_pending(tracker->events) || rescan_due_ns(&tracker->rescan) <= now_ns(tracker)) {
-        apply_reports(tracker);
-        make_up_losses(tracker);
-        settle(tracker);
+    uint64_t deadline_ns = clock_monotonic_ns() + CATCH_UP_S * NS_PER_S;
+    bool is_locked = lock_by(tracker, deadline_ns);
+    if (is_locked && (process_events_pending(tracker->events) || rescan_due_ns(&tracker->rescan) <= now_ns(tracker) ||
+                      process_table_lacks_maps(tracker->table))) {
+        is_locked = catch_up(tracker, (struct patience){MAPS_FOR_SAMPLES, deadline_ns, deadline_ns});
         wakeup_signal(tracker->nudge_fd);
     }
-    tracker_unlock(tracker);
+    if (!is_locked || process_table_lacks_maps(tracker->table))
+        tracker->late_until_ns = now_ns(tracker);
+    if (is_locked)
+        tracker_unlock(tracker);
+    else
+        counter_add(tracker->config.counters, tracker_timeouts, 1);
 }
 
 bool tracker_may_lack(const struct tracker *tracker, uint64_t time_ns)

@@ -40,6 +40,45 @@ static void an_address_is_read_against_what_was_mapped_at_the_time(void **state 
     module_release(module);
 }
 
+static void an_older_reading_changes_all_but_what_was_reported_since(void **state UNUSED)
+{
+    enum {
+        BEFORE = 10,
+        SINCE = 15,
+        READ = 20
+    };
+    struct module *module = module_new(nameless_source_new("code"), NULL, 0);
+    for (unsigned seed = 1; seed <= 200; seed++) {
+        unsigned random = seed;
+        uint64_t bias_at[PAGES] = {0};
+        bool is_reported[PAGES] = {0};
+        struct address_space space = {0};
+        for (uint64_t time = 1; time <= READ; time++) {
+            uint64_t start = (uint64_t)rand_r(&random) % PAGES, length = 1 + (uint64_t)rand_r(&random) % 20;
+            struct mapping mapping = {.start = start,
+                                      .limit = MIN(PAGES, start + length),
+                                      .bias = time,
+                                      .module = module,
+                                      .is_fresh = time <= SINCE};
+            assert_true(
+                (mapping.is_fresh ? address_space_map : address_space_map_around_fresh)(&space, &mapping, time));
+            if (time == BEFORE)
+                address_space_age(&space);
+            for (uint64_t page = mapping.start; page < mapping.limit; page++) {
+                if (mapping.is_fresh || !is_reported[page])
+                    bias_at[page] = time;
+                is_reported[page] |= mapping.is_fresh && time > BEFORE;
+            }
+        }
+        for (uint64_t page = 0; page < PAGES; page++) {
+            const struct mapping *found = address_space_find(&space, page, READ);
+            assert_int_equal(found ? found->bias : 0, bias_at[page]);
+        }
+        address_space_clear(&space);
+    }
+    module_release(module);
+}
+
 static void only_executable_mappings_are_taken_from_proc(void **state UNUSED)
 {
     struct mapping_report report;
@@ -59,6 +98,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_address_is_read_against_what_was_mapped_at_the_time),
+        cmocka_unit_test(an_older_reading_changes_all_but_what_was_reported_since),
         cmocka_unit_test(only_executable_mappings_are_taken_from_proc),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

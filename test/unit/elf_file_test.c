@@ -157,8 +157,8 @@ static void opening_stays_in_the_root_and_takes_only_regular_files(UNUSED void *
     assert_int_equal(error.code, ENOENT);
     assert_int_equal(safe_open_in_root(root_fd, "/fifo", &error), -1);
     assert_non_null(strstr(error.text, "not a regular file"));
-    assert_int_equal(safe_open_proc_link(path_of("/proc/self/fd/%d", root_fd).text, NULL), -1);
-    int fd = safe_open_proc_link("/proc/self/exe", NULL);
+    assert_int_equal(safe_open_proc_link((uint32_t)getpid(), path_of("fd/%d", root_fd).text, NULL), -1);
+    int fd = safe_open_proc_link((uint32_t)getpid(), "exe", NULL);
     assert_true(fd >= 0);
     file_close(&fd);
     file_close(&root_fd);

@@ -107,6 +107,7 @@ static struct user *start_user(struct rig *rig, const char *name)
 static struct user *scan(struct rig *rig, struct user *user)
 {
     process_table_scan(rig->table, (uint32_t)user->pid, rig->now_ns);
+    process_table_await_maps(rig->table, rig->now_ns);
     process_table_settle(rig->table, rig->now_ns);
     return user;
 }
@@ -115,6 +116,7 @@ static void pass_seconds(struct rig *rig, int seconds)
 {
     while (seconds--) {
         process_table_sweep(rig->table, rig->now_ns += NS_PER_S);
+        process_table_await_maps(rig->table, rig->now_ns);
         process_table_settle(rig->table, rig->now_ns);
     }
 }

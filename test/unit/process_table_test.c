@@ -55,6 +55,7 @@ static int set_up(void **state)
     read_progress_open_window(process_table_progress(fixture->table),
                               &(struct window){.start_ns = START_NS, .profiles = PROFILE_BIT(PROFILE_CPU)});
     process_table_scan(fixture->table, (uint32_t)getpid(), START_NS);
+    process_table_await_maps(fixture->table, START_NS);
     process_table_fork(fixture->table, (uint32_t)getpid(), CHILD_PID, false, START_NS + 1);
     process_table_thread_exit(fixture->table, CHILD_PID, CHILD_PID, START_NS + 2);
     process_table_settle(fixture->table, START_NS + 3);

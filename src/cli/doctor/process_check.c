@@ -218,6 +218,7 @@ json_t *process_check_run(uint32_t pid, const char *engine, const char *shim_pat
     struct check_state check_state = {.engine = engine};
     if (table) {
         process_table_scan(table, pid, 1);
+        process_table_await_maps(table, 1);
         check_state.program = process_table_find(table, pid, UINT64_MAX);
     }
     json_t *findings = NULL;

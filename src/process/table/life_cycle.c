@@ -7,6 +7,7 @@
 #include "process/table/exits.h"
 #include "process/table/labels.h"
 #include "process/table/mappings.h"
+#include "process/table/maps_queue.h"
 #include "process/title.h"
 
 #define EXIT_WATCH_NS NS_PER_S
@@ -60,53 +61,49 @@ static void set_executable_path(struct program *program, const char *path)
         proc_trim_deleted(program->executable_path);
 }
 
-struct scan {
-    struct process_table *table;
-    struct program *program;
-    uint32_t tid;
-    const char *executable_path;
-    uint64_t now_ns;
-};
-
-static void add_scanned_mapping(void *context, const struct mapping_report *report)
+static void scan(struct process_table *table, uint32_t pid, enum maps_purpose purpose, uint64_t now_ns)
 {
-    struct scan *scan = context;
-    mappings_add(scan->table, scan->program, scan->tid, report, strcmp(report->path, scan->executable_path) == 0,
-                 scan->now_ns);
+    char comm[TASK_NAME_BYTES];
+    char path[PATH_MAX];
+    struct program *program = table_running_program(table, pid);
+    uint32_t tid = proc_live_thread(pid);
+    bool has_executable = proc_read_link(tid, "exe", path, sizeof(path));
+    if (!proc_read_comm(pid, comm) || proc_has_ended(pid)) {
+        if (program)
+            table_end_program(table, program, now_ns, true);
+        return;
+    }
+    /* A new program is published with its name, so that is cut before it has its own handle. */
+    struct process_access *access = program ? process_access_hold(program->access) : process_access_new(pid);
+    title_cut_name(pid, access, comm);
+    process_access_release(access);
+    if (!program)
+        program = start_program(table, pid, comm, hash_table_find(&table->processes, &pid) ? now_ns : 0);
+    if (!program)
+        return;
+    program->known_since_ns = now_ns;
+    program->detail_is_unsure = true;
+    memcpy(program->comm, comm, sizeof(comm));
+    program->has_set_title |= title_is_set(program->access);
+    set_executable_path(program, has_executable ? path : NULL);
+    if (!table->stopped_naming)
+        program->is_named = true;
+    labels_locate_and_decide(table, program);
+    if (!program->lacks_mappings)
+        maps_queue_add(table, program, purpose);
+    /* Its first thread has exited or is exiting, so that report will not come. */
+    if (tid != pid || !has_executable)
+        exits_watch(table, program, now_ns);
 }
 
 void process_table_scan(struct process_table *table, uint32_t pid, uint64_t now_ns)
 {
-    char comm[TASK_NAME_BYTES];
-    char path[PATH_MAX];
-    struct scan scan = {table, table_running_program(table, pid), proc_live_thread(pid), path, now_ns};
-    bool has_executable = proc_read_link(scan.tid, "exe", path, sizeof(path));
-    if (!proc_read_comm(pid, comm) || proc_has_ended(pid)) {
-        if (scan.program)
-            table_end_program(table, scan.program, now_ns, true);
-        return;
-    }
-    /* A new program is published with its name, so that is cut before it has its own handle. */
-    struct process_access *access = scan.program ? process_access_hold(scan.program->access) : process_access_new(pid);
-    title_cut_name(pid, access, comm);
-    process_access_release(access);
-    if (!scan.program)
-        scan.program = start_program(table, pid, comm, hash_table_find(&table->processes, &pid) ? now_ns : 0);
-    if (!scan.program)
-        return;
-    scan.program->known_since_ns = now_ns;
-    scan.program->detail_is_unsure = true;
-    memcpy(scan.program->comm, comm, sizeof(comm));
-    scan.program->has_set_title |= title_is_set(scan.program->access);
-    set_executable_path(scan.program, has_executable ? path : NULL);
-    if (!table->stopped_naming)
-        scan.program->is_named = true;
-    labels_locate_and_decide(table, scan.program);
-    if (!scan.program->lacks_mappings)
-        proc_visit_mappings(scan.tid, add_scanned_mapping, &scan);
-    /* Its first thread has exited or is exiting, so that report will not come. */
-    if (scan.tid != pid || !has_executable)
-        exits_watch(table, scan.program, now_ns);
+    scan(table, pid, MAPS_FIRST, now_ns);
+}
+
+void process_table_rescan(struct process_table *table, uint32_t pid, uint64_t now_ns)
+{
+    scan(table, pid, MAPS_AFTER_LOSS, now_ns);
 }
 
 /* The kernel tells each program where its executable begins. */
@@ -170,6 +167,8 @@ void process_table_fork(struct process_table *table, uint32_t parent_pid, uint32
     child->detail_is_unsure |= time_ns < parent->detail_since_ns;
     child->sampler_status = parent->sampler_status;
     mappings_inherit(table, child, parent);
+    if (maps_queue_owes(parent))
+        maps_queue_add(table, child, MAPS_FIRST);
     set_executable_path(child, parent->executable_path);
     labels_renew(table, child);
 }
@@ -217,7 +216,9 @@ bool process_table_settle(struct process_table *table, uint64_t now_ns)
     for (size_t i = 0; i < table->unsettled.count; i++) {
         struct program *program = table->unsettled.items[i];
         program->changed = false;
-        table->config.observer.program_changed(table->config.observer.context, program);
+        /* It would pass for a program without code. The reading brings it here again. */
+        if (program->executable || !maps_queue_owes(program))
+            table->config.observer.program_changed(table->config.observer.context, program);
     }
     program_list_clear(&table->unsettled);
     return ending;

@@ -1,5 +1,14 @@
 #include "process/table/mappings.h"
 
+#include <string.h>
+
+#include "process/table/maps_queue.h"
+
+enum {
+    MAPPED_EXECUTABLE = 1,
+    MAPPED_FRESH = 2, /* the kernel has just reported it; otherwise it is from a reading */
+};
+
 static void note_dropped(struct process_table *table, struct program *program)
 {
     static const struct coverage_gap gap = {PROFILES_ALL, COVERAGE_PARTIAL,
@@ -17,9 +26,14 @@ static bool has_room(const struct process_table *table, const struct program *pr
 
 /* Takes the reference to the module, which may be NULL. */
 static void map_module(struct process_table *table, struct program *program, struct file_viewer viewer,
-                       const struct mapping_report *report, struct module *module, bool is_executable, uint64_t time_ns)
+                       const struct mapping_report *report, struct module *module, unsigned flags, uint64_t time_ns)
 {
-    struct mapping mapping = {.start = report->start, .limit = report->limit, .module = module, .file = report->file};
+    struct mapping mapping = {.start = report->start,
+                              .limit = report->limit,
+                              .module = module,
+                              .file = report->file,
+                              .is_fresh = flags & MAPPED_FRESH};
+    typeof(address_space_map) *map = mapping.is_fresh ? address_space_map : address_space_map_around_fresh;
     if (mapping.module && report->file.inode)
         mapping.bias = report->start - report->offset;
     if (mapping.module && mapping.module->file)
@@ -27,10 +41,10 @@ static void map_module(struct process_table *table, struct program *program, str
                            &mapping.bias);
 
     pthread_mutex_lock(&program->mutex);
-    bool mapped = mapping.module && address_space_map(&program->space, &mapping, time_ns);
+    bool mapped = mapping.module && map(&program->space, &mapping, time_ns);
     if (!mapped) /* better no name than that of the code which was here before */
-        address_space_unmap(&program->space, report->start, report->limit, time_ns);
-    if (mapped && is_executable && !(program->executable && program->executable->file)) {
+        map(&program->space, &(struct mapping){.start = report->start, .limit = report->limit}, time_ns);
+    if (mapped && flags & MAPPED_EXECUTABLE && !(program->executable && program->executable->file)) {
         module_release(program->executable);
         program->executable = module_hold(mapping.module);
     }
@@ -49,13 +63,34 @@ static void map_module(struct process_table *table, struct program *program, str
     table_note_change(table, program);
 }
 
-void mappings_add(struct process_table *table, struct program *program, uint32_t tid,
-                  const struct mapping_report *report, bool is_executable, uint64_t time_ns)
+static void add(struct process_table *table, struct program *program, uint32_t tid, const struct mapping_report *report,
+                unsigned flags, uint64_t time_ns)
 {
     struct file_viewer viewer = {tid, program->parent_pid};
     struct module *module =
         has_room(table, program) ? module_cache_get(table->modules, program->pid, viewer, report) : NULL;
-    map_module(table, program, viewer, report, module, is_executable, time_ns);
+    map_module(table, program, viewer, report, module, flags, time_ns);
+}
+
+void mappings_add(struct process_table *table, struct program *program, uint32_t tid,
+                  const struct mapping_report *report, bool is_executable, uint64_t time_ns)
+{
+    add(table, program, tid, report, MAPPED_FRESH | (is_executable ? MAPPED_EXECUTABLE : 0), time_ns);
+}
+
+void mappings_add_snapshot(struct process_table *table, struct program *program, const struct maps_snapshot *snapshot,
+                           uint64_t now_ns)
+{
+    table_note_change(table, program);
+    if (program->lacks_mappings)
+        return;
+    for (size_t i = 0; i < snapshot->mappings.count; i++) {
+        const struct mapping_report *report = &snapshot->mappings.items[i];
+        bool is_executable = strcmp(report->path, snapshot->executable_path) == 0;
+        add(table, program, snapshot->tid, report, is_executable ? MAPPED_EXECUTABLE : 0, now_ns);
+    }
+    if (snapshot->is_cut)
+        note_dropped(table, program);
 }
 
 bool mappings_retry(struct process_table *table, struct program *program, uint32_t tid,
@@ -68,7 +103,7 @@ bool mappings_retry(struct process_table *table, struct program *program, uint32
         module_release(module);
         return false;
     }
-    map_module(table, program, viewer, report, module, is_executable, now_ns);
+    map_module(table, program, viewer, report, module, is_executable ? MAPPED_EXECUTABLE : 0, now_ns);
     return true;
 }
 
@@ -86,34 +121,31 @@ void mappings_inherit(struct process_table *table, struct program *child, struct
         note_dropped(table, child);
 }
 
-static void strike_off(void *context, const struct mapping_report *report)
+void mappings_check_deleted(struct process_table *table, struct program *program, const struct hash_table *deleted)
 {
-    struct hash_table *missing = context;
-    void *entry = hash_table_find(missing, &report->file);
-    if (entry)
-        hash_table_remove(missing, entry);
-}
-
-/* The kernel does not report munmap. That matters only for a deleted file, which an open descriptor keeps on disk. */
-void mappings_drop_unmapped(struct process_table *table, struct program *program, const struct hash_table *deleted,
-                            uint64_t now_ns)
-{
-    struct hash_table missing = HASH_SET_OF(struct file_key);
     for (size_t i = 0; i < program->space.current.count; i++) {
         const struct mapping *mapping = &program->space.current.items[i];
         if (mapping->module != program->executable && hash_table_find(deleted, &mapping->module))
-            hash_table_insert(&missing, &mapping->file, NULL);
+            maps_queue_add(table, program, MAPS_OF_DELETED);
     }
-    if (missing.count && proc_visit_mappings(proc_live_thread(program->pid), strike_off, &missing) < 0)
-        hash_table_clear(&missing);
-    for (size_t i = program->space.current.count; missing.count && i--;) {
+}
+
+void mappings_drop_unmapped(struct process_table *table, struct program *program, const struct maps_snapshot *snapshot,
+                            uint64_t now_ns)
+{
+    struct hash_table mapped = HASH_SET_OF(struct file_key);
+    bool is_whole = snapshot->mappings.count && !snapshot->is_cut;
+    for (size_t i = 0; is_whole && i < snapshot->mappings.count; i++)
+        is_whole = hash_table_insert(&mapped, &snapshot->mappings.items[i].file, NULL);
+    for (size_t i = program->space.current.count; is_whole && i--;) {
         struct mapping mapping = program->space.current.items[i];
-        if (!hash_table_find(&missing, &mapping.file))
+        if (mapping.is_fresh || mapping.module == program->executable || hash_table_find(&mapped, &mapping.file) ||
+            !module_is_deleted(mapping.module))
             continue;
         pthread_mutex_lock(&program->mutex);
         address_space_unmap(&program->space, mapping.start, mapping.limit, now_ns);
         pthread_mutex_unlock(&program->mutex);
         table_note_change(table, program);
     }
-    hash_table_clear(&missing);
+    hash_table_clear(&mapped);
 }

@@ -40,6 +40,13 @@ void process_table_free(struct process_table *table)
         return;
     program_list_clear(&table->unsettled);
     program_list_clear(&table->exiting);
+    program_list_clear(&table->unread);
+    for (size_t i = 0; i < table->readings.count; i++) {
+        maps_reading_release(table->readings.items[i].reading);
+        program_release(table->readings.items[i].program);
+    }
+    array_clear(&table->readings);
+    hash_table_clear(&table->reopen_round.failed);
     for (size_t i = 0; i < table->processes.count; i++)
         table_release_chain(table, ((struct process *)hash_table_at(&table->processes, i))->latest);
     hash_table_clear(&table->processes);

@@ -9,6 +9,19 @@ struct process {
     struct program *latest;
 };
 
+struct program_reading {
+    struct program *program;
+    struct maps_reading *reading;
+};
+
+/* See mappings_reopen.h. */
+struct reopen_round {
+    bool is_open;
+    size_t next;              /* among the processes */
+    uint64_t spent_ns;        /* on the real clock */
+    struct hash_table failed; /* files, so that each is tried once however many map it */
+};
+
 struct process_table {
     struct process_table_config config;
     struct module_cache *modules;
@@ -18,11 +31,15 @@ struct process_table {
     struct hash_table processes;
     program_list unsettled; /* those with `changed` set */
     program_list exiting;
+    program_list unread; /* those with `maps_wanted` set, oldest first */
+    ARRAY_OF(struct program_reading) readings;
+    uint64_t rescan_cpu_ns;
     size_t running;
     size_t bytes;
     uint64_t unmap_check_ns;
     uint64_t reopen_review_ns;
     uint64_t reopen_allowed_ns;
+    struct reopen_round reopen_round;
     uint64_t places_checked_ns;
     struct read_progress progress;
 };

@@ -50,7 +50,7 @@ void process_table_sweep(struct process_table *table, uint64_t now_ns)
         if (program->end_ns == PROGRAM_RUNNING)
             labels_check_title(table, program, now_ns);
         if (deleted.count && program->end_ns == PROGRAM_RUNNING)
-            mappings_drop_unmapped(table, program, &deleted, now_ns);
+            mappings_check_deleted(table, program, &deleted);
         if (program->space.retired.count) {
             pthread_mutex_lock(&program->mutex);
             address_space_forget_retired(&program->space, MIN(now_ns - LINGER_NS, read_until_ns));
