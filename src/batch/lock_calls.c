@@ -175,6 +175,18 @@ static size_t keep_distinct(uint64_t *addresses, size_t count)
     return distinct;
 }
 
+/* For the next few of the level's functions, since each question is a round trip to the parser. */
+static void prefetch_wrappers(const struct level *level, size_t first, size_t count)
+{
+    uint64_t addresses[CODE_MAX_PREFETCHED];
+    size_t wanted = 0;
+    for (size_t i = first; i < MIN(count, first + CODE_MAX_PREFETCHED); i++)
+        if (level->callees[i].may_be_wrapper)
+            addresses[wanted++] = level->addresses.items[i];
+    if (level->source->ops->prefetch_calls)
+        level->source->ops->prefetch_calls(level->source, addresses, wanted, ARRAY_LENGTH(level->callees->calls));
+}
+
 /* Finds the effect of each wanted function. Names are asked for together, since a question reads a whole table. */
 static void learn(struct level *level)
 {
@@ -191,6 +203,8 @@ static void learn(struct level *level)
     struct level below = {level->analysis, source, level->owner, .depth = level->depth + 1};
     for (size_t i = 0; i < count; i++) {
         struct callee *callee = &level->callees[i];
+        if (i % CODE_MAX_PREFETCHED == 0)
+            prefetch_wrappers(level, i, count);
         size_t calls = callee->may_be_wrapper
                            ? source->ops->list_calls(source, addresses[i], callee->calls, ARRAY_LENGTH(callee->calls))
                            : 0;
@@ -226,6 +240,17 @@ static int compare_sources(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+static void prefetch_frames(const struct level *level, const struct frame *frames, size_t count)
+{
+    uint64_t addresses[CODE_MAX_PREFETCHED];
+    size_t wanted = 0;
+    for (size_t i = 0; i < MIN(count, CODE_MAX_PREFETCHED); i++)
+        if (!hash_table_find(&level->analysis->frames, &(struct code_key){level->owner, frames[i].address}))
+            addresses[wanted++] = frames[i].address;
+    if (level->source->ops->prefetch_calls)
+        level->source->ops->prefetch_calls(level->source, addresses, wanted, MAX_CALLS);
+}
+
 /* All of `frames` have one source. */
 static void prepare_source(struct lock_calls *analysis, const struct frame *frames, size_t count,
                            struct call_site *calls)
@@ -233,6 +258,8 @@ static void prepare_source(struct lock_calls *analysis, const struct frame *fram
     struct code_source *source = frames[0].source;
     struct level level = {analysis, source, owner_of(analysis, source), .depth = 0};
     for (size_t i = 0; i < count && analysis->callees.count < MAX_CALLEES; i++) {
+        if (i % CODE_MAX_PREFETCHED == 0)
+            prefetch_frames(&level, frames + i, count - i);
         if (hash_table_find(&analysis->frames, &(struct code_key){level.owner, frames[i].address}))
             continue;
         size_t call_count = source->ops->list_calls(source, frames[i].address, calls, MAX_CALLS);

@@ -33,6 +33,8 @@ struct call_site {
 struct code_source;
 struct coverage_gap;
 
+#define CODE_MAX_PREFETCHED 64
+
 struct code_source_ops {
     /* Visits each address once. They ascend and are distinct, so that one pass over a file can serve them all. */
     void (*describe)(struct code_source *source, const uint64_t *addresses, size_t count, code_visitor *visit,
@@ -42,6 +44,8 @@ struct code_source_ops {
     void (*destroy)(struct code_source *source);
     /* The direct calls of the function that has `address`, as many as fit. May be NULL. */
     size_t (*list_calls)(struct code_source *source, uint64_t address, struct call_site *calls, size_t capacity);
+    /* Makes list_calls cheap for these, with this capacity. At most CODE_MAX_PREFETCHED. May be NULL. */
+    void (*prefetch_calls)(struct code_source *source, const uint64_t *addresses, size_t count, size_t capacity);
 };
 
 struct code_source {

@@ -57,3 +57,32 @@ ssize_t call_cache_list(struct call_cache *cache, struct elf_file *file, uint64_
         remember(cache, key, calls, (size_t)count);
     return count;
 }
+
+struct prefetch {
+    struct call_cache *cache;
+    struct elf_file *file;
+    size_t capacity;
+    unsigned failed_reads;
+};
+
+static void remember_prefetched(void *context, uint64_t address, const struct call_site *calls, size_t count)
+{
+    const struct prefetch *prefetch = context;
+    if (elf_file_failed_reads(prefetch->file) == prefetch->failed_reads)
+        remember(prefetch->cache, (struct function_key){elf_file_identity(prefetch->file), address, prefetch->capacity},
+                 calls, count);
+}
+
+void call_cache_prefetch(struct call_cache *cache, struct elf_file *file, const uint64_t *addresses, size_t count,
+                         size_t capacity)
+{
+    uint64_t missing[CODE_MAX_PREFETCHED];
+    size_t missing_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!hash_table_find(&cache->functions,
+                             &(struct function_key){elf_file_identity(file), addresses[i], capacity}))
+            missing[missing_count++] = addresses[i];
+    if (missing_count)
+        call_sites_visit(file, missing, missing_count, capacity, remember_prefetched,
+                         &(struct prefetch){cache, file, capacity, elf_file_failed_reads(file)});
+}

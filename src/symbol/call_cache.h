@@ -21,3 +21,7 @@ void call_cache_clear(struct call_cache *cache);
 /* As call_sites_list. */
 ssize_t call_cache_list(struct call_cache *cache, struct elf_file *file, uint64_t address, struct call_site *calls,
                         size_t capacity);
+
+/* As code_source_ops.prefetch_calls. */
+void call_cache_prefetch(struct call_cache *cache, struct elf_file *file, const uint64_t *addresses, size_t count,
+                         size_t capacity);

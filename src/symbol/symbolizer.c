@@ -286,6 +286,15 @@ static size_t list_calls(struct code_source *source, uint64_t address, struct ca
     return (size_t)MAX(count, 0);
 }
 
+static void prefetch_calls(struct code_source *source, const uint64_t *addresses, size_t count, size_t capacity)
+{
+    struct native_source *native = CONTAINER_OF(source, struct native_source, source);
+    struct symbolizer *symbolizer = native->symbolizer;
+    pthread_mutex_lock(&symbolizer->lookup_mutex);
+    call_cache_prefetch(&symbolizer->calls, native->file, addresses, count, capacity);
+    pthread_mutex_unlock(&symbolizer->lookup_mutex);
+}
+
 static void destroy(struct code_source *source)
 {
     struct native_source *native = CONTAINER_OF(source, struct native_source, source);
@@ -311,7 +320,7 @@ static uint64_t make_cache_owner(const struct native_source *native)
 struct code_source *symbolizer_native_source(struct symbolizer *symbolizer, struct elf_file *file, const char *path,
                                              int root_fd)
 {
-    static const struct code_source_ops ops = {describe, name_variable, destroy, list_calls};
+    static const struct code_source_ops ops = {describe, name_variable, destroy, list_calls, prefetch_calls};
     size_t path_bytes = strlen(path) + 1;
     struct native_source *native = calloc(1, sizeof(*native) + path_bytes);
     if (!native)

@@ -1,4 +1,5 @@
 /* Symbols and lists of generated code, read by a real child. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 #include "elf/parser/child.h"
 #include "runtime/jit/map_file.h"
 #include "support/symbols.h"
+#include "symbol/call_sites.h"
 
 #define CHILD_BYTES (256 * MIB)
 #define ADDRESS_COUNT 300
@@ -142,6 +144,34 @@ static void known_addresses_cost_no_request_and_new_ones_outlive_the_child_and_t
     code_source_release(source);
 }
 
+static void the_calls_of_many_functions_take_one_request_and_equal_those_of_each(void **state)
+{
+    struct test_symbolizer *test = *state;
+    struct test_path path = fixture("bfd-pie");
+    struct code_source *source = test_source(test, NULL, path.text);
+    struct elf_file *file = elf_file_open(open(path.text, O_RDONLY | O_CLOEXEC), NULL);
+    size_t count = CODE_MAX_PREFETCHED;
+    uint64_t *addresses = spread_addresses((struct elf_range){source->start, 0, source->limit - source->start}, &count);
+    struct call_site calls[4], expected[ARRAY_LENGTH(calls)];
+    source->ops->prefetch_calls(source, addresses, count, ARRAY_LENGTH(calls));
+    kill_child();
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += source->ops->list_calls(source, addresses[i], calls, ARRAY_LENGTH(calls));
+    assert_true(total > 0);
+    assert_int_equal(test->counters.parser_deaths, 0);
+    for (size_t i = 0; i < count; i++) {
+        size_t listed = source->ops->list_calls(source, addresses[i], calls, ARRAY_LENGTH(calls));
+        assert_int_equal(listed, call_sites_list(file, addresses[i], expected, ARRAY_LENGTH(expected)));
+        for (size_t j = 0; j < listed; j++)
+            assert_true(calls[j].address == expected[j].address && calls[j].target == expected[j].target &&
+                        calls[j].is_last == expected[j].is_last);
+    }
+    free(addresses);
+    elf_file_release(file);
+    code_source_release(source);
+}
+
 static void only_the_file_that_the_parser_fails_on_loses_its_symbols(void **state)
 {
     struct test_symbolizer *test = *state;
@@ -265,6 +295,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(confinement_changes_no_answer),
         TEST(known_addresses_cost_no_request_and_new_ones_outlive_the_child_and_the_file),
+        TEST(the_calls_of_many_functions_take_one_request_and_equal_those_of_each),
         TEST(only_the_file_that_the_parser_fails_on_loses_its_symbols),
         TEST(an_overwritten_debug_file_leaves_the_exports),
         TEST(more_symbols_than_one_reply_holds_all_arrive),
