@@ -20,7 +20,7 @@ struct loader {
     bool keep_all;
     size_t max_bytes;
     size_t hidden_functions;
-    bool unsorted;
+    uint64_t lowest_unsorted; /* of the addresses that came after a higher one, or 0 */
     bool done;
     int code;
 };
@@ -44,7 +44,8 @@ static void add_symbol(struct loader *loader, uint64_t address, const char *name
         struct kernel_symbol last = table->symbols.items[table->symbols.count - 1];
         if (address == last.address && last.name != STRING_NONE)
             return;
-        loader->unsorted |= address < last.address;
+        if (address < last.address)
+            loader->lowest_unsorted = MIN(loader->lowest_unsorted ?: address, address);
         bool serves_none = !loader->keep_all && last.address < address &&
                            addresses_first_from(loader->addresses, loader->count, last.address) == served;
         if (address == last.address || serves_none) {
@@ -126,6 +127,15 @@ static int compare_symbols(const void *left, const void *right)
     return (a->name < b->name) - (a->name > b->name);
 }
 
+/* The image comes first and in order, and is most of the table. */
+static void sort_from(struct kernel_symbols *table, uint64_t address)
+{
+    size_t first = 0;
+    while (first < table->symbols.count && table->symbols.items[first].address < address)
+        first++;
+    qsort(table->symbols.items + first, table->symbols.count - first, sizeof(*table->symbols.items), compare_symbols);
+}
+
 static int load(struct loader *loader, const char *path, struct error *error)
 {
     struct kernel_symbols *table = loader->table;
@@ -141,8 +151,8 @@ static int load(struct loader *loader, const char *path, struct error *error)
         kernel_symbols_clear(table);
         return error_set_errno(error, loader->code, "cannot read the addresses in %s", path);
     }
-    if (loader->unsorted)
-        qsort(table->symbols.items, table->symbols.count, sizeof(*table->symbols.items), compare_symbols);
+    if (loader->lowest_unsorted)
+        sort_from(table, loader->lowest_unsorted);
     return 0;
 }
 
