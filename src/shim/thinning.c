@@ -25,7 +25,7 @@
 #define TICK_BITS 28     /* of nanoseconds: about a quarter of a second */
 #define ALLOWANCE_BITS 7 /* without a backlog, a class may have this many blocks in a tick before it is thinned */
 #define MAX_HEAVY_BITS 3
-#define HALVING_NS (2 * NS_PER_SECOND)
+#define HALVING_NS (3 * NS_PER_SECOND)
 #define MAX_EXPONENT 24
 /* More than picks can build up, so the clock has jumped back, as when a process is restored on another machine. */
 #define MAX_BACKLOG_NS (64 * HALVING_NS)
