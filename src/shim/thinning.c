@@ -10,7 +10,8 @@
  *             chance, which was fixed before it came, so weight * 2^exponent is unbiased whatever the exponent does.
  *             A total is off by no more than the strata that were cut short, and no loop can keep step with the picks.
  *   backlog   How far the process's picks are ahead of THINNING_PICKS_PER_S. Each HALVING_NS of it halves the count
- * that a class may have, down to below one block, so any number of classes and threads share one rate.
+ *             that a class may have, down to below one block, so any number of classes and threads share one rate.
+ *             It is long, since a short run's totals are only as precise as its last strata are short.
  *
  * The counts are updated without a locked instruction: a lost update changes an exponent, never a weight's truth.
  */
@@ -22,13 +23,13 @@
 #define SITE_BITS 7
 #define WAYS 8
 #define WEIGHT_BUCKETS (1u << (ALLOC_MARKER_CLASS_BITS - SITE_BITS))
-#define TICK_BITS 28     /* of nanoseconds: about a quarter of a second */
+#define TICK_BITS 30     /* of nanoseconds: about a second */
 #define ALLOWANCE_BITS 7 /* without a backlog, a class may have this many blocks in a tick before it is thinned */
 #define MAX_HEAVY_BITS 3
-#define HALVING_NS (3 * NS_PER_SECOND)
+#define HALVING_NS (20 * NS_PER_SECOND)
 #define MAX_EXPONENT 24
 /* More than picks can build up, so the clock has jumped back, as when a process is restored on another machine. */
-#define MAX_BACKLOG_NS (64 * HALVING_NS)
+#define MAX_BACKLOG_NS (20 * HALVING_NS)
 
 #define LOAD(pointer) __atomic_load_n(pointer, __ATOMIC_RELAXED)
 #define STORE(pointer, value) __atomic_store_n(pointer, value, __ATOMIC_RELAXED)

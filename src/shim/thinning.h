@@ -4,7 +4,7 @@
 #include "model/alloc_marker.h"
 #include "shim/shim.h"
 
-#define THINNING_PICKS_PER_S 125
+#define THINNING_PICKS_PER_S 100
 
 struct thinning_choice {
     unsigned exponent; /* the block's chance of being picked was 2^-exponent */

@@ -16,10 +16,10 @@ BUFFERS = 1_000_000
 
 
 def assert_samples_are_bounded(batches, processes=1):
-    """docs/allocation.md: 125 a second, and a burst, which is this long with a few floods."""
+    """docs/allocation.md: 100 a second, and a burst, which is this long with a few floods."""
     seconds = (batches[-1].end_ns - batches[0].start_ns) / 1e9
     assert batches.counter("alloc", "lost") == 0
-    assert batches.counter("alloc", "samples") < processes * (125 * seconds + 3000)
+    assert batches.counter("alloc", "samples") < processes * (100 * seconds + 3000)
 
 
 def finish_flood(target):

@@ -66,7 +66,7 @@ static void floods_in_every_class_share_the_one_rate(void **state UNUSED)
     struct tally tally = {0};
     for (unsigned i = 0; i < 4000000; i++, now_ns += 120000)
         offer(i % ALLOC_MARKER_CLASSES, &tally);
-    assert_in_range(tally.picks, 480 * THINNING_PICKS_PER_S, 480 * THINNING_PICKS_PER_S + 9000);
+    assert_in_range(tally.picks, 480 * THINNING_PICKS_PER_S, 480 * THINNING_PICKS_PER_S + 30000);
     assert_estimate(&tally, 0.02);
 }
 
