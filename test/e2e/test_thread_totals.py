@@ -95,10 +95,13 @@ def test_a_pool_whose_threads_mostly_get_no_sample_is_still_divided_by_function(
         assert_close(function, samples.under(function).total("cpu"), figures[function], 4.7 * chance)
 
 
-@pytest.mark.parametrize("profiles", ["cpu,lock,offcpu", "cpu"])
-def test_processes_that_end_before_a_tick_have_their_time(quartet, assert_close, profiles):
-    batches, figures = quartet.record([workload("brief_children"), 1200], "--profiles", profiles, "-F", 1999)
-    samples = batches.samples("cpu")
+# Without the scheduler hooks such a process has only its samples, so it takes more of them to keep chance out.
+@pytest.mark.parametrize(("profiles", "count"), [("cpu,lock,offcpu", 1200), ("cpu", 3000)])
+def test_processes_that_end_before_a_tick_have_their_time(quartet, assert_close, profiles, count):
+    recorder = quartet.start_recorder("--profiles", profiles, "-F", 1999, command=[workload("brief_children"), count])
+    # On a busy machine each child in turn waits for a CPU.
+    samples = recorder.finish(timeout_s=400).samples("cpu")
+    figures = recorder.process.figures
     children = samples.without(samples.labelled(pid=figures["parent"]))
     assert_close("children", children.total("cpu"), figures["children"], 0.05, children.describe("cpu"))
     assert {sample.labels["thread_name"] for sample in children if "tid" not in sample.labels} == {"exited threads"}
