@@ -12,6 +12,8 @@
 _Static_assert(RECORD_NAME_BYTES == TASK_NAME_BYTES && RECORD_KERNEL_FRAMES <= MAX_KERNEL_FRAMES, "limits agree");
 _Static_assert((int)THREAD_TOTALS == DETAIL_TOTALS && (int)THREAD_MUTED == DETAIL_NONE, "details agree");
 
+#define LISTING_GRACE_NS (750 * NS_PER_MS)
+
 struct bpf_stream {
     struct stream stream;
     const struct bpf_shared_parts *parts;
@@ -179,13 +181,23 @@ struct listing {
     struct bpf_stream *stream;
     const struct stream_visitor *visitor;
     uint64_t deadline_ns;
+    uint64_t cpu_limit_ns; /* the thread's CPU time at the deadline, if it never had to wait */
 };
+
+/* On a busy machine one stack through new files can spend all the time in waiting for the parser, which costs nobody
+ * anything. The buffer is not read meanwhile, so the grace is short. */
+static bool is_out_of_time(const struct listing *listing)
+{
+    struct clock *clock = listing->stream->parts->context->config.clock;
+    uint64_t now_ns = clock->now_ns(clock);
+    return now_ns > listing->deadline_ns &&
+           (now_ns - listing->deadline_ns > LISTING_GRACE_NS || clock_thread_cpu_ns() >= listing->cpu_limit_ns);
+}
 
 static size_t take_waiting(void *context, const uint8_t *bytes, size_t count)
 {
     struct listing *listing = context;
     const struct stream_visitor *visitor = listing->visitor;
-    struct clock *clock = listing->stream->parts->context->config.clock;
     size_t taken = 0;
     while (count - taken >= offsetof(struct sample_record, words)) {
         const struct sample_record *record = (const struct sample_record *)(bytes + taken);
@@ -194,7 +206,7 @@ static size_t take_waiting(void *context, const uint8_t *bytes, size_t count)
             break;
         taken += record_bytes;
         if (!visitor->needs_stack(visitor->context, record->head.thread_serial, &record->wait) ||
-            clock->now_ns(clock) > listing->deadline_ns)
+            is_out_of_time(listing))
             continue;
         visit_sample(listing->stream, record, NULL, visitor);
     }
@@ -231,7 +243,9 @@ static int visit_waiting(struct stream *base, bool locks_only, uint64_t deadline
                          const struct stream_visitor *visitor, struct error *error)
 {
     const struct loaded_object *loaded = &from_stream(base)->parts->loaded;
-    return list((struct listing){from_stream(base), visitor, deadline_ns},
+    struct clock *clock = from_stream(base)->parts->context->config.clock;
+    uint64_t allowed_ns = deadline_ns - MIN(deadline_ns, clock->now_ns(clock));
+    return list((struct listing){from_stream(base), visitor, deadline_ns, clock_thread_cpu_ns() + allowed_ns},
                 locks_only ? PROGRAM_FD(loaded, list_lock_waiting) : PROGRAM_FD(loaded, list_all_waiting), take_waiting,
                 error);
 }
@@ -246,7 +260,7 @@ static int visit_threads(struct stream *base, bool locks_only, const struct stre
                                                  : PROGRAM_FD(loaded, list_all_totals);
     if (!visitor->thread_totals)
         return loaded_object_iterate(program_fd, 0, NULL, NULL, error);
-    int status = list((struct listing){stream, visitor, CLOCK_NEVER}, program_fd, take_threads, error);
+    int status = list((struct listing){stream, visitor, CLOCK_NEVER, CLOCK_NEVER}, program_fd, take_threads, error);
     kernel_exits_fetch(stream->parts->exits);
     exit_log_visit(stream->parts->exit_log, stream->kind, stream->builder, visitor);
     stack_builder_rest(stream->builder);
