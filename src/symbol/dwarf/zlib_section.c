@@ -10,9 +10,9 @@
 /* Most blocks are asked for once, so the cache grows past this only for one that is asked for again. */
 #define MIN_BLOCKS 2
 #define MAX_CHECKPOINTS 32
-/* Most stretches are only passed on the way to a unit, so a first pass saves one checkpoint in so many. */
-#define FIRST_PASS_STRIDE 4
-#define MIN_CHECKPOINT_BLOCKS 24
+/* Most stretches are only passed on the way to a unit, so a first pass saves checkpoints only about this far apart. */
+#define FIRST_PASS_SPACING (1536 * KIB)
+#define MIN_CHECKPOINT_BLOCKS 12
 /* zlib's window and tables. */
 #define STATE_BYTES (40 * KIB)
 /* Inflating a byte takes about twice as long as parsing one. */
@@ -128,10 +128,11 @@ static bool inflate_block(struct zlib_section *section, uint8_t *bytes)
 static void save_checkpoint(struct zlib_section *section, uint64_t wanted_offset)
 {
     uint64_t offset = section->stream.total_out, passed = offset / section->checkpoint_spacing;
+    uint64_t stride = MAX(FIRST_PASS_SPACING / section->checkpoint_spacing, 1);
     bool is_first_pass = offset > section->furthest;
     section->furthest = MAX(section->furthest, offset);
     if (offset % section->checkpoint_spacing || passed > MAX_CHECKPOINTS || section->checkpoints[passed - 1].state ||
-        (is_first_pass && passed % FIRST_PASS_STRIDE && passed < wanted_offset / section->checkpoint_spacing))
+        (is_first_pass && passed % stride && passed < wanted_offset / section->checkpoint_spacing))
         return;
     if (inflateCopy(&section->checkpoints[passed - 1], &section->stream) == Z_OK)
         section->checkpoint_count++;
