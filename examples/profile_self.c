@@ -16,9 +16,16 @@ static void keep_batch(void *folder, struct quartet_batch *batch)
         fprintf(stderr, "%s\n", error.message);
 }
 
+static double thread_seconds(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+}
+
 static void spin(double seconds)
 {
-    for (clock_t start = clock(); (double)(clock() - start) < seconds * CLOCKS_PER_SEC;)
+    for (double end = thread_seconds() + seconds; thread_seconds() < end;)
         for (volatile int i = 0; i < 100000; i++)
             continue;
 }

@@ -20,6 +20,7 @@ from support.resources import (
     holdings,
     mapping_count,
     resident_bytes,
+    steady_holdings,
     wait_until_freed,
 )
 
@@ -54,14 +55,14 @@ def handled_signals(pid):
 class Baseline:
     def __init__(self, pid):
         self.pid = pid
-        self.holdings = holdings(pid)
+        self.holdings = steady_holdings(pid)
         self.mappings = mapping_count(pid)
         self.resident = resident_bytes(pid)
 
     def check(self, note):
         grown = resident_bytes(self.pid) - self.resident
         note(f"after {CYCLES}: {grown / MIB:+.2f} MiB resident, {mapping_count(self.pid) - self.mappings:+} mappings")
-        assert holdings(self.pid) == self.holdings
+        assert steady_holdings(self.pid) == self.holdings
         # The C library keeps a few stacks and arenas for its next threads.
         assert mapping_count(self.pid) <= self.mappings + 6
         assert grown <= 2 * MIB

@@ -5,6 +5,7 @@ import ctypes
 import os
 import platform
 import re
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,6 +65,19 @@ def holdings(pid: int) -> Holdings:
         file_mappings=sum(line.split()[4] != "0" for line in _mappings(pid)),
         bpf_objects=len(bpf_objects(pid)),
     )
+
+
+def steady_holdings(pid: int) -> Holdings:
+    """Without what a running profiler holds for a moment, and with what it opens just after its start."""
+
+    def read_several() -> Holdings | None:
+        seen = set()
+        for _ in range(10):
+            seen.add(holdings(pid))
+            time.sleep(0.05)
+        return seen.pop() if len(seen) == 1 else None
+
+    return wait_until(read_several, "steady holdings")
 
 
 def open_files(pid: int) -> dict[int, str]:
