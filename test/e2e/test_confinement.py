@@ -150,11 +150,16 @@ def test_signals_that_end_a_recording_leave_it_to_name_the_last_batch(quartet, p
 
 
 @pytest.mark.root
-@pytest.mark.parametrize("engine", ["bpf", "perf"])
-def test_it_is_no_target_on_a_whole_node(node, engine):
+@pytest.mark.parametrize(("engine", "in_time_namespace"), [("bpf", False), ("perf", False), ("bpf", True)])
+def test_it_is_no_target_on_a_whole_node(node, engine, in_time_namespace):
+    prefix = ("unshare", "--time", "--monotonic=500000", "--fork") if in_time_namespace else ()
+    if node.processes.run(*prefix, "true").returncode:
+        pytest.skip("needs time namespaces")
     node.run("service", percent=20)
-    node.start_agent("--all", "--engine", engine)
+    node.start_agent("--all", "--engine", engine, prefix=prefix)
     agent = only_child(node.agent.process.pid)
+    if in_time_namespace:
+        agent = only_child(agent)
     node.agent.wait_for_batches(1)
     first = parser_pid(agent)
     pids = {inner_pid(first)}

@@ -17,12 +17,21 @@ static struct {
     } children[MAX_CHILDREN]; /* the oldest give way */
     size_t count;
     uint64_t spawn_ns;
+    struct system_clock system;
 } pids = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+/* Needs the mutex. */
+static uint64_t now_ns(void)
+{
+    if (!pids.system.clock.now_ns)
+        system_clock_init(&pids.system);
+    return pids.system.clock.now_ns(&pids.system.clock);
+}
 
 void parser_pids_begin_spawn(void)
 {
     pthread_mutex_lock(&pids.mutex);
-    pids.spawn_ns = clock_monotonic_ns();
+    pids.spawn_ns = now_ns();
 }
 
 void parser_pids_end_spawn(pid_t pid)
@@ -41,7 +50,7 @@ void parser_pids_note_end(pid_t pid)
     pthread_mutex_lock(&pids.mutex);
     for (size_t i = 0; i < MIN(pids.count, MAX_CHILDREN); i++)
         if (pids.children[i].pid == pid)
-            pids.children[i].end_ns = MIN(pids.children[i].end_ns, clock_monotonic_ns());
+            pids.children[i].end_ns = MIN(pids.children[i].end_ns, now_ns());
     pthread_mutex_unlock(&pids.mutex);
 }
 

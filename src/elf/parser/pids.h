@@ -12,5 +12,5 @@ void parser_pids_end_spawn(pid_t pid);
 /* Before the child is reaped. */
 void parser_pids_note_end(pid_t pid);
 
-/* Whether the process that had this PID at this monotonic time was such a child. */
+/* Whether the process that had this PID at this time, on the scale of sample timestamps, was such a child. */
 bool parser_pids_has(uint32_t pid, uint64_t time_ns);
