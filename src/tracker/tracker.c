@@ -86,11 +86,14 @@ static void on_program_known(void *context, struct program *program)
     program->detail_since_ns = now_ns(tracker);
 }
 
-static void decide(struct tracker *tracker, struct program *program)
+/* Returns whether it has just become a target, so that its mappings are still to come. */
+static bool decide(struct tracker *tracker, struct program *program)
 {
     on_program_known(tracker, program);
-    if (program->lacks_mappings && program->detail != DETAIL_NONE)
+    bool is_new_target = program->lacks_mappings && program->detail != DETAIL_NONE;
+    if (is_new_target)
         process_table_scan(tracker->table, program->pid, now_ns(tracker));
+    return is_new_target;
 }
 
 static void forget(struct tracker *tracker, const struct program *program)
@@ -111,9 +114,9 @@ static void on_sampler_mapped(void *context, struct file_viewer viewer, const st
 static void on_program_changed(void *context, struct program *program)
 {
     struct tracker *tracker = context;
-    if (program->end_ns != PROGRAM_RUNNING)
+    /* A new target would pass for one whose mappings are hidden. They bring it here again. */
+    if (program->end_ns != PROGRAM_RUNNING || decide(tracker, program))
         return;
-    decide(tracker, program);
     detector_examine(tracker->detector, program, now_ns(tracker));
     tracker->config.hooks->program_changed(tracker->config.sampler, program);
 }
