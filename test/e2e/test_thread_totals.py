@@ -81,7 +81,7 @@ def test_a_threads_cpu_time_is_that_of_its_own_clock(quartet, note, frequency, e
 
 
 def test_a_pool_whose_threads_mostly_get_no_sample_is_still_divided_by_function(quartet, assert_close, note):
-    batches, clocks, figures = record_duty_cycles(quartet, [5000, 1000, 300, 400_000], "-F", 139)
+    batches, clocks, figures = record_duty_cycles(quartet, [5000, 1000, 300, 400_000])
     samples = batches.samples("cpu").labelled(thread_name="pool-a")
     sampled = sum(len(+by_thread(batch.samples("cpu"), "samples")) for batch in batches)
     assert sampled < len(batches) * len(clocks) / 4
@@ -92,7 +92,7 @@ def test_a_pool_whose_threads_mostly_get_no_sample_is_still_divided_by_function(
     for function in ("parse", "render"):
         share = figures[function] / sum(clocks.values())
         chance = ((1 - share) / share / samples.total("samples")) ** 0.5
-        assert_close(function, samples.under(function).total("cpu"), figures[function], 4.7 * chance)
+        assert_close(function, samples.under(function).total("cpu"), figures[function], 4 * chance)
 
 
 # Without the scheduler hooks such a process has only its samples, so it takes more of them to keep chance out.
