@@ -7,8 +7,11 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/hash_table.h"
+#include "base/text.h"
 #include "model/coverage.h"
+#include "symbol/kernel_lookup.h"
 #include "symbol/kernel_symbols.h"
 #include "symbol/line_cache.h"
 #include "symbol/readable_name.h"
@@ -29,6 +32,7 @@ struct kernel_source {
     size_t max_bytes;
     struct log *log;
     pthread_mutex_t mutex;
+    int program_fd; /* where there is one, nothing below is used */
     struct kernel_symbols table;
     uint64_t loaded_code;       /* the fingerprint that the table or the cache is good for */
     struct line_cache *cache;   /* takes the table's place when that does not fit */
@@ -57,21 +61,40 @@ static uint64_t fingerprint_loaded_code(void)
     return errno == ENOENT ? hash : hash + clock_monotonic_ns() / BLIND_RELOAD_NS;
 }
 
+/* `module` is in brackets, or NULL. */
+static void visit_symbol(const char *symbol, size_t length, const char *module, size_t index, code_visitor *visit,
+                         void *context)
+{
+    char system_name[READABLE_NAME_BYTES];
+    char name[READABLE_NAME_BYTES];
+    struct code_line line = {.function = "[kernel]"};
+    if (length) {
+        snprintf(system_name, sizeof(system_name), "%.*s", (int)length, symbol);
+        readable_name(system_name, name);
+        line = (struct code_line){.function = name, .system_name = system_name, .file = module};
+    }
+    visit(context, index, &line, 1);
+}
+
+static void visit_program(int program_fd, const uint64_t *addresses, size_t count, code_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct kernel_lookup lookup = {.address = addresses[i]};
+        LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &lookup, .ctx_size_in = sizeof(lookup));
+        const char *text = (const char *)lookup.text;
+        bool is_named = bpf_prog_test_run_opts(program_fd, &run) == 0 && !text_starts_with(text, "0x");
+        size_t length = is_named ? strcspn(text, " ") : 0;
+        visit_symbol(text, length, text[length] ? text + length + 1 : NULL, i, visit, context);
+    }
+}
+
 static void visit_table(const struct kernel_symbols *table, const uint64_t *addresses, size_t count,
                         code_visitor *visit, void *context)
 {
     for (size_t i = 0; i < count; i++) {
-        const char *entry = kernel_symbols_find(table, addresses[i]);
-        char system_name[READABLE_NAME_BYTES];
-        char name[READABLE_NAME_BYTES];
-        struct code_line line = {.function = "[kernel]"};
-        if (entry) {
-            const char *tab = strchrnul(entry, '\t');
-            snprintf(system_name, sizeof(system_name), "%.*s", (int)(tab - entry), entry);
-            readable_name(system_name, name);
-            line = (struct code_line){.function = name, .system_name = system_name, .file = *tab ? tab + 1 : NULL};
-        }
-        visit(context, i, &line, 1);
+        const char *entry = kernel_symbols_find(table, addresses[i]) ?: "";
+        size_t length = strcspn(entry, "\t");
+        visit_symbol(entry, length, entry[length] ? entry + length + 1 : NULL, i, visit, context);
     }
 }
 
@@ -146,9 +169,11 @@ static void describe(struct code_source *source, const uint64_t *addresses, size
     if (!count)
         return;
     pthread_mutex_lock(&kernel->mutex);
-    if (!kernel->unreadable)
+    if (kernel->program_fd < 0 && !kernel->unreadable)
         refresh_table(kernel, addresses, count);
-    if (kernel->cache && !kernel->unreadable) {
+    if (kernel->program_fd >= 0) {
+        visit_program(kernel->program_fd, addresses, count, visit, context);
+    } else if (kernel->cache && !kernel->unreadable) {
         struct line_query query = {kernel->loaded_code, find_by_streaming, kernel, &kernel->cache_provisional};
         line_cache_describe(kernel->cache, &query, addresses, count, visit, context);
     } else {
@@ -160,6 +185,7 @@ static void describe(struct code_source *source, const uint64_t *addresses, size
 static void destroy(struct code_source *source)
 {
     struct kernel_source *kernel = CONTAINER_OF(source, struct kernel_source, source);
+    file_close(&kernel->program_fd);
     kernel_symbols_clear(&kernel->table);
     line_cache_free(kernel->cache);
     hash_table_clear(&kernel->familiar);
@@ -184,8 +210,20 @@ struct code_source *kernel_source_new(const char *kallsyms_path, size_t max_byte
         .kallsyms_path = kallsyms_path,
         .max_bytes = max_bytes,
         .log = log,
+        .program_fd = -1,
         .familiar = HASH_TABLE_OF(struct familiar_address, address),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
     };
     return &kernel->source;
+}
+
+void kernel_source_use_program(struct code_source *source, int program_fd)
+{
+    struct kernel_source *kernel = CONTAINER_OF(source, struct kernel_source, source);
+    /* The program would name them all the same, against the wish of whoever hid them. */
+    int own_fd = kernel_symbols_are_shown(kernel->kallsyms_path) ? fcntl(program_fd, F_DUPFD_CLOEXEC, 0) : -1;
+    pthread_mutex_lock(&kernel->mutex);
+    file_close(&kernel->program_fd);
+    kernel->program_fd = own_fd;
+    pthread_mutex_unlock(&kernel->mutex);
 }

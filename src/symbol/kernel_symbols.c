@@ -18,6 +18,7 @@ struct loader {
     const uint64_t *addresses;
     size_t count;
     bool keep_all;
+    bool first_only;
     size_t max_bytes;
     size_t hidden_functions;
     uint64_t lowest_unsorted; /* of the addresses that came after a higher one, or 0 */
@@ -91,8 +92,7 @@ static void parse_line(struct loader *loader, const char *line)
         return;
     if (address)
         add_symbol(loader, address, name);
-    else if (++loader->hidden_functions == HIDDEN_AFTER_FUNCTIONS)
-        loader->done = true;
+    loader->done = address ? loader->first_only : ++loader->hidden_functions == HIDDEN_AFTER_FUNCTIONS;
 }
 
 static void parse_file(struct loader *loader, int fd)
@@ -169,6 +169,20 @@ int kernel_symbols_load_only(struct kernel_symbols *table, const char *path, con
 {
     struct loader loader = {.table = table, .addresses = addresses, .count = count, .max_bytes = SIZE_MAX};
     return load(&loader, path, error);
+}
+
+bool kernel_symbols_are_shown(const char *path)
+{
+    struct kernel_symbols table = {0};
+    struct loader loader = {.table = &table,
+                            .addresses = &(uint64_t){0},
+                            .count = 1,
+                            .keep_all = true,
+                            .first_only = true,
+                            .max_bytes = SIZE_MAX};
+    bool are_shown = load(&loader, path, NULL) == 0 && table.symbols.count;
+    kernel_symbols_clear(&table);
+    return are_shown;
 }
 
 void kernel_symbols_clear(struct kernel_symbols *table)

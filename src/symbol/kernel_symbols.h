@@ -28,5 +28,8 @@ int kernel_symbols_load_only(struct kernel_symbols *table, const char *path, con
                              struct error *error);
 void kernel_symbols_clear(struct kernel_symbols *table);
 
+/* False if the kernel hides its addresses. Reads only the first lines. */
+bool kernel_symbols_are_shown(const char *path);
+
 /* The name of the function that holds the address, or NULL. */
 const char *kernel_symbols_find(const struct kernel_symbols *table, uint64_t address);

@@ -96,19 +96,8 @@ def test_thousands_of_short_processes_are_named_and_forgotten(quartet, assert_cp
         churn 600; churn 1500; exec "$1" work 1000
     """
     command = ["sh", "-c", script, workload("scripted_a"), workload("scripted_b")]
-    # Two things would move its memory with time: the batches that are kept for a summary, and the kernel's symbols,
-    # which are read anew whenever anything on the machine loads a BPF program.
-    without_kernel_symbols = [
-        "unshare",
-        "--mount",
-        "sh",
-        "-c",
-        'mount --bind /dev/null /proc/kallsyms && exec "$@"',
-        "sh",
-    ]
-    recorder = quartet.start_recorder(
-        "-F", 997, "--log-level", "warning", command=command, prefix=without_kernel_symbols
-    )
+    # The batches that are kept for a summary would grow with time.
+    recorder = quartet.start_recorder("-F", 997, "--log-level", "warning", command=command)
     memory_kib = []
     for count in (600, 1500):
         recorder.process.wait_for_output(f"after {count}.")

@@ -1,6 +1,9 @@
 """Stacks are whole, though nothing here has frame pointers."""
 
 import re
+from bisect import bisect
+from collections import defaultdict
+from pathlib import Path
 
 import pytest
 
@@ -103,6 +106,21 @@ def test_kernel_frames_lie_above_the_system_call(samples_of, assert_share):
     assert {frame.mapping for sample in in_read for frame in sample.frames if frame.name == "vfs_read"} == {
         KERNEL_MAPPING
     }
+
+
+def test_kernel_frames_have_the_names_that_kallsyms_gives(samples_of):
+    names = defaultdict(set)
+    for address, kind, name, *_ in map(str.split, Path("/proc/kallsyms").read_text().splitlines()):
+        if kind in "tTwW":
+            names[int(address, 16)].add(name)
+    starts = sorted(names)
+    frames = {frame for sample in samples_of("through_kernel") for frame in sample.frames}
+    # The code of other programs' BPF hooks comes and goes.
+    image = range(*(next(start for start in starts if end in names[start]) for end in ("_stext", "_etext")))
+    frames = {frame for frame in frames if frame.mapping == KERNEL_MAPPING and frame.address in image}
+    assert len(frames) > 3
+    for frame in frames:
+        assert (frame.system_name or frame.name) in names[starts[bisect(starts, frame.address) - 1]], frame
 
 
 def test_an_inlined_function_is_a_frame_with_its_file_and_line(samples_of):

@@ -15,6 +15,8 @@
 #include "engine/cpu_count_lag.h"
 #include "engine/page_fault_period.h"
 #include "perf_event/perf_ring.h"
+#include "symbol/kernel_source.h"
+#include "symbol/symbolizer.h"
 
 /* Stacks a second for each class of waits, as multiples of the CPU frequency: on the machine, and at least on a CPU. */
 #define WAIT_STACKS_IN_ALL 20
@@ -309,6 +311,7 @@ static int set_up(struct bpf_sampler *sampler, const struct engine_config *confi
     struct loaded_object *loaded = &sampler->parts.loaded;
     if (loaded_object_open(loaded, config, error) < 0)
         return -1;
+    kernel_source_use_program(symbolizer_kernel_source(config->symbolizer), PROGRAM_FD(loaded, name_address));
     loaded->shared->page_fault_period = page_fault_period(config->alloc_interval_bytes);
     loaded->shared->count_lag_ns = cpu_count_lag_ns();
     loaded->shared->plans[0].end_ns = CLOCK_NEVER;
