@@ -134,12 +134,19 @@ static bool add_loss(struct alloc_collector *alloc)
     return true;
 }
 
+/* A review visits every program, so a large node has fewer. One that has ended stays listed for longer than the pause.
+ */
+#define REVIEW_PAUSE_NS_PER_PROGRAM (500 * NS_PER_US)
+#define LONGEST_REVIEW_PAUSE_NS NS_PER_S
+
 static int review_gaps(struct alloc_collector *alloc, const struct window *window, bool is_last, struct sample_set *set,
                        struct error *error)
 {
     program_list programs = {0};
     bool is_whole = process_table_list(engine_processes(alloc->base.config.engine), &programs) &&
                     alloc_gaps_review(alloc->gaps, &programs, window, is_last, sample_set_coverage(set));
+    uint64_t pause_ns = MIN(programs.count * REVIEW_PAUSE_NS_PER_PROGRAM, LONGEST_REVIEW_PAUSE_NS);
+    alloc->gaps_due_ns = now_ns(alloc) + MAX(pause_ns, COLLECTOR_DRAIN_NS / 2);
     program_list_clear(&programs);
     /* The next review makes up for one that is not the last. */
     return is_whole || !is_last ? 0 : error_no_memory(error);
@@ -159,10 +166,8 @@ static int drain(struct collector *collector, const struct window *window, uint6
     if (add_loss(alloc) || after_pause)
         live_heap_distrust(alloc->heap);
     settle_early_faults(alloc, NULL);
-    if (status == 0 && now_ns(alloc) >= alloc->gaps_due_ns) {
-        alloc->gaps_due_ns = now_ns(alloc) + COLLECTOR_DRAIN_NS / 2;
+    if (status == 0 && now_ns(alloc) >= alloc->gaps_due_ns)
         status = review_gaps(alloc, window, false, alloc->set, error);
-    }
     return status;
 }
 

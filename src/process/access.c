@@ -104,10 +104,14 @@ static bool is_open(struct process_access *access)
 }
 
 /* Vouches for what has been opened by the PID before this call. */
+static bool read_own_stat(const struct process_access *access, struct proc_stat *stat)
+{
+    return (proc_read_stat(access->pid, stat) && stat->start_ticks <= access->made_ticks) || fail(ESRCH);
+}
+
 static bool is_same_process(const struct process_access *access)
 {
-    uint64_t start_ticks;
-    return (proc_read_start_ticks(access->pid, &start_ticks) && start_ticks <= access->made_ticks) || fail(ESRCH);
+    return read_own_stat(access, &(struct proc_stat){0});
 }
 
 /* Returns whether there is another thread to try. */
@@ -157,11 +161,27 @@ static void make_thread_end_key(void)
     pthread_key_create(&thread_end_key, close_pagemaps);
 }
 
-static int open_pagemap(uint32_t tid)
+static int open_pagemap_of(struct process_access *access, uint32_t tid, struct proc_stat *stat)
 {
     char path[PATH_BYTES];
     snprintf(path, sizeof(path), "/proc/%u/pagemap", tid);
-    return open(path, O_RDONLY | O_CLOEXEC);
+    int fd = open(path, O_RDONLY | O_CLOEXEC), code = errno;
+    if (read_own_stat(access, stat))
+        return fd < 0 ? fail_negative(code) : fd;
+    file_close(&fd);
+    return fail_negative(ESRCH);
+}
+
+static int open_pagemap(struct process_access *access)
+{
+    struct proc_stat stat = {.has_memory = true};
+    int fd = open_pagemap_of(access, access->pid, &stat);
+    if (stat.has_memory)
+        return fd;
+    /* That of a thread that has exited can be opened, and is empty. */
+    file_close(&fd);
+    uint32_t tid = access->tid = proc_live_thread(access->pid);
+    return open_pagemap_of(access, tid, &stat);
 }
 
 /* Brings the handle's pagemap to the front. ESRCH means that the process has gone, and any other failure does not. */
@@ -172,16 +192,9 @@ static bool select_pagemap(struct process_access *access)
         i++;
     struct pagemap found = pagemaps[i];
     if (found.serial != access->serial) {
-        /* That of a thread that has exited can be opened, and is empty. */
-        access->tid = proc_live_thread(access->pid);
-        found = (struct pagemap){access->serial, open_pagemap(access->tid)};
-        int code = errno;
-        if (!is_same_process(access)) {
-            file_close(&found.fd);
-            return false;
-        }
+        found = (struct pagemap){access->serial, open_pagemap(access)};
         if (found.fd < 0)
-            return fail(code);
+            return false;
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         pthread_once(&once, make_thread_end_key);
         pthread_setspecific(thread_end_key, pagemaps);

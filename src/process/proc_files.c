@@ -138,7 +138,7 @@ uint64_t proc_ticks_since_boot(void)
     return ((uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec) / (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
-bool proc_read_start_ticks(uint32_t pid, uint64_t *ticks)
+bool proc_read_stat(uint32_t pid, struct proc_stat *stat)
 {
     enum {
         FIELDS_BEFORE_START = 20
@@ -149,18 +149,22 @@ bool proc_read_start_ticks(uint32_t pid, uint64_t *ticks)
         file_read_text(AT_FDCWD, proc_path(path, pid, "stat"), text, sizeof(text)) > 0 ? strrchr(text, ')') : NULL;
     for (int i = 0; field && i < FIELDS_BEFORE_START; i++)
         field = strchr(field + 1, ' ');
-    *ticks = field ? strtoull(field, NULL, 10) : 0;
-    return field;
+    if (!field)
+        return false;
+    char *virtual_size;
+    stat->start_ticks = strtoull(field, &virtual_size, 10);
+    stat->has_memory = strtoull(virtual_size, NULL, 10) != 0;
+    return true;
 }
 
 bool proc_read_status(uint32_t pid, struct proc_status *status)
 {
-    uint64_t start_ticks;
-    if (!read_ids(pid, status) || !proc_read_start_ticks(pid, &start_ticks))
+    struct proc_stat stat;
+    if (!read_ids(pid, status) || !proc_read_stat(pid, &stat))
         return false;
     uint64_t ticks_per_s = (uint64_t)sysconf(_SC_CLK_TCK);
     status->start_s =
-        time(NULL) - (int64_t)(proc_ticks_since_boot() / ticks_per_s) - 1 + (int64_t)(start_ticks / ticks_per_s);
+        time(NULL) - (int64_t)(proc_ticks_since_boot() / ticks_per_s) - 1 + (int64_t)(stat.start_ticks / ticks_per_s);
     return status->own_pid;
 }
 

@@ -39,8 +39,13 @@ struct proc_status {
 };
 
 bool proc_read_status(uint32_t pid, struct proc_status *status);
-/* When the process started, and the time now, on one clock. */
-bool proc_read_start_ticks(uint32_t pid, uint64_t *ticks);
+
+struct proc_stat {
+    uint64_t start_ticks; /* on the clock of proc_ticks_since_boot */
+    bool has_memory;      /* not so once its first thread has exited */
+};
+
+bool proc_read_stat(uint32_t pid, struct proc_stat *stat);
 uint64_t proc_ticks_since_boot(void);
 bool proc_read_comm(uint32_t pid, char comm[TASK_NAME_BYTES]);
 /* Where a 64-bit program began to run, or 0. */
