@@ -180,7 +180,8 @@ static int open_pagemap(struct process_access *access)
         return fd;
     /* That of a thread that has exited can be opened, and is empty. */
     file_close(&fd);
-    uint32_t tid = access->tid = proc_live_thread(access->pid);
+    uint32_t tid = proc_live_thread(access->pid);
+    access->tid = tid;
     return open_pagemap_of(access, tid, &stat);
 }
 
