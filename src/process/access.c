@@ -11,7 +11,7 @@
  *
  * An open pagemap stays with the address space that it was opened on, and is empty once that has gone. So it also
  * shows that the PID still means the same process. Whether it did at the opening is told by the process's start time,
- * which cannot be later than the making of the handle.
+ * which cannot be later than the making of the handle, or by its having been listed a moment ago.
  *
  * The descriptors belong to the reading threads, which each keep their last few. So an idle process costs none, and
  * no descriptor is ever closed under a reader.
@@ -33,6 +33,8 @@
 #include "process/proc_files.h"
 
 #define DEADLINE_NS (500 * NS_PER_MS)
+/* Too short for the kernel to go through all PIDs and come back to this one. */
+#define JUST_LISTED_NS (20 * NS_PER_MS)
 #define PAGEMAPS_PER_THREAD 4
 #define PAGEMAP_PRESENT (UINT64_C(1) << 63)
 #define PATH_BYTES 64
@@ -42,6 +44,7 @@ struct process_access {
     uint32_t pid;
     uint64_t serial;
     uint64_t made_ticks; /* since boot */
+    _Atomic uint64_t listed_ns;
     _Atomic uint64_t stalled_ns;
     _Atomic uint32_t tid;     /* that is read: the first thread, until that has exited */
     atomic_int overdue_calls; /* below zero for a moment if one returns before its caller has counted it */
@@ -86,6 +89,12 @@ void process_access_end(struct process_access *access)
 {
     if (access)
         access->has_ended = true;
+}
+
+void process_access_note_listed(struct process_access *access, uint64_t time_ns)
+{
+    if (access)
+        access->listed_ns = time_ns;
 }
 
 uint64_t process_access_stalled_ns(struct process_access *access)
@@ -166,6 +175,9 @@ static int open_pagemap_of(struct process_access *access, uint32_t tid, struct p
     char path[PATH_BYTES];
     snprintf(path, sizeof(path), "/proc/%u/pagemap", tid);
     int fd = open(path, O_RDONLY | O_CLOEXEC), code = errno;
+    uint64_t entry;
+    if (fd >= 0 && clock_monotonic_ns() - access->listed_ns < JUST_LISTED_NS && pread(fd, &entry, sizeof(entry), 0) > 0)
+        return fd;
     if (read_own_stat(access, stat))
         return fd < 0 ? fail_negative(code) : fd;
     file_close(&fd);

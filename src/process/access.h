@@ -19,6 +19,8 @@ struct process_access *process_access_hold(struct process_access *access);
 void process_access_release(struct process_access *access);
 /* The program has exited, or replaced itself by an exec. */
 void process_access_end(struct process_access *access);
+/* The kernel has listed a thread of this program, at this monotonic time or later. Reads just after it cost less. */
+void process_access_note_listed(struct process_access *access, uint64_t time_ns);
 
 /* False unless all of it could be read. Waits for half a second at most. */
 bool process_access_read(struct process_access *access, uint64_t address, void *bytes, size_t count);

@@ -101,9 +101,10 @@ static void explain_missing_runtime(const struct bpf_stream *stream, const struc
                               sample->time_ns - 1, sample->time_ns);
 }
 
-/* `memory` has the stack for whatever the kernel left undone. It is NULL for a thread that is still blocked. */
+/* `memory` has the stack for whatever the kernel left undone. It is NULL for a thread that is still blocked, which
+ * the kernel listed at `listed_ns` or later. */
 static void visit_sample(struct bpf_stream *stream, const struct sample_record *record, struct unwind_memory *memory,
-                         const struct stream_visitor *visitor)
+                         uint64_t listed_ns, const struct stream_visitor *visitor)
 {
     struct sample sample = {.time_ns = record->head.time_ns, .status = record->status};
     if (!visitor->sample || !begin(stream, &record->head, &sample.origin))
@@ -120,6 +121,8 @@ static void visit_sample(struct bpf_stream *stream, const struct sample_record *
     struct program *program = sample.origin.program;
     if (record->status == UNWIND_CONTINUE && !(program && program->detail == DETAIL_TOTALS)) {
         sample.finished_on_host = true;
+        if (!memory)
+            process_access_note_listed(program_access(program), listed_ns);
         struct live_memory live;
         live_memory_init(&live, program_access(program));
         sample.status = stack_builder_walk(stream->builder, record->cursor, memory ? memory : &live.memory);
@@ -146,7 +149,8 @@ static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_v
         if (head->type == RECORD_STACK_PAGE) {
             stack_copies_add(&stream->copies, (const struct stack_page_record *)head);
         } else {
-            visit_sample(stream, (const struct sample_record *)head, stack_copies_open(&stream->copies, head), visitor);
+            visit_sample(stream, (const struct sample_record *)head, stack_copies_open(&stream->copies, head), 0,
+                         visitor);
             stack_copies_close(&stream->copies);
         }
         ring_consume(&stream->ring, bytes);
@@ -182,6 +186,7 @@ struct listing {
     const struct stream_visitor *visitor;
     uint64_t deadline_ns;
     uint64_t cpu_limit_ns; /* the thread's CPU time at the deadline, if it never had to wait */
+    uint64_t asked_ns;     /* when the kernel was last asked for more threads */
 };
 
 /* On a busy machine one stack through new files can spend all the time in waiting for the parser, which costs nobody
@@ -208,8 +213,9 @@ static size_t take_waiting(void *context, const uint8_t *bytes, size_t count)
         if (!visitor->needs_stack(visitor->context, record->head.thread_serial, &record->wait) ||
             is_out_of_time(listing))
             continue;
-        visit_sample(listing->stream, record, NULL, visitor);
+        visit_sample(listing->stream, record, NULL, listing->asked_ns, visitor);
     }
+    listing->asked_ns = clock_monotonic_ns();
     return taken;
 }
 
@@ -234,6 +240,7 @@ static int list(struct listing listing, int program_fd, size_t (*take)(void *, c
                 struct error *error)
 {
     tracker_catch_up(listing.stream->parts->context->tracker);
+    listing.asked_ns = clock_monotonic_ns();
     int status = loaded_object_iterate(program_fd, 0, take, &listing, error);
     stack_builder_rest(listing.stream->builder);
     return status;
@@ -245,7 +252,7 @@ static int visit_waiting(struct stream *base, bool locks_only, uint64_t deadline
     const struct loaded_object *loaded = &from_stream(base)->parts->loaded;
     struct clock *clock = from_stream(base)->parts->context->config.clock;
     uint64_t allowed_ns = deadline_ns - MIN(deadline_ns, clock->now_ns(clock));
-    return list((struct listing){from_stream(base), visitor, deadline_ns, clock_thread_cpu_ns() + allowed_ns},
+    return list((struct listing){from_stream(base), visitor, deadline_ns, clock_thread_cpu_ns() + allowed_ns, 0},
                 locks_only ? PROGRAM_FD(loaded, list_lock_waiting) : PROGRAM_FD(loaded, list_all_waiting), take_waiting,
                 error);
 }
@@ -260,7 +267,7 @@ static int visit_threads(struct stream *base, bool locks_only, const struct stre
                                                  : PROGRAM_FD(loaded, list_all_totals);
     if (!visitor->thread_totals)
         return loaded_object_iterate(program_fd, 0, NULL, NULL, error);
-    int status = list((struct listing){stream, visitor, CLOCK_NEVER, CLOCK_NEVER}, program_fd, take_threads, error);
+    int status = list((struct listing){stream, visitor, CLOCK_NEVER, CLOCK_NEVER, 0}, program_fd, take_threads, error);
     kernel_exits_fetch(stream->parts->exits);
     exit_log_visit(stream->parts->exit_log, stream->kind, stream->builder, visitor);
     stack_builder_rest(stream->builder);
