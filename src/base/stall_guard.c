@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "base/macros.h"
-#include "base/thread.h"
+#include "base/spare_threads.h"
 
 /* In slices, so that being stopped for a while, or a step of the clock, uses up only one. */
 #define SLICE_NS (250 * NS_PER_MS)
@@ -56,23 +56,27 @@ static void dispose(struct guarded_call *call)
     free(call);
 }
 
-static void *run(void *argument)
+static sem_t *run(void *argument)
 {
     struct guarded_call *call = argument;
     call->run(call);
-    if (atomic_exchange(&call->state, CALL_DONE) == CALL_ABANDONED)
-        dispose(call);
+    if (atomic_exchange(&call->state, CALL_DONE) != CALL_ABANDONED)
+        return &call->done;
+    dispose(call);
     return NULL;
 }
 
-static bool join_in_time(pthread_t thread, uint64_t patience_ns)
+static bool is_done_in_time(struct guarded_call *call, uint64_t patience_ns)
 {
     for (uint64_t waited_ns = 0; waited_ns < patience_ns; waited_ns += SLICE_NS) {
         struct timespec now;
         clock_gettime(CLOCK_REALTIME, &now);
         uint64_t end_ns = (uint64_t)now.tv_nsec + SLICE_NS;
         struct timespec end = {now.tv_sec + (time_t)(end_ns / NS_PER_S), (long)(end_ns % NS_PER_S)};
-        if (pthread_timedjoin_np(thread, NULL, &end) == 0)
+        int status;
+        while ((status = sem_timedwait(&call->done, &end)) && errno == EINTR)
+            ;
+        if (status == 0)
             return true;
     }
     return false;
@@ -80,26 +84,26 @@ static bool join_in_time(pthread_t thread, uint64_t patience_ns)
 
 bool stall_guard_run(struct guarded_call *call)
 {
-    pthread_t thread;
     bool refused = is_refused(call->server);
     call->slot = NO_SLOT;
     atomic_init(&call->state, CALL_RUNNING);
-    if ((refused && !call->must_run) || thread_start(&thread, "quartet-file", run, call, NULL)) {
+    sem_init(&call->done, 0, 0);
+    if ((refused && !call->must_run) || spare_threads_run("quartet-file", run, call)) {
         dispose(call);
         errno = refused ? ETIMEDOUT : EAGAIN;
         return false;
     }
     if (!refused) {
-        if (join_in_time(thread, call->patience_ns ? call->patience_ns : USUAL_PATIENCE_NS))
+        if (is_done_in_time(call, call->patience_ns ? call->patience_ns : USUAL_PATIENCE_NS))
             return true;
         call->slot = take_slot(call->server);
     }
     if (atomic_exchange(&call->state, CALL_ABANDONED) == CALL_DONE) {
         free_slot(call);
-        pthread_join(thread, NULL);
+        while (sem_wait(&call->done) && errno == EINTR)
+            ;
         return true;
     }
-    pthread_detach(thread);
     errno = ETIMEDOUT;
     return false;
 }

@@ -2,6 +2,7 @@
  * outlive any profiler, so they are counted for the whole process. Thread-safe. */
 #pragma once
 
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,6 +16,7 @@ struct guarded_call {
     uint64_t patience_ns;                       /* 0 for 2 s */
 
     atomic_int state;
+    sem_t done;
     int slot;
 };
 

@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/spare_threads.h"
+
 #define BIT_OF(capability) (UINT64_C(1) << (capability))
 
 /* `restart` builds the engine again, so whatever a start needs stays. */
@@ -51,6 +53,7 @@ int privileges_drop(const struct options *options, bool has_command, struct log 
         sets[i].effective &= sets[i].permitted;
         sets[i].inheritable = 0; /* which empties the ambient set too */
     }
+    spare_threads_dismiss(); /* which would keep theirs */
     if (syscall(SYS_capset, &header, sets) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
         return error_set_errno(error, errno, "cannot drop privileges");
     return 0;

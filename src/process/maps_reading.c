@@ -1,21 +1,21 @@
 #include "process/maps_reading.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 #include "base/clock.h"
 #include "base/macros.h"
-#include "base/thread.h"
+#include "base/spare_threads.h"
 
 /* Without a new mapping; longer than a busy machine keeps a thread from its CPU. */
 #define PATIENCE_NS NS_PER_S
 #define LONGEST_NS (10 * NS_PER_S)
 
 struct maps_reading {
-    atomic_uint references; /* the thread has none */
-    atomic_bool is_left;    /* by the thread or by the last holder; the second of them frees it */
-    pthread_t thread;
+    atomic_uint references; /* one is the thread's */
     uint32_t pid;
     size_t free_bytes;
     uint64_t start_ns;
@@ -60,20 +60,20 @@ static void keep(void *context, const struct mapping_report *report)
     snapshot->mappings.items[snapshot->mappings.count++] = kept;
 }
 
-static void *run(void *argument)
+static sem_t *run(void *argument)
 {
     struct maps_reading *reading = argument;
     struct maps_snapshot *snapshot = &reading->snapshot;
+    uint64_t start_cpu_ns = clock_thread_cpu_ns();
     snapshot->tid = proc_live_thread(reading->pid);
     proc_read_link(snapshot->tid, "exe", snapshot->executable_path, sizeof(snapshot->executable_path));
     proc_visit_mappings(snapshot->tid, keep, reading);
-    snapshot->cpu_ns = clock_thread_cpu_ns();
+    snapshot->cpu_ns = clock_thread_cpu_ns() - start_cpu_ns;
     pthread_mutex_lock(&reading->mutex);
     reading->finished_ns = clock_monotonic_ns();
     pthread_cond_broadcast(&reading->finished);
     pthread_mutex_unlock(&reading->mutex);
-    if (atomic_exchange(&reading->is_left, true))
-        destroy(reading);
+    maps_reading_release(reading);
     return NULL;
 }
 
@@ -83,7 +83,7 @@ struct maps_reading *maps_reading_start(uint32_t pid, size_t max_bytes)
     if (!reading)
         return NULL;
     uint64_t now_ns = clock_monotonic_ns();
-    *reading = (struct maps_reading){.references = 1,
+    *reading = (struct maps_reading){.references = 2,
                                      .pid = pid,
                                      .free_bytes = max_bytes,
                                      .start_ns = now_ns,
@@ -95,7 +95,7 @@ struct maps_reading *maps_reading_start(uint32_t pid, size_t max_bytes)
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
     pthread_cond_init(&reading->finished, &attributes);
     pthread_condattr_destroy(&attributes);
-    if (thread_start(&reading->thread, "quartet-maps", run, reading, NULL) == 0)
+    if (spare_threads_run("quartet-maps", run, reading) == 0)
         return reading;
     destroy(reading);
     return NULL;
@@ -109,13 +109,7 @@ struct maps_reading *maps_reading_hold(struct maps_reading *reading)
 
 void maps_reading_release(struct maps_reading *reading)
 {
-    if (!reading || --reading->references)
-        return;
-    if (reading->finished_ns != CLOCK_NEVER)
-        pthread_join(reading->thread, NULL);
-    else
-        pthread_detach(reading->thread);
-    if (atomic_exchange(&reading->is_left, true))
+    if (reading && !--reading->references)
         destroy(reading);
 }
 

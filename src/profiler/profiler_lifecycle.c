@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/spare_threads.h"
 #include "base/thread.h"
 #include "elf/parser/child.h"
 #include "options/units.h"
@@ -321,6 +322,7 @@ void profiler_free(struct profiler *profiler)
     delivery_free(profiler->delivery);
     free_symbolizer(profiler);
     parser_child_report_to(NULL, NULL);
+    spare_threads_dismiss();
     profiler_free_policies(profiler);
     user_labels_clear(&profiler->series);
     array_clear(&profiler->subscriptions);

@@ -116,7 +116,7 @@ def test_a_start_that_runs_out_of_descriptors_releases_everything(processes, not
     assert host.ask("start") == "ok"
     needed = holdings(host.pid).descriptors
     assert host.ask("stop") == "ok"
-    before = holdings(host.pid)
+    before = steady_holdings(host.pid)
     failures = set()
     for limit in range(before.descriptors, needed + 4, 1 if CYCLES >= 100 else 9):
         assert host.ask(f"limit {limit}") == "ok"
