@@ -41,9 +41,7 @@ struct process_identity *identity_describe(const struct program *program)
     struct label labels[] = {{"comm", comm}, {"service_name", service_name}};
     struct process_identity *identity = process_identity_new(program->pid, labels, ARRAY_LENGTH(labels));
     if (identity) {
-        /* Threads keep the name that they were born with, whatever the title has become since. */
-        identity->has_set_title =
-            is_cut || program->has_set_title || (program->identity && program->identity->has_set_title);
+        identity->has_set_title = is_cut || program->has_set_title || program->title_is_unread;
         identity->is_named = program->is_named;
         identity->is_own_parser = parser_pids_has(program->pid, program->known_since_ns);
         identity->placement = placement_hold(program->placement);
@@ -53,12 +51,11 @@ struct process_identity *identity_describe(const struct program *program)
 
 void identity_read_title(struct process_identity *identity, const struct program *program)
 {
-    process_identity_set_title(identity, strdup(title_read_role(program)));
-}
-
-bool identity_title_is_old(const struct program *program)
-{
-    const char *known = program->identity->title;
-    const char *role = known ? title_read_role(program) : "";
-    return role[0] && strcmp(role, known) != 0;
+    struct title title;
+    const char *role = "";
+    if (title_may_have_role(program->pid)) {
+        title_read(program->access, &title);
+        role = title_role_of(program->pid, &title);
+    }
+    process_identity_set_title(identity, strdup(role));
 }

@@ -6,8 +6,5 @@
 /* From what the tracker knows of it. NULL when out of memory. */
 struct process_identity *identity_describe(const struct program *program);
 
-/* Whether it has a title that the process has since changed. */
-bool identity_title_is_old(const struct program *program);
-
 /* Keeps no more of it than title.h allows. */
 void identity_read_title(struct process_identity *identity, const struct program *program);

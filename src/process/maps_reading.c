@@ -17,6 +17,7 @@
 struct maps_reading {
     atomic_uint references; /* one is the thread's */
     uint32_t pid;
+    struct process_access *access;
     size_t free_bytes;
     uint64_t start_ns;
     _Atomic uint64_t advanced_ns;
@@ -34,6 +35,7 @@ static void destroy(struct maps_reading *reading)
             free((char *)mappings[i].path);
     }
     array_clear(&reading->snapshot.mappings);
+    process_access_release(reading->access);
     pthread_cond_destroy(&reading->finished);
     pthread_mutex_destroy(&reading->mutex);
     free(reading);
@@ -65,9 +67,13 @@ static sem_t *run(void *argument)
     struct maps_reading *reading = argument;
     struct maps_snapshot *snapshot = &reading->snapshot;
     uint64_t start_cpu_ns = clock_thread_cpu_ns();
-    snapshot->tid = proc_live_thread(reading->pid);
-    proc_read_link(snapshot->tid, "exe", snapshot->executable_path, sizeof(snapshot->executable_path));
-    proc_visit_mappings(snapshot->tid, keep, reading);
+    if (reading->free_bytes) {
+        snapshot->tid = proc_live_thread(reading->pid);
+        proc_read_link(snapshot->tid, "exe", snapshot->executable_path, sizeof(snapshot->executable_path));
+        proc_visit_mappings(snapshot->tid, keep, reading);
+    }
+    if (reading->access)
+        title_read(reading->access, &snapshot->title);
     snapshot->cpu_ns = clock_thread_cpu_ns() - start_cpu_ns;
     pthread_mutex_lock(&reading->mutex);
     reading->finished_ns = clock_monotonic_ns();
@@ -77,7 +83,7 @@ static sem_t *run(void *argument)
     return NULL;
 }
 
-struct maps_reading *maps_reading_start(uint32_t pid, size_t max_bytes)
+struct maps_reading *maps_reading_start(uint32_t pid, size_t max_bytes, struct process_access *access)
 {
     struct maps_reading *reading = malloc(sizeof(*reading));
     if (!reading)
@@ -85,6 +91,7 @@ struct maps_reading *maps_reading_start(uint32_t pid, size_t max_bytes)
     uint64_t now_ns = clock_monotonic_ns();
     *reading = (struct maps_reading){.references = 2,
                                      .pid = pid,
+                                     .access = access ? process_access_hold(access) : NULL,
                                      .free_bytes = max_bytes,
                                      .start_ns = now_ns,
                                      .advanced_ns = now_ns,

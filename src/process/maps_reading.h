@@ -6,8 +6,10 @@
 
 #include "base/array.h"
 #include "process/proc_files.h"
+#include "process/title.h"
 
 struct maps_snapshot {
+    struct title title;
     uint32_t tid; /* through which it was read */
     char executable_path[PATH_MAX];
     ARRAY_OF(struct mapping_report) mappings;
@@ -17,8 +19,9 @@ struct maps_snapshot {
 
 struct maps_reading;
 
-/* NULL without memory or a thread. */
-struct maps_reading *maps_reading_start(uint32_t pid, size_t max_bytes);
+/* Reads the mappings unless `max_bytes` is 0, and the title unless `access` is NULL. NULL without memory or a thread.
+ */
+struct maps_reading *maps_reading_start(uint32_t pid, size_t max_bytes, struct process_access *access);
 struct maps_reading *maps_reading_hold(struct maps_reading *reading);
 void maps_reading_release(struct maps_reading *reading); /* accepts NULL */
 

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "process/proc_files.h"
 
-#define TITLE_BYTES 320
 #define BLANKS " \t\n"
 
 /* The first that matches counts. The patterns are globs; what a star stands for is a user, a database, an address, a
@@ -75,38 +74,41 @@ const char *title_role(const char *executable_path, const char *title)
     return "";
 }
 
-static bool may_have_role(const char *executable_path)
+bool title_may_have_role(uint32_t pid)
 {
+    char path[PATH_MAX];
+    if (!proc_read_link(pid, "exe", path, sizeof(path)))
+        return false;
     bool matches = false;
     for (size_t i = 0; !matches && i < ARRAY_LENGTH(roles); i++)
-        matches = fnmatch(roles[i].executable, text_base_name(executable_path), 0) == 0;
+        matches = fnmatch(roles[i].executable, text_base_name(path), 0) == 0;
     return matches;
 }
 
-/* The first argument; "" once the process has ended, or if its memory does not answer. */
-static const char *read_title(struct process_access *access, char title[TITLE_BYTES])
-{
-    return process_access_read_text(access, "cmdline", title, TITLE_BYTES) > 0 ? title : "";
-}
-
-const char *title_read_role(const struct program *program)
+const char *title_role_of(uint32_t pid, const struct title *title)
 {
     char path[PATH_MAX];
-    char title[TITLE_BYTES];
-    return proc_read_link(program->pid, "exe", path, sizeof(path)) && may_have_role(path)
-               ? title_role(path, read_title(program->access, title))
-               : "";
+    return proc_read_link(pid, "exe", path, sizeof(path)) ? title_role(path, title->text) : "";
+}
+
+void title_read(struct process_access *access, struct title *title)
+{
+    ssize_t bytes = process_access_read_text(access, "cmdline", title->text, sizeof(title->text));
+    title->bytes = (size_t)MAX(bytes, 0);
+    if (!title->bytes)
+        title->text[0] = '\0';
 }
 
 /* A title leaves the rest of the command line's room padded, with zeros or with spaces. */
-bool title_is_set(struct process_access *access)
+bool title_is_set(const struct title *title)
 {
-    char text[TITLE_BYTES];
-    ssize_t bytes = process_access_read_text(access, "cmdline", text, sizeof(text));
-    if (bytes <= 0)
-        return false;
-    size_t end = strlen(text);
-    return text_ends_with(text, " ") || (end + 1 < (size_t)bytes && !text[end + 1]);
+    size_t end = strlen(title->text);
+    return text_ends_with(title->text, " ") || (end + 1 < title->bytes && !title->text[end + 1]);
+}
+
+bool title_may_be_in_name(const struct title *title)
+{
+    return !title->text[0] || strpbrk(title->text, BLANKS) || title_is_set(title);
 }
 
 static bool is_file_name(uint32_t pid, const char *name)
@@ -115,19 +117,14 @@ static bool is_file_name(uint32_t pid, const char *name)
     return proc_read_link(pid, "exe", path, sizeof(path)) && text_starts_with(text_base_name(path), name);
 }
 
-void title_cut_name(uint32_t pid, struct process_access *access, char name[TASK_NAME_BYTES])
+bool title_cut_name(uint32_t pid, char name[TASK_NAME_BYTES])
 {
     char *blank = strpbrk(name, BLANKS);
     if (!blank || is_file_name(pid, name))
-        return;
-    /* The title may have changed again since, so its words are not compared. */
-    char bytes[TITLE_BYTES];
-    const char *title = read_title(access, bytes);
-    bool is_rewritten = !title[0] || strpbrk(title, BLANKS) || title_is_set(access);
-    if (!is_rewritten)
-        return;
+        return false;
     memset(blank, 0, (size_t)(name + TASK_NAME_BYTES - blank));
     *blank = ' ';
+    return true;
 }
 
 void title_cut_thread_name(const struct process_identity *process, uint32_t tid, char name[TASK_NAME_BYTES])

@@ -12,8 +12,8 @@
  * read it under the program's; its memory they read through its handle, with no lock at all.
  *
  * All collectors wait for the holder, so it does nothing whose length a target can choose. It reads no memory of a
- * target's but a title, it leaves that of a runtime to the detector's workers, and titles and files have deadlines.
- * /proc/PID/maps is read on another thread, and whoever needs it lets go of the lock while it waits (catch_up).
+ * target's: that of a runtime is left to the detector's workers. /proc/PID/maps and titles are read on another thread,
+ * and whoever needs them lets go of the lock while it waits (catch_up). Files have deadlines.
  */
 #include "tracker/tracker.h"
 
@@ -230,7 +230,7 @@ static bool catch_up(struct tracker *tracker, struct patience patience)
 
 static void catch_up_for_command(struct tracker *tracker)
 {
-    catch_up(tracker, (struct patience){MAPS_FOR_SAMPLES, CLOCK_NEVER, CLOCK_NEVER});
+    catch_up(tracker, (struct patience){MAPS_AWAITED, CLOCK_NEVER, CLOCK_NEVER});
 }
 
 /* Where the sampler cannot say who has moved, each process is looked at now and then. */
@@ -446,9 +446,10 @@ void tracker_catch_up(struct tracker *tracker)
 {
     uint64_t deadline_ns = clock_monotonic_ns() + CATCH_UP_S * NS_PER_S;
     bool is_locked = lock_by(tracker, deadline_ns);
-    if (is_locked && (process_events_pending(tracker->events) || rescan_due_ns(&tracker->rescan) <= now_ns(tracker) ||
-                      process_table_lacks_maps(tracker->table))) {
-        is_locked = catch_up(tracker, (struct patience){MAPS_FOR_SAMPLES, deadline_ns, deadline_ns});
+    if (is_locked &&
+        (process_events_pending(tracker->events) || rescan_due_ns(&tracker->rescan) <= now_ns(tracker) ||
+         process_table_lacks_maps(tracker->table) || process_table_expects_maps(tracker->table, MAPS_FOR_NAME))) {
+        is_locked = catch_up(tracker, (struct patience){MAPS_AWAITED, deadline_ns, deadline_ns});
         wakeup_signal(tracker->nudge_fd);
     }
     if (!is_locked || process_table_lacks_maps(tracker->table))

@@ -53,8 +53,10 @@ def test_a_tab_ends_a_word_of_a_title(quartet, processes):
     assert b"hunter2" not in everything_in(recorder.output)
 
 
-def test_a_name_with_spaces_that_is_no_title_stays_whole(quartet, processes):
-    waits = record(quartet, processes, workload("titled"), "name", "Web Content").stop().samples("offcpu")
+@pytest.mark.parametrize("is_early", [True, False])
+def test_a_name_with_spaces_that_is_no_title_stays_whole(quartet, processes, is_early):
+    recorder = record(quartet, processes, workload("titled"), "name", "Web Content", is_early=is_early)
+    waits = recorder.stop().samples("offcpu")
     assert len(waits.labelled(comm="Web Content", thread_name="Web Content").totals_by("tid", "off_cpu")) == 3
 
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "process/identity.h"
-#include "process/title.h"
+#include "process/table/maps_queue.h"
 
 #define LONGEST_TITLE_PAUSE_NS (600 * NS_PER_S)
 
@@ -75,18 +75,46 @@ void process_table_relocate(struct process_table *table, uint32_t pid)
         labels_renew(table, program);
 }
 
+bool labels_take_name(struct process_table *table, struct program *program, const char *name)
+{
+    if (strncmp(program->kernel_comm, name, TASK_NAME_BYTES - 1) == 0)
+        return false;
+    /* Threads keep the name that they were born with, whatever the title has become since. */
+    program->has_set_title |= strcmp(program->comm, program->kernel_comm) != 0;
+    snprintf(program->kernel_comm, sizeof(program->kernel_comm), "%s", name);
+    memcpy(program->comm, program->kernel_comm, sizeof(program->comm));
+    if (title_cut_name(program->pid, program->comm))
+        maps_queue_add(table, program, MAPS_FOR_NAME);
+    return true;
+}
+
 void process_table_rename(struct process_table *table, uint32_t pid, const char *comm)
 {
     struct program *program = table_running_program(table, pid);
-    if (!program)
-        return;
-    char name[TASK_NAME_BYTES] = "";
-    snprintf(name, sizeof(name), "%s", comm);
-    title_cut_name(pid, program->access, name);
-    if (strcmp(program->comm, name) == 0)
-        return;
-    memcpy(program->comm, name, sizeof(name));
-    labels_renew(table, program);
+    if (program && labels_take_name(table, program, comm))
+        labels_renew(table, program);
+}
+
+void labels_take_title(struct process_table *table, struct program *program, unsigned purposes,
+                       const struct title *title)
+{
+    bool may_have_set = program->has_set_title || program->title_is_unread;
+    if (purposes & MAPS_FOR_SAMPLES) {
+        program->has_set_title |= title_is_set(title);
+        program->title_is_unread = false;
+    }
+    /* A name that came during the reading has one of its own to come. */
+    bool is_name_whole =
+        purposes & MAPS_FOR_NAME && !(program->maps_wanted & MAPS_FOR_NAME) && !title_may_be_in_name(title);
+    if (is_name_whole)
+        memcpy(program->comm, program->kernel_comm, sizeof(program->comm));
+    const char *known = program->identity->title;
+    const char *role = purposes & MAPS_FOR_ROLE && known ? title_role_of(program->pid, title) : "";
+    bool has_new_role = role[0] && strcmp(role, known) != 0;
+    if (has_new_role)
+        program->title_pause_ns = 5 * NS_PER_S;
+    if (may_have_set != (program->has_set_title || program->title_is_unread) || is_name_whole || has_new_role)
+        labels_renew(table, program);
 }
 
 /* Most processes never change their title, so each look that finds the same one puts the next one further off. */
@@ -94,11 +122,9 @@ void labels_check_title(struct process_table *table, struct program *program, ui
 {
     if (!program->identity->title || now_ns - program->title_checked_ns < program->title_pause_ns)
         return;
-    bool is_old = identity_title_is_old(program);
-    if (is_old)
-        labels_renew(table, program);
+    if (title_may_have_role(program->pid))
+        maps_queue_add(table, program, MAPS_FOR_ROLE);
     uint64_t first_pause_ns = program->start_ns ? NS_PER_S : LONGEST_TITLE_PAUSE_NS / 4;
-    program->title_pause_ns =
-        is_old ? 5 * NS_PER_S : MIN(MAX(3 * program->title_pause_ns, first_pause_ns), LONGEST_TITLE_PAUSE_NS);
+    program->title_pause_ns = MIN(MAX(3 * program->title_pause_ns, first_pause_ns), LONGEST_TITLE_PAUSE_NS);
     program->title_checked_ns = now_ns;
 }

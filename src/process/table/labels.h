@@ -2,10 +2,17 @@
 #pragma once
 
 #include "process/table/state.h"
+#include "process/title.h"
 
 void labels_renew(struct process_table *table, struct program *program);
 /* Reads the program's cgroups, and lets the observer choose its detail. */
 void labels_locate_and_decide(struct process_table *table, struct program *program);
 /* Lets the locator look for new names, and passes them on. */
 void labels_follow_places(struct process_table *table, bool awaited_only, uint64_t now_ns);
+/* Takes the kernel's name for it, and returns whether that is new. One that may be a title stays cut until that has
+ * been read. */
+bool labels_take_name(struct process_table *table, struct program *program, const char *name);
+/* From a reading for these purposes. */
+void labels_take_title(struct process_table *table, struct program *program, unsigned purposes,
+                       const struct title *title);
 void labels_check_title(struct process_table *table, struct program *program, uint64_t now_ns);

@@ -33,6 +33,7 @@ static struct program *start_program(struct process_table *table, uint32_t pid, 
     struct program *program = program_new(pid, time_ns);
     if (program) {
         snprintf(program->comm, sizeof(program->comm), "%s", comm);
+        memcpy(program->kernel_comm, program->comm, sizeof(program->comm));
         program->known_since_ns = time_ns;
         program->identity = identity_describe(program);
     }
@@ -73,18 +74,18 @@ static void scan(struct process_table *table, uint32_t pid, enum maps_purpose pu
             table_end_program(table, program, now_ns, true);
         return;
     }
-    /* A new program is published with its name, so that is cut before it has its own handle. */
-    struct process_access *access = program ? process_access_hold(program->access) : process_access_new(pid);
-    title_cut_name(pid, access, comm);
-    process_access_release(access);
-    if (!program)
-        program = start_program(table, pid, comm, hash_table_find(&table->processes, &pid) ? now_ns : 0);
+    /* A new program is published with its name. */
+    char cut[TASK_NAME_BYTES];
+    title_cut_name(pid, memcpy(cut, comm, sizeof(cut)));
+    bool is_new = !program;
+    if (is_new)
+        program = start_program(table, pid, cut, hash_table_find(&table->processes, &pid) ? now_ns : 0);
     if (!program)
         return;
     program->known_since_ns = now_ns;
     program->detail_is_unsure = true;
-    memcpy(program->comm, comm, sizeof(comm));
-    program->has_set_title |= title_is_set(program->access);
+    program->title_is_unread |= is_new;
+    labels_take_name(table, program, comm);
     set_executable_path(program, has_executable ? path : NULL);
     if (!table->stopped_naming)
         program->is_named = true;
@@ -122,7 +123,7 @@ static bool runs_another_program(struct program *program, const char *comm)
     if (!program->executable_path || !proc_read_link(program->pid, "exe", path, sizeof(path)))
         return false;
     proc_trim_deleted(path);
-    return strcmp(path, program->executable_path) != 0 && strcmp(comm, program->comm) != 0;
+    return strcmp(path, program->executable_path) != 0 && strcmp(comm, program->kernel_comm) != 0;
 }
 
 void process_table_verify(struct process_table *table, uint32_t pid, uint64_t lost_since_ns, uint64_t now_ns)
@@ -134,9 +135,9 @@ void process_table_verify(struct process_table *table, uint32_t pid, uint64_t lo
     if (proc_has_ended(pid)) {
         table_end_program(table, program, program->leader_exit_ns ? program->leader_exit_ns : now_ns, true);
     } else if (proc_read_comm(pid, comm)) {
-        title_cut_name(pid, program->access, comm);
         if (!runs_another_program(program, comm))
             return;
+        title_cut_name(pid, comm);
         process_table_exec(table, pid, comm, MAX(lost_since_ns, program->start_ns));
         process_table_scan(table, pid, now_ns);
     }
@@ -163,7 +164,11 @@ void process_table_fork(struct process_table *table, uint32_t parent_pid, uint32
     inherit(child, parent);
     child->lacks_mappings = parent->lacks_mappings;
     child->forked = true;
-    child->has_set_title = parent->identity->has_set_title;
+    child->has_set_title = parent->has_set_title;
+    child->title_is_unread = parent->title_is_unread;
+    memcpy(child->kernel_comm, parent->kernel_comm, sizeof(child->kernel_comm));
+    if ((parent->maps_wanted | parent->maps_underway) & MAPS_FOR_NAME)
+        maps_queue_add(table, child, MAPS_FOR_NAME);
     child->detail_is_unsure |= time_ns < parent->detail_since_ns;
     child->sampler_status = parent->sampler_status;
     mappings_inherit(table, child, parent);

@@ -10,6 +10,7 @@
  *   an exit     changes nothing: samples are still to be read against it
  */
 #include "base/clock.h"
+#include "process/table/labels.h"
 #include "process/table/mappings.h"
 #include "process/table/mappings_reopen.h"
 
@@ -31,7 +32,9 @@ static bool start(struct process_table *table, struct program *program)
     size_t count = table->readings.count;
     if (count == MAX_READINGS || !array_reserve(&table->readings, count + 1))
         return false;
-    struct maps_reading *reading = maps_reading_start(program->pid, table->config.max_bytes / 2);
+    struct maps_reading *reading =
+        maps_reading_start(program->pid, program->maps_wanted & MAPS_WITH_MAPPINGS ? table->config.max_bytes / 2 : 0,
+                           program->maps_wanted & MAPS_WITH_TITLE ? program->access : NULL);
     if (!reading)
         return false;
     table->readings.items[table->readings.count++] = (struct program_reading){program, reading};
@@ -79,7 +82,10 @@ static void apply(struct process_table *table, struct program *program, const st
     program->maps_underway = 0;
     bool is_running = program->end_ns == PROGRAM_RUNNING;
     /* Once a sweep has noticed its end, it may have left the table. */
-    if (purposes & MAPS_FOR_SAMPLES && (is_running || (program->exited && !program->end_noticed_ns)))
+    bool is_listed = is_running || (program->exited && !program->end_noticed_ns);
+    if (purposes & MAPS_WITH_TITLE && is_listed)
+        labels_take_title(table, program, purposes, &snapshot->title);
+    if (purposes & MAPS_FOR_SAMPLES && is_listed)
         mappings_add_snapshot(table, program, snapshot, now_ns);
     if (purposes & MAPS_AFTER_LOSS)
         table->rescan_cpu_ns += snapshot->cpu_ns + clock_thread_cpu_ns() - start_ns;
