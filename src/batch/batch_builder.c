@@ -4,6 +4,7 @@
 #include "batch/lock_coverage.h"
 #include "batch/manifest.h"
 #include "batch/sample_writer.h"
+#include "batch/task_classifier.h"
 #include "pprof/encode.h"
 
 struct builder {
@@ -64,10 +65,28 @@ static void write_offcpu(struct builder *builder, struct sample_writer *writer, 
     int64_t count = row->values[WAIT_VALUE_COUNT];
     /* A wait is one switch, though its time falls under two kinds. */
     if (kind != WAIT_CPU)
-        sample_writer_add(writer, key, (int64_t[]){count, row->values[WAIT_VALUE_BLOCKED]},
+        sample_writer_add(writer, key, (int64_t[PROFILE_MAX_VALUES]){count, row->values[WAIT_VALUE_BLOCKED]},
                           &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(kind)});
-    sample_writer_add(writer, key, (int64_t[]){kind == WAIT_CPU ? count : 0, row->values[WAIT_VALUE_RUNNABLE]},
+    sample_writer_add(writer, key,
+                      (int64_t[PROFILE_MAX_VALUES]){kind == WAIT_CPU ? count : 0, row->values[WAIT_VALUE_RUNNABLE]},
                       &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(WAIT_CPU)});
+}
+
+static void write_tasks(struct builder *builder, struct pprof *profile, const struct sample_set *tasks)
+{
+    struct sample_writer writer;
+    sample_writer_init(&writer, profile, PROFILE_OFFCPU, tasks, builder->symbols, builder->settings);
+    for (size_t i = 0; i < sample_set_row_count(tasks); i++) {
+        const struct sample_row *row = sample_set_row(tasks, i);
+        struct task_class class = task_classify(builder->symbols, tasks, row->key);
+        for (size_t value = 0; value < TASK_VALUES; value++) {
+            struct derived_attributes derived = {.of[ATTRIBUTE_WAIT] = wait_kind_name(class.wait)};
+            derived.of[ATTRIBUTE_IDLE] = class.is_idle || value == TASK_VALUE_IDLE ? "true" : NULL;
+            sample_writer_add(&writer, row->key,
+                              (int64_t[PROFILE_MAX_VALUES]){[OFFCPU_VALUE_TASK_WAIT] = row->values[value]}, &derived);
+        }
+    }
+    sample_writer_clear(&writer);
 }
 
 static const struct {
@@ -114,6 +133,8 @@ static int build_profile(struct builder *builder, enum profile_kind kind, struct
         }
         sample_writer_clear(&writer);
     }
+    if (kind == PROFILE_OFFCPU && sample_set_tasks(builder->closed->sets[kind]))
+        write_tasks(builder, profile, sample_set_tasks(builder->closed->sets[kind]));
     int status = pprof_encode(profile, &batch->profiles[kind], error);
     pprof_free(profile);
     return status;

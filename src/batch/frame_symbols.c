@@ -126,6 +126,8 @@ struct frame_symbols *frame_symbols_new(const struct closed_window *closed)
         if (closed->sets[kind])
             add_frames(symbols, closed->sets[kind]);
     }
+    if (sample_set_tasks(closed->sets[PROFILE_OFFCPU]))
+        add_frames(symbols, sample_set_tasks(closed->sets[PROFILE_OFFCPU]));
     describe_all(symbols);
     if (!symbols->out_of_memory)
         return symbols;

@@ -2,6 +2,7 @@
 
 #include "collect/sample_attributes.h"
 #include "runtime/detector.h"
+#include "runtime/task_sampler.h"
 
 void *collector_base_new(size_t bytes, const struct collector_ops *ops, enum profile_kind kind,
                          const struct collector_config *config, struct error *error)
@@ -79,4 +80,15 @@ bool collector_add_runtime_records(struct collector_base *base, enum profile_kin
                                    bool peek, struct sample_set *set)
 {
     return detector_add_records(engine_detector(base->config.engine), kind, window, peek, set);
+}
+
+void collector_open_tasks(struct collector_base *base, const struct window *window)
+{
+    task_sampler_open(detector_tasks(engine_detector(base->config.engine)), window,
+                      base->config.clock->now_ns(base->config.clock));
+}
+
+bool collector_close_tasks(struct collector_base *base, const struct window *window, bool peek, struct sample_set *set)
+{
+    return task_sampler_close(detector_tasks(engine_detector(base->config.engine)), window, peek, set);
 }

@@ -35,6 +35,10 @@ bool collector_add_loss(struct collector_base *base, struct sample_set *set, uin
 bool collector_add_runtime_records(struct collector_base *base, enum profile_kind kind, const struct window *window,
                                    bool peek, struct sample_set *set);
 
+/* For the off-CPU collector: see task_sampler_open and task_sampler_close. */
+void collector_open_tasks(struct collector_base *base, const struct window *window);
+bool collector_close_tasks(struct collector_base *base, const struct window *window, bool peek, struct sample_set *set);
+
 struct collector *cpu_collector_new(const struct collector_config *config, struct error *error);
 struct collector *alloc_collector_new(const struct collector_config *config, struct error *error);
 /* For both PROFILE_LOCK and PROFILE_OFFCPU. */

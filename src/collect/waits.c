@@ -255,6 +255,8 @@ static int start_pass(struct pass *pass, struct collector *collector, const stru
 
 static int drain(struct collector *collector, const struct window *window, uint64_t horizon_ns, struct error *error)
 {
+    if (((struct wait_collector *)collector)->kind == PROFILE_OFFCPU)
+        collector_open_tasks((struct collector_base *)collector, window);
     struct pass pass;
     return start_pass(&pass, collector, window, error) < 0 ? -1 : read_buffer(&pass, horizon_ns, error);
 }
@@ -271,8 +273,9 @@ static struct sample_set *finish_pass(struct pass *pass, bool peek, int status, 
     }
     struct sample_set *set =
         wait_ledger_settle(pass->current.ledger, pass->current.window.end_ns - pass->current.window.start_ns);
-    if (pass->collector->kind != PROFILE_LOCK ||
-        collector_add_runtime_records(&pass->collector->base, PROFILE_LOCK, &pass->current.window, peek, set))
+    if (pass->collector->kind == PROFILE_LOCK
+            ? collector_add_runtime_records(&pass->collector->base, PROFILE_LOCK, &pass->current.window, peek, set)
+            : collector_close_tasks(&pass->collector->base, &pass->current.window, peek, set))
         return set;
     sample_set_free(set);
     error_no_memory(error);

@@ -40,6 +40,8 @@ static bool add_item(struct upload_plan *plan, size_t view_index, size_t sample_
 {
     const struct view *view = &plan->rules->views[view_index];
     struct pprof_sample sample = pprof_sample_at(plan->profiles[view->kind], sample_index);
+    if (view->first_value >= pprof_get_header(plan->profiles[view->kind])->sample_type_count)
+        return true;
     const int64_t *values = sample.values + view->first_value;
     bool empty = true;
     for (unsigned i = 0; i < view->value_count; i++)
@@ -91,6 +93,8 @@ static int add_profile(struct upload_plan *plan, enum profile_kind kind, struct 
     const struct pprof_header *header = pprof_get_header(plan->profiles[kind]);
     for (unsigned i = 0; i < profile_formats[kind].value_count; i++) {
         const char *expected = profile_formats[kind].values[i].type;
+        if (kind == PROFILE_OFFCPU && i == OFFCPU_VALUE_TASK_WAIT && i == header->sample_type_count)
+            break;
         if (i >= header->sample_type_count || strcmp(header->sample_types[i].type, expected) != 0)
             return error_set(error, "its sample type %u is not %s", i + 1, expected);
     }

@@ -17,8 +17,8 @@ const struct profile_format profile_formats[PROFILE_COUNT] = {
         {"lock", "lock.pb.gz", 2, {{"contentions", "count"}, {"delay", "nanoseconds"}}, 1, {"contentions", "count"}},
     [PROFILE_OFFCPU] = {"offcpu",
                         "offcpu.pb.gz",
-                        2,
-                        {{"switches", "count"}, {"off_cpu", "nanoseconds"}},
+                        3,
+                        {{"switches", "count"}, {"off_cpu", "nanoseconds"}, {"task_wait", "nanoseconds"}},
                         1,
                         {"off_cpu", "nanoseconds"}},
 };

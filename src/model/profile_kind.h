@@ -25,6 +25,9 @@ enum {
     ALLOC_VALUE_TOUCHED_BYTES,
 };
 
+/* The last sample type of PROFILE_OFFCPU, which older batches lack. */
+#define OFFCPU_VALUE_TASK_WAIT 2
+
 struct value_type {
     const char *type;
     const char *unit;

@@ -45,6 +45,7 @@ struct sample_set {
     struct collector_counters counters;
     struct coverage coverage;
     incident_list incidents;
+    struct sample_set *tasks;
 };
 
 size_t sample_set_bytes(const struct sample_set *set)
@@ -70,7 +71,7 @@ void sample_set_trim(struct sample_set *set)
 size_t sample_set_own_bytes(const struct sample_set *set)
 {
     size_t bytes = sample_set_bytes(set);
-    return bytes - MIN(bytes, set->borrowed_bytes);
+    return bytes - MIN(bytes, set->borrowed_bytes) + (set->tasks ? sample_set_bytes(set->tasks) : 0);
 }
 
 /* Whether the set is below so many eighths of its limit, which it raises if the pool lets it. */
@@ -172,7 +173,7 @@ struct sample_set *sample_set_copy(const struct sample_set *set)
     return NULL;
 }
 
-void sample_set_free(struct sample_set *set)
+static void free_without_tasks(struct sample_set *set)
 {
     if (!set)
         return;
@@ -192,6 +193,28 @@ void sample_set_free(struct sample_set *set)
     coverage_clear(&set->coverage);
     array_clear(&set->incidents);
     free(set);
+}
+
+void sample_set_free(struct sample_set *set)
+{
+    free_without_tasks(set ? set->tasks : NULL);
+    free_without_tasks(set);
+}
+
+void sample_set_allow(struct sample_set *set, size_t more_bytes)
+{
+    set->max_bytes += more_bytes;
+}
+
+void sample_set_put_tasks(struct sample_set *set, struct sample_set *tasks)
+{
+    sample_set_free(set->tasks);
+    set->tasks = tasks;
+}
+
+struct sample_set *sample_set_tasks(const struct sample_set *set)
+{
+    return set ? set->tasks : NULL;
 }
 
 struct collector_counters *sample_set_counters(struct sample_set *set)

@@ -76,6 +76,13 @@ enum {
     WAIT_VALUES
 };
 
+/* Those of a set of tasks, whose variant is an enum wait_kind. */
+enum {
+    TASK_VALUE_WAITING,
+    TASK_VALUE_IDLE,
+    TASK_VALUES
+};
+
 /* Fewer than the allocation profile has: a row of page faults keeps them in the places of objects and bytes. */
 #define SAMPLE_ROW_VALUES 4
 
@@ -101,6 +108,13 @@ size_t sample_set_bytes(const struct sample_set *set);
 struct collector_counters *sample_set_counters(struct sample_set *set);
 struct coverage *sample_set_coverage(struct sample_set *set); /* for the gaps that its collector found */
 incident_list *sample_set_incidents(struct sample_set *set);  /* its adders keep it short */
+
+void sample_set_allow(struct sample_set *set, size_t more_bytes);
+
+/* The off-CPU set carries its window's suspended tasks in a set of their own, since their time is no thread's. It takes
+ * that set, and leaves it out of a copy. The second gives NULL without one, and accepts NULL. */
+void sample_set_put_tasks(struct sample_set *set, struct sample_set *tasks);
+struct sample_set *sample_set_tasks(const struct sample_set *set);
 
 /* These return indexes. The set takes its own references. */
 uint32_t sample_set_add_thread(struct sample_set *set, const struct sample_thread *thread);

@@ -1,5 +1,7 @@
 #include "runtime/attach_job.h"
 
+#include "runtime/task_sampler.h"
+
 enum runtime_verdict runtime_attach(struct runtime_context *context, const struct runtime_candidate *candidate)
 {
     struct runtime *runtime = NULL;
@@ -9,6 +11,8 @@ enum runtime_verdict runtime_attach(struct runtime_context *context, const struc
         runtime->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         struct runtime_list *list = (struct runtime_list *)atomic_load(&candidate->program->runtimes);
         atomic_store(&list->by_id[context->id], runtime);
+        if (context->ops->read_tasks)
+            task_sampler_add(context->tasks, candidate->program, runtime);
     }
     return verdict;
 }

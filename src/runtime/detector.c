@@ -16,6 +16,7 @@
 #include "runtime/file_analysis.h"
 #include "runtime/frame_gaps.h"
 #include "runtime/table.h"
+#include "runtime/task_sampler.h"
 
 #define FIRST_RETRY_NS (10 * NS_PER_MS)
 #define LONGEST_RETRY_NS (2 * NS_PER_S)
@@ -38,6 +39,7 @@ struct detector {
     struct hash_table pending;
     struct worker_pool *workers;
     struct file_analysis *files;
+    struct task_sampler *tasks;
 };
 
 static bool open_context(struct detector *detector, uint32_t id)
@@ -50,6 +52,7 @@ static bool open_context(struct detector *detector, uint32_t id)
                                         .log = detector->config.log,
                                         .counters = detector->config.counters,
                                         .symbols = runtime_symbols_new(runtime_table[id]->path, share_bytes / 2),
+                                        .tasks = detector->tasks,
                                         .max_cache_bytes = share_bytes};
     return context->symbols && (!context->ops->shared_new || (context->shared = context->ops->shared_new(context)));
 }
@@ -63,8 +66,9 @@ struct detector *detector_new(const struct detector_config *config)
                                   .pending = HASH_TABLE_OF(struct pending_program, program),
                                   .workers = worker_pool_new("quartet-runtime", config->job_done, config->context)};
     detector->files = file_analysis_new(detector->contexts);
+    detector->tasks = task_sampler_new(config->max_bytes / 4);
     for (uint32_t id = 1; id < RUNTIME_ID_COUNT; id++) {
-        if (!detector->workers || !detector->files || !open_context(detector, id)) {
+        if (!detector->workers || !detector->files || !detector->tasks || !open_context(detector, id)) {
             detector_free(detector);
             return NULL;
         }
@@ -80,6 +84,8 @@ void detector_stop(struct detector *detector)
     detector->workers = NULL;
     file_analysis_free(detector->files);
     detector->files = NULL;
+    task_sampler_free(detector->tasks);
+    detector->tasks = NULL;
     for (size_t i = 0; i < detector->pending.count; i++) {
         struct pending_program *pending = hash_table_at(&detector->pending, i);
         attach_job_free(pending->job);
@@ -327,6 +333,11 @@ uint64_t detector_cpu_ns(struct detector *detector)
 void detector_wait(struct detector *detector, uint64_t longest_ns)
 {
     worker_pool_wait(detector->workers, longest_ns);
+}
+
+struct task_sampler *detector_tasks(struct detector *detector)
+{
+    return detector->tasks;
 }
 
 bool detector_add_records(struct detector *detector, enum profile_kind kind, const struct window *window, bool peek,

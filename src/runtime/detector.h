@@ -41,6 +41,7 @@ bool detector_is_learning(struct detector *detector);
 void detector_wait(struct detector *detector, uint64_t longest_ns);
 /* What the workers have used so far. */
 uint64_t detector_cpu_ns(struct detector *detector);
+struct task_sampler *detector_tasks(struct detector *detector);
 /* See runtime_ops.add_records. */
 bool detector_add_records(struct detector *detector, enum profile_kind kind, const struct window *window, bool peek,
                           struct sample_set *set);

@@ -11,6 +11,7 @@
 #include "process/program.h"
 #include "runtime/runtime_stack.h"
 #include "runtime/table.h"
+#include "runtime/task_reading.h"
 
 /* One for each kind of runtime. It outlives the programs and modules. */
 struct runtime_context {
@@ -19,6 +20,7 @@ struct runtime_context {
     struct log *log;
     struct profiler_counters *counters;
     struct runtime_symbols *symbols;
+    struct task_sampler *tasks;
     size_t max_cache_bytes; /* for the caches of all its programs together */
     void *shared;           /* from shared_new; any thread may use it, so it has its own lock */
 };
@@ -96,6 +98,12 @@ struct runtime_ops {
      * must leave the runtime's idea of what has been reported as it is. False without memory. */
     bool (*add_records)(struct runtime_context *context, enum profile_kind kind, const struct window *window, bool peek,
                         struct sample_set *set);
+
+    /* Adds the tasks that are suspended just now, or a random part of them. Only the task sampler's thread calls it,
+     * and without the runtime's mutex, which it takes itself around what it shares with the calls above. */
+    enum task_verdict (*read_tasks)(struct runtime *runtime, struct task_reading *reading);
+    const char *tasks_name; /* their thread_name, of up to 15 bytes: "goroutines" */
+    bool always_has_tasks;  /* so a program that is not read has a gap */
 };
 
 /* By enum runtime_id. */

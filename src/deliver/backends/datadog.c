@@ -21,6 +21,8 @@ static const struct view views[] = {
     /* Not wall-time, which includes the time on a CPU. */
     {"offcpu.pprof", PROFILE_OFFCPU, .value_count = 2,
      .types = {{"off-cpu-switches", "count"}, {"off-cpu-time", "nanoseconds"}}},
+    {"tasks.pprof", PROFILE_OFFCPU, .first_value = OFFCPU_VALUE_TASK_WAIT, .value_count = 1, .is_optional = true,
+     .types = {{"task-wait-time", "nanoseconds"}}},
 };
 
 static const struct label_rule labels[] = {

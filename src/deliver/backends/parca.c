@@ -11,6 +11,8 @@ static const struct view views[] = {
     {"memory", PROFILE_ALLOC, .first_value = ALLOC_VALUE_TOUCHED_PAGES, .value_count = 2},
     {"mutex", PROFILE_LOCK, .value_count = 2},
     {"off_cpu", PROFILE_OFFCPU, .value_count = 2},
+    {"task_wait", PROFILE_OFFCPU, .first_value = OFFCPU_VALUE_TASK_WAIT, .value_count = 1,
+     .period_type = {"task_wait", "nanoseconds"}},
 };
 
 /* Parca keeps only the labels of a series. */

@@ -15,6 +15,8 @@ static const struct view views[] = {
     {"mutex", PROFILE_LOCK, .value_count = 2},
     {"block", PROFILE_OFFCPU, .value_count = 2, .types = {{"contentions", "count"}, {"delay", "nanoseconds"}},
      .period_type = {"contentions", "count"}},
+    {"task_wait", PROFILE_OFFCPU, .first_value = OFFCPU_VALUE_TASK_WAIT, .value_count = 1,
+     .period_type = {"task_wait", "nanoseconds"}},
 };
 
 /* The server makes series of sample labels itself, so one request serves a whole service. */

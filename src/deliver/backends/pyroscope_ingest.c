@@ -29,7 +29,7 @@ static void write_name(char *name, size_t name_bytes, const char *service)
 /* The server names a profile after words in its types' aliases, which have no other effect. NULL keeps its own. */
 static const char *aliases_for(const struct view *view)
 {
-    if (view->kind == PROFILE_OFFCPU)
+    if (view->kind == PROFILE_OFFCPU && view->first_value != OFFCPU_VALUE_TASK_WAIT)
         return "{\"contentions\":{\"display-name\":\"block_count\"},\"delay\":{\"display-name\":\"block_duration\"}}";
     if (view->kind == PROFILE_ALLOC && view->first_value == ALLOC_VALUE_TOUCHED_PAGES)
         return "{\"touched_pages\":{\"display-name\":\"objects\"},\"touched_space\":{\"display-name\":\"space\"}}";

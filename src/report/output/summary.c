@@ -59,6 +59,11 @@ static bool is_summarized(const struct report *report, uint32_t type)
     /* Where allocations are measured, page faults are not counted, and not missed. */
     if (report->catalog.types[type].is_page_faults && report->recording.types[type].last_filled_window == NO_WINDOW)
         return false;
+    /* Most programs have no tasks. Where some could not be read, the gaps say so. */
+    if (is_named(&report->catalog, type, "task_wait") &&
+        report->recording.types[type].last_filled_window == NO_WINDOW &&
+        !(report_has_base(report) && report->base.types[type].last_filled_window != NO_WINDOW))
+        return false;
     for (size_t i = 0; i < ARRAY_LENGTH(pairs); i++)
         if (is_named(&report->catalog, type, pairs[i][0]) &&
             is_recorded(report, catalog_find_type(&report->catalog, pairs[i][1])))

@@ -1,0 +1,71 @@
+/*
+ * The budget is a credit with a steady income, of which the programs together spend a fixed part each second. It starts
+ * full, so a recording of a few seconds is read up to eight times as often as an agent is in the long run.
+ */
+#include "runtime/task_budget.h"
+
+#include <math.h>
+
+#include "base/macros.h"
+
+/* Of a CPU: 0.1% at 20 Hz. */
+#define INCOME_PER_HZ 5e-5
+#define HIGHEST_HZ 500
+#define SPENDING_NS (5.0 * NS_PER_S)
+#define FULL_NS (8 * SPENDING_NS)
+
+#define FEWEST_TASKS 16
+/* A reading's fixed cost is then a small part of the whole. */
+#define USUAL_TASKS 128
+#define MOST_TASKS 1024
+#define READINGS_IN_A_WINDOW 4
+
+static double income_of(const struct task_budget *budget)
+{
+    return INCOME_PER_HZ * budget->frequency_hz;
+}
+
+void task_budget_earn(struct task_budget *budget, uint32_t frequency_hz, uint64_t now_ns)
+{
+    double elapsed_ns = budget->frequency_hz ? (double)(now_ns - budget->updated_ns) : FULL_NS;
+    budget->frequency_hz = MIN(MAX(frequency_hz, 1), HIGHEST_HZ);
+    budget->credit_ns = fmin(budget->credit_ns + elapsed_ns * income_of(budget), FULL_NS * income_of(budget));
+    budget->updated_ns = now_ns;
+}
+
+void task_budget_spend(struct task_budget *budget, uint64_t cpu_ns)
+{
+    budget->credit_ns -= (double)cpu_ns;
+}
+
+uint64_t task_budget_debt_ns(const struct task_budget *budget)
+{
+    return budget->credit_ns < 0 ? (uint64_t)(-budget->credit_ns / income_of(budget)) + 1 : 0;
+}
+
+size_t task_pace_quota(const struct task_pace *pace)
+{
+    return pace->quota ?: USUAL_TASKS;
+}
+
+/* More readings of fewer tasks tell more, down to where the fixed cost takes over or --frequency is reached. */
+static size_t next_quota(size_t quota, double pause_ns, double shortest_ns, double longest_ns)
+{
+    if (pause_ns > longest_ns)
+        return MAX(quota / 2, FEWEST_TASKS);
+    if (pause_ns < shortest_ns / 2)
+        return MIN(quota * 2, MOST_TASKS);
+    if (quota > USUAL_TASKS && pause_ns > shortest_ns * 2)
+        return quota / 2;
+    return quota < USUAL_TASKS && pause_ns < longest_ns / 4 ? quota * 2 : quota;
+}
+
+uint64_t task_pace_next_ns(struct task_pace *pace, const struct task_budget *budget, uint64_t cpu_ns, double share,
+                           uint64_t window_ns)
+{
+    pace->cost_ns = pace->cost_ns > 0 ? (pace->cost_ns + (double)cpu_ns) / 2 : (double)cpu_ns;
+    double rate = fmax(budget->credit_ns / SPENDING_NS, income_of(budget) / 2) * share;
+    double pause_ns = pace->cost_ns / rate, shortest_ns = (double)NS_PER_S / budget->frequency_hz;
+    pace->quota = next_quota(task_pace_quota(pace), pause_ns, shortest_ns, (double)window_ns / READINGS_IN_A_WINDOW);
+    return (uint64_t)fmax(pause_ns, shortest_ns);
+}
