@@ -78,10 +78,11 @@ static void write_tasks(struct builder *builder, struct pprof *profile, const st
     sample_writer_init(&writer, profile, PROFILE_OFFCPU, tasks, builder->symbols, builder->settings);
     for (size_t i = 0; i < sample_set_row_count(tasks); i++) {
         const struct sample_row *row = sample_set_row(tasks, i);
-        struct task_class class = task_classify(builder->symbols, tasks, row->key);
-        for (size_t value = 0; value < TASK_VALUES; value++) {
+        struct task_class class = task_classify(builder->symbols, tasks, row);
+        for (size_t value = TASK_VALUE_WAITING; value <= TASK_VALUE_IDLE; value++) {
+            bool is_idle = class.idleness == TASK_AS_READ ? value == TASK_VALUE_IDLE : class.idleness == TASK_IDLE;
             struct derived_attributes derived = {.of[ATTRIBUTE_WAIT] = wait_kind_name(class.wait)};
-            derived.of[ATTRIBUTE_IDLE] = class.is_idle || value == TASK_VALUE_IDLE ? "true" : NULL;
+            derived.of[ATTRIBUTE_IDLE] = is_idle ? "true" : NULL;
             sample_writer_add(&writer, row->key,
                               (int64_t[PROFILE_MAX_VALUES]){[OFFCPU_VALUE_TASK_WAIT] = row->values[value]}, &derived);
         }

@@ -1,7 +1,7 @@
 #include "batch/task_classifier.h"
 
 struct task_class task_classify(const struct frame_symbols *symbols UNUSED, const struct sample_set *tasks UNUSED,
-                                struct sample_key key)
+                                const struct sample_row *row)
 {
-    return (struct task_class){key.variant, false};
+    return (struct task_class){row->key.variant, TASK_AS_READ};
 }

@@ -1,4 +1,4 @@
-/* Settles what a suspended task waits for, once its frames have names. */
+/* Settles what a suspended task waits for, and whether that is work, once its frames have names. */
 #pragma once
 
 #include "batch/frame_symbols.h"
@@ -7,8 +7,12 @@
 
 struct task_class {
     enum wait_kind wait;
-    bool is_idle; /* whatever its runtime said */
+    enum {
+        TASK_AS_READ, /* its runtime has said */
+        TASK_IDLE,
+        TASK_NOT_IDLE,
+    } idleness;
 };
 
 struct task_class task_classify(const struct frame_symbols *symbols, const struct sample_set *tasks,
-                                struct sample_key key);
+                                const struct sample_row *row);

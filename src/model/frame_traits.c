@@ -66,6 +66,12 @@ static const char *const work_waits[] = {
     "bioProcessBackgroundJobs", "ngx_thread_pool_cycle",
 };
 
+/* Every suspended goroutine has some of these. */
+static const char *const go_parking[] = {
+    "runtime.gopark*", "runtime.netpollblock", "runtime.selectgo", "runtime.chanrecv*", "runtime.chansend*",
+    "runtime.semacquire*", "internal/poll.*", "net.(?netFD).*", "net.(?conn).*",
+};
+
 static const char *const plumbing_files[] = {
     "*/threading.py", "*/queue.py", "*/selectors.py", "*/socket.py", "/usr/include/*",
 };
@@ -132,7 +138,8 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
                     (origin == ORIGIN_NATIVE && (MATCHES(native_names, name) || is_go_library(name, file))),
         .interpreter = MATCHES(interpreter_modules, module) || is_java_stub(name, module),
         .is_lock = role == WAIT_ROLE_APPLICATION_LOCK,
-        .is_internal = name[0] == '_' || strstr(name, "futex") || strcmp(name, "syscall") == 0 || is_unnamed(name),
+        .is_internal = name[0] == '_' || strstr(name, "futex") || strcmp(name, "syscall") == 0 || is_unnamed(name) ||
+                       MATCHES(go_parking, name),
         .unnamed = is_unnamed(name),
         .waits_for_work = MATCHES(work_waits, name),
     };

@@ -80,6 +80,9 @@ enum {
 enum {
     TASK_VALUE_WAITING,
     TASK_VALUE_IDLE,
+    /* Parts of the sum of those two; see struct suspended_task. */
+    TASK_VALUE_OLD_TASK,
+    TASK_VALUE_OLD_WAIT,
     TASK_VALUES
 };
 

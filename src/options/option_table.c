@@ -194,7 +194,7 @@ const struct option_row option_table[] = {
     {"format", 0, OPTION_CHOICE, FIELD(format), "text|folded|json|pprof", FOR_REPORT, "What to print",
      .fallback = "text"},
     {"type", 0, OPTION_TEXT, FIELD(sample_type), "SAMPLE_TYPE", FOR_REPORT,
-     "Only this sample type, such as cpu, alloc_space, inuse_space, delay or off_cpu"},
+     "Only this sample type, such as cpu, alloc_space, inuse_space, delay, off_cpu or task_wait"},
     {"html", 0, OPTION_TEXT, FIELD(html_file), "FILE", FOR_REPORT, "Write one page that works offline"},
     {"serve", 0, OPTION_FLAG, FIELD(serve), NULL, FOR_RECORD | FOR_REPORT,
      "Serve the report's page on loopback until Ctrl-C"},

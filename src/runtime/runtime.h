@@ -22,6 +22,7 @@ struct runtime_context {
     struct runtime_symbols *symbols;
     struct task_sampler *tasks;
     size_t max_cache_bytes; /* for the caches of all its programs together */
+    atomic_size_t task_bytes; /* what `read_tasks` keeps between readings; it may take as much again */
     void *shared;           /* from shared_new; any thread may use it, so it has its own lock */
 };
 

@@ -63,9 +63,12 @@ static size_t next_quota(size_t quota, double pause_ns, double shortest_ns, doub
 uint64_t task_pace_next_ns(struct task_pace *pace, const struct task_budget *budget, uint64_t cpu_ns, double share,
                            uint64_t window_ns)
 {
-    pace->cost_ns = pace->cost_ns > 0 ? (pace->cost_ns + (double)cpu_ns) / 2 : (double)cpu_ns;
+    /* One dear reading, as the first is, says little of the next. The credit has paid for it all the same. */
+    double cost_ns = (double)MIN(pace->cost_ns, cpu_ns);
+    pace->cost_ns = cpu_ns;
     double rate = fmax(budget->credit_ns / SPENDING_NS, income_of(budget) / 2) * share;
-    double pause_ns = pace->cost_ns / rate, shortest_ns = (double)NS_PER_S / budget->frequency_hz;
-    pace->quota = next_quota(task_pace_quota(pace), pause_ns, shortest_ns, (double)window_ns / READINGS_IN_A_WINDOW);
+    double pause_ns = cost_ns / rate, shortest_ns = (double)NS_PER_S / budget->frequency_hz;
+    if (cost_ns > 0)
+        pace->quota = next_quota(task_pace_quota(pace), pause_ns, shortest_ns, (double)window_ns / READINGS_IN_A_WINDOW);
     return (uint64_t)fmax(pause_ns, shortest_ns);
 }

@@ -20,7 +20,7 @@ uint64_t task_budget_debt_ns(const struct task_budget *budget);
 
 /* How one program is read. All zeros before its first reading. */
 struct task_pace {
-    double cost_ns; /* of a reading, smoothed */
+    uint64_t cost_ns; /* of the last reading */
     size_t quota;
 };
 

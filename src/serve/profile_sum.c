@@ -42,7 +42,7 @@ struct profile_sum *profile_sum_new(enum profile_kind kind, const struct profile
     sum->first_value = taken.first_value;
     sum->header = (struct pprof_header){.sample_types = taken.types ?: format->values + taken.first_value,
                                         .sample_type_count = taken.value_count,
-                                        .default_sample_type = format->default_value,
+                                        .default_sample_type = MIN(format->default_value, taken.value_count - 1),
                                         .period_type = taken.types ? taken.types[0] : format->period};
     if ((sum->tables = pprof_new(&sum->header)))
         return sum;

@@ -10,6 +10,7 @@ static const struct profile_part block = {0, ARRAY_LENGTH(block_types), block_ty
  * would store any other's running total as if it were new each time. */
 static const struct profile_part heap = {0, ALLOC_VALUE_TOUCHED_PAGES, NULL};
 static const struct profile_part touched = {ALLOC_VALUE_TOUCHED_PAGES, 2, NULL};
+static const struct profile_part tasks = {OFFCPU_VALUE_TASK_WAIT, 1, NULL};
 
 const struct pull_route pull_routes[] = {
     {"cpu", PROFILE_CPU, PULL_LAST_WINDOW, NULL, "CPU time in the last window"},
@@ -27,6 +28,8 @@ const struct pull_route pull_routes[] = {
     {"delta_block", PROFILE_OFFCPU, PULL_DELTA, &block, "Off-CPU time since the previous request"},
     {"touched", PROFILE_ALLOC, PULL_CUMULATIVE, &touched, "Pages first touched since the first request"},
     {"delta_touched", PROFILE_ALLOC, PULL_DELTA, &touched, "Pages first touched since the previous request"},
+    {"tasks", PROFILE_OFFCPU, PULL_CUMULATIVE, &tasks, "Waits of tasks since the first request"},
+    {"delta_tasks", PROFILE_OFFCPU, PULL_DELTA, &tasks, "Waits of tasks since the previous request"},
     {0},
 };
 _Static_assert(ARRAY_LENGTH(pull_routes) == PULL_ROUTE_COUNT + 1, "the count must follow the table");

@@ -17,7 +17,7 @@ struct pull_route {
     const char *help;
 };
 
-#define PULL_ROUTE_COUNT 14
+#define PULL_ROUTE_COUNT 16
 
 /* Ends with one more row, without a name. */
 extern const struct pull_route pull_routes[];

@@ -29,6 +29,7 @@ PUSH_TYPES = {
     ("lock", 1): "mutex:delay:nanoseconds:contentions:count",
     ("offcpu", 0): "block:contentions:count:contentions:count",
     ("offcpu", 1): "block:delay:nanoseconds:contentions:count",
+    ("offcpu", 2): "task_wait:task_wait:nanoseconds:task_wait:nanoseconds",
 }
 PARCA_TYPES = PUSH_TYPES | {
     ("offcpu", 0): "off_cpu:switches:count:off_cpu:nanoseconds",
@@ -169,6 +170,8 @@ def test_pyroscope_gets_nanoseconds_only_in_types_that_its_page_shows_as_time(qu
         "process_cpu:cpu:nanoseconds:cpu:nanoseconds",
         "mutex:delay:nanoseconds:contentions:count",
         "block:delay:nanoseconds:contentions:count",
+        # The page knows no fourth, and in one of those it would be added to the threads' time.
+        "task_wait:task_wait:nanoseconds:task_wait:nanoseconds",
     }
 
 
@@ -227,6 +230,7 @@ def test_datadog_gets_its_clients_form_for_each_service(quartet, server, tmp_pat
             ("alloc", 5, "touched-space"),
             ("lock", 1, "lock-acquire-wait"),
             ("offcpu", 1, "off-cpu-time"),
+            ("offcpu", 2, "task-wait-time"),
         ]
         for (kind, index, name), part in zip(values, attachments, strict=True):
             samples = parse_profile(part.data).samples
@@ -278,4 +282,4 @@ def test_datadog_through_its_agents_socket(quartet, tmp_path_factory, tmp_path):
 def test_the_route_is_added_only_after_a_slash(quartet, server, tmp_path, path, expected):
     batch = write_batch(tmp_path / "in", 0)
     quartet.run("upload", "--upload", f"pyroscope-ingest={server.url}{path}?k=v", batch.folder).finish()
-    assert Counter(request.path.split("&")[0] for request in server.requests) == {f"{expected}?k=v": 5}
+    assert Counter(request.path.split("&")[0] for request in server.requests) == {f"{expected}?k=v": 6}

@@ -53,7 +53,8 @@ def top_by_quartet(processes, sample_type, *paths):
 @pytest.mark.parametrize("kind", SAMPLE_TYPES)
 def test_every_function_of_a_recording_equals_pprofs(processes, service, note, kind):
     files = [batch.folder / f"{kind}.pb.gz" for batch in load_batches(service.output)]
-    for sample_type in (name.partition("/")[0] for name in SAMPLE_TYPES[kind] if not name.startswith("touched")):
+    filled = (name for name in SAMPLE_TYPES[kind] if not name.startswith(("touched", "task_wait")))
+    for sample_type in (name.partition("/")[0] for name in filled):
         expected = top_by_pprof(processes, sample_type, *(files[-1:] if sample_type.startswith("inuse") else files))
         assert top_by_quartet(processes, sample_type, service.output) == expected
         note(f"{sample_type}: the total and {len(expected[1])} functions are equal")

@@ -242,6 +242,24 @@ static json_t *describe_stack(struct catalog *catalog, uint32_t stack)
     return names;
 }
 
+static json_t *describe_task_growth(const struct recording *recording)
+{
+    struct catalog *catalog = recording->catalog;
+    task_growth_list growths = task_counts_growth(&recording->task_counts, &catalog->failed);
+    json_t *array = json_array();
+    for (size_t i = 0; i < growths.count; i++) {
+        const struct task_growth *growth = &growths.items[i];
+        append(catalog, array,
+               json_pack("{sssIsososIsIso}", "name",
+                         catalog_text(catalog, catalog_stack_owner(catalog, growth->stack)->key.name), "pid",
+                         (json_int_t)catalog_process(catalog, growth->process)->key.pid, "first",
+                         rounded(growth->first), "last", rounded(growth->last), "rises", (json_int_t)growth->rises,
+                         "steps", (json_int_t)growth->steps, "stack", describe_stack(catalog, growth->stack)));
+    }
+    array_clear(&growths);
+    return array;
+}
+
 static json_t *describe_stalls(struct catalog *catalog, const stall_list *stalls)
 {
     json_t *array = json_array();
@@ -351,6 +369,7 @@ int report_write_json(struct report *report, FILE *stream, struct error *error)
         set(catalog, root, "base_coverage", describe_gaps(&report->base, report->chosen_type));
     set(catalog, root, "losses", describe_losses(recording));
     set(catalog, root, "heap_growth", describe_growth(recording));
+    set(catalog, root, "task_growth", describe_task_growth(recording));
     set(catalog, root, "locks", describe_locks(recording));
     set(catalog, root, "deadlocks", describe_deadlocks(recording));
     set(catalog, root, "longest_waits", describe_stalls(catalog, &recording->longest_waits));

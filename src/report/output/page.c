@@ -1,5 +1,6 @@
 /* The self-contained page: the viewer, with a report's data in place of a mark. viewer/data.js describes the data. */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "report/analysis/completeness.h"
@@ -283,6 +284,19 @@ static void put_deadlocks(struct page *page)
     close_array(page);
 }
 
+static void put_task_growth(struct page *page)
+{
+    task_growth_list growths = task_counts_growth(&page->report->recording.task_counts, &page->report->catalog.failed);
+    open_array(page, "taskGrowth");
+    for (size_t i = 0; i < growths.count; i++) {
+        const struct task_growth *growth = &growths.items[i];
+        PUT_ROW(page, growth->process, page->stack_numbers[growth->stack], llround(growth->first),
+                llround(growth->last));
+    }
+    close_array(page);
+    array_clear(&growths);
+}
+
 static void put_gaps(struct page *page)
 {
     const struct recording *recording = &page->report->recording;
@@ -324,6 +338,7 @@ static void put_data(struct page *page, uint32_t *stack_order)
     put_stalls(page, "waits", &report->recording.longest_waits);
     put_stalls(page, "runs", &report->recording.longest_runs);
     put_deadlocks(page);
+    put_task_growth(page);
 }
 
 int report_write_page(struct report *report, FILE *stream, struct error *error)

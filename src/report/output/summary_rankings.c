@@ -29,6 +29,7 @@ static const char *title_of(const char *type)
         {"inuse_space", "In use"},
         {"delay", "Lock delay"},
         {"off_cpu", "Off-CPU"},
+        {"task_wait", "Task waits"},
         {"touched_space", "Memory first touched"},
         {"touched_pages", "Pages first touched"},
     };
@@ -141,6 +142,8 @@ static void print_functions(const struct list *list, const struct ranking *ranki
             fprintf(list->stream, "  %6s %10s", words_share((double)function->value, (double)ranking->total).text,
                     amount(list, function->value).text);
             struct words note = note_of(list, ranking, function);
+            if (list->report->catalog.types[list->type].is_task_wait)
+                note = summary_task_note(list->report, list->type, function->name, function->value, note.text);
             note_callers(list, ranking, function, &note);
             print_name(list, function->name, width, note.text);
         }
@@ -266,7 +269,9 @@ void summary_print_rankings(struct report *report, uint32_t type, FILE *stream)
     struct ranking plain = rank(&list, report->config.ranks_idle ? ~0U : CLASS_BIT(CLASS_PLAIN));
     print_title(&list, &plain);
     print_functions(&list, &plain, list.length);
-    if (!report->config.ranks_idle)
+    if (catalog->types[type].is_task_wait)
+        summary_print_task_asides(report, type, stream);
+    else if (!report->config.ranks_idle)
         print_asides(&list);
     if (!report_has_base(report) && strcmp(list.name, "inuse_space") == 0)
         print_growth(&list);

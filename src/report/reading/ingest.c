@@ -60,7 +60,8 @@ static int translate_type(struct ingest *ingest, const struct value_type *type, 
         *number = catalog->type_count++;
         catalog->types[*number] =
             (struct report_type){catalog_add_text(catalog, type->type), catalog_add_text(catalog, type->unit),
-                                 text_starts_with(type->type, "inuse_"), text_starts_with(type->type, "touched_")};
+                                 text_starts_with(type->type, "inuse_"), text_starts_with(type->type, "touched_"),
+                                 strcmp(type->type, "task_wait") == 0};
     }
     return catalog->failed ? 0 : admission_check_unit(catalog, *number, type, error);
 }
@@ -118,6 +119,7 @@ static void parse_labels(struct ingest *ingest, const struct pprof_sample *sampl
             context->attributes[attribute] = translate_attribute(ingest, attribute, label);
     }
     thread.process = catalog_add_process(ingest->catalog, &process);
+    thread.group = thread.tid == NO_ID ? thread_name : 0;
     context->thread = catalog_add_thread(ingest->catalog, &thread);
     if (thread_name)
         catalog_thread(ingest->catalog, context->thread)->name = thread_name;

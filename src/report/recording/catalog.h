@@ -20,6 +20,7 @@ struct report_type {
     uint32_t unit;
     bool is_gauge; /* a state at the window's end, never summed over windows */
     bool is_page_faults;
+    bool is_task_wait;
 };
 
 struct report_frame {
@@ -56,6 +57,7 @@ struct report_thread {
         int64_t tid; /* or NO_ID */
         uint32_t process;
         uint32_t in_base;
+        uint64_t group; /* without a tid, its name: goroutines are not the exited threads */
     } key;
     uint32_t name;
     uint32_t selected_in; /* as for a process */

@@ -19,6 +19,7 @@ void recording_init(struct recording *recording, struct catalog *catalog)
         .series = HASH_TABLE_OF(struct series, key),
         .sites = HASH_TABLE_OF(struct site, key),
     };
+    task_counts_init(&recording->task_counts);
     gaps_init(&recording->gaps, catalog);
     for (size_t type = 0; type < CATALOG_MAX_TYPES; type++)
         recording->types[type].last_filled_window = NO_WINDOW;
@@ -35,6 +36,7 @@ void recording_clear(struct recording *recording)
     array_clear(&recording->cells);
     array_clear(&recording->column_series);
     array_clear(&recording->faulting_processes);
+    task_counts_clear(&recording->task_counts);
     gaps_clear(&recording->gaps);
     array_clear(&recording->longest_waits);
     array_clear(&recording->longest_runs);
@@ -100,6 +102,10 @@ void recording_add(struct recording *recording, const struct series_key *key, in
     if (!series || !add_to_site(recording, series->site, value)) {
         catalog->failed = true;
         return;
+    }
+    if (catalog->types[key->type].is_task_wait) {
+        uint32_t process = catalog_thread(catalog, catalog_context(catalog, key->context)->thread)->key.process;
+        catalog->failed |= !task_counts_add(&recording->task_counts, process, key->stack, value);
     }
     struct recorded_type *type = &recording->types[key->type];
     type->last_filled_window = recording_window(recording);
@@ -178,6 +184,8 @@ void recording_close_window(struct recording *recording)
         }
     }
     recording->window_sites.count = 0;
+    task_counts_close_window(&recording->task_counts,
+                             recording->windows.items[window].end_ns - recording->windows.items[window].start_ns);
     if (recording->keeps_columns && column_is_due(recording))
         close_column(recording);
 }
@@ -256,6 +264,9 @@ int64_t recording_value(const struct recording *recording, const struct series *
 
 enum sample_class recording_class(const struct recording *recording, const struct series *series)
 {
+    if (recording->catalog->types[series->key.type].is_task_wait)
+        return catalog_context(recording->catalog, series->key.context)->attributes[ATTRIBUTE_IDLE] ? CLASS_IDLE
+                                                                                                    : CLASS_PLAIN;
     return classify(recording->catalog, catalog_context(recording->catalog, series->key.context), series->key.stack);
 }
 

@@ -5,6 +5,7 @@
 #include "model/profile_kind.h"
 #include "report/recording/catalog.h"
 #include "report/recording/gaps.h"
+#include "report/recording/task_counts.h"
 
 #define NO_WINDOW UINT32_MAX
 
@@ -121,6 +122,7 @@ struct recording {
     ARRAY_OF(struct column_type) column_types;
     ARRAY_OF(struct cell) cells;
     ARRAY_OF(uint32_t) column_series;
+    struct task_counts task_counts;
 
     bool has_match;                        /* something passed all filters */
     unsigned filters_passed_alone;         /* the bits of filter.h */

@@ -19,6 +19,7 @@
  * @property {number[][]} waits
  * @property {number[][]} runs
  * @property {number[][][]} deadlocks
+ * @property {number[][]} taskGrowth
  */
 
 // These follow enum wait_kind, enum sample_class, enum completeness and enum frame_origin.
@@ -190,3 +191,5 @@ export const deadlocks = packed.deadlocks.map(([[firstSeenNs, lastSeenNs], ...me
   lastSeenNs,
   members: members.map(([thread, stack, lock, holderTid]) => ({ thread, stack, lock: texts[lock], holderTid })),
 }));
+
+export const taskGrowth = packed.taskGrowth.map(([process, stack, first, last]) => ({ process, stack, first, last }));

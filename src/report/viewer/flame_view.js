@@ -85,7 +85,7 @@ const drawToolbar = dependingOn(["type", "base", "invert", "own", "idle"], () =>
   redraw(byId("toggles"), [
     toggleButton("invert", "Invert", "Start from the leaves (i)"),
     toggleButton("own", "Own code", "Count the kernel and system libraries as part of their caller (o)"),
-    (key === "off_cpu" || key === "switches") &&
+    (key === "off_cpu" || key === "switches" || key === "task_wait") &&
       toggleButton("idle", "Idle", "Idle threads and waits for work too (w)"),
   ]);
 });

@@ -1,5 +1,5 @@
 // What can be shown: each sample type, with its title and colour.
-import { MEASURED, facts, types } from "./data.js";
+import { MEASURED, facts, series, types } from "./data.js";
 
 /**
  * @typedef {object} Measure
@@ -58,6 +58,13 @@ const KNOWN_TYPES = {
     count: "switches",
     countTitle: "Context switches",
   },
+  task_wait: {
+    title: "Task waits",
+    color: "var(--wait-timer)",
+    whenEmpty: "No task waited, except idly or for work. The flame graph's Idle button shows those waits.",
+    count: "",
+    countTitle: "",
+  },
 };
 
 /** @param {number} type @returns {Measure} */
@@ -81,7 +88,9 @@ function describeType(type) {
 
 /** Where allocations are measured, page faults are not counted, and not missed. @param {Measure} measure */
 function isOffered({ type }) {
-  const { isRecorded, isPageFaults, measured } = types[type];
+  const { name, isRecorded, isPageFaults, measured } = types[type];
+  // Most programs have no tasks.
+  if (name === "task_wait" && type !== facts.defaultType && !series.type.includes(type)) return false;
   return isRecorded && (!isPageFaults || measured !== MEASURED.notAtAll || type === facts.defaultType);
 }
 

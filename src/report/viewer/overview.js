@@ -10,6 +10,7 @@ import { rankedRow } from "./parts.js";
 import { addTo, countedColumns, largestFirst, recordedColumns, scanSelection } from "./query.js";
 import { deadlockCards } from "./stalls_view.js";
 import { showStacks, state, update } from "./state.js";
+import { taskGrowthCard } from "./tasks_view.js";
 
 const SHOWN_FUNCTIONS = 6;
 
@@ -46,7 +47,7 @@ function topFunctionsCard(measure) {
     const open = () => showStacks(measure.key, { search: `=${texts[name]}` });
     return rankedRow(texts[name], value, total, measure, open, describeCallers(callers.get(name), value));
   });
-  const idleNote = measure.key === "off_cpu" && !state.idle ? " without idle waits" : "";
+  const idleNote = ["off_cpu", "task_wait"].includes(measure.key) && !state.idle ? " without idle waits" : "";
   const note = measure.isGauge ? describeMoment(measure) : idleNote;
   return card(
     [swatch(measure.color), measure.title, rows.length > 0 && faint(totalWithGaps(measure, total) + note)],
@@ -81,6 +82,6 @@ function qualityLine() {
 }
 
 export function overview() {
-  const rankings = html("div.cards", {}, ...mainMeasures.map(topFunctionsCard), growthCard());
+  const rankings = html("div.cards", {}, ...mainMeasures.map(topFunctionsCard), growthCard(), taskGrowthCard());
   return [...deadlockCards(false), budgetCard(), rankings, gapsCard(), qualityLine()];
 }

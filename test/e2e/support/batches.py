@@ -14,7 +14,7 @@ SAMPLE_TYPES = {
         *("touched_pages/count", "touched_space/bytes"),
     ],
     "lock": ["contentions/count", "delay/nanoseconds"],
-    "offcpu": ["switches/count", "off_cpu/nanoseconds"],
+    "offcpu": ["switches/count", "off_cpu/nanoseconds", "task_wait/nanoseconds"],
 }
 KINDS = list(SAMPLE_TYPES)
 PROFILE_FILES = [f"{kind}.pb.gz" for kind in KINDS]

@@ -79,12 +79,15 @@ def write_batch(
     profiles_listed: Iterable[str] = SAMPLE_TYPES,
     **manifest: Any,
 ) -> Path:
-    """Window number `seq` after START_NS. A profile that is not given is empty."""
+    """Window number `seq` after START_NS. A profile that is not given is empty. A wait may leave out task_wait."""
     start_ns = START_NS + seq * period_ns
     folder = parent / f"batch-{seq:06}"
     folder.mkdir(parents=True)
     for kind, sample_types in SAMPLE_TYPES.items():
-        plain = encode_profile(sample_types, profiles.get(kind, ()), start_ns, period_ns)
+        rows = profiles.get(kind, ())
+        if kind == "offcpu":
+            rows = [(stack, [*values, 0][: len(sample_types)], labels) for stack, values, labels in rows]
+        plain = encode_profile(sample_types, rows, start_ns, period_ns)
         (folder / f"{kind}.pb.gz").write_bytes(gzip.compress(plain, 1))
     facts = {"format_version": 1, "seq": seq, "start_ns": start_ns, "end_ns": start_ns + period_ns, "hostname": "web-1"}
     facts |= {"profiles": [f"{kind}.pb.gz" for kind in profiles_listed], "counters": {}, "coverage": []}
