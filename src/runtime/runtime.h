@@ -21,9 +21,9 @@ struct runtime_context {
     struct profiler_counters *counters;
     struct runtime_symbols *symbols;
     struct task_sampler *tasks;
-    size_t max_cache_bytes; /* for the caches of all its programs together */
+    size_t max_cache_bytes;   /* for the caches of all its programs together */
     atomic_size_t task_bytes; /* what `read_tasks` keeps between readings; it may take as much again */
-    void *shared;           /* from shared_new; any thread may use it, so it has its own lock */
+    void *shared;             /* from shared_new; any thread may use it, so it has its own lock */
 };
 
 /* The first member of what a runtime has learnt from one of its files. Immutable; freed with the module. */

@@ -69,6 +69,7 @@ uint64_t task_pace_next_ns(struct task_pace *pace, const struct task_budget *bud
     double rate = fmax(budget->credit_ns / SPENDING_NS, income_of(budget) / 2) * share;
     double pause_ns = cost_ns / rate, shortest_ns = (double)NS_PER_S / budget->frequency_hz;
     if (cost_ns > 0)
-        pace->quota = next_quota(task_pace_quota(pace), pause_ns, shortest_ns, (double)window_ns / READINGS_IN_A_WINDOW);
+        pace->quota =
+            next_quota(task_pace_quota(pace), pause_ns, shortest_ns, (double)window_ns / READINGS_IN_A_WINDOW);
     return (uint64_t)fmax(pause_ns, shortest_ns);
 }

@@ -82,7 +82,7 @@ static struct summary summarize(const uint8_t *bytes, size_t size)
     for (size_t i = 0; i < pprof_sample_count(profile); i++) {
         struct pprof_sample sample = pprof_sample_at(profile, i);
         summary.total += sample.values[1];
-        summary.in_use += sample.values[pprof_get_header(profile)->sample_type_count > 2 ? 3 : 1];
+        summary.in_use += sample.values[pprof_get_header(profile)->sample_type_count > 3 ? 3 : 1];
         summary.has_all_detail &= has_stack_and_thread(profile, &sample);
     }
     pprof_free(profile);

@@ -141,7 +141,7 @@ static void a_difference_keeps_each_threads_total_when_time_moved_between_stacks
     assert_sum(PROFILE_OFFCPU, (struct row[]){{"f", "web", 1, {1, 100}}, {0}},
                (struct row[]){{"f", "web", 1, {1, 60}}, {"g", "web", 1, {1, 300}}, {0}},
                (struct row[]){{"h", "web", 1, {1, 100}}, {"other", "web", 2, {1, 500}}, {0}},
-               " g=1/270 h=1/90 other=1/500");
+               " g=1/270/0 h=1/90/0 other=1/500/0");
 }
 
 int main(void)

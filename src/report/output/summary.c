@@ -60,8 +60,7 @@ static bool is_summarized(const struct report *report, uint32_t type)
     if (report->catalog.types[type].is_page_faults && report->recording.types[type].last_filled_window == NO_WINDOW)
         return false;
     /* Most programs have no tasks. Where some could not be read, the gaps say so. */
-    if (report->catalog.types[type].is_task_wait &&
-        report->recording.types[type].last_filled_window == NO_WINDOW &&
+    if (report->catalog.types[type].is_task_wait && report->recording.types[type].last_filled_window == NO_WINDOW &&
         !(report_has_base(report) && report->base.types[type].last_filled_window != NO_WINDOW))
         return false;
     for (size_t i = 0; i < ARRAY_LENGTH(pairs); i++)

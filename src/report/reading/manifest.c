@@ -51,7 +51,8 @@ void manifest_add_facts(struct recording *recording, const json_t *manifest)
 static uint32_t add_thread(struct recording *recording, const json_t *manifest, const json_t *entry)
 {
     struct catalog *catalog = recording->catalog;
-    struct report_thread_key key = {number_of(entry, "tid"), add_process(catalog, manifest, entry), recording->is_base, 0};
+    struct report_thread_key key = {number_of(entry, "tid"), add_process(catalog, manifest, entry), recording->is_base,
+                                    0};
     uint32_t thread = catalog_add_thread(catalog, &key), name = text_of(catalog, entry, "thread_name");
     if (name)
         catalog_thread(catalog, thread)->name = name;
