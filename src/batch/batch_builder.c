@@ -67,6 +67,10 @@ static void write_offcpu(struct builder *builder, struct sample_writer *writer, 
     if (kind != WAIT_CPU)
         sample_writer_add(writer, key, (int64_t[PROFILE_MAX_VALUES]){count, row->values[WAIT_VALUE_BLOCKED]},
                           &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(kind)});
+    else
+        sample_writer_add(writer, key, (int64_t[PROFILE_MAX_VALUES]){0, row->values[WAIT_VALUE_BLOCKED]},
+                          &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(WAIT_CPU),
+                                                       .of[ATTRIBUTE_CAUSE] = CAUSE_THROTTLED});
     sample_writer_add(writer, key,
                       (int64_t[PROFILE_MAX_VALUES]){kind == WAIT_CPU ? count : 0, row->values[WAIT_VALUE_RUNNABLE]},
                       &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(WAIT_CPU)});

@@ -4,6 +4,7 @@
 
 #include "batch/coverage_list.h"
 #include "batch/json_fields.h"
+#include "batch/quota_list.h"
 #include "batch/stall_lists.h"
 #include "engine/engine_gaps.h"
 
@@ -95,6 +96,7 @@ int manifest_write(struct batch *batch, const struct closed_window *closed, stru
         json_text_field(manifest, "service_name", settings->service_name, &failed);
     json_field(manifest, "labels", labels, &failed);
     json_field(manifest, "counters", all_counters, &failed);
+    json_field(manifest, "cpu_quotas", quota_list_json(closed, settings, &failed), &failed); /* adds to the coverage */
     json_field(manifest, "coverage", coverage_json(closed, settings, &failed), &failed);
     stall_lists_add(manifest, closed, classifier, &failed);
 

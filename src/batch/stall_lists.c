@@ -95,6 +95,11 @@ static json_t *entry_json(const struct lister *lister, const struct entry *entry
     json_field(object, "ongoing", json_boolean(incident->ongoing), failed);
     if (incident->type == INCIDENT_WAIT)
         json_text_field(object, "wait", wait_kind_name(entry->kind), failed);
+    if (incident->type == INCIDENT_RUN)
+        json_number_field(object, "cpu_ns", incident->cpu_ns, failed);
+    const char *cause = sample_set_attribute(entry->set, incident->key, ATTRIBUTE_CAUSE).text;
+    if (cause)
+        json_text_field(object, "cause", cause, failed);
     const char *lock = attribute_texts_find(lister->texts, entry->set,
                                             sample_set_attribute(entry->set, incident->key, ATTRIBUTE_LOCK));
     if (entry->kind == WAIT_LOCK && lock[0])

@@ -52,6 +52,8 @@ void longest_offer_wait(struct sample_set *set, struct sample_key key, const str
 {
     offer_part(set, key, wait->start_ns, wait->woken_ns, end_ns);
     key.variant = WAIT_CPU;
+    if (wait_throttled_in(wait, 0, end_ns) > wait_overlap(wait->woken_ns, wait->end_ns, 0, end_ns) / 2)
+        sample_set_put_attribute(set, &key, ATTRIBUTE_CAUSE, TEXT_VALUE(CAUSE_THROTTLED));
     offer_part(set, key, wait->woken_ns, wait->end_ns, end_ns);
 }
 
@@ -67,6 +69,7 @@ void longest_add_cpu_sample(struct hash_table *runs, const struct sample *sample
         *run = (struct open_run){.thread_serial = serial, .start_ns = sample->run_start_ns, .stride = 1};
     run->thread = key.thread;
     run->last_sample_ns = sample->time_ns;
+    run->cpu_ns = sample->run_cpu_ns;
     if (run->seen++ % run->stride)
         return;
     if (run->count == RUN_SAMPLES) {
@@ -117,6 +120,7 @@ static void offer_run(struct sample_set *set, const struct open_run *run, uint64
                                  .key = {.thread = run->thread, .stack = typical_stack(set, run)},
                                  .start_ns = run->start_ns,
                                  .length_ns = end_ns - run->start_ns,
+                                 .cpu_ns = MIN(run->cpu_ns, end_ns - run->start_ns),
                                  .ongoing = ongoing});
 }
 
@@ -126,16 +130,19 @@ static void offer_unsampled_run(struct sample_set *set, const struct sample *end
                                  .key = {.thread = sample_set_add_thread(set, &end->origin.thread),
                                          .stack = sample_set_add_marker(set, MARKER_UNSAMPLED)},
                                  .start_ns = end->run_start_ns,
-                                 .length_ns = end->time_ns - end->run_start_ns});
+                                 .length_ns = end->time_ns - end->run_start_ns,
+                                 .cpu_ns = end->run_cpu_ns});
 }
 
 void longest_end_run(struct hash_table *runs, const struct sample *sample, struct sample_set *set)
 {
     struct open_run *run = hash_table_find(runs, &sample->origin.thread_serial);
-    if (run && run->start_ns == sample->run_start_ns)
+    if (run && run->start_ns == sample->run_start_ns) {
+        run->cpu_ns = sample->run_cpu_ns;
         offer_run(set, run, sample->time_ns, false);
-    else
+    } else {
         offer_unsampled_run(set, sample);
+    }
     if (run)
         hash_table_remove(runs, run);
 }

@@ -15,6 +15,7 @@ struct open_run {
     uint64_t thread_serial;
     uint64_t start_ns;
     uint64_t last_sample_ns;
+    uint64_t cpu_ns; /* until then */
     uint32_t thread;
     uint32_t seen;
     uint32_t stride;

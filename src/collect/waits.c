@@ -17,6 +17,7 @@
 #include "collect/collector_base.h"
 #include "collect/holders.h"
 #include "collect/longest.h"
+#include "collect/wait_causes.h"
 #include "collect/wait_ledger.h"
 
 /* Reading another process's memory can stall, and the next window cannot end meanwhile. */
@@ -77,7 +78,8 @@ static struct wait_total part_in(const struct wait *wait, const struct window *w
 static void add_part(const struct pass *pass, const struct window_ledger *into, const struct sample *sample)
 {
     struct wait_total part = part_in(&sample->wait, &into->window);
-    if (!is_ours(pass, into, sample->wait.kind) || is_empty(part))
+    if (!is_ours(pass, into, sample->wait.kind) ||
+        (is_empty(part) && !wait_throttled_in(&sample->wait, into->window.start_ns, into->window.end_ns)))
         return;
     struct sample_set *set = wait_ledger_set(into->ledger);
     struct sample_key key = collector_add_sample(set, sample, sample->wait.kind);
@@ -87,6 +89,9 @@ static void add_part(const struct pass *pass, const struct window_ledger *into, 
     if (part.count && !(leaf && !leaf->source && leaf->address == MARKER_LOST))
         longest_offer_wait(set, key, &sample->wait, into->window.end_ns);
     wait_ledger_add_wait(into->ledger, sample->origin.thread_serial, key, part, sample->weight);
+    if (is_ours(pass, into, WAIT_CPU))
+        wait_causes_add_throttled(into->ledger, sample->origin.thread_serial, key, &sample->wait, &into->window,
+                                  sample->weight);
 }
 
 static void on_sample(void *context, const struct sample *sample)
@@ -188,6 +193,9 @@ static void add_ongoing_wait(struct pass *pass, const struct thread_totals *thre
     longest_offer_wait(set, key, wait, pass->current.window.end_ns);
     wait_ledger_add_wait(pass->current.ledger, thread->origin.thread_serial, key, part_in(wait, &pass->current.window),
                          1);
+    if (is_ours(pass, &pass->current, WAIT_CPU))
+        wait_causes_add_throttled(pass->current.ledger, thread->origin.thread_serial, key, wait, &pass->current.window,
+                                  1);
 }
 
 static void on_listed_thread(void *context, const struct thread_totals *thread)

@@ -37,6 +37,7 @@ struct sample {
         struct {
             uint64_t cpu_ns;
             uint64_t run_start_ns; /* the end of the thread's last wait that blocked, or 0 */
+            uint64_t run_cpu_ns;   /* how long it has been on a CPU since then */
         };
         uint64_t page_faults;
         struct alloc_marker_event block;

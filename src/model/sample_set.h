@@ -62,6 +62,7 @@ struct incident {
     bool ongoing;
     uint64_t start_ns;
     uint64_t length_ns;
+    uint64_t cpu_ns;     /* in a run */
     uint32_t cycle;      /* equal for the threads of one deadlock, which are listed together */
     uint32_t holder_tid; /* in a deadlock */
 };

@@ -20,7 +20,7 @@ struct wait_totals wait_account_read(const struct wait_account *account, const s
             totals = account->windows[slot].totals;
     }
     if (ongoing)
-        wait_total_add(&totals.of[wait_totals_index(ongoing->kind)], ongoing, start_ns, end_ns);
+        wait_totals_add(&totals, ongoing, start_ns, end_ns);
     return totals;
 }
 

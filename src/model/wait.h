@@ -42,11 +42,16 @@ SHARED_INLINE enum profile_kind wait_profile(uint32_t kind, unsigned profiles)
 
 const char *wait_kind_name(enum wait_kind kind);
 
+/* The values of the label `cause`. */
+#define CAUSE_THROTTLED "throttled"
+#define CAUSE_GC "gc"
+
 /* One stretch off the CPU: blocked until woken_ns, then runnable. A preempted thread was never blocked. */
 struct wait {
     uint64_t start_ns;
     uint64_t woken_ns;
     uint64_t end_ns;       /* WAIT_ONGOING until the thread runs; woken_ns likewise */
+    uint64_t throttled_ns; /* of the runnable time, taken to be its beginning, in which a CPU quota held it back */
     uint64_t lock_address; /* the futex, or 0 */
     uint32_t kind;
     uint16_t lock_shape; /* an enum lock_shape */
@@ -63,8 +68,8 @@ struct wait {
 #define LONG_RUN_NS (10 * NS_PER_MS)
 
 struct wait_total {
-    uint64_t count; /* a wait counts in the window where it ends */
-    uint64_t blocked_ns;
+    uint64_t count;      /* a wait counts in the window where it ends */
+    uint64_t blocked_ns; /* for WAIT_CPU, by a quota: that has the throttled time of waits of every kind */
     uint64_t runnable_ns;
 };
 
@@ -85,12 +90,25 @@ SHARED_INLINE uint64_t wait_overlap(uint64_t start_ns, uint64_t end_ns, uint64_t
     return end_ns > start_ns ? end_ns - start_ns : 0;
 }
 
-/* Adds the part of the wait that lies in [from_ns, to_ns). */
+SHARED_INLINE uint64_t wait_throttled_in(const struct wait *wait, uint64_t from_ns, uint64_t to_ns)
+{
+    return wait_overlap(wait->woken_ns, wait->woken_ns + wait->throttled_ns, from_ns, to_ns);
+}
+
+/* Adds the part of the wait that lies in [from_ns, to_ns), but for its throttled time. */
 SHARED_INLINE void wait_total_add(struct wait_total *total, const struct wait *wait, uint64_t from_ns, uint64_t to_ns)
 {
     total->count += wait->end_ns >= from_ns && wait->end_ns < to_ns;
     total->blocked_ns += wait_overlap(wait->start_ns, wait->woken_ns, from_ns, to_ns);
-    total->runnable_ns += wait_overlap(wait->woken_ns, wait->end_ns, from_ns, to_ns);
+    total->runnable_ns += wait_overlap(wait->woken_ns + wait->throttled_ns, wait->end_ns, from_ns, to_ns);
+}
+
+SHARED_INLINE void wait_totals_add(struct wait_totals *totals, const struct wait *wait, uint64_t from_ns,
+                                   uint64_t to_ns)
+{
+    wait_total_add(&totals->of[wait_totals_index(wait->kind)], wait, from_ns, to_ns);
+    if (wait->throttled_ns)
+        totals->of[WAIT_CPU].blocked_ns += wait_throttled_in(wait, from_ns, to_ns);
 }
 
 /* A thread's finished waits. Only the thread's own scheduler events write it, and they take over an old window's slot
@@ -112,7 +130,7 @@ SHARED_INLINE void wait_account_charge(struct wait_account *account, const struc
         uint64_t start_ns = bounds->start_ns[age];
         if (window->start_ns != start_ns)
             *window = (struct window_waits){.start_ns = start_ns};
-        wait_total_add(&window->totals.of[wait_totals_index(wait->kind)], wait, start_ns, end_ns);
+        wait_totals_add(&window->totals, wait, start_ns, end_ns);
         if (wait->start_ns >= start_ns)
             return;
         end_ns = start_ns;

@@ -7,36 +7,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "process/cgroup_mounts.h"
 #include "process/cgroup_text.h"
-
-struct cgroup_mount {
-    char root[1024]; /* what part of the hierarchy is mounted */
-    char point[1024];
-    char type[16];
-    char options[256];
-};
-
-static bool next_mount(FILE *mounts, struct cgroup_mount *mount)
-{
-    for (char line[4096]; fgets(line, sizeof(line), mounts);) {
-        const char *tail = strstr(line, " - ");
-        if (tail && sscanf(line, "%*s %*s %*s %1023s %1023s", mount->root, mount->point) == 2 &&
-            sscanf(tail, " - %15s %*s %255s", mount->type, mount->options) == 2 &&
-            strncmp(mount->type, "cgroup", 6) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* What follows `folder` in the path, or NULL if it does not lie there. */
-static const char *below(const char *path, size_t length, const char *folder)
-{
-    size_t folder_length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
-    return length >= folder_length && strncmp(path, folder, folder_length) == 0 &&
-                   (length == folder_length || path[folder_length] == '/')
-               ? path + folder_length
-               : NULL;
-}
 
 static bool is_hierarchy(const struct cgroup_target *target, const struct cgroup_line *line)
 {
@@ -53,7 +25,7 @@ static bool is_hierarchy(const struct cgroup_target *target, const struct cgroup
 static size_t skip_climbs(const char **path, const char *end)
 {
     size_t climbs = 0;
-    for (const char *rest; (rest = below(*path, (size_t)(end - *path), "/..")); *path = rest)
+    for (const char *rest; (rest = cgroup_path_below(*path, (size_t)(end - *path), "/..")); *path = rest)
         climbs++;
     return climbs;
 }
@@ -100,7 +72,7 @@ static bool find_namespace_root(struct cgroup_target *target, const char *mount_
 /* `folder` is a real path. */
 static bool take_folder(struct cgroup_target *target, const struct cgroup_mount *mount, const char *folder)
 {
-    const char *rest = below(folder, strlen(folder), mount->point);
+    const char *rest = cgroup_path_below(folder, strlen(folder), mount->point);
     char members[PATH_MAX + 16];
     snprintf(members, sizeof(members), "%s/cgroup.procs", folder);
     if (!rest || access(members, F_OK) < 0)
@@ -124,9 +96,9 @@ static bool find(struct cgroup_target *target, FILE *mounts, const char *given, 
     char folder[PATH_MAX];
     bool found = false;
     rewind(mounts);
-    while (!found && next_mount(mounts, &mount)) {
+    while (!found && cgroup_next_mount(mounts, &mount)) {
         /* From within a cgroup namespace, or with only a subtree mounted, paths begin with the mount's root. */
-        const char *within = below(given, strlen(given), mount.root);
+        const char *within = cgroup_path_below(given, strlen(given), mount.root);
         snprintf(joined, sizeof(joined), "%s/%s", mount.point, within ? within : given);
         target->in_any_hierarchy = is_within;
         found = realpath(is_within ? joined : given, folder) && take_folder(target, &mount, folder);
@@ -147,7 +119,7 @@ int cgroup_target_resolve(struct cgroup_target *target, const char *given, struc
 static bool holds_path(const struct cgroup_target *target, const char *path, const char *end)
 {
     if (!target->namespace_root[0])
-        return below(path, (size_t)(end - path), target->path);
+        return cgroup_path_below(path, (size_t)(end - path), target->path);
     const char *root = target->namespace_root, *root_end = root + strlen(root);
     for (size_t climbs = skip_climbs(&path, end); climbs && root_end; climbs--)
         root_end = memrchr(root, '/', (size_t)(root_end - root));
@@ -155,7 +127,7 @@ static bool holds_path(const struct cgroup_target *target, const char *path, con
         return false;
     char whole[2 * PATH_MAX];
     snprintf(whole, sizeof(whole), "%.*s%.*s", (int)(root_end - root), root, (int)(end - path), path);
-    return below(whole, strlen(whole), target->path);
+    return cgroup_path_below(whole, strlen(whole), target->path);
 }
 
 bool cgroup_target_holds(const struct cgroup_target *target, const char *cgroups)

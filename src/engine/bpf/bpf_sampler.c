@@ -23,6 +23,7 @@
 #define WAIT_STACKS_ON_A_CPU 2
 
 enum {
+    HOOK_MIGRATION,
     HOOK_WAKING,
     HOOK_RESUME,
     HOOK_SWITCH,
@@ -105,6 +106,7 @@ static int attach_waits(struct bpf_sampler *sampler, struct error *error)
 {
     const struct loaded_object *loaded = &sampler->parts.loaded;
     const int programs[WAIT_HOOK_COUNT] = {
+        [HOOK_MIGRATION] = PROGRAM_FD(loaded, on_migration),
         [HOOK_WAKING] = PROGRAM_FD(loaded, on_waking),
         [HOOK_RESUME] =
             PROGRAM_FD(loaded, on_resume) >= 0 ? PROGRAM_FD(loaded, on_resume) : PROGRAM_FD(loaded, on_schedule_return),

@@ -54,6 +54,8 @@ static void copy_values(struct sample *sample, const struct sample_record *recor
     case RECORD_RUN:
         sample->type = record->head.type == RECORD_CPU ? SAMPLE_CPU : SAMPLE_RUN;
         sample->run_start_ns = record->run_start_ns;
+        sample->run_cpu_ns =
+            wait_overlap(record->run_start_ns + record->run_waited_ns, record->head.time_ns, 0, CLOCK_NEVER);
         sample->cpu_ns = record->amount;
         break;
     case RECORD_PAGE_FAULT:

@@ -167,6 +167,7 @@ struct sample_record {
         struct {
             uint64_t amount; /* nanoseconds or page faults */
             uint64_t run_start_ns;
+            uint64_t run_waited_ns;
         };
         struct alloc_marker_event block;
         struct {
@@ -207,5 +208,5 @@ struct thread_record {
 #define CPU_RECORD_BYTES __builtin_offsetof(struct thread_record, account)
 
 _Static_assert(sizeof(struct window_plan) == 64, "a plan is one cache line");
-_Static_assert(sizeof(struct record_head) == 56 && sizeof(struct thread_record) == 864, "no padding may differ");
+_Static_assert(sizeof(struct record_head) == 56 && sizeof(struct thread_record) == 872, "no padding may differ");
 _Static_assert(sizeof(struct mapping_part) == 400, "with the kernel's own header it fits 512 bytes");

@@ -58,6 +58,7 @@ static void choose_programs(struct quartet_bpf *skeleton, unsigned profiles)
         {skeleton->progs.on_alloc_marker, alloc},
         {skeleton->progs.on_switch, waits},
         {skeleton->progs.on_waking, waits},
+        {skeleton->progs.on_migration, waits},
         {skeleton->progs.list_all_totals, waits},
         {skeleton->progs.list_lock_totals, waits},
         {skeleton->progs.list_all_waiting, waits},

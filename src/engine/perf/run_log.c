@@ -22,12 +22,12 @@ bool run_log_take(struct run_log *log, uint64_t horizon_ns, struct ended_run *ru
     return true;
 }
 
-uint64_t run_log_find(const struct run_log *log, uint64_t thread_serial, uint64_t time_ns)
+struct ended_run run_log_find(const struct run_log *log, uint64_t thread_serial, uint64_t time_ns)
 {
     for (size_t i = 0; i < log->count; i++) {
         const struct ended_run *run = &log->runs[(log->oldest + i) % MAX_ENDED_RUNS];
         if (run->thread.serial == thread_serial && run->start_ns <= time_ns && time_ns <= run->end_ns)
-            return run->start_ns;
+            return *run;
     }
-    return 0;
+    return (struct ended_run){0};
 }

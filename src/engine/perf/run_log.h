@@ -9,6 +9,7 @@
 struct ended_run {
     struct thread_label thread;
     uint64_t start_ns, end_ns;
+    uint64_t cpu_ns;
 };
 
 struct run_log {
@@ -20,5 +21,5 @@ struct run_log {
 void run_log_add(struct run_log *log, const struct ended_run *run);
 /* Takes out the oldest, if that ended before the horizon. */
 bool run_log_take(struct run_log *log, uint64_t horizon_ns, struct ended_run *run);
-/* The start of the thread's run at that time, or 0. */
-uint64_t run_log_find(const struct run_log *log, uint64_t thread_serial, uint64_t time_ns);
+/* The thread's run at that time, or all zeros. */
+struct ended_run run_log_find(const struct run_log *log, uint64_t thread_serial, uint64_t time_ns);

@@ -112,8 +112,11 @@ static struct thread_label note_thread(struct sample_stream *stream, const struc
         label.serial = thread->serial;
         memcpy(label.name, thread_state_name_at(thread, time_ns), sizeof(label.name));
         thread->unexplained_faults -= (int64_t)sample->page_faults;
-        if (stream->kind == PROFILE_CPU)
-            sample->run_start_ns = thread_table_run_start(table, thread, time_ns);
+        if (stream->kind == PROFILE_CPU) {
+            struct ended_run run = thread_table_run_at(table, thread, time_ns);
+            sample->run_start_ns = run.start_ns;
+            sample->run_cpu_ns = run.cpu_ns;
+        }
         if (thread->phase == THREAD_EXITED && thread->since_ns < time_ns)
             label.serial = 0;
     }
@@ -214,7 +217,8 @@ static void visit_ended_runs(struct sample_stream *stream, uint64_t horizon_ns)
         pthread_mutex_unlock(&table->mutex);
         if (!has_run)
             return;
-        struct sample sample = {.type = SAMPLE_RUN, .time_ns = run.end_ns, .run_start_ns = run.start_ns};
+        struct sample sample = {
+            .type = SAMPLE_RUN, .time_ns = run.end_ns, .run_start_ns = run.start_ns, .run_cpu_ns = run.cpu_ns};
         if (!stack_builder_begin(stream->builder, run.thread.pid, run.thread.tid, run.thread.name, run.end_ns,
                                  &sample.origin))
             continue;

@@ -146,16 +146,26 @@ static void list_if_blocked(struct thread_table *table, struct thread_state *thr
         thread->is_listed = array_push(&table->blocked, thread->tid);
 }
 
-uint64_t thread_table_run_start(const struct thread_table *table, const struct thread_state *thread, uint64_t time_ns)
+static struct ended_run run_until(const struct thread_state *thread, uint64_t time_ns)
+{
+    uint64_t ran_ns = thread_state_ran_until(thread, MAX(time_ns, thread->since_ns));
+    return (struct ended_run){thread_label_of(thread), thread->run_start_ns, time_ns,
+                              ran_ns - MIN(thread->ran_at_wakeup_ns, ran_ns)};
+}
+
+struct ended_run thread_table_run_at(const struct thread_table *table, const struct thread_state *thread,
+                                     uint64_t time_ns)
 {
     bool is_current = thread->run_start_ns && thread->run_start_ns <= time_ns;
-    return is_current ? thread->run_start_ns : run_log_find(&table->runs, thread->serial, time_ns);
+    return is_current ? run_until(thread, time_ns) : run_log_find(&table->runs, thread->serial, time_ns);
 }
 
 static void end_run(struct thread_table *table, struct thread_state *thread, uint64_t time_ns)
 {
-    if (thread->run_start_ns && time_ns >= thread->run_start_ns + LONG_RUN_NS)
-        run_log_add(&table->runs, &(struct ended_run){thread_label_of(thread), thread->run_start_ns, time_ns});
+    if (thread->run_start_ns && time_ns >= thread->run_start_ns + LONG_RUN_NS) {
+        struct ended_run run = run_until(thread, time_ns);
+        run_log_add(&table->runs, &run);
+    }
     thread->run_start_ns = 0;
 }
 

@@ -49,8 +49,10 @@ struct thread_state *thread_table_find(const struct thread_table *table, uint32_
 struct thread_state *thread_table_at(const struct thread_table *table, size_t index);
 size_t thread_table_count_live(const struct thread_table *table);
 struct thread_label thread_label_of(const struct thread_state *thread);
-/* The start of the run that the thread was in at that time; 0 if that is unknown, or the run was short. */
-uint64_t thread_table_run_start(const struct thread_table *table, const struct thread_state *thread, uint64_t time_ns);
+/* The run that the thread was in at that time, as far as it has come; zeros if that is unknown, or the run was short.
+ */
+struct ended_run thread_table_run_at(const struct thread_table *table, const struct thread_state *thread,
+                                     uint64_t time_ns);
 
 /* Believes /proc about a thread, unless a record from after `since_ns` has told of it. */
 void thread_table_assume(struct thread_table *table, uint32_t pid, uint32_t tid, const struct thread_status *status,

@@ -8,6 +8,7 @@
 #include "report/analysis/quality.h"
 #include "report/analysis/ranking.h"
 #include "report/analysis/time_budget.h"
+#include "report/output/cause_output.h"
 #include "report/report.h"
 
 #define MAX_LOCKS 100
@@ -271,6 +272,10 @@ static json_t *describe_stalls(struct catalog *catalog, const stall_list *stalls
         set(catalog, object, "duration_ns", json_integer(stall->duration_ns));
         if (stall->wait)
             set(catalog, object, "wait", text_or_null(catalog, stall->wait));
+        if (stall->cause)
+            set(catalog, object, "cause", text_or_null(catalog, stall->cause));
+        if (stall->cpu_ns)
+            set(catalog, object, "cpu_ns", json_integer(stall->cpu_ns));
         set(catalog, object, "stack", describe_stack(catalog, stall->stack));
         append(catalog, array, object);
     }
@@ -371,6 +376,7 @@ int report_write_json(struct report *report, FILE *stream, struct error *error)
     set(catalog, root, "heap_growth", describe_growth(recording));
     set(catalog, root, "task_growth", describe_task_growth(recording));
     set(catalog, root, "locks", describe_locks(recording));
+    cause_add_json(recording, root);
     set(catalog, root, "deadlocks", describe_deadlocks(recording));
     set(catalog, root, "longest_waits", describe_stalls(catalog, &recording->longest_waits));
     set(catalog, root, "longest_runs", describe_stalls(catalog, &recording->longest_runs));

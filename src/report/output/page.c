@@ -6,6 +6,7 @@
 #include "report/analysis/completeness.h"
 #include "report/analysis/losses.h"
 #include "report/analysis/quality.h"
+#include "report/output/cause_output.h"
 #include "report/output/gap_words.h"
 #include "report/report.h"
 
@@ -261,7 +262,7 @@ static void put_stalls(struct page *page, const char *key, const stall_list *sta
     for (size_t i = 0; i < stalls->count; i++) {
         const struct stall *stall = &stalls->items[i];
         PUT_ROW(page, stall->thread, page->stack_numbers[stall->stack], stall->wait, stall->start_ns - page->origin_ns,
-                stall->duration_ns, stall->title);
+                stall->duration_ns, stall->title, stall->cause, stall->cpu_ns);
     }
     close_array(page);
 }
@@ -316,6 +317,18 @@ static void put_gaps(struct page *page)
     close_array(page);
 }
 
+static void put_quotas(struct page *page)
+{
+    struct catalog *catalog = &page->report->catalog;
+    open_array(page, "quotas");
+    for (size_t i = 0; i < page->report->recording.quotas.count; i++) {
+        const struct recorded_quota *quota = hash_table_at(&page->report->recording.quotas, i);
+        uint32_t text = catalog_add_text(catalog, cause_words_quota(catalog, quota).text);
+        PUT_ROW(page, quota->key.process, text, quota->is_unmeasured);
+    }
+    close_array(page);
+}
+
 static void put_data(struct page *page, uint32_t *stack_order)
 {
     const struct report *report = page->report;
@@ -325,7 +338,8 @@ static void put_data(struct page *page, uint32_t *stack_order)
         report->chosen_type != NO_TYPE, report->config.ranks_idle, (int64_t)report->recording.skipped_count, losses,
         report->recording.has_unlisted_gaps);
     close_array(page);
-    /* These two add texts. */
+    /* These add texts. */
+    put_quotas(page);
     put_gaps(page);
     put_attribute_names(page);
     put_texts(page);

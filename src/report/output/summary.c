@@ -5,6 +5,7 @@
 #include "report/analysis/completeness.h"
 #include "report/analysis/losses.h"
 #include "report/analysis/quality.h"
+#include "report/output/cause_output.h"
 #include "report/output/summary_parts.h"
 #include "report/output/words.h"
 
@@ -124,6 +125,8 @@ int report_write_text(struct report *report, FILE *stream, struct error *error)
     if (is_comparison)
         print_base(report, stream);
     summary_print_deadlocks(report, stream);
+    if (!is_comparison && (report->chosen_type == NO_TYPE || is_named(catalog, report->chosen_type, "off_cpu")))
+        cause_print_summary(&report->recording, stream);
     if (!is_comparison && report->chosen_type == NO_TYPE)
         summary_print_budget(report, stream);
     for (uint32_t type = 0; type < catalog->type_count; type++) {

@@ -100,15 +100,17 @@ void summary_print_longest(struct report *report, bool waits, FILE *stream)
     const struct catalog *catalog = &report->catalog;
     const stall_list *stalls = waits ? &report->recording.longest_waits : &report->recording.longest_runs;
     if (stalls->count)
-        fputs(waits ? "\nLongest waits\n" : "\nLongest runs on a CPU\n", stream);
+        fputs(waits ? "\nLongest waits\n" : "\nLongest runs without blocking\n", stream);
     for (size_t i = 0; i < MIN(stalls->count, report->chosen_type == NO_TYPE ? SHOWN_STALLS : 10); i++) {
         const struct stall *stall = &stalls->items[i];
-        const char *wait = catalog_text(catalog, stall->wait);
+        const char *wait = catalog_text(catalog, stall->cause ?: stall->wait);
         fprintf(stream, "  %8s at %s.%03d  %s%s%s in ", words_duration((double)stall->duration_ns).text,
                 words_clock(stall->start_ns).text, (int)(stall->start_ns / (int64_t)NS_PER_MS % 1000),
                 words_thread(catalog, stall->thread).text, wait[0] ? ", " : "",
                 strcmp(wait, wait_kind_name(WAIT_CPU)) == 0 ? "runnable" : wait);
         words_print_callers(stream, catalog, stall->stack);
+        if (stall->cpu_ns)
+            fprintf(stream, "  (%s on a CPU)", words_duration((double)stall->cpu_ns).text);
         if (stall->title && catalog_has_namesake(catalog, catalog_thread(catalog, stall->thread)->key.process))
             fprintf(stream, "  \"%s\"", catalog_text(catalog, stall->title));
         fputc('\n', stream);

@@ -5,6 +5,7 @@
 #include "report/reading/filter.h"
 
 #define MAX_STALLS 500
+#define MAX_QUOTAS 4096
 
 static int64_t number_of(const json_t *object, const char *key)
 {
@@ -111,6 +112,8 @@ static void add_stalls(struct recording *recording, const json_t *manifest, cons
         stall.thread = add_thread(recording, manifest, entry);
         stall.stack = add_stack(catalog, entry);
         stall.wait = text_of(catalog, entry, "wait");
+        stall.cause = text_of(catalog, entry, "cause");
+        stall.cpu_ns = MAX(number_of(entry, "cpu_ns"), 0);
         stall.title = text_of(catalog, entry, "title");
         if (is_selected(recording, query, stall.thread, stall.stack))
             catalog->failed |= !insert_stall(stalls, stall);
@@ -154,8 +157,28 @@ static void add_deadlock(struct recording *recording, const json_t *manifest, co
     array_clear(&deadlock.threads);
 }
 
+static void add_quotas(struct recording *recording, const json_t *manifest)
+{
+    struct catalog *catalog = recording->catalog;
+    const json_t *entries = json_object_get(manifest, "cpu_quotas");
+    for (size_t i = 0; i < json_array_size(entries) && recording->quotas.count < MAX_QUOTAS; i++) {
+        const json_t *entry = json_array_get(entries, i);
+        struct recorded_quota quota = {{add_process(catalog, manifest, entry), text_of(catalog, entry, "cgroup")},
+                                       number_of(entry, "quota_ns"),
+                                       number_of(entry, "period_ns"),
+                                       !json_object_get(entry, "throttled_ns")};
+        if (quota.period_ns <= 0 || catalog_process(catalog, quota.key.process)->selected_in != catalog->input_number)
+            continue;
+        struct recorded_quota *kept = hash_table_insert(&recording->quotas, &quota.key, NULL);
+        catalog->failed |= !kept;
+        if (kept)
+            *kept = quota;
+    }
+}
+
 void manifest_add_stalls(struct recording *recording, const json_t *manifest, const struct report_query *query)
 {
+    add_quotas(recording, manifest);
     add_stalls(recording, manifest, "longest_waits", query, &recording->longest_waits);
     add_stalls(recording, manifest, "longest_runs", query, &recording->longest_runs);
     const json_t *deadlocks = json_object_get(manifest, "deadlocks");

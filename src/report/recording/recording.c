@@ -18,6 +18,7 @@ void recording_init(struct recording *recording, struct catalog *catalog)
         .default_type = NO_TYPE,
         .series = HASH_TABLE_OF(struct series, key),
         .sites = HASH_TABLE_OF(struct site, key),
+        .quotas = HASH_TABLE_OF(struct recorded_quota, key),
     };
     task_counts_init(&recording->task_counts);
     gaps_init(&recording->gaps, catalog);
@@ -40,6 +41,7 @@ void recording_clear(struct recording *recording)
     gaps_clear(&recording->gaps);
     array_clear(&recording->longest_waits);
     array_clear(&recording->longest_runs);
+    hash_table_clear(&recording->quotas);
     for (size_t i = 0; i < recording->deadlocks.count; i++)
         array_clear(&recording->deadlocks.items[i].threads);
     array_clear(&recording->deadlocks);

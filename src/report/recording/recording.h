@@ -86,11 +86,24 @@ struct stall {
     uint32_t stack;
     uint32_t wait;  /* a text; 0 for a run */
     uint32_t title; /* of the process at the time */
+    uint32_t cause;
     int64_t start_ns;
     int64_t duration_ns;
+    int64_t cpu_ns; /* in a run; 0 if the batch does not say */
 };
 
 typedef ARRAY_OF(struct stall) stall_list;
+
+/* A CPU quota that may have held a process back, as it last was. */
+struct recorded_quota {
+    struct {
+        uint32_t process;
+        uint32_t cgroup;
+    } key;
+    int64_t quota_ns;
+    int64_t period_ns;
+    bool is_unmeasured; /* no label says for how long */
+};
 
 struct deadlocked_thread {
     uint32_t thread;
@@ -140,6 +153,7 @@ struct recording {
     bool counts_earlier_windows; /* those include what a run lost before its first batch here */
     stall_list longest_waits;    /* the longest first */
     stall_list longest_runs;
+    struct hash_table quotas;
     ARRAY_OF(struct deadlock) deadlocks;
 };
 

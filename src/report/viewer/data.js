@@ -18,6 +18,7 @@
  * @property {number[][]} columnTypes
  * @property {number[][]} waits
  * @property {number[][]} runs
+ * @property {number[][]} quotas
  * @property {number[][][]} deadlocks
  * @property {number[][]} taskGrowth
  */
@@ -176,15 +177,24 @@ for (const [column, type, ns] of packed.columnTypes) columns[column].recordedNs.
 
 export const baseCells = { firstCell: columns[columns.length - 1].endCell, endCell: cells.length / 2 };
 
-/** @typedef {{thread: number, stack: number, wait: string, startNs: number, durationNs: number, title: string}} Stall */
+/**
+ * @typedef {{thread: number, stack: number, wait: string, startNs: number, durationNs: number, title: string,
+ *   cause: string, cpuNs: number}} Stall
+ */
 
 /** @param {number[]} row @returns {Stall} */
-function unpackStall([thread, stack, wait, startNs, durationNs, title]) {
-  return { thread, stack, wait: texts[wait], startNs, durationNs, title: texts[title] };
+function unpackStall([thread, stack, wait, startNs, durationNs, title, cause, cpuNs]) {
+  return { thread, stack, wait: texts[wait], startNs, durationNs, title: texts[title], cause: texts[cause], cpuNs };
 }
 
 export const longestWaits = packed.waits.map(unpackStall);
 export const longestRuns = packed.runs.map(unpackStall);
+
+export const quotas = packed.quotas.map(([process, text, isUnmeasured]) => ({
+  process,
+  text: texts[text],
+  isUnmeasured: Boolean(isUnmeasured),
+}));
 
 export const deadlocks = packed.deadlocks.map(([[firstSeenNs, lastSeenNs], ...members]) => ({
   firstSeenNs,

@@ -1,5 +1,6 @@
 // The first view: deadlocks, the time budget, the top functions of each profile, and what is missing.
 import { budgetCard } from "./budget.js";
+import { causeCards } from "./causes.js";
 import { callerName, facts, ownerName, series, texts, types } from "./data.js";
 import { card, emptyLine, faint, html, swatch } from "./dom.js";
 import { clock, share } from "./format.js";
@@ -83,5 +84,5 @@ function qualityLine() {
 
 export function overview() {
   const rankings = html("div.cards", {}, ...mainMeasures.map(topFunctionsCard), growthCard(), taskGrowthCard());
-  return [...deadlockCards(false), budgetCard(), rankings, gapsCard(), qualityLine()];
+  return [...deadlockCards(false), ...causeCards(), budgetCard(), rankings, gapsCard(), qualityLine()];
 }

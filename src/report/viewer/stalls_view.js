@@ -36,16 +36,18 @@ export function deadlockCards(withStacks) {
 }
 
 /** @param {import("./data.js").Stall} stall @param {boolean} isOpen */
-function stallRow({ thread, stack, wait, startNs, durationNs, title }, isOpen) {
+function stallRow({ thread, stack, wait, startNs, durationNs, title, cause, cpuNs }, isOpen) {
+  const activity = cause || waitTitle(wait) || "running";
+  const notes = [cpuNs && `(${duration(cpuNs)} on a CPU)`, title].filter(Boolean).join(" ");
   const { label } = processes[threads[thread].process];
   const summary = html(
     "summary.row.stall",
     {},
     html("b.number", {}, duration(durationNs)),
     faint(clock(startNs, true)),
-    html("span", {}, swatch(WAITS.includes(wait) ? waitColor(wait) : "var(--running)"), waitTitle(wait) || "running"),
+    html("span", {}, swatch(WAITS.includes(wait) ? waitColor(wait) : "var(--running)"), activity),
     html("span.cut", { title: `${threads[thread].label} of ${label}` }, threads[thread].label),
-    html("span.name", {}, texts[ownerName(stack)], " ", faint(title)),
+    html("span.name", {}, texts[ownerName(stack)], " ", faint(notes)),
   );
   return html("details", isOpen ? { open: "" } : {}, summary, stackList(stack));
 }
@@ -62,6 +64,6 @@ export function stallsView() {
   return [
     ...deadlockCards(true),
     stallCard("Longest waits", "other than for work; click one for its stack", longestWaits),
-    stallCard("Longest runs", "unbroken time on a CPU, such as an event loop's stall", longestRuns),
+    stallCard("Longest runs", "time without blocking, such as an event loop's stall", longestRuns),
   ];
 }

@@ -21,6 +21,12 @@ struct wait_cause {
     uint8_t has_timeout;
 };
 
+/* A run queue's throttled time as a thread began to wait in it; see cpu_quota.h. */
+struct throttle_mark {
+    uint32_t queue;
+    uint32_t clock;
+};
+
 /* The thread is exiting, and its last run has been reported. */
 #define RUN_OVER UINT64_MAX
 
@@ -37,7 +43,9 @@ struct thread_state {
     uint32_t own_tid;
     uint32_t holder_tid; /* of the lock that it is blocked on */
     uint64_t asked_ns;
-    uint64_t run_start_ns; /* or RUN_OVER */
+    uint64_t run_start_ns;  /* or RUN_OVER */
+    uint64_t run_waited_ns; /* for a CPU, since then */
+    struct throttle_mark throttle_mark;
     uint64_t file_read_ns;
     uint32_t file_fd;
     uint32_t file_mode;

@@ -142,6 +142,7 @@ static __always_inline void start_counting(struct task_struct *task, struct thre
 {
     uint64_t now_ns = bpf_ktime_get_ns();
     state->run_start_ns = state->event_ns = now_ns;
+    state->run_waited_ns = 0;
     state->first_count = (struct cpu_reading){now_ns, task->se.sum_exec_runtime};
 #pragma unroll
     for (unsigned slot = 0; slot < KEPT_WINDOWS; slot++)

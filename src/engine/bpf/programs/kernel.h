@@ -53,8 +53,28 @@ struct files_struct {
 
 #include "base/arch/kernel_types.h"
 
+struct rq {
+    uint64_t clock;
+    uint64_t clock_pelt;
+    unsigned long lost_idle_time;
+};
+
+struct cfs_rq {
+    struct rq *rq;
+    uint64_t throttled_clock_pelt;
+    uint64_t throttled_clock_pelt_time;
+    uint64_t throttled_clock_self;
+    uint64_t throttled_clock_self_time;
+    int throttle_count;
+};
+
+struct task_group {
+    struct cfs_rq **cfs_rq;
+};
+
 struct sched_entity {
     uint64_t sum_exec_runtime;
+    struct cfs_rq *cfs_rq;
 };
 
 struct task_struct {
@@ -63,6 +83,8 @@ struct task_struct {
     unsigned int flags;
     int on_cpu; /* a byte in later kernels, so it is read like a bit field */
     struct sched_entity se;
+    struct task_group *sched_task_group;
+    bool throttled;
     unsigned in_execve : 1;
     unsigned in_iowait : 1;
     int exit_state;

@@ -24,6 +24,7 @@ static __always_inline void sample_amount(struct hook hook, uint32_t profile, ui
         struct sample_record *sample = &scratch->sample;
         sample->amount = amount;
         sample->run_start_ns = is_between_runs(state, plan) ? 0 : run_start(state, plan);
+        sample->run_waited_ns = run_waited(state, plan);
         set_kernel_depth(sample, type == RECORD_CPU && with_stack
                                      ? bpf_get_stack(hook.context, sample->words, KERNEL_STACK_BYTES, 0)
                                      : 0);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/bpf/programs/cpu_counts.h"
+#include "engine/bpf/programs/cpu_quota.h"
 
 #define MAX_ROOTS 4096
 #define MAX_ANCESTORS 1024
@@ -25,6 +26,7 @@ static __always_inline bool follow(struct task_struct *task, uint8_t detail)
     struct upid *innermost = number_at(task->thread_pid, task->thread_pid->level);
     state->own_tid = BPF_CORE_READ(innermost, nr);
     start_counting(task, state);
+    note_throttled_clock(task, state);
     state->detail = detail;
     keep_order();
     state->serial = __sync_fetch_and_add(&shared.last_serial, 1) + 1;

@@ -51,6 +51,12 @@ static __always_inline uint64_t run_start(const struct thread_state *state, cons
     return plan->profiles & PROFILES_OF_WAITS ? MAX(state->run_start_ns, plan->tracking_since_ns) : 0;
 }
 
+/* The part of that run in which it waited for a CPU. */
+static __always_inline uint64_t run_waited(const struct thread_state *state, const struct window_plan *plan)
+{
+    return state->event_ns >= plan->tracking_since_ns ? state->run_waited_ns : 0;
+}
+
 /* A thread still takes samples after its exit was reported, and before an unreported arrival is caught up with. */
 static __always_inline bool is_between_runs(const struct thread_state *state, const struct window_plan *plan)
 {

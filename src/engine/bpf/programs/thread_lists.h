@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/bpf/programs/cpu_counts.h"
+#include "engine/bpf/programs/cpu_quota.h"
 #include "engine/bpf/programs/describe_wait.h"
 #include "engine/bpf/programs/walk.h"
 
@@ -22,6 +23,8 @@ static long try_read_thread(uint32_t attempt UNUSED, struct thread_read *read)
     bpf_probe_read_kernel(&record->account, sizeof(record->account), &read->state->account);
     if (!describe_wait(&record->ongoing, read->task, read->state, current_plan(), WAIT_ONGOING))
         record->ongoing.start_ns = 0;
+    else
+        find_throttled_part_so_far(&record->ongoing, read->task, read->state, record->head.time_ns);
     keep_order();
     return version % 2 == 0 && version == read->state->version ? LOOP_DONE : LOOP_ON;
 }

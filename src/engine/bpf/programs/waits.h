@@ -22,6 +22,7 @@
 #pragma once
 
 #include "engine/bpf/programs/cpu_counts.h"
+#include "engine/bpf/programs/cpu_quota.h"
 #include "engine/bpf/programs/describe_wait.h"
 #include "engine/bpf/programs/holders.h"
 
@@ -74,6 +75,8 @@ static __always_inline void switch_in(struct task_struct *task, struct thread_st
     if (waited) {
         if (state->account.windows[window_bounds_slot(&bounds, 0)].start_ns != bounds.start_ns[0])
             state->longest_wait_ns -= state->longest_wait_ns / 4;
+        find_throttled_part(&wait, task, state);
+        state->run_waited_ns = wait.kind == WAIT_CPU ? run_waited(state, plan) + now_ns - wait.start_ns : 0;
         wait_account_charge(&state->account, &wait, &bounds);
         if (wait.kind != WAIT_CPU && wait.kind != WAIT_OTHER)
             state->last_kind = wait.kind;
@@ -101,6 +104,7 @@ __noinline int report_run(uint64_t start_ns, uint64_t now_ns)
     if (!scratch)
         return 0;
     scratch->sample.run_start_ns = start_ns;
+    scratch->sample.run_waited_ns = run_waited(state, current_plan());
     scratch->sample.kernel_depth = scratch->sample.section_words = scratch->sample.lacks_runtime = 0;
     scratch->sample.status = UNWIND_COMPLETE;
     if (fill_head(&scratch->sample.head, task, state, RECORD_RUN, now_ns))
@@ -122,6 +126,9 @@ static __always_inline void switch_out(struct task_struct *task, struct thread_s
     mark_window_start(state, plan, &bounds, task->se.sum_exec_runtime, CPU_LEAVING, now_ns);
     begin_change(state);
     state->holder_tid = 0;
+    state->run_waited_ns = run_waited(state, plan);
+    if (!sleep_state)
+        note_quota_on_preemption(task, state);
     if (sleep_state) {
         state->cause = find_cause(task, state, sleep_state, now_ns);
         ask_for_holder(task, state, now_ns);
@@ -165,6 +172,7 @@ int on_waking(uint64_t *arguments)
         tracked_profiles(current_plan()) ? recorded_thread((struct task_struct *)arguments[0]) : NULL;
     if (state) {
         state->woken_ns = bpf_ktime_get_ns();
+        note_quota_on_waking((struct task_struct *)arguments[0], state);
         answer_on_waking((struct hook){arguments, &waking_calls}, state);
     }
     return 0;

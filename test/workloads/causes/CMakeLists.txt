@@ -1,0 +1,1 @@
+workload(bursts bursts.c)
