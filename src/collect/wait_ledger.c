@@ -1,12 +1,34 @@
+/*
+ * How a thread's waits get their stacks
+ *
+ * Each thread has an exact total for each kind of wait. Stacks divide it in this order:
+ *
+ * 1. A wait that was sure to be sampled keeps its own length.
+ * 2. The waits that were drawn by chance share the rest by their weights, if they are many or their mean length is
+ *    that of the rest.
+ * 3. Otherwise they get only what they stand for. Scaling them up would be biased: a thread whose one sample is a short
+ *    wait would have its long ones under that stack. What they stand for beyond their thread's total goes to like
+ *    threads that fall short (wait_loans.h), so each stack of a pool gets what its samples stand for. Threads are alike
+ *    only if their waits' mean lengths are too, so a stuck thread borrows nothing from its busy neighbours.
+ * 4. What is still left goes to the wait that the thread is in at the window's end, unless that has lasted much longer
+ *    than the unexplained ones. That is a sample in time; it comes last since it can keep step with the thread.
+ * 5. Then to the drawn waits after all, or to [unsampled].
+ */
 #include "collect/wait_ledger.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/hash_table.h"
+#include "collect/wait_loans.h"
 
 /* A remainder this small is the edge of a window or a rare short wait, and not worth a frame of its own. */
 #define NEGLIGIBLE_SHARE 0.02
+#define MANY_SAMPLES 10
+#define CHANCE_DEVIATIONS 3
+#define LIKE_LENGTHS 1.25 /* as a ratio */
+#define MUCH_LONGER 4
 
 struct weighed {
     double exact[WAIT_VALUES];
@@ -30,7 +52,12 @@ struct account {
     struct account_key key;
     struct weighed sums;
     bool has_total; /* not if the record of the thread's exit was lost, or it is no longer recorded */
+    bool has_likeness;
+    float squares_s2; /* of the times that the drawn waits stand for */
+    float ongoing_s;  /* how long that wait has lasted; 0 for none */
+    struct sample_key ongoing;
     struct sample_key rest;
+    uint64_t likeness[LIKENESS_COUNT];
     double total[WAIT_VALUES];
     double given[WAIT_VALUES];
 };
@@ -40,6 +67,8 @@ struct wait_ledger {
     struct hash_table parts;
     struct hash_table accounts;
     size_t max_bytes;
+    struct sample_pool *pool; /* or NULL */
+    size_t borrowed_bytes;
     bool has_failed; /* for good, since a total that found no account must not be given to stacks as well */
     struct wait_total lost;
 };
@@ -50,7 +79,7 @@ struct wait_ledger *wait_ledger_new(struct sample_pool *pool, size_t max_bytes)
     if (!ledger)
         return NULL;
     *ledger = (struct wait_ledger){sample_set_new_pooled(pool, max_bytes), HASH_TABLE_OF(struct stack_part, key),
-                                   HASH_TABLE_OF(struct account, key), .max_bytes = max_bytes};
+                                   HASH_TABLE_OF(struct account, key), .max_bytes = max_bytes, .pool = pool};
     if (ledger->set)
         return ledger;
     free(ledger);
@@ -62,7 +91,7 @@ struct wait_ledger *wait_ledger_copy(const struct wait_ledger *ledger)
     struct wait_ledger *copy = calloc(1, sizeof(*copy));
     if (!copy)
         return NULL;
-    copy->max_bytes = ledger->max_bytes;
+    copy->max_bytes = ledger->max_bytes + ledger->borrowed_bytes;
     copy->has_failed = ledger->has_failed;
     copy->lost = ledger->lost;
     copy->set = sample_set_copy(ledger->set);
@@ -80,6 +109,8 @@ void wait_ledger_free(struct wait_ledger *ledger)
     sample_set_free(ledger->set);
     hash_table_clear(&ledger->parts);
     hash_table_clear(&ledger->accounts);
+    if (ledger->borrowed_bytes)
+        sample_pool_give_back(ledger->pool, ledger->borrowed_bytes);
     free(ledger);
 }
 
@@ -95,13 +126,27 @@ static void to_values(double values[WAIT_VALUES], struct wait_total total)
     values[WAIT_VALUE_RUNNABLE] = (double)total.runnable_ns;
 }
 
+static double time_of(const double values[WAIT_VALUES])
+{
+    return values[WAIT_VALUE_BLOCKED] + values[WAIT_VALUE_RUNNABLE];
+}
+
+static bool has_room(struct wait_ledger *ledger, bool is_for_totals)
+{
+    size_t bytes = hash_table_bytes(&ledger->parts) + hash_table_bytes(&ledger->accounts);
+    /* Stacks stop first, which leaves room for the threads' totals. */
+    size_t needed_bytes = bytes + 1 + (is_for_totals ? 0 : ledger->max_bytes / 4);
+    size_t allowed_bytes = ledger->max_bytes + ledger->borrowed_bytes;
+    if (needed_bytes > allowed_bytes && ledger->pool)
+        ledger->borrowed_bytes +=
+            sample_pool_borrow(ledger->pool, ledger->borrowed_bytes, needed_bytes - allowed_bytes, false);
+    return needed_bytes <= ledger->max_bytes + ledger->borrowed_bytes;
+}
+
 static void *find_or_add(struct wait_ledger *ledger, struct hash_table *table, const void *key)
 {
     void *entry = hash_table_find(table, key);
-    /* Stacks stop first, which leaves room for the threads' totals. */
-    size_t max_bytes = table == &ledger->parts ? ledger->max_bytes / 4 * 3 : ledger->max_bytes;
-    bool has_room = hash_table_bytes(&ledger->parts) + hash_table_bytes(&ledger->accounts) < max_bytes;
-    if (entry || !has_room || ledger->has_failed)
+    if (entry || ledger->has_failed || !has_room(ledger, table == &ledger->accounts))
         return entry;
     entry = hash_table_insert(table, key, NULL);
     ledger->has_failed = !entry;
@@ -123,6 +168,31 @@ void wait_ledger_add_wait(struct wait_ledger *ledger, uint64_t thread_serial, st
         if (stack)
             (weight > 1 ? stack->values.estimated : stack->values.exact)[i] += values[i] * weight;
     }
+    if (account && weight > 1)
+        account->squares_s2 += (float)pow(time_of(values) * weight / NS_PER_S, 2);
+}
+
+void wait_ledger_note_ongoing(struct wait_ledger *ledger, uint64_t thread_serial, struct sample_key key,
+                              uint64_t length_ns)
+{
+    struct account *account = hash_table_find(&ledger->accounts, &(struct account_key){thread_serial, key.variant});
+    if (account) {
+        account->ongoing = key;
+        account->ongoing_s = (float)length_ns / NS_PER_S;
+    }
+}
+
+void wait_ledger_note_likeness(struct wait_ledger *ledger, uint64_t thread_serial, uint32_t kind,
+                               const uint64_t likeness[LIKENESS_COUNT])
+{
+    struct account *account = hash_table_find(&ledger->accounts, &(struct account_key){thread_serial, kind});
+    if (!account || !account->total[WAIT_VALUE_COUNT])
+        return;
+    /* In powers of four. */
+    uint64_t length_class = (uint64_t)log2(1 + time_of(account->total) / account->total[WAIT_VALUE_COUNT]) / 2;
+    for (int i = 0; i < LIKENESS_COUNT; i++)
+        account->likeness[i] = likeness[i] + length_class * WAIT_ENGINE_KINDS + kind;
+    account->has_likeness = true;
 }
 
 static void add_rest(struct wait_ledger *ledger, struct sample_key rest, const double total[WAIT_VALUES],
@@ -196,13 +266,111 @@ static void estimate_missing_totals(struct wait_ledger *ledger, uint64_t window_
                  lost, found);
 }
 
+static struct account *account_of(const struct wait_ledger *ledger, const struct stack_part *part)
+{
+    return hash_table_find(&ledger->accounts, &(struct account_key){part->key.thread_serial, part->key.sample.variant});
+}
+
+/* The part of the total that is not that of sure waits. */
+static double unsure_ns(const struct account *account)
+{
+    return time_of(account->total) - time_of(account->sums.exact);
+}
+
+static double unsure_count(const struct account *account)
+{
+    return account->total[WAIT_VALUE_COUNT] - account->sums.exact[WAIT_VALUE_COUNT];
+}
+
+/* Negative if the samples stand for more than the total. */
+static double shortfall(const struct account *account, int value)
+{
+    return account->total[value] - account->sums.exact[value] - account->sums.estimated[value];
+}
+
+static bool has_enough_samples(const struct account *account)
+{
+    double drawn_s = time_of(account->sums.estimated) / NS_PER_S;
+    return drawn_s > 0 && drawn_s * drawn_s >= MANY_SAMPLES * (double)account->squares_s2 &&
+           fabs(unsure_ns(account) / NS_PER_S - drawn_s) <= CHANCE_DEVIATIONS * sqrt((double)account->squares_s2);
+}
+
+static bool has_typical_samples(const struct account *account)
+{
+    double drawn = time_of(account->sums.estimated) * unsure_count(account);
+    double all = unsure_ns(account) * account->sums.estimated[WAIT_VALUE_COUNT];
+    return drawn > 0 && drawn <= all * LIKE_LENGTHS && all <= drawn * LIKE_LENGTHS;
+}
+
+/* Without memory some are missing from these lists, and their threads go on to the last step. */
+static void list_wants(const struct wait_ledger *ledger, struct wait_loans *loans)
+{
+    for (uint32_t index = 0; index < ledger->accounts.count; index++) {
+        const struct account *account = hash_table_at(&ledger->accounts, index);
+        if (!account->has_likeness || unsure_ns(account) <= time_of(account->total) * NEGLIGIBLE_SHARE ||
+            has_enough_samples(account) || has_typical_samples(account))
+            continue;
+        struct wait_want want = {.thread = account->rest.thread, .account = index};
+        memcpy(want.likeness, account->likeness, sizeof(want.likeness));
+        for (int i = 0; i < WAIT_VALUES; i++)
+            want.values[i] = (int64_t)MAX(shortfall(account, i), 0);
+        if (!array_push(&loans->wants, want))
+            return;
+    }
+}
+
+static void list_offers(const struct wait_ledger *ledger, struct wait_loans *loans)
+{
+    for (size_t index = 0; index < ledger->parts.count; index++) {
+        const struct stack_part *part = hash_table_at(&ledger->parts, index);
+        const struct account *account = account_of(ledger, part);
+        if (!account->has_likeness || time_of(part->values.estimated) <= 0 || has_enough_samples(account))
+            continue;
+        struct wait_offer offer = {.key = part->key.sample};
+        memcpy(offer.likeness, account->likeness, sizeof(offer.likeness));
+        for (int i = 0; i < WAIT_VALUES; i++) {
+            if (shortfall(account, i) < 0 && part->values.estimated[i] > 0)
+                offer.values[i] =
+                    part->values.estimated[i] * MIN(-shortfall(account, i) / account->sums.estimated[i], 1);
+        }
+        if (!array_push(&loans->offers, offer))
+            return;
+    }
+}
+
+/* Takes what it gives to other stacks than a thread's own drawn ones off that thread's total. */
+static void cover_shortfalls(struct wait_ledger *ledger)
+{
+    struct wait_loans loans = {0};
+    list_wants(ledger, &loans);
+    if (loans.wants.count)
+        list_offers(ledger, &loans);
+    wait_loans_make(&loans, ledger->set);
+    for (size_t index = 0; index < loans.wants.count; index++) {
+        const struct wait_want *want = &loans.wants.items[index];
+        struct account *account = hash_table_at(&ledger->accounts, want->account);
+        bool ongoing_is_alike =
+            account->ongoing_s > 0 && unsure_count(account) > 0 &&
+            (double)account->ongoing_s * NS_PER_S * unsure_count(account) <= MUCH_LONGER * unsure_ns(account);
+        for (int i = 0; i < WAIT_VALUES; i++) {
+            int64_t left = want->values[i];
+            if (left && ongoing_is_alike) {
+                sample_set_values(ledger->set, account->ongoing)[i] += left;
+                left = 0;
+            }
+            account->total[i] -= (double)((int64_t)MAX(shortfall(account, i), 0) - left);
+        }
+    }
+    wait_loans_clear(&loans);
+}
+
 struct sample_set *wait_ledger_settle(struct wait_ledger *ledger, uint64_t window_ns)
 {
     estimate_missing_totals(ledger, window_ns);
+    cover_shortfalls(ledger);
     for (size_t index = 0; index < ledger->parts.count; index++) {
         const struct stack_part *part = hash_table_at(&ledger->parts, index);
-        struct account *account = hash_table_find(
-            &ledger->accounts, &(struct account_key){part->key.thread_serial, part->key.sample.variant});
+        struct account *account = account_of(ledger, part);
         int64_t *values = sample_set_values(ledger->set, part->key.sample);
         /* Rounding the running sum makes the parts add up to the total exactly. */
         for (int i = 0; i < WAIT_VALUES; i++) {

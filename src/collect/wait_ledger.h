@@ -1,7 +1,8 @@
-/* Divides each thread's exact wait totals of one window among the stacks that were sampled from it. A wait that was
- * sure to be sampled keeps its own length; the others share the rest by their weights. One thread at a time. */
+/* Divides each thread's exact wait totals of one window among the stacks that were sampled from it, or from
+ * like threads. One thread at a time. */
 #pragma once
 
+#include "collect/like_threads.h"
 #include "model/sample_pool.h"
 #include "model/sample_set.h"
 #include "model/wait.h"
@@ -19,10 +20,18 @@ struct sample_set *wait_ledger_set(struct wait_ledger *ledger);
 void wait_ledger_add_wait(struct wait_ledger *ledger, uint64_t thread_serial, struct sample_key key,
                           struct wait_total part, double weight);
 
+/* After it was added: the wait that the thread is in at the window's end, whose stack is known. */
+void wait_ledger_note_ongoing(struct wait_ledger *ledger, uint64_t thread_serial, struct sample_key key,
+                              uint64_t length_ns);
+
 /* Once for each thread and kind. What no stack explains goes to the stack of `rest`. `is_last` says that none of
  * the thread's waits can follow. */
 void wait_ledger_add_total(struct wait_ledger *ledger, uint64_t thread_serial, struct sample_key rest,
                            struct wait_total total, bool is_last);
+
+/* After its total, for a thread whose missing stacks are due to chance alone. It may then borrow and lend. */
+void wait_ledger_note_likeness(struct wait_ledger *ledger, uint64_t thread_serial, uint32_t kind,
+                               const uint64_t likeness[LIKENESS_COUNT]);
 
 /* For the totals of threads whose last record was lost. */
 void wait_ledger_add_lost(struct wait_ledger *ledger, struct wait_total total);

@@ -107,14 +107,18 @@ static void on_sample(void *context, const struct sample *sample)
     add_part(pass, &pass->next, sample);
 }
 
+static enum marker why_no_stack(struct sample_set *set, const struct sample_origin *origin)
+{
+    return origin->program && origin->program->detail == DETAIL_TOTALS ? MARKER_TOTALS_ONLY
+           : sample_set_counters(set)->lost                            ? MARKER_LOST
+           : sample_set_counters(set)->overflow                        ? MARKER_OVERFLOW
+                                                                       : MARKER_UNSAMPLED;
+}
+
 static struct sample_key key_without_stack(struct sample_set *set, const struct sample_origin *origin, uint32_t kind)
 {
-    enum marker marker = origin->program && origin->program->detail == DETAIL_TOTALS ? MARKER_TOTALS_ONLY
-                         : sample_set_counters(set)->lost                            ? MARKER_LOST
-                         : sample_set_counters(set)->overflow                        ? MARKER_OVERFLOW
-                                                                                     : MARKER_UNSAMPLED;
     return (struct sample_key){.thread = sample_set_add_thread(set, &origin->thread),
-                               .stack = sample_set_add_marker(set, marker),
+                               .stack = sample_set_add_marker(set, why_no_stack(set, origin)),
                                .variant = kind};
 }
 
@@ -136,10 +140,15 @@ static void add_totals(const struct pass *pass, const struct window_ledger *into
     if (stolen_ns && is_ours(pass, into, WAIT_CPU))
         add_stolen(wait_ledger_set(into->ledger), &thread->origin, stolen_ns);
     for (uint32_t kind = 0; kind < WAIT_ENGINE_KINDS; kind++) {
-        if (is_ours(pass, into, kind) && !is_empty(totals.of[kind])) {
-            wait_ledger_add_total(into->ledger, thread->origin.thread_serial,
-                                  key_without_stack(wait_ledger_set(into->ledger), &thread->origin, kind),
-                                  totals.of[kind], thread->exit_ns && thread->exit_ns < into->window.end_ns);
+        if (!is_ours(pass, into, kind) || is_empty(totals.of[kind]))
+            continue;
+        struct sample_set *set = wait_ledger_set(into->ledger);
+        wait_ledger_add_total(into->ledger, thread->origin.thread_serial, key_without_stack(set, &thread->origin, kind),
+                              totals.of[kind], thread->exit_ns && thread->exit_ns < into->window.end_ns);
+        if (totals.of[kind].count && why_no_stack(set, &thread->origin) == MARKER_UNSAMPLED) {
+            uint64_t likeness[LIKENESS_COUNT];
+            like_threads_describe(&thread->origin, likeness);
+            wait_ledger_note_likeness(into->ledger, thread->origin.thread_serial, kind, likeness);
         }
     }
 }
@@ -196,6 +205,9 @@ static void add_ongoing_wait(struct pass *pass, const struct thread_totals *thre
     if (is_ours(pass, &pass->current, WAIT_CPU))
         wait_causes_add_throttled(pass->current.ledger, thread->origin.thread_serial, key, wait, &pass->current.window,
                                   1);
+    if (kept)
+        wait_ledger_note_ongoing(pass->current.ledger, thread->origin.thread_serial, key,
+                                 pass->current.window.end_ns - wait->start_ns);
 }
 
 static void on_listed_thread(void *context, const struct thread_totals *thread)

@@ -133,6 +133,24 @@ def test_threads_that_end_together_keep_their_waits(quartet, processes, note, co
         assert max(filled[tid] for tid in tids) <= (min(gone_ns, batch.end_ns) - batch.start_ns) * 1.005
 
 
+@pytest.mark.alone
+@pytest.mark.parametrize(("count", "mode", "frequency"), [(1500, "processes", 19), (10_000, "threads", 99)])
+def test_the_waits_of_a_crowd_that_wakes_once_a_second_are_under_their_functions(
+    quartet, processes, note, count, mode, frequency
+):
+    """The crowd takes all CPUs for a while as it starts and ends."""
+    target = processes.start_ready(workload("sleepers"), count, mode)
+    recorder = quartet.attach(target, "-F", frequency, period="3s")
+    target.send()
+    target.wait_for_output("done")
+    waits = recorder.stop().samples("offcpu")
+    truth = {function: target.figures[function] for function in ("rest_long", "rest_briefly")}
+    errors = [waits.under(function).total("off_cpu") - time_ns for function, time_ns in truth.items()]
+    misplaced = max(abs(sum(errors)), *map(abs, errors)) / sum(truth.values())
+    note(f"not under the function that waited: {misplaced:.2%} (limit 2%)")
+    assert misplaced < 0.02, waits.describe("off_cpu")
+
+
 @pytest.mark.parametrize("engine", ["bpf", "perf"])
 def test_threads_that_are_too_brief_for_a_sample_are_in_coverage(quartet, engine):
     options = ["--engine", engine, "--profiles", "cpu", "--period", "60s"]

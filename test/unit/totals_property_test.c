@@ -168,6 +168,10 @@ static void stacks_divide_the_exact_totals_of_waits(unsigned seed)
         }
         struct sample_key rest = {.stack = sample_set_add_marker(set, MARKER_UNSAMPLED), .variant = kind};
         wait_ledger_add_total(ledger, thread, rest, total, rand_r(&seed) % 2);
+        if (rand_r(&seed) % 4)
+            wait_ledger_note_likeness(ledger, thread, kind, (uint64_t[]){(thread % 7) << 32, (thread % 2) << 32});
+        if (rand_r(&seed) % 2)
+            wait_ledger_note_ongoing(ledger, thread, rest, rand_r(&seed) % 300000);
         expected[kind].count += total.count;
         expected[kind].blocked_ns += total.blocked_ns;
         expected[kind].runnable_ns += total.runnable_ns;

@@ -122,6 +122,63 @@ static void time_that_no_stack_explains_is_not_given_to_one(void **state UNUSED)
     sample_set_free(set);
 }
 
+static void finish_thread(struct wait_ledger *ledger, uint64_t thread, uint64_t kind_of_thread, struct wait_total total)
+{
+    wait_ledger_add_total(ledger, thread, key_for(wait_ledger_set(ledger), REST), total, false);
+    wait_ledger_note_likeness(ledger, thread, WAIT_TIMER, (uint64_t[]){kind_of_thread << 32, kind_of_thread << 32});
+}
+
+/* Each thread has 990 ms in the first stack and 10 ms in the second. Of every ten, one is sampled in each. */
+static void a_pool_of_lightly_sampled_threads_is_divided_without_bias(void **state UNUSED)
+{
+    struct wait_ledger *ledger = wait_ledger_new(NULL, MIB);
+    for (uint64_t thread = 0; thread < 100; thread++) {
+        bool is_long = thread % 10 == 0;
+        if (thread % 10 < 2)
+            wait_ledger_add_wait(ledger, thread, key_for(wait_ledger_set(ledger), is_long ? FIRST : SECOND),
+                                 (struct wait_total){1, (is_long ? 990 : 10) * NS_PER_MS, 0}, 10);
+        finish_thread(ledger, thread, 1, (struct wait_total){2, NS_PER_S, 0});
+    }
+    struct sample_set *set = wait_ledger_settle(ledger, NS_PER_S);
+    assert_in_range(blocked_under(set, FIRST), 99 * NS_PER_S - 10, 99 * NS_PER_S + 10);
+    assert_in_range(blocked_under(set, SECOND), NS_PER_S - 10, NS_PER_S + 10);
+    assert_int_equal(sample_set_values(set, key_for(set, FIRST))[WAIT_VALUE_COUNT], 100);
+    assert_int_equal(blocked_under(set, REST), 0);
+    sample_set_free(set);
+}
+
+static void only_like_threads_with_like_waits_borrow(void **state UNUSED)
+{
+    struct wait_ledger *ledger = wait_ledger_new(NULL, MIB);
+    add_wait(ledger, FIRST, 100 * NS_PER_MS, 1000);
+    finish_thread(ledger, 1, 1, (struct wait_total){10, NS_PER_S, 0});
+    finish_thread(ledger, 2, 1, (struct wait_total){10, NS_PER_S, 0});
+    finish_thread(ledger, 3, 2, (struct wait_total){10, NS_PER_S, 0});
+    finish_thread(ledger, 4, 1, (struct wait_total){1, NS_PER_S, 0});
+    finish_thread(ledger, 5, 1, (struct wait_total){0, NS_PER_S, 0});
+    struct sample_set *set = wait_ledger_settle(ledger, NS_PER_S);
+    assert_int_equal(blocked_under(set, FIRST), 2 * NS_PER_S);
+    assert_int_equal(blocked_under(set, REST), 3 * NS_PER_S);
+    sample_set_free(set);
+}
+
+static void an_ongoing_wait_stands_for_earlier_ones_unless_it_is_a_stall(void **state UNUSED)
+{
+    struct wait_ledger *ledger = wait_ledger_new(NULL, MIB);
+    for (uint64_t thread = 1; thread <= 2; thread++) {
+        struct sample_key key = key_for(wait_ledger_set(ledger), thread == 1 ? FIRST : SECOND);
+        uint64_t length_ns = (thread == 1 ? 10 : 500) * NS_PER_MS;
+        wait_ledger_add_wait(ledger, thread, key, (struct wait_total){0, length_ns, 0}, 1);
+        wait_ledger_note_ongoing(ledger, thread, key, length_ns);
+        finish_thread(ledger, thread, thread, (struct wait_total){50, NS_PER_S, 0});
+    }
+    struct sample_set *set = wait_ledger_settle(ledger, NS_PER_S);
+    assert_int_equal(blocked_under(set, FIRST), NS_PER_S);
+    assert_int_equal(blocked_under(set, SECOND), NS_PER_S / 2);
+    assert_int_equal(blocked_under(set, REST), NS_PER_S / 2);
+    sample_set_free(set);
+}
+
 static void a_full_ledger_keeps_every_total(void **state UNUSED)
 {
     enum {
@@ -181,6 +238,9 @@ int main(void)
         cmocka_unit_test(each_window_gets_its_own_part_however_late_it_is_read),
         cmocka_unit_test(sure_waits_keep_their_length_and_drawn_ones_share_the_rest),
         cmocka_unit_test(time_that_no_stack_explains_is_not_given_to_one),
+        cmocka_unit_test(a_pool_of_lightly_sampled_threads_is_divided_without_bias),
+        cmocka_unit_test(only_like_threads_with_like_waits_borrow),
+        cmocka_unit_test(an_ongoing_wait_stands_for_earlier_ones_unless_it_is_a_stall),
         cmocka_unit_test(a_full_ledger_keeps_every_total),
         cmocka_unit_test(a_thread_without_a_total_never_has_more_than_the_window),
         cmocka_unit_test(lost_totals_show_as_lost_but_for_the_waits_that_did_arrive),
