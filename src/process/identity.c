@@ -41,7 +41,8 @@ struct process_identity *identity_describe(const struct program *program)
     struct label labels[] = {{"comm", comm}, {"service_name", service_name}};
     struct process_identity *identity = process_identity_new(program->pid, labels, ARRAY_LENGTH(labels));
     if (identity) {
-        identity->has_set_title = is_cut || program->has_set_title || program->title_is_unread;
+        identity->has_set_title =
+            is_cut || program->has_set_title || program->title_is_unread || program->name_is_unchecked;
         identity->is_named = program->is_named;
         identity->is_own_parser = parser_pids_has(program->pid, program->known_since_ns);
         identity->placement = placement_hold(program->placement);

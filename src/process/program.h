@@ -43,7 +43,8 @@ struct program {
     struct program *earlier; /* the one that had this PID before, while samples of it may still be on their way */
     uint32_t parent_pid;
     char comm[TASK_NAME_BYTES];
-    char kernel_comm[TASK_NAME_BYTES]; /* uncut, so it may hold a secret; see title.h */
+    char kernel_comm[TASK_NAME_BYTES];   /* uncut, so it may hold a secret; see title.h */
+    char comm_in_check[TASK_NAME_BYTES]; /* what that was before the latest reading of the title began */
     char *executable_path;
     struct placement *placement;
     atomic_bool is_named;
@@ -59,6 +60,8 @@ struct program {
     uint8_t maps_wanted;   /* the purposes of the next reading of /proc/PID/maps, */
     uint8_t maps_underway; /* and of the one that has begun */
     bool forked;           /* it began as a copy of its parent's program */
+    uint8_t name_checks;   /* since the last sweep */
+    bool name_is_unchecked;
     bool has_set_title;
     bool title_is_unread; /* it was found running, so it may have set one */
     bool changed;

@@ -1,6 +1,7 @@
 """A title is written over a process's arguments, so no more of it than a server's role may reach a batch."""
 
 import gzip
+import re
 import shutil
 
 import pytest
@@ -80,3 +81,13 @@ def test_a_role_that_is_set_late_is_recorded(quartet, processes, tmp_path):
         return {process["title"] for process in listed if process["pid"] == target.pid}
 
     assert recorder.process.wait_until(titles, "the title", 15) == {"postgres: client backend"}
+
+
+def test_a_process_that_keeps_renaming_itself_stays_selected_with_its_whole_name(node, assert_close):
+    node.processes.start_ready(*node.namespace.prefix, workload("titled"), "count")
+    node.start_agent("--comm", "worker *")
+    batch = node.fresh_batch()
+    waits = batch.samples("offcpu")
+    assert {re.sub(r"\d+", "N", sample.labels["comm"]) for sample in waits} == {"worker N"}
+    filled = waits.total("off_cpu") + batch.samples("cpu").total("cpu")
+    assert_close("running plus waiting", filled, batch.duration_ns, 0.005)

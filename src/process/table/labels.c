@@ -7,6 +7,8 @@
 #include "process/table/maps_queue.h"
 
 #define LONGEST_TITLE_PAUSE_NS (600 * NS_PER_S)
+/* Collectors wait for each, and a server may take a new name for every request. */
+#define NAME_CHECKS_PER_SWEEP 3
 
 void labels_renew(struct process_table *table, struct program *program)
 {
@@ -75,17 +77,46 @@ void process_table_relocate(struct process_table *table, uint32_t pid)
         labels_renew(table, program);
 }
 
+void labels_check_name(struct process_table *table, struct program *program)
+{
+    bool is_queued = program->maps_wanted & MAPS_FOR_NAME;
+    if (!program->name_is_unchecked || program->maps_underway & MAPS_FOR_NAME ||
+        (!is_queued && program->name_checks == NAME_CHECKS_PER_SWEEP))
+        return;
+    program->name_checks += !is_queued;
+    memcpy(program->comm_in_check, program->kernel_comm, sizeof(program->comm_in_check));
+    maps_queue_add(table, program, MAPS_FOR_NAME);
+}
+
 bool labels_take_name(struct process_table *table, struct program *program, const char *name)
 {
     if (strncmp(program->kernel_comm, name, TASK_NAME_BYTES - 1) == 0)
         return false;
-    /* Threads keep the name that they were born with, whatever the title has become since. */
-    program->has_set_title |= strcmp(program->comm, program->kernel_comm) != 0;
     snprintf(program->kernel_comm, sizeof(program->kernel_comm), "%s", name);
-    memcpy(program->comm, program->kernel_comm, sizeof(program->comm));
-    if (title_cut_name(program->pid, program->comm))
-        maps_queue_add(table, program, MAPS_FOR_NAME);
-    return true;
+    char cut[TASK_NAME_BYTES];
+    bool may_be_title = title_cut_name(program->pid, memcpy(cut, program->kernel_comm, sizeof(cut)));
+    bool changes = !may_be_title || !program->name_is_unchecked;
+    if (may_be_title)
+        program->name_is_unchecked = true;
+    else
+        memcpy(program->comm, program->kernel_comm, sizeof(program->comm));
+    labels_check_name(table, program);
+    return changes;
+}
+
+static void take_checked_name(struct process_table *table, struct program *program, const struct title *title)
+{
+    bool is_title = title_may_be_in_name(title);
+    /* For good: threads keep the name that they were born with, whatever the title has become since. */
+    program->has_set_title |= is_title;
+    /* A later name may have needed no check. */
+    if (strcmp(program->comm, program->kernel_comm) != 0) {
+        memcpy(program->comm, program->comm_in_check, sizeof(program->comm));
+        if (is_title)
+            title_cut_name(program->pid, program->comm);
+    }
+    program->name_is_unchecked = strcmp(program->comm_in_check, program->kernel_comm) != 0;
+    labels_check_name(table, program);
 }
 
 void process_table_rename(struct process_table *table, uint32_t pid, const char *comm)
@@ -103,23 +134,23 @@ void labels_take_title(struct process_table *table, struct program *program, uns
         program->has_set_title |= title_is_set(title);
         program->title_is_unread = false;
     }
-    /* A name that came during the reading has one of its own to come. */
-    bool is_name_whole =
-        purposes & MAPS_FOR_NAME && !(program->maps_wanted & MAPS_FOR_NAME) && !title_may_be_in_name(title);
-    if (is_name_whole)
-        memcpy(program->comm, program->kernel_comm, sizeof(program->comm));
+    if (purposes & MAPS_FOR_NAME)
+        take_checked_name(table, program, title);
     const char *known = program->identity->title;
     const char *role = purposes & MAPS_FOR_ROLE && known ? title_role_of(program->pid, title) : "";
     bool has_new_role = role[0] && strcmp(role, known) != 0;
     if (has_new_role)
         program->title_pause_ns = 5 * NS_PER_S;
-    if (may_have_set != (program->has_set_title || program->title_is_unread) || is_name_whole || has_new_role)
+    if (may_have_set != (program->has_set_title || program->title_is_unread) || purposes & MAPS_FOR_NAME ||
+        has_new_role)
         labels_renew(table, program);
 }
 
 /* Most processes never change their title, so each look that finds the same one puts the next one further off. */
 void labels_check_title(struct process_table *table, struct program *program, uint64_t now_ns)
 {
+    program->name_checks = 0;
+    labels_check_name(table, program);
     if (!program->identity->title || now_ns - program->title_checked_ns < program->title_pause_ns)
         return;
     if (title_may_have_role(program->pid))

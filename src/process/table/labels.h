@@ -9,9 +9,11 @@ void labels_renew(struct process_table *table, struct program *program);
 void labels_locate_and_decide(struct process_table *table, struct program *program);
 /* Lets the locator look for new names, and passes them on. */
 void labels_follow_places(struct process_table *table, bool awaited_only, uint64_t now_ns);
-/* Takes the kernel's name for it, and returns whether that is new. One that may be a title stays cut until that has
- * been read. */
+/* Takes the kernel's name for it, and returns whether the labels need renewing. A name that may be a title is held back
+ * until that has been read, so that selectors never judge a name which the process did not have. */
 bool labels_take_name(struct process_table *table, struct program *program, const char *name);
+/* Asks for that reading, if one is due. */
+void labels_check_name(struct process_table *table, struct program *program);
 /* From a reading for these purposes. */
 void labels_take_title(struct process_table *table, struct program *program, unsigned purposes,
                        const struct title *title);

@@ -167,8 +167,8 @@ void process_table_fork(struct process_table *table, uint32_t parent_pid, uint32
     child->has_set_title = parent->has_set_title;
     child->title_is_unread = parent->title_is_unread;
     memcpy(child->kernel_comm, parent->kernel_comm, sizeof(child->kernel_comm));
-    if ((parent->maps_wanted | parent->maps_underway) & MAPS_FOR_NAME)
-        maps_queue_add(table, child, MAPS_FOR_NAME);
+    child->name_is_unchecked = parent->name_is_unchecked;
+    labels_check_name(table, child);
     child->detail_is_unsure |= time_ns < parent->detail_since_ns;
     child->sampler_status = parent->sampler_status;
     mappings_inherit(table, child, parent);

@@ -1,6 +1,7 @@
 /* titled ARGUMENT...: after the go, makes its arguments its title and its name, as setproctitle does, and naps in two
  * threads and a child. With "name" as the first, takes the second as its name and leaves the arguments alone.
- * With $NEXT_TITLE, the first thread goes on to that title once the second has started. */
+ * With "count", it is named "worker N" for the Nth of its naps. With $NEXT_TITLE, the first thread goes on to that
+ * title once the second has started. */
 #include <string.h>
 #include <sys/prctl.h>
 
@@ -28,8 +29,22 @@ static void set_title_from_arguments(int argc, char **argv, size_t room)
     set_title(argv[0], room, title);
 }
 
+static void count_naps_in_the_name(void)
+{
+    for (unsigned count = 0;; count++) {
+        char name[32];
+        snprintf(name, sizeof(name), "worker %u", count);
+        prctl(PR_SET_NAME, name);
+        if (!count && puts("ready") > 0)
+            fflush(stdout);
+        sleep_ns(MS / 2);
+    }
+}
+
 int main(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], "count") == 0)
+        count_naps_in_the_name();
     wait_for_go();
     size_t room = (size_t)(argv[argc - 1] - argv[0]) + strlen(argv[argc - 1]);
     if (argc > 2 && strcmp(argv[1], "name") == 0)
