@@ -7,6 +7,12 @@
 #define PYTHON_SEEN_BITS 48
 #define PYTHON_SEEN_EPOCH_SHIFT 36 /* about a minute */
 
+/* A thread's hint is its state or, with this bit, the time at which a search found none. A search cannot be preempted,
+ * so for a while after a miss it covers only the head of the list, where new states go. */
+#define PYTHON_HINT_MISS 1
+#define PYTHON_MISS_NS 1000000000ULL
+#define PYTHON_NEWEST_STATES 256
+
 /* Roughly, the code objects that the host has been sent lately. Each word is an epoch above a set of bits. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -104,15 +110,17 @@ __noinline int python_begin(struct runtime_walk *walk)
         return 0;
     struct runtime_walk *context = walk;
     struct python_chain *chain = python_chain_of(walk);
-    if (!walk->thread_hint || !python_enter_thread(walk, walk->thread_hint)) {
+    uint64_t hint = walk->thread_hint, now_ns = bpf_ktime_get_ns();
+    if (!hint || hint & PYTHON_HINT_MISS || !python_enter_thread(walk, hint)) {
+        bool has_just_missed = hint & PYTHON_HINT_MISS && now_ns - hint < PYTHON_MISS_NS;
         python_start_search(walk);
-        bpf_loop(PYTHON_MAX_SEARCH_STEPS, python_search_loop, &context, 0);
-        walk->thread_hint = chain->frame ? chain->thread : 0;
+        bpf_loop(has_just_missed ? PYTHON_NEWEST_STATES : PYTHON_MAX_SEARCH_STEPS, python_search_loop, &context, 0);
+        walk->thread_hint = chain->frame ? chain->thread : has_just_missed ? hint : now_ns | PYTHON_HINT_MISS;
     }
     if (chain->frame)
         bpf_loop(PYTHON_MAX_FRAMES, python_frame_loop, &context, 0);
     python_finish_chain(walk);
-    chain->epoch = (uint16_t)(bpf_ktime_get_ns() >> PYTHON_SEEN_EPOCH_SHIFT);
+    chain->epoch = (uint16_t)(now_ns >> PYTHON_SEEN_EPOCH_SHIFT);
     bpf_loop(walk->word_count / python_frame_words(python_settings_of(walk)->minor), python_note_loop, &context, 0);
     return 0;
 }
