@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "engine/bpf/bpf_sampler.h"
+#include "engine/bpf/kernel_version.h"
 #include "engine/engine_gaps.h"
 #include "engine/perf/access.h"
 #include "engine/perf/perf_sampler.h"
@@ -18,10 +19,24 @@ struct engine {
     struct profiler_counters counted, counted_earlier;
 };
 
+static struct sampler *open_bpf_sampler(const struct sampler_context *context, bool is_named, struct error *error)
+{
+    static const char danger[] =
+        "a BPF sample can hang this kernel, unless its vendor has taken the fix of Linux 6.1.36 and 6.3.10";
+    if (kernel_can_hang_in_a_sample(kernel_version())) {
+        if (!is_named) {
+            error_set(error, "%s", danger);
+            return NULL;
+        }
+        log_warning(context->config.log, "%s", danger);
+    }
+    return bpf_sampler_new(context, error);
+}
+
 static struct sampler *open_best_sampler(const struct sampler_context *context, struct error *error)
 {
     struct error refusal;
-    struct sampler *sampler = bpf_sampler_new(context, &refusal);
+    struct sampler *sampler = open_bpf_sampler(context, false, &refusal);
     if (sampler)
         return sampler;
     sampler = perf_sampler_new(context, error);
@@ -36,7 +51,7 @@ static struct sampler *open_sampler(const struct sampler_context *context, struc
     if (strcmp(context->config.name, "auto") == 0)
         return open_best_sampler(context, error);
     if (strcmp(context->config.name, "bpf") == 0)
-        return bpf_sampler_new(context, error);
+        return open_bpf_sampler(context, true, error);
     if (strcmp(context->config.name, "perf") == 0)
         return perf_sampler_new(context, error);
     error_set(error, "there is no engine called %s", context->config.name);
