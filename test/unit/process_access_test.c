@@ -191,9 +191,10 @@ static void descriptors_are_few_and_end_with_the_reading_thread(void **state UNU
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_bad_address_fails_and_the_handle_goes_on),
+    /* Reads leave spare threads, and under TSan only the child of a lone thread may start another. */
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_process_is_read_after_its_first_thread_has_exited),
+                                       cmocka_unit_test(a_bad_address_fails_and_the_handle_goes_on),
                                        cmocka_unit_test(another_process_with_the_pid_is_not_read),
-                                       cmocka_unit_test(a_process_is_read_after_its_first_thread_has_exited),
                                        cmocka_unit_test(memory_that_does_not_answer_times_out_until_it_does),
                                        cmocka_unit_test(descriptors_are_few_and_end_with_the_reading_thread)};
     return cmocka_run_group_tests(tests, NULL, NULL);
