@@ -142,6 +142,17 @@ provide_promtool() {
     rm -rf "$folder"
 }
 
+# Installing its package would start a service, so only the program is taken from it.
+provide_nginx() {
+    if command -v nginx >/dev/null || ! command -v apt-get >/dev/null; then
+        return
+    fi
+    local folder=$TOOLS_DIR/nginx
+    mkdir -p "$folder" "$TOOLS_DIR/bin"
+    (cd "$folder" && apt-get download -qq nginx && dpkg-deb --extract nginx_*.deb . && rm nginx_*.deb)
+    ln -sf "$folder/usr/sbin/nginx" "$TOOLS_DIR/bin/nginx"
+}
+
 # Its package would otherwise create a database and leave a service running.
 install_postgresql() {
     compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null && return

@@ -46,6 +46,8 @@ TEST_PACKAGES=(
     libcmocka-dev
     "libglib2.0-0t64|libglib2.0-0"
     libjemalloc2
+    libpostgresql-jdbc-java
+    libpq-dev
     librust-parking-lot-dev
     libtbb-dev
     libtcmalloc-minimal4
@@ -61,6 +63,8 @@ TEST_PACKAGES=(
     php-cli:php
     pypy3:pypy3
     python3-dev
+    python3-gunicorn
+    python3-requests
     python3-venv
     redis-tools:redis-benchmark
     ruby:ruby

@@ -23,7 +23,16 @@ struct system_clock {
 
 void system_clock_init(struct system_clock *system);
 
+/* How far the wall clock is ahead of the samples' scale. */
+static inline uint64_t clock_wall_offset_ns(struct clock *clock)
+{
+    return clock->wall_ns(clock) - clock->now_ns(clock);
+}
+
 /* CLOCK_MONOTONIC as the caller sees it, for measuring how long something took. */
 uint64_t clock_monotonic_ns(void);
 /* The calling thread's CPU time. */
 uint64_t clock_thread_cpu_ns(void);
+
+/* The length of one of the kernel's jiffies. */
+uint64_t clock_tick_ns(void);

@@ -1,6 +1,7 @@
 #include "batch/batch_builder.h"
 
 #include "batch/holder_names.h"
+#include "batch/idle_waits.h"
 #include "batch/lock_coverage.h"
 #include "batch/manifest.h"
 #include "batch/sample_writer.h"
@@ -61,19 +62,23 @@ static void write_offcpu(struct builder *builder, struct sample_writer *writer, 
     if (key.variant == WAIT_OF_TASKS)
         return;
     enum wait_kind kind = wait_classifier_kind(&builder->classifier, writer->set, key);
+    bool is_idle = idle_waits_has(builder->classifier.idle, writer->set, key, kind);
     key.stack = wait_classifier_trim(&builder->classifier, writer->set, key.stack);
     int64_t count = row->values[WAIT_VALUE_COUNT];
     /* A wait is one switch, though its time falls under two kinds. */
     if (kind != WAIT_CPU)
         sample_writer_add(writer, key, (int64_t[PROFILE_MAX_VALUES]){count, row->values[WAIT_VALUE_BLOCKED]},
-                          &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(kind)});
+                          &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(kind),
+                                                       .of[ATTRIBUTE_IDLE] = is_idle ? "true" : "",
+                                                       .of[ATTRIBUTE_PEER] = kind == WAIT_NETWORK ? NULL : ""});
     else
         sample_writer_add(writer, key, (int64_t[PROFILE_MAX_VALUES]){0, row->values[WAIT_VALUE_BLOCKED]},
                           &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(WAIT_CPU),
-                                                       .of[ATTRIBUTE_CAUSE] = CAUSE_THROTTLED});
-    sample_writer_add(writer, key,
-                      (int64_t[PROFILE_MAX_VALUES]){kind == WAIT_CPU ? count : 0, row->values[WAIT_VALUE_RUNNABLE]},
-                      &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(WAIT_CPU)});
+                                                       .of[ATTRIBUTE_CAUSE] = CAUSE_THROTTLED,
+                                                       .of[ATTRIBUTE_PEER] = ""});
+    sample_writer_add(
+        writer, key, (int64_t[PROFILE_MAX_VALUES]){kind == WAIT_CPU ? count : 0, row->values[WAIT_VALUE_RUNNABLE]},
+        &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(WAIT_CPU), .of[ATTRIBUTE_PEER] = ""});
 }
 
 static void write_tasks(struct builder *builder, struct pprof *profile, const struct sample_set *tasks)
@@ -161,6 +166,8 @@ struct batch *batch_build(const struct closed_window *closed, const struct batch
     wait_classifier_init(&builder.classifier, builder.symbols, settings);
     holder_names_init(&builder.holders, &builder.classifier);
     int status = lock_coverage_settle(&builder.classifier, closed, error);
+    if (status == 0 && !(builder.classifier.idle = idle_waits_new(&builder.classifier, closed)))
+        status = error_no_memory(error);
     for (int kind = 0; status == 0 && kind < PROFILE_COUNT; kind++)
         status = closed->sets[kind] ? build_profile(&builder, kind, batch, error) : 0;
 
@@ -168,6 +175,7 @@ struct batch *batch_build(const struct closed_window *closed, const struct batch
     struct profiler_counters latest = profiler_counters_read(counters);
     if (status == 0)
         status = manifest_write(batch, closed, &builder.classifier, &latest, error);
+    idle_waits_free(builder.classifier.idle);
     holder_names_clear(&builder.holders);
     wait_classifier_clear(&builder.classifier);
     frame_symbols_free(builder.symbols);

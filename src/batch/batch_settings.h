@@ -13,5 +13,6 @@ struct batch_settings {
     const char *const *lock_frames; /* globs, beyond the built-in table */
     size_t lock_frame_count;
     uint64_t alloc_interval_bytes;
-    struct lock_calls *lock_calls; /* the batch worker's, which outlasts a batch */
+    struct lock_calls *lock_calls;     /* the batch worker's, which outlasts a batch */
+    struct idle_history *idle_history; /* the same, or NULL */
 };

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "batch/idle_waits.h"
 #include "batch/lock_calls.h"
 #include "model/sample_pool.h"
 #include "model/sample_set.h"
@@ -126,11 +127,13 @@ struct batch_worker *batch_worker_new(const struct batch_worker_config *config, 
     STAILQ_INIT(&worker->jobs);
     struct batch_settings *settings = &worker->config.settings;
     settings->lock_calls = lock_calls_new(settings->lock_frames, settings->lock_frame_count);
-    if (!settings->lock_calls)
+    settings->idle_history = idle_history_new();
+    if (!settings->lock_calls || !settings->idle_history)
         error_no_memory(error);
     else if (worker->progress_fd >= 0 && thread_start(&worker->thread, "quartet-finish", run, worker, error) == 0)
         return worker;
     lock_calls_free(settings->lock_calls);
+    idle_history_free(settings->idle_history);
     file_close(&worker->progress_fd);
     free(worker);
     return NULL;
@@ -146,6 +149,7 @@ void batch_worker_free(struct batch_worker *worker)
     pthread_mutex_unlock(&worker->mutex);
     pthread_join(worker->thread, NULL);
     lock_calls_free(worker->config.settings.lock_calls);
+    idle_history_free(worker->config.settings.idle_history);
     file_close(&worker->progress_fd);
     pthread_cond_destroy(&worker->has_work);
     pthread_mutex_destroy(&worker->mutex);

@@ -95,6 +95,7 @@ int manifest_write(struct batch *batch, const struct closed_window *closed, stru
     if (settings->service_name)
         json_text_field(manifest, "service_name", settings->service_name, &failed);
     json_field(manifest, "labels", labels, &failed);
+    json_field(manifest, "has_idle_labels", json_true(), &failed);
     json_field(manifest, "counters", all_counters, &failed);
     json_field(manifest, "cpu_quotas", quota_list_json(closed, settings, &failed), &failed); /* adds to the coverage */
     json_field(manifest, "coverage", coverage_json(closed, settings, &failed), &failed);

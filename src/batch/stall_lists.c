@@ -1,8 +1,8 @@
 #include "batch/stall_lists.h"
 
 #include "batch/attribute_texts.h"
+#include "batch/idle_waits.h"
 #include "batch/json_fields.h"
-#include "model/frame_traits.h"
 
 #define MAX_LISTED 10
 #define MAX_STACK_NAMES 64
@@ -21,36 +21,22 @@ struct lister {
     bool *failed;
 };
 
-/* A wait for work is known by a function between the leaf and the program's own first frame. */
-static bool is_for_work(const struct lister *lister, const struct entry *entry)
+static const char *peer_of(const struct entry *entry)
 {
-    const struct frame_symbols *symbols = lister->classifier->symbols;
-    if (entry->kind == WAIT_CPU || entry->kind == WAIT_LOCK || entry->kind == WAIT_DISK || entry->kind == WAIT_POLL)
-        return entry->kind == WAIT_POLL;
-    for (uint32_t stack = entry->incident->key.stack; stack != SAMPLE_EMPTY_STACK;
-         stack = sample_set_node(entry->set, stack).caller) {
-        struct frame frame = sample_set_frame(entry->set, sample_set_node(entry->set, stack).frame);
-        size_t line_count;
-        const struct named_line *lines = frame_symbols_find(symbols, frame, &line_count);
-        for (size_t i = 0; frame.source && i < line_count; i++) {
-            struct frame_traits traits =
-                frame_traits_of(frame_symbols_text(symbols, lines[i].function),
-                                frame_symbols_text(symbols, lines[i].file), frame.source->path);
-            if (traits.waits_for_work)
-                return true;
-            if (traits.origin != ORIGIN_KERNEL && !traits.plumbing && !traits.interpreter)
-                return false;
-        }
-    }
-    return false;
+    return entry->kind == WAIT_NETWORK ? sample_set_attribute(entry->set, entry->incident->key, ATTRIBUTE_PEER).text
+                                       : NULL;
 }
 
-/* A thread that slept through the whole window, and not for a lock or a disk, is idle. */
+/* A thread that slept through the whole window may have run out of work, unless a peer owes it a reply. */
 static bool is_stall(const struct lister *lister, const struct entry *entry)
 {
-    bool is_idle = entry->incident->ongoing && entry->incident->start_ns <= lister->closed->window.start_ns &&
-                   entry->kind != WAIT_LOCK && entry->kind != WAIT_DISK && entry->kind != WAIT_CPU;
-    return !is_idle && !is_for_work(lister, entry);
+    const struct incident *incident = entry->incident;
+    struct idle_waits *idle = lister->classifier->idle;
+    if (entry->kind == WAIT_CPU)
+        return !idle_waits_thread_rests(idle, sample_set_thread(entry->set, incident->key.thread));
+    bool slept_through = incident->ongoing && incident->start_ns <= lister->closed->window.start_ns;
+    return !(slept_through && wait_can_be_idle(entry->kind) && !peer_of(entry)) &&
+           !idle_waits_has(idle, entry->set, incident->key, entry->kind);
 }
 
 static json_t *stack_json(const struct lister *lister, const struct entry *entry)
@@ -100,6 +86,8 @@ static json_t *entry_json(const struct lister *lister, const struct entry *entry
     const char *cause = sample_set_attribute(entry->set, incident->key, ATTRIBUTE_CAUSE).text;
     if (cause)
         json_text_field(object, "cause", cause, failed);
+    if (peer_of(entry))
+        json_text_field(object, "peer", peer_of(entry), failed);
     const char *lock = attribute_texts_find(lister->texts, entry->set,
                                             sample_set_attribute(entry->set, incident->key, ATTRIBUTE_LOCK));
     if (entry->kind == WAIT_LOCK && lock[0])

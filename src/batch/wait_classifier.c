@@ -30,8 +30,12 @@ _Static_assert(sizeof(struct row_id) == sizeof(void *) + sizeof(struct sample_ke
 void wait_classifier_init(struct wait_classifier *classifier, const struct frame_symbols *symbols,
                           const struct batch_settings *settings)
 {
-    *classifier = (struct wait_classifier){symbols, settings, HASH_TABLE_OF(struct known_role, function),
-                                           HASH_TABLE_OF(struct known_callee, caller), HASH_SET_OF(struct row_id)};
+    *classifier = (struct wait_classifier){symbols,
+                                           settings,
+                                           HASH_TABLE_OF(struct known_role, function),
+                                           HASH_TABLE_OF(struct known_callee, caller),
+                                           HASH_SET_OF(struct row_id),
+                                           NULL};
 }
 
 void wait_classifier_clear(struct wait_classifier *classifier)
@@ -202,7 +206,8 @@ enum wait_kind wait_classifier_kind(struct wait_classifier *classifier, const st
     struct wait_verdict verdict = wait_classifier_judge(classifier, set, key);
     bool is_inferred = verdict.evidence == WAIT_HAS_NO_STACK &&
                        hash_table_find(&classifier->inferred_locks, &(struct row_id){set, key});
-    return is_inferred ? WAIT_LOCK : verdict.kind;
+    enum awaited awaits = (enum awaited)sample_set_attribute(set, key, ATTRIBUTE_AWAITS).number;
+    return is_inferred ? WAIT_LOCK : wait_kind_awaiting(verdict.kind, awaits);
 }
 
 uint32_t wait_classifier_trim(const struct wait_classifier *classifier, const struct sample_set *set, uint32_t stack)

@@ -22,6 +22,7 @@ struct wait_classifier {
     struct hash_table roles;
     struct hash_table callees;
     struct hash_table inferred_locks;
+    struct idle_waits *idle; /* the builder's, once the kinds are settled */
 };
 
 void wait_classifier_init(struct wait_classifier *classifier, const struct frame_symbols *symbols,

@@ -38,6 +38,7 @@ void kept_stacks_add(struct kept_stacks *stacks, struct kept_key key, const stru
     kept->sample = (struct sample_key){.stack = sample_set_add_stack(stacks->store, sample->stack)};
     sample_attributes_put(stacks->store, &kept->sample, sample);
     kept->wait_start_ns = sample->wait.start_ns;
+    kept->awaits = sample->wait.awaits;
     kept->taken_ns = sample->time_ns;
 }
 

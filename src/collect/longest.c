@@ -12,6 +12,12 @@ static struct incident *shorter(struct incident *shortest, struct incident *othe
     return shortest && shortest->length_ns <= other->length_ns ? shortest : other;
 }
 
+/* An idle thread's waits go on past a window's end or time out, so those compete only with each other. */
+static unsigned group_of(const struct incident *incident)
+{
+    return incident->type != INCIDENT_WAIT ? 0 : incident->ongoing ? 1 : incident->timed_out ? 2 : 0;
+}
+
 static void offer(struct sample_set *set, struct incident incident)
 {
     if (incident.length_ns < SHORTEST_NS)
@@ -21,7 +27,8 @@ static void offer(struct sample_set *set, struct incident incident)
     size_t of_kind = 0, of_stack = 0;
     for (size_t i = 0; i < list->count; i++) {
         struct incident *other = &list->items[i];
-        if (other->type != incident.type || other->key.variant != incident.key.variant)
+        if (other->type != incident.type || other->key.variant != incident.key.variant ||
+            group_of(other) != group_of(&incident))
             continue;
         of_kind++;
         shortest_of_kind = shorter(shortest_of_kind, other);
@@ -41,15 +48,20 @@ static void offer(struct sample_set *set, struct incident incident)
 
 static void offer_part(struct sample_set *set, struct sample_key key, uint64_t from_ns, uint64_t to_ns, uint64_t end_ns)
 {
-    offer(set, (struct incident){.type = INCIDENT_WAIT,
-                                 .key = key,
-                                 .start_ns = from_ns,
-                                 .length_ns = wait_overlap(from_ns, to_ns, 0, end_ns),
-                                 .ongoing = to_ns > end_ns});
+    offer(set,
+          (struct incident){.type = INCIDENT_WAIT,
+                            .key = key,
+                            .start_ns = from_ns,
+                            .length_ns = wait_overlap(from_ns, to_ns, 0, end_ns),
+                            .ongoing = to_ns > end_ns,
+                            .timed_out = sample_set_attribute(set, key, ATTRIBUTE_AWAITS).number == AWAITS_TIMEOUT});
 }
 
 void longest_offer_wait(struct sample_set *set, struct sample_key key, const struct wait *wait, uint64_t end_ns)
 {
+    /* So that no wait for work takes the place of one for a reply. */
+    enum awaited awaits = (enum awaited)sample_set_attribute(set, key, ATTRIBUTE_AWAITS).number;
+    key.variant = awaits == AWAITS_WORK || awaits == AWAITS_PUSH ? WAIT_POLL : wait_kind_awaiting(key.variant, awaits);
     offer_part(set, key, wait->start_ns, wait->woken_ns, end_ns);
     key.variant = WAIT_CPU;
     if (wait_throttled_in(wait, 0, end_ns) > wait_overlap(wait->woken_ns, wait->end_ns, 0, end_ns) / 2)

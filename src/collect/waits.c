@@ -169,7 +169,10 @@ static bool needs_stack(void *context, uint64_t thread_serial, const struct wait
     if (!is_ours(pass, &pass->current, ongoing->kind) || ongoing->start_ns >= pass->current.window.end_ns)
         return false;
     pass->saw_owned_lock |= ongoing->lock_shape;
-    return !kept_stacks_find(pass->collector->waiting, (struct kept_key){thread_serial, ongoing->start_ns});
+    const struct kept_stack *kept =
+        kept_stacks_find(pass->collector->waiting, (struct kept_key){thread_serial, ongoing->start_ns});
+    /* What a socket says can change while its thread sleeps. */
+    return !kept || kept->awaits != ongoing->awaits;
 }
 
 static void on_ongoing_wait(void *context, const struct sample *sample)

@@ -1,8 +1,8 @@
 #include "engine/cpu_count_lag.h"
 
 #include <ctype.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/macros.h"
 
@@ -12,7 +12,5 @@ uint64_t cpu_count_lag_ns(void)
     if (file_read_text(AT_FDCWD, "/sys/devices/system/cpu/nohz_full", tickless, sizeof(tickless)) > 0 &&
         isdigit((unsigned char)tickless[0]))
         return NS_PER_S;
-    struct timespec tick = {0};
-    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-    return (uint64_t)tick.tv_nsec;
+    return clock_tick_ns();
 }

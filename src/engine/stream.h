@@ -6,6 +6,7 @@
 #include "model/alloc_marker.h"
 #include "model/cpu_account.h"
 #include "model/frame.h"
+#include "model/peer_address.h"
 #include "model/wait.h"
 #include "model/window.h"
 #include "process/process_table.h"
@@ -45,6 +46,7 @@ struct sample {
             struct wait wait;
             double weight;     /* how many such waits it stands for; exactly 1 if it was sure to be kept */
             struct frame lock; /* the lock's place in a file's data; no source otherwise */
+            const struct peer_address *peer; /* or NULL */
         };
     };
 };

@@ -31,6 +31,8 @@ enum {
     X(WAIT_REASON,  "wait_reason",  TEXT,   PROFILE_BIT(PROFILE_OFFCPU), KEPT_BY_REPORT) \
     X(IDLE,         "idle",         TEXT,   PROFILE_BIT(PROFILE_OFFCPU), KEPT_BY_SERIES | KEPT_BY_REPORT) \
     X(CAUSE,        "cause",        TEXT,   PROFILE_BIT(PROFILE_OFFCPU), KEPT_BY_SERIES | KEPT_BY_REPORT) \
+    X(PEER,         "peer",         TEXT,   PROFILE_BIT(PROFILE_OFFCPU), KEPT_BY_REPORT) \
+    X(AWAITS,       "(awaits)",     NUMBER, 0,                           0) /* an enum awaited */ \
     X(LOCK,         "lock",         TEXT,   PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_SERIES | KEPT_BY_REPORT) \
     X(HOLDER,       "holder",       TEXT,   PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT) \
     X(HOLDER_STATE, "holder_state", TEXT,   PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT) \

@@ -37,6 +37,7 @@
 #define COMPAT_ENTRY(on_i386, on_arm, number) [on_i386] = (number) + 1,
 /* socketcall, the first select, and ipc */
 #define COMPAT_OWN_ENTRIES [102] = __NR_recvfrom + 1, [82] = __NR_pselect6 + 1, [117] = __NR_semop + 1
+#define COMPAT_SOCKETCALL 102
 #define COMPAT_IPC 117
 #else
 #define COMPAT_ENTRY(on_i386, on_arm, number) [on_arm] = (number) + 1,
@@ -64,6 +65,8 @@ SHARED_INLINE struct wait_call compat_call(struct wait_call call)
     uint16_t operation = (uint16_t)call.arguments[0];
     if (call.number == COMPAT_IPC && operation != SEMOP && operation != SEMTIMEDOP)
         entry = 0;
+    if (call.number == COMPAT_SOCKETCALL) /* its descriptor is in memory */
+        call.arguments[0] = UINT32_MAX;
 #endif
     return (struct wait_call){.number = call.number < 0 ? call.number
                                         : entry         ? entry - 1

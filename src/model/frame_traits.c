@@ -11,12 +11,22 @@
 static const char *const system_modules[] = {
     "libc.so*", "libc-*.so", "libc.musl*", "ld-linux*", "ld-musl*", "ld-2.*", "libpthread*", "libm.so*", "libm-*.so",
     "librt*.so*", "libdl*.so*", "libgcc_s*", "libstdc++*", "libc++*", "libjemalloc*", "libtcmalloc*", "libmimalloc*",
-    "libquartet_alloc*", "[[]vdso]", "linux-vdso*", "[[]uprobes]",
+    "libquartet_alloc*", "[[]vdso]", "linux-vdso*", "[[]uprobes]", "libuv.so*",
+};
+
+/* Clients of servers. Whoever called one is the one to name for its waits. */
+static const char *const client_modules[] = {
+    "libcurl*", "libpq[.-]*", "libmysqlclient*", "libmariadb*", "libhiredis*", "libmemcached*", "libmongoc*",
+    "libodbc*", "libldap*", "liblber*", "libresolv*", "libnss_*", "libssl[.-]*", "libcrypto[.-]*", "libgnutls*",
+    "_psycopg*", "_mysql.*",
 };
 
 static const char *const interpreter_modules[] = {
-    "python*", "libpython*", "libjvm.so", "libjava.so", "libnio.so", "libnet.so", "node", "libnode*", "ruby*",
-    "libruby*", "perl", "libperl*", "php*",
+    "python*", "libpython*", "ruby*", "libruby*", "perl", "libperl*", "php*",
+};
+
+static const char *const threaded_interpreter_modules[] = {
+    "libjvm.so", "libjava.so", "libjli.so", "libnio.so", "libnet.so", "node", "libnode*",
 };
 
 /* For code that is inlined, linked statically or read without its module. */
@@ -41,6 +51,11 @@ static const char *const runtime_names[] = {
     "runtime.*", "runtime/*", "internal/*", "sync.*", "sync/*", "syscall.*", "time.Sleep", "time.Now", "time.Since",
     /* Java */
     "java.*", "javax.*", "jdk.*", "sun.*",
+    /* Java's clients of servers */
+    "org.postgresql.*", "com.mysql.*", "org.mariadb.*", "oracle.jdbc.*", "oracle.net.*", "com.microsoft.sqlserver.*",
+    "com.zaxxer.hikari.*", "org.hibernate.*", "org.springframework.jdbc.*", "org.springframework.web.client.*",
+    "org.springframework.http.client.*", "org.apache.http.*", "org.apache.hc.*", "okhttp3.*", "okio.*",
+    "redis.clients.*", "com.mongodb.*",
 };
 
 /* The first element of each standard import path. */
@@ -58,12 +73,24 @@ static const char *const go_lookalikes[] = {
     "*.cold", "*.[0-9]*", "*.[a-z]*.[A-Z]*.[a-z<]*",
 };
 
-static const char *const work_waits[] = {
+static const char *const work_calls[] = {
     "accept", "accept4", "*_accept4", "epoll_*wait", "sigwait*", "*sigtimedwait*", "*sigsuspend", "pause", "wait4",
-    "waitpid", "waitid", "pthread_join", "__pthread_clockjoin_ex", "background_thread_entry", "runtime.findRunnable",
-    "runtime.stopm", "runtime.sysmon", "runtime.templateThread", "java.util.concurrent.*.getTask",
-    "java.util.concurrent.ForkJoinPool.awaitWork", "tokio::runtime::*::park*", "rayon_core::sleep::*",
-    "bioProcessBackgroundJobs", "ngx_thread_pool_cycle",
+    "waitpid", "waitid", "pthread_join", "__pthread_clockjoin_ex",
+};
+
+static const char *const work_loops[] = {
+    "kthread", "background_thread_entry", "runtime.stopm", "runtime.sysmon", "runtime.templateThread",
+    "*ThreadPoolExecutor.getTask", "java.util.concurrent.ForkJoinPool.awaitWork",
+    "org.apache.tomcat.util.threads.TaskQueue.*", "org.eclipse.jetty.*.idleJobPoll", "tokio::runtime::*::park*",
+    "rayon_core::sleep::*", "bioProcessBackgroundJobs", "ngx_thread_pool_cycle",
+};
+
+static const char *const schedulers[] = {
+    "runtime.findRunnable", "runtime.findrunnable",
+};
+
+static const char *const job_runners[] = {
+    "*ThreadPoolExecutor.runWorker", "_WorkItem.run", "Builtins_*", "v8::Function::Call*", "v8::*Script::Run*",
 };
 
 /* Every suspended goroutine has some of these. */
@@ -73,7 +100,15 @@ static const char *const go_parking[] = {
 };
 
 static const char *const plumbing_files[] = {
-    "*/threading.py", "*/queue.py", "*/selectors.py", "*/socket.py", "/usr/include/*",
+    "*/threading.py", "*/queue.py", "*/selectors.py", "*/socket.py", "*/concurrent/futures/*", "/usr/include/*",
+};
+
+/* Python's clients of servers, below its library or a folder of packages. */
+static const char *const client_files[] = {
+    "ssl.py", "http/client.py", "urllib/*", "xmlrpc/client.py", "smtplib.py", "ftplib.py", "imaplib.py", "urllib3/*",
+    "requests/*", "httpx/*", "httpcore/*", "botocore/*", "boto3/*", "psycopg/*", "psycopg2/*", "pg8000/*",
+    "pymysql/*", "MySQLdb/*", "mysql/connector/*", "sqlalchemy/*", "django/db/*", "redis/*", "pymongo/*",
+    "pymemcache/*", "elastic_transport/*", "grpc/*",
 };
 /* clang-format on */
 
@@ -92,6 +127,22 @@ static bool matches_any(const char *const *globs, size_t count, const char *text
 static bool is_go_library(const char *name, const char *file)
 {
     return MATCHES(go_packages, name) && (text_ends_with(file, ".go") || !MATCHES(go_lookalikes, name));
+}
+
+static bool is_python_client(const char *file)
+{
+    const char *packages = strstr(file, "-packages/"), *library = strstr(file, "/python3");
+    const char *folder_end = packages ? strchr(packages, '/') : library ? strchr(library + 1, '/') : NULL;
+    return folder_end && MATCHES(client_files, folder_end + 1);
+}
+
+static enum work_clue work_clue_of(const char *name)
+{
+    return MATCHES(work_calls, name)    ? WORK_CLUE_CALL
+           : MATCHES(work_loops, name)  ? WORK_CLUE_LOOP
+           : MATCHES(schedulers, name)  ? WORK_CLUE_SCHEDULER
+           : MATCHES(job_runners, name) ? WORK_CLUE_JOB
+                                        : WORK_CLUE_NONE;
 }
 
 static bool is_bracketed(const char *text)
@@ -128,19 +179,23 @@ static enum frame_origin origin_of(const char *name, const char *module)
 
 struct frame_traits frame_traits_of(const char *name, const char *file, const char *module)
 {
+    bool is_python_library = strstr(module, "/lib-dynload/");
     module = text_base_name(module);
+    bool has_own_threads = MATCHES(threaded_interpreter_modules, module);
     enum frame_origin origin = origin_of(name, module);
     enum wait_role role = wait_role_of(name, NULL, 0);
     return (struct frame_traits){
         .origin = origin,
         .plumbing = role != WAIT_ROLE_NONE || MATCHES(system_modules, module) || MATCHES(runtime_names, name) ||
-                    MATCHES(plumbing_files, file) ||
+                    MATCHES(plumbing_files, file) || MATCHES(client_modules, module) || is_python_client(file) ||
                     (origin == ORIGIN_NATIVE && (MATCHES(native_names, name) || is_go_library(name, file))),
-        .interpreter = MATCHES(interpreter_modules, module) || is_java_stub(name, module),
+        .interpreter =
+            has_own_threads || is_python_library || MATCHES(interpreter_modules, module) || is_java_stub(name, module),
         .is_lock = role == WAIT_ROLE_APPLICATION_LOCK,
         .is_internal = name[0] == '_' || strstr(name, "futex") || strcmp(name, "syscall") == 0 || is_unnamed(name) ||
                        MATCHES(go_parking, name),
         .unnamed = is_unnamed(name),
-        .waits_for_work = MATCHES(work_waits, name),
+        .has_own_threads = has_own_threads,
+        .work_clue = work_clue_of(name),
     };
 }

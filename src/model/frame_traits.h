@@ -10,6 +10,15 @@ enum frame_origin {
     ORIGIN_MARKER, /* a bracketed frame, which stands for what could not be kept or named */
 };
 
+/* What a function says about a wait under it; see work_clues.h. */
+enum work_clue {
+    WORK_CLUE_NONE,
+    WORK_CLUE_CALL,      /* one that threads often wait for work in, such as a join */
+    WORK_CLUE_LOOP,      /* where a pool's thread waits for work */
+    WORK_CLUE_SCHEDULER, /* the same, though it watches its tasks' sockets meanwhile */
+    WORK_CLUE_JOB,       /* it runs the user's code, whether or not that has frames */
+};
+
 struct frame_traits {
     enum frame_origin origin;
     bool plumbing;    /* a system library, standard library or allocator: its caller is the one to name */
@@ -17,7 +26,8 @@ struct frame_traits {
     bool is_lock;     /* an application's own lock, which makes plumbing of what it calls */
     bool is_internal; /* means little even where nothing else can be named */
     bool unnamed;
-    bool waits_for_work;
+    bool has_own_threads; /* an interpreter whose threads run the user's code only under WORK_CLUE_JOB or with frames */
+    enum work_clue work_clue;
 };
 
 /* `file` and `module` may be "". */

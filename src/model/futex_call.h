@@ -49,3 +49,26 @@ SHARED_INLINE struct futex_call futex_call_of(const struct wait_call *call)
         .has_timeout = call->arguments[3],
     };
 }
+
+/* A timespec of a 64-bit program. */
+struct futex_timeout {
+    uint64_t seconds;
+    uint64_t nanoseconds;
+};
+
+/* On the scale of `start_ns`, which the wall clock is `wall_offset_ns` ahead of. */
+SHARED_INLINE uint64_t futex_deadline_ns(const struct wait_call *call, struct futex_timeout timeout, uint64_t start_ns,
+                                         uint64_t wall_offset_ns)
+{
+    struct futex_call futex = futex_call_of(call);
+    uint64_t time_ns = timeout.seconds * NS_PER_S + timeout.nanoseconds;
+    return futex.command == FUTEX_COMMAND_WAIT ? start_ns + time_ns
+                                               : time_ns - (futex.uses_wall_clock ? wall_offset_ns : 0);
+}
+
+/* A timer is set a moment before its thread leaves the CPU, and may fire late. The upper bound makes the answer "no"
+ * where the clocks disagree, as in a time namespace. */
+SHARED_INLINE bool futex_timed_out(uint64_t deadline_ns, uint64_t woken_ns)
+{
+    return woken_ns + NS_PER_MS - deadline_ns < 100 * NS_PER_MS;
+}

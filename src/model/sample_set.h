@@ -60,6 +60,7 @@ struct incident {
     } type;
     struct sample_key key;
     bool ongoing;
+    bool timed_out;
     uint64_t start_ns;
     uint64_t length_ns;
     uint64_t cpu_ns;     /* in a run */

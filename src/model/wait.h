@@ -46,6 +46,28 @@ const char *wait_kind_name(enum wait_kind kind);
 #define CAUSE_THROTTLED "throttled"
 #define CAUSE_GC "gc"
 
+/* A thread that is stuck on one of the others is the problem, however quiet it is. */
+SHARED_INLINE bool wait_can_be_idle(uint32_t kind)
+{
+    return kind != WAIT_CPU && kind != WAIT_LOCK && kind != WAIT_DISK && kind < WAIT_KIND_COUNT;
+}
+
+SHARED_INLINE bool wait_is_for_descriptor(uint32_t kind)
+{
+    return kind == WAIT_NETWORK || kind == WAIT_POLL;
+}
+
+/* What an engine found out about a sampled wait. Those up to AWAITS_REPLY come from its sockets; see socket_wait.h. */
+enum awaited {
+    AWAITS_UNKNOWN,
+    AWAITS_WORK,
+    AWAITS_CLIENT, /* which is slow to read */
+    AWAITS_PUSH,   /* work, from a peer */
+    AWAITS_REPLY,
+    AWAITS_TIMEOUT, /* nobody woke it from its futex */
+    AWAITS_INPUT,   /* it reads standard input, which is a pipe or a terminal */
+};
+
 /* One stretch off the CPU: blocked until woken_ns, then runnable. A preempted thread was never blocked. */
 struct wait {
     uint64_t start_ns;
@@ -55,7 +77,8 @@ struct wait {
     uint64_t lock_address; /* the futex, or 0 */
     uint32_t kind;
     uint16_t lock_shape; /* an enum lock_shape */
-    uint16_t has_timeout;
+    uint8_t has_timeout;
+    uint8_t awaits; /* an enum awaited; only in a sample */
     /* Thread ids as the process itself sees them, which is how its locks record them. */
     uint32_t own_tid;
     uint32_t holder_tid; /* when the wait began, or 0 */
@@ -63,6 +86,18 @@ struct wait {
 };
 
 #define WAIT_ONGOING (~0ULL)
+
+SHARED_INLINE bool wait_has_peer(const struct wait *wait)
+{
+    return wait->awaits == AWAITS_REPLY || wait->awaits == AWAITS_PUSH;
+}
+
+/* The kind of a poll that waits for one socket. */
+SHARED_INLINE uint32_t wait_kind_awaiting(uint32_t kind, enum awaited awaits)
+{
+    bool is_for_one = awaits == AWAITS_REPLY || awaits == AWAITS_PUSH || awaits == AWAITS_CLIENT;
+    return kind == WAIT_POLL && is_for_one ? WAIT_NETWORK : kind;
+}
 
 /* From this length on, the time between two waits that blocked counts as a possible stall. */
 #define LONG_RUN_NS (10 * NS_PER_MS)

@@ -51,6 +51,13 @@ SHARED_INLINE enum wait_kind wait_kind_of_fcntl(uint32_t command)
                : WAIT_OTHER;
 }
 
+/* `kind` is the wait's. */
+SHARED_INLINE bool wait_call_reads_input(const struct wait_call *call, uint32_t kind)
+{
+    return kind == WAIT_OTHER && (call->number == __NR_read || call->number == __NR_readv) &&
+           (uint32_t)call->arguments[0] == 0;
+}
+
 /* An enum wait_kind, WAIT_MAYBE_LOCK or WAIT_BY_DESCRIPTOR. */
 SHARED_INLINE unsigned wait_kind_of_call(const struct wait_call *call)
 {

@@ -199,6 +199,7 @@ static void open_window(struct sampler *base, const struct window *window)
         .number = bounds.number,
         .slot = bounds.slot,
     };
+    shared->wall_offset_ns = clock_wall_offset_ns(sampler->parts.context->config.clock);
     shared->plans[(shared->plan_index + 1) % ARRAY_LENGTH(shared->plans)] = plan;
     __atomic_store_n(&shared->plan_index, shared->plan_index + 1, __ATOMIC_SEQ_CST);
     kernel_memory_count_missed(&sampler->parts.loaded, &sampler->parts.context->config);
@@ -316,6 +317,7 @@ static int set_up(struct bpf_sampler *sampler, const struct engine_config *confi
     kernel_source_use_program(symbolizer_kernel_source(config->symbolizer), PROGRAM_FD(loaded, name_address));
     loaded->shared->page_fault_period = page_fault_period(config->alloc_interval_bytes);
     loaded->shared->count_lag_ns = cpu_count_lag_ns();
+    loaded->shared->tick_ns = clock_tick_ns();
     loaded->shared->plans[0].end_ns = CLOCK_NEVER;
     kernel_memory_update(&sampler->memory, loaded, config);
     sampler->parts.rules = kernel_rules_new(loaded, config->counters);

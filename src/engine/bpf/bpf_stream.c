@@ -115,7 +115,12 @@ static void visit_sample(struct bpf_stream *stream, const struct sample_record *
     /* A thread's total ends with its exit. The kernel's work after that is the process's. */
     if (sample.type == SAMPLE_CPU && !sample.origin.thread_serial)
         sample.origin.thread = (struct sample_thread){sample.origin.thread.process, .name = "exited threads"};
-    stack_builder_add_kernel(stream->builder, record->words, record->kernel_depth);
+    size_t kernel_depth = record->kernel_depth;
+    if (sample.type == SAMPLE_WAIT && wait_has_peer(&sample.wait)) {
+        kernel_depth -= RECORD_PEER_WORDS;
+        sample.peer = (const struct peer_address *)&record->words[kernel_depth];
+    }
+    stack_builder_add_kernel(stream->builder, record->words, kernel_depth);
     stack_builder_set_thread_pointer(stream->builder, record->thread_pointer);
     add_sections(stream->builder, record->words + record->kernel_depth, record->section_words);
     if (record->lacks_runtime)

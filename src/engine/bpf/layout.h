@@ -2,12 +2,15 @@
 #pragma once
 
 #include "model/alloc_marker.h"
+#include "model/peer_address.h"
 #include "model/profile_kind.h"
 #include "model/thread_exit.h"
 #include "runtime/table.h"
 #include "unwind/cursor.h"
 
 #define RECORD_KERNEL_FRAMES 64
+/* The last of those, in a wait that has a peer; see programs/sockets.h. */
+#define RECORD_PEER_WORDS (sizeof(struct peer_address) / sizeof(uint64_t))
 #define RECORD_NAME_BYTES 16
 /* Less than the machine's page: most stacks are shallow, and a burst of them must fit in a ring. */
 #define STACK_PAGE_BYTES 1024
@@ -58,7 +61,9 @@ struct shared_state {
     uint64_t pid_namespace;
     uint64_t page_fault_period;
     uint64_t count_lag_ns; /* how old the CPU time of a running thread can be */
-    uint64_t max_serial;   /* no more threads are followed until the host has seen that some have ended */
+    uint64_t tick_ns;
+    uint64_t wall_offset_ns;
+    uint64_t max_serial; /* no more threads are followed until the host has seen that some have ended */
 
     /* Written by the programs, so kept off the cache lines that every context switch reads. */
     uint64_t last_serial __attribute__((aligned(64)));

@@ -19,6 +19,9 @@ static const struct coverage_gap lock_details = {
 static const struct coverage_gap wait_details = {
     PROFILE_BIT(PROFILE_OFFCPU), COVERAGE_PARTIAL,
     "the perf engine has no stacks for preempted threads or for waits of a few microseconds", USE_BPF};
+static const struct coverage_gap peers = {
+    PROFILE_BIT(PROFILE_OFFCPU), COVERAGE_PARTIAL,
+    "the perf engine names no peer, and takes a poll for a reply for a wait for work", USE_BPF};
 static const struct coverage_gap running_interpreter = {
     PROFILE_BIT(PROFILE_CPU) | PROFILE_BIT(PROFILE_ALLOC), COVERAGE_PARTIAL,
     "the perf engine reads Python's frames only from threads that are blocked", USE_BPF};
@@ -298,6 +301,7 @@ void targets_use_table(struct targets *targets, struct thread_table *table)
         standing_gaps_add(targets->config->gaps, &kernel_stacks);
     standing_gaps_add(targets->config->gaps, &lock_details);
     standing_gaps_add(targets->config->gaps, &wait_details);
+    standing_gaps_add(targets->config->gaps, &peers);
     targets_describe(targets, EVENTS_THREADS, thread_table_attributes(targets->config->profiles), table->rings);
 }
 

@@ -205,6 +205,8 @@ static struct thread_snapshot *take(struct snapshot_reader *reader, struct block
     snapshot.wait.kind = classify(thread, &read_more);
     if (read_more)
         snapshot.kind_read_ns = snapshot.stack_read_ns = clock->now_ns(clock);
+    if (wait_call_reads_input(&thread->call, snapshot.wait.kind))
+        snapshot.wait.awaits = AWAITS_INPUT;
     if (thread->call.number == __NR_futex) {
         snapshot.wait.lock_address = thread->call.arguments[0];
         snapshot.wait.lock_shape = lock_shape_of(&thread->call);

@@ -5,6 +5,7 @@
 #include "report/analysis/completeness.h"
 #include "report/analysis/locks.h"
 #include "report/analysis/losses.h"
+#include "report/analysis/peers.h"
 #include "report/analysis/quality.h"
 #include "report/analysis/ranking.h"
 #include "report/analysis/time_budget.h"
@@ -12,6 +13,7 @@
 #include "report/report.h"
 
 #define MAX_LOCKS 100
+#define MAX_PEERS 100
 
 struct function_values {
     int64_t flat;
@@ -235,6 +237,29 @@ static json_t *describe_locks(const struct recording *recording)
     return array;
 }
 
+static json_t *describe_peers(const struct recording *recording)
+{
+    struct catalog *catalog = recording->catalog;
+    peer_list peers = peers_make(recording, MAX_PEERS);
+    json_t *array = json_array();
+    for (size_t i = 0; i < peers.count; i++) {
+        const struct awaited_peer *peer = &peers.items[i];
+        json_t *waiters = json_array();
+        for (size_t w = 0; w < peer->waiters.rows.count; w++) {
+            const struct tally_row *waiter = tally_at(&peer->waiters, w);
+            append(catalog, waiters,
+                   json_pack("{sssIsI}", "name", catalog_text(catalog, peer_waiter_name(waiter)), "pid",
+                             (json_int_t)catalog_process(catalog, peer_waiter_process(waiter))->key.pid, "wait_ns",
+                             (json_int_t)waiter->value));
+        }
+        append(catalog, array,
+               json_pack("{sssIso}", "peer", catalog_text(catalog, peer->address), "wait_ns", (json_int_t)peer->wait_ns,
+                         "waiters", waiters));
+    }
+    peers_clear(&peers);
+    return array;
+}
+
 static json_t *describe_stack(struct catalog *catalog, uint32_t stack)
 {
     json_t *names = json_array();
@@ -276,6 +301,8 @@ static json_t *describe_stalls(struct catalog *catalog, const stall_list *stalls
             set(catalog, object, "cause", text_or_null(catalog, stall->cause));
         if (stall->cpu_ns)
             set(catalog, object, "cpu_ns", json_integer(stall->cpu_ns));
+        if (stall->peer)
+            set(catalog, object, "peer", text_or_null(catalog, stall->peer));
         set(catalog, object, "stack", describe_stack(catalog, stall->stack));
         append(catalog, array, object);
     }
@@ -377,6 +404,7 @@ int report_write_json(struct report *report, FILE *stream, struct error *error)
     set(catalog, root, "task_growth", describe_task_growth(recording));
     set(catalog, root, "locks", describe_locks(recording));
     cause_add_json(recording, root);
+    set(catalog, root, "peers", describe_peers(recording));
     set(catalog, root, "deadlocks", describe_deadlocks(recording));
     set(catalog, root, "longest_waits", describe_stalls(catalog, &recording->longest_waits));
     set(catalog, root, "longest_runs", describe_stalls(catalog, &recording->longest_runs));

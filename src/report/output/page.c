@@ -262,7 +262,7 @@ static void put_stalls(struct page *page, const char *key, const stall_list *sta
     for (size_t i = 0; i < stalls->count; i++) {
         const struct stall *stall = &stalls->items[i];
         PUT_ROW(page, stall->thread, page->stack_numbers[stall->stack], stall->wait, stall->start_ns - page->origin_ns,
-                stall->duration_ns, stall->title, stall->cause, stall->cpu_ns);
+                stall->duration_ns, stall->title, stall->cause, stall->cpu_ns, stall->peer);
     }
     close_array(page);
 }

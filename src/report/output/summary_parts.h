@@ -10,6 +10,7 @@ void summary_print_rankings(struct report *report, uint32_t type, FILE *stream);
 void summary_print_locks(struct report *report, FILE *stream);
 void summary_print_gaps(struct report *report, FILE *stream);
 void summary_print_longest(struct report *report, bool waits, FILE *stream);
+void summary_print_peers(struct report *report, FILE *stream);
 
 /* What follows the ranking of task_wait. */
 void summary_print_task_asides(struct report *report, uint32_t type, FILE *stream);

@@ -245,7 +245,7 @@ static void print_asides(const struct list *list)
         print_functions(list, &work, SHOWN_ASIDES);
     }
     if (idle.total)
-        fprintf(list->stream, "\nIdle, asleep throughout: %s, %s in %s; --idle ranks it with the rest\n",
+        fprintf(list->stream, "\nIdle threads: %s, %s in %s; --idle ranks it with the rest\n",
                 amount(list, idle.total).text, idle.functions.count > 1 ? "the most" : "all",
                 catalog_text(&list->report->catalog, ranking_at(&idle, 0)->name));
     ranking_clear(&work);

@@ -104,10 +104,11 @@ void summary_print_longest(struct report *report, bool waits, FILE *stream)
     for (size_t i = 0; i < MIN(stalls->count, report->chosen_type == NO_TYPE ? SHOWN_STALLS : 10); i++) {
         const struct stall *stall = &stalls->items[i];
         const char *wait = catalog_text(catalog, stall->cause ?: stall->wait);
-        fprintf(stream, "  %8s at %s.%03d  %s%s%s in ", words_duration((double)stall->duration_ns).text,
+        fprintf(stream, "  %8s at %s.%03d  %s%s%s%s%s in ", words_duration((double)stall->duration_ns).text,
                 words_clock(stall->start_ns).text, (int)(stall->start_ns / (int64_t)NS_PER_MS % 1000),
                 words_thread(catalog, stall->thread).text, wait[0] ? ", " : "",
-                strcmp(wait, wait_kind_name(WAIT_CPU)) == 0 ? "runnable" : wait);
+                strcmp(wait, wait_kind_name(WAIT_CPU)) == 0 ? "runnable" : wait, stall->peer ? " to " : "",
+                catalog_text(catalog, stall->peer));
         words_print_callers(stream, catalog, stall->stack);
         if (stall->cpu_ns)
             fprintf(stream, "  (%s on a CPU)", words_duration((double)stall->cpu_ns).text);

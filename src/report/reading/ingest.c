@@ -9,6 +9,8 @@
 #include "pprof/decode.h"
 #include "report/reading/admission.h"
 #include "report/reading/filter.h"
+#include "report/reading/manifest.h"
+#include "report/recording/idleness.h"
 
 #define UNSEEN UINT32_MAX
 /* Deep stacks of deeply inlined locations would let a small file fill the memory. */
@@ -98,7 +100,7 @@ static void parse_labels(struct ingest *ingest, const struct pprof_sample *sampl
     struct report_process_key process = {.pid = NO_ID, .host = ingest->host};
     struct report_thread_key thread = {.tid = NO_ID, .in_base = ingest->recording->is_base};
     uint32_t thread_name = 0;
-    *context = (struct report_context){.wait = NO_WAIT};
+    *context = (struct report_context){.wait = NO_WAIT, .is_judged = manifest_has_idle_labels(ingest->manifest)};
     for (size_t i = 0; i < sample->label_count; i++) {
         const struct pprof_label *label = &sample->labels[i];
         const char *key = pprof_string(ingest->profile, label->key);
@@ -150,6 +152,10 @@ static void survey_threads(struct ingest *ingest)
         if (switches >= 0 && off_cpu >= 0 && labels->context.wait != NO_WAIT) {
             thread->switches[labels->context.wait] += (double)sample.values[switches];
             thread->wait_ns[labels->context.wait] += (double)sample.values[off_cpu];
+            double idle_ns = labels->context.attributes[ATTRIBUTE_IDLE] ? (double)sample.values[off_cpu] : 0;
+            thread->awaits_peer |= idleness_awaits_peer(&labels->context);
+            thread->idle_ns += idle_ns;
+            thread->parked_ns += wait_is_for_descriptor(labels->context.wait) ? 0 : idle_ns;
         }
     }
 }

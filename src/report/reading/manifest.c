@@ -33,6 +33,11 @@ static uint32_t add_process(struct catalog *catalog, const json_t *manifest, con
     return process;
 }
 
+bool manifest_has_idle_labels(const json_t *manifest)
+{
+    return json_is_true(json_object_get(manifest, "has_idle_labels"));
+}
+
 void manifest_add_facts(struct recording *recording, const json_t *manifest)
 {
     uint32_t host = text_of(recording->catalog, manifest, "hostname");
@@ -114,6 +119,8 @@ static void add_stalls(struct recording *recording, const json_t *manifest, cons
         stall.wait = text_of(catalog, entry, "wait");
         stall.cause = text_of(catalog, entry, "cause");
         stall.cpu_ns = MAX(number_of(entry, "cpu_ns"), 0);
+        stall.peer = text_of(catalog, entry, "peer");
+        stall.is_judged = manifest_has_idle_labels(manifest);
         stall.title = text_of(catalog, entry, "title");
         if (is_selected(recording, query, stall.thread, stall.stack))
             catalog->failed |= !insert_stall(stalls, stall);

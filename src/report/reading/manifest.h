@@ -11,3 +11,6 @@ void manifest_add_facts(struct recording *recording, const json_t *manifest);
 
 /* Deadlocks and the longest waits and runs. After the profiles, which tell the modules of their functions. */
 void manifest_add_stalls(struct recording *recording, const json_t *manifest, const struct report_query *query);
+
+/* Accepts NULL. */
+bool manifest_has_idle_labels(const json_t *manifest);

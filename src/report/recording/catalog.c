@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "model/work_clues.h"
 
 struct named_frame {
     uint32_t name;
@@ -138,21 +139,17 @@ static struct report_stack describe_stack(const struct catalog *catalog, const u
 {
     size_t own = find_own_function(catalog, frames, depth);
     struct report_stack stack = {.owner = (uint32_t)(own < depth ? own : find_stand_in(catalog, frames, depth))};
-    bool is_whole = true;
+    struct work_clues clues = {0};
     for (size_t i = 0; i < depth; i++) {
         const struct frame_traits *traits = &catalog_frame(catalog, frames[i])->traits;
-        /* Further out, a worker's loop is just the caller of whatever the work waits for. */
-        stack.waits_for_work |= traits->waits_for_work && i <= own;
+        work_clues_add(&clues, traits);
         if (traits->origin == ORIGIN_MARKER) {
             const char *name = catalog_frame_name(catalog, frames[i]);
             stack.is_lost |= strcmp(name, "[lost]") == 0 || strcmp(name, "[overflow]") == 0;
             stack.lacks_root |= strcmp(name, "[truncated]") == 0 || text_starts_with(name, "[unwind failed");
-            is_whole = false;
         }
     }
-    /* A thread with none of the user's code is a library's or a runtime's housekeeper. */
-    stack.waits_for_work |=
-        own == depth && is_whole && is_user_code(&catalog_frame(catalog, frames[depth - 1])->traits);
+    stack.waits_for_work = work_clues_result(&clues) != WORK_CLUE_NONE;
     return stack;
 }
 

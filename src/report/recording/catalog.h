@@ -68,9 +68,14 @@ struct report_thread {
     double wait_ns[WAIT_KIND_COUNT];
     double switches[WAIT_KIND_COUNT];
     double dormant_ns; /* in windows through which it slept */
+    double idle_ns;    /* labelled so */
+    double parked_ns;  /* the part of that in which it watched no descriptor */
+    bool awaits_peer;
     /* Set once all windows are read. */
     bool is_always_idle;
     bool is_mostly_dormant;
+    bool is_mostly_idle;
+    bool rests;
 };
 
 /* The labels of a sample that a report shows. */
@@ -78,6 +83,7 @@ struct report_context {
     uint32_t thread;
     uint32_t wait;                        /* an enum wait_kind, or NO_WAIT */
     uint32_t dormant;                     /* the thread slept through this window */
+    uint32_t is_judged;                   /* its batch has `idle` on every wait for work */
     uint32_t attributes[ATTRIBUTE_COUNT]; /* the texts of those that are KEPT_BY_REPORT */
 };
 

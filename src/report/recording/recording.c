@@ -7,10 +7,6 @@
 #define CELLS_AT_START 500000
 #define CELLS_OVER_TIME 1500000
 
-#define MOSTLY 0.8
-#define SHORTEST_IDLE_NS 10e6
-#define START_AND_EXIT_NS 100e6
-
 void recording_init(struct recording *recording, struct catalog *catalog)
 {
     *recording = (struct recording){
@@ -192,47 +188,6 @@ void recording_close_window(struct recording *recording)
         close_column(recording);
 }
 
-/* A thread that is stuck on one of the others is the problem, however quiet it is. */
-static bool can_be_idle(uint32_t wait)
-{
-    return wait != WAIT_CPU && wait != WAIT_LOCK && wait != WAIT_DISK && wait != NO_WAIT;
-}
-
-static void judge_thread(struct report_thread *thread)
-{
-    double blocked_ns = 0;
-    uint32_t longest = WAIT_LOCK;
-    for (uint32_t kind = 0; kind < WAIT_KIND_COUNT; kind++) {
-        if (kind == WAIT_CPU)
-            continue;
-        blocked_ns += thread->wait_ns[kind];
-        longest = thread->wait_ns[kind] > thread->wait_ns[longest] ? kind : longest;
-    }
-    /* One wait is all its life, but for the moments that it needs to start and to exit. A CPU sample may catch those,
-     * and on a busy machine it queues for them. */
-    double longest_ns = thread->wait_ns[longest];
-    thread->is_always_idle = can_be_idle(longest) && thread->switches[longest] <= 1 && thread->cpu_samples <= 1 &&
-                             thread->running_ns <= START_AND_EXIT_NS && longest_ns >= SHORTEST_IDLE_NS &&
-                             longest_ns >= 0.99 * blocked_ns &&
-                             longest_ns >= MOSTLY * (blocked_ns + thread->wait_ns[WAIT_CPU]);
-    /* A thread that is busy in the other windows was stalled in the dormant ones, not idle. */
-    thread->is_mostly_dormant =
-        thread->dormant_ns >= MOSTLY * (blocked_ns + thread->wait_ns[WAIT_CPU] + thread->running_ns);
-}
-
-static enum sample_class classify(const struct catalog *catalog, const struct report_context *context, uint32_t stack)
-{
-    const struct report_thread *thread = catalog_thread(catalog, context->thread);
-    if (context->wait != NO_WAIT && thread->is_always_idle)
-        return CLASS_IDLE;
-    if (!can_be_idle(context->wait))
-        return CLASS_PLAIN;
-    if (context->dormant && thread->is_mostly_dormant)
-        return CLASS_IDLE;
-    return context->wait == WAIT_POLL || catalog->stacks.items[stack].waits_for_work ? CLASS_WAIT_FOR_WORK
-                                                                                     : CLASS_PLAIN;
-}
-
 /* A batch cannot know that a thread is idle in all the other windows too. */
 static void drop_idle_stalls(const struct catalog *catalog, stall_list *waits)
 {
@@ -240,8 +195,10 @@ static void drop_idle_stalls(const struct catalog *catalog, stall_list *waits)
     for (size_t i = 0; i < waits->count; i++) {
         const struct stall *stall = &waits->items[i];
         struct report_context context = {.thread = stall->thread,
-                                         .wait = catalog_wait_kind(catalog_text(catalog, stall->wait))};
-        if (classify(catalog, &context, stall->stack) == CLASS_PLAIN)
+                                         .wait = catalog_wait_kind(catalog_text(catalog, stall->wait)),
+                                         .is_judged = stall->is_judged,
+                                         .attributes[ATTRIBUTE_PEER] = stall->peer};
+        if (idleness_classify(catalog, &context, stall->stack) == CLASS_PLAIN)
             waits->items[kept++] = *stall;
     }
     waits->count = kept;
@@ -253,7 +210,7 @@ void recording_finish(struct recording *recording)
         close_column(recording);
     for (uint32_t thread = 0; thread < recording->catalog->threads.count; thread++)
         if (catalog_thread(recording->catalog, thread)->key.tid != NO_ID)
-            judge_thread(catalog_thread(recording->catalog, thread));
+            idleness_judge_thread(catalog_thread(recording->catalog, thread));
     gaps_finish(&recording->gaps);
     if (!recording->keeps_idle_stalls)
         drop_idle_stalls(recording->catalog, &recording->longest_waits);
@@ -269,7 +226,8 @@ enum sample_class recording_class(const struct recording *recording, const struc
     if (recording->catalog->types[series->key.type].is_task_wait)
         return catalog_context(recording->catalog, series->key.context)->attributes[ATTRIBUTE_IDLE] ? CLASS_IDLE
                                                                                                     : CLASS_PLAIN;
-    return classify(recording->catalog, catalog_context(recording->catalog, series->key.context), series->key.stack);
+    return idleness_classify(recording->catalog, catalog_context(recording->catalog, series->key.context),
+                             series->key.stack);
 }
 
 int64_t recording_duration_ns(const struct recording *recording)

@@ -5,17 +5,10 @@
 #include "model/profile_kind.h"
 #include "report/recording/catalog.h"
 #include "report/recording/gaps.h"
+#include "report/recording/idleness.h"
 #include "report/recording/task_counts.h"
 
 #define NO_WINDOW UINT32_MAX
-
-/* Why a value ranks apart from the others of its sample type. The page has the same numbers. */
-enum sample_class {
-    CLASS_PLAIN,
-    CLASS_WAIT_FOR_WORK,
-    CLASS_IDLE,
-    CLASS_COUNT,
-};
 
 struct series {
     struct series_key {
@@ -87,6 +80,8 @@ struct stall {
     uint32_t wait;  /* a text; 0 for a run */
     uint32_t title; /* of the process at the time */
     uint32_t cause;
+    uint32_t peer;
+    bool is_judged; /* as a context is */
     int64_t start_ns;
     int64_t duration_ns;
     int64_t cpu_ns; /* in a run; 0 if the batch does not say */

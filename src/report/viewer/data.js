@@ -179,12 +179,13 @@ export const baseCells = { firstCell: columns[columns.length - 1].endCell, endCe
 
 /**
  * @typedef {{thread: number, stack: number, wait: string, startNs: number, durationNs: number, title: string,
- *   cause: string, cpuNs: number}} Stall
+ *   cause: string, cpuNs: number, peer: string}} Stall
  */
 
 /** @param {number[]} row @returns {Stall} */
-function unpackStall([thread, stack, wait, startNs, durationNs, title, cause, cpuNs]) {
-  return { thread, stack, wait: texts[wait], startNs, durationNs, title: texts[title], cause: texts[cause], cpuNs };
+function unpackStall([thread, stack, wait, startNs, durationNs, title, cause, cpuNs, peer]) {
+  const names = { wait: texts[wait], title: texts[title], cause: texts[cause], peer: texts[peer] };
+  return { thread, stack, startNs, durationNs, cpuNs, ...names };
 }
 
 export const longestWaits = packed.waits.map(unpackStall);

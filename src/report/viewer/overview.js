@@ -8,6 +8,7 @@ import { gapsCard, totalWithGaps, whyEmpty } from "./gaps.js";
 import { heapSites } from "./heap_view.js";
 import { PAGE_FAULT_NOTE, findMeasure, mainMeasures } from "./measures.js";
 import { rankedRow } from "./parts.js";
+import { peersCard } from "./peers_view.js";
 import { addTo, countedColumns, largestFirst, recordedColumns, scanSelection } from "./query.js";
 import { deadlockCards } from "./stalls_view.js";
 import { showStacks, state, update } from "./state.js";
@@ -83,6 +84,6 @@ function qualityLine() {
 }
 
 export function overview() {
-  const rankings = html("div.cards", {}, ...mainMeasures.map(topFunctionsCard), growthCard(), taskGrowthCard());
+  const rankings = html("div.cards", {}, ...mainMeasures.map(topFunctionsCard), peersCard(), growthCard(), taskGrowthCard());
   return [...deadlockCards(false), ...causeCards(), budgetCard(), rankings, gapsCard(), qualityLine()];
 }

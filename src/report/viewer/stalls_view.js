@@ -36,9 +36,9 @@ export function deadlockCards(withStacks) {
 }
 
 /** @param {import("./data.js").Stall} stall @param {boolean} isOpen */
-function stallRow({ thread, stack, wait, startNs, durationNs, title, cause, cpuNs }, isOpen) {
+function stallRow({ thread, stack, wait, startNs, durationNs, title, cause, cpuNs, peer }, isOpen) {
   const activity = cause || waitTitle(wait) || "running";
-  const notes = [cpuNs && `(${duration(cpuNs)} on a CPU)`, title].filter(Boolean).join(" ");
+  const notes = [peer && `→ ${peer}`, cpuNs && `(${duration(cpuNs)} on a CPU)`, title].filter(Boolean).join(" ");
   const { label } = processes[threads[thread].process];
   const summary = html(
     "summary.row.stall",

@@ -3,6 +3,7 @@
 
 #include "engine/bpf/layout.h"
 #include "engine/bpf/programs/kernel.h"
+#include "model/socket_wait.h"
 #include "unwind/rule.h"
 
 enum thread_phase {
@@ -100,6 +101,22 @@ struct stack_copy {
     struct stack_page_record page;
 };
 
+/* How far the inspection of a wait's sockets has come; see sockets.h. */
+struct socket_inspection {
+    uint64_t task;
+    uint64_t registers;
+    uint64_t poll_table;
+    uint64_t peer_socket;
+    uint64_t peer_sent_ago_ns;
+    uint32_t peer_role;
+    uint32_t pointer_count;
+    uint32_t most_items;
+    uint64_t pointers[32]; /* an epoll instance's items, or words of the kernel stack */
+    struct wait_progress wait;
+    struct watched_files files;
+    struct socket_facts facts;
+};
+
 /* Too large for the BPF stack. A program can be interrupted or preempted by another, so each claims one. */
 #define SCRATCH_COUNT 6
 
@@ -117,6 +134,7 @@ struct scratch {
     };
     /* After the sample: the verifier bounds a section's place and its length apart, and needs room for both at most. */
     union {
+        struct socket_inspection sockets; /* before the walk */
         struct runtime_walk runtime;
         struct stack_copy copy; /* once the walk is over */
     };

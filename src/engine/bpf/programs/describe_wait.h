@@ -5,12 +5,18 @@
 #include "model/compat_call.h"
 #include "model/lock_owner.h"
 
-static __always_inline uint32_t file_mode(struct task_struct *task, uint32_t fd)
+static __always_inline struct file *file_of(struct task_struct *task, uint32_t fd)
 {
     struct fdtable *table = task->files->fdt;
     struct file *file = NULL;
     if (fd < table->max_fds)
         bpf_probe_read_kernel(&file, sizeof(file), table->fd + fd);
+    return file;
+}
+
+static __always_inline uint32_t file_mode(struct task_struct *task, uint32_t fd)
+{
+    struct file *file = file_of(task, fd);
     return BPF_CORE_READ(file, f_inode, i_mode);
 }
 

@@ -40,6 +40,7 @@ struct inode {
 
 struct file {
     struct inode *f_inode;
+    void *private_data;
 };
 
 struct fdtable {

@@ -4,6 +4,7 @@
 #include "engine/bpf/programs/cpu_counts.h"
 #include "engine/bpf/programs/cpu_quota.h"
 #include "engine/bpf/programs/describe_wait.h"
+#include "engine/bpf/programs/sockets.h"
 #include "engine/bpf/programs/walk.h"
 
 #define MAX_READ_ATTEMPTS 100000
@@ -105,6 +106,7 @@ static __always_inline void list_waiting(struct bpf_iter__task *context, bool lo
         sample->section_words = sample->lacks_runtime = 0;
         sample->status = start_cursor(sample, task) ? UNWIND_CONTINUE : UNWIND_COMPLETE;
         set_kernel_depth(sample, bpf_get_task_stack(task, sample->words, KERNEL_STACK_BYTES, 0));
+        inspect_sockets(scratch, task);
         bpf_seq_write(context->meta->seq, sample, sample_bytes(sample));
     }
     release_scratch(scratch);

@@ -25,6 +25,8 @@
 #include "engine/bpf/programs/cpu_quota.h"
 #include "engine/bpf/programs/describe_wait.h"
 #include "engine/bpf/programs/holders.h"
+#include "engine/bpf/programs/sockets.h"
+#include "engine/bpf/programs/timeouts.h"
 
 static __always_inline void decide_whether_to_sample(struct cpu_state *cpu, struct thread_state *state,
                                                      const struct wait *wait, const struct window_plan *plan)
@@ -225,6 +227,8 @@ static __always_inline void take_pending_stacks(struct hook hook)
         sample->share_ns = cpu->share_ns;
         sample->threshold_ns = cpu->threshold_ns;
         set_kernel_depth(sample, bpf_get_stack(hook.context, sample->words, KERNEL_STACK_BYTES, 0));
+        inspect_own_sockets(scratch);
+        inspect_own_timeout(scratch);
         sent = !fill_head(&sample->head, task, state, RECORD_WAIT, sample->wait.end_ns) ||
                send_sample(hook, scratch, state, profile, true);
         release_scratch(scratch);

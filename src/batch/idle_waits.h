@@ -1,0 +1,41 @@
+/*
+ * Settles which waits of a window are for work, and so get `idle`. One thread at a time.
+ *
+ * To hide a stall is worse than to rank an idle thread, so a wait is idle only on evidence. The first row that applies
+ * decides:
+ *
+ *   for a CPU, a lock or a disk                       never
+ *   Quartet's own, or a runtime's scheduler           idle
+ *   its sockets have an answer (socket_wait.h)        that answer
+ *   in a pool's loop, or under none of the user's     idle
+ *   code (work_clues.h)
+ *   any other poll, a join, a wait for a child, for   idle, unless the two rows above show that the thread waits for
+ *   a signal or for standard input                    work in another function: then this is part of that work
+ *   its thread is quiet                               idle
+ *   it has no stack                                   as most of the like waits that have one
+ *
+ * A thread is quiet if it spends the window waiting in one function and nobody wakes it: it sleeps on, its waits time
+ * out, or it ticks. A thread that is stuck looks the same, so it must also have been quiet for most of the time that it
+ * has been recorded.
+ */
+#pragma once
+
+#include "batch/wait_classifier.h"
+
+/* How long each thread has been quiet. It outlasts a batch, and holds only the threads of the latest window. */
+struct idle_history;
+
+struct idle_history *idle_history_new(void);
+void idle_history_free(struct idle_history *history); /* accepts NULL */
+
+struct idle_waits;
+
+/* After lock_coverage_settle. NULL when out of memory. */
+struct idle_waits *idle_waits_new(struct wait_classifier *classifier, const struct closed_window *closed);
+void idle_waits_free(struct idle_waits *waits); /* accepts NULL */
+
+/* For the key of a row or of an incident, and the kind that the classifier gave it. */
+bool idle_waits_has(struct idle_waits *waits, const struct sample_set *set, struct sample_key key, enum wait_kind kind);
+
+/* See work_thread_rests. */
+bool idle_waits_thread_rests(const struct idle_waits *waits, const struct sample_thread *thread);

@@ -1,0 +1,104 @@
+"""Whether a wait is for a reply or for work goes by its sockets and its thread's behaviour, never by its call."""
+
+import json
+
+import pytest
+
+from support.paths import QUARTET, workload
+from support.summary import ranked, section
+
+pytestmark = pytest.mark.root
+
+
+def blocked(batches, thread):
+    return batches.samples("offcpu").labelled(thread_name=thread).where(lambda sample: sample.labels["wait"] != "cpu")
+
+
+@pytest.fixture(scope="module")
+def recorded(shared_quartet):
+    """Every thread has been waiting since before the attach."""
+    sockets = shared_quartet.processes.start_ready(workload("socket_waits"), "db.sock")
+    quiet = shared_quartet.processes.start_ready(workload("quiet_threads"))
+    recorder = shared_quartet.attach([sockets, quiet])
+    quiet.send()
+    recorder.fresh_batch()
+    recorder.stop()
+    ports = sockets.figures
+    peers = {"ipv4": f"127.0.0.1:{ports['ipv4']}", "unix": "db.sock"}
+    return recorder, peers | ({"ipv6": f"[::1]:{ports['ipv6']}"} if "ipv6" in ports else {})
+
+
+@pytest.mark.parametrize(
+    ("thread", "family"),
+    [
+        *((f"reply_{call}", "ipv4") for call in ("recv", "read", "poll", "select", "epoll")),
+        *((f"hung_{call}", "ipv4") for call in ("recv", "poll", "upload")),
+        ("reply_ipv6", "ipv6"),
+        ("reply_unix", "unix"),
+        ("hung_unix", "unix"),
+    ],
+)
+def test_a_wait_for_a_reply_has_its_peer_whichever_call_waits(recorded, assert_share, thread, family):
+    recorder, peers = recorded
+    if family not in peers:
+        pytest.skip("needs IPv6 on the loopback")
+    waits = blocked(recorder.batches, thread)
+    replies = waits.labelled(wait="network", peer=peers[family], idle=None)
+    assert_share(thread, replies, waits, "off_cpu", 0.95)
+
+
+@pytest.mark.parametrize("call", ["recv", "poll", "epoll", "unix", "accept"])
+def test_a_servers_wait_for_the_next_request_is_idle(recorded, assert_share, call):
+    waits = blocked(recorded[0].batches, f"server_{call}")
+    assert_share(call, waits.labelled(idle="true", peer=None), waits, "off_cpu", 0.95)
+
+
+def test_a_wait_for_a_peer_that_sends_unasked_is_idle(recorded, assert_share):
+    recorder, peers = recorded
+    waits = blocked(recorder.batches, "subscriber")
+    assert_share("subscriber", waits.labelled(idle="true", peer=peers["ipv4"]), waits, "off_cpu", 0.95)
+
+
+def test_a_wait_for_a_client_that_does_not_read_is_not_idle(recorded, assert_share):
+    waits = blocked(recorded[0].batches, "server_stuck")
+    assert_share("stuck", waits.labelled(wait="network", idle=None, peer=None), waits, "off_cpu", 0.95)
+
+
+def test_time_in_the_run_queue_has_neither_label(recorded):
+    runnable = recorded[0].batches.samples("offcpu").labelled(wait="cpu")
+    assert runnable
+    assert runnable.labelled(idle=None, peer=None) == runnable
+
+
+@pytest.mark.parametrize("thread", ["parked", "times_out", "times_out_wall", "ticks"])
+def test_a_thread_that_nobody_wakes_is_idle_whatever_its_names(recorded, assert_share, thread):
+    batches = recorded[0].batches
+    waits = blocked(batches, thread)
+    assert_share(thread, waits.labelled(idle="true"), waits, "off_cpu", 0.9)
+    listed = [wait for batch in batches[:-1] for wait in batch.manifest["longest_waits"] if wait["wait"] != "cpu"]
+    assert thread not in {wait["thread_name"] for wait in listed}
+
+
+@pytest.mark.parametrize("thread", ["retries", "awaits_result", "answers", "gets_stuck"])
+def test_a_thread_that_is_held_up_is_not_idle(recorded, thread):
+    waits = blocked(recorded[0].batches, thread)
+    assert waits
+    assert not waits.labelled(idle="true")
+
+
+def test_a_poll_is_not_idle_if_its_thread_waits_for_work_elsewhere(recorded, assert_share):
+    waits = blocked(recorded[0].batches, "serves")
+    helper = waits.under("await_helper")
+    assert_share("helper", helper.labelled(idle=None), helper, "off_cpu", 0.9)
+    assert_share("clients", waits.labelled(idle="true"), waits.without(helper), "off_cpu", 0.9)
+
+
+def test_a_peer_that_has_hung_since_before_the_attach_ranks_and_is_a_stall(recorded, processes):
+    recorder, peers = recorded
+    summary = processes.output(QUARTET, "report", "--thread", "hung_poll", recorder.output)
+    assert ranked(summary, "Off-CPU") == ["receive"]
+    assert section(summary, "Waits for a reply")[1].startswith(f"from {peers['ipv4']}: ")
+    assert f"network to {peers['ipv4']} in receive" in section(summary, "Longest waits")[1]
+    report = json.loads(processes.output(QUARTET, "report", "--format=json", "--thread", "hung_poll", recorder.output))
+    assert [thread["idle"] for thread in report["threads"]] == [False]
+    assert report["longest_waits"][0]["peer"] == peers["ipv4"]
