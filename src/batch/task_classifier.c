@@ -1,7 +1,13 @@
 #include "batch/task_classifier.h"
 
-struct task_class task_classify(const struct frame_symbols *symbols UNUSED, const struct sample_set *tasks UNUSED,
+#include <string.h>
+
+#include "batch/goroutine_classifier.h"
+
+struct task_class task_classify(const struct frame_symbols *symbols, const struct sample_set *tasks,
                                 const struct sample_row *row)
 {
+    if (strcmp(sample_set_thread(tasks, row->key.thread)->name, "goroutines") == 0)
+        return goroutine_classify(symbols, tasks, row);
     return (struct task_class){row->key.variant, TASK_AS_READ};
 }

@@ -2,17 +2,8 @@
 #pragma once
 
 #include "batch/frame_symbols.h"
+#include "batch/task_class.h"
 #include "model/sample_set.h"
-#include "model/wait.h"
-
-struct task_class {
-    enum wait_kind wait;
-    enum {
-        TASK_AS_READ, /* its runtime has said */
-        TASK_IDLE,
-        TASK_NOT_IDLE,
-    } idleness;
-};
 
 struct task_class task_classify(const struct frame_symbols *symbols, const struct sample_set *tasks,
                                 const struct sample_row *row);

@@ -49,6 +49,7 @@ static const char *const native_names[] = {
 static const char *const runtime_names[] = {
     /* Go */
     "runtime.*", "runtime/*", "internal/*", "sync.*", "sync/*", "syscall.*", "time.Sleep", "time.Now", "time.Since",
+    "*.gowrap[0-9]*",
     /* Java */
     "java.*", "javax.*", "jdk.*", "sun.*",
     /* Java's clients of servers */
@@ -143,6 +144,11 @@ static enum work_clue work_clue_of(const char *name)
            : MATCHES(schedulers, name)  ? WORK_CLUE_SCHEDULER
            : MATCHES(job_runners, name) ? WORK_CLUE_JOB
                                         : WORK_CLUE_NONE;
+}
+
+bool frame_is_gos_own(const char *name)
+{
+    return MATCHES(runtime_names, name) || MATCHES(go_packages, name);
 }
 
 static bool is_bracketed(const char *text)

@@ -30,5 +30,8 @@ struct frame_traits {
     enum work_clue work_clue;
 };
 
+/* For a function that is known to be Go: whether it is the runtime's or the standard library's. */
+bool frame_is_gos_own(const char *name);
+
 /* `file` and `module` may be "". */
 struct frame_traits frame_traits_of(const char *name, const char *file, const char *module);

@@ -14,6 +14,8 @@
 #define SPENDING_NS (5.0 * NS_PER_S)
 #define FULL_NS (8 * SPENDING_NS)
 
+#define FIRST_COST_NS NS_PER_MS
+
 #define FEWEST_TASKS 16
 /* A reading's fixed cost is then a small part of the whole. */
 #define USUAL_TASKS 128
@@ -63,13 +65,12 @@ static size_t next_quota(size_t quota, double pause_ns, double shortest_ns, doub
 uint64_t task_pace_next_ns(struct task_pace *pace, const struct task_budget *budget, uint64_t cpu_ns, double share,
                            uint64_t window_ns)
 {
-    /* One dear reading, as the first is, says little of the next. The credit has paid for it all the same. */
-    double cost_ns = (double)MIN(pace->cost_ns, cpu_ns);
-    pace->cost_ns = cpu_ns;
+    /* A few dear readings, as when tasks are first met, say little of the next, and one long turn would outweigh all
+     * the others. The credit has paid for them all the same. */
+    pace->cost_ns = MIN(cpu_ns, pace->cost_ns ? pace->cost_ns + pace->cost_ns / 4 : FIRST_COST_NS);
+    double cost_ns = (double)pace->cost_ns;
     double rate = fmax(budget->credit_ns / SPENDING_NS, income_of(budget) / 2) * share;
     double pause_ns = cost_ns / rate, shortest_ns = (double)NS_PER_S / budget->frequency_hz;
-    if (cost_ns > 0)
-        pace->quota =
-            next_quota(task_pace_quota(pace), pause_ns, shortest_ns, (double)window_ns / READINGS_IN_A_WINDOW);
+    pace->quota = next_quota(task_pace_quota(pace), pause_ns, shortest_ns, (double)window_ns / READINGS_IN_A_WINDOW);
     return (uint64_t)fmax(pause_ns, shortest_ns);
 }

@@ -20,7 +20,7 @@ uint64_t task_budget_debt_ns(const struct task_budget *budget);
 
 /* How one program is read. All zeros before its first reading. */
 struct task_pace {
-    uint64_t cost_ns; /* of the last reading */
+    uint64_t cost_ns; /* what a reading is expected to take */
     size_t quota;
 };
 

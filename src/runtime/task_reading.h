@@ -17,7 +17,8 @@ struct suspended_task {
     enum wait_kind wait; /* names on the stack can correct this and the next; see batch/task_classifier.h */
     bool is_idle;        /* it waits for work, or is the runtime's own */
     const char *reason;  /* in the runtime's words, and one of few; or NULL */
-    /* Where the runtime can tell: it is as old as the recording, or a minute old; and so is this one wait. */
+    const char *peer;    /* as peer_address_format gives it, for a connection that the program opened; or NULL */
+    /* Where the runtime can tell: whether it, and this one wait, have lasted long or for most of the recording. */
     bool is_old;
     bool has_old_wait;
 };

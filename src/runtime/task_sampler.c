@@ -147,7 +147,9 @@ static uint64_t shortest_turn_ns(const struct task_sampler *sampler)
 static void plan_turn(struct task_sampler *sampler, struct source *source, uint64_t turn_ns)
 {
     uint64_t now_ns = now_of(sampler), start_ns = MAX(source->turn_end_ns, now_ns);
-    source->turn_ns = turn_ns;
+    /* A reading that came late leaves a hole, and a busy machine is no time to lose sight of. */
+    uint64_t hole_start_ns = source->turn_end_ns ? MAX(source->turn_end_ns, sampler->window.start_ns) : start_ns;
+    source->turn_ns = turn_ns + start_ns - MIN(hole_start_ns, start_ns);
     source->turn_end_ns = start_ns + turn_ns;
     source->due_ns = start_ns + (uint64_t)(random_fraction(&sampler->random_state) * (double)turn_ns);
 }

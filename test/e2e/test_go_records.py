@@ -38,7 +38,7 @@ def test_a_convoy_with_profiling_off_is_not_measured(quartet):
     batches, _ = record(quartet, "convoy")
     (gap,) = gaps(batches, "lock", "sync.Mutex", state="none")
     assert "SetMutexProfileFraction" in gap["remedy"]
-    assert gaps(batches, "offcpu", "goroutines' waits", state="partial")
+    assert batches.samples("offcpu").under("main.quote").labelled(wait="lock").total("task_wait")
     assert not batches.coverage(profile="alloc")
 
 

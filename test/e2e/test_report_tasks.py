@@ -30,7 +30,7 @@ def service(tmp_path):
     for seq in range(5):
         rows = [
             tasks("main.readConfig", 30, "lock", wait_reason="sync.Mutex.Lock"),
-            tasks("main.callBackend", 2.5, "network", wait_reason="IO wait"),
+            tasks("main.callBackend", 2.5, "network", wait_reason="IO wait", peer="10.0.0.7:5432"),
             tasks("main.worker", 100_000, idle="true"),
             tasks("main.subscribe", 100 + 50 * seq, idle="true"),
             (["main.main", "libc`nanosleep"], [10, PERIOD_NS, 0], thread(101, "shop") | {"wait": "timer"}),
@@ -47,7 +47,7 @@ def test_the_summary_ranks_tasks_apart_from_threads_and_leaves_out_the_idle(repo
     text = report(service)
     assert section(text, "Task waits")[1:] == [
         "92.3% 1500 s main.readConfig 30 tasks: lock (sync.Mutex.Lock); from main.serve",
-        "7.7% 125 s main.callBackend 2.5 tasks: network (IO wait); from main.serve",
+        "7.7% 125 s main.callBackend 2.5 tasks: network (10.0.0.7:5432); from main.serve",
         "Idle: 100200 tasks, the most in main.worker; --idle ranks them with the rest",
     ]
     assert section(text, "Off-CPU")[0] == "Off-CPU: 50.0 s"

@@ -1,5 +1,6 @@
 #include "fake_process.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 #include "base/text.h"
@@ -17,8 +18,10 @@ void fake_process_set(const uint8_t *bytes, size_t size)
 static bool read_memory(uint64_t address, void *bytes, size_t count)
 {
     uint64_t offset = address - FAKE_BASE;
-    if (offset > memory_bytes || count > memory_bytes - offset)
+    if (offset > memory_bytes || count > memory_bytes - offset) {
+        errno = EFAULT;
         return false;
+    }
     memcpy(bytes, memory + offset, count);
     return true;
 }
@@ -34,6 +37,16 @@ bool __wrap_process_access_read(struct process_access *access, uint64_t address,
 bool __wrap_process_access_read(struct process_access *access UNUSED, uint64_t address, void *bytes, size_t count)
 {
     return read_memory(address, bytes, count);
+}
+
+typeof(process_access_read_ranges) __wrap_process_access_read_ranges;
+bool __wrap_process_access_read_ranges(struct process_access *access UNUSED, const struct memory_range *ranges,
+                                       size_t range_count, void *bytes)
+{
+    for (size_t i = 0, at = 0; i < range_count; at += ranges[i++].bytes)
+        if (!read_memory(ranges[i].address, (char *)bytes + at, ranges[i].bytes))
+            return false;
+    return true;
 }
 
 size_t __wrap_process_access_read_resident(struct process_access *access, uint64_t address, void *bytes, size_t count);

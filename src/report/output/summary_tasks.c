@@ -19,31 +19,33 @@ static struct words count_words(const struct recording *recording, uint32_t type
     return words;
 }
 
-/* That of most of the function's time, or 0. */
-static uint32_t find_reason(const struct report *report, uint32_t type, uint32_t function, int64_t total)
+/* The attribute's value for most of the function's time, or 0. */
+static uint32_t find_usual(const struct report *report, enum attribute attribute, uint32_t type, uint32_t function,
+                           int64_t total)
 {
     const struct recording *recording = &report->recording;
     const struct catalog *catalog = recording->catalog;
-    struct tally reasons = TALLY(&recording->catalog->failed);
+    struct tally values = TALLY(&recording->catalog->failed);
     for (size_t i = 0; i < recording->series.count; i++) {
         const struct series *series = recording_series(recording, i);
         if (series->key.type == type && catalog_stack_owner(catalog, series->key.stack)->key.name == function &&
             (report->config.ranks_idle || recording_class(recording, series) == CLASS_PLAIN))
-            tally_add(&reasons, catalog_context(catalog, series->key.context)->attributes[ATTRIBUTE_WAIT_REASON],
-                      series->value);
+            tally_add(&values, catalog_context(catalog, series->key.context)->attributes[attribute], series->value);
     }
-    tally_sort(&reasons);
-    bool has_one = reasons.rows.count && tally_at(&reasons, 0)->value > total / 2;
-    uint32_t reason = has_one ? (uint32_t)tally_at(&reasons, 0)->key : 0;
-    tally_clear(&reasons);
-    return reason;
+    tally_sort(&values);
+    bool has_one = values.rows.count && tally_at(&values, 0)->value > total / 2;
+    uint32_t usual = has_one ? (uint32_t)tally_at(&values, 0)->key : 0;
+    tally_clear(&values);
+    return usual;
 }
 
 struct words summary_task_note(const struct report *report, uint32_t type, uint32_t function, int64_t wait_ns,
                                const char *kinds)
 {
     struct words note;
-    const char *reason = catalog_text(&report->catalog, find_reason(report, type, function, wait_ns));
+    const char *reason =
+        catalog_text(&report->catalog, find_usual(report, ATTRIBUTE_PEER, type, function, wait_ns)
+                                           ?: find_usual(report, ATTRIBUTE_WAIT_REASON, type, function, wait_ns));
     bool has_reason = reason[0] && !strstr(kinds, reason);
     snprintf(note.text, sizeof(note.text), "%.30s%s%.80s%s%.60s%s", count_words(&report->recording, type, wait_ns).text,
              kinds[0] ? ": " : "", kinds, has_reason ? " (" : "", has_reason ? reason : "", has_reason ? ")" : "");

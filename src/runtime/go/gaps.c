@@ -28,7 +28,8 @@ const struct coverage_gap go_gaps[GO_GAPS] = {
                              "Import net/http/pprof, and do not set runtime.MemProfileRate to 0"},
     [GO_GAP_C_ALLOCATION] = {ALLOC, COVERAGE_PARTIAL, "what its C code allocates; only the Go heap is shown", NULL},
     [GO_GAP_LOCKS] = {LOCK, COVERAGE_NONE,
-                      "goroutines' waits for sync.Mutex and sync.RWMutex, since Go's block and mutex profiles are off",
+                      "the holders and counts of waits for sync.Mutex and sync.RWMutex, since Go's block and mutex "
+                      "profiles are off; the waiting goroutines are in task_wait",
                       "Call " BLOCK_PROFILE " and " MUTEX_PROFILE " in the program"},
     [GO_GAP_WAITERS] = {LOCK, COVERAGE_PARTIAL,
                         "which functions waited for Go's locks, since its block profile is off; the delay and the "
@@ -43,9 +44,12 @@ const struct coverage_gap go_gaps[GO_GAPS] = {
          "which functions held Go's locks, since its mutex profile is off; the delay and the waiters are "
          "shown",
          "Call " MUTEX_PROFILE " in the program"},
-    [GO_GAP_GOROUTINE_WAITS] = {OFFCPU, COVERAGE_PARTIAL,
-                                "goroutines' waits for the network, channels, timers and locks, which block no thread",
-                                "Go's own goroutine profile, at /debug/pprof/goroutine, shows where they wait"},
+    [GO_GAP_UNKNOWN_GOROUTINES] = {OFFCPU, COVERAGE_PARTIAL,
+                                   "goroutines' waits, since Quartet does not know how this release of Go lists them",
+                                   KNOWN_RELEASES ", or use a newer Quartet"},
+    [GO_GAP_UNREADABLE_GOROUTINES] = {OFFCPU, COVERAGE_PARTIAL,
+                                      "goroutines' waits, since the process's memory may not be read",
+                                      "Run Quartet with sudo, or give it CAP_SYS_PTRACE"},
 
     [GO_GAP_ENDED] = {0, COVERAGE_PARTIAL,
                       "the Go program's last moments, since its records ended with it, after their last reading", NULL},

@@ -14,7 +14,8 @@ enum go_gap {
     GO_GAP_WAITERS,
     GO_GAP_QUEUED_WAITERS,
     GO_GAP_HOLDERS,
-    GO_GAP_GOROUTINE_WAITS,
+    GO_GAP_UNKNOWN_GOROUTINES,
+    GO_GAP_UNREADABLE_GOROUTINES,
     GO_STANDING_GAPS,
 
     /* These are of one window, and for the profile in which they are found. */

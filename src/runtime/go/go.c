@@ -1,8 +1,14 @@
 /* Go. Its frames are native ones, with unwind rules and symbols from its own table; what is left for a runtime to do is
- * to report the records of allocations and waits that the program keeps of itself. */
+ * to report the records of allocations and waits that the program keeps of itself, and its suspended goroutines. */
 #include <errno.h>
 
+#include "runtime/go/goroutines.h"
 #include "runtime/go/watcher.h"
+
+struct go {
+    struct runtime base;
+    struct goroutines *goroutines; /* NULL if they are not read */
+};
 
 static void *shared_new(const struct runtime_context *context)
 {
@@ -37,24 +43,43 @@ static struct runtime_module *analyse(struct runtime_context *context UNUSED, st
 
 static void destroy_runtime(struct attachment *attachment)
 {
+    goroutines_free(((struct go *)attachment)->goroutines);
     free(attachment);
+}
+
+static bool follow(struct runtime_context *context, const struct runtime_candidate *candidate, struct go *go)
+{
+    const struct go_variables *variables = &((const struct go_module *)candidate->module)->variables;
+    const struct mapping *mapping = candidate->mapping;
+    if (variables->goroutines &&
+        !(go->goroutines = goroutines_new(context, variables, mapping->module->source, mapping->bias)))
+        return false;
+    return go_watcher_add(context->shared, candidate, &go->base);
 }
 
 static enum runtime_verdict attach(struct runtime_context *context, const struct runtime_candidate *candidate,
                                    struct runtime **runtime)
 {
-    struct runtime *go = calloc(1, sizeof(*go));
+    struct go *go = calloc(1, sizeof(*go));
+    if (!go)
+        return RUNTIME_NOT_READY;
+    go->base.attachment.destroy = destroy_runtime;
     /* Go's runtime does not run on in a fork, whose records are its parent's. A fork of a Go program is about to exec.
      */
-    if (go && candidate->is_inherited && candidate->mapping->module == candidate->program->executable)
-        go->alloc_source = ALLOC_SOURCE_GO;
-    if (!go || (!candidate->is_inherited && !go_watcher_add(context->shared, candidate, go))) {
-        free(go);
+    if (candidate->is_inherited && candidate->mapping->module == candidate->program->executable)
+        go->base.alloc_source = ALLOC_SOURCE_GO;
+    if (!candidate->is_inherited && !follow(context, candidate, go)) {
+        destroy_runtime(&go->base.attachment);
         return RUNTIME_NOT_READY;
     }
-    go->attachment.destroy = destroy_runtime;
-    *runtime = go;
+    *runtime = &go->base;
     return RUNTIME_ATTACHED;
+}
+
+static enum task_verdict read_tasks(struct runtime *runtime, struct task_reading *reading)
+{
+    struct goroutines *goroutines = ((struct go *)runtime)->goroutines;
+    return goroutines ? goroutines_read(goroutines, reading) : TASKS_UNUSED;
 }
 
 static void first_read(struct runtime *runtime)
@@ -77,4 +102,7 @@ const struct runtime_ops go_runtime = {
     .attach = attach,
     .first_read = first_read,
     .add_records = add_records,
+    .read_tasks = read_tasks,
+    .tasks_name = "goroutines",
+    .always_has_tasks = true,
 };

@@ -74,11 +74,12 @@ static bool has_allocations(const struct go_process *process)
 
 static unsigned find_gaps(const struct go_process *process)
 {
-    unsigned gaps = 1U << GO_GAP_GOROUTINE_WAITS | (process->target.table ? 0 : 1U << GO_GAP_UNKNOWN_TABLE);
+    unsigned gaps = (process->target.table ? 0 : 1U << GO_GAP_UNKNOWN_TABLE) |
+                    (process->variables.goroutines ? 0 : 1U << GO_GAP_UNKNOWN_GOROUTINES);
     if (!has_known_records(process))
         return gaps | 1U << GO_GAP_UNKNOWN_RECORDS;
     if (process->is_unreadable)
-        return gaps | 1U << GO_GAP_UNREADABLE;
+        return gaps | 1U << GO_GAP_UNREADABLE | 1U << GO_GAP_UNREADABLE_GOROUTINES;
     if (process->rates[MEMORY] <= 0)
         gaps |= 1U << GO_GAP_SAMPLING_OFF;
     else if (process->variables.has_own_c && !process->is_library)

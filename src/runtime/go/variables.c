@@ -48,6 +48,42 @@ static uint64_t find_sampling_rate(const struct elf_file *file, const struct go_
     return is_before_1_20 ? references_of(file, table, users[0]).addresses[1] : 0;
 }
 
+/* forEachG takes a lock, and then loads the slice's pointer and length. */
+static uint64_t find_goroutines(const struct elf_file *file, const struct go_table *table)
+{
+    struct references references = references_of(file, table, "runtime.forEachG");
+    const uint64_t *loads = references.addresses + 1;
+    return loads[1] + sizeof(uint64_t) == loads[0] ? loads[1] : loads[0];
+}
+
+static uint64_t find_wait_reasons(const struct elf_file *file, const struct go_table *table)
+{
+    /* Without inlining it is in the second. */
+    static const char *const users[] = {"runtime.goroutineheader", "runtime.waitReason.String"};
+    for (size_t user = 0; user < ARRAY_LENGTH(users); user++) {
+        struct references references = references_of(file, table, users[user]);
+        for (size_t i = 0; i < references.count; i++) {
+            /* The pointers may be left to relocations, so the lengths must tell. */
+            uint64_t strings[3][2];
+            if (elf_file_read_address(file, references.addresses[i], strings, sizeof(strings)) == 0 && !strings[0][1] &&
+                strings[1][1] == strlen("GC assist marking") && strings[2][1] == strlen("IO wait"))
+                return references.addresses[i];
+        }
+    }
+    return 0;
+}
+
+static void find_scheduler(const struct elf_file *file, const struct go_table *table, struct go_variables *variables)
+{
+    static const char *const growers[] = {"runtime.morestack", "runtime.morestack_noctxt"};
+    struct go_function function;
+    for (size_t i = 0; i < ARRAY_LENGTH(growers); i++)
+        variables->stack_growers[i] = go_table_find_function(table, growers[i], &function) ? function.start : 0;
+    variables->wait_reasons = find_wait_reasons(file, table);
+    variables->goroutines = variables->wait_reasons ? find_goroutines(file, table) : 0;
+    variables->code = go_table_code(table);
+}
+
 unsigned go_release_of(const char *version)
 {
     /* A build from between two releases may have the records of either. */
@@ -108,6 +144,7 @@ struct go_variables go_variables_find(const struct elf_file *file, const struct 
     variables.block_rate = references_of(file, table, "runtime.blockevent").addresses[0];
     variables.mutex_rate =
         references_of(file, table, variables.release < 27 ? "sync.event" : "runtime.mutexevent").addresses[0];
+    find_scheduler(file, table, &variables);
     variables.has_own_c = go_table_has_name(table, is_own_bridge_to_c);
     return variables;
 }

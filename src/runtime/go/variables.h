@@ -22,6 +22,10 @@ struct go_variables {
     /* The heads of the lists of records are among these. A list's first record says which it is. */
     uint64_t candidates[GO_MAX_CANDIDATES];
     size_t candidate_count;
+    uint64_t goroutines;       /* allgs; it is set only with the next */
+    uint64_t wait_reasons;     /* waitReasonStrings */
+    uint64_t stack_growers[2]; /* the two forms of morestack */
+    struct elf_range code;
     /* Some code, which tells whether a process still runs this file. */
     uint64_t witness;
     uint8_t witness_bytes[128];

@@ -1,0 +1,224 @@
+// Goroutines that wait in known ways, and time themselves. It imports nothing for profiling.
+//
+//	go_tasks waits SECONDS [CROWD [scattered]]   400 goroutines take turns at each kind of wait, beside idle ones
+//	go_tasks service                             requests that are held up, beside the usual idle goroutines
+package main
+
+import (
+	"fmt"
+	"io"
+	"math/rand"
+	"net"
+	"net/http"
+	"os"
+	"runtime"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const clients = 400
+
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+//go:noinline
+func queueForLock(pause time.Duration, _ net.Conn) {
+	var lock sync.Mutex
+	lock.Lock()
+	time.AfterFunc(pause, lock.Unlock)
+	lock.Lock()
+}
+
+//go:noinline
+func receiveResult(pause time.Duration, _ net.Conn) { <-time.After(pause) }
+
+//go:noinline
+func awaitHelpers(pause time.Duration, _ net.Conn) {
+	var group sync.WaitGroup
+	group.Add(1)
+	time.AfterFunc(pause, group.Done)
+	group.Wait()
+}
+
+// Nothing in a runtime.g tells this one from the next.
+//
+//go:noinline
+func backOff(pause time.Duration, _ net.Conn) { time.Sleep(pause) }
+
+//go:noinline
+func keepPace(pause time.Duration, _ net.Conn) { time.Sleep(2 * pause) }
+
+//go:noinline
+func callBackend(pause time.Duration, backend net.Conn) {
+	message := []byte{byte(pause / time.Millisecond)}
+	_, err := backend.Write(message)
+	must(err)
+	_, err = backend.Read(message)
+	must(err)
+}
+
+//go:noinline
+func readRequest(client net.Conn, message []byte) bool {
+	_, err := client.Read(message)
+	return err == nil
+}
+
+func answer(client net.Conn) {
+	for message := make([]byte, 1); readRequest(client, message); client.Write(message) {
+		time.Sleep(time.Duration(message[0]) * time.Millisecond)
+	}
+}
+
+func listen() net.Listener {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(err)
+	return listener
+}
+
+func acceptClients(listener net.Listener) {
+	for {
+		client, err := listener.Accept()
+		must(err)
+		go answer(client)
+	}
+}
+
+func dial(listener net.Listener) net.Conn {
+	connection, err := net.Dial("tcp", listener.Addr().String())
+	must(err)
+	return connection
+}
+
+//go:noinline
+func takeJobs(jobs chan int) {
+	for range jobs {
+	}
+}
+
+func waits(seconds, crowd int, isScattered bool) {
+	kinds := []struct {
+		name   string
+		wait   func(time.Duration, net.Conn)
+		waited int64
+	}{
+		{name: "queueForLock", wait: queueForLock}, {name: "receiveResult", wait: receiveResult},
+		{name: "awaitHelpers", wait: awaitHelpers}, {name: "backOff", wait: backOff},
+		{name: "keepPace", wait: keepPace}, {name: "callBackend", wait: callBackend},
+	}
+	listener, jobs, start := listen(), make(chan int), make(chan int)
+	go acceptClients(listener)
+	var group sync.WaitGroup
+	var end time.Time
+	for client, started := 0, 0; client < clients; client++ {
+		for ; started < crowd && (!isScattered || started*clients < crowd*(client+1)); started++ {
+			go takeJobs(jobs)
+		}
+		group.Add(1)
+		go func(random *rand.Rand, backend net.Conn) {
+			for <-start; time.Now().Before(end); {
+				kind, before := &kinds[random.Intn(len(kinds))], time.Now()
+				kind.wait(time.Duration(10+random.Intn(40))*time.Millisecond, backend)
+				atomic.AddInt64(&kind.waited, int64(time.Since(before)))
+			}
+			group.Done()
+		}(rand.New(rand.NewSource(int64(client))), dial(listener))
+	}
+	end = time.Now().Add(time.Duration(seconds) * time.Second)
+	close(start)
+	group.Wait()
+	fmt.Println("port", listener.Addr().(*net.TCPAddr).Port)
+	for _, kind := range kinds {
+		fmt.Println(kind.name, kind.waited)
+	}
+}
+
+var configLock sync.Mutex
+
+//go:noinline
+func readConfig(http.ResponseWriter, *http.Request) { configLock.Lock() }
+
+//go:noinline
+func awaitNothing(http.ResponseWriter, *http.Request) { <-make(chan int) }
+
+//go:noinline
+func fetch(url string) {
+	response, err := http.Get(url)
+	must(err)
+	io.Copy(io.Discard, response.Body)
+	response.Body.Close()
+}
+
+//go:noinline
+func deliver(results chan int) { results <- 1 }
+
+//go:noinline
+func flushOnTick() {
+	for ticker := time.NewTicker(50 * time.Millisecond); ; {
+		<-ticker.C
+	}
+}
+
+//go:noinline
+func awaitSignal(signals chan int) { <-signals }
+
+func watch(signals chan int) { awaitSignal(signals) }
+
+//go:noinline
+func descend(depth int) int {
+	var padding [64]int
+	if depth == 0 {
+		select {}
+	}
+	padding[depth%64] = depth
+	return descend(depth-1) + padding[depth/7%64]
+}
+
+func deep()    { descend(300) }
+func tooDeep() { descend(1000) }
+
+func service() {
+	configLock.Lock()
+	http.HandleFunc("/config", readConfig)
+	http.HandleFunc("/nothing", awaitNothing)
+	http.HandleFunc("/quick", func(http.ResponseWriter, *http.Request) {})
+	web, backend, jobs := listen(), listen(), make(chan int)
+	go http.Serve(web, nil)
+	go acceptClients(backend)
+	url := "http://" + web.Addr().String()
+	for i := 0; i < 12; i++ {
+		go fetch(url + "/config")
+		go takeJobs(jobs)
+	}
+	for i := 0; i < 3; i++ {
+		go fetch(url + "/nothing")
+	}
+	spare := dial(backend)
+	fetch(url + "/quick")
+	go flushOnTick()
+	go watch(make(chan int))
+	go deep()
+	go tooDeep()
+	runtime.GC()
+	fmt.Println("ready")
+	for start, leaked := time.Now(), 0; ; time.Sleep(10 * time.Millisecond) {
+		for ; leaked < int(time.Since(start)/(5*time.Millisecond)); leaked++ {
+			go deliver(make(chan int))
+		}
+		runtime.KeepAlive(spare)
+	}
+}
+
+func main() {
+	if os.Args[1] == "service" {
+		service()
+	}
+	arguments := append(os.Args[2:], "0", "")
+	seconds, _ := strconv.Atoi(arguments[0])
+	crowd, _ := strconv.Atoi(arguments[1])
+	waits(seconds, crowd, arguments[2] == "scattered")
+}
