@@ -6,6 +6,7 @@
 #include "batch/manifest.h"
 #include "batch/sample_writer.h"
 #include "batch/task_classifier.h"
+#include "batch/waker_labels.h"
 #include "pprof/encode.h"
 
 struct builder {
@@ -14,6 +15,7 @@ struct builder {
     struct frame_symbols *symbols;
     struct wait_classifier classifier;
     struct holder_names holders;
+    struct waker_labels *wakers;
 };
 
 static void write_cpu(struct builder *builder UNUSED, struct sample_writer *writer, const struct sample_row *row)
@@ -53,7 +55,7 @@ static void write_lock(struct builder *builder, struct sample_writer *writer, co
     derived.of[ATTRIBUTE_HOLDER_STATE] =
         sample_set_attribute(writer->set, key, ATTRIBUTE_HOLDER_STATE).text ?: "unknown";
     derived.of[ATTRIBUTE_HOLDER_STACK] = stack_text_string(&holder.stack);
-    sample_writer_add(writer, key, values, &derived);
+    waker_labels_write(builder->wakers, writer, row->key, key, values, &derived);
 }
 
 static void write_offcpu(struct builder *builder, struct sample_writer *writer, const struct sample_row *row)
@@ -67,10 +69,10 @@ static void write_offcpu(struct builder *builder, struct sample_writer *writer, 
     int64_t count = row->values[WAIT_VALUE_COUNT];
     /* A wait is one switch, though its time falls under two kinds. */
     if (kind != WAIT_CPU)
-        sample_writer_add(writer, key, (int64_t[PROFILE_MAX_VALUES]){count, row->values[WAIT_VALUE_BLOCKED]},
-                          &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(kind),
-                                                       .of[ATTRIBUTE_IDLE] = is_idle ? "true" : "",
-                                                       .of[ATTRIBUTE_PEER] = kind == WAIT_NETWORK ? NULL : ""});
+        waker_labels_write(builder->wakers, writer, row->key, key, (int64_t[]){count, row->values[WAIT_VALUE_BLOCKED]},
+                           &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(kind),
+                                                        .of[ATTRIBUTE_IDLE] = is_idle ? "true" : "",
+                                                        .of[ATTRIBUTE_PEER] = kind == WAIT_NETWORK ? NULL : ""});
     else
         sample_writer_add(writer, key, (int64_t[PROFILE_MAX_VALUES]){0, row->values[WAIT_VALUE_BLOCKED]},
                           &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(WAIT_CPU),
@@ -168,6 +170,8 @@ struct batch *batch_build(const struct closed_window *closed, const struct batch
     int status = lock_coverage_settle(&builder.classifier, closed, error);
     if (status == 0 && !(builder.classifier.idle = idle_waits_new(&builder.classifier, closed)))
         status = error_no_memory(error);
+    if (status == 0 && !(builder.wakers = waker_labels_new(closed, &builder.holders)))
+        status = error_no_memory(error);
     for (int kind = 0; status == 0 && kind < PROFILE_COUNT; kind++)
         status = closed->sets[kind] ? build_profile(&builder, kind, batch, error) : 0;
 
@@ -175,6 +179,7 @@ struct batch *batch_build(const struct closed_window *closed, const struct batch
     struct profiler_counters latest = profiler_counters_read(counters);
     if (status == 0)
         status = manifest_write(batch, closed, &builder.classifier, &latest, error);
+    waker_labels_free(builder.wakers);
     idle_waits_free(builder.classifier.idle);
     holder_names_clear(&builder.holders);
     wait_classifier_clear(&builder.classifier);

@@ -5,6 +5,7 @@
 #include "base/hash_table.h"
 #include "base/intern_table.h"
 #include "model/sample_set.h"
+#include "model/timeline.h"
 
 struct named_frame {
     struct frame frame;
@@ -47,6 +48,11 @@ static void add_frames(struct frame_symbols *symbols, struct sample_set *set)
     }
     for (size_t i = 0; seen && i < sample_set_incidents(set)->count; i++)
         add_stack(symbols, set, sample_set_incidents(set)->items[i].key.stack, seen);
+    const struct timeline *timeline = sample_set_timeline(set);
+    for (size_t i = 0; seen && i < timeline->waits.count; i++)
+        add_stack(symbols, set, timeline->waits.items[i].key.stack, seen);
+    for (size_t i = 0; seen && i < timeline->stacks.count; i++)
+        add_stack(symbols, set, timeline->stacks.items[i].stack, seen);
     free(seen);
 }
 

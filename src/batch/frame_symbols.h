@@ -19,7 +19,8 @@ struct frame_symbols;
 struct frame_symbols *frame_symbols_new(const struct closed_window *closed);
 void frame_symbols_free(struct frame_symbols *symbols); /* accepts NULL */
 
-/* For a frame on a stack of an incident, or of a row that is not empty. Gives the innermost inlined function first. */
+/* For a frame on a stack of an incident, of the timeline, or of a row that is not empty. Gives the innermost inlined
+ * function first. */
 const struct named_line *frame_symbols_find(const struct frame_symbols *symbols, struct frame frame,
                                             size_t *line_count);
 const char *frame_symbols_text(const struct frame_symbols *symbols, uint32_t string);

@@ -6,8 +6,10 @@
 #include "base/array.h"
 #include "batch/lock_calls.h"
 #include "model/frame_traits.h"
+#include "model/wait_names.h"
 
 #define MAX_ANALYSED_FRAMES 2048
+#define MAX_DEPARTURES 256
 #define NAME_BYTES sizeof(((struct holder_name *)0)->function)
 
 struct analysed_frame {
@@ -20,12 +22,14 @@ struct analysed_frame {
 void holder_names_init(struct holder_names *holders, struct wait_classifier *classifier)
 {
     lock_calls_begin_window(classifier->settings->lock_calls);
-    *holders = (struct holder_names){classifier, HASH_TABLE_OF(struct analysed_frame, frame)};
+    *holders = (struct holder_names){classifier, HASH_TABLE_OF(struct analysed_frame, frame),
+                                     HASH_TABLE_OF(struct analysed_frame, frame)};
 }
 
 void holder_names_clear(struct holder_names *holders)
 {
     hash_table_clear(&holders->frames);
+    hash_table_clear(&holders->departures);
 }
 
 static void copy_outermost(void *name, size_t index UNUSED, const struct code_line *lines, size_t line_count)
@@ -203,4 +207,65 @@ void holder_names_find_unlocker(const struct holder_names *holders, const struct
         }
     }
     snprintf(name->function, sizeof(name->function), "%s", in_library ? in_library : "[unknown]");
+}
+
+/* A program's own wrapper, in which the lock was not held for long. */
+static bool sounds_like_unlocking(const char *function)
+{
+    const char *member = function + strlen(function);
+    while (member > function && !strchr(":.", member[-1]))
+        member--;
+    return strcasestr(member, "unlock") || strcasestr(member, "release");
+}
+
+static void copy_own_function(void *context, size_t index UNUSED, const struct code_line *lines, size_t line_count)
+{
+    struct analysed_frame *analysed = context;
+    const struct code_line *line = &lines[line_count - 1];
+    struct frame_traits traits = frame_traits_of(line->function, line->file ?: "", analysed->frame.source->path);
+    if (!traits.plumbing && !traits.interpreter && !traits.unnamed && !strchr(line->function, '@') &&
+        !wait_is_release(line->function) && !sounds_like_unlocking(line->function))
+        snprintf(analysed->holder, sizeof(analysed->holder), "%s", line->function);
+}
+
+/* A direct call whose function has no frame, though it is the user's own. `called` is the frame that follows. */
+static void find_departed(struct holder_names *holders, struct frame caller, struct frame called, char name[NAME_BYTES])
+{
+    const struct frame_symbols *symbols = holders->classifier->symbols;
+    struct lock_calls *analysis = holders->classifier->settings->lock_calls;
+    struct analysed_frame *analysed = hash_table_find(&holders->departures, &caller);
+    if (!analysed && holders->departures.count < MAX_DEPARTURES && is_worth_analysing(symbols, caller) &&
+        (analysed = hash_table_insert(&holders->departures, &caller, NULL))) {
+        struct frame callee = {caller.source, lock_calls_of_frame(analysis, caller).callee};
+        if (callee.address)
+            callee.source->ops->describe(callee.source, &callee.address, 1, copy_own_function, analysed);
+    }
+    size_t line_count;
+    const struct named_line *lines = frame_symbols_find(symbols, called, &line_count);
+    bool has_frame =
+        analysed && strcmp(analysed->holder, frame_symbols_text(symbols, lines[line_count - 1].function)) == 0;
+    snprintf(name, NAME_BYTES, "%s", analysed && !has_frame ? analysed->holder : "");
+}
+
+void holder_names_find_releaser(struct holder_names *holders, const struct sample_set *set, uint32_t stack,
+                                struct own_function own, struct holder_name *name)
+{
+    const struct frame_symbols *symbols = holders->classifier->symbols;
+    struct frame called = {0};
+    name->function[0] = '\0';
+    stack_text_init(&name->stack);
+    for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
+        struct frame frame = sample_set_frame(set, sample_set_node(set, stack).frame);
+        if (stack == own.stack && called.source)
+            find_departed(holders, frame, called, name->function);
+        if (stack == own.stack && name->function[0])
+            stack_text_add_caller(&name->stack, name->function);
+        stack_text_add_frame(&name->stack, symbols, frame);
+        called = frame;
+    }
+    const char *function = own.name ? frame_symbols_text(symbols, own.name) : "[unknown]";
+    if (own.callers[0] && sounds_like_unlocking(function))
+        function = frame_symbols_text(symbols, own.callers[0]);
+    if (!name->function[0])
+        snprintf(name->function, sizeof(name->function), "%s", function);
 }

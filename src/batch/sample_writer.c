@@ -117,7 +117,9 @@ static void add_attributes(struct sample_writer *writer, struct sample_key key,
         if (!(format->profiles & PROFILE_BIT(writer->kind)))
             continue;
         struct attribute_value value = derived->of[attribute] ? TEXT_VALUE(derived->of[attribute])
-                                                              : sample_set_attribute(writer->set, key, attribute);
+                                       : derived->number_of[attribute]
+                                           ? NUMBER_VALUE(derived->number_of[attribute])
+                                           : sample_set_attribute(writer->set, key, attribute);
         if (value.form != VALUE_NONE)
             add_label(writer, format->name, attribute_texts_find(&writer->texts, writer->set, value), value.number);
     }

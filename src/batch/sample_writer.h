@@ -32,7 +32,8 @@ void sample_writer_clear(struct sample_writer *writer);
 
 /* The attributes that are settled only once frames have names, or that a key's variant stands for. */
 struct derived_attributes {
-    const char *of[ATTRIBUTE_COUNT]; /* NULL leaves the key's own, and "" leaves it out */
+    const char *of[ATTRIBUTE_COUNT];    /* NULL leaves the key's own, and "" leaves it out */
+    int64_t number_of[ATTRIBUTE_COUNT]; /* 0 leaves the key's own */
 };
 
 /* Adds the thread's labels, and the attributes that the profile shows. Leaves out a sample whose values are all 0. */

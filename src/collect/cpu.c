@@ -3,6 +3,7 @@
 #include "collect/cpu_ledger.h"
 #include "collect/longest.h"
 #include "collect/sampler_frames.h"
+#include "collect/timed_samples.h"
 
 struct cpu_collector {
     struct collector_base base;
@@ -33,6 +34,7 @@ static void on_sample(void *context, const struct sample *sample)
     struct sample shown = *sample;
     shown.stack = sampler_frames_mark(sample, &pass->cpu->frames);
     struct sample_key key = collector_add_sample(set, &shown, 0);
+    timed_samples_add_cpu(set, sample, key);
     longest_add_cpu_sample(&pass->cpu->runs, sample, key);
     cpu_ledger_add_sample(pass->ledger, sample->origin.thread_serial, key, sample->cpu_ns);
 }

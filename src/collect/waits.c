@@ -17,6 +17,7 @@
 #include "collect/collector_base.h"
 #include "collect/holders.h"
 #include "collect/longest.h"
+#include "collect/timed_samples.h"
 #include "collect/wait_causes.h"
 #include "collect/wait_ledger.h"
 
@@ -84,6 +85,8 @@ static void add_part(const struct pass *pass, const struct window_ledger *into, 
     struct sample_set *set = wait_ledger_set(into->ledger);
     struct sample_key key = collector_add_sample(set, sample, sample->wait.kind);
     holders_label(pass->collector->holders, &sample->origin, &sample->wait, set, &key);
+    timed_samples_add_wait(set, &into->window, sample->origin.thread_serial, key, &sample->wait, &sample->wake,
+                           sample->weight);
     /* What stands for lost records is not one wait. */
     const struct frame *leaf = sample->stack.depth ? sample->stack.frames : NULL;
     if (part.count && !(leaf && !leaf->source && leaf->address == MARKER_LOST))
@@ -99,6 +102,12 @@ static void on_sample(void *context, const struct sample *sample)
     struct pass *pass = context;
     if (sample->type == SAMPLE_HOLDER) {
         holders_add(pass->collector->holders, sample);
+        return;
+    }
+    if (sample->type == SAMPLE_WAKER) {
+        timed_samples_add_waker(wait_ledger_set(pass->current.ledger), sample);
+        if (pass->next.ledger && sample->time_ns >= pass->next.window.start_ns)
+            timed_samples_add_waker(wait_ledger_set(pass->next.ledger), sample);
         return;
     }
     const struct listed_thread *listed = hash_table_find(&pass->listed, &sample->origin.thread_serial);
@@ -201,6 +210,7 @@ static void add_ongoing_wait(struct pass *pass, const struct thread_totals *thre
         key.attributes = used.attributes;
     }
     holders_label(pass->collector->holders, &thread->origin, wait, set, &key);
+    timed_samples_add_wait(set, &pass->current.window, thread->origin.thread_serial, key, wait, NULL, 1);
     lock_graph_confirm(&pass->lock_graph, thread, key);
     longest_offer_wait(set, key, wait, pass->current.window.end_ns);
     wait_ledger_add_wait(pass->current.ledger, thread->origin.thread_serial, key, part_in(wait, &pass->current.window),

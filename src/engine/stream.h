@@ -8,6 +8,7 @@
 #include "model/frame.h"
 #include "model/peer_address.h"
 #include "model/wait.h"
+#include "model/wake.h"
 #include "model/window.h"
 #include "process/process_table.h"
 
@@ -17,6 +18,7 @@ enum sample_type {
     SAMPLE_BLOCK,
     SAMPLE_WAIT,
     SAMPLE_HOLDER, /* the stack that its wait's holder_tid and asked_ns name; start_ns is 0 unless it had just waited */
+    SAMPLE_WAKER,  /* a thread's stack as it woke another */
     SAMPLE_RUN,    /* the end of a long run, without a stack */
 };
 
@@ -47,6 +49,7 @@ struct sample {
             double weight;     /* how many such waits it stands for; exactly 1 if it was sure to be kept */
             struct frame lock; /* the lock's place in a file's data; no source otherwise */
             const struct peer_address *peer; /* or NULL */
+            struct wake wake;
         };
     };
 };

@@ -36,6 +36,12 @@ enum {
     X(LOCK,         "lock",         TEXT,   PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_SERIES | KEPT_BY_REPORT) \
     X(HOLDER,       "holder",       TEXT,   PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT) \
     X(HOLDER_STATE, "holder_state", TEXT,   PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT) \
+    X(WAKER,        "waker",        TEXT,   PROFILES_OF_WAITS,           0) \
+    X(WAKER_PID,    "waker_pid",    NUMBER, PROFILES_OF_WAITS,           0) \
+    X(WAKER_THREAD, "waker_thread", TEXT,   PROFILES_OF_WAITS,           0) \
+    X(WAKER_STACK,  "waker_stack",  STACK,  PROFILES_OF_WAITS,           0) \
+    X(WAIT_CHAIN,   "wait_chain",   TEXT,   PROFILE_BIT(PROFILE_OFFCPU), KEPT_BY_REPORT) \
+    X(HOLDER_PID,   "holder_pid",   NUMBER, PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT) \
     X(HOLDER_STACK, "holder_stack", STACK,  PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT)
 
 #define ATTRIBUTE_ID(id, ...) ATTRIBUTE_##id,

@@ -8,6 +8,7 @@
 #include "base/macros.h"
 #include "model/attribute_lists.h"
 #include "model/sample_pool.h"
+#include "model/timeline.h"
 #include "model/wait.h"
 
 #define OVERFLOW_STACK 1
@@ -15,6 +16,7 @@
 #define MAX_SHORTCUTS 4096
 #define LOAN_BYTES (64 * KIB)
 #define SHORTCUT_SHARE 64 /* of the set's bytes */
+#define TIMELINE_SHARE 4  /* the same, but on top of them */
 
 /* Leads from the digest of a stack's frames to its node. Most stacks come again, and following one frame by frame takes
  * two lookups for each, in memory that the targets have pushed out of the caches. */
@@ -46,6 +48,7 @@ struct sample_set {
     struct coverage coverage;
     incident_list incidents;
     struct sample_set *tasks;
+    struct timeline timeline;
 };
 
 size_t sample_set_bytes(const struct sample_set *set)
@@ -71,7 +74,13 @@ void sample_set_trim(struct sample_set *set)
 size_t sample_set_own_bytes(const struct sample_set *set)
 {
     size_t bytes = sample_set_bytes(set);
-    return bytes - MIN(bytes, set->borrowed_bytes) + (set->tasks ? sample_set_bytes(set->tasks) : 0);
+    return bytes - MIN(bytes, set->borrowed_bytes) + (set->tasks ? sample_set_bytes(set->tasks) : 0) +
+           timeline_bytes(&set->timeline);
+}
+
+bool sample_set_is_roomy(const struct sample_set *set)
+{
+    return sample_set_bytes(set) < (set->max_bytes + (set->pool ? set->pool->share_bytes : 0)) / 2;
 }
 
 /* Whether the set is below so many eighths of its limit, which it raises if the pool lets it. */
@@ -133,6 +142,7 @@ struct sample_set *sample_set_new(size_t max_bytes)
                                .rows = HASH_TABLE_OF(struct sample_row, key),
                                .shares = HASH_TABLE_OF(struct process_share, pid),
                                .max_bytes = max_bytes};
+    set->timeline.max_bytes = max_bytes / TIMELINE_SHARE;
     set->shortcut_count = MIN(max_bytes / SHORTCUT_SHARE / sizeof(*set->shortcuts), MAX_SHORTCUTS);
     set->shortcuts = set->shortcut_count ? calloc(set->shortcut_count, sizeof(*set->shortcuts)) : NULL;
     if ((set->shortcuts || !set->shortcut_count) && add_reserved_entries(set))
@@ -167,7 +177,7 @@ struct sample_set *sample_set_copy(const struct sample_set *set)
         code_source_hold(sample_set_frame(copy, i).source);
     for (size_t i = 0; copied && i < set->incidents.count; i++)
         copied = array_push(&copy->incidents, set->incidents.items[i]);
-    if (copied)
+    if (copied && timeline_copy(&copy->timeline, &set->timeline))
         return copy;
     sample_set_free(copy);
     return NULL;
@@ -192,6 +202,7 @@ static void free_without_tasks(struct sample_set *set)
         sample_pool_give_back(set->pool, set->borrowed_bytes);
     coverage_clear(&set->coverage);
     array_clear(&set->incidents);
+    timeline_clear(&set->timeline);
     free(set);
 }
 
@@ -230,6 +241,11 @@ struct coverage *sample_set_coverage(struct sample_set *set)
 incident_list *sample_set_incidents(struct sample_set *set)
 {
     return &set->incidents;
+}
+
+struct timeline *sample_set_timeline(struct sample_set *set)
+{
+    return &set->timeline;
 }
 
 uint32_t sample_set_add_thread(struct sample_set *set, const struct sample_thread *thread)

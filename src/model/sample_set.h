@@ -11,6 +11,7 @@
 #include "model/coverage.h"
 #include "model/frame.h"
 #include "model/profile_kind.h"
+#include "model/sample_key.h"
 
 #define SAMPLE_NO_THREAD 0
 #define SAMPLE_NO_FRAME 0
@@ -20,15 +21,6 @@
 struct stack_node {
     uint32_t caller; /* a stack */
     uint32_t frame;
-};
-
-struct sample_key {
-    uint32_t thread;
-    uint32_t stack;
-    /* An enum wait_kind or enum alloc_source. It is no part of the list below because totals are kept by it, also in
-     * [overflow], and because every wait and allocation has one. */
-    uint32_t variant;
-    uint32_t attributes; /* a list in the set; 0 for none */
 };
 
 /* A number, a text or a stack, as the attribute's row says. */
@@ -105,6 +97,7 @@ static inline bool sample_row_is_empty(const struct sample_row *row)
 }
 
 struct sample_set;
+struct timeline;
 
 struct sample_set *sample_set_new(size_t max_bytes);
 struct sample_set *sample_set_copy(const struct sample_set *set);
@@ -113,6 +106,8 @@ size_t sample_set_bytes(const struct sample_set *set);
 struct collector_counters *sample_set_counters(struct sample_set *set);
 struct coverage *sample_set_coverage(struct sample_set *set); /* for the gaps that its collector found */
 incident_list *sample_set_incidents(struct sample_set *set);  /* its adders keep it short */
+struct timeline *sample_set_timeline(struct sample_set *set);
+bool sample_set_is_roomy(const struct sample_set *set); /* enough for stacks that have no value */
 
 void sample_set_allow(struct sample_set *set, size_t more_bytes);
 

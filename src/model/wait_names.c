@@ -1,6 +1,7 @@
 #include "model/wait_names.h"
 
 #include <fnmatch.h>
+#include <string.h>
 
 #include "base/macros.h"
 #include "base/text.h"
@@ -119,6 +120,14 @@ static bool starts_with_any(const char *text, const char *const *prefixes, size_
             return true;
     }
     return false;
+}
+
+bool wait_is_release(const char *function)
+{
+    static const char *const prefixes[] = {
+        "LockRelease",      "LWLockRelease", "ProcReleaseLocks", "ResourceOwnerRelease",
+        "ngx_shmtx_unlock", "ngx_unlock_fd", "drop_gil"};
+    return starts_with_any(function, prefixes, ARRAY_LENGTH(prefixes)) || strstr(function, ".deferwrap");
 }
 
 bool wait_is_semaphore(const char *function)

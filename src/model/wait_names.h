@@ -22,6 +22,9 @@ enum wait_role {
 /* `lock_frames` are the user's globs for more application locks. */
 enum wait_role wait_role_of(const char *function, const char *const *lock_frames, size_t lock_frame_count);
 
+/* Whether the function lets go of an application's lock, or runs a deferred call that may. */
+bool wait_is_release(const char *function);
+
 /* A semaphore serves as a lock as well as for handing over work, and only its user knows which. */
 bool wait_is_semaphore(const char *function);
 /* Whether the function belongs to a runtime whose own uses of semaphores are known. */

@@ -52,11 +52,12 @@ def test_a_holder_that_only_its_waiters_preempt_is_running(quartet, assert_share
     assert_share("while it ran", blamed.labelled(holder_state="running"), blamed, "delay", 0.5)
 
 
-def test_a_lock_that_records_no_owner_has_no_holder(quartet):
-    batches, _ = quartet.record([workload("rust_locks"), 5])
+def test_a_lock_that_records_no_owner_has_its_releaser_for_a_holder(quartet, assert_share):
+    batches, _ = quartet.record([workload("rust_locks"), 5], period="1m")
     waits = batches.samples("lock").labelled(thread_name="plain")
-    assert waits.total("delay") > 0
-    assert {(sample.labels["holder"], sample.labels["holder_state"]) for sample in waits} == {("[unknown]", "unknown")}
+    released = waits.labelled(waker_thread="holder", holder_state="waiting")
+    assert_share("held by the thread that let go", released, waits, "delay", 0.75)
+    assert all(sample.labels["holder"].startswith("rust_locks::contest") for sample in released)
 
 
 @pytest.fixture(scope="module", params=["on the host", "in a PID namespace"])

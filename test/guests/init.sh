@@ -51,6 +51,11 @@ scenario_runtimes() {
     record -- true python java
 }
 
+scenario_wakers() {
+    ip link set lo up
+    record --period 1m -- relay tcp 10
+}
+
 scenario_python() {
     record --period 1m -F 199 -- /usr/bin/python3 -I -S /quartet/shop.py chain contend
 }

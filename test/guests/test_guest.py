@@ -43,7 +43,7 @@ BEYOND_A_COPY = {"large_frame", "on_signal_stack"}
 def results(tmp_path_factory):
     paths = (Path(os.environ[f"GUEST_{name}"]) for name in ("KERNEL", "BUILD", "LIBRARIES", "BUSYBOX"))
     scenarios = [*PROFILE_SCENARIOS, *STACK_SCENARIOS, *["python"] * HAS_PYTHON, "machine", "return"]
-    scenarios += [*LEAF_SCENARIOS, "forks", "crowd", *["runtimes"] * (ENGINE == "bpf")]
+    scenarios += [*LEAF_SCENARIOS, "forks", "crowd", *["runtimes", "wakers"] * (ENGINE == "bpf")]
     return Guest(ARCHITECTURE, *paths).run(scenarios, tmp_path_factory.mktemp("guest"))
 
 
@@ -179,6 +179,14 @@ def test_python_has_whole_stacks_on_and_off_the_cpu(results, assert_share):
     assert_share("whole", whole, spinning, "cpu", 0.95)
     assert batches.samples("lock").under("timed", "take_lock")
     assert batches.samples("offcpu").labelled(wait="timer").under("contend", "timed", "nap")
+
+
+@pytest.mark.skipif(ENGINE != "bpf", reason="only the BPF engine sees wakers")
+def test_a_wait_has_its_waker_through_loopback_and_none_from_a_timer(results, assert_share):
+    waits = Recording(results / "wakers").batches.samples("offcpu")
+    calls = waits.under("call_compressor").labelled(wait="network")
+    assert_share("answered", calls.labelled(waker="send_result"), calls, "off_cpu", 0.9)
+    assert not waits.labelled(wait="timer").where(lambda sample: "waker" in sample.labels)
 
 
 def test_hidden_kernel_symbols_cost_only_their_names(machine):

@@ -70,8 +70,13 @@ static void copy_values(struct sample *sample, const struct sample_record *recor
         sample->type = SAMPLE_HOLDER;
         sample->wait = record->wait;
         break;
+    case RECORD_WAKER:
+        sample->type = SAMPLE_WAKER;
+        sample->wake = record->wake;
+        break;
     default:
         sample->type = SAMPLE_WAIT;
+        sample->wake = record->wait.end_ns == WAIT_ONGOING ? (struct wake){0} : record->wake;
         sample->wait = record->wait;
         sample->weight = record->share_ns < record->threshold_ns
                              ? (double)record->threshold_ns / (double)MAX(record->share_ns, 1)

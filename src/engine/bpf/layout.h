@@ -5,6 +5,7 @@
 #include "model/peer_address.h"
 #include "model/profile_kind.h"
 #include "model/thread_exit.h"
+#include "model/wake.h"
 #include "runtime/table.h"
 #include "unwind/cursor.h"
 
@@ -135,6 +136,7 @@ enum record_type {
     RECORD_BLOCK,
     RECORD_WAIT,
     RECORD_HOLDER,
+    RECORD_WAKER,
     RECORD_RUN,
     RECORD_THREAD,
     RECORD_STACK_PAGE,
@@ -180,6 +182,7 @@ struct sample_record {
             /* It was kept with the chance share / threshold, or surely if that is 1 or more. */
             uint64_t share_ns;
             uint64_t threshold_ns;
+            struct wake wake; /* of a wait that has ended; a waker's record has only its time and flags */
         };
     };
     /* UNWIND_CONTINUE leaves the rest to the host: from the cursor, over the stack pages that were sent before this

@@ -22,6 +22,9 @@ static const struct coverage_gap wait_details = {
 static const struct coverage_gap peers = {
     PROFILE_BIT(PROFILE_OFFCPU), COVERAGE_PARTIAL,
     "the perf engine names no peer, and takes a poll for a reply for a wait for work", USE_BPF};
+static const struct coverage_gap wakers = {
+    PROFILES_OF_WAITS, COVERAGE_PARTIAL,
+    "the perf engine does not see which thread ended a wait, or released a lock that records no owner", USE_BPF};
 static const struct coverage_gap running_interpreter = {
     PROFILE_BIT(PROFILE_CPU) | PROFILE_BIT(PROFILE_ALLOC), COVERAGE_PARTIAL,
     "the perf engine reads Python's frames only from threads that are blocked", USE_BPF};
@@ -302,6 +305,7 @@ void targets_use_table(struct targets *targets, struct thread_table *table)
     standing_gaps_add(targets->config->gaps, &lock_details);
     standing_gaps_add(targets->config->gaps, &wait_details);
     standing_gaps_add(targets->config->gaps, &peers);
+    standing_gaps_add(targets->config->gaps, &wakers);
     targets_describe(targets, EVENTS_THREADS, thread_table_attributes(targets->config->profiles), table->rings);
 }
 

@@ -31,8 +31,11 @@ static void describe(const struct recording *recording, uint32_t delay, struct c
             continue;
         tally_add(&lock->waiters, catalog_stack_owner(catalog, series->key.stack)->key.name, series->value);
         const uint32_t *attributes = catalog_context(catalog, series->key.context)->attributes;
-        struct lock_holder *holder = hash_table_insert(
-            &lock->holders, (uint32_t[]){attributes[ATTRIBUTE_HOLDER], attributes[ATTRIBUTE_HOLDER_STATE]}, NULL);
+        struct lock_holder *holder =
+            hash_table_insert(&lock->holders,
+                              (uint32_t[]){attributes[ATTRIBUTE_HOLDER], attributes[ATTRIBUTE_HOLDER_STATE],
+                                           attributes[ATTRIBUTE_HOLDER_PID]},
+                              NULL);
         catalog->failed |= !holder;
         if (holder)
             holder->delay_ns += series->value;

@@ -15,6 +15,7 @@ struct lock_holder {
     struct {
         uint32_t name; /* 0 where it is not known */
         uint32_t state;
+        uint32_t pid; /* a text; 0 unless it is in another process */
     } key;
     int64_t delay_ns;
     uint32_t stack; /* a text: the most common one, from the root, joined by ";" */

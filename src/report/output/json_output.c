@@ -9,6 +9,7 @@
 #include "report/analysis/quality.h"
 #include "report/analysis/ranking.h"
 #include "report/analysis/time_budget.h"
+#include "report/output/bottleneck_output.h"
 #include "report/output/cause_output.h"
 #include "report/report.h"
 
@@ -218,9 +219,11 @@ static json_t *describe_lock(struct catalog *catalog, const struct contended_loc
     for (size_t i = 0; i < lock->holders.count; i++) {
         const struct lock_holder *holder = hash_table_at(&lock->holders, i);
         append(catalog, holders,
-               json_pack("{sososIso}", "name", text_or_null(catalog, holder->key.name), "state",
-                         text_or_null(catalog, holder->key.state), "delay_ns", (json_int_t)holder->delay_ns, "stack",
-                         text_or_null(catalog, holder->stack)));
+               json_pack("{sosososIso}", "name", text_or_null(catalog, holder->key.name), "pid",
+                         holder->key.pid ? json_integer(strtoll(catalog_text(catalog, holder->key.pid), NULL, 10))
+                                         : json_null(),
+                         "state", text_or_null(catalog, holder->key.state), "delay_ns", (json_int_t)holder->delay_ns,
+                         "stack", text_or_null(catalog, holder->stack)));
     }
     return json_pack("{sosIsIsoso}", "lock", text_or_null(catalog, lock->key.name), "pid",
                      (json_int_t)catalog_process(catalog, lock->key.process)->key.pid, "delay_ns",
@@ -405,6 +408,7 @@ int report_write_json(struct report *report, FILE *stream, struct error *error)
     set(catalog, root, "locks", describe_locks(recording));
     cause_add_json(recording, root);
     set(catalog, root, "peers", describe_peers(recording));
+    set(catalog, root, "bottlenecks", bottleneck_output_describe(report));
     set(catalog, root, "deadlocks", describe_deadlocks(recording));
     set(catalog, root, "longest_waits", describe_stalls(catalog, &recording->longest_waits));
     set(catalog, root, "longest_runs", describe_stalls(catalog, &recording->longest_runs));

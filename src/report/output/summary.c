@@ -5,6 +5,7 @@
 #include "report/analysis/completeness.h"
 #include "report/analysis/losses.h"
 #include "report/analysis/quality.h"
+#include "report/output/bottleneck_output.h"
 #include "report/output/cause_output.h"
 #include "report/output/summary_parts.h"
 #include "report/output/words.h"
@@ -135,8 +136,10 @@ int report_write_text(struct report *report, FILE *stream, struct error *error)
         summary_print_rankings(report, type, stream);
         if (!is_comparison && is_named(catalog, type, "delay"))
             summary_print_locks(report, stream);
-        if (!is_comparison && is_named(catalog, type, "off_cpu"))
+        if (!is_comparison && is_named(catalog, type, "off_cpu")) {
             summary_print_peers(report, stream);
+            bottleneck_output_print(report, stream);
+        }
     }
     for (int waits = 1; !is_comparison && waits >= 0; waits--)
         if (report->chosen_type == NO_TYPE || is_named(catalog, report->chosen_type, waits ? "off_cpu" : "cpu"))

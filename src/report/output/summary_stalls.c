@@ -63,6 +63,8 @@ static void print_holder(const struct catalog *catalog, const struct lock_holder
     const char *name = catalog_text(catalog, holder->key.name), *state = catalog_text(catalog, holder->key.state);
     fprintf(stream, "held by: %s", name);
     print_holder_callers(catalog, catalog_text(catalog, holder->stack), name, stream);
+    if (holder->key.pid)
+        fprintf(stream, ", in process %s", catalog_text(catalog, holder->key.pid));
     fputs(strcmp(state, "running") == 0   ? ", while running\n"
           : strcmp(state, "waiting") == 0 ? ", while itself waiting\n"
                                           : ", in an unknown state\n",

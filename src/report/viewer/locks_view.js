@@ -16,7 +16,7 @@ const HOLDER_STATES = new Map([
 ]);
 
 /**
- * @typedef {{name: string, state: string, delay: number, stacks: Map<string, number>}} Holder
+ * @typedef {{name: string, state: string, pid: string, delay: number, stacks: Map<string, number>}} Holder
  * @typedef {{name: string, process: number, delay: number, waiters: Map<number, number>, holders: Map<string, Holder>}}
  *   ContendedLock
  */
@@ -30,8 +30,9 @@ function sumLocks(measure) {
     const { lock: name, holder: holderName, holder_state: holderState, holder_stack: holderStack } = attributes;
     const key = `${process}\n${name}\n${name ? "" : holderName}`;
     const lock = entryOf(locks, key, () => ({ name, process, delay: 0, waiters: new Map(), holders: new Map() }));
-    const newHolder = () => ({ name: holderName, state: holderState, delay: 0, stacks: new Map() });
-    const holder = entryOf(lock.holders, `${holderName}\n${holderState}`, newHolder);
+    const pid = attributes.holder_pid;
+    const newHolder = () => ({ name: holderName, state: holderState, pid, delay: 0, stacks: new Map() });
+    const holder = entryOf(lock.holders, `${holderName}\n${holderState}\n${pid}`, newHolder);
     lock.delay += ns;
     holder.delay += ns;
     addTo(lock.waiters, series.stack[index], ns);
@@ -41,10 +42,12 @@ function sumLocks(measure) {
 }
 
 /** @param {ContendedLock} lock @param {Holder} holder @param {string} unit */
-function holderRows({ delay, process }, { name, state, stacks, delay: heldDelay }, unit) {
+function holderRows({ delay, process: own }, { name, state, pid, stacks, delay: heldDelay }, unit) {
+  const process = pid ? processes.findIndex((other) => other.pid === Number(pid)) : own;
+  const place = pid && `, in process ${pid}`;
   const isWaiting = state === "waiting";
   const color = state === "running" ? "var(--running)" : isWaiting ? "var(--wait-condition)" : "var(--idle)";
-  const label = name ? `${name}, ${HOLDER_STATES.get(state) ?? "in an unknown state"}` : "not known";
+  const label = name ? `${name}${place}, ${HOLDER_STATES.get(state) ?? "in an unknown state"}` : "not known";
   const open = () =>
     showStacks(!name ? "delay" : isWaiting ? "off_cpu" : "cpu", { process, thread: -1, search: name && `=${name}` });
   const names = largestFirst(stacks)[0]?.[0].split(";").reverse();

@@ -1,4 +1,5 @@
 // The first view: deadlocks, the time budget, the top functions of each profile, and what is missing.
+import { bottlenecksCard } from "./bottlenecks.js";
 import { budgetCard } from "./budget.js";
 import { causeCards } from "./causes.js";
 import { callerName, facts, ownerName, series, texts, types } from "./data.js";
@@ -85,5 +86,5 @@ function qualityLine() {
 
 export function overview() {
   const rankings = html("div.cards", {}, ...mainMeasures.map(topFunctionsCard), peersCard(), growthCard(), taskGrowthCard());
-  return [...deadlockCards(false), ...causeCards(), budgetCard(), rankings, gapsCard(), qualityLine()];
+  return [...deadlockCards(false), ...causeCards(), budgetCard(), bottlenecksCard(), rankings, gapsCard(), qualityLine()];
 }

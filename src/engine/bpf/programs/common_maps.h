@@ -36,6 +36,8 @@ struct thread_state {
     uint64_t event_ns; /* its last switch */
     uint64_t woken_ns;
     uint64_t longest_wait_ns;
+    uint32_t lock_threshold_ns; /* these two are the throttles' at its last such wait; see wakers.h */
+    uint32_t other_threshold_ns;
     uint64_t marker_ns; /* its last call of the allocation sampler's marker */
     uint64_t runtime_hints[MAX_KERNEL_RUNTIMES];
     uint64_t serial;  /* 0 until the state is ready */
@@ -50,7 +52,7 @@ struct thread_state {
     uint64_t file_read_ns;
     uint32_t file_fd;
     uint32_t file_mode;
-    uint32_t variate; /* that decides whether its wait for a lock is sampled; see holders.h */
+    uint32_t variate; /* decides whether its next wait is sampled; see holders.h and wakers.h */
     uint8_t phase;
     uint8_t detail;
     uint8_t last_kind;

@@ -114,10 +114,8 @@ static __always_inline void ask_for_holder(struct task_struct *task, struct thre
         state->cause.kind = WAIT_LOCK;
     bool is_wanted = holder_tid && current_plan()->profiles & PROFILE_BIT(PROFILE_LOCK);
     struct holder_request *request = is_wanted ? request_slot(owner) : NULL;
-    struct cpu_state *cpu = request ? this_cpu() : NULL;
-    if (!cpu)
+    if (!request)
         return;
-    state->variate = random_variate(cpu);
     if (request->owner == owner) {
         request->variate = MIN(request->variate, state->variate);
     } else {

@@ -3,6 +3,7 @@
 
 #include "engine/bpf/programs/cpu_counts.h"
 #include "engine/bpf/programs/cpu_quota.h"
+#include "engine/bpf/programs/throttle.h"
 
 #define MAX_ROOTS 4096
 #define MAX_ANCESTORS 1024
@@ -27,6 +28,7 @@ static __always_inline bool follow(struct task_struct *task, uint8_t detail)
     state->own_tid = BPF_CORE_READ(innermost, nr);
     start_counting(task, state);
     note_throttled_clock(task, state);
+    state->variate = bpf_get_prandom_u32() >> (32 - VARIATE_BITS);
     state->detail = detail;
     keep_order();
     state->serial = __sync_fetch_and_add(&shared.last_serial, 1) + 1;

@@ -36,6 +36,7 @@ struct cpu_state {
     struct throttle lock_throttle;
     struct throttle other_throttle;
     struct throttle holder_throttle;
+    struct throttle waker_throttle;
 };
 
 struct {

@@ -5,7 +5,7 @@
  *
  *   switch, leaving    notes the time, and the cause from the system call in the saved registers; for a lock,
  *                      asks for its holder's stack (holders.h)
- *   waking             notes the time, which splits the wait into blocked and runnable
+ *   waking             notes the time, which splits the wait into blocked and runnable, and the waker (wakers.h)
  *   switch, arriving   adds the wait to the totals, and decides whether to sample it (throttle.h)
  *   resume             takes the stack of a sampled wait. In the switch, the memory is still the other thread's.
  *
@@ -27,6 +27,7 @@
 #include "engine/bpf/programs/holders.h"
 #include "engine/bpf/programs/sockets.h"
 #include "engine/bpf/programs/timeouts.h"
+#include "engine/bpf/programs/wakers.h"
 
 static __always_inline void decide_whether_to_sample(struct cpu_state *cpu, struct thread_state *state,
                                                      const struct wait *wait, const struct window_plan *plan)
@@ -35,12 +36,13 @@ static __always_inline void decide_whether_to_sample(struct cpu_state *cpu, stru
     uint64_t length_ns = wait->end_ns - wait->start_ns;
     uint64_t share_ns = MIN(length_ns, MAX_SHARE_NS);
     uint64_t threshold_ns = throttle_threshold(throttle, plan, share_ns, wait->end_ns);
+    uint32_t variate = state->variate;
+    prepare_for_waker(cpu, state, wait->kind, threshold_ns);
     /* A wait that is long for this thread is what someone will come looking for. */
     if (length_ns >= MAX_SHARE_NS && length_ns > 2 * state->longest_wait_ns)
         threshold_ns = 0;
     state->longest_wait_ns = MAX(state->longest_wait_ns, length_ns);
-    if (share_ns < threshold_ns &&
-        !is_sampled(share_ns, threshold_ns, wait->holder_tid ? state->variate : random_variate(cpu)))
+    if (share_ns < threshold_ns && !is_sampled(share_ns, threshold_ns, variate))
         return;
     throttle->taken++;
     cpu->pending |= PENDING_WAIT;
@@ -176,6 +178,7 @@ int on_waking(uint64_t *arguments)
         state->woken_ns = bpf_ktime_get_ns();
         note_quota_on_waking((struct task_struct *)arguments[0], state);
         answer_on_waking((struct hook){arguments, &waking_calls}, state);
+        report_waker((struct hook){arguments, &waking_calls}, (struct task_struct *)arguments[0], state);
     }
     return 0;
 }
@@ -226,6 +229,7 @@ static __always_inline void take_pending_stacks(struct hook hook)
         sample->wait = cpu->wait;
         sample->share_ns = cpu->share_ns;
         sample->threshold_ns = cpu->threshold_ns;
+        describe_wake(sample, state);
         set_kernel_depth(sample, bpf_get_stack(hook.context, sample->words, KERNEL_STACK_BYTES, 0));
         inspect_own_sockets(scratch);
         inspect_own_timeout(scratch);

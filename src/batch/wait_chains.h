@@ -1,0 +1,33 @@
+/* Passes like waits on to what the threads that they waited for did meanwhile. One thread at a time. */
+#pragma once
+
+#include "base/intern_table.h"
+#include "batch/wakers.h"
+
+struct chain_share {
+    uint32_t text; /* in `texts`; see model/wait_chain.h */
+    double share;
+};
+
+struct wait_chains {
+    struct wakers *wakers;
+    struct hash_table nodes; /* of the waits that are being added */
+    size_t steps_left;
+    struct intern_table texts;
+    ARRAY_OF(struct chain_share) shares;
+    bool out_of_memory;
+};
+
+/* The shares add up to 1. */
+struct chain_division {
+    size_t first_share;
+    size_t share_count;
+    const char *state; /* what the first thread of the chains did for most of the time, as in holder_state */
+};
+
+void wait_chains_init(struct wait_chains *chains, struct wakers *wakers);
+void wait_chains_clear(struct wait_chains *chains);
+
+/* Add waits that have a waker, then divide them, and so on. */
+void wait_chains_add(struct wait_chains *chains, struct past_wait *wait);
+struct chain_division wait_chains_divide(struct wait_chains *chains);
