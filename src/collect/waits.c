@@ -212,7 +212,9 @@ static void add_ongoing_wait(struct pass *pass, const struct thread_totals *thre
     holders_label(pass->collector->holders, &thread->origin, wait, set, &key);
     timed_samples_add_wait(set, &pass->current.window, thread->origin.thread_serial, key, wait, NULL, 1);
     lock_graph_confirm(&pass->lock_graph, thread, key);
-    longest_offer_wait(set, key, wait, pass->current.window.end_ns);
+    /* After a loss, its start may only be the last record that arrived. */
+    if (kept || !sample_set_counters(set)->lost)
+        longest_offer_wait(set, key, wait, pass->current.window.end_ns);
     wait_ledger_add_wait(pass->current.ledger, thread->origin.thread_serial, key, part_in(wait, &pass->current.window),
                          1);
     if (is_ours(pass, &pass->current, WAIT_CPU))

@@ -26,7 +26,9 @@ void peer_address_format(const struct peer_address *address, char text[PEER_TEXT
     /* A JVM reaches IPv4 hosts through IPv6 sockets. */
     bool is_mapped = address->family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&ip);
     text[0] = '\0';
-    if (address->family == AF_UNIX)
+    if (address->family == PEER_UNKNOWN)
+        snprintf(text, PEER_TEXT_BYTES, "[unknown]");
+    else if (address->family == AF_UNIX)
         format_path(address, text);
     else if (address->family == AF_INET || is_mapped)
         snprintf(text, PEER_TEXT_BYTES, "%s:%u",

@@ -51,6 +51,39 @@ SHARED_INLINE enum wait_kind wait_kind_of_fcntl(uint32_t command)
                : WAIT_OTHER;
 }
 
+SHARED_INLINE bool wait_call_awaits_room(int64_t number)
+{
+    return number == __NR_connect || number == __NR_sendto || number == __NR_sendmsg || number == __NR_sendmmsg ||
+           number == __NR_write || number == __NR_writev || number == __NR_pwritev2 || number == __NR_sendfile;
+}
+
+SHARED_INLINE bool wait_call_is_epoll(int64_t number)
+{
+#ifdef __NR_epoll_wait
+    if (number == __NR_epoll_wait)
+        return true;
+#endif
+    return number == __NR_epoll_pwait || number == CALL_EPOLL_PWAIT2;
+}
+
+SHARED_INLINE bool wait_call_is_poll(int64_t number)
+{
+#ifdef __NR_poll
+    if (number == __NR_poll)
+        return true;
+#endif
+    return number == __NR_ppoll;
+}
+
+SHARED_INLINE bool wait_call_is_select(int64_t number)
+{
+#ifdef __NR_select
+    if (number == __NR_select)
+        return true;
+#endif
+    return number == __NR_pselect6;
+}
+
 /* `kind` is the wait's. */
 SHARED_INLINE bool wait_call_reads_input(const struct wait_call *call, uint32_t kind)
 {

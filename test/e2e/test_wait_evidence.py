@@ -1,5 +1,6 @@
 """Whether a wait is for a reply or for work goes by its sockets and its thread's behaviour, never by its call."""
 
+import functools
 import json
 
 import pytest
@@ -15,17 +16,29 @@ def blocked(batches, thread):
 
 
 @pytest.fixture(scope="module")
-def recorded(shared_quartet):
+def recordings(shared_quartet):
     """Every thread has been waiting since before the attach."""
-    sockets = shared_quartet.processes.start_ready(workload("socket_waits"), "db.sock")
-    quiet = shared_quartet.processes.start_ready(workload("quiet_threads"))
-    recorder = shared_quartet.attach([sockets, quiet])
-    quiet.send()
-    recorder.fresh_batch()
-    recorder.stop()
-    ports = sockets.figures
-    peers = {"ipv4": f"127.0.0.1:{ports['ipv4']}", "unix": "db.sock"}
-    return recorder, peers | ({"ipv6": f"[::1]:{ports['ipv6']}"} if "ipv6" in ports else {})
+
+    @functools.cache
+    def record(engine):
+        sockets = shared_quartet.processes.start_ready(workload("socket_waits"), f"{engine}.sock")
+        quiet = shared_quartet.processes.start_ready(workload("quiet_threads"))
+        recorder = shared_quartet.attach([sockets, quiet], "--engine", engine)
+        quiet.send()
+        recorder.fresh_batch()
+        recorder.stop()
+        sockets.kill()
+        quiet.kill()
+        ports = sockets.figures
+        peers = {"ipv4": f"127.0.0.1:{ports['ipv4']}", "unix": f"{engine}.sock"}
+        return recorder, peers | ({"ipv6": f"[::1]:{ports['ipv6']}"} if "ipv6" in ports else {})
+
+    return record
+
+
+@pytest.fixture
+def recorded(recordings):
+    return recordings("bpf")
 
 
 @pytest.mark.parametrize(
@@ -102,3 +115,41 @@ def test_a_peer_that_has_hung_since_before_the_attach_ranks_and_is_a_stall(recor
     report = json.loads(processes.output(QUARTET, "report", "--format=json", "--thread", "hung_poll", recorder.output))
     assert [thread["idle"] for thread in report["threads"]] == [False]
     assert report["longest_waits"][0]["peer"] == peers["ipv4"]
+
+
+def seen_by_perf(recordings, thread):
+    """On a busy machine the perf engine misses snapshots, and those waits have no stack."""
+    return blocked(recordings("perf")[0].batches, thread).not_under("[unsampled]")
+
+
+@pytest.mark.parametrize(
+    ("thread", "family"),
+    [
+        *((f"reply_{call}", "ipv4") for call in ("recv", "poll", "select")),
+        ("reply_ipv6", "ipv6"),
+        ("hung_poll", "ipv4"),
+    ],
+)
+def test_the_perf_engine_names_a_tcp_peer(recordings, assert_share, thread, family):
+    peers = recordings("perf")[1]
+    if family not in peers:
+        pytest.skip("needs IPv6 on the loopback")
+    waits = seen_by_perf(recordings, thread)
+    assert_share(thread, waits.labelled(wait="network", peer=peers[family], idle=None), waits, "off_cpu", 0.9)
+
+
+@pytest.mark.parametrize(
+    ("thread", "idle"),
+    [
+        *((thread, "true") for thread in ("server_recv", "server_poll", "server_unix", "server_accept", "parked")),
+        *((thread, None) for thread in ("reply_unix", "server_stuck", "retries", "awaits_result")),
+    ],
+)
+def test_the_perf_engine_tells_idle_waits_from_the_others(recordings, assert_share, thread, idle):
+    waits = seen_by_perf(recordings, thread)
+    assert_share(thread, waits.labelled(idle=idle), waits, "off_cpu", 0.9)
+
+
+def test_the_perf_engine_says_what_it_cannot_tell(recordings):
+    gaps = recordings("perf")[0].batches.coverage(profile="offcpu", state="partial")
+    assert any("epoll" in gap["reason"] and "peer" in gap["reason"] for gap in gaps)

@@ -21,7 +21,9 @@ static const struct coverage_gap wait_details = {
     "the perf engine has no stacks for preempted threads or for waits of a few microseconds", USE_BPF};
 static const struct coverage_gap peers = {
     PROFILE_BIT(PROFILE_OFFCPU), COVERAGE_PARTIAL,
-    "the perf engine names no peer, and takes a poll for a reply for a wait for work", USE_BPF};
+    "the perf engine takes every epoll for a wait for work and a subscription for a wait for a reply, and names no "
+    "peer on a Unix socket or among thousands of sockets",
+    USE_BPF};
 static const struct coverage_gap wakers = {
     PROFILES_OF_WAITS, COVERAGE_PARTIAL,
     "the perf engine does not see which thread ended a wait, or released a lock that records no owner", USE_BPF};

@@ -7,6 +7,7 @@
 #include "base/arch/perf_registers.h"
 #include "engine/live_memory.h"
 #include "engine/perf/owner_check.h"
+#include "engine/perf/socket_check.h"
 #include "engine/perf/stack_copy.h"
 #include "engine/stack_builder.h"
 #include "model/compat_call.h"
@@ -28,6 +29,7 @@ struct snapshot_reader {
     struct stack_builder *builder;
     struct blocked_stack stack;
     struct owner_check owners;
+    struct socket_check sockets;
 };
 
 struct blocked_thread {
@@ -69,6 +71,7 @@ struct snapshot_reader *snapshot_reader_new(const struct sampler_context *contex
     if (!reader)
         return NULL;
     reader->clock = context->config.clock;
+    socket_check_init(&reader->sockets);
     reader->builder = stack_builder_new(context, NULL);
     if (reader->builder)
         return reader;
@@ -80,6 +83,7 @@ void snapshot_reader_free(struct snapshot_reader *reader)
 {
     if (!reader)
         return;
+    socket_check_clear(&reader->sockets);
     stack_builder_free(reader->builder);
     free(reader);
 }
@@ -164,6 +168,24 @@ static unsigned classify(const struct blocked_thread *thread, bool *read_more)
     return wait_kind_of_file(file.stx_mode, uninterruptible);
 }
 
+static void find_awaited(struct snapshot_reader *reader, const struct blocked_thread *thread,
+                         struct process_access *access, struct thread_snapshot *snapshot)
+{
+    const struct wait_call *call = &thread->call;
+    uint32_t kind = snapshot->wait.kind;
+    struct futex_timeout timeout;
+    if (wait_call_reads_input(call, kind)) {
+        snapshot->wait.awaits = AWAITS_INPUT;
+    } else if (wait_is_for_descriptor(kind)) {
+        struct blocked_call blocked = {thread->pid, thread->tid, access, call, kind};
+        snapshot->wait.awaits = (uint8_t)socket_check_judge(&reader->sockets, &blocked, &snapshot->peer);
+    } else if (snapshot->wait.has_timeout && !call->is_32_bit &&
+               process_access_read_resident(access, call->arguments[3], &timeout, sizeof(timeout)) == sizeof(timeout)) {
+        snapshot->deadline_ns = futex_deadline_ns(call, timeout, 0, clock_wall_offset_ns(reader->clock));
+        snapshot->deadline_is_relative = futex_call_of(call).command == FUTEX_COMMAND_WAIT;
+    }
+}
+
 static struct frame hold_frame(struct frame frame)
 {
     code_source_hold(frame.source);
@@ -205,8 +227,6 @@ static struct thread_snapshot *take(struct snapshot_reader *reader, struct block
     snapshot.wait.kind = classify(thread, &read_more);
     if (read_more)
         snapshot.kind_read_ns = snapshot.stack_read_ns = clock->now_ns(clock);
-    if (wait_call_reads_input(&thread->call, snapshot.wait.kind))
-        snapshot.wait.awaits = AWAITS_INPUT;
     if (thread->call.number == __NR_futex) {
         snapshot.wait.lock_address = thread->call.arguments[0];
         snapshot.wait.lock_shape = lock_shape_of(&thread->call);
@@ -215,6 +235,7 @@ static struct thread_snapshot *take(struct snapshot_reader *reader, struct block
     if (snapshot.wait.kind != WAIT_LOCK &&
         owner_check_finds_thread(&reader->owners, sample.origin.program, &snapshot.wait))
         snapshot.wait.kind = WAIT_LOCK;
+    find_awaited(reader, thread, program_access(sample.origin.program), &snapshot);
     sample.wait = snapshot.wait;
     snapshot.clocks = proc_read_thread_clocks(thread->pid, thread->tid);
     if (with_stack)

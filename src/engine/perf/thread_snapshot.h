@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/sampler.h"
+#include "model/peer_address.h"
 #include "process/proc_threads.h"
 
 /* Immutable once made, and freed with its last reference. */
@@ -12,7 +13,10 @@ struct thread_snapshot {
     uint64_t kind_read_ns;
     uint64_t stack_read_ns;
 
-    struct wait wait; /* without its times */
+    struct wait wait;         /* without its times */
+    struct peer_address peer; /* family 0 for none */
+    uint64_t deadline_ns;     /* of a futex, or 0 */
+    bool deadline_is_relative;
     struct thread_clocks clocks;
     enum unwind_status status;
     struct frame lock;

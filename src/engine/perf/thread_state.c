@@ -1,5 +1,7 @@
 #include "engine/perf/thread_state.h"
 
+#include "model/futex_call.h"
+
 #include <limits.h>
 #include <string.h>
 
@@ -119,6 +121,15 @@ static uint64_t take_wakeup_delay(struct thread_state *thread, uint64_t length_n
     return MIN(owed_ns, length_ns);
 }
 
+static bool has_timed_out(const struct thread_state *thread, uint64_t time_ns)
+{
+    const struct thread_snapshot *snapshot = thread->snapshot;
+    /* As in bpf/programs/timeouts.h, a length means nothing where the start was not seen. */
+    if (snapshot->deadline_is_relative)
+        return thread->is_assumed || futex_timed_out(thread->since_ns + snapshot->deadline_ns, time_ns);
+    return snapshot->deadline_ns && futex_timed_out(snapshot->deadline_ns, time_ns);
+}
+
 struct thread_snapshot *thread_state_resume(struct thread_state *thread, uint64_t time_ns, struct window_bounds windows,
                                             struct wait *wait)
 {
@@ -134,6 +145,7 @@ struct thread_snapshot *thread_state_resume(struct thread_state *thread, uint64_
     struct thread_snapshot *snapshot = NULL;
     if (snapshot_knows_kind(thread, time_ns)) {
         remember(thread, length_ns, thread->snapshot->wait.kind);
+        wait->awaits = has_timed_out(thread, time_ns) ? AWAITS_TIMEOUT : wait->awaits;
         snapshot = thread->snapshot->stack_read_ns <= time_ns ? thread_snapshot_hold(thread->snapshot) : NULL;
     }
     if (thread->phase == THREAD_BLOCKED) {

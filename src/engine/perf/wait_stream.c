@@ -47,7 +47,8 @@ static void visit_wait(struct wait_stream *stream, const struct wait_entry *entr
                             .finished_on_host = true,
                             .wait = entry->wait,
                             .weight = entry->weight,
-                            .lock = snapshot->lock};
+                            .lock = snapshot->lock,
+                            .peer = snapshot->peer.family ? &snapshot->peer : NULL};
     if (visitor->sample && begin(stream, &entry->thread, entry->time_ns, &sample.origin))
         visitor->sample(visitor->context, &sample);
 }

@@ -8,6 +8,7 @@
 #include "options/cgroup_target.h"
 #include "process/cgroup_text.h"
 #include "process/proc_files.h"
+#include "process/proc_sockets.h"
 #include "process/proc_threads.h"
 #include "symbol/kernel_symbols.h"
 
@@ -17,6 +18,9 @@ static bool run_proc(const uint8_t *bytes, size_t size)
 {
     char *line = fuzz_text(bytes, size), comm[TASK_NAME_BYTES];
     struct mapping_report mapping;
+    struct listed_socket socket;
+    proc_parse_socket(line, false, &socket);
+    proc_parse_socket(line, true, &socket);
     bool found = proc_parse_mapping(line, &mapping);
     if (found) {
         require(mapping.start < mapping.limit && !strchr(mapping.path, '\n'));

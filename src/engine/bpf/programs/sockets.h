@@ -271,21 +271,6 @@ __noinline int add_peer_address(struct scratch *scratch)
     return true;
 }
 
-static __always_inline bool is_call_for_room(int64_t number)
-{
-    return number == __NR_connect || number == __NR_sendto || number == __NR_sendmsg || number == __NR_sendmmsg ||
-           number == __NR_write || number == __NR_writev || number == __NR_pwritev2 || number == __NR_sendfile;
-}
-
-static __always_inline bool is_epoll_call(int64_t number)
-{
-#ifdef __NR_epoll_wait
-    if (number == __NR_epoll_wait)
-        return true;
-#endif
-    return number == __NR_epoll_pwait || number == CALL_EPOLL_PWAIT2;
-}
-
 __noinline int inspect_call(struct scratch *scratch, int64_t number, uint64_t file)
 {
     if (!scratch)
@@ -303,8 +288,8 @@ __noinline int inspect_call(struct scratch *scratch, int64_t number, uint64_t fi
     inspection->files = (struct watched_files){0};
     inspection->poll_table = inspection->pointer_count = inspection->peer_role = 0;
     if (wait->kind == WAIT_NETWORK)
-        inspect_file(scratch, file, is_call_for_room(number) ? EPOLLOUT : EPOLLIN);
-    else if (is_epoll_call(number))
+        inspect_file(scratch, file, wait_call_awaits_room(number) ? EPOLLOUT : EPOLLIN);
+    else if (wait_call_is_epoll(number))
         inspect_epoll(scratch, file);
     else if (number != __NR_io_uring_enter)
         inspect_poll(scratch);

@@ -1,0 +1,10 @@
+/* TCP sockets as the kernel's sock_diag lists them. That costs a small part of reading /proc/PID/net/tcp, but shows
+ * only the caller's own network namespace. */
+#pragma once
+
+#include "process/proc_sockets.h"
+
+/* As proc_list_sockets, for AF_INET or AF_INET6. False if the process is in another namespace, or the kernel does not
+ * answer. */
+bool socket_diag_list_tcp(uint32_t pid, uint8_t family, size_t most,
+                          void (*visit)(void *context, const struct listed_socket *socket), void *context);
