@@ -42,16 +42,21 @@ static int system_wait(struct clock *clock, struct pollfd *fds, size_t count, ui
     }
 }
 
-static int64_t read_namespace_offset_ns(void)
+int64_t clock_parse_namespace_offset_ns(const char *text)
 {
-    char text[256];
-    if (file_read_text(AT_FDCWD, "/proc/self/timens_offsets", text, sizeof(text)) < 0)
-        return 0;
     char *field = strstr(text, "monotonic");
     if (!field)
         return 0;
     int64_t seconds = strtoll(field + strlen("monotonic"), &field, 10);
     return seconds * (int64_t)NS_PER_S + strtoll(field, NULL, 10);
+}
+
+static int64_t read_namespace_offset_ns(void)
+{
+    char text[256];
+    return file_read_text(AT_FDCWD, "/proc/self/timens_offsets", text, sizeof(text)) < 0
+               ? 0
+               : clock_parse_namespace_offset_ns(text);
 }
 
 void system_clock_init(struct system_clock *system)

@@ -22,6 +22,8 @@ struct system_clock {
 };
 
 void system_clock_init(struct system_clock *system);
+/* What a time namespace adds to the monotonic clock, from the text of /proc/PID/timens_offsets. */
+int64_t clock_parse_namespace_offset_ns(const char *text);
 
 /* How far the wall clock is ahead of the samples' scale. */
 static inline uint64_t clock_wall_offset_ns(struct clock *clock)

@@ -65,6 +65,7 @@ static void write_offcpu(struct builder *builder, struct sample_writer *writer, 
         return;
     enum wait_kind kind = wait_classifier_kind(&builder->classifier, writer->set, key);
     bool is_idle = idle_waits_has(builder->classifier.idle, writer->set, key, kind);
+    bool is_gc = wait_classifier_is_gc(&builder->classifier, writer->set, key);
     key.stack = wait_classifier_trim(&builder->classifier, writer->set, key.stack);
     int64_t count = row->values[WAIT_VALUE_COUNT];
     /* A wait is one switch, though its time falls under two kinds. */
@@ -72,6 +73,7 @@ static void write_offcpu(struct builder *builder, struct sample_writer *writer, 
         waker_labels_write(builder->wakers, writer, row->key, key, (int64_t[]){count, row->values[WAIT_VALUE_BLOCKED]},
                            &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(kind),
                                                         .of[ATTRIBUTE_IDLE] = is_idle ? "true" : "",
+                                                        .of[ATTRIBUTE_CAUSE] = is_gc ? CAUSE_GC : "",
                                                         .of[ATTRIBUTE_PEER] = kind == WAIT_NETWORK ? NULL : ""});
     else
         sample_writer_add(writer, key, (int64_t[PROFILE_MAX_VALUES]){0, row->values[WAIT_VALUE_BLOCKED]},
@@ -80,7 +82,8 @@ static void write_offcpu(struct builder *builder, struct sample_writer *writer, 
                                                        .of[ATTRIBUTE_PEER] = ""});
     sample_writer_add(
         writer, key, (int64_t[PROFILE_MAX_VALUES]){kind == WAIT_CPU ? count : 0, row->values[WAIT_VALUE_RUNNABLE]},
-        &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(WAIT_CPU), .of[ATTRIBUTE_PEER] = ""});
+        &(struct derived_attributes){
+            .of[ATTRIBUTE_WAIT] = wait_kind_name(WAIT_CPU), .of[ATTRIBUTE_CAUSE] = "", .of[ATTRIBUTE_PEER] = ""});
 }
 
 static void write_tasks(struct builder *builder, struct pprof *profile, const struct sample_set *tasks)

@@ -244,7 +244,8 @@ static bool find_quiet_threads(struct idle_waits *waits, const struct window *wi
 
 bool idle_waits_has(struct idle_waits *waits, const struct sample_set *set, struct sample_key key, enum wait_kind kind)
 {
-    if (!wait_can_be_idle(kind) || key.variant >= WAIT_ENGINE_KINDS)
+    if (!wait_can_be_idle(kind) || key.variant >= WAIT_ENGINE_KINDS ||
+        wait_classifier_is_gc(waits->classifier, set, key))
         return false;
     struct stack_clue stack = stack_clues_find(&waits->stacks, set, key.stack);
     enum evidence evidence = evidence_of(set, key, kind, stack.clue);

@@ -4,7 +4,7 @@
  * To hide a stall is worse than to rank an idle thread, so a wait is idle only on evidence. The first row that applies
  * decides:
  *
- *   for a CPU, a lock or a disk                       never
+ *   for a CPU, a lock, a disk or a collector          never
  *   Quartet's own, or a runtime's scheduler           idle
  *   its sockets have an answer (socket_wait.h)        that answer
  *   in a pool's loop, or under none of the user's     idle

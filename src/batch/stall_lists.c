@@ -79,11 +79,13 @@ static json_t *entry_json(const struct lister *lister, const struct entry *entry
                       lister->closed->wall_start_ns + incident->start_ns - lister->closed->window.start_ns, failed);
     json_number_field(object, "duration_ns", incident->length_ns, failed);
     json_field(object, "ongoing", json_boolean(incident->ongoing), failed);
-    if (incident->type == INCIDENT_WAIT)
+    if (incident->type == INCIDENT_WAIT || incident->type == INCIDENT_PAUSE)
         json_text_field(object, "wait", wait_kind_name(entry->kind), failed);
     if (incident->type == INCIDENT_RUN)
         json_number_field(object, "cpu_ns", incident->cpu_ns, failed);
-    const char *cause = sample_set_attribute(entry->set, incident->key, ATTRIBUTE_CAUSE).text;
+    const char *cause = wait_classifier_is_gc(lister->classifier, entry->set, incident->key)
+                            ? CAUSE_GC
+                            : sample_set_attribute(entry->set, incident->key, ATTRIBUTE_CAUSE).text;
     if (cause)
         json_text_field(object, "cause", cause, failed);
     if (peer_of(entry))
@@ -114,14 +116,26 @@ static entry_list gather(const struct lister *lister, unsigned type)
         struct sample_set *set = lister->closed->sets[kind];
         for (size_t i = 0; set && i < sample_set_incidents(set)->count; i++) {
             struct entry entry = {set, &sample_set_incidents(set)->items[i], WAIT_CPU};
-            if (entry.incident->type != type)
+            bool is_pause = type == INCIDENT_WAIT && entry.incident->type == INCIDENT_PAUSE;
+            if (entry.incident->type != type && !is_pause)
                 continue;
             entry.kind = wait_classifier_kind(lister->classifier, set, entry.incident->key);
-            if (type != INCIDENT_WAIT || is_stall(lister, &entry))
+            if (type != INCIDENT_WAIT || is_pause || is_stall(lister, &entry))
                 *lister->failed |= !array_push(&entries, entry);
         }
     }
     return entries;
+}
+
+/* Both wait collectors may have met one pause. */
+static bool repeats_pause(const entry_list *entries, size_t index)
+{
+    const struct entry *entry = &entries->items[index];
+    for (size_t i = 0; i < index; i++) {
+        if (incident_is_same_pause(entries->items[i].set, entries->items[i].incident, entry->set, entry->incident))
+            return true;
+    }
+    return false;
 }
 
 static json_t *longest_json(const struct lister *lister, unsigned type)
@@ -130,8 +144,10 @@ static json_t *longest_json(const struct lister *lister, unsigned type)
     if (entries.count)
         qsort(entries.items, entries.count, sizeof(*entries.items), compare_lengths);
     json_t *list = json_array();
-    for (size_t i = 0; i < MIN(entries.count, MAX_LISTED); i++)
-        json_append(list, entry_json(lister, &entries.items[i]), lister->failed);
+    for (size_t i = 0; i < entries.count && json_array_size(list) < MAX_LISTED; i++) {
+        if (!repeats_pause(&entries, i))
+            json_append(list, entry_json(lister, &entries.items[i]), lister->failed);
+    }
     array_clear(&entries);
     return list;
 }

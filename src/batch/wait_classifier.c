@@ -143,11 +143,33 @@ static struct wait_verdict judge_without_names(struct wait_classifier *classifie
     return (struct wait_verdict){kind, WAIT_UNIDENTIFIED};
 }
 
+bool wait_classifier_is_gc(struct wait_classifier *classifier, const struct sample_set *set, struct sample_key key)
+{
+    if (key.variant != WAIT_CONDITION && !wait_goes_to_lock_stream(key.variant))
+        return false;
+    if (sample_set_attribute(set, key, ATTRIBUTE_CAUSE).form != VALUE_NONE)
+        return true;
+    for (uint32_t stack = key.stack; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
+        struct frame frame = sample_set_frame(set, sample_set_node(set, stack).frame);
+        if (frame.source && frame.source->kind == CODE_RUNTIME)
+            return false;
+        size_t line_count;
+        const struct named_line *lines = frame_symbols_find(classifier->symbols, frame, &line_count);
+        for (size_t i = 0; i < line_count; i++) {
+            if (role_of(classifier, lines[i].function) == WAIT_ROLE_COLLECTOR)
+                return true;
+        }
+    }
+    return false;
+}
+
 struct wait_verdict wait_classifier_judge(struct wait_classifier *classifier, const struct sample_set *set,
                                           struct sample_key key)
 {
     if (key.variant == WAIT_CPU)
         return (struct wait_verdict){WAIT_CPU, WAIT_IDENTIFIED};
+    if (wait_classifier_is_gc(classifier, set, key))
+        return (struct wait_verdict){WAIT_CONDITION, WAIT_IDENTIFIED};
     /* An owner proves that the wait was for a lock, whatever the names say. */
     bool has_owner = sample_set_attribute(set, key, ATTRIBUTE_HOLDER_STATE).form != VALUE_NONE;
     if (key.variant == WAIT_LOCK || key.variant == WAIT_OF_TASKS || has_owner)

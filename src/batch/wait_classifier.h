@@ -47,6 +47,9 @@ bool wait_classifier_infer_lock(struct wait_classifier *classifier, const struct
 enum wait_kind wait_classifier_kind(struct wait_classifier *classifier, const struct sample_set *set,
                                     struct sample_key key);
 
+/* Whether the wait is for a garbage collector, by its runtime's word or a name on its stack. It is then a condition. */
+bool wait_classifier_is_gc(struct wait_classifier *classifier, const struct sample_set *set, struct sample_key key);
+
 /* The stack without the scheduler's and the profiler's own frames at its leaf. */
 uint32_t wait_classifier_trim(const struct wait_classifier *classifier, const struct sample_set *set, uint32_t stack);
 

@@ -40,6 +40,7 @@ void kept_stacks_add(struct kept_stacks *stacks, struct kept_key key, const stru
     kept->wait_start_ns = sample->wait.start_ns;
     kept->awaits = sample->wait.awaits;
     kept->taken_ns = sample->time_ns;
+    kept->pause = sample->pause;
 }
 
 struct kept_stack *kept_stacks_find(const struct kept_stacks *stacks, struct kept_key key)

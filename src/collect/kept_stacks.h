@@ -17,8 +17,15 @@ struct kept_stack {
     uint64_t wait_start_ns;
     uint64_t taken_ns;
     uint8_t awaits;
+    struct gc_pause pause;
     bool used;
 };
+
+/* Whether its pause is known only as far as it had come. */
+static inline bool kept_stack_is_mid_pause(const struct kept_stack *kept)
+{
+    return kept->pause.end_ns && kept->pause.end_ns == kept->taken_ns;
+}
 
 struct kept_stacks;
 

@@ -32,7 +32,7 @@ static void offer(struct sample_set *set, struct incident incident)
             continue;
         of_kind++;
         shortest_of_kind = shorter(shortest_of_kind, other);
-        if (other->key.stack == incident.key.stack) {
+        if (other->key.stack == incident.key.stack && incident.type != INCIDENT_PAUSE) {
             of_stack++;
             shortest_of_stack = shorter(shortest_of_stack, other);
         }
@@ -67,6 +67,25 @@ void longest_offer_wait(struct sample_set *set, struct sample_key key, const str
     if (wait_throttled_in(wait, 0, end_ns) > wait_overlap(wait->woken_ns, wait->end_ns, 0, end_ns) / 2)
         sample_set_put_attribute(set, &key, ATTRIBUTE_CAUSE, TEXT_VALUE(CAUSE_THROTTLED));
     offer_part(set, key, wait->woken_ns, wait->end_ns, end_ns);
+}
+
+void longest_offer_pause(struct sample_set *set, struct sample_key key, uint64_t from_ns, uint64_t to_ns,
+                         uint64_t end_ns)
+{
+    struct incident pause = {.type = INCIDENT_PAUSE,
+                             .key = key,
+                             .start_ns = from_ns,
+                             .length_ns = wait_overlap(from_ns, to_ns, 0, end_ns),
+                             .ongoing = to_ns > end_ns};
+    incident_list *list = sample_set_incidents(set);
+    for (size_t i = 0; pause.length_ns >= SHORTEST_NS && i < list->count; i++) {
+        struct incident *other = &list->items[i];
+        if (incident_is_same_pause(set, other, set, &pause)) {
+            *other = pause.length_ns > other->length_ns ? pause : *other;
+            return;
+        }
+    }
+    offer(set, pause);
 }
 
 void longest_add_cpu_sample(struct hash_table *runs, const struct sample *sample, struct sample_key key)

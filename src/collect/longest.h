@@ -7,6 +7,10 @@
 /* The part of the wait that was blocked, and the part that was runnable, up to `end_ns` if it still goes on. */
 void longest_offer_wait(struct sample_set *set, struct sample_key key, const struct wait *wait, uint64_t end_ns);
 
+/* A collector's pause, likewise. Of the threads that it stopped, only the one that waited longest is kept. */
+void longest_offer_pause(struct sample_set *set, struct sample_key key, uint64_t from_ns, uint64_t to_ns,
+                         uint64_t end_ns);
+
 /* The CPU samples of each thread's latest run: the time from the end of one wait that blocked to the next. */
 #define LONGEST_RUNS_EMPTY HASH_TABLE_OF(struct open_run, thread_serial)
 #define RUN_SAMPLES 15

@@ -16,7 +16,6 @@
  */
 #include "collect/collector_base.h"
 #include "collect/holders.h"
-#include "collect/longest.h"
 #include "collect/timed_samples.h"
 #include "collect/wait_causes.h"
 #include "collect/wait_ledger.h"
@@ -85,12 +84,14 @@ static void add_part(const struct pass *pass, const struct window_ledger *into, 
     struct sample_set *set = wait_ledger_set(into->ledger);
     struct sample_key key = collector_add_sample(set, sample, sample->wait.kind);
     holders_label(pass->collector->holders, &sample->origin, &sample->wait, set, &key);
-    timed_samples_add_wait(set, &into->window, sample->origin.thread_serial, key, &sample->wait, &sample->wake,
-                           sample->weight);
     /* What stands for lost records is not one wait. */
     const struct frame *leaf = sample->stack.depth ? sample->stack.frames : NULL;
     if (part.count && !(leaf && !leaf->source && leaf->address == MARKER_LOST))
-        longest_offer_wait(set, key, &sample->wait, into->window.end_ns);
+        wait_causes_offer(set, key, &sample->wait, sample->pause, &into->window);
+    wait_causes_take_pause(into->ledger, sample->origin.thread_serial, &key, &part, &sample->wait, sample->pause,
+                           &into->window, sample->weight);
+    timed_samples_add_wait(set, &into->window, sample->origin.thread_serial, key, &sample->wait, &sample->wake,
+                           sample->weight);
     wait_ledger_add_wait(into->ledger, sample->origin.thread_serial, key, part, sample->weight);
     if (is_ours(pass, into, WAIT_CPU))
         wait_causes_add_throttled(into->ledger, sample->origin.thread_serial, key, &sample->wait, &into->window,
@@ -181,7 +182,7 @@ static bool needs_stack(void *context, uint64_t thread_serial, const struct wait
     const struct kept_stack *kept =
         kept_stacks_find(pass->collector->waiting, (struct kept_key){thread_serial, ongoing->start_ns});
     /* What a socket says can change while its thread sleeps. */
-    return !kept || kept->awaits != ongoing->awaits;
+    return !kept || kept->awaits != ongoing->awaits || kept_stack_is_mid_pause(kept);
 }
 
 static void on_ongoing_wait(void *context, const struct sample *sample)
@@ -210,13 +211,16 @@ static void add_ongoing_wait(struct pass *pass, const struct thread_totals *thre
         key.attributes = used.attributes;
     }
     holders_label(pass->collector->holders, &thread->origin, wait, set, &key);
-    timed_samples_add_wait(set, &pass->current.window, thread->origin.thread_serial, key, wait, NULL, 1);
     lock_graph_confirm(&pass->lock_graph, thread, key);
+    struct gc_pause pause = kept ? kept->pause : (struct gc_pause){0};
+    struct wait_total part = part_in(wait, &pass->current.window);
     /* After a loss, its start may only be the last record that arrived. */
     if (kept || !sample_set_counters(set)->lost)
-        longest_offer_wait(set, key, wait, pass->current.window.end_ns);
-    wait_ledger_add_wait(pass->current.ledger, thread->origin.thread_serial, key, part_in(wait, &pass->current.window),
-                         1);
+        wait_causes_offer(set, key, wait, pause, &pass->current.window);
+    wait_causes_take_pause(pass->current.ledger, thread->origin.thread_serial, &key, &part, wait, pause,
+                           &pass->current.window, 1);
+    timed_samples_add_wait(set, &pass->current.window, thread->origin.thread_serial, key, wait, NULL, 1);
+    wait_ledger_add_wait(pass->current.ledger, thread->origin.thread_serial, key, part, 1);
     if (is_ours(pass, &pass->current, WAIT_CPU))
         wait_causes_add_throttled(pass->current.ledger, thread->origin.thread_serial, key, wait, &pass->current.window,
                                   1);

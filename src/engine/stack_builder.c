@@ -4,6 +4,7 @@
 
 #include "process/identity.h"
 #include "process/title.h"
+#include "runtime/gc_pauses.h"
 #include "runtime/runtime_walks.h"
 #include "unwind/frame_pointer.h"
 
@@ -270,4 +271,11 @@ void stack_builder_finish(struct stack_builder *builder, struct sample *sample)
     sample->stack = (struct stack){builder->frames, builder->depth};
     if (sample->type == SAMPLE_WAIT)
         sample->lock = find_variable(builder, sample->wait.lock_address);
+}
+
+struct gc_pause stack_builder_find_pause(const struct stack_builder *builder, const struct wait *wait,
+                                         const uint64_t *kernel_words)
+{
+    return gc_pauses_find(&(struct pause_query){builder->program, wait, builder->time_ns, builder->addresses,
+                                                builder->user_depth, kernel_words});
 }

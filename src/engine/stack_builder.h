@@ -37,3 +37,7 @@ void stack_builder_finish(struct stack_builder *builder, struct sample *sample);
 
 /* Lets go of the processes and files that it holds. */
 void stack_builder_rest(struct stack_builder *builder);
+
+/* For the stack of a wait. `kernel_words` are as in struct pause_query. */
+struct gc_pause stack_builder_find_pause(const struct stack_builder *builder, const struct wait *wait,
+                                         const uint64_t *kernel_words);

@@ -6,6 +6,7 @@
 #include "model/alloc_marker.h"
 #include "model/cpu_account.h"
 #include "model/frame.h"
+#include "model/gc_pause.h"
 #include "model/peer_address.h"
 #include "model/wait.h"
 #include "model/wake.h"
@@ -50,6 +51,7 @@ struct sample {
             struct frame lock; /* the lock's place in a file's data; no source otherwise */
             const struct peer_address *peer; /* or NULL */
             struct wake wake;
+            struct gc_pause pause;
         };
     };
 };

@@ -468,3 +468,15 @@ struct stack_node sample_set_node(const struct sample_set *set, uint32_t stack)
 {
     return *(struct stack_node *)hash_table_at(&set->nodes, stack);
 }
+
+bool incident_is_same_pause(const struct sample_set *set, const struct incident *incident,
+                            const struct sample_set *other_set, const struct incident *other)
+{
+    if (incident->type != INCIDENT_PAUSE || other->type != INCIDENT_PAUSE ||
+        incident->start_ns >= other->start_ns + other->length_ns ||
+        other->start_ns >= incident->start_ns + incident->length_ns)
+        return false;
+    const struct process_identity *process = sample_set_thread(set, incident->key.thread)->process;
+    const struct process_identity *other_process = sample_set_thread(other_set, other->key.thread)->process;
+    return process && other_process && process->pid == other_process->pid;
+}

@@ -47,6 +47,7 @@ struct attribute_value {
 struct incident {
     enum {
         INCIDENT_WAIT,
+        INCIDENT_PAUSE, /* a wait for a garbage collector */
         INCIDENT_RUN,
         INCIDENT_DEADLOCK
     } type;
@@ -148,3 +149,7 @@ struct sample_row *sample_set_row(const struct sample_set *set, size_t index);
 const struct sample_thread *sample_set_thread(const struct sample_set *set, uint32_t thread);
 struct frame sample_set_frame(const struct sample_set *set, uint32_t frame);
 struct stack_node sample_set_node(const struct sample_set *set, uint32_t stack);
+
+/* Whether both are pauses of one process, at one time. */
+bool incident_is_same_pause(const struct sample_set *set, const struct incident *incident,
+                            const struct sample_set *other_set, const struct incident *other);

@@ -65,6 +65,11 @@ static const struct {
     {"java.util.concurrent.locks.Reentrant*Lock.tryLock", WAIT_ROLE_APPLICATION_LOCK},
     {"java.util.concurrent.locks.StampedLock.acquire*", WAIT_ROLE_APPLICATION_LOCK},
     {"java.lang.Thread.sleep", WAIT_ROLE_SLEEP},
+    /* Its collectors also hold single threads back, outside any safepoint. */
+    {"[XZ]PageAllocator::alloc_page_stall*", WAIT_ROLE_COLLECTOR},
+    {"ShenandoahControl*::handle_alloc_failure*", WAIT_ROLE_COLLECTOR},
+    {"ShenandoahPacer::*", WAIT_ROLE_COLLECTOR},
+    {"GCLocker::stall_until_clear", WAIT_ROLE_COLLECTOR},
     /* Rust, whose module paths vary between releases */
     {"*std::sys*Mutex*::lock_contended", WAIT_ROLE_LOCK},
     {"*std::sys*RwLock*::*_contended", WAIT_ROLE_LOCK},
@@ -107,7 +112,7 @@ enum wait_role wait_role_of(const char *function, const char *const *lock_frames
     }
     for (size_t i = 0; i < ARRAY_LENGTH(roles); i++) {
         char first = roles[i].glob[0];
-        if ((first == '*' || first == function[0]) && fnmatch(roles[i].glob, function, 0) == 0)
+        if ((first == '*' || first == '[' || first == function[0]) && fnmatch(roles[i].glob, function, 0) == 0)
             return roles[i].role;
     }
     return WAIT_ROLE_NONE;

@@ -6,12 +6,15 @@
 #pragma once
 
 #include "base/log.h"
+#include "model/gc_pause.h"
 #include "model/sample_set.h"
 #include "model/window.h"
 #include "process/program.h"
 #include "runtime/runtime_stack.h"
 #include "runtime/table.h"
 #include "runtime/task_reading.h"
+
+struct pause_query;
 
 /* One for each kind of runtime. It outlives the programs and modules. */
 struct runtime_context {
@@ -39,6 +42,9 @@ struct runtime {
     struct attachment attachment;           /* the runtime sets `destroy` */
     struct runtime_settings settings;       /* constant once `attach` has returned, so reading them takes no lock */
     _Atomic enum alloc_source alloc_source; /* set it to have `add_records` replace malloc and page faults */
+    struct pause_probe pause_probe;         /* constant too; set it to have `find_pause` called */
+    _Atomic int64_t clock_offset_ns;        /* for gc_pauses.c */
+    atomic_bool knows_clock_offset;
 
     /* Set once `attach` has returned. */
     struct runtime_context *context;
@@ -94,6 +100,8 @@ struct runtime_ops {
     /* Adds the frames that are to be shown to `stack`, from the leaf, and keeps those that are not its own.
      * Frames that the kernel walked before it had the settings have no words. */
     void (*translate)(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack);
+    /* The collector's pause that a wait was for. It must use only what is constant, since the mutex is not held. */
+    struct gc_pause (*find_pause)(struct runtime *runtime, const struct pause_query *query);
     /* Adds the records that its programs keep of themselves to an allocation or lock set at the window's end, with
      * those of programs that have ended and left the process table. A `peek` is a look at a window that goes on, so it
      * must leave the runtime's idea of what has been reported as it is. False without memory. */

@@ -69,13 +69,16 @@ def test_a_quota_is_the_cause_and_every_output_names_it(quartet, processes, limi
     assert f"{TENTH}{limited.name}" in card
 
 
-def test_a_parents_quota_holds_back_each_thread_and_their_queueing_is_apart(quartet, limited, assert_close):
+def test_a_parents_quota_holds_back_each_thread_and_their_queueing_is_apart(quartet, limited):
     limited.limit_cpu(quota_us=30_000)
-    _, batches = record(quartet, limited.child("inner"), 1, 150, 0, 3)
+    _, batches = record(quartet, limited.child("inner"), 1, 150, 20, 3)
     waits = batches.samples("offcpu").labelled(thread_name="serve")
-    # All three wait in one queue, whose time cpu.stat counts once. The first to end misses at most the last period.
-    measured = batches.samples("offcpu").labelled(cause="throttled").totals_by("tid", "off_cpu")
-    assert_close("the most throttled thread", max(measured.values()), throttled_ns(limited), 0.05)
+    throttled = batches.samples("offcpu").labelled(cause="throttled")
+    longest_ns = max(throttled.totals_by("tid", "off_cpu").values())
+    # All wait in one queue, whose time cpu.stat counts once. Before and after them the first thread can be held alone.
+    first_ns = throttled.where(lambda sample: sample.labels["tid"] == sample.labels["pid"]).total("off_cpu")
+    assert 0.95 * throttled_ns(limited) - first_ns < longest_ns < 1.05 * throttled_ns(limited)
+    assert throttled.total("off_cpu") > 2 * longest_ns
     queueing = waits.labelled(wait="cpu").without(waits.labelled(cause="throttled"))
     assert queueing.total("off_cpu") > 150 * MS
     assert {quota["cgroup"] for quota in listed(batches, "cpu_quotas")} == {limited.name}

@@ -142,6 +142,8 @@ static void visit_sample(struct bpf_stream *stream, const struct sample_record *
             kernel_mappings_load(stream->parts->mappings, program, record->head.program);
     }
     stack_builder_finish(stream->builder, &sample);
+    if (sample.type == SAMPLE_WAIT)
+        sample.pause = stack_builder_find_pause(stream->builder, &sample.wait, memory ? record->pause_words : NULL);
     visitor->sample(visitor->context, &sample);
 }
 

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "engine/bpf/runtime_object.h"
 #include "runtime/command_guess.h"
+#include "runtime/gc_pauses.h"
 #include "runtime/runtime.h"
 
 enum load_state {
@@ -150,6 +151,10 @@ void kernel_runtimes_update(struct kernel_runtimes *runtimes, struct program *pr
             bpf_map_update_elem(MAP_FD(runtimes->loaded, runtimes), &key, &entry, BPF_ANY) < 0)
             counter_add(runtimes->config->counters, processes_dropped, 1);
     }
+    const struct runtime *pausing = gc_pauses_runtime(program);
+    if (pausing &&
+        bpf_map_update_elem(MAP_FD(runtimes->loaded, pause_probes), &program->pid, &pausing->pause_probe, BPF_ANY) < 0)
+        counter_add(runtimes->config->counters, processes_dropped, 1);
 }
 
 void kernel_runtimes_forget(struct kernel_runtimes *runtimes, struct program *program)
@@ -157,6 +162,8 @@ void kernel_runtimes_forget(struct kernel_runtimes *runtimes, struct program *pr
     struct runtime *list[RUNTIME_ID_COUNT];
     for (uint32_t slot = list_with_code(program, list); slot--;)
         bpf_map_delete_elem(MAP_FD(runtimes->loaded, runtimes), &(struct runtime_key){program->pid, slot});
+    if (gc_pauses_runtime(program))
+        bpf_map_delete_elem(MAP_FD(runtimes->loaded, pause_probes), &program->pid);
 }
 
 size_t kernel_runtimes_map_bytes(const struct kernel_runtimes *runtimes)

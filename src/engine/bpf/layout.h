@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/alloc_marker.h"
+#include "model/gc_pause.h"
 #include "model/peer_address.h"
 #include "model/profile_kind.h"
 #include "model/thread_exit.h"
@@ -183,6 +184,7 @@ struct sample_record {
             uint64_t share_ns;
             uint64_t threshold_ns;
             struct wake wake; /* of a wait that has ended; a waker's record has only its time and flags */
+            uint64_t pause_words[PAUSE_WORDS]; /* not for a thread that is still blocked */
         };
     };
     /* UNWIND_CONTINUE leaves the rest to the host: from the cursor, over the stack pages that were sent before this

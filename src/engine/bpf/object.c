@@ -99,6 +99,7 @@ static void size_maps(struct loaded_object *loaded, const struct engine_config *
     set_entries(skeleton->maps.mapping_parts, loaded->max_mapping_parts);
     set_entries(skeleton->maps.exits, exit_log_capacity(&config->budget));
     set_entries(skeleton->maps.runtimes, config->budget.runtime_bytes / 4 / RUNTIME_ENTRY_BYTES);
+    set_entries(skeleton->maps.pause_probes, config->budget.runtime_bytes / RUNTIME_ENTRY_BYTES);
 }
 
 struct loading {

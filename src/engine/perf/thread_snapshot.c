@@ -243,6 +243,7 @@ static struct thread_snapshot *take(struct snapshot_reader *reader, struct block
     if (with_stack && reader->stack.read_later)
         snapshot.stack_read_ns = clock->now_ns(clock);
     stack_builder_finish(reader->builder, &sample);
+    snapshot.pause = stack_builder_find_pause(reader->builder, &sample.wait, NULL);
     return keep(&snapshot, &sample);
 }
 

@@ -20,6 +20,7 @@ struct thread_snapshot {
     struct thread_clocks clocks;
     enum unwind_status status;
     struct frame lock;
+    struct gc_pause pause;
     size_t depth;
     struct frame frames[];
 };

@@ -48,6 +48,7 @@ static void visit_wait(struct wait_stream *stream, const struct wait_entry *entr
                             .wait = entry->wait,
                             .weight = entry->weight,
                             .lock = snapshot->lock,
+                            .pause = snapshot->pause,
                             .peer = snapshot->peer.family ? &snapshot->peer : NULL};
     if (visitor->sample && begin(stream, &entry->thread, entry->time_ns, &sample.origin))
         visitor->sample(visitor->context, &sample);

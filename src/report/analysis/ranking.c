@@ -26,7 +26,10 @@ static void add_series(struct ranking *ranking, const struct recording *recordin
                       TALLY_KEY(function->name,
                                 catalog_frame(catalog, catalog_stack_frames(catalog, stack)[caller])->key.name),
                       series->value);
-        function->by_wait[catalog_context(catalog, series->key.context)->wait] += series->value;
+        const struct report_context *context = catalog_context(catalog, series->key.context);
+        *(!context->attributes[ATTRIBUTE_CAUSE] ? &function->by_wait[context->wait]
+          : context->wait == WAIT_CPU           ? &function->throttled
+                                                : &function->paused) += series->value;
         if (catalog_frame(catalog, catalog_stack_frames(catalog, stack)[0])->traits.origin == ORIGIN_KERNEL)
             function->in_kernel += series->value;
         else if (catalog->stacks.items[stack].owner)

@@ -12,7 +12,8 @@ struct ranked_function {
     int64_t base_value; /* scaled */
     int64_t in_kernel;
     int64_t in_libraries;
-    int64_t by_wait[WAIT_KIND_COUNT + 1];
+    int64_t by_wait[WAIT_KIND_COUNT + 1]; /* without these two */
+    int64_t throttled, paused;
 };
 
 struct ranking {

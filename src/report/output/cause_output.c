@@ -56,7 +56,7 @@ static void print_longest_pause(const struct recording *recording, const struct 
         const struct stall *stall = &recording->longest_waits.items[i];
         if (stall->cause == held->cause &&
             catalog_thread(recording->catalog, stall->thread)->key.process == held->process) {
-            fprintf(stream, "    the longest pause took %s\n", words_duration((double)stall->duration_ns).text);
+            fprintf(stream, "    the longest listed pause took %s\n", words_duration((double)stall->duration_ns).text);
             return;
         }
     }
@@ -77,9 +77,11 @@ static void print_held(const struct recording *recording, const struct held_proc
         print_longest_pause(recording, held, stream);
     for (size_t i = 0; i < MIN(held->functions.rows.count, SHOWN_FUNCTIONS); i++) {
         const struct tally_row *function = tally_at(&held->functions, i);
-        if ((double)function->value >= SMALLEST_SHOWN_SHARE * (double)held->held_ns)
-            fprintf(stream, "    %6s  %s\n", words_share((double)function->value, (double)held->held_ns).text,
-                    catalog_text(recording->catalog, (uint32_t)function->key));
+        const char *name = catalog_text(recording->catalog, (uint32_t)function->key);
+        /* Go stops a thread in its scheduler, which says nothing of the program. */
+        if ((double)function->value >= SMALLEST_SHOWN_SHARE * (double)held->held_ns &&
+            !catalog_names_plumbing(recording->catalog, name, strlen(name)))
+            fprintf(stream, "    %6s  %s\n", words_share((double)function->value, (double)held->held_ns).text, name);
     }
 }
 

@@ -72,16 +72,23 @@ static bool note_peak(const struct list *list, const struct ranked_function *fun
     return true;
 }
 
+static void note_wait(struct words *note, const char *name, int64_t part, double total)
+{
+    size_t length = strlen(note->text);
+    if ((double)part >= 0.2 * total)
+        snprintf(note->text + length, sizeof(note->text) - length, "%s%s", length ? ", " : "", name);
+}
+
 static struct words note_of(const struct list *list, const struct ranking *ranking,
                             const struct ranked_function *function)
 {
     struct words note = {""};
     double total = (double)function->value;
     if (function->by_wait[NO_WAIT] != function->value) {
+        note_wait(&note, CAUSE_THROTTLED, function->throttled, total);
+        note_wait(&note, CAUSE_GC, function->paused, total);
         for (int kind = 0; kind < WAIT_KIND_COUNT; kind++)
-            if ((double)function->by_wait[kind] >= 0.2 * total)
-                snprintf(note.text + strlen(note.text), sizeof(note.text) - strlen(note.text), "%s%s",
-                         note.text[0] ? ", " : "", kind == WAIT_CPU ? "runnable" : wait_kind_name(kind));
+            note_wait(&note, kind == WAIT_CPU ? "runnable" : wait_kind_name(kind), function->by_wait[kind], total);
         return note;
     }
     /* A function with a handful of samples has them in one window by chance. */

@@ -85,12 +85,19 @@ static bool is_selected(struct recording *recording, const struct report_query *
     return passes;
 }
 
-/* A wait that spans windows may be listed in each of them, longer every time. */
-static bool insert_stall(stall_list *stalls, struct stall stall)
+/* A wait that spans windows may be listed in each of them, longer every time, and a pause for another thread. */
+static bool is_same_stall(const struct catalog *catalog, const struct stall *a, const struct stall *b)
+{
+    if (a->cause && a->cause == b->cause && strcmp(catalog_text(catalog, a->cause), CAUSE_GC) == 0)
+        return catalog_thread(catalog, a->thread)->key.process == catalog_thread(catalog, b->thread)->key.process &&
+               a->start_ns - b->start_ns < b->duration_ns && b->start_ns - a->start_ns < a->duration_ns;
+    return a->thread == b->thread && llabs(a->start_ns - b->start_ns) <= (int64_t)(10 * NS_PER_US);
+}
+
+static bool insert_stall(const struct catalog *catalog, stall_list *stalls, struct stall stall)
 {
     size_t at = 0;
-    while (at < stalls->count && (stalls->items[at].thread != stall.thread ||
-                                  llabs(stalls->items[at].start_ns - stall.start_ns) > (int64_t)(10 * NS_PER_US)))
+    while (at < stalls->count && !is_same_stall(catalog, &stalls->items[at], &stall))
         at++;
     if (at == stalls->count && at < MAX_STALLS && !array_push(stalls, (struct stall){0}))
         return false;
@@ -123,7 +130,7 @@ static void add_stalls(struct recording *recording, const json_t *manifest, cons
         stall.is_judged = manifest_has_idle_labels(manifest);
         stall.title = text_of(catalog, entry, "title");
         if (is_selected(recording, query, stall.thread, stall.stack))
-            catalog->failed |= !insert_stall(stalls, stall);
+            catalog->failed |= !insert_stall(catalog, stalls, stall);
     }
 }
 

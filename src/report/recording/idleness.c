@@ -51,7 +51,8 @@ static bool is_for_work(const struct catalog *catalog, const struct report_conte
 enum sample_class idleness_classify(const struct catalog *catalog, const struct report_context *context, uint32_t stack)
 {
     const struct report_thread *thread = catalog_thread(catalog, context->thread);
-    if (context->wait == NO_WAIT || idleness_awaits_peer(context))
+    bool is_paused = context->attributes[ATTRIBUTE_CAUSE] && context->wait != WAIT_CPU;
+    if (context->wait == NO_WAIT || is_paused || idleness_awaits_peer(context))
         return CLASS_PLAIN;
     if (thread->is_always_idle || (thread->rests && context->wait == WAIT_CPU))
         return CLASS_IDLE;

@@ -197,6 +197,7 @@ static void drop_idle_stalls(const struct catalog *catalog, stall_list *waits)
         struct report_context context = {.thread = stall->thread,
                                          .wait = catalog_wait_kind(catalog_text(catalog, stall->wait)),
                                          .is_judged = stall->is_judged,
+                                         .attributes[ATTRIBUTE_CAUSE] = stall->cause,
                                          .attributes[ATTRIBUTE_PEER] = stall->peer};
         if (idleness_classify(catalog, &context, stall->stack) == CLASS_PLAIN)
             waits->items[kept++] = *stall;

@@ -8,6 +8,8 @@
 struct go {
     struct runtime base;
     struct goroutines *goroutines; /* NULL if they are not read */
+    struct go_gc_times gc_times;
+    uint64_t bias;
 };
 
 static void *shared_new(const struct runtime_context *context)
@@ -54,6 +56,9 @@ static bool follow(struct runtime_context *context, const struct runtime_candida
     if (variables->goroutines &&
         !(go->goroutines = goroutines_new(context, variables, mapping->module->source, mapping->bias)))
         return false;
+    go->gc_times = variables->gc_times;
+    go->bias = mapping->bias;
+    go_gc_times_attach(&go->gc_times, go->bias, &go->base, candidate->program);
     return go_watcher_add(context->shared, candidate, &go->base);
 }
 
@@ -82,6 +87,12 @@ static enum task_verdict read_tasks(struct runtime *runtime, struct task_reading
     return goroutines ? goroutines_read(goroutines, reading) : TASKS_UNUSED;
 }
 
+static struct gc_pause find_pause(struct runtime *runtime, const struct pause_query *query)
+{
+    const struct go *go = (struct go *)runtime;
+    return go_gc_times_find_pause(&go->gc_times, go->bias, runtime, query);
+}
+
 static void first_read(struct runtime *runtime)
 {
     go_watcher_read_first(runtime->context->shared, runtime);
@@ -101,6 +112,7 @@ const struct runtime_ops go_runtime = {
     .analyse = analyse,
     .attach = attach,
     .first_read = first_read,
+    .find_pause = find_pause,
     .add_records = add_records,
     .read_tasks = read_tasks,
     .tasks_name = "goroutines",

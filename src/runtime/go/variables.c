@@ -145,6 +145,7 @@ struct go_variables go_variables_find(const struct elf_file *file, const struct 
     variables.mutex_rate =
         references_of(file, table, variables.release < 27 ? "sync.event" : "runtime.mutexevent").addresses[0];
     find_scheduler(file, table, &variables);
+    variables.gc_times = go_gc_times_find(file, table);
     variables.has_own_c = go_table_has_name(table, is_own_bridge_to_c);
     return variables;
 }

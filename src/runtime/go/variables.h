@@ -3,6 +3,7 @@
 #pragma once
 
 #include "elf/go_table.h"
+#include "runtime/go/gc_times.h"
 
 #define GO_MAX_CANDIDATES 16
 
@@ -29,6 +30,7 @@ struct go_variables {
     /* Some code, which tells whether a process still runs this file. */
     uint64_t witness;
     uint8_t witness_bytes[128];
+    struct go_gc_times gc_times;
     bool has_own_c; /* beyond what Go's standard library calls */
 };
 

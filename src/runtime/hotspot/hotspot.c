@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "runtime/hotspot/frames.h"
+#include "runtime/hotspot/safepoints.h"
 #include "runtime/hotspot/step.h"
 #include "runtime/hotspot/unloading.h"
 
@@ -16,8 +17,14 @@ static const struct coverage_gap virtual_threads = {
     "a virtual thread that waits leaves its carrier, so such waits are in no profile",
     "jcmd PID Thread.dump_to_file FILE shows where they wait"};
 
+static const struct coverage_gap unknown_safepoints = {
+    PROFILES_OF_WAITS, COVERAGE_PARTIAL,
+    "which waits are pauses of Java's collector, since the symbols for that were not found in libjvm.so",
+    "use a JVM whose libjvm.so has its symbol table, or read the pauses from -Xlog:gc"};
+
 struct library {
     struct runtime_module module;
+    struct safepoint_symbols safepoints;
     atomic_bool explained; /* why this one cannot be read has been logged */
 };
 
@@ -33,6 +40,7 @@ struct jvm {
     size_t charged_bytes;
     struct hotspot_unloading unloading;
     struct hotspot_frames frames;
+    struct safepoints safepoints;
 };
 
 static void destroy_library(struct attachment *attachment)
@@ -50,6 +58,8 @@ static struct runtime_module *analyse(struct runtime_context *context, struct mo
     if (library->module.unsupported)
         log_warning(context->log, "the JVM in %s is not for x86-64; showing only its native frames",
                     module->source->path);
+    else
+        library->safepoints = safepoint_symbols_find(module->file);
     return &library->module;
 }
 
@@ -103,6 +113,10 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     struct jvm *jvm = readiness == HOTSPOT_READY ? calloc(1, sizeof(*jvm)) : NULL;
     if (!jvm)
         return RUNTIME_NOT_READY;
+    const struct safepoint_symbols *symbols = &((const struct library *)candidate->module)->safepoints;
+    if (!safepoints_read(&jvm->safepoints, symbols, candidate->mapping->bias, candidate->program->access,
+                         &jvm->runtime.pause_probe))
+        program_add_gap(candidate->program, &unknown_safepoints);
     jvm->runtime.attachment.destroy = destroy;
     memcpy(&jvm->runtime.settings, &settings, sizeof(settings));
     jvm->unloading = unloading;
@@ -170,6 +184,14 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
     keep_to_budget(jvm);
 }
 
+static struct gc_pause find_pause(struct runtime *runtime, const struct pause_query *query)
+{
+    const struct runtime_code *code = &runtime->settings.code;
+    return pause_query_passes(query, code->start, code->bytes)
+               ? safepoints_find_pause(&((struct jvm *)runtime)->safepoints, runtime, query)
+               : (struct gc_pause){0};
+}
+
 static void *shared_new(const struct runtime_context *context UNUSED)
 {
     return calloc(1, sizeof(struct usage));
@@ -186,4 +208,5 @@ const struct runtime_ops hotspot_runtime = {
     .refresh = refresh,
     .step = step,
     .translate = translate,
+    .find_pause = find_pause,
 };

@@ -13,6 +13,7 @@ SOURCES = {
     "go_with_c": ["go/with_c.go"],
     "go_incidents": ["go_records/incidents.go", "-ldflags=-s -w"],
     "go_unsampled": ["go_records/unsampled.go"],
+    "go_pauses": ["causes/pauses.go", "-ldflags=-s -w"],
     "go_c_heap": ["go_records/c_heap.go"],
 }
 

@@ -1,1 +1,2 @@
 workload(bursts bursts.c)
+workload(go_pauses pauses.go FLAGS "-ldflags=-s -w")

@@ -24,6 +24,7 @@
 #include "engine/bpf/programs/cpu_counts.h"
 #include "engine/bpf/programs/cpu_quota.h"
 #include "engine/bpf/programs/describe_wait.h"
+#include "engine/bpf/programs/gc_pauses.h"
 #include "engine/bpf/programs/holders.h"
 #include "engine/bpf/programs/sockets.h"
 #include "engine/bpf/programs/timeouts.h"
@@ -230,6 +231,7 @@ static __always_inline void take_pending_stacks(struct hook hook)
         sample->share_ns = cpu->share_ns;
         sample->threshold_ns = cpu->threshold_ns;
         describe_wake(sample, state);
+        read_pause_words(scratch);
         set_kernel_depth(sample, bpf_get_stack(hook.context, sample->words, KERNEL_STACK_BYTES, 0));
         inspect_own_sockets(scratch);
         inspect_own_timeout(scratch);
