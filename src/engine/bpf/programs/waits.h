@@ -66,6 +66,14 @@ static __always_inline void end_change(struct thread_state *state, uint8_t phase
     state->version++;
 }
 
+/* A function of its own, or the verifier would follow its branches again for each way that a wait can begin. */
+__noinline int charge_wait(struct wait_account *account, const struct wait *wait, const struct window_bounds *bounds)
+{
+    if (account && wait && bounds)
+        wait_account_charge(account, wait, bounds);
+    return 0;
+}
+
 static __always_inline void switch_in(struct task_struct *task, struct thread_state *state,
                                       const struct window_plan *plan, uint64_t now_ns)
 {
@@ -82,7 +90,7 @@ static __always_inline void switch_in(struct task_struct *task, struct thread_st
             state->longest_wait_ns -= state->longest_wait_ns / 4;
         find_throttled_part(&wait, task, state);
         state->run_waited_ns = wait.kind == WAIT_CPU ? run_waited(state, plan) + now_ns - wait.start_ns : 0;
-        wait_account_charge(&state->account, &wait, &bounds);
+        charge_wait(&state->account, &wait, &bounds);
         if (wait.kind != WAIT_CPU && wait.kind != WAIT_OTHER)
             state->last_kind = wait.kind;
     }
