@@ -92,7 +92,8 @@ static void write_tasks(struct builder *builder, struct pprof *profile, const st
     sample_writer_init(&writer, profile, PROFILE_OFFCPU, tasks, builder->symbols, builder->settings);
     for (size_t i = 0; i < sample_set_row_count(tasks); i++) {
         const struct sample_row *row = sample_set_row(tasks, i);
-        struct task_class class = task_classify(builder->symbols, tasks, row);
+        struct task_class class = task_classify(builder->symbols, tasks, row,
+                                                builder->closed->window.end_ns - builder->closed->window.start_ns);
         for (size_t value = TASK_VALUE_WAITING; value <= TASK_VALUE_IDLE; value++) {
             bool is_idle = class.idleness == TASK_AS_READ ? value == TASK_VALUE_IDLE : class.idleness == TASK_IDLE;
             struct derived_attributes derived = {.of[ATTRIBUTE_WAIT] = wait_kind_name(class.wait)};

@@ -19,9 +19,9 @@ enum sign {
     SENDS = 1 << 3,
     TAKES_WORK = 1 << 4,
     RANGES = 1 << 5,
-    IS_WRAPPER = 1 << 6,
-    /* The others count only from the leaf to the innermost function that is not Go's own. */
-    ANYWHERE = SERVES_REQUEST | IS_WRAPPER,
+    SELECTS = 1 << 6,
+    /* The others count only from the leaf to the innermost function of the user's own. */
+    ANYWHERE = SERVES_REQUEST,
 };
 
 /* clang-format off */
@@ -41,12 +41,10 @@ static const struct {
     {"runtime.chansend", SENDS}, {"internal/poll.(?pollDesc).waitWrite", SENDS},
 
     {"internal/poll.(?FD).Accept", TAKES_WORK}, {"runtime.block", TAKES_WORK}, {"runtime.coroswitch*", TAKES_WORK},
-    {"google.golang.org/grpc/internal/transport.(?controlBuffer).get", TAKES_WORK},
     {"k8s.io/client-go/util/workqueue.*.Get", TAKES_WORK}, {"k8s.io/client-go/tools/cache.*FIFO).Pop", TAKES_WORK},
     {"k8s.io/apimachinery/pkg/util/wait.BackoffUntil*", TAKES_WORK},
 
-    {"runtime.chanrecv2", RANGES},
-    {"golang.org/x/sync/errgroup.(?Group).Go.func*", IS_WRAPPER},
+    {"runtime.chanrecv2", RANGES}, {"runtime.selectgo", SELECTS},
 };
 
 /* A goroutine that begins in one of these reads a connection for others. */
@@ -55,7 +53,7 @@ static const char *const reader_endings[] = {".reader", ".readLoop", ".recvLoop"
 
 struct shape {
     unsigned signs;
-    size_t own_count;  /* of frames that are not Go's own */
+    size_t own_count;  /* of frames of the user's own */
     const char *entry; /* the outermost of those */
     bool is_whole;
     bool is_runtimes_own;
@@ -83,7 +81,7 @@ static struct shape shape_of(const struct frame_symbols *symbols, const struct s
             unsigned found = signs_of(function);
             shape.signs |= shape.own_count ? found & ANYWHERE : found;
             shape.is_runtimes_own &= text_starts_with(function, "runtime.");
-            if (found & IS_WRAPPER || frame_is_gos_own(function))
+            if (frame_is_go_library(function))
                 continue;
             shape.own_count++;
             shape.entry = function;
@@ -107,21 +105,25 @@ static bool is_mostly(const struct sample_row *row, size_t value)
            MOSTLY * (double)(row->values[TASK_VALUE_WAITING] + row->values[TASK_VALUE_IDLE]);
 }
 
-static bool waits_for_work(const struct shape *shape, enum wait_kind wait, const struct sample_row *row)
+static bool waits_for_work(const struct shape *shape, enum wait_kind wait, const struct sample_row *row,
+                           uint64_t window_ns)
 {
     if (shape->signs & TAKES_WORK || (shape->is_whole && !shape->own_count))
         return true;
     if (wait == WAIT_NETWORK)
         return is_reader(shape->entry) && is_mostly(row, TASK_VALUE_OLD_TASK);
     bool is_in_entry = shape->is_whole && shape->own_count == 1, ranges = shape->signs & RANGES;
+    /* Requests come in numbers. One goroutine that is nearly always in one select is a loop over events. */
+    double count = (double)row->values[TASK_VALUE_WAITING] / (double)window_ns;
+    bool is_event_loop = shape->signs & SELECTS && count > MOSTLY && count < 2 * MOSTLY;
     /* Before Go 1.22 the wrapper of a go statement is named like any closure. */
     bool is_near_entry = is_in_entry || (shape->is_whole && shape->own_count == 2 && strstr(shape->entry, ".func"));
     return is_mostly(row, TASK_VALUE_OLD_WAIT) || (is_near_entry && ranges) ||
-           ((is_in_entry || ranges) && is_mostly(row, TASK_VALUE_OLD_TASK));
+           ((is_in_entry || ranges || is_event_loop) && is_mostly(row, TASK_VALUE_OLD_TASK));
 }
 
 struct task_class goroutine_classify(const struct frame_symbols *symbols, const struct sample_set *tasks,
-                                     const struct sample_row *row)
+                                     const struct sample_row *row, uint64_t window_ns)
 {
     struct shape shape = shape_of(symbols, tasks, row->key.stack);
     enum wait_kind wait = row->key.variant;
@@ -131,5 +133,5 @@ struct task_class goroutine_classify(const struct frame_symbols *symbols, const 
         return (struct task_class){wait, TASK_IDLE};
     if (wait == WAIT_LOCK || wait == WAIT_CPU || shape.signs & (SERVES_REQUEST | CALLS_PEER | SENDS))
         return (struct task_class){wait, TASK_NOT_IDLE};
-    return (struct task_class){wait, waits_for_work(&shape, wait, row) ? TASK_IDLE : TASK_AS_READ};
+    return (struct task_class){wait, waits_for_work(&shape, wait, row, window_ns) ? TASK_IDLE : TASK_AS_READ};
 }

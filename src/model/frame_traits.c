@@ -94,10 +94,17 @@ static const char *const job_runners[] = {
     "*ThreadPoolExecutor.runWorker", "_WorkItem.run", "Builtins_*", "v8::Function::Call*", "v8::*Script::Run*",
 };
 
+static const char *const go_clients[] = {
+    "google.golang.org/grpc[./]*", "golang.org/x/net/*", "golang.org/x/sync/*", "golang.org/x/time/rate.*",
+    "github.com/jackc/*", "github.com/lib/pq[./]*", "github.com/go-sql-driver/*", "github.com/jmoiron/sqlx.*",
+    "gorm.io/*", "github.com/redis/*", "github.com/go-redis/*", "github.com/gomodule/redigo/*", "go.mongodb.org/*",
+};
+
 /* Every suspended goroutine has some of these. */
 static const char *const go_parking[] = {
     "runtime.gopark*", "runtime.netpollblock", "runtime.selectgo", "runtime.chanrecv*", "runtime.chansend*",
-    "runtime.semacquire*", "internal/poll.*", "net.(?netFD).*", "net.(?conn).*",
+    "runtime.semacquire*", "internal/poll.*", "net.(?netFD).*", "net.(?conn).*", "internal/sync.*",
+    "sync.runtime_*",
 };
 
 static const char *const plumbing_files[] = {
@@ -146,9 +153,9 @@ static enum work_clue work_clue_of(const char *name)
                                         : WORK_CLUE_NONE;
 }
 
-bool frame_is_gos_own(const char *name)
+bool frame_is_go_library(const char *name)
 {
-    return MATCHES(runtime_names, name) || MATCHES(go_packages, name);
+    return MATCHES(runtime_names, name) || MATCHES(go_packages, name) || MATCHES(go_clients, name);
 }
 
 static bool is_bracketed(const char *text)
@@ -197,6 +204,7 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
                     (origin == ORIGIN_NATIVE && (MATCHES(native_names, name) || is_go_library(name, file))),
         .interpreter =
             has_own_threads || is_python_library || MATCHES(interpreter_modules, module) || is_java_stub(name, module),
+        .is_go_client = MATCHES(go_clients, name),
         .is_lock = role == WAIT_ROLE_APPLICATION_LOCK,
         .is_internal = name[0] == '_' || strstr(name, "futex") || strcmp(name, "syscall") == 0 || is_unnamed(name) ||
                        MATCHES(go_parking, name),

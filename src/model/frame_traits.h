@@ -21,17 +21,18 @@ enum work_clue {
 
 struct frame_traits {
     enum frame_origin origin;
-    bool plumbing;    /* a system library, standard library or allocator: its caller is the one to name */
-    bool interpreter; /* plumbing too, where the stack has the frames of the program that it runs */
-    bool is_lock;     /* an application's own lock, which makes plumbing of what it calls */
-    bool is_internal; /* means little even where nothing else can be named */
+    bool plumbing;     /* a system library, standard library or allocator: its caller is the one to name */
+    bool interpreter;  /* plumbing too, where the stack has the frames of the program that it runs */
+    bool is_go_client; /* plumbing too, in a suspended goroutine; where it computes, it is the one to name */
+    bool is_lock;      /* an application's own lock, which makes plumbing of what it calls */
+    bool is_internal;  /* means little even where nothing else can be named */
     bool unnamed;
     bool has_own_threads; /* an interpreter whose threads run the user's code only under WORK_CLUE_JOB or with frames */
     enum work_clue work_clue;
 };
 
-/* For a function that is known to be Go: whether it is the runtime's or the standard library's. */
-bool frame_is_gos_own(const char *name);
+/* For a function that is known to be Go: whether it is the runtime's, the standard library's or a known client's. */
+bool frame_is_go_library(const char *name);
 
 /* `file` and `module` may be "". */
 struct frame_traits frame_traits_of(const char *name, const char *file, const char *module);

@@ -59,6 +59,12 @@ def test_the_summary_ranks_tasks_apart_from_threads_and_leaves_out_the_idle(repo
     assert "main.worker" in section(report("--idle", service), "Task waits")[1]
 
 
+def test_a_goroutines_wait_in_a_client_is_its_callers(report, tmp_path):
+    stack = ["runtime.goexit", "main.loadCart", "github.com/jackc/pgx/v5.(*Conn).Query", "runtime.gopark"]
+    write_batch(tmp_path / "in", 0, {"offcpu": [(stack, [0, 0, PERIOD_NS], GOROUTINES | {"wait": "network"})]})
+    assert section(report(tmp_path / "in"), "Task waits")[1] == "100% 10.0 s main.loadCart 1 task: network"
+
+
 @pytest.mark.parametrize(
     ("counts", "growth"),
     [

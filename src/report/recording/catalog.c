@@ -106,7 +106,7 @@ static bool is_user_code(const struct frame_traits *traits)
 /* The innermost function of the user's own, or `depth` if there is none. */
 static size_t find_own_function(const struct catalog *catalog, const uint32_t *frames, size_t depth)
 {
-    bool interpreted = false;
+    bool interpreted = false, is_parked = strcmp(catalog_frame_name(catalog, frames[0]), "runtime.gopark") == 0;
     size_t first = 0;
     for (size_t i = 0; i < depth; i++) {
         const struct frame_traits *traits = &catalog_frame(catalog, frames[i])->traits;
@@ -115,7 +115,8 @@ static size_t find_own_function(const struct catalog *catalog, const uint32_t *f
     }
     for (size_t i = first; i < depth; i++) {
         const struct frame_traits *traits = &catalog_frame(catalog, frames[i])->traits;
-        if (is_user_code(traits) && !traits->plumbing && !(interpreted && traits->interpreter))
+        if (is_user_code(traits) && !traits->plumbing && !(interpreted && traits->interpreter) &&
+            !(is_parked && traits->is_go_client))
             return i;
     }
     return depth;

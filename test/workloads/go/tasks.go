@@ -164,6 +164,18 @@ func flushOnTick() {
 }
 
 //go:noinline
+func sendHeartbeats(stop chan int) {
+	for ticker := time.NewTicker(50 * time.Millisecond); ; {
+		select {
+		case <-ticker.C:
+		case <-stop:
+		}
+	}
+}
+
+func lead() { sendHeartbeats(make(chan int)) }
+
+//go:noinline
 func awaitSignal(signals chan int) { <-signals }
 
 func watch(signals chan int) { awaitSignal(signals) }
@@ -200,6 +212,7 @@ func service() {
 	spare := dial(backend)
 	fetch(url + "/quick")
 	go flushOnTick()
+	go lead()
 	go watch(make(chan int))
 	go deep()
 	go tooDeep()
