@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/thread.h"
-#include "batch/idle_waits.h"
+#include "batch/idle_history.h"
 #include "batch/lock_calls.h"
 #include "model/sample_pool.h"
 #include "model/sample_set.h"

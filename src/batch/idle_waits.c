@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "batch/handoffs.h"
+#include "batch/idle_history.h"
 #include "batch/stack_clues.h"
 
 #define QUIET_IN_ONE_FUNCTION 0.9
@@ -9,22 +11,12 @@
 #define QUIET_OF_HISTORY 0.8
 /* Shorter sleeps pace some work or retry it. This is a tenth of a second, less what a window's ends cut off. */
 #define SHORTEST_TICK_NS (85 * NS_PER_MS)
+#define TICK_MOST_DEPTH 2
 
-struct thread_id {
-    uint64_t pid;
-    uint64_t tid;
-};
-
-struct thread_past {
-    struct thread_id id;
-    uint64_t until_ns;
-    uint64_t recorded_ns;
-    uint64_t quiet_ns;
-};
-
-struct idle_history {
-    struct hash_table threads;
-};
+/* With these two, most of a fed wait must have passed while its waker was listening. */
+#define FEEDER_LISTENS 0.8
+#define FED_THREAD_WAITS 0.5
+#define FED_BY_FEEDERS 0.9
 
 /* A thread's waits in one of the user's functions. */
 struct site {
@@ -37,6 +29,7 @@ struct site {
     double sleeps;
     double timeouts;
     bool is_deep;
+    bool is_in_job;
     bool is_home; /* the thread is known to wait for work here */
 };
 
@@ -45,9 +38,22 @@ struct thread_waits {
     struct thread_time_ns time;
     double stackless_ns;
     double stackless_count;
+    double listening_ns; /* for clients or for input */
     const struct site *longest;
+    bool is_awaited;
+    bool is_fed;
     bool has_home;
     bool is_quiet;
+};
+
+/* The waits of a process in one function that other threads ended. */
+struct feed {
+    struct feed_key {
+        uint32_t pid;
+        uint32_t function;
+    } key;
+    double woken_ns;
+    double fed_ns;
 };
 
 /* Only those with a stack. */
@@ -72,24 +78,10 @@ struct idle_waits {
     struct stack_clues stacks;
     struct hash_table threads;
     struct hash_table sites;
+    struct hash_table feeds;
     struct hash_table likes;
     ARRAY_OF(struct wait_row) rows; /* those that can be idle */
 };
-
-struct idle_history *idle_history_new(void)
-{
-    struct idle_history *history = malloc(sizeof(*history));
-    if (history)
-        history->threads = HASH_TABLE_OF(struct thread_past, id);
-    return history;
-}
-
-void idle_history_free(struct idle_history *history)
-{
-    if (history)
-        hash_table_clear(&history->threads);
-    free(history);
-}
 
 static struct thread_id id_of(const struct sample_thread *thread)
 {
@@ -137,6 +129,8 @@ static bool add_to_site(struct idle_waits *waits, struct thread_waits *thread, c
     enum evidence evidence = evidence_of(entry->set, key, entry->kind, stack.clue);
     if (evidence == EVIDENCE_OF_STALL)
         return true;
+    enum awaited awaits = awaited_of(entry->set, key);
+    thread->listening_ns += awaits == AWAITS_WORK || awaits == AWAITS_INPUT ? blocked_ns : 0;
     if (!stack.has_frames) {
         thread->stackless_ns += blocked_ns;
         thread->stackless_count += count;
@@ -146,13 +140,14 @@ static bool add_to_site(struct idle_waits *waits, struct thread_waits *thread, c
     if (!site)
         return false;
     site->blocked_ns += blocked_ns;
-    site->is_deep |= !stack.is_shallow;
+    site->is_deep |= stack.depth > TICK_MOST_DEPTH;
+    site->is_in_job |= stack.depth > WORK_CLUES_MOST_DEPTH;
     site->is_home |= evidence == EVIDENCE_OF_WORK;
     /* A wait that never ended may be where the thread retired to, as a JVM's main thread does. */
     thread->has_home |= evidence == EVIDENCE_OF_WORK && (count > 0 || wait_is_for_descriptor(entry->kind));
     if (entry->kind == WAIT_TIMER)
         site->sleeps += count;
-    else if (awaited_of(entry->set, key) == AWAITS_TIMEOUT)
+    else if (awaits == AWAITS_TIMEOUT)
         site->timeouts += count;
     else
         site->woken += count;
@@ -191,11 +186,45 @@ static void add_running(struct idle_waits *waits, const struct sample_set *set)
     }
 }
 
+static bool add_handoff(void *context, const struct handoff *handoff)
+{
+    struct idle_waits *waits = context;
+    if (handoff->key.variant == WAIT_LOCK)
+        return true;
+    struct stack_clue stack = stack_clues_find(&waits->stacks, handoff->set, handoff->key.stack);
+    if (evidence_of(handoff->set, handoff->key, handoff->key.variant, stack.clue) == EVIDENCE_OF_WORK)
+        return true;
+    struct thread_id id = handoff->waker ? id_of(handoff->waker) : (struct thread_id){0};
+    struct thread_waits *waker = id.tid ? hash_table_find(&waits->threads, &id) : NULL;
+    struct feed_key key = {(uint32_t)id_of(sample_set_thread(handoff->set, handoff->key.thread)).pid, stack.function};
+    struct feed *feed = hash_table_insert(&waits->feeds, &key, NULL);
+    if (!feed)
+        return false;
+    feed->woken_ns += handoff->waited_ns;
+    if (waker && waker->listening_ns >= FEEDER_LISTENS * (waker->time.blocked + waker->time.running))
+        feed->fed_ns += handoff->waited_ns;
+    /* Whoever takes an interpreter's lock in passing wakes others too. */
+    if (waker && !waker->is_awaited)
+        waker->is_awaited = wait_classifier_kind(waits->classifier, handoff->set, handoff->key) != WAIT_LOCK;
+    return true;
+}
+
+static bool is_fed(const struct idle_waits *waits, const struct thread_waits *thread)
+{
+    const struct site *site = thread->longest;
+    if (!site || site->is_in_job || site->sleeps > 0 || thread->has_home)
+        return false;
+    const struct feed *feed =
+        hash_table_find(&waits->feeds, &(struct feed_key){(uint32_t)thread->id.pid, (uint32_t)site->key.function});
+    return feed && feed->fed_ns > FED_BY_FEEDERS * feed->woken_ns &&
+           site->blocked_ns >= FED_THREAD_WAITS * (thread->time.blocked + thread->time.running);
+}
+
 static bool is_quiet_in_window(const struct thread_waits *thread)
 {
     struct site site = thread->longest ? *thread->longest : (struct site){0};
     double waited_ns = site.blocked_ns + thread->stackless_ns, all_ns = thread->time.blocked + thread->time.running;
-    if (!thread->id.tid || thread->time.running > QUIET_MOST_RUNNING * (all_ns + thread->time.runnable) ||
+    if (!thread->id.tid || thread->is_awaited || thread->time.running > QUIET_MOST_RUNNING * (all_ns + thread->time.runnable) ||
         waited_ns < QUIET_IN_ONE_FUNCTION * all_ns || site.woken > 0 || (thread->has_home && !site.is_home))
         return false;
     /* A server that has more requests than it can handle never waits for one, but its handlers lie deeper. */
@@ -204,24 +233,7 @@ static bool is_quiet_in_window(const struct thread_waits *thread)
     return site.timeouts > 0 || !thread->stackless_count;
 }
 
-/* A window that was peeked at comes again, and only its new part counts. */
-static bool settle_quiet(struct thread_waits *thread, struct idle_history *history, const struct window *window)
-{
-    thread->is_quiet = is_quiet_in_window(thread);
-    if (!history)
-        return true;
-    struct thread_past *past = hash_table_insert(&history->threads, &thread->id, NULL);
-    if (!past)
-        return false;
-    uint64_t new_ns = wait_overlap(past->until_ns, WAIT_ONGOING, window->start_ns, window->end_ns);
-    past->until_ns = MAX(past->until_ns, window->end_ns);
-    past->recorded_ns += new_ns;
-    past->quiet_ns += thread->is_quiet ? new_ns : 0;
-    thread->is_quiet &= (double)past->quiet_ns >= QUIET_OF_HISTORY * (double)past->recorded_ns;
-    return true;
-}
-
-static bool find_quiet_threads(struct idle_waits *waits, const struct window *window)
+static void judge_threads(struct idle_waits *waits, const struct window *window)
 {
     for (size_t i = 0; i < waits->sites.count; i++) {
         const struct site *site = hash_table_at(&waits->sites, i);
@@ -231,15 +243,14 @@ static bool find_quiet_threads(struct idle_waits *waits, const struct window *wi
     }
     struct idle_history *history = waits->classifier->settings->idle_history;
     for (size_t i = 0; i < waits->threads.count; i++) {
-        if (!settle_quiet(hash_table_at(&waits->threads, i), history, window))
-            return false;
+        struct thread_waits *thread = hash_table_at(&waits->threads, i);
+        thread->is_fed = is_fed(waits, thread);
+        thread->is_quiet = is_quiet_in_window(thread);
+        if (history)
+            thread->is_quiet &= idle_history_add(history, thread->id, window, thread->is_quiet || thread->is_fed) >= QUIET_OF_HISTORY;
     }
-    for (size_t i = history && waits->threads.count ? history->threads.count : 0; i--;) {
-        struct thread_past *past = hash_table_at(&history->threads, i);
-        if (past->until_ns <= window->start_ns)
-            hash_table_remove(&history->threads, past);
-    }
-    return true;
+    if (history && waits->threads.count)
+        idle_history_sweep(history, window);
 }
 
 bool idle_waits_has(struct idle_waits *waits, const struct sample_set *set, struct sample_key key, enum wait_kind kind)
@@ -265,7 +276,7 @@ bool idle_waits_has(struct idle_waits *waits, const struct sample_set *set, stru
     const struct site *site = hash_table_find(&waits->sites, &site_key);
     if (evidence == EVIDENCE_BY_CALL)
         return !thread->has_home || stack.is_cut || (site && site->is_home);
-    return thread->is_quiet && site == thread->longest;
+    return (thread->is_quiet || thread->is_fed) && site == thread->longest;
 }
 
 static bool sum_idle_time(struct idle_waits *waits, bool with_frames)
@@ -300,15 +311,18 @@ struct idle_waits *idle_waits_new(struct wait_classifier *classifier, const stru
     *waits = (struct idle_waits){.classifier = classifier,
                                  .threads = HASH_TABLE_OF(struct thread_waits, id),
                                  .sites = HASH_TABLE_OF(struct site, key),
-                                 .likes = HASH_TABLE_OF(struct like_waits, key)};
+                                 .feeds = HASH_TABLE_OF(struct feed, key),
+ .likes = HASH_TABLE_OF(struct like_waits, key)};
     stack_clues_init(&waits->stacks, classifier->symbols);
-    if (add_waits(waits, closed->sets[PROFILE_LOCK]) && add_waits(waits, closed->sets[PROFILE_OFFCPU])) {
-        add_running(waits, closed->sets[PROFILE_CPU]);
-        if (find_quiet_threads(waits, &closed->window) && sum_idle_time(waits, true) && sum_idle_time(waits, false)) {
-            array_clear(&waits->rows);
-            return waits;
-        }
-    }
+    bool ok = add_waits(waits, closed->sets[PROFILE_LOCK]) && add_waits(waits, closed->sets[PROFILE_OFFCPU]);
+    add_running(waits, closed->sets[PROFILE_CPU]);
+    ok = ok && handoffs_visit(closed, add_handoff, waits);
+    if (ok)
+        judge_threads(waits, &closed->window);
+    ok = ok && sum_idle_time(waits, true) && sum_idle_time(waits, false);
+    array_clear(&waits->rows);
+    if (ok)
+        return waits;
     idle_waits_free(waits);
     return NULL;
 }
@@ -320,6 +334,7 @@ void idle_waits_free(struct idle_waits *waits)
     stack_clues_clear(&waits->stacks);
     hash_table_clear(&waits->threads);
     hash_table_clear(&waits->sites);
+    hash_table_clear(&waits->feeds);
     hash_table_clear(&waits->likes);
     array_clear(&waits->rows);
     free(waits);

@@ -11,22 +11,20 @@
  *   code (work_clues.h)
  *   any other poll, a join, a wait for a child, for   idle, unless the two rows above show that the thread waits for
  *   a signal or for standard input                    work in another function: then this is part of that work
+ *   it is fed                                         idle
  *   its thread is quiet                               idle
  *   it has no stack                                   as most of the like waits that have one
  *
- * A thread is quiet if it spends the window waiting in one function and nobody wakes it: it sleeps on, its waits time
- * out, or it ticks. A thread that is stuck looks the same, so it must also have been quiet for most of the time that it
+ * A wait for a job and one for a result look alike, but their wakers do not. A function's waits are fed if the threads
+ * that end them spend their own time waiting for clients: the waiter then waited for those clients too.
+ *
+ * A thread is quiet if it spends the window waiting in one function, nobody wakes it, and nobody waits for it: it sleeps
+ * on, its waits time out, or it ticks. A thread that is stuck looks the same, so it must also have been quiet for most of the time that it
  * has been recorded.
  */
 #pragma once
 
 #include "batch/wait_classifier.h"
-
-/* How long each thread has been quiet. It outlasts a batch, and holds only the threads of the latest window. */
-struct idle_history;
-
-struct idle_history *idle_history_new(void);
-void idle_history_free(struct idle_history *history); /* accepts NULL */
 
 struct idle_waits;
 

@@ -64,7 +64,7 @@ static struct stack_clue read_stack(struct stack_clues *clues, const struct samp
         }
     }
     result.clue = work_clues_result(&found);
-    result.is_shallow = work_clues_are_shallow(&found);
+    result.depth = (uint8_t)work_clues_depth(&found);
     return result;
 }
 

@@ -11,7 +11,7 @@ struct stack_clue {
     uint32_t function; /* the innermost of the user's own, as a string of the symbols; or 0 */
     bool has_frames;   /* beyond the bracketed ones */
     bool is_cut;       /* before that function */
-    bool is_shallow;
+    uint8_t depth;     /* see work_clues_depth */
 };
 
 struct stack_clues {

@@ -5,8 +5,6 @@
 #include "base/macros.h"
 #include "base/text.h"
 
-#define SHALLOW_FUNCTIONS 2
-
 bool work_clues_add(struct work_clues *clues, const struct frame_traits *traits)
 {
     /* Further out, a worker's loop is just the caller of whatever the work waits for. */
@@ -19,7 +17,7 @@ bool work_clues_add(struct work_clues *clues, const struct frame_traits *traits)
     clues->is_cut |= traits->origin == ORIGIN_MARKER;
     clues->ends_in_user_code = is_user_code;
     clues->own_functions += is_user_code && !traits->plumbing && !traits->interpreter;
-    return clues->own_functions <= SHALLOW_FUNCTIONS;
+    return clues->own_functions <= WORK_CLUES_MOST_DEPTH;
 }
 
 static bool hides_own_code(const struct work_clues *clues)
@@ -33,9 +31,9 @@ enum work_clue work_clues_result(const struct work_clues *clues)
     return clues->own_functions || hides_own_code(clues) ? clues->named : MAX(clues->named, WORK_CLUE_LOOP);
 }
 
-bool work_clues_are_shallow(const struct work_clues *clues)
+unsigned work_clues_depth(const struct work_clues *clues)
 {
-    return clues->own_functions <= SHALLOW_FUNCTIONS && !hides_own_code(clues);
+    return hides_own_code(clues) ? WORK_CLUES_MOST_DEPTH + 1 : clues->own_functions;
 }
 
 bool work_is_profilers(const char *thread_name)

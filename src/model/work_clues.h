@@ -23,8 +23,11 @@ bool work_clues_add(struct work_clues *clues, const struct frame_traits *traits)
 /* Never WORK_CLUE_JOB. A whole stack with none of the user's code is WORK_CLUE_LOOP. */
 enum work_clue work_clues_result(const struct work_clues *clues);
 
-/* Whether the wait is made by the function that the thread was started for, or by one that this calls. */
-bool work_clues_are_shallow(const struct work_clues *clues);
+#define WORK_CLUES_MOST_DEPTH 4
+
+/* How many of the user's functions lie between the thread's start and its wait. More than the most, if that is not
+ * known or a pool has called them. */
+unsigned work_clues_depth(const struct work_clues *clues);
 
 /* Whether the thread is one of Quartet's, also inside a program that has the library. */
 bool work_is_profilers(const char *thread_name);

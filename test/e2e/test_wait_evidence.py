@@ -92,11 +92,18 @@ def test_a_thread_that_nobody_wakes_is_idle_whatever_its_names(recorded, assert_
     assert thread not in {wait["thread_name"] for wait in listed}
 
 
-@pytest.mark.parametrize("thread", ["retries", "awaits_result", "answers", "gets_stuck"])
+@pytest.mark.parametrize("thread", ["retries", "awaits_result", "answers", "gets_stuck", "flushes", "awaits_flush"])
 def test_a_thread_that_is_held_up_is_not_idle(recorded, thread):
     waits = blocked(recorded[0].batches, thread)
     assert waits
     assert not waits.labelled(idle="true")
+
+
+def test_a_pool_that_an_acceptor_feeds_is_idle_between_its_jobs(recorded, assert_share):
+    waits = blocked(recorded[0].batches, "works")
+    assert_share("between jobs", waits.labelled(idle="true"), waits.under("take_job"), "off_cpu", 0.9)
+    assert waits.under("run_job")
+    assert not waits.under("run_job").labelled(idle="true")
 
 
 def test_a_poll_is_not_idle_if_its_thread_waits_for_work_elsewhere(recorded, assert_share):

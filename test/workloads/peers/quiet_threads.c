@@ -8,7 +8,7 @@
 
 #include "workload.h"
 
-static sem_t never, asked, answered;
+static sem_t never, asked, answered, jobs, flushed;
 static atomic_int is_stuck;
 static int silent_pipe[2];
 
@@ -67,15 +67,69 @@ static NAMED void await_helper(void)
     KEEP_FRAME();
 }
 
-/* Its waits for a client show where it waits for work, so its other poll is part of the work. */
-static NAMED void *serves(void *unused)
+static struct pollfd listen_on_loopback(void)
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     int listener = socket(AF_INET, SOCK_STREAM, 0);
     REQUIRE(bind(listener, (struct sockaddr *)&address, sizeof(address)) == 0 && listen(listener, 1) == 0);
+    return (struct pollfd){.fd = listener, .events = POLLIN};
+}
+
+/* Its waits for a client show where it waits for work, so its other poll is part of the work. */
+static NAMED void *serves(void *unused)
+{
+    struct pollfd listener = listen_on_loopback();
     for (;;) {
-        poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, 50);
+        poll(&listener, 1, 50);
         await_helper();
+    }
+    return unused;
+}
+
+/* It looks like "ticks", but another thread waits for it. */
+static NAMED void *flushes(void *unused)
+{
+    for (;;) {
+        sleep_ns(150 * MS);
+        sem_post(&flushed);
+    }
+    return unused;
+}
+
+static NAMED void *awaits_flush(void *unused)
+{
+    for (;;)
+        sem_wait(&flushed);
+    return unused;
+}
+
+static NAMED void *dispatches(void *unused)
+{
+    struct pollfd listener = listen_on_loopback();
+    for (;;) {
+        poll(&listener, 1, 60);
+        sem_post(&jobs);
+    }
+    return unused;
+}
+
+static NAMED void take_job(void)
+{
+    sem_wait(&jobs);
+    KEEP_FRAME();
+}
+
+static NAMED void run_job(void)
+{
+    usleep(10000);
+    KEEP_FRAME();
+}
+
+static NAMED void *works(void *unused)
+{
+    for (;;) {
+        take_job();
+        run_job();
     }
     return unused;
 }
@@ -92,6 +146,12 @@ int main(void)
     static clockid_t monotonic = CLOCK_MONOTONIC, wall = CLOCK_REALTIME;
     REQUIRE(pipe(silent_pipe) == 0 && sem_init(&never, 0, 0) == 0);
     REQUIRE(sem_init(&asked, 0, 0) == 0 && sem_init(&answered, 0, 0) == 0);
+    REQUIRE(sem_init(&jobs, 0, 0) == 0 && sem_init(&flushed, 0, 0) == 0);
+    start_thread("flushes", flushes, NULL);
+    start_thread("awaits_flush", awaits_flush, NULL);
+    start_thread("dispatches", dispatches, NULL);
+    for (int i = 0; i < 3; i++)
+        start_thread("works", works, NULL);
     start_thread("parked", parked, NULL);
     start_thread("times_out", times_out, &monotonic);
     start_thread("times_out_wall", times_out, &wall);

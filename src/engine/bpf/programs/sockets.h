@@ -8,7 +8,7 @@
  *   recv, read, connect, ...   the descriptor in the first argument
  *   poll, select               the call's own table of wait queue entries, on the thread's kernel stack. The
  *                              arguments are in user memory, which an iterator cannot read.
- *   epoll                      the instance's tree of items, if it is small
+ *   epoll                      the instance's tree of items; of a large one, only its top
  *
  * Nothing is locked, so every pointer is followed by a read that can fail. model/socket_wait.h judges the facts. The
  * peer's address travels as the last words of the sample's kernel frames, so other samples are no larger for it.
@@ -235,8 +235,11 @@ __noinline int inspect_epoll(struct scratch *scratch, uint64_t file)
     inspection->files.is_epoll = true;
     list_epoll_item(inspection, BPF_CORE_READ(instance, rbr.rb_root.rb_node));
     bpf_loop(ARRAY_LENGTH(inspection->pointers), list_epoll_children, &context, 0);
-    if (inspection->pointer_count <= inspection->most_items)
-        bpf_loop(inspection->pointer_count, inspect_epoll_item, &context, 0);
+    bool is_whole = inspection->pointer_count <= inspection->most_items;
+    bpf_loop(is_whole ? inspection->pointer_count : MOST_ITEMS_OF_SHORT_EPOLL, inspect_epoll_item, &context, 0);
+    /* A few items can show that this is a server's loop, but not what it is owed. */
+    if (!is_whole)
+        inspection->files.roles &= ROLE_BIT(SOCKET_BRINGS_WORK) | ROLE_BIT(SOCKET_HAS_REQUEST);
     return true;
 }
 
