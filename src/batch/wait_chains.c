@@ -22,6 +22,8 @@
 #include "model/wait_chain.h"
 
 #define NO_NODE UINT32_MAX
+#define BRIEF_NS (10 * NS_PER_MS)
+#define DOMINANT_LEAD 0.6 /* of a visit's time, over all other processes together */
 #define MAX_CPU_STRETCH 3
 /* In a window. Later visits are unknown. */
 #define MAX_STEPS 1000000
@@ -46,6 +48,8 @@ struct node {
         struct named_function function;
         struct thread_pool pool;
     } key;
+    uint32_t pid; /* of a visit: the one that leads a majority vote */
+    double lead_ns;
     double time_ns;
     double running_below_ns;
     double other_below_ns;
@@ -131,6 +135,20 @@ static void add_cpu_samples(struct wait_chains *chains, struct node_key step, ui
     }
 }
 
+bool wait_chains_is_brief(const struct past_wait *wait)
+{
+    return wait->timed->woken_ns - wait->timed->start_ns < BRIEF_NS;
+}
+
+static void vote(struct node *visit, uint32_t pid, double time_ns)
+{
+    visit->lead_ns += visit->pid == pid ? time_ns : -time_ns;
+    if (visit->lead_ns < 0) {
+        visit->pid = pid;
+        visit->lead_ns = -visit->lead_ns;
+    }
+}
+
 static void add_visit(struct wait_chains *chains, uint32_t parent, struct past_wait *wait, struct stretch stretch);
 
 static void add_wait(struct wait_chains *chains, struct node_key step, struct past_wait *wait, struct stretch stretch)
@@ -162,11 +180,15 @@ static void add_visit(struct wait_chains *chains, uint32_t parent, struct past_w
         return;
     struct named_function function =
         awaited.wake ? function_of(chains, awaited.wake->set, awaited.wake->stack) : (struct named_function){0};
+    uint32_t pid = awaited.pool.pid;
+    if (wait_chains_is_brief(wait))
+        awaited.pool.pid = 0;
     struct node_key step = {
         .parent = add_node(chains, &(struct node_key){parent, STATE_VISIT, function, awaited.pool}, time_of(stretch)),
         .pool = awaited.pool};
     if (step.parent == NO_NODE)
         return;
+    vote(node_at(chains, step.parent), pid, time_of(stretch));
     add_cpu_samples(chains, step, serial, stretch);
     struct thread_history *history = &chains->wakers->history;
     size_t index = thread_history_seek_wait(history, (struct history_position){serial, stretch.start_ns});
@@ -199,12 +221,14 @@ static size_t write_step(const struct wait_chains *chains, const struct node *no
                          size_t room)
 {
     uint32_t state = node->key.state;
+    const struct node *visit = state == STATE_VISIT ? node : node_at(chains, node->key.parent);
+    uint32_t pid = visit->lead_ns >= DOMINANT_LEAD * visit->time_ns ? visit->pid : 0;
     char thread[TASK_NAME_BYTES];
     for (size_t i = 0; i < sizeof(thread); i++)
         thread[i] = node->key.pool.name[i] == ':' ? '_' : node->key.pool.name[i];
     const struct frame_symbols *symbols = chains->wakers->classifier->symbols;
     const char *function = frame_symbols_text(symbols, node->key.function.name);
-    snprintf(text, room, "%u:%s:%s:%s", node->key.pool.pid, thread,
+    snprintf(text, room, "%u:%s:%s:%s", pid, thread,
              state == STATE_RUNNING ? WAIT_CHAIN_RUNNING
              : state == STATE_IDLE  ? WAIT_CHAIN_IDLE
              : state == STATE_VISIT ? WAIT_CHAIN_UNKNOWN

@@ -28,6 +28,9 @@ struct chain_division {
 void wait_chains_init(struct wait_chains *chains, struct wakers *wakers);
 void wait_chains_clear(struct wait_chains *chains);
 
+/* Whether so few samples fall into such a wait that those for like processes are summed. */
+bool wait_chains_is_brief(const struct past_wait *wait);
+
 /* Add waits that have a waker, then divide them, and so on. */
 void wait_chains_add(struct wait_chains *chains, struct past_wait *wait);
 struct chain_division wait_chains_divide(struct wait_chains *chains);

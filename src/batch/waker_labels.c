@@ -47,7 +47,8 @@ struct party {
 
 struct part {
     struct part_key {
-        uint64_t group;
+        uint32_t group;
+        uint32_t is_brief;
         struct party waker;
         struct party awaited;
     } key;
@@ -131,8 +132,10 @@ static bool add_to_route(struct waker_labels *labels, struct part *part, uint32_
 {
     const struct past_wait *wait = &labels->wakers.history.waits.items[wait_number];
     bool created;
-    struct route *route =
-        hash_table_insert(&labels->routes, &(struct route_key){wait->set, wait->site, part->key.awaited}, &created);
+    struct route_key key = {wait->set, wait->site, part->key.awaited};
+    if (part->key.is_brief)
+        key.awaited.pool.pid = 0;
+    struct route *route = hash_table_insert(&labels->routes, &key, &created);
     if (!route)
         return false;
     route->time_ns += time_ns;
@@ -161,7 +164,7 @@ static bool add_ended_wait(struct waker_labels *labels, uint32_t number)
     if (!awaited.at.thread_serial)
         return true;
 
-    struct part_key part_key = {hash_table_index(&labels->groups, group), party_of(&wait->waker), party_of(&awaited)};
+    struct part_key part_key = {hash_table_index(&labels->groups, group), wait_chains_is_brief(wait), party_of(&wait->waker), party_of(&awaited)};
     struct part *part = hash_table_insert(&labels->parts, &part_key, &created);
     if (!part)
         return false;

@@ -3,14 +3,15 @@
  *
  * The kernel gives a sampled wait the serial of its waker and the time of the wake-up, and sends the waker's stack
  * under the same two (engine/bpf/programs/wakers.h). Wakers' stacks have a smaller budget than waits, so under load
- * most are missing. Such a wait borrows the stack of a like wake-up: the same waker ended a wait of about the same
- * length, at the same place, in the same role. The waker itself is never guessed.
+ * most are missing. Such a wait borrows the stack of a like wake-up: the same waker, or else a thread of its name, ended a wait
+ * of about the same length, at the same place, in the same role. The waker itself is never guessed.
  *
  * A wake-up on an interrupt's stack counts only if the kernel's frames show the thread delivering its own packet.
  */
 #include "batch/wakers.h"
 
 #include <string.h>
+#include <xxhash.h>
 
 #include "base/text.h"
 
@@ -26,7 +27,7 @@ enum wake_role {
 
 struct like_wake {
     struct like_key {
-        uint64_t waker;
+        uint64_t waker; /* a serial, or the digest of a pool's name */
         const struct sample_set *set;
         uint32_t site;
         uint16_t length_class;
@@ -41,6 +42,14 @@ struct known_kind {
         struct sample_key row;
     } key;
     enum wait_kind kind;
+};
+
+struct known_delivery {
+    struct delivery_key {
+        const struct sample_set *set;
+        uint64_t stack;
+    } key;
+    bool is_own;
 };
 
 uint32_t wakers_site_of(const struct sample_set *set, uint32_t stack)
@@ -62,7 +71,7 @@ static bool enters_interrupt(const char *function)
 /* A loopback packet is queued, and delivered as its sender enables softirqs again. */
 static bool delivers_own_packet(const struct frame_symbols *symbols, const struct past_stack *wake)
 {
-    bool is_delivery = false;
+    bool is_backlog = false;
     for (uint32_t stack = wake->stack; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(wake->set, stack).caller) {
         size_t line_count;
         struct frame frame = sample_set_frame(wake->set, sample_set_node(wake->set, stack).frame);
@@ -70,10 +79,23 @@ static bool delivers_own_packet(const struct frame_symbols *symbols, const struc
         if (!frame.source || frame.source->kind != CODE_KERNEL || enters_interrupt(function))
             return false;
         if (text_starts_with(function, "__local_bh_enable"))
-            return is_delivery;
-        is_delivery |= text_starts_with(function, "process_backlog");
+            return is_backlog;
+        is_backlog |= text_starts_with(function, "process_backlog");
     }
     return false;
+}
+
+static bool is_delivery(struct wakers *wakers, const struct past_wait *wait)
+{
+    const struct past_stack *wake = wait->waker.wake;
+    if (!wake || sample_set_attribute(wait->set, wait->timed->key, ATTRIBUTE_AWAITS).number == AWAITS_TIMEOUT)
+        return false;
+    bool created;
+    struct known_delivery *known =
+        hash_table_insert(&wakers->deliveries, &(struct delivery_key){wake->set, wake->stack}, &created);
+    if (known && created)
+        known->is_own = delivers_own_packet(wakers->classifier->symbols, wake);
+    return known && known->is_own;
 }
 
 static const struct past_stack *find_wake(const struct thread_history *history, struct history_position at)
@@ -97,49 +119,69 @@ static struct like_key like_key_of(const struct past_wait *wait, uint64_t waker,
     return (struct like_key){waker, wait->set, wait->site, (uint16_t)length_class, role};
 }
 
-static bool note_like_wakes(struct thread_history *history, struct hash_table *like)
+static struct like_key for_pool(struct like_key key, const struct thread_pool *pool)
+{
+    key.waker = XXH3_64bits(pool->name, sizeof(pool->name)) | 1ULL << 63;
+    return key;
+}
+
+static bool lend(struct hash_table *like, struct like_key key, const struct waker *waker)
+{
+    struct like_key keys[] = {key, for_pool(key, &waker->pool)};
+    for (size_t i = 0; i < ARRAY_LENGTH(keys); i++) {
+        struct like_wake *entry = hash_table_insert(like, &keys[i], NULL);
+        if (!entry)
+            return false;
+        entry->wake = waker->wake;
+    }
+    return true;
+}
+
+/* With its own stack, if that was taken. */
+static struct waker find_waker(const struct thread_history *history, uint64_t thread_serial, uint64_t time_ns)
+{
+    struct waker waker = {.at = {thread_serial, time_ns}};
+    if (!thread_serial || !thread_history_find_pool(history, thread_serial, &waker.pool))
+        return (struct waker){0};
+    waker.wake = find_wake(history, waker.at);
+    return waker;
+}
+
+static bool find_wakers(struct thread_history *history, struct hash_table *like)
 {
     for (size_t i = 0; i < history->waits.count; i++) {
         struct past_wait *wait = &history->waits.items[i];
         const struct wake *wake = &wait->timed->wake;
         wait->site = wakers_site_of(wait->set, wait->timed->key.stack);
-        wait->waker.wake = find_wake(history, (struct history_position){wake->waker, wake->time_ns});
-        if (!wait->waker.wake)
-            continue;
-        struct like_key key = like_key_of(wait, wake->waker, role_of(wake));
-        struct like_wake *entry = hash_table_insert(like, &key, NULL);
-        if (!entry)
+        wait->waker = find_waker(history, wake->waker, wake->time_ns);
+        if (wait->waker.wake && !lend(like, like_key_of(wait, wake->waker, role_of(wake)), &wait->waker))
             return false;
-        entry->wake = wait->waker.wake;
     }
     return true;
 }
 
-/* Each stack that was taken is lent until the next like one is met, so that all get their turn. */
-static struct waker find_waker(const struct thread_history *history, struct hash_table *like, struct like_key key,
-                               uint64_t time_ns)
+static void borrow(const struct hash_table *like, const struct past_wait *wait, enum wake_role role, struct waker *waker)
 {
-    struct waker waker = {.at = {key.waker, time_ns}};
-    struct like_wake *entry = hash_table_find(like, &key);
-    waker.wake = find_wake(history, waker.at);
-    if (entry && waker.wake)
-        entry->wake = waker.wake;
-    else if (entry)
-        waker.wake = entry->wake;
-    return thread_history_find_pool(history, key.waker, &waker.pool) ? waker : (struct waker){0};
+    if (waker->wake || !waker->at.thread_serial)
+        return;
+    struct like_key own = like_key_of(wait, waker->at.thread_serial, role), pooled = for_pool(own, &waker->pool);
+    const struct like_wake *entry = hash_table_find(like, &own) ?: hash_table_find(like, &pooled);
+    waker->wake = entry ? entry->wake : NULL;
 }
 
+/* Each stack that was taken is lent until the next like one is met, so that all get their turn. */
 static void settle(struct wakers *wakers, struct hash_table *like, struct past_wait *wait)
 {
     const struct wake *wake = &wait->timed->wake;
     enum wake_role role = role_of(wake);
-    wait->waker = find_waker(&wakers->history, like, like_key_of(wait, wake->waker, role), wake->time_ns);
-    if (role == ROLE_IN_INTERRUPT &&
-        !(wait->waker.wake && delivers_own_packet(wakers->classifier->symbols, wait->waker.wake)))
+    if (wait->waker.wake)
+        lend(like, like_key_of(wait, wake->waker, role), &wait->waker);
+    borrow(like, wait, role, &wait->waker);
+    if (role == ROLE_IN_INTERRUPT && !is_delivery(wakers, wait))
         wait->waker = (struct waker){0};
-    wait->releaser = role == ROLE_PASSED_ON ? find_waker(&wakers->history, like,
-                                                         like_key_of(wait, wake->releaser, ROLE_OWN), wake->released_ns)
-                                            : wait->waker;
+    wait->releaser = role == ROLE_PASSED_ON ? find_waker(&wakers->history, wake->releaser, wake->released_ns) : wait->waker;
+    if (role == ROLE_PASSED_ON)
+        borrow(like, wait, ROLE_OWN, &wait->releaser);
 }
 
 /* A timer may cut a lock's wait in two, as with PostgreSQL's deadlock check and Python's GIL. The first part has no
@@ -166,9 +208,10 @@ bool wakers_init(struct wakers *wakers, const struct closed_window *closed, stru
 {
     wakers->classifier = classifier;
     wakers->kinds = HASH_TABLE_OF(struct known_kind, key);
+    wakers->deliveries = HASH_TABLE_OF(struct known_delivery, key);
     own_functions_init(&wakers->functions, classifier->symbols);
     struct hash_table like = HASH_TABLE_OF(struct like_wake, key);
-    bool has_memory = thread_history_init(&wakers->history, closed) && note_like_wakes(&wakers->history, &like);
+    bool has_memory = thread_history_init(&wakers->history, closed) && find_wakers(&wakers->history, &like);
     for (size_t i = 0; has_memory && i < wakers->history.waits.count; i++)
         if (wakers->history.waits.items[i].timed->wake.waker)
             settle(wakers, &like, &wakers->history.waits.items[i]);
@@ -181,6 +224,7 @@ bool wakers_init(struct wakers *wakers, const struct closed_window *closed, stru
 void wakers_clear(struct wakers *wakers)
 {
     hash_table_clear(&wakers->kinds);
+    hash_table_clear(&wakers->deliveries);
     own_functions_clear(&wakers->functions);
     thread_history_clear(&wakers->history);
 }

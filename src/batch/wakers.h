@@ -10,6 +10,7 @@ struct wakers {
     struct wait_classifier *classifier;
     struct own_functions functions;
     struct hash_table kinds;
+    struct hash_table deliveries;
     struct thread_history history;
 };
 

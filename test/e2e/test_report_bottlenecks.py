@@ -21,7 +21,8 @@ def batches(tmp_path):
     rows = [
         wait("handle_request", 6, f"{TO_WRITER};200:gzip:running:compress_journal < main"),
         wait("handle_request", 2, f"{TO_WRITER};200:gzip:cpu:compress_journal < main"),
-        wait("handle_request", 1, "100:writer:idle:take_job"),
+        wait("handle_request", 0.75, "100:writer:idle:take_job"),
+        wait("handle_request", 0.25, "100:writer:idle:take_job;100:clock:timer:tick"),
         wait("handle_request", 1, ""),
         wait("update_row", 3, "300:postgres:idle:<b>read_command", kind="lock", tid=102),
         *(wait("ask_pool", 0.25, f"{pid}:php-fpm:disk:Cache::load", tid=103) for pid in range(400, 408)),
@@ -58,7 +59,7 @@ def test_json_has_each_step(quartet, batches):
     times = {"wait_ns": 8 * SECOND, "runnable_ns": 2 * SECOND}
     chain = {"waiter": "handle_request", "waiter_ns": 10 * SECOND, "steps": [writer, end]}
     assert first == end | times | {"chains": [chain | times]}
-    assert [other["function"] for other in others] == ["<b>read_command", "Cache::load", "take_job"]
+    assert [other["function"] for other in others] == ["<b>read_command", "Cache::load", "take_job", "tick"]
 
 
 def test_the_page_has_the_same_chains(quartet, processes, batches):

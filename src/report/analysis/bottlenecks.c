@@ -56,12 +56,18 @@ static bool has_state(const struct catalog *catalog, const struct chain_step *st
     return strcmp(catalog_text(catalog, step->state), state) == 0;
 }
 
-/* To wait for a thread that waits for work is to wait for work, unless that thread has a lock meanwhile. */
+/* To wait for a thread that waits for work is to wait for work, unless that thread has a lock meanwhile, or the work
+ * that it waits for is being made. */
 static bool leads_to_idleness(const struct catalog *catalog, const struct chain_key *chain, uint32_t wait)
 {
     const struct chain_step *last = &chain->steps[chain->step_count - 1];
-    bool is_for_lock = chain->step_count > 1 ? has_state(catalog, last - 1, "lock") : wait == WAIT_LOCK;
-    return has_state(catalog, last, WAIT_CHAIN_IDLE) && !is_for_lock;
+    if (wait == WAIT_LOCK ||
+        !(has_state(catalog, last, WAIT_CHAIN_IDLE) || has_state(catalog, last, wait_kind_name(WAIT_TIMER))))
+        return false;
+    const struct chain_step *step = chain->steps;
+    while (step < last && !has_state(catalog, step, WAIT_CHAIN_IDLE) && !has_state(catalog, step, wait_kind_name(WAIT_LOCK)))
+        step++;
+    return has_state(catalog, step, WAIT_CHAIN_IDLE);
 }
 
 static void add_chain(struct catalog *catalog, struct hash_table *chains, struct wait_chain added)

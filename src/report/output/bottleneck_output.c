@@ -7,7 +7,7 @@
 
 #define SHOWN_ENDS 3
 #define SHOWN_ENDS_OF_ONE_TYPE 10
-#define SHOWN_CHAINS 2
+#define SHOWN_CHAINS 3
 #define LEAST_SHARE 0.01 /* of all waits that rank */
 #define LEAST_CHAIN_SHARE 0.1
 #define MAX_DESCRIBED 100
@@ -44,7 +44,7 @@ static void print_chain(const struct catalog *catalog, const struct wait_chain *
         const struct chain_step *step = &chain->key.steps[i];
         fputs(" for ", stream);
         print_thread(catalog, step, stream);
-        fprintf(stream, ", which %s %s%s", words_of(catalog, step).clause, catalog_text(catalog, step->function),
+        fprintf(stream, ", which %s %s%s", i + 1 < chain->key.step_count ? "waited in" : words_of(catalog, step).clause, catalog_text(catalog, step->function),
                 catalog_text(catalog, step->callers));
     }
     fputc('\n', stream);

@@ -39,13 +39,15 @@ void summary_print_deadlocks(struct report *report, FILE *stream)
 /* The stack runs from the root; this prints the holder's callers, the nearest first. */
 static void print_holder_callers(const struct catalog *catalog, const char *stack, const char *holder, FILE *stream)
 {
+    bool is_interpreted = catalog_traits_of_name(catalog, holder, strlen(holder)).origin == ORIGIN_RUNTIME;
     bool is_past_holder = false;
     size_t shown = 0;
     for (const char *end = stack + strlen(stack); end > stack && shown < SHOWN_HOLDER_FRAMES;) {
         const char *separator = memrchr(stack, ';', (size_t)(end - stack));
         const char *start = separator ? separator + 1 : stack;
         size_t length = (size_t)(end - start);
-        if (is_past_holder && !catalog_names_plumbing(catalog, start, length)) {
+        struct frame_traits traits = catalog_traits_of_name(catalog, start, length);
+        if (is_past_holder && !traits.plumbing && !(is_interpreted && traits.interpreter)) {
             fprintf(stream, " < %.*s", (int)length, start);
             shown++;
         }

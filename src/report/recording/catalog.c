@@ -225,9 +225,9 @@ bool catalog_has_namesake(const struct catalog *catalog, uint32_t process)
     return false;
 }
 
-bool catalog_names_plumbing(const struct catalog *catalog, const char *name, size_t length)
+struct frame_traits catalog_traits_of_name(const struct catalog *catalog, const char *name, size_t length)
 {
     uint32_t text = intern_table_find(&catalog->texts, name, length);
     const struct named_frame *named = hash_table_find(&catalog->frames_by_name, &text);
-    return named && catalog_frame(catalog, named->frame)->traits.plumbing;
+    return named ? catalog_frame(catalog, named->frame)->traits : (struct frame_traits){0};
 }

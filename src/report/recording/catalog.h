@@ -121,8 +121,8 @@ uint32_t catalog_add_context(struct catalog *catalog, const struct report_contex
  * inlined functions, which tend to be helpers. */
 size_t catalog_stack_caller(const struct catalog *catalog, uint32_t stack, size_t position);
 
-/* False for a name that no frame has. */
-bool catalog_names_plumbing(const struct catalog *catalog, const char *name, size_t length);
+/* All zeros for a name that no frame has. */
+struct frame_traits catalog_traits_of_name(const struct catalog *catalog, const char *name, size_t length);
 
 /* Whether another process has its name, so that only titles tell them apart, as with PostgreSQL's backends. */
 bool catalog_has_namesake(const struct catalog *catalog, uint32_t process);

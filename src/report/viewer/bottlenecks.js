@@ -39,7 +39,9 @@ function stepKey({ pid, thread, state: doing, name }) {
 
 /** @param {Step[]} steps @param {string} wait */
 function leadsToIdleness(steps, wait) {
-  return steps[steps.length - 1].state === "idle" && (steps[steps.length - 2]?.state ?? wait) !== "lock";
+  const states = [wait, ...steps.map((step) => step.state)];
+  const first = states.find((doing) => doing === "idle" || doing === "lock");
+  return first === "idle" && ["idle", "timer"].includes(states[steps.length]);
 }
 
 /** A last step that waits for a CPU counts as running. @param {Map<string, Chain>} chains @param {Chain} added */
@@ -98,8 +100,9 @@ function describeThread({ pid, thread }) {
 
 /** @param {Chain} chain @param {number} waiterNs */
 function chainLine({ waiter, steps, ns }, waiterNs) {
-  const clauses = steps.flatMap((step) => [
-    ` for ${describeThread(step)}, which ${STEP_WORDS.get(step.state)?.[1] ?? "waited in"} `,
+  const clauses = steps.flatMap((step, index) => [
+    ` for ${describeThread(step)}, `,
+    `which ${(index === steps.length - 1 && STEP_WORDS.get(step.state)?.[1]) || "waited in"} `,
     html("code", {}, step.name),
   ]);
   return html("p.chain", {}, html("code", {}, texts[waiter]), ` waits ${share(ns, waiterNs)}`, ...clauses);
