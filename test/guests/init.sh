@@ -120,6 +120,27 @@ scenario_crowd() {
     record --engine perf --period 1m --profiles alloc -- sh -c "($script) | hard_to_follow crowd 1100"
 }
 
+# Under a parent's quota of 10%, on cgroup v2.
+record_throttled() {
+    echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
+    parent=/sys/fs/cgroup/$(basename "$PWD")
+    mkdir -p "$parent/inner"
+    echo +cpu >"$parent/cgroup.subtree_control"
+    echo '10000 100000' >"$parent/cpu.max"
+    # shellcheck disable=SC2016
+    record --period 1s --profiles cpu,offcpu -- sh -c 'echo $$ >"$0" && exec "$@"' "$parent/inner/cgroup.procs" "$@"
+    cp "$parent/cpu.stat" .
+}
+
+scenario_quota() {
+    record_throttled bursts 5 40 5
+}
+
+# With both CPUs online. The napper wakes while the hog has used up the quota, and the mover changes its CPU.
+scenario_quota_woken() {
+    record_throttled scheduling 2000 hog napper mover
+}
+
 uname -r >/results/release
 for scenario in $(echo "${scenarios:?}" | tr , ' '); do
     echo "running $scenario"

@@ -43,7 +43,7 @@ BEYOND_A_COPY = {"large_frame", "on_signal_stack"}
 def results(tmp_path_factory):
     paths = (Path(os.environ[f"GUEST_{name}"]) for name in ("KERNEL", "BUILD", "LIBRARIES", "BUSYBOX"))
     scenarios = [*PROFILE_SCENARIOS, *STACK_SCENARIOS, *["python"] * HAS_PYTHON, "machine", "return"]
-    scenarios += [*LEAF_SCENARIOS, "forks", "crowd", *["runtimes", "wakers"] * (ENGINE == "bpf")]
+    scenarios += [*LEAF_SCENARIOS, "forks", "crowd", *["runtimes", "wakers", "quota", "quota_woken"] * (ENGINE == "bpf")]
     return Guest(ARCHITECTURE, *paths).run(scenarios, tmp_path_factory.mktemp("guest"))
 
 
@@ -187,6 +187,24 @@ def test_a_wait_has_its_waker_through_loopback_and_none_from_a_timer(results, as
     calls = waits.under("call_compressor").labelled(wait="network")
     assert_share("answered", calls.labelled(waker="send_result"), calls, "off_cpu", 0.9)
     assert not waits.labelled(wait="timer").where(lambda sample: "waker" in sample.labels)
+
+
+@pytest.mark.skipif(ENGINE != "bpf", reason="only the BPF engine sees throttling")
+def test_a_parents_quota_on_cgroup_v2_is_the_cause(results, assert_close):
+    recording = Recording(results / "quota")
+    counted_ns = 1000 * int(re.search(r"throttled_usec (\d+)", recording.text("cpu.stat"))[1])
+    throttled = recording.batches.samples("offcpu").labelled(cause="throttled")
+    assert_close("throttled", throttled.total("off_cpu"), counted_ns, 0.05)
+    quotas = [quota for batch in recording.batches for quota in batch.manifest["cpu_quotas"]]
+    assert {(quota["cgroup"], quota["quota_ns"]) for quota in quotas} == {("/quota", SECOND // 100)}
+
+
+@pytest.mark.skipif(ENGINE != "bpf", reason="only the BPF engine sees throttling")
+def test_a_thread_that_wakes_or_moves_into_a_throttled_queue_is_throttled(results, assert_share):
+    waits = Recording(results / "quota_woken").batches.samples("offcpu").labelled(wait="cpu")
+    for role in "hog", "napper", "mover":
+        own = waits.labelled(thread_name=role)
+        assert_share(role, own.labelled(cause="throttled"), own, "off_cpu", 0.85)
 
 
 def test_hidden_kernel_symbols_cost_only_their_names(machine):
