@@ -4,10 +4,20 @@
 
 #include "batch/goroutine_classifier.h"
 
+#define MOSTLY 0.75
+
+/* Python and Java mark old tasks that sleep in the function that they began with. Where they are most of a stack's,
+ * that is a loop between two rounds; where they are few, they are requests that happened to be there first. */
+static bool is_periodic(const struct sample_row *row)
+{
+    double total = (double)(row->values[TASK_VALUE_WAITING] + row->values[TASK_VALUE_IDLE]);
+    return row->key.variant == WAIT_TIMER && (double)row->values[TASK_VALUE_OLD_TASK] >= MOSTLY * total;
+}
+
 struct task_class task_classify(const struct frame_symbols *symbols, const struct sample_set *tasks,
                                 const struct sample_row *row, uint64_t window_ns)
 {
     if (strcmp(sample_set_thread(tasks, row->key.thread)->name, "goroutines") == 0)
         return goroutine_classify(symbols, tasks, row, window_ns);
-    return (struct task_class){row->key.variant, TASK_AS_READ};
+    return (struct task_class){row->key.variant, is_periodic(row) ? TASK_IDLE : TASK_AS_READ};
 }

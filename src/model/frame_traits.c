@@ -116,7 +116,8 @@ static const char *const client_files[] = {
     "ssl.py", "http/client.py", "urllib/*", "xmlrpc/client.py", "smtplib.py", "ftplib.py", "imaplib.py", "urllib3/*",
     "requests/*", "httpx/*", "httpcore/*", "botocore/*", "boto3/*", "psycopg/*", "psycopg2/*", "pg8000/*",
     "pymysql/*", "MySQLdb/*", "mysql/connector/*", "sqlalchemy/*", "django/db/*", "redis/*", "pymongo/*",
-    "pymemcache/*", "elastic_transport/*", "grpc/*",
+    "pymemcache/*", "elastic_transport/*", "grpc/*", "asyncio/*", "anyio/*", "aiohttp/*", "asyncpg/*", "aiomysql/*",
+    "websockets/*",
 };
 /* clang-format on */
 

@@ -8,7 +8,7 @@ from support.pythons import PYTHONS, describe_python
 HEADERS = {
     8: ["pycore_pystate"],
     9: ["pycore_runtime", "pycore_interp"],
-    11: ["pycore_frame"],
+    11: ["pycore_frame", "pycore_dict"],
     14: ["pycore_interpframe"],
 }
 
@@ -46,6 +46,30 @@ FACTS = """
  8 10 function_code          PyFunctionObject,func_code
  8 10 function_name          PyFunctionObject,func_qualname
  8 10 function_closure       PyFunctionObject,func_closure
+11 11 interpreter_modules    PyInterpreterState,modules
+12 99 interpreter_modules    PyInterpreterState,imports.modules    interpreter_state.imports_modules
+13 13 thread_bytes           _PyThreadStateImpl,asyncio_running_loop thread_state.size
+14 99 thread_bytes           _PyThreadStateImpl,refcount           thread_state.size
+11 12 asyncio.thread_dict    PyThreadState,dict
+11 99 asyncio.type_keys      PyHeapTypeObject,ht_cached_keys
+11 99 asyncio.values_start   PyDictValues,values
+11 99 asyncio.tuple_items    PyTupleObject,ob_item
+11 99 asyncio.generator_state PyCoroObject,cr_frame_state
+11 99 asyncio.generator_frame PyCoroObject,cr_iframe
+11 13 asyncio.frame_stack    _PyInterpreterFrame,stacktop
+14 99 asyncio.frame_stack    _PyInterpreterFrame,stackpointer
+11 99 asyncio.frame_locals   _PyInterpreterFrame,localsplus
+11 99 PYTHON_TYPE_BYTES      PyTypeObject,tp_basicsize
+11 99 PYTHON_TYPE_MEMBERS    PyTypeObject,tp_members
+11 99 PYTHON_TYPE_BASE       PyTypeObject,tp_base
+11 99 PYTHON_TYPE_DICT_OFFSET PyTypeObject,tp_dictoffset
+11 99 PYTHON_DICT_VALUES     PyDictObject,ma_values
+11 99 PYTHON_LIST_ITEMS      PyListObject,ob_item
+11 99 PYTHON_SET_USED        PySetObject,used
+11 99 PYTHON_SET_MASK        PySetObject,mask
+11 99 PYTHON_SET_TABLE       PySetObject,table
+11 99 PYTHON_FUNCTION_NAME   PyFunctionObject,func_qualname
+11 99 PYTHON_FUNCTION_CLOSURE PyFunctionObject,func_closure
  8 99 PYTHON_OBJECT_TYPE     PyObject,ob_type
  8 99 PYTHON_OBJECT_SIZE     PyVarObject,ob_size
  8 99 PYTHON_STRING_STATE    PyASCIIObject,state
@@ -53,7 +77,7 @@ FACTS = """
  8 99 PYTHON_TYPE_NAME       PyTypeObject,tp_name
  8 99 PYTHON_TYPE_FLAGS      PyTypeObject,tp_flags
  8 10 PYTHON_TYPE_DICT       PyTypeObject,tp_dict
- 8 10 PYTHON_DICT_KEYS       PyDictObject,ma_keys
+ 8 99 PYTHON_DICT_KEYS       PyDictObject,ma_keys
  8 10 PYTHON_FRAME_GLOBALS   PyFrameObject,f_globals
  8 10 PYTHON_CODE_CONSTANTS  PyCodeObject,co_consts
 """
@@ -64,14 +88,16 @@ def checking_program(minor, facts):
     headers = [f"internal/{name}.h" for first, names in HEADERS.items() if minor >= first for name in names]
     lines = ["#define Py_BUILD_CORE"]
     lines += [f"#include <{name}>" for name in ["Python.h", "stddef.h", "frameobject.h", *headers]]
-    lines += ['#include "runtime/python/layout.c"', "int main(void) {"]
+    lines += ['#include "runtime/python/layout.c"', '#include "runtime/python/asyncio_layout.c"', "int main(void) {"]
     lines += [f"struct python_layout layout = *python_layout_of({minor});"]
+    if minor >= 11:
+        lines += [f"struct asyncio_layout asyncio = *asyncio_layout_of({minor});"]
     if minor >= 13:
         lines += ['union { _Py_DebugOffsets own; uint8_t bytes[4096]; } u = {{"xdebugpy", PY_VERSION_HEX}};']
         lines += [f"u.own.{own[0]} = offsetof({member});" for _, member, *own in facts if own]
         lines += [f"if (!python_layout_adopt(&layout, {minor}, u.bytes)) return 1;"]
     for name, member, *_ in facts:
-        ours = name if name.isupper() else f"layout.{name}"
+        ours = name if name.isupper() or "." in name else f"layout.{name}"
         lines += [f'printf("{name} %zu %d\\n", offsetof({member}), {ours});']
     return "\n".join([*lines, "}"])
 

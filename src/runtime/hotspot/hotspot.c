@@ -5,6 +5,7 @@
 #include "runtime/hotspot/safepoints.h"
 #include "runtime/hotspot/step.h"
 #include "runtime/hotspot/unloading.h"
+#include "runtime/hotspot/virtual_threads.h"
 
 static const struct coverage_gap other_processor = {
     PROFILES_ALL, COVERAGE_PARTIAL, "Java's frames and locks are not read: this JVM is not for x86-64", NULL};
@@ -13,9 +14,9 @@ static const struct coverage_gap other_version = {
     "Java's frames and locks are not read: this JVM is not a usual build of 17, 21 or 25", "use one of those"};
 
 static const struct coverage_gap virtual_threads = {
-    PROFILES_OF_WAITS, COVERAGE_PARTIAL,
-    "a virtual thread that waits leaves its carrier, so such waits are in no profile",
-    "jcmd PID Thread.dump_to_file FILE shows where they wait"};
+    PROFILE_BIT(PROFILE_LOCK), COVERAGE_PARTIAL,
+    "who holds a lock that a virtual thread waits for after leaving its carrier",
+    "The wait itself is task_wait, in the off-CPU profile"};
 
 static const struct coverage_gap unknown_safepoints = {
     PROFILES_OF_WAITS, COVERAGE_PARTIAL,
@@ -32,6 +33,7 @@ struct library {
 struct usage {
     atomic_size_t bytes;
     atomic_size_t jvms;
+    struct virtual_workspace *workspace; /* the task sampler's, once it needs one */
 };
 
 struct jvm {
@@ -41,6 +43,7 @@ struct jvm {
     struct hotspot_unloading unloading;
     struct hotspot_frames frames;
     struct safepoints safepoints;
+    struct virtual_threads *virtual_threads; /* the task sampler's; NULL in a version that has none */
 };
 
 static void destroy_library(struct attachment *attachment)
@@ -69,18 +72,22 @@ static void destroy(struct attachment *attachment)
     jvm->usage->bytes -= jvm->charged_bytes;
     jvm->usage->jvms--;
     hotspot_frames_clear(&jvm->frames);
+    virtual_threads_free(jvm->virtual_threads);
     free(jvm);
 }
 
 static enum hotspot_readiness read_layout(const struct runtime_candidate *candidate, struct hotspot_settings *settings,
-                                          struct hotspot_layout *layout, struct hotspot_unloading *unloading)
+                                          struct hotspot_layout *layout, struct hotspot_unloading *unloading,
+                                          struct hotspot_heap_layout *heap)
 {
     struct process_access *access = candidate->program->access;
     struct vm_tables *tables = vm_tables_read(candidate->mapping->module->file, candidate->mapping->bias, access);
     enum hotspot_readiness readiness =
         tables ? hotspot_layout_read(tables, access, settings, layout) : HOTSPOT_STARTING;
-    if (readiness == HOTSPOT_READY)
+    if (readiness == HOTSPOT_READY) {
         hotspot_unloading_init(unloading, tables, access);
+        hotspot_heap_layout_read(tables, heap);
+    }
     vm_tables_free(tables);
     return readiness;
 }
@@ -102,10 +109,11 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     struct hotspot_settings settings;
     struct hotspot_layout layout;
     struct hotspot_unloading unloading = {0};
-    enum hotspot_readiness readiness = read_layout(candidate, &settings, &layout, &unloading);
+    struct hotspot_heap_layout heap;
+    enum hotspot_readiness readiness = read_layout(candidate, &settings, &layout, &unloading, &heap);
     /* The tables may have been copied while they were being filled, or the process may just have ended. */
     if (readiness == HOTSPOT_UNKNOWN_BUILD)
-        readiness = read_layout(candidate, &settings, &layout, &unloading);
+        readiness = read_layout(candidate, &settings, &layout, &unloading, &heap);
     if (readiness == HOTSPOT_UNKNOWN_VERSION || readiness == HOTSPOT_UNKNOWN_BUILD) {
         explain(context, candidate, readiness, layout.version);
         return RUNTIME_ABSENT;
@@ -113,6 +121,10 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     struct jvm *jvm = readiness == HOTSPOT_READY ? calloc(1, sizeof(*jvm)) : NULL;
     if (!jvm)
         return RUNTIME_NOT_READY;
+    if (layout.version >= VIRTUAL_THREADS_FIRST_VERSION && !(jvm->virtual_threads = virtual_threads_new(&heap))) {
+        free(jvm);
+        return RUNTIME_NOT_READY;
+    }
     const struct safepoint_symbols *symbols = &((const struct library *)candidate->module)->safepoints;
     if (!safepoints_read(&jvm->safepoints, symbols, candidate->mapping->bias, candidate->program->access,
                          &jvm->runtime.pause_probe))
@@ -192,6 +204,24 @@ static struct gc_pause find_pause(struct runtime *runtime, const struct pause_qu
                : (struct gc_pause){0};
 }
 
+static enum task_verdict read_tasks(struct runtime *runtime, struct task_reading *reading)
+{
+    struct jvm *jvm = (struct jvm *)runtime;
+    if (!jvm->virtual_threads)
+        return TASKS_UNUSED;
+    if (!jvm->usage->workspace && !(jvm->usage->workspace = virtual_workspace_new()))
+        return TASKS_FAILED;
+    struct virtual_source source = {runtime, &jvm->frames, &jvm->unloading, jvm->usage->workspace};
+    return virtual_threads_read(jvm->virtual_threads, &source, reading);
+}
+
+static void shared_free(void *shared)
+{
+    if (shared)
+        free(((struct usage *)shared)->workspace);
+    free(shared);
+}
+
 static void *shared_new(const struct runtime_context *context UNUSED)
 {
     return calloc(1, sizeof(struct usage));
@@ -202,11 +232,13 @@ const struct runtime_ops hotspot_runtime = {
     .launcher = "java",
     .names_generated_code = true,
     .shared_new = shared_new,
-    .shared_free = free,
+    .shared_free = shared_free,
     .analyse = analyse,
     .attach = attach,
     .refresh = refresh,
     .step = step,
     .translate = translate,
     .find_pause = find_pause,
+    .read_tasks = read_tasks,
+    .tasks_name = "virtual threads",
 };

@@ -18,9 +18,9 @@ static const struct python_layout layouts[PYTHON_NEWEST_MINOR + 1] = {
     [10] = {BEFORE_3_11, .frame_instruction = 96, .function_code = 48, .function_name = 40, .function_closure = 72},
     [11] = {FROM_3_11, .runtime_interpreters = 40, .interpreter_threads = 16, .thread_id = 152, .thread_frame = 56,
             .record_frame = 8, .frame_previous = 48, .frame_code = 32, .frame_entry = 68, .code_first_line = 72,
-            .code_instructions = 184, .ascii_text = 48, .other_text = 72},
+            .code_instructions = 184, .ascii_text = 48, .other_text = 72, .interpreter_modules = 888},
     [12] = {FROM_3_12, .runtime_interpreters = 40, .interpreter_threads = 72, .thread_id = 136, .thread_frame = 56,
-            .frame_entry = 70, .code_instructions = 192},
+            .frame_entry = 70, .code_instructions = 192, .interpreter_modules = 944},
     [13] = {FROM_3_12},
     [14] = {FROM_3_12},
 };
@@ -30,11 +30,11 @@ static const struct python_layout places[PYTHON_NEWEST_MINOR + 1] = {
     [13] = {.runtime_interpreters = 40, .interpreter_next = 64, .interpreter_threads = 72, .thread_next = 168,
             .thread_id = 192, .thread_frame = 184, .frame_previous = 232, .frame_code = 240, .frame_instruction = 248,
             .frame_entry = 264, .code_name = 296, .code_file = 280, .code_first_line = 312, .code_lines = 304,
-            .code_instructions = 344},
+            .code_instructions = 344, .interpreter_modules = 88, .thread_bytes = 152},
     [14] = {.runtime_interpreters = 40, .interpreter_next = 64, .interpreter_threads = 72, .thread_next = 192,
             .thread_id = 216, .thread_frame = 208, .frame_previous = 256, .frame_code = 264, .frame_instruction = 272,
             .frame_entry = 288, .code_name = 336, .code_file = 320, .code_first_line = 352, .code_lines = 344,
-            .code_instructions = 384},
+            .code_instructions = 384, .interpreter_modules = 96, .thread_bytes = 176},
 };
 /* clang-format on */
 

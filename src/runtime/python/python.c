@@ -1,6 +1,7 @@
 /* CPython. Each native frame of the interpreter's loop gives way to the Python frames that it is running. */
 #include <string.h>
 
+#include "runtime/python/asyncio.h"
 #include "runtime/python/chain.h"
 #include "runtime/python/thread_list.h"
 #include "runtime/python/waits.h"
@@ -11,12 +12,24 @@ struct python {
     const struct python_interpreter *interpreter;
     struct python_waits waits;
     struct python_thread_list threads;
+    struct asyncio_tasks tasks; /* the task sampler's */
 };
+
+struct shared {
+    struct python_functions *functions;
+    struct asyncio_workspace *workspace; /* the task sampler's, once it needs one */
+};
+
+static struct python_functions *functions_of(const struct runtime_context *context)
+{
+    return ((struct shared *)context->shared)->functions;
+}
 
 static void destroy(struct attachment *attachment)
 {
     struct python *python = (struct python *)attachment;
     python_thread_list_clear(&python->threads);
+    asyncio_tasks_clear(&python->tasks);
     python_waits_clear(&python->waits);
     module_release(python->module);
     free(python);
@@ -33,10 +46,11 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     python->runtime.attachment.destroy = destroy;
     python->module = module_hold(candidate->mapping->module);
     python->interpreter = interpreter;
+    asyncio_tasks_init(&python->tasks);
     python->waits.interpreter = interpreter;
     python->waits.bias = candidate->mapping->bias;
     *(struct python_settings *)&python->runtime.settings = (struct python_settings){
-        candidate->mapping->bias + interpreter->runtime.address, python_functions_next_serial(context->shared),
+        candidate->mapping->bias + interpreter->runtime.address, python_functions_next_serial(functions_of(context)),
         interpreter->minor, interpreter->layout};
     *runtime = &python->runtime;
     return RUNTIME_ATTACHED;
@@ -60,7 +74,7 @@ static void begin(struct runtime *runtime, struct runtime_walk *walk, const stru
 }
 
 struct splice {
-    const struct python *python;
+    struct python *python;
     struct runtime_walk *walk;
     struct runtime_stack *stack;
     size_t next_word;
@@ -91,7 +105,7 @@ static bool find_place(struct splice *splice, size_t word)
     const uint64_t *words = splice->walk->words + word;
     struct python_frame frame = {code_at(splice, word), splice->frame_words > 2 ? words[2] : 0,
                                  (uint32_t)(words[1] >> 32), (int32_t)words[1]};
-    struct python_functions *functions = splice->python->runtime.context->shared;
+    struct python_functions *functions = functions_of(splice->python->runtime.context);
     if (python_functions_find(functions, splice->walk, &frame, &splice->place))
         return true;
     const struct python_note *note = find_note(splice, &frame);
@@ -114,6 +128,7 @@ static void add_frame(struct splice *splice, size_t word)
         add_line(splice, (struct code_line){.function = "[unknown Python function]"});
         return;
     }
+    asyncio_tasks_note_frame(&splice->python->tasks, place);
     /* From 3.13 the interpreter slips in a frame of its own, which checks what an __init__ returns. */
     if (strcmp(place->file, "__init__") != 0 || strcmp(place->function, "__init__") != 0)
         add_line(splice, (struct code_line){place->function, NULL, place->file, place->line, place->first_line});
@@ -211,14 +226,36 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
     add_calls(&splice, true);
 }
 
-static void *shared_new(const struct runtime_context *context)
+static enum task_verdict read_tasks(struct runtime *runtime, struct task_reading *reading)
 {
-    return python_functions_new(context->max_cache_bytes);
+    struct shared *shared = runtime->context->shared;
+    if (!shared->workspace && !(shared->workspace = asyncio_workspace_new()))
+        return TASKS_FAILED;
+    struct asyncio_source source = {(const struct python_settings *)&runtime->settings, shared->functions,
+                                    runtime->context->symbols, shared->workspace};
+    return asyncio_tasks_read(&((struct python *)runtime)->tasks, &source, reading);
 }
 
-static void shared_free(void *shared)
+static void shared_free(void *argument)
 {
-    python_functions_free(shared);
+    struct shared *shared = argument;
+    if (!shared)
+        return;
+    python_functions_free(shared->functions);
+    free(shared->workspace);
+    free(shared);
+}
+
+static void *shared_new(const struct runtime_context *context)
+{
+    struct shared *shared = malloc(sizeof(*shared));
+    if (!shared)
+        return NULL;
+    *shared = (struct shared){python_functions_new(context->max_cache_bytes), NULL};
+    if (shared->functions)
+        return shared;
+    shared_free(shared);
+    return NULL;
 }
 
 const struct runtime_ops python_runtime = {
@@ -231,4 +268,6 @@ const struct runtime_ops python_runtime = {
     .attach = attach,
     .begin = begin,
     .translate = translate,
+    .read_tasks = read_tasks,
+    .tasks_name = "asyncio tasks",
 };

@@ -19,3 +19,9 @@ def compile_java(processes: Processes, java: str, *sources: Path) -> Path:
         raise Unavailable(f"needs {java} with its javac")
     processes.output(javac, "-J-XX:TieredStopAtLevel=1", "-encoding", "UTF-8", "-d", processes.folder, *sources)
     return path
+
+
+def java_version(processes: Processes, java: str) -> int:
+    if not shutil.which(java):
+        raise Unavailable(f"needs {java}")
+    return int(processes.output(java, "--version").split()[1].split(".")[0])

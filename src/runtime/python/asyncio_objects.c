@@ -1,0 +1,251 @@
+#include "runtime/python/asyncio_objects.h"
+
+#include <string.h>
+
+#include "base/macros.h"
+
+#define MAX_TYPES 1024
+#define MAX_BASES 8
+#define MAX_SLOTS 128
+#define MAX_KEYS 32768
+#define MAX_SET_SLOTS 4096
+#define MAX_NAME_BYTES 64
+
+#define FLAG_INLINE_VALUES (1U << 2)
+#define FLAG_MANAGED_DICT (1U << 4)
+
+static uint64_t lasting_word(struct asyncio_reader *reader, uint64_t address)
+{
+    return memory_cache_number(reader->lasting, address, sizeof(uint64_t));
+}
+
+static enum object_kind kind_by_name(struct asyncio_reader *reader, uint64_t type)
+{
+    static const struct {
+        const char *name;
+        enum object_kind kind;
+    } kinds[] = {
+        {"NoneType", OBJECT_NONE},
+        {"int", OBJECT_INTEGER},
+        {"str", OBJECT_STRING},
+        {"tuple", OBJECT_TUPLE},
+        {"list", OBJECT_LIST},
+        {"set", OBJECT_SET},
+        {"dict", OBJECT_DICT},
+        {"function", OBJECT_FUNCTION},
+        {"builtin_function_or_method", OBJECT_BUILT_IN},
+        {"method", OBJECT_METHOD},
+        {"functools.partial", OBJECT_PARTIAL},
+        {"weakref.ReferenceType", OBJECT_WEAK_REFERENCE},
+        {"coroutine", OBJECT_COROUTINE},
+        {"async_generator", OBJECT_COROUTINE},
+        {"generator", OBJECT_GENERATOR},
+        {"coroutine_wrapper", OBJECT_AWAITABLE},
+        {"async_generator_asend", OBJECT_AWAITABLE},
+        {"async_generator_athrow", OBJECT_AWAITABLE},
+        {"anext_awaitable", OBJECT_AWAITABLE},
+        {"_asyncio.FutureIter", OBJECT_FUTURE_ITERATOR},
+        {"_asyncio.Future", OBJECT_FUTURE},
+        {"_asyncio.Task", OBJECT_TASK},
+    };
+    uint64_t address = lasting_word(reader, type + PYTHON_TYPE_NAME);
+    for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++) {
+        char name[MAX_NAME_BYTES];
+        size_t bytes = strlen(kinds[i].name) + 1;
+        if (memory_cache_read(reader->pages, address, name, bytes) && memcmp(name, kinds[i].name, bytes) == 0)
+            return kinds[i].kind;
+    }
+    return OBJECT_OTHER;
+}
+
+static enum object_kind kind_of_type(struct asyncio_reader *reader, uint64_t type)
+{
+    for (size_t i = 0; type && i < MAX_BASES; i++, type = lasting_word(reader, type + PYTHON_TYPE_BASE)) {
+        enum object_kind kind = kind_by_name(reader, type);
+        if (kind == OBJECT_TASK || kind == OBJECT_FUTURE) {
+            uint64_t bytes = kind == OBJECT_TASK ? reader->layout->task_bytes : reader->layout->future_bytes;
+            return lasting_word(reader, type + PYTHON_TYPE_BYTES) == bytes ? kind : OBJECT_UNUSUAL_FUTURE;
+        }
+        if (kind != OBJECT_OTHER)
+            return kind;
+    }
+    return OBJECT_OTHER;
+}
+
+enum object_kind asyncio_kind(struct asyncio_reader *reader, uint64_t object)
+{
+    uint64_t type = asyncio_word(reader, object + PYTHON_OBJECT_TYPE);
+    struct known_type *known = hash_table_find(reader->types, &type);
+    if (known)
+        return known->kind;
+    if (!lasting_word(reader, type + PYTHON_TYPE_NAME))
+        return OBJECT_OTHER;
+    enum object_kind kind = kind_of_type(reader, type);
+    reader->met_unusual_future |= kind == OBJECT_UNUSUAL_FUTURE;
+    if (reader->types->count < MAX_TYPES && (known = hash_table_insert(reader->types, &type, NULL)))
+        known->kind = kind;
+    return kind;
+}
+
+bool asyncio_string_is(struct asyncio_reader *reader, uint64_t object, const char *text)
+{
+    char found[MAX_NAME_BYTES];
+    size_t length = strlen(text);
+    return length <= sizeof(found) && lasting_word(reader, object + PYTHON_OBJECT_SIZE) == length &&
+           memory_cache_read(reader->lasting, object + reader->settings->layout.ascii_text, found, length) &&
+           memcmp(found, text, length) == 0;
+}
+
+bool asyncio_text(struct asyncio_reader *reader, uint64_t object, char *text, size_t text_bytes)
+{
+    const uint64_t plain = PYTHON_STRING_COMPACT | PYTHON_STRING_ASCII;
+    uint64_t length = asyncio_word(reader, object + PYTHON_OBJECT_SIZE);
+    bool is_read = asyncio_kind(reader, object) == OBJECT_STRING && length < text_bytes &&
+                   (asyncio_word(reader, object + PYTHON_STRING_STATE) & plain) == plain &&
+                   memory_cache_read(reader->pages, object + reader->settings->layout.ascii_text, text, length);
+    text[is_read ? length : 0] = '\0';
+    return is_read;
+}
+
+uint64_t asyncio_integer(struct asyncio_reader *reader, uint64_t object)
+{
+    enum {
+        DIGIT_BITS = 30,
+        FLAG_BITS = 3 /* below the count of digits, from 3.12 */
+    };
+    uint32_t digits[2] = {0};
+    uint64_t count =
+        asyncio_word(reader, object + PYTHON_OBJECT_SIZE) >> (reader->settings->minor > 11 ? FLAG_BITS : 0);
+    if (asyncio_kind(reader, object) != OBJECT_INTEGER ||
+        !memory_cache_read(reader->pages, object + PYTHON_INTEGER_DIGITS, digits, MIN(count, 2) * sizeof(*digits)))
+        return 0;
+    return (uint64_t)digits[1] << DIGIT_BITS | digits[0];
+}
+
+/* `values` is 0 unless they are kept apart from the keys, as an instance's are. */
+static uint64_t find_value(struct asyncio_reader *reader, uint64_t keys, uint64_t values, const char *key)
+{
+    struct {
+        uint64_t references;
+        uint8_t slots_log2, index_bytes_log2, has_only_strings;
+        uint64_t usable, count;
+    } head;
+    struct memory_cache *cache = values ? reader->lasting : reader->pages;
+    if (!memory_cache_read(cache, keys, &head, sizeof(head)) || head.index_bytes_log2 > 32)
+        return 0;
+    /* An entry is a key and its value, after a hash unless all keys are strings. */
+    uint64_t entry_bytes = head.has_only_strings ? 16 : 24, count = MIN(head.count, MAX_KEYS);
+    uint64_t first_key = keys + sizeof(head) + (UINT64_C(1) << head.index_bytes_log2) + entry_bytes - 16;
+    uint16_t *hint = &reader->key_hints[(uintptr_t)key % ARRAY_LENGTH(reader->key_hints)];
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t index = (*hint + i) % count, entry = first_key + index * entry_bytes;
+        if (asyncio_string_is(reader, memory_cache_number(cache, entry, sizeof(uint64_t)), key)) {
+            *hint = (uint16_t)index;
+            return asyncio_word(reader, values ? values + reader->layout->values_start + index * 8 : entry + 8);
+        }
+    }
+    return 0;
+}
+
+uint64_t asyncio_dict_get(struct asyncio_reader *reader, uint64_t dict, const char *key)
+{
+    if (asyncio_kind(reader, dict) != OBJECT_DICT)
+        return 0;
+    return find_value(reader, asyncio_word(reader, dict + PYTHON_DICT_KEYS),
+                      asyncio_word(reader, dict + PYTHON_DICT_VALUES), key);
+}
+
+/* Until something asks for an instance's dictionary it has only values, whose keys are its class's. */
+static uint64_t find_bare_values(struct asyncio_reader *reader, uint64_t object, uint64_t type, uint64_t dict)
+{
+    enum {
+        VALUES_BEFORE_OBJECT = 32,
+        VALUES_ARE_VALID = 3
+    };
+    if (reader->settings->minor == 11)
+        return asyncio_word(reader, object - VALUES_BEFORE_OBJECT);
+    if (reader->settings->minor == 12)
+        return dict % 2 ? dict + 1 : 0;
+    if (!(lasting_word(reader, type + PYTHON_TYPE_FLAGS) & FLAG_INLINE_VALUES))
+        return 0;
+    uint64_t values = object + lasting_word(reader, type + PYTHON_TYPE_BYTES);
+    return memory_cache_number(reader->pages, values + VALUES_ARE_VALID, 1) ? values : 0;
+}
+
+static uint64_t search_slots(struct asyncio_reader *reader, uint64_t type, const char *name)
+{
+    struct {
+        uint64_t name, type, offset, flags, documentation;
+    } member;
+    char found[MAX_NAME_BYTES];
+    size_t bytes = MIN(strlen(name) + 1, sizeof(found));
+    for (size_t i = 0; type && i < MAX_BASES; i++, type = lasting_word(reader, type + PYTHON_TYPE_BASE)) {
+        uint64_t members = lasting_word(reader, type + PYTHON_TYPE_MEMBERS);
+        for (size_t k = 0;
+             members && k < MAX_SLOTS &&
+             memory_cache_read(reader->pages, members + k * sizeof(member), &member, sizeof(member)) && member.name;
+             k++) {
+            if (memory_cache_read(reader->pages, member.name, found, bytes) && memcmp(found, name, bytes) == 0)
+                return member.offset;
+        }
+    }
+    return 0;
+}
+
+/* For a class with __slots__. */
+static uint64_t find_slot(struct asyncio_reader *reader, uint64_t type, const char *name)
+{
+    struct known_slot_key key = {type, name};
+    struct known_slot *known = hash_table_find(reader->slots, &key);
+    if (!known && type && reader->slots->count < MAX_TYPES && (known = hash_table_insert(reader->slots, &key, NULL)))
+        known->offset = search_slots(reader, type, name);
+    return known ? known->offset : 0;
+}
+
+uint64_t asyncio_attribute(struct asyncio_reader *reader, uint64_t object, const char *name)
+{
+    enum {
+        DICT_BEFORE_OBJECT = 24
+    };
+    uint64_t type = asyncio_word(reader, object + PYTHON_OBJECT_TYPE), slot = find_slot(reader, type, name);
+    if (slot)
+        return asyncio_word(reader, object + slot);
+    if (!(lasting_word(reader, type + PYTHON_TYPE_FLAGS) & FLAG_MANAGED_DICT)) {
+        int64_t offset = (int64_t)lasting_word(reader, type + PYTHON_TYPE_DICT_OFFSET);
+        return offset > 0 ? asyncio_dict_get(reader, asyncio_word(reader, object + (uint64_t)offset), name) : 0;
+    }
+    uint64_t dict = asyncio_word(reader, object - DICT_BEFORE_OBJECT);
+    uint64_t values = find_bare_values(reader, object, type, dict);
+    return values ? find_value(reader, lasting_word(reader, type + reader->layout->type_keys), values, name)
+                  : asyncio_dict_get(reader, dict, name);
+}
+
+static size_t read_set(struct asyncio_reader *reader, uint64_t set, uint64_t *items, size_t max_count)
+{
+    uint64_t table = asyncio_word(reader, set + PYTHON_SET_TABLE), mask = asyncio_word(reader, set + PYTHON_SET_MASK);
+    size_t count = 0;
+    struct {
+        uint64_t key;
+        int64_t hash; /* -1 once it is removed */
+    } slot;
+    for (uint64_t i = 0; i <= MIN(mask, MAX_SET_SLOTS) && count < max_count; i++) {
+        if (!memory_cache_read(reader->pages, table + i * sizeof(slot), &slot, sizeof(slot)))
+            break;
+        if (slot.key && slot.hash != -1)
+            items[count++] = slot.key;
+    }
+    return count;
+}
+
+size_t asyncio_items(struct asyncio_reader *reader, uint64_t object, uint64_t *items, size_t max_count)
+{
+    enum object_kind kind = asyncio_kind(reader, object);
+    if (kind == OBJECT_SET)
+        return read_set(reader, object, items, max_count);
+    if (kind != OBJECT_TUPLE && kind != OBJECT_LIST)
+        return 0;
+    uint64_t size = asyncio_word(reader, object + PYTHON_OBJECT_SIZE), count = MIN(size, max_count);
+    uint64_t first = kind == OBJECT_LIST ? asyncio_word(reader, object + PYTHON_LIST_ITEMS) + (size - count) * 8
+                                         : object + reader->layout->tuple_items;
+    return memory_cache_read(reader->pages, first, items, count * sizeof(*items)) ? count : 0;
+}

@@ -1,0 +1,16 @@
+/* Tells what a suspended asyncio task waits for. */
+#pragma once
+
+#include "model/peer_address.h"
+#include "runtime/python/asyncio_chain.h"
+#include "runtime/task_stack.h"
+
+extern const struct task_rule asyncio_rules[];
+
+/* What the task itself awaits in place of its future: a wait_for's future, a wait's set or a TaskGroup. */
+uint64_t asyncio_awaited(const struct asyncio_future *task, const struct task_rule *leaf, uint64_t first_argument);
+
+/* `first_arguments` are those of the stack's frames. The result borrows the stack and `peer`. */
+struct suspended_task asyncio_describe_wait(struct asyncio_reader *reader, const struct asyncio_future *task,
+                                            const struct task_stack *stack, const uint64_t *first_arguments,
+                                            char peer[PEER_TEXT_BYTES]);

@@ -1,0 +1,134 @@
+"""Suspended asyncio tasks, against the workload's own counts."""
+
+import pytest
+
+from support.paths import ROOT, Unavailable, line_with
+from support.pythons import PYTHONS, describe_python
+from support.task_counts import TaskCounts, perform
+
+pytestmark = pytest.mark.root
+
+WORKLOAD = ROOT / "test/workloads/python/tasks.py"
+IDLERS = 7
+CHILDREN = 3
+
+
+def start(processes, python):
+    if describe_python(python).minor < 11:
+        raise Unavailable("tasks are read from Python 3.11")
+    return processes.start_ready(python, WORKLOAD)
+
+
+@pytest.fixture(scope="module", params=PYTHONS)
+def shop(request, shared_quartet):
+    """The sleepers are so few that each reading has them all."""
+    target, sleepers = (start(shared_quartet.processes, request.param) for _ in range(2))
+    perform(target, "shop")
+    perform(sleepers, "sleepers")
+    perform(sleepers, "fork")
+    child = sleepers.figures["child"]
+    counts = TaskCounts(shared_quartet.start_recorder("-p", f"{target.pid},{sleepers.pid},{child}", "-F", 499), 3)
+    counts.tasks, counts.figures = counts.of(target), counts.own_means(target)
+    target.kill()
+    sleepers.kill()
+    counts.sleepers, counts.child = counts.of(sleepers), child
+    return counts
+
+
+@pytest.mark.parametrize("function", ["fetch_price", "back_off", "book_seat", "brief_request"])
+def test_a_function_has_the_time_that_its_own_clock_has(shop, assert_close, function):
+    assert_close(function, 1000 * shop.mean(shop.tasks.under(function)), shop.figures[function], 0.1)
+
+
+@pytest.mark.parametrize(
+    ("chain", "wait", "idle"),
+    [
+        (["fetch_price", "wait_for", "StreamReader.readline"], "network", None),
+        (["serve_prices", "StreamReader.readline"], "network", "true"),
+        (["back_off", "sleep"], "timer", None),
+        (["heartbeat", "sleep"], "timer", "true"),
+        (["book_seat", "Lock.acquire"], "lock", None),
+        (["take_job", "Queue.get"], "condition", "true"),
+        (["acquire_connection", "Queue.get"], "condition", None),
+        (["main", "Event.wait"], "condition", "true"),
+        (["child", "Event.wait"], "condition", None),
+    ],
+)
+def test_a_wait_has_its_kind(shop, chain, wait, idle):
+    # On a busy machine a task that has been woken may wait long for its loop.
+    blocked = shop.samples.under(*chain).where(lambda sample: sample.labels["wait"] != "cpu")
+    assert {(sample.labels["wait"], sample.labels.get("idle")) for sample in blocked} == {(wait, idle)}
+
+
+@pytest.mark.parametrize(
+    ("stack", "count"),
+    [
+        ("by_await child Event.wait", 1),
+        ("by_wait_for wait_for child Event.wait", 1),
+        ("by_shield child Event.wait", 1),
+        ("by_gather wait_for child Event.wait", CHILDREN),
+        ("by_wait wait _wait child Event.wait", CHILDREN),
+        ("by_group TaskGroup.__aexit__ child Event.wait", CHILDREN),
+        ("by_future wait_for", 1),
+        ("by_generator produce Awaitable.__await__ child Event.wait", 1),
+        ("await_other", 2),
+        ("as_python_task child Event.wait", 1),
+        ("take_job Queue.get", IDLERS),
+    ],
+)
+def test_a_stack_goes_on_through_the_tasks_that_await_it_and_counts_once(shop, stack, count):
+    samples = shop.sleepers.under(stack.split()[0])
+    stacks = {" ".join(name for name in reversed(sample.names) if name != "TaskGroup._aexit") for sample in samples}
+    assert stacks == {stack}
+    assert shop.mean(samples) == pytest.approx(count, rel=0.05)
+
+
+def test_a_wait_for_a_reply_has_its_peer(shop, assert_share):
+    waits = shop.tasks.under("fetch_price").labelled(wait="network")
+    assert_share("peer", waits.labelled(peer=f"127.0.0.1:{shop.figures['port']}"), waits, "task_wait", 0.99)
+
+
+def test_frames_have_their_file_and_line(shop):
+    frames = [frame for sample in shop.tasks for frame in sample.frames if frame.name == "back_off"]
+    assert {(frame.file, frame.line) for frame in frames} == {(str(WORKLOAD), line_with(WORKLOAD, "# backs off"))}
+
+
+def test_nearly_every_stack_is_read(shop, assert_share):
+    assert_share("known stacks", shop.tasks.not_under("[unknown]"), shop.tasks, "task_wait", 0.99)
+    assert not [gap for gap in shop.batches.coverage(profile="offcpu") if "asyncio" in gap["reason"]]
+
+
+def test_the_copies_of_tasks_in_a_forked_child_do_not_wait(shop):
+    assert shop.batches.samples("offcpu").labelled(pid=shop.child).total("off_cpu")
+    assert not shop.samples.labelled(pid=shop.child)
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_a_hundred_thousand_tasks_are_counted_and_so_are_the_few_requests_among_them(quartet, assert_close, python):
+    target = start(quartet.processes, python)
+    recorder = quartet.attach(target, "-F", 499)
+    perform(target, "crowd 100000")
+    perform(target, "requests")
+    counts = TaskCounts(recorder, 3)
+    requests = 1000 * counts.mean(counts.samples.under("brief_request"))
+    assert_close("requests", requests, counts.own_means(target)["brief_request"], 0.25)
+    assert_close("most", counts.mean(counts.samples.under("crowd_most")), 60000, 0.1)
+    assert_close("rest", counts.mean(counts.samples.under("crowd_rest")), 40000, 0.1)
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_a_loop_that_cannot_be_read_is_in_the_coverage(quartet, python):
+    describe_python(python)
+    program = """import sys
+sys.modules["_asyncio"] = None
+import asyncio
+async def main():
+    print("ready", flush=True)
+    while True:
+        await asyncio.sleep(0.01)
+asyncio.run(main())"""
+    target = quartet.processes.start_ready(python, "-c", program)
+    recorder = quartet.attach(target)
+    recorder.process.wait_until(
+        lambda: any("asyncio" in gap["reason"] for gap in recorder.batches.coverage(profile="offcpu")), "the gap"
+    )
