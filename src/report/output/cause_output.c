@@ -80,7 +80,7 @@ static void print_held(const struct recording *recording, const struct held_proc
         const char *name = catalog_text(recording->catalog, (uint32_t)function->key);
         /* Go stops a thread in its scheduler, which says nothing of the program. */
         if ((double)function->value >= SMALLEST_SHOWN_SHARE * (double)held->held_ns &&
-            !catalog_names_plumbing(recording->catalog, name, strlen(name)))
+            !catalog_traits_of_name(recording->catalog, name, strlen(name)).plumbing)
             fprintf(stream, "    %6s  %s\n", words_share((double)function->value, (double)held->held_ns).text, name);
     }
 }
