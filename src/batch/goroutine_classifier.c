@@ -10,8 +10,6 @@
 #include "base/text.h"
 #include "model/frame_traits.h"
 
-#define MOSTLY 0.75
-
 enum sign {
     LOCKS = 1 << 0,
     CALLS_PEER = 1 << 1,
@@ -31,6 +29,9 @@ static const struct {
 } signs[] = {
     /* Before Go 1.20 the reason is just "semacquire". */
     {"sync.(?Mutex).Lock", LOCKS}, {"sync.(?RWMutex).*Lock", LOCKS},
+    /* A wait for a free connection is a select. */
+    {"database/sql.(?DB).conn", LOCKS}, {"*x/sync/semaphore.(?Weighted).Acquire", LOCKS},
+    {"github.com/jackc/puddle*.(?Pool*).Acquire", LOCKS}, {"github.com/*/pool.(?ConnPool).waitTurn", LOCKS},
     /* Another goroutine reads the socket for these. */
     {"net/http.(?persistConn).roundTrip", CALLS_PEER}, {"net/http.(?Transport).getConn", CALLS_PEER},
     {"net/http*.(?*ClientConn).?oundTrip*", CALLS_PEER}, {"net.(?Resolver).lookupIPAddr", CALLS_PEER},
@@ -99,27 +100,22 @@ static bool is_reader(const char *function)
     return false;
 }
 
-static bool is_mostly(const struct sample_row *row, size_t value)
-{
-    return (double)row->values[value] >=
-           MOSTLY * (double)(row->values[TASK_VALUE_WAITING] + row->values[TASK_VALUE_IDLE]);
-}
-
 static bool waits_for_work(const struct shape *shape, enum wait_kind wait, const struct sample_row *row,
                            uint64_t window_ns)
 {
     if (shape->signs & TAKES_WORK || (shape->is_whole && !shape->own_count))
         return true;
     if (wait == WAIT_NETWORK)
-        return is_reader(shape->entry) && is_mostly(row, TASK_VALUE_OLD_TASK);
+        return is_reader(shape->entry) && task_row_is_mostly(row, TASK_VALUE_OLD_TASK);
     bool is_in_entry = shape->is_whole && shape->own_count == 1, ranges = shape->signs & RANGES;
     /* Requests come in numbers. One goroutine that is nearly always in one select is a loop over events. */
     double count = (double)row->values[TASK_VALUE_WAITING] / (double)window_ns;
-    bool is_event_loop = shape->signs & SELECTS && count > MOSTLY && count < 2 * MOSTLY;
+    bool is_event_loop = shape->signs & SELECTS && count > TASK_MOSTLY && count < 2 * TASK_MOSTLY;
     /* Before Go 1.22 the wrapper of a go statement is named like any closure. */
     bool is_near_entry = is_in_entry || (shape->is_whole && shape->own_count == 2 && strstr(shape->entry, ".func"));
-    return is_mostly(row, TASK_VALUE_OLD_WAIT) || (is_near_entry && ranges) ||
-           ((is_in_entry || ranges || is_event_loop) && is_mostly(row, TASK_VALUE_OLD_TASK));
+    bool is_worker = is_in_entry || (is_near_entry && shape->signs & SELECTS);
+    return task_row_is_mostly(row, TASK_VALUE_OLD_WAIT) || (is_near_entry && ranges) ||
+           ((is_worker || ranges || is_event_loop) && task_row_is_mostly(row, TASK_VALUE_OLD_TASK));
 }
 
 struct task_class goroutine_classify(const struct frame_symbols *symbols, const struct sample_set *tasks,
@@ -131,6 +127,9 @@ struct task_class goroutine_classify(const struct frame_symbols *symbols, const 
         wait = shape.signs & LOCKS ? WAIT_LOCK : shape.signs & CALLS_PEER ? WAIT_NETWORK : wait;
     if (shape.is_runtimes_own)
         return (struct task_class){wait, TASK_IDLE};
+    /* A handler that has long been reading from its own client has taken the connection over, as for a WebSocket. */
+    if (wait == WAIT_NETWORK && shape.signs == SERVES_REQUEST && task_row_is_mostly(row, TASK_VALUE_OLD_TASK))
+        return (struct task_class){wait, TASK_AS_READ};
     if (wait == WAIT_LOCK || wait == WAIT_CPU || shape.signs & (SERVES_REQUEST | CALLS_PEER | SENDS))
         return (struct task_class){wait, TASK_NOT_IDLE};
     return (struct task_class){wait, waits_for_work(&shape, wait, row, window_ns) ? TASK_IDLE : TASK_AS_READ};

@@ -4,14 +4,11 @@
 
 #include "batch/goroutine_classifier.h"
 
-#define MOSTLY 0.75
-
 /* Python and Java mark old tasks that sleep in the function that they began with. Where they are most of a stack's,
  * that is a loop between two rounds; where they are few, they are requests that happened to be there first. */
 static bool is_periodic(const struct sample_row *row)
 {
-    double total = (double)(row->values[TASK_VALUE_WAITING] + row->values[TASK_VALUE_IDLE]);
-    return row->key.variant == WAIT_TIMER && (double)row->values[TASK_VALUE_OLD_TASK] >= MOSTLY * total;
+    return row->key.variant == WAIT_TIMER && task_row_is_mostly(row, TASK_VALUE_OLD_TASK);
 }
 
 struct task_class task_classify(const struct frame_symbols *symbols, const struct sample_set *tasks,

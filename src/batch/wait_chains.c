@@ -25,8 +25,9 @@
 #define BRIEF_NS (10 * NS_PER_MS)
 #define DOMINANT_LEAD 0.6 /* of a visit's time, over all other processes together */
 #define MAX_CPU_STRETCH 3
-/* In a window. Later visits are unknown. */
+/* A window's steps are given out twice: by the waits' time, and an eighth of what is left to whichever comes next. */
 #define MAX_STEPS 1000000
+#define SPARE_PARTS 8
 #define MAX_NODES 4096
 #define NEGLIGIBLE_SHARE 1e-6
 
@@ -67,7 +68,7 @@ struct stretch {
 
 void wait_chains_init(struct wait_chains *chains, struct wakers *wakers)
 {
-    *chains = (struct wait_chains){wakers, HASH_TABLE_OF(struct node, key), .steps_left = MAX_STEPS};
+    *chains = (struct wait_chains){wakers, HASH_TABLE_OF(struct node, key), .spare_steps = MAX_STEPS};
 }
 
 void wait_chains_clear(struct wait_chains *chains)
@@ -201,12 +202,20 @@ static void add_visit(struct wait_chains *chains, uint32_t parent, struct past_w
     }
 }
 
-void wait_chains_add(struct wait_chains *chains, struct past_wait *wait)
+void wait_chains_begin(struct wait_chains *chains, double share_of_time)
+{
+    chains->lent_steps = chains->spare_steps / SPARE_PARTS;
+    chains->spare_steps -= chains->lent_steps;
+    chains->steps_left = chains->lent_steps + (size_t)(share_of_time * MAX_STEPS) + WAIT_CHAIN_MAX_STEPS;
+}
+
+bool wait_chains_add(struct wait_chains *chains, struct past_wait *wait)
 {
     const struct window *window = &chains->wakers->history.window;
     add_visit(chains, NO_NODE, wait,
               (struct stretch){MAX(wait->timed->start_ns, window->start_ns), MIN(wait->timed->woken_ns, window->end_ns),
                                wait->timed->weight, 0});
+    return chains->steps_left > 0;
 }
 
 static double share_of_parent(const struct node *node, const struct node *parent)
@@ -268,6 +277,7 @@ static void add_share(struct wait_chains *chains, uint32_t last, double share)
 
 struct chain_division wait_chains_divide(struct wait_chains *chains)
 {
+    chains->spare_steps += MIN(chains->steps_left, chains->lent_steps);
     double total_ns = 0, running = 0, waiting = 0;
     for (uint32_t i = 0; i < chains->nodes.count; i++)
         total_ns += node_at(chains, i)->key.parent == NO_NODE ? node_at(chains, i)->time_ns : 0;

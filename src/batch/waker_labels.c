@@ -3,9 +3,10 @@
  * sampled waits divide it here instead, as they divided their thread's total:
  *
  *   group   a thread's waits at one place. Those that had not ended at the window's end are taken to end like the
- *           others, unless they are already far longer. A row without an ended wait of its own, such as one whose stack
- * is a loan, takes the group of another thread of its process. part    those of a group that had one waker and one
- * releaser route   the parts of all threads that wait at one place for one thread's function; they share their chains
+ *           others, unless they are already far longer. A row without an ended wait of its own, such as one whose
+ *           stack is a loan, takes the group of another thread of its process.
+ *   part    those of a group that had one waker and one releaser
+ *   route   the parts of all threads that wait at one place for one thread's function; they share their chains
  */
 #include "batch/waker_labels.h"
 
@@ -80,7 +81,8 @@ struct waker_labels {
     struct hash_table parts;
     struct hash_table routes;
     uint32_t *next_in_route; /* by wait */
-    double rounding;         /* in [0, 1); moves on with each part, so that the roundings cancel */
+    double routed_ns;
+    double rounding; /* in [0, 1); moves on with each part, so that the roundings cancel */
 };
 
 static struct group_key group_key_of(const struct sample_set *set, struct sample_key key)
@@ -139,6 +141,7 @@ static bool add_to_route(struct waker_labels *labels, struct part *part, uint32_
     if (!route)
         return false;
     route->time_ns += time_ns;
+    labels->routed_ns += time_ns;
     labels->next_in_route[wait_number] = created ? NONE : route->first_wait;
     route->first_wait = wait_number;
     part->route = hash_table_index(&labels->routes, route);
@@ -164,7 +167,8 @@ static bool add_ended_wait(struct waker_labels *labels, uint32_t number)
     if (!awaited.at.thread_serial)
         return true;
 
-    struct part_key part_key = {hash_table_index(&labels->groups, group), wait_chains_is_brief(wait), party_of(&wait->waker), party_of(&awaited)};
+    struct part_key part_key = {hash_table_index(&labels->groups, group), wait_chains_is_brief(wait),
+                                party_of(&wait->waker), party_of(&awaited)};
     struct part *part = hash_table_insert(&labels->parts, &part_key, &created);
     if (!part)
         return false;
@@ -235,8 +239,10 @@ static const struct route *find_chains(struct waker_labels *labels, const struct
 {
     struct route *route = hash_table_at(&labels->routes, part->route);
     if (!route->chains.state) {
-        for (uint32_t wait = route->first_wait; wait != NONE; wait = labels->next_in_route[wait])
-            wait_chains_add(&labels->chains, &labels->wakers.history.waits.items[wait]);
+        wait_chains_begin(&labels->chains, route->time_ns / (labels->routed_ns + 1));
+        uint32_t wait = route->first_wait;
+        while (wait != NONE && wait_chains_add(&labels->chains, &labels->wakers.history.waits.items[wait]))
+            wait = labels->next_in_route[wait];
         route->chains = wait_chains_divide(&labels->chains);
     }
     return route;

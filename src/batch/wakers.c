@@ -3,8 +3,8 @@
  *
  * The kernel gives a sampled wait the serial of its waker and the time of the wake-up, and sends the waker's stack
  * under the same two (engine/bpf/programs/wakers.h). Wakers' stacks have a smaller budget than waits, so under load
- * most are missing. Such a wait borrows the stack of a like wake-up: the same waker, or else a thread of its name, ended a wait
- * of about the same length, at the same place, in the same role. The waker itself is never guessed.
+ * most are missing. Such a wait borrows the stack of a like wake-up: the same waker, or else a thread of its name,
+ * ended a wait of about the same length, at the same place, in the same role. The waker itself is never guessed.
  *
  * A wake-up on an interrupt's stack counts only if the kernel's frames show the thread delivering its own packet.
  */
@@ -160,7 +160,8 @@ static bool find_wakers(struct thread_history *history, struct hash_table *like)
     return true;
 }
 
-static void borrow(const struct hash_table *like, const struct past_wait *wait, enum wake_role role, struct waker *waker)
+static void borrow(const struct hash_table *like, const struct past_wait *wait, enum wake_role role,
+                   struct waker *waker)
 {
     if (waker->wake || !waker->at.thread_serial)
         return;
@@ -179,7 +180,8 @@ static void settle(struct wakers *wakers, struct hash_table *like, struct past_w
     borrow(like, wait, role, &wait->waker);
     if (role == ROLE_IN_INTERRUPT && !is_delivery(wakers, wait))
         wait->waker = (struct waker){0};
-    wait->releaser = role == ROLE_PASSED_ON ? find_waker(&wakers->history, wake->releaser, wake->released_ns) : wait->waker;
+    wait->releaser =
+        role == ROLE_PASSED_ON ? find_waker(&wakers->history, wake->releaser, wake->released_ns) : wait->waker;
     if (role == ROLE_PASSED_ON)
         borrow(like, wait, ROLE_OWN, &wait->releaser);
 }

@@ -15,8 +15,9 @@ enum attribute_type {
 };
 
 enum {
-    KEPT_BY_SERIES = 1 << 0, /* it has few values, so a backend may keep a series for each */
-    KEPT_BY_REPORT = 1 << 1, /* a report sums each value apart, and gives it to the page; --label needs no flag */
+    KEPT_BY_SERIES = 1 << 0,   /* it has few values, so a backend may keep a series for each */
+    KEPT_BY_REPORT = 1 << 1,   /* a report sums each value apart, and gives it to the page; --label needs no flag */
+    LEFT_OUT_OF_SUMS = 1 << 2, /* new values keep coming, so it would outgrow a scraper's running total */
 };
 
 /* X(id, name, type, the profiles that show it, flags), in the order of a sample's labels. The thread gives the first
@@ -36,11 +37,11 @@ enum {
     X(LOCK,         "lock",         TEXT,   PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_SERIES | KEPT_BY_REPORT) \
     X(HOLDER,       "holder",       TEXT,   PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT) \
     X(HOLDER_STATE, "holder_state", TEXT,   PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT) \
-    X(WAKER,        "waker",        TEXT,   PROFILES_OF_WAITS,           0) \
-    X(WAKER_PID,    "waker_pid",    NUMBER, PROFILES_OF_WAITS,           0) \
-    X(WAKER_THREAD, "waker_thread", TEXT,   PROFILES_OF_WAITS,           0) \
-    X(WAKER_STACK,  "waker_stack",  STACK,  PROFILES_OF_WAITS,           0) \
-    X(WAIT_CHAIN,   "wait_chain",   TEXT,   PROFILE_BIT(PROFILE_OFFCPU), KEPT_BY_REPORT) \
+    X(WAKER,        "waker",        TEXT,   PROFILES_OF_WAITS,           LEFT_OUT_OF_SUMS) \
+    X(WAKER_PID,    "waker_pid",    NUMBER, PROFILES_OF_WAITS,           LEFT_OUT_OF_SUMS) \
+    X(WAKER_THREAD, "waker_thread", TEXT,   PROFILES_OF_WAITS,           LEFT_OUT_OF_SUMS) \
+    X(WAKER_STACK,  "waker_stack",  STACK,  PROFILES_OF_WAITS,           LEFT_OUT_OF_SUMS) \
+    X(WAIT_CHAIN,   "wait_chain",   TEXT,   PROFILE_BIT(PROFILE_OFFCPU), KEPT_BY_REPORT | LEFT_OUT_OF_SUMS) \
     X(HOLDER_PID,   "holder_pid",   NUMBER, PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT) \
     X(HOLDER_STACK, "holder_stack", STACK,  PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT)
 

@@ -4,6 +4,7 @@
 
 #include "base/hash_table.h"
 #include "base/intern_table.h"
+#include "model/attribute.h"
 #include "pprof/copy.h"
 #include "pprof/decode.h"
 #include "pprof/encode.h"
@@ -61,8 +62,14 @@ void profile_sum_free(struct profile_sum *sum)
     free(sum);
 }
 
+static bool is_summed(const char *label)
+{
+    enum attribute attribute = attribute_named(label, strlen(label));
+    return attribute == ATTRIBUTE_COUNT || !(attribute_formats[attribute].flags & LEFT_OUT_OF_SUMS);
+}
+
 /* NULL when out of memory. */
-static struct values *find_values(struct profile_sum *sum, struct pprof_copier *copier,
+static struct values *find_values(struct profile_sum *sum, const struct pprof *profile, struct pprof_copier *copier,
                                   const struct pprof_sample *sample)
 {
     size_t bytes =
@@ -71,12 +78,16 @@ static struct values *find_values(struct profile_sum *sum, struct pprof_copier *
         !array_reserve(&sum->values, sum->values.count + 1))
         return NULL;
     struct key_head *head = (struct key_head *)sum->scratch.items;
-    *head = (struct key_head){(uint32_t)sample->label_count, (uint32_t)sample->depth};
+    *head = (struct key_head){0, (uint32_t)sample->depth};
     struct pprof_label *labels = (struct pprof_label *)(head + 1);
-    for (size_t i = 0; i < sample->label_count; i++)
-        labels[i] = (struct pprof_label){pprof_copy_string(copier, sample->labels[i].key),
-                                         pprof_copy_string(copier, sample->labels[i].text), sample->labels[i].number};
-    uint32_t *ids = (uint32_t *)(labels + sample->label_count);
+    for (size_t i = 0; i < sample->label_count; i++) {
+        const struct pprof_label *label = &sample->labels[i];
+        if (is_summed(pprof_string(profile, label->key)))
+            labels[head->label_count++] = (struct pprof_label){pprof_copy_string(copier, label->key),
+                                                               pprof_copy_string(copier, label->text), label->number};
+    }
+    bytes -= (sample->label_count - head->label_count) * sizeof(*labels);
+    uint32_t *ids = (uint32_t *)(labels + head->label_count);
     for (size_t i = 0; i < sample->depth; i++)
         ids[i] = pprof_copy_location(copier, sample->location_ids[i]);
     uint32_t number = intern_table_add(&sum->keys, head, bytes);
@@ -116,7 +127,7 @@ static int fold(struct profile_sum *sum, const struct batch *batch, int sign, st
             int64_t value = sum->first_value + type < stored_count ? sample.values[sum->first_value + type] : 0;
             if (!value || (sign < 0 && is_state(sum, type)))
                 continue;
-            values = values ?: find_values(sum, copier, &sample);
+            values = values ?: find_values(sum, profile, copier, &sample);
             if ((fits = values != NULL))
                 values->of_type[type] += sign * value;
         }

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support.batches import Batches
 from support.go import go_program
 from support.pprof import read_profile
 
@@ -62,12 +63,16 @@ def test_stacks_lead_from_the_system_stack_back_to_the_goroutine(quartet, assert
 @x86_only
 @pytest.mark.parametrize(("mode", "inner"), SWITCHES)
 def test_stacks_lead_back_to_the_goroutine_before_any_rule_is_loaded(quartet, processes, mode, inner):
-    target = processes.start_ready(go_program(quartet, "go_stripped"), mode, 0.3, env={"GOMAXPROCS": 1})
-    recorder = quartet.attach(target, "--engine", "bpf", "--profiles", "cpu", "-F", 199)
-    with recorder.frozen():
-        target.send()
-        target.wait_for_output("done")
-    switched = on_system_stack(recorder.stop(), inner)
+    """Nobody empties a frozen recorder's ring, which holds the stack copies of about 35 samples."""
+    batches = Batches()
+    for _ in range(3):
+        target = processes.start_ready(go_program(quartet, "go_stripped"), mode, 0.1, env={"GOMAXPROCS": 1})
+        recorder = quartet.attach(target, "--engine", "bpf", "--profiles", "cpu", "-F", 199)
+        with recorder.frozen():
+            target.send()
+            target.wait_for_output("done")
+        batches += recorder.stop()
+    switched = on_system_stack(batches, inner)
     assert switched.under("main.main", inner)
     assert not switched.under("[unwind failed: unreadable stack]"), switched.describe("samples")
 

@@ -71,9 +71,12 @@ def test_goroutines_that_are_stuck_rank_and_those_that_wait_for_work_do_not(serv
     assert count(ranked.under("main.readConfig").labelled(wait="lock")) == 12
     assert count(ranked.under("main.awaitNothing").labelled(wait="condition")) == 3
     assert count(ranked.under("main.fetch").labelled(wait="network")) == 15
+    assert count(ranked.under("main.borrowConnection").labelled(wait="lock")) == 4
     assert count(tasks.under("main.takeJobs")) == 12
+    assert count(tasks.under("main.followClient")) == 1
+    assert count(tasks.under("main.selectJobs")) > 3
     assert count(tasks.under("runtime.forcegchelper")) == 1
-    others = ranked.not_under(re.compile(r"^main\.(readConfig|awaitNothing|fetch|deliver)$"))
+    others = ranked.not_under(re.compile(r"^main\.(readConfig|awaitNothing|fetch|deliver|borrowConnection)$"))
     # The main goroutine sleeps in a function that it called, which a request might do too.
     assert count(others.not_under("main.service")) < 0.5, others.describe("task_wait")
 

@@ -73,6 +73,7 @@ def test_a_goroutines_wait_in_a_client_is_its_callers(report, tmp_path):
         ([3, 1, 50, 100, 150, 200], (3, 200)),
         ([100, 200], None),
         ([50, 100, 100, 100, 100], None),
+        ([50, 100, 100.6], None),
         ([20, 25, 31], None),
         ([100, 200, 300, 400, 500, 150], None),
         ([100, 200, 300, 400, 0], None),
@@ -86,6 +87,16 @@ def test_only_a_count_that_keeps_rising_piles_up(report, tmp_path, counts, growt
     assert [(entry["name"], entry["pid"], entry["first"], entry["last"]) for entry in found] == (
         [("main.leak", 100, *growth)] if growth else []
     )
+
+
+@pytest.mark.parametrize(
+    ("others", "is_found"), [([50_000, 49_500, 49_000], False), ([50_000, 50_000, 50_000], True)], ids=["error", "leak"]
+)
+def test_a_sampled_count_piles_up_only_with_the_total(report, tmp_path, others, is_found):
+    for seq, count in enumerate(others):
+        write_batch(tmp_path / "in", seq, {"offcpu": [tasks("main.a", 50_000 + 500 * seq), tasks("main.b", count)]})
+    found = json.loads(report("--format", "json", tmp_path / "in"))["task_growth"]
+    assert [entry["name"] for entry in found] == ["main.a"] * is_found
 
 
 def test_a_pile_is_shown_after_its_process_has_died_in_the_middle_of_a_window(report, tmp_path):

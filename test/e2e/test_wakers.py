@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from support.listening import Listening
 from support.paths import workload
 from support.postgres import running_postgres
 from support.summary import section
@@ -72,6 +73,17 @@ def test_neither_an_interrupted_thread_nor_an_unprofiled_process_is_a_waker(quar
     assert waits.under("time_out").total("switches") > 200
     assert waits.under("read_commands").total("switches") > 0
     assert not [sample.labels for sample in waits if "waker" in sample.labels or "wait_chain" in sample.labels]
+
+
+def test_all_the_waits_that_one_broadcast_ends_have_its_stack(quartet, processes, assert_share):
+    target = processes.start_ready(workload("broadcast"), 300)
+    recorder = quartet.attach(target, "--listen", "0")
+    recorder.process.wait_until(lambda: target.send("b") or len(recorder.batches) >= 3, "three batches")
+    pulled = Listening(recorder.process).profile("block").samples.under("await_start")
+    waits = recorder.stop()[2].samples("offcpu").under("await_start").where(lambda s: s.labels["wait"] != "cpu")
+    assert_share("woken by start_all", waits.labelled(waker="start_all"), waits, "off_cpu", 0.9)
+    assert pulled
+    assert not [name for sample in pulled for name in sample.labels if name.startswith(("waker", "wait_chain"))]
 
 
 @pytest.mark.parametrize(

@@ -85,10 +85,12 @@ static void walk_from(struct heap *heap, uint64_t thread_pointer, uint64_t sp)
     struct runtime_candidate candidate = {.mapping = &(struct mapping){.module = &module},
                                           .module = (const struct runtime_module *)&interpreter};
     struct runtime *runtime;
-    assert_int_equal(python_runtime.attach(&(struct runtime_context){.shared = heap->functions}, &candidate, &runtime),
-                     RUNTIME_ATTACHED);
+    struct runtime_context context = {.max_cache_bytes = 16 * KIB};
+    context.shared = python_runtime.shared_new(&context);
+    assert_int_equal(python_runtime.attach(&context, &candidate, &runtime), RUNTIME_ATTACHED);
     python_runtime.begin(runtime, &heap->walk, &cursor);
     attachment_free(&runtime->attachment);
+    python_runtime.shared_free(context.shared);
 }
 
 static struct python_frame sample(struct heap *heap)

@@ -65,7 +65,8 @@ static bool leads_to_idleness(const struct catalog *catalog, const struct chain_
         !(has_state(catalog, last, WAIT_CHAIN_IDLE) || has_state(catalog, last, wait_kind_name(WAIT_TIMER))))
         return false;
     const struct chain_step *step = chain->steps;
-    while (step < last && !has_state(catalog, step, WAIT_CHAIN_IDLE) && !has_state(catalog, step, wait_kind_name(WAIT_LOCK)))
+    while (step < last && !has_state(catalog, step, WAIT_CHAIN_IDLE) &&
+           !has_state(catalog, step, wait_kind_name(WAIT_LOCK)))
         step++;
     return has_state(catalog, step, WAIT_CHAIN_IDLE);
 }

@@ -44,8 +44,8 @@ static void print_chain(const struct catalog *catalog, const struct wait_chain *
         const struct chain_step *step = &chain->key.steps[i];
         fputs(" for ", stream);
         print_thread(catalog, step, stream);
-        fprintf(stream, ", which %s %s%s", i + 1 < chain->key.step_count ? "waited in" : words_of(catalog, step).clause, catalog_text(catalog, step->function),
-                catalog_text(catalog, step->callers));
+        fprintf(stream, ", which %s %s%s", i + 1 < chain->key.step_count ? "waited in" : words_of(catalog, step).clause,
+                catalog_text(catalog, step->function), catalog_text(catalog, step->callers));
     }
     fputc('\n', stream);
 }

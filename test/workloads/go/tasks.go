@@ -5,6 +5,9 @@
 package main
 
 import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
 	"fmt"
 	"io"
 	"math/rand"
@@ -193,10 +196,52 @@ func descend(depth int) int {
 func deep()    { descend(300) }
 func tooDeep() { descend(1000) }
 
+//go:noinline
+func followClient(writer http.ResponseWriter, _ *http.Request) {
+	client, _, err := writer.(http.Hijacker).Hijack()
+	must(err)
+	client.Read(make([]byte, 1))
+}
+
+//go:noinline
+func selectJobs(jobs, stop chan int) {
+	for {
+		select {
+		case <-jobs:
+		case <-stop:
+		}
+	}
+}
+
+type database struct{ driver.Conn }
+
+func (database) Connect(context.Context) (driver.Conn, error) { return database{}, nil }
+func (database) Driver() driver.Driver                        { return nil }
+
+//go:noinline
+func borrowConnection(pool *sql.DB) { pool.Conn(context.Background()) }
+
+func startPools() {
+	pool := sql.OpenDB(database{})
+	pool.SetMaxOpenConns(1)
+	borrowConnection(pool)
+	jobs, stop := make(chan int), make(chan int)
+	for i := 0; i < 4; i++ {
+		go borrowConnection(pool)
+		go func() { selectJobs(jobs, stop) }()
+	}
+	go func() {
+		for ; ; time.Sleep(20 * time.Millisecond) {
+			jobs <- 1
+		}
+	}()
+}
+
 func service() {
 	configLock.Lock()
 	http.HandleFunc("/config", readConfig)
 	http.HandleFunc("/nothing", awaitNothing)
+	http.HandleFunc("/follow", followClient)
 	http.HandleFunc("/quick", func(http.ResponseWriter, *http.Request) {})
 	web, backend, jobs := listen(), listen(), make(chan int)
 	go http.Serve(web, nil)
@@ -209,7 +254,9 @@ func service() {
 	for i := 0; i < 3; i++ {
 		go fetch(url + "/nothing")
 	}
-	spare := dial(backend)
+	spare, follower := dial(backend), dial(web)
+	fmt.Fprint(follower, "GET /follow HTTP/1.1\r\nHost: shop\r\n\r\n")
+	startPools()
 	fetch(url + "/quick")
 	go flushOnTick()
 	go lead()
@@ -223,6 +270,7 @@ func service() {
 			go deliver(make(chan int))
 		}
 		runtime.KeepAlive(spare)
+		runtime.KeepAlive(follower)
 	}
 }
 

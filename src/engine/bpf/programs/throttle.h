@@ -37,6 +37,11 @@ struct cpu_state {
     struct throttle other_throttle;
     struct throttle holder_throttle;
     struct throttle waker_throttle;
+    struct waker_burst {
+        uint64_t waker;
+        uint64_t since_ns;
+        uint64_t taken;
+    } waker_burst;
 };
 
 struct {

@@ -33,6 +33,9 @@
 #define RUNNABLE_MARGIN 4
 /* Wakers get one stack for this many of a class of waits. */
 #define WAKER_STACK_COST 4
+/* One broadcast may end a thousand waits, and each walk delays the thread that all of them wait for. */
+#define BURST_STACKS 8
+#define BURST_GAP_NS (10 * NS_PER_MS)
 #define KERNEL_STACK_SIZE (16 * KIB)
 #define PF_KTHREAD 0x00200000
 
@@ -147,8 +150,14 @@ static __always_inline bool may_deliver_to(const struct thread_state *woken, con
            (woken->cause.kind == WAIT_NETWORK || woken->cause.kind == WAIT_POLL || woken->phase == PHASE_UNSEEN);
 }
 
-static __always_inline bool wants_waker_stack(struct cpu_state *cpu, const struct thread_state *woken, uint64_t now_ns)
+static __always_inline bool wants_waker_stack(struct cpu_state *cpu, const struct thread_state *woken, uint64_t waker,
+                                              uint64_t now_ns)
 {
+    struct waker_burst *burst = &cpu->waker_burst;
+    if (burst->waker != waker || now_ns - burst->since_ns >= BURST_GAP_NS)
+        *burst = (struct waker_burst){waker, now_ns, 0};
+    if (burst->taken >= BURST_STACKS)
+        return false;
     uint64_t blocked_ns = now_ns - blocked_since(woken), share_ns = MIN(blocked_ns, MAX_SHARE_NS);
     bool is_unusual = blocked_ns >= MAX_SHARE_NS && blocked_ns > 2 * woken->longest_wait_ns;
     if (!is_unusual && !may_be_sampled(woken, share_ns))
@@ -161,6 +170,7 @@ static __always_inline bool wants_waker_stack(struct cpu_state *cpu, const struc
     if (!is_unusual && !is_sampled(share_ns, threshold_ns, random_variate(cpu)))
         return false;
     throttle->taken += WAKER_STACK_COST;
+    burst->taken++;
     return true;
 }
 
@@ -187,8 +197,8 @@ __noinline int note_wake(struct thread_state *woken, int is_on_own_stack)
 
     /* Waits come first: without a stack of its own, this one borrows that of a like wake-up. */
     uint32_t profile = wait_profile(WAIT_OTHER, tracked_profiles(current_plan()));
-    struct scratch *scratch =
-        wants_waker_stack(cpu, woken, now_ns) && !ring_is_fuller_than(ring_of(profile), 4) ? claim_scratch() : NULL;
+    bool wants_stack = wants_waker_stack(cpu, woken, waker->serial, now_ns);
+    struct scratch *scratch = wants_stack && !ring_is_fuller_than(ring_of(profile), 4) ? claim_scratch() : NULL;
     if (!scratch)
         return 0;
     scratch->sample.wake = (struct wake){.time_ns = now_ns, .flags = flags};
