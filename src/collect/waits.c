@@ -155,7 +155,9 @@ static void add_totals(const struct pass *pass, const struct window_ledger *into
         struct sample_set *set = wait_ledger_set(into->ledger);
         wait_ledger_add_total(into->ledger, thread->origin.thread_serial, key_without_stack(set, &thread->origin, kind),
                               totals.of[kind], thread->exit_ns && thread->exit_ns < into->window.end_ns);
-        if (totals.of[kind].count && why_no_stack(set, &thread->origin) == MARKER_UNSAMPLED) {
+        /* A few lost samples must not cost a whole crowd its loans. */
+        enum marker reason = why_no_stack(set, &thread->origin);
+        if (totals.of[kind].count && (reason == MARKER_UNSAMPLED || reason == MARKER_LOST)) {
             uint64_t likeness[LIKENESS_COUNT];
             like_threads_describe(&thread->origin, likeness);
             wait_ledger_note_likeness(into->ledger, thread->origin.thread_serial, kind, likeness);

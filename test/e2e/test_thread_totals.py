@@ -134,14 +134,21 @@ def test_threads_that_end_together_keep_their_waits(quartet, processes, note, co
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize(("count", "mode", "frequency"), [(1500, "processes", 19), (10_000, "threads", 99)])
+@pytest.mark.parametrize(
+    ("count", "mode", "frequency", "stall_s"),
+    [(1500, "processes", 19, 0), (10_000, "threads", 99, 0), (10_000, "threads", 99, 1)],
+)
 def test_the_waits_of_a_crowd_that_wakes_once_a_second_are_under_their_functions(
-    quartet, processes, note, count, mode, frequency
+    quartet, processes, note, count, mode, frequency, stall_s
 ):
-    """The crowd takes all CPUs for a while as it starts and ends."""
+    """The crowd takes all CPUs for a while as it starts and ends. A recorder that stalls then loses some samples."""
     target = processes.start_ready(workload("sleepers"), count, mode)
     recorder = quartet.attach(target, "-F", frequency, period="3s")
     target.send()
+    if stall_s:
+        time.sleep(0.2)
+        with recorder.frozen():
+            time.sleep(stall_s)
     target.wait_for_output("done")
     waits = recorder.stop().samples("offcpu")
     truth = {function: target.figures[function] for function in ("rest_long", "rest_briefly")}
