@@ -42,8 +42,10 @@ BEYOND_A_COPY = {"large_frame", "on_signal_stack"}
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     paths = (Path(os.environ[f"GUEST_{name}"]) for name in ("KERNEL", "BUILD", "LIBRARIES", "BUSYBOX"))
-    scenarios = [*PROFILE_SCENARIOS, *STACK_SCENARIOS, *["python"] * HAS_PYTHON, "machine", "return"]
-    scenarios += [*LEAF_SCENARIOS, "forks", "crowd", *["runtimes", "wakers", "quota", "quota_woken"] * (ENGINE == "bpf")]
+    scenarios = [*PROFILE_SCENARIOS, *STACK_SCENARIOS, *["python"] * HAS_PYTHON, *["wakers"] * (ENGINE == "bpf")]
+    # From here on both CPUs are online, and the kernel's symbols are hidden.
+    scenarios += ["machine", "return"]
+    scenarios += [*LEAF_SCENARIOS, "forks", "crowd", *["runtimes", "quota", "quota_woken"] * (ENGINE == "bpf")]
     return Guest(ARCHITECTURE, *paths).run(scenarios, tmp_path_factory.mktemp("guest"))
 
 
