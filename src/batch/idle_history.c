@@ -1,15 +1,21 @@
 #include "batch/idle_history.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
 
 #include "base/hash_table.h"
 #include "model/wait.h"
+
+#define MOST_HOMES 4
 
 struct thread_past {
     struct thread_id id;
     uint64_t until_ns;
     uint64_t recorded_ns;
-    uint64_t quiet_ns;
+    struct thread_habits habits_ns;
+    uint64_t homes[MOST_HOMES]; /* hashes of names, since a window's symbols end with it */
+    uint64_t homes_added;
 };
 
 struct idle_history {
@@ -31,18 +37,20 @@ void idle_history_free(struct idle_history *history)
     free(history);
 }
 
-double idle_history_add(struct idle_history *history, struct thread_id thread, const struct window *window,
-                        bool is_quiet)
+struct thread_habits idle_history_add(struct idle_history *history, struct thread_id thread,
+                                      const struct window *window, struct thread_habits habits)
 {
     struct thread_past *past = hash_table_insert(&history->threads, &thread, NULL);
     if (!past)
-        return 0;
+        return (struct thread_habits){0};
     /* A window that was peeked at comes again, and only its new part counts. */
     uint64_t new_ns = wait_overlap(past->until_ns, WAIT_ONGOING, window->start_ns, window->end_ns);
     past->until_ns = MAX(past->until_ns, window->end_ns);
     past->recorded_ns += new_ns;
-    past->quiet_ns += is_quiet ? new_ns : 0;
-    return (double)past->quiet_ns / (double)MAX(past->recorded_ns, 1);
+    past->habits_ns.quiet += habits.quiet * (double)new_ns;
+    past->habits_ns.gets_results += habits.gets_results * (double)new_ns;
+    double recorded_ns = (double)MAX(past->recorded_ns, 1);
+    return (struct thread_habits){past->habits_ns.quiet / recorded_ns, past->habits_ns.gets_results / recorded_ns};
 }
 
 void idle_history_sweep(struct idle_history *history, const struct window *window)
@@ -52,4 +60,33 @@ void idle_history_sweep(struct idle_history *history, const struct window *windo
         if (past->until_ns <= window->start_ns)
             hash_table_remove(&history->threads, past);
     }
+}
+
+static uint64_t hash_name(const char *function)
+{
+    return XXH3_64bits(function, strlen(function));
+}
+
+bool idle_history_add_home(struct idle_history *history, struct thread_id thread, const char *function)
+{
+    struct thread_past *past = hash_table_insert(&history->threads, &thread, NULL);
+    if (past && !idle_history_is_home(history, thread, function))
+        past->homes[past->homes_added++ % MOST_HOMES] = hash_name(function);
+    return past;
+}
+
+bool idle_history_has_home(const struct idle_history *history, struct thread_id thread)
+{
+    const struct thread_past *past = hash_table_find(&history->threads, &thread);
+    return past && past->homes_added;
+}
+
+bool idle_history_is_home(const struct idle_history *history, struct thread_id thread, const char *function)
+{
+    const struct thread_past *past = hash_table_find(&history->threads, &thread);
+    for (size_t i = 0; past && i < MIN(past->homes_added, MOST_HOMES); i++) {
+        if (past->homes[i] == hash_name(function))
+            return true;
+    }
+    return false;
 }

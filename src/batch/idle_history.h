@@ -1,5 +1,5 @@
-/* How long each thread has been quiet (idle_waits.h). It outlasts a batch, and holds only the threads of the latest
- * window. One thread at a time. */
+/* What earlier windows showed of each thread (idle_waits.h). It outlasts a batch, and holds only the threads of the
+ * latest window. One thread at a time. */
 #pragma once
 
 #include "model/window.h"
@@ -14,8 +14,20 @@ struct idle_history;
 struct idle_history *idle_history_new(void);
 void idle_history_free(struct idle_history *history); /* accepts NULL */
 
-/* Notes a thread's window, and returns the share of its recorded time in which it was quiet; 0 when out of memory. */
-double idle_history_add(struct idle_history *history, struct thread_id thread, const struct window *window,
-                        bool is_quiet);
+/* Each is 0 or 1 for one window, and a share of the thread's recorded time for its past. */
+struct thread_habits {
+    double quiet;
+    double gets_results;
+};
+
+/* Notes a thread's window, and returns its past with that; zeros when out of memory. */
+struct thread_habits idle_history_add(struct idle_history *history, struct thread_id thread,
+                                      const struct window *window, struct thread_habits habits);
 /* Forgets the threads that the window did not have. */
 void idle_history_sweep(struct idle_history *history, const struct window *window);
+
+/* A home is a function in which the thread has waited for clients. Its latest few are kept. False when out of memory.
+ */
+bool idle_history_add_home(struct idle_history *history, struct thread_id thread, const char *function);
+bool idle_history_has_home(const struct idle_history *history, struct thread_id thread);
+bool idle_history_is_home(const struct idle_history *history, struct thread_id thread, const char *function);

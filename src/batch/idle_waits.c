@@ -18,6 +18,9 @@
 #define FED_THREAD_WAITS 0.5
 #define FED_BY_FEEDERS 0.9
 
+/* A master's poll is ended by a worker's signal now and then, and a handler's by its child every time. */
+#define ANSWERED_OF_POLL 0.5
+
 /* A thread's waits in one of the user's functions. */
 struct site {
     struct site_key {
@@ -28,6 +31,9 @@ struct site {
     double woken;
     double sleeps;
     double timeouts;
+    double joins;
+    double answered_ns; /* in polls that another process ended */
+    uint8_t depth;      /* these three are the most of any of its stacks */
     bool is_deep;
     bool is_in_job;
     bool is_home; /* the thread is known to wait for work here */
@@ -43,6 +49,7 @@ struct thread_waits {
     bool is_awaited;
     bool is_fed;
     bool has_home;
+    bool gets_results; /* from children or other processes, deep in its stack */
     bool is_quiet;
 };
 
@@ -75,6 +82,7 @@ struct wait_row {
 
 struct idle_waits {
     struct wait_classifier *classifier;
+    struct idle_history *history; /* or NULL */
     struct stack_clues stacks;
     struct hash_table threads;
     struct hash_table sites;
@@ -103,7 +111,7 @@ static enum awaited awaited_of(const struct sample_set *set, struct sample_key k
 enum evidence {
     EVIDENCE_NONE,
     EVIDENCE_OF_STALL,
-    EVIDENCE_BY_CALL, /* for work, unless the thread has a home elsewhere */
+    EVIDENCE_BY_CALL, /* for work, unless something shows that it is part of the work */
     EVIDENCE_OF_WORK,
 };
 
@@ -115,9 +123,14 @@ static enum evidence evidence_of(const struct sample_set *set, struct sample_key
         return EVIDENCE_OF_WORK;
     if (awaits == AWAITS_REPLY || awaits == AWAITS_CLIENT)
         return EVIDENCE_OF_STALL;
-    if (awaits == AWAITS_WORK || awaits == AWAITS_PUSH || clue == WORK_CLUE_LOOP)
+    if (awaited_is_clients(awaits) || awaits == AWAITS_PUSH || clue == WORK_CLUE_LOOP)
         return EVIDENCE_OF_WORK;
-    return kind == WAIT_POLL || clue == WORK_CLUE_CALL || awaits == AWAITS_INPUT ? EVIDENCE_BY_CALL : EVIDENCE_NONE;
+    return kind == WAIT_POLL || clue != WORK_CLUE_NONE || awaits == AWAITS_INPUT ? EVIDENCE_BY_CALL : EVIDENCE_NONE;
+}
+
+static const char *name_of(const struct idle_waits *waits, uint64_t function)
+{
+    return frame_symbols_text(waits->classifier->symbols, (uint32_t)function);
 }
 
 static bool add_to_site(struct idle_waits *waits, struct thread_waits *thread, const struct wait_row *entry)
@@ -130,7 +143,7 @@ static bool add_to_site(struct idle_waits *waits, struct thread_waits *thread, c
     if (evidence == EVIDENCE_OF_STALL)
         return true;
     enum awaited awaits = awaited_of(entry->set, key);
-    thread->listening_ns += awaits == AWAITS_WORK || awaits == AWAITS_INPUT ? blocked_ns : 0;
+    thread->listening_ns += awaited_is_clients(awaits) || awaits == AWAITS_INPUT ? blocked_ns : 0;
     if (!stack.has_frames) {
         thread->stackless_ns += blocked_ns;
         thread->stackless_count += count;
@@ -140,8 +153,10 @@ static bool add_to_site(struct idle_waits *waits, struct thread_waits *thread, c
     if (!site)
         return false;
     site->blocked_ns += blocked_ns;
-    site->is_deep |= stack.depth > TICK_MOST_DEPTH;
-    site->is_in_job |= stack.depth > WORK_CLUES_MOST_DEPTH;
+    site->joins += stack.clue == WORK_CLUE_JOIN ? count : 0;
+    site->depth = MAX(site->depth, stack.depth);
+    site->is_deep |= stack.is_deep;
+    site->is_in_job |= stack.is_in_job;
     site->is_home |= evidence == EVIDENCE_OF_WORK;
     /* A wait that never ended may be where the thread retired to, as a JVM's main thread does. */
     thread->has_home |= evidence == EVIDENCE_OF_WORK && (count > 0 || wait_is_for_descriptor(entry->kind));
@@ -151,7 +166,9 @@ static bool add_to_site(struct idle_waits *waits, struct thread_waits *thread, c
         site->timeouts += count;
     else
         site->woken += count;
-    return true;
+    /* Only a socket's word lasts: a program's start has all manner of waits under none of its own code. */
+    return !waits->history || !awaited_is_clients(awaits) ||
+           idle_history_add_home(waits->history, thread->id, name_of(waits, stack.function));
 }
 
 static bool add_waits(struct idle_waits *waits, const struct sample_set *set)
@@ -164,6 +181,9 @@ static bool add_waits(struct idle_waits *waits, const struct sample_set *set)
         struct thread_waits *thread = hash_table_insert(&waits->threads, &id, NULL);
         if (!thread)
             return false;
+        /* A collector stops the idle and the busy alike. */
+        if (wait_classifier_is_gc(waits->classifier, set, row->key))
+            continue;
         /* A wait for a CPU is blocked while it is throttled. */
         *(row->key.variant == WAIT_CPU ? &thread->time.runnable : &thread->time.blocked) +=
             (double)row->values[WAIT_VALUE_BLOCKED];
@@ -189,15 +209,20 @@ static void add_running(struct idle_waits *waits, const struct sample_set *set)
 static bool add_handoff(void *context, const struct handoff *handoff)
 {
     struct idle_waits *waits = context;
-    if (handoff->key.variant == WAIT_LOCK)
+    if (handoff->key.variant == WAIT_LOCK || wait_classifier_is_gc(waits->classifier, handoff->set, handoff->key))
         return true;
     struct stack_clue stack = stack_clues_find(&waits->stacks, handoff->set, handoff->key.stack);
     if (evidence_of(handoff->set, handoff->key, handoff->key.variant, stack.clue) == EVIDENCE_OF_WORK)
         return true;
     struct thread_id id = handoff->waker ? id_of(handoff->waker) : (struct thread_id){0};
     struct thread_waits *waker = id.tid ? hash_table_find(&waits->threads, &id) : NULL;
-    struct feed_key key = {(uint32_t)id_of(sample_set_thread(handoff->set, handoff->key.thread)).pid, stack.function};
-    struct feed *feed = hash_table_insert(&waits->feeds, &key, NULL);
+    struct site_key waiter = {id_of(sample_set_thread(handoff->set, handoff->key.thread)), stack.function};
+    struct site *site = hash_table_find(&waits->sites, &waiter);
+    /* A child may be too brief to have a sample. */
+    if (site && handoff->key.variant == WAIT_POLL && stack.clue == WORK_CLUE_NONE && id.pid != waiter.thread.pid)
+        site->answered_ns += handoff->waited_ns;
+    struct feed *feed =
+        hash_table_insert(&waits->feeds, &(struct feed_key){(uint32_t)waiter.thread.pid, stack.function}, NULL);
     if (!feed)
         return false;
     feed->woken_ns += handoff->waited_ns;
@@ -212,7 +237,7 @@ static bool add_handoff(void *context, const struct handoff *handoff)
 static bool is_fed(const struct idle_waits *waits, const struct thread_waits *thread)
 {
     const struct site *site = thread->longest;
-    if (!site || site->is_in_job || site->sleeps > 0 || thread->has_home)
+    if (!site || site->depth > WORK_CLUES_MOST_DEPTH || site->sleeps > 0 || thread->has_home)
         return false;
     const struct feed *feed =
         hash_table_find(&waits->feeds, &(struct feed_key){(uint32_t)thread->id.pid, (uint32_t)site->key.function});
@@ -223,34 +248,63 @@ static bool is_fed(const struct idle_waits *waits, const struct thread_waits *th
 static bool is_quiet_in_window(const struct thread_waits *thread)
 {
     struct site site = thread->longest ? *thread->longest : (struct site){0};
-    double waited_ns = site.blocked_ns + thread->stackless_ns, all_ns = thread->time.blocked + thread->time.running;
-    if (!thread->id.tid || thread->is_awaited || thread->time.running > QUIET_MOST_RUNNING * (all_ns + thread->time.runnable) ||
-        waited_ns < QUIET_IN_ONE_FUNCTION * all_ns || site.woken > 0 || (thread->has_home && !site.is_home))
+    /* A server that has more requests than it can handle never waits for one, and its stuck handlers are as still as an
+     * idle pool. But they lie deeper. */
+    if (site.is_in_job || site.is_deep || (thread->has_home && !site.is_home))
         return false;
-    /* A server that has more requests than it can handle never waits for one, but its handlers lie deeper. */
+    double all_ns = thread->time.blocked + thread->time.running;
+    if (!thread->id.tid || thread->is_awaited || site.woken > 0 ||
+        thread->time.running > QUIET_MOST_RUNNING * (all_ns + thread->time.runnable) ||
+        site.blocked_ns + thread->stackless_ns < QUIET_IN_ONE_FUNCTION * all_ns)
+        return false;
     if (site.sleeps > 0)
-        return !site.is_deep && site.blocked_ns >= site.sleeps * (double)SHORTEST_TICK_NS;
+        return site.depth <= TICK_MOST_DEPTH && site.blocked_ns >= site.sleeps * (double)SHORTEST_TICK_NS;
     return site.timeouts > 0 || !thread->stackless_count;
+}
+
+static void judge_site(struct idle_waits *waits, struct site *site)
+{
+    struct thread_waits *thread = hash_table_find(&waits->threads, &site->key.thread);
+    if (!thread->longest || site->blocked_ns > thread->longest->blocked_ns)
+        thread->longest = site;
+    thread->gets_results |=
+        site->is_deep && (site->joins > 0 || site->answered_ns > ANSWERED_OF_POLL * site->blocked_ns);
+    if (waits->history && idle_history_has_home(waits->history, thread->id)) {
+        thread->has_home = true;
+        site->is_home |= idle_history_is_home(waits->history, thread->id, name_of(waits, site->key.function));
+    }
+}
+
+static void judge_thread(struct idle_waits *waits, struct thread_waits *thread, const struct window *window)
+{
+    thread->is_fed = is_fed(waits, thread);
+    thread->is_quiet = is_quiet_in_window(thread);
+    if (!waits->history)
+        return;
+    struct thread_habits now = {.quiet = thread->is_quiet || thread->is_fed, .gets_results = thread->gets_results};
+    struct thread_habits past = idle_history_add(waits->history, thread->id, window, now);
+    thread->is_quiet &= past.quiet >= QUIET_OF_HISTORY;
+    /* A child can take several windows. */
+    thread->gets_results |= past.gets_results > 1 - QUIET_OF_HISTORY;
 }
 
 static void judge_threads(struct idle_waits *waits, const struct window *window)
 {
-    for (size_t i = 0; i < waits->sites.count; i++) {
-        const struct site *site = hash_table_at(&waits->sites, i);
-        struct thread_waits *thread = hash_table_find(&waits->threads, &site->key.thread);
-        if (!thread->longest || site->blocked_ns > thread->longest->blocked_ns)
-            thread->longest = site;
-    }
-    struct idle_history *history = waits->classifier->settings->idle_history;
-    for (size_t i = 0; i < waits->threads.count; i++) {
-        struct thread_waits *thread = hash_table_at(&waits->threads, i);
-        thread->is_fed = is_fed(waits, thread);
-        thread->is_quiet = is_quiet_in_window(thread);
-        if (history)
-            thread->is_quiet &= idle_history_add(history, thread->id, window, thread->is_quiet || thread->is_fed) >= QUIET_OF_HISTORY;
-    }
-    if (history && waits->threads.count)
-        idle_history_sweep(history, window);
+    for (size_t i = 0; i < waits->sites.count; i++)
+        judge_site(waits, hash_table_at(&waits->sites, i));
+    for (size_t i = 0; i < waits->threads.count; i++)
+        judge_thread(waits, hash_table_at(&waits->threads, i), window);
+    if (waits->history && waits->threads.count)
+        idle_history_sweep(waits->history, window);
+}
+
+/* Depth alone is not enough here: a pre-fork master's loop, or a database's, lies as deep as any handler. */
+static bool is_call_of_handler(const struct thread_waits *thread, const struct site *site, struct stack_clue stack)
+{
+    if (stack.is_cut || (site && site->is_home))
+        return false;
+    return thread->has_home || stack.is_in_job ||
+           (stack.is_deep && stack.clue != WORK_CLUE_CALL && thread->gets_results);
 }
 
 bool idle_waits_has(struct idle_waits *waits, const struct sample_set *set, struct sample_key key, enum wait_kind kind)
@@ -275,7 +329,7 @@ bool idle_waits_has(struct idle_waits *waits, const struct sample_set *set, stru
     }
     const struct site *site = hash_table_find(&waits->sites, &site_key);
     if (evidence == EVIDENCE_BY_CALL)
-        return !thread->has_home || stack.is_cut || (site && site->is_home);
+        return !is_call_of_handler(thread, site, stack);
     return (thread->is_quiet || thread->is_fed) && site == thread->longest;
 }
 
@@ -309,10 +363,11 @@ struct idle_waits *idle_waits_new(struct wait_classifier *classifier, const stru
     if (!waits)
         return NULL;
     *waits = (struct idle_waits){.classifier = classifier,
+                                 .history = classifier->settings->idle_history,
                                  .threads = HASH_TABLE_OF(struct thread_waits, id),
                                  .sites = HASH_TABLE_OF(struct site, key),
                                  .feeds = HASH_TABLE_OF(struct feed, key),
- .likes = HASH_TABLE_OF(struct like_waits, key)};
+                                 .likes = HASH_TABLE_OF(struct like_waits, key)};
     stack_clues_init(&waits->stacks, classifier->symbols);
     bool ok = add_waits(waits, closed->sets[PROFILE_LOCK]) && add_waits(waits, closed->sets[PROFILE_OFFCPU]);
     add_running(waits, closed->sets[PROFILE_CPU]);
@@ -338,6 +393,14 @@ void idle_waits_free(struct idle_waits *waits)
     hash_table_clear(&waits->likes);
     array_clear(&waits->rows);
     free(waits);
+}
+
+bool idle_waits_is_mid_work(struct idle_waits *waits, const struct sample_set *set, struct sample_key key)
+{
+    struct stack_clue stack = stack_clues_find(&waits->stacks, set, key.stack);
+    struct thread_id id = id_of(sample_set_thread(set, key.thread));
+    const struct thread_waits *thread = hash_table_find(&waits->threads, &id);
+    return stack.is_in_job || stack.is_deep || (thread && thread->has_home);
 }
 
 bool idle_waits_thread_rests(const struct idle_waits *waits, const struct sample_thread *thread)

@@ -9,8 +9,9 @@
  *   its sockets have an answer (socket_wait.h)        that answer
  *   in a pool's loop, or under none of the user's     idle
  *   code (work_clues.h)
- *   any other poll, a join, a wait for a child, for   idle, unless the two rows above show that the thread waits for
- *   a signal or for standard input                    work in another function: then this is part of that work
+ *   any other poll, a join, a wait for a child, for   idle, unless it is part of the work: the rows above show that
+ *   a signal or for standard input                    the thread waits for work in another function; or it is in a
+ *                                                     pool's job; or it lies deep, and children keep ending it
  *   it is fed                                         idle
  *   its thread is quiet                               idle
  *   it has no stack                                   as most of the like waits that have one
@@ -18,9 +19,9 @@
  * A wait for a job and one for a result look alike, but their wakers do not. A function's waits are fed if the threads
  * that end them spend their own time waiting for clients: the waiter then waited for those clients too.
  *
- * A thread is quiet if it spends the window waiting in one function, nobody wakes it, and nobody waits for it: it sleeps
- * on, its waits time out, or it ticks. A thread that is stuck looks the same, so it must also have been quiet for most of the time that it
- * has been recorded.
+ * A thread is quiet if it spends the window waiting in one function, nobody wakes it, and nobody waits for it: it
+ * sleeps on, its waits time out, or it ticks. A thread that is stuck looks the same, so it must also have been quiet
+ * for most of the time that it has been recorded, and be neither in a pool's job nor deep in the user's code.
  */
 #pragma once
 
@@ -34,6 +35,9 @@ void idle_waits_free(struct idle_waits *waits); /* accepts NULL */
 
 /* For the key of a row or of an incident, and the kind that the classifier gave it. */
 bool idle_waits_has(struct idle_waits *waits, const struct sample_set *set, struct sample_key key, enum wait_kind kind);
+
+/* For a wait that is not idle: whether its place shows that the thread has work in hand, however long it lasts. */
+bool idle_waits_is_mid_work(struct idle_waits *waits, const struct sample_set *set, struct sample_key key);
 
 /* See work_thread_rests. */
 bool idle_waits_thread_rests(const struct idle_waits *waits, const struct sample_thread *thread);

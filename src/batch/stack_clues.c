@@ -65,6 +65,8 @@ static struct stack_clue read_stack(struct stack_clues *clues, const struct samp
     }
     result.clue = work_clues_result(&found);
     result.depth = (uint8_t)work_clues_depth(&found);
+    result.is_in_job = found.is_in_job;
+    result.is_deep = work_clues_is_deep(&found);
     return result;
 }
 

@@ -11,7 +11,9 @@ struct stack_clue {
     uint32_t function; /* the innermost of the user's own, as a string of the symbols; or 0 */
     bool has_frames;   /* beyond the bracketed ones */
     bool is_cut;       /* before that function */
-    uint8_t depth;     /* see work_clues_depth */
+    bool is_in_job;
+    bool is_deep;
+    uint8_t depth; /* see work_clues_depth */
 };
 
 struct stack_clues {

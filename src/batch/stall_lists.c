@@ -27,7 +27,7 @@ static const char *peer_of(const struct entry *entry)
                                        : NULL;
 }
 
-/* A thread that slept through the whole window may have run out of work, unless a peer owes it a reply. */
+/* A thread that slept through the whole window may have run out of work, unless its socket or its place says not. */
 static bool is_stall(const struct lister *lister, const struct entry *entry)
 {
     const struct incident *incident = entry->incident;
@@ -35,8 +35,10 @@ static bool is_stall(const struct lister *lister, const struct entry *entry)
     if (entry->kind == WAIT_CPU)
         return !idle_waits_thread_rests(idle, sample_set_thread(entry->set, incident->key.thread));
     bool slept_through = incident->ongoing && incident->start_ns <= lister->closed->window.start_ns;
-    return !(slept_through && wait_can_be_idle(entry->kind) && !peer_of(entry)) &&
-           !idle_waits_has(idle, entry->set, incident->key, entry->kind);
+    if (idle_waits_has(idle, entry->set, incident->key, entry->kind))
+        return false;
+    return !slept_through || !wait_can_be_idle(entry->kind) || entry->kind == WAIT_NETWORK ||
+           idle_waits_is_mid_work(idle, entry->set, incident->key);
 }
 
 static json_t *stack_json(const struct lister *lister, const struct entry *entry)

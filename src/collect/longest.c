@@ -61,7 +61,8 @@ void longest_offer_wait(struct sample_set *set, struct sample_key key, const str
 {
     /* So that no wait for work takes the place of one for a reply. */
     enum awaited awaits = (enum awaited)sample_set_attribute(set, key, ATTRIBUTE_AWAITS).number;
-    key.variant = awaits == AWAITS_WORK || awaits == AWAITS_PUSH ? WAIT_POLL : wait_kind_awaiting(key.variant, awaits);
+    key.variant =
+        awaited_is_clients(awaits) || awaits == AWAITS_PUSH ? WAIT_POLL : wait_kind_awaiting(key.variant, awaits);
     offer_part(set, key, wait->start_ns, wait->woken_ns, end_ns);
     key.variant = WAIT_CPU;
     if (wait_throttled_in(wait, 0, end_ns) > wait_overlap(wait->woken_ns, wait->end_ns, 0, end_ns) / 2)

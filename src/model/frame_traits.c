@@ -75,8 +75,11 @@ static const char *const go_lookalikes[] = {
 };
 
 static const char *const work_calls[] = {
-    "accept", "accept4", "*_accept4", "epoll_*wait", "sigwait*", "*sigtimedwait*", "*sigsuspend", "pause", "wait4",
-    "waitpid", "waitid", "pthread_join", "__pthread_clockjoin_ex",
+    "accept", "accept4", "*_accept4", "epoll_*wait", "sigwait*", "*sigtimedwait*", "*sigsuspend", "pause",
+};
+
+static const char *const joins[] = {
+    "wait4", "waitpid", "waitid", "pthread_join", "__pthread_clockjoin_ex",
 };
 
 static const char *const work_loops[] = {
@@ -91,7 +94,8 @@ static const char *const schedulers[] = {
 };
 
 static const char *const job_runners[] = {
-    "*ThreadPoolExecutor.runWorker", "_WorkItem.run", "Builtins_*", "v8::Function::Call*", "v8::*Script::Run*",
+    "*ThreadPoolExecutor.runWorker", "java.util.concurrent.ForkJoinTask.doExec", "_WorkItem.run",
+    "SyncWorker.handle_request", "Builtins_*", "v8::Function::Call*", "v8::*Script::Run*",
 };
 
 static const char *const go_clients[] = {
@@ -148,6 +152,7 @@ static bool is_python_client(const char *file)
 static enum work_clue work_clue_of(const char *name)
 {
     return MATCHES(work_calls, name)    ? WORK_CLUE_CALL
+           : MATCHES(joins, name)       ? WORK_CLUE_JOIN
            : MATCHES(work_loops, name)  ? WORK_CLUE_LOOP
            : MATCHES(schedulers, name)  ? WORK_CLUE_SCHEDULER
            : MATCHES(job_runners, name) ? WORK_CLUE_JOB

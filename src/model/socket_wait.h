@@ -54,6 +54,8 @@ enum socket_role {
 /* A reply that has begun is over after this long a silence, or this long after its request. */
 #define REPLY_SILENCE_NS (5 * NS_PER_S)
 #define REPLY_SPAN_NS (60 * NS_PER_S)
+/* As long as an SMTP client waits for one (RFC 5321, 4.5.3.2.1). After that it is a subscription without news. */
+#define GREETING_NS (300 * NS_PER_S)
 
 /* A thread that reads for others was already waiting when one of them wrote. A segment also leaves late when it was
  * lost, held back by Nagle's algorithm, or queued behind an upload. */
@@ -95,8 +97,8 @@ SHARED_INLINE enum socket_role socket_role_of_opened(const struct socket_facts *
     bool ended_the_wait = wait->has_ended && socket->received_ago_ns <= wait->woken_ago_ns;
     /* MySQL and SMTP servers speak first. */
     if (!socket->segments_sent)
-        return socket->segments_received <= ended_the_wait && socket->sent_ago_ns < REPLY_SILENCE_NS ? SOCKET_OWES_MORE
-                                                                                                     : SOCKET_PUSHES;
+        return socket->segments_received <= ended_the_wait && socket->sent_ago_ns < GREETING_NS ? SOCKET_OWES_MORE
+                                                                                                : SOCKET_PUSHES;
     if (socket_was_written_meanwhile(socket, wait))
         return SOCKET_PUSHES;
     if (socket->spoke_last || (ended_the_wait && socket->sent_ago_ns < wait->waited_ns + REPLY_SPAN_NS))
@@ -124,6 +126,7 @@ struct watched_files {
     uint32_t count; /* also those that are no sockets */
     uint32_t roles; /* a bit for each that some socket has */
     bool is_epoll;
+    bool has_more; /* than were read */
 };
 
 #define ROLE_BIT(role) (1U << (role))
@@ -136,9 +139,13 @@ SHARED_INLINE enum awaited watched_files_await(const struct watched_files *files
     };
     bool serves = files->roles & (ROLE_BIT(SOCKET_BRINGS_WORK) | ROLE_BIT(SOCKET_HAS_REQUEST));
     /* Heartbeats and one-way logs are unanswered too. A server waits for a peer only while a client waits for it. */
+    if (files->roles & ROLE_BIT(SOCKET_HAS_REQUEST) && files->roles & ROLE_BIT(SOCKET_OWES))
+        return AWAITS_REPLY;
     if (serves)
-        return files->roles & ROLE_BIT(SOCKET_HAS_REQUEST) && files->roles & ROLE_BIT(SOCKET_OWES) ? AWAITS_REPLY
-                                                                                                   : AWAITS_WORK;
+        return files->has_more ? AWAITS_WORK_IN_PART : AWAITS_WORK;
+    /* Its listener may be among the rest. */
+    if (files->has_more && files->is_epoll)
+        return AWAITS_UNKNOWN_IN_PART;
     bool is_alone = files->count == 1;
     bool is_one_caller = is_alone || (!files->is_epoll && files->count <= MOST_OF_ONE_CALLER);
     bool is_brief = wait->was_seen_to_begin && wait->waited_ns < REPLY_SILENCE_NS;
@@ -147,5 +154,7 @@ SHARED_INLINE enum awaited watched_files_await(const struct watched_files *files
         return AWAITS_REPLY;
     if (files->roles & ROLE_BIT(SOCKET_HAS_SLOW_CLIENT))
         return AWAITS_CLIENT;
+    if (files->has_more)
+        return AWAITS_UNKNOWN_IN_PART;
     return is_alone && files->roles & ROLE_BIT(SOCKET_PUSHES) ? AWAITS_PUSH : AWAITS_UNKNOWN;
 }

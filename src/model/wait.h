@@ -61,12 +61,19 @@ SHARED_INLINE bool wait_is_for_descriptor(uint32_t kind)
 enum awaited {
     AWAITS_UNKNOWN,
     AWAITS_WORK,
+    AWAITS_WORK_IN_PART, /* these two: by those that were read, and a peer may owe a reply on another */
+    AWAITS_UNKNOWN_IN_PART,
     AWAITS_CLIENT, /* which is slow to read */
     AWAITS_PUSH,   /* work, from a peer */
     AWAITS_REPLY,
     AWAITS_TIMEOUT, /* nobody woke it from its futex */
     AWAITS_INPUT,   /* it reads standard input, which is a pipe or a terminal */
 };
+
+SHARED_INLINE bool awaited_is_clients(enum awaited awaits)
+{
+    return awaits == AWAITS_WORK || awaits == AWAITS_WORK_IN_PART;
+}
 
 /* One stretch off the CPU: blocked until woken_ns, then runnable. A preempted thread was never blocked. */
 struct wait {

@@ -11,13 +11,14 @@ bool work_clues_add(struct work_clues *clues, const struct frame_traits *traits)
     if (!clues->own_functions && !clues->runs_job && traits->work_clue != WORK_CLUE_JOB)
         clues->named = MAX(clues->named, traits->work_clue);
     bool is_user_code = traits->origin == ORIGIN_NATIVE || traits->origin == ORIGIN_RUNTIME;
+    clues->is_in_job |= traits->work_clue == WORK_CLUE_JOB && (clues->own_functions || !clues->is_interpreted);
     clues->runs_job |= traits->work_clue == WORK_CLUE_JOB;
     clues->is_interpreted |= traits->origin == ORIGIN_RUNTIME;
     clues->has_interpreter |= traits->interpreter && !traits->plumbing && !traits->has_own_threads;
     clues->is_cut |= traits->origin == ORIGIN_MARKER;
     clues->ends_in_user_code = is_user_code;
     clues->own_functions += is_user_code && !traits->plumbing && !traits->interpreter;
-    return clues->own_functions <= WORK_CLUES_MOST_DEPTH;
+    return !work_clues_is_deep(clues) || !clues->is_in_job;
 }
 
 static bool hides_own_code(const struct work_clues *clues)
@@ -33,7 +34,12 @@ enum work_clue work_clues_result(const struct work_clues *clues)
 
 unsigned work_clues_depth(const struct work_clues *clues)
 {
-    return hides_own_code(clues) ? WORK_CLUES_MOST_DEPTH + 1 : clues->own_functions;
+    return hides_own_code(clues) || work_clues_is_deep(clues) ? WORK_CLUES_MOST_DEPTH + 1 : clues->own_functions;
+}
+
+bool work_clues_is_deep(const struct work_clues *clues)
+{
+    return clues->own_functions > WORK_CLUES_MOST_DEPTH;
 }
 
 bool work_is_profilers(const char *thread_name)

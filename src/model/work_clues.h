@@ -13,6 +13,7 @@ struct work_clues {
     bool is_interpreted;
     bool has_interpreter; /* without its program's frames, it stands for the user's code */
     bool runs_job;
+    bool is_in_job; /* and the job is the user's, not the runtime's own */
     bool is_cut;
     bool ends_in_user_code;
 };
@@ -28,6 +29,9 @@ enum work_clue work_clues_result(const struct work_clues *clues);
 /* How many of the user's functions lie between the thread's start and its wait. More than the most, if that is not
  * known or a pool has called them. */
 unsigned work_clues_depth(const struct work_clues *clues);
+
+/* Whether so many of the user's functions lead to the wait that it is likelier a handler's than a loop's. */
+bool work_clues_is_deep(const struct work_clues *clues);
 
 /* Whether the thread is one of Quartet's, also inside a program that has the library. */
 bool work_is_profilers(const char *thread_name);

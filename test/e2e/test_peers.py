@@ -172,9 +172,15 @@ def test_an_idle_service_has_nothing_to_rank(processes, services, assert_share, 
     # How long a thread queues for a CPU depends on the machine's other work, and rightly ranks.
     blocked = waits.without(waits.labelled(wait="cpu"))
     assert_share("idle", blocked.labelled(idle="true"), blocked, "off_cpu", 0.99)
-    found = json.loads(report(processes, services, name, "--format=json", *(batch.folder for batch in services.idle)))
-    (off_cpu,) = (entry for entry in found["types"] if entry["type"] == "off_cpu")
-    ranking_ns = off_cpu["total"] - off_cpu["idle"] - off_cpu["waits_for_work"]
-    note(f"{ranking_ns / off_cpu['total']:.2%} ranks")
-    assert ranking_ns - waits.labelled(wait="cpu").total("off_cpu") < 0.01 * off_cpu["total"]
+
+    def read(*filters):
+        folders = (batch.folder for batch in services.idle)
+        found = json.loads(report(processes, services, name, "--format=json", *filters, *folders))
+        (off_cpu,) = (entry for entry in found["types"] if entry["type"] == "off_cpu")
+        return found, off_cpu["total"], off_cpu["total"] - off_cpu["idle"] - off_cpu["waits_for_work"]
+
+    found, total_ns, ranking_ns = read()
+    queueing_ns = read("--label", "wait=cpu")[2] if waits.labelled(wait="cpu").total("off_cpu") else 0
+    note(f"{ranking_ns / total_ns:.2%} ranks, and {(ranking_ns - queueing_ns) / total_ns:.2%} without the run queue")
+    assert ranking_ns - queueing_ns < 0.01 * total_ns
     assert {wait["wait"] for wait in found["longest_waits"]} <= {"cpu", "disk", "lock"}

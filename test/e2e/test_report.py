@@ -87,6 +87,26 @@ def test_a_thread_that_is_stuck_or_stalled_is_not_idle(report, tmp_path):
     assert "1 idle thread " in summary
 
 
+def test_a_still_thread_ranks_if_its_batch_had_a_reason_not_to_call_it_idle(report, tmp_path):
+    job = ["java`java.util.concurrent.ThreadPoolExecutor.runWorker", "java`Shop.checkOut"]
+    for seq in range(10):
+        served = (["serve"], [9, 10 * SECOND], thread(4, "d") | {"wait": "poll", "idle": "true"})
+        rows = [
+            (["send_page"], [0, 10 * SECOND], thread(1, "a") | {"wait": "network"}),
+            (job, [0, 10 * SECOND], thread(2, "b") | {"wait": "condition"}),
+            (["a", "b", "c", "d", "borrow"], [0, 10 * SECOND], thread(3, "c") | {"wait": "condition"}),
+            (["run_helper"], [0, 10 * SECOND], thread(4, "d") | {"wait": "other"}) if seq else served,
+            (["started_then_parked"], [int(seq == 0), 10 * SECOND], thread(5, "e") | {"wait": "condition"}),
+        ]
+        write_batch(tmp_path / "batches", seq, {"offcpu": rows}, has_idle_labels=True)
+    assert set(ranked(report(tmp_path / "batches"), "Off-CPU")) == {
+        "send_page",
+        "Shop.checkOut",
+        "borrow",
+        "run_helper",
+    }
+
+
 def test_a_busy_threads_one_long_wait_is_not_idle(report, tmp_path):
     worker = thread(1, "worker")
     for seq in range(14):

@@ -124,6 +124,15 @@ def test_a_peer_that_has_hung_since_before_the_attach_ranks_and_is_a_stall(recor
     assert report["longest_waits"][0]["peer"] == peers["ipv4"]
 
 
+@pytest.mark.parametrize("engine", ["bpf", "perf"])
+def test_a_thread_stuck_on_its_client_since_before_the_attach_ranks_and_is_a_stall(recordings, processes, engine):
+    output = recordings(engine)[0].output
+    report = json.loads(processes.output(QUARTET, "report", "--format=json", "--thread", "server_stuck", output))
+    (off_cpu,) = (entry for entry in report["types"] if entry["type"] == "off_cpu")
+    assert off_cpu["idle"] + off_cpu["waits_for_work"] < 0.1 * off_cpu["total"]
+    assert [wait["wait"] for wait in report["longest_waits"]] == ["network"]
+
+
 def seen_by_perf(recordings, thread):
     """On a busy machine the perf engine misses snapshots, and those waits have no stack."""
     return blocked(recordings("perf")[0].batches, thread).not_under("[unsampled]")

@@ -74,6 +74,30 @@ static void a_servers_loop_waits_for_a_peer_only_while_a_client_waits_too(void *
     assert_int_equal(JUDGE(brief, listener, upstream, connection(SOCKET_ACCEPTED, 900, 101)), AWAITS_REPLY);
 }
 
+static void a_greeting_is_owed_for_minutes_but_not_for_good(void **state UNUSED)
+{
+    struct socket_facts socket = connection(SOCKET_OPENED, 120000, 120000);
+    socket.segments_sent = socket.segments_received = 0;
+    assert_int_equal(JUDGE(hour_long, socket), AWAITS_REPLY);
+    socket.segments_received = 1;
+    assert_int_equal(JUDGE(hour_long, socket), AWAITS_PUSH);
+    socket = (struct socket_facts){.origin = SOCKET_OPENED, .has_history = true, .sent_ago_ns = 3600 * NS_PER_S};
+    assert_int_equal(JUDGE(hour_long, socket), AWAITS_PUSH);
+}
+
+static enum awaited judge_part(bool is_epoll, uint32_t roles)
+{
+    return watched_files_await(&(struct watched_files){9, roles, is_epoll, .has_more = true}, &brief);
+}
+
+static void part_of_a_loop_can_prove_a_reply_but_not_that_none_is_owed(void **state UNUSED)
+{
+    assert_int_equal(judge_part(true, ROLE_BIT(SOCKET_HAS_REQUEST) | ROLE_BIT(SOCKET_OWES)), AWAITS_REPLY);
+    assert_int_equal(judge_part(true, ROLE_BIT(SOCKET_BRINGS_WORK)), AWAITS_WORK_IN_PART);
+    assert_int_equal(judge_part(true, ROLE_BIT(SOCKET_OWES)), AWAITS_UNKNOWN_IN_PART);
+    assert_int_equal(judge_part(false, ROLE_BIT(SOCKET_PUSHES)), AWAITS_UNKNOWN_IN_PART);
+}
+
 static void check_address(struct peer_address address, const char *expected)
 {
     char text[PEER_TEXT_BYTES];
@@ -115,6 +139,8 @@ int main(void)
         cmocka_unit_test(session_tickets_are_not_the_reply),
         cmocka_unit_test(a_reader_is_not_owed_what_another_thread_wrote_for),
         cmocka_unit_test(a_servers_loop_waits_for_a_peer_only_while_a_client_waits_too),
+        cmocka_unit_test(a_greeting_is_owed_for_minutes_but_not_for_good),
+        cmocka_unit_test(part_of_a_loop_can_prove_a_reply_but_not_that_none_is_owed),
         cmocka_unit_test(an_address_reads_as_its_user_wrote_it),
         cmocka_unit_test(a_futex_timed_out_only_if_it_woke_at_its_deadline),
     };

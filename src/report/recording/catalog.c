@@ -151,6 +151,7 @@ static struct report_stack describe_stack(const struct catalog *catalog, const u
         }
     }
     stack.waits_for_work = work_clues_result(&clues) != WORK_CLUE_NONE;
+    stack.is_mid_work = clues.is_in_job || (work_clues_is_deep(&clues) && !stack.waits_for_work);
     return stack;
 }
 

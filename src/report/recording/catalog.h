@@ -37,6 +37,7 @@ struct report_frame {
 struct report_stack {
     uint32_t owner; /* the position, from the leaf, of the function that a summary names */
     bool waits_for_work;
+    bool is_mid_work; /* in a pool's job, or deep in the user's code */
     bool is_lost;
     bool lacks_root;
 };

@@ -48,11 +48,21 @@ static bool is_for_work(const struct catalog *catalog, const struct report_conte
            has_work_clue(catalog, context, stack) || catalog_thread(catalog, context->thread)->is_mostly_idle;
 }
 
+/* A stuck thread is as still as an idle one, so where its batch had a reason to withhold `idle`, that stands. */
+static bool is_held_up(const struct catalog *catalog, const struct report_context *context, uint32_t stack)
+{
+    if (!context->is_judged || context->attributes[ATTRIBUTE_IDLE] || context->wait == WAIT_CPU)
+        return false;
+    const struct report_thread *thread = catalog_thread(catalog, context->thread);
+    bool waits_for_work_elsewhere = thread->idle_ns > thread->parked_ns;
+    return context->wait == WAIT_NETWORK || catalog->stacks.items[stack].is_mid_work || waits_for_work_elsewhere;
+}
+
 enum sample_class idleness_classify(const struct catalog *catalog, const struct report_context *context, uint32_t stack)
 {
     const struct report_thread *thread = catalog_thread(catalog, context->thread);
     bool is_paused = context->attributes[ATTRIBUTE_CAUSE] && context->wait != WAIT_CPU;
-    if (context->wait == NO_WAIT || is_paused || idleness_awaits_peer(context))
+    if (context->wait == NO_WAIT || is_paused || idleness_awaits_peer(context) || is_held_up(catalog, context, stack))
         return CLASS_PLAIN;
     if (thread->is_always_idle || (thread->rests && context->wait == WAIT_CPU))
         return CLASS_IDLE;

@@ -112,8 +112,7 @@ struct socket_inspection {
     uint64_t peer_sent_ago_ns;
     uint32_t peer_role;
     uint32_t pointer_count;
-    uint32_t most_items;
-    uint64_t pointers[32]; /* an epoll instance's items, or words of the kernel stack */
+    uint64_t pointers[32]; /* epoll items yet to be read, or words of the kernel stack */
     struct wait_progress wait;
     struct watched_files files;
     struct socket_facts facts;

@@ -8,7 +8,7 @@
  *   recv, read, connect, ...   the descriptor in the first argument
  *   poll, select               the call's own table of wait queue entries, on the thread's kernel stack. The
  *                              arguments are in user memory, which an iterator cannot read.
- *   epoll                      the instance's tree of items; of a large one, only its top
+ *   epoll                      the instance's tree of items; of a large one, as many as the wait can afford
  *
  * Nothing is locked, so every pointer is followed by a read that can fail. model/socket_wait.h judges the facts. The
  * peer's address travels as the last words of the sample's kernel frames, so other samples are no larger for it.
@@ -22,6 +22,11 @@
 /* A busy event loop's waits are short, and reading its tree would be a large part of each. A client's has few items. */
 #define SHORT_EPOLL_NS (5 * NS_PER_MS)
 #define MOST_ITEMS_OF_SHORT_EPOLL 3
+/* An item takes up to a microsecond, which delays a thread that has just resumed. An iterator delays no target. */
+#define WAITED_NS_PER_ITEM (200 * NS_PER_US)
+#define LEAST_ITEMS 32
+#define MOST_ITEMS_OF_ENDED_EPOLL 256
+#define MOST_ITEMS_OF_ONGOING_EPOLL 1024
 
 static __always_inline bool is_tcp(struct sock *socket)
 {
@@ -183,44 +188,58 @@ __noinline int inspect_poll(struct scratch *scratch)
     struct poll_wqueues *table = (struct poll_wqueues *)scratch->sockets.poll_table;
     /* The first few stand for a call that watches more than fit on the stack. */
     uint32_t count = table ? BPF_CORE_READ(table, inline_index) : 0;
+    scratch->sockets.files.has_more = table && BPF_CORE_READ(table, table);
     bpf_loop(MIN(count, MOST_INLINE_ENTRIES), inspect_poll_entry, &context, 0);
     return true;
 }
 
-static __always_inline void list_epoll_item(struct socket_inspection *inspection, struct rb_node *node)
+static __always_inline void push_epoll_item(struct socket_inspection *inspection, struct rb_node *node)
 {
     uint64_t index = inspection->pointer_count;
     keep_check(index);
-    if (node && index < ARRAY_LENGTH(inspection->pointers))
+    if (!node)
+        return;
+    if (index < ARRAY_LENGTH(inspection->pointers)) {
         inspection->pointers[index] = (uint64_t)node;
-    inspection->pointer_count += node != NULL;
+        inspection->pointer_count++;
+    } else {
+        inspection->files.has_more = true;
+    }
 }
 
-static __always_inline struct rb_node *listed_epoll_item(const struct socket_inspection *inspection, uint64_t index)
+/* Depth first, so that no more items are pending than the tree is high. False if none was. */
+__noinline int inspect_next_epoll_item(struct scratch *scratch)
 {
+    if (!scratch)
+        return false;
+    struct socket_inspection *inspection = &scratch->sockets;
+    uint64_t index = inspection->pointer_count - 1;
     keep_check(index);
-    return index < ARRAY_LENGTH(inspection->pointers) ? (struct rb_node *)inspection->pointers[index] : NULL;
-}
-
-static long list_epoll_children(uint32_t index, struct scratch **context)
-{
-    struct socket_inspection *inspection = &(*context)->sockets;
-    if (index >= inspection->pointer_count || inspection->pointer_count > inspection->most_items)
-        return LOOP_DONE;
-    struct rb_node *node = listed_epoll_item(inspection, index);
-    list_epoll_item(inspection, BPF_CORE_READ(node, rb_left));
-    list_epoll_item(inspection, BPF_CORE_READ(node, rb_right));
-    return LOOP_ON;
-}
-
-static long inspect_epoll_item(uint32_t index, struct scratch **context)
-{
-    struct epitem *item =
-        (void *)listed_epoll_item(&(*context)->sockets, index) - bpf_core_field_offset(struct epitem, rbn);
+    if (index >= ARRAY_LENGTH(inspection->pointers))
+        return false;
+    struct rb_node *node = (struct rb_node *)inspection->pointers[index];
+    inspection->pointer_count = index;
+    push_epoll_item(inspection, BPF_CORE_READ(node, rb_left));
+    push_epoll_item(inspection, BPF_CORE_READ(node, rb_right));
+    struct epitem *item = (void *)node - bpf_core_field_offset(struct epitem, rbn);
     uint32_t events = BPF_CORE_READ(item, event.events);
     /* By edge, a program asks for both directions once and for all. */
-    inspect_file(*context, (uint64_t)BPF_CORE_READ(item, ffd.file), events & EPOLLET ? events & ~EPOLLOUT : events);
-    return LOOP_ON;
+    inspect_file(scratch, (uint64_t)BPF_CORE_READ(item, ffd.file), events & EPOLLET ? events & ~EPOLLOUT : events);
+    return true;
+}
+
+static long inspect_epoll_item(uint32_t index UNUSED, struct scratch **context)
+{
+    return inspect_next_epoll_item(*context) ? LOOP_ON : LOOP_DONE;
+}
+
+static __always_inline uint32_t affordable_epoll_items(const struct wait_progress *wait)
+{
+    if (wait->has_ended && wait->waited_ns < SHORT_EPOLL_NS)
+        return MOST_ITEMS_OF_SHORT_EPOLL;
+    uint64_t most = wait->has_ended ? MOST_ITEMS_OF_ENDED_EPOLL : MOST_ITEMS_OF_ONGOING_EPOLL;
+    uint64_t earned = MAX(wait->waited_ns / WAITED_NS_PER_ITEM, LEAST_ITEMS);
+    return MIN(earned, most);
 }
 
 __noinline int inspect_epoll(struct scratch *scratch, uint64_t file)
@@ -230,16 +249,11 @@ __noinline int inspect_epoll(struct scratch *scratch, uint64_t file)
     struct socket_inspection *inspection = &scratch->sockets;
     struct scratch *context = scratch;
     struct eventpoll *instance = BPF_CORE_READ((struct file *)file, private_data);
-    bool is_short = inspection->wait.has_ended && inspection->wait.waited_ns < SHORT_EPOLL_NS;
-    inspection->most_items = is_short ? MOST_ITEMS_OF_SHORT_EPOLL : ARRAY_LENGTH(inspection->pointers);
     inspection->files.is_epoll = true;
-    list_epoll_item(inspection, BPF_CORE_READ(instance, rbr.rb_root.rb_node));
-    bpf_loop(ARRAY_LENGTH(inspection->pointers), list_epoll_children, &context, 0);
-    bool is_whole = inspection->pointer_count <= inspection->most_items;
-    bpf_loop(is_whole ? inspection->pointer_count : MOST_ITEMS_OF_SHORT_EPOLL, inspect_epoll_item, &context, 0);
-    /* A few items can show that this is a server's loop, but not what it is owed. */
-    if (!is_whole)
-        inspection->files.roles &= ROLE_BIT(SOCKET_BRINGS_WORK) | ROLE_BIT(SOCKET_HAS_REQUEST);
+    push_epoll_item(inspection, BPF_CORE_READ(instance, rbr.rb_root.rb_node));
+    bpf_loop(affordable_epoll_items(&inspection->wait), inspect_epoll_item, &context, 0);
+    if (inspection->pointer_count)
+        inspection->files.has_more = true;
     return true;
 }
 
@@ -296,6 +310,8 @@ __noinline int inspect_call(struct scratch *scratch, int64_t number, uint64_t fi
         inspect_epoll(scratch, file);
     else if (number != __NR_io_uring_enter)
         inspect_poll(scratch);
+    else
+        inspection->files.has_more = true;
     wait->awaits = watched_files_await(&inspection->files, &inspection->wait);
     if (wait_has_peer(wait))
         add_peer_address(scratch);
