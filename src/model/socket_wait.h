@@ -131,6 +131,12 @@ struct watched_files {
 
 #define ROLE_BIT(role) (1U << (role))
 
+/* Heartbeats and one-way logs are unanswered too. A server waits for a peer only while a client waits for it. */
+SHARED_INLINE bool watched_files_hold_up_a_client(const struct watched_files *files)
+{
+    return files->roles & ROLE_BIT(SOCKET_HAS_REQUEST) && files->roles & ROLE_BIT(SOCKET_OWES);
+}
+
 SHARED_INLINE enum awaited watched_files_await(const struct watched_files *files, const struct wait_progress *wait)
 {
     /* A client library watches its connection, and perhaps a pair of descriptors by which it can be woken. */
@@ -138,8 +144,7 @@ SHARED_INLINE enum awaited watched_files_await(const struct watched_files *files
         MOST_OF_ONE_CALLER = 3
     };
     bool serves = files->roles & (ROLE_BIT(SOCKET_BRINGS_WORK) | ROLE_BIT(SOCKET_HAS_REQUEST));
-    /* Heartbeats and one-way logs are unanswered too. A server waits for a peer only while a client waits for it. */
-    if (files->roles & ROLE_BIT(SOCKET_HAS_REQUEST) && files->roles & ROLE_BIT(SOCKET_OWES))
+    if (watched_files_hold_up_a_client(files))
         return AWAITS_REPLY;
     if (serves)
         return files->has_more ? AWAITS_WORK_IN_PART : AWAITS_WORK;

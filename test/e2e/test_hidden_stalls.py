@@ -45,7 +45,7 @@ def test_a_loop_with_200_clients_names_its_slow_peer(quartet, processes, assert_
     assert_share("peer", replies, waits, "off_cpu", 0.9)
 
 
-@pytest.mark.parametrize(("clients", "is_gap"), [(20, False), (1100, True)])
+@pytest.mark.parametrize(("clients", "is_gap"), [(20, False), (600, True)])
 def test_a_loop_is_a_gap_if_it_is_too_large_to_read(quartet, processes, clients, is_gap):
     target = processes.start_ready(workload("event_loop"), clients, 0)
     recorder = record(quartet, target)[0]

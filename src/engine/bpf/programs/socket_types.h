@@ -122,6 +122,7 @@ struct rb_root_cached {
 };
 
 struct eventpoll {
+    struct list_head rdllist;
     struct rb_root_cached rbr;
 };
 
@@ -135,6 +136,7 @@ struct epoll_event {
 
 struct epitem {
     struct rb_node rbn;
+    struct list_head rdllink;
     struct epoll_filefd ffd;
     struct epoll_event event;
 };

@@ -22,11 +22,12 @@
 /* A busy event loop's waits are short, and reading its tree would be a large part of each. A client's has few items. */
 #define SHORT_EPOLL_NS (5 * NS_PER_MS)
 #define MOST_ITEMS_OF_SHORT_EPOLL 3
-/* An item takes up to a microsecond, which delays a thread that has just resumed. An iterator delays no target. */
+/* An item takes about 1.5 us, which delays a thread that has just resumed. So it reads more than the least only if a
+ * timeout or a peer's reply has woken it: a request that a client has just sent must not pay for the search. */
 #define WAITED_NS_PER_ITEM (200 * NS_PER_US)
 #define LEAST_ITEMS 32
 #define MOST_ITEMS_OF_ENDED_EPOLL 256
-#define MOST_ITEMS_OF_ONGOING_EPOLL 1024
+#define MOST_ITEMS_OF_ONGOING_EPOLL 512
 
 static __always_inline bool is_tcp(struct sock *socket)
 {
@@ -207,6 +208,13 @@ static __always_inline void push_epoll_item(struct socket_inspection *inspection
     }
 }
 
+static __always_inline void inspect_epoll_item(struct scratch *scratch, struct epitem *item)
+{
+    uint32_t events = BPF_CORE_READ(item, event.events);
+    /* By edge, a program asks for both directions once and for all. */
+    inspect_file(scratch, (uint64_t)BPF_CORE_READ(item, ffd.file), events & EPOLLET ? events & ~EPOLLOUT : events);
+}
+
 /* Depth first, so that no more items are pending than the tree is high. False if none was. */
 __noinline int inspect_next_epoll_item(struct scratch *scratch)
 {
@@ -221,22 +229,38 @@ __noinline int inspect_next_epoll_item(struct scratch *scratch)
     inspection->pointer_count = index;
     push_epoll_item(inspection, BPF_CORE_READ(node, rb_left));
     push_epoll_item(inspection, BPF_CORE_READ(node, rb_right));
-    struct epitem *item = (void *)node - bpf_core_field_offset(struct epitem, rbn);
-    uint32_t events = BPF_CORE_READ(item, event.events);
-    /* By edge, a program asks for both directions once and for all. */
-    inspect_file(scratch, (uint64_t)BPF_CORE_READ(item, ffd.file), events & EPOLLET ? events & ~EPOLLOUT : events);
+    inspect_epoll_item(scratch, (void *)node - bpf_core_field_offset(struct epitem, rbn));
     return true;
 }
 
-static long inspect_epoll_item(uint32_t index UNUSED, struct scratch **context)
+static long walk_epoll_items(uint32_t index, struct scratch **context)
 {
+    if (index >= LEAST_ITEMS && watched_files_hold_up_a_client(&(*context)->sockets.files))
+        return LOOP_DONE;
     return inspect_next_epoll_item(*context) ? LOOP_ON : LOOP_DONE;
 }
 
-static __always_inline uint32_t affordable_epoll_items(const struct wait_progress *wait)
+/* Reads the item that ended the wait, so that a peer's reply is found in a tree of any size. */
+__noinline int was_woken_by_work(struct scratch *scratch, uint64_t address)
 {
+    if (!scratch)
+        return false;
+    struct eventpoll *instance = (struct eventpoll *)address;
+    void *ready = BPF_CORE_READ(instance, rdllist.next);
+    if ((uint64_t)ready == address + bpf_core_field_offset(struct eventpoll, rdllist))
+        return false;
+    inspect_epoll_item(scratch, ready - bpf_core_field_offset(struct epitem, rdllink));
+    scratch->sockets.files.count = 0; /* it is in the tree too */
+    return !(scratch->sockets.files.roles & ROLE_BIT(SOCKET_OWES));
+}
+
+static __always_inline uint32_t affordable_epoll_items(struct scratch *scratch, struct eventpoll *instance)
+{
+    const struct wait_progress *wait = &scratch->sockets.wait;
     if (wait->has_ended && wait->waited_ns < SHORT_EPOLL_NS)
         return MOST_ITEMS_OF_SHORT_EPOLL;
+    if (wait->has_ended && was_woken_by_work(scratch, (uint64_t)instance))
+        return LEAST_ITEMS;
     uint64_t most = wait->has_ended ? MOST_ITEMS_OF_ENDED_EPOLL : MOST_ITEMS_OF_ONGOING_EPOLL;
     uint64_t earned = MAX(wait->waited_ns / WAITED_NS_PER_ITEM, LEAST_ITEMS);
     return MIN(earned, most);
@@ -251,7 +275,7 @@ __noinline int inspect_epoll(struct scratch *scratch, uint64_t file)
     struct eventpoll *instance = BPF_CORE_READ((struct file *)file, private_data);
     inspection->files.is_epoll = true;
     push_epoll_item(inspection, BPF_CORE_READ(instance, rbr.rb_root.rb_node));
-    bpf_loop(affordable_epoll_items(&inspection->wait), inspect_epoll_item, &context, 0);
+    bpf_loop(affordable_epoll_items(scratch, instance), walk_epoll_items, &context, 0);
     if (inspection->pointer_count)
         inspection->files.has_more = true;
     return true;
