@@ -87,6 +87,7 @@ static const char *const work_loops[] = {
     "*ThreadPoolExecutor.getTask", "java.util.concurrent.ForkJoinPool.awaitWork",
     "org.apache.tomcat.util.threads.TaskQueue.*", "org.eclipse.jetty.*.idleJobPoll", "tokio::runtime::*::park*",
     "rayon_core::sleep::*", "bioProcessBackgroundJobs", "ngx_thread_pool_cycle",
+    "tpool::thread_pool_generic::wait_for_tasks", "tpool::thread_pool_generic::get_task",
 };
 
 static const char *const schedulers[] = {
