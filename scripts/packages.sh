@@ -65,6 +65,7 @@ TEST_PACKAGES=(
     python3-dev
     python3-gunicorn
     python3-requests
+    python3-uvloop
     python3-venv
     redis-tools:redis-benchmark
     ruby:ruby

@@ -14,6 +14,7 @@ void marker_name(uint64_t marker, char *name, size_t name_bytes)
         [MARKER_KERNEL_OR_UNSAMPLED] = "kernel or unsampled",
         [MARKER_ALLOC_SAMPLER] = "allocation sampler",
         [MARKER_EXIT] = "exit",
+        [MARKER_SWAPPED] = "swapped out",
         [MARKER_UNKNOWN] = "unknown",
     };
     if (marker < MARKER_UNWIND) {

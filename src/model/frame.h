@@ -22,6 +22,7 @@ enum marker {
     MARKER_KERNEL_OR_UNSAMPLED, /* CPU time without a sample, where the kernel cannot be sampled */
     MARKER_ALLOC_SAMPLER,       /* CPU time of the allocation sampler and its probe */
     MARKER_EXIT,                /* a waker that had no stack any more */
+    MARKER_SWAPPED,             /* a task, or its stack, that is in swap */
     MARKER_UNKNOWN,             /* an address in no mapping */
     MARKER_UNWIND,              /* plus an enum unwind_status */
 };

@@ -9,6 +9,9 @@
  *   otherwise, or no answer   a thread reads that can be left behind (base/stall_guard.h)
  *   such a thread is overdue  every read fails at once, since it may hold the lock of the target's mappings
  *
+ * process_vm_readv also pins each page, and from Linux 5.19 the kernel first gives the target its own copy of one that
+ * it shares with a fork. /proc/PID/mem pins nothing, so it serves for the pages that pagemap shows to be shared.
+ *
  * An open pagemap stays with the address space that it was opened on, and is empty once that has gone. So it also
  * shows that the PID still means the same process. Whether it did at the opening is told by the process's start time,
  * which cannot be later than the making of the handle, or by its having been listed a moment ago.
@@ -37,6 +40,9 @@
 #define JUST_LISTED_NS (20 * NS_PER_MS)
 #define PAGEMAPS_PER_THREAD 4
 #define PAGEMAP_PRESENT (UINT64_C(1) << 63)
+#define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
+#define PAGEMAP_FILE (UINT64_C(1) << 61)
+#define PAGEMAP_EXCLUSIVE (UINT64_C(1) << 56)
 #define PATH_BYTES 64
 
 struct process_access {
@@ -147,15 +153,19 @@ static uint32_t thread_to_read(struct process_access *access)
 struct pagemap {
     uint64_t serial; /* of its handle; 0 if it is not open */
     int fd;
+    int memory_fd; /* of the same address space; -1 until it is needed */
 };
 
 static _Thread_local struct pagemap pagemaps[PAGEMAPS_PER_THREAD]; /* the latest first */
+static _Thread_local uint64_t fault_deadline_ns;                   /* 0 unless the thread's faults are limited */
 static pthread_key_t thread_end_key;
 
 static void close_pagemap(struct pagemap *pagemap)
 {
-    if (pagemap->serial)
+    if (pagemap->serial) {
         file_close(&pagemap->fd);
+        file_close(&pagemap->memory_fd);
+    }
     pagemap->serial = 0;
 }
 
@@ -205,7 +215,7 @@ static bool select_pagemap(struct process_access *access)
         i++;
     struct pagemap found = pagemaps[i];
     if (found.serial != access->serial) {
-        found = (struct pagemap){access->serial, open_pagemap(access)};
+        found = (struct pagemap){access->serial, open_pagemap(access), -1};
         if (found.fd < 0)
             return false;
         static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -218,15 +228,21 @@ static bool select_pagemap(struct process_access *access)
     return true;
 }
 
+struct page_traits {
+    bool is_shared;  /* a resident page is copied on a write */
+    bool is_swapped; /* a page that is not resident */
+};
+
 /* How many of the range's first bytes are resident, by the selected pagemap. -1 if they can never be read. */
-static ssize_t count_resident(struct memory_range range)
+static ssize_t count_resident(struct memory_range range, struct page_traits *traits)
 {
     uint64_t page_bytes = (uint64_t)getpagesize();
     uint64_t limit = range.address + range.bytes;
     if (range.address < page_bytes || limit < range.address)
         return fail_negative(EFAULT);
     uint64_t page = range.address / page_bytes, last_page = (limit - 1) / page_bytes;
-    while (page <= last_page) {
+    size_t resident_bytes = range.bytes;
+    while (page <= last_page && (fault_deadline_ns || resident_bytes == range.bytes)) {
         uint64_t entries[64];
         size_t wanted = MIN(last_page - page + 1, ARRAY_LENGTH(entries));
         ssize_t bytes = pread(pagemaps[0].fd, entries, wanted * sizeof(*entries), (off_t)(page * sizeof(*entries)));
@@ -238,11 +254,14 @@ static ssize_t count_resident(struct memory_range range)
             return fail_negative(ESRCH);
         }
         for (size_t i = 0; i < (size_t)bytes / sizeof(*entries); i++, page++) {
-            if (!(entries[i] & PAGEMAP_PRESENT))
-                return (ssize_t)(MAX(page * page_bytes, range.address) - range.address);
+            if (entries[i] & PAGEMAP_PRESENT)
+                traits->is_shared |= !(entries[i] & (PAGEMAP_FILE | PAGEMAP_EXCLUSIVE));
+            else
+                resident_bytes = MIN(resident_bytes, MAX(page * page_bytes, range.address) - range.address);
+            traits->is_swapped |= (entries[i] & PAGEMAP_SWAPPED) != 0;
         }
     }
-    return (ssize_t)range.bytes;
+    return (ssize_t)resident_bytes;
 }
 
 static bool read_now(struct process_access *access, const struct memory_range *ranges, size_t range_count, void *bytes,
@@ -257,6 +276,33 @@ static bool read_now(struct process_access *access, const struct memory_range *r
     if (result < 0 && errno == ESRCH && change_thread(access, &tid))
         result = process_vm_readv((pid_t)tid, &local, 1, remote, range_count, 0);
     return result == (ssize_t)count || fail(result < 0 ? errno : EFAULT);
+}
+
+/* That of the selected pagemap, or -1. */
+static int open_memory(struct process_access *access)
+{
+    struct pagemap *pagemap = &pagemaps[0];
+    if (pagemap->memory_fd >= 0)
+        return pagemap->memory_fd;
+    char path[PATH_BYTES];
+    snprintf(path, sizeof(path), "/proc/%u/mem", thread_to_read(access));
+    pagemap->memory_fd = open(path, O_RDONLY | O_CLOEXEC);
+    uint64_t entry;
+    if (pread(pagemap->fd, &entry, sizeof(entry), 0) <= 0)
+        file_close(&pagemap->memory_fd);
+    return pagemap->memory_fd;
+}
+
+/* Where /proc/PID/mem fails, the other way has the last word, and names the cause. */
+static bool read_resident(struct process_access *access, const struct memory_range *ranges, size_t range_count,
+                          void *bytes, size_t count, struct page_traits traits)
+{
+    int fd = traits.is_shared ? open_memory(access) : -1;
+    bool is_read = fd >= 0;
+    for (size_t i = 0, done = 0; is_read && i < range_count; done += ranges[i++].bytes)
+        is_read =
+            pread(fd, (char *)bytes + done, ranges[i].bytes, (off_t)ranges[i].address) == (ssize_t)ranges[i].bytes;
+    return is_read || read_now(access, ranges, range_count, bytes, count);
 }
 
 struct guarded_read {
@@ -326,30 +372,54 @@ static ssize_t finish_read(struct guarded_read *job, void *bytes)
     return result;
 }
 
-bool process_access_read_ranges(struct process_access *access, const struct memory_range *ranges, size_t range_count,
-                                void *bytes)
+void process_access_limit_faults(uint64_t deadline_ns)
+{
+    fault_deadline_ns = deadline_ns;
+}
+
+static bool read_ranges(struct process_access *access, const struct memory_range *ranges, size_t range_count,
+                        void *bytes, bool may_fault)
 {
     if (!is_open(access))
         return false;
-    bool is_resident = select_pagemap(access);
-    if (!is_resident && errno == ESRCH)
+    bool has_pagemap = select_pagemap(access), is_resident = has_pagemap;
+    if (!has_pagemap && (errno == ESRCH || !may_fault))
         return false;
     size_t count = 0;
+    struct page_traits traits = {0};
     for (size_t i = 0; i < range_count; i++) {
-        ssize_t resident_bytes = is_resident && ranges[i].bytes ? count_resident(ranges[i]) : 0;
+        ssize_t resident_bytes = has_pagemap && ranges[i].bytes ? count_resident(ranges[i], &traits) : 0;
         if (resident_bytes < 0)
             return false;
         is_resident &= (size_t)resident_bytes == ranges[i].bytes;
         count += ranges[i].bytes;
     }
     if (is_resident)
-        return read_now(access, ranges, range_count, bytes, count);
+        return read_resident(access, ranges, range_count, bytes, count, traits);
+    if (traits.is_swapped && (fault_deadline_ns || !may_fault))
+        return fail(ENODATA);
+    if (!may_fault)
+        return fail(EFAULT);
+    if (fault_deadline_ns && clock_monotonic_ns() > fault_deadline_ns)
+        return fail(ETIMEDOUT);
     struct guarded_read *job = new_read(access, run_read, count);
     if (!job)
         return false;
     memcpy(job->ranges, ranges, range_count * sizeof(*ranges));
     job->range_count = range_count;
     return finish_read(job, bytes) >= 0;
+}
+
+bool process_access_read_ranges(struct process_access *access, const struct memory_range *ranges, size_t range_count,
+                                void *bytes)
+{
+    return read_ranges(access, ranges, range_count, bytes, true);
+}
+
+bool process_access_read_if_resident(struct process_access *access, const struct memory_range *ranges,
+                                     size_t range_count, void *bytes)
+{
+    return read_ranges(access, ranges, range_count, bytes, false);
 }
 
 bool process_access_read(struct process_access *access, uint64_t address, void *bytes, size_t count)
@@ -359,10 +429,11 @@ bool process_access_read(struct process_access *access, uint64_t address, void *
 
 size_t process_access_read_resident(struct process_access *access, uint64_t address, void *bytes, size_t count)
 {
+    struct page_traits traits = {0};
     ssize_t resident_bytes =
-        is_open(access) && select_pagemap(access) ? count_resident((struct memory_range){address, count}) : 0;
+        is_open(access) && select_pagemap(access) ? count_resident((struct memory_range){address, count}, &traits) : 0;
     struct memory_range range = {address, (size_t)MAX(resident_bytes, 0)};
-    return range.bytes && read_now(access, &range, 1, bytes, range.bytes) ? range.bytes : 0;
+    return range.bytes && read_resident(access, &range, 1, bytes, range.bytes, traits) ? range.bytes : 0;
 }
 
 bool process_access_is_forbidden(struct process_access *access)

@@ -35,6 +35,13 @@ struct memory_range {
 /* The same for several ranges, one after the other into `bytes`. They are all from one side of any exec. */
 bool process_access_read_ranges(struct process_access *access, const struct memory_range *ranges, size_t range_count,
                                 void *bytes);
+/* The same, but it brings no page in: it fails with ENODATA for one that is in swap, and EFAULT for any other. */
+bool process_access_read_if_resident(struct process_access *access, const struct memory_range *ranges,
+                                     size_t range_count, void *bytes);
+/* For a thread that reads what the target itself may not have used for days. From now on all of the calling thread's
+ * reads fail with ENODATA for a page that is in swap, and after the monotonic deadline with ETIMEDOUT for any other
+ * that is not resident. */
+void process_access_limit_faults(uint64_t deadline_ns);
 /* Reads only as far as takes no wait, and returns how far that is. */
 size_t process_access_read_resident(struct process_access *access, uint64_t address, void *bytes, size_t count);
 /* Whether Quartet lacks the right to read its memory. */

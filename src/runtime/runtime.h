@@ -45,6 +45,7 @@ struct runtime {
     struct pause_probe pause_probe;         /* constant too; set it to have `find_pause` called */
     _Atomic int64_t clock_offset_ns;        /* for gc_pauses.c */
     atomic_bool knows_clock_offset;
+    atomic_bool stacks_show_tasks; /* set it to have `read_tasks` called soon, though it last found none */
 
     /* Set once `attach` has returned. */
     struct runtime_context *context;

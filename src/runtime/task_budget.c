@@ -1,6 +1,12 @@
 /*
  * The budget is a credit with a steady income, of which the programs together spend a fixed part each second. It starts
- * full, so a recording of a few seconds is read up to eight times as often as an agent is in the long run.
+ * full, so a short recording is read up to eight times as often as an agent is in the long run.
+ *
+ * One reading can cost minutes of income. What it takes beyond half of the credit is a loan, for which only its own
+ * program waits, and half of the income goes to loans while there are any. A program may end before it has repaid, so
+ * loans have a limit, beyond which all programs wait.
+ *
+ * A census has a second credit of the same size, so that it does not thin out the readings that it is to serve.
  */
 #include "runtime/task_budget.h"
 
@@ -11,10 +17,13 @@
 /* Of a CPU: 0.1% at 20 Hz. */
 #define INCOME_PER_HZ 5e-5
 #define HIGHEST_HZ 500
-#define SPENDING_NS (5.0 * NS_PER_S)
+#define SPENDING_NS (15.0 * NS_PER_S)
 #define FULL_NS (8 * SPENDING_NS)
 
 #define FIRST_COST_NS NS_PER_MS
+#define REPAYING_SHARE 0.5
+#define CENSUS_SHARE 0.25
+#define MOST_LENT_NS (1.0 * NS_PER_S)
 
 #define FEWEST_TASKS 16
 /* A reading's fixed cost is then a small part of the whole. */
@@ -29,20 +38,42 @@ static double income_of(const struct task_budget *budget)
 
 void task_budget_earn(struct task_budget *budget, uint32_t frequency_hz, uint64_t now_ns)
 {
-    double elapsed_ns = budget->frequency_hz ? (double)(now_ns - budget->updated_ns) : FULL_NS;
+    bool has_begun = budget->frequency_hz;
     budget->frequency_hz = MIN(MAX(frequency_hz, 1), HIGHEST_HZ);
-    budget->credit_ns = fmin(budget->credit_ns + elapsed_ns * income_of(budget), FULL_NS * income_of(budget));
+    double elapsed_ns = has_begun ? (double)(now_ns - budget->updated_ns) : 0, full_ns = FULL_NS * income_of(budget);
+    if (!has_begun)
+        *budget = (struct task_budget){budget->frequency_hz, .credit_ns = full_ns, .census_ns = full_ns};
+    double earned_ns = elapsed_ns * income_of(budget), repaid_ns = fmin(earned_ns * REPAYING_SHARE, budget->lent_ns);
+    budget->lent_ns -= repaid_ns;
+    double saved_ns = fmin(earned_ns * CENSUS_SHARE, full_ns - budget->census_ns);
+    budget->census_ns += saved_ns;
+    budget->credit_ns = fmin(budget->credit_ns + earned_ns - repaid_ns - fmax(saved_ns, 0), full_ns);
     budget->updated_ns = now_ns;
 }
 
-void task_budget_spend(struct task_budget *budget, uint64_t cpu_ns)
+uint64_t task_budget_spend(struct task_budget *budget, uint64_t cpu_ns, size_t program_count)
 {
-    budget->credit_ns -= (double)cpu_ns;
+    double affordable_ns = fmax(budget->credit_ns / 2, SPENDING_NS * income_of(budget) / 2);
+    double loan_ns = fmin(fmax((double)cpu_ns - affordable_ns, 0), MOST_LENT_NS - budget->lent_ns);
+    budget->credit_ns -= (double)cpu_ns - loan_ns;
+    budget->lent_ns += loan_ns;
+    /* Until all loans are repaid, or its own would be by its equal part. */
+    return (uint64_t)(fmin(budget->lent_ns, loan_ns * (double)program_count) / (income_of(budget) * REPAYING_SHARE));
 }
 
 uint64_t task_budget_debt_ns(const struct task_budget *budget)
 {
     return budget->credit_ns < 0 ? (uint64_t)(-budget->credit_ns / income_of(budget)) + 1 : 0;
+}
+
+uint64_t task_budget_census_ns(const struct task_budget *budget)
+{
+    return budget->census_ns >= FULL_NS * income_of(budget) / 8 ? (uint64_t)budget->census_ns : 0;
+}
+
+void task_budget_spend_on_census(struct task_budget *budget, uint64_t cpu_ns)
+{
+    budget->census_ns -= (double)cpu_ns;
 }
 
 size_t task_pace_quota(const struct task_pace *pace)

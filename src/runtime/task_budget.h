@@ -11,12 +11,19 @@ struct task_budget {
     uint32_t frequency_hz;
     uint64_t updated_ns;
     double credit_ns; /* of CPU time */
+    double lent_ns;
+    double census_ns; /* a credit of its own */
 };
 
 void task_budget_earn(struct task_budget *budget, uint32_t frequency_hz, uint64_t now_ns);
-void task_budget_spend(struct task_budget *budget, uint64_t cpu_ns);
+/* Returns how long the program that was read, one of so many, must wait for having cost too much. Mostly 0. */
+uint64_t task_budget_spend(struct task_budget *budget, uint64_t cpu_ns, size_t program_count);
 /* How long nothing at all may be read; 0 unless the budget is in debt. */
 uint64_t task_budget_debt_ns(const struct task_budget *budget);
+
+/* What a census may take now, which is 0 until enough has been saved for one. */
+uint64_t task_budget_census_ns(const struct task_budget *budget);
+void task_budget_spend_on_census(struct task_budget *budget, uint64_t cpu_ns);
 
 /* How one program is read. All zeros before its first reading. */
 struct task_pace {

@@ -22,6 +22,13 @@ void task_reading_add(struct task_reading *reading, const struct suspended_task 
     values[TASK_VALUE_OLD_WAIT] += task->has_old_wait ? count : 0;
 }
 
+void task_reading_add_swapped(struct task_reading *reading, double weight)
+{
+    struct frame frame = {NULL, MARKER_SWAPPED};
+    task_reading_add(reading, &(struct suspended_task){{&frame, 1}, .wait = WAIT_OTHER, .is_idle = true}, weight);
+    reading->has_met_swap = true;
+}
+
 bool task_reading_is_overdue(const struct task_reading *reading)
 {
     return clock_monotonic_ns() > reading->deadline_ns;

@@ -32,6 +32,13 @@ struct task_reading {
     uint64_t deadline_ns;
     uint64_t random_state;
     struct sample_set *found;
+
+    uint64_t census_allowance_ns; /* of CPU time; see task_census.h */
+    uint64_t census_cost_ns;
+    bool is_census_cut_short;
+    size_t room_bytes; /* what the runtime may keep of this program until the next reading */
+    size_t kept_bytes; /* set by one that does not itself charge runtime_context.task_bytes */
+    bool has_met_swap; /* so the program gets a gap */
 };
 
 /* One task in the values of `found`, so that a task can stand for a fraction of others. */
@@ -39,6 +46,9 @@ struct task_reading {
 
 /* `weight` is how many tasks this one stands for: 1 over the chance that it was picked. Copies all that it needs. */
 void task_reading_add(struct task_reading *reading, const struct suspended_task *task, double weight);
+
+/* For tasks of which nothing can be read. They have not run for long, and would bury all others, so they are idle. */
+void task_reading_add_swapped(struct task_reading *reading, double weight);
 
 /* Whether to give up with TASKS_FAILED. Any loop whose length the target decides must ask now and then. */
 bool task_reading_is_overdue(const struct task_reading *reading);

@@ -5,23 +5,18 @@
  * the whole turn. A turn's length is fixed before its reading, so it cannot depend on what is found, and the chance
  * of meeting a task is its share of the turn whatever rhythm the program has.
  *
- * A window's close scales each program's sums from the turns that were read to the time that it lived in the window.
- * That makes up for turns that cross the window's bounds, came late or failed, and gives a task that waited throughout
- * exactly the window's length.
- *
  * A reading runs without the mutex and fills a set of its own, so a close never waits for a target.
  */
 #include "runtime/task_sampler.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <time.h>
 
 #include "base/clock.h"
-#include "base/hash_table.h"
 #include "base/random.h"
 #include "base/thread.h"
 #include "runtime/task_budget.h"
+#include "runtime/task_totals.h"
 
 #define READING_BYTES (512 * KIB)
 #define READING_DEADLINE_NS (400 * NS_PER_MS)
@@ -33,11 +28,16 @@
 /* A shorter life in a window can pass without a reading even where the budget is ample. */
 #define NOTABLE_LIFE_NS (250 * NS_PER_MS)
 #define LONGEST_WINDOW_NS (60 * NS_PER_S)
+/* A reading stands for later windows for so long, or until so many in a row have failed. */
+#define LONGEST_CARRY_NS (900 * NS_PER_S)
+#define MOST_FAILURES 3
+#define FIRST_PROMPT_PAUSE_NS (250 * NS_PER_MS)
+#define MOST_PROMPT_DOUBLINGS 12
 
 struct source {
     struct program *program; /* NULL once it has ended */
     struct runtime *runtime; /* the program's */
-    const struct runtime_ops *ops;
+    struct runtime_context *context;
     struct process_identity *identity; /* once it has ended */
     enum process_detail detail;        /* likewise */
     uint64_t added_ns;                 /* by clock_monotonic_ns */
@@ -49,23 +49,21 @@ struct source {
     uint64_t turn_ns; /* 0 before the first is planned */
     uint64_t turn_end_ns;
     uint64_t due_ns;
+    uint64_t repaid_ns; /* it is not read before this */
 
-    /* Of the open window. */
-    double read_ns;
-    bool has_failed;
-    bool has_rows;
-};
+    bool is_expected; /* to have tasks, by its stacks, and not read since */
+    unsigned prompts; /* times that this has been so */
+    uint64_t next_prompt_ns;
 
-struct task_row {
-    struct task_row_key {
-        struct source *source;
-        struct sample_key stack; /* in `stacks` */
-    } key;
-    double ns[TASK_VALUES];
+    struct task_account account;
+    uint64_t last_read_ns;
+    unsigned failures; /* since then */
+    size_t kept_bytes; /* in the context's task_bytes */
+    bool has_met_swap; /* in its latest reading */
+    bool had_met_swap; /* in any that counts for the open window */
 };
 
 struct task_sampler {
-    size_t max_bytes;
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     pthread_t thread;
@@ -79,14 +77,26 @@ struct task_sampler {
 
     bool is_open;
     struct window window;
-    struct sample_set *stacks; /* NULL until a task is found */
-    struct hash_table rows;
+    struct task_totals totals;
 };
 
 static const struct coverage_gap gap_no_turn = {
     PROFILE_BIT(PROFILE_OFFCPU), COVERAGE_PARTIAL,
     "the waits of its tasks, such as goroutines, in a window in which their budget did not reach it",
     "Raise --frequency or --period, or record it by itself: quartet record -p PID"};
+static const struct coverage_gap gap_earlier = {
+    PROFILE_BIT(PROFILE_OFFCPU), COVERAGE_PARTIAL,
+    "how the waits of tasks, such as goroutines, have changed in processes that their budget last reached in an "
+    "earlier "
+    "window",
+    "Raise --frequency, or record such a process by itself: quartet record -p PID"};
+static const struct coverage_gap gap_awaited = {
+    PROFILE_BIT(PROFILE_OFFCPU), COVERAGE_PARTIAL,
+    "the waits of its tasks, such as asyncio's, which its stacks show but no reading has found yet",
+    "Record for longer, or record it by itself: quartet record -p PID"};
+static const struct coverage_gap gap_swapped = {
+    PROFILE_BIT(PROFILE_OFFCPU), COVERAGE_PARTIAL,
+    "the waits of its tasks whose memory is in swap, which Quartet does not bring back", NULL};
 static const struct coverage_gap gap_failed = {
     PROFILE_BIT(PROFILE_OFFCPU), COVERAGE_PARTIAL,
     "the waits of its tasks, such as goroutines, in a window in which their list could not be read", NULL};
@@ -98,17 +108,24 @@ static const struct coverage_gap gap_totals_only = {
 struct task_sampler *task_sampler_new(size_t max_bytes)
 {
     struct task_sampler *sampler = malloc(sizeof(*sampler));
-    if (sampler)
-        *sampler = (struct task_sampler){.max_bytes = max_bytes,
-                                         .mutex = PTHREAD_MUTEX_INITIALIZER,
-                                         .changed = PTHREAD_COND_INITIALIZER,
-                                         .random_state = random_bits(),
-                                         .rows = HASH_TABLE_OF(struct task_row, key)};
+    if (!sampler)
+        return NULL;
+    *sampler = (struct task_sampler){
+        .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .random_state = random_bits()};
+    task_totals_init(&sampler->totals, max_bytes);
     return sampler;
 }
 
-static void free_source(struct source *source)
+static void charge(struct source *source, size_t kept_bytes)
 {
+    source->context->task_bytes += kept_bytes - source->kept_bytes;
+    source->kept_bytes = kept_bytes;
+}
+
+static void free_source(struct task_sampler *sampler, struct source *source)
+{
+    charge(source, 0);
+    task_totals_forget_last(&sampler->totals, &source->account);
     program_release(source->program);
     process_identity_release(source->identity);
     free(source);
@@ -125,10 +142,9 @@ void task_sampler_free(struct task_sampler *sampler)
     if (sampler->has_thread)
         pthread_join(sampler->thread, NULL);
     for (size_t i = 0; i < sampler->sources.count; i++)
-        free_source(sampler->sources.items[i]);
+        free_source(sampler, sampler->sources.items[i]);
     array_clear(&sampler->sources);
-    sample_set_free(sampler->stacks);
-    hash_table_clear(&sampler->rows);
+    sample_set_free(task_totals_restart(&sampler->totals));
     pthread_cond_destroy(&sampler->changed);
     pthread_mutex_destroy(&sampler->mutex);
     free(sampler);
@@ -139,6 +155,12 @@ static uint64_t now_of(const struct task_sampler *sampler)
     return clock_monotonic_ns() + sampler->clock_offset_ns;
 }
 
+static uint64_t life_in(const struct source *source, const struct window *window)
+{
+    return wait_overlap(source->start_ns, source->program ? source->program->end_ns : source->end_ns, window->start_ns,
+                        window->end_ns);
+}
+
 static uint64_t shortest_turn_ns(const struct task_sampler *sampler)
 {
     return NS_PER_S / MAX(sampler->window.frequency_hz, 1);
@@ -146,7 +168,7 @@ static uint64_t shortest_turn_ns(const struct task_sampler *sampler)
 
 static void plan_turn(struct task_sampler *sampler, struct source *source, uint64_t turn_ns)
 {
-    uint64_t now_ns = now_of(sampler), start_ns = MAX(source->turn_end_ns, now_ns);
+    uint64_t free_ns = MAX(now_of(sampler), source->repaid_ns), start_ns = MAX(source->turn_end_ns, free_ns);
     /* A reading that came late leaves a hole, and a busy machine is no time to lose sight of. */
     uint64_t hole_start_ns = source->turn_end_ns ? MAX(source->turn_end_ns, sampler->window.start_ns) : start_ns;
     source->turn_ns = turn_ns + start_ns - MIN(hole_start_ns, start_ns);
@@ -164,24 +186,60 @@ static void plan_pause(struct task_sampler *sampler, struct source *source, uint
     source->turn_ns = source->due_ns - now_ns;
 }
 
-/* An ended program is let go at once, since it holds files open. Its sums stay for the close. */
+static bool may_have_tasks(const struct source *source)
+{
+    return source->has_tasks || source->is_expected;
+}
+
+/* A worker is first read before its loop has started, and among many its next turn may be minutes away. Where the
+ * stacks keep showing tasks that no reading finds, they are believed ever more rarely. */
+static void heed_stacks(struct task_sampler *sampler, struct source *source)
+{
+    uint64_t now_ns = now_of(sampler);
+    if (may_have_tasks(source) || !source->turn_ns || now_ns < source->next_prompt_ns ||
+        !atomic_exchange(&source->runtime->stacks_show_tasks, false))
+        return;
+    source->is_expected = true;
+    source->next_prompt_ns = now_ns + (FIRST_PROMPT_PAUSE_NS << MIN(source->prompts, MOST_PROMPT_DOUBLINGS));
+    source->prompts++;
+    source->turn_end_ns = 0;
+    plan_turn(sampler, source, shortest_turn_ns(sampler));
+}
+
+/* An ended program is let go at once, since it holds files open. Its sums stay for the close. Lets go of the mutex
+ * meanwhile, since the program's destruction takes other locks. */
+static void end_source(struct task_sampler *sampler, struct source *source)
+{
+    struct program *program = source->program;
+    source->identity = program_identity(program);
+    source->detail = program->detail;
+    source->end_ns = program->end_ns;
+    source->program = NULL;
+    charge(source, 0);
+    pthread_mutex_unlock(&sampler->mutex);
+    program_release(program);
+    pthread_mutex_lock(&sampler->mutex);
+}
+
+static bool is_needed_for_close(const struct task_sampler *sampler, const struct source *source)
+{
+    uint64_t life_ns = sampler->is_open ? life_in(source, &sampler->window) : 0;
+    bool is_unread = source->is_expected || (source->has_tasks && source->account.read_ns <= 0);
+    bool may_have_gap = is_unread && source->detail == DETAIL_STACKS && life_ns > NOTABLE_LIFE_NS;
+    return source->account.has_rows || may_have_gap ||
+           (source->account.last.count && (!sampler->is_open || life_ns > 0));
+}
+
 static void follow_programs(struct task_sampler *sampler)
 {
     for (size_t i = sampler->sources.count; i--;) {
         struct source *source = sampler->sources.items[i];
-        struct program *program = source->program;
-        if (program && program->end_ns != PROGRAM_RUNNING) {
-            source->identity = program_identity(program);
-            source->detail = program->detail;
-            source->end_ns = program->end_ns;
-            source->program = NULL;
-            program_release(program);
-        }
-        bool may_have_gap = sampler->is_open && source->has_tasks && source->detail == DETAIL_STACKS &&
-                            source->end_ns > MAX(source->start_ns, sampler->window.start_ns) + NOTABLE_LIFE_NS &&
-                            source->read_ns <= 0;
-        if (!source->program && !source->has_rows && !may_have_gap) {
-            free_source(source);
+        if (source->program && source->program->end_ns != PROGRAM_RUNNING)
+            end_source(sampler, source);
+        if (source->program) {
+            heed_stacks(sampler, source);
+        } else if (!is_needed_for_close(sampler, source)) {
+            free_source(sampler, source);
             sampler->sources.items[i] = sampler->sources.items[--sampler->sources.count];
         }
     }
@@ -201,91 +259,110 @@ static struct source *find_next(struct task_sampler *sampler)
     return next;
 }
 
-static double share_of(const struct task_sampler *sampler, const struct source *of)
+static size_t count_alike(const struct task_sampler *sampler, const struct source *of)
 {
     size_t alike = 0;
     for (size_t i = 0; i < sampler->sources.count; i++) {
         const struct source *source = sampler->sources.items[i];
-        alike += source->program && source->program->detail == DETAIL_STACKS && source->has_tasks == of->has_tasks;
+        alike +=
+            source->program && source->program->detail == DETAIL_STACKS && may_have_tasks(source) == may_have_tasks(of);
     }
-    return (of->has_tasks ? 1 : UNUSED_SHARE) / (double)MAX(alike, 1);
+    return MAX(alike, 1);
 }
 
-static struct task_row *find_row(struct task_sampler *sampler, struct task_row_key key)
+static size_t room_for(const struct source *source)
 {
-    struct task_row *row = hash_table_find(&sampler->rows, &key);
-    if (!row && hash_table_bytes(&sampler->rows) > sampler->max_bytes / 2)
-        key.stack = (struct sample_key){.stack = sample_set_add_marker(sampler->stacks, MARKER_OVERFLOW),
-                                        .variant = key.stack.variant};
-    return row ? row : hash_table_insert(&sampler->rows, &key, NULL);
+    size_t max_bytes = source->context->max_cache_bytes;
+    return max_bytes - MIN(source->context->task_bytes - source->kept_bytes, max_bytes);
 }
 
-/* False without memory. */
-static bool add_found(struct task_sampler *sampler, struct source *source, const struct sample_set *found,
-                      uint64_t turn_ns)
+/* False unless the reading counts. */
+static bool add_reading(struct task_sampler *sampler, struct source *source, enum task_verdict verdict,
+                        const struct task_reading *reading)
 {
-    for (size_t i = 0; i < sample_set_row_count(found); i++) {
-        const struct sample_row *counts = sample_set_row(found, i);
-        if (sample_row_is_empty(counts))
-            continue;
-        if (!sampler->stacks && !(sampler->stacks = sample_set_new(sampler->max_bytes / 2)))
-            return false;
-        struct task_row *row =
-            find_row(sampler, (struct task_row_key){source, sample_set_import(sampler->stacks, found, counts->key)});
-        if (!row)
-            return false;
-        for (size_t value = 0; value < TASK_VALUES; value++)
-            row->ns[value] += (double)counts->values[value] / TASK_READING_ONE * (double)turn_ns;
-        source->has_rows = true;
+    if (verdict == TASKS_UNUSED) {
+        source->account.read_ns += (double)source->turn_ns;
+        task_totals_forget_last(&sampler->totals, &source->account);
+        return true;
     }
-    return true;
+    /* Tasks that are new began at some time in a long pause, which is not charged to them. */
+    uint64_t turn_ns =
+        source->has_tasks || !source->last_read_ns ? source->turn_ns : MIN(source->turn_ns, shortest_turn_ns(sampler));
+    return verdict == TASKS_READ &&
+           task_totals_add(&sampler->totals, &source->account, reading->found, turn_ns, source->turn_ns);
 }
 
-/* Lets go of the mutex meanwhile. */
-static void read_source(struct task_sampler *sampler, struct source *source)
+static void note_outcome(struct task_sampler *sampler, struct source *source, enum task_verdict verdict)
+{
+    bool is_read = verdict != TASKS_FAILED;
+    source->failures = is_read ? 0 : source->failures + 1;
+    if (source->failures >= MOST_FAILURES)
+        task_totals_forget_last(&sampler->totals, &source->account);
+    if (!is_read)
+        return;
+    source->last_read_ns = now_of(sampler);
+    source->is_expected = false;
+    if (source->has_tasks != (verdict == TASKS_READ)) {
+        source->has_tasks = verdict == TASKS_READ;
+        source->pace = (struct task_pace){0};
+        source->prompts = 0;
+    }
+}
+
+/* Lets go of the mutex meanwhile. Returns the CPU time that has been paid for. */
+static uint64_t read_source(struct task_sampler *sampler, struct source *source)
 {
     struct task_reading reading = {.program = source->program,
                                    .quota = task_pace_quota(&source->pace),
                                    .deadline_ns = clock_monotonic_ns() + READING_DEADLINE_NS,
-                                   .random_state = (uint64_t)(random_fraction(&sampler->random_state) * 0x1p63)};
+                                   .random_state = (uint64_t)(random_fraction(&sampler->random_state) * 0x1p63),
+                                   .census_allowance_ns = task_budget_census_ns(&sampler->budget),
+                                   .room_bytes = room_for(source),
+                                   .kept_bytes = source->kept_bytes};
     pthread_mutex_unlock(&sampler->mutex);
+    process_access_limit_faults(reading.deadline_ns);
     reading.found = sample_set_new(READING_BYTES);
-    enum task_verdict verdict = reading.found ? source->ops->read_tasks(source->runtime, &reading) : TASKS_FAILED;
+    enum task_verdict verdict =
+        reading.found ? source->context->ops->read_tasks(source->runtime, &reading) : TASKS_FAILED;
+    /* Its last reads were refused, and may have passed for the ends of lists. */
+    if (task_reading_is_overdue(&reading))
+        verdict = TASKS_FAILED;
     pthread_mutex_lock(&sampler->mutex);
 
-    /* Tasks that are new began at some time in a long pause, which is not charged to them. */
-    uint64_t turn_ns = source->has_tasks ? source->turn_ns : MIN(source->turn_ns, shortest_turn_ns(sampler));
-    if (sampler->is_open) {
-        bool is_read =
-            verdict == TASKS_UNUSED || (verdict == TASKS_READ && add_found(sampler, source, reading.found, turn_ns));
-        source->read_ns += is_read ? (double)source->turn_ns : 0;
-        source->has_failed |= !is_read;
-    }
+    charge(source, reading.kept_bytes);
+    task_budget_spend_on_census(&sampler->budget, reading.census_cost_ns);
+    /* The next reading finishes the census, and this one would only add noise. */
+    if (reading.is_census_cut_short && task_budget_census_ns(&sampler->budget))
+        source->is_expected = !source->has_tasks;
+    else
+        note_outcome(sampler, source, add_reading(sampler, source, verdict, &reading) ? verdict : TASKS_FAILED);
     sample_set_free(reading.found);
-    if (verdict != TASKS_FAILED && source->has_tasks != (verdict == TASKS_READ)) {
-        source->has_tasks = verdict == TASKS_READ;
-        source->pace = (struct task_pace){0};
-    }
+    source->has_met_swap = reading.has_met_swap;
+    source->had_met_swap |= reading.has_met_swap;
+    return reading.census_cost_ns;
 }
 
 /* `cpu_ns` is the thread's time as far as it has been paid for. Waking up is part of a reading's cost. */
 static void take_turn(struct task_sampler *sampler, struct source *source, uint64_t *cpu_ns)
 {
     if (source->program->detail != DETAIL_STACKS) {
+        task_totals_forget_last(&sampler->totals, &source->account);
         plan_pause(sampler, source, 0);
         return;
     }
-    read_source(sampler, source);
-    double share = share_of(sampler, source);
+    *cpu_ns += read_source(sampler, source);
+    size_t alike = count_alike(sampler, source);
+    double share = (may_have_tasks(source) ? 1 : UNUSED_SHARE) / (double)alike;
     uint64_t cost_ns = clock_thread_cpu_ns() - *cpu_ns;
     *cpu_ns += cost_ns;
-    task_budget_spend(&sampler->budget, cost_ns);
+    uint64_t repaying_ns = task_budget_spend(&sampler->budget, cost_ns, alike);
+    source->repaid_ns = now_of(sampler) + repaying_ns;
     uint64_t window_ns = MIN(sampler->window.end_ns - sampler->window.start_ns, LONGEST_WINDOW_NS);
     uint64_t turn_ns = task_pace_next_ns(&source->pace, &sampler->budget, cost_ns, share, window_ns);
-    if (source->has_tasks)
+    if (may_have_tasks(source))
         plan_turn(sampler, source, turn_ns);
     else
-        plan_pause(sampler, source, turn_ns);
+        plan_pause(sampler, source, turn_ns + repaying_ns);
 }
 
 static void sleep_for(struct task_sampler *sampler, uint64_t pause_ns)
@@ -340,7 +417,7 @@ void task_sampler_add(struct task_sampler *sampler, struct program *program, str
     if (is_added)
         *source = (struct source){.program = program_hold(program),
                                   .runtime = runtime,
-                                  .ops = runtime->context->ops,
+                                  .context = runtime->context,
                                   .added_ns = clock_monotonic_ns(),
                                   .start_ns = program->start_ns,
                                   .end_ns = PROGRAM_RUNNING,
@@ -353,16 +430,18 @@ void task_sampler_add(struct task_sampler *sampler, struct program *program, str
     program_add_gap(program, &gap_failed);
 }
 
-static void forget_window(struct task_sampler *sampler)
+static void forget_window(struct task_sampler *sampler, uint64_t end_ns)
 {
+    struct sample_set *stacks = task_totals_restart(&sampler->totals);
     for (size_t i = 0; i < sampler->sources.count; i++) {
         struct source *source = sampler->sources.items[i];
-        source->read_ns = 0;
-        source->has_failed = source->has_rows = false;
+        if (!source->program || source->program->detail != DETAIL_STACKS ||
+            end_ns > source->last_read_ns + LONGEST_CARRY_NS)
+            task_totals_forget_last(&sampler->totals, &source->account);
+        task_totals_carry_over(&sampler->totals, &source->account, stacks);
+        source->had_met_swap = source->has_met_swap;
     }
-    sample_set_free(sampler->stacks);
-    sampler->stacks = NULL;
-    hash_table_clear(&sampler->rows);
+    sample_set_free(stacks);
     sampler->is_open = false;
 }
 
@@ -371,7 +450,7 @@ void task_sampler_open(struct task_sampler *sampler, const struct window *window
     pthread_mutex_lock(&sampler->mutex);
     /* The last window's close has failed. */
     if (sampler->is_open && sampler->window.start_ns != window->start_ns)
-        forget_window(sampler);
+        forget_window(sampler, window->start_ns);
     if (!sampler->is_open || sampler->window.end_ns != window->end_ns) {
         sampler->is_open = true;
         sampler->window = *window;
@@ -381,12 +460,6 @@ void task_sampler_open(struct task_sampler *sampler, const struct window *window
     pthread_mutex_unlock(&sampler->mutex);
 }
 
-static uint64_t life_in(const struct source *source, const struct window *window)
-{
-    return wait_overlap(source->start_ns, source->program ? source->program->end_ns : source->end_ns, window->start_ns,
-                        window->end_ns);
-}
-
 static struct process_identity *identity_of(const struct source *source)
 {
     return source->program    ? program_identity(source->program)
@@ -394,52 +467,67 @@ static struct process_identity *identity_of(const struct source *source)
                               : NULL;
 }
 
-static void add_gap(const struct source *source, const struct window *window, struct coverage *coverage)
+static void add_gap_of(const struct source *source, const struct coverage_gap *gap, struct coverage *coverage)
 {
-    enum process_detail detail = source->program ? source->program->detail : source->detail;
-    if (!(source->has_tasks || source->has_failed) || source->read_ns > 0 || detail == DETAIL_NONE ||
-        life_in(source, window) < NOTABLE_LIFE_NS)
-        return;
     struct process_identity *identity = identity_of(source);
-    /* On a node most processes have totals only, and would crowd out every other entry. */
-    if (detail == DETAIL_TOTALS)
-        coverage_add(coverage, NULL, &gap_totals_only);
-    else
-        coverage_add(coverage, identity, source->has_failed ? &gap_failed : &gap_no_turn);
+    coverage_add(coverage, identity, gap);
     process_identity_release(identity);
 }
 
-static void add_row(const struct task_row *row, const struct window *window, struct sample_set *tasks)
+/* The stacks that show tasks are often first read as their window closes. */
+static bool is_awaited(const struct source *source)
 {
-    const struct source *source = row->key.source;
+    return source->is_expected ||
+           (source->program && !source->has_tasks && !source->prompts && source->runtime->stacks_show_tasks);
+}
+
+static void add_gaps(const struct source *source, const struct window *window, struct coverage *coverage)
+{
+    enum process_detail detail = source->program ? source->program->detail : source->detail;
+    if (detail == DETAIL_NONE || life_in(source, window) < NOTABLE_LIFE_NS)
+        return;
+    if (source->had_met_swap && detail == DETAIL_STACKS)
+        add_gap_of(source, &gap_swapped, coverage);
+    bool is_unread = (source->has_tasks || source->failures) && source->account.read_ns <= 0;
+    if (!is_unread && !is_awaited(source))
+        return;
+    /* On a node these two are true of most processes, which would crowd out every other entry. */
+    if (detail == DETAIL_TOTALS)
+        coverage_add(coverage, NULL, &gap_totals_only);
+    else if (source->account.has_last && !source->failures)
+        coverage_add(coverage, NULL, &gap_earlier);
+    else
+        add_gap_of(source, source->failures ? &gap_failed : source->has_tasks ? &gap_no_turn : &gap_awaited, coverage);
+}
+
+static void settle(struct source *source, const struct window *window, struct sample_set *tasks)
+{
+    if (!source->account.has_rows && !source->account.last.count)
+        return;
     struct sample_thread thread = {.process = identity_of(source)};
-    snprintf(thread.name, sizeof(thread.name), "%s", source->ops->tasks_name);
-    struct sample_key key = row->key.stack;
-    key.thread = sample_set_add_thread(tasks, &thread);
+    snprintf(thread.name, sizeof(thread.name), "%s", source->context->ops->tasks_name);
+    task_totals_settle(&source->account, life_in(source, window), sample_set_add_thread(tasks, &thread), tasks);
     process_identity_release(thread.process);
-    int64_t *values = sample_set_values(tasks, key);
-    double scale = (double)life_in(source, window) / fmax(source->read_ns, 1);
-    for (size_t value = 0; value < TASK_VALUES; value++)
-        values[value] += llround(fmin(row->ns[value] * scale, 0x1p52));
 }
 
 bool task_sampler_close(struct task_sampler *sampler, const struct window *window, bool peek, struct sample_set *set)
 {
     pthread_mutex_lock(&sampler->mutex);
-    struct sample_set *tasks = sampler->stacks ? sample_set_copy(sampler->stacks) : NULL;
-    bool is_whole = tasks || !sampler->stacks;
+    struct sample_set *tasks = sampler->totals.stacks ? sample_set_copy(sampler->totals.stacks) : NULL;
+    bool is_whole = tasks || !sampler->totals.stacks;
     if (tasks) {
         /* The room that the rows have had until now. */
-        sample_set_allow(tasks, 2 * sampler->max_bytes);
-        for (size_t i = 0; i < sampler->rows.count; i++)
-            add_row(hash_table_at(&sampler->rows, i), window, tasks);
+        sample_set_allow(tasks, 2 * sampler->totals.max_bytes);
+        for (size_t i = 0; i < sampler->sources.count; i++)
+            settle(sampler->sources.items[i], window, tasks);
+        task_totals_write(&sampler->totals, tasks);
         sample_set_counters(set)->overflow += sample_set_counters(tasks)->overflow;
         sample_set_put_tasks(set, tasks);
     }
     for (size_t i = 0; i < sampler->sources.count; i++)
-        add_gap(sampler->sources.items[i], window, sample_set_coverage(set));
+        add_gaps(sampler->sources.items[i], window, sample_set_coverage(set));
     if (!peek)
-        forget_window(sampler);
+        forget_window(sampler, window->end_ns);
     pthread_mutex_unlock(&sampler->mutex);
     return is_whole;
 }

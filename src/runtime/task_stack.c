@@ -23,7 +23,7 @@ void task_places_clear(struct task_places *places)
     places->cleared_ns = clock_monotonic_ns();
 }
 
-static size_t bytes_of(const struct task_places *places)
+size_t task_places_bytes(const struct task_places *places)
 {
     return hash_table_bytes(&places->known) + array_bytes(&places->frames);
 }
@@ -31,7 +31,8 @@ static size_t bytes_of(const struct task_places *places)
 bool task_places_begin(struct task_places *places)
 {
     places->reading++;
-    bool starts_afresh = bytes_of(places) > MAX_BYTES || clock_monotonic_ns() - places->cleared_ns > MAX_AGE_NS;
+    bool starts_afresh =
+        task_places_bytes(places) > MAX_BYTES || clock_monotonic_ns() - places->cleared_ns > MAX_AGE_NS;
     if (starts_afresh)
         task_places_clear(places);
     return starts_afresh;
@@ -54,7 +55,8 @@ static void match_rule(void *context, size_t index UNUSED, const struct code_lin
 
 struct task_place *task_places_add(struct task_places *places, struct task_place_key key, struct stack frames)
 {
-    if (bytes_of(places) > 4 * MAX_BYTES || !array_reserve(&places->frames, places->frames.count + frames.depth))
+    if (task_places_bytes(places) > 4 * MAX_BYTES ||
+        !array_reserve(&places->frames, places->frames.count + frames.depth))
         return NULL;
     struct task_place *place = hash_table_insert(&places->known, &key, NULL);
     if (!place)

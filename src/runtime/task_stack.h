@@ -52,6 +52,7 @@ struct task_places {
 
 void task_places_init(struct task_places *places, const struct task_rule *rules);
 void task_places_clear(struct task_places *places); /* it stays usable */
+size_t task_places_bytes(const struct task_places *places);
 /* Before each reading. Starts afresh if they are many or old, and says whether it did. */
 bool task_places_begin(struct task_places *places);
 

@@ -2,27 +2,40 @@
 #pragma once
 
 #include "process/memory_cache.h"
-#include "runtime/task_reading.h"
+#include "runtime/task_census.h"
 
-/* Which slots of a large table have changed lately. Among 100,000 tasks that wait for work, chance would seldom pick
- * one of the few that serve requests; but those are in such slots. All zeros is empty. */
+#define TASK_TABLE_STRATA 32
+
+/* What kind of task each slot of a large table held at a census. All zeros is empty. */
 struct task_table_history {
     struct slot_history {
-        uint8_t digest;     /* 0 for an empty slot */
-        uint8_t recent_for; /* this many more readings */
+        uint8_t digest; /* of its entry */
+        uint8_t stratum;
     } * slots;
     size_t slot_count;
-    size_t recent_count;
+    size_t full_counts[TASK_TABLE_STRATA];  /* of slots, at the last reading */
+    uint64_t signatures[TASK_TABLE_STRATA]; /* of the common kinds */
 };
 
 void task_table_history_clear(struct task_table_history *history);
+size_t task_table_history_bytes(const struct task_table_history *history);
+
+/* Whether a census has put the slot with its kind. A task that joins its chain afterwards is seldom picked. */
+bool task_table_is_known(const struct task_table_history *history, size_t slot);
+
+/* Adds the slot's tasks to the census, at that place. `word` is the last of the slot's bytes, up to 8. */
+typedef void task_slot_surveyor(void *context, struct task_census *census, uint32_t slot, uint64_t word);
 
 struct task_table {
     uint64_t address;
     size_t slot_count;
-    size_t slot_bytes;                  /* 4, 8 or 16. An empty slot begins with a zero of up to 8 bytes */
+    /* 4 or 8 for the head of a chain, which is 0 in an empty slot. 16 for one entry and its hash, which is all ones
+     * once the entry is removed. */
+    size_t slot_bytes;
     size_t entry_count;                 /* only the cost and the noise depend on it */
     struct task_table_history *history; /* or NULL */
+    double entry_weight;                /* the tasks that an entry is taken for where the table is in swap */
+    task_slot_surveyor *survey;         /* for a table with a history */
 };
 
 /* `weight` is 1 over the chance that the slot was picked. */

@@ -8,6 +8,7 @@ import pytest
 from support.go import go_program
 from support.listening import Listening
 from support.paths import QUARTET
+from support.task_counts import task_gaps
 
 pytestmark = [pytest.mark.root, pytest.mark.tools("go")]
 
@@ -25,9 +26,11 @@ def tasks_of(batches):
     return batches.samples("offcpu").labelled(thread_name="goroutines")
 
 
-@pytest.mark.parametrize(("engine", "crowd"), [("bpf", 0), ("perf", 0), ("bpf", 100_000)])
-def test_each_functions_waits_agree_with_the_goroutines_clocks(quartet, assert_close, engine, crowd):
-    command = [go_program(quartet, "go_tasks"), "waits", 8 if crowd else 4, crowd]
+@pytest.mark.parametrize(
+    ("engine", "crowd", "mode"), [("bpf", 0, ""), ("perf", 0, ""), ("bpf", 100_000, ""), ("bpf", 100_000, "regulars")]
+)
+def test_each_functions_waits_agree_with_the_goroutines_clocks(quartet, assert_close, engine, crowd, mode):
+    command = [go_program(quartet, "go_tasks"), "waits", 8 if crowd and not mode else 4, crowd, mode]
     batches, figures = quartet.record(command, "--engine", engine, period="60s")
     tasks = tasks_of(batches)
     for function, kind in KINDS.items():
@@ -85,7 +88,7 @@ def test_a_deep_stack_is_whole_up_to_the_limit(service):
     tasks = tasks_of(service.batches)
     assert {task.names.count("main.descend") for task in tasks.under("runtime.goexit", "main.deep")} == {301}
     assert {len(task.names) for task in tasks.rooted_at("[truncated]")} == {513}
-    assert not [gap for gap in service.batches.coverage(profile="offcpu") if "goroutines' waits" in gap["reason"]]
+    assert not task_gaps(service.batches)
 
 
 def test_the_report_names_the_lock_and_the_leak(service, processes):

@@ -3,20 +3,18 @@
 import os
 import platform
 import re
-from pathlib import Path
 
 import pytest
 
-from support.javas import JAVAS, WORKLOADS, compile_java, java_version
+from support.javas import JAVAS, compile_java, java_version
 from support.paths import Unavailable, line_with
-from support.task_counts import TaskCounts, perform
+from support.task_counts import JAVA_WORKLOAD, TaskCounts, java_with_virtual_threads, perform, task_gaps
 
 pytestmark = [
     pytest.mark.root,
     pytest.mark.skipif(platform.machine() != "x86_64", reason="Java frames are read only on x86-64"),
 ]
 
-WORKLOAD = WORKLOADS / "Tasks.java"
 IDLERS = 3
 DEPTH = 40
 # Each way in which a JVM lays out or moves its objects, with the first and last version that has it.
@@ -35,14 +33,10 @@ ARE_NAMED = "QUARTET_TEST_JAVAS" in os.environ
 
 @pytest.fixture(scope="module", params=JAVAS)
 def java(request, shared_quartet):
-    """Gives the command for these JVM options. If the default JVM is too old, another that is installed will do."""
-    others = [] if ARE_NAMED else sorted(map(str, Path("/usr/lib/jvm").glob("*-2[15]-*/bin/java")))
-    for candidate in [request.param, *others]:
-        if (version := java_version(shared_quartet.processes, candidate)) >= 21:
-            break
-    else:
-        raise Unavailable("needs Java 21 or later in QUARTET_TEST_JAVAS")
-    path = compile_java(shared_quartet.processes, candidate, WORKLOAD)
+    """Gives the command for these JVM options."""
+    candidate = java_with_virtual_threads(shared_quartet.processes, request.param)
+    version = java_version(shared_quartet.processes, candidate)
+    path = compile_java(shared_quartet.processes, candidate, JAVA_WORKLOAD)
 
     def command(*options):
         return [path, "--enable-preview", *options, "-cp", shared_quartet.processes.folder, "Tasks"]
@@ -126,9 +120,9 @@ def test_stacks_are_whole_and_have_lines(shop, assert_share):
     assert {sample.names.count("Tasks.descend") for sample in shop.sleepers.under("Tasks.descend")} == {DEPTH}
     sleeping = shop.tasks.under("Tasks.runClient", "Tasks.backOff", "java.lang.Thread.sleep")
     frames = [frame for sample in sleeping for frame in sample.frames if frame.name == "Tasks.backOff"]
-    assert {(frame.file, frame.line) for frame in frames} == {("Tasks.java", line_with(WORKLOAD, "// backs off"))}
+    assert {(frame.file, frame.line) for frame in frames} == {("Tasks.java", line_with(JAVA_WORKLOAD, "// backs off"))}
     assert_share("known stacks", shop.samples.not_under("[unknown]"), shop.samples, "task_wait", 0.99)
-    assert not [gap for gap in shop.batches.coverage(profile="offcpu") if "virtual" in gap["reason"]]
+    assert not task_gaps(shop.batches)
 
 
 def test_a_hundred_thousand_threads_that_come_during_a_recording_are_counted(quartet, java, assert_close):
@@ -138,6 +132,20 @@ def test_a_hundred_thousand_threads_that_come_during_a_recording_are_counted(qua
     counts = TaskCounts(recorder, 2)
     assert_close("most", counts.mean(counts.samples.under("Tasks.crowdMost")), 60000, 0.1)
     assert_close("rest", counts.mean(counts.samples.under("Tasks.crowdRest")), 40000, 0.1)
+
+
+@pytest.mark.parametrize(("crowd", "skipped_ids"), [(0, 0), (100_000, 0), (100_000, 170_000)])
+def test_default_settings_give_each_method_its_time(quartet, java, assert_close, crowd, skipped_ids):
+    """The skipped ids put the requests in the crowd's own slots."""
+    target = quartet.processes.start_ready(*java("-Xmx1g"))
+    for act in f"crowd {crowd}", "regulars", f"skip {skipped_ids}":
+        perform(target, act)
+    counts = TaskCounts(quartet.attach(target), 4)
+    figures = counts.own_means(target)
+    for method in "fetchPrice", "backOff", "bookSeat", "briefRequest":
+        assert_close(method, 1000 * counts.mean(counts.samples.under(f"Tasks.{method}")), figures[method], 0.1)
+    if crowd:
+        assert_close("most", counts.mean(counts.samples.under("Tasks.crowdMost")), 60000, 0.1)
 
 
 def test_threads_that_the_jvm_does_not_list_are_in_the_coverage(quartet, java):

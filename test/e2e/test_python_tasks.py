@@ -1,22 +1,22 @@
 """Suspended asyncio tasks, against the workload's own counts."""
 
+import re
+from pathlib import Path
+
 import pytest
 
-from support.paths import ROOT, Unavailable, line_with
+from support.paths import Unavailable, line_with
 from support.pythons import PYTHONS, describe_python
-from support.task_counts import TaskCounts, perform
+from support.task_counts import ASYNCIO_WORKLOAD, TaskCounts, asyncio_command, perform, task_gaps
 
 pytestmark = pytest.mark.root
 
-WORKLOAD = ROOT / "test/workloads/python/tasks.py"
 IDLERS = 7
 CHILDREN = 3
 
 
 def start(processes, python):
-    if describe_python(python).minor < 11:
-        raise Unavailable("tasks are read from Python 3.11")
-    return processes.start_ready(python, WORKLOAD)
+    return processes.start_ready(*asyncio_command(python))
 
 
 @pytest.fixture(scope="module", params=PYTHONS)
@@ -90,12 +90,14 @@ def test_a_wait_for_a_reply_has_its_peer(shop, assert_share):
 
 def test_frames_have_their_file_and_line(shop):
     frames = [frame for sample in shop.tasks for frame in sample.frames if frame.name == "back_off"]
-    assert {(frame.file, frame.line) for frame in frames} == {(str(WORKLOAD), line_with(WORKLOAD, "# backs off"))}
+    assert {(frame.file, frame.line) for frame in frames} == {
+        (str(ASYNCIO_WORKLOAD), line_with(ASYNCIO_WORKLOAD, "# backs off"))
+    }
 
 
 def test_nearly_every_stack_is_read(shop, assert_share):
     assert_share("known stacks", shop.tasks.not_under("[unknown]"), shop.tasks, "task_wait", 0.99)
-    assert not [gap for gap in shop.batches.coverage(profile="offcpu") if "asyncio" in gap["reason"]]
+    assert not task_gaps(shop.batches)
 
 
 def test_the_copies_of_tasks_in_a_forked_child_do_not_wait(shop):
@@ -110,10 +112,79 @@ def test_a_hundred_thousand_tasks_are_counted_and_so_are_the_few_requests_among_
     perform(target, "crowd 100000")
     perform(target, "requests")
     counts = TaskCounts(recorder, 3)
-    requests = 1000 * counts.mean(counts.samples.under("brief_request"))
-    assert_close("requests", requests, counts.own_means(target)["brief_request"], 0.25)
+    requests = 1000 * counts.mean(counts.samples.under("brief_request", "sleep"))
+    assert_close("requests", requests, counts.own_means(target)["brief_request"], 0.1)
     assert_close("most", counts.mean(counts.samples.under("crowd_most")), 60000, 0.1)
     assert_close("rest", counts.mean(counts.samples.under("crowd_rest")), 40000, 0.1)
+
+
+@pytest.mark.parametrize("crowd", [0, 100_000])
+@pytest.mark.parametrize("python", PYTHONS)
+def test_default_settings_give_each_function_its_time(quartet, assert_close, python, crowd):
+    target = start(quartet.processes, python)
+    perform(target, f"crowd {crowd}")
+    perform(target, "regulars")
+    counts = TaskCounts(quartet.start_recorder("-p", target.pid), 4)
+    figures = counts.own_means(target)
+    # A request that has not begun has not started its clock.
+    for chain in ["fetch_price"], ["back_off"], ["book_seat"], ["brief_request", "sleep"]:
+        assert_close(chain[0], 1000 * counts.mean(counts.samples.under(*chain)), figures[chain[0]], 0.1)
+    if crowd:
+        assert_close("most", counts.mean(counts.samples.under("crowd_most")), 60000, 0.1)
+
+
+def test_uvloops_connections_have_their_peers_and_a_servers_are_idle(quartet, assert_share):
+    python = "/usr/bin/python3"
+    if quartet.processes.run(python, "-c", "import uvloop").returncode:
+        raise Unavailable("needs python3-uvloop")
+    target = quartet.processes.start_ready(*asyncio_command(python), "uvloop")
+    perform(target, "shop")
+    samples = TaskCounts(quartet.start_recorder("-p", target.pid), 1).samples
+    replies, requests = (samples.under(name).labelled(wait="network") for name in ("fetch_price", "serve_prices"))
+    assert_share("peer", replies.labelled(peer=f"127.0.0.1:{target.figures['port']}"), replies, "task_wait", 0.99)
+    assert_share("idle", requests.labelled(idle="true"), requests, "task_wait", 0.99)
+    assert {sample.labels.get("idle") for sample in samples.under("main", "Event.wait")} == {"true"}
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_tasks_in_swap_are_counted_under_their_marker_and_are_in_the_coverage(quartet, assert_close, python):
+    target = start(quartet.processes, python)
+    perform(target, "crowd 4000")
+    recorder = quartet.attach(target, "-F", 499)
+    perform(target, "swap")
+    if not target.figures["swapped"]:
+        raise Unavailable("guard pages take Linux 6.13")
+    counts = TaskCounts(recorder, 1)
+    assert_close("all", counts.mean(counts.samples), 4000, 0.1)
+    # A task that lies across two pages is lost with either.
+    assert_close("swapped", counts.mean(counts.samples.under("[swapped out]")), target.figures["swapped"], 0.2)
+    assert any("in swap" in reason for reason in task_gaps(counts.batches))
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_a_forked_worker_keeps_sharing_its_parents_pages(quartet, note, python):
+    asyncio_command(python)
+    program = """import os, sys, types
+for index in range(1000):
+    name = f"module{index}"
+    sys.modules[name] = types.ModuleType(name)
+    sys.modules[name].texts = [f"{name}_{text}" for text in range(100)]
+import asyncio
+async def serve():
+    print("worker", os.getpid())
+    print("ready", flush=True)
+    await asyncio.sleep(600)
+os.wait() if os.fork() else asyncio.run(serve())"""
+    worker = quartet.processes.start_ready(python, "-c", program).figures["worker"]
+
+    def private_kib():
+        return int(re.findall(r"Private_Dirty: +(\d+)", Path(f"/proc/{worker}/smaps_rollup").read_text())[0])
+
+    before_kib = private_kib()
+    counts = TaskCounts(quartet.start_recorder("-p", worker), 1)
+    note(f"copied: {private_kib() - before_kib} KiB")
+    assert counts.mean(counts.samples.under("serve")) == pytest.approx(1, rel=0.05)
+    assert private_kib() - before_kib <= 64
 
 
 @pytest.mark.parametrize("python", PYTHONS)

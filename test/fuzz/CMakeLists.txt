@@ -10,7 +10,8 @@ target_link_libraries(other_processor PUBLIC quartet_core)
 set_target_properties(other_processor PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 # The input stands in for another process's memory and /proc files, and no profiler runs behind the commands.
-set(replaced process_access_read process_access_read_ranges process_access_read_resident file_read_text elf_file_find_export
+set(replaced process_access_read process_access_read_ranges process_access_read_resident
+  process_access_read_if_resident file_read_text elf_file_find_export
   profiler_change profiler_enable_all profiler_select profiler_restart
   profiler_snapshot profiler_end profiler_status profiler_options status_json)
 list(TRANSFORM replaced PREPEND LINKER:--wrap=)

@@ -49,6 +49,13 @@ bool __wrap_process_access_read_ranges(struct process_access *access UNUSED, con
     return true;
 }
 
+typeof(process_access_read_if_resident) __wrap_process_access_read_if_resident;
+bool __wrap_process_access_read_if_resident(struct process_access *access, const struct memory_range *ranges,
+                                            size_t range_count, void *bytes)
+{
+    return __wrap_process_access_read_ranges(access, ranges, range_count, bytes);
+}
+
 size_t __wrap_process_access_read_resident(struct process_access *access, uint64_t address, void *bytes, size_t count);
 size_t __wrap_process_access_read_resident(struct process_access *access UNUSED, uint64_t address, void *bytes,
                                            size_t count)

@@ -6,12 +6,15 @@
 #include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "process/access.h"
 #include "process/proc_files.h"
 
@@ -148,6 +151,36 @@ static void memory_that_does_not_answer_times_out_until_it_does(void **state UNU
     process_access_release(access);
 }
 
+static size_t private_kib_of(pid_t pid)
+{
+    char path[64], text[4096];
+    snprintf(path, sizeof(path), "/proc/%d/smaps_rollup", pid);
+    assert_true(file_read_text(AT_FDCWD, path, text, sizeof(text)) > 0);
+    return strtoul(strstr(text, "Private_Dirty:") + strlen("Private_Dirty:"), NULL, 10);
+}
+
+static void a_fork_gets_no_copies_of_the_pages_that_are_read(void **state UNUSED)
+{
+    const size_t bytes = 16 * MIB, step = (size_t)getpagesize();
+    char *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memset(pages, 7, bytes);
+    pid_t pid = start_child();
+    struct process_access *access = process_access_new((uint32_t)pid);
+    size_t before_kib = private_kib_of(pid), sum = 0;
+    for (size_t at = 0; at < bytes; at += 2 * step) {
+        char seen[2] = {0};
+        process_access_read(access, (uintptr_t)pages + at, &seen[0], 1);
+        process_access_read_resident(access, (uintptr_t)pages + at + step, &seen[1], 1);
+        sum += (size_t)(seen[0] + seen[1]);
+    }
+    size_t after_kib = private_kib_of(pid);
+    end_child(pid);
+    assert_int_equal(sum, 7 * bytes / step);
+    assert_in_range(after_kib, 0, before_kib + bytes / KIB / 16);
+    munmap(pages, bytes);
+    process_access_release(access);
+}
+
 static size_t count_descriptors(void)
 {
     DIR *folder = opendir("/proc/self/fd");
@@ -195,6 +228,7 @@ int main(void)
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_process_is_read_after_its_first_thread_has_exited),
                                        cmocka_unit_test(a_bad_address_fails_and_the_handle_goes_on),
                                        cmocka_unit_test(another_process_with_the_pid_is_not_read),
+                                       cmocka_unit_test(a_fork_gets_no_copies_of_the_pages_that_are_read),
                                        cmocka_unit_test(memory_that_does_not_answer_times_out_until_it_does),
                                        cmocka_unit_test(descriptors_are_few_and_end_with_the_reading_thread)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -17,11 +17,11 @@ struct row {
 };
 
 /* The rows end with one without a function. */
-static void set_profile(struct batch *batch, enum profile_kind kind, const struct row *rows)
+static void set_first_values(struct batch *batch, enum profile_kind kind, size_t value_count, const struct row *rows)
 {
     const struct profile_format *format = &profile_formats[kind];
     struct pprof *profile = pprof_new(&(struct pprof_header){
-        .sample_types = format->values, .sample_type_count = format->value_count, .period_type = format->period});
+        .sample_types = format->values, .sample_type_count = value_count, .period_type = format->period});
     for (; rows->function; rows++) {
         struct pprof_function function = {.name = pprof_add_string(profile, rows->function)};
         uint32_t id =
@@ -35,6 +35,11 @@ static void set_profile(struct batch *batch, enum profile_kind kind, const struc
     free(batch->profiles[kind].bytes);
     assert_int_equal(pprof_encode(profile, &batch->profiles[kind], NULL), 0);
     pprof_free(profile);
+}
+
+static void set_profile(struct batch *batch, enum profile_kind kind, const struct row *rows)
+{
+    set_first_values(batch, kind, profile_formats[kind].value_count, rows);
 }
 
 /* " function=value/value" for each sample. */
@@ -52,19 +57,11 @@ static void print_samples(FILE *out, const struct blob *blob)
     pprof_free(profile);
 }
 
-static void assert_requests(const char *kind, size_t max_bytes, const char *expected)
+/* Takes the batch. */
+static void assert_uploaded(struct batch *batch, const char *kind, size_t max_bytes, const char *expected)
 {
-    struct batch *batch = made_batch(0, 1);
-    set_profile(batch, PROFILE_CPU,
-                (struct row[]){{"f", "web", 1, {1, 10}},
-                               {"g", "db", 2, {2, 20}},
-                               {"h", "web", 1, {3, 30}},
-                               {"f", "web", 3, {4, 40}},
-                               {"idle", "db", 2, {0, 0}},
-                               {0}});
-    set_profile(batch, PROFILE_ALLOC,
-                (struct row[]){{"m", "db", 2, {5, 50, 0, 0}}, {"n", "db", 2, {6, 60, 7, 70}}, {0}});
     struct upload_plan *plan = upload_plan_new(batch, backend_find(kind, strlen(kind))->series, NULL);
+    assert_non_null(plan);
     char text[512] = "";
     FILE *out = fmemopen(text, sizeof(text), "w");
     for (struct item_range rest = {0, upload_plan_item_count(plan)}; rest.first < rest.end;) {
@@ -87,6 +84,21 @@ static void assert_requests(const char *kind, size_t max_bytes, const char *expe
     batch_release(batch);
 }
 
+static void assert_requests(const char *kind, size_t max_bytes, const char *expected)
+{
+    struct batch *batch = made_batch(0, 1);
+    set_profile(batch, PROFILE_CPU,
+                (struct row[]){{"f", "web", 1, {1, 10}},
+                               {"g", "db", 2, {2, 20}},
+                               {"h", "web", 1, {3, 30}},
+                               {"f", "web", 3, {4, 40}},
+                               {"idle", "db", 2, {0, 0}},
+                               {0}});
+    set_profile(batch, PROFILE_ALLOC,
+                (struct row[]){{"m", "db", 2, {5, 50, 0, 0}}, {"n", "db", 2, {6, 60, 7, 70}}, {0}});
+    assert_uploaded(batch, kind, max_bytes, expected);
+}
+
 /* Journals of spool version 1 count items in this order. The number after each request is where it ends. */
 static void the_order_of_items_stays_that_of_version_1(void **state UNUSED)
 {
@@ -105,6 +117,20 @@ static void the_order_does_not_depend_on_the_size_of_requests(void **state UNUSE
     assert_requests("parca", 1,
                     "[web process_cpu f=5/50]1 [web process_cpu h=3/30]2 [db process_cpu g=2/20]3 [db memory m=5/50]4 "
                     "[db memory n=6/60]5 [db memory n=7/70]6 ");
+}
+
+static void a_stored_off_cpu_profile_without_task_wait_is_uploaded(void **state UNUSED)
+{
+    static const char *const cases[][2] = {{"pyroscope", "[web block f=1/10 g=2/20]2 "},
+                                           {"parca", "[web off_cpu f=1/10 g=2/20]2 "},
+                                           {"datadog", "[web cpu.pprof][web offcpu.pprof f=1/10 g=2/20]2 "}};
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        struct batch *batch = made_batch(0, 1);
+        set_profile(batch, PROFILE_CPU, (struct row[]){{0}});
+        set_first_values(batch, PROFILE_OFFCPU, OFFCPU_VALUE_TASK_WAIT,
+                         (struct row[]){{"f", "web", 1, {1, 10}}, {"g", "web", 1, {2, 20}}, {0}});
+        assert_uploaded(batch, cases[i][0], MIB, cases[i][1]);
+    }
 }
 
 static void assert_sum(enum profile_kind kind, const struct row *subtracted, const struct row *first,
@@ -149,6 +175,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_order_of_items_stays_that_of_version_1),
         cmocka_unit_test(the_order_does_not_depend_on_the_size_of_requests),
+        cmocka_unit_test(a_stored_off_cpu_profile_without_task_wait_is_uploaded),
         cmocka_unit_test(a_sum_adds_allocations_but_keeps_only_the_last_live_heap),
         cmocka_unit_test(a_difference_keeps_each_threads_total_when_time_moved_between_stacks),
     };

@@ -7,6 +7,7 @@
  */
 #include "runtime/go/goroutine.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "base/arch/arch.h"
@@ -14,6 +15,7 @@
 #include "base/macros.h"
 
 #define MAX_STACK_BYTES (1024 * MIB)
+#define PAGE_BYTES 4096
 #define LEAF_FRAMES 6
 #define CALL_BYTES 5
 /* On arm64 a function keeps its caller's frame pointer just below its stack pointer. */
@@ -105,10 +107,16 @@ static bool read_part(const struct goroutine_target *target, uint64_t address, u
                       struct goroutine_stack *stack, struct stack_part *part, struct goroutine *goroutine)
 {
     size_t bytes = MIN(stack_top - start, sizeof(stack->words) - 2 * (size_t)GOROUTINE_BYTES);
-    const struct memory_range ranges[] = {{address, GOROUTINE_BYTES}, {start, bytes}, {address, GOROUTINE_BYTES}};
+    struct memory_range ranges[] = {{address, GOROUTINE_BYTES}, {start, bytes}, {address, GOROUTINE_BYTES}};
     uint8_t *copy = (uint8_t *)stack->words;
-    if (!process_access_read_ranges(target->access, ranges, ARRAY_LENGTH(ranges), copy))
-        return false;
+    if (!process_access_read_if_resident(target->access, ranges, ARRAY_LENGTH(ranges), copy)) {
+        /* A large frame can span a page that has never been used. */
+        ranges[1].bytes = bytes = MIN(bytes, PAGE_BYTES - (start + 8) % PAGE_BYTES + 8);
+        if (!process_access_read_if_resident(target->access, ranges, ARRAY_LENGTH(ranges), copy)) {
+            stack->is_swapped = errno == ENODATA;
+            return false;
+        }
+    }
     *goroutine = goroutine_decode(target->variables->release, address, copy);
     struct goroutine after = goroutine_decode(target->variables->release, address, copy + GOROUTINE_BYTES + bytes);
     memmove(copy, copy + GOROUTINE_BYTES, bytes);
@@ -145,6 +153,7 @@ bool goroutine_read_stack(const struct goroutine_target *target, uint64_t addres
     uint64_t lowest = stack_top - signature->stack_bytes - BELOW_SP_BYTES;
     struct stack_part part;
     struct goroutine goroutine, again;
+    stack->is_swapped = false;
     if (!signature->stack_bytes || !read_part(target, address, lowest, stack_top, stack, &part, &goroutine) ||
         goroutine.stack_top != stack_top || memcmp(&goroutine.signature, signature, sizeof(*signature)) != 0)
         return false;

@@ -45,6 +45,7 @@ struct goroutine_stack {
     uint64_t calls[GOROUTINE_MAX_DEPTH]; /* from the leaf; each lies within its instruction */
     size_t depth;
     enum unwind_status status;
+    bool is_swapped;        /* which is why it could not be read */
     size_t leaf_word_count; /* those of `words` that are the innermost frames' */
     uint64_t words[4096];
 };

@@ -24,8 +24,15 @@ static bool read_span(const struct goroutine_census *census, const struct listed
 {
     uint8_t span[SPAN_BYTES];
     uint64_t start = listed[0].address;
-    if (!process_access_read(census->target->access, start, span,
-                             listed[count - 1].address - start + GOROUTINE_BYTES)) {
+    struct memory_range range = {start, listed[count - 1].address - start + GOROUTINE_BYTES};
+    if (!process_access_read_if_resident(census->target->access, &range, 1, span)) {
+        if (errno == ENODATA && count > 1)
+            return read_span(census, listed, count / 2, tally) &&
+                   read_span(census, listed + count / 2, count - count / 2, tally);
+        if (errno == ENODATA) {
+            task_reading_add_swapped(census->reading, census->picks->items[listed->pick].weight);
+            return true;
+        }
         /* A list that is growing can be seen with its new length and its old memory. */
         tally->invalid += count;
         return errno == EFAULT;
@@ -46,9 +53,14 @@ static bool read_runs(const struct goroutine_census *census, size_t pick, size_t
 {
     size_t place = census->picks->items[pick].first, count = MIN(census->length - place, pick_count * GOROUTINE_RUN);
     uint64_t addresses[RUNS_TOGETHER * GOROUTINE_RUN];
-    if (!process_access_read(census->target->access, census->list + place * sizeof(*addresses), addresses,
-                             count * sizeof(*addresses)))
-        return false;
+    struct memory_range range = {census->list + place * sizeof(*addresses), count * sizeof(*addresses)};
+    if (!process_access_read_if_resident(census->target->access, &range, 1, addresses)) {
+        if (errno != ENODATA)
+            return false;
+        for (size_t i = 0; i < count; i++)
+            task_reading_add_swapped(census->reading, census->picks->items[pick + i / GOROUTINE_RUN].weight);
+        return true;
+    }
     struct listed_goroutine listed[ARRAY_LENGTH(addresses)];
     for (size_t i = 0; i < count; i++)
         listed[i] =

@@ -18,7 +18,7 @@ struct goroutine_census {
     uint64_t list; /* runtime.allgs */
     size_t length;
     const goroutine_pick_list *picks;
-    const struct task_reading *reading;
+    struct task_reading *reading;
     goroutine_visitor *visit;
     void *context;
 };

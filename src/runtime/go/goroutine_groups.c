@@ -152,6 +152,7 @@ void goroutine_groups_end(struct goroutine_groups *groups, goroutine_share_visit
         struct goroutine_group *group = hash_table_at(&groups->table, i);
         if (visit && group->count > 0 && group->sampled_count <= 0)
             visit(context, group, &group->last, 1);
-        *group = (struct goroutine_group){group->signature, group->last, group->streak, .last_count = group->count};
+        *group = (struct goroutine_group){group->signature, group->last, group->streak, group->count,
+                                          .has_met_swap = group->has_met_swap};
     }
 }

@@ -19,6 +19,7 @@ struct goroutine_group {
     struct goroutine_sample last;
     uint32_t streak; /* of samples that were equal to it */
     double last_count;
+    bool has_met_swap; /* in place of a stack */
 
     /* Of this reading. */
     double count;

@@ -51,8 +51,9 @@ static void read_peer(const struct goroutine_target *target, const uint64_t *fd,
 {
     uint64_t words[4];
     struct peer_address peer = {.family = AF_UNIX};
-    if (!process_access_read(target->access, fd[WORD_PEER], words, sizeof(words)) || words[1] > sizeof(peer.bytes) ||
-        !process_access_read(target->access, words[0], peer.bytes, words[1]))
+    if (process_access_read_resident(target->access, fd[WORD_PEER], words, sizeof(words)) != sizeof(words) ||
+        words[1] > sizeof(peer.bytes) ||
+        (words[1] && process_access_read_resident(target->access, words[0], peer.bytes, words[1]) != words[1]))
         return;
     if (fd[WORD_FAMILY] == AF_UNIX) {
         peer.path_length = (uint16_t)words[1];

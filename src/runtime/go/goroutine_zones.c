@@ -77,7 +77,8 @@ bool goroutine_zones_pick(struct goroutine_zones *zones, size_t length, struct t
                         (struct goroutine_pick){(uint32_t)(run * GOROUTINE_RUN), (float)((double)runs / chance), 0}))
             return false;
     }
-    zones->seen_count = zones->scores.count;
+    /* The last may yet get more goroutines. */
+    zones->seen_count = zones->scores.count - (zones->scores.count > 0);
     return true;
 }
 

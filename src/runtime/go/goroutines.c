@@ -93,14 +93,17 @@ static enum wait_kind kind_of(const char *reason)
     return WAIT_OTHER;
 }
 
-static struct stack stack_of(struct pass *pass, const struct goroutine_signature *signature,
+static struct stack stack_of(struct pass *pass, const struct goroutine_group *group,
                              const struct goroutine_sample *sample)
 {
+    const struct goroutine_signature *signature = &group->signature;
     const struct goroutines *goroutines = pass->goroutines;
     const struct elf_range *code = &goroutines->variables.code;
     size_t depth = 0;
     if (!sample->depth)
-        pass->frames[depth++] = (struct frame){NULL, signature->pc ? MARKER_UNKNOWN : MARKER_OVERFLOW};
+        pass->frames[depth++] = (struct frame){NULL, !signature->pc        ? MARKER_OVERFLOW
+                                                     : group->has_met_swap ? MARKER_SWAPPED
+                                                                           : MARKER_UNKNOWN};
     const uint64_t *calls = sample->depth ? sample->calls : &signature->entry;
     for (size_t i = 0; i < MAX(sample->depth, signature->entry != 0); i++) {
         uint64_t address = calls[i] - goroutines->bias;
@@ -118,7 +121,7 @@ static void add_share(void *context, const struct goroutine_group *group, const 
 {
     struct pass *pass = context;
     const char *reason = reason_of(pass, group->signature.reason);
-    struct suspended_task task = {.stack = stack_of(pass, &group->signature, sample),
+    struct suspended_task task = {.stack = stack_of(pass, group, sample),
                                   .wait = sample->socket.kind == GO_SOCKET_NONE ? WAIT_OTHER : kind_of(reason),
                                   .is_idle = sample->socket.kind == GO_SOCKET_SERVED,
                                   .reason = reason,
@@ -145,9 +148,14 @@ static bool see_goroutine(void *context, struct listed_goroutine listed, const s
     pick->kinds += (float)(1 / MAX(group->last_count, group->count));
     double weight = goroutine_groups_draw(&goroutines->groups, group, oldness, pick->weight, pass->reading);
     struct goroutine_stack *stack = &pass->stack;
-    if (weight <= 0 ||
-        !goroutine_read_stack(&pass->target, listed.address, &goroutine->signature, goroutine->stack_top, stack))
+    if (weight <= 0)
         return true;
+    if (!goroutine_read_stack(&pass->target, listed.address, &goroutine->signature, goroutine->stack_top, stack)) {
+        /* The others of its group stand for it. */
+        group->has_met_swap |= stack->is_swapped;
+        pass->reading->has_met_swap |= stack->is_swapped;
+        return true;
+    }
     struct goroutine_sample sample = {stack->calls, (uint32_t)stack->depth, stack->status, {0}};
     if (kind_of(reason_of(pass, goroutine->signature.reason)) == WAIT_NETWORK)
         sample.socket = goroutine_find_socket(&pass->target, listed.address, stack, group->last.socket.word);
@@ -195,8 +203,10 @@ enum task_verdict goroutines_read(struct goroutines *goroutines, struct task_rea
     } seen;
     const struct memory_range ranges[] = {{variables->goroutines + target.bias, 2 * sizeof(uint64_t)},
                                           {variables->witness + target.bias, sizeof(seen.witness)}};
-    if (!process_access_read_ranges(target.access, ranges, ARRAY_LENGTH(ranges), &seen))
+    if (!process_access_read_ranges(target.access, ranges, ARRAY_LENGTH(ranges), &seen)) {
+        reading->has_met_swap = errno == ENODATA;
         return errno == EPERM ? TASKS_UNUSED : TASKS_FAILED;
+    }
     if (memcmp(seen.witness, variables->witness_bytes, sizeof(seen.witness)) != 0 || seen.length > MAX_GOROUTINES)
         return TASKS_FAILED;
     struct pass *pass = malloc(sizeof(*pass));

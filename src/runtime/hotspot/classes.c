@@ -29,17 +29,19 @@ void java_classes_clear(struct java_classes *classes)
     hash_table_clear(&classes->known);
 }
 
+/* The JDK's own classes are in a mapped archive. */
 static uint64_t word_at(struct memory_cache *memory, uint64_t address)
 {
-    return memory_cache_number(memory, address, sizeof(uint64_t));
+    return memory_cache_constant(memory, address, sizeof(uint64_t));
 }
 
 /* Gives "" for one that is longer than any that is looked for. */
 static const char *read_symbol(const struct hotspot_heap_layout *layout, struct memory_cache *memory, uint64_t symbol,
                                char text[MAX_NAME_BYTES])
 {
-    size_t length = memory_cache_number(memory, symbol + layout->symbol_length, sizeof(uint16_t));
-    bool is_read = length < MAX_NAME_BYTES && memory_cache_read(memory, symbol + layout->symbol_text, text, length);
+    size_t length = memory_cache_constant(memory, symbol + layout->symbol_length, sizeof(uint16_t));
+    bool is_read =
+        length < MAX_NAME_BYTES && memory_cache_read_constant(memory, symbol + layout->symbol_text, text, length);
     text[is_read ? length : 0] = '\0';
     return text;
 }
@@ -63,6 +65,7 @@ void java_classes_find_more(struct java_classes *classes, struct memory_cache *m
 {
     const struct hotspot_heap_layout *layout = classes->layout;
     uint64_t newest = word_at(memory, classes->loader + layout->loader_classes), class = newest;
+    size_t swapped_count = memory->swapped_count;
     for (size_t i = 0; class && class != classes->newest && i < MAX_LOADED; i++) {
         char name[MAX_NAME_BYTES];
         read_symbol(layout, memory, word_at(memory, class + layout->class_name), name);
@@ -70,10 +73,13 @@ void java_classes_find_more(struct java_classes *classes, struct memory_cache *m
             classes->containers = class;
         if (strcmp(name, "jdk/internal/misc/ThreadFlock") == 0)
             classes->flock = class;
-        if (!memory_cache_read(memory, class + layout->class_next, &class, sizeof(class)))
+        if (strcmp(name, "java/lang/Thread$ThreadIdentifiers") == 0)
+            classes->identifiers = class;
+        if (!memory_cache_read_constant(memory, class + layout->class_next, &class, sizeof(class)))
             return;
     }
-    classes->newest = newest;
+    if (memory_cache_is_whole(memory, swapped_count))
+        classes->newest = newest;
 }
 
 /* The list has two counts, and for each field five numbers and up to three more. */
@@ -85,10 +91,10 @@ static bool read_fields(const struct hotspot_heap_layout *layout, struct memory_
         FLAGS_WITH_A_NUMBER = 1 << 0 | 1 << 2 | 1 << 4
     };
     uint64_t list = word_at(memory, class + layout->class_fields), pool = word_at(memory, class + layout->class_pool);
-    uint64_t list_bytes = memory_cache_number(memory, list, sizeof(uint32_t));
+    uint64_t list_bytes = memory_cache_constant(memory, list, sizeof(uint32_t));
     uint8_t bytes[MAX_FIELD_LIST_BYTES];
     struct hotspot_stream stream = {bytes, MIN(list_bytes, sizeof(bytes)), FIRST_VERSION, false};
-    if (!list_bytes || !memory_cache_read(memory, list + sizeof(uint32_t), bytes, stream.left))
+    if (!list_bytes || !memory_cache_read_constant(memory, list + sizeof(uint32_t), bytes, stream.left))
         return false;
     uint32_t count = hotspot_stream_number(&stream);
     hotspot_stream_number(&stream); /* of those that the VM has added, which come last */
@@ -116,9 +122,14 @@ const struct java_class *java_classes_get(struct java_classes *classes, struct m
 {
     static const struct java_class nothing;
     const struct hotspot_heap_layout *layout = classes->layout;
-    struct java_class *known = hash_table_find(&classes->known, &address);
-    if (known || word_at(memory, address + layout->class_loader) != classes->loader)
+    /* A census asks for the same few a million times. */
+    uint16_t *hint = &classes->hints[(address * 0x9e3779b97f4a7c15ULL >> 32) % ARRAY_LENGTH(classes->hints)];
+    struct java_class *known = *hint < classes->known.count ? hash_table_at(&classes->known, *hint) : NULL;
+    if ((!known || known->address != address) && (known = hash_table_find(&classes->known, &address)))
+        *hint = (uint16_t)hash_table_index(&classes->known, known);
+    if (known || memory_cache_number(memory, address + layout->class_loader, 8) != classes->loader)
         return known ?: &nothing;
+    size_t swapped_count = memory->swapped_count;
     struct java_class class = {address, (int32_t)word_at(memory, address + layout->class_shape), {0}};
     /* A class's own field hides its superclass's. */
     uint64_t owner = class.shape > 0 ? address : 0;
@@ -126,6 +137,8 @@ const struct java_class *java_classes_get(struct java_classes *classes, struct m
         if (!read_fields(layout, memory, owner, class.offsets))
             return &nothing;
     }
+    if (!memory_cache_is_whole(memory, swapped_count))
+        return &nothing;
     if (classes->known.count == MAX_KNOWN)
         hash_table_clear(&classes->known);
     if (!(known = hash_table_insert(&classes->known, &address, NULL)))

@@ -6,18 +6,21 @@
 #include "runtime/hotspot/heap_layout.h"
 
 /* The names of all fields that are read, of whichever class. */
-#define JAVA_FIELDS(X)                                                                                                \
-    /* ThreadContainers, and the containers */                                                                        \
-    X(CONTAINER_REGISTRY)                                                                                             \
-    X(ROOT_CONTAINER) X(VTHREADS) X(referent) X(threads) X(virtualThreads) X(flock)                                   \
-        X(previous) /* ConcurrentHashMap */                                                                           \
-        X(map) X(table) X(baseCount) X(counterCells) X(value) X(key) X(next) X(nextTable)                             \
-            X(first) /* VirtualThread, Continuation and StackChunk */                                                 \
-        X(DEFAULT_SCHEDULER) X(STARTED) X(RUNNABLE) X(UNPARKED) X(YIELDED) X(UNBLOCKED) X(PARKED) X(TIMED_PARKED)     \
-            X(BLOCKED) X(WAIT) X(TIMED_WAIT) X(state) X(tid) X(headStackableScopes) X(cont) X(tail) X(parent) X(size) \
-                X(sp) X(bottom) X(argsize) /* Sockets */                                                              \
-        X(readLock) X(sync) X(exclusiveOwnerThread) X(localport) X(port) X(address) X(localAddress) X(remoteAddress)  \
-            X(holder) X(addr) X(holder6) X(ipaddress)
+/* clang-format off */
+#define JAVA_FIELDS(X)                                                                                             \
+    /* ThreadContainers, and the containers */                                                                     \
+    X(CONTAINER_REGISTRY) X(ROOT_CONTAINER) X(VTHREADS) X(referent) X(threads) X(virtualThreads) X(flock)          \
+    X(previous)                                                                                                    \
+    /* ConcurrentHashMap */                                                                                        \
+    X(map) X(table) X(baseCount) X(counterCells) X(value) X(key) X(next) X(nextTable) X(first)                     \
+    /* VirtualThread, Continuation and StackChunk */                                                               \
+    X(DEFAULT_SCHEDULER) X(STARTED) X(RUNNABLE) X(UNPARKED) X(YIELDED) X(UNBLOCKED) X(PARKED) X(TIMED_PARKED)      \
+    X(BLOCKED) X(WAIT) X(TIMED_WAIT) X(state) X(tid) X(NEXT_TID_OFFSET) X(headStackableScopes) X(cont) X(tail)     \
+    X(parent) X(size) X(sp) X(bottom) X(argsize)                                                                   \
+    /* Sockets */                                                                                                  \
+    X(readLock) X(sync) X(exclusiveOwnerThread) X(localport) X(port) X(address) X(localAddress) X(remoteAddress)   \
+    X(holder) X(addr) X(holder6) X(ipaddress)
+/* clang-format on */
 
 enum java_field {
 #define X(name) FIELD_##name,
@@ -36,10 +39,11 @@ struct java_class {
 struct java_classes {
     const struct hotspot_heap_layout *layout;
     struct hash_table known;
+    uint16_t hints[128]; /* indexes in that, by a hash of the address */
     uint64_t loader;
     uint64_t newest; /* of the loader's classes, when they were last searched */
     /* Each is 0 until it has been found. */
-    uint64_t virtual_thread, containers, flock;
+    uint64_t virtual_thread, containers, flock, identifiers;
 };
 
 /* Borrows the layout. */

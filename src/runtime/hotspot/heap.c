@@ -30,6 +30,11 @@ static uint64_t number_at(struct java_heap *heap, uint64_t address, size_t bytes
     return memory_cache_number(heap->memory, address, bytes);
 }
 
+static uint64_t constant_at(struct java_heap *heap, uint64_t address, size_t bytes)
+{
+    return memory_cache_constant(heap->memory, address, bytes);
+}
+
 /* False unless the one that every release has is among them. */
 static bool read_flags(struct java_heap *heap, bool *has_generations)
 {
@@ -45,15 +50,16 @@ static bool read_flags(struct java_heap *heap, bool *has_generations)
         {"ZGenerational", has_generations},
     };
     const struct hotspot_heap_layout *layout = &heap->layout;
-    uint64_t flag = number_at(heap, layout->flags, 8), count = number_at(heap, layout->flag_count, 8);
+    uint64_t flag = constant_at(heap, layout->flags, 8), count = constant_at(heap, layout->flag_count, 8);
     bool has_first = false;
     for (size_t i = 0; i < MIN(count, MAX_FLAGS); i++, flag += layout->flag_bytes) {
         char name[32];
-        if (!memory_cache_read(heap->memory, number_at(heap, flag + layout->flag_name, 8), name, sizeof(name)))
+        if (!memory_cache_read_constant(heap->memory, constant_at(heap, flag + layout->flag_name, 8), name,
+                                        sizeof(name)))
             continue;
         for (size_t k = 0; k < ARRAY_LENGTH(wanted); k++) {
             if (strncmp(name, wanted[k].name, sizeof(name)) == 0) {
-                *wanted[k].value = number_at(heap, number_at(heap, flag + layout->flag_value, 8), 1);
+                *wanted[k].value = constant_at(heap, constant_at(heap, flag + layout->flag_value, 8), 1);
                 has_first |= k == 0;
             }
         }
@@ -67,12 +73,12 @@ static bool read_settings(struct java_heap *heap, uint64_t address)
     bool has_generations = true; /* the flag went with the other ZGC */
     if (!read_flags(heap, &has_generations))
         return false;
-    heap->start = number_at(heap, address + layout->heap_bounds, 8);
-    heap->bytes = number_at(heap, address + layout->heap_bounds + 8, 8) * 8;
-    heap->reference_base = number_at(heap, layout->reference_base, 8);
-    heap->reference_shift = number_at(heap, layout->reference_shift, 4) % 32;
-    heap->class_base = number_at(heap, layout->class_base, 8);
-    heap->class_shift = number_at(heap, layout->class_shift, 4) % 32;
+    heap->start = constant_at(heap, address + layout->heap_bounds, 8);
+    heap->bytes = constant_at(heap, address + layout->heap_bounds + 8, 8) * 8;
+    heap->reference_base = constant_at(heap, layout->reference_base, 8);
+    heap->reference_shift = constant_at(heap, layout->reference_shift, 4) % 32;
+    heap->class_base = constant_at(heap, layout->class_base, 8);
+    heap->class_shift = constant_at(heap, layout->class_shift, 4) % 32;
     return !heap->has_zgc || hotspot_zgc_init(&heap->zgc, has_generations ? &layout->zgc : &layout->old_zgc,
                                               has_generations, address, heap->memory);
 }
@@ -104,10 +110,14 @@ enum java_heap_state java_heap_begin(struct java_heap *heap, struct memory_cache
         bool is_known = read_settings(heap, address);
         /* It may have ended meanwhile. */
         memory_cache_forget(memory);
+        if (!memory_cache_is_whole(memory, 0))
+            return JAVA_HEAP_STARTING;
         if (!is_known)
             return number_at(heap, heap->layout.heap, 8) ? JAVA_HEAP_UNKNOWN : JAVA_HEAP_STARTING;
         heap->address = address;
     }
+    /* Without generations ZGC has three views of each page, and the program may not yet have used the present one. */
+    memory->may_fault = heap->has_zgc && !heap->zgc.has_generations;
     heap->collections = count_collections(heap);
     heap->zgc.good_mask = read_colour(heap);
     /* ZGC does not state its bounds, but any object shows them. */
@@ -147,10 +157,14 @@ static uint64_t follow(struct java_heap *heap, uint64_t reference)
     return heap->has_zgc ? hotspot_zgc_follow(&heap->zgc, heap->memory, reference) : follow_shenandoah(heap, reference);
 }
 
+uint64_t java_heap_decode(struct java_heap *heap, uint64_t reference)
+{
+    return follow(heap, heap->has_narrow_references ? widen(heap, (uint32_t)reference) : reference);
+}
+
 uint64_t java_heap_load(struct java_heap *heap, uint64_t place)
 {
-    uint64_t reference = number_at(heap, place, java_heap_reference_bytes(heap));
-    return follow(heap, heap->has_narrow_references ? widen(heap, (uint32_t)reference) : reference);
+    return java_heap_decode(heap, number_at(heap, place, java_heap_reference_bytes(heap)));
 }
 
 uint64_t java_heap_load_handle(struct java_heap *heap, uint64_t handle)

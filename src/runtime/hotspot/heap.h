@@ -39,6 +39,8 @@ bool java_heap_is_still(struct java_heap *heap);
 size_t java_heap_reference_bytes(const struct java_heap *heap);
 /* The object that is referred to from this place in the heap. */
 uint64_t java_heap_load(struct java_heap *heap, uint64_t place);
+/* The same from the bytes that were at such a place. */
+uint64_t java_heap_decode(struct java_heap *heap, uint64_t reference);
 /* The same from one of the VM's handles. */
 uint64_t java_heap_load_handle(struct java_heap *heap, uint64_t handle);
 /* What a word of a stack may refer to. Returns how many of them are in the heap's resident pages. */

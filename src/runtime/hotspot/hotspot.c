@@ -193,6 +193,8 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
     }
     if (jvm->frames.has_virtual_threads && !had_virtual_threads)
         program_add_gap(sample->program, &virtual_threads);
+    if (jvm->frames.has_virtual_threads && jvm->virtual_threads)
+        runtime->stacks_show_tasks = true;
     keep_to_budget(jvm);
 }
 

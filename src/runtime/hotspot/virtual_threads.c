@@ -72,7 +72,7 @@ static const struct thread_state {
 struct virtual_threads {
     struct java_heap heap;
     struct java_containers containers;
-    struct task_table_history history;
+    struct java_set_history history;
     struct task_ages ages;
     struct java_ports ports;
     struct task_places places;
@@ -119,7 +119,7 @@ void virtual_threads_free(struct virtual_threads *threads)
         return;
     java_heap_clear(&threads->heap);
     task_places_clear(&threads->places);
-    task_table_history_clear(&threads->history);
+    task_table_history_clear(&threads->history.table);
     free(threads);
 }
 
@@ -174,14 +174,33 @@ static bool add_thread(struct visit *visit, uint64_t thread, const struct thread
 static void visit_thread(void *context, uint64_t thread, double weight)
 {
     struct visit *visit = context;
+    struct memory_cache *memory = visit->threads->heap.memory;
     const struct thread_state *state = NULL;
     for (size_t i = 0; i < TRIES; i++) {
+        size_t swapped_count = memory->swapped_count;
         state = read_state(visit->threads, thread);
-        if (!state || add_thread(visit, thread, state, weight))
+        if (state && add_thread(visit, thread, state, weight))
             return;
-        memory_cache_forget(visit->threads->heap.memory);
+        if (memory->swapped_count != swapped_count) {
+            task_reading_add_swapped(visit->reading, weight);
+            return;
+        }
+        if (!state)
+            return;
+        memory_cache_forget(memory);
     }
     task_reading_add(visit->reading, &(struct suspended_task){.wait = state->wait, .reason = state->reason}, weight);
+}
+
+static uint64_t signature_of(void *context, uint64_t thread)
+{
+    struct chunk_walker *walker = &((struct visit *)context)->walker;
+    if (!chunk_walker_read(walker, thread))
+        return 0;
+    uint64_t signature = 1;
+    for (size_t i = 0; i < walker->stack->depth; i++)
+        signature = task_signature_add(signature, walker->stack->frames[i].address);
+    return signature;
 }
 
 /* The class gets its scheduler when the program first makes a virtual thread. */
@@ -194,7 +213,7 @@ static bool notice_use(struct virtual_threads *threads)
     for (size_t i = 0; i < ARRAY_LENGTH(states); i++)
         threads->state_numbers[i] =
             (uint32_t)memory_cache_number(heap->memory, java_heap_static(heap, class, states[i].name), 4);
-    return java_heap_is_still(heap);
+    return java_heap_is_still(heap) && memory_cache_is_whole(heap->memory, 0);
 }
 
 static void prepare_places(struct virtual_threads *threads, const struct virtual_source *source,
@@ -209,14 +228,14 @@ static void prepare_places(struct virtual_threads *threads, const struct virtual
     task_places_begin(&threads->places);
 }
 
-enum task_verdict virtual_threads_read(struct virtual_threads *threads, const struct virtual_source *source,
-                                       struct task_reading *reading)
+static enum task_verdict read_jvm(struct virtual_threads *threads, const struct virtual_source *source,
+                                  struct task_reading *reading)
 {
     struct virtual_workspace *workspace = source->workspace;
     struct process_access *access = reading->program->access;
     if (threads->is_used)
         prepare_places(threads, source, access);
-    memory_cache_start(&workspace->memory, access);
+    memory_cache_start(&workspace->memory, access, reading->deadline_ns);
     enum java_heap_state heap_state = java_heap_begin(&threads->heap, &workspace->memory);
     if (heap_state == JAVA_HEAP_UNKNOWN)
         program_add_gap(reading->program, &gap_unusual);
@@ -236,10 +255,32 @@ enum task_verdict virtual_threads_read(struct virtual_threads *threads, const st
                                      .walk = &workspace->walk,
                                      .named = &workspace->named,
                                      .stack = &workspace->stack}};
-    if (!java_containers_sample(&threads->containers, &threads->history, &threads->heap, reading, visit_thread, &visit))
+    if (!java_containers_sample(&threads->containers, &threads->history, &threads->heap, reading,
+                                &(struct java_thread_visitor){visit_thread, signature_of, &visit}))
         return TASKS_FAILED;
     task_ages_advance(&threads->ages, clock_monotonic_ns());
     if (threads->containers.lacks_root)
         program_add_gap(reading->program, &gap_untracked);
     return TASKS_READ;
+}
+
+static size_t bytes_of(const struct virtual_threads *threads)
+{
+    return task_places_bytes(&threads->places) + task_table_history_bytes(&threads->history.table) +
+           hash_table_bytes(&threads->heap.classes.known);
+}
+
+enum task_verdict virtual_threads_read(struct virtual_threads *threads, const struct virtual_source *source,
+                                       struct task_reading *reading)
+{
+    enum task_verdict verdict = read_jvm(threads, source, reading);
+    reading->has_met_swap |= threads->is_used && source->workspace->memory.swapped_count;
+    /* The next reading finds all of it again, and pays for that with a longer pause. */
+    if (bytes_of(threads) > reading->room_bytes) {
+        task_places_clear(&threads->places);
+        task_table_history_clear(&threads->history.table);
+        java_classes_clear(&threads->heap.classes);
+    }
+    reading->kept_bytes = bytes_of(threads);
+    return verdict;
 }

@@ -22,23 +22,28 @@ static uint64_t word_at(struct memory_cache *memory, uint64_t address)
     return memory_cache_number(memory, address, sizeof(uint64_t));
 }
 
+static uint64_t constant_at(struct memory_cache *memory, uint64_t address)
+{
+    return memory_cache_constant(memory, address, sizeof(uint64_t));
+}
+
 bool hotspot_zgc_init(struct hotspot_zgc *zgc, const struct hotspot_zgc_layout *layout, bool has_generations,
                       uint64_t heap, struct memory_cache *memory)
 {
-    uint64_t globals = word_at(memory, layout->globals);
+    uint64_t globals = constant_at(memory, layout->globals);
     *zgc = (struct hotspot_zgc){.layout = layout,
                                 .has_generations = has_generations,
-                                .offset_mask = word_at(memory, word_at(memory, globals + layout->offset_mask)),
-                                .good_mask_address = word_at(memory, globals + layout->good_mask)};
+                                .offset_mask = constant_at(memory, constant_at(memory, globals + layout->offset_mask)),
+                                .good_mask_address = constant_at(memory, globals + layout->good_mask)};
     if (!has_generations) {
         zgc->old_table = word_at(memory, heap + layout->table + 8);
         return zgc->offset_mask && zgc->old_table;
     }
     /* The VM does not say where the generations are. The old one comes first, and in each a pointer to the page table
-     * is followed by the length and the address of its own table. */
+     * is followed by the length, which is at most the page table's, and the address of its own table. */
     uint64_t page_table = heap + layout->table, end = heap + MIN(layout->heap_end, MAX_HEAP_BYTES);
     for (uint64_t at = page_table; at < end && !zgc->young_table; at += 8) {
-        if (word_at(memory, at) == page_table && __builtin_popcountll(word_at(memory, at + 8)) == 1 &&
+        if (word_at(memory, at) == page_table && word_at(memory, at + 8) - 1 < word_at(memory, page_table) &&
             word_at(memory, at + 16) % MEMORY_CACHE_PAGE_BYTES == 0)
             *(zgc->old_table ? &zgc->young_table : &zgc->old_table) = word_at(memory, at + 16);
     }

@@ -133,8 +133,9 @@ static size_t find_awaiters(struct visit *visit, const struct asyncio_future *ta
     return count;
 }
 
-/* False if it has changed meanwhile. */
-static bool try_task(struct visit *visit, uint64_t address, bool is_listed, double weight)
+/* False if it has changed meanwhile. Leaves `wait` without a stack for one that does not count. */
+static bool try_task(struct visit *visit, uint64_t address, bool is_listed, struct suspended_task *wait,
+                     char peer[PEER_TEXT_BYTES])
 {
     struct asyncio_workspace *workspace = visit->source->workspace;
     struct asyncio_reader *reader = &visit->reader;
@@ -157,23 +158,43 @@ static bool try_task(struct visit *visit, uint64_t address, bool is_listed, doub
         if (push_chain(visit, &awaiters[i]) != ASYNCIO_SUSPENDED)
             return false;
     }
-    char peer[PEER_TEXT_BYTES];
-    struct suspended_task wait =
-        asyncio_describe_wait(reader, &task, &workspace->stack, workspace->first_arguments, peer);
-    if (wait.wait == WAIT_TIMER && is_in_first_function)
-        wait.is_old = task_ages_see(&visit->tasks->ages, asyncio_task_number(reader, &task));
-    task_reading_add(visit->reading, &wait, weight);
+    *wait = asyncio_describe_wait(reader, &task, &workspace->stack, workspace->first_arguments, peer);
+    if (wait->wait == WAIT_TIMER && is_in_first_function)
+        wait->is_old = task_ages_see(&visit->tasks->ages, asyncio_task_number(reader, &task));
     return true;
 }
 
 static void visit_task(struct visit *visit, uint64_t address, bool is_listed, double weight)
 {
     for (size_t i = 0; i < TRIES; i++) {
-        if (try_task(visit, address, is_listed, weight))
+        size_t swapped_count = asyncio_swapped_count(&visit->reader);
+        struct suspended_task wait = {0};
+        char peer[PEER_TEXT_BYTES];
+        bool is_read = try_task(visit, address, is_listed, &wait, peer);
+        bool is_swapped = asyncio_swapped_count(&visit->reader) != swapped_count;
+        if (is_swapped)
+            task_reading_add_swapped(visit->reading, weight);
+        else if (is_read && wait.stack.depth)
+            task_reading_add(visit->reading, &wait, weight);
+        if (is_read || is_swapped)
             return;
         memory_cache_forget(visit->reader.pages);
     }
     task_reading_add(visit->reading, &(struct suspended_task){.wait = WAIT_OTHER}, weight);
+}
+
+static uint64_t signature_of(void *context, uint64_t address)
+{
+    struct visit *visit = context;
+    struct asyncio_chain *chain = &visit->source->workspace->chain;
+    struct asyncio_future task;
+    if (!asyncio_future_read(&visit->reader, address, &task) || !task.coroutine ||
+        asyncio_chain_read(&visit->reader, &task, chain) != ASYNCIO_SUSPENDED)
+        return 0;
+    uint64_t signature = 1;
+    for (size_t i = 0; i < chain->count; i++)
+        signature = task_signature_add(signature, chain->frames[i].code + (uint64_t)chain->frames[i].offset);
+    return signature;
 }
 
 static void visit_listed(void *context, uint64_t task, double weight)
@@ -192,11 +213,20 @@ static void visit_slot(void *context, size_t slot, double weight)
     uint64_t reference = asyncio_word(reader, address), hash = asyncio_word(reader, address + 8);
     if (hash == REMOVED_HASH)
         return;
+    size_t swapped_count = asyncio_swapped_count(reader);
     /* Unless its class has a hash of its own, that is the task's address, which saves reading the weak reference. */
     if (hash >> 52 == 0 && asyncio_kind(reader, hash << 4) == OBJECT_TASK)
         visit_task(visit, hash << 4, false, weight);
     else if (asyncio_kind(reader, reference) == OBJECT_WEAK_REFERENCE)
         visit_task(visit, asyncio_word(reader, reference + PYTHON_FIRST_MEMBER), false, weight);
+    else if (asyncio_swapped_count(reader) != swapped_count)
+        task_reading_add_swapped(visit->reading, weight);
+}
+
+static void survey_slot(void *context, struct task_census *census, uint32_t slot, uint64_t hash)
+{
+    if (hash >> 52 == 0)
+        task_census_add(census, slot, signature_of(context, hash << 4));
 }
 
 /* The set inside the WeakSet of asyncio.tasks. */
@@ -204,7 +234,8 @@ static uint64_t find_set(struct visit *visit, uint64_t interpreter)
 {
     struct asyncio_reader *reader = &visit->reader;
     struct known_set *known = hash_table_insert(&visit->tasks->sets, &interpreter, NULL);
-    if (known && asyncio_kind(reader, known->address) != OBJECT_SET) {
+    size_t swapped_count = asyncio_swapped_count(reader);
+    if (known && asyncio_kind(reader, known->address) != OBJECT_SET && asyncio_swapped_count(reader) == swapped_count) {
         const struct python_settings *settings = visit->source->settings;
         uint64_t modules = asyncio_word(reader, interpreter + settings->layout.interpreter_modules);
         uint64_t globals =
@@ -221,8 +252,12 @@ static bool read_set(struct visit *visit, uint64_t set, struct task_table_histor
     struct asyncio_reader *reader = &visit->reader;
     memory_cache_expire(reader->pages);
     struct task_table table = {asyncio_word(reader, set + PYTHON_SET_TABLE),
-                               asyncio_word(reader, set + PYTHON_SET_MASK) + 1, SET_SLOT_BYTES,
-                               asyncio_word(reader, set + PYTHON_SET_USED), history};
+                               asyncio_word(reader, set + PYTHON_SET_MASK) + 1,
+                               SET_SLOT_BYTES,
+                               asyncio_word(reader, set + PYTHON_SET_USED),
+                               history,
+                               1,
+                               survey_slot};
     visit->slots = table.address;
     if (!table.entry_count)
         return table.address;
@@ -241,11 +276,14 @@ static enum task_verdict read_loops(struct visit *visit)
         if (i && interpreter == tasks->loops.running.items[i - 1].interpreter)
             continue;
         uint64_t set = find_set(visit, interpreter);
-        if (!set || !read_set(visit, set, i ? NULL : &tasks->history))
+        if (!set || !read_set(visit, set, i ? NULL : &tasks->history)) {
+            visit->reading->has_met_swap |= asyncio_swapped_count(&visit->reader) > 0;
             return TASKS_FAILED;
+        }
     }
     if (visit->reader.layout->task_node &&
-        !asyncio_pages_sample(&tasks->pages, &visit->reader, &tasks->loops, visit->reading, visit_listed, visit))
+        !asyncio_pages_sample(&tasks->pages, &visit->reader, &tasks->loops, visit->reading,
+                              &(struct asyncio_visitor){visit_listed, signature_of, visit}))
         return TASKS_FAILED;
     task_ages_advance(&tasks->ages, clock_monotonic_ns());
     if (tasks->pages.has_overflowed)
@@ -255,8 +293,8 @@ static enum task_verdict read_loops(struct visit *visit)
     return TASKS_READ;
 }
 
-enum task_verdict asyncio_tasks_read(struct asyncio_tasks *tasks, const struct asyncio_source *source,
-                                     struct task_reading *reading)
+static enum task_verdict read_process(struct asyncio_tasks *tasks, const struct asyncio_source *source,
+                                      struct task_reading *reading)
 {
     const struct asyncio_layout *layout = asyncio_layout_of(source->settings->minor);
     bool stacks_show_loop = atomic_exchange(&tasks->stacks_show_loop, false);
@@ -267,8 +305,8 @@ enum task_verdict asyncio_tasks_read(struct asyncio_tasks *tasks, const struct a
     }
     struct process_access *access = reading->program->access;
     struct asyncio_workspace *workspace = source->workspace;
-    memory_cache_start(&workspace->pages, access);
-    memory_cache_start(&workspace->lasting, access);
+    memory_cache_start(&workspace->pages, access, reading->deadline_ns);
+    memory_cache_start(&workspace->lasting, access, reading->deadline_ns);
     workspace->walk.access = access;
     memcpy(&workspace->walk.settings, source->settings, sizeof(*source->settings));
     struct visit visit = {.tasks = tasks,
@@ -295,6 +333,11 @@ enum task_verdict asyncio_tasks_read(struct asyncio_tasks *tasks, const struct a
         tasks->misses = 0;
         return read_loops(&visit);
     }
+    /* A loop that has had nothing to do for long may be in swap itself. */
+    if ((tasks->loop_seen_ns || stacks_show_loop) && asyncio_swapped_count(&visit.reader)) {
+        reading->has_met_swap = true;
+        return TASKS_FAILED;
+    }
     if (stacks_show_loop && !had_loop && ++tasks->misses == MAX_MISSES)
         program_add_gap(reading->program, &gap_not_found);
     if (!had_loop)
@@ -302,11 +345,34 @@ enum task_verdict asyncio_tasks_read(struct asyncio_tasks *tasks, const struct a
     return had_loop ? TASKS_READ : TASKS_UNUSED;
 }
 
-void asyncio_tasks_note_frame(struct asyncio_tasks *tasks, const struct python_place *place)
+static size_t bytes_of(const struct asyncio_tasks *tasks)
 {
-    /* With uvloop the second is the innermost. */
-    if (text_ends_with(place->function, "run_forever") ? text_ends_with(place->file, "/asyncio/base_events.py")
-        : text_ends_with(place->function, "run")       ? text_ends_with(place->file, "/asyncio/runners.py")
-                                                       : false)
+    return asyncio_pages_bytes(&tasks->pages) + task_places_bytes(&tasks->places) +
+           task_table_history_bytes(&tasks->history) + hash_table_bytes(&tasks->types) +
+           hash_table_bytes(&tasks->slots) + hash_table_bytes(&tasks->sets) + array_bytes(&tasks->loops.running) +
+           array_bytes(&tasks->loops.newest_tasks);
+}
+
+enum task_verdict asyncio_tasks_read(struct asyncio_tasks *tasks, const struct asyncio_source *source,
+                                     struct task_reading *reading)
+{
+    enum task_verdict verdict = read_process(tasks, source, reading);
+    /* The next reading finds all of it again, and pays for that with a longer pause. */
+    if (bytes_of(tasks) > reading->room_bytes)
+        asyncio_tasks_clear(tasks);
+    reading->kept_bytes = bytes_of(tasks);
+    return verdict;
+}
+
+bool asyncio_tasks_note_frame(struct asyncio_tasks *tasks, const struct python_place *place, size_t depth)
+{
+    /* Only a loop between two tasks counts: a child that a task has forked has the loop's frames, and no loop. uvloop's
+     * own are compiled. */
+    bool is_loop =
+        (depth <= 1 && text_ends_with(place->function, "_run_once") &&
+         text_ends_with(place->file, "/asyncio/base_events.py")) ||
+        (!depth && text_ends_with(place->function, "run") && text_ends_with(place->file, "/asyncio/runners.py"));
+    if (is_loop)
         tasks->stacks_show_loop = true;
+    return is_loop;
 }

@@ -39,5 +39,6 @@ struct asyncio_source {
 enum task_verdict asyncio_tasks_read(struct asyncio_tasks *tasks, const struct asyncio_source *source,
                                      struct task_reading *reading);
 
-/* Any thread may call it, for each frame of a thread's stack. A loop that shows there and is not read is a gap. */
-void asyncio_tasks_note_frame(struct asyncio_tasks *tasks, const struct python_place *place);
+/* Any thread may call it, for each frame of a thread's stack. A loop that shows there and is not read is a gap.
+ * `depth` is 0 for the innermost. Returns whether the frame is a loop's. */
+bool asyncio_tasks_note_frame(struct asyncio_tasks *tasks, const struct python_place *place, size_t depth);

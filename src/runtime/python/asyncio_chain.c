@@ -242,7 +242,9 @@ bool asyncio_has_child(struct asyncio_reader *reader, uint64_t task, uint64_t aw
 bool asyncio_is_main_task(struct asyncio_reader *reader, const struct asyncio_future *task)
 {
     uint64_t callbacks[MAX_CALLBACKS];
-    return read_callbacks(reader, task, callbacks) && is_function(reader, callbacks[0], "_run_until_complete_cb");
+    /* uvloop's callback is compiled, but the main task is also the first. */
+    return read_callbacks(reader, task, callbacks) &&
+           (is_function(reader, callbacks[0], "_run_until_complete_cb") || asyncio_task_number(reader, task) == 1);
 }
 
 bool asyncio_has_many_callbacks(struct asyncio_reader *reader, const struct asyncio_future *future)

@@ -24,7 +24,10 @@ static uint32_t find_list_offset(struct asyncio_reader *reader, uint64_t thread)
 
 static uint64_t read_with_list(struct asyncio_loops *loops, struct asyncio_reader *reader, uint64_t thread)
 {
+    size_t swapped_count = reader->pages->swapped_count;
     uint32_t offset = loops->list_offset ?: find_list_offset(reader, thread);
+    /* Where a wrong guess has led says nothing. */
+    reader->pages->swapped_count = offset ? swapped_count : reader->pages->swapped_count;
     if (!offset)
         return 0;
     uint64_t head = thread + offset, last = asyncio_word(reader, head + 8);

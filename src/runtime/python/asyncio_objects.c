@@ -19,6 +19,16 @@ static uint64_t lasting_word(struct asyncio_reader *reader, uint64_t address)
     return memory_cache_number(reader->lasting, address, sizeof(uint64_t));
 }
 
+static bool is_overdue(const struct asyncio_reader *reader)
+{
+    return reader->pages->is_overdue || reader->lasting->is_overdue;
+}
+
+static bool may_remember(const struct asyncio_reader *reader, size_t swapped_count)
+{
+    return asyncio_swapped_count(reader) == swapped_count && !is_overdue(reader);
+}
+
 static enum object_kind kind_by_name(struct asyncio_reader *reader, uint64_t type)
 {
     static const struct {
@@ -47,12 +57,15 @@ static enum object_kind kind_by_name(struct asyncio_reader *reader, uint64_t typ
         {"_asyncio.FutureIter", OBJECT_FUTURE_ITERATOR},
         {"_asyncio.Future", OBJECT_FUTURE},
         {"_asyncio.Task", OBJECT_TASK},
+        {"uvloop.loop.TCPTransport", OBJECT_UVLOOP_TRANSPORT},
+        {"uvloop.loop.UnixTransport", OBJECT_UVLOOP_TRANSPORT},
+        {"uvloop.loop.Server", OBJECT_UVLOOP_SERVER},
     };
     uint64_t address = lasting_word(reader, type + PYTHON_TYPE_NAME);
     for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++) {
         char name[MAX_NAME_BYTES];
         size_t bytes = strlen(kinds[i].name) + 1;
-        if (memory_cache_read(reader->pages, address, name, bytes) && memcmp(name, kinds[i].name, bytes) == 0)
+        if (memory_cache_read_constant(reader->pages, address, name, bytes) && memcmp(name, kinds[i].name, bytes) == 0)
             return kinds[i].kind;
     }
     return OBJECT_OTHER;
@@ -80,7 +93,10 @@ enum object_kind asyncio_kind(struct asyncio_reader *reader, uint64_t object)
         return known->kind;
     if (!lasting_word(reader, type + PYTHON_TYPE_NAME))
         return OBJECT_OTHER;
+    size_t swapped_count = asyncio_swapped_count(reader);
     enum object_kind kind = kind_of_type(reader, type);
+    if (!may_remember(reader, swapped_count))
+        return OBJECT_OTHER;
     reader->met_unusual_future |= kind == OBJECT_UNUSUAL_FUTURE;
     if (reader->types->count < MAX_TYPES && (known = hash_table_insert(reader->types, &type, NULL)))
         known->kind = kind;
@@ -137,10 +153,14 @@ static uint64_t find_value(struct asyncio_reader *reader, uint64_t keys, uint64_
     uint64_t entry_bytes = head.has_only_strings ? 16 : 24, count = MIN(head.count, MAX_KEYS);
     uint64_t first_key = keys + sizeof(head) + (UINT64_C(1) << head.index_bytes_log2) + entry_bytes - 16;
     uint16_t *hint = &reader->key_hints[(uintptr_t)key % ARRAY_LENGTH(reader->key_hints)];
-    for (uint64_t i = 0; i < count; i++) {
+    size_t swapped_counts[] = {reader->pages->swapped_count, reader->lasting->swapped_count};
+    for (uint64_t i = 0; i < count && !is_overdue(reader); i++) {
         uint64_t index = (*hint + i) % count, entry = first_key + index * entry_bytes;
         if (asyncio_string_is(reader, memory_cache_number(cache, entry, sizeof(uint64_t)), key)) {
             *hint = (uint16_t)index;
+            /* The other keys do not matter. */
+            reader->pages->swapped_count = swapped_counts[0];
+            reader->lasting->swapped_count = swapped_counts[1];
             return asyncio_word(reader, values ? values + reader->layout->values_start + index * 8 : entry + 8);
         }
     }
@@ -183,9 +203,10 @@ static uint64_t search_slots(struct asyncio_reader *reader, uint64_t type, const
         uint64_t members = lasting_word(reader, type + PYTHON_TYPE_MEMBERS);
         for (size_t k = 0;
              members && k < MAX_SLOTS &&
-             memory_cache_read(reader->pages, members + k * sizeof(member), &member, sizeof(member)) && member.name;
+             memory_cache_read_constant(reader->pages, members + k * sizeof(member), &member, sizeof(member)) &&
+             member.name;
              k++) {
-            if (memory_cache_read(reader->pages, member.name, found, bytes) && memcmp(found, name, bytes) == 0)
+            if (memory_cache_read_constant(reader->pages, member.name, found, bytes) && memcmp(found, name, bytes) == 0)
                 return member.offset;
         }
     }
@@ -197,9 +218,13 @@ static uint64_t find_slot(struct asyncio_reader *reader, uint64_t type, const ch
 {
     struct known_slot_key key = {type, name};
     struct known_slot *known = hash_table_find(reader->slots, &key);
-    if (!known && type && reader->slots->count < MAX_TYPES && (known = hash_table_insert(reader->slots, &key, NULL)))
-        known->offset = search_slots(reader, type, name);
-    return known ? known->offset : 0;
+    if (known || !type || reader->slots->count >= MAX_TYPES)
+        return known ? known->offset : 0;
+    size_t swapped_count = asyncio_swapped_count(reader);
+    uint64_t offset = search_slots(reader, type, name);
+    if (may_remember(reader, swapped_count) && (known = hash_table_insert(reader->slots, &key, NULL)))
+        known->offset = offset;
+    return offset;
 }
 
 uint64_t asyncio_attribute(struct asyncio_reader *reader, uint64_t object, const char *name)

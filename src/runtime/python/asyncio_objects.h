@@ -26,6 +26,8 @@ enum object_kind {
     OBJECT_FUTURE_ITERATOR,
     OBJECT_FUTURE,
     OBJECT_TASK,
+    OBJECT_UVLOOP_TRANSPORT,
+    OBJECT_UVLOOP_SERVER,
     OBJECT_UNUSUAL_FUTURE, /* or task, of a build with another layout */
 };
 
@@ -56,6 +58,12 @@ struct asyncio_reader {
 static inline uint64_t asyncio_word(struct asyncio_reader *reader, uint64_t address)
 {
     return memory_cache_number(reader->pages, address, sizeof(uint64_t));
+}
+
+/* What was read while this changed is incomplete. */
+static inline size_t asyncio_swapped_count(const struct asyncio_reader *reader)
+{
+    return reader->pages->swapped_count + reader->lasting->swapped_count;
 }
 
 enum object_kind asyncio_kind(struct asyncio_reader *reader, uint64_t object);

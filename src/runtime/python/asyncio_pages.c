@@ -9,29 +9,36 @@
  * quickly that is all of them, and the allocator keeps to the same pages anyway.
  *
  * Pages that have changed lately are picked from apart, since they have the few tasks that serve requests among the
- * many that wait for work.
+ * many that wait for work. So are the tasks that a census has found to be of a rare kind.
  */
 #include "runtime/python/asyncio_pages.h"
 
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 #include <xxhash.h>
+
+#include "runtime/task_census.h"
 
 #define PAGE_BYTES MEMORY_CACHE_PAGE_BYTES
 #define MAX_PAGES 65536
 #define OBJECT_ALIGNMENT 16
 #define MAX_TASKS_IN_A_PAGE 32
 #define RECENT_READINGS 64
+#define MAX_RARE 4096
+#define PLACES_IN_A_PAGE (PAGE_BYTES / OBJECT_ALIGNMENT)
 
 struct task_page {
     uint64_t address;
     uint32_t digest; /* of its tasks */
-    uint16_t task_count;
+    uint8_t task_count;
+    bool is_surveyed;   /* by a census */
     uint8_t recent_for; /* this many more readings */
     bool is_queued;
 };
 
 struct page_scan {
+    bool is_swapped;
     size_t count;
     struct found_task {
         uint64_t address, next, previous, coroutine, name;
@@ -40,15 +47,22 @@ struct page_scan {
 
 void asyncio_pages_init(struct asyncio_pages *pages)
 {
-    *pages = (struct asyncio_pages){.known = HASH_TABLE_OF(struct task_page, address)};
+    *pages = (struct asyncio_pages){.known = HASH_TABLE_OF(struct task_page, address), .rare = HASH_SET_OF(uint64_t)};
 }
 
 void asyncio_pages_clear(struct asyncio_pages *pages)
 {
     hash_table_clear(&pages->known);
+    hash_table_clear(&pages->rare);
     array_clear(&pages->unseen);
     array_clear(&pages->suspect);
     asyncio_pages_init(pages);
+}
+
+size_t asyncio_pages_bytes(const struct asyncio_pages *pages)
+{
+    return hash_table_bytes(&pages->known) + hash_table_bytes(&pages->rare) + array_bytes(&pages->unseen) +
+           array_bytes(&pages->suspect);
 }
 
 static bool is_pointer(uint64_t word)
@@ -72,8 +86,9 @@ static void scan_page(struct asyncio_reader *reader, uint64_t page, struct page_
     const struct asyncio_layout *layout = reader->layout;
     uint64_t words[(PAGE_BYTES + ASYNCIO_MAX_TASK_BYTES) / 8];
     size_t bytes = process_access_read_resident(reader->pages->access, page, words, sizeof(words));
-    if (bytes < PAGE_BYTES)
-        bytes = process_access_read(reader->pages->access, page, words, PAGE_BYTES) ? PAGE_BYTES : 0;
+    scan->is_swapped =
+        !bytes && !process_access_read_if_resident(reader->pages->access, &(struct memory_range){page, 1}, 1, words) &&
+        errno == ENODATA;
     scan->count = 0;
     for (size_t at = 0; at < PAGE_BYTES && at + layout->task_bytes <= bytes; at += OBJECT_ALIGNMENT) {
         const uint64_t *task = words + at / 8, *node = task + layout->task_node / 8;
@@ -117,10 +132,17 @@ static void examine_page(struct asyncio_pages *pages, struct asyncio_reader *rea
         return;
     struct page_scan scan;
     scan_page(reader, address, &scan);
+    if (scan.is_swapped) {
+        /* It holds at least the task that led to it. Those before it in the list are found once it is back. */
+        page->task_count = MAX(page->task_count, 1);
+        page->is_queued &= !from_queue;
+        return;
+    }
     uint32_t digest = (uint32_t)XXH3_64bits(scan.tasks, scan.count * sizeof(*scan.tasks));
     bool has_changed = digest != page->digest;
     uint8_t recent_for = has_changed && pages->is_complete ? RECENT_READINGS : page->recent_for;
-    *page = (struct task_page){address, digest, (uint16_t)scan.count, recent_for, page->is_queued && !from_queue};
+    *page = (struct task_page){address,           digest,     (uint8_t)scan.count,
+                               page->is_surveyed, recent_for, page->is_queued && !from_queue};
     if (!scan.count && !page->is_queued)
         hash_table_remove(&pages->known, page);
     if (has_changed)
@@ -155,9 +177,77 @@ struct sampling {
     struct asyncio_pages *pages;
     struct asyncio_reader *reader;
     struct task_reading *reading;
-    asyncio_task_visitor *visit;
-    void *context;
+    const struct asyncio_visitor *visitor;
 };
+
+static int compare_addresses(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static void survey_page(const struct sampling *sampling, struct task_census *census, struct task_page *page)
+{
+    struct page_scan scan;
+    scan_page(sampling->reader, page->address, &scan);
+    uint32_t first_place = hash_table_index(&sampling->pages->known, page) * PLACES_IN_A_PAGE;
+    for (size_t i = 0; i < scan.count; i++) {
+        uint64_t task = scan.tasks[i].address;
+        task_census_add(census, first_place + task % PAGE_BYTES / OBJECT_ALIGNMENT,
+                        sampling->visitor->signature_of(sampling->visitor->context, task));
+    }
+    page->is_surveyed = true;
+    page->recent_for = 0;
+}
+
+/* `addresses` has room for all pages. */
+static void take_census(const struct sampling *sampling, uint64_t *addresses)
+{
+    struct asyncio_pages *pages = sampling->pages;
+    size_t count = 0, task_count = 0;
+    for (size_t i = 0; i < pages->known.count; i++) {
+        const struct task_page *page = hash_table_at(&pages->known, i);
+        addresses[count] = page->address;
+        count += !page->is_surveyed;
+        task_count += page->is_surveyed ? 0 : page->task_count;
+    }
+    struct task_census census;
+    if (!task_census_begin(&census, sampling->reading, task_count))
+        return;
+    qsort(addresses, count, sizeof(*addresses), compare_addresses);
+    for (size_t i = 0; i < count && task_census_goes_on(&census); i++)
+        survey_page(sampling, &census, hash_table_find(&pages->known, &addresses[i]));
+    for (size_t i = 0; i < census.tasks.count && pages->rare.count < MAX_RARE; i++) {
+        struct counted_task task = census.tasks.items[i];
+        const struct task_page *page = hash_table_at(&pages->known, task.place / PLACES_IN_A_PAGE);
+        uint64_t address = page->address + (uint64_t)(task.place % PLACES_IN_A_PAGE) * OBJECT_ALIGNMENT;
+        if (task_census_kind(&census, task)->count < TASK_CENSUS_COMMON)
+            hash_table_insert(&pages->rare, &address, NULL);
+    }
+    task_census_end(&census);
+}
+
+static void visit_task(const struct sampling *sampling, uint64_t address, double weight)
+{
+    memory_cache_expire(sampling->reader->pages);
+    sampling->visitor->visit(sampling->visitor->context, address, weight);
+}
+
+/* Whatever task is at such an address by now is picked here, and not from its page. */
+static void pick_rare_tasks(const struct sampling *sampling, size_t quota)
+{
+    struct asyncio_pages *pages = sampling->pages;
+    for (size_t i = pages->rare.count; i--;) {
+        uint64_t *address = hash_table_at(&pages->rare, i), page = *address - *address % PAGE_BYTES;
+        if (!hash_table_find(&pages->known, &page))
+            hash_table_remove(&pages->rare, address);
+    }
+    struct task_picks picks = task_picks_of(pages->rare.count, quota);
+    for (size_t i = 0; i < picks.count; i++) {
+        const uint64_t *address = hash_table_at(&pages->rare, task_picks_draw(sampling->reading, picks, i));
+        visit_task(sampling, *address, picks.weight);
+    }
+}
 
 /* `addresses` are of pages that had `task_count` tasks when they were last examined. */
 static void pick_tasks(const struct sampling *sampling, const uint64_t *addresses, size_t count, size_t task_count,
@@ -170,20 +260,25 @@ static void pick_tasks(const struct sampling *sampling, const uint64_t *addresse
         uint64_t address = addresses[task_picks_draw(reading, picks, i)];
         struct page_scan scan;
         scan_page(sampling->reader, address, &scan);
+        if (scan.is_swapped) {
+            const struct task_page *page = hash_table_find(&sampling->pages->known, &address);
+            task_reading_add_swapped(reading, picks.weight * page->task_count);
+            continue;
+        }
         queue_neighbours(sampling->pages, &scan, false);
         if (!scan.count)
             queue_page(sampling->pages, address, true);
         struct task_picks tasks = task_picks_of(scan.count, (size_t)lround((double)scan.count * share));
         for (size_t k = 0; k < tasks.count; k++) {
-            memory_cache_expire(sampling->reader->pages);
-            sampling->visit(sampling->context, scan.tasks[task_picks_draw(reading, tasks, k)].address,
-                            picks.weight * tasks.weight);
+            uint64_t task = scan.tasks[task_picks_draw(reading, tasks, k)].address;
+            if (!hash_table_find(&sampling->pages->rare, &task))
+                visit_task(sampling, task, picks.weight * tasks.weight);
         }
     }
 }
 
 bool asyncio_pages_sample(struct asyncio_pages *pages, struct asyncio_reader *reader, const struct asyncio_loops *loops,
-                          struct task_reading *reading, asyncio_task_visitor *visit, void *context)
+                          struct task_reading *reading, const struct asyncio_visitor *visitor)
 {
     if (!find_new_pages(pages, reader, loops, reading))
         return false;
@@ -193,6 +288,9 @@ bool asyncio_pages_sample(struct asyncio_pages *pages, struct asyncio_reader *re
     uint64_t *addresses = malloc((count + 1) * sizeof(*addresses));
     if (!addresses)
         return false;
+    struct sampling sampling = {pages, reader, reading, visitor};
+    take_census(&sampling, addresses);
+    pick_rare_tasks(&sampling, reading->quota * 3 / 4);
     for (size_t i = 0; i < count; i++) {
         struct task_page *page = hash_table_at(&pages->known, i);
         addresses[page->recent_for ? recent++ : --others] = page->address;
@@ -200,9 +298,9 @@ bool asyncio_pages_sample(struct asyncio_pages *pages, struct asyncio_reader *re
         page->recent_for -= page->recent_for > 0;
     }
     /* Each gets its proportion of the quota, or half if that is more. */
-    size_t quota = reading->quota, recent_quota = quota * recent_tasks / MAX(recent_tasks + other_tasks, 1);
+    size_t quota = pages->rare.count > reading->quota / 2 ? reading->quota / 2 : reading->quota;
+    size_t recent_quota = quota * recent_tasks / MAX(recent_tasks + other_tasks, 1);
     size_t other_quota = quota - recent_quota;
-    struct sampling sampling = {pages, reader, reading, visit, context};
     pick_tasks(&sampling, addresses, recent, recent_tasks, MAX(recent_quota, quota / 2));
     pick_tasks(&sampling, addresses + others, count - others, other_tasks, MAX(other_quota, quota / 2));
     free(addresses);

@@ -11,17 +11,22 @@ typedef ARRAY_OF(uint64_t) page_list;
 struct asyncio_pages {
     struct hash_table known;
     page_list unseen;
-    page_list suspect; /* seen before, but they may have new tasks */
-    bool is_complete;  /* so a page that is found from now on is new */
+    page_list suspect;      /* seen before, but they may have new tasks */
+    struct hash_table rare; /* the addresses of the tasks of which a census found few alike */
+    bool is_complete;       /* so a page that is found from now on is new */
     bool has_overflowed;
 };
 
 void asyncio_pages_init(struct asyncio_pages *pages);
 void asyncio_pages_clear(struct asyncio_pages *pages); /* it stays usable */
+size_t asyncio_pages_bytes(const struct asyncio_pages *pages);
 
-/* `weight` is 1 over the chance that the task was picked. */
-typedef void asyncio_task_visitor(void *context, uint64_t task, double weight);
+struct asyncio_visitor {
+    void (*visit)(void *context, uint64_t task, double weight); /* 1 over the chance that the task was picked */
+    uint64_t (*signature_of)(void *context, uint64_t task);     /* see task_census_add */
+    void *context;
+};
 
 /* Visits about as many tasks as the reading's quota. False if time is up. */
 bool asyncio_pages_sample(struct asyncio_pages *pages, struct asyncio_reader *reader, const struct asyncio_loops *loops,
-                          struct task_reading *reading, asyncio_task_visitor *visit, void *context);
+                          struct task_reading *reading, const struct asyncio_visitor *visitor);

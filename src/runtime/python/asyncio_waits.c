@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "runtime/python/uvloop.h"
 
 enum {
     READS_STREAM = 1, /* its first argument */
@@ -42,7 +43,6 @@ const struct task_rule asyncio_rules[] = {
     {"open_*connection", "*/asyncio/streams.py", DECIDES, WAIT_NETWORK, "connect", !IDLE, 0},
     {"*.create_*connection", "*/asyncio/*_events.py", DECIDES, WAIT_NETWORK, "connect", !IDLE, 0},
     {"*", "*/asyncio/*subprocess.py", DECIDES, WAIT_OTHER, "subprocess", !IDLE, 0},
-    {"*", "*/python3*/asyncio/*", .role = TASK_RULE_PASSES},
 
     /* Libraries with protocols of their own wait on a bare future or an event, which says nothing. */
     {"RequestHandler.start", "*/aiohttp/web_protocol.py", DECIDES, WAIT_NETWORK, "read", IDLE, 0},
@@ -57,6 +57,8 @@ const struct task_rule asyncio_rules[] = {
     {"CapacityLimiter.acquire*", "*/anyio/*", DECIDES, WAIT_LOCK, "CapacityLimiter", !IDLE, 0},
     {"*run_sync_in_worker_thread", "*/anyio/*", DECIDES, WAIT_CONDITION, "to_thread", !IDLE, 0},
     {"*", "*/anyio/*", .role = TASK_RULE_PASSES},
+    {"*.wait_for_connection", "*/httpcore*/connection_pool.py", DECIDES, WAIT_LOCK, "pool", !IDLE, 0},
+    {"*", "*/httpcore*/_synchronization.py", .role = TASK_RULE_PASSES},
     {"Pool.*acquire*", "*/asyncpg/pool.py", DECIDES, WAIT_LOCK, "pool", !IDLE, 0},
     {"*", "*/asyncpg/connect*.py", DECIDES, WAIT_NETWORK, "read", !IDLE, READS_STREAM},
     {"*", "*/asyncpg/prepared_stmt.py", DECIDES, WAIT_NETWORK, "read", !IDLE, 0},
@@ -64,7 +66,11 @@ const struct task_rule asyncio_rules[] = {
     {"*.recv", "*/websockets/*", DECIDES, WAIT_NETWORK, "read", IDLE, 0},
     {"*.keepalive*", "*/websockets/*", DECIDES, WAIT_TIMER, "sleep", IDLE, 0},
     {"*", "*/websockets/*", .role = TASK_RULE_PASSES},
+    {"*", "*/uvloop/*", .role = TASK_RULE_PASSES},
     {"Server.main_loop", "*/uvicorn/server.py", DECIDES, WAIT_TIMER, "sleep", IDLE, 0},
+
+    /* After those, since a library may have a folder of this name too. */
+    {"*", "*/python3*/asyncio/*", .role = TASK_RULE_PASSES},
 
     /* A pool's free connections are in a queue too. */
     {"*acquire*", "*", .role = TASK_RULE_EXPECTS_REPLY},
@@ -79,7 +85,6 @@ uint64_t asyncio_awaited(const struct asyncio_future *task, const struct task_ru
     return leaf && leaf->trait == AWAITS_ARGUMENT ? first_argument : task->waiter;
 }
 
-/* Only asyncio's own transports have attributes. */
 static uint64_t find_transport(struct asyncio_reader *reader, uint64_t stream)
 {
     uint64_t transport = asyncio_attribute(reader, stream, "_transport")
@@ -109,7 +114,9 @@ static void describe_stream(struct asyncio_reader *reader, uint64_t stream, stru
                             char peer[PEER_TEXT_BYTES])
 {
     uint64_t transport = find_transport(reader, stream), server = asyncio_attribute(reader, transport, "_server");
-    if (!server) {
+    if (asyncio_kind(reader, transport) == OBJECT_UVLOOP_TRANSPORT) {
+        uvloop_describe_transport(reader, transport, wait, peer);
+    } else if (!server) {
         wait->wait = asyncio_attribute(reader, transport, "_pipe") ? WAIT_OTHER : wait->wait;
     } else if (asyncio_kind(reader, server) != OBJECT_NONE) {
         wait->is_idle = true;
@@ -133,7 +140,8 @@ struct suspended_task asyncio_describe_wait(struct asyncio_reader *reader, const
     if (judge.trait == READS_STREAM)
         describe_stream(reader, first_arguments[judge.index], &wait, peer);
     /* A server's main coroutine keeps the loop running by waiting for what only its end will bring. */
-    bool is_bare = stack->depth == 1 && is_read && !waiter.coroutine && !asyncio_has_many_callbacks(reader, &waiter);
+    bool is_in_main = stack->depth == 1 || (stack->depth == 2 && !stack->rules[0] && stack->rules[1]);
+    bool is_bare = is_in_main && is_read && !waiter.coroutine && !asyncio_has_many_callbacks(reader, &waiter);
     if (is_bare || judge.trait == AWAITS_EVENT)
         wait.is_idle |= asyncio_is_main_task(reader, task);
     return wait;

@@ -128,7 +128,8 @@ static void add_frame(struct splice *splice, size_t word)
         add_line(splice, (struct code_line){.function = "[unknown Python function]"});
         return;
     }
-    asyncio_tasks_note_frame(&splice->python->tasks, place);
+    if (asyncio_tasks_note_frame(&splice->python->tasks, place, word / splice->frame_words))
+        splice->python->runtime.stacks_show_tasks = true;
     /* From 3.13 the interpreter slips in a frame of its own, which checks what an __init__ returns. */
     if (strcmp(place->file, "__init__") != 0 || strcmp(place->function, "__init__") != 0)
         add_line(splice, (struct code_line){place->function, NULL, place->file, place->line, place->first_line});

@@ -24,7 +24,7 @@ static bool run_goroutines(const uint8_t *bytes, size_t size)
     struct goroutines *goroutines = goroutines_new(&context, &variables, &source, 0);
     bool found = false;
     for (uint64_t turn = 0; turn < 2; turn++) {
-        struct task_reading reading = {&program, 16, UINT64_MAX, turn, sample_set_new(MIB)};
+        struct task_reading reading = {&program, 16, UINT64_MAX, turn, .found = sample_set_new(MIB)};
         if (goroutines_read(goroutines, &reading) == TASKS_READ)
             for (size_t i = 0; i < sample_set_row_count(reading.found); i++)
                 found |= sample_set_row(reading.found, i)->values[TASK_VALUE_IDLE] == TASK_READING_ONE;

@@ -13,7 +13,9 @@ static struct task_reading begin_reading(struct program *program)
                                  .quota = 16,
                                  .deadline_ns = clock_monotonic_ns() + 2 * NS_PER_S,
                                  .random_state = 1,
-                                 .found = sample_set_new(MIB)};
+                                 .found = sample_set_new(MIB),
+                                 .room_bytes = MIB,
+                                 .census_allowance_ns = NS_PER_S};
 }
 
 static bool has_found_task(struct task_reading *reading, enum task_verdict verdict)

@@ -1,6 +1,7 @@
 // Goroutines that wait in known ways, and time themselves. It imports nothing for profiling.
 //
 //	go_tasks waits SECONDS [CROWD [scattered]]   400 goroutines take turns at each kind of wait, beside idle ones
+//	go_tasks waits SECONDS CROWD regulars        12 that are scattered among those keep to one kind each
 //	go_tasks service                             requests that are held up, beside the usual idle goroutines
 package main
 
@@ -20,8 +21,6 @@ import (
 	"sync/atomic"
 	"time"
 )
-
-const clients = 400
 
 func must(err error) {
 	if err != nil {
@@ -103,7 +102,11 @@ func takeJobs(jobs chan int) {
 	}
 }
 
-func waits(seconds, crowd int, isScattered bool) {
+func waits(seconds, crowd int, mode string) {
+	clients := 400
+	if mode == "regulars" {
+		clients = 12
+	}
 	kinds := []struct {
 		name   string
 		wait   func(time.Duration, net.Conn)
@@ -118,18 +121,21 @@ func waits(seconds, crowd int, isScattered bool) {
 	var group sync.WaitGroup
 	var end time.Time
 	for client, started := 0, 0; client < clients; client++ {
-		for ; started < crowd && (!isScattered || started*clients < crowd*(client+1)); started++ {
+		for ; started < crowd && (mode == "" || started*clients < crowd*(client+1)); started++ {
 			go takeJobs(jobs)
 		}
 		group.Add(1)
-		go func(random *rand.Rand, backend net.Conn) {
+		go func(client int, random *rand.Rand, backend net.Conn) {
 			for <-start; time.Now().Before(end); {
 				kind, before := &kinds[random.Intn(len(kinds))], time.Now()
+				if mode == "regulars" {
+					kind = &kinds[client%len(kinds)]
+				}
 				kind.wait(time.Duration(10+random.Intn(40))*time.Millisecond, backend)
 				atomic.AddInt64(&kind.waited, int64(time.Since(before)))
 			}
 			group.Done()
-		}(rand.New(rand.NewSource(int64(client))), dial(listener))
+		}(client, rand.New(rand.NewSource(int64(client))), dial(listener))
 	}
 	end = time.Now().Add(time.Duration(seconds) * time.Second)
 	close(start)
@@ -281,5 +287,5 @@ func main() {
 	arguments := append(os.Args[2:], "0", "")
 	seconds, _ := strconv.Atoi(arguments[0])
 	crowd, _ := strconv.Atoi(arguments[1])
-	waits(seconds, crowd, arguments[2] == "scattered")
+	waits(seconds, crowd, arguments[2])
 }

@@ -29,6 +29,7 @@ import java.util.concurrent.locks.ReentrantLock;
  */
 public class Tasks {
     static final int CLIENTS = 96;
+    static final int REGULARS = 8;
     static final int IDLERS = 3;
     static final int DEPTH = 40;
 
@@ -152,10 +153,40 @@ public class Tasks {
         }
     }
 
-    static void openShop() throws Exception {
+    static ServerSocket listen() throws Exception {
         ServerSocket server = new ServerSocket(0, CLIENTS, InetAddress.getLoopbackAddress());
         System.out.println("port " + server.getLocalPort());
         spawn(() -> acceptClients(server));
+        return server;
+    }
+
+    static void repeat(Job step) {
+        executor.execute(runnable(() -> {
+            while (true)
+                step.run();
+        }));
+    }
+
+    /** Each keeps to one method, so that a short recording can tell a fault from chance. */
+    static void addRegulars() throws Exception {
+        ServerSocket server = listen();
+        ReentrantLock lock = new ReentrantLock(true);
+        for (int i = 0; i < REGULARS; i++) {
+            SocketChannel channel = SocketChannel.open(server.getLocalSocketAddress());
+            repeat(() -> fetchPrice(channel, false));
+            repeat(Tasks::backOff);
+            repeat(() -> {
+                bookSeat(lock);
+                Thread.sleep(15);
+                lock.unlock();
+            });
+        }
+        spawnPlatform(Tasks::comeAndGo);
+        Thread.sleep(100);
+    }
+
+    static void openShop() throws Exception {
+        ServerSocket server = listen();
         for (int group = 0; group < CLIENTS / 32; group++) {
             ReentrantLock lock = new ReentrantLock(true);
             for (int i = 0; i < 32; i++)
@@ -277,6 +308,12 @@ public class Tasks {
         started.await();
     }
 
+    /** A thread's id decides its slot in its executor's set, and a service that has run for long has used them all. */
+    static void skipIds(int count) {
+        for (int i = 0; i < count; i++)
+            Thread.ofVirtual().unstarted(() -> {});
+    }
+
     static Reading nearest(String timeNs) {
         return Collections.min(history, Comparator.comparing(reading -> Math.abs(reading.timeNs - Long.parseLong(timeNs))));
     }
@@ -295,9 +332,10 @@ public class Tasks {
             String[] words = line.split(" ");
             switch (words[0]) {
                 case "shop" -> openShop();
+                case "regulars" -> addRegulars();
                 case "sleepers" -> addSleepers();
-                case "requests" -> spawnPlatform(Tasks::comeAndGo);
                 case "crowd" -> addCrowd(Integer.parseInt(words[1]));
+                case "skip" -> skipIds(Integer.parseInt(words[1]));
                 case "between" -> printClocks(nearest(words[1]), nearest(words[2]));
                 default -> throw new IllegalArgumentException(line);
             }

@@ -4,13 +4,17 @@
 """
 
 import asyncio
+import ctypes
+import gc
+import mmap
 import os
 import random
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 CLIENTS = 96
+REGULARS = 8
 IDLERS = 7
 CHILDREN = 3
 
@@ -158,7 +162,7 @@ async def crowd_rest():
 async def come_and_go():
     while True:
         for _ in range(10):
-            asyncio.ensure_future(brief_request())
+            asyncio.ensure_future(brief_request())  # noqa: RUF006 - its timer keeps it
         history.append(read_clocks())
         await asyncio.sleep(0.005)
 
@@ -168,10 +172,37 @@ async def brief_request():
         await asyncio.sleep(random.uniform(0.01, 0.05))
 
 
-async def open_shop():
+async def listen():
     server = await asyncio.start_server(serve_prices, "127.0.0.1", 0, backlog=CLIENTS)
     port = server.sockets[0].getsockname()[1]
     print("port", port)
+    return port
+
+
+async def repeat(step, *arguments):
+    while True:
+        await step(*arguments)
+
+
+async def take_seat(lock):
+    await book_seat(lock)
+    await asyncio.sleep(0.015)
+    lock.release()
+
+
+async def add_regulars():
+    """Each keeps to one function, so that a short recording can tell a fault from chance."""
+    port, lock = await listen(), asyncio.Lock()
+    for _ in range(REGULARS):
+        spawn(repeat(fetch_price, *await asyncio.open_connection("127.0.0.1", port)))
+        spawn(repeat(back_off))
+        spawn(repeat(take_seat, lock))
+    spawn(come_and_go())
+    await asyncio.sleep(0.1)
+
+
+async def open_shop():
+    port = await listen()
     locks = [asyncio.Lock() for _ in range(CLIENTS // 32)]
     for index in range(CLIENTS):
         spawn(run_client(port, locks[index % len(locks)]))
@@ -200,6 +231,21 @@ async def add_crowd(count):
     for is_most in kinds:
         spawn(crowd_most(event) if is_most else crowd_rest())
     await asyncio.sleep(0)
+
+
+def pass_for_swapped():
+    """Makes guard pages, which pagemap shows as being in swap, of half of those that hold nothing but the crowd."""
+    install_guard = 102
+    gc.disable()
+    counts = Counter(id(task) // mmap.PAGESIZE for task in kept[100:-100])
+    most = max(counts.values())
+    pages = [page for page, count in counts.items() if count >= most - 1][::2]
+    madvise = ctypes.CDLL(None).madvise
+    madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+    print(
+        "swapped",
+        sum(counts[page] for page in pages if madvise(page * mmap.PAGESIZE, mmap.PAGESIZE, install_guard) == 0),
+    )
 
 
 def fork():
@@ -234,6 +280,10 @@ async def obey(ended):
             await add_crowd(int(words[1]))
         elif words[0] == "requests":
             spawn(come_and_go())
+        elif words[0] == "regulars":
+            await add_regulars()
+        elif words[0] == "swap":
+            pass_for_swapped()
         elif words[0] == "fork":
             fork()
         elif words[0] == "between":
@@ -249,4 +299,6 @@ async def main():
     os._exit(0)
 
 
+if sys.argv[1:] == ["uvloop"]:
+    __import__("uvloop").install()
 asyncio.run(main())
