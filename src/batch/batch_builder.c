@@ -173,9 +173,9 @@ struct batch *batch_build(const struct closed_window *closed, const struct batch
     wait_classifier_init(&builder.classifier, builder.symbols, settings);
     holder_names_init(&builder.holders, &builder.classifier);
     int status = lock_coverage_settle(&builder.classifier, closed, error);
-    if (status == 0 && !peer_coverage_add_gaps(closed))
-        status = error_no_memory(error);
     if (status == 0 && !(builder.classifier.idle = idle_waits_new(&builder.classifier, closed)))
+        status = error_no_memory(error);
+    if (status == 0 && !peer_coverage_add_gaps(closed, builder.classifier.idle))
         status = error_no_memory(error);
     if (status == 0 && !(builder.wakers = waker_labels_new(closed, &builder.holders)))
         status = error_no_memory(error);

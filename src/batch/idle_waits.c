@@ -115,11 +115,16 @@ enum evidence {
     EVIDENCE_OF_WORK,
 };
 
+static bool has_no_requests(const struct sample_set *set, struct sample_key key, enum work_clue clue)
+{
+    return clue == WORK_CLUE_SCHEDULER || work_is_profilers(sample_set_thread(set, key.thread)->name);
+}
+
 static enum evidence evidence_of(const struct sample_set *set, struct sample_key key, enum wait_kind kind,
                                  enum work_clue clue)
 {
     enum awaited awaits = awaited_of(set, key);
-    if (clue == WORK_CLUE_SCHEDULER || work_is_profilers(sample_set_thread(set, key.thread)->name))
+    if (has_no_requests(set, key, clue))
         return EVIDENCE_OF_WORK;
     if (awaits == AWAITS_REPLY || awaits == AWAITS_CLIENT)
         return EVIDENCE_OF_STALL;
@@ -401,6 +406,11 @@ bool idle_waits_is_mid_work(struct idle_waits *waits, const struct sample_set *s
     struct thread_id id = id_of(sample_set_thread(set, key.thread));
     const struct thread_waits *thread = hash_table_find(&waits->threads, &id);
     return stack.is_in_job || stack.is_deep || (thread && thread->has_home);
+}
+
+bool idle_waits_goes_by_sockets(struct idle_waits *waits, const struct sample_set *set, struct sample_key key)
+{
+    return !has_no_requests(set, key, stack_clues_find(&waits->stacks, set, key.stack).clue);
 }
 
 bool idle_waits_thread_rests(const struct idle_waits *waits, const struct sample_thread *thread)

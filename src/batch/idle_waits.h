@@ -39,5 +39,8 @@ bool idle_waits_has(struct idle_waits *waits, const struct sample_set *set, stru
 /* For a wait that is not idle: whether its place shows that the thread has work in hand, however long it lasts. */
 bool idle_waits_is_mid_work(struct idle_waits *waits, const struct sample_set *set, struct sample_key key);
 
+/* False where the thread is idle whatever its sockets say, as in Go's scheduler. */
+bool idle_waits_goes_by_sockets(struct idle_waits *waits, const struct sample_set *set, struct sample_key key);
+
 /* See work_thread_rests. */
 bool idle_waits_thread_rests(const struct idle_waits *waits, const struct sample_thread *thread);

@@ -16,7 +16,7 @@ static const struct coverage_gap gap = {
     "the peers of an event loop whose descriptors were not all read; a wait for a reply can pass for one for work",
     NULL};
 
-bool peer_coverage_add_gaps(const struct closed_window *closed)
+bool peer_coverage_add_gaps(const struct closed_window *closed, struct idle_waits *idle)
 {
     struct sample_set *set = closed->sets[PROFILE_OFFCPU];
     struct hash_table processes = HASH_TABLE_OF(struct process_waits, identity);
@@ -25,7 +25,8 @@ bool peer_coverage_add_gaps(const struct closed_window *closed)
     for (size_t i = 0; ok && set && i < sample_set_row_count(set); i++) {
         const struct sample_row *row = sample_set_row(set, i);
         enum awaited awaits = (enum awaited)sample_set_attribute(set, row->key, ATTRIBUTE_AWAITS).number;
-        if (awaits != AWAITS_WORK_IN_PART && awaits != AWAITS_UNKNOWN_IN_PART)
+        if ((awaits != AWAITS_WORK_IN_PART && awaits != AWAITS_UNKNOWN_IN_PART) ||
+            !idle_waits_goes_by_sockets(idle, set, row->key))
             continue;
         const struct process_identity *identity = sample_set_thread(set, row->key.thread)->process;
         struct process_waits *process = hash_table_insert(&processes, &identity, NULL);

@@ -19,6 +19,8 @@
 #define LONGEST_USUAL_WAIT 2 /* times the longest that has ended */
 /* A route's time is given to its chains in about this many pieces, so that a part needs few samples. */
 #define ROUTE_PIECES 400
+/* Waits are sorted by thread. They join their routes in another order, so that a route's first are a fair sample. */
+#define SCATTERING_PRIME 2654435761ULL
 
 struct group {
     struct group_key {
@@ -195,7 +197,8 @@ static bool add_waits(struct waker_labels *labels)
     const struct thread_history *history = &labels->wakers.history;
     if (history->waits.count && !(labels->next_in_route = calloc(history->waits.count, sizeof(uint32_t))))
         return false;
-    for (uint32_t i = 0; i < history->waits.count; i++) {
+    for (uint64_t turn = 0; turn < history->waits.count; turn++) {
+        uint32_t i = (uint32_t)(turn * SCATTERING_PRIME % history->waits.count);
         const struct past_wait *wait = &history->waits.items[i];
         if (wait->timed->key.variant != WAIT_CPU && !wait->is_open && !add_ended_wait(labels, i))
             return false;

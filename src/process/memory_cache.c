@@ -13,7 +13,8 @@ void memory_cache_start(struct memory_cache *cache, struct process_access *acces
 {
     cache->access = access;
     cache->deadline_ns = deadline_ns;
-    cache->is_overdue = cache->may_fault = false;
+    cache->is_overdue = false;
+    cache->first_view = 0;
     cache->swapped_count = 0;
     memory_cache_forget(cache);
 }
@@ -30,11 +31,29 @@ void memory_cache_expire(struct memory_cache *cache)
         memory_cache_forget(cache);
 }
 
+static bool fetch_resident(struct memory_cache *cache, uint64_t page, uint8_t *bytes)
+{
+    struct memory_range range = {page, MEMORY_CACHE_PAGE_BYTES};
+    if (process_access_read_if_resident(cache->access, &range, 1, bytes))
+        return true;
+    uint64_t first = cache->first_view, own = page & -first;
+    if (errno != EFAULT || !first || (own != first && own != 2 * first && own != 4 * first))
+        return false;
+    for (uint64_t other = first, left = 3; left; other *= 2, left--) {
+        range.address = page - own + other;
+        if (other != own && process_access_read_if_resident(cache->access, &range, 1, bytes))
+            return true;
+    }
+    /* The page table keeps no trace of shared memory that is in swap. */
+    errno = ENODATA;
+    return false;
+}
+
 static bool fetch(struct memory_cache *cache, uint64_t page, uint8_t *bytes, bool may_fault)
 {
     struct memory_range range = {page, MEMORY_CACHE_PAGE_BYTES};
-    bool is_read = may_fault || cache->may_fault ? process_access_read_ranges(cache->access, &range, 1, bytes)
-                                                 : process_access_read_if_resident(cache->access, &range, 1, bytes);
+    bool is_read =
+        may_fault ? process_access_read_ranges(cache->access, &range, 1, bytes) : fetch_resident(cache, page, bytes);
     cache->swapped_count += !is_read && errno == ENODATA;
     return is_read;
 }

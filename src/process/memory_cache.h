@@ -12,7 +12,9 @@ struct memory_cache {
     struct process_access *access;
     uint64_t deadline_ns;
     bool is_overdue;
-    bool may_fault; /* set it where a page that is in memory may be missing from the process's page table */
+    /* Where shared memory is mapped three times, at this power of two and the next two: a page that is in memory may
+     * be in the page table at only one of them. Otherwise 0. */
+    uint64_t first_view;
     /* Reads that met a page in swap. What was learnt while this changed is incomplete. */
     size_t swapped_count;
     uint32_t view_count;

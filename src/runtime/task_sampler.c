@@ -286,8 +286,8 @@ static bool add_reading(struct task_sampler *sampler, struct source *source, enu
         return true;
     }
     /* Tasks that are new began at some time in a long pause, which is not charged to them. */
-    uint64_t turn_ns =
-        source->has_tasks || !source->last_read_ns ? source->turn_ns : MIN(source->turn_ns, shortest_turn_ns(sampler));
+    bool are_new = !source->has_tasks && source->last_read_ns && !source->failures && !source->is_expected;
+    uint64_t turn_ns = are_new ? MIN(source->turn_ns, shortest_turn_ns(sampler)) : source->turn_ns;
     return verdict == TASKS_READ &&
            task_totals_add(&sampler->totals, &source->account, reading->found, turn_ns, source->turn_ns);
 }

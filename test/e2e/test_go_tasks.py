@@ -45,6 +45,7 @@ def test_each_functions_waits_agree_with_the_goroutines_clocks(quartet, assert_c
     replies = tasks.under("main.callBackend").labelled(wait="network")
     at_peer = replies.labelled(peer=f"127.0.0.1:{figures['port']}")
     assert_close("with the peer", at_peer.total("task_wait"), replies.total("task_wait"), 0.10)
+    assert not [gap for gap in batches.coverage(profile="offcpu") if "descriptors were not all read" in gap["reason"]]
     assert bool(tasks.under("main.takeJobs")) == bool(crowd)
     blocked = tasks.without(tasks.labelled(wait="cpu"))
     for function in "main.takeJobs", "main.readRequest":

@@ -99,6 +99,13 @@ def test_a_sampled_count_piles_up_only_with_the_total(report, tmp_path, others, 
     assert [entry["name"] for entry in found] == ["main.a"] * is_found
 
 
+def test_tasks_that_go_to_swap_do_not_pile_up(report, tmp_path):
+    for seq in range(4):
+        swapped = ["[swapped out]"], *tasks("", 10_000 * seq, "other", idle="true")[1:]
+        write_batch(tmp_path / "in", seq, {"offcpu": [tasks("main.worker", 100_000 - 10_000 * seq), swapped]})
+    assert not json.loads(report("--format", "json", tmp_path / "in"))["task_growth"]
+
+
 def test_a_pile_is_shown_after_its_process_has_died_in_the_middle_of_a_window(report, tmp_path):
     for seq, count in enumerate([100, 200, 300, 400 / 3, 0]):
         write_batch(tmp_path / "in", seq, {"offcpu": [tasks("main.leak", count)]})

@@ -7,7 +7,7 @@
 #define IN_A_PAGE 8
 #define PAGES (GOROUTINE_RUN / IN_A_PAGE)
 
-static void goroutines_in_swap_are_counted_with_their_weight(void **state UNUSED)
+static void goroutines_in_swap_may_have_ended_and_give_only_a_gap(void **state UNUSED)
 {
     size_t page_bytes = (size_t)getpagesize();
     char *pages =
@@ -22,10 +22,8 @@ static void goroutines_in_swap_are_counted_with_their_weight(void **state UNUSED
     struct task_reading reading = {.deadline_ns = UINT64_MAX, .found = sample_set_new(MIB)};
     assert_true(goroutine_census_take(
         &(struct goroutine_census){&target, (uintptr_t)list, GOROUTINE_RUN, &picks, &reading, NULL, NULL}));
-    int64_t count = 0;
     for (size_t i = 0; i < sample_set_row_count(reading.found); i++)
-        count += sample_set_row(reading.found, i)->values[TASK_VALUE_IDLE] / TASK_READING_ONE;
-    assert_int_equal(count, 10 * IN_A_PAGE);
+        assert_true(sample_row_is_empty(sample_set_row(reading.found, i)));
     assert_true(reading.has_met_swap);
     sample_set_free(reading.found);
     process_access_release(target.access);
@@ -34,6 +32,6 @@ static void goroutines_in_swap_are_counted_with_their_weight(void **state UNUSED
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(goroutines_in_swap_are_counted_with_their_weight)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(goroutines_in_swap_may_have_ended_and_give_only_a_gap)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

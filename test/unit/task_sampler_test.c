@@ -18,11 +18,15 @@ struct made_runtime {
     uint64_t cost_ns;
     atomic_int readings;
     atomic_size_t room_bytes;
+    atomic_bool is_to_hold; /* the next reading then does not end */
+    atomic_bool holds;
 };
 
 static enum task_verdict read_made(struct runtime *runtime, struct task_reading *reading)
 {
     struct made_runtime *made = (struct made_runtime *)runtime;
+    for (; made->is_to_hold; usleep(1000))
+        made->holds = true;
     struct frame frame = {NULL, MARKER_UNKNOWN};
     task_reading_add(reading, &(struct suspended_task){{&frame, 1}, .wait = WAIT_LOCK}, 2.5);
     for (uint64_t end_ns = clock_thread_cpu_ns() + made->cost_ns; clock_thread_cpu_ns() < end_ns;)
@@ -59,6 +63,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     struct node *node = *state;
+    node->runtimes[0].is_to_hold = false;
     task_sampler_free(node->sampler);
     int status = node->context.task_bytes ? -1 : 0;
     for (size_t i = 0; i < node->count; i++)
@@ -79,6 +84,15 @@ static struct made_runtime *add_program(struct node *node, enum task_verdict ver
 static void await_readings(const struct made_runtime *made, int count)
 {
     for (uint64_t end_ns = clock_monotonic_ns() + 20 * NS_PER_S; made->readings < count; usleep(1000))
+        assert_true(clock_monotonic_ns() < end_ns);
+}
+
+/* So that no reading which is under way ends in a later window. */
+static void read_and_hold(struct made_runtime *made)
+{
+    await_readings(made, 2);
+    made->is_to_hold = true;
+    for (uint64_t end_ns = clock_monotonic_ns() + 20 * NS_PER_S; !made->holds; usleep(1000))
         assert_true(clock_monotonic_ns() < end_ns);
 }
 
@@ -139,7 +153,7 @@ static void a_reading_stands_for_later_windows_that_have_none_but_not_for_ever(v
     struct node *node = *state;
     node->window.end_ns = 61 * NS_PER_S;
     open_window(node);
-    await_readings(add_program(node, TASKS_READ, 0), 2);
+    read_and_hold(add_program(node, TASKS_READ, 0));
     assert_window(node, 2.5, 0);
     for (int minute = 1; minute <= 17; minute++) {
         pass_window(node, 60 * NS_PER_S);
@@ -155,7 +169,7 @@ static void a_reading_stands_for_a_later_window_only_while_its_program_lives(voi
     struct node *node = *state;
     node->window.end_ns = 61 * NS_PER_S;
     open_window(node);
-    await_readings(add_program(node, TASKS_READ, 0), 2);
+    read_and_hold(add_program(node, TASKS_READ, 0));
     close_window(node);
     node->programs[0]->end_ns = 67 * NS_PER_S;
     pass_window(node, 60 * NS_PER_S);

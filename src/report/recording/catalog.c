@@ -147,6 +147,7 @@ static struct report_stack describe_stack(const struct catalog *catalog, const u
         if (traits->origin == ORIGIN_MARKER) {
             const char *name = catalog_frame_name(catalog, frames[i]);
             stack.is_lost |= strcmp(name, "[lost]") == 0 || strcmp(name, "[overflow]") == 0;
+            stack.is_swapped |= strcmp(name, "[swapped out]") == 0;
             stack.lacks_root |= strcmp(name, "[truncated]") == 0 || text_starts_with(name, "[unwind failed");
         }
     }

@@ -39,6 +39,7 @@ struct report_stack {
     bool waits_for_work;
     bool is_mid_work; /* in a pool's job, or deep in the user's code */
     bool is_lost;
+    bool is_swapped;
     bool lacks_root;
 };
 

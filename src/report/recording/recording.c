@@ -101,7 +101,8 @@ void recording_add(struct recording *recording, const struct series_key *key, in
         catalog->failed = true;
         return;
     }
-    if (catalog->types[key->type].is_task_wait) {
+    /* Tasks that go to swap are no leak. */
+    if (catalog->types[key->type].is_task_wait && !catalog->stacks.items[key->stack].is_swapped) {
         uint32_t process = catalog_thread(catalog, catalog_context(catalog, key->context)->thread)->key.process;
         catalog->failed |= !task_counts_add(&recording->task_counts, process, key->stack, value);
     }

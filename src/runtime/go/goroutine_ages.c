@@ -61,9 +61,11 @@ static bool is_old(const struct goroutine_ages *ages, uint16_t *since, uint64_t 
 
 struct goroutine_oldness goroutine_ages_see(struct goroutine_ages *ages, size_t place, const struct goroutine *seen)
 {
+    if (!ages->now_ticks)
+        ages->first_highest_id = MAX(ages->first_highest_id, seen->id);
     /* Without room for its age, one that came during the recording must not pass for idle. */
     if (place >= ages->count)
-        return (struct goroutine_oldness){place < ages->first_length, place < ages->first_length};
+        return (struct goroutine_oldness){seen->id <= ages->first_highest_id, seen->id <= ages->first_highest_id};
     struct goroutine_age *age = &ages->items[place];
     uint16_t now = (uint16_t)ages->now_ticks | 1;
     /* Where each run cannot be read, some are first met long after the start. */

@@ -12,10 +12,12 @@ struct goroutine_ages {
     size_t count;
     size_t first_length; /* of the list */
     uint64_t first_ns;
+    uint64_t first_highest_id; /* that the first reading met */
     uint64_t now_ticks;
 };
 
-/* Before each reading. The memory is counted in `used_bytes`; goroutines that it has no room for count as old. */
+/* Before each reading. The memory is counted in `used_bytes`; a goroutine that it has no room for is old if its id is.
+ */
 void goroutine_ages_begin(struct goroutine_ages *ages, size_t length, uint64_t now_ns, atomic_size_t *used_bytes,
                           size_t max_bytes);
 void goroutine_ages_clear(struct goroutine_ages *ages, atomic_size_t *used_bytes);

@@ -30,7 +30,8 @@ static bool read_span(const struct goroutine_census *census, const struct listed
             return read_span(census, listed, count / 2, tally) &&
                    read_span(census, listed + count / 2, count - count / 2, tally);
         if (errno == ENODATA) {
-            task_reading_add_swapped(census->reading, census->picks->items[listed->pick].weight);
+            /* The list keeps those that have ended too, and they are the coldest. So it is not counted. */
+            census->reading->has_met_swap = true;
             return true;
         }
         /* A list that is growing can be seen with its new length and its old memory. */
@@ -55,11 +56,8 @@ static bool read_runs(const struct goroutine_census *census, size_t pick, size_t
     uint64_t addresses[RUNS_TOGETHER * GOROUTINE_RUN];
     struct memory_range range = {census->list + place * sizeof(*addresses), count * sizeof(*addresses)};
     if (!process_access_read_if_resident(census->target->access, &range, 1, addresses)) {
-        if (errno != ENODATA)
-            return false;
-        for (size_t i = 0; i < count; i++)
-            task_reading_add_swapped(census->reading, census->picks->items[pick + i / GOROUTINE_RUN].weight);
-        return true;
+        census->reading->has_met_swap |= errno == ENODATA;
+        return errno == ENODATA;
     }
     struct listed_goroutine listed[ARRAY_LENGTH(addresses)];
     for (size_t i = 0; i < count; i++)

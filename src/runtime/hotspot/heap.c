@@ -117,7 +117,7 @@ enum java_heap_state java_heap_begin(struct java_heap *heap, struct memory_cache
         heap->address = address;
     }
     /* Without generations ZGC has three views of each page, and the program may not yet have used the present one. */
-    memory->may_fault = heap->has_zgc && !heap->zgc.has_generations;
+    memory->first_view = heap->has_zgc && !heap->zgc.has_generations ? heap->zgc.offset_mask + 1 : 0;
     heap->collections = count_collections(heap);
     heap->zgc.good_mask = read_colour(heap);
     /* ZGC does not state its bounds, but any object shows them. */

@@ -12,6 +12,7 @@ from support.quartet import Recorder
 from support.samples import Samples
 
 ASYNCIO_WORKLOAD = ROOT / "test/workloads/python/tasks.py"
+CENSUS_WINDOWS = 2
 JAVA_WORKLOAD = WORKLOADS / "Tasks.java"
 
 
@@ -43,10 +44,14 @@ def perform(target: Process, act: str) -> None:
 
 
 class TaskCounts:
-    """The next whole windows of a recording, which this ends."""
+    """The next whole windows of a recording, which this ends. On a busy machine the census of a crowd that has just
+    come can take up the first, which then say so in their coverage and are passed over."""
 
     def __init__(self, recorder: Recorder, windows: int) -> None:
         first = recorder.fresh_batch()
+        for _ in range(CENSUS_WINDOWS):
+            if task_gaps(Batches([first])):
+                first = recorder.fresh_batch()
         recorder.process.wait_until(
             lambda: sum(batch.start_ns >= first.start_ns for batch in recorder.batches) >= windows, f"{windows} batches"
         )
