@@ -334,7 +334,7 @@ bool idle_waits_has(struct idle_waits *waits, const struct sample_set *set, stru
     }
     const struct site *site = hash_table_find(&waits->sites, &site_key);
     if (evidence == EVIDENCE_BY_CALL)
-        return !is_call_of_handler(thread, site, stack);
+        return awaited_of(set, key) == AWAITS_INPUT || !is_call_of_handler(thread, site, stack);
     return (thread->is_quiet || thread->is_fed) && site == thread->longest;
 }
 

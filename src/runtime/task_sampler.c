@@ -337,8 +337,9 @@ static uint64_t read_source(struct task_sampler *sampler, struct source *source)
     else
         note_outcome(sampler, source, add_reading(sampler, source, verdict, &reading) ? verdict : TASKS_FAILED);
     sample_set_free(reading.found);
+    /* A page that the kernel is moving looks like one in swap, but not twice in a row. */
+    source->had_met_swap |= reading.has_met_swap && source->has_met_swap;
     source->has_met_swap = reading.has_met_swap;
-    source->had_met_swap |= reading.has_met_swap;
     return reading.census_cost_ns;
 }
 
@@ -439,7 +440,7 @@ static void forget_window(struct task_sampler *sampler, uint64_t end_ns)
             end_ns > source->last_read_ns + LONGEST_CARRY_NS)
             task_totals_forget_last(&sampler->totals, &source->account);
         task_totals_carry_over(&sampler->totals, &source->account, stacks);
-        source->had_met_swap = source->has_met_swap;
+        source->had_met_swap &= source->has_met_swap;
     }
     sample_set_free(stacks);
     sampler->is_open = false;

@@ -162,6 +162,12 @@ static void a_worker_that_no_longer_gets_to_wait_for_clients_keeps_its_home(void
     assert_true(IS_IDLE({WAIT_POLL, .stack = {POLL, OTHER_OWN}, 5}));
 }
 
+static void a_read_of_standard_input_is_idle_wherever_else_its_thread_waits(void **state)
+{
+    assert_true(IS_IDLE({WAIT_OTHER, .stack = {POLL, OWN}, 1, AWAITS_INPUT},
+                        {WAIT_POLL, .stack = {POLL, OTHER_OWN}, 5, AWAITS_WORK}));
+}
+
 static void a_collectors_pause_does_not_wake_a_quiet_thread(void **state)
 {
     assert_true(IS_IDLE({WAIT_CONDITION, .stack = {PARK, OWN}, 5, AWAITS_TIMEOUT},
@@ -180,6 +186,7 @@ int main(void)
         TEST(a_deep_wait_for_a_child_is_a_masters_until_children_keep_ending_it),
         TEST(a_deep_poll_is_a_handlers_if_another_process_ends_it_but_an_event_loop_is_not),
         TEST(a_worker_that_no_longer_gets_to_wait_for_clients_keeps_its_home),
+        TEST(a_read_of_standard_input_is_idle_wherever_else_its_thread_waits),
         TEST(a_collectors_pause_does_not_wake_a_quiet_thread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
