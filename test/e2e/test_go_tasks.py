@@ -30,7 +30,7 @@ def tasks_of(batches):
     ("engine", "crowd", "mode"), [("bpf", 0, ""), ("perf", 0, ""), ("bpf", 100_000, ""), ("bpf", 100_000, "regulars")]
 )
 def test_each_functions_waits_agree_with_the_goroutines_clocks(quartet, assert_close, engine, crowd, mode):
-    command = [go_program(quartet, "go_tasks"), "waits", 8 if crowd and not mode else 4, crowd, mode]
+    command = [go_program(quartet, "go_tasks"), "waits", 15 if crowd else 4, crowd, mode]
     batches, figures = quartet.record(command, "--engine", engine, period="60s")
     tasks = tasks_of(batches)
     for function, kind in KINDS.items():

@@ -54,7 +54,7 @@ def shop(request, shared_quartet, java):
     target, sleepers = (shared_quartet.processes.start_ready(*java("-Xmx48m", *options)) for _ in range(2))
     perform(target, "shop")
     perform(sleepers, "sleepers")
-    counts = TaskCounts(shared_quartet.start_recorder("-p", f"{target.pid},{sleepers.pid}", "-F", 499), 3)
+    counts = TaskCounts(shared_quartet.start_recorder("-p", f"{target.pid},{sleepers.pid}", "-F", 499), 10)
     counts.tasks, counts.sleepers, counts.figures = counts.of(target), counts.of(sleepers), counts.own_means(target)
     target.kill()
     sleepers.kill()
@@ -140,7 +140,7 @@ def test_default_settings_give_each_method_its_time(quartet, java, assert_close,
     target = quartet.processes.start_ready(*java("-Xmx1g"))
     for act in f"crowd {crowd}", "regulars", f"skip {skipped_ids}":
         perform(target, act)
-    counts = TaskCounts(quartet.attach(target), 4)
+    counts = TaskCounts(quartet.attach(target), 10 if crowd else 4)
     figures = counts.own_means(target)
     for method in "fetchPrice", "backOff", "bookSeat", "briefRequest":
         assert_close(method, 1000 * counts.mean(counts.samples.under(f"Tasks.{method}")), figures[method], 0.1)
