@@ -22,7 +22,8 @@ for module in list(sys.modules.values()):
 """
 
 MACHINES = {
-    "amd64": ("qemu-system-x86_64 -cpu qemu64", "ttyS0", "x86_64-linux-gnu"),
+    # QEMU 7.2 can leave a pointer in the flags register just after cmpxchg16b, and the guest's kernel then panics.
+    "amd64": ("qemu-system-x86_64 -cpu qemu64,-cx16", "ttyS0", "x86_64-linux-gnu"),
     # The architected cipher of pointer authentication is very slow to emulate.
     "arm64": ("qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off", "ttyAMA0", "aarch64-linux-gnu"),
 }
