@@ -9,8 +9,9 @@
  *   its sockets have an answer (socket_wait.h)        that answer
  *   in a pool's loop, or under none of the user's     idle
  *   code (work_clues.h)
- *   any other poll, a join, a wait for a child, for   idle, unless it is part of the work: the rows above show that
- *   a signal or for standard input                    the thread waits for work in another function; or it is in a
+ *   a read of standard input                          idle
+ *   any other poll, a join, or a wait for a child     idle, unless it is part of the work: the rows above show that
+ *   or a signal                                       the thread waits for work in another function; or it is in a
  *                                                     pool's job; or it lies deep, and children keep ending it
  *   it is fed                                         idle
  *   its thread is quiet                               idle
