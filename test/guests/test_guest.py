@@ -46,6 +46,7 @@ def results(tmp_path_factory):
     # From here on both CPUs are online, and the kernel's symbols are hidden.
     scenarios += ["machine", "return"]
     scenarios += [*LEAF_SCENARIOS, "forks", "crowd", *["runtimes", "quota", "quota_woken"] * (ENGINE == "bpf")]
+    scenarios = os.environ.get("GUEST_SCENARIOS", "").split() or scenarios
     return Guest(ARCHITECTURE, *paths).run(scenarios, tmp_path_factory.mktemp("guest"))
 
 
