@@ -14,7 +14,6 @@
 #include "runtime/hotspot/step.h"
 
 #define WORD 8
-#define LOCALS_SLOT (7 * WORD)
 #define LINK_BYTES (2 * WORD)
 #define MAX_STEPS (2 * TASK_STACK_MAX_FRAMES)
 
@@ -120,7 +119,7 @@ static const struct task_place *step_interpreted(struct chunk_walker *walker, st
     uint64_t link = cursor->sp - LINK_BYTES, fp = link + word_at(walker, link) * WORD;
     if (fp <= cursor->sp || fp >= cursor->end + HOTSPOT_MAX_ARGUMENT_BYTES)
         return NULL;
-    bool is_last = fp + (word_at(walker, fp - LOCALS_SLOT) + 1) * WORD >= cursor->end;
+    bool is_last = fp + (word_at(walker, fp - HOTSPOT_LOCALS_SLOT) + 1) * WORD >= cursor->end;
     cursor->own_sp = fp + word_at(walker, fp - HOTSPOT_SENDER_SP_SLOT) * WORD;
     cursor->sp = is_last ? cursor->end : fp + LINK_BYTES;
     return find_interpreted(walker, fp);

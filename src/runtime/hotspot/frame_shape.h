@@ -14,7 +14,7 @@ enum hotspot_shape {
 };
 
 /* Little-endian: the low byte of `next` is at the instruction pointer, and the high byte of `last` just before it. */
-struct hotspot_code {
+struct __attribute__((may_alias)) hotspot_code {
     uint64_t earlier;
     uint64_t last;
     uint64_t next;
