@@ -91,6 +91,9 @@ static void on_block(struct alloc_collector *alloc, struct sample_set *set, stru
     if (sample.origin.program &&
         alloc_source_of(sample.origin.program, alloc->base.config.engine) != ALLOC_SOURCE_MALLOC)
         return;
+    enum alloc_source source = alloc_source_of_block(&sample.block.block);
+    if (sample.origin.program && source != ALLOC_SOURCE_MALLOC)
+        sample.origin.program->measured_heaps |= ALLOC_SOURCE_BIT(source);
     sample.stack = sampler_frames_trim(sample.stack);
     if (sample.block.action == ALLOC_MARKER_ALLOCATED || sample.block.action == ALLOC_MARKER_PICKED)
         live_heap_add(alloc->heap, &sample);
@@ -100,7 +103,7 @@ static void on_block(struct alloc_collector *alloc, struct sample_set *set, stru
         sample_set_counters(set)->overflow++;
         alloc_gaps_add_full_table(sample_set_coverage(set), sample.origin.thread.process);
     }
-    int64_t *values = sample_set_values(set, collector_add_sample(set, &sample, ALLOC_SOURCE_MALLOC));
+    int64_t *values = sample_set_values(set, collector_add_sample(set, &sample, source));
     values[ALLOC_VALUE_OBJECTS] += (int64_t)alloc_marker_objects(&sample.block.block);
     values[ALLOC_VALUE_BYTES] += (int64_t)sample.block.block.weight_bytes;
 }

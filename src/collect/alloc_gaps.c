@@ -37,6 +37,7 @@ struct program_facts {
     } heaps[MAX_HEAPS];
     size_t heap_count;
     bool has_main_heap;
+    unsigned measured_heaps; /* as in the program */
     bool is_go;
     bool calls_mallocx;
     bool lacks_answers; /* of the parser */
@@ -170,7 +171,7 @@ static void add_heap_gaps(const struct program_facts *facts, const struct proces
 {
     for (size_t i = 0; i < facts->heap_count; i++) {
         const struct private_heap *heap = facts->heaps[i].heap;
-        if (facts->heaps[i].use == HEAP_TURNED_OFF)
+        if (facts->heaps[i].use == HEAP_TURNED_OFF || heap->measured_by & facts->measured_heaps)
             continue;
         char unless[64] = "";
         char reason[256];
@@ -317,6 +318,7 @@ bool alloc_gaps_review(struct alloc_gaps *gaps, const program_list *programs, co
         if (facts->start_ns != program->start_ns)
             *facts = (struct program_facts){.pid = program->pid, .start_ns = program->start_ns};
         facts->is_listed = true;
+        facts->measured_heaps = program->measured_heaps;
         if (!analysis(gaps, program, facts))
             return false;
         /* A kernel thread has no mappings. One that has only just started may still load the sampler. */

@@ -1,13 +1,20 @@
-/* Which one source a program's allocation profile comes from. */
+/* Which sources a program's allocation profile comes from. */
 #pragma once
 
 #include "collect/collector.h"
+#include "model/alloc_marker.h"
 #include "process/program.h"
 
 /* False while a program that has only just started may still load the sampler. */
 bool alloc_source_is_settled(struct program *program, uint64_t now_ns);
 
+/* Its first source: the sampler, Go's records or else page faults. Those of program.measured_heaps come beside it. */
 enum alloc_source alloc_source_of(struct program *program, struct engine *engine);
+
+static inline enum alloc_source alloc_source_of_block(const struct alloc_marker_block *block)
+{
+    return block->size & ALLOC_MARKER_PYTHON_BIT ? ALLOC_SOURCE_PYTHON : ALLOC_SOURCE_MALLOC;
+}
 
 enum alloc_obstacle {
     ALLOC_NO_SAMPLER,

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "collect/alloc_source.h"
 #include "collect/sample_attributes.h"
 
 /* A wrapper script outlives its program by about this at most. */
@@ -45,6 +46,7 @@ struct thinned_process {
 
 struct table_entry {
     uint32_t pid;
+    uint32_t source;
     uint64_t id;
     int64_t objects;
     int64_t bytes;
@@ -54,6 +56,7 @@ struct pool {
     struct pool_key {
         uint32_t pid;
         uint32_t pool;
+        uint64_t source;
     } key;
     int64_t objects;
     int64_t bytes;
@@ -124,7 +127,8 @@ static struct known_block *add_block(struct live_heap *heap, const struct sample
     }
     *block = (struct known_block){.id = sampled->id,
                                   .key = {.thread = sample_set_add_thread(heap->store, &sample->origin.thread),
-                                          .stack = sample_set_add_stack(heap->store, sample->stack)},
+                                          .stack = sample_set_add_stack(heap->store, sample->stack),
+                                          .variant = alloc_source_of_block(sampled)},
                                   .pid = sample->origin.thread.process ? sample->origin.thread.process->pid : 0,
                                   .objects = (int64_t)alloc_marker_objects(sampled),
                                   .bytes = (int64_t)sampled->weight_bytes,
@@ -152,7 +156,7 @@ void live_heap_release(struct live_heap *heap, const struct sample *sample)
         struct known_block *sum = add_block(heap, sample);
         if (sum) {
             sum->is_sum = true;
-            sum->objects = (int64_t)sampled->size;
+            sum->objects = (int64_t)alloc_marker_size(sampled);
             struct thinned_process *thinned = hash_table_find(&heap->thinned, &sum->pid);
             if (thinned)
                 thinned->summed_ns = sample->time_ns;
@@ -174,14 +178,16 @@ void live_heap_distrust(struct live_heap *heap)
     heap->distrusted = true;
 }
 
-static struct pool *find_pool(const struct live_heap *heap, uint32_t pid, uint64_t id)
+static struct pool *find_pool(const struct live_heap *heap, uint32_t pid, uint32_t source, uint64_t id)
 {
-    return alloc_marker_pool(id) ? hash_table_find(&heap->pools, &(struct pool_key){pid, alloc_marker_pool(id)}) : NULL;
+    return alloc_marker_pool(id) ? hash_table_find(&heap->pools, &(struct pool_key){pid, alloc_marker_pool(id), source})
+                                 : NULL;
 }
 
-static struct pool *add_to_pool(struct live_heap *heap, uint32_t pid, uint64_t id, int64_t objects, int64_t bytes)
+static struct pool *add_to_pool(struct live_heap *heap, uint32_t pid, uint32_t source, uint64_t id, int64_t objects,
+                                int64_t bytes)
 {
-    struct pool *pool = hash_table_insert(&heap->pools, &(struct pool_key){pid, alloc_marker_pool(id)}, NULL);
+    struct pool *pool = hash_table_insert(&heap->pools, &(struct pool_key){pid, alloc_marker_pool(id), source}, NULL);
     if (pool) {
         pool->objects += objects;
         pool->bytes += bytes;
@@ -206,7 +212,7 @@ static bool keep_entry(struct live_heap *heap, struct table_entry entry)
 {
     if (!alloc_marker_pool(entry.id))
         return array_push(&heap->entries, entry);
-    struct pool *pool = add_to_pool(heap, entry.pid, entry.id, entry.objects, entry.bytes);
+    struct pool *pool = add_to_pool(heap, entry.pid, entry.source, entry.id, entry.objects, entry.bytes);
     /* A sampler that never thins makes such an id by chance, and has an event for it. */
     bool has_event = !alloc_marker_is_silent(entry.id) || hash_table_find(&heap->blocks, &entry.id);
     if (pool && has_event && array_push(&heap->entries, entry))
@@ -216,10 +222,14 @@ static bool keep_entry(struct live_heap *heap, struct table_entry entry)
 
 static void add_entry(struct live_heap *heap, struct read_program *reading, const struct alloc_marker_block *slot)
 {
-    struct table_entry entry = {reading->pid, slot->id, (int64_t)alloc_marker_objects(slot),
-                                (int64_t)slot->weight_bytes};
+    struct table_entry entry = {reading->pid, alloc_source_of_block(slot), slot->id,
+                                (int64_t)alloc_marker_objects(slot), (int64_t)slot->weight_bytes};
     bool fits = array_bytes(&heap->entries) + hash_table_bytes(&heap->pools) < heap->max_bytes / 2;
-    if (slot->address < ALLOC_MARKER_FIRST_ADDRESS || (fits && keep_entry(heap, entry)))
+    if (slot->address < ALLOC_MARKER_FIRST_ADDRESS)
+        return;
+    if (entry.source != ALLOC_SOURCE_MALLOC)
+        reading->program->measured_heaps |= ALLOC_SOURCE_BIT(entry.source);
+    if (fits && keep_entry(heap, entry))
         return;
     sample_set_counters(heap->store)->overflow += fits;
     reading->overflow[0] += entry.objects;
@@ -272,7 +282,6 @@ bool live_heap_read(struct live_heap *heap, struct program *program, const struc
 
 static void add_live(struct sample_set *set, struct sample_key key, int64_t objects, int64_t bytes)
 {
-    key.variant = ALLOC_SOURCE_MALLOC;
     int64_t *values = sample_set_values(set, key);
     values[ALLOC_VALUE_LIVE_OBJECTS] += objects;
     values[ALLOC_VALUE_LIVE_BYTES] += bytes;
@@ -304,7 +313,8 @@ static void match_entry(struct live_heap *heap, const struct table_entry *entry,
     struct known_block *block = hash_table_find(&heap->blocks, &entry->id);
     if (!block && has_room(heap, 1) && (block = hash_table_insert(&heap->blocks, &entry->id, NULL))) {
         block->key = (struct sample_key){.thread = program_add_first_thread(program, heap->store),
-                                         .stack = sample_set_add_marker(heap->store, MARKER_BEFORE_ATTACH)};
+                                         .stack = sample_set_add_marker(heap->store, MARKER_BEFORE_ATTACH),
+                                         .variant = entry->source};
         block->pid = entry->pid;
         block->objects = entry->objects;
         block->bytes = entry->bytes;
@@ -314,13 +324,14 @@ static void match_entry(struct live_heap *heap, const struct table_entry *entry,
         block->in_any_table = true;
         block->in_own_table |= block->pid == entry->pid;
     }
-    struct pool *pool = find_pool(heap, entry->pid, entry->id);
+    struct pool *pool = find_pool(heap, entry->pid, entry->source, entry->id);
     bool is_own = block && block->pid == entry->pid;
     if (is_own && !pool)
         return;
     struct sample_key key = block ? carry(carried, set, heap->store, block->key)
                                   : (struct sample_key){.stack = sample_set_add_marker(set, MARKER_OVERFLOW)};
     sample_set_counters(set)->overflow += !block && has_room(heap, 1);
+    key.variant = entry->source;
     if (!is_own)
         key.thread = program_add_first_thread(program, set);
     int64_t objects = entry->objects, bytes = entry->bytes;
@@ -354,12 +365,12 @@ static void make_pools_of_exits(struct live_heap *heap, uint64_t end_ns)
     for (size_t i = 0; i < heap->blocks.count; i++) {
         const struct known_block *block = hash_table_at(&heap->blocks, i);
         if (block->is_sum && counts_by_itself(heap, block, end_ns) &&
-            !add_to_pool(heap, block->pid, block->id, block->objects, block->bytes))
+            !add_to_pool(heap, block->pid, block->key.variant, block->id, block->objects, block->bytes))
             sample_set_counters(heap->store)->overflow++;
     }
     for (size_t i = 0; i < heap->blocks.count; i++) {
         const struct known_block *block = hash_table_at(&heap->blocks, i);
-        struct pool *pool = find_pool(heap, block->pid, block->id);
+        struct pool *pool = find_pool(heap, block->pid, block->key.variant, block->id);
         if (pool && !block->is_sum && counts_by_itself(heap, block, end_ns))
             pool->picked_bytes += block->bytes;
     }
@@ -377,19 +388,20 @@ static void report_blocks(struct live_heap *heap, uint64_t end_ns, struct hash_t
         if ((heap->distrusted || block->doubted) && !block->in_own_table && !block->released_ns)
             key.stack = sample_set_add_marker(set, MARKER_LOST);
         int64_t objects = block->objects, bytes = block->bytes;
-        struct pool *pool = find_pool(heap, block->pid, block->id);
+        struct pool *pool = find_pool(heap, block->pid, block->key.variant, block->id);
         if (pool)
             take_share(pool, &objects, &bytes);
         add_live(set, key, objects, bytes);
     }
 }
 
-static void add_without_stack(struct sample_set *set, struct program *program, enum marker marker, int64_t objects,
-                              int64_t bytes)
+static void add_without_stack(struct sample_set *set, struct program *program, enum alloc_source source,
+                              enum marker marker, int64_t objects, int64_t bytes)
 {
     if (bytes) {
         struct sample_key key = {.thread = program_add_first_thread(program, set),
-                                 .stack = sample_set_add_marker(set, marker)};
+                                 .stack = sample_set_add_marker(set, marker),
+                                 .variant = source};
         add_live(set, key, objects, bytes);
     }
 }
@@ -462,12 +474,13 @@ static void add_all_live(struct live_heap *heap, const struct window *window, st
     hash_table_clear(&carried);
     for (size_t i = 0; i < heap->programs.count; i++) {
         const struct read_program *reading = hash_table_at(&heap->programs, i);
-        add_without_stack(set, reading->program, MARKER_OVERFLOW, reading->overflow[0], reading->overflow[1]);
+        add_without_stack(set, reading->program, ALLOC_SOURCE_MALLOC, MARKER_OVERFLOW, reading->overflow[0],
+                          reading->overflow[1]);
     }
     for (size_t i = 0; i < heap->pools.count; i++) {
         const struct pool *pool = hash_table_at(&heap->pools, i);
         struct read_program *reading = hash_table_find(&heap->programs, &pool->key.pid);
-        add_without_stack(set, reading->program, MARKER_UNSAMPLED, pool->objects, pool->bytes);
+        add_without_stack(set, reading->program, pool->key.source, MARKER_UNSAMPLED, pool->objects, pool->bytes);
         reading->unsampled_bytes += pool->bytes;
     }
     for (size_t i = 0; i < heap->programs.count; i++)

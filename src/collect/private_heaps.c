@@ -13,7 +13,7 @@
 /* The first that matches counts. */
 static const struct private_heap heaps[] = {
     {"JNI_CreateJavaVM", "the Java heap", "Use Flight Recorder for it: jcmd PID JFR.start settings=profile",
-     .is_main = true},
+     .is_main = true, .measured_by = ALLOC_SOURCE_BIT(ALLOC_SOURCE_JAVA)},
     {"_ZN2v87Isolate10GetCurrentEv", "V8's heap, which holds the JavaScript objects",
      "Use V8's own sampler for it: node --heap-prof", .is_main = true},
     {"coreclr_initialize", "the .NET heap", "Use dotnet-trace for it", .is_main = true},
@@ -22,11 +22,12 @@ static const struct private_heap heaps[] = {
     {"pypy_main_startup", "PyPy's heap", NULL, .is_main = true},
     /* A free-threaded Python aborts on PYTHONMALLOC=malloc. */
     {"_Py_DecRefShared", "Python's heap, which a free-threaded build keeps in its own mimalloc",
-     "Use tracemalloc for it", .is_main = false},
+     "Use tracemalloc for it", .measured_by = ALLOC_SOURCE_BIT(ALLOC_SOURCE_PYTHON)},
     {"PyObject_Malloc", "Python's pools, which hold its objects of up to 512 bytes",
-     "Start it with PYTHONMALLOC=malloc and the allocation sampler", false, PYTHON_SETTING, "malloc"},
+     "Start it with PYTHONMALLOC=malloc and the allocation sampler", false, PYTHON_SETTING, "malloc",
+     ALLOC_SOURCE_BIT(ALLOC_SOURCE_PYTHON)},
     {"zend_execute", "PHP's heap", "Start it with USE_ZEND_ALLOC=0 and the allocation sampler", false,
-     "USE_ZEND_ALLOC=", "0"},
+     "USE_ZEND_ALLOC=", "0", 0},
     {"ruby_run_node", "Ruby's heap of objects", NULL, .is_main = false},
     {"luaJIT_setmode", "LuaJIT's heap", NULL, .is_main = false},
     {"ijl_gc_collect", "Julia's heap", NULL, .is_main = false},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "elf/elf_file.h"
+#include "model/frame.h"
 
 struct private_heap {
     const char *export;   /* a function that only the runtime's own file defines */
@@ -10,6 +11,7 @@ struct private_heap {
     bool is_main;         /* malloc is a side matter for such a program, so the sampler is no remedy */
     const char *variable; /* if not NULL, a value that begins with `value` makes the runtime use malloc instead */
     const char *value;
+    unsigned measured_by; /* ALLOC_SOURCE_BIT of the source that can see it, or 0 */
 };
 
 /* NULL unless the file holds such a runtime. */

@@ -21,18 +21,27 @@ enum alloc_marker_action {
 };
 
 struct alloc_marker_block {
-    uint64_t address; /* in a table slot, anything below ALLOC_MARKER_FIRST_ADDRESS means no block */
-    uint64_t id;      /* random and never 0, so unique across processes; a forked child keeps its parent's */
-    uint64_t size;
+    uint64_t address;      /* in a table slot, anything below ALLOC_MARKER_FIRST_ADDRESS means no block */
+    uint64_t id;           /* random and never 0, so unique across processes; a forked child keeps its parent's */
+    uint64_t size;         /* see ALLOC_MARKER_PYTHON_BIT */
     uint64_t weight_bytes; /* the bytes that this sample stands for; it stands for weight_bytes / size objects */
 };
 
 #define ALLOC_MARKER_FIRST_ADDRESS 4096
 
+/* Set in `size`, in the table and in events (also in a pool's sum), for a block that came from Python's own allocator
+ * and not from malloc. A profiler keeps the pools of the two apart. */
+#define ALLOC_MARKER_PYTHON_BIT (UINT64_C(1) << 63)
+
+static inline uint64_t alloc_marker_size(const struct alloc_marker_block *block)
+{
+    return block->size & ~ALLOC_MARKER_PYTHON_BIT;
+}
+
 /* How many objects a sampled block stands for; rounded by its random id, so without bias. */
 static inline uint64_t alloc_marker_objects(const struct alloc_marker_block *block)
 {
-    uint64_t size = block->size ? block->size : 1;
+    uint64_t size = alloc_marker_size(block) ?: 1;
     return (block->weight_bytes + block->id % size) / size;
 }
 

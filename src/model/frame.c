@@ -29,6 +29,8 @@ void marker_name(uint64_t marker, char *name, size_t name_bytes)
 const char *alloc_source_name(enum alloc_source source)
 {
     static const char *const names[] = {
-        [ALLOC_SOURCE_MALLOC] = "malloc", [ALLOC_SOURCE_PAGEFAULT] = "pagefault", [ALLOC_SOURCE_GO] = "go"};
+        [ALLOC_SOURCE_MALLOC] = "malloc", [ALLOC_SOURCE_PAGEFAULT] = "pagefault", [ALLOC_SOURCE_GO] = "go",
+        [ALLOC_SOURCE_JAVA] = "java",     [ALLOC_SOURCE_PYTHON] = "python",
+    };
     return names[source];
 }

@@ -41,10 +41,15 @@ struct sample_thread {
     uint64_t tid;
 };
 
+/* A process can have several, and no byte counts in two. */
 enum alloc_source {
     ALLOC_SOURCE_MALLOC,
     ALLOC_SOURCE_PAGEFAULT,
     ALLOC_SOURCE_GO,
+    ALLOC_SOURCE_JAVA,
+    ALLOC_SOURCE_PYTHON,
 };
+
+#define ALLOC_SOURCE_BIT(source) (1U << (source))
 
 const char *alloc_source_name(enum alloc_source source);

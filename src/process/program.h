@@ -22,6 +22,7 @@ struct program {
     _Atomic enum process_detail detail;
     atomic_uint sampler_status;      /* an enum alloc_marker_status, once the allocation collector has read it */
     atomic_bool sampler_is_unprobed; /* its copy of the allocation sampler reports to nobody */
+    atomic_uint measured_heaps;      /* ALLOC_SOURCE_BIT of each runtime's heap whose allocations are seen */
     atomic_bool memory_is_closed;    /* see memory_access.h */
     atomic_bool waits_are_hidden;    /* from the perf engine */
     atomic_bool is_32_bit;

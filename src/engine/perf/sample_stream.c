@@ -94,7 +94,7 @@ static bool read_block(struct sample_stream *stream, struct perf_sample *record,
     }
     const struct alloc_marker_block *block = &sample->block.block;
     if (sample->block.action != ALLOC_MARKER_RELEASED) {
-        stream->seen.values[0] += block->size ? block->weight_bytes / block->size : 1;
+        stream->seen.values[0] += alloc_marker_objects(block);
         stream->seen.values[1] += block->weight_bytes;
     }
     return is_new_block_event(stream, record->tid, &sample->block);

@@ -96,8 +96,7 @@ int on_alloc_marker(void *context)
         release_scratch(scratch);
     }
     if (!sent && allocated)
-        count_loss(PROFILE_ALLOC, event.block.size ? event.block.weight_bytes / event.block.size : 1,
-                   event.block.weight_bytes);
+        count_loss(PROFILE_ALLOC, alloc_marker_objects(&event.block), event.block.weight_bytes);
     else if (!sent)
         count_loss(PROFILE_ALLOC, 0, 0);
     return 0;
