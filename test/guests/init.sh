@@ -132,8 +132,23 @@ record_throttled() {
     cp "$parent/cpu.stat" .
 }
 
+# cpu.stat also counts a period in which the last of an exit is throttled, so this takes many.
 scenario_quota() {
-    record_throttled bursts 5 40 5
+    record_throttled bursts 15 40 5
+}
+
+# With both CPUs online. It is throttled on one, and then moved to the other, which has never held it back. The quota
+# is lifted by a thread that keeps its CPU, so that it does not run in between.
+scenario_quota_moved() {
+    record_throttled taskset 1 sh -c 'echo $$ >pid; until [ -e moved ]; do :; done' &
+    until [ -s pid ]; do sleep 0.01; done
+    quota=/sys/fs/cgroup/quota_moved
+    echo 1 >$quota/cpu.idle
+    echo '1000 1000000' >$quota/cpu.max
+    sleep 0.8
+    : >moved
+    taskset 1 sh -c "echo max >$quota/cpu.max; exec taskset -p 2 $(cat pid)"
+    wait
 }
 
 # With both CPUs online. The napper wakes while the hog has used up the quota, and the mover changes its CPU.

@@ -45,7 +45,7 @@ def results(tmp_path_factory):
     scenarios = [*PROFILE_SCENARIOS, *STACK_SCENARIOS, *["python"] * HAS_PYTHON, *["wakers"] * (ENGINE == "bpf")]
     # From here on both CPUs are online, and the kernel's symbols are hidden.
     scenarios += ["machine", "return"]
-    scenarios += [*LEAF_SCENARIOS, "forks", "crowd", *["runtimes", "quota", "quota_woken"] * (ENGINE == "bpf")]
+    scenarios += [*LEAF_SCENARIOS, "forks", "crowd", *["runtimes", "quota", "quota_woken", "quota_moved"] * (ENGINE == "bpf")]
     scenarios = os.environ.get("GUEST_SCENARIOS", "").split() or scenarios
     return Guest(ARCHITECTURE, *paths).run(scenarios, tmp_path_factory.mktemp("guest"))
 
@@ -208,6 +208,14 @@ def test_a_thread_that_wakes_or_moves_into_a_throttled_queue_is_throttled(result
     for role in "hog", "napper", "mover":
         own = waits.labelled(thread_name=role)
         assert_share(role, own.labelled(cause="throttled"), own, "off_cpu", 0.85)
+
+
+@pytest.mark.skipif(ENGINE != "bpf", reason="only the BPF engine sees throttling")
+def test_a_thread_takes_its_throttled_time_to_a_queue_that_has_none(results, assert_share):
+    recording = Recording(results / "quota_moved")
+    waits = recording.batches.samples("offcpu").labelled(wait="cpu")
+    assert waits.total("off_cpu") > SECOND // 2
+    assert_share("throttled", waits.labelled(cause="throttled"), waits, "off_cpu", 0.85)
 
 
 def test_hidden_kernel_symbols_cost_only_their_names(machine):

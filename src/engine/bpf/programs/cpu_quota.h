@@ -111,7 +111,8 @@ static __always_inline uint32_t throttled_gain(struct task_struct *task, uint32_
 {
     if (tag == THROTTLE_MARK_STOPPED)
         return clock;
-    if (tag == THROTTLE_MARK_NONE || was_never_throttled(task))
+    /* A queue that was never throttled may have been handed a gain from another. */
+    if (tag == THROTTLE_MARK_NONE || (!clock && was_never_throttled(task)))
         return 0;
     uint64_t queue = queue_of(task);
     int32_t gain = tag == THROTTLE_MARK_UNTHROTTLED || tag == queue_tag(queue) ? throttled_clock(queue) - clock : 0;
