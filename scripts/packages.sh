@@ -64,6 +64,7 @@ TEST_PACKAGES=(
     pypy3:pypy3
     python3-dev
     python3-gunicorn
+    python3-redis
     python3-requests
     python3-uvloop
     python3-venv

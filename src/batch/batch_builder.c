@@ -16,7 +16,8 @@ struct builder {
     struct frame_symbols *symbols;
     struct wait_classifier classifier;
     struct holder_names holders;
-    struct waker_labels *wakers;
+    struct wakers wakers;
+    struct waker_labels *waker_labels;
 };
 
 static void write_cpu(struct builder *builder UNUSED, struct sample_writer *writer, const struct sample_row *row)
@@ -56,7 +57,7 @@ static void write_lock(struct builder *builder, struct sample_writer *writer, co
     derived.of[ATTRIBUTE_HOLDER_STATE] =
         sample_set_attribute(writer->set, key, ATTRIBUTE_HOLDER_STATE).text ?: "unknown";
     derived.of[ATTRIBUTE_HOLDER_STACK] = stack_text_string(&holder.stack);
-    waker_labels_write(builder->wakers, writer, row->key, key, values, &derived);
+    waker_labels_write(builder->waker_labels, writer, row->key, key, values, &derived);
 }
 
 static void write_offcpu(struct builder *builder, struct sample_writer *writer, const struct sample_row *row)
@@ -71,7 +72,8 @@ static void write_offcpu(struct builder *builder, struct sample_writer *writer, 
     int64_t count = row->values[WAIT_VALUE_COUNT];
     /* A wait is one switch, though its time falls under two kinds. */
     if (kind != WAIT_CPU)
-        waker_labels_write(builder->wakers, writer, row->key, key, (int64_t[]){count, row->values[WAIT_VALUE_BLOCKED]},
+        waker_labels_write(builder->waker_labels, writer, row->key, key,
+                           (int64_t[]){count, row->values[WAIT_VALUE_BLOCKED]},
                            &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(kind),
                                                         .of[ATTRIBUTE_IDLE] = is_idle ? "true" : "",
                                                         .of[ATTRIBUTE_CAUSE] = is_gc ? CAUSE_GC : "",
@@ -99,6 +101,7 @@ static void write_tasks(struct builder *builder, struct pprof *profile, const st
             bool is_idle = class.idleness == TASK_AS_READ ? value == TASK_VALUE_IDLE : class.idleness == TASK_IDLE;
             struct derived_attributes derived = {.of[ATTRIBUTE_WAIT] = wait_kind_name(class.wait)};
             derived.of[ATTRIBUTE_IDLE] = is_idle ? "true" : NULL;
+            derived.of[ATTRIBUTE_PEER] = class.wait == WAIT_NETWORK ? NULL : "";
             sample_writer_add(&writer, row->key,
                               (int64_t[PROFILE_MAX_VALUES]){[OFFCPU_VALUE_TASK_WAIT] = row->values[value]}, &derived);
         }
@@ -173,11 +176,14 @@ struct batch *batch_build(const struct closed_window *closed, const struct batch
     wait_classifier_init(&builder.classifier, builder.symbols, settings);
     holder_names_init(&builder.holders, &builder.classifier);
     int status = lock_coverage_settle(&builder.classifier, closed, error);
-    if (status == 0 && !(builder.classifier.idle = idle_waits_new(&builder.classifier, closed)))
+    if (status == 0 && !wakers_init(&builder.wakers, closed, &builder.classifier))
+        status = error_no_memory(error);
+    if (status == 0 &&
+        !(builder.classifier.idle = idle_waits_new(&builder.classifier, closed, &builder.wakers.history)))
         status = error_no_memory(error);
     if (status == 0 && !peer_coverage_add_gaps(closed, builder.classifier.idle))
         status = error_no_memory(error);
-    if (status == 0 && !(builder.wakers = waker_labels_new(closed, &builder.holders)))
+    if (status == 0 && !(builder.waker_labels = waker_labels_new(&builder.wakers, &builder.holders)))
         status = error_no_memory(error);
     for (int kind = 0; status == 0 && kind < PROFILE_COUNT; kind++)
         status = closed->sets[kind] ? build_profile(&builder, kind, batch, error) : 0;
@@ -186,7 +192,8 @@ struct batch *batch_build(const struct closed_window *closed, const struct batch
     struct profiler_counters latest = profiler_counters_read(counters);
     if (status == 0)
         status = manifest_write(batch, closed, &builder.classifier, &latest, error);
-    waker_labels_free(builder.wakers);
+    waker_labels_free(builder.waker_labels);
+    wakers_clear(&builder.wakers);
     idle_waits_free(builder.classifier.idle);
     holder_names_clear(&builder.holders);
     wait_classifier_clear(&builder.classifier);

@@ -34,8 +34,8 @@ static const struct {
     {"github.com/jackc/puddle*.(?Pool*).Acquire", LOCKS}, {"github.com/*/pool.(?ConnPool).waitTurn", LOCKS},
     /* Another goroutine reads the socket for these. */
     {"net/http.(?persistConn).roundTrip", CALLS_PEER}, {"net/http.(?Transport).getConn", CALLS_PEER},
-    {"net/http*.(?*ClientConn).?oundTrip*", CALLS_PEER}, {"net.(?Resolver).lookupIPAddr", CALLS_PEER},
-    {"net.(?netFD).connect", CALLS_PEER}, {"golang.org/x/net/http2.(?ClientConn).?oundTrip*", CALLS_PEER},
+    {"net/http*.(?*ClientConn).?oundTrip", CALLS_PEER}, {"net.(?Resolver).lookupIPAddr", CALLS_PEER},
+    {"net.(?netFD).connect", CALLS_PEER}, {"golang.org/x/net/http2.(?ClientConn).?oundTrip", CALLS_PEER},
     {"google.golang.org/grpc/internal/transport.(?*Stream).waitOnHeader", CALLS_PEER},
 
     {"*.ServeHTTP", SERVES_REQUEST}, {"google.golang.org/grpc.(?Server).processUnaryRPC", SERVES_REQUEST},

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "batch/handoffs.h"
 #include "batch/idle_history.h"
 #include "batch/stack_clues.h"
 
@@ -126,7 +125,8 @@ static enum evidence evidence_of(const struct sample_set *set, struct sample_key
     enum awaited awaits = awaited_of(set, key);
     if (has_no_requests(set, key, clue))
         return EVIDENCE_OF_WORK;
-    if (awaits == AWAITS_REPLY || awaits == AWAITS_CLIENT)
+    bool is_read_by_another = kind == WAIT_NETWORK && !wait_is_for_descriptor(key.variant);
+    if (awaits == AWAITS_CLIENT || ((awaits == AWAITS_REPLY || is_read_by_another) && clue != WORK_CLUE_CONSUMER))
         return EVIDENCE_OF_STALL;
     if (awaited_is_clients(awaits) || awaits == AWAITS_PUSH || clue == WORK_CLUE_LOOP)
         return EVIDENCE_OF_WORK;
@@ -211,31 +211,36 @@ static void add_running(struct idle_waits *waits, const struct sample_set *set)
     }
 }
 
-static bool add_handoff(void *context, const struct handoff *handoff)
+/* For a wait that another thread may have ended. A packet's sender is left out, since sockets speak for themselves. */
+static bool add_handoff(struct idle_waits *waits, const struct thread_history *history, const struct past_wait *wait)
 {
-    struct idle_waits *waits = context;
-    if (handoff->key.variant == WAIT_LOCK || wait_classifier_is_gc(waits->classifier, handoff->set, handoff->key))
+    const struct timed_wait *timed = wait->timed;
+    struct sample_key key = timed->key;
+    if (!timed->wake.waker || timed->wake.flags & WAKE_IN_INTERRUPT || key.variant == WAIT_LOCK ||
+        wait_classifier_is_gc(waits->classifier, wait->set, key))
         return true;
-    struct stack_clue stack = stack_clues_find(&waits->stacks, handoff->set, handoff->key.stack);
-    if (evidence_of(handoff->set, handoff->key, handoff->key.variant, stack.clue) == EVIDENCE_OF_WORK)
+    struct stack_clue stack = stack_clues_find(&waits->stacks, wait->set, key.stack);
+    if (evidence_of(wait->set, key, key.variant, stack.clue) == EVIDENCE_OF_WORK)
         return true;
-    struct thread_id id = handoff->waker ? id_of(handoff->waker) : (struct thread_id){0};
+    double waited_ns = (double)(timed->woken_ns - timed->start_ns) * timed->weight;
+    const struct sample_thread *sampled = thread_history_find_thread(history, timed->wake.waker);
+    struct thread_id id = sampled ? id_of(sampled) : (struct thread_id){0};
     struct thread_waits *waker = id.tid ? hash_table_find(&waits->threads, &id) : NULL;
-    struct site_key waiter = {id_of(sample_set_thread(handoff->set, handoff->key.thread)), stack.function};
+    struct site_key waiter = {id_of(sample_set_thread(wait->set, key.thread)), stack.function};
     struct site *site = hash_table_find(&waits->sites, &waiter);
     /* A child may be too brief to have a sample. */
-    if (site && handoff->key.variant == WAIT_POLL && stack.clue == WORK_CLUE_NONE && id.pid != waiter.thread.pid)
-        site->answered_ns += handoff->waited_ns;
+    if (site && key.variant == WAIT_POLL && stack.clue == WORK_CLUE_NONE && id.pid != waiter.thread.pid)
+        site->answered_ns += waited_ns;
     struct feed *feed =
         hash_table_insert(&waits->feeds, &(struct feed_key){(uint32_t)waiter.thread.pid, stack.function}, NULL);
     if (!feed)
         return false;
-    feed->woken_ns += handoff->waited_ns;
+    feed->woken_ns += waited_ns;
     if (waker && waker->listening_ns >= FEEDER_LISTENS * (waker->time.blocked + waker->time.running))
-        feed->fed_ns += handoff->waited_ns;
+        feed->fed_ns += waited_ns;
     /* Whoever takes an interpreter's lock in passing wakes others too. */
     if (waker && !waker->is_awaited)
-        waker->is_awaited = wait_classifier_kind(waits->classifier, handoff->set, handoff->key) != WAIT_LOCK;
+        waker->is_awaited = wait_classifier_kind(waits->classifier, wait->set, key) != WAIT_LOCK;
     return true;
 }
 
@@ -362,7 +367,8 @@ static bool sum_idle_time(struct idle_waits *waits, bool with_frames)
     return true;
 }
 
-struct idle_waits *idle_waits_new(struct wait_classifier *classifier, const struct closed_window *closed)
+struct idle_waits *idle_waits_new(struct wait_classifier *classifier, const struct closed_window *closed,
+                                  const struct thread_history *history)
 {
     struct idle_waits *waits = malloc(sizeof(*waits));
     if (!waits)
@@ -376,7 +382,8 @@ struct idle_waits *idle_waits_new(struct wait_classifier *classifier, const stru
     stack_clues_init(&waits->stacks, classifier->symbols);
     bool ok = add_waits(waits, closed->sets[PROFILE_LOCK]) && add_waits(waits, closed->sets[PROFILE_OFFCPU]);
     add_running(waits, closed->sets[PROFILE_CPU]);
-    ok = ok && handoffs_visit(closed, add_handoff, waits);
+    for (size_t i = 0; ok && i < history->waits.count; i++)
+        ok = add_handoff(waits, history, &history->waits.items[i]);
     if (ok)
         judge_threads(waits, &closed->window);
     ok = ok && sum_idle_time(waits, true) && sum_idle_time(waits, false);

@@ -26,12 +26,14 @@
  */
 #pragma once
 
+#include "batch/thread_history.h"
 #include "batch/wait_classifier.h"
 
 struct idle_waits;
 
 /* After lock_coverage_settle. NULL when out of memory. */
-struct idle_waits *idle_waits_new(struct wait_classifier *classifier, const struct closed_window *closed);
+struct idle_waits *idle_waits_new(struct wait_classifier *classifier, const struct closed_window *closed,
+                                  const struct thread_history *history);
 void idle_waits_free(struct idle_waits *waits); /* accepts NULL */
 
 /* For the key of a row or of an incident, and the kind that the classifier gave it. */

@@ -127,11 +127,15 @@ static void drop_number(char *name)
     }
 }
 
+const struct sample_thread *thread_history_find_thread(const struct thread_history *history, uint64_t thread_serial)
+{
+    return thread_of_stacks(&history->wakes, thread_serial)
+               ?: thread_of_waits(history, thread_serial) ?: thread_of_stacks(&history->cpu_samples, thread_serial);
+}
+
 bool thread_history_find_pool(const struct thread_history *history, uint64_t thread_serial, struct thread_pool *pool)
 {
-    const struct sample_thread *thread = thread_of_stacks(&history->wakes, thread_serial);
-    thread = thread ? thread : thread_of_waits(history, thread_serial);
-    thread = thread ? thread : thread_of_stacks(&history->cpu_samples, thread_serial);
+    const struct sample_thread *thread = thread_history_find_thread(history, thread_serial);
     if (!thread || !thread->process)
         return false;
     pool->pid = thread->process->pid;

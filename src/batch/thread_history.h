@@ -61,5 +61,6 @@ void thread_history_clear(struct thread_history *history);
 size_t thread_history_seek_wait(const struct thread_history *history, struct history_position at);
 size_t thread_history_seek_stack(const past_stack_list *stacks, struct history_position at);
 
-/* False for a thread of which the window has no sample. */
+/* NULL and false for a thread of which the window has no sample. */
+const struct sample_thread *thread_history_find_thread(const struct thread_history *history, uint64_t thread_serial);
 bool thread_history_find_pool(const struct thread_history *history, uint64_t thread_serial, struct thread_pool *pool);

@@ -143,23 +143,42 @@ static struct wait_verdict judge_without_names(struct wait_classifier *classifie
     return (struct wait_verdict){kind, WAIT_UNIDENTIFIED};
 }
 
+/* The functions of a stack from its leaf, inlined ones too, up to a runtime's first frame. */
+struct native_walk {
+    const struct frame_symbols *symbols;
+    const struct sample_set *set;
+    uint32_t stack;
+    const struct named_line *lines;
+    size_t lines_left;
+};
+
+/* NULL at the end. */
+static const struct named_line *next_native_line(struct native_walk *walk)
+{
+    while (!walk->lines_left) {
+        if (walk->stack == SAMPLE_EMPTY_STACK)
+            return NULL;
+        struct stack_node node = sample_set_node(walk->set, walk->stack);
+        struct frame frame = sample_set_frame(walk->set, node.frame);
+        if (frame.source && frame.source->kind == CODE_RUNTIME)
+            return NULL;
+        walk->lines = frame_symbols_find(walk->symbols, frame, &walk->lines_left);
+        walk->stack = node.caller;
+    }
+    walk->lines_left--;
+    return walk->lines++;
+}
+
 bool wait_classifier_is_gc(struct wait_classifier *classifier, const struct sample_set *set, struct sample_key key)
 {
     if (key.variant != WAIT_CONDITION && !wait_goes_to_lock_stream(key.variant))
         return false;
     if (sample_set_attribute(set, key, ATTRIBUTE_CAUSE).form != VALUE_NONE)
         return true;
-    for (uint32_t stack = key.stack; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
-        struct frame frame = sample_set_frame(set, sample_set_node(set, stack).frame);
-        if (frame.source && frame.source->kind == CODE_RUNTIME)
-            return false;
-        size_t line_count;
-        const struct named_line *lines = frame_symbols_find(classifier->symbols, frame, &line_count);
-        for (size_t i = 0; i < line_count; i++) {
-            if (role_of(classifier, lines[i].function) == WAIT_ROLE_COLLECTOR)
-                return true;
-        }
-    }
+    struct native_walk walk = {classifier->symbols, set, .stack = key.stack};
+    for (const struct named_line *line; (line = next_native_line(&walk));)
+        if (role_of(classifier, line->function) == WAIT_ROLE_COLLECTOR)
+            return true;
     return false;
 }
 
@@ -187,6 +206,8 @@ struct wait_verdict wait_classifier_judge(struct wait_classifier *classifier, co
                 return (struct wait_verdict){WAIT_LOCK, WAIT_IDENTIFIED};
             if (role == WAIT_ROLE_SLEEP && is_futex)
                 return (struct wait_verdict){WAIT_TIMER, WAIT_IDENTIFIED};
+            if (role == WAIT_ROLE_REPLY && is_futex && nearest != WAIT_ROLE_LOCK)
+                return (struct wait_verdict){WAIT_NETWORK, WAIT_IDENTIFIED};
             is_ambiguous |= role == WAIT_ROLE_AMBIGUOUS;
             nearest = nearest ? nearest : role;
         }
@@ -201,20 +222,14 @@ bool wait_classifier_is_bare_semaphore(const struct wait_classifier *classifier,
                                        uint32_t stack)
 {
     bool is_semaphore = false;
-    for (; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
-        struct frame frame = sample_set_frame(set, sample_set_node(set, stack).frame);
-        if (frame.source && frame.source->kind == CODE_RUNTIME)
+    struct native_walk walk = {classifier->symbols, set, .stack = stack};
+    for (const struct named_line *line; (line = next_native_line(&walk));) {
+        const char *function = frame_symbols_text(classifier->symbols, line->function);
+        if (wait_explains_semaphore(function))
             return false;
-        size_t line_count;
-        const struct named_line *lines = frame_symbols_find(classifier->symbols, frame, &line_count);
-        for (size_t i = 0; i < line_count; i++) {
-            const char *function = frame_symbols_text(classifier->symbols, lines[i].function);
-            if (wait_explains_semaphore(function))
-                return false;
-            is_semaphore |= wait_is_semaphore(function);
-        }
+        is_semaphore |= wait_is_semaphore(function);
     }
-    return is_semaphore;
+    return is_semaphore && walk.stack == SAMPLE_EMPTY_STACK;
 }
 
 bool wait_classifier_infer_lock(struct wait_classifier *classifier, const struct sample_set *set, struct sample_key key)

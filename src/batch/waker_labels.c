@@ -76,7 +76,7 @@ _Static_assert(sizeof(struct party) == 32, "a hash key has no padding");
 
 struct waker_labels {
     struct holder_names *holders;
-    struct wakers wakers;
+    struct wakers *wakers;
     struct wait_chains chains;
     struct hash_table groups;
     struct hash_table lenders;
@@ -124,7 +124,7 @@ static struct party party_of(const struct waker *waker)
 
 static struct wait_total part_in_window(const struct waker_labels *labels, const struct timed_wait *timed)
 {
-    const struct window *window = &labels->wakers.history.window;
+    const struct window *window = &labels->wakers->history.window;
     struct wait_total total = {0};
     wait_total_add(&total,
                    &(struct wait){.start_ns = timed->start_ns, .woken_ns = timed->woken_ns, .end_ns = timed->end_ns},
@@ -134,7 +134,7 @@ static struct wait_total part_in_window(const struct waker_labels *labels, const
 
 static bool add_to_route(struct waker_labels *labels, struct part *part, uint32_t wait_number, double time_ns)
 {
-    const struct past_wait *wait = &labels->wakers.history.waits.items[wait_number];
+    const struct past_wait *wait = &labels->wakers->history.waits.items[wait_number];
     bool created;
     struct route_key key = {wait->set, wait->site, part->key.awaited};
     if (part->key.is_brief)
@@ -152,7 +152,7 @@ static bool add_to_route(struct waker_labels *labels, struct part *part, uint32_
 
 static bool add_ended_wait(struct waker_labels *labels, uint32_t number)
 {
-    struct past_wait *wait = &labels->wakers.history.waits.items[number];
+    struct past_wait *wait = &labels->wakers->history.waits.items[number];
     const struct timed_wait *timed = wait->timed;
     struct group_key key = group_key_of(wait->set, timed->key);
     bool created;
@@ -165,7 +165,7 @@ static bool add_ended_wait(struct waker_labels *labels, uint32_t number)
     group->count += count;
     group->time_ns += time_ns;
     group->longest_ns = MAX(group->longest_ns, timed->woken_ns - timed->start_ns);
-    struct waker awaited = wakers_awaited(&labels->wakers, wait);
+    struct waker awaited = wakers_awaited(labels->wakers, wait);
     if (!awaited.at.thread_serial)
         return true;
 
@@ -194,7 +194,7 @@ static void add_open_wait(struct waker_labels *labels, const struct past_wait *w
 
 static bool add_waits(struct waker_labels *labels)
 {
-    const struct thread_history *history = &labels->wakers.history;
+    const struct thread_history *history = &labels->wakers->history;
     if (history->waits.count && !(labels->next_in_route = calloc(history->waits.count, sizeof(uint32_t))))
         return false;
     for (uint64_t turn = 0; turn < history->waits.count; turn++) {
@@ -209,16 +209,19 @@ static bool add_waits(struct waker_labels *labels)
     return true;
 }
 
-struct waker_labels *waker_labels_new(const struct closed_window *closed, struct holder_names *holders)
+struct waker_labels *waker_labels_new(struct wakers *wakers, struct holder_names *holders)
 {
     struct waker_labels *labels = malloc(sizeof(*labels));
     if (!labels)
         return NULL;
-    *labels = (struct waker_labels){
-        holders, .lenders = HASH_TABLE_OF(struct lenders, key), .groups = HASH_TABLE_OF(struct group, key),
-        .parts = HASH_TABLE_OF(struct part, key), .routes = HASH_TABLE_OF(struct route, key)};
-    wait_chains_init(&labels->chains, &labels->wakers);
-    if (wakers_init(&labels->wakers, closed, holders->classifier) && add_waits(labels))
+    *labels = (struct waker_labels){holders,
+                                    wakers,
+                                    .lenders = HASH_TABLE_OF(struct lenders, key),
+                                    .groups = HASH_TABLE_OF(struct group, key),
+                                    .parts = HASH_TABLE_OF(struct part, key),
+                                    .routes = HASH_TABLE_OF(struct route, key)};
+    wait_chains_init(&labels->chains, labels->wakers);
+    if (add_waits(labels))
         return labels;
     waker_labels_free(labels);
     return NULL;
@@ -228,7 +231,6 @@ void waker_labels_free(struct waker_labels *labels)
 {
     if (!labels)
         return;
-    wakers_clear(&labels->wakers);
     wait_chains_clear(&labels->chains);
     hash_table_clear(&labels->groups);
     hash_table_clear(&labels->lenders);
@@ -244,7 +246,7 @@ static const struct route *find_chains(struct waker_labels *labels, const struct
     if (!route->chains.state) {
         wait_chains_begin(&labels->chains, route->time_ns / (labels->routed_ns + 1));
         uint32_t wait = route->first_wait;
-        while (wait != NONE && wait_chains_add(&labels->chains, &labels->wakers.history.waits.items[wait]))
+        while (wait != NONE && wait_chains_add(&labels->chains, &labels->wakers->history.waits.items[wait]))
             wait = labels->next_in_route[wait];
         route->chains = wait_chains_divide(&labels->chains);
     }
@@ -300,7 +302,7 @@ static void name_stack(const struct waker_labels *labels, const struct party *pa
 
 static const char *name_function(struct waker_labels *labels, const struct party *party)
 {
-    uint32_t name = party->set ? own_functions_find(&labels->wakers.functions, party->set, party->stack).name : 0;
+    uint32_t name = party->set ? own_functions_find(&labels->wakers->functions, party->set, party->stack).name : 0;
     return name ? frame_symbols_text(labels->holders->classifier->symbols, name) : "[unsampled]";
 }
 
@@ -315,7 +317,7 @@ static void name_holder(struct waker_labels *labels, const struct division *divi
     derived->of[ATTRIBUTE_HOLDER_STATE] = find_chains(labels, part)->chains.state;
     if (!releaser->set)
         return;
-    struct own_function own = own_functions_find(&labels->wakers.functions, releaser->set, releaser->stack);
+    struct own_function own = own_functions_find(&labels->wakers->functions, releaser->set, releaser->stack);
     holder_names_find_releaser(labels->holders, releaser->set, releaser->stack, own, holder);
     derived->of[ATTRIBUTE_HOLDER] = holder->function;
     derived->of[ATTRIBUTE_HOLDER_STACK] = stack_text_string(&holder->stack);

@@ -4,11 +4,12 @@
 
 #include "batch/holder_names.h"
 #include "batch/sample_writer.h"
+#include "batch/wakers.h"
 
 struct waker_labels;
 
-/* NULL when out of memory. The window and the names outlive it. */
-struct waker_labels *waker_labels_new(const struct closed_window *closed, struct holder_names *holders);
+/* NULL when out of memory. The wakers and the names outlive it. */
+struct waker_labels *waker_labels_new(struct wakers *wakers, struct holder_names *holders);
 void waker_labels_free(struct waker_labels *labels); /* accepts NULL */
 
 /* As sample_writer_add, for a count of waits and their time. `row` is the key as the set has it. A lock's wait without

@@ -18,7 +18,7 @@ static const char *const system_modules[] = {
 static const char *const client_modules[] = {
     "libcurl*", "libpq[.-]*", "libmysqlclient*", "libmariadb*", "libhiredis*", "libmemcached*", "libmongoc*",
     "libodbc*", "libldap*", "liblber*", "libresolv*", "libnss_*", "libssl[.-]*", "libcrypto[.-]*", "libgnutls*",
-    "_psycopg*", "_mysql.*",
+    "_psycopg*", "_mysql.*", "librdkafka*",
 };
 
 static const char *const interpreter_modules[] = {
@@ -56,7 +56,8 @@ static const char *const runtime_names[] = {
     "org.postgresql.*", "com.mysql.*", "org.mariadb.*", "oracle.jdbc.*", "oracle.net.*", "com.microsoft.sqlserver.*",
     "com.zaxxer.hikari.*", "org.hibernate.*", "org.springframework.jdbc.*", "org.springframework.web.client.*",
     "org.springframework.http.client.*", "org.apache.http.*", "org.apache.hc.*", "okhttp3.*", "okio.*",
-    "redis.clients.*", "com.mongodb.*",
+    "redis.clients.*", "com.mongodb.*", "com.rabbitmq.client.*", "org.apache.kafka.clients.*",
+    "org.apache.kafka.common.*", "io.nats.client.*", "io.grpc.*", "io.lettuce.*",
 };
 
 /* The first element of each standard import path. */
@@ -88,6 +89,15 @@ static const char *const work_loops[] = {
     "org.apache.tomcat.util.threads.TaskQueue.*", "org.eclipse.jetty.*.idleJobPoll", "tokio::runtime::*::park*",
     "rayon_core::sleep::*", "bioProcessBackgroundJobs", "ngx_thread_pool_cycle",
     "tpool::thread_pool_generic::wait_for_tasks", "tpool::thread_pool_generic::get_task",
+};
+
+/* Of Redis's, RabbitMQ's, Kafka's and NATS's clients, and Celery. */
+static const char *const consumers[] = {
+    "*Commands.b[lr]pop*", "*Commands.bl*move", "*Commands.bzpop*", "*Commands.xreadgroup", "PubSub.parse_response",
+    "BlockingChannel.start_consuming", "BlockingChannel.consume", "ConsumerMixin.consume", "KafkaConsumer._poll_once",
+    "asynloop", "synloop", "redis.clients.jedis.*.b[lr]pop*", "redis.clients.jedis.JedisPubSub*.process",
+    "com.rabbitmq.client.impl.AMQConnection$MainLoop.run", "org.apache.kafka.clients.consumer.KafkaConsumer.poll",
+    "io.nats.client.impl.NatsConnectionReader.run", "rd_kafka_consumer_poll",
 };
 
 static const char *const schedulers[] = {
@@ -122,7 +132,7 @@ static const char *const client_files[] = {
     "requests/*", "httpx/*", "httpcore/*", "botocore/*", "boto3/*", "psycopg/*", "psycopg2/*", "pg8000/*",
     "pymysql/*", "MySQLdb/*", "mysql/connector/*", "sqlalchemy/*", "django/db/*", "redis/*", "pymongo/*",
     "pymemcache/*", "elastic_transport/*", "grpc/*", "asyncio/*", "anyio/*", "aiohttp/*", "asyncpg/*", "aiomysql/*",
-    "websockets/*",
+    "websockets/*", "pika/*", "amqp/*", "kombu/*", "kafka/*", "subprocess.py",
 };
 /* clang-format on */
 
@@ -155,6 +165,7 @@ static enum work_clue work_clue_of(const char *name)
     return MATCHES(work_calls, name)    ? WORK_CLUE_CALL
            : MATCHES(joins, name)       ? WORK_CLUE_JOIN
            : MATCHES(work_loops, name)  ? WORK_CLUE_LOOP
+           : MATCHES(consumers, name)   ? WORK_CLUE_CONSUMER
            : MATCHES(schedulers, name)  ? WORK_CLUE_SCHEDULER
            : MATCHES(job_runners, name) ? WORK_CLUE_JOB
                                         : WORK_CLUE_NONE;

@@ -16,7 +16,8 @@ enum work_clue {
     WORK_CLUE_JOIN,      /* of a thread or a child: a master's wait for work, or a handler's for a result */
     WORK_CLUE_CALL,      /* one that threads mostly wait for work in, such as accept */
     WORK_CLUE_LOOP,      /* where a pool's thread waits for work */
-    WORK_CLUE_SCHEDULER, /* the same, though it watches its tasks' sockets meanwhile */
+    WORK_CLUE_CONSUMER,  /* where a queue's client waits for a message, which to its socket can look like a reply */
+    WORK_CLUE_SCHEDULER, /* as a loop, though it watches its tasks' sockets meanwhile */
     WORK_CLUE_JOB,       /* it runs the user's code, whether or not that has frames */
 };
 

@@ -65,6 +65,9 @@ static const struct {
     {"java.util.concurrent.locks.Reentrant*Lock.tryLock", WAIT_ROLE_APPLICATION_LOCK},
     {"java.util.concurrent.locks.StampedLock.acquire*", WAIT_ROLE_APPLICATION_LOCK},
     {"java.lang.Thread.sleep", WAIT_ROLE_SLEEP},
+    {"jdk.internal.net.http.HttpClientImpl.send", WAIT_ROLE_REPLY},
+    {"io.grpc.stub.ClientCalls.blockingUnaryCall", WAIT_ROLE_REPLY},
+    {"io.lettuce.core.internal.Futures.awaitOrCancel", WAIT_ROLE_REPLY},
     /* Its collectors also hold single threads back, outside any safepoint. */
     {"[XZ]PageAllocator::alloc_page_stall*", WAIT_ROLE_COLLECTOR},
     {"ShenandoahControl*::handle_alloc_failure*", WAIT_ROLE_COLLECTOR},

@@ -16,6 +16,7 @@ enum wait_role {
     WAIT_ROLE_CONDITION,        /* a futex wait directly under it is not, whatever the futex held */
     WAIT_ROLE_APPLICATION_LOCK, /* any blocking call anywhere under it is for a lock */
     WAIT_ROLE_SLEEP,            /* a condition wait anywhere under it is for a timer */
+    WAIT_ROLE_REPLY,            /* a condition wait anywhere under it is for a reply that another thread reads */
     WAIT_ROLE_COLLECTOR,        /* a futex wait anywhere under it is for a garbage collector */
     WAIT_ROLE_AMBIGUOUS,        /* a wait anywhere under it may be for a lock, or may not */
 };

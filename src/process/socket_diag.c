@@ -3,20 +3,26 @@
 #include <arpa/inet.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
+#include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
+#include <linux/unix_diag.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/macros.h"
 
-static bool shares_network(uint32_t pid)
+/* -1 for a process in another network namespace. */
+static int open_for(uint32_t pid)
 {
     char path[64];
     struct stat own, other;
     snprintf(path, sizeof(path), "/proc/%u/ns/net", pid);
-    return stat("/proc/thread-self/ns/net", &own) == 0 && stat(path, &other) == 0 && own.st_ino == other.st_ino;
+    bool is_shared =
+        stat("/proc/thread-self/ns/net", &own) == 0 && stat(path, &other) == 0 && own.st_ino == other.st_ino;
+    return is_shared ? socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG) : -1;
 }
 
 static struct listed_socket socket_of(const struct inet_diag_msg *message)
@@ -60,8 +66,46 @@ bool socket_diag_list_tcp(uint32_t pid, uint8_t family, size_t most,
         {.nlmsg_len = sizeof(request), .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP},
         {.sdiag_family = family, .sdiag_protocol = IPPROTO_TCP, .idiag_states = ~(1U << TCP_TIME_WAIT)},
     };
-    int fd = shares_network(pid) ? socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG) : -1;
+    int fd = open_for(pid);
     bool is_listed = fd >= 0 && send(fd, &request, sizeof(request), 0) > 0 && read_replies(fd, most, visit, context);
     file_close(&fd);
     return is_listed;
+}
+
+/* Copies the one attribute that `show` asks for. Returns its length, or 0 if the socket has none. */
+static size_t ask_unix(int fd, uint32_t inode, uint32_t show, unsigned attribute, void *value, size_t room)
+{
+    struct {
+        struct nlmsghdr head;
+        struct unix_diag_req body;
+    } request = {
+        {.nlmsg_len = sizeof(request), .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
+        {.sdiag_family = AF_UNIX,
+         .udiag_ino = inode,
+         .udiag_show = show,
+         .udiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}},
+    };
+    struct {
+        struct nlmsghdr head;
+        struct unix_diag_msg body;
+        struct rtattr first;
+        char rest[256];
+    } reply = {0};
+    if (send(fd, &request, sizeof(request), 0) < 0 || recv(fd, &reply, sizeof(reply), MSG_DONTWAIT) < 0 ||
+        reply.head.nlmsg_type != SOCK_DIAG_BY_FAMILY || reply.first.rta_type != attribute || !reply.first.rta_len)
+        return 0;
+    size_t length = MIN(reply.first.rta_len - sizeof(reply.first), room);
+    memcpy(value, reply.rest, length);
+    return length;
+}
+
+bool socket_diag_has_named_peer(uint32_t pid, uint64_t inode)
+{
+    uint32_t peer = 0;
+    char first;
+    int fd = open_for(pid);
+    bool is_named = fd >= 0 && ask_unix(fd, (uint32_t)inode, UDIAG_SHOW_PEER, UNIX_DIAG_PEER, &peer, sizeof(peer)) &&
+                    (!peer || ask_unix(fd, peer, UDIAG_SHOW_NAME, UNIX_DIAG_NAME, &first, sizeof(first)));
+    file_close(&fd);
+    return is_named;
 }

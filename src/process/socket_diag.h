@@ -1,4 +1,4 @@
-/* TCP sockets as the kernel's sock_diag lists them. That costs a small part of reading /proc/PID/net/tcp, but shows
+/* Sockets as the kernel's sock_diag lists them. That costs a small part of reading /proc/PID/net/tcp, but shows
  * only the caller's own network namespace. */
 #pragma once
 
@@ -8,3 +8,7 @@
  * answer. */
 bool socket_diag_list_tcp(uint32_t pid, uint8_t family, size_t most,
                           void (*visit)(void *context, const struct listed_socket *socket), void *context);
+
+/* Whether a Unix socket is a server's client, and not one of a pair; that includes one that is yet to be accepted.
+ * False where the kernel does not say. */
+bool socket_diag_has_named_peer(uint32_t pid, uint64_t inode);

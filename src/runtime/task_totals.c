@@ -4,7 +4,7 @@
  * exactly the window's length.
  *
  * Among many programs a turn is longer than a window, and there is nothing to scale. Then the latest reading stands for
- * the rest of the window. When it was made does not depend on what it found, so it lags but has no bias.
+ * the rest of the window. So it lags, and leans a little to dear readings, which stand for longer.
  */
 #include "runtime/task_totals.h"
 

@@ -61,6 +61,7 @@ def service(shared_quartet):
     recorder.pulled = {name: Listening(recorder.process).profile(name) for name in ("tasks", "delta_tasks", "block")}
     recorder.stop()
     target.signal(9)
+    recorder.ports = target.figures
     return recorder
 
 
@@ -73,16 +74,23 @@ def test_goroutines_that_are_stuck_rank_and_those_that_wait_for_work_do_not(serv
         return round(samples.total("task_wait") / batch.duration_ns, 1)
 
     assert count(ranked.under("main.readConfig").labelled(wait="lock")) == 12
-    assert count(ranked.under("main.awaitNothing").labelled(wait="condition")) == 3
+    assert count(ranked.under("main.awaitNothing").labelled(wait="condition")) == 5
     assert count(ranked.under("main.fetch").labelled(wait="network")) == 15
     assert count(ranked.under("main.borrowConnection").labelled(wait="lock")) == 4
     assert count(tasks.under("main.takeJobs")) == 12
     assert count(tasks.under("main.followClient")) == 1
     assert count(tasks.under("main.selectJobs")) > 3
     assert count(tasks.under("runtime.forcegchelper")) == 1
-    others = ranked.not_under(re.compile(r"^main\.(readConfig|awaitNothing|fetch|deliver|borrowConnection)$"))
+    others = ranked.not_under(re.compile(r"^main\.(readConfig|awaitNothing|fetch|fetchWith|deliver|borrowConnection)$"))
     # The main goroutine sleeps in a function that it called, which a request might do too.
     assert count(others.not_under("main.service")) < 0.5, others.describe("task_wait")
+
+
+@pytest.mark.parametrize(("server", "count"), [("web", 15), ("http1", 1), ("http2", 1)])
+def test_a_request_whose_reply_another_goroutine_reads_has_its_peer(service, server, count):
+    batch = service.batches[3]
+    tasks = batch.samples("offcpu").labelled(wait="network", idle=None, peer=f"127.0.0.1:{service.ports[server]}")
+    assert round(tasks.under(re.compile(r"^main\.fetch")).total("task_wait") / batch.duration_ns, 1) == count
 
 
 def test_a_deep_stack_is_whole_up_to_the_limit(service):

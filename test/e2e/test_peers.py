@@ -72,6 +72,7 @@ def start_servers(processes):
         "node": processes.start_ready("node", "-e", NODE_SERVER),
     }
     redis.wait_until_listening(servers["redis"])
+    servers["consumer"] = processes.start_ready(PYTHON, WORKLOADS / "consumer.py", "redis.sock")
     servers["nginx"].wait_until((processes.folder / "nginx.pid").exists, "nginx")
     return servers
 
@@ -87,18 +88,20 @@ def slow_server():
 @pytest.fixture(scope="module")
 def services(shared_quartet, slow_server):
     processes = shared_quartet.processes
-    if not JDBC_DRIVER.exists() or processes.run(PYTHON, "-c", "import gunicorn, requests").returncode:
-        raise Unavailable("needs gunicorn, requests and PostgreSQL's JDBC driver")
+    if not JDBC_DRIVER.exists() or processes.run(PYTHON, "-c", "import gunicorn, redis, requests").returncode:
+        raise Unavailable("needs gunicorn, redis-py, requests and PostgreSQL's JDBC driver")
     url, port = f"http://{slow_server}/", free_port()
     gunicorns = {
         "gunicorn": start_gunicorn(processes, "--workers=1"),
         "gunicorn_threads": start_gunicorn(processes, "--threads=4"),
     }
     java = compile_java(processes, "java", WORKLOADS / "Pool.java")
+    compile_java(processes, "java", WORKLOADS / "Quotes.java")
     with running_postgres(processes, port=port) as postgres:
         database = f"jdbc:postgresql://127.0.0.1:{port}/root?user=root"
         clients = {
             "java": processes.start(java, "-cp", f".:{JDBC_DRIVER}", "Pool", url, database, QUERY, CALLS),
+            "java_client": processes.start(java, "-cp", ".", "Quotes", url, CALLS),
             "curl": processes.start(workload("curl_client"), url, CALLS),
             "libpq": processes.start(workload("pq_client"), f"host=127.0.0.1 port={port} user=root", QUERY, CALLS),
         }
@@ -115,7 +118,7 @@ def services(shared_quartet, slow_server):
             client.send()
         with ThreadPoolExecutor(2) as users:
             list(users.map(lambda each: [get(each[1], url) for _ in range(CALLS)], gunicorns.values()))
-        for name, count in (("java", 2), ("curl", 1), ("libpq", 1)):
+        for name, count in (("java", 2), ("java_client", 1), ("curl", 1), ("libpq", 1)):
             clients[name].wait_until(lambda: len(clients[name].figures) == count, "the last call")  # noqa: B023
         recorder.stop()
         pids = {name: {target.pid, *children(target.pid)} for name, target in targets.items()}
@@ -152,6 +155,16 @@ def test_a_slow_call_has_its_peer_and_its_length(services, assert_share, assert_
     assert_close(function, total_ns, services.targets[name].figures[function], 0.03, waits.describe("off_cpu"))
 
 
+def test_a_reply_that_another_thread_reads_is_a_wait_for_the_network(services, assert_share, assert_close):
+    waits = services.recorder.batches.samples("offcpu").labelled(pid=services.targets["java_client"].pid)
+    blocked = waits.without(waits.labelled(wait="cpu"))
+    calls = blocked.under("Quotes.fetchQuote")
+    assert_share("network", calls.labelled(wait="network", idle=None), calls, "off_cpu", 0.9)
+    # The reader lives through the same waits, less the moments in which the reply is handed over.
+    reads = blocked.labelled(peer=services.peers["http"], idle=None)
+    assert_close("the reader's", reads.total("off_cpu"), CALLS * DELAY_S * 1e9, 0.1)
+
+
 @pytest.mark.parametrize("name", dict.fromkeys(name for name, _, _ in CALLERS))
 def test_the_calling_functions_rank_first_and_are_the_longest_waits(processes, services, name):
     callers = {function: services.peers[peer] for each, function, peer in CALLERS if each == name}
@@ -165,7 +178,8 @@ def test_the_calling_functions_rank_first_and_are_the_longest_waits(processes, s
 
 
 @pytest.mark.parametrize(
-    "name", ["gunicorn", "gunicorn_threads", "java", "curl", "libpq", "nginx", "redis", "postgres", "node"]
+    "name",
+    ["gunicorn", "gunicorn_threads", "java", "curl", "libpq", "nginx", "redis", "postgres", "node", "consumer"],
 )
 def test_an_idle_service_has_nothing_to_rank(processes, services, assert_share, note, name):
     waits = services.idle.samples("offcpu").where(lambda sample: sample.labels["pid"] in services.pids[name])

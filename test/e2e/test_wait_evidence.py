@@ -158,7 +158,7 @@ def test_the_perf_engine_names_a_tcp_peer(recordings, assert_share, thread, fami
     ("thread", "idle"),
     [
         *((thread, "true") for thread in ("server_recv", "server_poll", "server_unix", "server_accept", "parked")),
-        *((thread, None) for thread in ("reply_unix", "server_stuck", "retries", "awaits_result")),
+        *((thread, None) for thread in ("reply_unix", "hung_unix", "server_stuck", "retries", "awaits_result")),
     ],
 )
 def test_the_perf_engine_tells_idle_waits_from_the_others(recordings, assert_share, thread, idle):

@@ -92,10 +92,13 @@ static bool judge(struct recording *recording, const struct row *rows, size_t co
     struct batch_settings settings = {.engine_name = "bpf", .idle_history = recording->history};
     struct wait_classifier classifier;
     wait_classifier_init(&classifier, symbols, &settings);
-    struct idle_waits *waits = idle_waits_new(&classifier, &closed);
+    struct thread_history history;
+    assert_true(thread_history_init(&history, &closed));
+    struct idle_waits *waits = idle_waits_new(&classifier, &closed, &history);
     assert_non_null(waits);
     bool is_idle = idle_waits_has(waits, set, first, wait_classifier_kind(&classifier, set, first));
     idle_waits_free(waits);
+    thread_history_clear(&history);
     wait_classifier_clear(&classifier);
     frame_symbols_free(symbols);
     sample_set_free(set);

@@ -26,6 +26,7 @@ struct known_socket {
     uint64_t inode;
     uint16_t origin;
     bool is_nameless; /* a Unix socket that may be a client's, or one of a pair */
+    bool was_asked;   /* which of those it is */
     bool is_unlisted; /* a TCP socket beyond the part that was read */
     uint16_t family;
     uint16_t port;
@@ -72,12 +73,22 @@ static void remember(void *context, const struct listed_socket *socket)
     memcpy(known->address, socket->peer.bytes, sizeof(known->address));
 }
 
-/* NULL if the budget is spent. */
-static const struct known_socket *find(struct socket_check *check, uint32_t tid, uint32_t fd, uint64_t inode)
+static bool can_afford(const struct socket_check *check)
 {
-    const struct known_socket *known = hash_table_find(&check->known, &inode);
-    uint64_t now_ns = clock_monotonic_ns();
-    if (known || check->paid_until_ns > now_ns + BURST_NS)
+    return check->paid_until_ns <= clock_monotonic_ns() + BURST_NS;
+}
+
+static void pay(struct socket_check *check, uint64_t cpu_start_ns)
+{
+    check->paid_until_ns =
+        MAX(check->paid_until_ns, clock_monotonic_ns()) + (clock_thread_cpu_ns() - cpu_start_ns) * BUDGET_DIVISOR;
+}
+
+/* NULL if the budget is spent. */
+static struct known_socket *find(struct socket_check *check, uint32_t tid, uint32_t fd, uint64_t inode)
+{
+    struct known_socket *known = hash_table_find(&check->known, &inode);
+    if (known || !can_afford(check))
         return known;
     if (check->known.count >= MOST_KNOWN)
         hash_table_clear(&check->known);
@@ -92,13 +103,24 @@ static const struct known_socket *find(struct socket_check *check, uint32_t tid,
             proc_list_sockets(tid, table, MOST_LISTED, remember, &listing);
         hash_table_clear(&listing.listening_ports);
     }
-    check->paid_until_ns = MAX(check->paid_until_ns, now_ns) + (clock_thread_cpu_ns() - start_ns) * BUDGET_DIVISOR;
+    pay(check, start_ns);
     /* One that was not listed would only be missed again. */
     bool is_unlisted;
     struct known_socket *found = hash_table_insert(&check->known, &inode, &is_unlisted);
     if (found && is_unlisted)
         found->is_unlisted = table && text_starts_with(table, "tcp");
     return found;
+}
+
+static void settle_nameless(struct socket_check *check, uint32_t tid, struct known_socket *known)
+{
+    if (!known || !known->is_nameless || known->was_asked || !can_afford(check))
+        return;
+    uint64_t start_ns = clock_thread_cpu_ns();
+    known->was_asked = true;
+    if (socket_diag_has_named_peer(tid, known->inode))
+        known->origin = SOCKET_OPENED;
+    pay(check, start_ns);
 }
 
 struct watched {
@@ -173,7 +195,8 @@ enum awaited socket_check_judge(struct socket_check *check, const struct blocked
         uint64_t inode = fd->events & (POLLIN | POLLOUT) ? socket_inode(blocked->tid, fd->fd) : 0;
         if (!inode)
             continue;
-        const struct known_socket *known = find(check, blocked->tid, (uint32_t)fd->fd, inode);
+        struct known_socket *known = find(check, blocked->tid, (uint32_t)fd->fd, inode);
+        settle_nameless(check, blocked->tid, known);
         struct socket_facts facts = {.origin = known ? (uint8_t)known->origin : SOCKET_OF_UNKNOWN_ORIGIN,
                                      .awaits_room = fd->events & POLLOUT};
         bool is_doubted = (!known || known->is_unlisted) && hash_table_find(&check->clients, &blocked->pid);

@@ -17,6 +17,7 @@
 #define MAX_STACK_BYTES (1024 * MIB)
 #define PAGE_BYTES 4096
 #define LEAF_FRAMES 6
+#define SELECTING_FRAME 3 /* after runtime.gopark and runtime.selectgo */
 #define CALL_BYTES 5
 /* On arm64 a function keeps its caller's frame pointer just below its stack pointer. */
 #define BELOW_SP_BYTES 8
@@ -146,6 +147,16 @@ static uint64_t find_frameless_return(const struct goroutine_target *target UNUS
 #endif
 }
 
+/* A caller keeps room at the bottom of its own frame for the arguments that it passes in registers. */
+static uint64_t read_first_argument(const struct goroutine_stack *stack, struct stack_part part, uint64_t frame)
+{
+#ifndef ARCH_X86_64
+    frame = stack->words[(frame - part.start) / 8];
+#endif
+    uint64_t offset = frame + 16 - part.start;
+    return offset < part.limit - part.start ? stack->words[offset / 8] : 0;
+}
+
 bool goroutine_read_stack(const struct goroutine_target *target, uint64_t address,
                           const struct goroutine_signature *signature, uint64_t stack_top,
                           struct goroutine_stack *stack)
@@ -157,7 +168,7 @@ bool goroutine_read_stack(const struct goroutine_target *target, uint64_t addres
     if (!signature->stack_bytes || !read_part(target, address, lowest, stack_top, stack, &part, &goroutine) ||
         goroutine.stack_top != stack_top || memcmp(&goroutine.signature, signature, sizeof(*signature)) != 0)
         return false;
-    stack->depth = stack->leaf_word_count = 0;
+    stack->depth = stack->leaf_word_count = stack->receiver = 0;
     stack->calls[stack->depth++] = signature->pc - (signature->pc != signature->entry);
     uint64_t frameless_return = find_frameless_return(target, &goroutine, stack);
     if (frameless_return)
@@ -174,6 +185,8 @@ bool goroutine_read_stack(const struct goroutine_target *target, uint64_t addres
         size_t index = (frame - part.start) / 8;
         if (stack->depth <= LEAF_FRAMES)
             stack->leaf_word_count = index;
+        if (stack->depth == SELECTING_FRAME)
+            stack->receiver = read_first_argument(stack, part, frame);
         stack->calls[stack->depth++] = (stack->words[index + 1] & ARCH_CODE_ADDRESS_MASK) - 1;
         lowest = frame + 16;
         frame = stack->words[index];

@@ -47,6 +47,7 @@ struct goroutine_stack {
     enum unwind_status status;
     bool is_swapped;        /* which is why it could not be read */
     size_t leaf_word_count; /* those of `words` that are the innermost frames' */
+    uint64_t receiver;      /* the first argument of the function that is in a select, if it has kept that */
     uint64_t words[4096];
 };
 

@@ -1,4 +1,4 @@
-/* What a goroutine in "IO wait" waits on. */
+/* What a goroutine waits on, if that is a socket. */
 #pragma once
 
 #include <string.h>
@@ -17,9 +17,12 @@ struct goroutine_socket {
     char peer[PEER_TEXT_BYTES]; /* of a dialled one */
 };
 
-/* For a stack that has just been read. */
+/* For a stack that has just been read, of one in "IO wait". */
 struct goroutine_socket goroutine_find_socket(const struct goroutine_target *target, uint64_t address,
                                               const struct goroutine_stack *stack, uint32_t likely_word);
+/* The same for one in a select. Any other method of a struct that begins like net/http's connections has one too. */
+struct goroutine_socket goroutine_find_http_socket(const struct goroutine_target *target, uint64_t address,
+                                                   const struct goroutine_stack *stack);
 
 static inline bool goroutine_sockets_are_alike(const struct goroutine_socket *a, const struct goroutine_socket *b)
 {

@@ -157,8 +157,11 @@ static bool see_goroutine(void *context, struct listed_goroutine listed, const s
         return true;
     }
     struct goroutine_sample sample = {stack->calls, (uint32_t)stack->depth, stack->status, {0}};
-    if (kind_of(reason_of(pass, goroutine->signature.reason)) == WAIT_NETWORK)
+    const char *reason = reason_of(pass, goroutine->signature.reason);
+    if (kind_of(reason) == WAIT_NETWORK)
         sample.socket = goroutine_find_socket(&pass->target, listed.address, stack, group->last.socket.word);
+    else if (strcmp(reason, "select") == 0)
+        sample.socket = goroutine_find_http_socket(&pass->target, listed.address, stack);
     goroutine_groups_add_sample(&goroutines->groups, group, &sample, weight);
     return true;
 }

@@ -14,6 +14,7 @@ import (
 	"math/rand"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"runtime"
 	"strconv"
@@ -162,6 +163,22 @@ func fetch(url string) {
 	response.Body.Close()
 }
 
+func fetchSecurely(name string, useHTTP2 bool) {
+	asked := make(chan int)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(writer http.ResponseWriter, request *http.Request) {
+		asked <- 1
+		awaitNothing(writer, request)
+	}))
+	server.EnableHTTP2 = useHTTP2
+	server.StartTLS()
+	fmt.Println(name, server.Listener.Addr().(*net.TCPAddr).Port)
+	go fetchWith(server.Client(), server.URL)
+	<-asked
+}
+
+//go:noinline
+func fetchWith(client *http.Client, url string) { client.Get(url) }
+
 //go:noinline
 func deliver(results chan int) { results <- 1 }
 
@@ -260,6 +277,9 @@ func service() {
 	for i := 0; i < 3; i++ {
 		go fetch(url + "/nothing")
 	}
+	fetchSecurely("http1", false)
+	fetchSecurely("http2", true)
+	fmt.Println("web", web.Addr().(*net.TCPAddr).Port)
 	spare, follower := dial(backend), dial(web)
 	fmt.Fprint(follower, "GET /follow HTTP/1.1\r\nHost: shop\r\n\r\n")
 	startPools()
