@@ -45,7 +45,8 @@ def results(tmp_path_factory):
     scenarios = [*PROFILE_SCENARIOS, *STACK_SCENARIOS, *["python"] * HAS_PYTHON, *["wakers"] * (ENGINE == "bpf")]
     # From here on both CPUs are online, and the kernel's symbols are hidden.
     scenarios += ["machine", "return"]
-    scenarios += [*LEAF_SCENARIOS, "forks", "crowd", *["runtimes", "quota", "quota_woken", "quota_moved"] * (ENGINE == "bpf")]
+    scenarios += [*LEAF_SCENARIOS, "forks", "crowd"]
+    scenarios += ["runtimes", "quota", "quota_woken", "quota_moved"] * (ENGINE == "bpf")
     scenarios = os.environ.get("GUEST_SCENARIOS", "").split() or scenarios
     return Guest(ARCHITECTURE, *paths).run(scenarios, tmp_path_factory.mktemp("guest"))
 
