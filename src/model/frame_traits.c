@@ -132,7 +132,7 @@ static const char *const client_files[] = {
     "requests/*", "httpx/*", "httpcore/*", "botocore/*", "boto3/*", "psycopg/*", "psycopg2/*", "pg8000/*",
     "pymysql/*", "MySQLdb/*", "mysql/connector/*", "sqlalchemy/*", "django/db/*", "redis/*", "pymongo/*",
     "pymemcache/*", "elastic_transport/*", "grpc/*", "asyncio/*", "anyio/*", "aiohttp/*", "asyncpg/*", "aiomysql/*",
-    "websockets/*", "pika/*", "amqp/*", "kombu/*", "kafka/*", "subprocess.py",
+    "websockets/*", "pika/*", "amqp/*", "kombu/*", "kafka/*",
 };
 /* clang-format on */
 
