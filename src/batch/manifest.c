@@ -4,6 +4,7 @@
 
 #include "batch/coverage_list.h"
 #include "batch/json_fields.h"
+#include "batch/memory_list.h"
 #include "batch/quota_list.h"
 #include "batch/stall_lists.h"
 #include "engine/engine_gaps.h"
@@ -99,6 +100,7 @@ int manifest_write(struct batch *batch, const struct closed_window *closed, stru
     json_field(manifest, "counters", all_counters, &failed);
     json_field(manifest, "cpu_quotas", quota_list_json(closed, settings, &failed), &failed); /* adds to the coverage */
     json_field(manifest, "coverage", coverage_json(closed, settings, &failed), &failed);
+    json_field(manifest, "memory", memory_list_json(closed, &failed), &failed);
     stall_lists_add(manifest, closed, classifier, &failed);
 
     /* Into our own buffer, since the host program may have given Jansson another allocator. */

@@ -5,6 +5,7 @@
 #include "collect/alloc_source.h"
 #include "collect/collector_base.h"
 #include "collect/live_heap.h"
+#include "collect/memory_watch.h"
 #include "collect/sampler_frames.h"
 
 /* Of a program that may yet load the sampler. */
@@ -28,6 +29,7 @@ struct alloc_collector {
     struct sample_set *next_set; /* while a window closes, if the next one is kept */
     struct live_heap *heap;
     struct alloc_gaps *gaps;
+    struct memory_watch *memory;
     uint64_t gaps_due_ns;
     ARRAY_OF(struct early_faults) early;
     struct record_mix this_drain;
@@ -147,7 +149,8 @@ static int review_gaps(struct alloc_collector *alloc, const struct window *windo
 {
     program_list programs = {0};
     bool is_whole = process_table_list(engine_processes(alloc->base.config.engine), &programs) &&
-                    alloc_gaps_review(alloc->gaps, &programs, window, is_last, sample_set_coverage(set));
+                    alloc_gaps_review(alloc->gaps, &programs, window, is_last, sample_set_coverage(set)) &&
+                    (is_last || memory_watch_review(alloc->memory, &programs, window));
     uint64_t pause_ns = MIN(programs.count * REVIEW_PAUSE_NS_PER_PROGRAM, LONGEST_REVIEW_PAUSE_NS);
     alloc->gaps_due_ns = now_ns(alloc) + MAX(pause_ns, COLLECTOR_DRAIN_NS / 2);
     program_list_clear(&programs);
@@ -174,12 +177,14 @@ static int drain(struct collector *collector, const struct window *window, uint6
     return status;
 }
 
-static int read_heaps(struct alloc_collector *alloc, const struct window *window, struct error *error)
+/* `set` is a copy of the open one for a peek. */
+static int read_heaps(struct alloc_collector *alloc, const struct window *window, struct sample_set *set,
+                      struct error *error)
 {
     program_list programs = {0};
     if (!process_table_list(engine_processes(alloc->base.config.engine), &programs))
         return error_no_memory(error);
-    bool is_whole = true;
+    bool is_whole = memory_watch_report(alloc->memory, &programs, window, set != alloc->set, set);
     uint64_t last_exit_ns = 0;
     for (size_t i = 0; i < programs.count; i++) {
         uint64_t end_ns = programs.items[i]->end_ns;
@@ -198,7 +203,7 @@ static int read_heaps(struct alloc_collector *alloc, const struct window *window
 static int read_to_end(struct alloc_collector *alloc, const struct window *window, struct error *error)
 {
     struct collector *collector = &alloc->base.collector;
-    if (drain(collector, window, window->end_ns, error) < 0 || read_heaps(alloc, window, error) < 0 ||
+    if (drain(collector, window, window->end_ns, error) < 0 || read_heaps(alloc, window, alloc->set, error) < 0 ||
         review_gaps(alloc, window, true, alloc->set, error) < 0)
         return -1;
     if (engine_current_window(alloc->base.config.engine).profiles & PROFILE_BIT(PROFILE_ALLOC) &&
@@ -239,7 +244,7 @@ static struct sample_set *peek(struct collector *collector, const struct window 
         error_no_memory(error);
         return NULL;
     }
-    int status = read_heaps(alloc, window, error);
+    int status = read_heaps(alloc, window, copy, error);
     if (status == 0)
         status = review_gaps(alloc, window, true, copy, error);
     live_heap_peek(alloc->heap, window, copy);
@@ -258,6 +263,7 @@ static void destroy(struct collector *collector)
         program_release(alloc->early.items[i].program);
     array_clear(&alloc->early);
     live_heap_free(alloc->heap);
+    memory_watch_free(alloc->memory);
     alloc_gaps_free(alloc->gaps);
     sample_set_free(alloc->set);
     sample_set_free(alloc->next_set);
@@ -272,7 +278,8 @@ struct collector *alloc_collector_new(const struct collector_config *config, str
         return NULL;
     alloc->heap = live_heap_new(config->max_set_bytes);
     alloc->gaps = alloc_gaps_new(&alloc->base.config);
-    if (alloc->heap && alloc->gaps)
+    alloc->memory = memory_watch_new(config);
+    if (alloc->heap && alloc->gaps && alloc->memory)
         return &alloc->base.collector;
     destroy(&alloc->base.collector);
     error_no_memory(error);

@@ -47,6 +47,7 @@ struct sample_set {
     struct collector_counters counters;
     struct coverage coverage;
     incident_list incidents;
+    process_memory_list memory;
     struct sample_set *tasks;
     struct timeline timeline;
 };
@@ -202,6 +203,7 @@ static void free_without_tasks(struct sample_set *set)
         sample_pool_give_back(set->pool, set->borrowed_bytes);
     coverage_clear(&set->coverage);
     array_clear(&set->incidents);
+    array_clear(&set->memory);
     timeline_clear(&set->timeline);
     free(set);
 }
@@ -236,6 +238,11 @@ struct collector_counters *sample_set_counters(struct sample_set *set)
 struct coverage *sample_set_coverage(struct sample_set *set)
 {
     return &set->coverage;
+}
+
+process_memory_list *sample_set_memory(struct sample_set *set)
+{
+    return &set->memory;
 }
 
 incident_list *sample_set_incidents(struct sample_set *set)

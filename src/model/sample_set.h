@@ -10,6 +10,7 @@
 #include "model/counters.h"
 #include "model/coverage.h"
 #include "model/frame.h"
+#include "model/process_memory.h"
 #include "model/profile_kind.h"
 #include "model/sample_key.h"
 
@@ -105,8 +106,9 @@ struct sample_set *sample_set_copy(const struct sample_set *set);
 void sample_set_free(struct sample_set *set); /* accepts NULL */
 size_t sample_set_bytes(const struct sample_set *set);
 struct collector_counters *sample_set_counters(struct sample_set *set);
-struct coverage *sample_set_coverage(struct sample_set *set); /* for the gaps that its collector found */
-incident_list *sample_set_incidents(struct sample_set *set);  /* its adders keep it short */
+struct coverage *sample_set_coverage(struct sample_set *set);   /* for the gaps that its collector found */
+incident_list *sample_set_incidents(struct sample_set *set);    /* its adders keep it short */
+process_memory_list *sample_set_memory(struct sample_set *set); /* the same; a copy leaves it out */
 struct timeline *sample_set_timeline(struct sample_set *set);
 bool sample_set_is_roomy(const struct sample_set *set); /* enough for stacks that have no value */
 

@@ -43,6 +43,18 @@ enum alloc_source runtimes_alloc_source(struct program *program)
     return source;
 }
 
+void runtimes_read_heap(struct program *program, struct collected_heap *heap)
+{
+    struct runtime *runtimes[RUNTIME_ID_COUNT];
+    for (size_t i = 0, count = runtimes_of(program, runtimes); i < count; i++) {
+        if (!runtimes[i]->context->ops->read_heap)
+            continue;
+        pthread_mutex_lock(&runtimes[i]->mutex);
+        runtimes[i]->context->ops->read_heap(runtimes[i], program, heap);
+        pthread_mutex_unlock(&runtimes[i]->mutex);
+    }
+}
+
 static void destroy_list(struct attachment *attachment)
 {
     struct runtime_list *list = (struct runtime_list *)attachment;

@@ -109,6 +109,9 @@ struct runtime_ops {
     bool (*add_records)(struct runtime_context *context, enum profile_kind kind, const struct window *window, bool peek,
                         struct sample_set *set);
 
+    /* Leaves `heap` as it is unless it can be read just now. */
+    void (*read_heap)(struct runtime *runtime, struct program *program, struct collected_heap *heap);
+
     /* Adds the tasks that are suspended just now, or a random part of them. Only the task sampler's thread calls it,
      * and without the runtime's mutex, which it takes itself around what it shares with the calls above. */
     enum task_verdict (*read_tasks)(struct runtime *runtime, struct task_reading *reading);
@@ -134,6 +137,8 @@ size_t runtimes_of(struct program *program, struct runtime *runtimes[RUNTIME_ID_
 bool runtimes_any(struct program *program);
 /* What a runtime has put in the place of the allocation sampler, or else ALLOC_SOURCE_MALLOC. */
 enum alloc_source runtimes_alloc_source(struct program *program);
+/* Takes the mutex of each that has `read_heap`. */
+void runtimes_read_heap(struct program *program, struct collected_heap *heap);
 
 /* For the detector: the program's list, made if need be. NULL without memory. */
 struct runtime_list *runtime_list_make(struct program *program);

@@ -11,6 +11,7 @@
 #include "report/analysis/time_budget.h"
 #include "report/output/bottleneck_output.h"
 #include "report/output/cause_output.h"
+#include "report/output/memory_output.h"
 #include "report/report.h"
 
 #define MAX_LOCKS 100
@@ -407,6 +408,7 @@ int report_write_json(struct report *report, FILE *stream, struct error *error)
     set(catalog, root, "task_growth", describe_task_growth(recording));
     set(catalog, root, "locks", describe_locks(recording));
     cause_add_json(recording, root);
+    memory_add_json(recording, root);
     set(catalog, root, "peers", describe_peers(recording));
     set(catalog, root, "bottlenecks", bottleneck_output_describe(report));
     set(catalog, root, "deadlocks", describe_deadlocks(recording));

@@ -8,6 +8,7 @@
 #include "report/analysis/quality.h"
 #include "report/output/cause_output.h"
 #include "report/output/gap_words.h"
+#include "report/output/memory_output.h"
 #include "report/report.h"
 
 #define DATA_MARK "@DATA@"
@@ -329,6 +330,28 @@ static void put_quotas(struct page *page)
     close_array(page);
 }
 
+static void put_memory(struct page *page)
+{
+    enum {
+        MAX_PROCESSES = 200
+    };
+    struct catalog *catalog = &page->report->catalog;
+    memory_growth_list list = memory_growth_make(&page->report->recording, MAX_PROCESSES);
+    open_array(page, "memory");
+    for (size_t i = 0; i < list.count; i++) {
+        const struct memory_growth *growth = &list.items[i];
+        open_array(page, NULL);
+        PUT(page, growth->history->process, catalog_add_text(catalog, memory_words_size(growth).text),
+            catalog_add_text(catalog, memory_words_explained(growth).text),
+            catalog_add_text(catalog, memory_words_java(growth).text), memory_trend_is_notable(&growth->private));
+        for (size_t k = 0; k < growth->history->points.count; k++)
+            PUT(page, memory_point_private_bytes(&growth->history->points.items[k]));
+        close_array(page);
+    }
+    close_array(page);
+    array_clear(&list);
+}
+
 static void put_data(struct page *page, uint32_t *stack_order)
 {
     const struct report *report = page->report;
@@ -340,6 +363,7 @@ static void put_data(struct page *page, uint32_t *stack_order)
     close_array(page);
     /* These add texts. */
     put_quotas(page);
+    put_memory(page);
     put_gaps(page);
     put_attribute_names(page);
     put_texts(page);

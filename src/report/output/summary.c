@@ -7,6 +7,7 @@
 #include "report/analysis/quality.h"
 #include "report/output/bottleneck_output.h"
 #include "report/output/cause_output.h"
+#include "report/output/memory_output.h"
 #include "report/output/summary_parts.h"
 #include "report/output/words.h"
 
@@ -141,6 +142,8 @@ int report_write_text(struct report *report, FILE *stream, struct error *error)
             bottleneck_output_print(report, stream);
         }
     }
+    if (!is_comparison && (report->chosen_type == NO_TYPE || is_named(catalog, report->chosen_type, "inuse_space")))
+        memory_print_summary(&report->recording, stream);
     for (int waits = 1; !is_comparison && waits >= 0; waits--)
         if (report->chosen_type == NO_TYPE || is_named(catalog, report->chosen_type, waits ? "off_cpu" : "cpu"))
             summary_print_longest(report, waits, stream);

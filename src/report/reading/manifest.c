@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "report/reading/filter.h"
+#include "report/reading/memory_input.h"
 
 #define MAX_STALLS 500
 #define MAX_QUOTAS 4096
@@ -193,6 +194,7 @@ static void add_quotas(struct recording *recording, const json_t *manifest)
 void manifest_add_stalls(struct recording *recording, const json_t *manifest, const struct report_query *query)
 {
     add_quotas(recording, manifest);
+    memory_input_add(recording, manifest, query);
     add_stalls(recording, manifest, "longest_waits", query, &recording->longest_waits);
     add_stalls(recording, manifest, "longest_runs", query, &recording->longest_runs);
     const json_t *deadlocks = json_object_get(manifest, "deadlocks");

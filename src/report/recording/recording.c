@@ -14,6 +14,7 @@ void recording_init(struct recording *recording, struct catalog *catalog)
         .default_type = NO_TYPE,
         .series = HASH_TABLE_OF(struct series, key),
         .sites = HASH_TABLE_OF(struct site, key),
+        .memory = HASH_TABLE_OF(struct memory_history, process),
         .quotas = HASH_TABLE_OF(struct recorded_quota, key),
     };
     task_counts_init(&recording->task_counts);
@@ -38,6 +39,7 @@ void recording_clear(struct recording *recording)
     array_clear(&recording->longest_waits);
     array_clear(&recording->longest_runs);
     hash_table_clear(&recording->quotas);
+    memory_histories_clear(&recording->memory);
     for (size_t i = 0; i < recording->deadlocks.count; i++)
         array_clear(&recording->deadlocks.items[i].threads);
     array_clear(&recording->deadlocks);

@@ -6,6 +6,7 @@
 #include "report/recording/catalog.h"
 #include "report/recording/gaps.h"
 #include "report/recording/idleness.h"
+#include "report/recording/memory_history.h"
 #include "report/recording/task_counts.h"
 
 #define NO_WINDOW UINT32_MAX
@@ -149,6 +150,7 @@ struct recording {
     stall_list longest_waits;    /* the longest first */
     stall_list longest_runs;
     struct hash_table quotas;
+    struct hash_table memory; /* of struct memory_history */
     ARRAY_OF(struct deadlock) deadlocks;
 };
 

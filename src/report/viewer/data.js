@@ -19,6 +19,7 @@
  * @property {number[][]} waits
  * @property {number[][]} runs
  * @property {number[][]} quotas
+ * @property {number[][]} memory
  * @property {number[][][]} deadlocks
  * @property {number[][]} taskGrowth
  */
@@ -195,6 +196,14 @@ export const quotas = packed.quotas.map(([process, text, isUnmeasured]) => ({
   process,
   text: texts[text],
   isUnmeasured: Boolean(isUnmeasured),
+}));
+
+export const memory = packed.memory.map(([process, size, explained, java, hasGrown, ...bytes]) => ({
+  process,
+  size: texts[size],
+  notes: [texts[explained], texts[java]].filter(Boolean),
+  hasGrown: Boolean(hasGrown),
+  bytes: Float64Array.from(bytes),
 }));
 
 export const deadlocks = packed.deadlocks.map(([[firstSeenNs, lastSeenNs], ...members]) => ({

@@ -1,9 +1,11 @@
 // How each call site's live heap moves across the windows. A leak rises in nearly all of them.
 import { ownerName, series, texts } from "./data.js";
-import { card, emptyLine, faint, html, svg } from "./dom.js";
+import { card, emptyLine, faint, html } from "./dom.js";
 import { amount, signedAmount } from "./format.js";
 import { describeGaps, whyEmpty } from "./gaps.js";
 import { findMeasure } from "./measures.js";
+import { memoryCard } from "./memory_view.js";
+import { sparkline } from "./parts.js";
 import { countedColumns, entryOf, recordedColumns, scanner } from "./query.js";
 import { showStacks } from "./state.js";
 
@@ -37,19 +39,7 @@ export function heapSites(measure) {
   return sites.sort((a, b) => b.growth - a.growth || b.last - a.last);
 }
 
-/** @param {Float64Array} bytes @param {string} color */
-function sparkline(bytes, color) {
-  const highest = Math.max(...bytes) || 1;
-  const points = [...bytes].map((value, step) => `${step} ${100 - (94 * value) / highest}`).join("L");
-  return svg(
-    "svg",
-    { viewBox: `0 0 ${bytes.length - 1} 100`, preserveAspectRatio: "none" },
-    svg("path", { d: `M0 100L${points}V100Z`, fill: color, opacity: 0.18 }),
-    svg("path", { d: `M${points}`, fill: "none", stroke: color, "vector-effect": "non-scaling-stroke" }),
-  );
-}
-
-export function heapView() {
+function siteCards() {
   const measure = findMeasure("inuse_space");
   if (!measure) return [emptyLine("The input has no heap profile. quartet record -- COMMAND takes one.")];
   const sites = heapSites(measure).slice(0, SHOWN_SITES);
@@ -75,4 +65,8 @@ export function heapView() {
     card(["Live-heap growth", faint("a leak rises in nearly every window; a cache levels off")], [head, ...rows]),
     describeGaps(measure) && emptyLine(describeGaps(measure)),
   ];
+}
+
+export function heapView() {
+  return [memoryCard(), ...siteCards()];
 }

@@ -1,6 +1,6 @@
 // Pieces that several views share.
 import { frames, stacks, texts } from "./data.js";
-import { faint, html } from "./dom.js";
+import { faint, html, svg } from "./dom.js";
 import { amount, share } from "./format.js";
 
 /** One line of a ranking.
@@ -31,4 +31,16 @@ export function stackList(stack, fromOwner = false) {
   const end = fromOwner ? stacks.owner[stack] + 1 : stacks.start[stack + 1];
   const names = [...stacks.frames.subarray(stacks.start[stack], end)].map((frame) => texts[frames.name[frame]]);
   return nameList(names.reverse(), end - 1 - stacks.owner[stack]);
+}
+
+/** @param {Float64Array} bytes @param {string} color */
+export function sparkline(bytes, color) {
+  const highest = Math.max(...bytes) || 1;
+  const points = [...bytes].map((value, step) => `${step} ${100 - (94 * value) / highest}`).join("L");
+  return svg(
+    "svg",
+    { viewBox: `0 0 ${bytes.length - 1} 100`, preserveAspectRatio: "none" },
+    svg("path", { d: `M0 100L${points}V100Z`, fill: color, opacity: 0.18 }),
+    svg("path", { d: `M${points}`, fill: "none", stroke: color, "vector-effect": "non-scaling-stroke" }),
+  );
 }

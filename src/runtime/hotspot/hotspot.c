@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "runtime/hotspot/frames.h"
+#include "runtime/hotspot/heap_usage.h"
 #include "runtime/hotspot/safepoints.h"
 #include "runtime/hotspot/step.h"
 #include "runtime/hotspot/unloading.h"
@@ -43,6 +44,7 @@ struct jvm {
     struct hotspot_unloading unloading;
     struct hotspot_frames frames;
     struct safepoints safepoints;
+    struct heap_usage_layout heap_usage;
     struct virtual_threads *virtual_threads; /* the task sampler's; NULL in a version that has none */
 };
 
@@ -78,7 +80,7 @@ static void destroy(struct attachment *attachment)
 
 static enum hotspot_readiness read_layout(const struct runtime_candidate *candidate, struct hotspot_settings *settings,
                                           struct hotspot_layout *layout, struct hotspot_unloading *unloading,
-                                          struct hotspot_heap_layout *heap)
+                                          struct hotspot_heap_layout *heap, struct heap_usage_layout *usage)
 {
     struct process_access *access = candidate->program->access;
     struct vm_tables *tables = vm_tables_read(candidate->mapping->module->file, candidate->mapping->bias, access);
@@ -87,6 +89,7 @@ static enum hotspot_readiness read_layout(const struct runtime_candidate *candid
     if (readiness == HOTSPOT_READY) {
         hotspot_unloading_init(unloading, tables, access);
         hotspot_heap_layout_read(tables, heap);
+        heap_usage_layout_read(usage, tables, layout->version, access);
     }
     vm_tables_free(tables);
     return readiness;
@@ -110,10 +113,11 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     struct hotspot_layout layout;
     struct hotspot_unloading unloading = {0};
     struct hotspot_heap_layout heap;
-    enum hotspot_readiness readiness = read_layout(candidate, &settings, &layout, &unloading, &heap);
+    struct heap_usage_layout usage;
+    enum hotspot_readiness readiness = read_layout(candidate, &settings, &layout, &unloading, &heap, &usage);
     /* The tables may have been copied while they were being filled, or the process may just have ended. */
     if (readiness == HOTSPOT_UNKNOWN_BUILD)
-        readiness = read_layout(candidate, &settings, &layout, &unloading, &heap);
+        readiness = read_layout(candidate, &settings, &layout, &unloading, &heap, &usage);
     if (readiness == HOTSPOT_UNKNOWN_VERSION || readiness == HOTSPOT_UNKNOWN_BUILD) {
         explain(context, candidate, readiness, layout.version);
         return RUNTIME_ABSENT;
@@ -132,6 +136,7 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     jvm->runtime.attachment.destroy = destroy;
     memcpy(&jvm->runtime.settings, &settings, sizeof(settings));
     jvm->unloading = unloading;
+    jvm->heap_usage = usage;
     jvm->usage = context->shared;
     jvm->usage->jvms++;
     hotspot_frames_init(&jvm->frames, &layout);
@@ -206,6 +211,11 @@ static struct gc_pause find_pause(struct runtime *runtime, const struct pause_qu
                : (struct gc_pause){0};
 }
 
+static void read_heap(struct runtime *runtime, struct program *program, struct collected_heap *heap)
+{
+    heap_usage_read(&((struct jvm *)runtime)->heap_usage, program->access, heap);
+}
+
 static enum task_verdict read_tasks(struct runtime *runtime, struct task_reading *reading)
 {
     struct jvm *jvm = (struct jvm *)runtime;
@@ -241,6 +251,7 @@ const struct runtime_ops hotspot_runtime = {
     .step = step,
     .translate = translate,
     .find_pause = find_pause,
+    .read_heap = read_heap,
     .read_tasks = read_tasks,
     .tasks_name = "virtual threads",
 };

@@ -1,0 +1,32 @@
+"""The workloads of test/workloads/heap, which act on each line of their input."""
+
+from pathlib import Path
+
+import pytest
+
+from support.javas import compile_java
+from support.paths import ROOT
+from support.processes import Process, Processes
+
+COLLECTORS = ["G1", "Parallel", "Serial", "Z", "Shenandoah"]
+
+
+def perform(target: Process, *acts: str) -> None:
+    for act in acts:
+        done = target.stdout.count("finished\n")
+        target.send(act)
+        target.wait_until(lambda done=done: target.stdout.count("finished\n") > done, act)
+
+
+class GarbageJvms:
+    """Starts Garbage.java on one JVM."""
+
+    def __init__(self, processes: Processes, java: str) -> None:
+        self.classes = processes.folder
+        self.java: Path = compile_java(processes, java, ROOT / "test/workloads/heap/Garbage.java")
+
+    def start(self, processes: Processes, collector: str, *flags: str, **options: object) -> Process:
+        choice = f"-XX:+Use{collector}GC"
+        if collector == "Shenandoah" and processes.run(self.java, choice, "-version").returncode:
+            pytest.skip("this JVM was built without Shenandoah")
+        return processes.start_ready(self.java, choice, "-Xmx512m", *flags, "-cp", self.classes, "Garbage", **options)
