@@ -204,10 +204,12 @@ struct wait_verdict wait_classifier_judge(struct wait_classifier *classifier, co
             enum wait_role role = role_of(classifier, lines[i].function);
             if (role == WAIT_ROLE_APPLICATION_LOCK)
                 return (struct wait_verdict){WAIT_LOCK, WAIT_IDENTIFIED};
-            if (role == WAIT_ROLE_SLEEP && is_futex)
+            if (role == WAIT_ROLE_SLEEP && (is_futex || key.variant == WAIT_POLL))
                 return (struct wait_verdict){WAIT_TIMER, WAIT_IDENTIFIED};
             if (role == WAIT_ROLE_REPLY && is_futex && nearest != WAIT_ROLE_LOCK)
                 return (struct wait_verdict){WAIT_NETWORK, WAIT_IDENTIFIED};
+            if (role == WAIT_ROLE_PARK && key.variant == WAIT_POLL)
+                return (struct wait_verdict){WAIT_CONDITION, WAIT_IDENTIFIED};
             is_ambiguous |= role == WAIT_ROLE_AMBIGUOUS;
             nearest = nearest ? nearest : role;
         }

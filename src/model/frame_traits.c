@@ -80,7 +80,8 @@ static const char *const work_calls[] = {
 };
 
 static const char *const joins[] = {
-    "wait4", "waitpid", "waitid", "pthread_join", "__pthread_clockjoin_ex",
+    "wait4", "waitpid", "waitid", "pthread_join", "__pthread_clockjoin_ex", "Thread#join", "Thread#value",
+    "Process.wait*",
 };
 
 static const char *const work_loops[] = {
@@ -89,15 +90,17 @@ static const char *const work_loops[] = {
     "org.apache.tomcat.util.threads.TaskQueue.*", "org.eclipse.jetty.*.idleJobPoll", "tokio::runtime::*::park*",
     "rayon_core::sleep::*", "bioProcessBackgroundJobs", "ngx_thread_pool_cycle",
     "tpool::thread_pool_generic::wait_for_tasks", "tpool::thread_pool_generic::get_task",
+    "block (2 levels) in Puma::ThreadPool#spawn_thread", "block*RubyThreadPoolExecutor::Worker#create_worker",
 };
 
-/* Of Redis's, RabbitMQ's, Kafka's and NATS's clients, and Celery. */
+/* Of Redis's, RabbitMQ's, Kafka's and NATS's clients, Celery and Sidekiq. */
 static const char *const consumers[] = {
     "*Commands.b[lr]pop*", "*Commands.bl*move", "*Commands.bzpop*", "*Commands.xreadgroup", "PubSub.parse_response",
     "BlockingChannel.start_consuming", "BlockingChannel.consume", "ConsumerMixin.consume", "KafkaConsumer._poll_once",
     "asynloop", "synloop", "redis.clients.jedis.*.b[lr]pop*", "redis.clients.jedis.JedisPubSub*.process",
     "com.rabbitmq.client.impl.AMQConnection$MainLoop.run", "org.apache.kafka.clients.consumer.KafkaConsumer.poll",
     "io.nats.client.impl.NatsConnectionReader.run", "rd_kafka_consumer_poll",
+    "Sidekiq::BasicFetch#retrieve_work",
 };
 
 static const char *const schedulers[] = {
@@ -107,6 +110,7 @@ static const char *const schedulers[] = {
 static const char *const job_runners[] = {
     "*ThreadPoolExecutor.runWorker", "java.util.concurrent.ForkJoinTask.doExec", "_WorkItem.run",
     "SyncWorker.handle_request", "Builtins_*", "v8::Function::Call*", "v8::*Script::Run*",
+    "Puma::Request#handle_request", "Unicorn::HttpServer#process_client", "Sidekiq::Processor#execute_job",
 };
 
 static const char *const go_clients[] = {
@@ -124,6 +128,12 @@ static const char *const go_parking[] = {
 
 static const char *const plumbing_files[] = {
     "*/threading.py", "*/queue.py", "*/selectors.py", "*/socket.py", "*/concurrent/futures/*", "/usr/include/*",
+};
+
+/* What Ruby is partly written in, and its library's locks, timers and clients. */
+static const char *const ruby_plumbing_files[] = {
+    "<internal:*", "*/ruby/*/monitor.rb", "*/ruby/*/timeout.rb", "*/ruby/*/socket.rb", "*/ruby/*/net/*",
+    "*/ruby/*/openssl/*",
 };
 
 /* Python's clients of servers, below its library or a folder of packages. */
@@ -158,6 +168,17 @@ static bool is_python_client(const char *file)
     const char *packages = strstr(file, "-packages/"), *library = strstr(file, "/python3");
     const char *folder_end = packages ? strchr(packages, '/') : library ? strchr(library + 1, '/') : NULL;
     return folder_end && MATCHES(client_files, folder_end + 1);
+}
+
+/* A method that is written in C has no file. */
+static bool is_ruby_plumbing(const char *name, const char *file, const char *module)
+{
+    return strcmp(module, "[ruby]") == 0 && (file[0] ? MATCHES(ruby_plumbing_files, file) : name[0] != '[');
+}
+
+static bool is_ruby_extension(const char *path)
+{
+    return text_ends_with(path, ".so") && (strstr(path, "/ruby/") || strstr(path, "/gems/"));
 }
 
 static enum work_clue work_clue_of(const char *name)
@@ -211,6 +232,7 @@ static enum frame_origin origin_of(const char *name, const char *module)
 struct frame_traits frame_traits_of(const char *name, const char *file, const char *module)
 {
     bool is_python_library = strstr(module, "/lib-dynload/");
+    bool is_ruby_library = is_ruby_extension(module);
     module = text_base_name(module);
     bool has_own_threads = MATCHES(threaded_interpreter_modules, module);
     enum frame_origin origin = origin_of(name, module);
@@ -219,9 +241,10 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
         .origin = origin,
         .plumbing = role != WAIT_ROLE_NONE || MATCHES(system_modules, module) || MATCHES(runtime_names, name) ||
                     MATCHES(plumbing_files, file) || MATCHES(client_modules, module) || is_python_client(file) ||
+                    is_ruby_plumbing(name, file, module) ||
                     (origin == ORIGIN_NATIVE && (MATCHES(native_names, name) || is_go_library(name, file))),
-        .interpreter =
-            has_own_threads || is_python_library || MATCHES(interpreter_modules, module) || is_java_stub(name, module),
+        .interpreter = has_own_threads || is_python_library || is_ruby_library ||
+                       MATCHES(interpreter_modules, module) || is_java_stub(name, module),
         .is_go_client = MATCHES(go_clients, name),
         .is_lock = role == WAIT_ROLE_APPLICATION_LOCK,
         .is_internal = name[0] == '_' || strstr(name, "futex") || strcmp(name, "syscall") == 0 || is_unnamed(name) ||

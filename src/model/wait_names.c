@@ -59,6 +59,17 @@ static const struct {
     {"*Python lock]", WAIT_ROLE_APPLICATION_LOCK},
     {"*Python lock or semaphore]", WAIT_ROLE_AMBIGUOUS},
     {"take_gil", WAIT_ROLE_APPLICATION_LOCK},
+    /* CRuby. Before 3.3 one thread sleeps in a poll, so as to see signals too. */
+    {"*Ruby GVL]", WAIT_ROLE_APPLICATION_LOCK},
+    {"*Ruby mutex]", WAIT_ROLE_APPLICATION_LOCK},
+    {"Kernel[#.]sleep", WAIT_ROLE_SLEEP},
+    {"Thread::*Queue#pop", WAIT_ROLE_PARK},
+    {"Thread::SizedQueue#push", WAIT_ROLE_PARK},
+    {"Thread::ConditionVariable#wait", WAIT_ROLE_PARK},
+    {"Thread::Mutex#sleep", WAIT_ROLE_PARK},
+    {"Thread#join", WAIT_ROLE_PARK},
+    {"Thread#value", WAIT_ROLE_PARK},
+    {"Thread.stop", WAIT_ROLE_PARK},
     /* HotSpot. A thread that wakes from a condition takes the lock again beneath await, and so under none of these. */
     {"ObjectMonitor::enter*", WAIT_ROLE_APPLICATION_LOCK},
     {"java.util.concurrent.locks.Reentrant*Lock.lock*", WAIT_ROLE_APPLICATION_LOCK},

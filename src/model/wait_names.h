@@ -9,14 +9,17 @@
 #define WAIT_FRAME_PYTHON_LOCK "[Python lock]"
 #define WAIT_FRAME_PYTHON_SEMAPHORE "[Python semaphore]"
 #define WAIT_FRAME_PYTHON_LOCK_OR_SEMAPHORE "[Python lock or semaphore]"
+#define WAIT_FRAME_RUBY_GVL "[Ruby GVL]"
+#define WAIT_FRAME_RUBY_MUTEX "[Ruby mutex]"
 
 enum wait_role {
     WAIT_ROLE_NONE,
     WAIT_ROLE_LOCK,             /* a futex wait directly under it is for a lock */
     WAIT_ROLE_CONDITION,        /* a futex wait directly under it is not, whatever the futex held */
     WAIT_ROLE_APPLICATION_LOCK, /* any blocking call anywhere under it is for a lock */
-    WAIT_ROLE_SLEEP,            /* a condition wait anywhere under it is for a timer */
     WAIT_ROLE_REPLY,            /* a condition wait anywhere under it is for a reply that another thread reads */
+    WAIT_ROLE_SLEEP,            /* a condition wait or a poll anywhere under it is for a timer */
+    WAIT_ROLE_PARK,             /* a poll anywhere under it is a wait for a condition */
     WAIT_ROLE_COLLECTOR,        /* a futex wait anywhere under it is for a garbage collector */
     WAIT_ROLE_AMBIGUOUS,        /* a wait anywhere under it may be for a lock, or may not */
 };

@@ -10,6 +10,7 @@
 #include "model/sample_set.h"
 #include "model/window.h"
 #include "process/program.h"
+#include "runtime/bare_frames.h"
 #include "runtime/runtime_stack.h"
 #include "runtime/table.h"
 #include "runtime/task_reading.h"
@@ -43,6 +44,7 @@ struct runtime {
     struct runtime_settings settings;       /* constant once `attach` has returned, so reading them takes no lock */
     _Atomic enum alloc_source alloc_source; /* set it to have `add_records` replace malloc and page faults */
     struct pause_probe pause_probe;         /* constant too; set it to have `find_pause` called */
+    struct bare_frames bare_frames;         /* constant too */
     _Atomic int64_t clock_offset_ns;        /* for gc_pauses.c */
     atomic_bool knows_clock_offset;
     atomic_bool stacks_show_tasks; /* set it to have `read_tasks` called soon, though it last found none */

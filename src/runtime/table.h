@@ -10,6 +10,7 @@
     X(python) \
     X(go) \
     X(hotspot) \
+    X(ruby) \
     X(jit) \
     /* end */
 /* clang-format on */

@@ -21,7 +21,6 @@ ERLANG_LOOP = 'io:format("ready~n"), timer:sleep(infinity)'
 
 # The command, a word of the reason, and a word of the remedy.
 INTERPRETERS = {
-    "ruby": (["ruby", "-e", "puts 'ready'; STDOUT.flush; loop {}"], "Ruby", ""),
     "php": (["php", "-r", 'echo "ready\\n"; while (true) {}'], "PHP", ""),
     "perl": (["perl", "-e", '$| = 1; print "ready\\n"; 1 while 1'], "Perl", ""),
     "lua": (["lua5.4", "-e", LUA_LOOP], "Lua's", ""),
@@ -218,14 +217,14 @@ def test_totals_without_stacks_are_a_gap(quartet, processes):
     assert "--top" in reasons(batches[-1], pid=0, profile="cpu")
 
 
-@pytest.mark.tools("ruby")
+@pytest.mark.tools("perl")
 def test_doctor_gives_the_gaps_of_a_recording(quartet, processes):
-    target = processes.start_ready(*INTERPRETERS["ruby"][0])
+    target = processes.start_ready(*INTERPRETERS["perl"][0])
     (process,) = json.loads(quartet.run("doctor", "-p", target.pid, "--format", "json").stdout)["processes"]
     recorded = record(quartet, target).coverage()
     assert recorded
     assert sorted(map(str, process["coverage"])) == sorted(map(str, recorded))
-    assert process["runtime"] == "ruby"
-    assert "cpu, alloc, lock, offcpu partly not measured: Quartet cannot read Ruby" in (
+    assert process["runtime"] == "perl"
+    assert "cpu, alloc, lock, offcpu partly not measured: Quartet cannot read Perl" in (
         quartet.run("doctor", "-p", target.pid).stdout
     )

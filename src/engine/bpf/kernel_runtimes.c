@@ -142,6 +142,7 @@ void kernel_runtimes_update(struct kernel_runtimes *runtimes, struct program *pr
     for (uint32_t slot = list_with_code(program, list); slot--;) {
         const struct runtime_context *context = list[slot]->context;
         struct kernel_runtime entry = {.role = {.id = context->id, .has_begin = context->ops->begin != NULL},
+                                       .bare_frames = list[slot]->bare_frames,
                                        .settings = list[slot]->settings};
         if (context->ops->step)
             entry.role.code = entry.settings.code;

@@ -7,6 +7,7 @@
 #include "model/profile_kind.h"
 #include "model/thread_exit.h"
 #include "model/wake.h"
+#include "runtime/bare_frames.h"
 #include "runtime/table.h"
 #include "unwind/cursor.h"
 
@@ -120,6 +121,7 @@ struct runtime_role {
 struct kernel_runtime {
     uint64_t generation; /* 0 until the first sample takes it for its own */
     struct runtime_role role;
+    struct bare_frames bare_frames;
     struct runtime_settings settings;
 };
 

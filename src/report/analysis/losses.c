@@ -24,6 +24,7 @@ static const char *noun_of(const char *counter)
         {"process_events_lost", "process records"},
         {"processes_dropped", "processes or mappings"},
         {"threads_missed", "threads"},
+        {"ruby_frames_unnamed", "names of Ruby frames"},
         {"python_frames_unnamed", "names of Python frames"},
         {"java_frames_unnamed", "names of Java frames"},
         {"memory_pressure", "spells of all stacks, for want of memory"},

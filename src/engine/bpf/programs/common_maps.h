@@ -86,6 +86,7 @@ struct walk_progress {
     /* For each runtime, the least depth at which it is asked to step: past the last frame that it declined. */
     uint32_t step_from[MAX_KERNEL_RUNTIMES];
     struct runtime_role roles[MAX_KERNEL_RUNTIMES];
+    struct bare_frames bare_frames;
 };
 
 /* How far the copy of a sample's stacks has come; see stack_copy.h. */

@@ -49,6 +49,7 @@ __noinline int open_walk(struct scratch *scratch, uint32_t runtime_id)
     bpf_probe_read_kernel(&walk->settings, sizeof(walk->settings), &runtime->settings);
     __builtin_memset(walk->state, 0, sizeof(walk->state));
     walk->thread_pointer = scratch->sample.thread_pointer;
+    walk->stack_pointer = scratch->sample.cursor.registers[ARCH_STACK_REGISTER];
     walk->profile = scratch->progress.profile;
     walk->tid = scratch->sample.head.tid;
     walk->depth = walk->urgent = walk->word_count = 0;

@@ -52,6 +52,8 @@ __noinline int find_runtimes(struct scratch *scratch)
             break;
         scratch->progress.roles[slot] = runtime->role;
         scratch->progress.runtime_count = slot + 1;
+        if (runtime->bare_frames.callers.bytes)
+            scratch->progress.bare_frames = runtime->bare_frames;
     }
     return 0;
 }

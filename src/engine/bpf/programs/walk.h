@@ -105,6 +105,7 @@ __noinline int find_rule(struct scratch *scratch, uint64_t address)
     struct block_key key = {address >> UNWIND_CHUNK_SHIFT, scratch->mapping.table_id, 0};
     if (!key.table_id) {
         scratch->rule.kind = RULE_NONE;
+        bare_frames_find_rule(&scratch->progress.bare_frames, &scratch->sample.cursor, NULL, &scratch->rule);
         return true;
     }
     uint64_t key_hash = hash_mix(hash_mix(0, key.table_id), address);
