@@ -61,6 +61,7 @@ TEST_PACKAGES=(
     nodejs:node
     openssl:openssl
     php-cli:php
+    php-fpm
     pypy3:pypy3
     python3-dev
     python3-gunicorn
@@ -119,7 +120,10 @@ DEPLOY_TEST_PACKAGES=(
 )
 
 BENCH_PACKAGES=(
+    composer:composer
     libbpf-tools:offcputime
+    php-excimer
+    php-fpm
     time
     "linux-perf|linux-tools-$(uname -r):perf"
 )

@@ -143,6 +143,7 @@ static enum unwind_status walk_frames(struct stack_builder *builder, struct unwi
     while (builder->user_depth < UNWIND_MAX_FRAMES) {
         uint64_t address = unwind_cursor_address(&cursor);
         const struct mapping *mapping = find_mapping(builder, address);
+        builder->runtimes.is_in_generated_code = mapping && !mapping->module->table;
         int runtime_status = runtime_walks_step(&builder->runtimes, builder->user_depth, &cursor, memory);
         if (runtime_status != RUNTIME_STEP_NATIVE) {
             add_user_frame(builder, mapping, address);
@@ -209,6 +210,8 @@ static void translate(struct stack_builder *builder, struct sample *sample)
         return;
     memcpy(user_frames, translated->frames, translated->depth * sizeof(*user_frames));
     builder->depth += translated->depth - builder->user_depth;
+    if (translated->is_whole)
+        sample->status = UNWIND_COMPLETE;
     if (translated->truncated && sample->status == UNWIND_COMPLETE)
         sample->status = UNWIND_TRUNCATED;
 }

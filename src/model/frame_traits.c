@@ -22,7 +22,7 @@ static const char *const client_modules[] = {
 };
 
 static const char *const interpreter_modules[] = {
-    "python*", "libpython*", "ruby*", "libruby*", "perl", "libperl*", "php*",
+    "python*", "libpython*", "ruby*", "libruby*", "perl", "libperl*", "php*", "libphp*", "libpcre2*",
 };
 
 static const char *const threaded_interpreter_modules[] = {
@@ -181,6 +181,26 @@ static bool is_ruby_extension(const char *path)
     return text_ends_with(path, ".so") && (strstr(path, "/ruby/") || strstr(path, "/gems/"));
 }
 
+/* PHP's own functions, which have no file, and what Composer or the distribution has installed. */
+static bool is_php_library(const char *name, const char *file, const char *module)
+{
+    return strcmp(module, "[php]") == 0 &&
+           (file[0] ? strstr(file, "/vendor/") || text_starts_with(file, "/usr/share/php/")
+                    : strcmp(name, "[unknown PHP function]") != 0);
+}
+
+static bool is_php_extension(const char *path)
+{
+    return fnmatch("*/lib*/php*/*.so", path, 0) == 0;
+}
+
+/* A server runs a script for each request, while the command line's may be a loop that waits for work. */
+static bool runs_php_request(const char *name, const char *module)
+{
+    return text_starts_with(name, "php_execute_script") &&
+           (strstr(module, "fpm") || strstr(module, "cgi") || text_starts_with(module, "libphp"));
+}
+
 static enum work_clue work_clue_of(const char *name)
 {
     return MATCHES(work_calls, name)    ? WORK_CLUE_CALL
@@ -233,6 +253,7 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
 {
     bool is_python_library = strstr(module, "/lib-dynload/");
     bool is_ruby_library = is_ruby_extension(module);
+    bool is_extension = is_php_extension(module);
     module = text_base_name(module);
     bool has_own_threads = MATCHES(threaded_interpreter_modules, module);
     enum frame_origin origin = origin_of(name, module);
@@ -241,9 +262,9 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
         .origin = origin,
         .plumbing = role != WAIT_ROLE_NONE || MATCHES(system_modules, module) || MATCHES(runtime_names, name) ||
                     MATCHES(plumbing_files, file) || MATCHES(client_modules, module) || is_python_client(file) ||
-                    is_ruby_plumbing(name, file, module) ||
+                    is_ruby_plumbing(name, file, module) || is_php_library(name, file, module) ||
                     (origin == ORIGIN_NATIVE && (MATCHES(native_names, name) || is_go_library(name, file))),
-        .interpreter = has_own_threads || is_python_library || is_ruby_library ||
+        .interpreter = has_own_threads || is_python_library || is_ruby_library || is_extension ||
                        MATCHES(interpreter_modules, module) || is_java_stub(name, module),
         .is_go_client = MATCHES(go_clients, name),
         .is_lock = role == WAIT_ROLE_APPLICATION_LOCK,
@@ -251,6 +272,6 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
                        MATCHES(go_parking, name),
         .unnamed = is_unnamed(name),
         .has_own_threads = has_own_threads,
-        .work_clue = work_clue_of(name),
+        .work_clue = runs_php_request(name, module) ? WORK_CLUE_JOB : work_clue_of(name),
     };
 }

@@ -76,6 +76,9 @@ struct runtime_ops {
     /* `attach` touches neither the process's memory nor its files. It then runs under the tracker's lock, and so before
      * any sample of the newly mapped code is read. */
     bool attaches_without_reading;
+    /* Its step sees the frames in all code that has no file to give rules, wherever and whenever that is mapped, and no
+     * others. In BPF that holds for the first step of each call. */
+    bool steps_in_generated_code;
     void *(*shared_new)(const struct runtime_context *context);
     void (*shared_free)(void *shared);
 

@@ -39,5 +39,5 @@ void runtime_stack_clear(struct runtime_stack *stack)
     while (stack->held_count)
         code_source_release(stack->held[--stack->held_count]);
     stack->depth = 0;
-    stack->truncated = false;
+    stack->truncated = stack->is_whole = false;
 }

@@ -31,6 +31,7 @@ struct runtime_stack {
     uint16_t walk_depths[RUNTIME_MAX_FRAMES];
     size_t depth;
     bool truncated; /* a runtime sets it too, when its words ran out before the root */
+    bool is_whole;  /* a runtime sets it when its frames reach the root, though the native walk could not */
     /* Names can move to a new source in the middle of a stack. */
     struct code_source *held[4 * RUNTIME_ID_COUNT];
     size_t held_count;

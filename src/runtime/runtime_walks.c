@@ -70,7 +70,8 @@ int runtime_walks_step(struct runtime_walks *walks, size_t depth, struct unwind_
     for (size_t i = 0; i < walks->count && status == RUNTIME_STEP_NATIVE; i++) {
         struct runtime *runtime = walks->runtimes[i];
         walks->walks[i].depth = (uint32_t)depth;
-        if (runtime->context->ops->step)
+        if (runtime->context->ops->step &&
+            (walks->is_in_generated_code || !runtime->context->ops->steps_in_generated_code))
             status = runtime->context->ops->step(runtime, &walks->walks[i], cursor, memory);
     }
     return status;

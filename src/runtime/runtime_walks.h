@@ -8,6 +8,7 @@ struct runtime_walks {
     size_t count;
     struct runtime *runtimes[RUNTIME_ID_COUNT];
     bool is_cut;
+    bool is_in_generated_code;  /* set it before each step */
     struct runtime_stack stack; /* what runtime_walks_translate made */
 
     struct frame frames[RUNTIME_MAX_FRAMES]; /* these three are one runtime's output as the next one's input */

@@ -11,6 +11,7 @@
     X(go) \
     X(hotspot) \
     X(ruby) \
+    X(php) \
     X(jit) \
     /* end */
 /* clang-format on */

@@ -13,7 +13,6 @@
 /* The first that matches counts: LuaJIT has Lua's functions. Servers such as Redis have Lua
  * linked in, and mostly run none, so only a file of Lua's own is taken for it. */
 static const struct unread_runtime runtimes[] = {
-    {"php", "zend_execute", NULL, false, false, NOT_READ("PHP's frames")},
     {"perl", "Perl_runops_standard", NULL, false, false, NOT_READ("Perl's frames")},
     {"luajit", "luaJIT_setmode", NULL, true, false, NOT_READ("LuaJIT's frames")},
     {"lua", "lua_newstate", "lua", false, false, NOT_READ("Lua's frames")},

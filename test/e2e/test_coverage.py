@@ -21,7 +21,6 @@ ERLANG_LOOP = 'io:format("ready~n"), timer:sleep(infinity)'
 
 # The command, a word of the reason, and a word of the remedy.
 INTERPRETERS = {
-    "php": (["php", "-r", 'echo "ready\\n"; while (true) {}'], "PHP", ""),
     "perl": (["perl", "-e", '$| = 1; print "ready\\n"; 1 while 1'], "Perl", ""),
     "lua": (["lua5.4", "-e", LUA_LOOP], "Lua's", ""),
     "luajit": (["luajit", "-e", LUA_LOOP], "LuaJIT", ""),

@@ -144,6 +144,7 @@ void kernel_runtimes_update(struct kernel_runtimes *runtimes, struct program *pr
         struct kernel_runtime entry = {.role = {.id = context->id, .has_begin = context->ops->begin != NULL},
                                        .bare_frames = list[slot]->bare_frames,
                                        .settings = list[slot]->settings};
+        entry.role.steps_in_generated_code = context->ops->steps_in_generated_code;
         if (context->ops->step)
             entry.role.code = entry.settings.code;
         request(runtimes, context->id);

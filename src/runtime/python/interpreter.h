@@ -1,7 +1,7 @@
 /* What is learnt, once, from the executable or library that holds a CPython interpreter. */
 #pragma once
 
-#include "runtime/python/fragments.h"
+#include "runtime/code_fragments.h"
 #include "runtime/python/layout.h"
 #include "runtime/runtime.h"
 

@@ -2,7 +2,7 @@
  * interpreter. A stripped file has no symbols for them, but its method tables have their documentation beside them. */
 #pragma once
 
-#include "runtime/python/fragments.h"
+#include "runtime/code_fragments.h"
 
 void python_find_queue_get(struct code_fragments *fragments, struct elf_file *file);
 /* multiprocessing's, whose locks are semaphores too. */

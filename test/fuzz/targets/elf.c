@@ -5,7 +5,7 @@
 #include "elf/eh_frame.h"
 #include "elf/symbol_table.h"
 #include "fuzz.h"
-#include "runtime/python/fragments.h"
+#include "runtime/code_fragments.h"
 #include "support/symbols.h"
 #include "symbol/call_sites.h"
 #include "symbol/debug_files.h"

@@ -12,6 +12,7 @@
 #include "made_elf.h"
 #include "rows.h"
 #include "runtime/go/program_file.h"
+#include "runtime/php/interpreter.h"
 #include "runtime/python/interpreter.h"
 
 #define TEXT MADE_ELF_FIRST_ADDRESS
@@ -100,6 +101,21 @@ static void ask_of_runtimes(struct elf_file *file, struct code_source *source)
     go_file_free(go);
 }
 
+/* With a file of its own, since a file remembers which of the usual exports it lacks. */
+static void ask_of_php(void)
+{
+    struct elf_file *file = open_made_file();
+    forgery.claims_export = true;
+    struct php_interpreter *php =
+        file ? (struct php_interpreter *)php_interpreter_analyse(NULL, &(struct module){.file = file}) : NULL;
+    if (php && !php->module.unsupported) {
+        php_interpreter_settings(php, TEXT);
+        code_fragments_hold(&php->findings.loop, TEXT);
+    }
+    attachment_free((struct attachment *)php);
+    elf_file_release(file);
+}
+
 static void ask_of_symbols(struct elf_file *file)
 {
     struct elf_range symbol;
@@ -118,6 +134,7 @@ static void ask_everything(void)
         ask_of_symbols(file);
     }
     elf_file_release(file);
+    ask_of_php();
     parser_intercept(NULL);
 }
 

@@ -73,12 +73,13 @@ static __always_inline bool request_begin(struct walk_progress *progress)
     return false;
 }
 
-__noinline int request_step(struct walk_progress *progress, uint64_t pc)
+__noinline int request_step(struct walk_progress *progress, uint64_t pc, int is_generated)
 {
 #pragma unroll
     for (uint32_t slot = 0; progress && slot < MAX_KERNEL_RUNTIMES; slot++) {
         const struct runtime_code *code = &progress->roles[slot].code;
-        if (pc - code->start < code->bytes && progress->depth >= progress->step_from[slot]) {
+        bool is_its_own = is_generated ? progress->roles[slot].steps_in_generated_code : pc - code->start < code->bytes;
+        if (is_its_own && progress->depth >= progress->step_from[slot]) {
             progress->call = CALL_STEP;
             progress->slot = slot;
             return true;

@@ -146,7 +146,7 @@ static long walk_frame(uint32_t index UNUSED, struct scratch **context)
 {
     struct scratch *scratch = *context;
     struct sample_record *sample = &scratch->sample;
-    if (scratch->progress.runtime_count && request_step(&scratch->progress, sample->cursor.pc))
+    if (scratch->progress.runtime_count && request_step(&scratch->progress, sample->cursor.pc, false))
         return LOOP_DONE;
 
     uint64_t address = unwind_cursor_address(&sample->cursor);
@@ -156,6 +156,8 @@ static long walk_frame(uint32_t index UNUSED, struct scratch **context)
             sample->status = UNWIND_NO_RULE;
         return LOOP_DONE;
     }
+    if (!scratch->mapping.table_id && request_step(&scratch->progress, sample->cursor.pc, true))
+        return LOOP_DONE;
     return find_rule(scratch, address) && add_frame(scratch, address, take_step(scratch)) ? LOOP_ON : LOOP_DONE;
 }
 

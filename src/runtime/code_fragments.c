@@ -1,4 +1,4 @@
-#include "runtime/python/fragments.h"
+#include "runtime/code_fragments.h"
 
 #include <string.h>
 

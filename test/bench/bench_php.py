@@ -1,0 +1,99 @@
+"""Composer's top functions against Excimer's, and the memory that a pool of 50 workers takes."""
+
+import json
+import random
+import threading
+from collections import Counter
+
+from comparison import Bench, print_value
+from profile_comparison import print_peak_memory, print_top_ten
+from support.phps import FastCgiPool, describe_php
+
+EXCIMER = """<?php
+$excimer = new ExcimerProfiler();
+$excimer->setEventType(EXCIMER_CPU);
+$excimer->setPeriod(0.004);
+$excimer->start();
+register_shutdown_function(function () use ($excimer) {
+    $excimer->stop();
+    file_put_contents(__DIR__ . '/excimer.txt', $excimer->getLog()->formatCollapsed(), FILE_APPEND);
+});
+"""
+PAGE = """<?php
+require '/usr/share/php/Composer/autoload.php';
+echo count((new Composer\\Console\\Application())->all());
+"""
+
+
+def run(bench: Bench) -> None:
+    bench.require("php", "composer")
+    many_workers(bench)
+    against_excimer(bench)
+
+
+def many_workers(bench: Bench) -> None:
+    page = bench.processes.folder / "page.php"
+    page.write_text(PAGE)
+    pool = FastCgiPool(bench.processes, describe_php("/usr/bin/php"), 5 if bench.quick else 50, "disable")
+    done = threading.Event()
+
+    def ask() -> None:
+        while not done.wait(0.005):
+            assert pool.request(page).isdigit()
+
+    client = threading.Thread(target=ask)
+    client.start()
+    try:
+        samples = print_peak_memory(bench, f"{len(pool.workers)} workers", [pool.master]).samples("cpu").under("{main}")
+    finally:
+        done.set()
+        client.join()
+    pool.master.kill()
+    named = samples.not_under("[unknown PHP function]").rooted_at("_start")
+    print_value("their requests' samples, whole and named", [100 * named.total("cpu") / samples.total("cpu")], "%")
+
+
+def made_up_project(count: int) -> dict[str, object]:
+    """Packages that depend on each other, and take no network to resolve."""
+    chance = random.Random(1)
+    packages = [
+        {
+            "name": f"shop/part{number}",
+            "version": f"{major}.{minor}.0",
+            "type": "metapackage",
+            "require": {
+                f"shop/part{other}": f">={chance.randint(1, major)}.{chance.randint(0, 9)}"
+                for other in chance.sample(range(number), min(number, 4))
+            },
+        }
+        for number in range(count)
+        for major in range(1, 5)
+        for minor in range(10)
+    ]
+    return {
+        "repositories": [{"packagist.org": False}, {"type": "package", "package": packages}],
+        "require": {f"shop/part{number}": "*" for number in range(count // 2, count)},
+    }
+
+
+def against_excimer(bench: Bench) -> None:
+    """Both watch the same runs. A sample counts for its innermost function that is written in PHP."""
+    folder = bench.processes.folder
+    (folder / "composer.json").write_text(json.dumps(made_up_project(20 if bench.quick else 150)))
+    (folder / "excimer.php").write_text(EXCIMER)
+    update = f"php -d auto_prepend_file={folder}/excimer.php /usr/bin/composer update --dry-run --no-audit --quiet"
+    loop = f"while [ $SECONDS -lt {1 if bench.quick else 30} ]; do {update} || exit; done"
+    settings = {"COMPOSER_HOME": folder, "COMPOSER_DISABLE_NETWORK": 1, "COMPOSER_ALLOW_SUPERUSER": 1}
+    batches, _ = bench.quartet.record(["bash", "-c", loop], "-F", 251, "--profiles", "cpu", env=settings)
+
+    samples = batches.samples("cpu").labelled(comm="php")
+    whole = samples.not_under("[unknown PHP function]").where(lambda each: not each.names[-1].startswith("["))
+    print_value("whole and named", [100 * whole.total("samples") / samples.total("samples")], "%; target at least 99")
+    ours, theirs = Counter[str](), Counter[str]()
+    for sample in samples:
+        if name := next((frame.name for frame in sample.frames if frame.mapping == "[php]" and frame.file), None):
+            ours["closures" if "{closure" in name else name] += sample.values["samples"]
+    for line in (folder / "excimer.txt").read_text().splitlines():
+        name, _, count = line.rpartition(";")[2].rpartition(" ")
+        theirs["closures" if "{closure" in name else name] += int(count)
+    print_top_ten(ours, theirs)
