@@ -43,6 +43,7 @@ TEST_PACKAGES=(
     g++:g++
     golang-go:go
     groff-base:groff
+    libboost-context-dev
     libcmocka-dev
     "libglib2.0-0t64|libglib2.0-0"
     libjemalloc2

@@ -45,6 +45,8 @@ void collector_count_sample(struct collector_counters *counters, const struct sa
     counters->samples++;
     counters->unwound_on_host += sample->finished_on_host;
     counters->unwound_in_kernel += !sample->finished_on_host;
+    counters->unwind_guesses += sample->guesses != 0;
+    counters->unwind_scans += (sample->guesses & GUESSED_BY_SCAN) != 0;
     counters->truncated += sample->status == UNWIND_TRUNCATED;
     if (sample->status >= UNWIND_FIRST_FAILURE) {
         counters->unwind_failures++;

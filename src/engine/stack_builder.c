@@ -2,11 +2,13 @@
 
 #include <string.h>
 
+#include "engine/program_code.h"
 #include "process/identity.h"
 #include "process/title.h"
 #include "runtime/gc_pauses.h"
 #include "runtime/runtime_walks.h"
 #include "unwind/frame_pointer.h"
+#include "unwind/guess.h"
 
 #define MAX_FRAMES (MAX_KERNEL_FRAMES + RUNTIME_MAX_FRAMES + 1)
 /* A server's child has its parent's title at first. */
@@ -31,13 +33,20 @@ struct stack_builder {
 
     uint64_t addresses[UNWIND_MAX_FRAMES];
     struct runtime_walks runtimes;
+    struct guesser *guesser;
+    struct program_code code; /* open during a walk */
+    uint16_t guesses;
 };
 
 struct stack_builder *stack_builder_new(const struct sampler_context *context, struct walk_observer *observer)
 {
     struct stack_builder *builder = calloc(1, sizeof(*builder));
-    if (!builder)
+    if (builder)
+        builder->guesser = guesser_new();
+    if (!builder || !builder->guesser) {
+        free(builder);
         return NULL;
+    }
     builder->context = context;
     builder->observer = observer;
     builder->kernel = symbolizer_kernel_source(context->config.symbolizer);
@@ -49,6 +58,7 @@ void stack_builder_free(struct stack_builder *builder)
     if (!builder)
         return;
     stack_builder_rest(builder);
+    guesser_free(builder->guesser);
     free(builder);
 }
 
@@ -60,6 +70,7 @@ void stack_builder_rest(struct stack_builder *builder)
     program_release(builder->program);
     runtime_walks_rest(&builder->runtimes);
     builder->lacks_mapping = false;
+    builder->guesses = 0;
     builder->identity = NULL;
     builder->program = NULL;
     builder->depth = builder->user_depth = 0;
@@ -136,6 +147,28 @@ void stack_builder_add_words(struct stack_builder *builder, uint32_t runtime_id,
     runtime_walks_add_words(&builder->runtimes, runtime_id, words, count, is_cut);
 }
 
+/* From the frame that was added last. */
+static enum unwind_status step_native(struct stack_builder *builder, struct unwind_cursor *cursor,
+                                      const struct unwind_rule *rule, struct unwind_memory *memory)
+{
+    if (builder->program->is_32_bit)
+        return UNWIND_NO_RULE;
+    struct unwind_code *code = &builder->code.code;
+    struct guessed_step step = {.guesser = builder->guesser, .code = code, .memory = memory};
+    uint64_t address = unwind_cursor_address(cursor), word;
+    enum unwind_status status = guess_step(&step, cursor, rule);
+    builder->guesses = cursor->guesses;
+    builder->lacks_mapping |= status == UNWIND_NO_MAPPING;
+    if (step.learned.kind == RULE_ROOT) {
+        builder->addresses[builder->user_depth - 1] += step.learned.operand;
+        builder->frames[builder->depth - 1].address += step.learned.operand;
+    }
+    if (step.learned.kind != RULE_NONE && builder->observer &&
+        code->read(code, address - address % sizeof(word), &word, sizeof(word)) == sizeof(word))
+        builder->observer->learned(builder->observer, builder->program->pid, address, word, &step.learned);
+    return status;
+}
+
 static enum unwind_status walk_frames(struct stack_builder *builder, struct unwind_cursor cursor,
                                       struct unwind_memory *memory)
 {
@@ -175,7 +208,7 @@ static enum unwind_status walk_frames(struct stack_builder *builder, struct unwi
             add_user_frame(builder, NULL, 0);
             continue;
         }
-        enum unwind_status status = unwind_host_step(&cursor, &rule, memory);
+        enum unwind_status status = step_native(builder, &cursor, &rule, memory);
         if (status == UNWIND_NO_RULE && !mapping->module->table && mapping->file.inode)
             return UNWIND_NO_TABLE;
         if (status != UNWIND_CONTINUE)
@@ -188,7 +221,9 @@ enum unwind_status stack_builder_walk(struct stack_builder *builder, struct unwi
                                       struct unwind_memory *memory)
 {
     runtime_walks_begin(&builder->runtimes, &cursor, memory);
+    program_code_open(&builder->code, builder->program, builder->time_ns, builder->context->rules);
     enum unwind_status status = walk_frames(builder, cursor, memory);
+    program_code_close(&builder->code);
     runtime_walks_end(&builder->runtimes);
     return status;
 }
@@ -273,6 +308,7 @@ void stack_builder_finish(struct stack_builder *builder, struct sample *sample)
     if (!builder->depth)
         builder->frames[builder->depth++] = (struct frame){NULL, MARKER_UNKNOWN};
     explain_missing_names(builder);
+    sample->guesses |= builder->guesses;
     sample->stack = (struct stack){builder->frames, builder->depth};
     if (sample->type == SAMPLE_WAIT)
         sample->lock = find_variable(builder, sample->wait.lock_address);

@@ -6,9 +6,12 @@
 
 #define MAX_KERNEL_FRAMES 64
 
-/* Told of each address that the host has to find a rule for, before it looks. */
 struct walk_observer {
+    /* Told of each address that the host has to find a rule for, before it looks. */
     void (*walked)(struct walk_observer *observer, const struct mapping *mapping, uint64_t address);
+    /* And of the rule that it worked out where that one would not do. `code` is the aligned word at the address. */
+    void (*learned)(struct walk_observer *observer, uint32_t pid, uint64_t address, uint64_t code,
+                    const struct unwind_rule *rule);
 };
 
 struct stack_builder;

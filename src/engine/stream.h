@@ -12,6 +12,7 @@
 #include "model/wake.h"
 #include "model/window.h"
 #include "process/process_table.h"
+#include "unwind/cursor.h"
 
 enum sample_type {
     SAMPLE_CPU,
@@ -37,6 +38,7 @@ struct sample {
     struct stack stack;
     enum unwind_status status;
     bool finished_on_host;
+    uint16_t guesses; /* as in struct unwind_cursor */
     union {
         struct {
             uint64_t cpu_ns;

@@ -13,6 +13,8 @@ enum code_kind {
     CODE_RUNTIME,
 };
 
+#define GENERATED_CODE_NAME "[generated code]" /* of any that has no symbol */
+
 struct code_line {
     const char *function;    /* as people read it; "module+0xoffset" where there is no symbol */
     const char *system_name; /* as the linker knows it, or NULL */

@@ -6,14 +6,16 @@
 #include "model/unwind_status.h"
 
 /* Kept for each collector. */
-#define COLLECTOR_COUNTERS(X)                                             \
-    X(samples, "Samples that reached the collector")                      \
-    X(lost, "Samples dropped because the collector's buffer was full")    \
-    X(overflow, "Samples whose stack or block did not fit its table")     \
-    X(truncated, "Stacks cut at the depth limit")                         \
-    X(unwind_failures, "Stacks that could not be followed to their root") \
-    X(unwound_in_kernel, "Stacks finished in the kernel")                 \
-    X(unwound_on_host, "Stacks finished from a copy")                     \
+#define COLLECTOR_COUNTERS(X)                                                           \
+    X(samples, "Samples that reached the collector")                                    \
+    X(lost, "Samples dropped because the collector's buffer was full")                  \
+    X(overflow, "Samples whose stack or block did not fit its table")                   \
+    X(truncated, "Stacks cut at the depth limit")                                       \
+    X(unwind_failures, "Stacks that could not be followed to their root")               \
+    X(unwind_guesses, "Stacks with a step that no unwind data vouched for")             \
+    X(unwind_scans, "Those of them in which a caller was found by searching the stack") \
+    X(unwound_in_kernel, "Stacks finished in the kernel")                               \
+    X(unwound_on_host, "Stacks finished from a copy")                                   \
     X(deadlocked_threads, "Threads that waited for each other in a cycle when a window ended")
 
 /* Kept for the profiler as a whole. */

@@ -5,6 +5,7 @@
 
 #include "base/macros.h"
 #include "base/text.h"
+#include "model/code_source.h"
 #include "model/wait_names.h"
 
 /* clang-format off */
@@ -232,7 +233,7 @@ static bool is_unnamed(const char *name)
 {
     const char *offset = strrchr(name, '+');
     offset = offset ? offset + 1 : name;
-    return strcmp(name, "[unknown]") == 0 ||
+    return strcmp(name, "[unknown]") == 0 || strcmp(name, GENERATED_CODE_NAME) == 0 ||
            (text_starts_with(offset, "0x") && !offset[2 + strspn(offset + 2, "0123456789abcdef")]);
 }
 
@@ -242,7 +243,8 @@ static enum frame_origin origin_of(const char *name, const char *module)
     if (text_starts_with(module, "[kernel") || text_ends_with(module, ".ko") || text_ends_with(name, "_[k]"))
         return ORIGIN_KERNEL;
     /* The sampler's frame is code that ran, and its time must not pass to its caller as a marker's does. */
-    if (!module[0] && is_bracketed(name) && strcmp(name, "[allocation sampler]") != 0)
+    if (!module[0] && is_bracketed(name) && strcmp(name, "[allocation sampler]") != 0 &&
+        strcmp(name, GENERATED_CODE_NAME) != 0)
         return ORIGIN_MARKER;
     if ((is_bracketed(module) && !MATCHES(system_modules, module)) || text_ends_with(name, "_[j]"))
         return ORIGIN_RUNTIME;

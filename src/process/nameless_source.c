@@ -7,13 +7,25 @@
 
 #include "base/text.h"
 
+bool nameless_source_is_generated(const char *path)
+{
+    return text_starts_with(path, "[anon") || text_starts_with(path, "/memfd:") ||
+           text_starts_with(path, "/dev/zero") || text_starts_with(path, "/SYSV");
+}
+
 static void describe(struct code_source *source, const uint64_t *addresses, size_t count, code_visitor *visit,
                      void *context)
 {
-    const char *module = strcmp(source->path, "[anon]") == 0 ? "anon" : text_base_name(source->path);
+    /* Its addresses differ from run to run, so they would keep profiles from merging. */
+    if (nameless_source_is_generated(source->path)) {
+        for (size_t i = 0; i < count; i++)
+            visit(context, i, &(struct code_line){.function = GENERATED_CODE_NAME}, 1);
+        return;
+    }
     for (size_t i = 0; i < count; i++) {
         char name[300];
-        snprintf(name, sizeof(name), "%.255s+0x%" PRIx64, module, addresses[i] & ~(uint64_t)0xfff);
+        snprintf(name, sizeof(name), "%.255s+0x%" PRIx64, text_base_name(source->path),
+                 addresses[i] & ~(uint64_t)0xfff);
         visit(context, i, &(struct code_line){.function = name}, 1);
     }
 }

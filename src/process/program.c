@@ -100,6 +100,14 @@ bool program_find_code(struct program *program, uint64_t address, uint64_t time_
     return copied;
 }
 
+bool program_peek_code(struct program *program, uint64_t address, uint64_t time_ns, struct mapping *mapping)
+{
+    pthread_mutex_lock(&program->mutex);
+    bool copied = copy_mapping(address_space_find(&program->space, address, time_ns), mapping);
+    pthread_mutex_unlock(&program->mutex);
+    return copied;
+}
+
 bool program_find_data(struct program *program, uint64_t address, struct mapping *mapping)
 {
     pthread_mutex_lock(&program->mutex);

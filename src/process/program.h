@@ -89,6 +89,8 @@ uint32_t program_add_first_thread(struct program *program, struct sample_set *se
 
 /* Copies the mapping that held the code at that time, with a new reference to its module. */
 bool program_find_code(struct program *program, uint64_t address, uint64_t time_ns, struct mapping *mapping);
+/* The same for an address that a stack is not known to pass through. */
+bool program_peek_code(struct program *program, uint64_t address, uint64_t time_ns, struct mapping *mapping);
 /* The same for the file whose data holds the address. */
 bool program_find_data(struct program *program, uint64_t address, struct mapping *mapping);
 

@@ -1,6 +1,6 @@
 /* A program's standing gaps. */
-#include "base/text.h"
 #include "model/shared_gap.h"
+#include "process/nameless_source.h"
 #include "process/program.h"
 
 static size_t find_gap(const struct program *program, const struct coverage_gap *gap)
@@ -51,12 +51,10 @@ void program_remove_gap(struct program *program, const struct coverage_gap *gap)
     pthread_mutex_unlock(&program->mutex);
 }
 
-/* A JIT compiler that keeps writing and running apart maps one piece of shared memory twice. */
 static bool is_generated(const struct mapping *mapping)
 {
-    const char *path = mapping->module->source->path;
-    return !mapping->module->file && (!mapping->file.inode || text_starts_with(path, "/memfd:") ||
-                                      text_starts_with(path, "/dev/zero") || text_starts_with(path, "/SYSV"));
+    return !mapping->module->file &&
+           (!mapping->file.inode || nameless_source_is_generated(mapping->module->source->path));
 }
 
 bool program_explains_mapping(const struct program *program, const struct mapping *mapping)

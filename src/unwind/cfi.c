@@ -339,3 +339,17 @@ void cfi_set_rows(const struct eh_function *function, struct unwind_rows *rows)
     }
     unwind_rows_set(rows, function->limit, (struct unwind_rule){.kind = RULE_NONE});
 }
+
+bool cfi_is_empty(const struct eh_function *function)
+{
+    for (size_t i = 0; i < function->program_bytes; i++) {
+        if (function->program[i] != DW_CFA_nop)
+            return false;
+    }
+    struct unwind_rows rows;
+    unwind_rows_init(&rows, function->start, function->start + 1);
+    cfi_set_rows(function, &rows);
+    struct unwind_rule rule = rows.list.count ? rows.list.items[0].rule : (struct unwind_rule){0};
+    unwind_rows_clear(&rows);
+    return rule.kind == RULE_REGISTER && rule.base_register == ARCH_STACK_REGISTER && rule.offset == 8 && !rule.flags;
+}

@@ -1,6 +1,7 @@
 #include "unwind/go_rules.h"
 
 #include "base/arch/arch.h"
+#include "base/arch/x86_flow.h"
 #include "elf/go_table.h"
 
 /* The functions that the table's flags do not describe well enough. */
@@ -12,16 +13,36 @@ static const struct {
     {"runtime.sigtramp", RULE_REGISTER},
     {"runtime.sigreturn", RULE_SIGNAL},
     {"runtime.sigreturn__sigaction", RULE_SIGNAL},
+    {"runtime.morestack", RULE_GOROUTINE},
     /* These leave their goroutine, which may by now be running on another thread. */
     {"runtime.mcall", RULE_ROOT},
-    {"runtime.morestack", RULE_ROOT},
     {"gogo", RULE_ROOT},
 };
 
 struct go_rules {
     struct go_table *table;
     uint64_t special_starts[ARRAY_LENGTH(specials)];
+    uint64_t clone_start;
+    int32_t goroutine_offset; /* of m.curg, or 0 */
 };
+
+/* It moves between releases. runtime.systemstack compares the running goroutine with m.gsignal, and then with it. */
+static int32_t find_goroutine_offset(const struct elf_file *file, const struct go_table *table)
+{
+    uint8_t code[128];
+    struct go_function function;
+    struct x86_instruction instruction;
+    if (elf_file_machine(file) != EM_X86_64 || !go_table_find_function(table, "runtime.systemstack", &function) ||
+        elf_file_read_address(file, function.start, code, sizeof(code)) < 0)
+        return 0;
+    for (size_t at = 0, comparisons = 0; x86_decode(code + at, sizeof(code) - at, &instruction);
+         at += instruction.length) {
+        if ((instruction.opcode == 0x39 || instruction.opcode == 0x3b) && !instruction.direct &&
+            instruction.base == X86_RBX && ++comparisons == 2)
+            return instruction.displacement;
+    }
+    return 0;
+}
 
 struct go_rules *go_rules_open(struct elf_file *file)
 {
@@ -32,9 +53,11 @@ struct go_rules *go_rules_open(struct elf_file *file)
         return NULL;
     }
     rules->table = table;
+    rules->goroutine_offset = find_goroutine_offset(file, table);
     struct go_function function;
     for (size_t i = 0; i < ARRAY_LENGTH(specials); i++)
         rules->special_starts[i] = go_table_find_function(table, specials[i].name, &function) ? function.start : 0;
+    rules->clone_start = go_table_find_function(table, "runtime.clone", &function) ? function.start : 0;
     return rules;
 }
 
@@ -106,9 +129,15 @@ static void add_step(void *context, const struct go_function *function, const st
     bool is_plain = kind == RULE_REGISTER && step->sp_delta >= 0 && step->sp_delta < INT32_MAX - 8;
     /* A handler returns to the trampoline's first byte, and a return address is looked up one byte earlier. */
     uint64_t start = step->start - (kind == RULE_SIGNAL && step->start == function->start);
-    unwind_rows_set(filling->rows, start,
-                    is_plain ? rule_of_step(step->sp_delta)
-                             : (struct unwind_rule){.kind = kind == RULE_REGISTER ? RULE_UNSUPPORTED : kind});
+    struct unwind_rule rule = {.kind = kind == RULE_REGISTER ? RULE_UNSUPPORTED : kind};
+    if (kind == RULE_GOROUTINE) {
+        rule.offset = filling->rules->goroutine_offset;
+        rule.kind = rule.offset ? kind : RULE_ROOT;
+    }
+    /* A new thread begins with its parent's frame pointer. */
+    if (function->start == filling->rules->clone_start)
+        rule.flags = RULE_ROOT_IN_CHILD;
+    unwind_rows_set(filling->rows, start, is_plain ? rule_of_step(step->sp_delta) : rule);
     if (step->limit == function->limit)
         unwind_rows_set(filling->rows, step->limit, (struct unwind_rule){.kind = RULE_NONE});
 }

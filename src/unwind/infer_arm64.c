@@ -222,4 +222,9 @@ void infer_rows(const struct elf_file *file, struct unwind_rows *rows)
     free(code);
 }
 
+bool infer_function(const struct elf_file *file UNUSED, struct unwind_rows *rows UNUSED)
+{
+    return false;
+}
+
 #endif

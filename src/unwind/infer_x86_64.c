@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#include "base/arch/x86_instruction.h"
+#include "base/arch/x86_flow.h"
 #include "base/hash_table.h"
 #include "elf/symbol_table.h"
 
@@ -15,12 +15,6 @@
 /* Code generators put out this much at once, and their code often runs in its caller's frame. */
 #define GENERATED_RANGE_BYTES (64 * KIB)
 #define MAX_DEPTH (1 << 24)
-
-enum {
-    RBX = 3,
-    RSP = 4,
-    RBP = 5
-};
 
 /* Before an instruction. Depths are bytes below the CFA. */
 struct frame {
@@ -61,55 +55,11 @@ static bool is_padding(const struct x86_instruction *instruction)
     return instruction->opcode == 0x90 || instruction->opcode == 0xcc || instruction->opcode == (X86_TWO_BYTE | 0x1f);
 }
 
-static bool is_push(const struct x86_instruction *instruction)
-{
-    return instruction->opcode >= 0x50 && instruction->opcode <= 0x57;
-}
-
-static bool is_grouped(const struct x86_instruction *instruction, uint16_t opcode, unsigned member)
-{
-    return instruction->opcode == opcode && (instruction->reg & 7) == member;
-}
-
-static bool is_call(const struct x86_instruction *instruction)
-{
-    return instruction->opcode == 0xe8 || is_grouped(instruction, 0xff, 2);
-}
-
-static bool is_jump(const struct x86_instruction *instruction)
-{
-    return instruction->opcode == 0xe9 || instruction->opcode == 0xeb;
-}
-
-static bool is_branch(const struct x86_instruction *instruction)
-{
-    uint16_t row = instruction->opcode & ~0xf;
-    return row == 0x70 || row == (X86_TWO_BYTE | 0x80) || (instruction->opcode >= 0xe0 && instruction->opcode <= 0xe3);
-}
-
-static bool ends_flow(const struct x86_instruction *instruction)
-{
-    uint16_t opcode = instruction->opcode;
-    return opcode == 0xc3 || opcode == 0xc2 || opcode == 0xf4 || opcode == 0xcc || opcode == (X86_TWO_BYTE | 0x0b) ||
-           is_jump(instruction) || is_grouped(instruction, 0xff, 4);
-}
-
 static bool moves(const struct x86_instruction *instruction, unsigned to, unsigned from)
 {
     return instruction->wide && instruction->direct &&
            ((instruction->opcode == 0x89 && instruction->base == to && instruction->reg == from) ||
             (instruction->opcode == 0x8b && instruction->reg == to && instruction->base == from));
-}
-
-static bool overwrites_stack_pointer(const struct x86_instruction *instruction)
-{
-    uint16_t opcode = instruction->opcode;
-    bool arithmetic = opcode < 0x38 && (opcode & 7) < 4;
-    bool to_base = (arithmetic && !(opcode & 2)) || opcode == 0x89 ||
-                   ((opcode == 0x81 || opcode == 0x83) && (instruction->reg & 7) != 7);
-    bool to_reg = (arithmetic && opcode & 2) || opcode == 0x8b || opcode == 0x8d;
-    return instruction->wide &&
-           ((to_base && instruction->direct && instruction->base == RSP) || (to_reg && instruction->reg == RSP));
 }
 
 static void set_depth(struct frame *frame, int64_t depth)
@@ -125,20 +75,20 @@ static void deepen(struct frame *frame, int64_t bytes)
 static void push(struct frame *frame, unsigned number)
 {
     deepen(frame, 8);
-    int32_t *saved = number == RBP ? &frame->rbp_depth : number == RBX ? &frame->rbx_depth : NULL;
+    int32_t *saved = number == X86_RBP ? &frame->rbp_depth : number == X86_RBX ? &frame->rbx_depth : NULL;
     if (saved && !*saved)
         *saved = frame->depth;
 }
 
 static void pop(struct frame *frame, unsigned number)
 {
-    if (number == RBP && frame->has_frame_pointer)
+    if (number == X86_RBP && frame->has_frame_pointer)
         frame->depth = frame->rbp_depth;
-    if (number == RBP && frame->rbp_depth == frame->depth)
+    if (number == X86_RBP && frame->rbp_depth == frame->depth)
         frame->rbp_depth = 0;
-    if (number == RBX && frame->rbx_depth == frame->depth)
+    if (number == X86_RBX && frame->rbx_depth == frame->depth)
         frame->rbx_depth = 0;
-    frame->has_frame_pointer &= number != RBP;
+    frame->has_frame_pointer &= number != X86_RBP;
     deepen(frame, -8);
 }
 
@@ -146,31 +96,31 @@ static void apply(struct frame *frame, const struct x86_instruction *instruction
 {
     uint16_t opcode = instruction->opcode;
     bool on_stack_pointer =
-        instruction->wide && instruction->direct && instruction->base == RSP && (opcode == 0x81 || opcode == 0x83);
+        instruction->wide && instruction->direct && instruction->base == X86_RSP && (opcode == 0x81 || opcode == 0x83);
     bool loads_address =
-        opcode == 0x8d && instruction->reg == RSP && !instruction->indexed && !instruction->pc_relative;
-    if (is_push(instruction)) {
+        opcode == 0x8d && instruction->reg == X86_RSP && !instruction->indexed && !instruction->pc_relative;
+    if (x86_is_push(instruction)) {
         push(frame, instruction->embedded);
-    } else if (opcode >= 0x58 && opcode <= 0x5f) {
+    } else if (x86_is_pop(instruction)) {
         pop(frame, instruction->embedded);
     } else if (opcode == 0xc9) {
         frame->depth = 0;
-        pop(frame, RBP);
-    } else if (opcode == 0x68 || opcode == 0x6a || opcode == 0x9c || is_grouped(instruction, 0xff, 6)) {
+        pop(frame, X86_RBP);
+    } else if (opcode == 0x68 || opcode == 0x6a || opcode == 0x9c || x86_is_grouped(instruction, 0xff, 6)) {
         deepen(frame, 8);
     } else if (opcode == 0x9d || opcode == 0x8f) {
         deepen(frame, -8);
     } else if (on_stack_pointer && ((instruction->reg & 7) == 5 || (instruction->reg & 7) == 0)) {
         deepen(frame, instruction->reg & 7 ? instruction->immediate : -(int64_t)instruction->immediate);
-    } else if (loads_address && instruction->base == RSP) {
+    } else if (loads_address && instruction->base == X86_RSP) {
         deepen(frame, -(int64_t)instruction->displacement);
-    } else if (moves(instruction, RBP, RSP)) {
+    } else if (moves(instruction, X86_RBP, X86_RSP)) {
         /* Deeper in a frame, that is just the address of a variable. */
         frame->has_frame_pointer = frame->depth == 16 && frame->rbp_depth == 16;
     } else if (frame->has_frame_pointer &&
-               ((loads_address && instruction->base == RBP) || moves(instruction, RSP, RBP))) {
+               ((loads_address && instruction->base == X86_RBP) || moves(instruction, X86_RSP, X86_RBP))) {
         set_depth(frame, 16 - (int64_t)instruction->displacement);
-    } else if (overwrites_stack_pointer(instruction)) {
+    } else if (instruction->wide && x86_written_register(instruction) == X86_RSP) {
         frame->depth = 0;
     }
 }
@@ -181,7 +131,7 @@ static bool starts_thread(const struct analysis *analysis, size_t offset)
     static const uint8_t call_and_test[] = {0x0f, 0x05, 0x85, 0xc0, 0x75};
     static const uint8_t clear_rbp[] = {0x31, 0xed};
     size_t before = sizeof(call_and_test) + 1;
-    return offset >= before && analysis->size - offset >= sizeof(clear_rbp) &&
+    return offset >= before && offset + sizeof(clear_rbp) <= analysis->size &&
            memcmp(analysis->code + offset, clear_rbp, sizeof(clear_rbp)) == 0 &&
            memcmp(analysis->code + offset - before, call_and_test, sizeof(call_and_test)) == 0;
 }
@@ -190,8 +140,9 @@ static bool looks_like_entry(const struct analysis *analysis, size_t offset)
 {
     struct x86_instruction first;
     decode(analysis, offset, &first);
-    bool saves_register = is_push(&first) && (first.embedded == RBX || first.embedded == RBP || first.embedded >= 12);
-    bool makes_room = is_grouped(&first, 0x83, 5) && first.direct && first.base == RSP;
+    bool saves_register =
+        x86_is_push(&first) && (first.embedded == X86_RBX || first.embedded == X86_RBP || first.embedded >= 12);
+    bool makes_room = x86_is_grouped(&first, 0x83, 5) && first.direct && first.base == X86_RSP;
     return (analysis->start + offset) % 16 == 0 && (saves_register || makes_room);
 }
 
@@ -213,13 +164,13 @@ static void follow(struct analysis *analysis, size_t offset, struct frame frame)
         apply(&frame, &instruction);
         offset += instruction.length;
         size_t target = offset + (size_t)(int64_t)instruction.immediate;
-        if ((is_jump(&instruction) || is_branch(&instruction)) && target < analysis->size &&
+        if ((x86_is_jump(&instruction) || x86_is_branch(&instruction)) && target < analysis->size &&
             !analysis->is_entry[target] && !array_push(&analysis->paths, (struct path){(uint32_t)target, frame}))
             return;
-        if (ends_flow(&instruction))
+        if (x86_ends_flow(&instruction))
             return;
         after_padding = after_call && is_padding(&instruction);
-        after_call = is_call(&instruction) || after_padding;
+        after_call = x86_is_call(&instruction) || after_padding;
     }
 }
 
@@ -253,15 +204,15 @@ static bool survey(struct analysis *analysis)
     size_t framed_returns = 0;
     struct x86_instruction instruction = {0};
     for (size_t offset = 0; offset < analysis->size; offset += instruction.length) {
-        bool left_frame = instruction.opcode == 0xc9 || (instruction.opcode == 0x5d && instruction.embedded == RBP);
+        bool left_frame = instruction.opcode == 0xc9 || (instruction.opcode == 0x5d && instruction.embedded == X86_RBP);
         decode(analysis, offset, &instruction);
         if (instruction.opcode == 0xe8)
             mark_entry(analysis,
                        analysis->start + offset + instruction.length + (uint64_t)(int64_t)instruction.immediate);
-        bool is_return = instruction.opcode == 0xc3 || instruction.opcode == 0xc2;
+        bool is_return = x86_is_return(&instruction);
         returns += is_return;
         framed_returns += is_return && left_frame;
-        framed_returns += moves(&instruction, RBP, RSP) && offset && analysis->code[offset - 1] == 0x55;
+        framed_returns += moves(&instruction, X86_RBP, X86_RSP) && offset && analysis->code[offset - 1] == 0x55;
     }
     return framed_returns > returns;
 }
@@ -278,7 +229,7 @@ static void explore_the_rest(struct analysis *analysis)
             at_switch = at_entry;
         if (is_new)
             explore(analysis, offset, at_switch);
-        if (analysis->frame_at[offset] && is_grouped(&instruction, 0xff, 4)) {
+        if (analysis->frame_at[offset] && x86_is_grouped(&instruction, 0xff, 4)) {
             const struct frame *frame = hash_table_at(&analysis->frames, analysis->frame_at[offset] - 1U);
             if (frame->depth != at_entry.depth && !frame->is_root)
                 at_switch = *frame;
@@ -303,10 +254,24 @@ static struct unwind_rule to_rule(const struct frame *frame)
     };
 }
 
+/* How many bytes from here on both threads run after clone, before they part: glibc's test, jl and jz, which are all
+ * that it leaves without unwind data, or musl's test and jnz. */
+static size_t bytes_after_clone(const struct analysis *analysis, size_t offset)
+{
+    static const uint8_t call[] = {0x0f, 0x05}, branches[] = {0x85, 0xc0, 0x7c};
+    const uint8_t *code = analysis->code + offset;
+    if (starts_thread(analysis, offset + 4))
+        return 4;
+    if (offset != sizeof(call) || analysis->size < 9 || memcmp(analysis->code, call, sizeof(call)) != 0)
+        return 0;
+    size_t prefix = code[0] == 0x48;
+    return memcmp(code + prefix, branches, sizeof(branches)) == 0 && code[prefix + 4] == 0x74 ? prefix + 6 : 0;
+}
+
 static void write_rows(const struct analysis *analysis, struct unwind_rows *rows)
 {
     static const uint8_t signal_return[] = {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05};
-    for (size_t offset = 0; offset < analysis->size; offset++) {
+    for (size_t offset = 0, shared_until = 0; offset < analysis->size; offset++) {
         uint64_t address = analysis->start + offset;
         if (!analysis->frame_at[offset])
             continue;
@@ -316,7 +281,10 @@ static void write_rows(const struct analysis *analysis, struct unwind_rows *rows
             unwind_rows_set(rows, address - 1, (struct unwind_rule){.kind = RULE_SIGNAL});
             offset += sizeof(signal_return) - 1;
         } else {
-            unwind_rows_set(rows, address, to_rule(hash_table_at(&analysis->frames, analysis->frame_at[offset] - 1U)));
+            struct unwind_rule rule = to_rule(hash_table_at(&analysis->frames, analysis->frame_at[offset] - 1U));
+            shared_until = MAX(shared_until, offset + bytes_after_clone(analysis, offset));
+            rule.flags |= offset < shared_until ? RULE_ROOT_IN_CHILD : 0;
+            unwind_rows_set(rows, address, rule);
         }
     }
 }
@@ -340,7 +308,17 @@ static void analyse(struct analysis *analysis, const struct elf_file *file, stru
     write_rows(analysis, rows);
 }
 
-void infer_rows(const struct elf_file *file, struct unwind_rows *rows)
+static void analyse_function(struct analysis *analysis, const struct elf_file *file UNUSED, struct unwind_rows *rows)
+{
+    explore(analysis, 0, at_entry);
+    if (analysis->frames.count <= 1)
+        return;
+    survey(analysis);
+    explore_the_rest(analysis);
+    write_rows(analysis, rows);
+}
+
+static void infer(const struct elf_file *file, struct unwind_rows *rows, typeof(analyse) *analyse_code)
 {
     size_t size = rows->limit - rows->start;
     struct analysis analysis = {rows->start,
@@ -353,12 +331,23 @@ void infer_rows(const struct elf_file *file, struct unwind_rows *rows)
     if (!analysis.code || !analysis.is_entry || !analysis.frame_at)
         rows->is_partial = true;
     else if (elf_file_offset_of(file, rows->start, &offset) && elf_file_read(file, offset, analysis.code, size) == 0)
-        analyse(&analysis, file, rows);
+        analyse_code(&analysis, file, rows);
     array_clear(&analysis.paths);
     hash_table_clear(&analysis.frames);
     free(analysis.frame_at);
     free(analysis.is_entry);
     free(analysis.code);
+}
+
+void infer_rows(const struct elf_file *file, struct unwind_rows *rows)
+{
+    infer(file, rows, analyse);
+}
+
+bool infer_function(const struct elf_file *file, struct unwind_rows *rows)
+{
+    infer(file, rows, analyse_function);
+    return rows->list.count > 1;
 }
 
 #endif

@@ -13,7 +13,8 @@ enum rule_kind {
     RULE_PLT,           /* sp + offset, and 8 more from byte `operand` of each 16-byte entry */
     RULE_FRAME_POINTER, /* the frame register leads to the caller's, with the return address above it */
     RULE_SIGNAL,        /* the kernel saved the interrupted registers on the stack */
-    RULE_ROOT,          /* there is no caller */
+    RULE_ROOT,          /* there is no caller; with an `operand`, the frame's address is not a return address either */
+    RULE_GOROUTINE,     /* Go has saved the caller's place in the goroutine at `offset` in its record of the thread */
     RULE_UNSUPPORTED,
 };
 
@@ -24,6 +25,8 @@ enum rule_flag {
     RULE_FRAME_FROM_FRAME = 8, /* frame_slot counts from the frame register, as in a realigned frame */
     RULE_INFERRED = 16,        /* from the machine code, for want of unwind data */
     RULE_RETURN_NEARBY = 32,   /* return_slot is the bytes from this frame's address to where it will jump back */
+    RULE_SCANNED = 64,         /* from a search of the stack */
+    RULE_ROOT_IN_CHILD = 128,  /* just after clone, which returns 0 in a thread that has no caller */
 };
 
 /* A slot is a place on the stack, in 8-byte words from the CFA. */

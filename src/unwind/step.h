@@ -74,8 +74,12 @@ SHARED_INLINE enum unwind_status step_by_cfa(struct unwind_cursor *cursor, const
                                              struct unwind_memory *memory)
 {
     uint64_t cfa, pc;
-    if (!step_register(cursor, rule->base_register, &cfa))
-        return UNWIND_UNSUPPORTED_RULE;
+    if (!step_register(cursor, rule->base_register, &cfa)) {
+        /* Assembly keeps its frame in any register that it knows its own subroutines to leave alone. */
+        if (cfa - cursor->registers[ARCH_STACK_REGISTER] > MAX_GUESSED_FRAME_BYTES)
+            return UNWIND_UNSUPPORTED_RULE;
+        cursor->guessed |= GUESSED_BY_CODE;
+    }
     cfa += (uint64_t)(int64_t)rule->offset;
     if (rule->kind == RULE_PLT && cursor->pc % 16 >= rule->operand)
         cfa += 8;
@@ -107,11 +111,30 @@ SHARED_INLINE enum unwind_status step_by_cfa(struct unwind_cursor *cursor, const
     return step_arrive(cursor, pc, cfa);
 }
 
-/* Moves the cursor to the caller. `rule` is the one for unwind_cursor_address. */
-SHARED_INLINE enum unwind_status unwind_step(struct unwind_cursor *cursor, const struct unwind_rule *rule,
-                                             struct unwind_memory *memory)
+/* runtime.morestack never returns, and leaves nothing on its own stack. This is the way that Go's profiler takes. The
+ * thread may have given up its goroutine meanwhile, and a copy of a stack lacks these records; then there is no caller.
+ */
+SHARED_INLINE enum unwind_status step_to_goroutine(struct unwind_cursor *cursor, const struct unwind_rule *rule,
+                                                   struct unwind_memory *memory)
 {
-    cursor->guessed = rule->kind == RULE_NONE || rule->flags & RULE_INFERRED;
+    enum {
+        G_REGISTER = 14,
+        G_THREAD = 48,
+        G_SAVED_SP = 56,
+        G_SAVED_PC = 64
+    };
+    uint64_t thread, goroutine, owner, sp, pc;
+    if (cursor->interrupted || !unwind_read(memory, cursor->registers[G_REGISTER] + G_THREAD, &thread) ||
+        !unwind_read(memory, thread + (uint64_t)(int64_t)rule->offset, &goroutine) ||
+        !unwind_read(memory, goroutine + G_THREAD, &owner) || owner != thread ||
+        !unwind_read(memory, goroutine + G_SAVED_SP, &sp) || !unwind_read(memory, goroutine + G_SAVED_PC, &pc) || !sp)
+        return UNWIND_COMPLETE;
+    return step_arrive(cursor, pc, sp);
+}
+
+SHARED_INLINE enum unwind_status step_by_rule(struct unwind_cursor *cursor, const struct unwind_rule *rule,
+                                              struct unwind_memory *memory)
+{
     switch (rule->kind) {
     case RULE_REGISTER:
     case RULE_INDIRECT:
@@ -122,9 +145,25 @@ SHARED_INLINE enum unwind_status unwind_step(struct unwind_cursor *cursor, const
         return step_by_frame_pointer(cursor, memory);
     case RULE_SIGNAL:
         return step_over_signal(cursor, memory);
+    case RULE_GOROUTINE:
+        return step_to_goroutine(cursor, rule, memory);
     case RULE_ROOT:
         return UNWIND_COMPLETE;
     default:
         return UNWIND_UNSUPPORTED_RULE;
     }
+}
+
+/* Moves the cursor to the caller. `rule` is the one for unwind_cursor_address. */
+SHARED_INLINE enum unwind_status unwind_step(struct unwind_cursor *cursor, const struct unwind_rule *rule,
+                                             struct unwind_memory *memory)
+{
+    if (rule->flags & RULE_ROOT_IN_CHILD && cursor->known & 1 && !cursor->registers[0])
+        return UNWIND_COMPLETE;
+    cursor->guessed = rule->kind == RULE_NONE ? GUESSED_BY_FRAME_POINTER
+                                              : (rule->flags / RULE_INFERRED & 1) * GUESSED_BY_CODE |
+                                                    (rule->flags / RULE_SCANNED & 1) * GUESSED_BY_SCAN;
+    enum unwind_status status = step_by_rule(cursor, rule, memory);
+    cursor->guesses |= cursor->guessed;
+    return status;
 }

@@ -160,11 +160,24 @@ static void fill_up_to(struct reading *reading, uint64_t limit)
     }
 }
 
+/* Assembly often has the directives that begin and end its unwind data, and none for its pushes. */
+static void correct_empty_rules(struct reading *reading, const struct eh_function *function)
+{
+    if (function->limit - function->start > MAX_GAP_BYTES || !cfi_is_empty(function))
+        return;
+    struct unwind_rows inferred;
+    unwind_rows_init(&inferred, function->start, function->limit);
+    if (infer_function(reading->reader->file, &inferred))
+        copy_rows(reading->rows, &inferred);
+    unwind_rows_clear(&inferred);
+}
+
 static void add_function(void *context, const struct eh_function *function)
 {
     struct reading *reading = context;
     fill_up_to(reading, function->start);
     cfi_set_rows(function, reading->rows);
+    correct_empty_rules(reading, function);
     reading->done = MAX(reading->done, function->limit);
 }
 

@@ -61,6 +61,16 @@ def test_stacks_lead_from_the_system_stack_back_to_the_goroutine(quartet, assert
 
 
 @x86_only
+def test_a_stacks_growth_is_under_the_function_that_needed_the_room(quartet, assert_share):
+    batches, _ = quartet.record([go_program(quartet, "go_growth")], "--profiles", "cpu", "-F", 997)
+    growing = batches.samples("cpu").under("runtime.newstack", "runtime.copystack")
+    assert growing.total("samples") > 150
+    placed = growing.rooted_at("runtime.goexit").under("main.deepen", "runtime.morestack", "runtime.newstack")
+    assert_share("under main.deepen", placed, growing, "samples", 0.9)
+    assert 0.6 < placed.under("main.often").total("samples") / placed.total("samples") < 0.9
+
+
+@x86_only
 @pytest.mark.parametrize(("mode", "inner"), SWITCHES)
 def test_stacks_lead_back_to_the_goroutine_before_any_rule_is_loaded(quartet, processes, mode, inner):
     """Nobody empties a frozen recorder's ring, which holds the stack copies of about 35 samples."""

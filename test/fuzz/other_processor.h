@@ -15,6 +15,8 @@
 #pragma pop_macro("__aarch64__")
 
 #define infer_rows other_infer_rows
+#define infer_function other_infer_function
+#define arch_is_linker_stub other_is_linker_stub
 #define branch_decode other_branch_decode
 #define data_references other_data_references
 #define arch_frame_size other_frame_size

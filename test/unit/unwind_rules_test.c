@@ -69,6 +69,9 @@ static bool agrees_with_libdw(Dwarf_CFI *cfi, uint64_t address, struct unwind_ru
     return comparable;
 }
 
+#define BARE_RETURN_ADDRESS \
+    ((struct unwind_rule){.kind = RULE_REGISTER, .base_register = ARCH_STACK_REGISTER, .offset = 8, .return_slot = -1})
+
 static void rules_of_libc_are_those_that_libdw_finds(void **state UNUSED)
 {
     struct elf_range text;
@@ -81,9 +84,15 @@ static void rules_of_libc_are_those_that_libdw_finds(void **state UNUSED)
     Dwarf_CFI *cfi = dwarf_getcfi_elf(elf);
     assert_non_null(cfi);
 
-    size_t compared = 0;
-    for (uint64_t address = text.address; address < text.address + text.size; address += 23)
-        compared += agrees_with_libdw(cfi, address, rule_cache_find(cache, table, address));
+    size_t compared = 0, corrected = 0;
+    for (uint64_t address = text.address; address < text.address + text.size; address += 23) {
+        struct unwind_rule rule = rule_cache_find(cache, table, address);
+        /* A few functions in assembly, such as __mpn_addmul_1, push registers and do not say so. */
+        bool is_corrected = rule.kind == RULE_NONE || rule.flags & RULE_INFERRED;
+        corrected += is_corrected && agrees_with_libdw(cfi, address, BARE_RETURN_ADDRESS);
+        compared += !is_corrected && agrees_with_libdw(cfi, address, rule);
+    }
+    assert_true(corrected < compared / 500);
     assert_true(compared > text.size / 23 / 2);
 
     dwarf_cfi_end(cfi);

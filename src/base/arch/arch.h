@@ -9,6 +9,7 @@
 #define ARCH_FRAME_REGISTER 6
 #define ARCH_EXTRA_REGISTER 3 /* rbx, in which the dynamic linker's resolver keeps its frame */
 #define ARCH_RED_ZONE_BYTES 128
+#define ARCH_CALL_PUSHES 1        /* so the place of a return address gives the caller's stack pointer */
 #define ARCH_MAX_PADDING_BYTES 15 /* between functions */
 #define ARCH_CODE_ADDRESS_MASK (~0ULL)
 
@@ -27,6 +28,7 @@
 #define ARCH_FRAME_REGISTER 29
 #define ARCH_EXTRA_REGISTER 30 /* the link register */
 #define ARCH_RED_ZONE_BYTES 0
+#define ARCH_CALL_PUSHES 0
 #define ARCH_MAX_PADDING_BYTES 4                  /* two instructions may be the signal trampoline */
 #define ARCH_CODE_ADDRESS_MASK ((1ULL << 48) - 1) /* drops a pointer authentication code */
 

@@ -18,6 +18,7 @@ enum {
     /* In the `reg` field. */
     ADD = 0,
     CALL_OPERAND = 2,
+    JUMP_OPERAND = 4,
     AND = 4,
     SUB = 5,
 };
@@ -80,7 +81,23 @@ uint64_t arch_call_before(uint64_t return_address, uint64_t code)
     return 0;
 }
 
+bool arch_is_linker_stub(const uint8_t *code, size_t count)
+{
+    struct x86_instruction instruction;
+    for (size_t at = 0; x86_decode(code + at, count - at, &instruction); at += instruction.length) {
+        /* Linkers put an endbr64 first, or the entry's number in a register. */
+        if (instruction.opcode != (X86_TWO_BYTE | 0x1e) && instruction.opcode != 0xbb)
+            return instruction.opcode == BY_OPERAND && instruction.reg % 8 == JUMP_OPERAND && instruction.pc_relative;
+    }
+    return false;
+}
+
 #else
+
+bool arch_is_linker_stub(const uint8_t *code __attribute__((unused)), size_t count __attribute__((unused)))
+{
+    return false;
+}
 
 /* The frame record lies at or near the bottom of a frame here, so the search is short without a size. */
 bool arch_frame_size(const uint8_t *code __attribute__((unused)), size_t count __attribute__((unused)),

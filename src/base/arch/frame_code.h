@@ -17,3 +17,8 @@ bool arch_frame_size(const uint8_t *code, size_t count, struct frame_size *size)
 
 /* `code` is the eight bytes before the address. The target of the call that they end with, or 0 if there is none. */
 uint64_t arch_call_before(uint64_t return_address, uint64_t code);
+
+#define ARCH_LINKER_STUB_BYTES 16
+
+/* Whether the code at a call's target only passes the call on to another file, as an entry of the PLT does. */
+bool arch_is_linker_stub(const uint8_t *code, size_t count);

@@ -4,8 +4,6 @@
 
 #include "base/macros.h"
 
-#define MAX_LENGTH 15
-
 /* What follows each opcode. Lower case is an immediate: b for one byte, w two, e three, z two or four by the operand
  * size, d four, v two, four or eight, a an address. Upper case is a ModRM byte: M alone, B or Z with that immediate,
  * T or U with it only for `test`. A dot is nothing, p a prefix, V a vector prefix, ! no instruction. */
@@ -44,7 +42,7 @@ static const char two_byte[] = "MMMM!.....!.!M.B"
                                "MMMMMMMMMMMMMMMM";
 
 struct decoder {
-    uint8_t bytes[3 * MAX_LENGTH]; /* padded, so that only the end result needs a check */
+    uint8_t bytes[3 * X86_MAX_LENGTH]; /* padded, so that only the end result needs a check */
     size_t at;
     uint8_t rex;
     bool short_operand;
@@ -61,7 +59,7 @@ static int32_t take_signed(struct decoder *decoder, size_t size)
 
 static void take_prefixes(struct decoder *decoder)
 {
-    for (; decoder->at < MAX_LENGTH && one_byte[decoder->bytes[decoder->at]] == 'p'; decoder->at++) {
+    for (; decoder->at < X86_MAX_LENGTH && one_byte[decoder->bytes[decoder->at]] == 'p'; decoder->at++) {
         uint8_t prefix = decoder->bytes[decoder->at];
         decoder->rex = (prefix & 0xf0) == 0x40 ? prefix : 0;
         decoder->short_operand |= prefix == 0x66;
@@ -138,7 +136,7 @@ static size_t immediate_bytes(const struct decoder *decoder, const struct x86_in
 bool x86_decode(const uint8_t *bytes, size_t count, struct x86_instruction *instruction)
 {
     struct decoder decoder = {0};
-    count = MIN(count, MAX_LENGTH);
+    count = MIN(count, X86_MAX_LENGTH);
     memcpy(decoder.bytes, bytes, count);
     take_prefixes(&decoder);
     *instruction = (struct x86_instruction){.wide = decoder.rex & 8};

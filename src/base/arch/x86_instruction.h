@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define X86_MAX_LENGTH 15
 #define X86_TWO_BYTE 0x100  /* added to an opcode that follows 0f */
 #define X86_OTHER_MAP 0x200 /* the opcode of anything longer, and of vector instructions */
 

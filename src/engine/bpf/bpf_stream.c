@@ -39,6 +39,14 @@ static void load_rules(struct walk_observer *observer, const struct mapping *map
                           stream->parts->context->rules);
 }
 
+static void load_learned_rule(struct walk_observer *observer, uint32_t pid, uint64_t address, uint64_t code,
+                              const struct unwind_rule *rule)
+{
+    struct bpf_stream *stream = CONTAINER_OF(observer, struct bpf_stream, observer);
+    if (stream->loading_rules)
+        kernel_rules_learn(stream->parts->rules, pid, address, code, rule);
+}
+
 static bool begin(struct bpf_stream *stream, const struct record_head *head, struct sample_origin *origin)
 {
     bool recorded =
@@ -113,7 +121,8 @@ static void explain_missing_runtime(const struct bpf_stream *stream, const struc
 static void visit_sample(struct bpf_stream *stream, const struct sample_record *record, struct unwind_memory *memory,
                          uint64_t listed_ns, const struct stream_visitor *visitor)
 {
-    struct sample sample = {.time_ns = record->head.time_ns, .status = record->status};
+    struct sample sample = {
+        .time_ns = record->head.time_ns, .status = record->status, .guesses = record->cursor.guesses};
     if (!visitor->sample || !begin(stream, &record->head, &sample.origin))
         return;
     copy_values(&sample, record);
@@ -316,8 +325,8 @@ struct stream *bpf_stream_new(const struct bpf_shared_parts *parts, enum profile
         error_no_memory(error);
         return NULL;
     }
-    *stream =
-        (struct bpf_stream){.stream = {.ops = &ops, .fd = -1}, .parts = parts, .kind = kind, .observer = {load_rules}};
+    *stream = (struct bpf_stream){
+        .stream = {.ops = &ops, .fd = -1}, .parts = parts, .kind = kind, .observer = {load_rules, load_learned_rule}};
     /* An earlier stream's pages went with it. */
     memset(parts->loaded.shared->page_hashes[kind], 0, sizeof(parts->loaded.shared->page_hashes[kind]));
     stream->builder = stack_builder_new(parts->context, &stream->observer);

@@ -49,8 +49,6 @@ static uint32_t fill_parts(struct mapping_part parts[MAX_MAPPING_PARTS], struct 
         parts[count / MAPPINGS_PER_PART].mappings[count % MAPPINGS_PER_PART] =
             (struct kernel_mapping){.start = INT64_MAX};
     uint32_t part_count = (uint32_t)(count / MAPPINGS_PER_PART);
-    for (uint32_t i = 0; i < part_count; i++)
-        parts[i].complete = complete;
     if (part_count)
         parts[part_count - 1].limit = UINT64_MAX;
     return part_count;

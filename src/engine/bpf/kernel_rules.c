@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "engine/bpf/eviction.h"
+#include "engine/bpf/hashed_rule.h"
 
 /* How much code around a miss is loaded with it. Most of a small file is soon hot, and little of a large one. */
 #define SMALL_FILE_BYTES (4 * MIB)
@@ -117,6 +118,16 @@ void kernel_rules_load(struct kernel_rules *rules, const struct module *module, 
     if (rows.list.count)
         rule_cache_offer(host_cache, module->table, address, &rows);
     unwind_rows_clear(&rows);
+}
+
+void kernel_rules_learn(struct kernel_rules *rules, uint32_t pid, uint64_t address, uint64_t code,
+                        const struct unwind_rule *rule)
+{
+    uint64_t key = hashed_rule_key(pid, address);
+    uint32_t slot = hashed_rule_slot(key);
+    struct hashed_rule entry = {.address = address, .rule = *rule};
+    entry.checksum = hashed_rule_checksum(hash_mix(key, code), &entry);
+    bpf_map_update_elem(MAP_FD(rules->loaded, learned_rules), &slot, &entry, BPF_ANY);
 }
 
 void kernel_rules_forget(struct kernel_rules *rules, const struct module *module)

@@ -15,4 +15,7 @@ void kernel_rules_free(struct kernel_rules *rules); /* accepts NULL */
  */
 void kernel_rules_load(struct kernel_rules *rules, const struct module *module, uint64_t address,
                        struct rule_cache *host_cache);
+/* A rule for one address of one process, which holds while the aligned word there is `code`. */
+void kernel_rules_learn(struct kernel_rules *rules, uint32_t pid, uint64_t address, uint64_t code,
+                        const struct unwind_rule *rule);
 void kernel_rules_forget(struct kernel_rules *rules, const struct module *module);

@@ -96,9 +96,7 @@ struct kernel_mapping {
 };
 
 struct mapping_part {
-    uint64_t limit;    /* the next part has the addresses from here on */
-    uint32_t complete; /* the parts list every mapping, not only those that stacks have passed through */
-    uint32_t unused;
+    uint64_t limit;                                    /* the next part has the addresses from here on */
     struct kernel_mapping mappings[MAPPINGS_PER_PART]; /* ascending, padded with the highest start */
 };
 
@@ -222,4 +220,4 @@ struct thread_record {
 
 _Static_assert(sizeof(struct window_plan) == 64, "a plan is one cache line");
 _Static_assert(sizeof(struct record_head) == 56 && sizeof(struct thread_record) == 872, "no padding may differ");
-_Static_assert(sizeof(struct mapping_part) == 400, "with the kernel's own header it fits 512 bytes");
+_Static_assert(sizeof(struct mapping_part) == 392, "with the kernel's own header it fits 512 bytes");

@@ -10,6 +10,7 @@ SOURCES = {
     "go_plain": ["go/service.go"],
     "go_stripped": ["go/service.go", "-ldflags=-s -w", "-buildmode=pie"],
     "go_tasks": ["go/tasks.go", "-ldflags=-s -w", "-buildmode=pie"],
+    "go_growth": ["stacks/growth.go", "-ldflags=-s -w"],
     "go_with_c": ["go/with_c.go"],
     "go_incidents": ["go_records/incidents.go", "-ldflags=-s -w"],
     "go_unsampled": ["go_records/unsampled.go"],

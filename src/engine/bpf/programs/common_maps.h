@@ -80,9 +80,12 @@ struct walk_progress {
     uint32_t runtime_count;
     uint32_t profile;
     uint32_t is_urgent;
-    uint32_t is_over; /* for the kernel; the sample's status says whether the host has to go on */
-    uint32_t call;    /* an enum runtime_call, until the runtime has answered */
-    uint32_t slot;    /* of the runtime that is called */
+    uint32_t is_over;          /* for the kernel; the sample's status says whether the host has to go on */
+    uint32_t call;             /* an enum runtime_call, until the runtime has answered */
+    uint32_t slot;             /* of the runtime that is called */
+    uint32_t is_retry;         /* the frame's own rule has failed, so a learned one is due */
+    uint32_t was_retry;        /* the same for the latest step */
+    uint32_t words_after_step; /* while the sample has as many, that step can be taken back */
     /* For each runtime, the least depth at which it is asked to step: past the last frame that it declined. */
     uint32_t step_from[MAX_KERNEL_RUNTIMES];
     struct runtime_role roles[MAX_KERNEL_RUNTIMES];
@@ -127,7 +130,7 @@ struct scratch {
     uint64_t index;                /* its key in the map */
     struct kernel_mapping mapping; /* of the frame before */
     struct unwind_rule rule;
-    uint64_t mappings_complete;
+    struct unwind_cursor before; /* the latest native step */
     struct walk_progress progress;
     union {
         struct sample_record sample;

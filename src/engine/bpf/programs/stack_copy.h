@@ -15,6 +15,7 @@
  */
 #pragma once
 
+#include "engine/bpf/hashed_rule.h"
 #include "engine/bpf/programs/sections.h"
 #include "engine/bpf/programs/state.h"
 
@@ -28,12 +29,6 @@
 /* A signal handler, Go's system stack and a goroutine, with one to spare. */
 #define MAX_COPIED_STACKS 4
 #define SLOT_CLAIMED 2 /* a hash is odd */
-
-static __always_inline uint64_t hash_mix(uint64_t state, uint64_t word)
-{
-    state = (state ^ word) * 0x9e3779b97f4a7c15ULL;
-    return state ^ state >> 32;
-}
 
 static __always_inline bool read_user_word(uint64_t address, uint64_t *word)
 {

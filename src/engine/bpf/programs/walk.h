@@ -13,6 +13,10 @@
  * that the sample lacks. Before the first frame, each runtime that keeps its frames off the stack, as an interpreter
  * does, reads them.
  *
+ * A step that leads to no code, or a guess that no call precedes, is taken back. So is a frame pointer that leads from
+ * code without rules to code with them, since it may be the caller's own. The rule that the host has learned for that
+ * very address (unwind/guess.c) then has one try, before the kernel stops.
+ *
  * All state is in the scratch, because the walk leaves its functions for each call of a runtime. The functions that are
  * not static are verified once each, instead of once for every path that leads to them.
  */
@@ -20,6 +24,7 @@
 
 #include "engine/bpf/programs/runtimes.h"
 #include "engine/bpf/programs/stack_copy.h"
+#include "unwind/call_check.h"
 #include "unwind/step.h"
 
 /* The loader sizes both from the memory budget. Entries cost memory only while they exist. */
@@ -37,32 +42,16 @@ struct {
     __type(value, struct unwind_block);
 } unwind_blocks SEC(".maps");
 
-/* The rules of the addresses that were walked lately. Between two samples a target pushes the blocks out of the CPU's
- * caches, and finding a rule in one then takes about ten reads from memory; here it takes one. A table's rules
- * never change and its id is not used again, so nothing here goes stale. */
-#define RECENT_RULE_BITS 12
-
-struct recent_rule {
-    uint64_t address;
-    uint64_t checksum; /* of the table's id, address and rule, since CPUs write here at once, without a lock */
-    union {
-        struct unwind_rule rule;
-        uint64_t words[2];
-    };
-};
-_Static_assert(sizeof(struct unwind_rule) == 2 * sizeof(uint64_t), "the checksum covers the whole rule");
-
+/* recent_rules has those of the addresses that were walked lately. Between two samples a target pushes the blocks out
+ * of the CPU's caches, and finding a rule in one then takes about ten reads from memory; here it takes one. A table's
+ * rules never change and its id is not used again, so nothing there goes stale. Generated code does, so the checksum of
+ * a learned rule covers a word of it. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1 << RECENT_RULE_BITS);
+    __uint(max_entries, 1 << HASHED_RULE_BITS);
     __type(key, uint32_t);
-    __type(value, struct recent_rule);
-} recent_rules SEC(".maps");
-
-static __always_inline uint64_t checksum_of(uint64_t key_hash, const struct recent_rule *recent)
-{
-    return hash_mix(hash_mix(key_hash, recent->words[0]), recent->words[1]);
-}
+    __type(value, struct hashed_rule);
+} recent_rules SEC(".maps"), learned_rules SEC(".maps");
 
 SHARED_INLINE bool unwind_read(struct unwind_memory *memory UNUSED, uint64_t address, uint64_t *word)
 {
@@ -92,7 +81,6 @@ __noinline int find_mapping(struct scratch *scratch, uint64_t address)
         keep_check(index); /* Linux 6.1 loses its bounds here, so the remainders must stay */
     }
     scratch->mapping = part->mappings[index % MAPPINGS_PER_PART];
-    scratch->mappings_complete = part->complete;
     return address - scratch->mapping.start < scratch->mapping.size;
 }
 
@@ -104,18 +92,18 @@ __noinline int find_rule(struct scratch *scratch, uint64_t address)
     address -= scratch->mapping.bias;
     struct block_key key = {address >> UNWIND_CHUNK_SHIFT, scratch->mapping.table_id, 0};
     if (!key.table_id) {
-        scratch->rule.kind = RULE_NONE;
+        scratch->rule = (struct unwind_rule){.kind = RULE_NONE};
         bare_frames_find_rule(&scratch->progress.bare_frames, &scratch->sample.cursor, NULL, &scratch->rule);
         return true;
     }
-    uint64_t key_hash = hash_mix(hash_mix(0, key.table_id), address);
-    uint32_t slot = key_hash >> (64 - RECENT_RULE_BITS);
-    struct recent_rule *shared_recent = bpf_map_lookup_elem(&recent_rules, &slot);
+    uint64_t key_hash = hashed_rule_key(key.table_id, address);
+    uint32_t slot = hashed_rule_slot(key_hash);
+    struct hashed_rule *shared_recent = bpf_map_lookup_elem(&recent_rules, &slot);
     if (!shared_recent)
         return false;
-    struct recent_rule recent = *shared_recent;
+    struct hashed_rule recent = *shared_recent;
     keep_order();
-    if (recent.address == address && recent.checksum == checksum_of(key_hash, &recent)) {
+    if (recent.address == address && recent.checksum == hashed_rule_checksum(key_hash, &recent)) {
         scratch->rule = recent.rule;
         return true;
     }
@@ -129,7 +117,7 @@ __noinline int find_rule(struct scratch *scratch, uint64_t address)
         if (offset < block->limit) {
             scratch->rule = recent.rule = *unwind_block_find(block, offset);
             recent.address = address;
-            recent.checksum = checksum_of(key_hash, &recent);
+            recent.checksum = hashed_rule_checksum(key_hash, &recent);
             *shared_recent = recent;
             return true;
         }
@@ -137,28 +125,90 @@ __noinline int find_rule(struct scratch *scratch, uint64_t address)
     return false;
 }
 
+/* Sets scratch->rule. */
+__noinline int find_learned_rule(struct scratch *scratch, uint64_t address)
+{
+    if (!scratch)
+        return false;
+    uint64_t key = hashed_rule_key(scratch->sample.head.program.pid, address), code;
+    uint32_t slot = hashed_rule_slot(key);
+    struct hashed_rule *shared_entry = bpf_map_lookup_elem(&learned_rules, &slot);
+    if (!shared_entry)
+        return false;
+    struct hashed_rule entry = *shared_entry;
+    keep_order();
+    scratch->rule = entry.rule;
+    return entry.address == address && read_user_word(address - address % sizeof(code), &code) &&
+           entry.checksum == hashed_rule_checksum(hash_mix(key, code), &entry);
+}
+
 __noinline int take_step(struct scratch *scratch)
 {
-    return scratch ? unwind_step(&scratch->sample.cursor, &scratch->rule, NULL) : UNWIND_BAD_FRAME;
+    if (!scratch)
+        return UNWIND_BAD_FRAME;
+    scratch->before = scratch->sample.cursor;
+    return unwind_step(&scratch->sample.cursor, &scratch->rule, NULL);
+}
+
+__noinline int is_sound(struct scratch *scratch, uint32_t status)
+{
+    if (!scratch)
+        return false;
+    const struct unwind_cursor *cursor = &scratch->sample.cursor;
+    if (status != UNWIND_CONTINUE)
+        return status == UNWIND_COMPLETE && unwind_end_is_sure(&scratch->rule, &scratch->before);
+    /* A fork has a file's page only once it has run it, which says nothing against a step by the file's own rule. */
+    uint64_t code;
+    return !(scratch->progress.is_retry ? cursor->guessed : unwind_needs_check(&scratch->before, cursor)) ||
+           (read_user_word(cursor->pc - sizeof(code), &code) ? unwind_follows_call(code) : !cursor->guessed);
+}
+
+/* Undoes the latest step. Returns whether there is another way to try. */
+__noinline int step_back(struct scratch *scratch, int has_added_frame)
+{
+    if (!scratch)
+        return false;
+    struct walk_progress *progress = &scratch->progress;
+    if (has_added_frame) {
+        if (progress->words_after_step != scratch->sample.section_words)
+            return false;
+        scratch->sample.section_words--;
+        progress->depth--;
+    }
+    scratch->sample.cursor = scratch->before;
+    progress->is_retry = !progress->was_retry;
+    return progress->is_retry;
 }
 
 static long walk_frame(uint32_t index UNUSED, struct scratch **context)
 {
     struct scratch *scratch = *context;
     struct sample_record *sample = &scratch->sample;
-    if (scratch->progress.runtime_count && request_step(&scratch->progress, sample->cursor.pc, false))
-        return LOOP_DONE;
-
+    struct walk_progress *progress = &scratch->progress;
     uint64_t address = unwind_cursor_address(&sample->cursor);
-    if (address - scratch->mapping.start >= scratch->mapping.size && !find_mapping(scratch, address)) {
-        /* A guess that leads nowhere was wrong, and the host would know no better. */
-        if (sample->cursor.guessed && scratch->mappings_complete)
-            sample->status = UNWIND_NO_RULE;
-        return LOOP_DONE;
+    if (progress->is_retry) {
+        if (!find_learned_rule(scratch, address))
+            return LOOP_DONE;
+        address += scratch->rule.kind == RULE_ROOT ? scratch->rule.operand : 0;
+    } else {
+        if (progress->runtime_count && request_step(progress, sample->cursor.pc, false))
+            return LOOP_DONE;
+        bool is_mapped = address - scratch->mapping.start < scratch->mapping.size || find_mapping(scratch, address);
+        bool has_rule = is_mapped && find_rule(scratch, address);
+        if (!is_mapped ||
+            (sample->cursor.guessed == GUESSED_BY_FRAME_POINTER && (!has_rule || scratch->rule.kind != RULE_NONE)))
+            return step_back(scratch, true) ? LOOP_ON : LOOP_DONE;
+        if (!has_rule || (!scratch->mapping.table_id && request_step(progress, sample->cursor.pc, true)))
+            return LOOP_DONE;
     }
-    if (!scratch->mapping.table_id && request_step(&scratch->progress, sample->cursor.pc, true))
-        return LOOP_DONE;
-    return find_rule(scratch, address) && add_frame(scratch, address, take_step(scratch)) ? LOOP_ON : LOOP_DONE;
+    progress->was_retry = progress->is_retry;
+    uint32_t status = take_step(scratch);
+    if (!is_sound(scratch, status))
+        return step_back(scratch, false) ? LOOP_ON : LOOP_DONE;
+    progress->is_retry = false;
+    bool goes_on = add_frame(scratch, address, status);
+    progress->words_after_step = sample->section_words;
+    return goes_on ? LOOP_ON : LOOP_DONE;
 }
 
 /* Goes as far as it can without a runtime. Returns whether one is to be called. */
@@ -170,7 +220,7 @@ __noinline int walk_to_call(struct scratch *scratch)
         return true;
     struct scratch *context = scratch;
     scratch->progress.call = CALL_NONE;
-    bpf_loop(UNWIND_MAX_FRAMES, walk_frame, &context, 0);
+    bpf_loop(3 * UNWIND_MAX_FRAMES, walk_frame, &context, 0);
     return scratch->progress.call != CALL_NONE;
 }
 
@@ -185,7 +235,7 @@ static __always_inline bool start_cursor(struct sample_record *sample, struct ta
     ARCH_COPY_REGISTERS(cursor->registers, regs);
     cursor->known = UNWIND_ALL_REGISTERS;
     cursor->interrupted = true;
-    cursor->guessed = false;
+    cursor->guessed = cursor->guesses = 0;
     return cursor->pc && task->mm && !BPF_CORE_READ_BITFIELD(task, in_execve);
 }
 
@@ -208,7 +258,7 @@ __noinline int begin_sample(struct scratch *scratch, uint32_t profile, int with_
     scratch->progress.profile = profile;
     scratch->progress.is_over = !has_stack;
     scratch->mapping.size = 0;
-    sample->section_words = sample->lacks_runtime = 0;
+    sample->section_words = sample->lacks_runtime = sample->cursor.guesses = 0;
     sample->status = has_stack ? UNWIND_CONTINUE : UNWIND_COMPLETE;
     if (has_stack) {
         open_addresses(scratch);
