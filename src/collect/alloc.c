@@ -4,6 +4,7 @@
 #include "collect/alloc_gaps.h"
 #include "collect/alloc_source.h"
 #include "collect/collector_base.h"
+#include "collect/heap_samples.h"
 #include "collect/live_heap.h"
 #include "collect/memory_watch.h"
 #include "collect/sampler_frames.h"
@@ -119,6 +120,8 @@ static void on_sample(void *context, const struct sample *sample)
     alloc->this_drain.records++;
     if (sample->type == SAMPLE_BLOCK)
         on_block(alloc, set, *sample);
+    else if (set && sample->type == SAMPLE_HEAP)
+        heap_samples_add(set, *sample);
     else if (set)
         on_page_faults(alloc, set, sample);
 }

@@ -37,7 +37,6 @@ struct program_facts {
     } heaps[MAX_HEAPS];
     size_t heap_count;
     bool has_main_heap;
-    unsigned measured_heaps; /* as in the program */
     bool is_go;
     bool calls_mallocx;
     bool lacks_answers; /* of the parser */
@@ -166,12 +165,38 @@ static bool analysis(struct alloc_gaps *gaps, struct program *program, struct pr
     return is_whole;
 }
 
-static void add_heap_gaps(const struct program_facts *facts, const struct process_identity *process, bool has_malloc,
-                          struct coverage *coverage)
+static void add_live_gap(const struct private_heap *heap, const struct process_identity *process, bool has_malloc,
+                         struct coverage *coverage)
+{
+    char reason[256];
+    snprintf(reason, sizeof(reason), "the live objects of %s, which have no stacks and no inuse_*%s", heap->objects,
+             has_malloc ? "" : "; nor what its native code allocates");
+    coverage_add(coverage, process, &(struct coverage_gap){ALLOC, COVERAGE_PARTIAL, reason, heap->live_remedy});
+}
+
+/* The runtime or the engine may know better why the heap is not measured. */
+static bool add_refusal(struct program *program, const struct private_heap *heap,
+                        const struct process_identity *process, bool has_malloc, struct coverage *coverage)
+{
+    const struct coverage_gap *refusal =
+        heap->measured_by ? program->heap_refusals[__builtin_ctz(heap->measured_by)] : NULL;
+    if (refusal)
+        coverage_add(coverage, process,
+                     &(struct coverage_gap){ALLOC, has_malloc ? COVERAGE_PARTIAL : COVERAGE_NONE, refusal->reason,
+                                            refusal->remedy});
+    return refusal;
+}
+
+static void add_heap_gaps(struct program *program, const struct program_facts *facts,
+                          const struct process_identity *process, bool has_malloc, struct coverage *coverage)
 {
     for (size_t i = 0; i < facts->heap_count; i++) {
         const struct private_heap *heap = facts->heaps[i].heap;
-        if (facts->heaps[i].use == HEAP_TURNED_OFF || heap->measured_by & facts->measured_heaps)
+        bool is_measured = heap->measured_by & program->measured_heaps;
+        if (is_measured && heap->live_remedy)
+            add_live_gap(heap, process, has_malloc, coverage);
+        if (is_measured || facts->heaps[i].use == HEAP_TURNED_OFF ||
+            add_refusal(program, heap, process, has_malloc, coverage))
             continue;
         char unless[64] = "";
         char reason[256];
@@ -271,13 +296,13 @@ static void add_gaps(struct alloc_gaps *gaps, const program_list *programs, stru
     bool is_go = facts->is_go || runtimes_alloc_source(program) != ALLOC_SOURCE_MALLOC;
     struct process_identity *process = program_identity(program);
     if (source == ALLOC_SOURCE_MALLOC) {
-        add_heap_gaps(facts, process, true, coverage);
+        add_heap_gaps(program, facts, process, true, coverage);
         if (facts->calls_mallocx)
             coverage_add(coverage, process, &mallocx);
         if (program->start_ns >= window->start_ns && began_unwatched(gaps, programs, program))
             coverage_add(coverage, process, &first_moments);
     } else if (source == ALLOC_SOURCE_PAGEFAULT && !is_go) { /* Go's runtime tells its own gaps */
-        add_heap_gaps(facts, process, false, coverage);
+        add_heap_gaps(program, facts, process, false, coverage);
         if (!facts->has_main_heap) {
             add_cause(gaps, program, process, coverage);
             alloc_source_explain(program, gaps->config);
@@ -318,7 +343,6 @@ bool alloc_gaps_review(struct alloc_gaps *gaps, const program_list *programs, co
         if (facts->start_ns != program->start_ns)
             *facts = (struct program_facts){.pid = program->pid, .start_ns = program->start_ns};
         facts->is_listed = true;
-        facts->measured_heaps = program->measured_heaps;
         if (!analysis(gaps, program, facts))
             return false;
         /* A kernel thread has no mappings. One that has only just started may still load the sampler. */

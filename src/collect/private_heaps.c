@@ -12,8 +12,9 @@
 
 /* The first that matches counts. */
 static const struct private_heap heaps[] = {
-    {"JNI_CreateJavaVM", "the Java heap", "Use Flight Recorder for it: jcmd PID JFR.start settings=profile",
-     .is_main = true, .measured_by = ALLOC_SOURCE_BIT(ALLOC_SOURCE_JAVA)},
+    {"JNI_CreateJavaVM", "the Java heap", "Use the BPF engine, or Flight Recorder: jcmd PID JFR.start settings=profile",
+     .is_main = true, .measured_by = ALLOC_SOURCE_BIT(ALLOC_SOURCE_JAVA),
+     .live_remedy = "If the heap after collections rises, a dump shows what holds it: jcmd PID GC.heap_dump FILE"},
     {"_ZN2v87Isolate10GetCurrentEv", "V8's heap, which holds the JavaScript objects",
      "Use V8's own sampler for it: node --heap-prof", .is_main = true},
     {"coreclr_initialize", "the .NET heap", "Use dotnet-trace for it", .is_main = true},
@@ -25,9 +26,9 @@ static const struct private_heap heaps[] = {
      "Use tracemalloc for it", .measured_by = ALLOC_SOURCE_BIT(ALLOC_SOURCE_PYTHON)},
     {"PyObject_Malloc", "Python's pools, which hold its objects of up to 512 bytes",
      "Start it with PYTHONMALLOC=malloc and the allocation sampler", false, PYTHON_SETTING, "malloc",
-     ALLOC_SOURCE_BIT(ALLOC_SOURCE_PYTHON)},
+     .measured_by = ALLOC_SOURCE_BIT(ALLOC_SOURCE_PYTHON)},
     {"zend_execute", "PHP's heap", "Start it with USE_ZEND_ALLOC=0 and the allocation sampler", false,
-     "USE_ZEND_ALLOC=", "0", 0},
+     "USE_ZEND_ALLOC=", "0", .measured_by = 0},
     {"ruby_run_node", "Ruby's heap of objects", NULL, .is_main = false},
     {"luaJIT_setmode", "LuaJIT's heap", NULL, .is_main = false},
     {"ijl_gc_collect", "Julia's heap", NULL, .is_main = false},

@@ -11,7 +11,8 @@ struct private_heap {
     bool is_main;         /* malloc is a side matter for such a program, so the sampler is no remedy */
     const char *variable; /* if not NULL, a value that begins with `value` makes the runtime use malloc instead */
     const char *value;
-    unsigned measured_by; /* ALLOC_SOURCE_BIT of the source that can see it, or 0 */
+    unsigned measured_by;    /* ALLOC_SOURCE_BIT of the source that can see it, or 0 */
+    const char *live_remedy; /* set if that source cannot see what is still in use */
 };
 
 /* NULL unless the file holds such a runtime. */

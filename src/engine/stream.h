@@ -7,6 +7,7 @@
 #include "model/cpu_account.h"
 #include "model/frame.h"
 #include "model/gc_pause.h"
+#include "model/heap_sites.h"
 #include "model/peer_address.h"
 #include "model/wait.h"
 #include "model/wake.h"
@@ -18,6 +19,7 @@ enum sample_type {
     SAMPLE_CPU,
     SAMPLE_PAGE_FAULT,
     SAMPLE_BLOCK,
+    SAMPLE_HEAP, /* an allocation in a runtime's own heap */
     SAMPLE_WAIT,
     SAMPLE_HOLDER, /* the stack that its wait's holder_tid and asked_ns name; start_ns is 0 unless it had just waited */
     SAMPLE_WAKER,  /* a thread's stack as it woke another */
@@ -47,6 +49,10 @@ struct sample {
         };
         uint64_t page_faults;
         struct alloc_marker_event block;
+        struct {
+            struct heap_sample heap;
+            const char *class_name; /* as the JVM writes it, or "" */
+        };
         struct {
             struct wait wait;
             double weight;     /* how many such waits it stands for; exactly 1 if it was sure to be kept */

@@ -29,6 +29,7 @@ enum {
     X(THREAD_NAME,  "thread_name",  TEXT,   PROFILES_ALL,                0) \
     X(SOURCE,       "source",       TEXT,   PROFILE_BIT(PROFILE_ALLOC),  KEPT_BY_SERIES) \
     X(WAIT,         "wait",         TEXT,   PROFILE_BIT(PROFILE_OFFCPU), KEPT_BY_SERIES) \
+    X(CLASS,        "class",        TEXT,   PROFILE_BIT(PROFILE_ALLOC),  KEPT_BY_REPORT) \
     X(WAIT_REASON,  "wait_reason",  TEXT,   PROFILE_BIT(PROFILE_OFFCPU), KEPT_BY_REPORT) \
     X(IDLE,         "idle",         TEXT,   PROFILE_BIT(PROFILE_OFFCPU), KEPT_BY_SERIES | KEPT_BY_REPORT) \
     X(CAUSE,        "cause",        TEXT,   PROFILE_BIT(PROFILE_OFFCPU), KEPT_BY_SERIES | KEPT_BY_REPORT) \

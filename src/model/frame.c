@@ -30,7 +30,7 @@ const char *alloc_source_name(enum alloc_source source)
 {
     static const char *const names[] = {
         [ALLOC_SOURCE_MALLOC] = "malloc", [ALLOC_SOURCE_PAGEFAULT] = "pagefault", [ALLOC_SOURCE_GO] = "go",
-        [ALLOC_SOURCE_JAVA] = "java",     [ALLOC_SOURCE_PYTHON] = "python",
+        [ALLOC_SOURCE_JAVA] = "java",     [ALLOC_SOURCE_PYTHON] = "python",       [ALLOC_SOURCE_V8] = "v8",
     };
     return names[source];
 }

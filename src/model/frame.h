@@ -48,6 +48,8 @@ enum alloc_source {
     ALLOC_SOURCE_GO,
     ALLOC_SOURCE_JAVA,
     ALLOC_SOURCE_PYTHON,
+    ALLOC_SOURCE_V8,
+    ALLOC_SOURCE_COUNT
 };
 
 #define ALLOC_SOURCE_BIT(source) (1U << (source))

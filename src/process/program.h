@@ -23,8 +23,9 @@ struct program {
     atomic_uint sampler_status;      /* an enum alloc_marker_status, once the allocation collector has read it */
     atomic_bool sampler_is_unprobed; /* its copy of the allocation sampler reports to nobody */
     atomic_uint measured_heaps;      /* ALLOC_SOURCE_BIT of each runtime's heap whose allocations are seen */
-    atomic_bool memory_is_closed;    /* see memory_access.h */
-    atomic_bool waits_are_hidden;    /* from the perf engine */
+    _Atomic(const struct coverage_gap *) heap_refusals[ALLOC_SOURCE_COUNT]; /* see runtime/heap_probe.h */
+    atomic_bool memory_is_closed;                                           /* see memory_access.h */
+    atomic_bool waits_are_hidden;                                           /* from the perf engine */
     atomic_bool is_32_bit;
     _Atomic(struct attachment *) runtimes; /* set at most once; see runtimes_of */
 

@@ -11,6 +11,7 @@
 #include "model/window.h"
 #include "process/program.h"
 #include "runtime/bare_frames.h"
+#include "runtime/heap_probe.h"
 #include "runtime/runtime_stack.h"
 #include "runtime/table.h"
 #include "runtime/task_reading.h"
@@ -45,6 +46,7 @@ struct runtime {
     _Atomic enum alloc_source alloc_source; /* set it to have `add_records` replace malloc and page faults */
     struct pause_probe pause_probe;         /* constant too; set it to have `find_pause` called */
     struct bare_frames bare_frames;         /* constant too */
+    struct heap_probe heap_probe;           /* likewise; set it to have its allocations sampled */
     _Atomic int64_t clock_offset_ns;        /* for gc_pauses.c */
     atomic_bool knows_clock_offset;
     atomic_bool stacks_show_tasks; /* set it to have `read_tasks` called soon, though it last found none */

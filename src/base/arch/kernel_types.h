@@ -28,6 +28,10 @@ struct thread_info {
 #define ARCH_MAY_BE_CONTROL_BLOCK(address, first_word) ((first_word) == (address))
 #define ARCH_PC(regs) ((regs)->ip)
 #define ARCH_FIRST_ARGUMENT(regs) ((regs)->di)
+#define ARCH_FUNCTION_ARGUMENTS(regs)                              \
+    {                                                              \
+        (regs)->di, (regs)->si, (regs)->dx, (regs)->cx, (regs)->r8 \
+    }
 #define ARCH_CALL_NUMBER(regs) ((int32_t)(regs)->orig_ax)
 #define ARCH_CALL_ARGUMENTS(regs)                       \
     {                                                   \
@@ -69,6 +73,10 @@ struct thread_info {
 #define ARCH_MAY_BE_CONTROL_BLOCK(address, first_word) true
 #define ARCH_PC(saved) ((saved)->pc)
 #define ARCH_FIRST_ARGUMENT(saved) ((saved)->regs[0])
+#define ARCH_FUNCTION_ARGUMENTS(saved)                                                           \
+    {                                                                                            \
+        (saved)->regs[0], (saved)->regs[1], (saved)->regs[2], (saved)->regs[3], (saved)->regs[4] \
+    }
 #define ARCH_CALL_NUMBER(saved) ((saved)->syscallno)
 #define ARCH_CALL_ARGUMENTS(saved)                                             \
     {                                                                          \

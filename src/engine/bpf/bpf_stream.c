@@ -74,6 +74,11 @@ static void copy_values(struct sample *sample, const struct sample_record *recor
         sample->type = SAMPLE_BLOCK;
         sample->block = record->block;
         break;
+    case RECORD_HEAP:
+        sample->type = SAMPLE_HEAP;
+        sample->heap = record->heap;
+        sample->class_name = (const char *)record->words;
+        break;
     case RECORD_HOLDER:
         sample->type = SAMPLE_HOLDER;
         sample->wait = record->wait;
@@ -129,7 +134,7 @@ static void visit_sample(struct bpf_stream *stream, const struct sample_record *
     /* A thread's total ends with its exit. The kernel's work after that is the process's. */
     if (sample.type == SAMPLE_CPU && !sample.origin.thread_serial)
         sample.origin.thread = (struct sample_thread){sample.origin.thread.process, .name = "exited threads"};
-    size_t kernel_depth = record->kernel_depth;
+    size_t kernel_depth = sample.type == SAMPLE_HEAP ? 0 : record->kernel_depth;
     if (sample.type == SAMPLE_WAIT && wait_has_peer(&sample.wait)) {
         kernel_depth -= RECORD_PEER_WORDS;
         sample.peer = (const struct peer_address *)&record->words[kernel_depth];

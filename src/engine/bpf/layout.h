@@ -3,6 +3,7 @@
 
 #include "model/alloc_marker.h"
 #include "model/gc_pause.h"
+#include "model/heap_sites.h"
 #include "model/peer_address.h"
 #include "model/profile_kind.h"
 #include "model/thread_exit.h"
@@ -124,6 +125,30 @@ struct kernel_runtime {
     struct runtime_settings settings;
 };
 
+#define MAX_HEAP_PROBES 256
+
+struct heap_key {
+    uint32_t pid;
+    uint32_t source;
+};
+
+/* One runtime's heap in one process; see programs/heaps.h. The host writes it only while its probes are lifted. */
+struct kernel_heap {
+    struct tlab_layout layout;
+    uint64_t interval_bytes; /* between two stacks, at least */
+    uint64_t stack_pace_ns;
+    uint64_t hit_pace_ns;
+    uint32_t session;           /* a new one forgets what was allocated since the last */
+    uint32_t lifts;             /* for going over the budget */
+    uint32_t counts_from_start; /* the process began while allocations were recorded */
+
+    /* The programs' own. */
+    uint32_t is_over_budget;
+    uint64_t hits_due_ns;
+    uint64_t stacks_due_ns;
+    int64_t unsent_bytes;
+};
+
 #define MAX_BLOCK_PARTS 16
 
 struct block_key {
@@ -136,6 +161,7 @@ enum record_type {
     RECORD_CPU,
     RECORD_PAGE_FAULT,
     RECORD_BLOCK,
+    RECORD_HEAP, /* the place of the kernel's frames has the name of its class */
     RECORD_WAIT,
     RECORD_HOLDER,
     RECORD_WAKER,
@@ -179,6 +205,7 @@ struct sample_record {
             uint64_t run_waited_ns;
         };
         struct alloc_marker_event block;
+        struct heap_sample heap;
         struct {
             struct wait wait;
             /* It was kept with the chance share / threshold, or surely if that is 1 or more. */

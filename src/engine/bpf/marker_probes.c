@@ -1,15 +1,13 @@
 #include "engine/bpf/marker_probes.h"
 
 #include <limits.h>
-#include <linux/magic.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "elf/safe_file.h"
+#include "engine/bpf/uprobe.h"
 #include "model/alloc_marker.h"
-#include "perf_event/perf_ring.h"
 
 /* Lifting each one takes the kernel tens of milliseconds. */
 #define MAX_PROBES 256
@@ -83,26 +81,12 @@ static void explain_failure(struct marker_probes *probes, const struct probe *pr
     }
 }
 
-/* Through the perf source, which needs no tracefs and ends with its descriptor however Quartet ends. */
 static void set_probe(struct marker_probes *probes, struct probe *probe)
 {
-    char type[16];
-    char path[48];
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", probe->file_fd);
-    bool has_source = file_read_text(AT_FDCWD, "/sys/bus/event_source/devices/uprobe/type", type, sizeof(type)) > 0;
-    if (has_source) {
-        struct perf_event_attr attributes = {.type = (uint32_t)strtoul(type, NULL, 10),
-                                             .uprobe_path = (uintptr_t)path,
-                                             .probe_offset = probe->marker_offset};
-        probe->event_fd = perf_open(&attributes, -1, 0);
-    }
-    bool is_set = probe->event_fd >= 0 && ioctl(probe->event_fd, PERF_EVENT_IOC_SET_BPF, probes->program_fd) == 0;
-    probe->failure = is_set ? 0 : errno;
-    if (is_set)
-        return;
-    file_close(&probe->event_fd);
-    explain_failure(probes, probe,
-                    probe->failure == EPERM || probe->failure == EACCES || (!has_source && probe->failure == ENOENT));
+    probe->event_fd = uprobe_set(probe->file_fd, probe->marker_offset, UPROBE_EVERY_PROCESS, probes->program_fd, 0);
+    probe->failure = probe->event_fd < 0 ? errno : 0;
+    if (probe->failure)
+        explain_failure(probes, probe, probe->failure == EPERM || probe->failure == EACCES || probe->failure == ENOSYS);
 }
 
 /* Takes the file. The marker is looked up in this very file: another could pass for it, and name the middle of an
@@ -138,11 +122,7 @@ void marker_probes_add_own(struct marker_probes *probes, const char *path)
 /* NULL if there is nothing against a probe in this file. */
 static const char *objection(const struct marker_probes *probes, int fd)
 {
-    if (probes->probes.count >= MAX_PROBES)
-        return "too many copies of it are in use";
-    /* The kernel reads the file while it holds a lock that every tracer on the machine needs. */
-    long system = safe_file_may_stall(fd) ? safe_file_system(fd) : 0;
-    return system == FUSE_SUPER_MAGIC || system == -1 ? "it is on a FUSE file system" : NULL;
+    return probes->probes.count >= MAX_PROBES ? "too many copies of it are in use" : uprobe_objection(fd);
 }
 
 static void make_room(struct marker_probes *probes)

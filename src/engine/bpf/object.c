@@ -56,6 +56,7 @@ static void choose_programs(struct quartet_bpf *skeleton, unsigned profiles)
         {skeleton->progs.on_thread_exit, profiles & PROFILES_WITH_TOTALS},
         {skeleton->progs.on_page_fault, alloc},
         {skeleton->progs.on_alloc_marker, alloc},
+        {skeleton->progs.on_heap_site, alloc},
         {skeleton->progs.on_switch, waits},
         {skeleton->progs.on_waking, waits},
         {skeleton->progs.on_migration, waits},
@@ -97,6 +98,7 @@ static void size_maps(struct loaded_object *loaded, const struct engine_config *
     loaded->max_mapping_parts = config->budget.kernel_unwind_bytes / 4 / MAPPING_PART_BYTES;
     set_entries(skeleton->maps.unwind_blocks, loaded->max_unwind_blocks);
     set_entries(skeleton->maps.mapping_parts, loaded->max_mapping_parts);
+    set_entries(skeleton->maps.heap_alarms, (size_t)getpagesize());
     set_entries(skeleton->maps.exits, exit_log_capacity(&config->budget));
     set_entries(skeleton->maps.runtimes, config->budget.runtime_bytes / 4 / RUNTIME_ENTRY_BYTES);
     set_entries(skeleton->maps.pause_probes, config->budget.runtime_bytes / RUNTIME_ENTRY_BYTES);

@@ -5,6 +5,7 @@
 #include "runtime/hotspot/heap_usage.h"
 #include "runtime/hotspot/safepoints.h"
 #include "runtime/hotspot/step.h"
+#include "runtime/hotspot/tlab_sites.h"
 #include "runtime/hotspot/unloading.h"
 #include "runtime/hotspot/virtual_threads.h"
 
@@ -27,6 +28,7 @@ static const struct coverage_gap unknown_safepoints = {
 struct library {
     struct runtime_module module;
     struct safepoint_symbols safepoints;
+    struct heap_sites tlab_sites;
     atomic_bool explained; /* why this one cannot be read has been logged */
 };
 
@@ -65,6 +67,8 @@ static struct runtime_module *analyse(struct runtime_context *context, struct mo
                     module->source->path);
     else
         library->safepoints = safepoint_symbols_find(module->file);
+    if (!library->module.unsupported)
+        library->tlab_sites = tlab_sites_find(module->file);
     return &library->module;
 }
 
@@ -80,7 +84,8 @@ static void destroy(struct attachment *attachment)
 
 static enum hotspot_readiness read_layout(const struct runtime_candidate *candidate, struct hotspot_settings *settings,
                                           struct hotspot_layout *layout, struct hotspot_unloading *unloading,
-                                          struct hotspot_heap_layout *heap, struct heap_usage_layout *usage)
+                                          struct hotspot_heap_layout *heap, struct heap_usage_layout *usage,
+                                          struct heap_probe *probe)
 {
     struct process_access *access = candidate->program->access;
     struct vm_tables *tables = vm_tables_read(candidate->mapping->module->file, candidate->mapping->bias, access);
@@ -90,6 +95,7 @@ static enum hotspot_readiness read_layout(const struct runtime_candidate *candid
         hotspot_unloading_init(unloading, tables, access);
         hotspot_heap_layout_read(tables, heap);
         heap_usage_layout_read(usage, tables, layout->version, access);
+        *probe = tlab_sites_make_probe(&((const struct library *)candidate->module)->tlab_sites, tables, candidate);
     }
     vm_tables_free(tables);
     return readiness;
@@ -114,10 +120,11 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     struct hotspot_unloading unloading = {0};
     struct hotspot_heap_layout heap;
     struct heap_usage_layout usage;
-    enum hotspot_readiness readiness = read_layout(candidate, &settings, &layout, &unloading, &heap, &usage);
+    struct heap_probe probe;
+    enum hotspot_readiness readiness = read_layout(candidate, &settings, &layout, &unloading, &heap, &usage, &probe);
     /* The tables may have been copied while they were being filled, or the process may just have ended. */
     if (readiness == HOTSPOT_UNKNOWN_BUILD)
-        readiness = read_layout(candidate, &settings, &layout, &unloading, &heap, &usage);
+        readiness = read_layout(candidate, &settings, &layout, &unloading, &heap, &usage, &probe);
     if (readiness == HOTSPOT_UNKNOWN_VERSION || readiness == HOTSPOT_UNKNOWN_BUILD) {
         explain(context, candidate, readiness, layout.version);
         return RUNTIME_ABSENT;
@@ -137,6 +144,7 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     memcpy(&jvm->runtime.settings, &settings, sizeof(settings));
     jvm->unloading = unloading;
     jvm->heap_usage = usage;
+    jvm->runtime.heap_probe = probe;
     jvm->usage = context->shared;
     jvm->usage->jvms++;
     hotspot_frames_init(&jvm->frames, &layout);

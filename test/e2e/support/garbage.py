@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-import pytest
-
 from support.javas import compile_java
-from support.paths import ROOT
+from support.paths import ROOT, Unavailable
 from support.processes import Process, Processes
 
 COLLECTORS = ["G1", "Parallel", "Serial", "Z", "Shenandoah"]
@@ -28,5 +26,5 @@ class GarbageJvms:
     def start(self, processes: Processes, collector: str, *flags: str, **options: object) -> Process:
         choice = f"-XX:+Use{collector}GC"
         if collector == "Shenandoah" and processes.run(self.java, choice, "-version").returncode:
-            pytest.skip("this JVM was built without Shenandoah")
+            raise Unavailable("needs a JVM that was built with Shenandoah")
         return processes.start_ready(self.java, choice, "-Xmx512m", *flags, "-cp", self.classes, "Garbage", **options)

@@ -92,14 +92,15 @@ public class Garbage {
         return bytes;
     }
 
-    /** Computes between allocations, so that it makes about the same garbage each second on any machine. */
+    /** Computes between allocations, so that `steps` sets its rate of garbage. */
     static long serve(long milliseconds, int steps) {
-        long requests = 0, hash = 1;
+        long requests = 0, hash = 1, before = THREADS.getCurrentThreadCpuTime();
         for (long end = System.nanoTime() + milliseconds * 1_000_000; System.nanoTime() < end; requests++) {
             makeRows(100_000);
             for (int i = 0; i < steps; i++)
                 hash = hash * 6364136223846793005L + (hash >>> 33);
         }
+        System.out.println("cpu_ns " + (THREADS.getCurrentThreadCpuTime() - before));
         sink = hash;
         return requests;
     }

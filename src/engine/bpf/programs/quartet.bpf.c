@@ -1,5 +1,6 @@
 /* All hooks and iterators are one object, since they share the state of each thread. */
 #include "engine/bpf/programs/exits.h"
+#include "engine/bpf/programs/heaps.h"
 #include "engine/bpf/programs/kernel_names.h"
 #include "engine/bpf/programs/moves.h"
 #include "engine/bpf/programs/samples.h"

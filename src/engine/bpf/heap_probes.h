@@ -1,0 +1,20 @@
+/* The probes on runtimes' allocation paths, each for one process. Setting and lifting them is slow, so a thread of
+ * their own does it. Thread-safe. */
+#pragma once
+
+#include "engine/bpf/object.h"
+#include "process/program.h"
+
+struct heap_probes;
+
+struct heap_probes *heap_probes_new(const struct loaded_object *loaded, const struct engine_config *config);
+/* Lifts them for good and lets go of the programs, whose runtimes must not outlive the tracker. */
+void heap_probes_stop(struct heap_probes *probes);
+void heap_probes_free(struct heap_probes *probes); /* accepts NULL */
+
+/* The program has got a runtime, has ended, or is recorded in other detail. */
+void heap_probes_update(struct heap_probes *probes, struct program *program);
+/* Has all of them set or lifted. */
+void heap_probes_enable(struct heap_probes *probes, bool enabled);
+/* Until what has been asked for is done, or for a second. */
+void heap_probes_wait(struct heap_probes *probes);

@@ -1,0 +1,224 @@
+/*
+ * Allocations in a runtime's own heap
+ *
+ * A thread bumps a pointer through its own buffer, and calls the runtime only for an object that does not fit. The
+ * probes are on those calls. Each hit takes three steps.
+ *
+ * 1. Its weight. HotSpot counts each thread's bytes, so the total is exact and the hits only divide it. The first
+ * object that fails to fit a TLAB lies across its end, and so was picked with a chance in proportion to its size: it
+ * stands for the whole TLAB. Often it is then put outside, and small objects fill the rest. (To give the TLAB to the
+ * object that replaces it would credit small objects with the large ones inside.) Later objects outside stand for
+ *    themselves, and what is left over goes to the one that takes the next TLAB.
+ *
+ * 2. Whether it gets a stack, which costs several times the trap. The process's weights add up, and a hit is sent each
+ *    time that they pass an interval, with that as its weight. The interval doubles for every few seconds by which the
+ *    process is ahead of its pace of stacks.
+ *
+ * 3. The budget for traps, which only lifting the probes can keep. The host does that when it hears the alarm
+ *    (heap_probes.c). What a thread allocated meanwhile becomes a backlog, which its next hits share.
+ */
+#pragma once
+
+#include "engine/bpf/programs/walk.h"
+
+#define HEAP_DOUBLING_NS (6 * NS_PER_S)
+/* How far a process's hits may run ahead of their pace. */
+#define HEAP_HIT_CREDIT_NS (40 * NS_PER_S)
+/* And those of one thread, whose slowing a request would feel. */
+#define THREAD_HIT_PACE_NS (20 * NS_PER_US)
+#define THREAD_HIT_CREDIT_NS (100 * NS_PER_MS)
+#define BACKLOG_SHARES 256
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, MAX_HEAP_PROBES);
+    __type(key, struct heap_key);
+    __type(value, struct kernel_heap);
+} heaps SEC(".maps");
+
+/* Of struct heap_key. The loader sizes it. */
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} heap_alarms SEC(".maps");
+
+struct allocating_thread {
+    uint64_t hits_due_ns;
+    uint64_t address;      /* of the JVM's thread, or 0 */
+    int64_t weighed_bytes; /* the part of its count that hits have taken, or the backlog */
+    int64_t backlog_bytes;
+    uint32_t session;
+    uint32_t lifts;
+    uint64_t tlab_is_weighed;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct allocating_thread);
+} allocating_threads SEC(".maps");
+
+struct heap_hit {
+    uint64_t kind;
+    uint64_t thread;
+    uint64_t class;
+    int64_t object_bytes;
+    int64_t weight_bytes;
+    uint64_t time_ns;
+};
+
+/* Returns how far ahead of the pace that puts it. */
+static __always_inline uint64_t take_turn(uint64_t *due_ns, uint64_t now_ns, uint64_t pace_ns)
+{
+    uint64_t next_ns = MAX(*due_ns, now_ns) + pace_ns;
+    *due_ns = next_ns;
+    return next_ns - now_ns;
+}
+
+static __always_inline int64_t user_number(uint64_t address)
+{
+    int64_t number;
+    bpf_probe_read_user(&number, sizeof(number), (void *)address);
+    return number;
+}
+
+__noinline int weigh_tlab_hit(struct heap_hit *hit, struct allocating_thread *thread, const struct kernel_heap *heap)
+{
+    if (!hit || !thread || !heap)
+        return 0;
+    int64_t start = user_number(hit->thread + heap->layout.tlab_start);
+    int64_t tlab_bytes = user_number(hit->thread + heap->layout.tlab_end) - start;
+    int64_t total = user_number(hit->thread + heap->layout.allocated_bytes) +
+                    user_number(hit->thread + heap->layout.tlab_top) - start;
+    int64_t weight = hit->object_bytes;
+    bool is_new = thread->address != hit->thread || thread->session != heap->session;
+    if (is_new) {
+        /* The part of its last TLAB that no hit will tell of makes up for the part of this one from before. */
+        thread->weighed_bytes = heap->counts_from_start ? 0 : total - MIN(total, MAX(tlab_bytes, weight));
+        thread->backlog_bytes = 0;
+        thread->tlab_is_weighed = false;
+    }
+    int64_t missed = total - thread->weighed_bytes - MAX(tlab_bytes, weight);
+    if (missed > 0 && (is_new || thread->lifts != heap->lifts)) {
+        thread->backlog_bytes += missed;
+        thread->weighed_bytes += missed;
+    }
+    thread->address = hit->kind == HEAP_SITE_THREAD_END ? 0 : hit->thread;
+    thread->session = heap->session;
+    thread->lifts = heap->lifts;
+
+    if (hit->kind != HEAP_SITE_OUTSIDE_TLAB) {
+        weight = MAX(total - thread->weighed_bytes, 0);
+        thread->tlab_is_weighed = false;
+    } else if (!thread->tlab_is_weighed && weight < tlab_bytes) {
+        weight = MIN(tlab_bytes, MAX(total - thread->weighed_bytes, weight));
+        thread->tlab_is_weighed = true;
+    }
+    thread->weighed_bytes += weight;
+    int64_t share = hit->kind == HEAP_SITE_THREAD_END
+                        ? thread->backlog_bytes
+                        : (int64_t)(((uint64_t)thread->backlog_bytes + BACKLOG_SHARES - 1) / BACKLOG_SHARES);
+    thread->backlog_bytes -= share;
+    hit->weight_bytes = weight + share;
+    return 0;
+}
+
+/* Returns whether the hit is sent, and then sets what it stands for. */
+__noinline int pick_heap_hit(struct heap_hit *hit, struct kernel_heap *heap)
+{
+    if (!hit || !heap || hit->weight_bytes <= 0)
+        return false;
+    if (__sync_fetch_and_add(&heap->unsent_bytes, hit->weight_bytes) + hit->weight_bytes <= 0)
+        return false;
+    uint64_t ahead_ns = take_turn(&heap->stacks_due_ns, hit->time_ns, heap->stack_pace_ns);
+    uint64_t interval = heap->interval_bytes << MIN(ahead_ns / HEAP_DOUBLING_NS, 30);
+    interval += interval / 64 * (ahead_ns % HEAP_DOUBLING_NS * 64 / HEAP_DOUBLING_NS);
+    /* So that it keeps no step with a loop. */
+    interval += interval / 128 * (bpf_get_prandom_u32() % 64) - interval / 4;
+    hit->weight_bytes = MAX(hit->weight_bytes, (int64_t)interval);
+    __sync_fetch_and_add(&heap->unsent_bytes, -hit->weight_bytes);
+    return true;
+}
+
+/* Now, since the class may be unloaded or the process gone by the time that the host looks. */
+__noinline int read_class_name(struct scratch *scratch, const struct kernel_heap *heap, uint64_t class)
+{
+    if (!scratch || !heap)
+        return 0;
+    uint64_t symbol = class ? user_number(class + heap->layout.class_name) : 0;
+    uint64_t length = symbol ? (uint16_t)user_number(symbol + heap->layout.symbol_length) : 0;
+    length = MIN(length, HEAP_CLASS_NAME_BYTES - 1);
+    keep_check(length);
+    length %= HEAP_CLASS_NAME_BYTES;
+    char *name = (char *)scratch->sample.words;
+    bpf_probe_read_user(name, length, (void *)symbol + heap->layout.symbol_text);
+    name[length] = '\0';
+    scratch->sample.kernel_depth = length / sizeof(uint64_t) + 1;
+    return 0;
+}
+
+static __always_inline void keep_heap_budget(struct kernel_heap *heap, struct allocating_thread *thread,
+                                             struct heap_key *key, uint64_t now_ns)
+{
+    if (heap->is_over_budget)
+        return;
+    if (take_turn(&heap->hits_due_ns, now_ns, heap->hit_pace_ns) > HEAP_HIT_CREDIT_NS ||
+        take_turn(&thread->hits_due_ns, now_ns, THREAD_HIT_PACE_NS) > THREAD_HIT_CREDIT_NS)
+        heap->is_over_budget = bpf_ringbuf_output(&heap_alarms, key, sizeof(*key), BPF_RB_FORCE_WAKEUP) == 0;
+}
+
+/* The cookie has the source above the kind of site. */
+SEC("uprobe")
+int on_heap_site(void *context)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    uint64_t cookie = bpf_get_attach_cookie(context);
+    struct heap_key key = {visible_id(task->group_leader->thread_pid), cookie >> 32};
+    struct kernel_heap *heap = bpf_map_lookup_elem(&heaps, &key);
+    struct allocating_thread *thread =
+        heap ? bpf_task_storage_get(&allocating_threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE) : NULL;
+    if (!thread)
+        return 0;
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+    uint64_t arguments[] = ARCH_FUNCTION_ARGUMENTS(regs);
+    struct heap_hit hit = {.kind = (uint32_t)cookie, .time_ns = bpf_ktime_get_ns()};
+    keep_heap_budget(heap, thread, &key, hit.time_ns);
+    if (hit.kind == HEAP_SITE_BYTES_USED) {
+        hit.weight_bytes = (int64_t)arguments[1];
+    } else if (hit.kind == HEAP_SITE_THREAD_END) {
+        /* Another thread removes one that failed to start. */
+        hit.thread = arguments[0];
+        if (thread->address && thread->address != hit.thread)
+            return 0;
+    } else {
+        hit.class = arguments[0];
+        hit.object_bytes = (int64_t)(hit.kind == HEAP_SITE_NEW_TLAB ? arguments[3] : arguments[2]);
+        hit.thread = hit.kind == HEAP_SITE_NEW_TLAB ? arguments[4] : arguments[3];
+    }
+    if (hit.thread)
+        weigh_tlab_hit(&hit, thread, heap);
+    struct thread_state *state = current_plan()->profiles & PROFILE_BIT(PROFILE_ALLOC) ? recorded_thread(task) : NULL;
+    if (!state || !pick_heap_hit(&hit, heap))
+        return 0;
+
+    uint64_t size = hit.object_bytes, bytes = hit.weight_bytes;
+    struct heap_sample values = {bytes, size ? (bytes + bpf_get_prandom_u32() % size) / size : 0, key.source,
+                                 hit.kind != HEAP_SITE_THREAD_END};
+    bool sent = false;
+    struct scratch *scratch = claim_scratch();
+    if (scratch) {
+        scratch->sample.heap = values;
+        read_class_name(scratch, heap, hit.class);
+        fill_head(&scratch->sample.head, task, state, RECORD_HEAP, hit.time_ns);
+        struct hook hook = {context, &probe_calls};
+        sent = send_sample(hook, scratch, state, PROFILE_ALLOC, values.has_stack && state->detail == THREAD_STACKS);
+        release_scratch(scratch);
+    }
+    if (!sent) {
+        /* Later hits make up for it. */
+        __sync_fetch_and_add(&heap->unsent_bytes, hit.weight_bytes);
+        count_loss(PROFILE_ALLOC, 0, 0);
+    }
+    return 0;
+}
