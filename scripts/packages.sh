@@ -65,6 +65,7 @@ TEST_PACKAGES=(
     php-fpm
     pypy3:pypy3
     python3-dev
+    python3-flask
     python3-gunicorn
     python3-redis
     python3-requests
@@ -87,6 +88,14 @@ if [[ $(uname -m) == x86_64 ]]; then
         qemu-user:qemu-aarch64
     )
 fi
+
+INCIDENT_PACKAGES=(
+    libjetty9-java
+    node-express
+    puma:puma
+    python3-aiohttp
+    ruby-sinatra
+)
 
 GUEST_PACKAGES=(
     cpio:cpio

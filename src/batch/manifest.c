@@ -1,5 +1,6 @@
 #include "batch/manifest.h"
 
+#include <sys/sysinfo.h>
 #include <sys/utsname.h>
 
 #include "batch/coverage_list.h"
@@ -92,6 +93,7 @@ int manifest_write(struct batch *batch, const struct closed_window *closed, stru
     json_text_field(manifest, "quartet_version", QUARTET_VERSION, &failed);
     json_text_field(manifest, "engine", settings->engine_name, &failed);
     json_text_field(manifest, "hostname", host.nodename, &failed);
+    json_number_field(manifest, "cpu_count", (uint64_t)get_nprocs(), &failed);
     json_number_field(manifest, "frequency_hz", closed->window.frequency_hz, &failed);
     if (settings->service_name)
         json_text_field(manifest, "service_name", settings->service_name, &failed);

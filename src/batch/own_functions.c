@@ -51,6 +51,7 @@ static struct known_traits traits_of(struct own_functions *functions, struct fra
 
 /* The best candidates so far, on the way from the leaf. */
 struct search {
+    struct own_function outside_packages;
     struct own_function own;
     struct own_function own_beside_interpreter; /* for a stack that turns out to have no interpreted frames */
     struct own_function telling;
@@ -79,10 +80,12 @@ static void consider(struct search *search, struct own_function candidate, bool 
     search->is_interpreted |= traits->origin == ORIGIN_RUNTIME;
     search->is_past_release |= known->releases;
     if (traits->is_lock || known->releases)
-        search->own = search->own_beside_interpreter = (struct own_function){0};
+        search->outside_packages = search->own = search->own_beside_interpreter = (struct own_function){0};
     /* A stripped server's static functions lie between those that release and the one that says why. */
     bool is_own = is_code && !traits->plumbing && !known->releases && !(search->is_past_release && traits->unnamed);
     bool can_be_caller = !is_inlined && !traits->unnamed;
+    bool is_users = is_own && !traits->interpreter && !traits->in_package;
+    offer(&search->outside_packages, candidate, is_users && !(search->own.name && traits->unnamed), can_be_caller);
     offer(&search->own, candidate, is_own && !traits->interpreter, can_be_caller);
     offer(&search->own_beside_interpreter, candidate, is_own, can_be_caller);
     offer(&search->telling, candidate, is_code && !traits->is_internal, false);
@@ -104,6 +107,8 @@ static struct own_function search_stack(struct own_functions *functions, const s
         }
     }
     struct own_function own = search.is_interpreted ? search.own : search.own_beside_interpreter;
+    if (search.outside_packages.name && own.name == search.own.name)
+        return search.outside_packages;
     return own.name ? own : search.telling.name ? search.telling : search.any;
 }
 

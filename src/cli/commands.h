@@ -4,6 +4,7 @@
 #include "options/options.h"
 
 #define EXIT_USAGE 2
+#define EXIT_REGRESSION 3
 
 /* `operands` ends with NULL. Each returns the exit status. */
 typedef int command_function(struct options *options, char **operands);
@@ -28,7 +29,8 @@ struct command {
     enum operand_rule operand_rule;
     const char *operands;
     const char *summary;
-    const char *details; /* lines for the end of its --help, or NULL */
+    const char *examples; /* lines for the start of its --help */
+    const char *details;  /* lines for the end of its --help, or NULL */
 };
 
 /* Ends with a row without a name. */

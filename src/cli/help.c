@@ -13,7 +13,12 @@ static int finish(FILE *stream)
 int help_print_overview(FILE *stream)
 {
     fputs("Quartet records CPU, allocation, lock and off-CPU profiles over one shared window.\n\n"
-          "Usage: quartet COMMAND [options]\n\n",
+          "Usage: quartet COMMAND [options]\n\n"
+          "Examples:\n"
+          "  $ quartet record -p 4121 -d 5s              say what is wrong with a running service\n"
+          "  $ quartet report --serve quartet-profiles   look at that recording in a browser\n"
+          "  $ quartet report --diff before after        say what changed\n\n"
+          "Commands:\n",
           stream);
     for (const struct command *command = command_table; command->name; command++)
         fprintf(stream, "  %-8s %s\n", command->name, command->summary);
@@ -49,11 +54,19 @@ static void print_option(const struct option_row *row, enum option_user user)
 
 int help_print_command(const struct command *command)
 {
-    printf("Usage: quartet %s [options]%s%s\n\n%s.\n\nOptions:\n", command->name, *command->operands ? " " : "",
-           command->operands, command->summary);
-    for (const struct option_row *row = option_table; row->name; row++)
-        if (row->users & command->user)
-            print_option(row, command->user);
+    printf("Usage: quartet %s [options]%s%s\n\n%s.\n\nExamples:\n%s", command->name, *command->operands ? " " : "",
+           command->operands, command->summary, command->examples);
+    const char *heading = NULL;
+    for (const struct option_row *row = option_table; row->name; row++) {
+        heading = row->heading ?: heading;
+        if (!(row->users & command->user))
+            continue;
+        if (heading)
+            printf("\n%s:\n", heading);
+        heading = NULL;
+        print_option(row, command->user);
+    }
+    putchar('\n');
     print_option(&(struct option_row){.name = "help", .letter = 'h', .help = "Show this text"}, command->user);
     puts("\nEvery option is also a variable: --some-name is QUARTET_SOME_NAME. Flags win.");
     if (command->details)

@@ -13,12 +13,18 @@
 const struct command command_table[] = {
     {"record", FOR_RECORD, command_record, OPERANDS_LAST, "[-- COMMAND [ARG...]]",
      "Profile a command or running processes, until they end, --duration or Ctrl-C",
-     "Examples:\n"
-     "  quartet record -- ./server --port 8080\n"
-     "  quartet record -p 4121 -d 30s -o profiles\n"},
+     "  quartet record -p 4121 -d 5s                  say what is wrong with a running service\n"
+     "  quartet record -- ./server --port 8080        profile a command from its start\n"
+     "  quartet record -p 4121 -d 30s -o profiles     keep the batches in a folder of your choice\n",
+     NULL},
     {"agent", FOR_AGENT, command_agent, OPERANDS_NONE, "",
-     "Profile until stopped: the whole node, unless targets are named", NULL},
+     "Profile until stopped: the whole node, unless targets are named",
+     "  quartet agent -o /var/lib/quartet\n"
+     "  quartet agent --upload pyroscope=http://localhost:4040\n",
+     NULL},
     {"ctl", FOR_CTL, command_ctl, OPERANDS_LAST, "COMMAND [ARG...]", "Send a command to a running record or agent",
+     "  quartet ctl status\n"
+     "  quartet ctl snapshot incident\n",
      "Commands:\n"
      "  enable [NAME]     Resume all profiles, or one of cpu, alloc, lock and offcpu\n"
      "  disable [NAME]    Pause them\n"
@@ -32,22 +38,21 @@ const struct command command_table[] = {
      "  stop              Write the last batch, and end\n"},
     {"report", FOR_REPORT, command_report, OPERANDS_ANYWHERE, "PATH...",
      "Show where the time went, from batches, pprof files or folded stacks",
-     "Examples:\n"
      "  quartet report quartet-profiles\n"
      "  quartet report --html report.html quartet-profiles\n"
      "  quartet report --from 30s --to 45s --thread 'worker*' --type off_cpu quartet-profiles\n"
-     "  quartet report --diff before after\n"},
+     "  quartet report --diff before after\n"
+     "  quartet report --diff before --fail-above 5 after\n",
+     NULL},
     {"upload", FOR_UPLOAD, command_upload, OPERANDS_ANYWHERE, "PATH...", "Send batches that were recorded earlier",
-     "A PATH is a batch folder, a spool file, or a folder of either.\n"
-     "\n"
-     "Examples:\n"
      "  quartet upload --upload pyroscope=http://localhost:4040 quartet-profiles\n"
-     "  quartet upload --upload parca=http://localhost:7070 --spool /var/spool/quartet\n"},
+     "  quartet upload --upload parca=http://localhost:7070 --spool /var/spool/quartet\n",
+     "A PATH is a batch folder, a spool file, or a folder of either.\n"},
     {"doctor", FOR_DOCTOR, command_doctor, OPERANDS_NONE, "",
      "Try each profile on this host, and say how to get those that do not work",
-     "Examples:\n"
      "  quartet doctor\n"
-     "  quartet doctor -p 4121 --format json\n"},
+     "  quartet doctor -p 4121 --format json\n",
+     NULL},
     {0},
 };
 

@@ -1,8 +1,12 @@
 #include "cli/record_report.h"
 
+#include <dirent.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "cli/progress_bar.h"
+#include "cli/summary_settings.h"
 #include "profiler/sinks.h"
 #include "report/report.h"
 
@@ -17,6 +21,7 @@ struct record_report {
     size_t bytes;
     size_t dropped;
     struct time_bound from, to;
+    char *arguments;
     struct report *report; /* until it is served */
     struct page_server *server;
     bool is_serving;
@@ -79,6 +84,7 @@ void record_report_free(struct record_report *ending)
     array_clear(&ending->batches);
     page_server_free(ending->server);
     report_free(ending->report);
+    free(ending->arguments);
     free(ending);
 }
 
@@ -87,10 +93,35 @@ static bool has_advised(void *console, const char *remedy)
     return console_has_warned(console, remedy);
 }
 
+static int is_visible(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+/* An earlier recording in the same folder must not join this one's evidence. */
+static char *arguments_for(const struct record_report *ending, const char *folder)
+{
+    struct dirent **entries;
+    int count = scandir(folder, &entries, is_visible, NULL);
+    for (int i = 0; i < count; i++)
+        free(entries[i]);
+    free(count < 0 ? NULL : entries);
+    char from[32] = "";
+    struct tm parts;
+    if (count > (int)(ending->batches.count + ending->dropped) &&
+        gmtime_r(&(time_t){ending->from.ns / (int64_t)NS_PER_S}, &parts))
+        strftime(from, sizeof(from), "%FT%T", &parts);
+    return summary_arguments(&(struct options){.from = from[0] ? from : NULL}, (const char *const[]){folder, NULL});
+}
+
 static struct report *load(struct record_report *ending, int cancel_fd, struct error *error)
 {
     struct progress_bar bar = progress_bar_start(ending->console, cancel_fd);
+    const char *output = sinks_output_folder(ending->options);
+    ending->arguments = output ? arguments_for(ending, output) : NULL;
     struct report_config config = {
+        .columns = summary_columns(STDERR_FILENO),
+        .arguments = ending->arguments,
         .for_page = ending->server,
         .log = ending->console->log,
         .has_advised = has_advised,
@@ -99,7 +130,7 @@ static struct report *load(struct record_report *ending, int cancel_fd, struct e
         .progress_context = &bar,
     };
     struct plan plan = {0};
-    const char *folder = ending->dropped ? sinks_output_folder(ending->options) : NULL;
+    const char *folder = ending->dropped ? output : NULL;
     bool ok = true;
     if (folder) {
         config.query = (struct report_query){.from = ending->from, .to = ending->to};
@@ -117,7 +148,7 @@ static struct report *load(struct record_report *ending, int cancel_fd, struct e
 }
 
 /* In one write, since a command that is still running shares the stream. */
-static int print_summary(struct report *report, struct console *console, struct error *error)
+static int print_summary(struct report *report, bool is_long, struct console *console, struct error *error)
 {
     char *text = NULL;
     size_t size;
@@ -125,7 +156,7 @@ static int print_summary(struct report *report, struct console *console, struct 
     if (!stream)
         return error_no_memory(error);
     fputc('\n', stream);
-    bool failed = report_write_text(report, stream, error) || ferror(stream);
+    bool failed = (is_long ? report_write_long_summary : report_write_summary)(report, stream, error) || ferror(stream);
     failed |= fclose(stream) != 0;
     if (!failed)
         console_print(console, text);
@@ -140,7 +171,7 @@ void record_report_print(struct record_report *ending, struct profiler *profiler
         return;
     struct error error;
     if (!(ending->report = load(ending, cancel_fd, &error)) ||
-        (wants_summary(ending) && print_summary(ending->report, ending->console, &error)))
+        (wants_summary(ending) && print_summary(ending->report, ending->options->is_long, ending->console, &error)))
         log_warning(ending->console->log, "no summary: %s", error.text);
 }
 

@@ -7,7 +7,9 @@
 #include "cli/console.h"
 #include "cli/page_server.h"
 #include "cli/progress_bar.h"
+#include "cli/summary_settings.h"
 #include "options/time_bound.h"
+#include "report/output/change_output.h"
 #include "report/report.h"
 
 /* A profile's name stands for its main sample type. */
@@ -24,7 +26,8 @@ static bool has_format(const struct options *options, const char *format)
     return strcmp(options->format, format) == 0;
 }
 
-static struct report *load(const struct options *options, char **paths, struct console *console, struct error *error)
+static struct report *load(const struct options *options, char **paths, const char *arguments, struct console *console,
+                           struct error *error)
 {
     struct progress_bar bar = progress_bar_start(console, -1);
     struct report_config config = {
@@ -39,6 +42,9 @@ static struct report *load(const struct options *options, char **paths, struct c
         .ranks_idle = options->ranks_idle,
         .for_page = options->html_file || options->serve,
         .for_pprof = has_format(options, "pprof"),
+        .needs_all_stacks = !has_format(options, "text"),
+        .columns = summary_columns(STDOUT_FILENO),
+        .arguments = arguments,
         .log = console->log,
         .progress = progress_bar_advance,
         .progress_context = &bar,
@@ -114,7 +120,8 @@ static int show(const struct options *options, struct report *report, struct con
     report_writer *writer = has_format(options, "folded")  ? report_write_folded
                             : has_format(options, "json")  ? report_write_json
                             : has_format(options, "pprof") ? report_write_pprof
-                                                           : report_write_text;
+                            : options->is_long             ? report_write_long_summary
+                                                           : report_write_summary;
     return write_stream(writer, report, stdout, "the report", error);
 }
 
@@ -124,6 +131,8 @@ static const char *find_misuse(const struct options *options, char **paths)
         return "report needs a path: a folder of batches, or a file of pprof or folded stacks";
     if ((options->html_file || options->serve) && !has_format(options, "text"))
         return "--format does not go with --html or --serve";
+    if (options->fail_above && !options->diff_paths.count)
+        return "--fail-above needs --diff BASE";
     if (has_format(options, "pprof") && isatty(STDOUT_FILENO))
         return "--format pprof is binary; redirect it to a file";
     return NULL;
@@ -140,11 +149,17 @@ int command_report(struct options *options, char **operands)
     if (console_open(&console, options))
         return EXIT_FAILURE;
     struct error error;
-    struct report *report = load(options, operands, &console, &error);
+    char *arguments = summary_arguments(options, (const char *const *)operands);
+    struct report *report = load(options, operands, arguments, &console, &error);
     int result = report ? show(options, report, &console, &error) : -1;
+    int regressions = !result && options->fail_above
+                          ? change_output_gate(report, strtod(options->fail_above, NULL) / 100, &error)
+                          : 0;
+    result = regressions < 0 ? -1 : result;
     if (result)
         log_error(console.log, "%s", error.text);
     report_free(report);
+    free(arguments);
     console_close(&console);
-    return result ? EXIT_FAILURE : EXIT_SUCCESS;
+    return result ? EXIT_FAILURE : regressions ? EXIT_REGRESSION : EXIT_SUCCESS;
 }

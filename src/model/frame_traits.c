@@ -6,6 +6,7 @@
 #include "base/macros.h"
 #include "base/text.h"
 #include "model/code_source.h"
+#include "model/packages.h"
 #include "model/wait_names.h"
 
 /* clang-format off */
@@ -88,7 +89,8 @@ static const char *const joins[] = {
 static const char *const work_loops[] = {
     "kthread", "background_thread_entry", "runtime.stopm", "runtime.sysmon", "runtime.templateThread",
     "*ThreadPoolExecutor.getTask", "java.util.concurrent.ForkJoinPool.awaitWork",
-    "org.apache.tomcat.util.threads.TaskQueue.*", "org.eclipse.jetty.*.idleJobPoll", "tokio::runtime::*::park*",
+    "org.apache.tomcat.util.threads.TaskQueue.*", "org.eclipse.jetty.*.idleJobPoll",
+    "org.eclipse.jetty.util.BlockingArrayQueue.[pt]*", "org.eclipse.jetty.*.reservedWait", "tokio::runtime::*::park*",
     "rayon_core::sleep::*", "bioProcessBackgroundJobs", "ngx_thread_pool_cycle",
     "tpool::thread_pool_generic::wait_for_tasks", "tpool::thread_pool_generic::get_task",
     "block (2 levels) in Puma::ThreadPool#spawn_thread", "block*RubyThreadPoolExecutor::Worker#create_worker",
@@ -256,6 +258,7 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
     bool is_python_library = strstr(module, "/lib-dynload/");
     bool is_ruby_library = is_ruby_extension(module);
     bool is_extension = is_php_extension(module);
+    bool in_package = packages_hold(name, file, module);
     module = text_base_name(module);
     bool has_own_threads = MATCHES(threaded_interpreter_modules, module);
     enum frame_origin origin = origin_of(name, module);
@@ -268,6 +271,7 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
                     (origin == ORIGIN_NATIVE && (MATCHES(native_names, name) || is_go_library(name, file))),
         .interpreter = has_own_threads || is_python_library || is_ruby_library || is_extension ||
                        MATCHES(interpreter_modules, module) || is_java_stub(name, module),
+        .in_package = in_package,
         .is_go_client = MATCHES(go_clients, name),
         .is_lock = role == WAIT_ROLE_APPLICATION_LOCK,
         .is_internal = name[0] == '_' || strstr(name, "futex") || strcmp(name, "syscall") == 0 || is_unnamed(name) ||

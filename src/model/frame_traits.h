@@ -25,6 +25,7 @@ struct frame_traits {
     enum frame_origin origin;
     bool plumbing;     /* a system library, standard library or allocator: its caller is the one to name */
     bool interpreter;  /* plumbing too, where the stack has the frames of the program that it runs */
+    bool in_package;   /* installed, or of a standard library: named only if the user's code is not on the stack */
     bool is_go_client; /* plumbing too, in a suspended goroutine; where it computes, it is the one to name */
     bool is_lock;      /* an application's own lock, which makes plumbing of what it calls */
     bool is_internal;  /* means little even where nothing else can be named */

@@ -1,3 +1,4 @@
+#include <math.h>
 #include <string.h>
 
 #include "base/budget.h"
@@ -49,6 +50,13 @@ static int check_label_filter(const char *filter, struct error *error)
     return filter[0] != '=' && strchr(filter, '=') ? 0 : error_set(error, "expected KEY=GLOB");
 }
 
+static int check_percent(const char *value, struct error *error)
+{
+    char *end;
+    bool is_number = value[0] && strchr("0123456789.", value[0]) && isfinite(strtod(value, &end)) && end > value;
+    return is_number && !end[*end == '%'] ? 0 : error_set(error, "expected a percentage, such as 5 or 2.5%%");
+}
+
 static int check_debuginfod(const char *urls, struct error *error)
 {
     for (const char *url = urls + strspn(urls, " "); *url; url += strspn(url, " ")) {
@@ -69,7 +77,7 @@ static int check_debuginfod(const char *urls, struct error *error)
 /* In the order of --help. */
 const struct option_row option_table[] = {
     {"pid", 'p', OPTION_PIDS, FIELD(pids), "PID[,PID]", FOR_PROFILERS, "Profile these processes and their descendants",
-     .names_targets = true},
+     .heading = "What to profile", .names_targets = true},
     {"all", 'a', OPTION_FLAG, FIELD(all), NULL, FOR_PROFILERS,
      "Profile every process in this PID namespace and those nested in it", .names_targets = true},
     {"cgroup", 0, OPTION_LIST, FIELD(selectors[SELECTOR_CGROUP]), "PATH", FOR_PROFILERS,
@@ -102,7 +110,7 @@ const struct option_row option_table[] = {
      "Skip a process while another Quartet holds it"},
 
     {"profiles", 0, OPTION_PROFILES, FIELD(profiles), "LIST", FOR_PROFILERS, "The profiles to record",
-     .fallback = "cpu,alloc,lock,offcpu"},
+     .heading = "How and when to sample", .fallback = "cpu,alloc,lock,offcpu"},
     {"frequency", 'F', OPTION_COUNT, FIELD(frequency_hz), "HZ", FOR_PROFILERS, "CPU samples a second per CPU",
      .fallback = "99", .agent_fallback = "19", .minimum = 1, .maximum = 100000},
     {"alloc-interval", 0, OPTION_SIZE, FIELD(alloc_interval_bytes), "SIZE", FOR_PROFILERS,
@@ -125,7 +133,7 @@ const struct option_row option_table[] = {
      .is_secret = true},
 
     {"output", 'o', OPTION_TEXT, FIELD(output_folder), "DIR", FOR_PROFILERS,
-     "Write batches here; ./quartet-profiles if nothing is uploaded"},
+     "Write batches here; ./quartet-profiles if nothing is uploaded", .heading = "Where batches go"},
     {"keep", 0, OPTION_COUNT, FIELD(keep_batches), "N", FOR_PROFILERS,
      "Keep only the newest N batches in the output folder; 0 keeps all", .fallback = "0", .agent_fallback = "1000"},
     {"upload", 0, OPTION_LIST, FIELD(uploads), "[KIND=]URL", FOR_SINKS,
@@ -168,7 +176,7 @@ const struct option_row option_table[] = {
     {"flush-timeout", 0, OPTION_TIME, FIELD(flush_timeout_ns), "TIME", FOR_SINKS,
      "When stopping, try this long to deliver what is queued; for `upload`, to deliver each batch", .fallback = "10s"},
     {"kube-log-dir", 0, OPTION_TEXT, FIELD(kube_log_folder), "DIR", FOR_PROFILERS,
-     "Where the names of container logs tell their pods", .fallback = "/var/log/containers"},
+     "Where the names of container logs tell their pods", .heading = "Kubernetes", .fallback = "/var/log/containers"},
     {"kube-watch", 0, OPTION_FLAG, FIELD(kube_watch), NULL, FOR_PROFILERS,
      "Watch this node's pods at the API server, for their labels, owners and wish to opt out"},
     {"kube-node", 0, OPTION_TEXT, FIELD(kube_node), "NAME", FOR_PROFILERS,
@@ -185,27 +193,32 @@ const struct option_row option_table[] = {
     {"pod-label", 0, OPTION_LIST, FIELD(pod_label_keys), "KEY", FOR_PROFILERS,
      "Put this label of a pod on its samples; needs --kube-watch", .check = check_pod_label},
     {"lock-frame", 0, OPTION_LIST, FIELD(lock_frames), "GLOB", FOR_PROFILERS,
-     "Count any blocking call under a function of this name as lock time"},
+     "Count any blocking call under a function of this name as lock time", .heading = "Lock functions and labels"},
     {"service", 0, OPTION_TEXT, FIELD(service_name), "NAME", FOR_PROFILERS,
      "The service_name label, in place of the one from the container, unit or executable"},
     {"label", 0, OPTION_LIST, FIELD(labels), "KEY=VALUE", FOR_PROFILERS, "Add this label to every series",
      .check = check_label},
 
     {"format", 0, OPTION_CHOICE, FIELD(format), "text|folded|json|pprof", FOR_REPORT, "What to print",
-     .fallback = "text"},
+     .heading = "What to show", .fallback = "text"},
     {"type", 0, OPTION_TEXT, FIELD(sample_type), "SAMPLE_TYPE", FOR_REPORT,
      "Only this sample type, such as cpu, alloc_space, inuse_space, delay, off_cpu or task_wait"},
+    {"long", 0, OPTION_FLAG, FIELD(is_long), NULL, FOR_RECORD | FOR_REPORT,
+     "Print the whole summary, in place of the 40 lines that matter most"},
+    {"idle", 0, OPTION_FLAG, FIELD(ranks_idle), NULL, FOR_REPORT, "Rank idle threads and waits for work with the rest"},
     {"html", 0, OPTION_TEXT, FIELD(html_file), "FILE", FOR_REPORT, "Write one page that works offline"},
     {"serve", 0, OPTION_FLAG, FIELD(serve), NULL, FOR_RECORD | FOR_REPORT,
      "Serve the report's page on loopback until Ctrl-C"},
     {"serve-port", 0, OPTION_COUNT, FIELD(serve_port), "PORT", FOR_RECORD | FOR_REPORT,
      "The port for --serve, in place of any free one", .maximum = 65535},
     {"diff", 0, OPTION_LIST, FIELD(diff_paths), "BASE", FOR_REPORT,
-     "Compare with this folder or file, scaled to the same duration"},
-    {"idle", 0, OPTION_FLAG, FIELD(ranks_idle), NULL, FOR_REPORT, "Rank idle threads and waits for work with the rest"},
+     "Compare with this folder or file, scaled to the same duration", .heading = "Comparing"},
+    {"fail-above", 0, OPTION_TEXT, FIELD(fail_above), "PERCENT", FOR_REPORT,
+     "With --diff, exit with 3 if a function grew by more than this share of the base's total, beyond sampling noise",
+     .check = check_percent},
     {"from", 0, OPTION_TEXT, FIELD(from), "TIME", FOR_REPORT,
      "Only windows from here: 30s after the start, -5m before the end, or 2026-03-01T14:05:00 in UTC",
-     .check = time_bound_check},
+     .heading = "Filters", .check = time_bound_check},
     {"to", 0, OPTION_TEXT, FIELD(to), "TIME", FOR_REPORT, "Only windows up to here", .check = time_bound_check},
     {"pid", 'p', OPTION_PIDS, FIELD(pids), "PID[,PID]", FOR_REPORT, "Only these processes"},
     {"process", 0, OPTION_TEXT, FIELD(process_pattern), "GLOB", FOR_REPORT, "Only processes with this name or title"},
@@ -215,12 +228,13 @@ const struct option_row option_table[] = {
     {"function", 0, OPTION_TEXT, FIELD(function_pattern), "GLOB", FOR_REPORT, "Only stacks with this function"},
 
     {"pid", 'p', OPTION_PIDS, FIELD(pids), "PID[,PID]", FOR_DOCTOR,
-     "Also examine these processes: their runtime, symbols, unwind data and allocation sampler"},
+     "Also examine these processes: their runtime, symbols, unwind data and allocation sampler",
+     .heading = "What to examine"},
     {"format", 0, OPTION_CHOICE, FIELD(format), "text|json", FOR_DOCTOR, "What to print", .fallback = "text"},
 
     {"control", 0, OPTION_TEXT, FIELD(control), "SPEC", FOR_PROFILERS | FOR_CTL,
      "The control channel: unix:PATH, fifo:CTL[,ACK] or fd:N[,M]. An agent's is a socket in its runtime folder",
-     .check = control_spec_check},
+     .heading = "Control and messages", .check = control_spec_check},
     {"listen", 0, OPTION_TEXT, FIELD(listen), "[HOST:]PORT", FOR_RECORD | FOR_AGENT,
      "Serve /metrics, /healthz, /readyz and /debug/pprof/; a bare port is on loopback", .check = listen_socket_check},
     {"listen-token-file", 0, OPTION_TEXT, FIELD(listen_token_file), "FILE", FOR_RECORD | FOR_AGENT,

@@ -89,6 +89,8 @@ struct options {
     bool serve;
     uint64_t serve_port; /* 0 for any */
     text_list diff_paths;
+    char *fail_above;
+    bool is_long;
     bool ranks_idle;
     char *from;
     char *to;
@@ -130,8 +132,9 @@ struct option_row {
     uint64_t minimum;
     uint64_t maximum; /* 0 for none */
     int (*check)(const char *value, struct error *error);
-    bool names_targets; /* the environment's is ignored when the command line names any target */
-    bool is_secret;     /* the value may hold a password, so errors leave it out */
+    const char *heading; /* in --help, of this row and those up to the next with one */
+    bool names_targets;  /* the environment's is ignored when the command line names any target */
+    bool is_secret;      /* the value may hold a password, so errors leave it out */
 };
 
 /* Ends with a row without a name. */

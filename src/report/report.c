@@ -7,6 +7,7 @@
 #include "report/reading/gap_input.h"
 #include "report/reading/ingest.h"
 #include "report/reading/manifest.h"
+#include "report/reading/prominent_threads.h"
 
 static struct report_query query_for_reading(const struct report *report)
 {
@@ -34,6 +35,7 @@ static int add_contents(struct report *report, struct recording *recording, cons
                         struct error *error)
 {
     struct report_query query = query_for_reading(report);
+    prominent_threads_add(recording, contents, &query);
     if (contents->manifest)
         manifest_add_facts(recording, contents->manifest);
     if (ingest_profiles(recording, contents, &query, report->merge, error))
@@ -90,6 +92,9 @@ static int read_plan(struct report *report, struct recording *recording, struct 
         return -1;
     recording->keeps_columns = report->config.for_page && !recording->is_base;
     recording->keeps_idle_stalls = report->config.ranks_idle;
+    recording->detail = detail_start(&report->catalog, report->config.for_page           ? DETAIL_FOR_PAGE
+                                                       : report->config.needs_all_stacks ? DETAIL_FOR_EXPORT
+                                                                                         : DETAIL_FOR_SUMMARY);
     recording->expected_windows = plan->windows.count;
     for (size_t i = 0; i < plan->windows.count; i++)
         if (read_window(report, recording, plan, &plan->windows.items[i], error))
@@ -163,6 +168,8 @@ struct report *report_load(const struct report_config *config, struct plan *plan
     recording_init(&report->recording, &report->catalog);
     recording_init(&report->base, &report->catalog);
     report->base.is_base = true;
+    if (base && (config->query.from.kind || config->query.to.kind))
+        base->left_out = plan;
     bool has_memory = catalog_init(&report->catalog) && (!config->for_pprof || (report->merge = merge_new()));
     if ((!has_memory && error_no_memory(error)) || read_plan(report, &report->recording, plan, error) ||
         choose_type(report, error) ||

@@ -15,6 +15,9 @@ struct report_config {
     bool ranks_idle; /* idle threads and waits for work rank with the rest */
     bool for_page;   /* keeps each window's values, and every sample type */
     bool for_pprof;
+    bool needs_all_stacks; /* however long the recording is */
+    size_t columns;        /* that the summary may fill; 0 for the usual */
+    const char *arguments; /* that give `quartet report` this input, quoted for a shell; or NULL */
     struct log *log;
     bool (*has_advised)(void *context, const char *remedy); /* in a warning; or NULL */
     void *advice_context;
@@ -31,8 +34,8 @@ struct report {
     uint32_t chosen_type; /* or NO_TYPE */
 };
 
-/* Reads one window at a time. `base` may be NULL; the query's time range does not apply to it. Filters that
- * match nothing are an error. */
+/* Reads one window at a time. `base` may be NULL; it loses the windows that the query's time range selects. Filters
+ * that match nothing are an error. */
 struct report *report_load(const struct report_config *config, struct plan *plan, struct plan *base,
                            struct error *error);
 void report_free(struct report *report); /* accepts NULL */
@@ -48,7 +51,8 @@ void report_warn_of_gaps(struct report *report, uint32_t type);
 /* The caller checks the stream for write errors. */
 typedef int report_writer(struct report *report, FILE *stream, struct error *error);
 
-report_writer report_write_text;
+report_writer report_write_summary;
+report_writer report_write_long_summary;
 report_writer report_write_folded;
 report_writer report_write_json;
 report_writer report_write_pprof; /* needs for_pprof */

@@ -165,6 +165,6 @@ def test_the_samplers_time_is_not_charged_to_the_function_that_allocates(quartet
     cpu = recorder.finish().samples("cpu")
     probe = cpu.under("flood").at("[allocation sampler]")
     assert probe.total("cpu") > 4 * cpu.under("flood").without(probe).total("cpu"), cpu.describe("cpu")
-    ranking = quartet.run("report", recorder.output).stdout.partition("\nCPU: ")[2].splitlines()
+    ranking = quartet.run("report", "--long", recorder.output).stdout.partition("\nCPU: ")[2].splitlines()
     assert ranking[1].split()[3:5] == ["[allocation", "sampler]"], ranking
     assert not cpu.under("quartet_alloc_marker_v1")

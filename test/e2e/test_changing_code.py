@@ -203,7 +203,7 @@ def test_awkward_names_are_valid_text_in_every_output(quartet, processes, tmp_pa
     assert all(sample.labels["thread_name"].startswith("x€€€€\ufffd") for sample in samples.under("work_a"))
 
     # Encoding fails on what was not UTF-8 in an output.
-    text = quartet.run("report", recorder.output).stdout.encode()
+    text = quartet.run("report", "--long", recorder.output).stdout.encode()
     assert "a) \ufffd\ufffd(b".encode() in text
     assert b"x).so+0x" in text
     folded = quartet.run("report", "--format", "folded", "--type", "cpu", recorder.output).stdout

@@ -103,7 +103,7 @@ def test_each_pause_is_one_stall_and_the_summary_opens_with_them(run, shared_qua
     requested = [pause["duration_ns"] for pause in pauses if pause["start_ns"] >= run.started_ns["full"]]
     assert len(requested) == 4
     run.assert_logged(note, "the listed pauses", sum(requested), is_requested=True)
-    summary = shared_quartet.processes.output(QUARTET, "report", run.recorder.output)
+    summary = shared_quartet.processes.output(QUARTET, "report", "--long", run.recorder.output)
     lines = section(summary, "Stopped for garbage collection")
     assert lines[1].startswith("java (")
     assert lines[2].startswith("the longest listed pause took ")

@@ -101,7 +101,7 @@ def test_a_deep_stack_is_whole_up_to_the_limit(service):
 
 
 def test_the_report_names_the_lock_and_the_leak(service, processes):
-    text = processes.output(QUARTET, "report", service.output)
+    text = processes.output(QUARTET, "report", "--long", service.output)
     assert re.search(r"main\.readConfig +12 tasks: lock", text), text
     assert re.search(r"Tasks that pile up\n +\+\d+ +main\.deliver", text), text
     (growth,) = json.loads(processes.output(QUARTET, "report", "--format", "json", service.output))["task_growth"]

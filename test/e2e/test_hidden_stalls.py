@@ -25,7 +25,7 @@ def test_the_jobs_of_a_starved_pool_rank_first(quartet, processes, assert_share)
     for thread, idle in (("starved", None), ("spare", "true")):
         own = waits.labelled(thread_name=thread)
         assert_share(thread, own.labelled(idle=idle), own, "off_cpu", 0.99)
-    summary = processes.output(QUARTET, "report", recorder.output)
+    summary = processes.output(QUARTET, "report", "--long", recorder.output)
     assert set(ranked(summary, "Off-CPU")[:2]) == {"Starved.awaitSubtask", "Starved.borrowConnection"}, summary
     assert "in Starved.awaitSubtask" in section(summary, "Longest waits")[1], summary
 
@@ -51,4 +51,4 @@ def test_a_loop_is_a_gap_if_it_is_too_large_to_read(quartet, processes, clients,
     recorder = record(quartet, target)[0]
     gaps = recorder.batches.coverage(profile="offcpu", pid=target.pid)
     assert any("event loop" in gap["reason"] for gap in gaps) == is_gap
-    assert ("event loop" in processes.output(QUARTET, "report", recorder.output)) == is_gap
+    assert ("event loop" in processes.output(QUARTET, "report", "--long", recorder.output)) == is_gap

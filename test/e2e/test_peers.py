@@ -137,7 +137,7 @@ CALLERS = [
 
 
 def report(processes, services, name, *arguments):
-    return processes.output(QUARTET, "report", "-p", ",".join(map(str, services.pids[name])), *arguments)
+    return processes.output(QUARTET, "report", "--long", "-p", ",".join(map(str, services.pids[name])), *arguments)
 
 
 @pytest.mark.parametrize(("name", "function", "peer"), CALLERS)

@@ -31,7 +31,7 @@ def shop(tmp_path_factory):
 
 @pytest.fixture
 def report(processes):
-    return lambda *arguments: processes.output(QUARTET, "report", *arguments)
+    return lambda *arguments: processes.output(QUARTET, "report", "--long", *arguments)
 
 
 @pytest.fixture
@@ -321,11 +321,11 @@ def test_a_diff_is_normalised_by_duration_in_every_format(quartet, report, shop,
     arguments = ["--diff", shop, write_batch(tmp_path, 0, window)]
     summary = report(*arguments)
     assert section(summary, "CPU")[:3] == [
-        "CPU: 13.0 s (+1.00 s)",
-        "+1.00 s 0 s -> 1.00 s new_feature",
+        "CPU: 13.0 s (+1.00 s, +8.3%)",
+        "+1.00 s 0 s -> 1.00 s new_feature +8.3% ±2.1%",
         "0 s 8.00 s -> 8.00 s checksum",
     ]
-    assert section(summary, "In use")[1] == "-5.00 MiB 6.00 MiB -> 1.00 MiB keep_session"
+    assert section(summary, "In use")[1] == "-5.00 MiB 6.00 MiB -> 1.00 MiB keep_session -19.2% ±18.7%"
     assert f"start_thread;serve;checksum {8 * SECOND} {8 * SECOND}\n" in report("--format", "folded", *arguments)
     assert json.loads(report("--format", "json", "--type", "cpu", *arguments))["types"][0]["base_total"] == 12 * SECOND
     assert merged_profile(quartet, tmp_path, "--type", "cpu", *arguments).samples.total("cpu") == SECOND
@@ -351,4 +351,4 @@ def test_any_pprof_file_is_read_from_a_path_or_a_pipe(processes, report, tmp_pat
     path = tmp_path / "heap"
     path.write_bytes(pack(encode_profile(["objects/count", "space/bytes"], rows)))
     assert ranked(report(path), "space") == ["site_7", "site_6", "site_5", "site_4", "site_3"]
-    assert processes.output("sh", "-c", 'cat "$1" | "$0" report -', QUARTET, path) == report(path)
+    assert processes.output("sh", "-c", 'cat "$1" | "$0" report --long -', QUARTET, path) == report(path)

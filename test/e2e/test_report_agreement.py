@@ -200,7 +200,7 @@ def select_windows(first, last):
     ids=lambda value: " ".join(value) if isinstance(value, list) else "by a click" if value else "by the option",
 )
 def test_the_page_shows_the_figures_of_the_summary(show, page, processes, varied, options, in_the_page):
-    summary = processes.output(QUARTET, "report", *options, varied)
+    summary = processes.output(QUARTET, "report", "--long", *options, varied)
     show(*([] if in_the_page else options), varied)
     if in_the_page:
         in_the_page(page)
@@ -214,11 +214,11 @@ def test_the_page_shows_the_figures_of_the_summary(show, page, processes, varied
 
 def test_both_scale_a_base_by_the_time_for_which_each_profile_was_recorded(show, page, processes, varied, tmp_path):
     base = write_varied(tmp_path / "base", 2, without_locks={0, 1, 2, 3})
-    summary = processes.output(QUARTET, "report", "--diff", base, varied)
+    summary = processes.output(QUARTET, "report", "--long", "--diff", base, varied)
     for key, title in ("cpu", "CPU"), ("delay", "Lock delay"), ("inuse_space", "In use"):
         show("--diff", base, varied, fragment=f"#type={key}&own=true")
         heading, *lines = section(summary, f"{title}:")
-        total, change = re.search(rf"({AMOUNT}) \(({AMOUNT})\)", heading).groups()
+        total, change = re.search(rf"({AMOUNT}) \(({AMOUNT}), ", heading).groups()
         assert re.match(rf"all · {re.escape(change)}: {AMOUNT} in the base, {total} here", page.text("#flame-status"))
         shown = groups(rf"({AMOUNT}) {AMOUNT} (\S+)", page.texts("#table button.row"))
         assert shown[:5] == groups(rf"({AMOUNT}) {AMOUNT} -> {AMOUNT} (\S+)", lines)
@@ -230,4 +230,4 @@ def test_both_round_a_figure_that_lies_halfway_to_the_even_digit(show, page, pro
     batch = write_batch(tmp_path, 0, {"alloc": rows})
     show(batch)
     assert card(page, "Allocated", ".ranked")[1][1:] == ["3.38 MiB 18.8% three", "1.12 MiB 6.2% one"]
-    assert_same_ranking(processes.output(QUARTET, "report", batch), page, "Allocated")
+    assert_same_ranking(processes.output(QUARTET, "report", "--long", batch), page, "Allocated")

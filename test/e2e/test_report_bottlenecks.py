@@ -41,7 +41,7 @@ SENTENCES = [
 
 
 def test_the_summary_ranks_the_ends_of_chains(quartet, batches):
-    assert section(quartet.run("report", batches).stdout, "Waits for other threads") == [
+    assert section(quartet.run("report", "--long", batches).stdout, "Waits for other threads") == [
         "Waits for other threads: 13.0 s, by where they lead",
         "61.5% 8.00 s compress_journal in gzip (pid 200), running, but 25.0% of it runnable",
         SENTENCES[0],

@@ -16,7 +16,7 @@ RUNNING = [(["sell"], [1, SECOND], SHOP), (["pack"], [1, SECOND], CART)]
 
 @pytest.fixture
 def report(processes):
-    return lambda *arguments: processes.output(QUARTET, "report", *arguments)
+    return lambda *arguments: processes.output(QUARTET, "report", "--long", *arguments)
 
 
 @pytest.fixture
@@ -207,7 +207,7 @@ def test_a_filter_that_matches_nothing_is_an_error_in_every_format(quartet, tmp_
     ],
 )
 def test_the_filter_at_fault_is_named(quartet, tmp_path, arguments, named):
-    process = quartet.run("report", *arguments, write_shop(tmp_path / "shop", 1))
+    process = quartet.run("report", "--long", *arguments, write_shop(tmp_path / "shop", 1))
     assert process.returncode == 1
     assert f"nothing matches {named}" in process.stderr
 

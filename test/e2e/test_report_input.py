@@ -122,7 +122,7 @@ def test_no_invisible_character_of_a_name_reaches_any_output(quartet, tmp_path):
     rows = {"cpu": [([name], [1, SECOND], who)]}
     batch = write_batch(tmp_path, 0, rows, hostname="g\u2028h", coverage=[gap])
     for arguments in (["--format", "text"], ["--format", "folded"], ["--format", "json"], ["--html", "-"]):
-        output = quartet.run("report", *arguments, batch).stdout
+        output = quartet.run("report", "--long", *arguments, batch).stdout
         assert "end-\u05e9\u65e5" in output
         assert not set(hidden) & set(output)
     assert "no\ufffd\ufffd\ufffdfile" in quartet.run("report", "no\u202efile").stderr
@@ -238,14 +238,14 @@ def test_malformed_lists_in_a_manifest_are_passed_over(quartet, tmp_path):
     edit_manifest(
         batches / "batch-000000", deadlocks=odd, longest_waits=odd, processes=odd, coverage=odd, counters=odd, labels=1
     )
-    assert "CPU: 12.0 s" in quartet.run("report", batches).stdout
+    assert "CPU: 12.0 s" in quartet.run("report", "--long", batches).stdout
 
 
 def test_half_written_batches_and_a_merge_beside_them_are_not_counted(quartet, tmp_path):
     batches = write_shop(tmp_path / "batches", 2)
     (batches / "merged.pb.gz").write_bytes((batches / "batch-000000/cpu.pb.gz").read_bytes())
     (batches / "batch-000001").rename(batches / ".batch-000001")
-    process = quartet.run("report", batches)
+    process = quartet.run("report", "--long", batches)
     assert "CPU: 12.0 s" in process.stdout
     assert "merged.pb.gz: beside batches" in process.stderr
 

@@ -1,6 +1,8 @@
 """The page in headless Chromium, on batches whose every value is known."""
 
+import json
 import re
+from itertools import pairwise
 
 import pytest
 
@@ -245,3 +247,145 @@ def test_names_stay_text(open_page, tmp_path):
     data = re.search(r'<script id="data"[^>]*>(.*?)</script>', (tmp_path / "page.html").read_text(), re.S)[1]
     assert "onerror" in data
     assert "<" not in data
+
+
+def go_back(page):
+    page.evaluate("new Promise(done => { addEventListener('hashchange', () => done()); history.back(); })")
+
+
+def test_the_page_opens_with_the_findings_of_the_summary(open_page, shop, processes):
+    findings = json.loads(processes.output(QUARTET, "report", "--format=json", shop))["findings"]
+    page = open_page(shop)
+    assert page.texts(".card:first-child .finding") == [f"{one['kind']} {one['text']}" for one in findings]
+    for name, total in ("read_config", "20.0 s"), ("read_reply", "124 s"), ("checksum", "48.0 s"):
+        page.click(".finding", name)
+        assert page.text("#flame-status").startswith(f"all · {total}")
+        go_back(page)
+
+
+def write_busy(folder, pid=100, seconds=1):
+    """Two workers and a resting thread. `outer` also calls `inner`, and locks, peers and chains share functions."""
+    profiles = {"cpu": [], "lock": [], "offcpu": []}
+    for n in 1, 2:
+        who = thread(pid + n, f"worker-{n}", pid)
+        ns = n * seconds * SECOND // 10
+        profiles["cpu"] += [(["outer"], [9, ns], who), (["outer", "inner"], [9, 2 * ns], who)]
+        for lock, holder in ("cart_lock", "save"), ("cart_lock", "load"), ("user_lock", "save"):
+            profiles["lock"].append((["outer"], [1, ns], who | {"lock": lock, "holder": holder}))
+        for labels in (
+            {"wait": "network", "peer": "db:1"},
+            {"wait": "network", "peer": "cache:1"},
+            {"wait": "cpu", "cause": "throttled"},
+            {"wait": "condition", "wait_chain": f"{pid}:writer:running:flush"},
+            {"wait": "condition", "idle": "true"},
+        ):
+            profiles["offcpu"].append((["outer"], [9, ns], who | labels))
+    profiles["offcpu"].append((["rest"], [0, 10 * SECOND], thread(pid + 3, "spare", pid) | {"wait": "condition"}))
+    return write_batch(folder, 0, profiles, has_idle_labels=True)
+
+
+@pytest.mark.parametrize("view", ["overview", "locks"])
+def test_every_click_opens_the_figure_that_was_clicked(open_page, tmp_path, view):
+    page = open_page(write_busy(tmp_path), fragment=f"#view={view}")
+    targets = "document.querySelectorAll('#panel .ranked, #panel [data-segment]')"
+    figures = page.evaluate(
+        f"[...{targets}].map(e => e.title ? e.title.split(', ')[1] : e.querySelector('.number').textContent)"
+    )
+    assert len(figures) >= 5
+    for index, figure in enumerate(figures):
+        page.evaluate(f"{targets}[{index}].click()")
+        assert page.text("#flame-status").startswith(f"all · {figure} "), page.texts(".chip")
+        go_back(page)
+
+
+def test_a_selection_is_compared_with_its_like_in_the_base(open_page, tmp_path):
+    sides = ["--diff", write_busy(tmp_path / "base", 500, 2), write_busy(tmp_path / "new")]
+    for view, selector, text, expected in [
+        ("overview", ".budget.process [data-segment=running]", "", "-900 ms: 1.80 s in the base, 900 ms here"),
+        ("overview", ".budget.thread [data-segment=running]", "", "-600 ms: 1.20 s in the base, 600 ms here"),
+        ("overview", ".ranked", "flush", "-300 ms: 600 ms in the base, 300 ms here"),
+        ("locks", ".ranked", "load", "-300 ms: 600 ms in the base, 300 ms here"),
+    ]:
+        page = open_page(*sides, fragment=f"#view={view}")
+        assert page.text("#comparison").startswith("Compared with a base recording of 10.0 s.")
+        page.click(selector, text)
+        assert page.text("#flame-status") == f"all · {expected}"
+
+
+def test_search_finds_what_only_the_base_has(open_page, tmp_path):
+    sides = [
+        write_batch(tmp_path / name, 0, {"cpu": [([name], [99, SECOND], thread(1, "a"))]}) for name in ("old", "new")
+    ]
+    page = open_page("--diff", *sides)
+    page.press("/", *"old")
+    assert page.text("#matches") == "-1.00 s: 1.00 s match in the base, 0 s here"
+
+
+def test_the_leak_of_a_process_that_ended_is_growth(open_page, tmp_path, processes):
+    for seq in range(6):
+        rows = [(["stay"], [0, 0, 1, MIB, 0, 0], thread(9, "other", 900, "other"))]
+        rows += [(["leak"], [0, 0, 1, (seq + 1) * MIB, 0, 0], thread(1, "a"))] * (seq < 4)
+        write_batch(tmp_path / "ended", seq, {"alloc": rows})
+    page = open_page(tmp_path / "ended", fragment="#view=heap")
+    assert page.texts("button.heap")[0] == "leak until its process ended +3.00 MiB 1.00 MiB 4.00 MiB 3 of 3"
+    page.click("button.heap")
+    assert page.text("#flame-status").startswith("all · 4.00 MiB")
+    assert "+3.00 MiB  leak  rose in 3 of 3" in processes.output(QUARTET, "report", "--long", tmp_path / "ended")
+
+
+@pytest.mark.parametrize("size", [(640, 480), (360, 640)])
+def test_a_small_screen_keeps_the_tracks_and_the_place(open_page, shop, size):
+    page = open_page(shop)
+    page.resize(*size)
+    try:
+        for view in "34512":
+            page.press(view)
+            assert page.evaluate("document.documentElement.scrollWidth") <= size[0], view
+        frame_at(page, 3, 0.3)
+        assert page.text("#flame-status").endswith("service.c:42")
+        is_whole = "e => e.clientWidth > 20 && e.clientHeight > 10 && e.scrollWidth <= e.clientWidth"
+        for selector in ".track-name .cut", ".ruler span", "#flame-status":
+            assert page.evaluate(f"[...document.querySelectorAll('{selector}')].map({is_whole})").count(True) > 0
+            assert page.evaluate(f"[...document.querySelectorAll('{selector}')].every({is_whole})"), selector
+        boxes = page.evaluate(
+            "[...document.querySelectorAll('.ruler span')].map(e => e.getBoundingClientRect().toJSON())"
+        )
+        assert all(left["right"] <= right["left"] for left, right in pairwise(boxes))
+    finally:
+        page.resize(1440, 900)
+
+
+def test_a_typed_search_is_one_step_back(open_page, shop):
+    page = open_page("--type", "cpu", shop)
+    page.press("/", *"parse", "Enter", "i")
+    go_back(page)
+    assert page.text("#matches") == "6.00 s (8.3%) match"
+    go_back(page)
+    assert page.evaluate("document.getElementById('search').value") == ""
+    assert page.text("#flame-status").startswith("all · 72.0 s")
+
+
+def test_each_view_has_its_own_scroll_and_the_focus_stays_on_the_page(open_page, tmp_path):
+    rows = [([f"f{n}"], [1, SECOND], thread(n + 1, "a", n + 1) | {"lock": f"l{n}"}) for n in range(30)]
+    page = open_page(write_batch(tmp_path, 0, {"cpu": rows, "lock": rows}))
+    scroll = "document.getElementById('panel').scrollTop"
+    page.evaluate(f"{scroll} = 300")
+    page.press("3")
+    assert page.evaluate(scroll) == 0
+    page.press("1")
+    assert page.evaluate(scroll) == 300
+    for selector in ".ranked", ".chip":
+        page.evaluate(f"document.querySelector('{selector}').focus()")
+        page.press("Enter")
+        assert page.evaluate("document.activeElement.id") == "flame"
+
+
+def test_an_empty_view_names_the_filter_and_a_lock_its_threads(open_page, shop):
+    page = open_page(shop, fragment="#view=locks")
+    assert page.text(".threads").startswith("Threads that waited: worker-1 (101) 5.00 s worker-2 (102) 5.00 s")
+    page.press("1")
+    page.click(".budget.thread button", "poller")
+    for view in "2345":
+        page.press(view)
+        assert all("filter poller (105)" in line for line in page.texts("main .empty"))
+        assert page.texts("main .empty")

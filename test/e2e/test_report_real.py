@@ -89,15 +89,15 @@ def test_every_function_of_gos_profiles_equals_pprofs(processes, note):
         expected = top_by_pprof(processes, sample_type, f"{name}.pprof")
         assert top_by_quartet(processes, sample_type, f"{name}.pprof") == expected
         note(f"{sample_type}: the total and {len(expected[1])} functions are equal")
-    summary = processes.output(QUARTET, "report", "cpu.pprof", "heap.pprof", "mutex.pprof")
+    summary = processes.output(QUARTET, "report", "--long", "cpu.pprof", "heap.pprof", "mutex.pprof")
     assert ranked(summary, "In use")[0] == "main.keepBlocks"
     assert ranked(summary, "Lock delay")[0] == "main.main.func1"
 
 
 @pytest.mark.root
 def test_record_ends_with_a_summary_that_names_the_convoy_the_leak_and_the_hot_spot(processes, service):
-    summary = processes.output(QUARTET, "report", service.output)
-    assert service.process.stderr.endswith(summary)
+    summary = processes.output(QUARTET, "report", "--long", service.output)
+    assert service.process.stderr.endswith(processes.output(QUARTET, "report", service.output))
     assert "checksum_body" in section(summary, "CPU")[1]
     assert "remember_session" in section(summary, "Heap growth")[1]
     assert ranked(summary, "Lock delay")[0] == "read_config"

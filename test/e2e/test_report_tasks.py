@@ -22,7 +22,7 @@ def tasks(function, count, wait="condition", period_ns=PERIOD_NS, **labels):
 
 @pytest.fixture
 def report(processes):
-    return lambda *arguments: processes.output(QUARTET, "report", *arguments)
+    return lambda *arguments: processes.output(QUARTET, "report", "--long", *arguments)
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ def test_a_quota_is_the_cause_and_every_output_names_it(quartet, processes, limi
     quotas = {(quota["cgroup"], quota["quota_ns"], quota["period_ns"]) for quota in listed(batches, "cpu_quotas")}
     assert quotas == {(limited.name, 10 * MS, 100 * MS)}
 
-    summary = processes.output(QUARTET, "report", recorder.output)
+    summary = processes.output(QUARTET, "report", "--long", recorder.output)
     _, process, quota, function, *_ = section(summary, "Throttled by a CPU quota")
     assert process.startswith("bursts (")
     assert quota == f"a quota of {TENTH}{limited.name}"
@@ -97,7 +97,7 @@ def test_a_busy_neighbour_is_no_throttling_even_after_some(quartet, processes, l
     assert waits.under("handle_request").labelled(wait="cpu").total("off_cpu") > 200 * MS
     assert not waits.labelled(cause="throttled")
     assert not listed(batches, "cpu_quotas")
-    assert "quota" not in processes.output(QUARTET, "report", recorder.output)
+    assert "quota" not in processes.output(QUARTET, "report", "--long", recorder.output)
 
 
 @pytest.mark.parametrize("engine", ["bpf", "perf"])
@@ -111,7 +111,7 @@ def test_a_run_has_its_length_and_its_time_on_a_cpu(quartet, processes, limited,
     stolen_ns = max(figures["serve.blocked"] - 15 * MS, 0)
     for run in runs:
         assert abs(run["cpu_ns"] - figures["longest.cpu"]) < 0.15 * figures["longest.cpu"] + stolen_ns
-    summary = processes.output(QUARTET, "report", recorder.output)
+    summary = processes.output(QUARTET, "report", "--long", recorder.output)
     assert re.search(r"\([\d.]+ ms on a CPU\)", section(summary, "Longest runs")[1])
     gaps = [gap for gap in batches.coverage(profile="offcpu") if "quota" in gap["reason"]]
     assert bool(gaps) == (engine == "perf")

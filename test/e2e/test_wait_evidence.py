@@ -115,7 +115,7 @@ def test_a_poll_is_not_idle_if_its_thread_waits_for_work_elsewhere(recorded, ass
 
 def test_a_peer_that_has_hung_since_before_the_attach_ranks_and_is_a_stall(recorded, processes):
     recorder, peers = recorded
-    summary = processes.output(QUARTET, "report", "--thread", "hung_poll", recorder.output)
+    summary = processes.output(QUARTET, "report", "--long", "--thread", "hung_poll", recorder.output)
     assert ranked(summary, "Off-CPU") == ["receive"]
     assert section(summary, "Waits for a reply")[1].startswith(f"from {peers['ipv4']}: ")
     assert f"network to {peers['ipv4']} in receive" in section(summary, "Longest waits")[1]

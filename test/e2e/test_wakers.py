@@ -60,7 +60,7 @@ def test_a_chain_through_a_worker_and_a_process_ends_at_the_function_that_comput
         rf"for compressor \(pid {figures['compressor']}\), "
         "which spent that time in spin < compress_journal < serve_compression"
     )
-    summary = quartet.run("report", "--type", "offcpu", recorder.output).stdout
+    summary = quartet.run("report", "--long", "--type", "offcpu", recorder.output).stdout
     assert any(re.fullmatch(sentence, line) for line in section(summary, "Waits for other threads")), summary
 
 
@@ -114,5 +114,5 @@ def test_a_row_is_held_by_the_backend_with_the_long_transaction(quartet, process
         waits = recorder.batches.samples("lock")
         recorder.stop()
     assert_share("held by that backend", waits.labelled(holder_pid=holder), waits, "delay", 0.9)
-    summary = quartet.run("report", "--type", "lock", recorder.output).stdout
+    summary = quartet.run("report", "--long", "--type", "lock", recorder.output).stdout
     assert f"in process {holder}, while itself waiting" in summary

@@ -45,6 +45,9 @@ static void print_command(const struct command *command)
     printf(".SS quartet %s\n", command->name);
     print_escaped(command->summary);
     puts(".");
+    puts(".PP\n.nf");
+    print_escaped(command->examples);
+    puts("\n.fi");
     for (const struct option_row *row = option_table; row->name; row++)
         if (row->users & command->user)
             print_option(row, command->user);
@@ -77,7 +80,7 @@ void generate_man_page(void)
     puts(".SH ENVIRONMENT\n"
          "Every option is also a variable: \\fB\\-\\-some\\-name\\fR is \\fBQUARTET_SOME_NAME\\fR. Flags win.\n"
          ".SH EXIT STATUS\n"
-         "0 when done, 1 after a failure, and 2 for bad usage.\n"
+         "0 when done, 1 after a failure, 2 for bad usage, and 3 when a comparison is above its limit.\n"
          "\\fBquartet record \\-\\-\\fR \\fICOMMAND\\fR passes on the command's own status.\n"
          ".SH SEE ALSO\n\\fBperf\\fR(1), and the pages in share/doc/quartet of the installation.");
 }

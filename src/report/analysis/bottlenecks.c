@@ -35,7 +35,12 @@ static bool parse_step(struct catalog *catalog, char *text, struct chain_step *s
     return true;
 }
 
-static struct chain_key parse_chain(struct catalog *catalog, struct hash_table *parsed, uint32_t text)
+struct hash_table wait_chain_cache(void)
+{
+    return HASH_TABLE_OF(struct parsed_label, text);
+}
+
+struct chain_key wait_chain_parse(struct catalog *catalog, struct hash_table *parsed, uint32_t text)
 {
     bool created;
     struct parsed_label *label = hash_table_insert(parsed, &text, &created);
@@ -58,7 +63,7 @@ static bool has_state(const struct catalog *catalog, const struct chain_step *st
 
 /* To wait for a thread that waits for work is to wait for work, unless that thread has a lock meanwhile, or the work
  * that it waits for is being made. */
-static bool leads_to_idleness(const struct catalog *catalog, const struct chain_key *chain, uint32_t wait)
+bool wait_chain_leads_to_idleness(const struct catalog *catalog, const struct chain_key *chain, uint32_t wait)
 {
     const struct chain_step *last = &chain->steps[chain->step_count - 1];
     if (wait == WAIT_LOCK ||
@@ -89,17 +94,17 @@ static void add_chain(struct catalog *catalog, struct hash_table *chains, struct
 static struct hash_table sum_chains(const struct recording *recording, bool with_idle, struct tally *waiters)
 {
     struct catalog *catalog = recording->catalog;
-    struct hash_table chains = HASH_TABLE_OF(struct wait_chain, key), parsed = HASH_TABLE_OF(struct parsed_label, text);
+    struct hash_table chains = HASH_TABLE_OF(struct wait_chain, key), parsed = wait_chain_cache();
     uint32_t off_cpu = catalog_find_type(catalog, "off_cpu");
     for (size_t i = 0; i < recording->series.count; i++) {
         const struct series *series = recording_series(recording, i);
         if (series->key.type != off_cpu || (!with_idle && recording_class(recording, series) != CLASS_PLAIN))
             continue;
         const struct report_context *context = catalog_context(catalog, series->key.context);
-        struct chain_key key = parse_chain(catalog, &parsed, context->attributes[ATTRIBUTE_WAIT_CHAIN]);
+        struct chain_key key = wait_chain_parse(catalog, &parsed, context->attributes[ATTRIBUTE_WAIT_CHAIN]);
         key.waiter = catalog_stack_owner(catalog, series->key.stack)->key.name;
         tally_add(waiters, key.waiter, series->value);
-        if (key.step_count && (with_idle || !leads_to_idleness(catalog, &key, context->wait)))
+        if (key.step_count && (with_idle || !wait_chain_leads_to_idleness(catalog, &key, context->wait)))
             add_chain(catalog, &chains, (struct wait_chain){key, .wait_ns = series->value});
     }
     hash_table_clear(&parsed);

@@ -37,6 +37,13 @@ struct bottlenecks {
     int64_t all_waits_ns; /* with those that no thread ended */
 };
 
+/* An empty table, for the function below. */
+struct hash_table wait_chain_cache(void);
+/* A text that is no chain has no steps. */
+struct chain_key wait_chain_parse(struct catalog *catalog, struct hash_table *parsed, uint32_t text);
+/* The chain must have steps. */
+bool wait_chain_leads_to_idleness(const struct catalog *catalog, const struct chain_key *chain, uint32_t wait);
+
 struct bottlenecks bottlenecks_make(const struct recording *recording, bool with_idle);
 void bottlenecks_clear(struct bottlenecks *bottlenecks);
 

@@ -87,10 +87,11 @@ growth_list ranking_heap_growth(const struct recording *recording)
     uint32_t type = catalog_find_type(recording->catalog, "inuse_space");
     for (size_t i = 0; i < recording->sites.count; i++) {
         const struct site *site = hash_table_at(&recording->sites, i);
-        if (site->key.type == type && site->window == recording->types[type].last_filled_window &&
+        if (site->key.type == type &&
+            site->window == catalog_process(recording->catalog, site->process)->last_heap_window &&
             site->value > site->first_value)
-            recording->catalog->failed |=
-                !array_push(&list, (struct growth){site->key.name, site->value - site->first_value, site->rises});
+            recording->catalog->failed |= !array_push(
+                &list, (struct growth){site->key.name, site->value - site->first_value, site->rises, site->steps});
     }
     if (list.count)
         qsort(list.items, list.count, sizeof(*list.items), compare_growth);

@@ -35,8 +35,9 @@ static inline const struct ranked_function *ranking_at(const struct ranking *ran
 
 struct growth {
     uint32_t name;
-    int64_t bytes; /* from the first window to the last that had a live heap */
+    int64_t bytes; /* from the first window to the last in which its process had a live heap */
     uint32_t rises;
+    uint32_t steps;
 };
 
 typedef ARRAY_OF(struct growth) growth_list;

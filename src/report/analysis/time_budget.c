@@ -5,8 +5,10 @@
 void time_split_add(struct time_split *sum, const struct time_split *part)
 {
     sum->cpu_ns += part->cpu_ns;
-    for (int kind = 0; kind < WAIT_KIND_COUNT; kind++)
+    for (int kind = 0; kind < WAIT_KIND_COUNT; kind++) {
         sum->wait_ns[kind] += part->wait_ns[kind];
+        sum->active_wait_ns[kind] += part->active_wait_ns[kind];
+    }
     sum->idle_ns += part->idle_ns;
     sum->active_ns += part->active_ns;
     sum->allocated_bytes += part->allocated_bytes;
@@ -43,6 +45,7 @@ static void add_series(const struct recording *recording, struct thread_time *th
             enum sample_class class = recording_class(recording, series);
             split->wait_ns[MIN(context->wait, WAIT_OTHER)] += value;
             split->idle_ns += class == CLASS_IDLE ? value : 0;
+            split->active_wait_ns[MIN(context->wait, WAIT_OTHER)] += class == CLASS_PLAIN ? value : 0;
             split->active_ns += class == CLASS_PLAIN ? value : 0;
         } else if (series->key.type == allocated) {
             split->allocated_bytes += value;

@@ -9,6 +9,7 @@ struct time_split {
     double wait_ns[WAIT_KIND_COUNT];
     double idle_ns;   /* the part of the waits in which the thread was idle */
     double active_ns; /* running, and waits that are neither idle nor for work */
+    double active_wait_ns[WAIT_KIND_COUNT];
     double allocated_bytes;
     unsigned unmeasured_profiles;
 };

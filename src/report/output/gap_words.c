@@ -1,5 +1,6 @@
 #include "report/output/gap_words.h"
 
+#include "report/output/draft.h"
 #include "report/output/words.h"
 
 #define SHOWN_NAMES 3
@@ -43,7 +44,7 @@ static void print_namesakes(FILE *stream, const struct recording *recording, con
         fputs(words_process(recording, process).text, stream);
     else
         fprintf(stream, "%s (%zu%s processes)", catalog_text(catalog, name_at(catalog, gap, first)), count,
-                gap->has_more_processes ? " or more" : "");
+                gap->has_more_processes || catalog_process(catalog, process)->key.pid == FOLDED_ID ? " or more" : "");
 }
 
 static void print_processes(FILE *stream, const struct recording *recording, const struct gap *gap)
@@ -75,15 +76,8 @@ void gap_words_print(FILE *stream, const struct recording *recording, const stru
 
 uint32_t gap_words_text(const struct recording *recording, const struct gap *gap, unsigned profiles)
 {
-    char *sentence = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&sentence, &size);
-    if (stream)
-        gap_words_print(stream, recording, gap, profiles);
-    bool failed = !stream || ferror(stream);
-    failed |= stream && fclose(stream);
-    recording->catalog->failed |= failed;
-    uint32_t text = failed ? 0 : catalog_add_text(recording->catalog, sentence);
-    free(sentence);
-    return text;
+    struct draft draft;
+    if (draft_open(&draft, recording->catalog))
+        gap_words_print(draft.stream, recording, gap, profiles);
+    return draft_to_text(&draft);
 }

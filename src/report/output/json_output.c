@@ -11,6 +11,8 @@
 #include "report/analysis/time_budget.h"
 #include "report/output/bottleneck_output.h"
 #include "report/output/cause_output.h"
+#include "report/output/change_output.h"
+#include "report/output/finding_output.h"
 #include "report/output/memory_output.h"
 #include "report/report.h"
 
@@ -148,6 +150,7 @@ static json_t *describe_type(struct report *report, uint32_t type)
     set(catalog, object, "coverage", describe_completeness(&report->recording, type));
     if (report_has_base(report)) {
         set(catalog, object, "base_coverage", describe_completeness(&report->base, type));
+        set(catalog, object, "changes", change_output_describe(report, type));
         set(catalog, object, "base_scale", json_real(scale));
         set(catalog, object, "base_total",
             json_integer(recording_scale_value(sum_by_class(&report->base, type, NULL), scale)));
@@ -275,10 +278,10 @@ static json_t *describe_stack(struct catalog *catalog, uint32_t stack)
 static json_t *describe_task_growth(const struct recording *recording)
 {
     struct catalog *catalog = recording->catalog;
-    task_growth_list growths = task_counts_growth(&recording->task_counts, &catalog->failed);
+    steady_rise_list growths = trends_steady_rises(&recording->task_trends, &catalog->failed);
     json_t *array = json_array();
     for (size_t i = 0; i < growths.count; i++) {
-        const struct task_growth *growth = &growths.items[i];
+        const struct steady_rise *growth = &growths.items[i];
         append(catalog, array,
                json_pack("{sssIsososIsIso}", "name",
                          catalog_text(catalog, catalog_stack_owner(catalog, growth->stack)->key.name), "pid",
@@ -341,13 +344,15 @@ static json_t *describe_gap(struct catalog *catalog, const struct gap *gap, size
 {
     const struct report_process_key *process = &catalog_process(catalog, gap->processes.items[first])->key;
     json_t *pids = json_array();
-    for (size_t i = first; i < MIN(end, first + COVERAGE_MAX_PIDS) && process->pid != NO_ID; i++)
-        append(catalog, pids, json_integer(catalog_process(catalog, gap->processes.items[i])->key.pid));
+    for (size_t i = first; i < MIN(end, first + COVERAGE_MAX_PIDS); i++)
+        if (catalog_process(catalog, gap->processes.items[i])->key.pid >= 0)
+            append(catalog, pids, json_integer(catalog_process(catalog, gap->processes.items[i])->key.pid));
     return json_pack("{sIsssssssssssosbsosI}", "pid", (json_int_t)MAX(process->pid, 0), "comm",
                      catalog_text(catalog, process->comm), "profile", profile_formats[gap->key.profile].name, "state",
                      coverage_state_name(gap->key.state), "reason", catalog_text(catalog, gap->key.reason), "remedy",
                      catalog_text(catalog, gap->key.remedy), "pids", pids, "more_pids",
-                     end - first > COVERAGE_MAX_PIDS || (gap->has_more_processes && end - first == COVERAGE_MAX_PIDS),
+                     end - first > COVERAGE_MAX_PIDS || process->pid == FOLDED_ID ||
+                         (gap->has_more_processes && end - first == COVERAGE_MAX_PIDS),
                      "hostname", text_or_null(catalog, process->host), "windows", (json_int_t)gap->window_count);
 }
 
@@ -398,8 +403,11 @@ int report_write_json(struct report *report, FILE *stream, struct error *error)
                   (json_int_t)recording->skipped_count, "start_ns", (json_int_t)recording->windows.items[0].start_ns,
                   "end_ns", (json_int_t)recording->windows.items[recording_window(recording)].end_ns, "duration_ns",
                   (json_int_t)recording_duration_ns(recording), "types", types);
-    if (report->chosen_type == NO_TYPE)
+    if (report->chosen_type == NO_TYPE) {
+        set(catalog, root, "findings", finding_output_describe(report));
         set(catalog, root, "threads", describe_budget(recording));
+    }
+    set(catalog, root, "folded", json_boolean(catalog->has_folded));
     set(catalog, root, "coverage", describe_gaps(recording, report->chosen_type));
     if (report_has_base(report))
         set(catalog, root, "base_coverage", describe_gaps(&report->base, report->chosen_type));

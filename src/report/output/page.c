@@ -7,6 +7,9 @@
 #include "report/analysis/losses.h"
 #include "report/analysis/quality.h"
 #include "report/output/cause_output.h"
+#include "report/output/change_output.h"
+#include "report/output/finding_output.h"
+#include "report/output/finding_words.h"
 #include "report/output/gap_words.h"
 #include "report/output/memory_output.h"
 #include "report/report.h"
@@ -181,7 +184,7 @@ static void put_threads(struct page *page)
     open_array(page, "threads");
     for (uint32_t number = 0; number < page->catalog->threads.count; number++) {
         const struct report_thread *thread = catalog_thread(page->catalog, number);
-        PUT_ROW(page, thread->key.tid, thread->name, thread->key.process);
+        PUT_ROW(page, thread->key.tid, thread->name, thread->key.process, thread->key.in_base);
     }
     close_array(page);
 }
@@ -288,10 +291,10 @@ static void put_deadlocks(struct page *page)
 
 static void put_task_growth(struct page *page)
 {
-    task_growth_list growths = task_counts_growth(&page->report->recording.task_counts, &page->report->catalog.failed);
+    steady_rise_list growths = trends_steady_rises(&page->report->recording.task_trends, &page->report->catalog.failed);
     open_array(page, "taskGrowth");
     for (size_t i = 0; i < growths.count; i++) {
-        const struct task_growth *growth = &growths.items[i];
+        const struct steady_rise *growth = &growths.items[i];
         PUT_ROW(page, growth->process, page->stack_numbers[growth->stack], llround(growth->first),
                 llround(growth->last));
     }
@@ -352,16 +355,36 @@ static void put_memory(struct page *page)
     array_clear(&list);
 }
 
+static void put_findings(struct page *page)
+{
+    struct catalog *catalog = &page->report->catalog;
+    finding_list findings = findings_make(&page->report->recording);
+    open_array(page, "findings");
+    for (size_t i = 0; i < findings.count; i++) {
+        const struct finding *finding = &findings.items[i];
+        struct evidence evidence = finding_evidence(catalog, finding);
+        uint32_t text = finding_words(&page->report->recording, finding);
+        uint32_t kind = catalog_add_text(catalog, finding_kind_name(finding->kind));
+        PUT_ROW(page, kind, text, finding->function, finding->process_count == 1 ? (int64_t)finding->process : -1,
+                evidence.type, evidence.function, evidence.label, evidence.needs_idle, evidence.wait);
+    }
+    close_array(page);
+    array_clear(&findings);
+}
+
 static void put_data(struct page *page, uint32_t *stack_order)
 {
     const struct report *report = page->report;
     uint32_t losses = losses_text(&report->recording, PROFILES_ALL);
+    uint32_t change = report_has_base(report) ? change_output_verdict(page->report) : 0;
     open_array(page, "facts");
     PUT(page, page->origin_ns / (int64_t)NS_PER_MS, report->recording.host, report->recording.default_type,
         report->chosen_type != NO_TYPE, report->config.ranks_idle, (int64_t)report->recording.skipped_count, losses,
-        report->recording.has_unlisted_gaps);
+        report->recording.has_unlisted_gaps, change, report->catalog.has_folded,
+        report->recording.detail.has_folded_stacks || report->base.detail.has_folded_stacks);
     close_array(page);
     /* These add texts. */
+    put_findings(page);
     put_quotas(page);
     put_memory(page);
     put_gaps(page);

@@ -1,4 +1,4 @@
-/* The text summary: its opening, the order of its sections, and how far it can be trusted. */
+/* The long summary: its opening, the order of its sections, and how far it can be trusted. */
 #include <string.h>
 
 #include "base/text.h"
@@ -11,7 +11,9 @@
 #include "report/output/summary_parts.h"
 #include "report/output/words.h"
 
-static void print_extent(const struct recording *recording, FILE *stream)
+#define NOTABLY_UNNAMED_SHARE 0.1
+
+void summary_print_extent(const struct recording *recording, FILE *stream)
 {
     size_t count = recording->windows.count;
     int64_t duration_ns = recording_duration_ns(recording), start_ns = recording->windows.items[0].start_ns;
@@ -27,10 +29,10 @@ static void print_extent(const struct recording *recording, FILE *stream)
     fputc('\n', stream);
 }
 
-static void print_base(const struct report *report, FILE *stream)
+void summary_print_base(const struct report *report, FILE *stream)
 {
     fputs("Base: ", stream);
-    print_extent(&report->base, stream);
+    summary_print_extent(&report->base, stream);
     bool is_scaled = recording_duration_ns(&report->recording) && recording_duration_ns(&report->base);
     fputs(is_scaled ? "The base's sums are scaled to the same duration.\n"
                     : "The base is not scaled, because one side has no duration.\n",
@@ -48,7 +50,7 @@ static bool is_recorded(const struct report *report, uint32_t type)
 }
 
 /* A count ranks much as the time or the bytes beside it do. */
-static bool is_summarized(const struct report *report, uint32_t type)
+bool summary_has_type(const struct report *report, uint32_t type)
 {
     static const char *const pairs[][2] = {{"samples", "cpu"},
                                            {"alloc_objects", "alloc_space"},
@@ -97,7 +99,7 @@ static void print_quality(struct report *report, FILE *stream)
     /* Where a share is known, a count of samples would only be mistaken for it. */
     unsigned without_share = completeness_profiles_of(&report->catalog, report->chosen_type);
     for (uint32_t type = 0; type < report->catalog.type_count; type++) {
-        if (!is_summarized(report, type))
+        if (!summary_has_type(report, type))
             continue;
         struct quality quality = quality_of(&report->recording, type);
         lost[type] = quality.lost;
@@ -119,20 +121,53 @@ static void print_quality(struct report *report, FILE *stream)
                                      : "the program");
 }
 
-int report_write_text(struct report *report, FILE *stream, struct error *error)
+void summary_print_folding(const struct report *report, FILE *stream)
+{
+    if (report->catalog.has_folded)
+        fputs("Small processes and threads are folded into their program or pool; --pid gets one back.\n", stream);
+    if (report->recording.detail.has_folded_stacks)
+        fputs("Rare stacks are folded into their function; --from and --to get them back.\n", stream);
+}
+
+void summary_print_losses(struct report *report, FILE *stream)
+{
+    double lost[CATALOG_MAX_TYPES] = {0};
+    bool has_any = false;
+    unsigned without_share = completeness_profiles_of(&report->catalog, report->chosen_type);
+    struct quality of_default = {0};
+    for (uint32_t type = 0; type < report->catalog.type_count; type++) {
+        struct quality quality =
+            summary_has_type(report, type) ? quality_of(&report->recording, type) : (struct quality){0};
+        has_any |= (lost[type] = quality.lost) > 0;
+        without_share &= quality.lost > 0 ? ~completeness_profiles_of(&report->catalog, type) : ~0U;
+        of_default = type == report->recording.default_type ? quality : of_default;
+    }
+    uint32_t others = losses_text(&report->recording, without_share);
+    if (has_any || others) {
+        print_shares(report, "Lost:", lost, others, stream);
+        fputc('\n', stream);
+    }
+    if (of_default.without_symbols >= NOTABLY_UNNAMED_SHARE && of_default.unnamed_module)
+        fprintf(stream, "No symbols for %s: install its debug package, or record with --debuginfod URL.\n",
+                text_base_name(catalog_text(&report->catalog, of_default.unnamed_module)));
+}
+
+int report_write_long_summary(struct report *report, FILE *stream, struct error *error)
 {
     const struct catalog *catalog = &report->catalog;
     bool is_comparison = report_has_base(report);
-    print_extent(&report->recording, stream);
+    summary_print_extent(&report->recording, stream);
     if (is_comparison)
-        print_base(report, stream);
+        summary_print_base(report, stream);
+    if (!is_comparison && report->chosen_type == NO_TYPE)
+        summary_print_long_findings(report, stream);
     summary_print_deadlocks(report, stream);
     if (!is_comparison && (report->chosen_type == NO_TYPE || is_named(catalog, report->chosen_type, "off_cpu")))
         cause_print_summary(&report->recording, stream);
     if (!is_comparison && report->chosen_type == NO_TYPE)
         summary_print_budget(report, stream);
     for (uint32_t type = 0; type < catalog->type_count; type++) {
-        if (!is_summarized(report, type))
+        if (!summary_has_type(report, type))
             continue;
         summary_print_rankings(report, type, stream);
         if (!is_comparison && is_named(catalog, type, "delay"))
@@ -149,5 +184,6 @@ int report_write_text(struct report *report, FILE *stream, struct error *error)
             summary_print_longest(report, waits, stream);
     summary_print_gaps(report, stream);
     print_quality(report, stream);
+    summary_print_folding(report, stream);
     return catalog->failed ? error_no_memory(error) : 0;
 }

@@ -1,6 +1,7 @@
 /* The summary's lists of top functions. */
 #include <string.h>
 
+#include "report/analysis/comparison.h"
 #include "report/analysis/completeness.h"
 #include "report/analysis/ranking.h"
 #include "report/output/summary_parts.h"
@@ -10,6 +11,7 @@
 #define SHOWN_FUNCTIONS_OF_ONE_TYPE 20
 #define SHOWN_ASIDES 3
 #define SHOWN_CALLERS 2
+#define LEAST_SHORT_SHARE 0.005
 #define WIDEST_ALIGNED_NAME 44
 
 struct list {
@@ -19,6 +21,7 @@ struct list {
     const char *name;
     const char *unit;
     size_t length;
+    bool is_short; /* and so without what is small or within noise */
 };
 
 static const char *title_of(const char *type)
@@ -134,26 +137,46 @@ static size_t widen(const struct list *list, size_t width, uint32_t name)
     return own_width > WIDEST_ALIGNED_NAME ? width : MAX(width, own_width);
 }
 
+static void print_changes(const struct list *list, const struct ranking *ranking, size_t length)
+{
+    const struct report *report = list->report;
+    size_t shown = 0;
+    for (size_t i = 0; i < ranking->functions.count && shown < length; i++) {
+        const struct ranked_function *function = ranking_at(ranking, i);
+        struct change found = comparison_change(&report->recording, &report->base, list->type, ranking, function);
+        if (list->is_short && (!change_is_real(&found) || fabs(found.amount) < LEAST_SHORT_SHARE * found.base_total))
+            continue;
+        fprintf(list->stream, "  %11s %10s -> %-10s", change(list, function->value, function->base_value).text,
+                amount(list, function->base_value).text, amount(list, function->value).text);
+        print_name(list, function->name, 0,
+                   change_is_real(&found) ? words_change(&found).text
+                   : found.amount != 0    ? "within noise"
+                                          : "");
+        shown++;
+    }
+}
+
 static void print_functions(const struct list *list, const struct ranking *ranking, size_t length)
 {
+    if (report_has_base(list->report)) {
+        print_changes(list, ranking, length);
+        return;
+    }
     size_t count = MIN(ranking->functions.count, length), width = 0;
+    while (list->is_short && count > 1 &&
+           fabs((double)ranking_at(ranking, count - 1)->value) < LEAST_SHORT_SHARE * (double)ranking->total)
+        count--;
     for (size_t i = 0; i < count; i++)
         width = widen(list, width, ranking_at(ranking, i)->name);
     for (size_t i = 0; i < count; i++) {
         const struct ranked_function *function = ranking_at(ranking, i);
-        if (report_has_base(list->report)) {
-            fprintf(list->stream, "  %11s %10s -> %-10s", change(list, function->value, function->base_value).text,
-                    amount(list, function->base_value).text, amount(list, function->value).text);
-            print_name(list, function->name, 0, "");
-        } else {
-            fprintf(list->stream, "  %6s %10s", words_share((double)function->value, (double)ranking->total).text,
-                    amount(list, function->value).text);
-            struct words note = note_of(list, ranking, function);
-            if (list->report->catalog.types[list->type].is_task_wait)
-                note = summary_task_note(list->report, list->type, function->name, function->value, note.text);
-            note_callers(list, ranking, function, &note);
-            print_name(list, function->name, width, note.text);
-        }
+        fprintf(list->stream, "  %6s %10s", words_share((double)function->value, (double)ranking->total).text,
+                amount(list, function->value).text);
+        struct words note = note_of(list, ranking, function);
+        if (list->report->catalog.types[list->type].is_task_wait)
+            note = summary_task_note(list->report, list->type, function->name, function->value, note.text);
+        note_callers(list, ranking, function, &note);
+        print_name(list, function->name, width, note.text);
     }
 }
 
@@ -163,7 +186,11 @@ static void print_total(const struct list *list, const struct ranking *ranking)
     const struct recorded_type *type = &recording->types[list->type];
     fputs(amount(list, ranking->total).text, list->stream);
     if (report_has_base(list->report))
-        fprintf(list->stream, " (%s)", change(list, ranking->total, ranking->base_total).text);
+        fprintf(list->stream, " (%s%s%s)", change(list, ranking->total, ranking->base_total).text,
+                ranking->base_total ? ", " : "",
+                words_change(&(struct change){.amount = (double)(ranking->total - ranking->base_total),
+                                              .base_total = (double)ranking->base_total})
+                    .text);
     if (recording->catalog->types[list->type].is_gauge && type->last_filled_window != NO_WINDOW) {
         if (type->last_filled_window != type->last_window)
             fprintf(list->stream, " at %s, and none at the end",
@@ -233,8 +260,7 @@ static void print_growth(const struct list *list)
         width = widen(list, width, growth.items[i].name);
     for (size_t i = 0; i < count; i++) {
         char note[64];
-        snprintf(note, sizeof(note), "rose in %u of %u windows", growth.items[i].rises,
-                 recording->types[list->type].filled_count - 1);
+        snprintf(note, sizeof(note), "rose in %u of %u windows", growth.items[i].rises, growth.items[i].steps);
         fprintf(list->stream, "  %17s", change(list, growth.items[i].bytes, 0).text);
         print_name(list, growth.items[i].name, width, note);
     }
@@ -259,28 +285,50 @@ static void print_asides(const struct list *list)
     ranking_clear(&idle);
 }
 
-void summary_print_rankings(struct report *report, uint32_t type, FILE *stream)
+static struct list list_of(struct report *report, uint32_t type, size_t length, FILE *stream)
 {
     const struct catalog *catalog = &report->catalog;
-    struct list list = {report,
-                        stream,
-                        type,
-                        catalog_text(catalog, catalog->types[type].name),
-                        catalog_text(catalog, catalog->types[type].unit),
-                        report->chosen_type == NO_TYPE ? SHOWN_FUNCTIONS : SHOWN_FUNCTIONS_OF_ONE_TYPE};
-    const char *obstacle = find_obstacle(report, type);
+    return (struct list){report,
+                         stream,
+                         type,
+                         catalog_text(catalog, catalog->types[type].name),
+                         catalog_text(catalog, catalog->types[type].unit),
+                         length,
+                         false};
+}
+
+/* False if there is nothing to rank. */
+static bool print_ranking(const struct list *list)
+{
+    const char *obstacle = find_obstacle(list->report, list->type);
     if (obstacle) {
-        fprintf(stream, "\n%s: %s\n", title_of(list.name), obstacle);
-        return;
+        fprintf(list->stream, "\n%s: %s\n", title_of(list->name), obstacle);
+        return false;
     }
-    struct ranking plain = rank(&list, report->config.ranks_idle ? ~0U : CLASS_BIT(CLASS_PLAIN));
-    print_title(&list, &plain);
-    print_functions(&list, &plain, list.length);
-    if (catalog->types[type].is_task_wait)
+    struct ranking plain = rank(list, list->report->config.ranks_idle ? ~0U : CLASS_BIT(CLASS_PLAIN));
+    print_title(list, &plain);
+    print_functions(list, &plain, list->length);
+    ranking_clear(&plain);
+    return true;
+}
+
+void summary_print_top(struct report *report, uint32_t type, size_t rows, FILE *stream)
+{
+    struct list list = list_of(report, type, rows, stream);
+    list.is_short = true;
+    print_ranking(&list);
+}
+
+void summary_print_rankings(struct report *report, uint32_t type, FILE *stream)
+{
+    struct list list =
+        list_of(report, type, report->chosen_type == NO_TYPE ? SHOWN_FUNCTIONS : SHOWN_FUNCTIONS_OF_ONE_TYPE, stream);
+    if (!print_ranking(&list))
+        return;
+    if (report->catalog.types[type].is_task_wait)
         summary_print_task_asides(report, type, stream);
     else if (!report->config.ranks_idle)
         print_asides(&list);
-    if (!report_has_base(report) && strcmp(list.name, "inuse_space") == 0)
+    if (!report_has_base(report) && report->catalog.types[type].is_live_heap)
         print_growth(&list);
-    ranking_clear(&plain);
 }

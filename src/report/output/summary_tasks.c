@@ -64,11 +64,11 @@ static void print_idle(struct report *report, uint32_t type, FILE *stream)
 
 static void print_growth(struct report *report, FILE *stream)
 {
-    task_growth_list growths = task_counts_growth(&report->recording.task_counts, &report->catalog.failed);
+    steady_rise_list growths = trends_steady_rises(&report->recording.task_trends, &report->catalog.failed);
     if (growths.count)
         fputs("\nTasks that pile up\n", stream);
     for (size_t i = 0; i < MIN(growths.count, SHOWN_GROWTHS); i++) {
-        const struct task_growth *growth = &growths.items[i];
+        const struct steady_rise *growth = &growths.items[i];
         fprintf(stream, "  %+8.0f  ", growth->last - growth->first);
         words_print_callers(stream, &report->catalog, growth->stack);
         fprintf(stream, "\n            from %.0f to %.0f in %s; rose in %u of %u windows\n", growth->first,

@@ -68,6 +68,16 @@ struct words words_share(double part, double whole)
     return say("%.1f%%", percent > 99.9 && percent < 100 ? 99.9 : percent);
 }
 
+struct words words_change(const struct change *change)
+{
+    if (change->base_total <= 0)
+        return say("%s", "");
+    const char *sign = fabs(change->amount) < 0.0005 * change->base_total ? "" : change->amount < 0 ? "-" : "+";
+    return say("%s%s%s%s", sign, words_share(fabs(change->amount), change->base_total).text,
+               change->noise > 0 ? " ±" : "",
+               change->noise > 0 ? words_share(change->noise, change->base_total).text : "");
+}
+
 static struct words say_time(int64_t ns, bool with_date)
 {
     struct words words = {""};
@@ -92,6 +102,8 @@ struct words words_thread(const struct catalog *catalog, uint32_t number)
     const struct report_thread *thread = catalog_thread(catalog, number);
     const char *name =
         catalog_text(catalog, thread->name ? thread->name : catalog_process(catalog, thread->key.process)->key.comm);
+    if (thread->key.tid == FOLDED_ID)
+        return say("%s (folded)", name);
     if (thread->key.tid == NO_ID)
         return say("%s", thread->name ? name : "all threads");
     return say("%s (%" PRId64 ")", name, thread->key.tid);
@@ -101,34 +113,72 @@ struct words words_process(const struct recording *recording, uint32_t number)
 {
     const struct catalog *catalog = recording->catalog;
     const struct report_process *process = catalog_process(catalog, number);
-    return say("%s (%" PRId64 "%s%s)", catalog_text(catalog, process->key.comm), process->key.pid,
+    return say("%s (%s%s%s)", catalog_text(catalog, process->key.comm),
+               process->key.pid == FOLDED_ID ? "folded" : say("%" PRId64, process->key.pid).text,
                recording->has_many_hosts ? " on " : "",
                recording->has_many_hosts ? catalog_text(catalog, process->key.host) : "");
 }
 
-static bool starts_character(char byte)
+/* The columns of the character that starts here; 0 inside one. From U+3000 on, most take two. */
+static size_t width_at(const char *text)
 {
-    return (byte & 0xc0) != 0x80;
+    unsigned char byte = (unsigned char)*text;
+    return (byte & 0xc0) == 0x80 ? 0 : byte < 0xe3 || strncmp(text, "\ufffd", 3) == 0 ? 1 : 2;
 }
 
 size_t words_width(const char *text)
 {
     size_t width = 0;
     for (; *text; text++)
-        width += starts_character(*text);
+        width += width_at(text);
     return width;
+}
+
+static size_t bytes_that_fit(const char *text, size_t width)
+{
+    size_t length = 0;
+    for (size_t used = 0; text[length] && (used += width_at(text + length)) <= width;)
+        length++;
+    return length;
 }
 
 void words_print_column(FILE *stream, const char *text, size_t width)
 {
     size_t full = words_width(text);
-    if (full <= width) {
+    if (full <= width)
         fprintf(stream, "%s%*s", text, (int)(width - full), "");
-        return;
+    else
+        fprintf(stream, "%.*s...", (int)bytes_that_fit(text, width - 3), text);
+}
+
+void words_print_wrapped(FILE *stream, const char *lead, const char *text, size_t columns, size_t max_lines)
+{
+    size_t used = words_width(lead), indent = MIN(used, 6);
+    fputs(lead, stream);
+    for (size_t line = 1; words_width(text) + used > columns; line++, used = indent) {
+        if (line == max_lines) {
+            words_print_column(stream, text, columns - used);
+            text = "";
+            break;
+        }
+        size_t length = bytes_that_fit(text, columns - used);
+        const char *space = memrchr(text, ' ', length + 1);
+        length = space && space > text ? (size_t)(space - text) : length;
+        fprintf(stream, "%.*s\n%*s", (int)length, text, (int)indent, "");
+        text += length + (text[length] == ' ');
     }
-    for (size_t shown = 0; (shown += starts_character(*text)) + 3 <= width; text++)
-        fputc(*text, stream);
-    fputs("...", stream);
+    fprintf(stream, "%s\n", text);
+}
+
+void words_print_quoted(FILE *stream, const char *text)
+{
+    bool is_plain = text[0];
+    for (const char *at = text; *at; at++)
+        is_plain &= text_is_letter_or_digit(*at) || strchr("_-./:=,+@", *at);
+    fputs(is_plain ? "" : "'", stream);
+    for (; *text; text++)
+        fprintf(stream, *text == '\'' ? "'\\'%c" : "%c", *text);
+    fputs(is_plain ? "" : "'", stream);
 }
 
 void words_print_callers(FILE *stream, const struct catalog *catalog, uint32_t stack)

@@ -50,16 +50,28 @@ unsigned filter_thread_misses(const struct report_query *query, const struct cat
     const struct report_thread *thread = catalog_thread(catalog, number);
     bool is_named = !query->thread || matches(query->thread, catalog_text(catalog, thread->name)) ||
                     matches_number(query->thread, thread->key.tid);
+    /* Those that match are never folded. */
+    is_named &= !query->thread || thread->key.tid != FOLDED_ID;
     return filter_process_misses(query, catalog, thread->key.process) | (is_named ? 0 : FILTER_THREAD);
 }
 
-unsigned filter_stack_misses(const struct report_query *query, const struct catalog *catalog, uint32_t stack)
+unsigned filter_stack_misses(const struct report_query *query, const struct catalog *catalog, const uint32_t *frames,
+                             size_t depth)
 {
-    const uint32_t *frames = catalog_stack_frames(catalog, stack);
-    for (size_t i = 0; query->function && i < catalog_stack_depth(catalog, stack); i++)
+    for (size_t i = 0; query->function && i < depth; i++)
         if (matches(query->function, catalog_frame_name(catalog, frames[i])))
             return 0;
     return query->function ? FILTER_FUNCTION : 0;
+}
+
+bool filter_singles_out(const struct report_query *query, int64_t pid, const char *title, int64_t tid, const char *name)
+{
+    if (query->thread)
+        return matches(query->thread, name) || matches_number(query->thread, tid);
+    for (size_t i = 0; i < query->pid_count; i++)
+        if (query->pids[i] == pid)
+            return tid == pid;
+    return query->process && matches(query->process, title) && tid == pid;
 }
 
 static bool passes_label(const char *filter, const struct pprof *profile, const struct pprof_sample *sample,

@@ -25,7 +25,11 @@ unsigned filter_all(const struct report_query *query);
 unsigned filter_process_misses(const struct report_query *query, const struct catalog *catalog, uint32_t number);
 /* Its process's too. */
 unsigned filter_thread_misses(const struct report_query *query, const struct catalog *catalog, uint32_t number);
-unsigned filter_stack_misses(const struct report_query *query, const struct catalog *catalog, uint32_t stack);
+unsigned filter_stack_misses(const struct report_query *query, const struct catalog *catalog, const uint32_t *frames,
+                             size_t depth);
+/* Whether a filter tells this thread from its pool, or its process from its program. The texts may be NULL. */
+bool filter_singles_out(const struct report_query *query, int64_t pid, const char *title, int64_t tid,
+                        const char *name);
 
 /* A label that the sample lacks may be one of its batch. `manifest` may be NULL. */
 unsigned filter_label_misses(const struct report_query *query, const struct pprof *profile,

@@ -15,6 +15,7 @@
 #define UNSEEN UINT32_MAX
 /* Deep stacks of deeply inlined locations would let a small file fill the memory. */
 #define MAX_FRAMES (128 * MIB)
+#define LARGE_SAMPLE_SHARE 0.02 /* of its profile */
 
 struct label_set {
     uint32_t number; /* of the context, or UNSEEN */
@@ -36,7 +37,9 @@ struct ingest {
     const json_t *manifest;
     const struct pprof *profile;
     uint32_t host;
-    uint32_t types[PPROF_MAX_SAMPLE_TYPES]; /* NO_TYPE for one that the query leaves out */
+    uint32_t types[PPROF_MAX_SAMPLE_TYPES];    /* NO_TYPE for one that the query leaves out */
+    int event_columns[PPROF_MAX_SAMPLE_TYPES]; /* of the count behind each type's value, or -1 */
+    double totals[PPROF_MAX_SAMPLE_TYPES];
     uint32_t *texts;
     struct label_set *label_sets;
     struct frame_run *locations;
@@ -61,11 +64,20 @@ static int translate_type(struct ingest *ingest, const struct value_type *type, 
             return error_set(error, "the inputs have more than %d sample types", CATALOG_MAX_TYPES);
         *number = catalog->type_count++;
         catalog->types[*number] =
-            (struct report_type){catalog_add_text(catalog, type->type), catalog_add_text(catalog, type->unit),
+            (struct report_type){catalog_add_text(catalog, type->type),  catalog_add_text(catalog, type->unit),
                                  text_starts_with(type->type, "inuse_"), text_starts_with(type->type, "touched_"),
-                                 strcmp(type->type, "task_wait") == 0};
+                                 strcmp(type->type, "task_wait") == 0,   strcmp(type->type, "inuse_space") == 0};
     }
     return catalog->failed ? 0 : admission_check_unit(catalog, *number, type, error);
+}
+
+static int find_event_column(const struct pprof *profile, const char *type)
+{
+    static const char *const pairs[][2] = {{"cpu", "samples"}, {"off_cpu", "switches"}, {"delay", "contentions"}};
+    for (size_t i = 0; i < ARRAY_LENGTH(pairs); i++)
+        if (strcmp(type, pairs[i][0]) == 0)
+            return pprof_find_sample_type(profile, pairs[i][1]);
+    return -1;
 }
 
 static int translate_types(struct ingest *ingest, struct error *error)
@@ -78,6 +90,9 @@ static int translate_types(struct ingest *ingest, struct error *error)
             ingest->types[i] = NO_TYPE;
             continue;
         }
+        ingest->event_columns[i] = find_event_column(ingest->profile, header->sample_types[i].type);
+        for (size_t sample = 0; sample < pprof_sample_count(ingest->profile); sample++)
+            ingest->totals[i] += (double)pprof_sample_at(ingest->profile, sample).values[i];
         recording_note_type(ingest->recording, ingest->types[i]);
         if (ingest->recording->default_type == NO_TYPE && (i == header->default_sample_type || ingest->query->type))
             ingest->recording->default_type = ingest->types[i];
@@ -94,12 +109,26 @@ static uint32_t translate_attribute(struct ingest *ingest, enum attribute attrib
     return catalog_add_text(ingest->catalog, digits);
 }
 
+static void parse_attributes(struct ingest *ingest, const struct pprof_sample *sample, struct report_context *context)
+{
+    /* These name other processes, which come and go too. */
+    bool drops_pids = catalog_thread(ingest->catalog, context->thread)->key.tid == FOLDED_ID ||
+                      !detail_has_room(&ingest->recording->detail, ingest->recording->series.count, DETAIL_LARGE);
+    for (size_t i = 0; i < sample->label_count; i++) {
+        const char *key = pprof_string(ingest->profile, sample->labels[i].key);
+        enum attribute attribute = attribute_named(key, strlen(key));
+        if (attribute != ATTRIBUTE_COUNT && attribute_formats[attribute].flags & KEPT_BY_REPORT &&
+            !(drops_pids && (attribute == ATTRIBUTE_WAIT_CHAIN || attribute == ATTRIBUTE_HOLDER_PID)))
+            context->attributes[attribute] = translate_attribute(ingest, attribute, &sample->labels[i]);
+    }
+}
+
 static void parse_labels(struct ingest *ingest, const struct pprof_sample *sample, struct label_set *labels)
 {
     struct report_context *context = &labels->context;
     struct report_process_key process = {.pid = NO_ID, .host = ingest->host};
     struct report_thread_key thread = {.tid = NO_ID, .in_base = ingest->recording->is_base};
-    uint32_t thread_name = 0;
+    const char *thread_name = NULL;
     *context = (struct report_context){.wait = NO_WAIT, .is_judged = manifest_has_idle_labels(ingest->manifest)};
     for (size_t i = 0; i < sample->label_count; i++) {
         const struct pprof_label *label = &sample->labels[i];
@@ -110,21 +139,17 @@ static void parse_labels(struct ingest *ingest, const struct pprof_sample *sampl
         else if (attribute == ATTRIBUTE_TID && !label->text)
             thread.tid = label->number;
         else if (attribute == ATTRIBUTE_THREAD_NAME)
-            thread_name = translate_text(ingest, label->text);
+            thread_name = pprof_string(ingest->profile, label->text);
         else if (attribute == ATTRIBUTE_WAIT)
             context->wait = catalog_wait_kind(pprof_string(ingest->profile, label->text));
         else if (attribute == ATTRIBUTE_SOURCE)
             labels->is_page_faults = strcmp(pprof_string(ingest->profile, label->text), "pagefault") == 0;
         else if (strcmp(key, "comm") == 0)
             process.comm = translate_text(ingest, label->text);
-        if (attribute != ATTRIBUTE_COUNT && attribute_formats[attribute].flags & KEPT_BY_REPORT)
-            context->attributes[attribute] = translate_attribute(ingest, attribute, label);
     }
     thread.process = catalog_add_process(ingest->catalog, &process);
-    thread.group = thread.tid == NO_ID ? thread_name : 0;
-    context->thread = catalog_add_thread(ingest->catalog, &thread);
-    if (thread_name)
-        catalog_thread(ingest->catalog, context->thread)->name = thread_name;
+    context->thread = catalog_add_thread(ingest->catalog, thread, thread_name);
+    parse_attributes(ingest, sample, context);
 }
 
 /* Goes over all profiles of an input before any is added, since one profile alone cannot tell that a thread slept. */
@@ -162,7 +187,7 @@ static void survey_threads(struct ingest *ingest)
 
 static bool is_dormant(const struct ingest *ingest, const struct report_context *context)
 {
-    return context->wait != NO_WAIT &&
+    return context->wait != NO_WAIT && catalog_thread(ingest->catalog, context->thread)->key.tid != FOLDED_ID &&
            catalog_thread(ingest->catalog, context->thread)->last_window_run <= recording_window(ingest->recording);
 }
 
@@ -239,8 +264,7 @@ static bool translate_location(struct ingest *ingest, uint32_t id)
     return true;
 }
 
-static int translate_stack(struct ingest *ingest, const struct pprof_sample *sample, uint32_t *stack,
-                           struct error *error)
+static int translate_stack(struct ingest *ingest, const struct pprof_sample *sample, struct error *error)
 {
     ingest->stack.count = 0;
     for (size_t i = 0; i < sample->depth; i++) {
@@ -253,8 +277,36 @@ static int translate_stack(struct ingest *ingest, const struct pprof_sample *sam
         for (size_t frame = 0; frame < run->count; frame++)
             ingest->stack.items[ingest->stack.count++] = ingest->location_frames.items[run->first + frame];
     }
-    *stack = catalog_add_stack(ingest->catalog, ingest->stack.items, ingest->stack.count);
     return 0;
+}
+
+/* Whether the sample has its series already, or is worth new ones. */
+static bool keeps_stack(const struct ingest *ingest, uint32_t context, const int64_t *values)
+{
+    const struct recording *recording = ingest->recording;
+    if (recording->detail.keeps_stacks || detail_has_room(&recording->detail, recording->series.count, DETAIL_SMALL))
+        return true;
+    struct series_key key = {.context = context};
+    key.stack =
+        intern_table_find(&ingest->catalog->stack_frames, ingest->stack.items, ingest->stack.count * sizeof(uint32_t));
+    for (size_t i = 0; i < pprof_get_header(ingest->profile)->sample_type_count; i++) {
+        if ((key.type = ingest->types[i]) == NO_TYPE || !values[i])
+            continue;
+        bool is_large = (double)values[i] >= LARGE_SAMPLE_SHARE * ingest->totals[i] ||
+                        ingest->catalog->types[key.type].is_task_wait;
+        if (hash_table_find(&recording->series, &key) ||
+            (is_large && detail_has_room(&recording->detail, recording->series.count, DETAIL_LARGE)))
+            return true;
+    }
+    return false;
+}
+
+static uint32_t add_stack(struct ingest *ingest, uint32_t context, const int64_t *values)
+{
+    if (keeps_stack(ingest, context, values))
+        return catalog_add_stack(ingest->catalog, ingest->stack.items, ingest->stack.count);
+    ingest->recording->detail.has_folded_stacks = true;
+    return catalog_add_folded_stack(ingest->catalog, ingest->stack.items, ingest->stack.count);
 }
 
 static int add_values(struct ingest *ingest, struct series_key key, const int64_t *values, struct error *error)
@@ -266,7 +318,8 @@ static int add_values(struct ingest *ingest, struct series_key key, const int64_
         if (admission_add_magnitude(&ingest->recording->types[key.type].magnitude, values[i], &header->sample_types[i],
                                     error))
             return -1;
-        recording_add(ingest->recording, &key, values[i]);
+        recording_add(ingest->recording, &key, values[i],
+                      ingest->event_columns[i] < 0 ? 0 : values[ingest->event_columns[i]]);
     }
     return 0;
 }
@@ -285,14 +338,15 @@ static int add_samples(struct ingest *ingest, struct merge *merge, struct error 
         /* The stack of a rejected sample matters only for telling which filter is at fault. */
         if (labels->misses && (!ingest->query->function || *passed_alone & FILTER_FUNCTION))
             continue;
-        if (translate_stack(ingest, &sample, &key.stack, error))
+        if (translate_stack(ingest, &sample, error))
             return -1;
-        if (filter_stack_misses(ingest->query, ingest->catalog, key.stack))
+        if (filter_stack_misses(ingest->query, ingest->catalog, ingest->stack.items, ingest->stack.count))
             continue;
         *passed_alone |= FILTER_FUNCTION;
         if (labels->misses)
             continue;
         note_selected(ingest, labels);
+        key.stack = add_stack(ingest, key.context, sample.values);
         if (add_values(ingest, key, sample.values, error) ||
             (merge && merge_add(merge, ingest->recording, &sample, ingest->types, error)))
             return -1;

@@ -29,7 +29,7 @@ static uint32_t add_process(struct catalog *catalog, const json_t *manifest, con
             key.comm = known->key.comm;
     }
     uint32_t process = catalog_add_process(catalog, &key), title = text_of(catalog, entry, "title");
-    if (title)
+    if (title && catalog_process(catalog, process)->key.pid != FOLDED_ID)
         catalog_process(catalog, process)->title = title;
     return process;
 }
@@ -44,6 +44,9 @@ void manifest_add_facts(struct recording *recording, const json_t *manifest)
     uint32_t host = text_of(recording->catalog, manifest, "hostname");
     recording->has_many_hosts |= recording->batch_count++ && host != recording->host;
     recording->host = recording->has_many_hosts ? 0 : host;
+    int64_t cpu_count = number_of(manifest, "cpu_count");
+    if (cpu_count > 0 && cpu_count < (recording->cpu_count ?: UINT32_MAX))
+        recording->cpu_count = (uint32_t)cpu_count;
 
     for (int kind = 0; kind < PROFILE_COUNT; kind++) {
         const json_t *counters = json_object_get(json_object_get(manifest, "counters"), profile_formats[kind].name);
@@ -60,10 +63,7 @@ static uint32_t add_thread(struct recording *recording, const json_t *manifest, 
     struct catalog *catalog = recording->catalog;
     struct report_thread_key key = {number_of(entry, "tid"), add_process(catalog, manifest, entry), recording->is_base,
                                     0};
-    uint32_t thread = catalog_add_thread(catalog, &key), name = text_of(catalog, entry, "thread_name");
-    if (name)
-        catalog_thread(catalog, thread)->name = name;
-    return thread;
+    return catalog_add_thread(catalog, key, json_string_value(json_object_get(entry, "thread_name")));
 }
 
 static uint32_t add_stack(struct catalog *catalog, const json_t *entry)
@@ -80,7 +80,9 @@ static uint32_t add_stack(struct catalog *catalog, const json_t *entry)
 static bool is_selected(struct recording *recording, const struct report_query *query, uint32_t thread, uint32_t stack)
 {
     const struct catalog *catalog = recording->catalog;
-    bool passes = !filter_thread_misses(query, catalog, thread) && !filter_stack_misses(query, catalog, stack) &&
+    bool passes = !filter_thread_misses(query, catalog, thread) &&
+                  !filter_stack_misses(query, catalog, catalog_stack_frames(catalog, stack),
+                                       catalog_stack_depth(catalog, stack)) &&
                   (!query->label_count || catalog_thread(catalog, thread)->selected_in == catalog->input_number);
     recording->has_match |= passes;
     return passes;

@@ -43,7 +43,7 @@ void memory_input_add(struct recording *recording, const json_t *manifest, const
         struct report_process_key key = {json_integer_value(json_object_get(entry, "pid")), host,
                                          catalog_add_text(catalog, json_string_value(json_object_get(entry, "comm")))};
         uint32_t process = catalog_add_process(catalog, &key);
-        if (!is_selected(catalog, query, process))
+        if (catalog_process(catalog, process)->key.pid == FOLDED_ID || !is_selected(catalog, query, process))
             continue;
         if (!hash_table_find(&recording->memory, &process))
             add_reading(recording, process, json_object_get(entry, "first"));

@@ -256,6 +256,38 @@ static int keep_range(struct plan *plan, struct time_bound from, struct time_bou
                             (double)(last_ns - first_ns) / NS_PER_S);
 }
 
+static int compare_spans(const void *first, const void *second)
+{
+    const struct report_input *a = first, *b = second;
+    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+}
+
+/* A copy in another folder counts too, but not another host's batch of the same seconds. */
+static bool has_input(const struct plan *plan, const struct report_input *input)
+{
+    const struct report_input *all = plan->inputs.items;
+    const struct report_input *at = bsearch(input, all, plan->inputs.count, sizeof(*all), compare_spans);
+    while (at && at > all && at[-1].start_ns == input->start_ns)
+        at--;
+    for (; at && at < all + plan->inputs.count && at->start_ns == input->start_ns; at++)
+        if (at->end_ns == input->end_ns && at->run.host_hash == input->run.host_hash)
+            return true;
+    return false;
+}
+
+static int leave_out(struct plan *plan, struct error *error)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < plan->inputs.count; i++) {
+        if (has_input(plan->left_out, &plan->inputs.items[i]))
+            input_clear(&plan->inputs.items[i]);
+        else
+            plan->inputs.items[kept++] = plan->inputs.items[i];
+    }
+    plan->inputs.count = kept;
+    return kept ? 0 : error_set(error, "the base has no window outside the range of --from and --to");
+}
+
 /* Nothing says that inputs without a time are of the same moment, so their live heaps must not add up. */
 static bool belongs_to(const struct report_input *input, const struct plan_window *window)
 {
@@ -271,6 +303,8 @@ int plan_arrange(struct plan *plan, struct time_bound from, struct time_bound to
     if (!run_counters_subtract(plan->inputs.items, plan->inputs.count))
         return error_no_memory(error);
     if ((from.kind || to.kind) && keep_range(plan, from, to, error))
+        return -1;
+    if (plan->left_out && leave_out(plan, error))
         return -1;
     for (size_t i = 0; i < plan->inputs.count; i++) {
         const struct report_input *input = &plan->inputs.items[i];

@@ -37,6 +37,7 @@ struct plan {
     size_t skipped;
     struct error failures[PLAN_KEPT_FAILURES]; /* of the first inputs that were skipped */
     size_t batch_count;
+    const struct plan *left_out; /* NULL, or an arranged plan whose inputs this one is not to have */
     struct omission omissions[OMISSION_REASON_COUNT];
 };
 

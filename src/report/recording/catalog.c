@@ -30,6 +30,7 @@ bool catalog_init(struct catalog *catalog)
         .processes = HASH_TABLE_OF(struct report_process, key),
         .threads = HASH_TABLE_OF(struct report_thread, key),
         .contexts = HASH_SET_OF(struct report_context),
+        .room = SIZE_MAX,
     };
     catalog_add_text(catalog, "");
     if (!catalog->failed)
@@ -37,7 +38,7 @@ bool catalog_init(struct catalog *catalog)
     if (!catalog->failed)
         catalog_add_stack(catalog, NULL, 0);
     catalog_add_process(catalog, &(struct report_process_key){.pid = NO_ID});
-    catalog_add_thread(catalog, &(struct report_thread_key){.tid = NO_ID});
+    catalog_add_thread(catalog, (struct report_thread_key){.tid = NO_ID}, NULL);
     catalog_add_context(catalog, &(struct report_context){.wait = NO_WAIT});
     return !catalog->failed;
 }
@@ -113,13 +114,19 @@ static size_t find_own_function(const struct catalog *catalog, const uint32_t *f
         interpreted |= traits->origin == ORIGIN_RUNTIME;
         first = traits->is_lock ? i : first;
     }
+    /* A program may itself be an installed package, or a stripped shell around its libraries. */
+    size_t in_package = depth;
     for (size_t i = first; i < depth; i++) {
         const struct frame_traits *traits = &catalog_frame(catalog, frames[i])->traits;
-        if (is_user_code(traits) && !traits->plumbing && !(interpreted && traits->interpreter) &&
-            !(is_parked && traits->is_go_client))
+        if (!is_user_code(traits) || traits->plumbing || (interpreted && traits->interpreter) ||
+            (is_parked && traits->is_go_client))
+            continue;
+        if (traits->in_package)
+            in_package = MIN(in_package, i);
+        else if (in_package == depth || !(traits->unnamed || traits->interpreter))
             return i;
     }
-    return depth;
+    return in_package;
 }
 
 /* The innermost function outside the kernel, if possible one that says something; or the leaf. */
@@ -140,6 +147,9 @@ static struct report_stack describe_stack(const struct catalog *catalog, const u
 {
     size_t own = find_own_function(catalog, frames, depth);
     struct report_stack stack = {.owner = (uint32_t)(own < depth ? own : find_stand_in(catalog, frames, depth))};
+    const struct frame_traits *owner = &catalog_frame(catalog, frames[stack.owner])->traits;
+    stack.has_own_function = own < depth && !owner->has_own_threads;
+    stack.has_code = owner->origin != ORIGIN_MARKER;
     struct work_clues clues = {0};
     for (size_t i = 0; i < depth; i++) {
         const struct frame_traits *traits = &catalog_frame(catalog, frames[i])->traits;
@@ -173,6 +183,15 @@ uint32_t catalog_add_stack(struct catalog *catalog, const uint32_t *frames, size
     return number;
 }
 
+uint32_t catalog_add_folded_stack(struct catalog *catalog, const uint32_t *frames, size_t depth)
+{
+    if (!depth)
+        return 0;
+    uint32_t kept[] = {frames[describe_stack(catalog, frames, depth).owner],
+                       catalog_add_frame_named(catalog, "[folded]")};
+    return catalog_add_stack(catalog, kept, ARRAY_LENGTH(kept));
+}
+
 size_t catalog_stack_caller(const struct catalog *catalog, uint32_t stack, size_t position)
 {
     const uint32_t *frames = catalog_stack_frames(catalog, stack);
@@ -181,20 +200,55 @@ size_t catalog_stack_caller(const struct catalog *catalog, uint32_t stack, size_
         const struct report_frame *frame = catalog_frame(catalog, frames[i]);
         bool is_its_interpreter = frame->traits.interpreter && callee->traits.origin == ORIGIN_RUNTIME;
         if (!frame->traits.plumbing && !is_its_interpreter && frame->traits.origin != ORIGIN_MARKER &&
-            !frame->key.is_inlined && frame->key.name != callee->key.name)
+            !frame->key.is_inlined && (!frame->traits.in_package || callee->traits.in_package) &&
+            frame->key.name != callee->key.name)
             return i;
     }
     return 0;
 }
 
-uint32_t catalog_add_process(struct catalog *catalog, const struct report_process_key *key)
+static bool has_room(const struct catalog *catalog, const struct hash_table *table, const void *key)
 {
-    return add_entry(catalog, &catalog->processes, key);
+    return catalog->processes.count + catalog->threads.count < catalog->room || hash_table_find(table, key);
 }
 
-uint32_t catalog_add_thread(struct catalog *catalog, const struct report_thread_key *key)
+uint32_t catalog_add_process(struct catalog *catalog, const struct report_process_key *key)
 {
-    return add_entry(catalog, &catalog->threads, key);
+    if (key->pid < 0 || has_room(catalog, &catalog->processes, key))
+        return add_entry(catalog, &catalog->processes, key);
+    catalog->has_folded = true;
+    return add_entry(catalog, &catalog->processes, &(struct report_process_key){FOLDED_ID, key->host, key->comm});
+}
+
+uint32_t catalog_add_pool_name(struct catalog *catalog, const char *thread_name)
+{
+    char pool[256];
+    size_t length = 0;
+    for (const char *at = thread_name; *at && length + 1 < sizeof(pool); length++) {
+        size_t digits = strspn(at, "0123456789");
+        pool[length] = (char)(digits ? '*' : *at);
+        at += digits ?: 1;
+    }
+    pool[length] = '\0';
+    return catalog_add_text(catalog, pool);
+}
+
+uint32_t catalog_add_thread(struct catalog *catalog, struct report_thread_key key, const char *name)
+{
+    if (catalog->failed)
+        return 0;
+    const struct report_process_key *process = &catalog_process(catalog, key.process)->key;
+    if (key.tid != NO_ID && (process->pid == FOLDED_ID || !has_room(catalog, &catalog->threads, &key))) {
+        catalog->has_folded = true;
+        key.tid = FOLDED_ID;
+    }
+    bool is_of_pool = key.tid == FOLDED_ID && name && strcmp(name, catalog_text(catalog, process->comm)) != 0;
+    uint32_t text = is_of_pool ? catalog_add_pool_name(catalog, name) : catalog_add_text(catalog, name);
+    key.group = key.tid < 0 ? text : 0;
+    uint32_t thread = add_entry(catalog, &catalog->threads, &key);
+    if (text && !catalog->failed)
+        catalog_thread(catalog, thread)->name = text;
+    return thread;
 }
 
 uint32_t catalog_add_context(struct catalog *catalog, const struct report_context *context)

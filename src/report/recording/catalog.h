@@ -13,6 +13,7 @@
 #define NO_TYPE UINT32_MAX
 #define NO_WAIT WAIT_KIND_COUNT
 #define NO_ID (-1)
+#define FOLDED_ID (-2) /* stands for the small processes of one program, or the small threads of one pool */
 
 /* Members of type uint32_t are numbers in the catalog; texts are 0 when empty. */
 struct report_type {
@@ -21,6 +22,7 @@ struct report_type {
     bool is_gauge; /* a state at the window's end, never summed over windows */
     bool is_page_faults;
     bool is_task_wait;
+    bool is_live_heap;
 };
 
 struct report_frame {
@@ -35,7 +37,9 @@ struct report_frame {
 };
 
 struct report_stack {
-    uint32_t owner; /* the position, from the leaf, of the function that a summary names */
+    uint32_t owner;        /* the position, from the leaf, of the function that a summary names */
+    bool has_own_function; /* and not a stand-in, or a runtime's own */
+    bool has_code;         /* and not only a marker */
     bool waits_for_work;
     bool is_mid_work; /* in a pool's job, or deep in the user's code */
     bool is_lost;
@@ -50,8 +54,9 @@ struct report_process {
         uint32_t comm;
     } key;
     uint32_t title;
-    uint32_t selected_in; /* the last input in which a sample of it passed the filters */
-    uint32_t faulted_in;  /* the last in which such a sample was of page faults */
+    uint32_t last_heap_window; /* outside the base */
+    uint32_t selected_in;      /* the last input in which a sample of it passed the filters */
+    uint32_t faulted_in;       /* the last in which such a sample was of page faults */
 };
 
 struct report_thread {
@@ -101,6 +106,8 @@ struct catalog {
     struct hash_table threads;
     struct hash_table contexts;
     uint32_t input_number; /* of the input that is being read, from 1 */
+    size_t room;           /* once processes and threads are this many, new ones are folded */
+    bool has_folded;
     bool failed;
 };
 
@@ -115,8 +122,13 @@ uint32_t catalog_add_frame(struct catalog *catalog, const struct report_frame_ke
 uint32_t catalog_add_frame_named(struct catalog *catalog, const char *name);
 /* The leaf first. An empty stack becomes one frame that says so. */
 uint32_t catalog_add_stack(struct catalog *catalog, const uint32_t *frames, size_t depth);
+/* The same for a stack whose callers are not worth their room: it keeps the function that a summary names. */
+uint32_t catalog_add_folded_stack(struct catalog *catalog, const uint32_t *frames, size_t depth);
+/* These two give the entry of FOLDED_ID where there is no room. `name` may be NULL. */
 uint32_t catalog_add_process(struct catalog *catalog, const struct report_process_key *key);
-uint32_t catalog_add_thread(struct catalog *catalog, const struct report_thread_key *key);
+uint32_t catalog_add_thread(struct catalog *catalog, struct report_thread_key key, const char *name);
+/* The text that like threads share: "worker-*" for "worker-12". */
+uint32_t catalog_add_pool_name(struct catalog *catalog, const char *thread_name);
 uint32_t catalog_add_context(struct catalog *catalog, const struct report_context *context);
 
 /* The position of the next function of the user's own above that one; 0 if there is none. It skips recursion, and

@@ -4,8 +4,8 @@
 
 /* These keep a page small enough for a browser. */
 #define MAX_COLUMNS 360
-#define CELLS_AT_START 500000
-#define CELLS_OVER_TIME 1500000
+#define CELLS_AT_START 300000
+#define CELLS_OVER_TIME 400000
 
 void recording_init(struct recording *recording, struct catalog *catalog)
 {
@@ -17,7 +17,8 @@ void recording_init(struct recording *recording, struct catalog *catalog)
         .memory = HASH_TABLE_OF(struct memory_history, process),
         .quotas = HASH_TABLE_OF(struct recorded_quota, key),
     };
-    task_counts_init(&recording->task_counts);
+    trends_init(&recording->task_trends, 0);
+    trends_init(&recording->heap_trends, ALLOCATION_SAMPLE_BYTES);
     gaps_init(&recording->gaps, catalog);
     for (size_t type = 0; type < CATALOG_MAX_TYPES; type++)
         recording->types[type].last_filled_window = NO_WINDOW;
@@ -34,7 +35,8 @@ void recording_clear(struct recording *recording)
     array_clear(&recording->cells);
     array_clear(&recording->column_series);
     array_clear(&recording->faulting_processes);
-    task_counts_clear(&recording->task_counts);
+    trends_clear(&recording->task_trends);
+    trends_clear(&recording->heap_trends);
     gaps_clear(&recording->gaps);
     array_clear(&recording->longest_waits);
     array_clear(&recording->longest_runs);
@@ -48,6 +50,8 @@ void recording_clear(struct recording *recording)
 bool recording_open_window(struct recording *recording, struct window_span span)
 {
     recording->catalog->failed |= !array_push(&recording->windows, span);
+    detail_open_window(&recording->detail, recording->catalog, recording->windows.count, recording->expected_windows,
+                       recording->series.count);
     return !recording->catalog->failed;
 }
 
@@ -95,7 +99,22 @@ static bool add_to_site(struct recording *recording, uint32_t number, int64_t va
     return array_push(&recording->window_sites, number);
 }
 
-void recording_add(struct recording *recording, const struct series_key *key, int64_t value)
+static void add_to_trends(struct recording *recording, const struct series_key *key, int64_t value)
+{
+    struct catalog *catalog = recording->catalog;
+    const struct report_type *type = &catalog->types[key->type];
+    uint32_t process = catalog_thread(catalog, catalog_context(catalog, key->context)->thread)->key.process;
+    /* Tasks that go to swap are no leak, and neither are more and more small processes. */
+    if (catalog->stacks.items[key->stack].is_swapped || catalog_process(catalog, process)->key.pid == FOLDED_ID)
+        return;
+    if (type->is_task_wait)
+        catalog->failed |= !trends_add(&recording->task_trends, process, key->stack, key->stack, value);
+    if (type->is_live_heap)
+        catalog->failed |= !trends_add(&recording->heap_trends, process,
+                                       catalog_stack_owner(catalog, key->stack)->key.name, key->stack, value);
+}
+
+void recording_add(struct recording *recording, const struct series_key *key, int64_t value, int64_t events)
 {
     struct catalog *catalog = recording->catalog;
     struct series *series = find_series(recording, key);
@@ -103,14 +122,16 @@ void recording_add(struct recording *recording, const struct series_key *key, in
         catalog->failed = true;
         return;
     }
-    /* Tasks that go to swap are no leak. */
-    if (catalog->types[key->type].is_task_wait && !catalog->stacks.items[key->stack].is_swapped) {
-        uint32_t process = catalog_thread(catalog, catalog_context(catalog, key->context)->thread)->key.process;
-        catalog->failed |= !task_counts_add(&recording->task_counts, process, key->stack, value);
-    }
+    add_to_trends(recording, key, value);
     struct recorded_type *type = &recording->types[key->type];
+    struct site *site = hash_table_at(&recording->sites, series->site);
+    site->events += (double)events;
+    site->steps = type->window_count - 1;
+    site->process = catalog_thread(catalog, catalog_context(catalog, key->context)->thread)->key.process;
+    if (catalog->types[key->type].is_live_heap && !recording->is_base)
+        catalog_process(catalog, site->process)->last_heap_window = recording_window(recording);
+    type->events += (double)events;
     type->last_filled_window = recording_window(recording);
-    type->filled_count = type->window_count;
     if (catalog->types[key->type].is_gauge && series->window != recording_window(recording))
         series->value = series->column_value = 0;
     series->window = recording_window(recording);
@@ -185,8 +206,9 @@ void recording_close_window(struct recording *recording)
         }
     }
     recording->window_sites.count = 0;
-    task_counts_close_window(&recording->task_counts,
-                             recording->windows.items[window].end_ns - recording->windows.items[window].start_ns);
+    int64_t duration_ns = recording->windows.items[window].end_ns - recording->windows.items[window].start_ns;
+    trends_close_window(&recording->task_trends, duration_ns);
+    trends_close_window(&recording->heap_trends, duration_ns);
     if (recording->keeps_columns && column_is_due(recording))
         close_column(recording);
 }
@@ -213,7 +235,7 @@ void recording_finish(struct recording *recording)
     if (recording->keeps_columns && open_column_start(recording) < recording->windows.count)
         close_column(recording);
     for (uint32_t thread = 0; thread < recording->catalog->threads.count; thread++)
-        if (catalog_thread(recording->catalog, thread)->key.tid != NO_ID)
+        if (catalog_thread(recording->catalog, thread)->key.tid >= 0)
             idleness_judge_thread(catalog_thread(recording->catalog, thread));
     gaps_finish(&recording->gaps);
     if (!recording->keeps_idle_stalls)

@@ -1,15 +1,18 @@
-/* The sums of many windows. Its size follows the number of distinct stacks and threads, not of windows. */
+/* The sums of many windows. Its size follows the number of distinct stacks and threads, which detail.h bounds. */
 #pragma once
 
 #include "model/counters.h"
 #include "model/profile_kind.h"
 #include "report/recording/catalog.h"
+#include "report/recording/detail.h"
 #include "report/recording/gaps.h"
 #include "report/recording/idleness.h"
 #include "report/recording/memory_history.h"
-#include "report/recording/task_counts.h"
+#include "report/recording/trends.h"
 
 #define NO_WINDOW UINT32_MAX
+/* By default, for malloc and in Go. */
+#define ALLOCATION_SAMPLE_BYTES (512 * 1024.)
 
 struct series {
     struct series_key {
@@ -37,6 +40,9 @@ struct site {
     int64_t peak;
     uint32_t peak_window;
     uint32_t rises;
+    uint32_t steps;   /* from the first window of its type to `window` */
+    uint32_t process; /* the last to add to it */
+    double events;    /* the samples or waits behind all its values */
 };
 
 struct recorded_type {
@@ -44,10 +50,10 @@ struct recorded_type {
     uint32_t first_window;
     uint32_t last_window;
     uint32_t last_filled_window; /* the last with any value, or NO_WINDOW */
-    uint32_t filled_count;       /* window_count as it was then */
     int64_t duration_ns;
     int64_t in_columns_ns; /* the part of that in the columns that are closed */
-    int64_t magnitude;     /* of all values; while this fits, every sum does */
+    double events;
+    int64_t magnitude; /* of all values; while this fits, every sum does */
 };
 
 struct window_span {
@@ -120,6 +126,7 @@ struct recording {
     bool keeps_columns;
     bool keeps_idle_stalls;
     size_t expected_windows;
+    struct detail detail;
 
     ARRAY_OF(struct window_span) windows;
     struct recorded_type types[CATALOG_MAX_TYPES];
@@ -131,7 +138,8 @@ struct recording {
     ARRAY_OF(struct column_type) column_types;
     ARRAY_OF(struct cell) cells;
     ARRAY_OF(uint32_t) column_series;
-    struct task_counts task_counts;
+    struct trends task_trends;
+    struct trends heap_trends;
 
     bool has_match;                        /* something passed all filters */
     unsigned filters_passed_alone;         /* the bits of filter.h */
@@ -144,6 +152,7 @@ struct recording {
     size_t skipped_count;
     uint32_t host; /* a text, if there was exactly one */
     bool has_many_hosts;
+    uint32_t cpu_count; /* of the smallest host, or 0 */
     struct collector_counters counters[PROFILE_COUNT];
     struct profiler_counters profiler_counters;
     bool counts_earlier_windows; /* those include what a run lost before its first batch here */
@@ -160,7 +169,7 @@ void recording_clear(struct recording *recording);
 /* Windows come in order of time. Running out of memory marks the catalog. */
 bool recording_open_window(struct recording *recording, struct window_span span);
 void recording_note_type(struct recording *recording, uint32_t type_number);
-void recording_add(struct recording *recording, const struct series_key *key, int64_t value);
+void recording_add(struct recording *recording, const struct series_key *key, int64_t value, int64_t events);
 void recording_close_window(struct recording *recording);
 /* Before anything is read from it. */
 void recording_finish(struct recording *recording);

@@ -1,5 +1,5 @@
 // What threads that wait for other threads are held up by in the end. It follows analysis/bottlenecks.c.
-import { contexts, ownerName, processes, series, texts } from "./data.js";
+import { contexts, ownerName, processes, series, texts, threads } from "./data.js";
 import { card, faint, html } from "./dom.js";
 import { duration, share } from "./format.js";
 import { findMeasure } from "./measures.js";
@@ -114,11 +114,28 @@ function functionOfStep({ name }) {
 }
 
 /** @param {Step} step */
-function showStep(step) {
+function stacksButton(step) {
   const { pid, state: doing } = step;
   const process = processes.findIndex((candidate) => candidate.pid === pid);
   const type = doing === "running" && findMeasure("cpu") ? "cpu" : "off_cpu";
-  showStacks(type, { process, thread: -1, search: `=${functionOfStep(step)}`, idle: state.idle || doing === "idle" });
+  const change = { process, thread: -1, search: `=${functionOfStep(step)}`, idle: state.idle || doing === "idle" };
+  return html("p.threads", {}, html("button", { click: () => showStacks(type, change) }, "All stacks of that side"));
+}
+
+/** Whether a series is one of the waits that lead to this end. A base recording has other PIDs.
+ * @param {string} end a step's key @returns {(seriesIndex: number) => boolean} */
+export function leadsTo(end) {
+  const measure = findMeasure("off_cpu");
+  const ends = new Set(measure && sumChains(measure).chains.map(({ steps }) => stepKey(steps[steps.length - 1])));
+  const matches = contexts.map(({ thread, wait, attributes }) => {
+    const steps = parseChain(attributes.wait_chain);
+    if (!steps.length || (!state.idle && leadsToIdleness(steps, wait))) return false;
+    const last = steps[steps.length - 1];
+    if (last.state === "cpu") last.state = "running";
+    if (threads[thread].isInBase) last.pid = parseInt(end, 10);
+    return stepKey(ends.has(stepKey(last)) ? last : { ...last, pid: 0 }) === end;
+  });
+  return (index) => matches[series.context[index]];
 }
 
 export function bottlenecksCard() {
@@ -142,7 +159,8 @@ export function bottlenecksCard() {
     const runnable = runnableNs >= ns / 10 ? `, but ${share(runnableNs, ns)} of it runnable` : "";
     const note = ` in ${describeThread(step)}, ${doing}${runnable}`;
     const lines = own.slice(0, SHOWN_CHAINS).map((chain) => chainLine(chain, waiters.get(chain.waiter) ?? 0));
-    return [rankedRow(functionOfStep(step), ns, total, measure, () => showStep(step), note), ...lines];
+    const open = () => showStacks("off_cpu", { chain: stepKey(step), wait: state.wait });
+    return [rankedRow(functionOfStep(step), ns, total, measure, open, note), ...lines, stacksButton(step)];
   });
   const heading = ["Waits for other threads", faint(`${duration(total)}, by where they lead`)];
   return rows.length ? card(heading, rows) : undefined;

@@ -1,10 +1,10 @@
 // Each thread's time as one bar: running, then each kind of wait.
-import { CLASS, WAITS, contexts, processes, series, threads } from "./data.js";
+import { CLASS, NO_ID, WAITS, contexts, processes, series, threads } from "./data.js";
 import { card, emptyLine, faint, html, swatch } from "./dom.js";
 import { amount, counted, duration, share, waitTitle } from "./format.js";
 import { isMeasured } from "./gaps.js";
 import { findMeasure, waitColor } from "./measures.js";
-import { addTo, entryOf, scanSelection } from "./query.js";
+import { addTo, entryOf, membersText, scanSelection } from "./query.js";
 import { showStacks, state, update } from "./state.js";
 
 const SEGMENTS = ["running", ...WAITS];
@@ -68,7 +68,7 @@ function splitByThread() {
   scan("off_cpu", (split, i, ns) => split.add(contexts[series.context[i]].wait || "other", ns, series.kind[i]));
   scan("alloc_space", (split, _, bytes) => (split.allocated += bytes));
   return [...splits]
-    .filter(([thread, split]) => processes[threads[thread].process].pid >= 0 && split.total > 0)
+    .filter(([thread, split]) => processes[threads[thread].process].pid !== NO_ID && split.total > 0)
     .sort((a, b) => b[1].active - a[1].active);
 }
 
@@ -77,7 +77,7 @@ function segmentColor(segment) {
   return segment === "running" ? "var(--running)" : waitColor(segment);
 }
 
-/** @typedef {{process?: number, thread?: number}} Scope */
+/** @typedef {{process?: number, thread?: number, members?: string}} Scope */
 
 /** @param {TimeSplit} split @param {string} segment @param {Scope} scope @param {boolean} isIdle */
 function segmentButton(split, segment, scope, isIdle) {
@@ -97,11 +97,12 @@ function segmentButton(split, segment, scope, isIdle) {
 /** @param {"process" | "thread" | "thread.idle"} kind @param {string} label @param {TimeSplit} split
  * @param {Scope} scope */
 function budgetRow(kind, label, split, scope) {
+  const place = { ...scope, members: "" };
   const allocated = { title: "Allocated", click: () => showStacks("alloc_space", scope) };
   return html(
     `div.row.budget.${kind}`,
     {},
-    html("button.cut", { title: label, click: () => update(kind === "thread.idle" ? { idle: true } : scope) }, label),
+    html("button.cut", { title: label, click: () => update(kind === "thread.idle" ? { idle: true } : place) }, label),
     html("span.number.faint", {}, duration(split.total)),
     html("div.bar", {}, ...SEGMENTS.map((segment) => segmentButton(split, segment, scope, kind === "thread.idle"))),
     split.allocated ? html("button.number", allocated, amount(split.allocated, "bytes")) : html("span"),
@@ -116,15 +117,20 @@ function processRows(process, members) {
   /** @param {[number, TimeSplit][]} some */
   const sum = (some) => TimeSplit.sum(some.map(([, split]) => split));
   const { label, title } = processes[process];
-  const scope = { process };
+  /** @param {[number, TimeSplit][]} some */
+  const scopeOf = (some) => ({
+    process,
+    members: some.length < members.length ? membersText(some.map(([thread]) => thread)) : "",
+  });
+  const main = active.length ? active : idle;
   const rest = active.slice(limit);
   return [
-    budgetRow("process", title ? `${label} ${title}` : label, sum(active.length ? active : idle), scope),
+    budgetRow("process", title ? `${label} ${title}` : label, sum(main), scopeOf(main)),
     ...(members.length > 1 || state.thread >= 0 ? active.slice(0, limit) : []).map(([thread, split]) =>
       budgetRow("thread", threads[thread].label, split, { thread }),
     ),
-    rest.length > 0 && budgetRow("thread", counted(rest.length, "more thread"), sum(rest), scope),
-    idle.length > 0 && budgetRow("thread.idle", counted(idle.length, "idle thread"), sum(idle), scope),
+    rest.length > 0 && budgetRow("thread", counted(rest.length, "more thread"), sum(rest), scopeOf(rest)),
+    idle.length > 0 && budgetRow("thread.idle", counted(idle.length, "idle thread"), sum(idle), scopeOf(idle)),
   ];
 }
 

@@ -47,7 +47,9 @@ function heldCard(measure, cause, { process, ns, threads, functions }, wholeNs) 
   const rows = largestFirst(functions)
     .slice(0, SHOWN_HELD_FUNCTIONS)
     .map(([name, value]) =>
-      rankedRow(texts[name], value, ns, measure, () => showStacks("off_cpu", { process, search: `=${texts[name]}` })),
+      rankedRow(texts[name], value, ns, measure, () =>
+        showStacks("off_cpu", { process, owner: texts[name], labels: `cause=${cause}`, idle: true }),
+      ),
     );
   return card(
     [CAUSE_TITLES.get(cause), faint(`${processes[process].label}: ${amount}`)],

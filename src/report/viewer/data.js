@@ -3,6 +3,7 @@
 /**
  * @typedef {object} PackedReport
  * @property {number[]} facts
+ * @property {number[][]} findings
  * @property {number[][]} gaps
  * @property {string[]} texts
  * @property {number[][]} types
@@ -52,7 +53,22 @@ export const facts = {
   skipped: packed.facts[5],
   losses: texts[packed.facts[6]], // those that have no share
   hasUnlistedGaps: Boolean(packed.facts[7]),
+  mainChange: texts[packed.facts[8]], // from the base
+  hasFoldedThreads: Boolean(packed.facts[9]),
+  hasFoldedStacks: Boolean(packed.facts[10]),
 };
+
+/** `process` is -1 for several. The rest select the samples behind it. */
+export const findings = packed.findings.map(([kind, text, name, process, type, owner, label, idle, wait]) => ({
+  kind: texts[kind],
+  text: texts[text],
+  name: texts[name],
+  process,
+  type: texts[type],
+  owner: texts[owner],
+  labels: [texts[label], texts[wait] && `wait=${texts[wait]}`].filter(Boolean),
+  idle: Boolean(idle),
+}));
 
 /** @param {number[]} row */
 function unpackType([name, unit, isGauge, windows, baseWindows, baseNs, lost, unnamed, ...rest]) {
@@ -135,17 +151,27 @@ export function callerName(stack) {
   return position && frames.name[stacks.frames[stacks.start[stack + 1] - 1 - position]];
 }
 
+export const NO_ID = -1;
+const FOLDED_ID = -2;
+
+/** @param {number} id */
+function idText(id) {
+  return id === FOLDED_ID ? "folded" : id;
+}
+
 export const processes = packed.processes.map(([pid, comm, title, host]) => ({
   pid,
   comm: texts[comm],
   title: title === comm ? "" : texts[title],
-  label: pid < 0 ? "" : `${texts[comm]} (${pid}${host ? ` on ${texts[host]}` : ""})`,
+  label: pid === NO_ID ? "" : `${texts[comm]} (${idText(pid)}${host ? ` on ${texts[host]}` : ""})`,
 }));
 
-export const threads = packed.threads.map(([tid, name, process]) => ({
+export const threads = packed.threads.map(([tid, name, process, isInBase]) => ({
   tid,
   process,
-  label: tid < 0 ? texts[name] || "all threads" : `${texts[name] || processes[process].comm} (${tid})`,
+  name: texts[name],
+  isInBase: Boolean(isInBase),
+  label: tid === NO_ID ? texts[name] || "all threads" : `${texts[name] || processes[process].comm} (${idText(tid)})`,
 }));
 
 export const contexts = packed.contexts.map(([thread, wait, ...values]) => ({

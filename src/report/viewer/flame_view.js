@@ -1,9 +1,10 @@
 // The flame graph's tab: its toolbar, the graph and the table.
+import { leadsTo } from "./bottlenecks.js";
 import { CallTree } from "./call_tree.js";
-import { columns, frames, stacks, texts, types } from "./data.js";
+import { columns, contexts, frames, ownerName, series, stacks, texts, types } from "./data.js";
 import { byId, html, redraw, swatch } from "./dom.js";
 import { FlameGraph } from "./flame.js";
-import { amount, share } from "./format.js";
+import { amount, share, signedAmount } from "./format.js";
 import { functionTable, sumFunctions } from "./function_table.js";
 import { describeGaps, whyEmpty } from "./gaps.js";
 import { PAGE_FAULT_NOTE, measures } from "./measures.js";
@@ -12,18 +13,33 @@ import { FILTER_KEYS, selectProfile } from "./query.js";
 import { currentMeasure, dependingOn, hasBaseRecording, parseRange, state, update } from "./state.js";
 
 /** @type {(keyof import("./state.js").State)[]} */
-const TREE_KEYS = ["type", "range", "base", "invert", "own", ...FILTER_KEYS];
+const TREE_KEYS = ["type", "range", "base", "invert", "own", "owner", "labels", "members", "chain", ...FILTER_KEYS];
 
 export const flameGraph = new FlameGraph();
 export const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 const measureMenu = /** @type {HTMLSelectElement} */ (byId("measure"));
 const compareMenu = /** @type {HTMLSelectElement} */ (byId("compare"));
 
-searchBox.addEventListener("input", () => update({ search: searchBox.value }, { inPlace: true }));
+searchBox.addEventListener("input", () => update({ search: searchBox.value }, { typed: true }));
 measureMenu.addEventListener("change", () => update({ type: measureMenu.value }));
 compareMenu.addEventListener("change", () => update({ base: compareMenu.value }));
 
-const currentTree = dependingOn(TREE_KEYS, () => new CallTree(selectProfile(currentMeasure()), state));
+/** Whether a series is part of the figure that was clicked. @returns {(seriesIndex: number) => boolean} */
+function narrowing() {
+  const labels = state.labels ? state.labels.split("\n").map((label) => label.split(/=(.*)/s)) : [];
+  const hasLabels = contexts.map(({ wait, attributes }) =>
+    labels.every(([key, value]) => (key === "wait" ? wait : attributes[key]) === value),
+  );
+  const owner = texts.indexOf(state.owner);
+  const isInChain = state.chain ? leadsTo(state.chain) : () => true;
+  return (index) =>
+    hasLabels[series.context[index]] && (!state.owner || ownerName(series.stack[index]) === owner) && isInChain(index);
+}
+
+const currentTree = dependingOn(TREE_KEYS, () => {
+  byId("flame-scroll").scrollTop = byId("table").scrollTop = 0;
+  return new CallTree(selectProfile(currentMeasure(), narrowing()), state);
+});
 const currentFunctions = dependingOn(TREE_KEYS, () => sumFunctions(currentTree()));
 
 /** Any part of a name in any case, or after "=" the whole name. */
@@ -38,12 +54,19 @@ const currentMatches = dependingOn(["search"], () => {
 function describeMatches(tree, matches) {
   const { profile } = tree;
   let matched = 0;
+  let inBase = 0;
   for (const stack of profile.stacks) {
     let at = tree.endOf(stack) - 1;
     while (at >= stacks.start[stack] && !matches[frames.name[stacks.frames[at]]]) at--;
-    if (at >= stacks.start[stack]) matched += profile.value[stack];
+    if (at < stacks.start[stack]) continue;
+    matched += profile.value[stack];
+    inBase += profile.base[stack];
   }
-  return matched ? `${amount(matched, profile.measure.unit)} (${share(matched, profile.total)}) match` : "No match";
+  const { unit } = profile.measure;
+  if (profile.isComparison && (matched || inBase)) {
+    return `${signedAmount(matched - inBase, unit)}: ${amount(inBase, unit)} match in the base, ${amount(matched, unit)} here`;
+  }
+  return matched ? `${amount(matched, unit)} (${share(matched, profile.total)}) match` : "No match";
 }
 
 const drawTable = dependingOn([...TREE_KEYS, "search", "sort", "theme"], () => {
@@ -109,10 +132,9 @@ function legendOf({ measure, isComparison }) {
 export function drawFlameView() {
   const tree = currentTree();
   const isEmpty = !tree.profile.stacks.length;
-  const isNarrowed = state.range || state.process >= 0 || state.thread >= 0 || state.wait;
   if (searchBox.value !== state.search) searchBox.value = state.search;
   drawToolbar();
-  byId("flame-empty").textContent = (isNarrowed ? "Nothing in this selection. " : "") + whyEmpty(tree.profile.measure);
+  byId("flame-empty").textContent = whyEmpty(tree.profile.measure);
   byId("flame-empty").hidden = !isEmpty;
   byId("flame-scroll").hidden = byId("table").hidden = isEmpty;
   const gaps = isEmpty ? "" : describeGaps(tree.profile.measure);

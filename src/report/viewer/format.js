@@ -1,5 +1,5 @@
 // Amounts and times as text.
-import { facts } from "./data.js";
+import { columns, facts } from "./data.js";
 
 /** @typedef {[string, number][]} Scales */
 
@@ -87,6 +87,13 @@ export function dateAndClock(ns) {
 /** @param {number} count @param {string} noun */
 export function counted(count, noun) {
   return `${amount(count, "count")} ${noun}${count === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
+}
+
+/** @param {{first: number, last: number}} range of columns */
+export function describeRange({ first, last }) {
+  const count = columns.slice(first, last + 1).reduce((sum, column) => sum + column.windows, 0);
+  const windows = counted(count, "window");
+  return facts.originMs ? `${clock(columns[first].startNs)} – ${clock(columns[last].endNs)}, ${windows}` : windows;
 }
 
 /** @param {string} wait */

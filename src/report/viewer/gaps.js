@@ -1,6 +1,7 @@
 // What was not measured in the selected process, so that an empty view is not taken for a zero.
 import { MEASURED, facts, gaps, threads, types } from "./data.js";
 import { card, faint, html } from "./dom.js";
+import { filterNote } from "./filters.js";
 import { amount } from "./format.js";
 import { state } from "./state.js";
 
@@ -41,7 +42,7 @@ export function describeGaps(measure) {
 /** @param {Measure} measure */
 export function whyEmpty(measure) {
   const caution = facts.hasUnlistedGaps ? " An older batch does not list its gaps." : "";
-  return describeGaps(measure) || measure.whenEmpty + caution;
+  return filterNote() + (describeGaps(measure) || measure.whenEmpty + caution);
 }
 
 export function gapsCard() {

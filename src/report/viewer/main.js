@@ -1,8 +1,9 @@
 // Ties the views to the state, and the keyboard to both.
-import { columns, facts, processes, threads } from "./data.js";
+import { columns, facts, types } from "./data.js";
 import { byId, hideTooltip, html, redraw } from "./dom.js";
+import { filtersInForce } from "./filters.js";
 import { drawFlameView, flameGraph, searchBox } from "./flame_view.js";
-import { counted, dateAndClock, duration, waitTitle } from "./format.js";
+import { counted, dateAndClock, describeRange, duration } from "./format.js";
 import { heapView } from "./heap_view.js";
 import { locksView } from "./locks_view.js";
 import { measures } from "./measures.js";
@@ -10,8 +11,9 @@ import { overview } from "./overview.js";
 import { darkPreference, isDark } from "./palette.js";
 import { FILTER_KEYS, totalDuration } from "./query.js";
 import { stallsView } from "./stalls_view.js";
-import { currentMeasure, dependingOn, hasBaseRecording, onStateChange, parseRange, state, update } from "./state.js";
-import { describeRange, drawTimeline, stepRange } from "./timeline.js";
+import { WHOLE_GRAPH, currentMeasure, dependingOn, hasBaseRecording } from "./state.js";
+import { onStateChange, parseRange, state, update } from "./state.js";
+import { drawTimeline, stepRange } from "./timeline.js";
 
 /** The flame graph keeps its own elements. */
 const VIEWS = [
@@ -41,33 +43,64 @@ function chip(label, undo) {
   return html("button.chip.cut", { title: "Remove this filter", click: () => update(undo) }, label);
 }
 
-const drawNavigation = dependingOn(["view", "range", "base", ...FILTER_KEYS], () => {
+function describeComparison() {
+  const base = parseRange(state.base);
+  const { baseNs } = types[facts.defaultType];
+  const recording = `a base recording${baseNs ? ` of ${duration(baseNs)}` : ""}`;
+  const other = state.base === "rest" ? "the other windows" : base && describeRange(base);
+  const against = state.base === "file" ? recording : other;
+  if (!against) return [];
+  const meaning = state.view === "flame" ? "Red grew and blue shrank." : "Only the flame graph shows the changes.";
+  const verdict = state.base === "file" && facts.mainChange && ` In the whole recording: ${facts.mainChange}.`;
+  return [html("b", {}, `Compared with ${against}.`), ` ${meaning}`, verdict];
+}
+
+/** Where each view was left. @type {Map<string, number>} */
+const scrollTops = new Map();
+let drawnView = "";
+
+/** @param {(typeof VIEWS)[number]} view */
+function drawPanel({ key, build }) {
+  const panel = byId("panel");
+  scrollTops.set(drawnView, panel.scrollTop);
+  if (key !== drawnView) panel.replaceChildren();
+  panel.hidden = key === "flame";
+  byId("flame-panel").hidden = key !== "flame";
+  redraw(panel, build());
+  panel.scrollTop = scrollTops.get(key) ?? 0;
+  drawnView = key;
+}
+
+const GRAPH_KEYS = /** @type {(keyof typeof WHOLE_GRAPH)[]} */ (Object.keys(WHOLE_GRAPH));
+
+const drawNavigation = dependingOn(["view", "range", "base", ...GRAPH_KEYS, ...FILTER_KEYS], () => {
   const current = VIEWS.find(({ key }) => key === state.view) ?? VIEWS[0];
   const tabs = VIEWS.map(({ key, title }) =>
     html("button", { role: "tab", "aria-selected": key === current.key, click: () => update({ view: key }) }, title),
   );
   redraw(byId("tabs"), tabs);
-  const range = parseRange(state.range);
   const base = parseRange(state.base);
   redraw(byId("chips"), [
-    range && chip(describeRange(range), { range: "" }),
+    ...filtersInForce().map(({ label, undo }) => chip(label, undo)),
     base && chip(`base: ${describeRange(base)}`, { base: "" }),
-    state.process >= 0 && chip(processes[state.process]?.label ?? "no such process", { process: -1 }),
-    state.thread >= 0 && chip(threads[state.thread]?.label ?? "no such thread", { thread: -1 }),
-    state.wait && chip(`wait: ${waitTitle(state.wait)}`, { wait: "", idle: facts.ranksIdle }),
     state.idle && !state.wait && chip("with idle waits", { idle: false }),
   ]);
-  byId("panel").hidden = current.key === "flame";
-  byId("flame-panel").hidden = current.key !== "flame";
-  redraw(byId("panel"), current.build());
+  redraw(byId("comparison"), describeComparison());
+  drawPanel(current);
 });
 
 function drawPage() {
+  const hadFocus = document.activeElement !== document.body;
   document.documentElement.dataset.theme = isDark() ? "dark" : "light";
   hideTooltip();
   drawTimeline();
   drawNavigation();
   if (state.view === "flame") drawFlameView();
+  // What had the focus may be gone or hidden now.
+  if (hadFocus && (document.activeElement === document.body || !document.activeElement?.getClientRects().length)) {
+    const candidates = [flameGraph.canvas, byId("panel"), byId("flame-panel")];
+    candidates.find((element) => element.getClientRects().length)?.focus({ preventScroll: true });
+  }
 }
 
 function toggleTheme() {
@@ -77,8 +110,8 @@ function toggleTheme() {
 function undoOneStep() {
   if (state.view === "flame" && state.zoom) update({ zoom: "" });
   else if (state.view === "flame" && state.search) update({ search: "" });
-  else if (state.process >= 0 || state.thread >= 0 || state.wait) {
-    update({ process: -1, thread: -1, wait: "", idle: facts.ranksIdle });
+  else if (state.process >= 0 || state.thread >= 0 || state.wait || GRAPH_KEYS.some((key) => state[key])) {
+    update({ process: -1, thread: -1, wait: "", idle: facts.ranksIdle, ...WHOLE_GRAPH });
   } else update({ range: "" });
 }
 

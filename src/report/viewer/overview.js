@@ -1,9 +1,10 @@
-// The first view: deadlocks, the time budget, the top functions of each profile, and what is missing.
+// The first view: findings, deadlocks, the time budget, the top functions of each profile, and what is missing.
 import { bottlenecksCard } from "./bottlenecks.js";
 import { budgetCard } from "./budget.js";
 import { causeCards } from "./causes.js";
 import { callerName, facts, ownerName, series, texts, types } from "./data.js";
 import { card, emptyLine, faint, html, swatch } from "./dom.js";
+import { findingsCard } from "./findings_view.js";
 import { clock, share } from "./format.js";
 import { gapsCard, totalWithGaps, whyEmpty } from "./gaps.js";
 import { heapSites } from "./heap_view.js";
@@ -47,7 +48,7 @@ function topFunctionsCard(measure) {
     if (sums) addTo(sums, callerName(series.stack[index]), value);
   });
   const rows = top.map(([name, value]) => {
-    const open = () => showStacks(measure.key, { search: `=${texts[name]}` });
+    const open = () => showStacks(measure.key, { owner: texts[name], wait: state.wait });
     return rankedRow(texts[name], value, total, measure, open, describeCallers(callers.get(name), value));
   });
   const idleNote = ["off_cpu", "task_wait"].includes(measure.key) && !state.idle ? " without idle waits" : "";
@@ -84,7 +85,17 @@ function qualityLine() {
   return html("p.faint", {}, `In the whole recording, lost: ${lost || "0%"}. Unnamed: ${unnamed || "0%"}.${advice}`);
 }
 
+function foldingLine() {
+  const notes = [
+    facts.hasFoldedThreads && "Small processes and threads are folded into their program or pool.",
+    facts.hasFoldedStacks && "Rare stacks are folded into their function, under [folded].",
+  ].filter(Boolean);
+  const remedy = "Totals are kept; quartet report --pid, or --from and --to, gets the detail back.";
+  return notes.length > 0 && html("p.faint", {}, [...notes, remedy].join(" "));
+}
+
 export function overview() {
   const rankings = html("div.cards", {}, ...mainMeasures.map(topFunctionsCard), peersCard(), growthCard(), taskGrowthCard());
-  return [...deadlockCards(false), ...causeCards(), budgetCard(), bottlenecksCard(), rankings, gapsCard(), qualityLine()];
+  const culprits = [findingsCard(), gapsCard(), ...deadlockCards(false), ...causeCards()];
+  return [...culprits, budgetCard(), bottlenecksCard(), rankings, qualityLine(), foldingLine()];
 }

@@ -34,12 +34,12 @@ export function stackList(stack, fromOwner = false) {
 }
 
 /** @param {Float64Array} bytes @param {string} color */
-export function sparkline(bytes, color) {
+export function sparkline(bytes, color, stepCount = bytes.length) {
   const highest = Math.max(...bytes) || 1;
   const points = [...bytes].map((value, step) => `${step} ${100 - (94 * value) / highest}`).join("L");
   return svg(
     "svg",
-    { viewBox: `0 0 ${bytes.length - 1} 100`, preserveAspectRatio: "none" },
+    { viewBox: `0 0 ${stepCount - 1} 100`, preserveAspectRatio: "none" },
     svg("path", { d: `M0 100L${points}V100Z`, fill: color, opacity: 0.18 }),
     svg("path", { d: `M${points}`, fill: "none", stroke: color, "vector-effect": "non-scaling-stroke" }),
   );

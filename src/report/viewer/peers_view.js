@@ -32,7 +32,7 @@ export function peersCard() {
     .slice(0, SHOWN_PEERS)
     .map(([peer, ns]) => {
       const names = largestFirst(waiters.get(peer) ?? new Map()).map(([name]) => texts[name]);
-      const open = () => showStacks(measure.key, { search: `=${names[0]}` });
+      const open = () => showStacks(measure.key, { labels: `peer=${peer}\nidle=` });
       const note = ` ‹ ${names.slice(0, SHOWN_WAITERS).join(", ")}`;
       return rankedRow(peer, ns, total, { unit: measure.unit, color }, open, note);
     });

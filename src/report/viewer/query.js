@@ -1,5 +1,6 @@
 // Sums the values that the state selects.
-import { CLASS, baseCells, cells, columns, contexts, series, stacks, types } from "./data.js";
+import { baseWeights } from "./base_threads.js";
+import { CLASS, baseCells, cells, columns, contexts, series, stacks, threads, types } from "./data.js";
 import { parseRange, selectedRange, state } from "./state.js";
 
 /** @typedef {import("./measures.js").Measure} Measure */
@@ -15,10 +16,12 @@ export function isInScope({ process, thread }) {
 }
 
 /** Visits the values of one measure that pass the filters. Returns a function of the cells to visit.
- * @param {Measure} measure @param {{idle?: boolean, wait?: string}} overrides
+ * @param {Measure} measure @param {{idle?: boolean, wait?: string, anyThread?: boolean}} overrides
  * @returns {(span: CellSpan, visit: Visitor) => void} */
-export function scanner(measure, { idle = state.idle, wait = state.wait } = {}) {
-  const wanted = contexts.map((context) => isInScope(context) && (!wait || !context.wait || context.wait === wait));
+export function scanner(measure, { idle = state.idle, wait = state.wait, anyThread = false } = {}) {
+  const wanted = contexts.map(
+    (context) => (anyThread || isInScope(context)) && (!wait || !context.wait || context.wait === wait),
+  );
   // One kind of wait is chosen by a segment of the time budget, and must add up to it.
   const highestClass = idle ? CLASS.idle : wait ? CLASS.waitForWork : CLASS.plain;
   return ({ firstCell, endCell }, visit) => {
@@ -99,19 +102,48 @@ export function comparison(measure) {
  * @property {boolean} isComparison
  */
 
-/** @param {Measure} measure @returns {Profile} */
-export function selectProfile(measure) {
+/** @param {number[]} numbers */
+export function membersText(numbers) {
+  /** @type {number[][]} */
+  const ranges = [];
+  for (const number of [...numbers].sort((a, b) => a - b)) {
+    const last = ranges[ranges.length - 1];
+    if (last?.[1] === number - 1) last[1] = number;
+    else ranges.push([number, number]);
+  }
+  return ranges.map((range) => range.join("-")).join(".");
+}
+
+/** By thread: whether the flame graph shows it. */
+function selectedThreads() {
+  const isMember = new Uint8Array(threads.length).fill(state.members ? 0 : 1);
+  for (const [first, last] of state.members.split(".").map((range) => range.split("-").map(Number))) {
+    isMember.fill(1, first, last + 1);
+  }
+  return threads.map(({ process }, thread) => Boolean(isMember[thread]) && isInScope({ process, thread }));
+}
+
+/** @param {Measure} measure @param {(seriesIndex: number) => boolean} isWanted @returns {Profile} */
+export function selectProfile(measure, isWanted) {
+  const isSelected = selectedThreads();
   const value = new Float64Array(stacks.count);
   const base = new Float64Array(stacks.count);
   let total = 0;
   scanSelection(measure, (index, part) => {
+    if (!isSelected[contexts[series.context[index]].thread] || !isWanted(index)) return;
     value[series.stack[index]] += part;
     total += part;
   });
   const against = comparison(measure);
   if (against) {
-    const scan = scanner(measure);
-    for (const span of against.spans) scan(span, (index, part) => (base[series.stack[index]] += part * against.scale));
+    const scan = scanner(measure, { anyThread: true });
+    const weights = state.base === "file" ? baseWeights(isSelected) : isSelected.map(Number);
+    for (const span of against.spans) {
+      scan(span, (index, part) => {
+        const weight = weights[contexts[series.context[index]].thread];
+        if (weight && isWanted(index)) base[series.stack[index]] += part * against.scale * weight;
+      });
+    }
   }
   const used = new Uint32Array(stacks.count);
   let count = 0;

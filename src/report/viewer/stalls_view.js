@@ -1,6 +1,7 @@
 // Deadlocks, and the single longest waits and runs.
 import { WAITS, columns, deadlocks, longestRuns, longestWaits, ownerName, processes, texts, threads } from "./data.js";
 import { card, emptyLine, faint, html, swatch } from "./dom.js";
+import { filterNote } from "./filters.js";
 import { clock, counted, duration, waitTitle } from "./format.js";
 import { waitColor } from "./measures.js";
 import { stackList } from "./parts.js";
@@ -56,7 +57,7 @@ function stallRow({ thread, stack, wait, startNs, durationNs, title, cause, cpuN
 function stallCard(title, note, all) {
   const shown = all.filter(({ thread, startNs, durationNs }) => isSelected(thread, startNs, startNs + durationNs));
   const rows = shown.slice(0, SHOWN_STALLS).map((stall) => stallRow(stall, shown.length === 1));
-  const none = all.length ? "None of the recording's longest is in this selection." : "The input lists none.";
+  const none = all.length ? `${filterNote()}Only the recording's longest are listed.` : "The input lists none.";
   return card([title, faint(note)], rows.length ? rows : [emptyLine(none)]);
 }
 

@@ -13,6 +13,11 @@ const DEFAULTS = {
   thread: -1,
   wait: "",
   idle: facts.ranksIdle,
+  // These narrow the flame graph to the figure that was clicked, and end with it.
+  owner: "",
+  labels: "", // KEY=VALUE, a line each
+  members: "", // ranges of threads, such as "3-9.12-12"
+  chain: "", // the end that waits lead to
   invert: false,
   own: false,
   search: "",
@@ -38,10 +43,17 @@ function readUrl() {
 export const state = readUrl();
 const changes = new EventTarget();
 
-/** A zoom names a path in one tree, so a change of tree drops it. @param {Partial<State>} change */
-export function update(change, { inPlace = false } = {}) {
-  const { type, invert, own } = state;
-  Object.assign(state, change);
+export const WHOLE_GRAPH = { owner: "", labels: "", members: "", chain: "" };
+let isTyping = false;
+
+/** A zoom names a path in one tree, so a change of tree drops it. A typed text is one step for the Back button.
+ * @param {Partial<State>} change */
+export function update(change, { inPlace = false, typed = false } = {}) {
+  const { view, type, invert, own } = state;
+  const isOtherGraph = (change.type ?? type) !== type || (change.view ?? view) !== view;
+  Object.assign(state, isOtherGraph ? WHOLE_GRAPH : {}, change);
+  inPlace ||= typed && isTyping && Boolean(state.search);
+  isTyping = typed && Boolean(state.search);
   if (change.zoom === undefined && (type !== state.type || invert !== state.invert || own !== state.own)) {
     state.zoom = "";
   }
@@ -55,6 +67,7 @@ export function update(change, { inPlace = false } = {}) {
 export function onStateChange(listener) {
   changes.addEventListener("change", listener);
   addEventListener("hashchange", () => {
+    isTyping = false;
     Object.assign(state, readUrl());
     listener();
   });
@@ -66,7 +79,7 @@ export function currentMeasure() {
 
 /** Opens the flame graph afresh. @param {string} type @param {Partial<State>} change */
 export function showStacks(type, change = {}) {
-  update({ view: "flame", type, wait: "", search: "", zoom: "", ...change });
+  update({ view: "flame", type, wait: "", search: "", zoom: "", ...WHOLE_GRAPH, ...change });
 }
 
 /** @typedef {{first: number, last: number}} ColumnRange */

@@ -14,7 +14,7 @@ export function taskGrowthCard() {
   const total = shown.reduce((sum, { first, last }) => sum + last - first, 0);
   const rows = shown.slice(0, SHOWN_TASK_STACKS).map(({ process, stack, first, last }) => {
     const name = texts[ownerName(stack)];
-    const open = () => showStacks(measure.key, { search: `=${name}`, idle: true });
+    const open = () => showStacks(measure.key, { process, thread: -1, owner: name, idle: true });
     const note = ` from ${first} to ${last} in ${processes[process].label}`;
     return rankedRow(name, last - first, total, { unit: "count", color: measure.color }, open, note);
   });

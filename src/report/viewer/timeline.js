@@ -2,11 +2,11 @@
 import { WAITS, columns, contexts, deadlocks, facts, longestRuns, longestWaits } from "./data.js";
 import { ownerName, series, texts, threads } from "./data.js";
 import { byId, faint, hideTooltip, html, redraw, showTooltip, svg, swatch } from "./dom.js";
-import { clock, counted, duration, waitTitle } from "./format.js";
+import { clock, counted, describeRange, duration, waitTitle } from "./format.js";
 import { totalWithGaps } from "./gaps.js";
 import { mainMeasures, waitColor } from "./measures.js";
 import { FILTER_KEYS, columnsIn, countedColumns, isInScope, scanner, totalDuration } from "./query.js";
-import { dependingOn, parseRange, rangeText, selectedRange, showStacks, state, update } from "./state.js";
+import { WHOLE_GRAPH, dependingOn, parseRange, rangeText, selectedRange, showStacks, state, update } from "./state.js";
 
 /** @typedef {import("./state.js").ColumnRange} ColumnRange */
 /** @typedef {{measure: import("./measures.js").Measure, parts: number[][], totals: number[]}} Track */
@@ -14,6 +14,7 @@ import { dependingOn, parseRange, rangeText, selectedRange, showStacks, state, u
 const RULER_HEIGHT = 19;
 const TRACK_HEIGHT = 29;
 const RULER_LABELS = 12;
+const RULER_LABEL_WIDTH = 64;
 const MARKERS_OF_EACH_KIND = 25;
 
 const meanColumnNs = totalDuration(columns) / columns.length || 1;
@@ -37,15 +38,6 @@ function positionOf(ns) {
   const { startNs, endNs } = columns[index];
   const part = Math.max(0, Math.min((ns - startNs) / (endNs - startNs || 1), 1));
   return edges[index] + part * (edges[index + 1] - edges[index]);
-}
-
-/** @param {ColumnRange} range */
-export function describeRange({ first, last }) {
-  const windows = counted(
-    columnsIn({ first, last }).reduce((sum, column) => sum + column.windows, 0),
-    "window",
-  );
-  return facts.originMs ? `${clock(columns[first].startNs)} – ${clock(columns[last].endNs)}, ${windows}` : windows;
 }
 
 /** Each column's parts are its kinds of wait, and last what is not a wait. @returns {Track[]} */
@@ -119,7 +111,8 @@ function stallTrack() {
 }
 
 function ruler() {
-  const step = Math.ceil(columns.length / RULER_LABELS);
+  const room = Math.max(1, Math.min(RULER_LABELS, Math.floor(trackArea.clientWidth / RULER_LABEL_WIDTH)));
+  const step = Math.ceil(columns.length / room);
   const labelled = facts.originMs ? [...columns.keys()].filter((index) => index % step === 0 && edges[index] < 95) : [];
   const labels = labelled.map((index) =>
     html("span", { style: `left: ${edges[index]}%` }, clock(columns[index].startNs)),
@@ -159,14 +152,17 @@ function trackTotal({ measure, totals }, range) {
   return totalWithGaps(measure, total);
 }
 
-const drawGraphs = dependingOn(FILTER_KEYS, () => {
+function redrawGraphs() {
   redraw(trackGraphs, [ruler(), ...currentTracks().map(trackGraph), hasStalls && stallTrack()]);
-});
+}
+
+const drawGraphs = dependingOn(FILTER_KEYS, redrawGraphs);
+addEventListener("resize", redrawGraphs);
 
 export const drawTimeline = dependingOn(["view", "type", "range", "base", ...FILTER_KEYS], () => {
   const names = currentTracks().map((track) => {
     const { key, color, title } = track.measure;
-    const attributes = { "aria-pressed": state.view === "flame" && state.type === key, click: () => showStacks(key) };
+    const attributes = { "aria-pressed": state.view === "flame" && state.type === key, click: () => showStacks(key, { wait: state.wait }) };
     const total = faint(trackTotal(track, selectedRange()));
     return html("button.track-name", attributes, swatch(color), html("span.cut", {}, title), total);
   });
@@ -223,7 +219,7 @@ trackArea.addEventListener("pointerup", (event) => {
   const isClick = Math.abs(event.clientX - dragStart.x) < 4;
   dragStart = undefined;
   if (event.shiftKey) update({ base: range, view: "flame" });
-  else if (isClick && track) update({ range, view: "flame", type: track.measure.key });
+  else if (isClick && track) update({ range, view: "flame", type: track.measure.key, zoom: "", ...WHOLE_GRAPH });
   else update({ range });
 });
 

@@ -22,11 +22,13 @@ MODULES = {
     "cpython": "/bin/python3.11",
     "java": "[java]",
     "anon": "[anon]",
+    "zlib": "/usr/lib/x86_64-linux-gnu/libz.so.1",
 }
 
 Labels = Mapping[str, str | int]
 Row = tuple[Sequence[str], Sequence[int], Labels]
-"""A stack from its root, its values and its labels. A frame is "name", or "module`name" with a key of MODULES."""
+"""A stack from its root, its values and its labels. A frame is "name", or "module`name" with a key of MODULES.
+A tab and a source file may follow."""
 
 
 def _message(*values: int | bytes) -> bytes:
@@ -42,7 +44,7 @@ def encode_time(start_ns: int, duration_ns: int) -> bytes:
 
 
 def encode_profile(sample_types: Sequence[str], rows: Iterable[Row], start_ns: int = 0, duration_ns: int = 0) -> bytes:
-    """Plain bytes. Each function lies in service.c, and its frame at line 42."""
+    """Plain bytes. Each function lies in service.c unless it names a file, and its frame at line 42."""
     strings: dict[str, int] = {"": 0}
     frames: dict[str, int] = {"": 0}
     modules: dict[str, int] = {"": 0}
@@ -60,11 +62,16 @@ def encode_profile(sample_types: Sequence[str], rows: Iterable[Row], start_ns: i
         parts.append(encode_field(2, numbers + b"".join(label(*item) for item in labels.items())))
     for frame, frame_id in list(frames.items())[1:]:
         key, _, name = frame.rpartition("`")
+        name, file = name.split("\t/") if "\t/" in name else (name, "")
         module = "" if frame.startswith("[") else MODULES.get(key, "/srv/service")
         parts.append(
             encode_field(4, _message(frame_id, _number(modules, module), 0x1000 + frame_id, _message(frame_id, 42)))
         )
-        parts.append(encode_field(5, _message(frame_id, _number(strings, name), 0, _number(strings, "service.c"))))
+        parts.append(
+            encode_field(
+                5, _message(frame_id, _number(strings, name), 0, _number(strings, f"/{file}" if file else "service.c"))
+            )
+        )
     for module, module_id in list(modules.items())[1:]:
         parts.append(encode_field(3, _message(module_id, 0x1000, 2**32, 0, _number(strings, module), 0, 1, 1, 1, 1)))
     parts += [encode_field(6, text.encode(errors="surrogateescape")) for text in strings]

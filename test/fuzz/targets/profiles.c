@@ -166,7 +166,8 @@ static size_t count_text(struct blob output, const char *text)
 
 static void check_outputs(struct report *report)
 {
-    require_clean_lines(write_report(report_write_text, report));
+    require_clean_lines(write_report(report_write_summary, report));
+    require_clean_lines(write_report(report_write_long_summary, report));
     require_clean_lines(write_report(report_write_folded, report));
 
     struct blob output = write_report(report_write_json, report);

@@ -1,0 +1,82 @@
+#include "report/analysis/comparison.h"
+
+#include <string.h>
+
+#define DEVIATIONS 2.6
+#define MOST_WAITS_SAMPLED_PER_S 100
+#define TASK_READING_NS 50e6 /* at an agent's rate */
+
+static bool is_named(const struct catalog *catalog, uint32_t text, const char *name)
+{
+    return strcmp(catalog_text(catalog, text), name) == 0;
+}
+
+double comparison_variance(const struct recording *recording, uint32_t type, uint32_t name, double value, double total)
+{
+    const struct catalog *catalog = recording->catalog;
+    const struct report_type *kind = &catalog->types[type];
+    double samples = recording->types[type].events;
+    value = fabs(value);
+    /* The total is the kernel's count, which the samples only divide. A share of none or all is not sure either. */
+    if (is_named(catalog, kind->name, "cpu") && samples > 0 && total > 0) {
+        double share = (fmin(value / total, 1) * samples + 1) / (samples + 2);
+        return total * total * share * (1 - share) / samples;
+    }
+    if (is_named(catalog, kind->name, "samples"))
+        return value;
+    if (is_named(catalog, kind->unit, "bytes") && !kind->is_page_faults)
+        return value * ALLOCATION_SAMPLE_BYTES;
+    if (kind->is_task_wait)
+        return value * TASK_READING_NS;
+    const struct site *site = hash_table_find(&recording->sites, &(struct site_key){type, name});
+    double most = MOST_WAITS_SAMPLED_PER_S * (double)recording->types[type].duration_ns / NS_PER_S;
+    /* The lengths of waits are taken to vary as much as their mean. A few long ones are all sampled. */
+    double waits = site ? fmin(site->events, most ?: site->events) : 0;
+    return waits > DEVIATIONS * DEVIATIONS ? value * value / waits : 0;
+}
+
+static struct change change_at_scale(const struct recording *recording, const struct recording *base, uint32_t type,
+                                     const struct ranking *ranking, const struct ranked_function *function,
+                                     double scale)
+{
+    double ranked_scale = recording_base_scale(recording, base, type);
+    double base_value = (double)function->base_value / ranked_scale;
+    double base_total = (double)ranking->base_total / ranked_scale;
+    double variance =
+        comparison_variance(recording, type, function->name, (double)function->value, (double)ranking->total) +
+        scale * scale * comparison_variance(base, type, function->name, base_value, base_total);
+    return (struct change){function->name, round((double)function->value - scale * base_value),
+                           DEVIATIONS * sqrt(variance), scale * base_total};
+}
+
+struct change comparison_change(const struct recording *recording, const struct recording *base, uint32_t type,
+                                const struct ranking *ranking, const struct ranked_function *function)
+{
+    return change_at_scale(recording, base, type, ranking, function, recording_base_scale(recording, base, type));
+}
+
+struct change comparison_unscaled_change(const struct recording *recording, const struct recording *base, uint32_t type,
+                                         const struct ranking *ranking, const struct ranked_function *function)
+{
+    return change_at_scale(recording, base, type, ranking, function, 1);
+}
+
+/* All the change but the one function's that changed most. */
+static double change_of_the_rest(const struct ranking *ranking, double factor)
+{
+    double sum = 0, largest = 0;
+    for (size_t i = 0; i < ranking->functions.count; i++) {
+        double change =
+            fabs((double)ranking_at(ranking, i)->value - factor * (double)ranking_at(ranking, i)->base_value);
+        sum += change;
+        largest = fmax(largest, change);
+    }
+    return sum - largest;
+}
+
+bool comparison_is_of_same_work(const struct recording *recording, const struct recording *base, uint32_t type,
+                                const struct ranking *ranking)
+{
+    return change_of_the_rest(ranking, 1 / recording_base_scale(recording, base, type)) <
+           change_of_the_rest(ranking, 1);
+}
