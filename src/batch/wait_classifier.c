@@ -194,6 +194,7 @@ struct wait_verdict wait_classifier_judge(struct wait_classifier *classifier, co
     if (key.variant == WAIT_LOCK || key.variant == WAIT_OF_TASKS || has_owner)
         return (struct wait_verdict){WAIT_LOCK, WAIT_IDENTIFIED};
     bool is_futex = key.variant == WAIT_CONDITION || key.variant == WAIT_MAYBE_LOCK;
+    bool has_timed_out = sample_set_attribute(set, key, ATTRIBUTE_AWAITS).number == AWAITS_TIMEOUT;
     bool is_ambiguous = false;
     enum wait_role nearest = WAIT_ROLE_NONE;
     for (uint32_t stack = key.stack; stack != SAMPLE_EMPTY_STACK; stack = sample_set_node(set, stack).caller) {
@@ -204,7 +205,8 @@ struct wait_verdict wait_classifier_judge(struct wait_classifier *classifier, co
             enum wait_role role = role_of(classifier, lines[i].function);
             if (role == WAIT_ROLE_APPLICATION_LOCK)
                 return (struct wait_verdict){WAIT_LOCK, WAIT_IDENTIFIED};
-            if (role == WAIT_ROLE_SLEEP && (is_futex || key.variant == WAIT_POLL))
+            if ((role == WAIT_ROLE_SLEEP && (is_futex || key.variant == WAIT_POLL)) ||
+                (role == WAIT_ROLE_SLEEP_IF_UNWOKEN && has_timed_out))
                 return (struct wait_verdict){WAIT_TIMER, WAIT_IDENTIFIED};
             if (role == WAIT_ROLE_REPLY && is_futex && nearest != WAIT_ROLE_LOCK)
                 return (struct wait_verdict){WAIT_NETWORK, WAIT_IDENTIFIED};

@@ -69,26 +69,6 @@ static int preload(const char *shim_path, uint64_t alloc_interval_bytes)
     return status;
 }
 
-/* Node lists its generated code only when told to; with the second option, interpreted functions get frames too. V8
- * then also writes a log in the current folder or, if it cannot, to standard output. So Node is asked only where it is
- * known to start in a folder that it can write, and not through a wrapper that may change user or folder. */
-static int ask_node_for_names(const char *command)
-{
-    static const char *const node_commands[] = {"node", "nodejs", "npm", "npx", "pnpm", "yarn"};
-    bool is_node = false;
-    for (size_t i = 0; i < ARRAY_LENGTH(node_commands); i++)
-        is_node |= strcmp(text_base_name(command), node_commands[i]) == 0;
-    const char *others = getenv("NODE_OPTIONS");
-    char *options;
-    if (!is_node || access(".", W_OK) < 0 || (others && strstr(others, "--perf-")))
-        return 0;
-    if (asprintf(&options, "--perf-basic-prof --interpreted-frames-native-stack %s", others ? others : "") < 0)
-        return -1;
-    int status = setenv("NODE_OPTIONS", options, 1);
-    free(options);
-    return status;
-}
-
 static void withhold_upload_secrets(void)
 {
     for (char **entry = environ; *entry;) {
@@ -104,8 +84,7 @@ static _Noreturn void run_when_released(int gate_fd, char **arguments, const cha
                                         uint64_t alloc_interval_bytes)
 {
     char go;
-    bool is_prepared =
-        (!shim_path || preload(shim_path, alloc_interval_bytes) == 0) && ask_node_for_names(arguments[0]) == 0;
+    bool is_prepared = !shim_path || preload(shim_path, alloc_interval_bytes) == 0;
     withhold_upload_secrets();
     if (TEMP_FAILURE_RETRY(read(gate_fd, &go, 1)) == 1) {
         if (is_prepared)

@@ -208,7 +208,10 @@ static enum unwind_status walk_frames(struct stack_builder *builder, struct unwi
             add_user_frame(builder, NULL, 0);
             continue;
         }
-        enum unwind_status status = step_native(builder, &cursor, &rule, memory);
+        if (rule.kind == RULE_NONE)
+            runtime_status = runtime_walks_step_without_rule(&builder->runtimes, builder->time_ns, &cursor, memory);
+        enum unwind_status status = runtime_status == RUNTIME_STEP_NATIVE ? step_native(builder, &cursor, &rule, memory)
+                                                                          : (enum unwind_status)runtime_status;
         if (status == UNWIND_NO_RULE && !mapping->module->table && mapping->file.inode)
             return UNWIND_NO_TABLE;
         if (status != UNWIND_CONTINUE)

@@ -204,6 +204,14 @@ static bool runs_php_request(const char *name, const char *module)
            (strstr(module, "fpm") || strstr(module, "cgi") || text_starts_with(module, "libphp"));
 }
 
+/* Node's own modules, installed packages, and what V8 generates for itself. */
+static bool is_javascript_library(const char *name, const char *file, const char *module)
+{
+    return strcmp(module, "[javascript]") == 0 &&
+           (text_starts_with(file, "node:") || strstr(file, "/node_modules/") ||
+            text_starts_with(file, "/usr/share/nodejs/") || (name[0] == '[' && !file[0] && !strstr(name, "unknown")));
+}
+
 static enum work_clue work_clue_of(const char *name)
 {
     return MATCHES(work_calls, name)    ? WORK_CLUE_CALL
@@ -268,6 +276,7 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
         .plumbing = role != WAIT_ROLE_NONE || MATCHES(system_modules, module) || MATCHES(runtime_names, name) ||
                     MATCHES(plumbing_files, file) || MATCHES(client_modules, module) || is_python_client(file) ||
                     is_ruby_plumbing(name, file, module) || is_php_library(name, file, module) ||
+                    is_javascript_library(name, file, module) ||
                     (origin == ORIGIN_NATIVE && (MATCHES(native_names, name) || is_go_library(name, file))),
         .interpreter = has_own_threads || is_python_library || is_ruby_library || is_extension ||
                        MATCHES(interpreter_modules, module) || is_java_stub(name, module),

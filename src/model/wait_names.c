@@ -84,6 +84,11 @@ static const struct {
     {"ShenandoahControl*::handle_alloc_failure*", WAIT_ROLE_COLLECTOR},
     {"ShenandoahPacer::*", WAIT_ROLE_COLLECTOR},
     {"GCLocker::stall_until_clear", WAIT_ROLE_COLLECTOR},
+    /* V8 */
+    {"*JavaScript lock]", WAIT_ROLE_APPLICATION_LOCK},
+    {"*JavaScript sleep]", WAIT_ROLE_SLEEP},
+    {"*JavaScript lock or condition]", WAIT_ROLE_AMBIGUOUS},
+    {"*Atomics.wait]", WAIT_ROLE_SLEEP_IF_UNWOKEN},
     /* Rust, whose module paths vary between releases */
     {"*std::sys*Mutex*::lock_contended", WAIT_ROLE_LOCK},
     {"*std::sys*RwLock*::*_contended", WAIT_ROLE_LOCK},

@@ -11,6 +11,10 @@
 #define WAIT_FRAME_PYTHON_LOCK_OR_SEMAPHORE "[Python lock or semaphore]"
 #define WAIT_FRAME_RUBY_GVL "[Ruby GVL]"
 #define WAIT_FRAME_RUBY_MUTEX "[Ruby mutex]"
+#define WAIT_FRAME_JAVASCRIPT_WAIT "[Atomics.wait]"
+#define WAIT_FRAME_JAVASCRIPT_LOCK "[JavaScript lock]"
+#define WAIT_FRAME_JAVASCRIPT_SLEEP "[JavaScript sleep]"
+#define WAIT_FRAME_JAVASCRIPT_LOCK_OR_CONDITION "[JavaScript lock or condition]"
 
 enum wait_role {
     WAIT_ROLE_NONE,
@@ -20,6 +24,7 @@ enum wait_role {
     WAIT_ROLE_REPLY,            /* a condition wait anywhere under it is for a reply that another thread reads */
     WAIT_ROLE_SLEEP,            /* a condition wait or a poll anywhere under it is for a timer */
     WAIT_ROLE_PARK,             /* a poll anywhere under it is a wait for a condition */
+    WAIT_ROLE_SLEEP_IF_UNWOKEN, /* a condition wait anywhere under it is for a timer if it timed out */
     WAIT_ROLE_COLLECTOR,        /* a futex wait anywhere under it is for a garbage collector */
     WAIT_ROLE_AMBIGUOUS,        /* a wait anywhere under it may be for a lock, or may not */
 };

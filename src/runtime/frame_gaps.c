@@ -55,7 +55,7 @@ static bool review_module(struct program *program, const struct module *module, 
     if (analysis->context) {
         if (analysis->unsupported)
             program_add_gap(program, analysis->unsupported);
-        return analysis->context->ops->names_generated_code;
+        return analysis->context->ops->names_generated_code || analysis->context->ops->explains_generated_code;
     }
     const struct unread_runtime *unread = ((const struct unread_module *)analysis)->runtime;
     if (unread->has_jit || module == program->executable)

@@ -72,9 +72,12 @@ enum runtime_verdict {
 
 /* All but `attach` may be NULL. */
 struct runtime_ops {
-    const char *path;          /* of the mapping that its named frames are in: "[python]" */
-    const char *launcher;      /* part of the name of the program that starts it; see command_guess.h */
-    bool names_generated_code; /* so a runtime without `analyse` is not offered its programs */
+    const char *path;             /* of the mapping that its named frames are in: "[python]" */
+    const char *launcher;         /* part of the name of the program that starts it; see command_guess.h */
+    bool names_generated_code;    /* so a runtime without `analyse` is not offered its programs */
+    bool explains_generated_code; /* it names that too, but leaves some to a perf map if there is one */
+    /* Its code lies in no one range, so `step` gets the frames that have no unwind rule instead. */
+    bool steps_without_rules;
     /* `attach` touches neither the process's memory nor its files. It then runs under the tracker's lock, and so before
      * any sample of the newly mapped code is read. */
     bool attaches_without_reading;

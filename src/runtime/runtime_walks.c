@@ -70,11 +70,23 @@ int runtime_walks_step(struct runtime_walks *walks, size_t depth, struct unwind_
     for (size_t i = 0; i < walks->count && status == RUNTIME_STEP_NATIVE; i++) {
         struct runtime *runtime = walks->runtimes[i];
         walks->walks[i].depth = (uint32_t)depth;
-        if (runtime->context->ops->step &&
+        if (runtime->context->ops->step && !runtime->context->ops->steps_without_rules &&
             (walks->is_in_generated_code || !runtime->context->ops->steps_in_generated_code))
             status = runtime->context->ops->step(runtime, &walks->walks[i], cursor, memory);
     }
     return status;
+}
+
+int runtime_walks_step_without_rule(struct runtime_walks *walks, uint64_t time_ns, struct unwind_cursor *cursor,
+                                    struct unwind_memory *memory)
+{
+    for (size_t i = 0; i < walks->count; i++) {
+        struct runtime *runtime = walks->runtimes[i];
+        walks->walks[i].time_ns = time_ns;
+        if (runtime->context->ops->steps_without_rules)
+            return runtime->context->ops->step(runtime, &walks->walks[i], cursor, memory);
+    }
+    return RUNTIME_STEP_NATIVE;
 }
 
 /* Makes the stack so far the next runtime's sample. The names that it holds stay held. */

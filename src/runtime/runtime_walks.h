@@ -32,6 +32,9 @@ void runtime_walks_end(struct runtime_walks *walks);
 /* Like runtime_ops.step, by the first runtime that knows the frame. */
 int runtime_walks_step(struct runtime_walks *walks, size_t depth, struct unwind_cursor *cursor,
                        struct unwind_memory *memory);
+/* The same once that frame has turned out to have no unwind rule. */
+int runtime_walks_step_without_rule(struct runtime_walks *walks, uint64_t time_ns, struct unwind_cursor *cursor,
+                                    struct unwind_memory *memory);
 
 /* Passes the walked stack through each runtime in turn, which needs neither its `walk` nor its `walk_depths`. NULL if
  * none of them translates. The result holds until runtime_walks_rest. */

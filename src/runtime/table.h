@@ -12,6 +12,7 @@
     X(hotspot) \
     X(ruby) \
     X(php) \
+    X(v8) \
     X(jit) \
     /* end */
 /* clang-format on */

@@ -18,7 +18,7 @@ static const struct unread_runtime runtimes[] = {
     {"lua", "lua_newstate", "lua", false, false, NOT_READ("Lua's frames")},
     {"pypy", "pypy_main_startup", NULL, true, false, NOT_READ("PyPy's frames")},
     {"node", "_ZN4node5StartEiPPc", NULL, true, true,
-     FRAMES("JavaScript functions have no symbols, since Node writes no perf map",
+     FRAMES("JavaScript functions have no symbols, since this build of V8 is not that of Node 18 to 26",
             "start it with NODE_OPTIONS='--perf-basic-prof --interpreted-frames-native-stack'")},
     {"erlang", "enif_alloc", NULL, true, true,
      FRAMES("Erlang and Elixir functions have no symbols, since the VM writes no perf map",

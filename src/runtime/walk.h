@@ -48,6 +48,7 @@ struct runtime_walk {
     uint64_t buffer[32];     /* for what is too large for the BPF stack; never cleared */
     uint64_t profile; /* BPF only: the buffer that the sample is for. Each is read in order, but at its own pace */
     struct process_access *access; /* host only: what runtime_read reads */
+    uint64_t time_ns;              /* host only, with runtime_ops.steps_without_rules: the sample's */
     uint32_t tid;
     uint32_t depth;  /* the index of the user frame that the cursor is at */
     uint32_t urgent; /* BPF only: set it to have the host read this sample at once */

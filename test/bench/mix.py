@@ -81,10 +81,8 @@ class Mix:
         self._serve("redis", "redis-server", "--bind", "127.0.0.1", "--port", ports["redis"], "--save", "60 1")
         java = self._serve("java", "java", "-Xmx256m", SHOP / "Search.java", ports["java"])
         self._serve("python", "/usr/bin/python3", SHOP / "basket.py", ports["python"], ports["redis"])
-        names = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
-        node = self._serve("node", "node", *names, SHOP / "page.js", ports["node"], ports["java"])
-        for process, leftover in ((java, "/tmp/hsperfdata_root/{}"), (node, "/tmp/perf-{}.map")):
-            cleanup.callback(Path(leftover.format(inner_pid(only_child(process.pid)))).unlink, missing_ok=True)
+        self._serve("node", "node", SHOP / "page.js", ports["node"], ports["java"])
+        cleanup.callback(Path(f"/tmp/hsperfdata_root/{inner_pid(only_child(java.pid))}").unlink, missing_ok=True)
 
         (folder / "static").mkdir()
         text = (SHOP / "Search.java").read_text() + (SHOP / "basket.py").read_text()

@@ -15,7 +15,6 @@ from support.paths import ROOT, SHIM, Unavailable, workload
 
 pytestmark = pytest.mark.root
 
-NODE_LOOP = "function spin() { for (let n = 0; ; n++) Math.sqrt(n) }; require('fs').writeSync(1, 'ready\\n'); spin()"
 LUA_LOOP = "print('ready') io.stdout:flush() while true do end"
 ERLANG_LOOP = 'io:format("ready~n"), timer:sleep(infinity)'
 
@@ -25,7 +24,6 @@ INTERPRETERS = {
     "lua": (["lua5.4", "-e", LUA_LOOP], "Lua's", ""),
     "luajit": (["luajit", "-e", LUA_LOOP], "LuaJIT", ""),
     "pypy": (["pypy3", "-uc", "print('ready')\nwhile True: pass"], "PyPy", ""),
-    "node": (["node", "-e", NODE_LOOP], "JavaScript", "--perf-basic-prof"),
     "erlang": (["erl", "-noshell", "-eval", ERLANG_LOOP], "Erlang", "+JPperf"),
 }
 
@@ -71,7 +69,7 @@ def test_an_interpreter_whose_frames_are_not_read_has_one_gap_with_the_right_adv
     assert word in reasons(batch, pid=target.pid, profile="lock")
 
 
-@pytest.mark.parametrize("name", ["node", "erlang"])
+@pytest.mark.parametrize("name", ["erlang"])
 def test_following_the_advice_closes_the_gap(quartet, processes, name):
     command = INTERPRETERS[name][0]
     first = start(processes, *command)
@@ -84,8 +82,6 @@ def test_following_the_advice_closes_the_gap(quartet, processes, name):
     finally:
         remove_perf_files(second)
     assert not batches.coverage(pid=second.pid, profile="cpu")
-    if name == "node":
-        assert "spin" in batches.samples("cpu").describe("cpu")
 
 
 @pytest.mark.tools("perl")

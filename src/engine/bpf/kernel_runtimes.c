@@ -147,6 +147,7 @@ void kernel_runtimes_update(struct kernel_runtimes *runtimes, struct program *pr
         entry.role.steps_in_generated_code = context->ops->steps_in_generated_code;
         if (context->ops->step)
             entry.role.code = entry.settings.code;
+        entry.role.steps_without_rules = context->ops->steps_without_rules;
         request(runtimes, context->id);
         struct runtime_key key = {program->pid, slot};
         if (slot >= MAX_KERNEL_RUNTIMES ||

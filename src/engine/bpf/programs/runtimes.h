@@ -58,7 +58,7 @@ __noinline int find_runtimes(struct scratch *scratch)
     return 0;
 }
 
-/* Each of these two returns whether it has set a request. */
+/* Each of these three returns whether it has set a request. */
 static __always_inline bool request_begin(struct walk_progress *progress)
 {
 #pragma unroll
@@ -80,6 +80,20 @@ __noinline int request_step(struct walk_progress *progress, uint64_t pc, int is_
         const struct runtime_code *code = &progress->roles[slot].code;
         bool is_its_own = is_generated ? progress->roles[slot].steps_in_generated_code : pc - code->start < code->bytes;
         if (is_its_own && progress->depth >= progress->step_from[slot]) {
+            progress->call = CALL_STEP;
+            progress->slot = slot;
+            return true;
+        }
+    }
+    return false;
+}
+
+__noinline int request_step_without_rule(struct walk_progress *progress)
+{
+#pragma unroll
+    for (uint32_t slot = 0; progress && slot < MAX_KERNEL_RUNTIMES; slot++) {
+        if (progress->roles[slot].steps_without_rules && progress->depth >= progress->offer_from) {
+            progress->offer_from = progress->depth + 1;
             progress->call = CALL_STEP;
             progress->slot = slot;
             return true;

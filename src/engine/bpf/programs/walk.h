@@ -1,10 +1,11 @@
 /*
  * The walk of the current thread's user stack
  *
- * The cursor starts at the registers that the thread entered the kernel with, and each frame is one of three things:
+ * The cursor starts at the registers that the thread entered the kernel with, and each frame is one of four things:
  *
  *   in a runtime's generated code   that runtime steps through its frames (runtimes.h)
  *   in a file with loaded rules     address -> mapping_parts -> recent_rules or unwind_blocks -> unwind_step
+ *   known to have no rule           a runtime that is offered such frames, as V8 is; or else a guess
  *   anything else                   the kernel stops, with UNWIND_CONTINUE
  *
  * The maps are only a cache of the host's unwind tables, so stopping is normal: the rest of the stack is sent as pages
@@ -199,6 +200,8 @@ static long walk_frame(uint32_t index UNUSED, struct scratch **context)
             (sample->cursor.guessed == GUESSED_BY_FRAME_POINTER && (!has_rule || scratch->rule.kind != RULE_NONE)))
             return step_back(scratch, true) ? LOOP_ON : LOOP_DONE;
         if (!has_rule || (!scratch->mapping.table_id && request_step(progress, sample->cursor.pc, true)))
+            return LOOP_DONE;
+        if (scratch->rule.kind == RULE_NONE && request_step_without_rule(progress))
             return LOOP_DONE;
     }
     progress->was_retry = progress->is_retry;

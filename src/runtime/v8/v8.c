@@ -1,0 +1,143 @@
+/* V8, as Node has it. Each frame of its interpreter and its compilers gives way to the functions that it is running. */
+#include "runtime/runtime.h"
+#include "runtime/v8/frames.h"
+#include "runtime/v8/step.h"
+
+static const struct coverage_gap nameless_wasm = {
+    PROFILES_ALL, COVERAGE_PARTIAL, "which of its WebAssembly functions run; they show as one, under their callers",
+    "start it with NODE_OPTIONS=--perf-basic-prof"};
+
+struct engine_file {
+    struct runtime_module module;
+    struct v8_layout layout;
+    uint64_t builtins_address;
+};
+
+struct shared {
+    struct system_clock clock;
+    atomic_size_t bytes; /* that the caches of all processes hold */
+    atomic_size_t holder_count;
+};
+
+struct v8 {
+    struct runtime runtime;
+    struct module *module; /* held, since it owns the layout */
+    struct shared *shared;
+    size_t charged_bytes;
+    struct v8_frames frames;
+};
+
+static void destroy_file(struct attachment *attachment)
+{
+    free(attachment);
+}
+
+/* A V8 that is not known is left to its perf map, and to the gap of unread_runtimes.c. */
+static struct runtime_module *analyse(struct runtime_context *context UNUSED, struct module *module)
+{
+    struct v8_layout layout;
+    struct engine_file *file = v8_layout_read(module->file, &layout) ? malloc(sizeof(*file)) : NULL;
+    if (!file)
+        return NULL;
+    *file = (struct engine_file){{.attachment.destroy = destroy_file}, layout, v8_builtins_find(module->file)};
+    return &file->module;
+}
+
+static void charge(struct v8 *v8, size_t bytes)
+{
+    v8->shared->holder_count += (size_t)(bytes > 0) - (v8->charged_bytes > 0);
+    v8->shared->bytes += bytes - v8->charged_bytes;
+    v8->charged_bytes = bytes;
+}
+
+/* When all together hold too much, one that has more than its share starts afresh. */
+static void keep_to_budget(struct v8 *v8)
+{
+    size_t max_bytes = v8->runtime.context->max_cache_bytes, holder_count = v8->shared->holder_count;
+    if (v8->shared->bytes > max_bytes && v8->charged_bytes > max_bytes / MAX(holder_count, 1))
+        v8_frames_clear(&v8->frames);
+    charge(v8, v8_frames_bytes(&v8->frames));
+}
+
+static void destroy(struct attachment *attachment)
+{
+    struct v8 *v8 = (struct v8 *)attachment;
+    charge(v8, 0);
+    v8_frames_clear(&v8->frames);
+    v8_reader_rest(&v8->frames.reader);
+    module_release(v8->module);
+    free(v8);
+}
+
+static enum runtime_verdict attach(struct runtime_context *context, const struct runtime_candidate *candidate,
+                                   struct runtime **runtime)
+{
+    struct v8 *v8 = calloc(1, sizeof(*v8));
+    if (!v8)
+        return RUNTIME_NOT_READY;
+    const struct engine_file *file = (const struct engine_file *)candidate->module;
+    v8->runtime.attachment.destroy = destroy;
+    *(struct v8_settings *)&v8->runtime.settings = file->layout.settings;
+    v8->module = module_hold(candidate->mapping->module);
+    v8->shared = context->shared;
+    v8->frames = (struct v8_frames){
+        .reader = {.layout = &file->layout, .access = candidate->program->access, .clock = &v8->shared->clock.clock},
+        .builtins = {.module = v8->module, .linked_address = file->builtins_address},
+        .symbols = context->symbols};
+    v8_functions_init(&v8->frames.functions);
+    *runtime = &v8->runtime;
+    return RUNTIME_ATTACHED;
+}
+
+static void refresh(struct runtime *runtime, struct program *program UNUSED)
+{
+    struct v8 *v8 = (struct v8 *)runtime;
+    v8_reader_rest(&v8->frames.reader);
+    v8_scripts_refresh(&v8->frames.functions.scripts);
+    keep_to_budget(v8);
+}
+
+static int step(struct runtime *runtime, struct runtime_walk *walk, struct unwind_cursor *cursor,
+                struct unwind_memory *memory)
+{
+    struct v8_reader *reader = &((struct v8 *)runtime)->frames.reader;
+    reader->oldest_ns = walk->time_ns;
+    *v8_step_of(walk) = (struct v8_step){.memory = memory, .reader = reader, .is_late = !memory->live};
+    return v8_step_frame(walk, cursor);
+}
+
+static void translate(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack)
+{
+    struct v8 *v8 = (struct v8 *)runtime;
+    bool had_run_wasm = v8->frames.has_run_wasm;
+    v8->frames.has_perf_map = runtime_find(sample->program, RUNTIME_ID_jit);
+    size_t unnamed_count = v8_frames_translate(&v8->frames, sample, stack);
+    if (unnamed_count)
+        counter_add(runtime->context->counters, javascript_frames_unnamed, unnamed_count);
+    if (v8->frames.has_run_wasm && !had_run_wasm)
+        program_add_gap(sample->program, &nameless_wasm);
+    keep_to_budget(v8);
+}
+
+static void *shared_new(const struct runtime_context *context UNUSED)
+{
+    struct shared *shared = calloc(1, sizeof(*shared));
+    if (shared)
+        system_clock_init(&shared->clock);
+    return shared;
+}
+
+const struct runtime_ops v8_runtime = {
+    .path = "[javascript]",
+    .launcher = "node",
+    .explains_generated_code = true,
+    .attaches_without_reading = true,
+    .steps_without_rules = true,
+    .shared_new = shared_new,
+    .shared_free = free,
+    .analyse = analyse,
+    .attach = attach,
+    .refresh = refresh,
+    .step = step,
+    .translate = translate,
+};
