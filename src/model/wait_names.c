@@ -56,6 +56,7 @@ static const struct {
     {"std::thread::join", WAIT_ROLE_CONDITION},
     /* CPython. On glibc, a subinterpreter's own GIL is known only by the function's name. */
     {"*Python GIL]", WAIT_ROLE_APPLICATION_LOCK},
+    {"*Python stop-the-world]", WAIT_ROLE_APPLICATION_LOCK},
     {"*Python lock]", WAIT_ROLE_APPLICATION_LOCK},
     {"*Python lock or semaphore]", WAIT_ROLE_AMBIGUOUS},
     {"take_gil", WAIT_ROLE_APPLICATION_LOCK},

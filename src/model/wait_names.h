@@ -6,6 +6,7 @@
 
 /* Frames that a runtime adds to say what a wait is for. */
 #define WAIT_FRAME_PYTHON_GIL "[Python GIL]"
+#define WAIT_FRAME_PYTHON_STOP "[Python stop-the-world]"
 #define WAIT_FRAME_PYTHON_LOCK "[Python lock]"
 #define WAIT_FRAME_PYTHON_SEMAPHORE "[Python semaphore]"
 #define WAIT_FRAME_PYTHON_LOCK_OR_SEMAPHORE "[Python lock or semaphore]"

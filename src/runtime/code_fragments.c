@@ -10,6 +10,7 @@
  * has few of either sort. */
 #define MIN_JUMPS 4
 #define SHORT_FUNCTION_BYTES (2 * KIB)
+#define MAX_WRAPPER_BYTES 64
 
 struct jump_targets {
     ARRAY_OF(uint64_t) addresses;
@@ -71,6 +72,36 @@ static void consider(void *context, const struct eh_function *function)
         !code_fragments_hold(targets->fragments, function->start))
         code_fragments_add(targets->fragments,
                            (struct elf_range){.address = function->start, .size = function->limit - function->start});
+}
+
+static void note_extent(void *extent, const struct eh_function *function)
+{
+    *(struct elf_range *)extent =
+        (struct elf_range){.address = function->start, .size = function->limit - function->start};
+}
+
+bool code_fragments_add_function_at(struct code_fragments *fragments, struct elf_file *file, uint64_t address)
+{
+    struct eh_frame *frame = address ? eh_frame_open(file) : NULL;
+    struct elf_range extent = {0};
+    if (frame)
+        eh_frame_visit(frame, address, address + 1, note_extent, &extent);
+    eh_frame_free(frame);
+    if (extent.size)
+        code_fragments_add_function(fragments, file, extent);
+    return extent.size;
+}
+
+void code_fragments_add_tail_callee(struct code_fragments *fragments, struct elf_file *file, struct elf_range wrapper)
+{
+    uint8_t code[MAX_WRAPPER_BYTES + LONGEST_JUMP_BYTES] = {0};
+    if (wrapper.size > MAX_WRAPPER_BYTES || elf_file_read_address(file, wrapper.address, code, wrapper.size) < 0)
+        return;
+    for (size_t i = 0; i < wrapper.size; i++) {
+        uint64_t target = jump_target(code + i, wrapper.address + i);
+        if (target && !code_fragments_hold(fragments, target))
+            code_fragments_add_function_at(fragments, file, target);
+    }
 }
 
 void code_fragments_add_function(struct code_fragments *fragments, struct elf_file *file, struct elf_range function)

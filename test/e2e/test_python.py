@@ -13,7 +13,7 @@ pytestmark = pytest.mark.root
 
 WORKLOADS = ROOT / "test/workloads/python"
 SHOP = WORKLOADS / "shop.py"
-ACTS = ["compress", "allocate", "contend", "share_gil", "churn", "fork", "recurse"]
+ACTS = ["compress", "allocate", "contend", "share_gil", "churn", "fork", "recurse", "in_thread", "call_backend"]
 CHAIN = [
     "<module>",
     "main",
@@ -44,10 +44,10 @@ class Attached:
     """One run of every act, in processes that were there before Quartet. One of them runs only the chain."""
 
     def __init__(self, quartet, python):
-        describe_python(python)
+        self.has_gil = describe_python(python).has_gil
         chain, shop = (quartet.processes.start_ready(python, SHOP) for _ in range(2))
         recorder = quartet.attach([chain, shop], *SAMPLING)
-        for process, act in [(chain, "chain"), *((shop, act) for act in ACTS)]:
+        for process, act in [(chain, "chain"), *((shop, act) for act in ACTS + ["stop_the_world"] * (not self.has_gil))]:
             process.send(act)
             process.wait_for_output(f"finished {act}\n")
         self.batches = recorder.stop()
@@ -96,6 +96,13 @@ def test_frames_have_their_file_and_line(attached):
     assert {frame.line for frame in frames if frame.name == "spin"} <= set(range(first, first + 5)) | {0}
 
 
+def test_another_thread_has_the_same_lines(attached, assert_share):
+    lines = [line_with(SHOP, comment) for comment in ("calls Basket", "calls total")]
+    samples = attached.samples("cpu").under("Thread.run", *CHAIN[3:])
+    exact = samples.where(lambda sample: [frame.line for frame in python_frames(sample)[-6:-4]] == lines)
+    assert_share("lines", exact, samples, "cpu", 0.99)
+
+
 def test_native_frames_lie_between_the_python_frames_that_they_connect(attached, assert_share):
     def is_interleaved(sample):
         names = sample.names
@@ -127,7 +134,27 @@ def test_a_sleep_matches_the_programs_own_timing(attached, assert_close):
     assert not attached.samples("lock").under("nap", "[Python lock]")
 
 
+def test_a_slow_reply_matches_the_programs_own_timing(attached, assert_close):
+    samples = attached.samples("offcpu").under("call_backend", "timed", "ask")
+    assert_close("ask", samples.total("off_cpu"), attached.figures["ask"], 0.03, samples.describe("off_cpu"))
+    assert samples.totals_by("wait", "off_cpu").most_common(1)[0][0] == "network"
+
+
+def test_without_the_gil_a_collection_stops_the_other_threads(attached, assert_share, note):
+    if attached.has_gil:
+        pytest.skip("needs a free-threaded build")
+    assert not attached.samples("lock").under("[Python GIL]")
+    waits = attached.samples("lock").under("work_through_collections")
+    stopped = waits.under("[Python stop-the-world]")
+    assert_share("stopped", stopped, waits, "delay", 0.99)
+    # A collection also frees, while the others run again.
+    note(f"{stopped.total('delay'):,} of collections that took {attached.figures['collect']:,}")
+    assert 0.5 < stopped.total("delay") / attached.figures["collect"] < 1.5
+
+
 def test_waits_for_the_gil_are_lock_time(attached, note):
+    if not attached.has_gil:
+        pytest.skip("this build has no GIL")
     # The kernel's run delay has both preemptions, which are not lock time, and wake-ups after the GIL, which are.
     most = attached.figures["gil_off_cpu"]
     least = most - attached.figures["gil_runnable"]
@@ -181,7 +208,10 @@ def test_a_launched_program_has_the_chain(launched, assert_share):
     assert_share("chain", samples.where(lambda sample: python_names(sample) == CHAIN), samples, "cpu", 0.95)
 
 
-def test_malloc_is_under_the_function_that_allocated(launched, assert_close):
+def test_malloc_is_under_the_function_that_allocated(launched, assert_close, request):
+    if not describe_python(request.node.callspec.params["launched"][0]).has_gil:
+        assert [gap for gap in launched.coverage(profile="alloc") if "mimalloc" in gap["reason"]]
+        pytest.skip("a free-threaded build does not use malloc, and Quartet says so")
     samples = launched.samples("alloc").labelled(source="malloc").under("main", "allocate")
     assert_close("allocate", samples.total("alloc_space"), 100 << 20, 0.10)
 
@@ -212,4 +242,4 @@ def test_an_unknown_version_gives_native_frames_and_one_message(quartet, process
     # The summary has it as well, among the gaps.
     logged = [line for line in recorder.process.stderr.splitlines() if line.startswith("quartet: the Python in")]
     assert len(logged) == 1
-    assert "is not a version from 3.8 to 3.14" in logged[0]
+    assert "is not a version from 3.8 to 3.15" in logged[0]

@@ -23,6 +23,7 @@ FACTS = """
  8 10 thread_frame           PyThreadState,frame
 11 12 thread_frame           PyThreadState,cframe
 13 99 thread_frame           PyThreadState,current_frame           thread_state.current_frame
+15 99 thread_base_frame      PyThreadState,base_frame              thread_state.base_frame
 11 12 record_frame           _PyCFrame,current_frame
  8 10 frame_previous         PyFrameObject,f_back
 11 99 frame_previous         _PyInterpreterFrame,previous          interpreter_frame.previous
@@ -49,7 +50,8 @@ FACTS = """
 11 11 interpreter_modules    PyInterpreterState,modules
 12 99 interpreter_modules    PyInterpreterState,imports.modules    interpreter_state.imports_modules
 13 13 thread_bytes           _PyThreadStateImpl,asyncio_running_loop thread_state.size
-14 99 thread_bytes           _PyThreadStateImpl,refcount           thread_state.size
+14 14 thread_bytes           _PyThreadStateImpl,refcount           thread_state.size
+15 99 thread_bytes           _PyThreadStateImpl,base_frame         thread_state.size
 11 12 asyncio.thread_dict    PyThreadState,dict
 11 99 asyncio.type_keys      PyHeapTypeObject,ht_cached_keys
 11 99 asyncio.values_start   PyDictValues,values
@@ -81,23 +83,29 @@ FACTS = """
  8 10 PYTHON_FRAME_GLOBALS   PyFrameObject,f_globals
  8 10 PYTHON_CODE_CONSTANTS  PyCodeObject,co_consts
 """
+FREE_THREADED_FACTS = """
+14 99 frame_copy             _PyInterpreterFrame,tlbc_index        interpreter_frame.tlbc_index
+14 99 code_copies            PyCodeObject,co_tlbc                  code_object.co_tlbc
+"""
 
 
-def checking_program(minor, facts):
+def checking_program(build, facts):
     """Prints each name, the header's offset and Quartet's."""
+    minor, free_threaded = build.minor, int(not build.has_gil)
     headers = [f"internal/{name}.h" for first, names in HEADERS.items() if minor >= first for name in names]
     lines = ["#define Py_BUILD_CORE"]
     lines += [f"#include <{name}>" for name in ["Python.h", "stddef.h", "frameobject.h", *headers]]
     lines += ['#include "runtime/python/layout.c"', '#include "runtime/python/asyncio_layout.c"', "int main(void) {"]
     lines += [f"struct python_layout layout = *python_layout_of({minor});"]
     if minor >= 11:
-        lines += [f"struct asyncio_layout asyncio = *asyncio_layout_of({minor});"]
+        lines += [f"struct asyncio_layout asyncio = *asyncio_layout_of({minor}, {free_threaded});"]
     if minor >= 13:
         lines += ['union { _Py_DebugOffsets own; uint8_t bytes[4096]; } u = {{"xdebugpy", PY_VERSION_HEX}};']
+        lines += [f"u.own.free_threaded = {free_threaded};"]
         lines += [f"u.own.{own[0]} = offsetof({member});" for _, member, *own in facts if own]
         lines += [f"if (!python_layout_adopt(&layout, {minor}, u.bytes)) return 1;"]
     for name, member, *_ in facts:
-        ours = name if name.isupper() or "." in name else f"layout.{name}"
+        ours = f"layout.object_extra + {name}" if name.isupper() else name if "." in name else f"layout.{name}"
         lines += [f'printf("{name} %zu %d\\n", offsetof({member}), {ours});']
     return "\n".join([*lines, "}"])
 
@@ -108,10 +116,11 @@ def test_offsets_are_those_of_the_headers(processes, tmp_path, python):
     build = describe_python(python)
     if not (build.include / "internal").is_dir():
         pytest.skip(f"needs the headers of {python}")
-    rows = [line.split() for line in FACTS.strip().splitlines()]
+    rows = [line.split() for line in (FACTS + FREE_THREADED_FACTS * (not build.has_gil)).splitlines() if line]
     facts = [fact for first, last, *fact in rows if int(first) <= build.minor <= int(last)]
-    (tmp_path / "check.c").write_text(checking_program(build.minor, facts))
-    processes.output("cc", f"-I{build.include}", f"-I{ROOT}/src", "check.c", "-o", "check")
+    (tmp_path / "check.c").write_text(checking_program(build, facts))
+    folders = [build.include, build.include / "internal/mimalloc", ROOT / "src"]
+    processes.output("cc", *(f"-I{folder}" for folder in folders), "check.c", "-o", "check")
     printed = [line.split() for line in processes.output(tmp_path / "check").splitlines()]
     assert len(printed) == len(facts)
     assert {name: ours for name, _, ours in printed} == {name: theirs for name, theirs, _ in printed}

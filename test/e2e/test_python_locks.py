@@ -72,7 +72,9 @@ def record_threads(quartet, python, queue_module, **options):
 @pytest.mark.parametrize("python", PYTHONS)
 def test_the_gil_is_known_where_conditions_sleep_on_the_stack_as_in_musl(quartet, assert_share, python):
     describe_python(python)
-    batches = record_threads(quartet, python, "queue", env={"LD_PRELOAD": workload("ld-musl-like.so")})
+    # A free-threaded build then takes the GIL too, as it does for an extension that needs it.
+    environment = {"LD_PRELOAD": workload("ld-musl-like.so"), "PYTHON_GIL": "1"}
+    batches = record_threads(quartet, python, "queue", env=environment)
     waits = batches.samples("lock").under("compete")
     assert waits.under("pthread_cond_timedwait").total("delay") > 0.2 * batches[0].duration_ns
     assert_share("GIL", waits.under("[Python GIL]"), waits, "delay", 0.99)

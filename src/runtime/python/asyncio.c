@@ -218,7 +218,7 @@ static void visit_slot(void *context, size_t slot, double weight)
     if (hash >> 52 == 0 && asyncio_kind(reader, hash << 4) == OBJECT_TASK)
         visit_task(visit, hash << 4, false, weight);
     else if (asyncio_kind(reader, reference) == OBJECT_WEAK_REFERENCE)
-        visit_task(visit, asyncio_word(reader, reference + PYTHON_FIRST_MEMBER), false, weight);
+        visit_task(visit, asyncio_member(reader, reference, PYTHON_FIRST_MEMBER), false, weight);
     else if (asyncio_swapped_count(reader) != swapped_count)
         task_reading_add_swapped(visit->reading, weight);
 }
@@ -239,7 +239,7 @@ static uint64_t find_set(struct visit *visit, uint64_t interpreter)
         const struct python_settings *settings = visit->source->settings;
         uint64_t modules = asyncio_word(reader, interpreter + settings->layout.interpreter_modules);
         uint64_t globals =
-            asyncio_word(reader, asyncio_dict_get(reader, modules, "asyncio.tasks") + PYTHON_FIRST_MEMBER);
+            asyncio_member(reader, asyncio_dict_get(reader, modules, "asyncio.tasks"), PYTHON_FIRST_MEMBER);
         uint64_t weak_set =
             asyncio_dict_get(reader, globals, settings->minor == 11 ? "_all_tasks" : "_scheduled_tasks");
         known->address = asyncio_attribute(reader, weak_set, "data");
@@ -251,10 +251,10 @@ static bool read_set(struct visit *visit, uint64_t set, struct task_table_histor
 {
     struct asyncio_reader *reader = &visit->reader;
     memory_cache_expire(reader->pages);
-    struct task_table table = {asyncio_word(reader, set + PYTHON_SET_TABLE),
-                               asyncio_word(reader, set + PYTHON_SET_MASK) + 1,
+    struct task_table table = {asyncio_member(reader, set, PYTHON_SET_TABLE),
+                               asyncio_member(reader, set, PYTHON_SET_MASK) + 1,
                                SET_SLOT_BYTES,
-                               asyncio_word(reader, set + PYTHON_SET_USED),
+                               asyncio_member(reader, set, PYTHON_SET_USED),
                                history,
                                1,
                                survey_slot};
@@ -265,7 +265,7 @@ static bool read_set(struct visit *visit, uint64_t set, struct task_table_histor
         return false;
     /* A set that grows frees its old slots. */
     memory_cache_forget(reader->pages);
-    return asyncio_word(reader, set + PYTHON_SET_TABLE) == table.address;
+    return asyncio_member(reader, set, PYTHON_SET_TABLE) == table.address;
 }
 
 static enum task_verdict read_loops(struct visit *visit)
@@ -296,7 +296,8 @@ static enum task_verdict read_loops(struct visit *visit)
 static enum task_verdict read_process(struct asyncio_tasks *tasks, const struct asyncio_source *source,
                                       struct task_reading *reading)
 {
-    const struct asyncio_layout *layout = asyncio_layout_of(source->settings->minor);
+    const struct asyncio_layout *layout =
+        asyncio_layout_of(source->settings->minor, source->settings->layout.object_extra);
     bool stacks_show_loop = atomic_exchange(&tasks->stacks_show_loop, false);
     if (!layout) {
         if (stacks_show_loop)

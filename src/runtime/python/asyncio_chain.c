@@ -46,7 +46,7 @@ bool asyncio_future_read(struct asyncio_reader *reader, uint64_t address, struct
     *future = (struct asyncio_future){.address = address, .is_built_in = kind == OBJECT_FUTURE || kind == OBJECT_TASK};
     if (!future->is_built_in)
         return kind == OBJECT_OTHER && read_python_future(reader, future);
-    future->loop = asyncio_word(reader, address + ASYNCIO_FUTURE_LOOP);
+    future->loop = asyncio_member(reader, address, ASYNCIO_FUTURE_LOOP);
     future->is_pending = !memory_cache_number(reader->pages, address + layout->future_state, sizeof(uint32_t));
     if (kind == OBJECT_TASK) {
         future->coroutine = asyncio_word(reader, address + layout->task_coroutine);
@@ -65,12 +65,21 @@ uint64_t asyncio_task_number(struct asyncio_reader *reader, const struct asyncio
     return text_starts_with(text, "Task-") ? strtoull(text + strlen("Task-"), NULL, 10) : 0;
 }
 
-static uint64_t top_operand(struct asyncio_reader *reader, uint64_t frame)
+static uint64_t awaited_operand(struct asyncio_reader *reader, uint64_t frame)
 {
     uint64_t end = asyncio_word(reader, frame + reader->layout->frame_stack);
     if (reader->settings->minor < 14)
         end = frame + reader->layout->frame_locals + (uint64_t)(uint32_t)end * 8;
-    return asyncio_word(reader, end - 8) & ~TAG_BITS;
+    return asyncio_word(reader, end - 8 - reader->layout->above_awaited) & ~TAG_BITS;
+}
+
+/* As python_find_bytecode, through the cache. */
+static uint64_t find_bytecode(struct asyncio_reader *reader, uint64_t frame, uint64_t code)
+{
+    const struct python_layout *python = &reader->settings->layout;
+    uint64_t copy = python->code_copies ? memory_cache_number(reader->pages, frame + python->frame_copy, 4) : 0;
+    return copy ? asyncio_word(reader, asyncio_word(reader, code + python->code_copies) + 8 + copy * 8)
+                : code + python->code_instructions;
 }
 
 /* A generator may have stopped at a plain yield. The argument of the instruction at which it resumes tells. */
@@ -89,27 +98,27 @@ enum asyncio_state asyncio_chain_read(struct asyncio_reader *reader, const struc
     for (size_t step = 0; step < ASYNCIO_MAX_COROUTINES; step++) {
         enum object_kind kind = asyncio_kind(reader, object);
         if (kind == OBJECT_AWAITABLE) {
-            object = asyncio_word(reader, object + PYTHON_FIRST_MEMBER);
+            object = asyncio_member(reader, object, PYTHON_FIRST_MEMBER);
             continue;
         }
-        if (kind == OBJECT_FUTURE_ITERATOR && asyncio_word(reader, object + PYTHON_FIRST_MEMBER) != task->waiter)
+        if (kind == OBJECT_FUTURE_ITERATOR && asyncio_member(reader, object, PYTHON_FIRST_MEMBER) != task->waiter)
             return ASYNCIO_CHANGED;
         if (kind != OBJECT_COROUTINE && kind != OBJECT_GENERATOR)
             break;
         int8_t state = (int8_t)memory_cache_number(reader->pages, object + reader->layout->generator_state, 1);
-        if (state >= 0)
+        if (state >= reader->layout->state_running)
             return chain->count ? ASYNCIO_CHANGED : ASYNCIO_RUNNING;
         uint64_t frame = object + reader->layout->generator_frame;
         uint64_t code = asyncio_word(reader, frame + python->frame_code) & ~TAG_BITS;
         uint64_t instruction = asyncio_word(reader, frame + python->frame_instruction);
         uint64_t first_argument = asyncio_word(reader, frame + reader->layout->frame_locals) & ~TAG_BITS;
         chain->frames[chain->count++] =
-            (struct asyncio_frame){code, first_argument, (int32_t)(instruction - code - python->code_instructions)};
+            (struct asyncio_frame){code, first_argument, (int32_t)(instruction - find_bytecode(reader, frame, code))};
         if (state == reader->layout->state_created)
             return task->waiter || chain->count > 1 ? ASYNCIO_CHANGED : ASYNCIO_SUSPENDED;
         if (kind == OBJECT_GENERATOR && !yields_from(reader, instruction))
             break;
-        object = top_operand(reader, frame);
+        object = awaited_operand(reader, frame);
     }
     return ASYNCIO_SUSPENDED;
 }
@@ -119,9 +128,9 @@ static size_t read_callbacks(struct asyncio_reader *reader, const struct asyncio
 {
     if (!future->is_built_in)
         return 0;
-    callbacks[0] = asyncio_word(reader, future->address + ASYNCIO_FUTURE_CALLBACK);
+    callbacks[0] = asyncio_member(reader, future->address, ASYNCIO_FUTURE_CALLBACK);
     size_t count = callbacks[0] != 0;
-    uint64_t pairs[MAX_CALLBACKS - 1], list = asyncio_word(reader, future->address + ASYNCIO_FUTURE_CALLBACKS);
+    uint64_t pairs[MAX_CALLBACKS - 1], list = asyncio_member(reader, future->address, ASYNCIO_FUTURE_CALLBACKS);
     size_t pair_count = asyncio_items(reader, list, pairs, ARRAY_LENGTH(pairs));
     for (size_t i = 0; i < pair_count; i++)
         count += asyncio_items(reader, pairs[i], &callbacks[count], 1);
@@ -131,16 +140,16 @@ static size_t read_callbacks(struct asyncio_reader *reader, const struct asyncio
 static bool is_function(struct asyncio_reader *reader, uint64_t object, const char *name)
 {
     return asyncio_kind(reader, object) == OBJECT_FUNCTION &&
-           asyncio_string_is(reader, asyncio_word(reader, object + PYTHON_FUNCTION_NAME), name);
+           asyncio_string_is(reader, asyncio_member(reader, object, PYTHON_FUNCTION_NAME), name);
 }
 
 static uint64_t find_in_closure(struct asyncio_reader *reader, uint64_t function, enum object_kind kind,
                                 uint64_t except)
 {
     uint64_t cells[MAX_CELLS];
-    size_t count = asyncio_items(reader, asyncio_word(reader, function + PYTHON_FUNCTION_CLOSURE), cells, MAX_CELLS);
+    size_t count = asyncio_items(reader, asyncio_member(reader, function, PYTHON_FUNCTION_CLOSURE), cells, MAX_CELLS);
     for (size_t i = 0; i < count; i++) {
-        uint64_t object = asyncio_word(reader, cells[i] + PYTHON_FIRST_MEMBER);
+        uint64_t object = asyncio_member(reader, cells[i], PYTHON_FIRST_MEMBER);
         if (object != except && asyncio_kind(reader, object) == kind)
             return object;
     }
@@ -155,8 +164,8 @@ static uint64_t find_outer(struct asyncio_reader *reader, uint64_t future, uint6
         is_function(reader, callback, "shield.<locals>._inner_done_callback"))
         return find_in_closure(reader, callback, OBJECT_FUTURE, future);
     enum object_kind kind = asyncio_kind(reader, callback);
-    uint64_t function = asyncio_word(reader, callback + PYTHON_FIRST_MEMBER), outer = 0;
-    uint64_t bound = asyncio_word(reader, callback + PYTHON_SECOND_MEMBER);
+    uint64_t function = asyncio_member(reader, callback, PYTHON_FIRST_MEMBER), outer = 0;
+    uint64_t bound = asyncio_member(reader, callback, PYTHON_SECOND_MEMBER);
     if (kind == OBJECT_PARTIAL && is_function(reader, function, "_release_waiter"))
         asyncio_items(reader, bound, &outer, 1);
     if (kind == OBJECT_METHOD && is_function(reader, function, "TaskGroup._on_task_done"))
@@ -172,7 +181,7 @@ static bool find_awaiter(struct asyncio_reader *reader, const struct asyncio_fut
     for (size_t i = 0; i < count; i++) {
         struct asyncio_future next;
         if (asyncio_kind(reader, callbacks[i]) == OBJECT_BUILT_IN) {
-            uint64_t task = asyncio_word(reader, callbacks[i] + PYTHON_SECOND_MEMBER);
+            uint64_t task = asyncio_member(reader, callbacks[i], PYTHON_SECOND_MEMBER);
             if (asyncio_kind(reader, task) == OBJECT_TASK && asyncio_future_read(reader, task, &next) &&
                 next.waiter == future->address) {
                 *awaiter = next;

@@ -31,7 +31,7 @@
 #define ASYNCIO_FUTURE_LOOP 16
 #define ASYNCIO_FUTURE_CALLBACK 24
 #define ASYNCIO_FUTURE_CALLBACKS 40
-#define ASYNCIO_MAX_TASK_BYTES 176
+#define ASYNCIO_MAX_TASK_BYTES 192
 
 struct asyncio_layout {
     uint16_t thread_dict;
@@ -42,7 +42,10 @@ struct asyncio_layout {
     uint16_t generator_frame;
     uint16_t frame_stack; /* the count of its locals and operands; from 3.14, where they end */
     uint16_t frame_locals;
+    uint16_t above_awaited; /* the bytes of operands that a suspended frame has above what it awaits */
     int8_t state_created;
+    int8_t state_running;      /* those below it are suspended */
+    uint16_t loop_before_list; /* in a thread's state: from its running loop to the head of its tasks */
 
     uint16_t future_bytes;
     uint16_t future_state;
@@ -54,4 +57,4 @@ struct asyncio_layout {
 };
 
 /* NULL for a version whose tasks are not read. */
-const struct asyncio_layout *asyncio_layout_of(unsigned minor);
+const struct asyncio_layout *asyncio_layout_of(unsigned minor, bool is_free_threaded);

@@ -4,8 +4,7 @@
 
 #define MAX_STEPS 8192
 #define MAX_LOOPS 1024
-/* From 3.14 a thread's state ends with its running loop, its running task and the head of its tasks. */
-#define LOOP_BEFORE_LIST 16
+/* From 3.14 a thread's state is followed by its running loop, its running task and the head of its tasks. */
 #define MAX_WORDS_BEFORE_LIST 32
 
 /* Patch releases move the head, and only the asyncio module says where to. But it is the first of its shape. */
@@ -31,11 +30,11 @@ static uint64_t read_with_list(struct asyncio_loops *loops, struct asyncio_reade
     if (!offset)
         return 0;
     uint64_t head = thread + offset, last = asyncio_word(reader, head + 8);
-    uint64_t loop = asyncio_word(reader, head - LOOP_BEFORE_LIST);
+    uint64_t loop = asyncio_word(reader, head - reader->layout->loop_before_list);
     if (last && last != head && !array_push(&loops->newest_tasks, last - reader->layout->task_node))
         return 0;
     /* If the list was changing, the search may have gone past it, to one that no loop precedes. */
-    if (loop && last != head && asyncio_word(reader, last - reader->layout->task_node + ASYNCIO_FUTURE_LOOP) == loop)
+    if (loop && last != head && asyncio_member(reader, last - reader->layout->task_node, ASYNCIO_FUTURE_LOOP) == loop)
         loops->list_offset = offset;
     return loop;
 }
@@ -51,8 +50,8 @@ static uint64_t read_from_dict(struct asyncio_loops *loops, struct asyncio_reade
     struct proc_status status;
     if (!loops->own_pid && proc_read_status(pid, &status))
         loops->own_pid = status.own_pid;
-    bool is_own = (uint32_t)asyncio_word(reader, found + PYTHON_SECOND_MEMBER) == loops->own_pid;
-    return is_own ? asyncio_word(reader, found + PYTHON_FIRST_MEMBER) : 0;
+    bool is_own = (uint32_t)asyncio_member(reader, found, PYTHON_SECOND_MEMBER) == loops->own_pid;
+    return is_own ? asyncio_member(reader, found, PYTHON_FIRST_MEMBER) : 0;
 }
 
 static uint64_t read_loop(struct asyncio_loops *loops, struct asyncio_reader *reader, uint64_t thread, uint32_t pid)

@@ -14,11 +14,6 @@
 #define FLAG_INLINE_VALUES (1U << 2)
 #define FLAG_MANAGED_DICT (1U << 4)
 
-static uint64_t lasting_word(struct asyncio_reader *reader, uint64_t address)
-{
-    return memory_cache_number(reader->lasting, address, sizeof(uint64_t));
-}
-
 static bool is_overdue(const struct asyncio_reader *reader)
 {
     return reader->pages->is_overdue || reader->lasting->is_overdue;
@@ -61,7 +56,7 @@ static enum object_kind kind_by_name(struct asyncio_reader *reader, uint64_t typ
         {"uvloop.loop.UnixTransport", OBJECT_UVLOOP_TRANSPORT},
         {"uvloop.loop.Server", OBJECT_UVLOOP_SERVER},
     };
-    uint64_t address = lasting_word(reader, type + PYTHON_TYPE_NAME);
+    uint64_t address = asyncio_lasting_member(reader, type, PYTHON_TYPE_NAME);
     for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++) {
         char name[MAX_NAME_BYTES];
         size_t bytes = strlen(kinds[i].name) + 1;
@@ -73,11 +68,11 @@ static enum object_kind kind_by_name(struct asyncio_reader *reader, uint64_t typ
 
 static enum object_kind kind_of_type(struct asyncio_reader *reader, uint64_t type)
 {
-    for (size_t i = 0; type && i < MAX_BASES; i++, type = lasting_word(reader, type + PYTHON_TYPE_BASE)) {
+    for (size_t i = 0; type && i < MAX_BASES; i++, type = asyncio_lasting_member(reader, type, PYTHON_TYPE_BASE)) {
         enum object_kind kind = kind_by_name(reader, type);
         if (kind == OBJECT_TASK || kind == OBJECT_FUTURE) {
             uint64_t bytes = kind == OBJECT_TASK ? reader->layout->task_bytes : reader->layout->future_bytes;
-            return lasting_word(reader, type + PYTHON_TYPE_BYTES) == bytes ? kind : OBJECT_UNUSUAL_FUTURE;
+            return asyncio_lasting_member(reader, type, PYTHON_TYPE_BYTES) == bytes ? kind : OBJECT_UNUSUAL_FUTURE;
         }
         if (kind != OBJECT_OTHER)
             return kind;
@@ -87,11 +82,11 @@ static enum object_kind kind_of_type(struct asyncio_reader *reader, uint64_t typ
 
 enum object_kind asyncio_kind(struct asyncio_reader *reader, uint64_t object)
 {
-    uint64_t type = asyncio_word(reader, object + PYTHON_OBJECT_TYPE);
+    uint64_t type = asyncio_member(reader, object, PYTHON_OBJECT_TYPE);
     struct known_type *known = hash_table_find(reader->types, &type);
     if (known)
         return known->kind;
-    if (!lasting_word(reader, type + PYTHON_TYPE_NAME))
+    if (!asyncio_lasting_member(reader, type, PYTHON_TYPE_NAME))
         return OBJECT_OTHER;
     size_t swapped_count = asyncio_swapped_count(reader);
     enum object_kind kind = kind_of_type(reader, type);
@@ -107,7 +102,7 @@ bool asyncio_string_is(struct asyncio_reader *reader, uint64_t object, const cha
 {
     char found[MAX_NAME_BYTES];
     size_t length = strlen(text);
-    return length <= sizeof(found) && lasting_word(reader, object + PYTHON_OBJECT_SIZE) == length &&
+    return length <= sizeof(found) && asyncio_lasting_member(reader, object, PYTHON_OBJECT_SIZE) == length &&
            memory_cache_read(reader->lasting, object + reader->settings->layout.ascii_text, found, length) &&
            memcmp(found, text, length) == 0;
 }
@@ -115,9 +110,10 @@ bool asyncio_string_is(struct asyncio_reader *reader, uint64_t object, const cha
 bool asyncio_text(struct asyncio_reader *reader, uint64_t object, char *text, size_t text_bytes)
 {
     const uint64_t plain = PYTHON_STRING_COMPACT | PYTHON_STRING_ASCII;
-    uint64_t length = asyncio_word(reader, object + PYTHON_OBJECT_SIZE);
+    uint64_t length = asyncio_member(reader, object, PYTHON_OBJECT_SIZE);
     bool is_read = asyncio_kind(reader, object) == OBJECT_STRING && length < text_bytes &&
-                   (asyncio_word(reader, object + PYTHON_STRING_STATE) & plain) == plain &&
+                   (asyncio_member(reader, object, PYTHON_STRING_STATE) >> reader->settings->layout.string_state_shift &
+                    plain) == plain &&
                    memory_cache_read(reader->pages, object + reader->settings->layout.ascii_text, text, length);
     text[is_read ? length : 0] = '\0';
     return is_read;
@@ -131,9 +127,10 @@ uint64_t asyncio_integer(struct asyncio_reader *reader, uint64_t object)
     };
     uint32_t digits[2] = {0};
     uint64_t count =
-        asyncio_word(reader, object + PYTHON_OBJECT_SIZE) >> (reader->settings->minor > 11 ? FLAG_BITS : 0);
+        asyncio_member(reader, object, PYTHON_OBJECT_SIZE) >> (reader->settings->minor > 11 ? FLAG_BITS : 0);
     if (asyncio_kind(reader, object) != OBJECT_INTEGER ||
-        !memory_cache_read(reader->pages, object + PYTHON_INTEGER_DIGITS, digits, MIN(count, 2) * sizeof(*digits)))
+        !memory_cache_read(reader->pages, python_member(&reader->settings->layout, object, PYTHON_INTEGER_DIGITS),
+                           digits, MIN(count, 2) * sizeof(*digits)))
         return 0;
     return (uint64_t)digits[1] << DIGIT_BITS | digits[0];
 }
@@ -171,8 +168,8 @@ uint64_t asyncio_dict_get(struct asyncio_reader *reader, uint64_t dict, const ch
 {
     if (asyncio_kind(reader, dict) != OBJECT_DICT)
         return 0;
-    return find_value(reader, asyncio_word(reader, dict + PYTHON_DICT_KEYS),
-                      asyncio_word(reader, dict + PYTHON_DICT_VALUES), key);
+    return find_value(reader, asyncio_member(reader, dict, PYTHON_DICT_KEYS),
+                      asyncio_member(reader, dict, PYTHON_DICT_VALUES), key);
 }
 
 /* Until something asks for an instance's dictionary it has only values, whose keys are its class's. */
@@ -186,9 +183,9 @@ static uint64_t find_bare_values(struct asyncio_reader *reader, uint64_t object,
         return asyncio_word(reader, object - VALUES_BEFORE_OBJECT);
     if (reader->settings->minor == 12)
         return dict % 2 ? dict + 1 : 0;
-    if (!(lasting_word(reader, type + PYTHON_TYPE_FLAGS) & FLAG_INLINE_VALUES))
+    if (!(asyncio_lasting_member(reader, type, PYTHON_TYPE_FLAGS) & FLAG_INLINE_VALUES))
         return 0;
-    uint64_t values = object + lasting_word(reader, type + PYTHON_TYPE_BYTES);
+    uint64_t values = object + asyncio_lasting_member(reader, type, PYTHON_TYPE_BYTES);
     return memory_cache_number(reader->pages, values + VALUES_ARE_VALID, 1) ? values : 0;
 }
 
@@ -199,8 +196,8 @@ static uint64_t search_slots(struct asyncio_reader *reader, uint64_t type, const
     } member;
     char found[MAX_NAME_BYTES];
     size_t bytes = MIN(strlen(name) + 1, sizeof(found));
-    for (size_t i = 0; type && i < MAX_BASES; i++, type = lasting_word(reader, type + PYTHON_TYPE_BASE)) {
-        uint64_t members = lasting_word(reader, type + PYTHON_TYPE_MEMBERS);
+    for (size_t i = 0; type && i < MAX_BASES; i++, type = asyncio_lasting_member(reader, type, PYTHON_TYPE_BASE)) {
+        uint64_t members = asyncio_lasting_member(reader, type, PYTHON_TYPE_MEMBERS);
         for (size_t k = 0;
              members && k < MAX_SLOTS &&
              memory_cache_read_constant(reader->pages, members + k * sizeof(member), &member, sizeof(member)) &&
@@ -229,25 +226,25 @@ static uint64_t find_slot(struct asyncio_reader *reader, uint64_t type, const ch
 
 uint64_t asyncio_attribute(struct asyncio_reader *reader, uint64_t object, const char *name)
 {
-    enum {
-        DICT_BEFORE_OBJECT = 24
-    };
-    uint64_t type = asyncio_word(reader, object + PYTHON_OBJECT_TYPE), slot = find_slot(reader, type, name);
+    /* With the GIL, the collector's links lie in between. */
+    uint64_t dict_before_object = reader->settings->layout.object_extra ? 8 : 24;
+    uint64_t type = asyncio_member(reader, object, PYTHON_OBJECT_TYPE), slot = find_slot(reader, type, name);
     if (slot)
         return asyncio_word(reader, object + slot);
-    if (!(lasting_word(reader, type + PYTHON_TYPE_FLAGS) & FLAG_MANAGED_DICT)) {
-        int64_t offset = (int64_t)lasting_word(reader, type + PYTHON_TYPE_DICT_OFFSET);
+    if (!(asyncio_lasting_member(reader, type, PYTHON_TYPE_FLAGS) & FLAG_MANAGED_DICT)) {
+        int64_t offset = (int64_t)asyncio_lasting_member(reader, type, PYTHON_TYPE_DICT_OFFSET);
         return offset > 0 ? asyncio_dict_get(reader, asyncio_word(reader, object + (uint64_t)offset), name) : 0;
     }
-    uint64_t dict = asyncio_word(reader, object - DICT_BEFORE_OBJECT);
+    uint64_t dict = asyncio_word(reader, object - dict_before_object);
     uint64_t values = find_bare_values(reader, object, type, dict);
-    return values ? find_value(reader, lasting_word(reader, type + reader->layout->type_keys), values, name)
+    return values ? find_value(reader, memory_cache_number(reader->lasting, type + reader->layout->type_keys, 8),
+                               values, name)
                   : asyncio_dict_get(reader, dict, name);
 }
 
 static size_t read_set(struct asyncio_reader *reader, uint64_t set, uint64_t *items, size_t max_count)
 {
-    uint64_t table = asyncio_word(reader, set + PYTHON_SET_TABLE), mask = asyncio_word(reader, set + PYTHON_SET_MASK);
+    uint64_t table = asyncio_member(reader, set, PYTHON_SET_TABLE), mask = asyncio_member(reader, set, PYTHON_SET_MASK);
     size_t count = 0;
     struct {
         uint64_t key;
@@ -269,8 +266,8 @@ size_t asyncio_items(struct asyncio_reader *reader, uint64_t object, uint64_t *i
         return read_set(reader, object, items, max_count);
     if (kind != OBJECT_TUPLE && kind != OBJECT_LIST)
         return 0;
-    uint64_t size = asyncio_word(reader, object + PYTHON_OBJECT_SIZE), count = MIN(size, max_count);
-    uint64_t first = kind == OBJECT_LIST ? asyncio_word(reader, object + PYTHON_LIST_ITEMS) + (size - count) * 8
+    uint64_t size = asyncio_member(reader, object, PYTHON_OBJECT_SIZE), count = MIN(size, max_count);
+    uint64_t first = kind == OBJECT_LIST ? asyncio_member(reader, object, PYTHON_LIST_ITEMS) + (size - count) * 8
                                          : object + reader->layout->tuple_items;
     return memory_cache_read(reader->pages, first, items, count * sizeof(*items)) ? count : 0;
 }

@@ -60,6 +60,18 @@ static inline uint64_t asyncio_word(struct asyncio_reader *reader, uint64_t addr
     return memory_cache_number(reader->pages, address, sizeof(uint64_t));
 }
 
+/* See python_member. */
+static inline uint64_t asyncio_member(struct asyncio_reader *reader, uint64_t object, uint64_t offset)
+{
+    return asyncio_word(reader, python_member(&reader->settings->layout, object, offset));
+}
+
+/* Of a class or a name. */
+static inline uint64_t asyncio_lasting_member(struct asyncio_reader *reader, uint64_t object, uint64_t offset)
+{
+    return memory_cache_number(reader->lasting, python_member(&reader->settings->layout, object, offset), 8);
+}
+
 /* What was read while this changed is incomplete. */
 static inline size_t asyncio_swapped_count(const struct asyncio_reader *reader)
 {

@@ -71,11 +71,13 @@ static bool is_pointer(uint64_t word)
 }
 
 /* A task that is done, or freed, has no links. */
-static bool is_listed_task(const struct asyncio_layout *layout, const uint64_t *words)
+static bool is_listed_task(const struct asyncio_reader *reader, const uint64_t *words)
 {
+    const struct asyncio_layout *layout = reader->layout;
+    const uint64_t *members = words + reader->settings->layout.object_extra / 8;
     const uint64_t pending_task = UINT64_C(1) << 32, state_and_kind = (UINT64_C(1) << 40) - 1;
     return (words[layout->future_state / 8] & state_and_kind) == pending_task &&
-           is_pointer(words[PYTHON_OBJECT_TYPE / 8]) && is_pointer(words[ASYNCIO_FUTURE_LOOP / 8]) &&
+           is_pointer(members[PYTHON_OBJECT_TYPE / 8]) && is_pointer(members[ASYNCIO_FUTURE_LOOP / 8]) &&
            is_pointer(words[layout->task_coroutine / 8]) && is_pointer(words[layout->task_node / 8]) &&
            is_pointer(words[layout->task_node / 8 + 1]);
 }
@@ -92,7 +94,7 @@ static void scan_page(struct asyncio_reader *reader, uint64_t page, struct page_
     scan->count = 0;
     for (size_t at = 0; at < PAGE_BYTES && at + layout->task_bytes <= bytes; at += OBJECT_ALIGNMENT) {
         const uint64_t *task = words + at / 8, *node = task + layout->task_node / 8;
-        if (is_listed_task(layout, task) && scan->count < MAX_TASKS_IN_A_PAGE)
+        if (is_listed_task(reader, task) && scan->count < MAX_TASKS_IN_A_PAGE)
             scan->tasks[scan->count++] =
                 (struct found_task){page + at, node[0] - layout->task_node, node[1] - layout->task_node,
                                     task[layout->task_coroutine / 8], task[layout->task_name / 8]};

@@ -41,9 +41,10 @@ struct python_chain {
     uint64_t interpreter; /* the next one to search */
     uint64_t thread;
     uint64_t frame;
-    uint64_t epoch;     /* see python_seen */
-    uint64_t unplaced;  /* the thread was guessed, so the frames count only if the native stack is an interpreter's */
-    uint64_t innermost; /* frame, if the host began the walk */
+    uint64_t base_frame; /* what the outermost frame links to */
+    uint64_t epoch;      /* see python_seen */
+    uint64_t unplaced;   /* the thread was guessed, so the frames count only if the native stack is an interpreter's */
+    uint64_t innermost;  /* frame, if the host began the walk */
 } __attribute__((may_alias));
 
 _Static_assert(sizeof(struct python_settings) <= sizeof(struct runtime_settings), "the settings fit");
@@ -94,19 +95,26 @@ SHARED_INLINE uint64_t python_mix(uint64_t hash, uint64_t word)
     return hash ^ hash >> 29;
 }
 
+/* Into the walk's buffer. */
+SHARED_INLINE bool python_read_code_start(struct runtime_walk *walk, uint64_t code)
+{
+    uint32_t extra = python_settings_of(walk)->layout.object_extra & PYTHON_FREE_THREADED_EXTRA;
+    return runtime_read(walk, code, walk->buffer, PYTHON_CODE_BYTES + extra);
+}
+
 /* Tells a code object from the next one at its address. Pointers alone would not: code that is compiled and freed in a
  * loop gets the same blocks for all of its parts. Leaves the object's start in the walk's buffer. 0 if unreadable. */
 SHARED_INLINE uint32_t python_read_code(struct runtime_walk *walk, uint64_t code)
 {
     const struct python_layout *layout = &python_settings_of(walk)->layout;
-    if (!runtime_read(walk, code, walk->buffer, PYTHON_CODE_BYTES))
+    if (!python_read_code_start(walk, code))
         return 0;
     uint64_t name = python_field(walk, layout->code_name);
     uint64_t hash = python_mix(name, (uint32_t)python_field(walk, layout->code_first_line));
     hash = python_mix(hash, python_field(walk, layout->code_file));
     hash = python_mix(hash, python_field(walk, layout->code_lines));
 
-    uint64_t *text = walk->buffer + PYTHON_CODE_BYTES / 8;
+    uint64_t *text = walk->buffer + (PYTHON_CODE_BYTES + PYTHON_FREE_THREADED_EXTRA) / 8;
     python_read_text(walk, name + layout->ascii_text, text);
     /* A name beyond ASCII has a length here, mostly zero, and its text after the rest of a longer header. */
     if (!text[0])
@@ -129,8 +137,11 @@ SHARED_INLINE bool python_enter_thread(struct runtime_walk *walk, uint64_t threa
     uint64_t frame = python_read_word(walk, thread + settings->layout.thread_frame);
     if (settings->minor == 11 || settings->minor == 12)
         frame = python_read_word(walk, frame + settings->layout.record_frame);
-    python_chain_of(walk)->frame = frame;
-    return frame;
+    struct python_chain *chain = python_chain_of(walk);
+    if (settings->layout.thread_base_frame)
+        chain->base_frame = python_read_word(walk, thread + settings->layout.thread_base_frame);
+    chain->frame = frame == chain->base_frame ? 0 : frame;
+    return chain->frame;
 }
 
 SHARED_INLINE void python_start_search(struct runtime_walk *walk)
@@ -164,6 +175,16 @@ SHARED_INLINE bool python_search_step(struct runtime_walk *walk)
     return python_next_thread(walk) && !(chain->thread && python_enter_thread(walk, chain->thread));
 }
 
+/* Where the bytecode begins that a frame runs. The first copy is the code object's own; the others are in an array that
+ * follows its length. */
+SHARED_INLINE uint64_t python_find_bytecode(const struct runtime_walk *walk, uint64_t code, uint32_t copy)
+{
+    const struct python_layout *layout = &python_settings_of(walk)->layout;
+    if (!layout->code_copies || !copy)
+        return code + layout->code_instructions;
+    return python_read_word(walk, python_read_word(walk, code + layout->code_copies) + 8 + (uint64_t)copy * 8);
+}
+
 /* Pushes the chain's frame and moves to its caller. Returns whether there is one to go on with. */
 SHARED_INLINE bool python_frame_step(struct runtime_walk *walk)
 {
@@ -187,16 +208,17 @@ SHARED_INLINE bool python_frame_step(struct runtime_walk *walk)
     if (settings->minor > 11 && entry >= FIRST_OWNER_WITHOUT_CODE) {
         pushed = runtime_walk_push(walk, PYTHON_WORD_ENTRY, 0);
     } else {
-        uint32_t offset =
-            (uint32_t)(light ? instruction - code - layout->code_instructions : instruction << (settings->minor == 10));
+        uint32_t copy = (uint32_t)python_field(walk, layout->frame_copy);
+        uint32_t offset = (uint32_t)(light ? instruction - python_find_bytecode(walk, code, copy)
+                                           : instruction << (settings->minor == 10));
         uint64_t flags = !light || (settings->minor == 11 && entry) ? PYTHON_WORD_ENTRY : 0;
         uint64_t cookie = python_read_code(walk, code);
         pushed = cookie && runtime_walk_push(walk, code | flags, cookie << 32 | offset) &&
                  (light || runtime_walk_push(walk, globals, 0));
     }
     if (pushed)
-        chain->frame = previous;
-    return pushed && previous;
+        chain->frame = previous == chain->base_frame ? 0 : previous;
+    return pushed && chain->frame;
 }
 
 SHARED_INLINE void python_finish_chain(struct runtime_walk *walk)

@@ -47,7 +47,7 @@ static uint64_t read_version(const struct finder *finder)
         what,                                                                                                 \
         {                                                                                                     \
             PROFILES_ALL, COVERAGE_PARTIAL, "Python's frames, GIL and locks are not read: this Python " what, \
-                "use a usual build of CPython, from 3.8 to 3.14"                                              \
+                "use a usual build of CPython, from 3.8 to 3.15"                                              \
         }                                                                                                     \
     }
 
@@ -65,11 +65,11 @@ static const struct {
     const char *what;
     struct coverage_gap gap;
 } obstacles[] = {
-    [UNKNOWN_VERSION] = OBSTACLE("is not a version from 3.8 to 3.14"),
+    [UNKNOWN_VERSION] = OBSTACLE("is not a version from 3.8 to 3.15"),
     [EARLY_RELEASE] = OBSTACLE("is an alpha or beta release"),
     [TRACING_BUILD] = OBSTACLE("is built to trace references"),
     [HIDDEN_SYMBOLS] = OBSTACLE("hides its interpreter's symbols"),
-    [UNUSUAL_BUILD] = OBSTACLE("is free-threaded, or otherwise unlike the usual builds"),
+    [UNUSUAL_BUILD] = OBSTACLE("is unlike the usual builds"),
     [UNPARSED] = OBSTACLE("has a file that could not be parsed"),
 };
 
@@ -82,8 +82,34 @@ struct findings {
     struct code_fragments loop;
     struct code_fragments idle_waits;
     struct code_fragments semaphore_waits;
+    struct python_parking parking;
     uint8_t own_offsets[PYTHON_OWN_OFFSETS_BYTES];
 };
+
+static void add_named(struct code_fragments *fragments, const struct finder *finder, const char *name)
+{
+    struct elf_range symbol;
+    if (finder->find(finder->file, name, &symbol))
+        code_fragments_add_function(fragments, finder->file, symbol);
+}
+
+/* Only for a free-threaded build. _PyThreadState_Attach is hidden, and is either inlined in its callers or jumped to.
+ */
+static void find_parking(struct findings *findings, const struct finder *finder)
+{
+    struct python_parking *parking = &findings->parking;
+    add_named(&parking->park, finder, "_PyParkingLot_Park");
+    add_named(&parking->attach, finder, "PyEval_AcquireThread");
+    add_named(&parking->attach, finder, "PyEval_RestoreThread");
+    add_named(&parking->attach, finder, "_Py_HandlePending");
+    struct elf_range symbol;
+    if (elf_file_find_symbol(finder->file, "_PyThreadState_Attach", &symbol))
+        code_fragments_add_function(&parking->attach, finder->file, symbol);
+    else if (finder->find(finder->file, "PyEval_RestoreThread", &symbol))
+        code_fragments_add_tail_callee(&parking->attach, finder->file, symbol);
+    /* In which the thread that stops the others waits for them. */
+    add_named(&findings->idle_waits, finder, "PyEvent_WaitTimed");
+}
 
 static enum obstacle examine(struct findings *findings, const struct finder *finder, uint64_t version)
 {
@@ -110,6 +136,8 @@ static enum obstacle examine(struct findings *findings, const struct finder *fin
     elf_file_find_symbol(finder->file, PYTHON_TIMED_WAIT, &findings->timed_wait);
     python_find_queue_get(&findings->idle_waits, finder->file);
     python_find_semaphore_acquire(&findings->semaphore_waits, finder->file);
+    if (has(finder, "_Py_DecRefShared"))
+        find_parking(findings, finder);
     return NO_OBSTACLE;
 }
 
@@ -129,6 +157,7 @@ static bool accept_findings(struct cursor *reply, void *result)
     struct findings *findings = result;
     parser_take(reply, findings, sizeof(*findings));
     size_t most = MAX(findings->loop.count, MAX(findings->idle_waits.count, findings->semaphore_waits.count));
+    most = MAX(most, MAX(findings->parking.park.count, findings->parking.attach.count));
     return findings->obstacle < UNPARSED && most <= ARRAY_LENGTH(findings->loop.ranges) &&
            findings->minor <= UINT8_MAX && (findings->obstacle || python_layout_of((unsigned)findings->minor));
 }
@@ -151,6 +180,7 @@ static enum obstacle learn(struct python_interpreter *interpreter, struct elf_fi
     interpreter->loop = findings.loop;
     interpreter->idle_waits = findings.idle_waits;
     interpreter->semaphore_waits = findings.semaphore_waits;
+    interpreter->parking = findings.parking;
     interpreter->layout = *python_layout_of(interpreter->minor);
     bool is_usual = interpreter->minor < PYTHON_OWN_OFFSETS_MINOR ||
                     python_layout_adopt(&interpreter->layout, interpreter->minor, findings.own_offsets);

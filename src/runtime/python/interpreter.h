@@ -7,6 +7,12 @@
 
 #define PYTHON_TIMED_WAIT "pthread_cond_timedwait"
 
+/* Of a free-threaded build. A thread that parks as it attaches itself is waiting for the world to start again. */
+struct python_parking {
+    struct code_fragments park;
+    struct code_fragments attach;
+};
+
 struct python_interpreter {
     struct runtime_module module;
     const struct code_source *source;
@@ -17,6 +23,7 @@ struct python_interpreter {
     struct code_fragments loop;
     struct code_fragments idle_waits;      /* built-in functions that wait for work on a lock */
     struct code_fragments semaphore_waits; /* multiprocessing's, if that is built in */
+    struct python_parking parking;
 };
 
 /* See runtime_ops.analyse. */

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "base/macros.h"
-
 /* clang-format off */
 #define BEFORE_3_11                                                                                                \
     .runtime_interpreters = 32, .interpreter_threads = 8, .thread_next = 8, .thread_id = 176, .thread_frame = 24,  \
@@ -23,6 +21,7 @@ static const struct python_layout layouts[PYTHON_NEWEST_MINOR + 1] = {
             .frame_entry = 70, .code_instructions = 192, .interpreter_modules = 944},
     [13] = {FROM_3_12},
     [14] = {FROM_3_12},
+    [15] = {FROM_3_12},
 };
 
 /* Where among its own offsets a version gives each of ours. */
@@ -34,7 +33,13 @@ static const struct python_layout places[PYTHON_NEWEST_MINOR + 1] = {
     [14] = {.runtime_interpreters = 40, .interpreter_next = 64, .interpreter_threads = 72, .thread_next = 192,
             .thread_id = 216, .thread_frame = 208, .frame_previous = 256, .frame_code = 264, .frame_instruction = 272,
             .frame_entry = 288, .code_name = 336, .code_file = 320, .code_first_line = 352, .code_lines = 344,
-            .code_instructions = 384, .interpreter_modules = 96, .thread_bytes = 176},
+            .code_instructions = 384, .interpreter_modules = 96, .thread_bytes = 176, .frame_copy = 304,
+            .code_copies = 392},
+    [15] = {.runtime_interpreters = 40, .interpreter_next = 64, .interpreter_threads = 72, .thread_next = 192,
+            .thread_id = 240, .thread_frame = 208, .frame_previous = 320, .frame_code = 328, .frame_instruction = 336,
+            .frame_entry = 352, .code_name = 400, .code_file = 384, .code_first_line = 416, .code_lines = 408,
+            .code_instructions = 448, .interpreter_modules = 96, .thread_bytes = 176, .frame_copy = 368,
+            .code_copies = 456, .thread_base_frame = 216},
 };
 /* clang-format on */
 
@@ -50,12 +55,23 @@ static bool word_fits(uint16_t offset, size_t bytes)
 
 static bool fits_reads(const struct python_layout *layout)
 {
-    return word_fits(layout->frame_previous, PYTHON_LIGHT_FRAME_BYTES) &&
+    size_t code_bytes = PYTHON_CODE_BYTES + layout->object_extra;
+    return layout->frame_copy < PYTHON_LIGHT_FRAME_BYTES &&
+           word_fits(layout->frame_previous, PYTHON_LIGHT_FRAME_BYTES) &&
            word_fits(layout->frame_code, PYTHON_LIGHT_FRAME_BYTES) &&
            word_fits(layout->frame_instruction, PYTHON_LIGHT_FRAME_BYTES) &&
-           layout->frame_entry < PYTHON_LIGHT_FRAME_BYTES && word_fits(layout->code_name, PYTHON_CODE_BYTES) &&
-           word_fits(layout->code_file, PYTHON_CODE_BYTES) && word_fits(layout->code_lines, PYTHON_CODE_BYTES) &&
-           layout->code_first_line < PYTHON_CODE_BYTES;
+           layout->frame_entry < PYTHON_LIGHT_FRAME_BYTES && word_fits(layout->code_name, code_bytes) &&
+           word_fits(layout->code_file, code_bytes) && word_fits(layout->code_lines, code_bytes) &&
+           layout->code_first_line < code_bytes;
+}
+
+static void adapt_to_free_threading(struct python_layout *layout, unsigned minor)
+{
+    layout->object_extra = PYTHON_FREE_THREADED_EXTRA;
+    layout->ascii_text += PYTHON_FREE_THREADED_EXTRA;
+    layout->other_text += PYTHON_FREE_THREADED_EXTRA;
+    /* From 3.14 the two bits that say how a string is interned are a byte of their own. */
+    layout->string_state_shift = minor >= 14 ? 6 : 0;
 }
 
 bool python_layout_adopt(struct python_layout *layout, unsigned minor, const uint8_t offsets[PYTHON_OWN_OFFSETS_BYTES])
@@ -67,8 +83,10 @@ bool python_layout_adopt(struct python_layout *layout, unsigned minor, const uin
     } head;
     memcpy(&head, offsets, sizeof(head));
     if (minor < PYTHON_OWN_OFFSETS_MINOR || minor > PYTHON_NEWEST_MINOR || memcmp(head.cookie, "xdebugpy", 8) != 0 ||
-        head.version >> 16 != (3 << 8 | minor) || head.free_threaded)
+        head.version >> 16 != (3 << 8 | minor) || head.free_threaded > 1)
         return false;
+    if (head.free_threaded)
+        adapt_to_free_threading(layout, minor);
 
     uint16_t fields[sizeof(*layout) / sizeof(uint16_t)], from[ARRAY_LENGTH(fields)];
     memcpy(fields, layout, sizeof(fields));

@@ -5,13 +5,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/macros.h"
+
 #define PYTHON_OLDEST_MINOR 8
-#define PYTHON_NEWEST_MINOR 14
+#define PYTHON_NEWEST_MINOR 15
 
 /* From 3.11 a frame is no object, one call of the interpreter's loop runs many, and code knows its qualified name. */
 #define PYTHON_LIGHT_FRAMES_MINOR 11
 
-/* That much of a code object and of a frame is read at once. */
+/* A free-threaded build's objects begin with this much more: their owner, a lock and a second count. Each offset in an
+ * object that is a constant, here or in asyncio_layout.h, is that of a build with the GIL; see python_member. */
+#define PYTHON_FREE_THREADED_EXTRA 16
+
+/* That much of a code object, beyond its extra bytes, and of a frame is read at once. */
 #define PYTHON_CODE_BYTES 144
 #define PYTHON_FRAME_OBJECT_BYTES 112
 #define PYTHON_LIGHT_FRAME_BYTES 80
@@ -41,23 +47,33 @@ struct python_layout {
     uint16_t thread_bytes;        /* from 3.13 */
     uint16_t thread_next;
     uint16_t thread_id;
-    uint16_t thread_frame; /* in 3.11 and 3.12 it leads to a record on the C stack, which has the frame */
+    uint16_t thread_frame;      /* in 3.11 and 3.12 it leads to a record on the C stack, which has the frame */
+    uint16_t thread_base_frame; /* from 3.15: a sentinel that ends the chain of frames */
     uint16_t record_frame;
     uint16_t frame_previous;
     uint16_t frame_code;
     uint16_t frame_instruction;
     uint16_t frame_entry; /* the byte that tells where a call of the interpreter's loop began */
+    uint16_t frame_copy;  /* with code_copies: which of them it runs */
     uint16_t code_name;   /* the qualified one where there is one */
     uint16_t code_file;
     uint16_t code_first_line;
     uint16_t code_lines;
     uint16_t code_instructions;
+    uint16_t code_copies; /* only in a free-threaded build from 3.14, where each thread specialises its own bytecode */
     uint16_t ascii_text;
     uint16_t other_text;
     uint16_t function_code;
     uint16_t function_name;
     uint16_t function_closure;
+    uint16_t object_extra;       /* 0 or PYTHON_FREE_THREADED_EXTRA */
+    uint16_t string_state_shift; /* in bits */
 };
+
+SHARED_INLINE uint64_t python_member(const struct python_layout *layout, uint64_t object, uint64_t offset)
+{
+    return object + layout->object_extra + offset;
+}
 
 /* NULL for a version that is not known. */
 const struct python_layout *python_layout_of(unsigned minor);

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "elf/eh_frame.h"
-
 #define CHUNK_BYTES (64 * KIB)
 #define MAX_SECTION_BYTES (256 * MIB)
 /* In a PyMethodDef, from the function to its documentation. */
@@ -60,23 +58,9 @@ static uint64_t function_with_doc(const struct elf_file *file, const char *doc_s
                 : 0;
 }
 
-static void note_extent(void *extent, const struct eh_function *function)
-{
-    *(struct elf_range *)extent =
-        (struct elf_range){.address = function->start, .size = function->limit - function->start};
-}
-
 static bool add_by_doc(struct code_fragments *fragments, struct elf_file *file, const char *doc_start)
 {
-    uint64_t address = function_with_doc(file, doc_start);
-    struct eh_frame *frame = address ? eh_frame_open(file) : NULL;
-    struct elf_range extent = {0};
-    if (frame)
-        eh_frame_visit(frame, address, address + 1, note_extent, &extent);
-    eh_frame_free(frame);
-    if (extent.size)
-        code_fragments_add_function(fragments, file, extent);
-    return extent.size;
+    return code_fragments_add_function_at(fragments, file, function_with_doc(file, doc_start));
 }
 
 void python_find_queue_get(struct code_fragments *fragments, struct elf_file *file)

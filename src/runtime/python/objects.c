@@ -21,6 +21,11 @@ uint64_t python_reader_word(struct python_reader *reader, uint64_t address)
     return python_reader_read(reader, address, &word, sizeof(word)) ? word : 0;
 }
 
+uint64_t python_reader_member(struct python_reader *reader, uint64_t object, uint64_t offset)
+{
+    return python_reader_word(reader, python_member(&reader->settings->layout, object, offset));
+}
+
 /* By name and not by address: a program that embeds Python may have its own copy of a type. */
 static enum python_kind kind_of_type(struct python_reader *reader, uint64_t type)
 {
@@ -40,14 +45,14 @@ static enum python_kind kind_of_type(struct python_reader *reader, uint64_t type
                     {"classmethod", PYTHON_WRAPPER}, {"property", PYTHON_WRAPPER}};
     const uint64_t defined_at_run_time = 1U << 9;
 
-    uint64_t flags = python_reader_word(reader, type + PYTHON_TYPE_FLAGS);
+    uint64_t flags = python_reader_member(reader, type, PYTHON_TYPE_FLAGS);
     for (size_t i = 0; i < ARRAY_LENGTH(families); i++) {
         if (flags & families[i].flag)
             return families[i].kind;
     }
     char name[16];
     if (flags & defined_at_run_time ||
-        !python_reader_read(reader, python_reader_word(reader, type + PYTHON_TYPE_NAME), name, sizeof(name)))
+        !python_reader_read(reader, python_reader_member(reader, type, PYTHON_TYPE_NAME), name, sizeof(name)))
         return PYTHON_OTHER;
     for (size_t i = 0; i < ARRAY_LENGTH(built_in); i++) {
         if (strncmp(name, built_in[i].name, sizeof(name)) == 0)
@@ -58,7 +63,7 @@ static enum python_kind kind_of_type(struct python_reader *reader, uint64_t type
 
 enum python_kind python_reader_kind(struct python_reader *reader, uint64_t object)
 {
-    uint64_t type = object ? python_reader_word(reader, object + PYTHON_OBJECT_TYPE) : 0;
+    uint64_t type = object ? python_reader_member(reader, object, PYTHON_OBJECT_TYPE) : 0;
     if (!type)
         return PYTHON_OTHER;
     size_t slot = (type * 0x9e3779b97f4a7c15ULL >> 32) % ARRAY_LENGTH(reader->types);
@@ -89,13 +94,14 @@ bool python_reader_string(struct python_reader *reader, uint64_t object, char *t
     enum {
         WIDTH_SHIFT = 2
     };
+    const struct python_layout *layout = &reader->settings->layout;
     uint64_t head[PYTHON_STRING_STATE / 8 + 1];
-    if (python_reader_kind(reader, object) != PYTHON_STRING || !python_reader_read(reader, object, head, sizeof(head)))
+    if (python_reader_kind(reader, object) != PYTHON_STRING ||
+        !python_reader_read(reader, python_member(layout, object, 0), head, sizeof(head)))
         return false;
-    uint64_t state = head[PYTHON_STRING_STATE / 8];
+    uint64_t state = head[PYTHON_STRING_STATE / 8] >> layout->string_state_shift;
     size_t width = state >> WIDTH_SHIFT & 7;
     size_t count = MIN(head[PYTHON_OBJECT_SIZE / 8], MAX_CHARACTERS);
-    const struct python_layout *layout = &reader->settings->layout;
     /* An instance of a subclass has a pointer where the others have their text. */
     uint64_t address = !(state & PYTHON_STRING_COMPACT)
                            ? python_reader_word(reader, object + layout->other_text)
@@ -119,10 +125,12 @@ uint8_t *python_reader_bytes(struct python_reader *reader, uint64_t object, size
 {
     if (python_reader_kind(reader, object) != PYTHON_BYTES)
         return NULL;
-    uint64_t size = python_reader_word(reader, object + PYTHON_OBJECT_SIZE);
+    uint64_t size = python_reader_member(reader, object, PYTHON_OBJECT_SIZE);
     *count = MIN(size, max_bytes);
     uint8_t *bytes = malloc(*count + 1);
-    if (bytes && (!*count || python_reader_read(reader, object + PYTHON_BYTES_DATA, bytes, *count)))
+    if (bytes &&
+        (!*count || python_reader_read(reader, python_member(&reader->settings->layout, object, PYTHON_BYTES_DATA),
+                                       bytes, *count)))
         return bytes;
     free(bytes);
     return NULL;

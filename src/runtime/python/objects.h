@@ -29,6 +29,7 @@ struct python_reader {
 
 bool python_reader_read(struct python_reader *reader, uint64_t address, void *bytes, size_t count);
 uint64_t python_reader_word(struct python_reader *reader, uint64_t address); /* 0 if it cannot be read */
+uint64_t python_reader_member(struct python_reader *reader, uint64_t object, uint64_t offset); /* see python_member */
 enum python_kind python_reader_kind(struct python_reader *reader, uint64_t object);
 
 /* As UTF-8, cut to fit. */

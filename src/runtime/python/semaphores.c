@@ -48,7 +48,8 @@ struct semlock {
 
 static bool read_object(struct python_reader *reader, uint64_t address, struct semlock *object)
 {
-    return address >= PAGE_BYTES && python_reader_read(reader, address, object, sizeof(*object));
+    return address >= PAGE_BYTES &&
+           python_reader_read(reader, python_member(&reader->settings->layout, address, 0), object, sizeof(*object));
 }
 
 static bool is_semlock(struct python_reader *reader, const struct semlock *object, uint64_t handle)
@@ -56,7 +57,7 @@ static bool is_semlock(struct python_reader *reader, const struct semlock *objec
     static const char wanted[] = "_multiprocessing.SemLock";
     char name[sizeof(wanted)];
     return object->handle == handle &&
-           python_reader_read(reader, python_reader_word(reader, object->type + PYTHON_TYPE_NAME), name,
+           python_reader_read(reader, python_reader_member(reader, object->type, PYTHON_TYPE_NAME), name,
                               sizeof(name)) &&
            memcmp(name, wanted, sizeof(name)) == 0;
 }

@@ -16,7 +16,7 @@
 static uint64_t find_server(struct asyncio_reader *reader, uint64_t transport)
 {
     uint64_t words[WORDS];
-    if (!memory_cache_read(reader->pages, transport, words, sizeof(words)))
+    if (!memory_cache_read(reader->pages, python_member(&reader->settings->layout, transport, 0), words, sizeof(words)))
         return 0;
     for (size_t i = FIRST_WORD; i + 3 < WORDS; i++) {
         uint64_t high = words[i], low = words[i + 1], protocol = words[i + 2], server = words[i + 3];
@@ -40,8 +40,8 @@ static bool read_peer(struct asyncio_reader *reader, uint64_t transport, char pe
             struct sockaddr_in6 v6;
         } peer, own;
     } end;
-    uint64_t type = asyncio_word(reader, transport + PYTHON_OBJECT_TYPE);
-    uint64_t bytes = memory_cache_number(reader->lasting, type + PYTHON_TYPE_BYTES, sizeof(bytes));
+    uint64_t type = asyncio_member(reader, transport, PYTHON_OBJECT_TYPE);
+    uint64_t bytes = asyncio_lasting_member(reader, type, PYTHON_TYPE_BYTES);
     if (bytes < sizeof(end) || !memory_cache_read(reader->pages, transport + bytes - sizeof(end), &end, sizeof(end)) ||
         end.has_peer != 1 || end.has_own != 1 || end.peer.any.ss_family != end.own.any.ss_family)
         return false;

@@ -45,6 +45,19 @@ static enum waiter find_waiter(const struct python_interpreter *interpreter, con
     return WAITER_OTHER;
 }
 
+/* Attaching may also wait for an object's lock, and a thread that wakes from any wait attaches: so only the innermost
+ * parking's own caller tells. */
+static bool is_stopped_with_world(const struct python_interpreter *interpreter, const struct runtime_sample *sample)
+{
+    const struct frame *frames = sample->frames;
+    for (size_t i = skip_c_library(sample); i + 1 < sample->depth && frames[i + 1].source == interpreter->source; i++) {
+        if (frames[i].source == interpreter->source &&
+            code_fragments_hold(&interpreter->parking.park, frames[i].address))
+            return code_fragments_hold(&interpreter->parking.attach, frames[i + 1].address);
+    }
+    return false;
+}
+
 static bool is_musl(const struct code_source *source)
 {
     return file_starts_with(source, "ld-musl") || strcmp(text_base_name(source->path), "libc.so") == 0;
@@ -124,6 +137,8 @@ struct python_wait_mark python_wait_mark(struct python_waits *waits, const struc
     const struct python_interpreter *interpreter = waits->interpreter;
     if (!sample->futex)
         return (struct python_wait_mark){0};
+    if (interpreter->parking.park.count && is_stopped_with_world(interpreter, sample))
+        return (struct python_wait_mark){.name = WAIT_FRAME_PYTHON_STOP};
     enum waiter waiter = find_waiter(interpreter, sample);
     /* The GIL's mutex and conditions are the only ones in _PyRuntime. */
     bool is_gil = sample->futex - waits->bias - interpreter->runtime.address < interpreter->runtime.size ||

@@ -41,10 +41,11 @@ static __always_inline bool python_copy_string(const struct runtime_walk *walk, 
                                                uint32_t text_bytes)
 {
     const uint64_t plain = PYTHON_STRING_COMPACT | PYTHON_STRING_ASCII;
-    long copied =
-        bpf_probe_read_user_str(text, text_bytes, (void *)string + python_settings_of(walk)->layout.ascii_text);
-    return (python_read_word(walk, string + PYTHON_STRING_STATE) & plain) == plain && copied > 1 &&
-           (uint64_t)copied == python_read_word(walk, string + PYTHON_OBJECT_SIZE) + 1;
+    const struct python_layout *layout = &python_settings_of(walk)->layout;
+    long copied = bpf_probe_read_user_str(text, text_bytes, (void *)string + layout->ascii_text);
+    uint64_t state = python_read_word(walk, python_member(layout, string, PYTHON_STRING_STATE));
+    return (state >> layout->string_state_shift % 64 & plain) == plain && copied > 1 &&
+           (uint64_t)copied == python_read_word(walk, python_member(layout, string, PYTHON_OBJECT_SIZE)) + 1;
 }
 
 /* Adds a note if the frame's code is new. Returns whether there is room for another. */
@@ -66,9 +67,8 @@ __noinline int python_note_frame(struct runtime_walk *walk, uint64_t frame_word)
     /* Only the target has the table of lines. */
     walk->urgent = true;
     struct python_note *note = (struct python_note *)&walk->words[end];
-    if (!runtime_read(walk, code, walk->buffer, PYTHON_CODE_BYTES) ||
-        !python_copy_string(walk, python_field(walk, settings->layout.code_name), note->function,
-                            sizeof(note->function)))
+    if (!python_read_code_start(walk, code) || !python_copy_string(walk, python_field(walk, settings->layout.code_name),
+                                                                   note->function, sizeof(note->function)))
         return true;
     if (!python_copy_string(walk, python_field(walk, settings->layout.code_file), note->file, sizeof(note->file)))
         note->file[0] = 0;

@@ -14,6 +14,7 @@ PYTHONS = os.environ.get("QUARTET_TEST_PYTHONS", "/usr/bin/python3").split(":")
 @dataclass(frozen=True)
 class PythonBuild:
     minor: int
+    has_gil: bool
     prefix: Path
     include: Path
     library: Path  # the shared one, which may be missing
@@ -25,7 +26,9 @@ def describe_python(python: str) -> PythonBuild:
         raise Unavailable(f"needs {python}")
     program = (
         "import sys, sysconfig as s;"
-        "print(sys.version_info[1], sys.base_prefix, s.get_path('include'), s.get_config_var('LIBDIR'), sep='\\n')"
+        "print(sys.version_info[1], sys.abiflags, sys.base_prefix, s.get_path('include'), s.get_config_var('LIBDIR'),"
+        "sep='\\n')"
     )
-    minor, prefix, include, libraries = subprocess.check_output([python, "-c", program], text=True).splitlines()
-    return PythonBuild(int(minor), Path(prefix), Path(include), Path(libraries, f"libpython3.{minor}.so"))
+    minor, flags, prefix, include, libraries = subprocess.check_output([python, "-c", program], text=True).splitlines()
+    library = Path(libraries, f"libpython3.{minor}{flags}.so")
+    return PythonBuild(int(minor), "t" not in flags, Path(prefix), Path(include), library)

@@ -27,23 +27,25 @@ static bool has_found_task(struct task_reading *reading, enum task_verdict verdi
     return verdict == TASKS_READ && has_found;
 }
 
-/* The memory begins with the minor version, and a pointer to the interpreter. */
-static struct python_settings settings_of(unsigned minor)
+/* The memory begins with the minor version, whether it is free-threaded, and a pointer to the interpreter. */
+static struct python_settings settings_of(unsigned minor, bool is_free_threaded)
 {
     struct python_settings settings = {FAKE_BASE, 1, minor, *python_layout_of(12)};
     settings.layout.runtime_interpreters = 8;
     settings.layout.interpreter_threads = 8;
     settings.layout.interpreter_modules = 16;
     settings.layout.thread_bytes = 136;
+    settings.layout.object_extra = is_free_threaded ? PYTHON_FREE_THREADED_EXTRA : 0;
+    settings.layout.code_copies = is_free_threaded ? 8 : 0;
     return settings;
 }
 
 static bool run_asyncio(const uint8_t *bytes, size_t size)
 {
-    if (!size || !asyncio_layout_of(bytes[0]))
+    if (size < 2 || !asyncio_layout_of(bytes[0], bytes[1]))
         return false;
     fake_process_set(bytes, size);
-    struct python_settings settings = settings_of(bytes[0]);
+    struct python_settings settings = settings_of(bytes[0], bytes[1]);
     struct asyncio_source source = {&settings, python_functions_new(MIB), runtime_symbols_new("[python]", MIB),
                                     asyncio_workspace_new()};
     struct program *program = program_new(FAKE_PID, 0);
@@ -103,8 +105,8 @@ static uint64_t add_task(struct maker *maker, unsigned minor, uint64_t type, uin
     struct fake_heap *heap = &maker->heap;
     uint64_t coroutine = add_object(maker, add_type(maker, "coroutine", 0), 192, 0);
     uint64_t frame = coroutine + layout->generator_frame, locals = frame + layout->frame_locals;
-    fake_heap_write(heap, coroutine + layout->generator_state, &(int8_t){-1}, 1);
-    fake_heap_set(heap, frame + layout->frame_stack, minor < 14 ? 1 : locals + 8);
+    fake_heap_write(heap, coroutine + layout->generator_state, &(int8_t){(int8_t)(layout->state_running - 1)}, 1);
+    fake_heap_set(heap, frame + layout->frame_stack, minor < 14 ? 1 : locals + 8 + layout->above_awaited);
     fake_heap_set(heap, locals, add_object(maker, add_type(maker, "_asyncio.FutureIter", 0), 24, future));
     uint64_t task = add_object(maker, type, layout->task_bytes, loop);
     fake_heap_set(heap, task + layout->future_state, UINT64_C(1) << 32);
@@ -116,7 +118,7 @@ static uint64_t add_task(struct maker *maker, unsigned minor, uint64_t type, uin
 /* One task awaits another, which awaits a future. */
 static void take_asyncio(seed_taker *take, unsigned minor)
 {
-    struct maker maker = {.layout = asyncio_layout_of(minor)};
+    struct maker maker = {.layout = asyncio_layout_of(minor, false)};
     struct fake_heap *heap = &maker.heap;
     fake_heap_set(heap, fake_heap_reserve(heap, 16), minor);
     maker.string_type = add_type(&maker, "str", 0);
@@ -136,14 +138,15 @@ static void take_asyncio(seed_taker *take, unsigned minor)
     uint64_t weak_set = add_object(&maker, class, 24, add_dict(&maker, "data", set));
     uint64_t globals = add_dict(&maker, minor == 11 ? "_all_tasks" : "_scheduled_tasks", weak_set);
     uint64_t modules = add_dict(&maker, "asyncio.tasks", add_object(&maker, class, 24, globals));
-    uint64_t thread = fake_heap_reserve(heap, 168), own = thread + settings_of(minor).layout.thread_bytes;
+    uint64_t thread = fake_heap_reserve(heap, 176), own = thread + settings_of(minor, false).layout.thread_bytes;
     fake_heap_set(heap, FAKE_BASE + 8, fake_heap_add(heap, (uint64_t[]){0, thread, modules}, 24));
     fake_heap_set(heap, own, loop);
     if (minor < ASYNCIO_LOOP_IN_THREAD_MINOR)
         fake_heap_set(heap, thread + maker.layout->thread_dict,
                       add_dict(&maker, "__asyncio_running_event_loop__",
                                minor == 11 ? add_object(&maker, class, 32, loop) : loop));
-    const uint64_t ring[] = {own + 16, child + maker.layout->task_node, parent + maker.layout->task_node};
+    const uint64_t ring[] = {own + maker.layout->loop_before_list, child + maker.layout->task_node,
+                             parent + maker.layout->task_node};
     for (size_t i = 0; minor >= ASYNCIO_LISTS_MINOR && i < ARRAY_LENGTH(ring); i++)
         fake_heap_write(heap, ring[i], (uint64_t[]){ring[(i + 1) % 3], ring[(i + 2) % 3]}, 16);
     take(heap->bytes, sizeof(heap->bytes));

@@ -1,8 +1,10 @@
 """Runs the acts named as arguments, or else on each line of its input. Works on Python 3.8 and later."""
 
 import functools
+import gc
 import os
 import queue
+import socket
 import sys
 import threading
 import time
@@ -114,6 +116,49 @@ def share_gil():
         thread.start()
     for thread in threads:
         thread.join()
+
+
+def in_thread():
+    """Without the GIL, each thread runs its own copy of the bytecode."""
+    thread = threading.Thread(target=Till().checkout, args=(0.2,))
+    thread.start()
+    thread.join()
+
+
+def answer_slowly(server):
+    with server.accept()[0] as connection:
+        while connection.recv(1):
+            time.sleep(0.05)
+            connection.send(b"!")
+
+
+def ask(connection):
+    connection.send(b"?")
+    connection.recv(1)
+
+
+def call_backend():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=answer_slowly, args=(server,)).start()
+        with socket.create_connection(server.getsockname()) as connection:
+            for _ in range(10):
+                timed("ask", ask, connection)
+
+
+def work_through_collections(done):
+    while not done:
+        spin(0.001)
+
+
+def stop_the_world():
+    heap, done = [[] for _ in range(500000)], []
+    thread = threading.Thread(target=work_through_collections, args=(done,))
+    thread.start()
+    for _ in range(8):
+        time.sleep(0.01)
+        timed("collect", gc.collect)
+    done.append(heap)
+    thread.join()
 
 
 def await_event():
