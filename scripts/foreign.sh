@@ -67,6 +67,19 @@ provide_kernel() {
     echo "$folder/vmlinuz"
 }
 
+# provide_unstable_jdk VERSION: prints the path of the `java` of Debian's unstable release, which brings its own C library.
+provide_unstable_jdk() {
+    local root=$FOREIGN_DIR/openjdk-$1-amd64 program
+    local home=$root/usr/lib/jvm/java-$1-openjdk-amd64 libraries=$root/usr/lib/x86_64-linux-gnu
+    unpack_foreign sid amd64 "$root" "openjdk-$1-jdk-headless" >&2 || return
+    for program in bin/java bin/javac bin/jcmd bin/jfr lib/jspawnhelper; do
+        [[ $(patchelf --print-interpreter "$home/$program") != "$libraries"/* ]] || continue
+        patchelf --set-interpreter "$libraries/ld-linux-x86-64.so.2" "$home/$program" &&
+            patchelf --force-rpath --set-rpath "$home/lib:$libraries" "$home/$program" || return
+    done
+    echo "$home/bin/java"
+}
+
 own_release() {
     sed -n 's/^VERSION_CODENAME=//p' /etc/os-release
 }

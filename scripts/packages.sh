@@ -97,6 +97,11 @@ INCIDENT_PACKAGES=(
     ruby-sinatra
 )
 
+UNSTABLE_JDK_PACKAGES=(
+    debian-archive-keyring
+    patchelf:patchelf
+)
+
 GUEST_PACKAGES=(
     cpio:cpio
     debian-archive-keyring

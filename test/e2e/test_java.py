@@ -187,4 +187,4 @@ def test_an_unknown_version_gives_native_frames_and_one_message(quartet, process
     samples = recorder.finish().samples("cpu")
     assert samples.under("main")
     assert not samples.where(java_frames)
-    assert recorder.process.stderr.count("is version 99, not 17, 21 or 25") == 1
+    assert recorder.process.stderr.count("is version 99, not 17, 21 or 25 to 27") == 1

@@ -70,7 +70,8 @@ static bool read_flags(struct java_heap *heap, bool *has_generations)
 static bool read_settings(struct java_heap *heap, uint64_t address)
 {
     const struct hotspot_heap_layout *layout = &heap->layout;
-    bool has_generations = true; /* the flag went with the other ZGC */
+    bool has_generations = true;     /* the flag went with the other ZGC */
+    heap->has_narrow_classes = true; /* and in 27 this one's, with the wide ones */
     if (!read_flags(heap, &has_generations))
         return false;
     heap->start = constant_at(heap, address + layout->heap_bounds, 8);

@@ -13,7 +13,8 @@ static const struct coverage_gap other_processor = {
     PROFILES_ALL, COVERAGE_PARTIAL, "Java's frames and locks are not read: this JVM is not for x86-64", NULL};
 static const struct coverage_gap other_version = {
     PROFILES_ALL, COVERAGE_PARTIAL,
-    "Java's frames and locks are not read: this JVM is not a usual build of 17, 21 or 25", "use one of those"};
+    "Java's frames and locks are not read: this JVM is not a usual build of " HOTSPOT_KNOWN_VERSIONS,
+    "use one of those"};
 
 static const struct coverage_gap virtual_threads = {
     PROFILE_BIT(PROFILE_LOCK), COVERAGE_PARTIAL,
@@ -108,7 +109,8 @@ static void explain(struct runtime_context *context, const struct runtime_candid
     if (!atomic_exchange(&library->explained, true))
         log_warning(context->log, "the JVM in %s is version %u, %s; showing only its native frames",
                     candidate->mapping->module->source->path, version,
-                    readiness == HOTSPOT_UNKNOWN_VERSION ? "not 17, 21 or 25" : "but unlike the usual builds");
+                    readiness == HOTSPOT_UNKNOWN_VERSION ? "not " HOTSPOT_KNOWN_VERSIONS
+                                                         : "but unlike the usual builds");
     program_add_gap(candidate->program, &other_version);
 }
 

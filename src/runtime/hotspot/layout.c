@@ -76,8 +76,12 @@ static void find_code(struct finder *finder, struct hotspot_settings *settings, 
     } else {
         settings->code_begin = field(finder, "CodeBlob", "_code_offset", 4);
         settings->verified_entry = field(finder, "nmethod", "_verified_entry_offset", 2);
-        settings->deopt_handler = field(finder, "nmethod", "_deopt_handler_offset", 4);
-        settings->deopt_handle_handler = field(finder, "nmethod", "_deopt_mh_handler_offset", 4);
+        /* From 26 calls of method handles have no handler of their own. */
+        bool has_one = layout->version >= 26;
+        settings->deopt_handler =
+            field(finder, "nmethod", has_one ? "_deopt_handler_entry_offset" : "_deopt_handler_offset", 4);
+        settings->deopt_handle_handler =
+            has_one ? settings->deopt_handler : field(finder, "nmethod", "_deopt_mh_handler_offset", 4);
         layout->nmethod_method = field(finder, "nmethod", "_method", 8);
         layout->debug_base = field(finder, "nmethod", "_immutable_data", 8);
         layout->records_end = layout->scopes = field(finder, "nmethod", "_scopes_data_offset", 4);
@@ -132,7 +136,7 @@ enum hotspot_readiness hotspot_layout_read(const struct vm_tables *tables, struc
     layout->version = (uint32_t)read_member(&finder, 0, "Abstract_VM_Version", "_vm_major_version", 4);
     if (!layout->version)
         return HOTSPOT_STARTING;
-    if (layout->version != 17 && layout->version != 21 && layout->version != 25)
+    if (layout->version != 17 && layout->version != 21 && (layout->version < 25 || layout->version > 27))
         return HOTSPOT_UNKNOWN_VERSION;
     settings->call_stub_return = read_member(&finder, 0, "StubRoutines", "_call_stub_return_address", 8);
     if (!settings->call_stub_return || (!read_interpreter(&finder, settings) && !finder.missing))

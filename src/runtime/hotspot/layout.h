@@ -4,6 +4,8 @@
 #include "runtime/hotspot/settings.h"
 #include "runtime/hotspot/vm_tables.h"
 
+#define HOTSPOT_KNOWN_VERSIONS "17, 21 or 25 to 27"
+
 /* What only the host needs. */
 struct hotspot_layout {
     uint32_t version;

@@ -3,7 +3,7 @@
 
 #include "runtime/walk.h"
 
-#define HOTSPOT_MAX_HEAPS 3
+#define HOTSPOT_MAX_HEAPS 4 /* from 27 the hottest methods may have one of their own */
 
 #ifdef __bpf__
 /* Verified once, instead of once for each path that leads to it. Such a function must test its pointers. */

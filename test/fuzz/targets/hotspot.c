@@ -57,7 +57,7 @@ static const char members[] =
     "_relocation_size CompiledMethod _deopt_handler_begin _deopt_mh_handler_begin _method _scopes_data_begin "
     "nmethod _compile_id _orig_pc_offset _scopes_pcs_offset _verified_entry_point _dependencies_offset "
     "_metadata_offset _verified_entry_offset _deopt_handler_offset _deopt_mh_handler_offset _method _immutable_data "
-    "_scopes_data_offset";
+    "_scopes_data_offset _deopt_handler_entry_offset";
 #define STATIC_MEMBERS 8
 
 static void take_tables(seed_taker *take, uint64_t version)
@@ -98,6 +98,7 @@ static void seed_hotspot_tables(seed_taker *take)
 {
     take_tables(take, 17);
     take_tables(take, 25);
+    take_tables(take, 27);
 }
 
 FUZZ_TARGET(hotspot_tables, run_hotspot_tables, seed_hotspot_tables, .keeps_layout = true);
