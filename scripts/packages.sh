@@ -111,6 +111,7 @@ GUEST_PACKAGES=(
 )
 
 ARM64_GUEST_PACKAGES=(
+    default-jdk-headless:javac
     gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc
     libc6-dev-arm64-cross
     qemu-system-arm:qemu-system-aarch64

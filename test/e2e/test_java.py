@@ -1,6 +1,5 @@
 """Java frames in all four profiles."""
 
-import platform
 import re
 
 import pytest
@@ -8,11 +7,7 @@ import pytest
 from support.javas import JAVAS, WORKLOADS, compile_java
 from support.paths import line_with
 
-pytestmark = [
-    pytest.mark.root,
-    pytest.mark.tools("cc"),
-    pytest.mark.skipif(platform.machine() != "x86_64", reason="Java frames are read only on x86-64"),
-]
+pytestmark = [pytest.mark.root, pytest.mark.tools("cc")]
 
 SHOP = WORKLOADS / "Shop.java"
 ACTS = ["jni", "allocate", "contend", "churn", "deoptimize"]

@@ -1,10 +1,11 @@
 """Boots a kernel in QEMU, without a network, with Quartet in its initial file system."""
 
 import base64
+import os
 import re
 import shutil
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from support.batches import Batches, load_batches
@@ -14,6 +15,7 @@ from support.processes import Processes
 BOOT_TIMEOUT_S = 1800
 PYTHON = Path("/usr/bin/python3")
 SHOP = ROOT / "test/workloads/python/shop.py"
+JAVA_WORKLOADS = ROOT / "test/workloads/java"
 LIST_MODULES = """
 import runpy, sys
 runpy.run_path(sys.argv.pop(1))
@@ -36,6 +38,12 @@ class Guest:
     build: Path
     libraries: Path  # the root of the file system that the build was linked against
     busybox: Path
+    jdk: Path | None = None  # in usr/lib/jvm of its own unpacked root
+
+    @classmethod
+    def from_environment(cls, jdk: Path | None = None) -> "Guest":
+        paths = (Path(os.environ[f"GUEST_{name}"]) for name in ("KERNEL", "BUILD", "LIBRARIES", "BUSYBOX"))
+        return cls(os.environ["GUEST_ARCHITECTURE"], *paths, jdk=jdk)
 
     def _copy_with_libraries(self, program: Path, to: Path, root: Path) -> None:
         if to.exists():
@@ -59,6 +67,26 @@ class Guest:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(module, copy)
 
+    def _copy_jdk(self, home: Path, root: Path) -> None:
+        """Into a root of its own, as in a container, since it may be of another release."""
+        unneeded = shutil.ignore_patterns("classes_*.jsa", "man", "legal", "docs")
+        shutil.copytree(home, root / "jdk", symlinks=True, ignore=unneeded)
+        # Debian keeps its settings in /etc.
+        for link in [path for path in (root / "jdk").rglob("*") if path.is_symlink()]:
+            link.unlink()
+            if (original := home / link.relative_to(root / "jdk")).is_file():
+                shutil.copy(original, link)
+        release = replace(self, libraries=home.parents[3])
+        folder = release.libraries / "usr/lib" / MACHINES[self.architecture][2]
+        for name in ("libstdc++.so.6", "libz.so.1"):
+            places = (folder / name, release.libraries / "lib" / folder.name / name)
+            release._copy_with_libraries(next(filter(Path.exists, places)), root / "lib" / name, root)
+        for name in ("proc", "tmp", "dev"):
+            (root / name).mkdir()
+        shutil.copy(JAVA_WORKLOADS / "Shop.java", root)
+        sources = [JAVA_WORKLOADS / "Shop.java", JAVA_WORKLOADS / "Parked.java"]
+        subprocess.run(["javac", "--release", "17", "-encoding", "UTF-8", "-d", root, *sources], check=True)
+
     def _pack(self, folder: Path, with_python: bool) -> Path:
         root = folder / "root"
         for name in ("bin", "dev", "proc", "results", "sys", "tmp"):
@@ -73,6 +101,8 @@ class Guest:
             self._copy_with_libraries(program, root / "quartet" / program.name, root)
         if with_python:
             self._copy_python(root)
+        if self.jdk:
+            self._copy_jdk(self.jdk, root / "java")
         names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
         image = folder / "initramfs"
         subprocess.run(["cpio", "--quiet", "-oH", "newc", "-O", image], input=names, text=True, cwd=root, check=True)

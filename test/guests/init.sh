@@ -60,6 +60,59 @@ scenario_python() {
     record --period 1m -F 199 -- /usr/bin/python3 -I -S /quartet/shop.py chain contend
 }
 
+# Starts it in its own root, with descriptor 3 as its input, and sets $jvm.
+start_java() {
+    [ -e /java/proc/self ] || { mount -t proc proc /java/proc && mount --bind /dev /java/dev; }
+    mkfifo go
+    exec 3<>go
+    chroot /java /jdk/bin/java -Xmx128m -cp / "$@" <go >output 2>&1 &
+    jvm=$!
+}
+
+wait_for_java() {
+    until grep -q "$1" output || ! kill -0 "$jvm"; do
+        sleep 0.5
+    done
+}
+
+# record_shop ENGINE JVM_OPTION ACT...
+record_shop() {
+    start_java "$2" shop.Shop
+    wait_for_java ready
+    record --engine "$1" --period 2s -F 199 -p "$jvm" &
+    wait_for_batches 1
+    shift 2
+    printf '%s\n' "$@" allocate >&3
+    wait_for_java 'finished allocate'
+    killall quartet
+    wait $!
+    kill "$jvm"
+}
+
+scenario_java() {
+    record_shop bpf -Xmixed chain chain chain chain dispatch dispatch dispatch dispatch contend deoptimize
+}
+
+scenario_java_interpreted() {
+    record_shop bpf -Xint chain chain chain chain dispatch dispatch dispatch dispatch
+}
+
+scenario_java_by_perf() {
+    record_shop perf -XX:TieredStopAtLevel=1 chain chain chain chain dispatch dispatch dispatch dispatch
+}
+
+scenario_javac() {
+    start_java -m jdk.compiler/com.sun.tools.javac.Main -encoding UTF-8 -d /tmp /Shop.java
+    record --period 5m --profiles cpu -p "$jvm"
+}
+
+scenario_virtual_threads() {
+    start_java -XX:Tier3InvocationThreshold=50 -Xbatch Parked
+    wait_for_java ready
+    record --period 1m --duration 10s -F 499 --profiles offcpu -p "$jvm"
+    kill "$jvm"
+}
+
 # The guest runs 125 million instructions a second. A higher rate, or naming an earlier window, would leave the
 # collector behind, and copies of stacks would be dropped.
 scenario_stacks() {

@@ -3,7 +3,6 @@
 import os
 import re
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 from guest import Guest, Recording
@@ -41,14 +40,13 @@ BEYOND_A_COPY = {"large_frame", "on_signal_stack"}
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    paths = (Path(os.environ[f"GUEST_{name}"]) for name in ("KERNEL", "BUILD", "LIBRARIES", "BUSYBOX"))
     scenarios = [*PROFILE_SCENARIOS, *STACK_SCENARIOS, *["python"] * HAS_PYTHON, *["wakers"] * (ENGINE == "bpf")]
     # From here on both CPUs are online, and the kernel's symbols are hidden.
     scenarios += ["machine", "return"]
     scenarios += [*LEAF_SCENARIOS, "forks", "crowd"]
     scenarios += ["runtimes", "quota", "quota_woken", "quota_moved"] * (ENGINE == "bpf")
     scenarios = os.environ.get("GUEST_SCENARIOS", "").split() or scenarios
-    return Guest(ARCHITECTURE, *paths).run(scenarios, tmp_path_factory.mktemp("guest"))
+    return Guest.from_environment().run(scenarios, tmp_path_factory.mktemp("guest"))
 
 
 @pytest.fixture(scope="module", params=PROFILE_SCENARIOS)

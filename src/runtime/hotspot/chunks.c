@@ -4,7 +4,7 @@
  * keeps its pointers into the stack as distances in words, since the chunk moves:
  *
  *   sp - 2   to its fp, from there          fp - 1   to its caller's own sp, from fp
- *   sp - 1   its return address             fp - 7   to its first local, from fp
+ *   sp - 1   its return address             fp - 7   to its first local, from fp; on arm64, fp - 8
  *
  * A compiled frame ends its stated size above its own sp, which is above `sp` where an interpreted callee has made
  * room for locals.
@@ -163,7 +163,7 @@ bool chunk_walker_read(struct chunk_walker *walker, uint64_t thread)
     uint64_t chunk = java_heap_field(heap, java_heap_field(heap, thread, FIELD_cont), FIELD_tail);
     for (size_t steps = 0; chunk && steps < MAX_STEPS; steps++, chunk = java_heap_field(heap, chunk, FIELD_parent)) {
         for (struct chunk_cursor cursor = open_chunk(heap, chunk); cursor.sp < cursor.end; steps++) {
-            uint64_t link = cursor.sp - LINK_BYTES, pc = word_at(walker, cursor.sp - WORD);
+            uint64_t link = cursor.sp - LINK_BYTES, pc = word_at(walker, cursor.sp - WORD) & ARCH_CODE_ADDRESS_MASK;
             const struct task_place *place = hotspot_is_interpreter(walker->walk, pc)
                                                  ? step_interpreted(walker, &cursor)
                                                  : step_compiled(walker, &cursor, pc);

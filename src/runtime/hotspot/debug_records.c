@@ -1,5 +1,8 @@
 #include "runtime/hotspot/debug_records.h"
 
+#include <string.h>
+
+#include "base/arch/arm64_instruction.h"
 #include "base/arch/x86_instruction.h"
 #include "runtime/hotspot/encodings.h"
 
@@ -71,20 +74,44 @@ enum course {
     COURSE_JUMP, /* back to the new *offset */
 };
 
+struct flow {
+    size_t length; /* of the instruction; 0 where the code cannot be followed further */
+    bool is_branch, is_jump;
+    int64_t distance; /* from its start */
+};
+
+static struct flow decode_flow(const uint8_t *code, size_t count)
+{
+#ifdef ARCH_X86_64
+    struct x86_instruction instruction;
+    if (!x86_decode(code, count, &instruction) || instruction.opcode == 0xc3)
+        return (struct flow){0};
+    return (struct flow){
+        instruction.length, (instruction.opcode & ~0xf) == 0x70 || (instruction.opcode & ~0xf) == (X86_TWO_BYTE | 0x80),
+        instruction.opcode == 0xeb || instruction.opcode == 0xe9, (int64_t)instruction.length + instruction.immediate};
+#else
+    uint32_t word;
+    if (count < sizeof(word))
+        return (struct flow){0};
+    memcpy(&word, code, sizeof(word));
+    struct arm64_instruction instruction = arm64_decode(word);
+    return (struct flow){instruction.effect == ARM64_LEAVE ? 0 : sizeof(word), instruction.effect == ARM64_BRANCH,
+                         instruction.effect == ARM64_JUMP, instruction.offset};
+#endif
+}
+
 static enum course follow_code(const struct hotspot_records *records, int64_t before, int64_t after, int64_t *offset)
 {
     uint8_t code[MAX_LOOKAHEAD_BYTES];
     size_t bytes = MIN((size_t)(after - *offset), sizeof(code));
     if (!runtime_read(records->walk, records->code + (uint64_t)*offset, code, (uint32_t)bytes))
         return COURSE_STRAIGHT;
-    struct x86_instruction instruction;
-    for (size_t at = 0; at < bytes && x86_decode(code + at, bytes - at, &instruction) && instruction.opcode != 0xc3;) {
-        at += instruction.length;
-        int64_t target = *offset + (int64_t)at + instruction.immediate;
-        bool conditional = (instruction.opcode & ~0xf) == 0x70 || (instruction.opcode & ~0xf) == (X86_TWO_BYTE | 0x80);
-        if (conditional && target >= 0 && target <= before)
+    struct flow flow;
+    for (size_t at = 0; at < bytes && (flow = decode_flow(code + at, bytes - at)).length; at += flow.length) {
+        int64_t target = *offset + (int64_t)at + flow.distance;
+        if (flow.is_branch && target >= 0 && target <= before)
             return COURSE_LOOP;
-        if (instruction.opcode != 0xeb && instruction.opcode != 0xe9)
+        if (!flow.is_jump)
             continue;
         /* A jump forward may pass many inlined methods, so the record in between is the nearer one. */
         if (target < 0 || target > before)

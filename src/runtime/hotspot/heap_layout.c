@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/arch/arch.h"
+
 struct finder {
     const struct vm_tables *tables;
     bool missing;
@@ -89,5 +91,9 @@ void hotspot_heap_layout_read(const struct vm_tables *tables, struct hotspot_hea
         .zgc = read_zgc(tables, 'Z'),
         .old_zgc = read_zgc(tables, 'X'),
     };
+#ifdef ARCH_ARM64
+    /* Its references are coloured otherwise there. */
+    layout->zgc = (struct hotspot_zgc_layout){0};
+#endif
     layout->is_known = !finder.missing;
 }

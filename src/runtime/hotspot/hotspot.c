@@ -9,8 +9,6 @@
 #include "runtime/hotspot/unloading.h"
 #include "runtime/hotspot/virtual_threads.h"
 
-static const struct coverage_gap other_processor = {
-    PROFILES_ALL, COVERAGE_PARTIAL, "Java's frames and locks are not read: this JVM is not for x86-64", NULL};
 static const struct coverage_gap other_version = {
     PROFILES_ALL, COVERAGE_PARTIAL,
     "Java's frames and locks are not read: this JVM is not a usual build of " HOTSPOT_KNOWN_VERSIONS,
@@ -56,20 +54,14 @@ static void destroy_library(struct attachment *attachment)
     free(attachment);
 }
 
-static struct runtime_module *analyse(struct runtime_context *context, struct module *module)
+static struct runtime_module *analyse(struct runtime_context *context UNUSED, struct module *module)
 {
     struct library *library = vm_tables_exported(module->file) ? calloc(1, sizeof(*library)) : NULL;
     if (!library)
         return NULL;
     library->module.attachment.destroy = destroy_library;
-    library->module.unsupported = elf_file_machine(module->file) != EM_X86_64 ? &other_processor : NULL;
-    if (library->module.unsupported)
-        log_warning(context->log, "the JVM in %s is not for x86-64; showing only its native frames",
-                    module->source->path);
-    else
-        library->safepoints = safepoint_symbols_find(module->file);
-    if (!library->module.unsupported)
-        library->tlab_sites = tlab_sites_find(module->file);
+    library->safepoints = safepoint_symbols_find(module->file);
+    library->tlab_sites = tlab_sites_find(module->file);
     return &library->module;
 }
 

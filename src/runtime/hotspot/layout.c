@@ -35,6 +35,8 @@ static uint64_t read_member(struct finder *finder, uint64_t base, const char *ty
 static void find_methods(struct finder *finder, struct hotspot_settings *settings, struct hotspot_layout *layout)
 {
     settings->const_method = field(finder, "Method", "_constMethod", 8);
+    settings->interpreter_entry = field(finder, "Method", "_i2i_entry", 8);
+    settings->sender_sp_register = layout->version == 17 ? 13 : 19;
     settings->constants = field(finder, "ConstMethod", "_constants", 8);
     settings->name_index = field(finder, "ConstMethod", "_name_index", 2);
     settings->code_size = field(finder, "ConstMethod", "_code_size", 2);

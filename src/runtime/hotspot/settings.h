@@ -37,9 +37,10 @@ struct __attribute__((may_alias)) hotspot_settings {
 
     struct hotspot_field blob_name, blob_header_bytes, frame_words, frame_complete, code_begin;
     struct hotspot_field compile_id, verified_entry, deopt_handler, deopt_handle_handler, original_pc;
-    struct hotspot_field const_method, constants, name_index, code_size;
+    struct hotspot_field const_method, interpreter_entry, constants, name_index, code_size;
     struct hotspot_field pool_holder, class_name;
     uint32_t pool_bytes;
+    uint32_t sender_sp_register; /* on arm64, where the interpreter gets its caller's stack pointer */
 };
 
 _Static_assert(sizeof(struct hotspot_settings) <= sizeof(struct runtime_settings), "it travels in one");

@@ -1,7 +1,13 @@
 /* One step through a frame of the code that HotSpot generates. The kernel and the host compile this. */
 #pragma once
 
+#include "base/arch/arch.h"
+
+#ifdef ARCH_X86_64
 #include "runtime/hotspot/step_x86_64.h"
+#else
+#include "runtime/hotspot/step_arm64.h"
+#endif
 
 HOTSPOT_FUNCTION int hotspot_enter_blob(struct runtime_walk *walk, uint64_t address)
 {

@@ -12,7 +12,7 @@ struct __attribute__((may_alias)) hotspot_step {
     struct unwind_memory *memory; /* the host's */
     uint64_t blob;
     uint64_t frame_bytes; /* with the return address; 0 where the blob does not say */
-    uint64_t code[8];     /* around the instruction pointer */
+    uint64_t code[12];    /* what is known of the instructions around the pc */
 };
 
 SHARED_INLINE struct hotspot_step *hotspot_step_of(struct runtime_walk *walk)
@@ -72,6 +72,24 @@ HOTSPOT_FUNCTION int hotspot_push_method(struct runtime_walk *walk, uint64_t met
         hotspot_push(walk, HOTSPOT_INTERPRETED, method,
                      (uint64_t)hotspot_fingerprint(walk, method) << 32 | (uint32_t)bytecode);
     return 0;
+}
+
+/* Of a whole compiled frame. The VM may have redirected the return to it, to go on in the interpreter. */
+SHARED_INLINE uint64_t hotspot_own_pc(struct runtime_walk *walk, const struct unwind_cursor *cursor)
+{
+    const struct hotspot_settings *settings = hotspot_settings_of(walk);
+    uint64_t blob = hotspot_step_of(walk)->blob, sp = cursor->registers[ARCH_STACK_REGISTER];
+    if (cursor->interrupted || (cursor->pc != hotspot_read_place(walk, blob, settings->deopt_handler, blob) &&
+                                cursor->pc != hotspot_read_place(walk, blob, settings->deopt_handle_handler, blob)))
+        return cursor->pc;
+    return hotspot_stack_word(walk, sp + hotspot_read_field(walk, blob, settings->original_pc));
+}
+
+SHARED_INLINE void hotspot_push_compiled(struct runtime_walk *walk, uint32_t code_offset)
+{
+    uint64_t blob = hotspot_step_of(walk)->blob;
+    hotspot_push(walk, HOTSPOT_COMPILED, blob,
+                 hotspot_read_field(walk, blob, hotspot_settings_of(walk)->compile_id) << 32 | code_offset);
 }
 
 #define HOTSPOT_TEXT(a, b, c, d) ((uint32_t)(a) | (uint32_t)(b) << 8 | (uint32_t)(c) << 16 | (uint32_t)(d) << 24)

@@ -154,14 +154,9 @@ HOTSPOT_FUNCTION int hotspot_step_compiled(struct runtime_walk *walk, struct unw
         shape = hotspot_find_shape(walk, pc);
         if (shape == HOTSPOT_WHOLE_FRAME && hotspot_is_before_frame(walk, pc, code_begin))
             shape = HOTSPOT_NO_FRAME;
-    } else if (pc == hotspot_read_place(walk, step->blob, settings->deopt_handler, step->blob) ||
-               pc == hotspot_read_place(walk, step->blob, settings->deopt_handle_handler, step->blob)) {
-        /* The VM has redirected the return, to go on in the interpreter. */
-        pc = hotspot_stack_word(walk, sp + hotspot_read_field(walk, step->blob, settings->original_pc));
     }
-    uint32_t offset = shape == HOTSPOT_WHOLE_FRAME ? (uint32_t)(pc - code_begin) : HOTSPOT_NO_OFFSET;
-    hotspot_push(walk, HOTSPOT_COMPILED, step->blob,
-                 hotspot_read_field(walk, step->blob, settings->compile_id) << 32 | offset);
+    hotspot_push_compiled(walk, shape == HOTSPOT_WHOLE_FRAME ? (uint32_t)(hotspot_own_pc(walk, cursor) - code_begin)
+                                                             : HOTSPOT_NO_OFFSET);
 
     /* Method handles' linkers have no frame. */
     if (hotspot_leave_shape(walk, cursor, step->frame_bytes ? shape : HOTSPOT_NO_FRAME))

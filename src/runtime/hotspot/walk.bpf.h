@@ -1,10 +1,6 @@
 /* Steps through Java frames in the kernel, while the code is what the sample saw. */
 #pragma once
 
-#include "base/arch/arch.h"
-
-#ifdef ARCH_X86_64
-
 #include "runtime/hotspot/step.h"
 
 #define HOTSPOT_SEEN_SLOTS 16384
@@ -44,5 +40,3 @@ SHARED_INLINE int hotspot_step(struct runtime_walk *walk, struct unwind_cursor *
 }
 
 #define RUNTIME_STEP hotspot_step
-
-#endif

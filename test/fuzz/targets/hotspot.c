@@ -50,7 +50,7 @@ static const char members[] =
     "Abstract_VM_Version _vm_major_version StubRoutines _call_stub_return_address AbstractInterpreter _code "
     "CodeCache _heaps _low_bound _high_bound PerfMemory _start _top StubQueue _stub_buffer _queue_end _buffer_limit "
     "GrowableArrayBase _len GrowableArray<int> _data CodeHeap _memory _segmap _log2_segment_size "
-    "VirtualSpace _low _high_boundary Method _constMethod Klass _name Symbol _length _body HeapBlock "
+    "VirtualSpace _low _high_boundary Method _constMethod _i2i_entry Klass _name Symbol _length _body HeapBlock "
     "ConstMethod _constants _name_index _code_size _flags _flags._flags _constMethod_size HeapBlock::Header _used "
     "ConstantPool _pool_holder _source_file_name_index PcDesc _pc_offset _scope_decode_offset "
     "CodeBlob _name _header_size _frame_size _frame_complete_offset _code_begin _code_offset _mutable_data "
