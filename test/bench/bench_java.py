@@ -1,12 +1,11 @@
 """Java's top methods against Flight Recorder's on javac, and the memory that ten JVMs take."""
 
-import re
 from collections import Counter
 from pathlib import Path
 
 from bench_python import shares
 from comparison import Bench, print_value
-from support.javas import JAVAS, WORKLOADS, compile_java
+from support.javas import JAVAS, THREAD_ROOT, WORKLOADS, compile_java
 from support.node import memory_bytes
 from support.processes import Process
 from support.quartet import Recorder
@@ -35,7 +34,7 @@ def against_flight_recorder(bench: Bench, java: Path) -> None:
     target.send()
     target.finish(180)
     everything = recorder.finish().samples("cpu").labelled(thread_name="java")
-    whole = everything.rooted_at(re.compile("clone3?$")).not_under("[unknown Java method]")
+    whole = everything.rooted_at(THREAD_ROOT).not_under("[unknown Java method]")
     print_value("whole and named stacks", [100 * whole.total("cpu") / everything.total("cpu")], "%")
 
     ours, theirs = Counter[str](), Counter(target.figures)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.javas import JAVAS, WORKLOADS, compile_java
+from support.javas import JAVAS, THREAD_ROOT, WORKLOADS, compile_java
 from support.paths import line_with
 
 pytestmark = [pytest.mark.root, pytest.mark.tools("cc")]
@@ -15,7 +15,6 @@ TIERS = {"default": [], "interpreter": ["-Xint"], "c1": ["-XX:TieredStopAtLevel=
 ENTRY = ["shop.Shop.main", "shop.Shop.perform"]
 SIZE = "shop.Shop$Basket.größe\N{MATHEMATICAL BOLD SMALL PI}"
 CHAIN = [*ENTRY, "shop.Shop.chain", "shop.Shop.checkout", "shop.Shop$Basket.total", SIZE, "shop.Shop.spin"]
-THREAD_ROOT = re.compile(r"clone3?$")
 
 
 def java_frames(sample):

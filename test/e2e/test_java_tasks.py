@@ -1,7 +1,6 @@
 """Unmounted virtual threads, against the workload's own counts."""
 
 import os
-import platform
 import re
 
 import pytest
@@ -12,7 +11,6 @@ from support.task_counts import JAVA_WORKLOAD, TaskCounts, java_with_virtual_thr
 
 pytestmark = [
     pytest.mark.root,
-    pytest.mark.skipif(platform.machine() != "x86_64", reason="Java frames are read only on x86-64"),
 ]
 
 IDLERS = 3

@@ -47,7 +47,10 @@ class Attached:
         self.has_gil = describe_python(python).has_gil
         chain, shop = (quartet.processes.start_ready(python, SHOP) for _ in range(2))
         recorder = quartet.attach([chain, shop], *SAMPLING)
-        for process, act in [(chain, "chain"), *((shop, act) for act in ACTS + ["stop_the_world"] * (not self.has_gil))]:
+        for process, act in [
+            (chain, "chain"),
+            *((shop, act) for act in ACTS + ["stop_the_world"] * (not self.has_gil)),
+        ]:
             process.send(act)
             process.wait_for_output(f"finished {act}\n")
         self.batches = recorder.stop()

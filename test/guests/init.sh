@@ -60,12 +60,13 @@ scenario_python() {
     record --period 1m -F 199 -- /usr/bin/python3 -I -S /quartet/shop.py chain contend
 }
 
-# Starts it in its own root, with descriptor 3 as its input, and sets $jvm.
+# Starts it in its own root, with descriptor 3 as its input, and sets $jvm. With one CPU it would not choose
+# a server's collector, and the serial one's compiled loops have no safepoints, and so no lines.
 start_java() {
     [ -e /java/proc/self ] || { mount -t proc proc /java/proc && mount --bind /dev /java/dev; }
     mkfifo go
     exec 3<>go
-    chroot /java /jdk/bin/java -Xmx128m -cp / "$@" <go >output 2>&1 &
+    chroot /java /jdk/bin/java -XX:+UseG1GC -Xmx128m -cp / "$@" <go >output 2>&1 &
     jvm=$!
 }
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "runtime/hotspot/encodings.h"
+#include "runtime/hotspot/frame_scan.h"
 #include "runtime/hotspot/frame_shape.h"
 #include "support/test.h"
 
@@ -76,6 +77,70 @@ static void a_native_wrapper_tests_for_an_exception_after_it_has_left(UNUSED voi
     check_shapes(wrapper, ARRAY_LENGTH(wrapper), 0x50);
 }
 
+struct arm64_row {
+    uint32_t word; /* as an assembler gives it */
+    enum hotspot_record record;
+    int32_t offset;
+};
+
+#define ON_TOP HOTSPOT_RECORD_ON_TOP
+#define IN_REGISTERS HOTSPOT_RECORD_IN_REGISTERS
+#define ABOVE_SP HOTSPOT_RECORD_ABOVE_SP
+
+static void check_records(const struct arm64_row *rows, size_t count)
+{
+    uint32_t code[64] = {0};
+    for (size_t i = 0; i < count; i++)
+        code[HOTSPOT_SCAN_BEHIND + i] = rows[i].word;
+    for (size_t i = 0; i < count; i++) {
+        struct hotspot_scan scan = {0};
+        memcpy(scan.code, code + i, sizeof(scan.code));
+        for (size_t k = 0;
+             k < HOTSPOT_SCAN_AHEAD && hotspot_scan_instruction(&scan, scan.code[HOTSPOT_SCAN_BEHIND + k]);)
+            k++;
+        hotspot_scan_finish(&scan);
+        if (scan.record != rows[i].record || scan.offset != rows[i].offset)
+            fail_msg("row %zu has %d at %d", i, scan.record, scan.offset);
+    }
+}
+
+static void an_arm64_frame_is_followed_through_each_instruction(UNUSED void **state)
+{
+    static const struct arm64_row method[] = {
+        {0xd14053e9, IN_REGISTERS, 0},  /* sub x9, sp, #0x14000 */
+        {0xf900013f, IN_REGISTERS, 0},  /* str xzr, [x9] */
+        {0xd10103ff, IN_REGISTERS, 0},  /* sub sp, sp, #64 */
+        {0xa9037bfd, IN_REGISTERS, 64}, /* stp x29, x30, [sp, #48] */
+        {0x91000440, ABOVE_SP, 48},     /* add x0, x2, #1 */
+        {0xa9437bfd, ABOVE_SP, 48},     /* ldp x29, x30, [sp, #48] */
+        {0x910103ff, IN_REGISTERS, 64}, /* add sp, sp, #64 */
+        {0xf9401788, IN_REGISTERS, 0},  /* ldr x8, [x28, #40] */
+        {0x54000048, IN_REGISTERS, 0},  /* b.hi */
+        {0xd65f03c0, IN_REGISTERS, 0},  /* ret */
+        {0xa9bf27ff, ON_TOP, 0},        /* stp xzr, x9, [sp, #-16]! */
+        {0xd63f0100, ON_TOP, 16},       /* blr x8 */
+        {0x910043ff, ON_TOP, 16},       /* add sp, sp, #16 */
+        {0x17fffff7, ON_TOP, 0},        /* b */
+        {0xa9437bfd, ABOVE_SP, 48},     {0x910103ff, IN_REGISTERS, 64},
+        {0x14001000, IN_REGISTERS, 0}, /* b, which passes on an exception */
+    };
+    check_records(method, ARRAY_LENGTH(method));
+}
+
+static void an_arm64_wrapper_links_its_frame(UNUSED void **state)
+{
+    static const struct arm64_row wrapper[] = {
+        {0xa9bf7bfd, IN_REGISTERS, 0},         /* stp x29, x30, [sp, #-16]! */
+        {0x910003fd, ABOVE_SP, 0},             /* mov x29, sp */
+        {0xd10143ff, ABOVE_SP, 0},             /* sub sp, sp, #80 */
+        {0xd63f0100, HOTSPOT_RECORD_AT_FP, 0}, /* blr x8 */
+        {0x910003bf, HOTSPOT_RECORD_AT_FP, 0}, /* mov sp, x29 */
+        {0xa8c17bfd, ABOVE_SP, 0},             /* ldp x29, x30, [sp], #16 */
+        {0xd65f03c0, IN_REGISTERS, 0},
+    };
+    check_records(wrapper, ARRAY_LENGTH(wrapper));
+}
+
 static uint32_t line_of(const char *bytes, size_t count, uint32_t version, uint32_t index)
 {
     return hotspot_line_of(&(struct hotspot_stream){(const uint8_t *)bytes, count, version, false}, index);
@@ -111,6 +176,8 @@ int main(void)
         cmocka_unit_test(a_compiled_frame_is_followed_through_each_instruction),
         cmocka_unit_test(a_leaf_method_saves_rbp_after_it_has_made_room),
         cmocka_unit_test(a_native_wrapper_tests_for_an_exception_after_it_has_left),
+        cmocka_unit_test(an_arm64_frame_is_followed_through_each_instruction),
+        cmocka_unit_test(an_arm64_wrapper_links_its_frame),
         cmocka_unit_test(line_tables_are_read_in_both_encodings),
         cmocka_unit_test(names_read_as_in_the_source),
     };

@@ -1,6 +1,7 @@
 """The JVMs to profile: the distribution's, or the executables that QUARTET_TEST_JAVAS lists with colons."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from support.processes import Processes
 
 JAVAS = os.environ.get("QUARTET_TEST_JAVAS", "java").split(":")
 WORKLOADS = ROOT / "test/workloads/java"
+# An unpacked C library has no symbol for it. A stack that ends early has a marker as its root instead.
+THREAD_ROOT = re.compile(r"clone3?$|^libc\.so\.6\+0x")
 
 
 def compile_java(processes: Processes, java: str, *sources: Path) -> Path:

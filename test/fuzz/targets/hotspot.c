@@ -1,6 +1,7 @@
 /* HotSpot's tables of its own structures, its frames, methods and debug records, and its encodings. */
 #include "fake_process.h"
 #include "runtime/hotspot/encodings.h"
+#include "runtime/hotspot/frame_scan.h"
 #include "runtime/hotspot/frames.h"
 #include "runtime/hotspot/step.h"
 #include "runtime/hotspot/unloading.h"
@@ -270,6 +271,25 @@ static void seed_hotspot(seed_taker *take)
 }
 
 FUZZ_TARGET(hotspot, run_hotspot, seed_hotspot, .keeps_layout = true);
+
+static bool run_hotspot_arm64_code(const uint8_t *bytes, size_t size)
+{
+    struct hotspot_scan scan = {0};
+    memcpy(scan.code, bytes, MIN(size, sizeof(scan.code)));
+    for (size_t i = HOTSPOT_SCAN_BEHIND; i < ARRAY_LENGTH(scan.code) && hotspot_scan_instruction(&scan, scan.code[i]);)
+        i++;
+    hotspot_scan_finish(&scan);
+    require(scan.record != HOTSPOT_RECORD_ON_TOP || (scan.offset >= 0 && scan.offset <= HOTSPOT_MAX_PUSHED_BYTES));
+    return scan.record != HOTSPOT_RECORD_ON_TOP;
+}
+
+static void seed_hotspot_arm64_code(seed_taker *take)
+{
+    static const uint32_t code[] = {[HOTSPOT_SCAN_BEHIND] = 0xa9bf27ff, 0xd63f0100, 0x910043ff, 0xa9437bfd, 0xd65f03c0};
+    take(code, sizeof(code));
+}
+
+FUZZ_TARGET(hotspot_arm64_code, run_hotspot_arm64_code, seed_hotspot_arm64_code);
 
 static bool run_hotspot_encodings(const uint8_t *bytes, size_t size)
 {

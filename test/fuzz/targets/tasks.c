@@ -167,8 +167,8 @@ struct made_class {
 
 struct made_vm {
     uint64_t flags, flag_count, heap, thread_list, thread_class, zero;
-    uint64_t flag_list[3][2];
-    uint64_t flag_values[3];
+    uint64_t flag_list[4][2];
+    uint64_t flag_values[4];
     uint64_t bounds[2], is_collecting, collections;
     uint64_t newest_class, mirror;
     struct made_class thread, containers, array;
@@ -279,7 +279,7 @@ static void seed_virtual_threads(seed_taker *take)
                                                 FIELD_cont,
                                                 FIELD_DEFAULT_SCHEDULER,
                                                 FIELD_tail};
-    static const char flags[3][32] = {"UseCompressedOops", "UseShenandoahGC", "UseZGC"};
+    static const char flags[4][32] = {"UseCompressedOops", "UseCompressedClassPointers", "UseShenandoahGC", "UseZGC"};
     struct fake_heap heap = {0};
     fake_heap_reserve(&heap, sizeof(struct made_vm));
     uint64_t object = fake_heap_reserve(&heap, 256 + 16 * 8);
