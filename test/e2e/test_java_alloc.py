@@ -1,6 +1,5 @@
 """source=java, against the JVM's own count of each thread's bytes."""
 
-import platform
 import shutil
 from pathlib import Path
 
@@ -11,10 +10,7 @@ from support.garbage import COLLECTORS, GarbageJvms, perform
 from support.javas import JAVAS
 from support.paths import QUARTET
 
-pytestmark = [
-    pytest.mark.root,
-    pytest.mark.skipif(platform.machine() != "x86_64", reason="a JVM is read only on x86-64"),
-]
+pytestmark = pytest.mark.root
 
 ALLOC_ONLY = ["--profiles", "alloc"]
 CLASSES = {

@@ -9,9 +9,7 @@ from support.javas import JAVAS, compile_java, java_version
 from support.paths import Unavailable, line_with
 from support.task_counts import JAVA_WORKLOAD, TaskCounts, java_with_virtual_threads, perform, task_gaps
 
-pytestmark = [
-    pytest.mark.root,
-]
+pytestmark = pytest.mark.root
 
 IDLERS = 3
 DEPTH = 40

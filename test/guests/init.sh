@@ -102,6 +102,18 @@ scenario_java_by_perf() {
     record_shop perf -XX:TieredStopAtLevel=1 chain chain chain chain dispatch dispatch dispatch dispatch
 }
 
+scenario_java_heap() {
+    start_java -Xmn24m Garbage
+    wait_for_java ready
+    record --period 2s --profiles alloc -p "$jvm" &
+    wait_for_batches 1
+    echo 'mix 400' >&3
+    wait_for_java finished
+    killall quartet
+    wait $!
+    kill "$jvm"
+}
+
 scenario_javac() {
     start_java -m jdk.compiler/com.sun.tools.javac.Main -encoding UTF-8 -d /tmp /Shop.java
     record --period 5m --profiles cpu -p "$jvm"

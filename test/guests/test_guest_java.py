@@ -30,7 +30,7 @@ def java_frames(sample):
 
 @pytest.fixture(scope="module", params=JDKS or [None], ids=lambda home: home and home.name)
 def results(request, tmp_path_factory):
-    scenarios = [*TIERS, "javac", *["virtual_threads"] * (version_of(request.param) >= 21)]
+    scenarios = [*TIERS, "java_heap", "javac", *["virtual_threads"] * (version_of(request.param) >= 21)]
     scenarios = os.environ.get("GUEST_SCENARIOS", "").split() or scenarios
     return Guest.from_environment(jdk=request.param).run(scenarios, tmp_path_factory.mktemp("java"))
 
@@ -76,6 +76,15 @@ def test_a_frame_whose_code_became_invalid_keeps_its_line(results, assert_share)
     samples = main_thread(Recording(results / "java")).under("shop.Shop.invalidate")
     placed = samples.where(lambda sample: place in {(frame.name, frame.line) for frame in sample.frames})
     assert_share("outdated", placed.under(*ENTRY, "shop.Shop.deoptimize"), samples, "cpu", 0.99)
+
+
+def test_the_heaps_bytes_are_the_jvms_own_count(results, assert_close, assert_share):
+    recording = Recording(results / "java_heap")
+    samples = recording.batches.samples("alloc").labelled(source="java", thread_name="mix")
+    (counted,) = re.findall(r"^mix (\d+)$", recording.text("output"), re.MULTILINE)
+    assert_close("mix", samples.total("alloc_space"), int(counted), 0.03)
+    buffers = samples.labelled(**{"class": "byte[]"})
+    assert_share("buffers", buffers.under("Garbage.mix", "Garbage.makeBuffers"), buffers, "alloc_space", 0.98)
 
 
 def test_javac_has_whole_and_named_stacks(results, assert_share):
