@@ -52,7 +52,7 @@ static void add_touched(struct sample_set *set, struct sample_key key, uint64_t 
 
 static void add_faults(struct alloc_collector *alloc, const struct early_faults *faults)
 {
-    if (faults->program && alloc_source_of(faults->program, alloc->base.config.engine) != ALLOC_SOURCE_PAGEFAULT)
+    if (faults->program && !alloc_source_shows_faults(faults->program, alloc->base.config.engine))
         return;
     add_touched(faults->set, faults->key, faults->count);
 }
@@ -74,7 +74,7 @@ static void on_page_faults(struct alloc_collector *alloc, struct sample_set *set
 {
     struct program *program = sample->origin.program;
     bool settled = !program || alloc_source_is_settled(program, now_ns(alloc));
-    if (program && settled && alloc_source_of(program, alloc->base.config.engine) != ALLOC_SOURCE_PAGEFAULT)
+    if (program && settled && !alloc_source_shows_faults(program, alloc->base.config.engine))
         return;
     alloc->this_drain.touched_pages += sample->page_faults;
     struct early_faults faults = {program, set, collector_add_sample(set, sample, ALLOC_SOURCE_PAGEFAULT),

@@ -16,6 +16,8 @@
 /* Most programs of a node lack the sampler. Past this many entries they share one, and leave room for rarer gaps. */
 #define MAX_OWN_ENTRIES (COVERAGE_MAX_ENTRIES / 4)
 #define ONLY_PAGES "; only the pages that it first touches are shown"
+#define OWN_ALLOCATOR_REMEDY \
+    "Use that allocator's own profiler, or build it with the system's malloc or a shared allocator"
 
 struct file_facts {
     struct elf_identity identity;
@@ -220,15 +222,18 @@ static void add_cause(const struct alloc_gaps *gaps, struct program *program, co
 {
     const char *shim_path = gaps->config->shim_path ? gaps->config->shim_path : "libquartet_alloc.so";
     char preload[PATH_MAX + 64], reason[256];
-    const char *cause, *remedy;
+    char own[128];
+    const char *cause, *remedy, *built_in = alloc_source_built_in(program);
     switch (alloc_source_obstacle(program, gaps->config->engine)) {
     case ALLOC_STATIC:
         cause = "it is statically linked and cannot load the allocation sampler";
         remedy = "Link it dynamically";
         break;
     case ALLOC_OWN_ALLOCATOR:
-        cause = "it has an allocator of its own, which comes before the allocation sampler";
-        remedy = "Link the allocator as a shared library, and load libquartet_alloc.so before it";
+        snprintf(own, sizeof(own), "it has an allocator of its own%s%s, which comes before the allocation sampler",
+                 built_in ? ", " : "", built_in ?: "");
+        cause = own;
+        remedy = OWN_ALLOCATOR_REMEDY;
         break;
     case ALLOC_NO_PROBES:
         cause = is_perf(gaps) ? "the perf engine has no hardware breakpoints here" : "Quartet may not set a uprobe";
@@ -253,6 +258,19 @@ static void add_cause(const struct alloc_gaps *gaps, struct program *program, co
     snprintf(reason, sizeof(reason), "allocations and the live heap%s, since %s" ONLY_PAGES,
              is_shared ? " of further processes, each" : "", cause);
     coverage_add(coverage, is_shared ? NULL : process, &(struct coverage_gap){ALLOC, COVERAGE_NONE, reason, remedy});
+}
+
+static void add_built_in_gap(struct program *program, const struct process_identity *process, struct coverage *coverage)
+{
+    const char *name = alloc_source_built_in(program);
+    if (!name)
+        return;
+    char reason[256];
+    snprintf(reason, sizeof(reason),
+             "what it takes from an allocator of its own, %s; only its calls of malloc and the pages that it first "
+             "touches are shown",
+             name);
+    coverage_add(coverage, process, &(struct coverage_gap){ALLOC, COVERAGE_PARTIAL, reason, OWN_ALLOCATOR_REMEDY});
 }
 
 static struct file_key sampler_file_of(struct program *program)
@@ -297,6 +315,7 @@ static void add_gaps(struct alloc_gaps *gaps, const program_list *programs, stru
     struct process_identity *process = program_identity(program);
     if (source == ALLOC_SOURCE_MALLOC) {
         add_heap_gaps(program, facts, process, true, coverage);
+        add_built_in_gap(program, process, coverage);
         if (facts->calls_mallocx)
             coverage_add(coverage, process, &mallocx);
         if (program->start_ns >= window->start_ns && began_unwatched(gaps, programs, program))

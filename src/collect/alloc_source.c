@@ -43,6 +43,20 @@ enum alloc_source alloc_source_of(struct program *program, struct engine *engine
                : ALLOC_SOURCE_PAGEFAULT;
 }
 
+const char *alloc_source_built_in(struct program *program)
+{
+    struct module *executable = program_executable(program);
+    const char *name = executable ? executable->built_in_allocator : NULL;
+    module_release(executable);
+    return name;
+}
+
+bool alloc_source_shows_faults(struct program *program, struct engine *engine)
+{
+    enum alloc_source source = alloc_source_of(program, engine);
+    return source == ALLOC_SOURCE_PAGEFAULT || (source == ALLOC_SOURCE_MALLOC && alloc_source_built_in(program));
+}
+
 enum alloc_obstacle alloc_source_obstacle(struct program *program, struct engine *engine)
 {
     struct module *executable = program_executable(program);
@@ -52,7 +66,7 @@ enum alloc_obstacle alloc_source_obstacle(struct program *program, struct engine
     module_release(executable);
     if (is_static)
         return ALLOC_STATIC;
-    if (is_bypassed(program))
+    if (is_bypassed(program) || alloc_source_built_in(program))
         return ALLOC_OWN_ALLOCATOR;
     if (!engine_sees_allocations(engine))
         return ALLOC_NO_PROBES;

@@ -1,6 +1,8 @@
 #include "process/module.h"
 
+#include "base/macros.h"
 #include "elf/parser.h"
+#include "elf/text_search.h"
 #include "model/alloc_marker.h"
 
 struct module *module_new(struct code_source *source, struct elf_file *file, uint32_t table_id)
@@ -57,9 +59,18 @@ void module_release(struct module *module)
 void module_search_for_allocator(struct module *module)
 {
     /* An allocator that is called malloc makes the sampler report itself bypassed. These keep a prefix. */
-    static const char *const entry_points[] = {"_rjem_malloc", "je_malloc", "mi_malloc"};
-    struct elf_range interpreter;
-    if (!module->has_own_allocator && elf_file_segment(module->file, PT_INTERP, &interpreter))
+    static const char *const entry_points[] = {"_rjem_malloc", "_rjem_mallocx", "je_malloc", "mi_malloc",
+                                               "mi_malloc_aligned"};
+    /* A stripped file still has their messages. */
+    static const char *const messages[] = {"<jemalloc>: ", "mimalloc: "}, *const names[] = {"jemalloc", "mimalloc"};
+    struct elf_range range;
+    /* CPython's mimalloc is only for its objects, and only in some builds. */
+    if (!elf_file_segment(module->file, PT_INTERP, &range) ||
+        elf_file_find_export(module->file, "PyObject_Malloc", &range))
+        return;
+    size_t found = elf_file_find_text(module->file, messages, ARRAY_LENGTH(messages));
+    module->built_in_allocator = found < ARRAY_LENGTH(names) ? names[found] : NULL;
+    if (!module->has_own_allocator)
         module->has_own_allocator = elf_file_defines_any(module->file, entry_points, ARRAY_LENGTH(entry_points));
 }
 

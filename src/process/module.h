@@ -34,7 +34,8 @@ struct module {
     /* Linked addresses, if this is the allocation sampler; otherwise 0. */
     uint64_t alloc_marker;
     uint64_t alloc_state;
-    atomic_bool has_own_allocator; /* for an executable: one is linked into it, out of the sampler's reach */
+    atomic_bool has_own_allocator;            /* for an executable: one is linked into it, out of the sampler's reach */
+    _Atomic(const char *) built_in_allocator; /* its name, or NULL. Without the above, malloc may be in use too */
     atomic_bool told_of_page_faults;
     /* The tracker's own: what a language runtime has learnt from the file, once they have been asked. */
     bool analysed;
@@ -52,7 +53,7 @@ struct module *module_new(struct code_source *source, struct elf_file *file, uin
 struct module *module_hold(struct module *module);
 void module_release(struct module *module); /* accepts NULL */
 
-/* Sets has_own_allocator where it takes the whole symbol table to tell. The module has a file. */
+/* Sets the two members for allocators, which takes whole sections to tell. The module has a file. */
 void module_search_for_allocator(struct module *module);
 
 /* Whether its file or one of its debug files can no longer be read. For the tracker. */

@@ -161,12 +161,7 @@ def test_blocks_freed_while_events_are_lost_leave_no_phantom_leak(quartet, proce
     assert batches.counter("alloc", "lost") > 0
     last = batches[-1].samples("alloc")
     assert last.total("inuse_space") == 50 * 1000 + 30 * 7000
-    # On a new path each sample needs a copy of the stack, and a burst leaves no room for those.
-    # The room can end at any block, and an earlier page fault can have made that path known too.
-    first = last.under("first")
-    if path == "new":
-        first += last.without(first).rooted_at("[unwind failed: unreadable stack]")
-    assert first.total("inuse_space") == 50 * 1000, last.describe("inuse_space")
+    assert last.under("first").total("inuse_space") == 50 * 1000, last.describe("inuse_space")
     assert batches.samples("alloc").total("alloc_space") == 500 * 1000 + 100000 * 100 + 30 * 7000
 
 

@@ -2,10 +2,12 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
 from support.allocation import allocator_libraries, with_sampler, without_sampler
+from support.garbage import perform
 from support.paths import SHIM, workload
 
 pytestmark = pytest.mark.root
@@ -79,6 +81,24 @@ def test_a_program_that_preloading_would_not_help_is_told_why(quartet, processes
     assert gap["state"] == "none"
     assert reason in gap["reason"]
     assert "LD_PRELOAD" not in gap["remedy"]
+
+
+@pytest.mark.parametrize(("suffix", "state"), [("", "none"), ("_stripped", "partial")])
+def test_an_allocator_in_the_executable_is_named_and_its_pages_are_shown(quartet, processes, suffix, state):
+    target = processes.start_ready(workload(f"built_in_allocator{suffix}"), env=with_sampler())
+    recorder = quartet.attach(target, *ALLOC_ONLY)
+    perform(target, "")
+    batches = recorder.stop()
+    assert [gap["state"] for gap in gaps(batches, "allocator of its own, mimalloc")] == [state]
+    assert 0.8 < batches.samples("alloc").total("touched_space") / (64 << 20) < 1.2
+
+
+def test_a_real_stripped_rust_program_with_jemallocator_is_named(quartet, processes):
+    ruff = Path(sys.executable).with_name("ruff")
+    if not ruff.exists() or b"_RJEM_MALLOC_CONF" not in ruff.read_bytes():
+        pytest.skip("needs a ruff that was built with jemallocator")
+    target = processes.start(ruff, "check", "--no-cache", "-")
+    assert gaps(quartet.attach(target, *ALLOC_ONLY).stop(), "allocator of its own, jemalloc")
 
 
 def test_a_program_that_ends_long_before_its_window_keeps_its_gap(quartet):

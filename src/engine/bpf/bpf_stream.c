@@ -12,6 +12,7 @@
 _Static_assert(RECORD_NAME_BYTES == TASK_NAME_BYTES && RECORD_KERNEL_FRAMES <= MAX_KERNEL_FRAMES, "limits agree");
 _Static_assert((int)THREAD_TOTALS == DETAIL_TOTALS && (int)THREAD_MUTED == DETAIL_NONE, "details agree");
 
+#define SPILLED_RINGS 12
 #define LISTING_GRACE_NS (750 * NS_PER_MS)
 
 struct bpf_stream {
@@ -31,9 +32,19 @@ static struct bpf_stream *from_stream(struct stream *stream)
     return CONTAINER_OF(stream, struct bpf_stream, stream);
 }
 
+/* Allocations come in bursts, which would fill the ring while new code is being parsed. */
+static void make_room(struct bpf_stream *stream)
+{
+    const struct engine_config *config = &stream->parts->context->config;
+    if (stream->kind == PROFILE_ALLOC && !memory_guard_is_shedding(config->memory_guard))
+        ring_spill(&stream->ring, SPILLED_RINGS * stream->ring.data_bytes);
+}
+
 static void load_rules(struct walk_observer *observer, const struct mapping *mapping, uint64_t address)
 {
     struct bpf_stream *stream = CONTAINER_OF(observer, struct bpf_stream, observer);
+    if (stream->loading_rules && ring_has_spilled(&stream->ring))
+        make_room(stream);
     if (stream->loading_rules && mapping->module->table)
         kernel_rules_load(stream->parts->rules, mapping->module, address - mapping->bias,
                           stream->parts->context->rules);
@@ -174,6 +185,10 @@ static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_v
         tracker_catch_up(stream->parts->context->tracker);
     stream->loading_rules = true;
     for (; head && head->time_ns < horizon_ns; head = ring_peek(&stream->ring, &bytes)) {
+        if (head->type == RECORD_STACK_PAGE || ring_has_spilled(&stream->ring)) {
+            make_room(stream);
+            head = ring_peek(&stream->ring, &bytes);
+        }
         if (head->type == RECORD_STACK_PAGE) {
             stack_copies_add(&stream->copies, (const struct stack_page_record *)head);
         } else {

@@ -1,6 +1,7 @@
 /* What Quartet makes of a parser that has been taken over: its replies, and the framing around them. Those about
  * symbols are in symbol_replies.c. */
 #include "elf/parser.h"
+#include "elf/text_search.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -121,6 +122,7 @@ static void ask_of_symbols(struct elf_file *file)
     struct elf_range symbol;
     require(!elf_file_find_symbol(file, "main", &symbol) || symbol.offset < elf_file_size(file));
     elf_file_names_dynamic_symbol(file, "main");
+    require(elf_file_find_text(file, (const char *const[]){"main"}, 1) <= 1);
 }
 
 static void ask_everything(void)

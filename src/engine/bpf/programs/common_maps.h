@@ -101,7 +101,10 @@ struct stack_copy {
     uint64_t signal_stack; /* its lowest address, if that is the one */
     uint64_t start;        /* these two bound what has been sent of it */
     uint64_t limit;
+    uint64_t data_start; /* the last mapping that was found to hold no code; see page_shape.h */
+    uint64_t data_bytes;
     uint32_t pages_left;
+    uint8_t sends_shapes;
     uint8_t top_is_known;
     uint8_t has_own_stack; /* the one that the thread began on has been sent */
     uint8_t is_guess;      /* only a frame pointer has led to it */

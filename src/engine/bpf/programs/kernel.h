@@ -30,6 +30,10 @@ struct pid {
     struct upid numbers[1];
 };
 
+struct vm_area_struct {
+    unsigned long vm_start, vm_end, vm_flags;
+};
+
 struct mm_struct {
     unsigned long start_stack;
 };

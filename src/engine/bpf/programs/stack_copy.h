@@ -16,13 +16,12 @@
 #pragma once
 
 #include "engine/bpf/hashed_rule.h"
-#include "engine/bpf/programs/sections.h"
+#include "engine/bpf/programs/page_shape.h"
 #include "engine/bpf/programs/state.h"
 
 #define BYTES_WITHOUT_TOP (32 * KIB)
 #define MAX_STACK_BYTES (64 * MIB)
 #define MAX_LINKED_FRAME_BYTES (64 * KIB)
-#define LOWEST_CODE_ADDRESS (64 * KIB)
 #define ROOT_FRAME_BYTES 256
 #define MAX_SIGNAL_FRAME_BYTES (16 * KIB)
 #define SIGNAL_FRAME_ALIGNMENT 16
@@ -44,7 +43,9 @@ __noinline int send_page(struct stack_copy *copy, uint32_t profile)
     uint64_t thread_hash = hash_mix(0, page->head.thread_serial), hash = hash_mix(thread_hash, page->address);
     for (size_t i = 0; i < ARRAY_LENGTH(page->words); i++)
         hash = hash_mix(hash, page->words[i]);
-    uint64_t index = (thread_hash + page->address / STACK_PAGE_BYTES) % STACK_PAGE_SLOTS;
+    /* Shapes take turns at one address, as a loop's call sites do. */
+    uint64_t index =
+        (copy->sends_shapes ? hash >> 1 : thread_hash + page->address / STACK_PAGE_BYTES) % STACK_PAGE_SLOTS;
     uint64_t *slot = &shared.page_hashes[profile % PROFILE_COUNT][index];
     uint64_t kept_hash = __sync_lock_test_and_set(slot, SLOT_CLAIMED);
     page->hash = hash | 1;
@@ -66,10 +67,14 @@ static long copy_page(uint32_t index, struct scratch **context)
         /* Within a stack, a missing page is a large array which was never touched. The red zone may not have been. */
         if (!copy->top_is_known && index > 0)
             return LOOP_DONE;
-    } else if (ring_is_fuller_than(ring_of(profile), 6) || !send_page(copy, profile)) {
+    } else {
+        if (copy->sends_shapes)
+            bpf_loop(ARRAY_LENGTH(copy->page.words), clear_plain_word, &copy, 0);
         /* Samples come first: without its pages one loses its callers, but not its value. */
-        copy->pages_left = 0;
-        return LOOP_DONE;
+        if (ring_is_fuller_than(ring_of(profile), copy->sends_shapes ? 7 : 6) || !send_page(copy, profile)) {
+            copy->pages_left = 0;
+            return LOOP_DONE;
+        }
     }
     copy->limit += STACK_PAGE_BYTES;
     return --copy->pages_left ? LOOP_ON : LOOP_DONE;
@@ -145,6 +150,15 @@ __noinline int find_top(struct stack_copy *copy)
     return to_top < MAX_STACK_BYTES;
 }
 
+static __always_inline bool has_stepping_runtime(const struct walk_progress *progress)
+{
+    uint64_t code_bytes = 0;
+#pragma unroll
+    for (uint32_t slot = 0; slot < MAX_KERNEL_RUNTIMES; slot++)
+        code_bytes |= progress->roles[slot].code.bytes;
+    return code_bytes;
+}
+
 /* Sends the stack that has the copy's `sp`, and moves that to the next stack. Returns whether there is one. */
 __noinline int copy_one_stack(struct scratch *scratch)
 {
@@ -163,6 +177,11 @@ __noinline int copy_one_stack(struct scratch *scratch)
             return false;
         copy->top += ROOT_FRAME_BYTES;
     }
+    /* A runtime's step reads more of a frame, and so does the way to another stack. */
+    copy->sends_shapes = scratch->sample.head.type == RECORD_BLOCK && copy->top_is_known && !copy->signal_stack &&
+                         !copy->is_guess && !has_stepping_runtime(&scratch->progress) &&
+                         ring_is_fuller_than(&alloc_ring, 1);
+    copy->data_bytes = 0;
     copy->start = copy->limit = (copy->sp - ARCH_RED_ZONE_BYTES) & ~(uint64_t)(STACK_PAGE_BYTES - 1);
     bpf_loop(MIN((copy->top - copy->start) / STACK_PAGE_BYTES + 1, MAX_STACK_PAGES), copy_page, &context, 0);
     if (!copy->pages_left)
