@@ -13,10 +13,13 @@ enum heap_site_kind {
     HEAP_SITE_KINDS
 };
 
+#define TLAB_WORDS 32
+
 /* Offsets in HotSpot's Thread, Klass and Symbol. */
 struct tlab_layout {
-    uint32_t allocated_bytes, tlab_start, tlab_top, tlab_end;
-    uint32_t class_name, symbol_length, symbol_text, unused;
+    uint32_t tlab;
+    uint32_t allocated_bytes, tlab_start, tlab_top, tlab_end; /* from there, and within TLAB_WORDS */
+    uint32_t class_name, symbol_length, symbol_text;
 };
 
 /* What one sample of a runtime's heap stands for. */

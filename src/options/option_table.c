@@ -114,7 +114,7 @@ const struct option_row option_table[] = {
     {"frequency", 'F', OPTION_COUNT, FIELD(frequency_hz), "HZ", FOR_PROFILERS, "CPU samples a second per CPU",
      .fallback = "99", .agent_fallback = "19", .minimum = 1, .maximum = 100000},
     {"alloc-interval", 0, OPTION_SIZE, FIELD(alloc_interval_bytes), "SIZE", FOR_PROFILERS,
-     "Mean bytes between allocation samples in a launched command", .fallback = "512KiB", .minimum = 1,
+     "Mean bytes between allocation samples in a launched command, a JVM or Node", .fallback = "512KiB", .minimum = 1,
      .maximum = 1024 * MIB},
     {"period", 0, OPTION_TIME, FIELD(period_ns), "TIME", FOR_PROFILERS, "The length of a window", .fallback = "5s",
      .agent_fallback = "15s", .minimum = NS_PER_S, .maximum = 86400 * NS_PER_S},

@@ -6,6 +6,7 @@
 
 struct heap_sites {
     uint64_t addresses[HEAP_SITE_KINDS]; /* as linked, by enum heap_site_kind; 0 for a kind that it lacks */
+    const struct coverage_gap *refusal;  /* why the file cannot be probed, or NULL */
 };
 
 /* All zeros for a runtime that has none. */

@@ -1,23 +1,24 @@
-"""A running JVM's allocations against ThreadMXBean, and what probing them costs at 1 GB/s.
+"""A running JVM's allocations against ThreadMXBean, and what probing a JVM at 1 GB/s or Node costs.
 
-Throughput is measured as in bench_buffers.py: two JVMs take turns on one CPU, and each is timed by its own CPU clock.
+Throughput is measured as in bench_buffers.py: two processes take turns on one CPU, and each is timed by its own CPU clock.
 """
 
 import os
+import statistics
 
-from comparison import Bench, print_ratio, print_value
+from comparison import Bench, print_ratio
 from support.garbage import COLLECTORS, GarbageJvms, perform
 from support.javas import JAVAS
+from support.paths import ROOT
 from support.processes import Process
 
 METHODS = ["makeOrders", "makeRows", "makeBuffers", "makeImages"]
-REQUEST_BYTES = 101_600
 
 
 def compare_bytes(bench: Bench, jvms: GarbageJvms, collector: str) -> None:
     jvm = jvms.start(bench.processes, collector)
     recorder = bench.quartet.attach(jvm)
-    perform(jvm, f"mix {200 if bench.quick else 5000}")
+    perform(jvm, f"mix {200 if bench.quick else 15000}")
     samples = recorder.stop().samples("alloc").labelled(source="java", thread_name="mix")
     jvm.kill()
     total, true_total = samples.total("alloc_space"), jvm.figures["mix"]
@@ -28,50 +29,66 @@ def compare_bytes(bench: Bench, jvms: GarbageJvms, collector: str) -> None:
     print(f"  {collector}: total {total / true_total - 1:+.2%}, worst share {100 * worst:.1f} points; targets 3 and 3")
 
 
-def request_ns(jvms: list[Process], milliseconds: int) -> list[float]:
-    before = [jvm.figures for jvm in jvms]
-    turns = [jvm.stdout.count("finished\n") for jvm in jvms]
-    for jvm in jvms:
-        jvm.send(f"serve {milliseconds}")
-    for jvm, turn in zip(jvms, turns, strict=True):
-        jvm.wait_until(lambda jvm=jvm, turn=turn: jvm.stdout.count("finished\n") > turn, "its turn's end")
-    return [
-        (jvm.figures["cpu_ns"] - old.get("cpu_ns", 0)) / (jvm.figures["served"] - old.get("served", 0))
-        for jvm, old in zip(jvms, before, strict=True)
-    ]
+def serve(pair: list[Process], milliseconds: int) -> list[float]:
+    """Each one's garbage in GB for each second of its CPU time."""
+    before = [(target.figures, target.stdout.count("finished\n")) for target in pair]
+    for target in pair:
+        target.send(f"serve {milliseconds}")
+    rates = []
+    for target, (old, turns) in zip(pair, before, strict=True):
+        target.wait_until(lambda target=target, turns=turns: target.stdout.count("finished\n") > turns, "its turn")
+        new = {name: value - old.get(name, 0) for name, value in target.figures.items()}
+        rates.append(new.get("served_bytes", new.get("serve", 0)) / new["cpu_ns"])
+    return rates
 
 
-def compare_throughput(bench: Bench, jvms: GarbageJvms, collector: str) -> None:
-    """The recorded one changes sides each round, which cancels what their compilers did differently."""
-    pair = [jvms.start(bench.processes, collector, "-Xms512m", "-XX:+AlwaysPreTouch") for _ in range(2)]
-    for jvm in pair:
-        for thread in os.listdir(f"/proc/{jvm.pid}/task"):
+def pin(pair: list[Process]) -> None:
+    for target in pair:
+        for thread in os.listdir(f"/proc/{target.pid}/task"):
             os.sched_setaffinity(int(thread), {max(os.sched_getaffinity(0))})
-    steps = 20_000
-    for _ in range(4):
-        for jvm in pair:
-            perform(jvm, f"steps {steps}")
-        steps = int(steps * REQUEST_BYTES / request_ns(pair, 400)[0])
-    ours, theirs = [], []
+
+
+def compare_throughput(bench: Bench, name: str, pair: list[Process], flood: str) -> None:
+    """The recorded one changes sides each round, which cancels what their compilers did differently. A flood between
+    the two measurements uses up the first burst of stacks, as half a minute of service would."""
+    milliseconds = 200 if bench.quick else 6000
+    phases: dict[str, list[list[float]]] = {"just after attaching": [], "later": []}
     for _ in range(bench.rounds):
         recorder = bench.quartet.attach(pair[0], "--profiles", "alloc")
-        times = request_ns(pair, 200 if bench.quick else 10_000)
+        phases["just after attaching"].append(serve(pair, milliseconds))
+        perform(pair[0], *([] if bench.quick else [flood]))
+        phases["later"].append(serve(pair, milliseconds))
         recorder.stop()
-        ours.append(REQUEST_BYTES / times[0])
-        theirs.append(REQUEST_BYTES / times[1])
         pair.reverse()
-    for jvm in pair:
-        jvm.kill()
-    print_ratio(f"{collector}, throughput", ours, theirs, "GB/s", "at least 0.99")
-    print_value(f"{collector}, over all rounds", [sum(ours) / sum(theirs)], "of it")
+    for target in pair:
+        target.kill()
+    for phase, rates in phases.items():
+        ours, theirs = map(list, zip(*rates, strict=True))
+        print_ratio(f"{name}, throughput {phase}", ours, theirs, "GB/s", "at least 0.99")
+
+
+def start_jvms(bench: Bench, jvms: GarbageJvms, collector: str) -> list[Process]:
+    pair = [jvms.start(bench.processes, collector, "-Xms512m", "-XX:+AlwaysPreTouch") for _ in range(2)]
+    pin(pair)
+    steps = 20_000
+    for _ in range(5):
+        for jvm in pair:
+            perform(jvm, f"steps {steps}")
+        steps = int(steps * statistics.mean(serve(pair, 400)))
+    return pair
 
 
 def run(bench: Bench) -> None:
-    bench.require()
+    bench.require("node")
     for name in JAVAS:
         print(f"  {name}")
         jvms = GarbageJvms(bench.processes, name)
         for collector in COLLECTORS:
             compare_bytes(bench, jvms, collector)
     for collector in ("G1", "Z"):
-        compare_throughput(bench, jvms, collector)
+        compare_throughput(bench, collector, start_jvms(bench, jvms, collector), "mix 13000")
+    script = ROOT / "test/workloads/heap/garbage.js"
+    nodes = [bench.processes.start_ready("node", "--expose-gc", script) for _ in range(2)]
+    pin(nodes)
+    serve(nodes, 500)
+    compare_throughput(bench, "Node", nodes, "makeObjects 6000")

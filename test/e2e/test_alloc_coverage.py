@@ -114,7 +114,7 @@ def test_a_runtimes_own_heap_is_said_to_be_missing(quartet, processes, tmp_path,
     recorder = quartet.attach([sampled, plain], *ALLOC_ONLY)
     batches = recorder.stop()
     # Of these heaps only the live objects are missing.
-    alone = "partial" if command[0] == "java" else "none"
+    alone = "partial" if command[0] in ("java", "node") else "none"
     assert {gap["pid"]: gap["state"] for gap in gaps(batches, heap)} == {sampled.pid: "partial", plain.pid: alone}
     advice = recorder.process.stderr + "".join(gap["remedy"] or "" for gap in gaps(batches, ""))
     assert ("LD_PRELOAD" in advice) == (command[0] not in ("java", "node"))

@@ -98,7 +98,7 @@ def test_tiny_tlabs_get_the_probe_lifted_and_keep_their_total(quartet, processes
     perform(jvm, "serve 50")
     batches = recorder.stop()
     rows = batches.samples("alloc").at("Garbage.makeRows")
-    assert_close("bytes", rows.total("alloc_space"), jvm.figures["served"] * 100 * 1016, 0.05)
+    assert_close("bytes", rows.total("alloc_space"), jvm.figures["served_bytes"], 0.05)
     assert "the probe is lifted" in reasons(batches)
 
 

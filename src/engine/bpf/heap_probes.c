@@ -20,8 +20,8 @@
 
 #define ALLOC PROFILE_BIT(PROFILE_ALLOC)
 #define DEFAULT_INTERVAL_BYTES (512 * KIB)
-#define STACKS_PER_S 200
-/* A trap takes about a microsecond. */
+#define STACKS_PER_S 100
+/* A trap takes a microsecond or two. */
 #define HITS_PER_S 10000
 #define HITS_PER_S_ON_A_CPU 2500
 #define SHORTEST_REST_NS (2 * NS_PER_S)

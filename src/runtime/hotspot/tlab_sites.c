@@ -1,5 +1,6 @@
 #include "runtime/hotspot/tlab_sites.h"
 
+#include "base/macros.h"
 #include "runtime/hotspot/vm_flags.h"
 
 #define ALLOC PROFILE_BIT(PROFILE_ALLOC)
@@ -23,7 +24,7 @@ static uint64_t find_either(const struct elf_file *file, const char *name, const
 
 struct heap_sites tlab_sites_find(const struct elf_file *file)
 {
-    struct heap_sites sites = {0};
+    struct heap_sites sites = {.refusal = &stripped};
     sites.addresses[HEAP_SITE_NEW_TLAB] =
         find_either(file, "_ZN11AllocTracer27send_allocation_in_new_tlabEP5KlassPP12HeapWordImplmmP10JavaThread",
                     "_ZN11AllocTracer27send_allocation_in_new_tlabEP5KlassP8HeapWordmmP6Thread");
@@ -34,6 +35,7 @@ struct heap_sites tlab_sites_find(const struct elf_file *file)
                     "_ZN11AllocTracer28send_allocation_outside_tlabEP5KlassP8HeapWordmP6Thread");
     sites.addresses[HEAP_SITE_THREAD_END] =
         find_either(file, "_ZN7Threads6removeEP10JavaThreadb", "_ZN7Threads6removeEP10JavaThread");
+    sites.refusal = sites.addresses[HEAP_SITE_OUTSIDE_TLAB] ? NULL : &stripped;
     return sites;
 }
 
@@ -51,16 +53,17 @@ struct heap_probe tlab_sites_make_probe(const struct heap_sites *sites, const st
     bool missing = !vm_flags_read(tables, candidate->program->access, &uses_tlabs, 1);
     uint32_t tlab = find_offset(tables, "Thread", "_tlab", &missing);
     struct tlab_layout layout = {
-        .allocated_bytes = find_offset(tables, "Thread", "_allocated_bytes", &missing),
-        .tlab_start = tlab + find_offset(tables, "ThreadLocalAllocBuffer", "_start", &missing),
-        .tlab_top = tlab + find_offset(tables, "ThreadLocalAllocBuffer", "_top", &missing),
-        .tlab_end = tlab + find_offset(tables, "ThreadLocalAllocBuffer", "_end", &missing),
+        .tlab = tlab,
+        .allocated_bytes = find_offset(tables, "Thread", "_allocated_bytes", &missing) - tlab,
+        .tlab_start = find_offset(tables, "ThreadLocalAllocBuffer", "_start", &missing),
+        .tlab_top = find_offset(tables, "ThreadLocalAllocBuffer", "_top", &missing),
+        .tlab_end = find_offset(tables, "ThreadLocalAllocBuffer", "_end", &missing),
         .class_name = find_offset(tables, "Klass", "_name", &missing),
         .symbol_length = find_offset(tables, "Symbol", "_length", &missing),
         .symbol_text = find_offset(tables, "Symbol", "_body", &missing),
     };
-    bool has_sites = sites->addresses[HEAP_SITE_NEW_TLAB] && sites->addresses[HEAP_SITE_OUTSIDE_TLAB];
-    const struct coverage_gap *refusal = !has_sites          ? &stripped
+    missing |= MAX(layout.allocated_bytes, layout.tlab_end) >= TLAB_WORDS * sizeof(uint64_t);
+    const struct coverage_gap *refusal = sites->refusal      ? sites->refusal
                                          : missing           ? &unknown_layout
                                          : !uses_tlabs.value ? &without_tlabs
                                                              : NULL;

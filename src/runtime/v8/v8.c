@@ -1,6 +1,7 @@
 /* V8, as Node has it. Each frame of its interpreter and its compilers gives way to the functions that it is running. */
 #include "runtime/runtime.h"
 #include "runtime/v8/frames.h"
+#include "runtime/v8/heap_sites.h"
 #include "runtime/v8/step.h"
 
 static const struct coverage_gap nameless_wasm = {
@@ -11,6 +12,7 @@ struct engine_file {
     struct runtime_module module;
     struct v8_layout layout;
     uint64_t builtins_address;
+    struct heap_sites heap_sites;
 };
 
 struct shared {
@@ -39,7 +41,8 @@ static struct runtime_module *analyse(struct runtime_context *context UNUSED, st
     struct engine_file *file = v8_layout_read(module->file, &layout) ? malloc(sizeof(*file)) : NULL;
     if (!file)
         return NULL;
-    *file = (struct engine_file){{.attachment.destroy = destroy_file}, layout, v8_builtins_find(module->file)};
+    *file = (struct engine_file){
+        {.attachment.destroy = destroy_file}, layout, v8_builtins_find(module->file), v8_heap_sites_find(module->file)};
     return &file->module;
 }
 
@@ -80,6 +83,7 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     *(struct v8_settings *)&v8->runtime.settings = file->layout.settings;
     v8->module = module_hold(candidate->mapping->module);
     v8->shared = context->shared;
+    v8->runtime.heap_probe = v8_heap_sites_make_probe(&file->heap_sites, candidate);
     v8->frames = (struct v8_frames){
         .reader = {.layout = &file->layout, .access = candidate->program->access, .clock = &v8->shared->clock.clock},
         .builtins = {.module = v8->module, .linked_address = file->builtins_address},

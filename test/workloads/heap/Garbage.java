@@ -95,12 +95,14 @@ public class Garbage {
     /** Computes between allocations, so that `steps` sets its rate of garbage. */
     static long serve(long milliseconds, int steps) {
         long requests = 0, hash = 1, before = THREADS.getCurrentThreadCpuTime();
+        long bytes = THREADS.getCurrentThreadAllocatedBytes();
         for (long end = System.nanoTime() + milliseconds * 1_000_000; System.nanoTime() < end; requests++) {
             makeRows(100_000);
             for (int i = 0; i < steps; i++)
                 hash = hash * 6364136223846793005L + (hash >>> 33);
         }
         System.out.println("cpu_ns " + (THREADS.getCurrentThreadCpuTime() - before));
+        System.out.println("served_bytes " + (THREADS.getCurrentThreadAllocatedBytes() - bytes));
         sink = hash;
         return requests;
     }

@@ -11,7 +11,7 @@
  *    themselves, and what is left over goes to the one that takes the next TLAB.
  *
  * 2. Whether it gets a stack, which costs several times the trap. The process's weights add up, and a hit is sent each
- *    time that they pass an interval, with that as its weight. The interval doubles for every few seconds by which the
+ *    time that they pass an interval, with that as its weight. The interval doubles for every 12 s by which the
  *    process is ahead of its pace of stacks.
  *
  * 3. The budget for traps, which only lifting the probes can keep. The host does that when it hears the alarm
@@ -21,7 +21,7 @@
 
 #include "engine/bpf/programs/walk.h"
 
-#define HEAP_DOUBLING_NS (6 * NS_PER_S)
+#define HEAP_DOUBLING_NS (12 * NS_PER_S)
 /* How far a process's hits may run ahead of their pace. */
 #define HEAP_HIT_CREDIT_NS (40 * NS_PER_S)
 /* And those of one thread, whose slowing a request would feel. */
@@ -50,6 +50,7 @@ struct allocating_thread {
     uint32_t session;
     uint32_t lifts;
     uint64_t tlab_is_weighed;
+    int64_t words[TLAB_WORDS]; /* too many for the stack of a hook that walks */
 };
 
 struct {
@@ -83,14 +84,23 @@ static __always_inline int64_t user_number(uint64_t address)
     return number;
 }
 
+static __always_inline int64_t word_at(const int64_t *words, uint64_t offset)
+{
+    uint64_t index = offset / sizeof(*words);
+    keep_check(index);
+    return words[index % TLAB_WORDS];
+}
+
 __noinline int weigh_tlab_hit(struct heap_hit *hit, struct allocating_thread *thread, const struct kernel_heap *heap)
 {
     if (!hit || !thread || !heap)
         return 0;
-    int64_t start = user_number(hit->thread + heap->layout.tlab_start);
-    int64_t tlab_bytes = user_number(hit->thread + heap->layout.tlab_end) - start;
-    int64_t total = user_number(hit->thread + heap->layout.allocated_bytes) +
-                    user_number(hit->thread + heap->layout.tlab_top) - start;
+    /* One read, since each costs a tenth of the trap. */
+    int64_t *words = thread->words;
+    bpf_probe_read_user(words, sizeof(thread->words), (void *)hit->thread + heap->layout.tlab);
+    int64_t start = word_at(words, heap->layout.tlab_start);
+    int64_t tlab_bytes = word_at(words, heap->layout.tlab_end) - start;
+    int64_t total = word_at(words, heap->layout.allocated_bytes) + word_at(words, heap->layout.tlab_top) - start;
     int64_t weight = hit->object_bytes;
     bool is_new = thread->address != hit->thread || thread->session != heap->session;
     if (is_new) {
