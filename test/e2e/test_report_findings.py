@@ -107,6 +107,13 @@ def test_a_cause_outranks_its_larger_symptom(findings):
     ]
 
 
+def test_threads_stuck_at_two_locks_are_deadlocked_unless_a_holder_is_at_work(findings):
+    stuck = [waits(["main", name, *FUTEX], 10, "lock", tid, count=0) for tid, name in enumerate(["pay", "refund"], 1)]
+    assert named(findings({"offcpu": stuck}))[0] == ("deadlock", "pay")
+    holder = waits(["main", "ask"], 10, "network", 3, count=0, peer="db:1")
+    assert "deadlock" not in dict(named(findings({"offcpu": [*stuck, holder]})))
+
+
 def test_threads_that_fill_the_host_themselves_are_not_starved(findings):
     profiles = {
         "cpu": [runs(["main", "crunch"], 2.4, tid) for tid in range(1, 9)],

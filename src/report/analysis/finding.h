@@ -50,10 +50,11 @@ struct finding {
     bool is_interpreter_lock;
     struct chain_step cause; /* where most of the waits lead */
 
-    double running_ns; /* of the program */
-    double queued_ns;  /* of those that waited for the CPU time of this finding */
-    double worst_ns;   /* of one thread */
-    double bytes;      /* that the function allocated */
+    double running_ns;     /* of the program */
+    double queued_ns;      /* of those that waited for the CPU time of this finding */
+    double worst_ns;       /* of one thread */
+    double bytes;          /* that the function allocated */
+    bool is_part_of_bytes; /* much of the program's allocation has no stack */
     const struct stall *longest;
     const struct deadlock *deadlock;
     enum leak_evidence leak_evidence;

@@ -32,6 +32,10 @@ static bool explains(const struct inquiry *inquiry, const struct finding *cause,
         return cause->cost_ns >= cause->running_ns && is_cpu_bound(catalog, symptom);
     case FINDING_GC:
         return cause->queued_ns > 0 && is_cpu_bound(catalog, symptom);
+    case FINDING_DEPENDENCY:
+        /* A client's own reader waits beside the caller. */
+        return symptom->kind == FINDING_DEPENDENCY && cause->is_own && !symptom->is_own &&
+               cause->cost_ns >= symptom->cost_ns / 2;
     case FINDING_ALLOCATION:
         return symptom->kind == FINDING_CPU || symptom->is_interpreter_lock;
     case FINDING_CPU:
@@ -55,6 +59,8 @@ static bool repeats(const struct finding *first, const struct finding *second)
 {
     if (first->program != second->program || first->function != second->function)
         return false;
+    if (first->kind == FINDING_GC)
+        return second->kind == FINDING_ALLOCATION;
     return (first->kind == FINDING_DEADLOCK && second->kind == FINDING_LOCK) ||
            (first->kind == FINDING_LOCK && first->holder == second->function && second->kind == FINDING_STALL) ||
            (first->kind == FINDING_LEAK && first->in_tasks && second->kind == FINDING_THREAD) ||

@@ -10,6 +10,7 @@
 #define HOST_SHARE 0.6
 #define PAUSED_LOAD 0.1
 #define PAUSED_SHARE_OF_A_THREAD 0.05
+#define OWN_BYTES_SHARE 0.9
 #define MEMORY_SHARE (1. / 3)
 /* A JVM allocates without a call that a sample could show. Beyond a byte in each nanosecond, it does little else. */
 #define COSTLY_BYTES_PER_NS 1.0
@@ -33,7 +34,10 @@ static void name_busiest(const struct inquiry *inquiry, const struct program *pr
 static void name_allocator(const struct inquiry *inquiry, const struct program *program, struct finding *finding)
 {
     struct work_filter filter = {program, ACTIVITY_ALLOCATING, .facets[FACET_PROCESS] = finding->process};
+    double all_bytes = working_time_sum(&inquiry->work, &filter).value;
+    filter.only_own = true;
     if (finding_name_function(inquiry, finding, filter)) {
+        finding->is_part_of_bytes = working_time_sum(&inquiry->work, &filter).value < OWN_BYTES_SHARE * all_bytes;
         filter.facets[FACET_FUNCTION] = finding->function;
         filter.facets[FACET_PROCESS] = 0;
         finding->bytes = working_time_sum(&inquiry->work, &filter).value;
@@ -104,6 +108,8 @@ static void find_garbage(struct inquiry *inquiry, const struct program *program)
         return;
     name_allocator(inquiry, program, &finding);
     bool is_in_runtime = catalog_frame(inquiry->catalog, finding.frame)->traits.origin == ORIGIN_RUNTIME;
+    if (!finding.is_own)
+        return;
     if (finding.cost_ns >= MEMORY_SHARE * finding.running_ns ||
         (is_in_runtime && finding.bytes >= COSTLY_BYTES_PER_NS * finding.running_ns))
         finding_add(inquiry, &finding);

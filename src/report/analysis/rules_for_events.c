@@ -9,6 +9,9 @@
 /* A thread whose runs are all long, or that hardly stops, is busy rather than stalled. */
 #define TIMES_THE_USUAL_RUN 5
 #define BUSIEST_SHARE 0.8
+#define STUCK_SHARE 0.99 /* of the recording */
+#define MOST_STUCK_THREADS 256
+#define POSSIBLE_HOLDER_LOAD 0.7
 
 /* The stacks of events have no lines. */
 static void find_line(const struct inquiry *inquiry, struct finding *finding, enum activity activity)
@@ -24,9 +27,44 @@ static uint32_t process_of(const struct inquiry *inquiry, uint32_t thread)
     return catalog_thread(inquiry->catalog, thread)->key.process;
 }
 
+/* A lock that records no owner hides its cycle. But if threads stay at two different locking calls, and nothing else in
+ * the process is at work, then whoever holds those locks is one of them, or has left them locked. */
+static void infer_deadlock(struct inquiry *inquiry, const struct program *program)
+{
+    const struct working_time *work = &inquiry->work;
+    struct work_filter filter = {program, ACTIVITY_LOCK, .only_own = true};
+    filter.facets[FACET_PROCESS] = working_time_top(work, &filter, FACET_PROCESS).key;
+    double other_ns = program->ns[ACTIVITY_RUNNING] + program->ns[ACTIVITY_THROTTLED] + program->ns[ACTIVITY_SLEEP] +
+                      program->ns[ACTIVITY_DEPENDENCY];
+    if (load_of(inquiry, other_ns) >= POSSIBLE_HOLDER_LOAD)
+        return;
+    struct tally threads = working_time_split(work, &filter, FACET_THREAD);
+    struct finding finding = {0};
+    bool has_two_places = false;
+    for (size_t i = 0; i < MIN(threads.rows.count, MOST_STUCK_THREADS); i++) {
+        filter.facets[FACET_THREAD] = (uint32_t)tally_at(&threads, i)->key;
+        struct work_top place = working_time_top(work, &filter, FACET_FRAME);
+        if (load_of(inquiry, place.value) < STUCK_SHARE ||
+            catalog_thread(inquiry->catalog, filter.facets[FACET_THREAD])->key.tid < 0)
+            continue;
+        if (!finding.frame) {
+            finding = finding_begin(inquiry, FINDING_DEADLOCK, filter);
+            finding.cost_ns = finding.count = 0;
+        }
+        has_two_places |= place.key != finding.frame;
+        finding.cost_ns += place.value;
+        finding.count++;
+    }
+    tally_clear(&threads);
+    if (has_two_places)
+        finding_add(inquiry, &finding);
+}
+
 void rules_for_deadlocks(struct inquiry *inquiry)
 {
     const struct recording *recording = inquiry->recording;
+    for (size_t i = 0; !recording->deadlocks.count && i < inquiry->work.programs.count; i++)
+        infer_deadlock(inquiry, hash_table_at(&inquiry->work.programs, i));
     for (size_t i = 0; i < MIN(recording->deadlocks.count, MAX_FINDINGS); i++) {
         const struct deadlock *deadlock = &recording->deadlocks.items[i];
         const struct deadlocked_thread *first = &deadlock->threads.items[0];

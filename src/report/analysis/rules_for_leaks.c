@@ -66,6 +66,7 @@ static void add_unprofiled_leak(struct inquiry *inquiry, const struct memory_gro
         return;
     struct work_filter filter = {program, is_java ? ACTIVITY_ALLOCATING : ACTIVITY_TOUCHING,
                                  .facets[FACET_PROCESS] = process};
+    filter.only_own = is_java;
     struct finding finding = finding_at_stack(inquiry, FINDING_LEAK, process, 0);
     finding.leak_evidence = is_java ? LEAK_IN_JAVA_HEAP : LEAK_IN_PROCESS_MEMORY;
     if (!finding_name_function(inquiry, &finding, filter))

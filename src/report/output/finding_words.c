@@ -156,6 +156,13 @@ static void say_stall(const struct sentence *s)
 static void say_deadlock(const struct sentence *s)
 {
     const struct deadlock *deadlock = s->finding->deadlock;
+    if (!deadlock) {
+        SAY(s, " has waited for a lock throughout. It is one of %.0f such threads in ", s->finding->count);
+        say_program(s);
+        SAY(s, ", at several places; nothing else there is at work, so they hold each other's locks, or those were "
+               "never released.");
+        return;
+    }
     SAY(s, " is in a cycle of %zu thread%s in ", deadlock->threads.count, deadlock->threads.count == 1 ? "" : "s");
     say_program(s);
     for (size_t i = 0; i < MIN(deadlock->threads.count, 3); i++) {
@@ -202,7 +209,8 @@ static void say_garbage(const struct sentence *s)
 {
     const struct finding *finding = s->finding;
     if (finding->bytes > 0 && s->duration_ns > 0)
-        SAY(s, " allocates %s a second", words_amount(finding->bytes * 1e9 / s->duration_ns, "bytes").text);
+        SAY(s, " allocates %s%s a second", s->finding->is_part_of_bytes ? "at least " : "",
+            words_amount(finding->bytes * 1e9 / s->duration_ns, "bytes").text);
     else
         SAY(s, " is the likeliest source of garbage");
     if (finding->kind == FINDING_GC) {

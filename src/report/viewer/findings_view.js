@@ -1,12 +1,12 @@
 // What is wrong, as the summary says it. Each finding opens the stacks behind it.
-import { facts, findings, gaps } from "./data.js";
+import { deadlocks, facts, findings, gaps } from "./data.js";
 import { card, emptyLine, faint, html } from "./dom.js";
 import { showStacks, update } from "./state.js";
 
 /** @param {(typeof findings)[number]} finding */
 function showEvidence({ kind, process, type, owner, labels, idle }) {
   const scope = { range: "", process, thread: -1 };
-  if (kind === "deadlock") update({ view: "stalls", ...scope });
+  if (kind === "deadlock" && deadlocks.length) update({ view: "stalls", ...scope });
   else showStacks(type, { ...scope, owner, labels: labels.join("\n"), idle: idle || facts.ranksIdle });
 }
 

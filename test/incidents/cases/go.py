@@ -1,9 +1,16 @@
 from harness import SERVICES, incident
 
 
-def shop(scene):
+def shop(scene, **env):
     scene.build("go", "build", "-o", "go_shop", SERVICES / "go_shop.go")
-    return scene.serve(scene.folder / "go_shop")
+    return scene.serve(scene.folder / "go_shop", **env)
+
+
+@incident("dependency", "main.fetchPrices")
+def go_slow_backend(scene):
+    service = shop(scene, BACKEND=scene.backend(0.3 if scene.faulty else 0.002))
+    scene.load("/prices", 20)
+    return service
 
 
 @incident("lock", "main.readBalance")

@@ -29,3 +29,12 @@ def jetty_small_heap(scene):
     service = jetty(scene, "-Xmx200m", "-XX:+UseSerialGC")
     scene.load("/search", 30, warm_up=70)
     return service
+
+
+@incident("deadlock", "JettyShop.transfer")
+def jetty_deadlock(scene):
+    service = jetty(scene)
+    for path in "/pay", "/refund":
+        scene.load(path, 10, clients=3, warm_up=0)
+    scene.load("/invoice", 5, warm_up=15)
+    return service

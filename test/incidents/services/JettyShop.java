@@ -17,6 +17,7 @@ public class JettyShop extends AbstractHandler {
     static final boolean FAULTY = System.getenv("FAULTY").equals("1");
     final ExecutorService renderer = Executors.newSingleThreadExecutor();
     final Object inventory = new Object();
+    final Object ledger = new Object();
     final List<?>[] sessions = new List<?>[64];
     int searches;
 
@@ -33,6 +34,15 @@ public class JettyShop extends AbstractHandler {
             if (FAULTY)
                 Thread.sleep(40);
             return 1;
+        }
+    }
+
+    int transfer(Object first, Object second) throws Exception {
+        synchronized (first) {
+            Thread.sleep(FAULTY ? 200 : 0);
+            synchronized (second) {
+                return 1;
+            }
         }
     }
 
@@ -57,6 +67,8 @@ public class JettyShop extends AbstractHandler {
         throws IOException {
         try {
             response.getWriter().print(path.equals("/reserve")   ? reserveStock()
+                                       : path.equals("/pay")     ? transfer(inventory, ledger)
+                                       : path.equals("/refund")  ? transfer(FAULTY ? ledger : inventory, inventory)
                                        : path.equals("/invoice") ? awaitInvoice()
                                                                  : loadResults());
         } catch (Exception error) {

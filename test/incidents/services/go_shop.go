@@ -46,6 +46,15 @@ func readBalance() int {
 	return balance
 }
 
+func fetchPrices() int {
+	reply, err := http.Get("http://127.0.0.1:" + os.Getenv("BACKEND"))
+	if err != nil {
+		panic(err)
+	}
+	defer reply.Body.Close()
+	return reply.StatusCode
+}
+
 func notify(done chan int) {
 	done <- 1
 }
@@ -80,6 +89,7 @@ func main() {
 	go flushMetrics()
 	go audit()
 	http.HandleFunc("/balance", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, readBalance()) })
+	http.HandleFunc("/prices", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, fetchPrices()) })
 	http.HandleFunc("/token", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, signToken()) })
 	http.HandleFunc("/page", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, renderPage()) })
 	http.HandleFunc("/order", func(w http.ResponseWriter, r *http.Request) {
