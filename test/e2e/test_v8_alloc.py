@@ -16,7 +16,9 @@ KINDS = ["makeObjects", "parseJson", "makeLargeArrays", "fillCache", "awaitPromi
 @pytest.mark.parametrize("node", NODES)
 def test_a_running_nodes_bytes_are_what_its_collections_found(quartet, processes, node, assert_close, note):
     require_node(node)
-    targets = [processes.start_ready(node, "--expose-gc", ROOT / "test/workloads/heap/garbage.js") for _ in KINDS]
+    # An inlined function would show as its caller.
+    command = [node, "--expose-gc", "--no-turbo-inlining", ROOT / "test/workloads/heap/garbage.js"]
+    targets = [processes.start_ready(*command) for _ in KINDS]
     recorder = quartet.attach(targets, "--profiles", "alloc")
     for target, kind in zip(targets, KINDS, strict=True):
         perform(target, f"{kind} 700")
