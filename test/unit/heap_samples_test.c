@@ -1,4 +1,5 @@
 #include "collect/heap_samples.h"
+
 #include "support/test.h"
 
 static void a_class_has_the_name_that_its_source_gives_it(void **state UNUSED)

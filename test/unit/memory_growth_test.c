@@ -1,4 +1,5 @@
 #include "report/analysis/memory_growth.h"
+
 #include "support/test.h"
 
 static void a_long_history_keeps_its_ends_and_an_even_spread(void **state UNUSED)
