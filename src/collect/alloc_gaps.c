@@ -171,7 +171,8 @@ static void add_live_gap(const struct private_heap *heap, const struct process_i
                          struct coverage *coverage)
 {
     char reason[256];
-    snprintf(reason, sizeof(reason), "the live objects of %s, which have no stacks and no inuse_*%s", heap->objects,
+    snprintf(reason, sizeof(reason), "the live objects of %s, which have no stacks and no inuse_*%s%s", heap->objects,
+             heap->measured_by & ALLOC_SOURCE_BIT(ALLOC_SOURCE_V8) ? "; nor its alloc_objects" : "",
              has_malloc ? "" : "; nor what its native code allocates");
     coverage_add(coverage, process, &(struct coverage_gap){ALLOC, COVERAGE_PARTIAL, reason, heap->live_remedy});
 }

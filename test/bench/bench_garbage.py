@@ -1,6 +1,6 @@
 """A running JVM's allocations against ThreadMXBean, and what probing a JVM at 1 GB/s or Node costs.
 
-Throughput is measured as in bench_buffers.py: two processes take turns on one CPU, and each is timed by its own CPU clock.
+Throughput is measured as in bench_buffers.py: two processes take turns on one CPU, each timed by its own clock.
 """
 
 import os

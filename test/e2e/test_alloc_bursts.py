@@ -21,7 +21,10 @@ def assert_whole(batches, figures, assert_close):
 
 @pytest.mark.parametrize(
     ("blocks", "is_frozen"),
-    [pytest.param(600, True, id="while Quartet has no CPU"), pytest.param(5000, False, id="long", marks=pytest.mark.alone)],
+    [
+        pytest.param(600, True, id="while Quartet has no CPU"),
+        pytest.param(5000, False, id="long", marks=pytest.mark.alone),
+    ],
 )
 def test_a_burst_in_new_code_keeps_its_callers(quartet, processes, assert_close, blocks, is_frozen):
     # Below the default interval the sampler leaves no block out.

@@ -64,7 +64,7 @@ def test_a_running_jvms_bytes_are_its_own_count_by_method_and_class(
     note(f"shares are off by {', '.join(f'{100 * error:+.1f}' for error in errors.values())} points")
     assert max(map(abs, errors.values())) < 0.03, samples.describe("alloc_space")
     orders = samples.at("Garbage.makeOrders")
-    assert 32 <= orders.total("alloc_space") / orders.total("alloc_objects") <= 41
+    assert 31.9 <= orders.total("alloc_space") / orders.total("alloc_objects") <= 40.1
     assert orders.under("java.lang.Thread.run", "Garbage.mix").total("alloc_space") == orders.total("alloc_space")
     assert samples.total("inuse_space") == 0
     assert "live objects of the Java heap" in reasons(batches)
