@@ -143,14 +143,20 @@ provide_promtool() {
 }
 
 # Installing its package would start a service, so only the program is taken from it.
-provide_nginx() {
-    if command -v nginx >/dev/null || ! command -v apt-get >/dev/null; then
+provide_server() {
+    if command -v "$1" >/dev/null || ! command -v apt-get >/dev/null; then
         return
     fi
-    local folder=$TOOLS_DIR/nginx
+    local folder=$TOOLS_DIR/$1 libraries
+    mapfile -t libraries < <(apt-cache depends "$1" | awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
+    install_packages "${libraries[@]}"
     mkdir -p "$folder" "$TOOLS_DIR/bin"
-    (cd "$folder" && apt-get download -qq nginx && dpkg-deb --extract nginx_*.deb . && rm nginx_*.deb)
-    ln -sf "$folder/usr/sbin/nginx" "$TOOLS_DIR/bin/nginx"
+    (cd "$folder" && apt-get download -qq "$1" && dpkg-deb --extract "$1"_*.deb . && rm "$1"_*.deb)
+    ln -sf "$folder"/usr/*bin/"$1" "$TOOLS_DIR/bin/$1"
+}
+
+provide_nginx() {
+    provide_server nginx
 }
 
 # Its package would otherwise create a database and leave a service running.

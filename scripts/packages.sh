@@ -144,6 +144,37 @@ BENCH_PACKAGES=(
     "linux-perf|linux-tools-$(uname -r):perf"
 )
 
+SURVEY_PACKAGES=(
+    bc:bc
+    brotli:brotli
+    bzip2:bzip2
+    flac:flac
+    gawk:gawk
+    gdb:gdb
+    gmp-ecm:ecm
+    gnutls-bin:gnutls-cli
+    gpg:gpg
+    jq:jq
+    lame:lame
+    libjpeg-turbo-progs:cjpeg
+    libopenblas0-pthread
+    lz4:lz4
+    mosquitto-clients:mosquitto_pub
+    nettle-bin:nettle-hash
+    opus-tools:opusenc
+    pigz:pigz
+    python3-numpy
+    sqlite3:sqlite3
+    tcc:tcc
+    vpx-tools:vpxenc
+    webp:cwebp
+    wrk:wrk
+    x264:x264
+)
+# Only unpacked, since installing them would start a service.
+SURVEY_SERVERS=(haproxy memcached mosquitto nats-server nginx)
+SURVEY_MUSL_PROGRAMS=(ruff==0.17.8 ty==1.5.0 uv==0.14.0)
+
 FUZZ_PACKAGES=(
     "${TEST_PACKAGES[@]}"
     libclang-rt-dev
