@@ -5,6 +5,7 @@
 
 #include "elf/go_module.h"
 #include "elf/read_buffer.h"
+#include "model/function_name.h"
 
 #define INDEX_ENTRY_BYTES 8
 #define INLINE_INDEX_TABLE 2 /* runtime's PCDATA_InlTreeIndex */
@@ -273,7 +274,7 @@ static const char *copy_text(struct read_buffer *buffer, uint32_t position, char
     const char *text = read_buffer_string(buffer, position, MAX_NAME_BYTES);
     if (!text || !text[0])
         return NULL;
-    snprintf(copy, TEXT_BYTES, "%s", text);
+    function_name_shorten(copy, TEXT_BYTES, text);
     return copy;
 }
 

@@ -6,6 +6,7 @@
 #include "base/macros.h"
 #include "base/text.h"
 #include "model/code_source.h"
+#include "model/function_name.h"
 #include "model/packages.h"
 #include "model/wait_names.h"
 
@@ -153,7 +154,7 @@ static bool matches_any(const char *const *globs, size_t count, const char *text
 {
     for (size_t i = 0; i < count; i++) {
         char first = globs[i][0];
-        if ((first == text[0] || first == '*' || first == '[') && fnmatch(globs[i], text, 0) == 0)
+        if ((first == text[0] || first == '*' || first == '[') && function_name_matches(globs[i], text))
             return true;
     }
     return false;

@@ -1,10 +1,10 @@
 #include "model/wait_names.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "base/macros.h"
 #include "base/text.h"
+#include "model/function_name.h"
 
 static const struct {
     const char *glob;
@@ -127,12 +127,12 @@ static const struct {
 enum wait_role wait_role_of(const char *function, const char *const *lock_frames, size_t lock_frame_count)
 {
     for (size_t i = 0; i < lock_frame_count; i++) {
-        if (fnmatch(lock_frames[i], function, 0) == 0)
+        if (function_name_matches(lock_frames[i], function))
             return WAIT_ROLE_APPLICATION_LOCK;
     }
     for (size_t i = 0; i < ARRAY_LENGTH(roles); i++) {
         char first = roles[i].glob[0];
-        if ((first == '*' || first == '[' || first == function[0]) && fnmatch(roles[i].glob, function, 0) == 0)
+        if ((first == '*' || first == '[' || first == function[0]) && function_name_matches(roles[i].glob, function))
             return roles[i].role;
     }
     return WAIT_ROLE_NONE;

@@ -5,6 +5,7 @@
 
 #include "base/intern_table.h"
 #include "base/text.h"
+#include "model/function_name.h"
 
 /* A frame's address is its function's number + 1, and below that its line. */
 #define LINE_BITS 24
@@ -51,7 +52,8 @@ static void describe(struct code_source *source, const uint64_t *addresses, size
                                  copy_text(symbols, key->file, texts[2], sizeof(texts[2])), addresses[i] & LINE_MASK,
                                  key->start_line};
         pthread_mutex_unlock(&symbols->mutex);
-        line.function = line.function ? line.function : "[unknown]";
+        function_name_make_stable(texts[0]);
+        line.function = !line.function ? "[unknown]" : line.function[0] ? line.function : GENERATED_CODE_NAME;
         visit(context, i, &line, 1);
     }
 }
@@ -109,7 +111,9 @@ static size_t table_bytes(const struct intern_table *table)
 
 static uint32_t add_text(struct name_source *symbols, const char *text)
 {
-    return intern_table_add(&symbols->strings, text ? text : "", text ? strnlen(text, RUNTIME_NAME_MAX_BYTES) : 0);
+    char shortened[RUNTIME_NAME_MAX_BYTES + 1];
+    function_name_shorten(shortened, sizeof(shortened), text ? text : "");
+    return intern_table_add(&symbols->strings, shortened, strlen(shortened));
 }
 
 static uint32_t add_function(struct name_source *symbols, const struct code_line *line)

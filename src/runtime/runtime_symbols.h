@@ -6,7 +6,7 @@
 
 #include "model/frame.h"
 
-#define RUNTIME_NAME_MAX_BYTES 1024 /* longer functions and files are cut */
+#define RUNTIME_NAME_MAX_BYTES 1024 /* longer functions and files lose their middle */
 
 struct runtime_symbols;
 

@@ -8,7 +8,10 @@
 #include "base/macros.h"
 #include "base/text.h"
 #include "elf/symbol_table.h"
+#include "model/function_name.h"
 #include "symbol/demangle_guard.h"
+
+#define MAX_EXPANDED_BYTES (32 * KIB)
 
 struct output {
     char *text;
@@ -44,7 +47,7 @@ static void append(const char *text, size_t length, void *context)
     struct output *output = context;
     if (!length) /* the text may then be NULL */
         return;
-    size_t copied = MIN(length, READABLE_NAME_BYTES - 1 - output->length);
+    size_t copied = MIN(length, MAX_EXPANDED_BYTES - 1 - output->length);
     memcpy(output->text + output->length, text, copied);
     output->length += copied;
     output->text[output->length] = '\0';
@@ -52,7 +55,7 @@ static void append(const char *text, size_t length, void *context)
         longjmp(output->full, 1);
 }
 
-static void write_name(char *name, struct output *output)
+static void write_name(char *name, int options, struct output *output)
 {
     /* Rust goes first: its older names are valid C++ names too. */
     bool is_safe = !text_starts_with(name, "_R") || demangle_guard_hide_binders(name);
@@ -60,24 +63,35 @@ static void write_name(char *name, struct output *output)
         return;
     output->length = 0;
     if (text_starts_with(name, "_Z") && demangle_guard_allows_cxx(name) &&
-        cplus_demangle_v3_callback(name, DMGL_ANSI, append, output) && output->length)
+        cplus_demangle_v3_callback(name, options, append, output) && output->length)
         return;
     output->length = 0;
     append(name, strlen(name), output);
 }
 
+static void demangle(const char *system_name, size_t length, int options, char name[READABLE_NAME_BYTES])
+{
+    char folded[SYMBOL_NAME_MAX_BYTES], expanded[MAX_EXPANDED_BYTES];
+    *(char *)mempcpy(folded, system_name, MIN(length, sizeof(folded) - 1)) = '\0';
+    expanded[0] = '\0';
+    struct output output = {.text = expanded};
+    if (setjmp(output.full) == 0)
+        write_name(folded, options, &output);
+    else
+        memcpy(expanded + sizeof(expanded) - sizeof("..."), "...", sizeof("..."));
+    if (text_starts_with(folded, "_R"))
+        demangle_guard_restore_binders(system_name, expanded);
+    function_name_shorten(name, READABLE_NAME_BYTES, expanded);
+}
+
 void readable_name(const char *system_name, char name[READABLE_NAME_BYTES])
 {
-    char folded[SYMBOL_NAME_MAX_BYTES];
-    size_t length = MIN(length_without_suffix(system_name), sizeof(folded) - 1);
-    memcpy(folded, system_name, length);
-    folded[length] = '\0';
-    name[0] = '\0';
-    struct output output = {.text = name};
-    if (setjmp(output.full) == 0)
-        write_name(folded, &output);
-    else
-        memcpy(name + READABLE_NAME_BYTES - sizeof("..."), "...", sizeof("..."));
-    if (text_starts_with(folded, "_R"))
-        demangle_guard_restore_binders(system_name, name);
+    demangle(system_name, length_without_suffix(system_name), DMGL_ANSI, name);
+}
+
+void readable_name_with_parameters(const char *system_name, char name[READABLE_NAME_BYTES])
+{
+    demangle(system_name, strcspn(system_name, "."), DMGL_ANSI | DMGL_PARAMS | DMGL_RET_DROP, name);
+    if (text_starts_with(name, "_Z"))
+        readable_name(system_name, name);
 }

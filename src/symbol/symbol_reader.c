@@ -11,6 +11,7 @@
 #include "symbol/addresses.h"
 #include "symbol/dwarf/reader.h"
 #include "symbol/mini_debug_info.h"
+#include "symbol/overloads.h"
 #include "symbol/plt.h"
 #include "symbol/symbol_search.h"
 
@@ -25,6 +26,7 @@ struct symbol_reader {
     struct dwarf_reader *dwarf;
     struct eh_frame *frame;
     bool frame_tried;
+    struct overloads *overloads; /* from the first C++ function on */
     /* The function that .eh_frame gave last: the next address is often in it too. */
     uint64_t function_start;
     uint64_t function_limit;
@@ -71,6 +73,7 @@ void symbol_reader_free(struct symbol_reader *reader)
 {
     if (!reader)
         return;
+    overloads_free(reader->overloads);
     eh_frame_free(reader->frame);
     dwarf_reader_free(reader->dwarf);
     go_table_free(reader->go);
@@ -83,7 +86,8 @@ void symbol_reader_free(struct symbol_reader *reader)
 size_t symbol_reader_bytes(const struct symbol_reader *reader)
 {
     return sizeof(*reader) + go_table_bytes(reader->go) + dwarf_reader_bytes(reader->dwarf) +
-           eh_frame_bytes(reader->frame) + (reader->embedded ? elf_file_bytes(reader->embedded) : 0);
+           eh_frame_bytes(reader->frame) + overloads_bytes(reader->overloads) +
+           (reader->embedded ? elf_file_bytes(reader->embedded) : 0);
 }
 
 unsigned symbol_reader_take_trouble(struct symbol_reader *reader)
@@ -221,6 +225,16 @@ static void describe_plt_entries(struct lookup *lookup)
     array_clear(&indirect);
 }
 
+static void name_function(struct symbol_reader *reader, const char *system_name, char name[READABLE_NAME_BYTES])
+{
+    if (!reader->overloads && overloads_may_include(system_name)) {
+        const struct elf_file *files[] = {reader->file, reader->debug.separate, reader->embedded};
+        reader->overloads = overloads_read(files, ARRAY_LENGTH(files), reader->max_bytes / 2);
+    }
+    (overloads_include(reader->overloads, system_name) ? readable_name_with_parameters : readable_name)(system_name,
+                                                                                                        name);
+}
+
 static void visit_native_frames(void *context, size_t index, const struct dwarf_frame *frames, size_t count)
 {
     const struct lookup *lookup = context;
@@ -228,6 +242,7 @@ static void visit_native_frames(void *context, size_t index, const struct dwarf_
     lines[0] = (struct code_line){0};
     for (size_t i = 0; i < count; i++)
         lines[i] = (struct code_line){NULL, frames[i].name, frames[i].file, frames[i].line, frames[i].start_line};
+    size_t dwarf_count = count;
     count = MAX(count, 1);
     /* DWARF knows a function by its name in the source, which in a library is often a private one. */
     const char *symbol = find_symbol(lookup, index);
@@ -236,8 +251,10 @@ static void visit_native_frames(void *context, size_t index, const struct dwarf_
     for (size_t i = 0; i < count; i++) {
         uint64_t start;
         lines[i].function = lookup->names[i];
-        if (lines[i].system_name && lines[i].system_name[0]) {
-            readable_name(lines[i].system_name, lookup->names[i]);
+        if (i < dwarf_count && frames[i].qualified_name && lines[i].system_name == frames[i].name) {
+            lines[i].function = frames[i].qualified_name;
+        } else if (lines[i].system_name && lines[i].system_name[0]) {
+            name_function(lookup->reader, lines[i].system_name, lookup->names[i]);
         } else if (i + 1 < count) {
             lines[i].function = "[inlined]";
         } else {

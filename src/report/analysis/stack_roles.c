@@ -1,6 +1,6 @@
 #include "report/analysis/stack_roles.h"
 
-#include <fnmatch.h>
+#include "model/function_name.h"
 
 /* clang-format off */
 static const char *const request_names[] = {
@@ -55,7 +55,7 @@ static uint16_t roles_of_name(const char *name)
     uint16_t roles = KNOWN;
     for (size_t row = 0; row < ARRAY_LENGTH(table); row++)
         for (const char *const *glob = table[row].globs; glob < table[row].globs + table[row].count; glob++)
-            if ((**glob == *name || **glob == '*' || **glob == '[') && fnmatch(*glob, name, 0) == 0)
+            if ((**glob == *name || **glob == '*' || **glob == '[') && function_name_matches(*glob, name))
                 roles |= table[row].role;
     return roles;
 }

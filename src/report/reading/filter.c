@@ -1,15 +1,16 @@
 #include "report/reading/filter.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "model/function_name.h"
 
 #define LABEL_BITS 24
 
 static bool matches(const char *pattern, const char *text)
 {
-    return text && (strcmp(pattern, text) == 0 || fnmatch(pattern, text, 0) == 0);
+    return text && (strcmp(pattern, text) == 0 || function_name_matches(pattern, text));
 }
 
 static bool matches_number(const char *pattern, int64_t number)

@@ -50,6 +50,7 @@ struct lookup {
     struct function_set functions;
     ARRAY_OF(struct scope) scopes;
     char (*paths)[DWARF_PATH_BYTES];
+    char (*names)[READABLE_NAME_BYTES];
 };
 
 /* The walk over one unit's entries, for its part of the lookup. */
@@ -239,6 +240,8 @@ static void visit_answer(const struct lookup *lookup, const struct answer *answe
             const struct function *function = function_set_at(&lookup->functions, scope->function);
             frames[count].name =
                 string_set_get(&lookup->strings, function->linkage_name ? function->linkage_name : function->name);
+            if (function_set_qualify(&lookup->functions, scope->function, lookup->names[count]))
+                frames[count].qualified_name = lookup->names[count];
             frames[count].start_line = function->declared_line;
         }
         file = scope->call_file;
@@ -259,9 +262,10 @@ static void describe_group(struct dwarf_reader *reader, const uint64_t *addresse
         .rows = calloc(count, sizeof(*lookup.rows)),
         .strings = string_set_empty(&reader->main, &reader->supplement),
         .paths = malloc(DWARF_MAX_FRAMES * sizeof(*lookup.paths)),
+        .names = malloc(DWARF_MAX_FRAMES * sizeof(*lookup.names)),
     };
     lookup.functions = function_set_empty(&lookup.strings);
-    bool allocated = lookup.addresses && lookup.rows && lookup.paths;
+    bool allocated = lookup.addresses && lookup.rows && lookup.paths && lookup.names;
     reader->allowance.shed |= !allocated;
     for (size_t i = 0; allocated && i < count; i++)
         lookup.addresses[i] = addresses[answers[i].index];
@@ -276,6 +280,7 @@ static void describe_group(struct dwarf_reader *reader, const uint64_t *addresse
     array_clear(&lookup.scopes);
     function_set_clear(&lookup.functions);
     string_set_clear(&lookup.strings);
+    free(lookup.names);
     free(lookup.paths);
     free(lookup.rows);
     free(lookup.addresses);

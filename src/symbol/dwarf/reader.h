@@ -8,8 +8,9 @@
 #define DWARF_PATH_BYTES 1024
 
 struct dwarf_frame {
-    const char *name; /* the linker's where DWARF has it, or else the source's, or NULL */
-    const char *file; /* or NULL */
+    const char *name;           /* the linker's where DWARF has it, or else the source's, or NULL */
+    const char *qualified_name; /* for the source's name of a C++ function, with its scopes; or NULL */
+    const char *file;           /* or NULL */
     uint32_t line;
     uint32_t start_line;
 };

@@ -35,6 +35,7 @@ static enum field field_of(uint64_t attribute)
         [DW_AT_decl_line] = FIELD_DECLARED_LINE,
         [DW_AT_stmt_list] = FIELD_LINE_TABLE,
         [DW_AT_comp_dir] = FIELD_BUILD_FOLDER,
+        [DW_AT_language] = FIELD_LANGUAGE,
         [DW_AT_str_offsets_base] = FIELD_STRINGS_BASE,
         [DW_AT_addr_base] = FIELD_ADDRESSES_BASE,
         [DW_AT_rnglists_base] = FIELD_RANGES_BASE,
@@ -207,6 +208,9 @@ bool unit_load(struct unit *unit, struct sections *sections, uint64_t offset, st
     unit->limit = limit;
     if (!unit_read_entry(unit, unit->root_offset, root))
         return false;
+    uint64_t language = entry_number(root, FIELD_LANGUAGE);
+    unit->is_cxx =
+        language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14;
     unit->strings_base = entry_number(root, FIELD_STRINGS_BASE);
     unit->addresses_base = entry_number(root, FIELD_ADDRESSES_BASE);
     unit->ranges_base = entry_number(root, FIELD_RANGES_BASE);

@@ -19,6 +19,7 @@ enum field {
     FIELD_DECLARED_LINE,
     FIELD_LINE_TABLE,
     FIELD_BUILD_FOLDER,
+    FIELD_LANGUAGE,
     FIELD_STRINGS_BASE,
     FIELD_ADDRESSES_BASE,
     FIELD_RANGES_BASE,
@@ -53,6 +54,7 @@ struct unit {
     uint64_t root_offset;
     uint16_t version;
     uint8_t offset_bytes;
+    bool is_cxx;
     uint64_t base_address;
     uint64_t strings_base;
     uint64_t addresses_base;
