@@ -66,7 +66,7 @@ RAW_VIDEO = "--input-res 640x360 --demuxer raw"
 
 PROGRAMS = {
     # Databases, proxies and brokers
-    "redis": Program("redis-server --bind 127.0.0.1 --port PORT --save ''", "redis-benchmark -p PORT -P 32 -n 60000"),
+    "redis": Program("redis-server --bind 127.0.0.1 --port PORT --save ''", "redis-cli -p PORT ping && redis-benchmark -p PORT -P 32 -n 60000"),
     "memcached": Program(
         "memcached -u nobody -l 127.0.0.1 -p PORT -U 0", f"python3 -c {shlex.quote(MEMCACHED_CLIENT)}"
     ),
