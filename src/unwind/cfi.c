@@ -36,6 +36,7 @@ struct frame_state {
     uint64_t base_register;
     int64_t offset;
     uint64_t operand;
+    uint8_t index_register;
     struct place places[PLACE_COUNT];
 };
 
@@ -82,7 +83,8 @@ static struct unwind_rule to_rule(const struct machine *machine)
     struct unwind_rule rule = {.kind = state->kind,
                                .base_register = (uint8_t)state->base_register,
                                .offset = (int32_t)state->offset,
-                               .operand = (uint8_t)state->operand};
+                               .operand = (uint8_t)state->operand,
+                               .index_register = state->kind == RULE_INDIRECT ? state->index_register : 0};
     if (state->kind == RULE_UNSUPPORTED || state->base_register >= ARCH_REGISTER_COUNT ||
         rule.offset != state->offset || rule.operand != state->operand ||
         !set_return(&rule, state->places[RETURN_PLACE], machine->function->return_register))
@@ -155,6 +157,19 @@ static bool read_plt_tail(struct cursor expression, uint64_t *threshold)
     return true;
 }
 
+/* OpenSSL's big numbers keep the old stack pointer after an array: + register * 8. */
+static uint8_t take_index(struct cursor *expression)
+{
+    static const uint8_t times_eight[] = {0, DW_OP_lit8, DW_OP_mul, DW_OP_plus};
+    if (cursor_left(expression) <= 1 + sizeof(times_eight) ||
+        (unsigned)(expression->at[0] - DW_OP_breg0) >= ARCH_REGISTER_COUNT ||
+        memcmp(expression->at + 1, times_eight, sizeof(times_eight)) != 0)
+        return 0;
+    uint8_t number = cursor_u8(expression) - DW_OP_breg0;
+    cursor_skip(expression, sizeof(times_eight));
+    return number + 1;
+}
+
 /* Compilers and hand-written assembly use only a few shapes of expression. */
 static void define_by_expression(struct frame_state *state, struct cursor expression)
 {
@@ -167,6 +182,7 @@ static void define_by_expression(struct frame_state *state, struct cursor expres
         state->kind = RULE_PLT;
         return;
     }
+    state->index_register = take_index(&expression);
     if (cursor_left(&expression))
         state->kind = cursor_u8(&expression) == DW_OP_deref ? RULE_INDIRECT : RULE_UNSUPPORTED;
     if (cursor_left(&expression) && cursor_u8(&expression) == DW_OP_plus_uconst)

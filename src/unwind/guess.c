@@ -131,14 +131,15 @@ static bool is_sound(const struct guessed_step *step, const struct unwind_cursor
 }
 
 /* Whether the frames from here on are consistent, for as far as they have rules. */
-static bool leads_on(const struct guessed_step *step, struct unwind_cursor cursor)
+static bool leads_on(const struct guessed_step *step, struct unwind_cursor cursor, int max_frames)
 {
-    for (int frames = 0; frames < CHECKED_FRAMES; frames++) {
+    for (int frames = 0; frames < max_frames; frames++) {
         struct unwind_rule rule = rule_of(step, &cursor);
         if (rule.kind == RULE_NONE)
             return true;
         struct attempt attempt = try_rule(step, &cursor, rule);
-        if (attempt.status == UNWIND_COMPLETE || attempt.status == UNWIND_UNREADABLE_STACK)
+        bool is_past_copy = attempt.status == UNWIND_UNREADABLE_STACK && rule.base_register == ARCH_STACK_REGISTER;
+        if (attempt.status == UNWIND_COMPLETE || is_past_copy)
             return frames > 0 || rule.kind == RULE_ROOT;
         if (!has_arrived(step, &attempt))
             return false;
@@ -152,7 +153,8 @@ static bool leads_on(const struct guessed_step *step, struct unwind_cursor curso
 
 static bool is_verified(const struct guessed_step *step, const struct attempt *attempt)
 {
-    return has_arrived(step, attempt) && is_return_address(step, &attempt->next) && leads_on(step, attempt->next);
+    return has_arrived(step, attempt) && is_return_address(step, &attempt->next) &&
+           leads_on(step, attempt->next, CHECKED_FRAMES);
 }
 
 static bool stop_at_jump(void *context UNUSED, enum trace_exit exit, const struct unwind_rule *rule UNUSED)
@@ -176,7 +178,7 @@ static bool may_have_called(const struct search *search, const struct unwind_cur
     if (callee == CALL_INDIRECT || !is_mapped(step, callee))
         return true;
     if (is_linker_stub(step, callee))
-        return search->home.table;
+        return search->home.table && callee - search->home.start >= search->home.limit - search->home.start;
     return step->code->rule_at(step->code, callee).kind == RULE_NONE ||
            (search->home.table && search->cursor->pc - callee < MAX_FUNCTION_BYTES) ||
            trace_exits(step->code, callee, stop_at_jump, NULL) == TRACE_STOPPED;
@@ -220,7 +222,10 @@ static bool try_slot(struct search *search, struct unwind_rule rule)
     const struct guessed_step *step = search->step;
     for (int16_t slot = -2; slot >= -2 - MAX_SAVED_REGISTERS; slot--) {
         search->found = try_rule(step, search->cursor, rule);
-        if (is_verified(step, &search->found) && fits_frame_pointer(step, &search->found.next))
+        /* A large frame can hold a long chain of old frames, but that does not reach the root. */
+        const struct unwind_cursor *caller = &search->found.next;
+        if (has_arrived(step, &search->found) && leads_on(step, *caller, UNWIND_MAX_FRAMES) &&
+            fits_frame_pointer(step, caller))
             return true;
         rule.flags |= RULE_FRAME_SAVED;
         rule.frame_slot = slot;

@@ -84,6 +84,10 @@ SHARED_INLINE enum unwind_status step_by_cfa(struct unwind_cursor *cursor, const
     if (rule->kind == RULE_PLT && cursor->pc % 16 >= rule->operand)
         cfa += 8;
     if (rule->kind == RULE_INDIRECT) {
+        uint64_t words = 0;
+        if (rule->index_register && !step_register(cursor, rule->index_register - 1U, &words))
+            return UNWIND_UNSUPPORTED_RULE;
+        cfa += words * 8;
         if (!unwind_read(memory, cfa, &cfa))
             return UNWIND_UNREADABLE_STACK;
         cfa += rule->operand;

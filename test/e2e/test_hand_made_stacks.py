@@ -39,6 +39,7 @@ def called_by_drive(recording, case):
     ("case", "callees"),
     [
         ("frame_in_rax", ["frame_in_rax", "plain_leaf"]),
+        ("frame_after_array", ["frame_after_array"]),
         ("realigned_without_rules", ["realigned_without_rules"]),
         ("with_empty_rules", ["with_empty_rules"]),
         ("with_wrong_rules", ["with_wrong_rules"]),

@@ -66,7 +66,10 @@ RAW_VIDEO = "--input-res 640x360 --demuxer raw"
 
 PROGRAMS = {
     # Databases, proxies and brokers
-    "redis": Program("redis-server --bind 127.0.0.1 --port PORT --save ''", "redis-cli -p PORT ping && redis-benchmark -p PORT -P 32 -n 60000"),
+    "redis": Program(
+        "redis-server --bind 127.0.0.1 --port PORT --save ''",
+        "redis-cli -p PORT ping && redis-benchmark -p PORT -P 32 -n 60000",
+    ),
     "memcached": Program(
         "memcached -u nobody -l 127.0.0.1 -p PORT -U 0", f"python3 -c {shlex.quote(MEMCACHED_CLIENT)}"
     ),
@@ -84,7 +87,7 @@ PROGRAMS = {
     # Compilers
     "gcc": again(f"gcc -O2 -S -o /dev/null {INCLUDES} {SOURCE}"),
     "clang": again(f"clang -O2 -S -o /dev/null {INCLUDES} {SOURCE}"),
-    "tcc": again(f"tcc -E -o /dev/null {INCLUDES} {SOURCE}"),
+    "tcc": again(f"tcc -c -o /dev/null {INCLUDES} {ROOT}/src/base/text.c"),
     "rustc": again(f"rustc --edition 2021 -O --emit asm -o rust.s {ROOT}/test/workloads/rust_locks.rs"),
     "gofmt": again("gofmt -l $(go env GOROOT)/src/net/ $(go env GOROOT)/src/crypto/tls"),
     "javac": again(f"javac -encoding UTF-8 -d classes {ROOT}/test/workloads/java/Shop.java"),

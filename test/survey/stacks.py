@@ -31,11 +31,12 @@ class Place:
 def layout(path: str) -> tuple[int, list[tuple[int, int, int]]]:
     """The entry point, and each segment's address, offset and size."""
     with Path(path).open("rb") as file:
-        head = file.read(4096)
-    if not head.startswith(b"\x7fELF"):
-        return 0, []
-    entry, table = struct.unpack_from("<QQ", head, 24)
-    headers = [struct.unpack_from("<IIQQQQ", head, table + 56 * i) for i in range(head[56])]
+        head = file.read(64)
+        if not head.startswith(b"\x7fELF"):
+            return 0, []
+        entry, table = struct.unpack_from("<QQ", head, 24)
+        file.seek(table)
+        headers = [struct.unpack_from("<IIQQQQ", file.read(56)) for _ in range(head[56])]
     return entry, [(address, offset, size) for kind, _, offset, address, _, size in headers if kind == PT_LOAD]
 
 

@@ -20,6 +20,23 @@ FUNCTION(frame_in_rax)
     .cfi_endproc
 END(frame_in_rax)
 
+/* The old stack pointer lies after an array, whose length is in r9. The array keeps what the stack held before. */
+FUNCTION(frame_after_array)
+    .cfi_startproc
+    mov %rsp, %rax
+    .cfi_def_cfa_register %rax
+    mov $100, %r9d
+    sub $1024, %rsp
+    mov %rax, 8(%rsp, %r9, 8)
+    .cfi_escape 0x0f, 10, 0x77, 8, 0x79, 0, 0x38, 0x1e, 0x22, 0x06, 0x23, 8
+    xor %eax, %eax
+    SPIN
+    mov 8(%rsp, %r9, 8), %rsp
+    .cfi_def_cfa %rsp, 8
+    ret
+    .cfi_endproc
+END(frame_after_array)
+
 FUNCTION(plain_leaf)
     .cfi_startproc
     SPIN

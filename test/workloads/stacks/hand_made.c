@@ -11,7 +11,7 @@
 #define FIBER_WORDS 4096
 
 typedef void piece(uint64_t rounds, void (*callback)(uint64_t));
-extern piece frame_in_rax, realigned_without_rules, with_empty_rules, with_wrong_rules;
+extern piece frame_in_rax, frame_after_array, realigned_without_rules, with_empty_rules, with_wrong_rules;
 void start_fiber(uint64_t *stack, void (*entry)(void));
 void fiber_trampoline(uint64_t *stack, void (*entry)(void));
 extern const char fiber_finish[];
@@ -102,6 +102,7 @@ int main(int argc, char **argv)
     duration_ns = number_argument(argc, argv, 1) * MS;
     descend_again = litter;
     CASE("frame_in_rax", drive(frame_in_rax));
+    CASE("frame_after_array", drive(frame_after_array));
     CASE("realigned_without_rules", drive(realigned_without_rules));
     CASE("with_empty_rules", drive(with_empty_rules));
     CASE("with_wrong_rules", drive(with_wrong_rules));

@@ -173,7 +173,11 @@ __noinline int copy_one_stack(struct scratch *scratch)
         /* In code without frame pointers the register holds anything, so no more is sent than the chain vouches for. */
         copy->top = copy->sp;
         bpf_loop(UNWIND_MAX_FRAMES, find_last_frame, &context, 0);
-        if (copy->top == copy->sp)
+        /* A goroutine's first frame has no link, and it may be the only one. */
+        uint64_t link = 1, pc = 0;
+        read_user_word(copy->sp, &link);
+        read_user_word(copy->sp + 8, &pc);
+        if (copy->top == copy->sp && (link || pc < LOWEST_CODE_ADDRESS))
             return false;
         copy->top += ROOT_FRAME_BYTES;
     }
