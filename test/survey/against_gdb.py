@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stacks import Place, is_first_frame, places_of
-
 from support.processes import Processes
 from support.samples import Samples
 

@@ -4,7 +4,6 @@ import re
 import signal
 
 from stacks import WITHOUT_USER_STACK, Place, is_first_frame
-
 from support.processes import Process, Processes
 
 FRAME = re.compile(r"\s+([0-9a-f]+) (.*) \((.*)\)")

@@ -17,7 +17,6 @@ from against_gdb import Comparison, compare, stop_repeatedly
 from against_perf import count_whole, start_perf
 from programs import INPUTS, PROGRAMS, Program
 from stacks import fault_of
-
 from support.processes import Process, Processes, wait_until
 from support.quartet import Quartet, Recorder
 from support.samples import Samples
@@ -176,9 +175,10 @@ def main() -> int:
                 print(f"{name:14} FAILED to run: {str(error)[-600:]}", flush=True)
     samples, faults = sum(r.samples for r in results), sum(r.faults.total() for r in results)
     whole = 1 - faults / max(samples, 1)
+    agreed, beyond = sum(r.gdb.agreed for r in results), sum(r.gdb.beyond_gdb for r in results)
+    print(f"{len(results)} programs: {whole:.3%} of {samples} samples whole")
     print(
-        f"{len(results)} programs: {whole:.3%} of {samples} samples whole; {sum(r.gdb.agreed for r in results)} distinct"
-        f" stacks as gdb's, {sum(len(r.gdb.wrong) for r in results)} not, {sum(r.gdb.beyond_gdb for r in results)} beyond it"
+        f"distinct stacks at stops: {agreed} as gdb's, {sum(len(r.gdb.wrong) for r in results)} not, {beyond} beyond it"
     )
     ran_all = len(results) == len(options.program or PROGRAMS)
     return not (ran_all and whole >= 0.999 and all(result.has_passed for result in results))

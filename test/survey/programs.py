@@ -137,7 +137,7 @@ PROGRAMS = {
     "lua": script("lua5.4 -e", "while 1 do t = {} for i = 1, 999 do t[i] = ('%x'):format(i) end table.sort(t) end"),
     "luajit": script(
         "luajit -e",
-        "while 1 do t = {} for i = 1, 99999 do t[i % 99 + 1] = math.sin(i) .. '' for k = 1, 99 do x = k * i end end end",
+        "while 1 do t = {} for i = 1, 9999 do t[i % 99] = math.sin(i) .. '' for k = 1, 99 do x = k * i end end end",
     ),
     "pypy": script(
         "pypy3 -c", "def f(n): return n if n < 2 else f(n - 1) + f(n - 2)\nwhile 1: sorted(range(22), key=f)"

@@ -158,10 +158,11 @@ __noinline int is_sound(struct scratch *scratch, uint32_t status)
     const struct unwind_cursor *cursor = &scratch->sample.cursor;
     if (status != UNWIND_CONTINUE)
         return status == UNWIND_COMPLETE && unwind_end_is_sure(&scratch->rule, &scratch->before);
-    /* A fork has a file's page only once it has run it, which says nothing against a step by the file's own rule. */
+    /* A fork has a file's page only once it has run it, which says nothing against a rule that the code gave. */
     uint64_t code;
     return !(scratch->progress.is_retry ? cursor->guessed : unwind_needs_check(&scratch->before, cursor)) ||
-           (read_user_word(cursor->pc - sizeof(code), &code) ? unwind_follows_call(code) : !cursor->guessed);
+           (read_user_word(cursor->pc - sizeof(code), &code) ? unwind_follows_call(code)
+                                                             : cursor->guessed <= GUESSED_BY_CODE);
 }
 
 /* Undoes the latest step. Returns whether there is another way to try. */
