@@ -32,7 +32,8 @@ SHARED_INLINE void bare_frames_find_rule(const struct bare_frames *frames, const
             *rule = (struct unwind_rule){.kind = RULE_REGISTER,
                                          .base_register = ARCH_STACK_REGISTER,
                                          .offset = (int32_t)(address - sp),
-                                         .return_slot = -1};
+                                         .return_slot = -1,
+                                         .flags = RULE_INFERRED | RULE_SCANNED};
             return;
         }
     }

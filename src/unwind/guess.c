@@ -340,8 +340,12 @@ static bool find_caller(struct search *search)
     bool has_rule = rule->kind != RULE_NONE && search->given.status != UNWIND_UNSUPPORTED_RULE;
     bool is_certain = search->is_confirmed ||
                       (has_rule && !(rule->flags & RULE_INFERRED) && (!cursor->interrupted || !ARCH_CALL_PUSHES));
-    if (may_end && (was_never_called(search) || (found_no_address(search) && (is_certain || end == TRACE_ENDLESS))))
+    if (may_end &&
+        (was_never_called(search) || (found_no_address(search) && (search->is_confirmed || end == TRACE_ENDLESS))))
         return end_here(search, false);
+    /* An interpreter in assembly may have one rule for all of it, which its ways out of generated code break. */
+    if (may_end && found_no_address(search) && is_certain)
+        return scan(search, UINT64_MAX) || end_here(search, false);
     if ((is_certain || (has_rule && end == TRACE_ENDLESS)) && believe_rule(search))
         return true;
     /* The copy of the stack may simply end here. */

@@ -92,6 +92,17 @@ def test_the_kernel_learns_what_the_host_worked_out(quartet):
     assert batches.counter("cpu", "unwound_on_host") < batches.counter("cpu", "samples") / 2
 
 
+def test_a_copy_has_the_callers_of_a_huge_frame(quartet, processes):
+    target = processes.start_ready(workload("first_stacks"), "huge_frame", 800)
+    recorder = quartet.attach(target, "--engine", "bpf", "--profiles", "cpu", "-F", 99)
+    with recorder.frozen():
+        target.send()
+        target.wait_for_output("done")
+    samples = recorder.stop().samples("cpu").under("for_left")
+    assert samples.total("samples") > 3
+    assert samples == samples.rooted_at("_start").under("main", "huge_frame"), samples.describe("samples")
+
+
 def test_boost_fibers_are_whole(quartet):
     batches, _ = quartet.record([workload("boost_fibers")], "--profiles", "cpu", "-F", 999)
     samples = batches.samples("cpu").under("fiber_work")

@@ -114,14 +114,8 @@ def survey(quartet: Quartet, program: Program, options: argparse.Namespace) -> R
         batches = recorder.stop()
     by_perf = count_whole(processes, perf)
     samples = batches.samples("cpu").where(lambda sample: sample.values["samples"])
-    faults: Counter[str] = Counter()
-    for sample in samples:
-        if fault := fault_of(sample):
-            faults[fault] += sample.values["samples"]
-            if options.verbose:
-                print(f"    {sample.values['samples']} {' < '.join(sample.names)}")
 
-    comparison, unstable = Comparison(), set()
+    comparison, unstable, stopped = Comparison(), set(), []
     if options.stops:
         with recorded(quartet, program, "--profiles", "cpu,offcpu", "-F", 499) as (target, recorder):
             target.send()
@@ -131,6 +125,16 @@ def survey(quartet: Quartet, program: Program, options: argparse.Namespace) -> R
             again = recorder.stop()
         comparison = compare(again.samples("offcpu"), stopped)
         unstable = find_unstable(samples, again.samples("cpu"))
+
+    # Where gdb finds a zero for a return address.
+    ends = (stack[-2] for stack in stopped if program.has_fibers and len(stack) > 1 and not stack[-1].offset)
+    fiber_entries = {(place.path, place.offset) for place in ends}
+    faults: Counter[str] = Counter()
+    for sample in samples:
+        if fault := fault_of(sample, fiber_entries):
+            faults[fault] += sample.values["samples"]
+            if options.verbose:
+                print(f"    {sample.values['samples']} {' < '.join(sample.user_names)}")
     return Result(
         samples.total("samples"), faults, batches.counter("cpu", "unwind_guesses"), by_perf, comparison, unstable
     )

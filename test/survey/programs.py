@@ -16,14 +16,15 @@ class Program:
 
     command: str
     client: str = ""  # for a server; it is started again and again, and is not profiled
+    has_fibers: bool = False
 
 
 def again(command: str) -> Program:
     return Program(f"while :; do {command} || exit; done")
 
 
-def script(interpreter: str, text: str) -> Program:
-    return Program(f"{interpreter} {shlex.quote(text)}")
+def script(interpreter: str, text: str, has_fibers: bool = False) -> Program:
+    return Program(f"{interpreter} {shlex.quote(text)}", has_fibers=has_fibers)
 
 
 INPUTS = f"""
@@ -121,7 +122,7 @@ PROGRAMS = {
     "openssl-gcm": Program("openssl speed -seconds 9 -bytes 16384 -evp aes-256-gcm"),
     "openssl-rsa": Program("openssl speed -seconds 9 rsa3072"),
     "openssl-ecdsa": Program("openssl speed -seconds 9 ecdsap256"),
-    "gnutls": Program("gnutls-cli --benchmark-tls-kx"),
+    "gnutls": Program("gnutls-cli --benchmark-ciphers"),
     "nettle": Program("nettle-hash -a sha3_256 /dev/zero"),
     "gcrypt": Program("gpg --homedir . --no-options --print-mds /dev/zero"),
     # Numeric libraries
@@ -146,7 +147,9 @@ PROGRAMS = {
         "node -e", "for (;;) JSON.stringify([...Array(999).keys()].map(i => `${i}`.replace(/1+/, 'x')).sort())"
     ),
     "ruby": script(
-        "ruby -e", "loop { Enumerator.new { |y| 999.times { y << _1.to_s } }.then { |e| 999.times { e.next } } }"
+        "ruby -e",
+        "loop { Enumerator.new { |y| 999.times { y << _1.to_s } }.then { |e| 999.times { e.next } } }",
+        has_fibers=True,
     ),
     "php": script("php -r", 'for (;;) preg_match_all("/(\\\\w+)_(\\\\w+)\\\\(/", file_get_contents("page"));'),
     "pcre2": again(r"grep -cP '(\w+)_(?:\w|\s)+\((?=.*\1)' long"),

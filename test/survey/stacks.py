@@ -64,10 +64,13 @@ def places_of(sample: Sample) -> list[Place]:
     return [Place(frame.name, frame.mapping, offset_of(frame.mapping, frame.address)) for frame in frames]
 
 
-def fault_of(sample: Sample) -> str | None:
+def fault_of(sample: Sample, fiber_entries: set[tuple[str, int]]) -> str | None:
     places = places_of(sample)
     if missing := [name for name in sample.names if MISSING.fullmatch(name)]:
         return f"{missing[-1]} after {places[-2].name if len(places) > 1 else 'nothing'}"
     if not places:
         return None if sample.has(WITHOUT_USER_STACK) else "no user frames"
+    # A goroutine that was preempted on its way through runtime.morestack has left the thread.
+    if sample.has("runtime.morestack", "runtime.schedule") or (places[-1].path, places[-1].offset + 1) in fiber_entries:
+        return None
     return None if is_first_frame(places[-1]) else f"ends at {places[-1].name}"

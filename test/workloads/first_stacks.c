@@ -1,4 +1,5 @@
-/* first_stacks deep|signal_stack CPU_MS: says "ready", waits for a line, works, says "done" and waits for another. */
+/* first_stacks deep|signal_stack|huge_frame CPU_MS: says "ready", waits for a line, works, says "done" and waits for
+ * another. */
 #include <signal.h>
 #include <string.h>
 
@@ -53,6 +54,14 @@ static NAMED void take_turns(int number)
     KEEP_FRAME();
 }
 
+static NAMED void huge_frame(void)
+{
+    char array[1024 * 1024];
+    __asm__ volatile("" : : "r"(array) : "memory");
+    for_left();
+    KEEP_FRAME();
+}
+
 int main(int argc, char **argv)
 {
     turn_ns = number_argument(argc, argv, 2) * MS / 2 / TURNS;
@@ -63,6 +72,8 @@ int main(int argc, char **argv)
     getchar();
     if (strcmp(argv[1], "signal_stack") == 0)
         raise(SIGUSR1);
+    else if (strcmp(argv[1], "huge_frame") == 0)
+        huge_frame();
     else
         take_turns(0);
     puts("done");

@@ -27,6 +27,9 @@
 #define SIGNAL_FRAME_ALIGNMENT 16
 /* A signal handler, Go's system stack and a goroutine, with one to spare. */
 #define MAX_COPIED_STACKS 4
+/* Of a stack that is too large. That is mostly for one huge frame, whose callers are all near the top. */
+#define INNER_PAGES 64
+#define OUTER_PAGES 48
 #define SLOT_CLAIMED 2 /* a hash is odd */
 
 static __always_inline bool read_user_word(uint64_t address, uint64_t *word)
@@ -187,7 +190,13 @@ __noinline int copy_one_stack(struct scratch *scratch)
                          ring_is_fuller_than(&alloc_ring, 1);
     copy->data_bytes = 0;
     copy->start = copy->limit = (copy->sp - ARCH_RED_ZONE_BYTES) & ~(uint64_t)(STACK_PAGE_BYTES - 1);
-    bpf_loop(MIN((copy->top - copy->start) / STACK_PAGE_BYTES + 1, MAX_STACK_PAGES), copy_page, &context, 0);
+    uint64_t pages = (copy->top - copy->start) / STACK_PAGE_BYTES + 1;
+    if (pages > MAX_STACK_PAGES && copy->top_is_known) {
+        bpf_loop(INNER_PAGES, copy_page, &context, 0);
+        copy->limit = copy->start + (pages - OUTER_PAGES) * STACK_PAGE_BYTES;
+        pages = copy->pages_left ? OUTER_PAGES : 0;
+    }
+    bpf_loop(MIN(pages, MAX_STACK_PAGES), copy_page, &context, 0);
     if (!copy->pages_left)
         return false;
 
