@@ -14,11 +14,11 @@
 #include "elf/symbol_table.h"
 
 #define FIRST_SLOT_COUNT 1024
-#define SIGNATURE_MASK 0xffU
+#define SIGNATURE_MASK UINT64_C(0xffff)
 #define SEVERAL_SIGNATURES SIGNATURE_MASK
 
 struct overloads {
-    uint32_t *slots; /* the hash of a name above that of its signature, or 0; NULL once they have not fitted */
+    uint64_t *slots; /* the hash of a name above that of its signature, or 0; NULL once they have not fitted */
     size_t slot_count;
     size_t used;
     size_t max_bytes;
@@ -42,8 +42,13 @@ static const char *skip_token(const char *at, int *depth)
     }
     if (strchr("STA", *at) && !islower((unsigned char)at[1])) /* a back reference, or an array's size */
         return strchr(at, '_') ? strchr(at, '_') + 1 : at + 1;
-    if (*at == 'L' && islower((unsigned char)at[1])) /* a number */
-        return strchr(at, 'E') ? strchr(at, 'E') + 1 : at + 1;
+    /* A constant has its type, and then digits that are not a length. */
+    if (*at == 'L' && *depth > 1 && at[1] != '_') {
+        const char *end = strchr(at, 'E');
+        if (end && at[1] == 'N')
+            end = strchr(end + 1, 'E');
+        return end ? end + 1 : at + 1;
+    }
     *depth += strchr("NIJXFZ", *at) || text_starts_with(at, "Ul") || (*depth > 1 && *at == 'L') ||
               (*at == 'D' && strchr("tT", at[1]));
     bool is_operator = *depth == 1 && islower((unsigned char)*at);
@@ -51,7 +56,7 @@ static const char *skip_token(const char *at, int *depth)
 }
 
 /* 0 for anything but a function outside any other. The compiler's parts of a coroutine are not overloads of it. */
-static uint32_t hash_of(const char *mangled)
+static uint64_t hash_of(const char *mangled)
 {
     if (!text_starts_with(mangled, "_Z") || strstr(mangled, ".Frame") || strstr(mangled, ".frame"))
         return 0;
@@ -80,12 +85,12 @@ static uint32_t hash_of(const char *mangled)
         return 0;
     /* A constructor has two symbols, and they differ in this digit. */
     bool is_constructor = length > 3 && at[-3] == 'C' && isdigit((unsigned char)at[-2]);
-    uint32_t name_hash = (uint32_t)XXH3_64bits(name, length - (is_constructor ? 2 : 0));
+    uint64_t name_hash = XXH3_64bits(name, length - (is_constructor ? 2 : 0));
     uint64_t signature = XXH3_64bits_withSeed(at, signature_length, XXH3_64bits(name - qualifiers, qualifiers));
-    return (name_hash & ~SIGNATURE_MASK) | (uint32_t)(1 + signature % (SEVERAL_SIGNATURES - 1));
+    return (name_hash & ~SIGNATURE_MASK) | (1 + signature % (SEVERAL_SIGNATURES - 1));
 }
 
-static uint32_t *find_slot(const struct overloads *overloads, uint32_t hash)
+static uint64_t *find_slot(const struct overloads *overloads, uint64_t hash)
 {
     size_t index = hash / (SIGNATURE_MASK + 1) % overloads->slot_count;
     while (overloads->slots[index] && (overloads->slots[index] ^ hash) & ~SIGNATURE_MASK)
@@ -113,10 +118,10 @@ static void add_names(struct overloads *overloads, const struct symbol_table *ta
     for (uint64_t at = 0; overloads->slots && at < table->names.size;
          at += name ? strlen(name) + 1 : SYMBOL_NAME_MAX_BYTES) {
         name = read_buffer_string(&names, at, SYMBOL_NAME_MAX_BYTES);
-        uint32_t hash = name ? hash_of(name) : 0;
+        uint64_t hash = name ? hash_of(name) : 0;
         if (!hash)
             continue;
-        uint32_t *slot = find_slot(overloads, hash);
+        uint64_t *slot = find_slot(overloads, hash);
         overloads->used += !*slot;
         *slot = !*slot || *slot == hash ? hash : hash | SEVERAL_SIGNATURES;
         if (overloads->used > overloads->slot_count / 8 * 7)
@@ -161,9 +166,9 @@ bool overloads_may_include(const char *system_name)
 
 bool overloads_include(const struct overloads *overloads, const char *system_name)
 {
-    uint32_t hash = hash_of(system_name);
+    uint64_t hash = hash_of(system_name);
     if (!hash || !overloads || !overloads->slots)
         return hash;
-    uint32_t found = *find_slot(overloads, hash);
+    uint64_t found = *find_slot(overloads, hash);
     return found && found != hash;
 }

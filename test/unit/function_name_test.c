@@ -94,7 +94,7 @@ static void overloads_are_those_that_cxxfilt_finds(void **state UNUSED)
         wrong += overloads_include(overloads, names[i].mangled) != expected;
     }
     assert_in_range(overloaded, 1000, count - 1000);
-    assert_in_range(wrong, 0, count / 100);
+    assert_in_range(wrong, 0, count / 500);
     overloads_free(overloads);
     elf_file_release(file);
     fclose(whole);
