@@ -64,6 +64,20 @@ size_t text_clean(char *output, size_t output_bytes, const char *input, size_t i
     return written;
 }
 
+size_t text_put_character(uint32_t character, char *text, size_t room)
+{
+    static const uint8_t leads[] = {0, 0, 0xc0, 0xe0, 0xf0};
+    if (!character || character > 0x10ffff || (character >= 0xd800 && character <= 0xdfff))
+        character = 0xfffd;
+    size_t length = character < 0x80 ? 1 : character < 0x800 ? 2 : character < 0x10000 ? 3 : 4;
+    if (length > room)
+        return 0;
+    for (size_t i = length - 1; i; i--, character >>= 6)
+        text[i] = (char)(0x80 | (character & 0x3f));
+    text[0] = (char)(leads[length] | character);
+    return length;
+}
+
 char *text_clean_copy(const char *input, size_t input_bytes)
 {
     size_t length = strnlen(input, input_bytes);

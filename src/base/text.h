@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/macros.h"
 
@@ -16,6 +17,9 @@ char *text_clean_copy(const char *input, size_t input_bytes);
 
 /* Whether text_clean would leave these bytes as they are. */
 bool text_is_clean(const char *input, size_t input_bytes);
+
+/* Writes it as UTF-8, without a NUL. Returns the length, or 0 if it does not fit. */
+size_t text_put_character(uint32_t character, char *text, size_t room);
 
 /* Like sprintf into a new string; NULL when out of memory. */
 char *text_format(const char *format, ...) PRINTF_LIKE(1, 2);

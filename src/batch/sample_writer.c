@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "model/thread_names.h"
+
 static uint32_t add_mapping(struct pprof *profile, const struct code_source *source)
 {
     return pprof_add_mapping(profile, &(struct pprof_mapping){source->start, source->limit, source->file_offset,
@@ -95,7 +97,8 @@ static void start_labels(struct sample_writer *writer, uint32_t index)
         writer->labels.count = 0;
         add_label(writer, attribute_formats[ATTRIBUTE_PID].name, NULL, thread->process ? thread->process->pid : 0);
         add_label(writer, attribute_formats[ATTRIBUTE_TID].name, NULL, (int64_t)thread->tid);
-        add_label(writer, attribute_formats[ATTRIBUTE_THREAD_NAME].name, thread->name, 0);
+        add_label(writer, attribute_formats[ATTRIBUTE_THREAD_NAME].name,
+                  sample_thread_name(thread, (char[THREAD_NAME_BYTES]){0}), 0);
         add_label(writer, "service_name", writer->settings->service_name, 0);
         add_labels(writer, writer->settings->labels, writer->settings->label_count);
         if (thread->process)

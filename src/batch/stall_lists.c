@@ -3,6 +3,7 @@
 #include "batch/attribute_texts.h"
 #include "batch/idle_waits.h"
 #include "batch/json_fields.h"
+#include "model/thread_names.h"
 
 #define MAX_LISTED 10
 #define MAX_STACK_NAMES 64
@@ -76,7 +77,7 @@ static json_t *entry_json(const struct lister *lister, const struct entry *entry
     bool *failed = lister->failed;
     json_t *object = process_json(thread->process, failed);
     json_number_field(object, "tid", thread->tid, failed);
-    json_text_field(object, "thread_name", thread->name, failed);
+    json_text_field(object, "thread_name", sample_thread_name(thread, (char[THREAD_NAME_BYTES]){0}), failed);
     json_number_field(object, "start_ns",
                       lister->closed->wall_start_ns + incident->start_ns - lister->closed->window.start_ns, failed);
     json_number_field(object, "duration_ns", incident->length_ns, failed);

@@ -139,7 +139,8 @@ bool thread_history_find_pool(const struct thread_history *history, uint64_t thr
     if (!thread || !thread->process)
         return false;
     pool->pid = thread->process->pid;
-    memcpy(pool->name, thread->name, sizeof(pool->name));
+    strncpy(pool->name, sample_thread_name(thread, (char[THREAD_NAME_BYTES]){0}), sizeof(pool->name) - 1);
+    pool->name[sizeof(pool->name) - 1] = '\0';
     drop_number(pool->name);
     return true;
 }

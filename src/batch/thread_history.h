@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/sample_set.h"
+#include "model/thread_names.h"
 #include "model/timeline.h"
 #include "model/window.h"
 
@@ -21,7 +22,7 @@ struct past_stack {
 /* A process, and the name that the threads of one of its pools have in common. */
 struct thread_pool {
     uint32_t pid;
-    char name[TASK_NAME_BYTES];
+    char name[THREAD_NAME_BYTES];
 };
 
 /* A thread as it woke another. */

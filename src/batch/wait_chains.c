@@ -232,7 +232,7 @@ static size_t write_step(const struct wait_chains *chains, const struct node *no
     uint32_t state = node->key.state;
     const struct node *visit = state == STATE_VISIT ? node : node_at(chains, node->key.parent);
     uint32_t pid = visit->lead_ns >= DOMINANT_LEAD * visit->time_ns ? visit->pid : 0;
-    char thread[TASK_NAME_BYTES];
+    char thread[THREAD_NAME_BYTES];
     for (size_t i = 0; i < sizeof(thread); i++)
         thread[i] = node->key.pool.name[i] == ':' ? '_' : node->key.pool.name[i];
     const struct frame_symbols *symbols = chains->wakers->classifier->symbols;

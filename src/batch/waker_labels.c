@@ -72,7 +72,7 @@ struct route {
     struct chain_division chains; /* without a state until it is needed */
 };
 
-_Static_assert(sizeof(struct party) == 32, "a hash key has no padding");
+_Static_assert(sizeof(struct party) == 16 + THREAD_NAME_BYTES, "a hash key has no padding");
 
 struct waker_labels {
     struct holder_names *holders;

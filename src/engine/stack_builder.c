@@ -7,6 +7,7 @@
 #include "process/title.h"
 #include "runtime/gc_pauses.h"
 #include "runtime/runtime_walks.h"
+#include "runtime/thread_naming.h"
 #include "unwind/frame_pointer.h"
 #include "unwind/guess.h"
 
@@ -99,6 +100,8 @@ bool stack_builder_begin(struct stack_builder *builder, uint32_t pid, uint32_t t
     runtime_walks_open(&builder->runtimes, builder->program, tid);
     origin->program = builder->program;
     origin->thread.process = builder->identity;
+    if (name[0])
+        thread_naming_note(builder->program, &origin->thread, time_ns);
     return !builder->program || builder->program->detail != DETAIL_NONE;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "model/thread_names.h"
 
 static size_t clean_bytes(const char *text)
 {
@@ -49,6 +50,7 @@ void process_identity_release(struct process_identity *identity)
 {
     if (identity && atomic_fetch_sub_explicit(&identity->references, 1, memory_order_acq_rel) == 1) {
         placement_release(identity->placement);
+        thread_names_free(identity->thread_names);
         free(identity->title);
         free(identity);
     }

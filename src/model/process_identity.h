@@ -14,10 +14,11 @@ struct process_identity {
     uint32_t pid; /* in Quartet's PID namespace */
     /* The role that a known server has put in its title; otherwise "". NULL until it is set, once. */
     _Atomic(char *) title;
-    bool has_set_title;          /* at some time, so any thread may be named after one; see process/title.h */
-    bool is_named;               /* it was a target by its PID, or descends from one that was */
-    bool is_own_parser;          /* the child in which Quartet parses files, which is never a target */
-    struct placement *placement; /* which has more labels; may be NULL */
+    bool has_set_title; /* at some time, so any thread may be named after one; see process/title.h */
+    bool is_named;      /* it was a target by its PID, or descends from one that was */
+    bool is_own_parser; /* the child in which Quartet parses files, which is never a target */
+    _Atomic(struct thread_names *) thread_names; /* NULL until it is set, once */
+    struct placement *placement;                 /* which has more labels; may be NULL */
     size_t label_count;
     struct label labels[]; /* comm and service_name */
 };

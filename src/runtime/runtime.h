@@ -17,6 +17,7 @@
 #include "runtime/task_reading.h"
 
 struct pause_query;
+struct thread_naming;
 
 /* One for each kind of runtime. It outlives the programs and modules. */
 struct runtime_context {
@@ -26,9 +27,10 @@ struct runtime_context {
     struct profiler_counters *counters;
     struct runtime_symbols *symbols;
     struct task_sampler *tasks;
-    size_t max_cache_bytes;   /* for the caches of all its programs together */
-    atomic_size_t task_bytes; /* what `read_tasks` keeps between readings; it may take as much again */
-    void *shared;             /* from shared_new; any thread may use it, so it has its own lock */
+    size_t max_cache_bytes;          /* for the caches of all its programs together */
+    atomic_size_t task_bytes;        /* what `read_tasks` keeps between readings; it may take as much again */
+    _Atomic uint64_t naming_paid_ns; /* for thread_naming.c */
+    void *shared;                    /* from shared_new; any thread may use it, so it has its own lock */
 };
 
 /* The first member of what a runtime has learnt from one of its files. Immutable; freed with the module. */
@@ -111,6 +113,9 @@ struct runtime_ops {
     /* Adds the frames that are to be shown to `stack`, from the leaf, and keeps those that are not its own.
      * Frames that the kernel walked before it had the settings have no words. */
     void (*translate)(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack);
+    /* Fills in the names that the program has given its threads. Without the mutex, so it uses only what is constant or
+     * atomic. */
+    void (*name_threads)(struct runtime *runtime, struct thread_naming *naming);
     /* The collector's pause that a wait was for. It must use only what is constant, since the mutex is not held. */
     struct gc_pause (*find_pause)(struct runtime *runtime, const struct pause_query *query);
     /* Adds the records that its programs keep of themselves to an allocation or lock set at the window's end, with

@@ -47,7 +47,7 @@ FACTS = """
  8 10 function_code          PyFunctionObject,func_code
  8 10 function_name          PyFunctionObject,func_qualname
  8 10 function_closure       PyFunctionObject,func_closure
-11 11 interpreter_modules    PyInterpreterState,modules
+ 8 11 interpreter_modules    PyInterpreterState,modules
 12 99 interpreter_modules    PyInterpreterState,imports.modules    interpreter_state.imports_modules
 13 13 thread_bytes           _PyThreadStateImpl,asyncio_running_loop thread_state.size
 14 14 thread_bytes           _PyThreadStateImpl,refcount           thread_state.size

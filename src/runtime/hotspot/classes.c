@@ -11,7 +11,7 @@
 #define MAX_FIELD_LIST_BYTES 2048
 #define MAX_NAME_BYTES 48
 /* In the VM's table of the classes that it knows itself. */
-#define MAX_CLASSES_AFTER_THREAD 16
+#define MAX_CLASSES_AFTER_THREAD 40
 
 static const char *const field_names[] = {
 #define X(name) #name,
@@ -46,17 +46,26 @@ static const char *read_symbol(const struct hotspot_heap_layout *layout, struct 
     return text;
 }
 
-bool java_classes_find_first(struct java_classes *classes, struct memory_cache *memory)
+uint64_t java_classes_find_own(struct java_classes *classes, struct memory_cache *memory, const char *name,
+                               bool *is_starting)
 {
     const struct hotspot_heap_layout *layout = classes->layout;
-    for (size_t i = 0; i < MAX_CLASSES_AFTER_THREAD && !classes->loader; i++) {
-        char name[MAX_NAME_BYTES];
+    for (size_t i = 0; i < MAX_CLASSES_AFTER_THREAD; i++) {
+        char found[MAX_NAME_BYTES];
         uint64_t class = word_at(memory, layout->thread_class + i * 8);
-        if (strcmp(read_symbol(layout, memory, word_at(memory, class + layout->class_name), name),
-                   "java/lang/VirtualThread") == 0) {
-            classes->virtual_thread = class;
-            classes->loader = word_at(memory, class + layout->class_loader);
-        }
+        *is_starting = !class;
+        if (!class ||
+            strcmp(read_symbol(layout, memory, word_at(memory, class + layout->class_name), found), name) == 0)
+            return class;
+    }
+    return 0;
+}
+
+bool java_classes_find_first(struct java_classes *classes, struct memory_cache *memory)
+{
+    if (!classes->loader) {
+        classes->virtual_thread = java_classes_find_own(classes, memory, "java/lang/VirtualThread", &(bool){false});
+        classes->loader = word_at(memory, classes->virtual_thread + classes->layout->class_loader);
     }
     return classes->loader;
 }

@@ -52,6 +52,10 @@ void java_classes_clear(struct java_classes *classes);
 
 /* False until the VM has loaded its first classes. */
 bool java_classes_find_first(struct java_classes *classes, struct memory_cache *memory);
+/* One that the VM loads as it starts, and lists soon after Thread. 0 if there is none, or not yet: see `is_starting`.
+ */
+uint64_t java_classes_find_own(struct java_classes *classes, struct memory_cache *memory, const char *name,
+                               bool *is_starting);
 /* Looks for the rest among those that have been loaded since the last call. */
 void java_classes_find_more(struct java_classes *classes, struct memory_cache *memory);
 

@@ -91,6 +91,11 @@ bool hotspot_frames_add(struct hotspot_frames *frames, struct runtime_walk *walk
         runtime_stack_add_named(stack, symbols, &line);
         return true;
     }
+    if (kind == HOTSPOT_CONTINUATION_ENTRY) {
+        struct code_line line = {.function = "jdk.internal.vm.Continuation.enterSpecial", .file = "Continuation.java"};
+        runtime_stack_add_named(stack, symbols, &line);
+        return true;
+    }
     if (kind == HOTSPOT_INTERPRETED) {
         /* Unlike a compile id, a fingerprint can come back, with another class in between. */
         if (known_by_ns != UINT64_MAX)

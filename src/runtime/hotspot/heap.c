@@ -130,6 +130,18 @@ enum java_heap_state java_heap_begin(struct java_heap *heap, struct memory_cache
     return is_collecting(heap) ? JAVA_HEAP_MOVING : JAVA_HEAP_STILL;
 }
 
+bool java_heap_begin_references(struct java_heap *heap, struct memory_cache *memory)
+{
+    heap->memory = memory;
+    bool is_known = read_settings(heap, number_at(heap, heap->layout.heap, 8));
+    /* The references of a ZGC that is too old to be known are addresses, until it moves their objects. */
+    bool has_old_zgc = !is_known && heap->has_zgc;
+    heap->has_zgc &= is_known;
+    memory->first_view = heap->has_zgc && !heap->zgc.has_generations ? heap->zgc.offset_mask + 1 : 0;
+    heap->zgc.good_mask = read_colour(heap);
+    return is_known || has_old_zgc;
+}
+
 bool java_heap_is_still(struct java_heap *heap)
 {
     memory_cache_forget(heap->memory);

@@ -33,6 +33,8 @@ enum java_heap_state {
 
 /* Borrows the cache. */
 enum java_heap_state java_heap_begin(struct java_heap *heap, struct memory_cache *memory);
+/* Instead of that, in any release: enough to follow references, though not to know their classes. */
+bool java_heap_begin_references(struct java_heap *heap, struct memory_cache *memory);
 /* Whether no collector has stopped the program since then. */
 bool java_heap_is_still(struct java_heap *heap);
 

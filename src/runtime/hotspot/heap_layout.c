@@ -96,4 +96,7 @@ void hotspot_heap_layout_read(const struct vm_tables *tables, struct hotspot_hea
     layout->zgc = (struct hotspot_zgc_layout){0};
 #endif
     layout->is_known = !finder.missing;
+    uint64_t native = vm_tables_find(tables, "JavaThread", "_osthread");
+    layout->thread_native = native != VM_TABLES_MISSING ? (uint32_t)native : offset(&finder, "Thread", "_osthread");
+    layout->native_id = offset(&finder, "OSThread", "_thread_id");
 }

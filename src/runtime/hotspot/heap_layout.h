@@ -18,7 +18,7 @@ struct hotspot_heap_layout {
     uint64_t reference_base, reference_shift, class_base, class_shift;
     uint32_t flag_bytes, flag_name, flag_value;
     uint32_t heap_bounds, heap_is_collecting, heap_collections;
-    uint32_t thread_count, threads, thread_object;
+    uint32_t thread_count, threads, thread_object, thread_native, native_id;
     uint32_t class_name, class_shape, class_super, class_mirror, class_loader, class_next, class_fields, class_pool;
     uint32_t loader_classes, pool_bytes, symbol_length, symbol_text;
     struct hotspot_zgc_layout zgc, old_zgc; /* with generations, and without */

@@ -1,10 +1,12 @@
 /* The HotSpot JVM. Each frame in its code cache gives way to the Java methods that it is running. */
 #include <string.h>
 
+#include "runtime/hotspot/chunk_layout.h"
 #include "runtime/hotspot/frames.h"
 #include "runtime/hotspot/heap_usage.h"
 #include "runtime/hotspot/safepoints.h"
 #include "runtime/hotspot/step.h"
+#include "runtime/hotspot/thread_names.h"
 #include "runtime/hotspot/tlab_sites.h"
 #include "runtime/hotspot/unloading.h"
 #include "runtime/hotspot/virtual_threads.h"
@@ -45,6 +47,7 @@ struct jvm {
     struct hotspot_unloading unloading;
     struct hotspot_frames frames;
     struct safepoints safepoints;
+    struct hotspot_heap_layout heap_layout;
     struct heap_usage_layout heap_usage;
     struct virtual_threads *virtual_threads; /* the task sampler's; NULL in a version that has none */
 };
@@ -123,6 +126,9 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
         explain(context, candidate, readiness, layout.version);
         return RUNTIME_ABSENT;
     }
+    if (readiness == HOTSPOT_READY && layout.version >= VIRTUAL_THREADS_FIRST_VERSION &&
+        !hotspot_chunk_layout_read(&heap, candidate->program->access, &settings.chunks))
+        return RUNTIME_NOT_READY;
     struct jvm *jvm = readiness == HOTSPOT_READY ? calloc(1, sizeof(*jvm)) : NULL;
     if (!jvm)
         return RUNTIME_NOT_READY;
@@ -137,6 +143,7 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     jvm->runtime.attachment.destroy = destroy;
     memcpy(&jvm->runtime.settings, &settings, sizeof(settings));
     jvm->unloading = unloading;
+    jvm->heap_layout = heap;
     jvm->heap_usage = usage;
     jvm->runtime.heap_probe = probe;
     jvm->usage = context->shared;
@@ -205,6 +212,11 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
     keep_to_budget(jvm);
 }
 
+static void name_threads(struct runtime *runtime, struct thread_naming *naming)
+{
+    hotspot_name_threads(&((struct jvm *)runtime)->heap_layout, naming);
+}
+
 static struct gc_pause find_pause(struct runtime *runtime, const struct pause_query *query)
 {
     const struct runtime_code *code = &runtime->settings.code;
@@ -252,6 +264,7 @@ const struct runtime_ops hotspot_runtime = {
     .refresh = refresh,
     .step = step,
     .translate = translate,
+    .name_threads = name_threads,
     .find_pause = find_pause,
     .read_heap = read_heap,
     .read_tasks = read_tasks,

@@ -24,6 +24,14 @@ struct hotspot_heap {
     uint64_t segment_map;
 };
 
+/* Offsets in a Continuation and its StackChunks. All zeros where they cannot be followed. */
+struct hotspot_chunk_layout {
+    uint64_t reference_base;
+    uint8_t reference_shift, reference_bytes;
+    uint8_t tail, parent, sp, stack;
+    uint8_t bottom, arguments; /* the first releases of 21 have a size, less a number of arguments */
+};
+
 struct __attribute__((may_alias)) hotspot_settings {
     uint64_t code_start; /* around all the heaps */
     uint64_t code_bytes;
@@ -41,6 +49,7 @@ struct __attribute__((may_alias)) hotspot_settings {
     struct hotspot_field pool_holder, class_name;
     uint32_t pool_bytes;
     uint32_t sender_sp_register; /* on arm64, where the interpreter gets its caller's stack pointer */
+    struct hotspot_chunk_layout chunks;
 };
 
 _Static_assert(sizeof(struct hotspot_settings) <= sizeof(struct runtime_settings), "it travels in one");
@@ -56,6 +65,7 @@ enum hotspot_frame_kind {
     HOTSPOT_STUB,        /* a blob's name; the first bytes of that */
     HOTSPOT_CALL_STUB,
     HOTSPOT_INTERPRETER, /* between two methods */
+    HOTSPOT_CONTINUATION_ENTRY,
 };
 
 #define HOTSPOT_DEPTH_SHIFT 48

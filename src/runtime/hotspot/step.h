@@ -4,9 +4,11 @@
 #include "base/arch/arch.h"
 
 #ifdef ARCH_X86_64
-#include "runtime/hotspot/step_x86_64.h"
+#include "runtime/hotspot/frozen_step.h"
 #else
 #include "runtime/hotspot/step_arm64.h"
+#define hotspot_note_yield(walk, cursor)
+#define hotspot_step_frozen(walk, cursor) false
 #endif
 
 HOTSPOT_FUNCTION int hotspot_enter_blob(struct runtime_walk *walk, uint64_t address)
@@ -28,6 +30,7 @@ SHARED_INLINE int hotspot_step_frame(struct runtime_walk *walk, struct unwind_cu
     struct hotspot_step *step = hotspot_step_of(walk);
     if (!hotspot_is_code(walk, cursor->pc))
         return RUNTIME_STEP_NATIVE;
+    hotspot_note_yield(walk, cursor);
     if (hotspot_is_interpreter(walk, cursor->pc))
         return hotspot_step_interpreted(walk, cursor);
     if (cursor->pc - settings->call_stub_return + HOTSPOT_CALL_STUB_BYTES_BEFORE <
@@ -44,6 +47,8 @@ SHARED_INLINE int hotspot_step_frame(struct runtime_walk *walk, struct unwind_cu
     if (hotspot_is_nmethod(walk, step->blob))
         return hotspot_step_compiled(walk, cursor);
     uint64_t name = hotspot_read_field(walk, step->blob, settings->blob_name);
+    if (hotspot_step_frozen(walk, cursor))
+        return UNWIND_CONTINUE;
     uint64_t first_bytes = hotspot_read_word(walk, name);
     hotspot_push(walk, HOTSPOT_STUB, name, first_bytes);
     return hotspot_step_stub(walk, cursor, (uint32_t)first_bytes);

@@ -11,8 +11,9 @@
 struct __attribute__((may_alias)) hotspot_step {
     struct unwind_memory *memory; /* the host's */
     uint64_t blob;
-    uint64_t frame_bytes; /* with the return address; 0 where the blob does not say */
-    uint64_t code[12];    /* what is known of the instructions around the pc */
+    uint64_t frame_bytes;        /* with the return address; 0 where the blob does not say */
+    uint64_t continuation_entry; /* while the frames come from the heap; see frozen_step.h */
+    uint64_t code[12];           /* what is known of the instructions around the pc */
 };
 
 SHARED_INLINE struct hotspot_step *hotspot_step_of(struct runtime_walk *walk)

@@ -135,24 +135,58 @@ uint64_t asyncio_integer(struct asyncio_reader *reader, uint64_t object)
     return (uint64_t)digits[1] << DIGIT_BITS | digits[0];
 }
 
-/* `values` is 0 unless they are kept apart from the keys, as an instance's are. */
-static uint64_t find_value(struct asyncio_reader *reader, uint64_t keys, uint64_t values, const char *key)
+/* Of a dictionary. An entry is a key and its value, after a hash unless all keys are strings. */
+struct entries {
+    uint64_t first_key;
+    uint64_t bytes;
+    uint64_t count;
+};
+
+static struct entries find_entries(const struct asyncio_reader *reader, struct memory_cache *cache, uint64_t keys)
 {
+    if (reader->settings->minor < PYTHON_LIGHT_FRAMES_MINOR) {
+        struct {
+            uint64_t references, slots, lookup, usable, count;
+        } old;
+        if (!memory_cache_read(cache, keys, &old, sizeof(old)))
+            return (struct entries){0};
+        uint64_t slot_bytes = old.slots <= UINT8_MAX ? 1 : old.slots <= UINT16_MAX ? 2 : 4;
+        return (struct entries){keys + sizeof(old) + old.slots * slot_bytes + 8, 24, MIN(old.count, MAX_KEYS)};
+    }
     struct {
         uint64_t references;
         uint8_t slots_log2, index_bytes_log2, has_only_strings;
         uint64_t usable, count;
     } head;
-    struct memory_cache *cache = values ? reader->lasting : reader->pages;
     if (!memory_cache_read(cache, keys, &head, sizeof(head)) || head.index_bytes_log2 > 32)
+        return (struct entries){0};
+    uint64_t bytes = head.has_only_strings ? 16 : 24;
+    return (struct entries){keys + sizeof(head) + (UINT64_C(1) << head.index_bytes_log2) + bytes - 16, bytes,
+                            MIN(head.count, MAX_KEYS)};
+}
+
+size_t asyncio_dict_values(struct asyncio_reader *reader, uint64_t dict, uint64_t *values, size_t max_count)
+{
+    if (asyncio_kind(reader, dict) != OBJECT_DICT)
         return 0;
-    /* An entry is a key and its value, after a hash unless all keys are strings. */
-    uint64_t entry_bytes = head.has_only_strings ? 16 : 24, count = MIN(head.count, MAX_KEYS);
-    uint64_t first_key = keys + sizeof(head) + (UINT64_C(1) << head.index_bytes_log2) + entry_bytes - 16;
+    struct entries entries = find_entries(reader, reader->pages, asyncio_member(reader, dict, PYTHON_DICT_KEYS));
+    size_t count = 0;
+    for (uint64_t i = 0; i < entries.count && count < max_count; i++) {
+        values[count] = asyncio_word(reader, entries.first_key + i * entries.bytes + 8);
+        count += values[count] != 0;
+    }
+    return count;
+}
+
+/* `values` is 0 unless they are kept apart from the keys, as an instance's are. */
+static uint64_t find_value(struct asyncio_reader *reader, uint64_t keys, uint64_t values, const char *key)
+{
+    struct memory_cache *cache = values ? reader->lasting : reader->pages;
+    struct entries entries = find_entries(reader, cache, keys);
     uint16_t *hint = &reader->key_hints[(uintptr_t)key % ARRAY_LENGTH(reader->key_hints)];
     size_t swapped_counts[] = {reader->pages->swapped_count, reader->lasting->swapped_count};
-    for (uint64_t i = 0; i < count && !is_overdue(reader); i++) {
-        uint64_t index = (*hint + i) % count, entry = first_key + index * entry_bytes;
+    for (uint64_t i = 0; i < entries.count && !is_overdue(reader); i++) {
+        uint64_t index = (*hint + i) % entries.count, entry = entries.first_key + index * entries.bytes;
         if (asyncio_string_is(reader, memory_cache_number(cache, entry, sizeof(uint64_t)), key)) {
             *hint = (uint16_t)index;
             /* The other keys do not matter. */

@@ -86,6 +86,8 @@ bool asyncio_text(struct asyncio_reader *reader, uint64_t object, char *text, si
 /* The low 60 bits of one that is not negative. */
 uint64_t asyncio_integer(struct asyncio_reader *reader, uint64_t object);
 uint64_t asyncio_dict_get(struct asyncio_reader *reader, uint64_t dict, const char *key);
+/* Copies the first values of one that is no instance's, and returns how many. */
+size_t asyncio_dict_values(struct asyncio_reader *reader, uint64_t dict, uint64_t *values, size_t max_count);
 /* Of the instance itself, and not of its class. `name` is a constant. */
 uint64_t asyncio_attribute(struct asyncio_reader *reader, uint64_t object, const char *name);
 /* Copies the first items of a tuple or a set, or the last of a list, and returns how many. */

@@ -11,9 +11,12 @@
 #define FROM_3_12 FROM_3_11, .frame_previous = 8, .code_first_line = 68, .ascii_text = 40, .other_text = 56
 
 static const struct python_layout layouts[PYTHON_NEWEST_MINOR + 1] = {
-    [8] = {BEFORE_3_11, .frame_instruction = 104, .function_code = 16, .function_name = 104, .function_closure = 48},
-    [9] = {BEFORE_3_11, .frame_instruction = 104, .function_code = 16, .function_name = 104, .function_closure = 48},
-    [10] = {BEFORE_3_11, .frame_instruction = 96, .function_code = 48, .function_name = 40, .function_closure = 72},
+    [8] = {BEFORE_3_11, .interpreter_modules = 56,
+           .frame_instruction = 104, .function_code = 16, .function_name = 104, .function_closure = 48},
+    [9] = {BEFORE_3_11, .interpreter_modules = 856,
+           .frame_instruction = 104, .function_code = 16, .function_name = 104, .function_closure = 48},
+    [10] = {BEFORE_3_11, .interpreter_modules = 856,
+            .frame_instruction = 96, .function_code = 48, .function_name = 40, .function_closure = 72},
     [11] = {FROM_3_11, .runtime_interpreters = 40, .interpreter_threads = 16, .thread_id = 152, .thread_frame = 56,
             .record_frame = 8, .frame_previous = 48, .frame_code = 32, .frame_entry = 68, .code_first_line = 72,
             .code_instructions = 184, .ascii_text = 48, .other_text = 72, .interpreter_modules = 888},

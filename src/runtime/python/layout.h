@@ -43,8 +43,8 @@ struct python_layout {
     uint16_t runtime_interpreters;
     uint16_t interpreter_next;
     uint16_t interpreter_threads;
-    uint16_t interpreter_modules; /* from 3.11 */
-    uint16_t thread_bytes;        /* from 3.13 */
+    uint16_t interpreter_modules;
+    uint16_t thread_bytes; /* from 3.13 */
     uint16_t thread_next;
     uint16_t thread_id;
     uint16_t thread_frame;      /* in 3.11 and 3.12 it leads to a record on the C stack, which has the frame */

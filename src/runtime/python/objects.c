@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/macros.h"
+#include "base/text.h"
 
 #define MAX_CHARACTERS 1024
 
@@ -74,21 +74,6 @@ enum python_kind python_reader_kind(struct python_reader *reader, uint64_t objec
     return reader->types[slot].kind;
 }
 
-/* Returns the length, or 0 if it does not fit. */
-static size_t encode_utf8(uint32_t character, char *text, size_t room)
-{
-    static const uint8_t leads[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    if (!character || character > 0x10ffff || (character >= 0xd800 && character <= 0xdfff))
-        character = 0xfffd;
-    size_t length = character < 0x80 ? 1 : character < 0x800 ? 2 : character < 0x10000 ? 3 : 4;
-    if (length > room)
-        return 0;
-    for (size_t i = length - 1; i; i--, character >>= 6)
-        text[i] = (char)(0x80 | (character & 0x3f));
-    text[0] = (char)(leads[length] | character);
-    return length;
-}
-
 bool python_reader_string(struct python_reader *reader, uint64_t object, char *text, size_t text_bytes)
 {
     enum {
@@ -115,7 +100,7 @@ bool python_reader_string(struct python_reader *reader, uint64_t object, char *t
     for (size_t i = 0, added = 1; i < count && added; i++, length += added) {
         uint32_t character = 0;
         memcpy(&character, units + i * width, width);
-        added = encode_utf8(character, text + length, text_bytes - 1 - length);
+        added = text_put_character(character, text + length, text_bytes - 1 - length);
     }
     text[length] = '\0';
     return true;

@@ -4,6 +4,7 @@
 #include "runtime/python/asyncio.h"
 #include "runtime/python/chain.h"
 #include "runtime/python/thread_list.h"
+#include "runtime/python/thread_names.h"
 #include "runtime/python/waits.h"
 
 struct python {
@@ -227,6 +228,11 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
     add_calls(&splice, true);
 }
 
+static void name_threads(struct runtime *runtime, struct thread_naming *naming)
+{
+    python_name_threads((const struct python_settings *)&runtime->settings, naming);
+}
+
 static enum task_verdict read_tasks(struct runtime *runtime, struct task_reading *reading)
 {
     struct shared *shared = runtime->context->shared;
@@ -269,6 +275,7 @@ const struct runtime_ops python_runtime = {
     .attach = attach,
     .begin = begin,
     .translate = translate,
+    .name_threads = name_threads,
     .read_tasks = read_tasks,
     .tasks_name = "asyncio tasks",
 };
