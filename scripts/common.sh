@@ -147,9 +147,9 @@ provide_server() {
     if command -v "$1" >/dev/null || ! command -v apt-get >/dev/null; then
         return
     fi
-    local folder=$TOOLS_DIR/$1 needed
-    mapfile -t needed < <(apt-cache depends "$1" | awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
-    install_packages "${needed[@]}"
+    local folder=$TOOLS_DIR/$1 depended_on
+    mapfile -t depended_on < <(apt-cache depends "$1" | awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
+    install_packages "${depended_on[@]}"
     mkdir -p "$folder" "$TOOLS_DIR/bin"
     (cd "$folder" && apt-get download -qq "$1" && dpkg-deb --extract "$1"_*.deb . && rm "$1"_*.deb)
     ln -sf "$folder"/usr/*bin/"$1" "$TOOLS_DIR/bin/$1"

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "model/thread_names.h"
 
 static size_t clean_bytes(const char *text)
 {
@@ -50,7 +49,8 @@ void process_identity_release(struct process_identity *identity)
 {
     if (identity && atomic_fetch_sub_explicit(&identity->references, 1, memory_order_acq_rel) == 1) {
         placement_release(identity->placement);
-        thread_names_free(identity->thread_names);
+        if (identity->thread_names)
+            identity->thread_names->destroy(identity->thread_names);
         free(identity->title);
         free(identity);
     }

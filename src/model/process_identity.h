@@ -9,6 +9,11 @@
 
 #define TASK_NAME_BYTES 16
 
+/* The first member of something that is freed with an identity. */
+struct identity_part {
+    void (*destroy)(struct identity_part *part);
+};
+
 struct process_identity {
     atomic_uint references;
     uint32_t pid; /* in Quartet's PID namespace */
@@ -17,8 +22,8 @@ struct process_identity {
     bool has_set_title; /* at some time, so any thread may be named after one; see process/title.h */
     bool is_named;      /* it was a target by its PID, or descends from one that was */
     bool is_own_parser; /* the child in which Quartet parses files, which is never a target */
-    _Atomic(struct thread_names *) thread_names; /* NULL until it is set, once */
-    struct placement *placement;                 /* which has more labels; may be NULL */
+    _Atomic(struct identity_part *) thread_names; /* NULL until it is set, once */
+    struct placement *placement;                  /* which has more labels; may be NULL */
     size_t label_count;
     struct label labels[]; /* comm and service_name */
 };

@@ -27,6 +27,7 @@ struct entry {
 };
 
 struct thread_names {
+    struct identity_part part;
     pthread_mutex_t mutex;
     struct hash_table entries;
     bool is_reading;
@@ -34,27 +35,33 @@ struct thread_names {
     uint64_t paid_ns;    /* when the cost of all so far is made up for */
 };
 
-static struct thread_names *make_names(struct process_identity *process)
+static void destroy(struct identity_part *part)
 {
-    struct thread_names *names = process->thread_names, *made = names ? NULL : malloc(sizeof(*made));
-    if (!made)
-        return names;
-    *made = (struct thread_names){.mutex = PTHREAD_MUTEX_INITIALIZER, .entries = HASH_TABLE_OF(struct entry, tid)};
-    if (atomic_compare_exchange_strong(&process->thread_names, &names, made))
-        return made;
-    free(made);
-    return names;
-}
-
-void thread_names_free(struct thread_names *names)
-{
-    if (!names)
-        return;
+    struct thread_names *names = (struct thread_names *)part;
     for (size_t i = 0; i < names->entries.count; i++)
         free(((struct entry *)hash_table_at(&names->entries, i))->name);
     hash_table_clear(&names->entries);
     pthread_mutex_destroy(&names->mutex);
     free(names);
+}
+
+static struct thread_names *names_of(const struct process_identity *process)
+{
+    return process ? (struct thread_names *)atomic_load(&process->thread_names) : NULL;
+}
+
+static struct thread_names *make_names(struct process_identity *process)
+{
+    struct thread_names *made = names_of(process) ? NULL : malloc(sizeof(*made));
+    struct identity_part *unset = NULL;
+    if (made) {
+        *made = (struct thread_names){
+            .part.destroy = destroy, .mutex = PTHREAD_MUTEX_INITIALIZER, .entries = HASH_TABLE_OF(struct entry, tid)};
+        if (atomic_compare_exchange_strong(&process->thread_names, &unset, &made->part))
+            return made;
+    }
+    free(made);
+    return names_of(process);
 }
 
 static struct entry *find_entry(struct thread_names *names, uint64_t tid)
@@ -70,7 +77,7 @@ static bool is_same_thread(const struct entry *entry, const struct sample_thread
 
 const char *sample_thread_name(const struct sample_thread *thread, char buffer[THREAD_NAME_BYTES])
 {
-    struct thread_names *names = thread->process ? thread->process->thread_names : NULL;
+    struct thread_names *names = names_of(thread->process);
     if (!names)
         return thread->name;
     pthread_mutex_lock(&names->mutex);
@@ -109,7 +116,7 @@ bool thread_names_begin_reading(const struct sample_thread *thread, uint64_t see
 
 bool thread_names_lack(struct process_identity *process, uint32_t tid, uint64_t now_ns)
 {
-    struct thread_names *names = process->thread_names;
+    struct thread_names *names = names_of(process);
     pthread_mutex_lock(&names->mutex);
     struct entry *entry = find_entry(names, tid);
     if (entry)
@@ -140,7 +147,7 @@ static void forget_ended(struct thread_names *names)
 void thread_names_end_reading(struct process_identity *process, const struct named_thread *threads, size_t count,
                               uint64_t cost_ns)
 {
-    struct thread_names *names = process->thread_names;
+    struct thread_names *names = names_of(process);
     pthread_mutex_lock(&names->mutex);
     for (size_t i = 0; i < count && names->entries.count < MAX_THREADS; i++) {
         struct entry *entry = hash_table_insert(&names->entries, &threads[i].tid, NULL);

@@ -24,5 +24,3 @@ bool thread_names_begin_reading(const struct sample_thread *thread, uint64_t see
 bool thread_names_lack(struct process_identity *process, uint32_t tid, uint64_t now_ns);
 void thread_names_end_reading(struct process_identity *process, const struct named_thread *threads, size_t count,
                               uint64_t cost_ns);
-
-void thread_names_free(struct thread_names *names); /* accepts NULL */
