@@ -71,7 +71,7 @@ def test_a_slow_reader_gets_the_summary(quartet, target, full_pipe):
     recorder.wait_for_batches(1)
     time.sleep(3)  # longer than a stop by a signal waits
     text = ""
-    while "Lost:" not in text:
+    while "For all the figures" not in text:
         assert select.select([full_pipe[0]], [], [], 10)[0], text[-500:]
         text += os.read(full_pipe[0], 1 << 16).decode()
 

@@ -63,9 +63,10 @@ def test_a_quota_is_the_cause_and_every_output_names_it(quartet, processes, limi
     processes.output(QUARTET, "report", "--html", "page.html", recorder.output)
     with Browser(processes) as browser:
         browser.open((tmp_path / "page.html").as_uri())
-        card = " ".join(browser.text(".card").split())
+        findings, *others = browser.texts(".card")
         assert not browser.problems
-    assert card.lower().startswith(f"throttled by a cpu quota {process}".lower())
+    assert "is held back by a CPU quota" in findings
+    (card,) = [card for card in others if card.lower().startswith(f"throttled by a cpu quota {process}".lower())]
     assert f"{TENTH}{limited.name}" in card
 
 

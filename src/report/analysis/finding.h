@@ -54,7 +54,7 @@ struct finding {
     double queued_ns;      /* of those that waited for the CPU time of this finding */
     double worst_ns;       /* of one thread */
     double bytes;          /* that the function allocated */
-    bool is_part_of_bytes; /* much of the program's allocation has no stack */
+    bool is_part_of_bytes; /* the allocation profile has gaps */
     const struct stall *longest;
     const struct deadlock *deadlock;
     enum leak_evidence leak_evidence;

@@ -1,4 +1,5 @@
 /* Findings on CPU time: what uses it, and what keeps threads from it. A load is a mean number of threads. */
+#include "report/analysis/completeness.h"
 #include "report/analysis/finding_rules.h"
 
 #define BUSY_LOAD 0.25
@@ -10,7 +11,6 @@
 #define HOST_SHARE 0.6
 #define PAUSED_LOAD 0.1
 #define PAUSED_SHARE_OF_A_THREAD 0.05
-#define OWN_BYTES_SHARE 0.9
 #define MEMORY_SHARE (1. / 3)
 /* A JVM allocates without a call that a sample could show. Beyond a byte in each nanosecond, it does little else. */
 #define COSTLY_BYTES_PER_NS 1.0
@@ -34,10 +34,10 @@ static void name_busiest(const struct inquiry *inquiry, const struct program *pr
 static void name_allocator(const struct inquiry *inquiry, const struct program *program, struct finding *finding)
 {
     struct work_filter filter = {program, ACTIVITY_ALLOCATING, .facets[FACET_PROCESS] = finding->process};
-    double all_bytes = working_time_sum(&inquiry->work, &filter).value;
     filter.only_own = true;
     if (finding_name_function(inquiry, finding, filter)) {
-        finding->is_part_of_bytes = working_time_sum(&inquiry->work, &filter).value < OWN_BYTES_SHARE * all_bytes;
+        finding->is_part_of_bytes =
+            completeness_of(inquiry->recording, catalog_find_type(inquiry->catalog, "alloc_space")) != MEASURED_FULLY;
         filter.facets[FACET_FUNCTION] = finding->function;
         filter.facets[FACET_PROCESS] = 0;
         finding->bytes = working_time_sum(&inquiry->work, &filter).value;

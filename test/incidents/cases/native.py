@@ -50,3 +50,8 @@ def redis_keys(scene):
     scene.beside(*client, "-r", -1, "-i", 0.01, "get", "key:1")
     scene.beside(*client, "-r", -1, "-i", 1, "keys", "session:*")
     return service
+
+
+@incident("leak", "open_session")
+def c_leak_without_injection(scene):
+    return c_leak(scene)
