@@ -88,6 +88,7 @@ static const char *const joins[] = {
 };
 
 static const char *const work_loops[] = {
+    WAIT_LOOP_OF_JAVASCRIPT_POOLS,
     "kthread", "background_thread_entry", "runtime.stopm", "runtime.sysmon", "runtime.templateThread",
     "*ThreadPoolExecutor.getTask", "java.util.concurrent.ForkJoinPool.awaitWork",
     "org.apache.tomcat.util.threads.TaskQueue.*", "org.eclipse.jetty.*.idleJobPoll",
@@ -205,12 +206,11 @@ static bool runs_php_request(const char *name, const char *module)
            (strstr(module, "fpm") || strstr(module, "cgi") || text_starts_with(module, "libphp"));
 }
 
-/* Node's own modules, installed packages, and what V8 generates for itself. */
+/* Node's own modules, and what V8 generates for itself. */
 static bool is_javascript_library(const char *name, const char *file, const char *module)
 {
     return strcmp(module, "[javascript]") == 0 &&
-           (text_starts_with(file, "node:") || strstr(file, "/node_modules/") ||
-            text_starts_with(file, "/usr/share/nodejs/") || (name[0] == '[' && !file[0] && !strstr(name, "unknown")));
+           (file[0] ? text_starts_with(file, "node:") : name[0] == '[' && !text_starts_with(name, "[unknown"));
 }
 
 static enum work_clue work_clue_of(const char *name)

@@ -17,6 +17,9 @@
 #define WAIT_FRAME_JAVASCRIPT_SLEEP "[JavaScript sleep]"
 #define WAIT_FRAME_JAVASCRIPT_LOCK_OR_CONDITION "[JavaScript lock or condition]"
 
+/* Where the workers of Piscina and Tinypool wait for work. */
+#define WAIT_LOOP_OF_JAVASCRIPT_POOLS "atomicsWaitLoop"
+
 enum wait_role {
     WAIT_ROLE_NONE,
     WAIT_ROLE_LOCK,             /* a futex wait directly under it is for a lock */

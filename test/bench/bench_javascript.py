@@ -24,6 +24,9 @@ server.listen(0, "127.0.0.1", () => {
 });
 """
 
+# V8 shows no callers of its collector, and has stopped by the time that it writes its profile.
+UNSEEN_BY_V8 = re.compile("Heap::CollectGarbage|node::RunAtExit|EndStartedProfilers|V8CpuProfilerConnection")
+
 Function = tuple[str, str]
 
 
@@ -60,7 +63,7 @@ def function_of(name: str, file: str, first_line: int) -> Function:
 
 
 def innermost_by_v8(path: Path) -> Counter[Function]:
-    """A sample counts for its innermost function that has a script. V8 shows no callers of its collector."""
+    """A sample counts for its innermost function that has a script."""
     profile = json.loads(path.read_text())
     nodes = {node["id"]: node for node in profile["nodes"]}
     parents = {child: node["id"] for node in nodes.values() for child in node.get("children", [])}
@@ -76,8 +79,7 @@ def innermost_by_v8(path: Path) -> Counter[Function]:
 
 def innermost(sample: Sample) -> Function | None:
     frame = next((frame for frame in sample.frames if frame.mapping == "[javascript]" and frame.file), None)
-    is_collecting = sample.has(re.compile("Heap::CollectGarbage"))
-    return function_of(frame.name, frame.file, 0) if frame and not is_collecting else None
+    return function_of(frame.name, frame.file, 0) if frame and not sample.has(UNSEEN_BY_V8) else None
 
 
 def compile_eslint(bench: Bench, node: str) -> None:

@@ -22,10 +22,7 @@ CHAIN = ["chain", "checkout", "Basket", "get total", ARROW, "prices.größe", "s
 CALLS = ["calls checkout", "calls Basket", "calls total", "const measured", "calls größe", "calls spin"]
 UNKNOWN = "[unknown JavaScript function]"
 SAMPLING = ["-F", 499, "--flush-timeout", "80s"]
-TIERS = {
-    "interpreter": ["--no-opt", "--no-maglev", "--no-sparkplug"],
-    "baseline": ["--no-opt", "--no-maglev", "--always-sparkplug"],
-}
+TIERS = {"interpreter": "--no-sparkplug", "baseline": "--always-sparkplug"}
 
 
 def script_frames(sample):
@@ -60,9 +57,12 @@ class Attached:
     def __init__(self, quartet, node):
         require_node(node)
         start = quartet.processes.start_ready
-        chains = {tier: start(node, *flags, SHOP) for tier, flags in {"default": [], **TIERS}.items()}
+        no_maglev = ["--no-maglev"] if "  --maglev (" in quartet.processes.output(node, "--v8-options") else []
+        chains = {"default": start(node, SHOP)}
+        chains |= {tier: start(node, "--no-opt", *no_maglev, flag, SHOP) for tier, flag in TIERS.items()}
         shop = start(node, SHOP)
         perform(chains["default"], "chain 0.1")
+        perform(chains["baseline"], "pool")
         recorder = quartet.attach([shop, *chains.values()], *SAMPLING)
         for tier, process in chains.items():
             perform(process, "chain" if tier == "default" else "chain 0.5")
@@ -171,6 +171,7 @@ def test_the_waits_of_a_node_without_work_are_idle(attached, assert_share):
     waits = attached.batches.samples("offcpu").labelled(pid=attached.chain_pids["baseline"])
     blocked = waits.where(lambda sample: sample.labels["wait"] != "cpu")
     assert_share("idle", blocked.labelled(idle="true"), blocked, "off_cpu", 0.99)
+    assert blocked.under("atomicsWaitLoop", "[Atomics.wait]").labelled(idle="true")
 
 
 def test_a_launched_node_has_frames_on_its_allocations_and_is_left_as_it_is(quartet, nodejs, tmp_path):

@@ -55,6 +55,14 @@ static void add_name(struct translation *translation, const char *name)
     runtime_stack_add_named(translation->stack, translation->frames->symbols, &(struct code_line){.function = name});
 }
 
+static void add_wait(struct translation *translation, const struct v8_frame *frame)
+{
+    translation->wait = v8_wait_by_value(frame);
+    translation->wait_index = translation->stack->depth;
+    translation->wait_callers = V8_WAIT_CALLERS;
+    add_name(translation, v8_wait_name(translation->wait));
+}
+
 static void revise_wait(struct translation *translation, const char *caller)
 {
     struct runtime_stack *stack = translation->stack;
@@ -239,21 +247,16 @@ static void add_frame(struct translation *translation, size_t index, const struc
                            ? (struct site){sample->addresses[index], frame->hash, V8_PLACE_FILE}
                            : site_at(translation, sample->addresses[index], frame);
     if (frame->kind == V8_FRAME_WASM || frame->kind == V8_FRAME_REGEXP) {
-        frames->has_run_wasm |= frame->kind == V8_FRAME_WASM && !frames->has_perf_map;
+        frames->has_run_wasm |= frame->kind == V8_FRAME_WASM;
         add_native(translation, index, site, frame->kind == V8_FRAME_WASM ? "[WebAssembly]" : "[regular expression]");
+    } else if (frame->kind == V8_FRAME_EXIT && sample->waiting && v8_is_atomics_wait(&frames->reader, frame)) {
+        add_wait(translation, frame);
     } else if (back || !frame->depth) {
         add_leaf(translation, index, frame, site, back);
     } else if (frame->kind == V8_FRAME_FUNCTION) {
         add_caller(translation, index, frame, site);
     } else {
         add_native(translation, index, site, frame->kind == V8_FRAME_UNKNOWN ? NULL : "[V8 stub]");
-    }
-    if (frame->kind == V8_FRAME_EXIT && sample->waiting && translation->stack->depth < RUNTIME_MAX_FRAMES &&
-        v8_is_atomics_wait(&frames->reader, frame)) {
-        translation->wait = v8_wait_by_value(frame);
-        translation->wait_index = translation->stack->depth;
-        translation->wait_callers = V8_WAIT_CALLERS;
-        add_name(translation, v8_wait_name(translation->wait));
     }
 }
 

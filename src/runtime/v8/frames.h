@@ -11,7 +11,7 @@ struct v8_frames {
     struct v8_code_cache codes;
     struct runtime_symbols *symbols;
     bool has_perf_map; /* which may name what is left as it was */
-    bool has_run_wasm; /* without one */
+    bool has_run_wasm;
 };
 
 void v8_frames_clear(struct v8_frames *frames); /* it stays usable */

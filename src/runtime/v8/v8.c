@@ -26,6 +26,7 @@ struct v8 {
     struct module *module; /* held, since it owns the layout */
     struct shared *shared;
     size_t charged_bytes;
+    bool has_wasm_gap;
     struct v8_frames frames;
 };
 
@@ -113,13 +114,18 @@ static int step(struct runtime *runtime, struct runtime_walk *walk, struct unwin
 static void translate(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack)
 {
     struct v8 *v8 = (struct v8 *)runtime;
-    bool had_run_wasm = v8->frames.has_run_wasm;
-    v8->frames.has_perf_map = runtime_find(sample->program, RUNTIME_ID_jit);
-    size_t unnamed_count = v8_frames_translate(&v8->frames, sample, stack);
+    struct v8_frames *frames = &v8->frames;
+    frames->has_perf_map = runtime_find(sample->program, RUNTIME_ID_jit);
+    size_t unnamed_count = v8_frames_translate(frames, sample, stack);
     if (unnamed_count)
         counter_add(runtime->context->counters, javascript_frames_unnamed, unnamed_count);
-    if (v8->frames.has_run_wasm && !had_run_wasm)
-        program_add_gap(sample->program, &nameless_wasm);
+    if (v8->has_wasm_gap != (frames->has_run_wasm && !frames->has_perf_map)) {
+        v8->has_wasm_gap = !v8->has_wasm_gap;
+        (v8->has_wasm_gap ? program_add_gap : program_remove_gap)(sample->program, &nameless_wasm);
+    }
+    /* Only copied stacks read the same objects again and again. */
+    if (!v8_step_of(sample->walk)->is_late)
+        v8_reader_rest(&frames->reader);
     keep_to_budget(v8);
 }
 

@@ -51,6 +51,8 @@ enum v8_wait v8_wait_by_caller(const char *function)
         {"lock", V8_WAIT_LOCK},   {"mutex", V8_WAIT_LOCK},   {"acquire", V8_WAIT_LOCK}, {"rwlock", V8_WAIT_LOCK},
         {"sleep", V8_WAIT_SLEEP}, {"msleep", V8_WAIT_SLEEP}, {"delay", V8_WAIT_SLEEP},
     };
+    if (strcmp(function, WAIT_LOOP_OF_JAVASCRIPT_POOLS) == 0)
+        return V8_WAIT_FOR_WORK;
     /* The name of an anonymous function has its file's in it. */
     for (size_t i = 0; function[0] != '(' && i < ARRAY_LENGTH(words); i++) {
         if (has_word(function, words[i].word))
@@ -63,6 +65,7 @@ const char *v8_wait_name(enum v8_wait wait)
 {
     static const char *const names[] = {
         [V8_WAIT_PLAIN] = WAIT_FRAME_JAVASCRIPT_WAIT,
+        [V8_WAIT_FOR_WORK] = WAIT_FRAME_JAVASCRIPT_WAIT,
         [V8_WAIT_MAYBE_LOCK] = WAIT_FRAME_JAVASCRIPT_LOCK_OR_CONDITION,
         [V8_WAIT_SLEEP] = WAIT_FRAME_JAVASCRIPT_SLEEP,
         [V8_WAIT_LOCK] = WAIT_FRAME_JAVASCRIPT_LOCK,

@@ -15,6 +15,7 @@ enum v8_wait {
     V8_WAIT_MAYBE_LOCK,
     V8_WAIT_SLEEP,
     V8_WAIT_LOCK,
+    V8_WAIT_FOR_WORK,
 };
 
 /* Of several, the last in the enum counts. */

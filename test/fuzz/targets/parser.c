@@ -15,6 +15,7 @@
 #include "runtime/go/program_file.h"
 #include "runtime/php/interpreter.h"
 #include "runtime/python/interpreter.h"
+#include "runtime/v8/layout.h"
 
 #define TEXT MADE_ELF_FIRST_ADDRESS
 
@@ -45,6 +46,8 @@ static int make_up(const char *name, int code, struct parser_buffer *reply)
         replace(reply, zeros, sizeof(zeros));
     } else if (strcmp(name, "Go's function table") == 0) {
         replace(reply, &(struct go_place){.address = TEXT}, sizeof(struct go_place));
+    } else if (strcmp(name, "V8's constants") == 0) {
+        replace(reply, &(struct v8_layout){0}, sizeof(struct v8_layout));
     } else {
         return code;
     }
@@ -117,6 +120,14 @@ static void ask_of_php(void)
     elf_file_release(file);
 }
 
+static void ask_of_v8(struct elf_file *file)
+{
+    struct v8_layout layout;
+    forgery.claims_export = true;
+    require(!v8_layout_read(file, &layout) ||
+            layout.bytecode_count + layout.has_flagged_offsets <= V8_MAX_BYTECODES + 1);
+}
+
 static void ask_of_symbols(struct elf_file *file)
 {
     struct elf_range symbol;
@@ -131,6 +142,7 @@ static void ask_everything(void)
     struct elf_file *file = open_made_file();
     if (file) {
         require(!elf_file_build_id(file)[strspn(elf_file_build_id(file), "0123456789abcdef")]);
+        ask_of_v8(file);
         ask_of_runtimes(file, &(struct code_source){.path = "/program"});
         fuzz_check_unwind_table(file, TEXT);
         ask_of_symbols(file);

@@ -63,7 +63,7 @@ function checkout(steps) {
 
 function chain(seconds = 1.5) {
   for (const end = process.cpuUsage().user + seconds * 1e6; process.cpuUsage().user < end; ) {
-    for (let i = 0; i < 20; i++) checkout(100000); // calls checkout
+    for (let i = 0; i < 10; i++) checkout(500000); // calls checkout
   }
 }
 
@@ -138,6 +138,11 @@ async function contend() {
     passTurn(shared, 0);
   }
   await holder;
+}
+
+// As a worker of Piscina's does, once it has had one task.
+function atomicsWaitLoop() {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)).fill(1), 0, 1);
 }
 
 async function ask(url) {
@@ -216,6 +221,8 @@ const acts = {
   churn,
   search,
   wasm,
+  atomicsWaitLoop,
+  pool: () => void startWorker("atomicsWaitLoop"),
   worker: () => startWorker("work"),
   work() {
     print("worker.tid", fs.readlinkSync("/proc/thread-self").split("/").pop());

@@ -1,0 +1,57 @@
+#include <string.h>
+
+#include "base/macros.h"
+#include "runtime/v8/waits.h"
+#include "support/test.h"
+
+struct build {
+    int32_t major;
+    int32_t minor;
+    int32_t tagged_size;
+};
+
+static int32_t find_constant(const void *context, const char *symbol)
+{
+    const struct build *build = context;
+    const struct {
+        const char *part;
+        int32_t value;
+    } constants[] = {
+        {"major", build->major},  {"minor", build->minor},         {"TaggedSize", build->tagged_size},
+        {"off_fp_function", -16}, {"off_fp_bytecode_offset", -40}, {"first_vars", 3},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(constants); i++) {
+        if (strstr(symbol, constants[i].part))
+            return constants[i].value;
+    }
+    return 32;
+}
+
+static void only_known_versions_with_whole_pointers_are_read(void **state UNUSED)
+{
+    struct v8_layout layout;
+    assert_true(v8_layout_make(find_constant, &(struct build){12, 4, 8}, &layout));
+    assert_false(v8_layout_make(find_constant, &(struct build){12, 4, 4}, &layout));
+    assert_false(v8_layout_make(find_constant, &(struct build){9, 4, 8}, &layout));
+    assert_false(v8_layout_make(find_constant, &(struct build){15, 0, 8}, &layout));
+}
+
+static void a_lock_is_known_by_a_whole_word_of_its_name(void **state UNUSED)
+{
+    static const char *const locks[] = {"lock", "Mutex.enter", "withLock", "take_lock", "#acquire", "RWLock.read"};
+    static const char *const others[] = {"unlock", "block", "waitForClock", "lockstep", "(anonymous lock.js:3)", ""};
+    for (size_t i = 0; i < ARRAY_LENGTH(locks); i++)
+        assert_int_equal(v8_wait_by_caller(locks[i]), V8_WAIT_LOCK);
+    for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
+        assert_int_equal(v8_wait_by_caller(others[i]), V8_WAIT_PLAIN);
+    assert_int_equal(v8_wait_by_caller("sleepSync"), V8_WAIT_SLEEP);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_known_versions_with_whole_pointers_are_read),
+        cmocka_unit_test(a_lock_is_known_by_a_whole_word_of_its_name),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
