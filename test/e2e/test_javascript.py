@@ -104,17 +104,23 @@ def test_cpu_samples_hold_the_whole_chain(attached, assert_share):
 @pytest.mark.parametrize("tier", ["default", *TIERS])
 def test_frames_of_each_tier_have_their_file_and_line(attached, assert_share, tier):
     calls, loop = [line_with(SHOP, comment) for comment in CALLS], line_with(SHOP, "calls mix")
+    mix = line_with(SHOP, "function mix")
 
     def is_right(sample):
         frames = script_frames(sample)[2:]
         lines = [frame.line for frame in frames]
-        in_mix = lines[6:] in ([loop, line_with(SHOP, "// mixes")], [loop, line_with(SHOP, "function mix")])
+        # V8 14.1 records the loop's line for a call that it inlines there.
+        callers = (loop, loop - 1) if tier == "default" else (loop,)
+        in_mix = len(lines) == 8 and lines[6] in callers and lines[7] in (mix, mix + 1)
         in_spin = len(lines) == 7 and loop - 3 <= lines[6] <= loop + 2
         return {frame.file for frame in frames} == {str(SHOP)} and lines[:6] == calls and (in_mix or in_spin)
 
     samples = with_chain(attached.chain_thread(tier), "main", "perform")
     assert samples.total("samples") > attached.chain_thread(tier).total("samples") * 0.9
-    assert_share(tier, samples.where(is_right), samples, "samples", 0.97)
+    others = {tuple(frame.line for frame in script_frames(sample)) for sample in samples if not is_right(sample)}
+    assert_share(
+        f"{tier}, but for the lines {others}" if others else tier, samples.where(is_right), samples, "samples", 0.97
+    )
     # V8 inlines it into its caller.
     assert_share("in mix", samples.under("spin", "mix"), samples, "samples", 0.1)
 
@@ -130,7 +136,7 @@ def test_a_deep_stack_is_whole_up_to_the_limit_and_then_says_so(attached):
     whole, cut = samples.rooted_at("_start"), samples.rooted_at("[truncated]")
     assert {sample.names.count("descend") for sample in whole} == {301}
     assert cut
-    assert len(whole) + len(cut) == len(samples)
+    assert len(whole) + len(cut) == len(samples), samples.without(whole).without(cut).describe("cpu")
 
 
 def test_regular_expressions_and_webassembly_are_under_their_callers(attached, assert_share):

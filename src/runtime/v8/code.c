@@ -12,6 +12,8 @@
  */
 #include "runtime/v8/code.h"
 
+#include "runtime/v8/deopt_points.h"
+
 #define HEADER_ALIGNMENT 16
 #define MAX_HEADER_BYTES 128
 #define PAGE_BYTES (4 * KIB)
@@ -198,26 +200,82 @@ static uint64_t find_shared(struct v8_reader *reader, uint64_t data)
     return v8_type(reader, shared) == reader->layout->shared_type ? shared : 0;
 }
 
-static bool read_optimized(struct reading *reading, uint64_t data)
+/* As v8_row.inlining, or 0 without room. */
+static uint32_t find_inlining(struct reading *reading, struct v8_inlining inlining)
+{
+    size_t index = 0, count = reading->inlinings.count;
+    while (index < count && memcmp(&reading->inlinings.items[index], &inlining, sizeof(inlining)) != 0)
+        index++;
+    return index < count || (count < MAX_INLININGS && array_push(&reading->inlinings, inlining)) ? (uint32_t)index + 1
+                                                                                                 : 0;
+}
+
+/* All zeros unless all of its frames are known. */
+static struct v8_row row_of_point(struct reading *reading, uint64_t literals, const struct v8_point_frame *frames,
+                                  size_t count)
+{
+    struct v8_row row = {0};
+    for (size_t i = 0; i < count; i++) {
+        uint32_t function = find_function(reading, v8_element(reading->reader, literals, frames[i].literal));
+        if (i && function != V8_NO_FUNCTION)
+            row.inlining = find_inlining(reading, (struct v8_inlining){function, row.line, row.inlining});
+        if (i ? function == V8_NO_FUNCTION || !row.inlining : function != reading->function)
+            return (struct v8_row){0};
+        struct cursor rows = v8_functions_rows(reading->functions, function);
+        row.line = frames[i].bytecode < 0 ? 0 : v8_rows_find(rows, (uint32_t)frames[i].bytecode).line;
+    }
+    return row;
+}
+
+/* The instructions between two points count as the one's that has more frames, since a loop's head and tail have none.
+ */
+static void read_points(struct reading *reading, uint64_t data)
 {
     struct v8_reader *reader = reading->reader;
-    reading->function = add_function(reading, reading->shared);
-    if (reading->function == V8_NO_FUNCTION || !read_inlinings(reading, data))
+    uint64_t literals = v8_element(reader, data, reader->layout->deopt_literals);
+    struct v8_deopt_points points = v8_deopt_points_read(reader, data, reading->header.start, reading->header.size);
+    for (size_t i = 0, last_count = 0; i < points.list.count; i++) {
+        struct v8_point_frame frames[V8_MAX_POINT_FRAMES];
+        size_t count = v8_deopt_frames(points.translations, points.list.items[i].translation, frames);
+        struct v8_row row = row_of_point(reading, literals, frames, count);
+        row.offset = count < last_count ? points.list.items[i].offset - 1 : i ? points.list.items[i - 1].offset : 0;
+        v8_rows_add(&reading->rows, row);
+        last_count = count;
+    }
+    v8_deopt_points_clear(&points);
+}
+
+static bool read_positions(struct reading *reading, uint64_t data, struct v8_bytes table)
+{
+    if (!read_inlinings(reading, data))
         return false;
-    /* The exits for deoptimization come last and have no positions. A frame that is to take one returns to it. */
-    uint64_t exits = v8_element(reader, data, reader->layout->deopt_inlinings + 1) >> 32;
-    struct v8_bytes table = read_table(reading);
-    for (struct v8_positions positions = v8_positions_over(reader->layout, table); v8_positions_next(&positions);) {
+    const struct v8_layout *layout = reading->reader->layout;
+    for (struct v8_positions positions = v8_positions_over(layout, table); v8_positions_next(&positions);) {
         struct v8_position position = v8_position_unpack(positions.packed);
         if (position.inlining > reading->inlinings.count)
             position = (struct v8_position){-1, 0};
         v8_rows_add(&reading->rows,
                     (struct v8_row){(uint32_t)MAX(positions.offset, 0), line_of(reading, position), position.inlining});
     }
+    return true;
+}
+
+static bool read_optimized(struct reading *reading, uint64_t data)
+{
+    struct v8_reader *reader = reading->reader;
+    reading->function = add_function(reading, reading->shared);
+    if (reading->function == V8_NO_FUNCTION)
+        return false;
+    struct v8_bytes table = read_table(reading);
+    bool is_read = !table.count || read_positions(reading, data, table);
     free(table.bytes);
+    if (!table.count && reader->layout->has_known_translations)
+        read_points(reading, data);
+    /* The exits for deoptimization come last and have no positions. A frame that is to take one returns to it. */
+    uint64_t exits = v8_element(reader, data, reader->layout->deopt_inlinings + 1) >> 32;
     if (exits)
         v8_rows_add(&reading->rows, (struct v8_row){.offset = (uint32_t)exits});
-    return true;
+    return is_read;
 }
 
 static bool read_hashes(struct v8_reader *reader, struct v8_code *code)

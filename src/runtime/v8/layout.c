@@ -102,6 +102,7 @@ static void make_offsets(struct constants *constants, int64_t version, struct v8
     layout->deopt_inlinings = find_or(constants, "DeoptimizationDataInliningPositionsIndex", 7);
     layout->deopt_shared = layout->deopt_inlinings - 1;
     layout->has_flagged_offsets = version >= VERSION(14, 0);
+    layout->has_known_translations = version == VERSION(13, 6);
 }
 
 static bool is_sane(const struct v8_layout *layout)
@@ -111,7 +112,8 @@ static bool is_sane(const struct v8_layout *layout)
            settings->shared_literal_id < V8_SHARED_WORDS * 8 && layout->shared_name < V8_SHARED_WORDS * 8 &&
            layout->scope_variables <= MAX_FIELD_OFFSET && settings->bytecode_data <= MAX_FIELD_OFFSET &&
            layout->code_start <= MAX_FIELD_OFFSET && parser_is_bool(&layout->has_flagged_offsets) &&
-           layout->bytecode_count <= V8_MAX_BYTECODES && !settings->code.bytes;
+           parser_is_bool(&layout->has_known_translations) && layout->bytecode_count <= V8_MAX_BYTECODES &&
+           !settings->code.bytes;
 }
 
 bool v8_layout_make(v8_constant_finder *finder, const void *context, struct v8_layout *layout)

@@ -28,7 +28,8 @@ struct v8_layout {
     uint32_t deopt_shared;
     uint32_t deopt_inlinings;
 
-    bool has_flagged_offsets; /* in its tables of positions */
+    bool has_flagged_offsets;    /* in its tables of positions */
+    bool has_known_translations; /* see deopt_points.h */
     /* For the lines of baseline code. The count is 0 where the file does not say. */
     uint32_t bytecode_count;
     uint8_t bytecode_sizes[V8_OPERAND_SCALES * V8_MAX_BYTECODES];

@@ -1,22 +1,9 @@
 #include "runtime/v8/positions.h"
 
-static uint64_t take_number(struct cursor *cursor)
-{
-    uint64_t number = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = cursor_u8(cursor);
-        number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return number;
-    }
-    cursor_fail(cursor);
-    return 0;
-}
-
 /* The sign is in the lowest bit. The result wraps, for adding. */
 static uint64_t take_difference(struct cursor *cursor)
 {
-    uint64_t number = take_number(cursor);
+    uint64_t number = cursor_uleb(cursor);
     return number >> 1 ^ -(number & 1);
 }
 
@@ -36,7 +23,7 @@ bool v8_positions_next(struct v8_positions *positions)
     if (positions->bytes.failed || !cursor_left(&positions->bytes))
         return false;
     /* Below the distance is whether it begins a statement and, from V8 14, whether a debugger may stop there. */
-    positions->offset += (uint32_t)take_number(&positions->bytes) >> (positions->has_flagged_offsets ? 2 : 1);
+    positions->offset += (uint32_t)cursor_uleb(&positions->bytes) >> (positions->has_flagged_offsets ? 2 : 1);
     positions->packed += take_difference(&positions->bytes);
     return !positions->bytes.failed && positions->offset <= INT32_MAX;
 }
@@ -65,12 +52,12 @@ static void advance(struct cursor *rows, struct v8_row *row, uint32_t offset)
 {
     while (!rows->failed && cursor_left(rows)) {
         struct cursor ahead = *rows;
-        uint64_t next = row->offset + take_number(&ahead);
+        uint64_t next = row->offset + cursor_uleb(&ahead);
         if (next > offset)
             return;
         row->offset = (uint32_t)next;
         row->line += (uint32_t)take_difference(&ahead);
-        row->inlining = (uint32_t)take_number(&ahead);
+        row->inlining = (uint32_t)cursor_uleb(&ahead);
         *rows = ahead;
     }
 }
@@ -101,12 +88,12 @@ bool v8_rows_of_baseline(const struct v8_layout *layout, const struct v8_baselin
     struct cursor ends = cursor_over(baseline->ends.bytes, baseline->ends.count);
     struct cursor lines = baseline->bytecode_rows;
     struct v8_row row = {0};
-    uint32_t start = (uint32_t)take_number(&ends);
+    uint32_t start = (uint32_t)cursor_uleb(&ends);
     size_t offset = 0;
     for (size_t size = 1; size && offset < baseline->bytecodes.count; offset += size) {
         advance(&lines, &row, (uint32_t)offset);
         v8_rows_add(rows, (struct v8_row){start, row.line, 0});
-        start += (uint32_t)take_number(&ends);
+        start += (uint32_t)cursor_uleb(&ends);
         size = bytecode_size(layout, baseline->bytecodes.bytes + offset, baseline->bytecodes.count - offset);
     }
     return offset == baseline->bytecodes.count && !ends.failed && !cursor_left(&ends);

@@ -2,6 +2,7 @@
 #include "fake_process.h"
 #include "process/nameless_source.h"
 #include "process/program.h"
+#include "runtime/v8/deopt_points.h"
 #include "runtime/v8/frames.h"
 #include "runtime/v8/step.h"
 
@@ -235,6 +236,46 @@ static void seed_v8(seed_taker *take)
 }
 
 FUZZ_TARGET(v8, run_v8, seed_v8, .keeps_layout = true);
+
+/* The memory begins with a DeoptimizationData, and its code follows. */
+#define POINTS_CODE (FAKE_BASE + 256)
+#define POINTS_CODE_BYTES 16
+
+static bool run_v8_points(const uint8_t *bytes, size_t size)
+{
+    fake_process_set(bytes, size);
+    struct system_clock clock;
+    system_clock_init(&clock);
+    struct v8_reader reader = {.layout = &layout, .clock = &clock.clock};
+    struct v8_deopt_points points = v8_deopt_points_read(&reader, FAKE_BASE + 1, POINTS_CODE, POINTS_CODE_BYTES);
+    size_t frame_count = 0;
+    for (size_t i = 0; i < points.list.count; i++) {
+        struct v8_point_frame frames[V8_MAX_POINT_FRAMES];
+        frame_count += v8_deopt_frames(points.translations, points.list.items[i].translation, frames);
+    }
+    v8_deopt_points_clear(&points);
+    v8_reader_rest(&reader);
+    return frame_count == 4;
+}
+
+/* A check and a call, each with two frames. The second takes its first frame from the other's translation. */
+static void seed_v8_points(seed_taker *take)
+{
+    static const uint8_t translations[] = {14, 0, 4,  4,  1, 6, 0,  0, 1, 37, 1, 2, 2,
+                                           2,  1, 14, 15, 4, 4, 47, 1, 8, 2,  2, 1};
+    static const uint8_t code[POINTS_CODE_BYTES] = {0x0f, 0x84, 6};
+    static const uint32_t safepoints[] = {0, 1, 1 | 1 << 4 | 1 << 7, 0, 10 | 2 << 8 | 15 << 16};
+    static struct fake_heap heap;
+    uint64_t data[32] = {0, SMI(18), [16] = SMI(12), [18] = SMI(15), SMI(14)};
+    heap.size = 0;
+    fake_heap_add(&heap, data, sizeof(data));
+    fake_heap_add(&heap, code, sizeof(code));
+    fake_heap_add(&heap, safepoints, sizeof(safepoints));
+    fake_heap_set(&heap, FAKE_BASE + V8_ELEMENTS, add_sequence(&heap, OTHER, translations, sizeof(translations)));
+    take(heap.bytes, 512);
+}
+
+FUZZ_TARGET(v8_points, run_v8_points, seed_v8_points, .keeps_layout = true);
 
 /* The input is lines of "SYMBOL=NUMBER". A constant that it lacks is 40, which suits most. */
 static int32_t find_constant(const void *text, const char *symbol)
