@@ -120,12 +120,14 @@ static void ask_of_php(void)
     elf_file_release(file);
 }
 
-static void ask_of_v8(struct elf_file *file)
+static void ask_of_v8(void)
 {
+    struct elf_file *file = open_made_file();
     struct v8_layout layout;
-    forgery.claims_export = true;
-    require(!v8_layout_read(file, &layout) ||
+    forgery.claims_export = file;
+    require(!file || !v8_layout_read(file, &layout) ||
             layout.bytecode_count + layout.has_flagged_offsets <= V8_MAX_BYTECODES + 1);
+    elf_file_release(file);
 }
 
 static void ask_of_symbols(struct elf_file *file)
@@ -142,13 +144,13 @@ static void ask_everything(void)
     struct elf_file *file = open_made_file();
     if (file) {
         require(!elf_file_build_id(file)[strspn(elf_file_build_id(file), "0123456789abcdef")]);
-        ask_of_v8(file);
         ask_of_runtimes(file, &(struct code_source){.path = "/program"});
         fuzz_check_unwind_table(file, TEXT);
         ask_of_symbols(file);
     }
     elf_file_release(file);
     ask_of_php();
+    ask_of_v8();
     parser_intercept(NULL);
 }
 

@@ -89,7 +89,7 @@ static bool run_v8(const uint8_t *bytes, size_t size)
 {
     enum {
         MAX_DEPTH = 8,
-        SEED_FRAMES = 8
+        SEED_FRAMES = 6
     };
     static const uint16_t depths[MAX_DEPTH] = {0, 1, 2, 3, 4, 5, 6, 7};
     static struct runtime_walk walk;
