@@ -13,7 +13,8 @@
 /* A program that has told the kernel a name means that one, more than one that Python made up. */
 static bool is_worse(const struct thread_naming *naming, const struct named_thread *thread)
 {
-    return (text_starts_with(thread->name, "Thread-") || text_starts_with(thread->name, "Dummy-")) &&
+    return (text_starts_with(thread->name, "Thread-") || text_starts_with(thread->name, "ThreadPoolExecutor-") ||
+            text_starts_with(thread->name, "Dummy-")) &&
            !text_starts_with(thread->kernel_name, naming->comm) && !text_starts_with(thread->name, thread->kernel_name);
 }
 

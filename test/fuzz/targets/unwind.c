@@ -10,6 +10,7 @@
 #include "unwind/cfi.h"
 #include "unwind/infer.h"
 #include "unwind/table.h"
+#include "unwind/trace.h"
 
 /* See other_processor.h. */
 extern typeof(infer_rows) other_infer_rows;
@@ -159,6 +160,40 @@ static void decode(const uint8_t *code, size_t size)
     other_call_before(MIB, last);
 }
 
+struct generated_code {
+    struct unwind_code code;
+    const uint8_t *bytes;
+    size_t size;
+};
+
+static bool find_generated(struct unwind_code *code, uint64_t address, struct code_mapping *mapping)
+{
+    *mapping = (struct code_mapping){.limit = ((struct generated_code *)code)->size};
+    return address < mapping->limit;
+}
+
+static struct unwind_rule rule_elsewhere(struct unwind_code *code UNUSED, uint64_t address)
+{
+    return (struct unwind_rule){
+        .kind = address % 2, .base_register = ARCH_STACK_REGISTER, .offset = 8, .flags = RULE_FRAME_SAVED};
+}
+
+static size_t read_generated(struct unwind_code *code, uint64_t address, void *bytes, size_t count)
+{
+    const struct generated_code *generated = (struct generated_code *)code;
+    if (address >= generated->size)
+        return 0;
+    count = MIN(count, generated->size - address);
+    memcpy(bytes, generated->bytes + address, count);
+    return count;
+}
+
+static bool check_exit(void *context UNUSED, enum trace_exit exit UNUSED, const struct unwind_rule *rule)
+{
+    require((rule->kind == RULE_REGISTER || rule->kind == RULE_INDIRECT) && rule->base_register < ARCH_REGISTER_COUNT);
+    return false;
+}
+
 static bool run_machine_code(const uint8_t *bytes, size_t size)
 {
     if (!size)
@@ -169,6 +204,8 @@ static bool run_machine_code(const uint8_t *bytes, size_t size)
     bool found = infer(infer_rows, file, size);
     found |= infer(other_infer_rows, file, size);
     decode(bytes, size);
+    struct generated_code generated = {{find_generated, rule_elsewhere, read_generated, 0}, bytes, size};
+    require(trace_exits(&generated.code, size / 2, check_exit, NULL) != TRACE_STOPPED);
     elf_file_release(file);
     free(image.bytes);
     return found;
