@@ -65,6 +65,7 @@ QUERY = "with recursive n(i) as (select 1 union all select i + 1 from n where i 
 WRK = "wrk -t1 -c4 -d9 https://127.0.0.1:PORT/page"
 RAW_VIDEO = "--input-res 640x360 --demuxer raw"
 
+# No program is given /dev/null as its output file: some remove that first, and they run as root.
 PROGRAMS = {
     # Databases, proxies and brokers
     "redis": Program(
@@ -86,25 +87,25 @@ PROGRAMS = {
     "mosquitto": Program("mosquitto -p PORT", "yes order | mosquitto_pub -h 127.0.0.1 -p PORT -t shop/orders -l"),
     "nats": Program("nats-server -a 127.0.0.1 -p PORT", f"python3 -c {shlex.quote(NATS_CLIENT)}"),
     # Compilers
-    "gcc": again(f"gcc -O2 -S -o /dev/null {INCLUDES} {SOURCE}"),
-    "clang": again(f"clang -O2 -S -o /dev/null {INCLUDES} {SOURCE}"),
-    "tcc": again(f"tcc -c -o /dev/null {INCLUDES} {ROOT}/src/base/text.c"),
+    "gcc": again(f"gcc -O2 -S -o output {INCLUDES} {SOURCE}"),
+    "clang": again(f"clang -O2 -S -o output {INCLUDES} {SOURCE}"),
+    "tcc": again(f"tcc -c -o output {INCLUDES} {ROOT}/src/base/text.c"),
     "rustc": again(f"rustc --edition 2021 -O --emit asm -o rust.s {ROOT}/test/workloads/rust_locks.rs"),
     "gofmt": again("gofmt -l $(go env GOROOT)/src/net/ $(go env GOROOT)/src/crypto/tls"),
     "javac": again(f"javac -encoding UTF-8 -d classes {ROOT}/test/workloads/java/Shop.java"),
     # Codecs
-    "x264": Program(f"x264 --quiet --threads 2 {RAW_VIDEO} -o /dev/null long"),
-    "vp9": Program("vpxenc -q --codec=vp9 --good --cpu-used=4 -w 640 -h 360 -o /dev/null long"),
-    "vp8": Program("vpxenc -q --codec=vp8 -w 640 -h 360 -o /dev/null long"),
-    "cjpeg": again("cjpeg -outfile /dev/null picture.ppm"),
-    "djpeg": again("djpeg -outfile /dev/null picture.jpg"),
-    "webp": again("cwebp -quiet picture.jpg -o /dev/null"),
+    "x264": Program(f"x264 --quiet --muxer raw --threads 2 {RAW_VIDEO} -o output long"),
+    "vp9": Program("vpxenc -q --codec=vp9 --good --cpu-used=4 -w 640 -h 360 -o output long"),
+    "vp8": Program("vpxenc -q --codec=vp8 -w 640 -h 360 -o output long"),
+    "cjpeg": again("cjpeg -outfile output picture.ppm"),
+    "djpeg": again("djpeg -outfile output picture.jpg"),
+    "webp": again("cwebp -quiet picture.jpg -o output"),
     "flac": again(
         "flac -s8c --force-raw-format --endian=little --sign=signed --channels=2 --bps=16 --sample-rate=44100 long"
         " >/dev/null"
     ),
-    "lame": Program("lame --quiet -r long /dev/null"),
-    "opus": Program("opusenc --quiet --raw long /dev/null"),
+    "lame": Program("lame --quiet -r long output"),
+    "opus": Program("opusenc --quiet --raw long output"),
     # Compression
     **{
         name: again(f"{name} {options} <long >/dev/null")
