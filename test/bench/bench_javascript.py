@@ -25,7 +25,7 @@ server.listen(0, "127.0.0.1", () => {
 """
 
 # V8 shows no callers of its collector, and has stopped by the time that it writes its profile.
-UNSEEN_BY_V8 = re.compile("Heap::CollectGarbage|node::RunAtExit|EndStartedProfilers|V8CpuProfilerConnection")
+UNSEEN_BY_V8 = re.compile("Heap::CollectGarbage|node::profiler::")
 
 Function = tuple[str, str]
 
