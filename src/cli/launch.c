@@ -15,6 +15,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/erlang_map.h"
 
 #define EXIT_NOT_RUN 127
 
@@ -107,12 +108,15 @@ int launch_hold(struct launch *launch, char **arguments, const char *shim_path, 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate))
         return error_set_errno(error, errno, "cannot run %s", launch->name);
 
+    launch->writes_erlang_map = erlang_map_is_wanted(arguments);
     /* Were SIGCHLD ignored, the kernel would throw the command's status away. */
     sighandler_t given = signal(SIGCHLD, SIG_DFL);
     pid_t pid = fork();
     if (pid == 0) {
         signal(SIGCHLD, given);
         close(gate[0]);
+        if (launch->writes_erlang_map)
+            erlang_map_ask();
         run_when_released(gate[1], arguments, shim_path, alloc_interval_bytes);
     }
     file_close(&gate[1]);
@@ -153,6 +157,12 @@ void launch_cancel(struct launch *launch)
 {
     if (launch->pid)
         file_close(&launch->gate_fd);
+}
+
+void launch_tidy(const struct launch *launch)
+{
+    if (launch->writes_erlang_map)
+        erlang_map_remove(launch->pid);
 }
 
 int launch_pass_on(int wait_status)

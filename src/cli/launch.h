@@ -2,6 +2,7 @@
  * signal mask, dispositions, limits and descriptors that Quartet was given. It is held until it is being profiled. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -11,6 +12,7 @@ struct launch {
     pid_t pid; /* 0 without a command */
     int gate_fd;
     const char *name;
+    bool writes_erlang_map; /* because Quartet has asked it to */
 };
 
 /* `shim_path` may be NULL. Call it while there is only one thread. If Quartet ends first, the command never runs. */
@@ -22,6 +24,9 @@ int launch_release(struct launch *launch, struct error *error);
 
 /* Makes it exit without running. Does nothing once it runs. */
 void launch_cancel(struct launch *launch);
+
+/* Removes the files that it wrote only for Quartet. */
+void launch_tidy(const struct launch *launch);
 
 /* The exit status that passes on this wait status. For a death by signal, Quartet dies of the same instead. */
 int launch_pass_on(int wait_status);

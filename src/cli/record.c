@@ -129,6 +129,7 @@ static int record_and_wait(struct recording *recording, char **command)
     int command_status = *command ? wait_for_command(recording) : 0;
     int status =
         command_status && (recording->has_started || WIFSIGNALED(command_status)) ? command_status : own_status;
+    launch_tidy(&recording->launch);
     wait_for_reader(recording);
     if (is_stuck) {
         console_flush(&recording->console);

@@ -29,7 +29,8 @@ static const char *const interpreter_modules[] = {
 };
 
 static const char *const threaded_interpreter_modules[] = {
-    "libjvm.so", "libjava.so", "libjli.so", "libnio.so", "libnet.so", "node", "libnode*",
+    "libjvm.so", "libjava.so", "libjli.so", "libnio.so", "libnet.so", "beam.smp", "erl_child_setup", "inet_gethost", "libcoreclr.so", "libclrjit.so", "libclrgc*", "libhostfxr.so",
+    "libhostpolicy.so", "libSystem.*", "dotnet", "node", "libnode*",
 };
 
 /* For code that is inlined, linked statically or read without its module. */
@@ -89,6 +90,7 @@ static const char *const joins[] = {
 
 static const char *const work_loops[] = {
     WAIT_LOOP_OF_JAVASCRIPT_POOLS,
+    "System.Console.Read*", "erts_schedule", "erts_sys_main_thread",
     "kthread", "background_thread_entry", "runtime.stopm", "runtime.sysmon", "runtime.templateThread",
     "*ThreadPoolExecutor.getTask", "java.util.concurrent.ForkJoinPool.awaitWork",
     "org.apache.tomcat.util.threads.TaskQueue.*", "org.eclipse.jetty.*.idleJobPoll",
@@ -113,9 +115,28 @@ static const char *const schedulers[] = {
 };
 
 static const char *const job_runners[] = {
+    "System.Threading.ThreadPoolWorkQueue.Dispatch*",
     "*ThreadPoolExecutor.runWorker", "java.util.concurrent.ForkJoinTask.doExec", "_WorkItem.run",
     "SyncWorker.handle_request", "Builtins_*", "v8::Function::Call*", "v8::*Script::Run*",
     "Puma::Request#handle_request", "Unicorn::HttpServer#process_client", "Sidekiq::Processor#execute_job",
+};
+
+/* The assemblies of .NET itself, and of packages that serve or reach other services. */
+static const char *const dotnet_libraries[] = {
+    "System.*", "Microsoft.*", "Npgsql*", "MySql*", "Oracle.*", "StackExchange.Redis*", "MongoDB.*", "Dapper*",
+    "Grpc.*", "Google.Protobuf*", "Newtonsoft.Json*", "Polly*", "RabbitMQ.*", "Confluent.*", "AWSSDK.*", "Azure.*",
+    "Serilog*", "NLog*", "OpenTelemetry*", "FSharp.Core*",
+};
+
+/* The Erlang VM's own code, and the libraries of OTP and Elixir. */
+static const char *const erlang_libraries[] = {
+    "*::code[HF]*", "global::*", "erlang:*", "erts_*", "erl_*", "prim_*", "init:*", "lists:*", "maps:*", "sets:*",
+    "gb_*", "dict:*", "orddict:*", "ordsets:*", "queue:*", "array:*", "proplists:*", "string:*", "unicode*",
+    "binary:*", "base64:*", "re:*", "rand:*", "math:*", "timer:*", "calendar:*", "io:*", "io_lib*", "file:*",
+    "filename:*", "ets:*", "json:*", "crypto:*", "ssl*", "tls_*", "inet*", "gen:*", "gen_*", "proc_lib:*",
+    "supervisor:*", "logger*", "code:*", "code_server:*", "Enum.*", "Enumerable.*", "Stream.*", "List.*", "Map.*",
+    "MapSet.*", "Keyword.*", "String.*", "Regex.*", "Kernel.*", "Access.*", "IO.*", "File.*", "Inspect.*", "Task.*",
+    "GenServer.*", "Agent.*", "Logger.*",
 };
 
 static const char *const go_clients[] = {
@@ -192,6 +213,20 @@ static bool is_php_library(const char *name, const char *file, const char *modul
     return strcmp(module, "[php]") == 0 &&
            (file[0] ? strstr(file, "/vendor/") || text_starts_with(file, "/usr/share/php/")
                     : strcmp(name, "[unknown PHP function]") != 0);
+}
+
+/* A frame's file is its assembly, which stubs and dynamic methods lack. */
+static bool is_dotnet_library(const char *name, const char *file, const char *module)
+{
+    return strcmp(module, "[dotnet]") == 0 &&
+           (file[0] ? MATCHES(dotnet_libraries, file) : strcmp(name, "[unknown .NET method]") != 0);
+}
+
+/* Other compilers' names are in the same mapping, but none ends in an arity. */
+static bool is_erlang_library(const char *name, const char *module)
+{
+    return strcmp(module, "[jit]") == 0 && (strstr(name, "::") || fnmatch("*/[0-9]*", name, 0) == 0) &&
+           MATCHES(erlang_libraries, name);
 }
 
 static bool is_php_extension(const char *path)
@@ -277,7 +312,8 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
         .plumbing = role != WAIT_ROLE_NONE || MATCHES(system_modules, module) || MATCHES(runtime_names, name) ||
                     MATCHES(plumbing_files, file) || MATCHES(client_modules, module) || is_python_client(file) ||
                     is_ruby_plumbing(name, file, module) || is_php_library(name, file, module) ||
-                    is_javascript_library(name, file, module) ||
+                    is_javascript_library(name, file, module) || is_dotnet_library(name, file, module) ||
+                    is_erlang_library(name, module) ||
                     (origin == ORIGIN_NATIVE && (MATCHES(native_names, name) || is_go_library(name, file))),
         .interpreter = has_own_threads || is_python_library || is_ruby_library || is_extension ||
                        MATCHES(interpreter_modules, module) || is_java_stub(name, module),

@@ -90,6 +90,12 @@ static const struct {
     {"*JavaScript sleep]", WAIT_ROLE_SLEEP},
     {"*JavaScript lock or condition]", WAIT_ROLE_AMBIGUOUS},
     {"*Atomics.wait]", WAIT_ROLE_SLEEP_IF_UNWOKEN},
+    /* .NET */
+    {"System.Threading.Monitor.*Enter*", WAIT_ROLE_APPLICATION_LOCK},
+    {"System.Threading.Lock.*Enter*", WAIT_ROLE_APPLICATION_LOCK},
+    {"System.Threading.ReaderWriterLockSlim.*Enter*", WAIT_ROLE_APPLICATION_LOCK},
+    {"System.Threading.ReaderWriterLockSlim.WaitOnEvent", WAIT_ROLE_APPLICATION_LOCK},
+    {"System.Threading.Thread.Sleep*", WAIT_ROLE_SLEEP},
     /* Rust, whose module paths vary between releases */
     {"*std::sys*Mutex*::lock_contended", WAIT_ROLE_LOCK},
     {"*std::sys*RwLock*::*_contended", WAIT_ROLE_LOCK},

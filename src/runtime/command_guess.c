@@ -21,7 +21,7 @@ static bool is_executable(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
 }
 
-static bool find_executable(const char *word, char real_path[static PATH_MAX])
+bool command_find_executable(const char *word, char real_path[static PATH_MAX])
 {
     if (strchr(word, '/'))
         return is_executable(word) && realpath(word, real_path);
@@ -39,7 +39,7 @@ static bool find_executable(const char *word, char real_path[static PATH_MAX])
 static bool program_may_start(const char *word, const char *launcher)
 {
     char path[PATH_MAX], line[MAX_SCRIPT_LINE_BYTES];
-    if (!find_executable(word, path))
+    if (!command_find_executable(word, path))
         return false;
     if (strstr(path, launcher))
         return true;

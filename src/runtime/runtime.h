@@ -84,7 +84,7 @@ struct runtime_ops {
      * any sample of the newly mapped code is read. */
     bool attaches_without_reading;
     /* Its step sees the frames in all code that has no file to give rules, wherever and whenever that is mapped, and no
-     * others. In BPF that holds for the first step of each call. */
+     * others. Its walk.bpf.h defines RUNTIME_STEPS_IN_GENERATED_CODE. */
     bool steps_in_generated_code;
     void *(*shared_new)(const struct runtime_context *context);
     void (*shared_free)(void *shared);

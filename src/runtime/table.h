@@ -13,7 +13,9 @@
     X(ruby) \
     X(php) \
     X(v8) \
+    X(dotnet) \
     X(jit) \
+    X(erlang) \
     /* end */
 /* clang-format on */
 

@@ -22,9 +22,9 @@ static const struct unread_runtime runtimes[] = {
             "start it with NODE_OPTIONS='--perf-basic-prof --interpreted-frames-native-stack'")},
     {"erlang", "enif_alloc", NULL, true, true,
      FRAMES("Erlang and Elixir functions have no symbols, since the VM writes no perf map",
-            "start it with ERL_FLAGS='+JPperf true', which takes the JIT compiler of OTP 24 or later")},
+            "start it with ERL_FLAGS='+JPperf map', which takes the JIT compiler of OTP 24 or later")},
     {"dotnet", "coreclr_initialize", NULL, true, true,
-     FRAMES(".NET methods have no symbols, since the runtime writes no perf map",
+     FRAMES(".NET methods have no symbols, since this is not .NET 8 to 10 on x86-64, and it writes no perf map",
             "start it with DOTNET_PerfMapEnabled=1")},
 };
 

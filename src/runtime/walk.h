@@ -37,6 +37,13 @@ struct runtime_settings {
     };
 };
 
+/* For a function that both compile. In BPF it is global, so it must test its pointers. */
+#ifdef __bpf__
+#define VERIFIED_ONCE __noinline
+#else
+#define VERIFIED_ONCE static inline
+#endif
+
 struct process_access;
 
 struct runtime_walk {

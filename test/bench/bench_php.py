@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import threading
 from collections import Counter
 
@@ -92,8 +93,10 @@ def against_excimer(bench: Bench) -> None:
     ours, theirs = Counter[str](), Counter[str]()
     for sample in samples:
         if name := next((frame.name for frame in sample.frames if frame.mapping == "[php]" and frame.file), None):
-            ours["closures" if "{closure" in name else name] += sample.values["samples"]
+            ours[name] += sample.values["samples"]
     for line in (folder / "excimer.txt").read_text().splitlines():
         name, _, count = line.rpartition(";")[2].rpartition(" ")
-        theirs["closures" if "{closure" in name else name] += int(count)
+        theirs[
+            re.sub(r"^{closure:.*?([^/]*)\((\d+)\)}$", r"{closure:\1:\2}", name.replace("_:_eval()'d_", " : eval()'d "))
+        ] += int(count)
     print_top_ten(ours, theirs)

@@ -48,7 +48,7 @@ scenario_profiles_as_user() {
 
 # The words make Quartet load each runtime's BPF programs, which it otherwise would only for such a process.
 scenario_runtimes() {
-    record -- true python java ruby php node
+    record -- true python java ruby php node dotnet erlang
 }
 
 scenario_wakers() {

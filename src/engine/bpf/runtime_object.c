@@ -37,8 +37,9 @@ static int install(struct loading *loading, const struct runtime_parts *parts)
     };
     for (size_t i = 0; i < ARRAY_LENGTH(entries); i++)
         bpf_program__set_autoload(entries[i].program, entries[i].has_caller);
-    int status;
-    if ((status = bpf_map__reuse_fd(parts->threads, MAP_FD(loaded, threads))) ||
+    struct bpf_map *mappings = bpf_object__find_map_by_name(parts->object, "mapping_parts");
+    int status = mappings ? bpf_map__reuse_fd(mappings, MAP_FD(loaded, mapping_parts)) : 0;
+    if (status || (status = bpf_map__reuse_fd(parts->threads, MAP_FD(loaded, threads))) ||
         (status = bpf_map__reuse_fd(parts->scratches, MAP_FD(loaded, scratches))) ||
         (status = bpf_map__reuse_fd(parts->runtimes, MAP_FD(loaded, runtimes))) ||
         (status = bpf_object__load(parts->object)))
@@ -50,7 +51,7 @@ static int install(struct loading *loading, const struct runtime_parts *parts)
     struct bpf_map *map;
     bpf_object__for_each_map(map, parts->object)
     {
-        if (map != parts->threads && map != parts->scratches && map != parts->runtimes)
+        if (map != parts->threads && map != parts->scratches && map != parts->runtimes && map != mappings)
             loading->map_bytes += kernel_memory_of_map(map);
     }
     return -status;

@@ -10,6 +10,7 @@
 #include "elf/safe_file.h"
 #include "elf/safe_open.h"
 #include "process/mapped_file.h"
+#include "runtime/jit/erlang_symbol.h"
 #include "runtime/jit/map_file.h"
 #include "runtime/runtime.h"
 
@@ -157,7 +158,13 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
         char text[MAP_SYMBOL_MAX_BYTES + 1];
         struct code_line line;
         if (code && map_file_symbol(file, code, text, &line)) {
+            if (!line.file)
+                erlang_symbol_rewrite(text);
             runtime_stack_add_named(stack, runtime->context->symbols, &line);
+            if (strcmp(line.function, ERLANG_SCHEDULER_LOOP) == 0) {
+                stack->is_whole = true;
+                return;
+            }
         } else {
             runtime_stack_keep(stack, sample, i);
         }

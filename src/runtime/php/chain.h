@@ -73,12 +73,6 @@ struct php_chain {
 
 _Static_assert(sizeof(struct php_chain) <= sizeof(((struct runtime_walk *)0)->state), "the chain fits");
 
-#ifdef __bpf__
-#define PHP_VERIFIED_ONCE __noinline
-#else
-#define PHP_VERIFIED_ONCE static inline
-#endif
-
 SHARED_INLINE struct php_chain *php_chain_of(struct runtime_walk *walk)
 {
     return (struct php_chain *)walk->state;
@@ -111,7 +105,7 @@ SHARED_INLINE uint64_t php_mix(uint64_t hash, uint64_t word)
 }
 
 /* Sets the chain's function. False if it cannot be read. */
-PHP_VERIFIED_ONCE int php_read_function(struct runtime_walk *walk, uint64_t address)
+VERIFIED_ONCE int php_read_function(struct runtime_walk *walk, uint64_t address)
 {
     if (!walk)
         return false;
@@ -148,7 +142,7 @@ SHARED_INLINE bool php_read_string_head(struct runtime_walk *walk, uint64_t stri
 }
 
 /* Mixes the string into the chain's hash. False if it cannot be read. */
-PHP_VERIFIED_ONCE int php_hash_string(struct runtime_walk *walk, uint64_t string)
+VERIFIED_ONCE int php_hash_string(struct runtime_walk *walk, uint64_t string)
 {
     if (!walk || !php_read_string_head(walk, string))
         return false;
@@ -211,7 +205,7 @@ SHARED_INLINE uint64_t php_read_line(struct runtime_walk *walk, uint64_t saved_o
 }
 
 /* False if there is no room. */
-PHP_VERIFIED_ONCE int php_push_function(struct runtime_walk *walk, uint64_t address, uint64_t opline, uint64_t flags)
+VERIFIED_ONCE int php_push_function(struct runtime_walk *walk, uint64_t address, uint64_t opline, uint64_t flags)
 {
     if (!walk)
         return false;
@@ -240,7 +234,7 @@ PHP_VERIFIED_ONCE int php_push_function(struct runtime_walk *walk, uint64_t addr
 
 /* Generators that wait in `yield from` are not in the chain. One frame without a function stands for them all, and has
  * the outermost as its object. Pushes the one that waits for the chain's callee. */
-PHP_VERIFIED_ONCE int php_push_delegator(struct runtime_walk *walk, uint64_t outermost, uint64_t previous)
+VERIFIED_ONCE int php_push_delegator(struct runtime_walk *walk, uint64_t outermost, uint64_t previous)
 {
     if (!walk)
         return false;
@@ -265,7 +259,7 @@ PHP_VERIFIED_ONCE int php_push_delegator(struct runtime_walk *walk, uint64_t out
 }
 
 /* Pushes the chain's frame and moves to its caller. Returns whether there is one to go on with. */
-PHP_VERIFIED_ONCE int php_frame_step(struct runtime_walk *walk)
+VERIFIED_ONCE int php_frame_step(struct runtime_walk *walk)
 {
     if (!walk)
         return false;

@@ -29,7 +29,7 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     php->interpreter = (const struct php_interpreter *)candidate->module;
     struct php_settings *settings = (struct php_settings *)&php->runtime.settings;
     *settings = php_interpreter_settings(php->interpreter, candidate->mapping->bias);
-    settings->serial = php_functions_new_realm(context->shared);
+    settings->serial = name_cache_new_realm(context->shared);
     *runtime = &php->runtime;
     return RUNTIME_ATTACHED;
 }
@@ -75,7 +75,7 @@ static void add_line(struct splice *splice, struct code_line line)
 
 static void add_frame(struct splice *splice, const struct php_frame *frame)
 {
-    struct php_place place;
+    struct cached_name place;
     if (!php_functions_find(splice->context->shared, splice->walk, frame, &place)) {
         counter_add(splice->context->counters, php_frames_unnamed, 1);
         add_line(splice, (struct code_line){.function = "[unknown PHP function]"});
@@ -84,7 +84,7 @@ static void add_frame(struct splice *splice, const struct php_frame *frame)
     bool is_root = frame + 1 == splice->end && !splice->is_cut;
     const char *name = place.function[0] ? place.function : is_root ? "{main}" : place.file;
     add_line(splice, (struct code_line){name, NULL, place.file[0] ? place.file : NULL, frame->second & PHP_LINE_MASK,
-                                        place.first_line});
+                                        place.number});
 }
 
 /* Adds the frames of so many calls of the loop. */
@@ -168,12 +168,12 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
 
 static void *shared_new(const struct runtime_context *context)
 {
-    return php_functions_new(context->max_cache_bytes);
+    return name_cache_new(context->max_cache_bytes);
 }
 
 static void shared_free(void *shared)
 {
-    php_functions_free(shared);
+    name_cache_free(shared);
 }
 
 const struct runtime_ops php_runtime = {

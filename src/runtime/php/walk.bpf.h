@@ -97,13 +97,14 @@ __noinline int php_begin(struct runtime_walk *walk)
     return 0;
 }
 
-/* Only a call's first frame is generated code. The host knows the rarer shapes, and compiled patterns. */
+/* The host knows the rarer shapes, and compiled patterns. */
 __noinline int php_step(struct runtime_walk *walk, struct unwind_cursor *cursor)
 {
-    if (!walk || !cursor || walk->state[0]++)
+    if (!walk || !cursor)
         return RUNTIME_STEP_NATIVE;
     return php_step_into_loop(php_settings_of(walk), cursor, NULL, 0) ? UNWIND_CONTINUE : RUNTIME_STEP_ON_HOST;
 }
 
 #define RUNTIME_BEGIN php_begin
 #define RUNTIME_STEP php_step
+#define RUNTIME_STEPS_IN_GENERATED_CODE

@@ -12,6 +12,7 @@
 #include "fuzz.h"
 #include "made_elf.h"
 #include "rows.h"
+#include "runtime/dotnet/layout.h"
 #include "runtime/go/program_file.h"
 #include "runtime/php/interpreter.h"
 #include "runtime/python/interpreter.h"
@@ -130,6 +131,18 @@ static void ask_of_v8(void)
     elf_file_release(file);
 }
 
+static void ask_of_dotnet(void)
+{
+    struct elf_file *file = open_made_file();
+    forgery.claims_export = true;
+    struct dotnet_module *clr =
+        file ? (struct dotnet_module *)dotnet_analyse(NULL, &(struct module){.file = file}) : NULL;
+    if (clr)
+        code_fragments_hold(&clr->findings.monitor_entries, TEXT);
+    attachment_free((struct attachment *)clr);
+    elf_file_release(file);
+}
+
 static void ask_of_symbols(struct elf_file *file)
 {
     struct elf_range symbol;
@@ -151,6 +164,7 @@ static void ask_everything(void)
     elf_file_release(file);
     ask_of_php();
     ask_of_v8();
+    ask_of_dotnet();
     parser_intercept(NULL);
 }
 

@@ -24,18 +24,18 @@ static bool run_php(const uint8_t *bytes, size_t size)
         i++;
     php_finish_chain(&walk);
 
-    struct php_functions *functions = php_functions_new(size % 2 ? KIB : MIB);
+    struct name_cache *functions = name_cache_new(size % 2 ? KIB : MIB);
     const struct php_frame *frames = (const struct php_frame *)(php_head_of(&walk) + 1);
     size_t methods = 0;
     for (size_t i = 0; i < php_head_of(&walk)->frame_count; i++) {
-        struct php_place first, again;
+        struct cached_name first, again;
         if (!php_functions_find(functions, &walk, &frames[i], &first))
             continue;
         require(php_functions_find(functions, &walk, &frames[i], &again));
         require(strcmp(first.function, again.function) == 0 && strcmp(first.file, again.file) == 0);
         methods += strcmp(first.function, "Till::run") == 0 && (frames[i].second & PHP_LINE_MASK) == 7;
     }
-    php_functions_free(functions);
+    name_cache_free(functions);
     return methods == 2;
 }
 
@@ -96,13 +96,13 @@ static bool run_php_notes(const uint8_t *bytes, size_t size)
         return false;
     uint64_t *words = memcpy(malloc(count * sizeof(*words)), bytes, count * sizeof(*words));
     fake_process_set(bytes, 0);
-    struct php_functions *functions = php_functions_new(MIB);
+    struct name_cache *functions = name_cache_new(MIB);
     php_functions_take_notes(functions, 0, words, count);
-    struct php_place place;
+    struct cached_name place;
     bool found = php_functions_find(functions, &walk, &(struct php_frame){0, words[0] << PHP_LINE_BITS}, &place);
     if (found)
         fuzz_read_text(place.function);
-    php_functions_free(functions);
+    name_cache_free(functions);
     free(words);
     return found;
 }

@@ -13,6 +13,18 @@
 #define RUNTIME_STEP(walk, cursor) RUNTIME_STEP_NATIVE
 #endif
 
+#ifdef RUNTIME_STEPS_IN_GENERATED_CODE
+#include "engine/bpf/programs/mappings.h"
+
+static __always_inline bool may_step(struct scratch *scratch, uint64_t address)
+{
+    return (address - scratch->mapping.start < scratch->mapping.size || find_mapping(scratch, address)) &&
+           !scratch->mapping.table_id;
+}
+#else
+#define may_step(scratch, address) true
+#endif
+
 __noinline int take_runtime_step(struct scratch *scratch)
 {
     if (!scratch)
@@ -25,6 +37,8 @@ static long walk_runtime_frame(uint32_t index UNUSED, struct scratch **context)
 {
     struct scratch *scratch = *context;
     uint64_t address = unwind_cursor_address(&scratch->sample.cursor);
+    if (!may_step(scratch, address))
+        return LOOP_DONE;
     /* Other runtimes may have used up the record, while the host has room for each. */
     bool has_room = scratch->runtime.word_count + RUNTIME_STEP_WORDS <= room_for_runtime(scratch);
     int status = has_room ? take_runtime_step(scratch) : RUNTIME_STEP_ON_HOST;

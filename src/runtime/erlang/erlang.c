@@ -1,0 +1,51 @@
+/* The Erlang VM on x86-64, when it was started with +JPperf. This only walks its frames; its perf map names them. */
+#include "runtime/erlang/step.h"
+#include "runtime/runtime.h"
+
+static const struct coverage_gap receives = {
+    PROFILE_BIT(PROFILE_OFFCPU) | PROFILE_BIT(PROFILE_LOCK), COVERAGE_PARTIAL,
+    "the time that Erlang processes spend in receive, since they block no thread; only waits of threads are shown",
+    NULL};
+
+static void destroy(struct attachment *attachment)
+{
+    free(attachment);
+}
+
+static bool runs_erlang(struct program *program)
+{
+    struct module *executable = program_executable(program);
+    struct elf_range symbol;
+    bool is_erlang = executable && executable->file && elf_file_machine(executable->file) == EM_X86_64 &&
+                     elf_file_find_export(executable->file, "enif_alloc", &symbol);
+    module_release(executable);
+    return is_erlang;
+}
+
+static enum runtime_verdict attach(struct runtime_context *context UNUSED, const struct runtime_candidate *candidate,
+                                   struct runtime **runtime)
+{
+    if (!runs_erlang(candidate->program))
+        return RUNTIME_ABSENT;
+    program_add_gap(candidate->program, &receives);
+    /* One flag gives both the map and the frame pointers. */
+    *runtime = runtime_find(candidate->program, RUNTIME_ID_jit) ? calloc(1, sizeof(**runtime)) : NULL;
+    if (!*runtime)
+        return RUNTIME_NOT_READY;
+    (*runtime)->attachment.destroy = destroy;
+    return RUNTIME_ATTACHED;
+}
+
+static int step(struct runtime *runtime UNUSED, struct runtime_walk *walk, struct unwind_cursor *cursor,
+                struct unwind_memory *memory)
+{
+    return erlang_step_frame(walk, cursor, memory);
+}
+
+const struct runtime_ops erlang_runtime = {
+    .path = "[erlang]",
+    .launcher = "erlang",
+    .steps_in_generated_code = true,
+    .attach = attach,
+    .step = step,
+};

@@ -1,0 +1,55 @@
+/* Steps through Erlang's frames. The kernel and the host compile this same code.
+ *
+ * With +JPperf they keep a frame pointer, but the native walk would not trust it: each Erlang process has a stack of
+ * its own on the heap, far from that of the C code that it calls, and its outermost frame returns to code that no call
+ * precedes. A function also has no frame around each tail call, which is how Erlang loops. */
+#pragma once
+
+#include "runtime/walk.h"
+
+#define ERLANG_MAX_FRAME_BYTES (1ULL << 16)
+
+/* Any term has a tag in its low bits, and a frame pointer points into the stack. */
+SHARED_INLINE bool erlang_is_return_address(uint64_t word, uint64_t stack)
+{
+    return word % 4 == 0 && word > ERLANG_MAX_FRAME_BYTES &&
+           word - stack + ERLANG_MAX_FRAME_BYTES > 2 * ERLANG_MAX_FRAME_BYTES;
+}
+
+/* Calls of the VM's own helpers are not aligned, so their return addresses look like terms. They go to a jump nearby.
+ */
+SHARED_INLINE bool erlang_follows_near_call(const struct runtime_walk *walk, uint64_t word)
+{
+    uint8_t call[5];
+    return runtime_read(walk, word - sizeof(call), call, sizeof(call)) && call[0] == 0xe8 &&
+           (call[4] == 0 || call[4] == 0xff);
+}
+
+SHARED_INLINE int erlang_step_frame(const struct runtime_walk *walk, struct unwind_cursor *cursor,
+                                    struct unwind_memory *memory)
+{
+    uint64_t stack = cursor->registers[ARCH_STACK_REGISTER], frame = cursor->registers[ARCH_FRAME_REGISTER];
+    uint64_t saved, pc, top = 1;
+    if (!(cursor->known >> ARCH_FRAME_REGISTER & 1))
+        return RUNTIME_STEP_NATIVE;
+    if (cursor->interrupted && frame - stack - 1 < ERLANG_MAX_FRAME_BYTES)
+        runtime_read_stack(memory, stack, &top);
+    if (erlang_is_return_address(top, stack) ||
+        (top % 4 && top > ERLANG_MAX_FRAME_BYTES && erlang_follows_near_call(walk, top))) {
+        saved = frame;
+        pc = top;
+        stack += 8;
+    } else {
+        frame = top == frame ? stack : frame;
+        if (frame % 8 || !runtime_read_stack(memory, frame, &saved) || !runtime_read_stack(memory, frame + 8, &pc) ||
+            pc < ERLANG_MAX_FRAME_BYTES || (saved && saved - frame - 1 >= ERLANG_MAX_FRAME_BYTES))
+            return UNWIND_NO_RULE;
+        stack = frame + 16;
+    }
+    cursor->pc = pc;
+    cursor->registers[ARCH_FRAME_REGISTER] = saved;
+    cursor->registers[ARCH_STACK_REGISTER] = stack;
+    cursor->known = 1U << ARCH_FRAME_REGISTER | 1U << ARCH_STACK_REGISTER;
+    cursor->interrupted = cursor->guessed = false;
+    return saved ? UNWIND_CONTINUE : UNWIND_COMPLETE;
+}
