@@ -56,7 +56,8 @@ def compare_throughput(bench: Bench, name: str, pair: list[Process], flood: str)
     for _ in range(bench.rounds):
         recorder = bench.quartet.attach(pair[0], "--profiles", "alloc")
         phases["just after attaching"].append(serve(pair, milliseconds))
-        perform(pair[0], *([] if bench.quick else [flood]))
+        for target in pair:
+            perform(target, *([] if bench.quick else [flood]))
         phases["later"].append(serve(pair, milliseconds))
         recorder.stop()
         pair.reverse()
