@@ -5,6 +5,7 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 
 #include "base/file.h"
 #include "elf/safe_file.h"
@@ -23,8 +24,11 @@ int uprobe_set(int file_fd, uint64_t offset, pid_t pid, int program_fd, uint64_t
     struct perf_event_attr attributes = {
         .type = (uint32_t)strtoul(type, NULL, 10), .uprobe_path = (uintptr_t)path, .probe_offset = offset};
     int event_fd = perf_open(&attributes, pid, pid == UPROBE_EVERY_PROCESS ? 0 : (unsigned)-1);
-    if (event_fd < 0)
-        return -1;
+    /* Only a cookie needs a link. */
+    if (event_fd >= 0 && !cookie && ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, program_fd) < 0)
+        file_close(&event_fd);
+    if (event_fd < 0 || !cookie)
+        return event_fd;
     LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
     int link_fd = bpf_link_create(program_fd, event_fd, BPF_PERF_EVENT, &options);
     file_close(&event_fd);
