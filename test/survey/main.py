@@ -105,9 +105,8 @@ def survey(quartet: Quartet, program: Program, options: argparse.Namespace) -> R
     processes = quartet.processes
     with recorded(quartet, program, "--profiles", "cpu", "-F", options.frequency) as (target, recorder):
         perf = start_perf(processes, target.pid)
-        perf.wait_until(
-            lambda: any("perf_event" in str(fd.resolve()) for fd in Path(f"/proc/{perf.pid}/fd").iterdir()), "perf"
-        )
+        events = ["find", f"/proc/{perf.pid}/fd", "-lname", "*perf_event*"]
+        perf.wait_until(lambda: processes.run(*events).stdout, "perf's events")
         target.send()
         wait_for_cpu(target, options.seconds)
         perf.signal(signal.SIGINT)
