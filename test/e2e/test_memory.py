@@ -1,7 +1,6 @@
 """Each process's memory in a batch and in a report, against the kernel's page tables and the JVM's own beans."""
 
 import json
-import platform
 import re
 from pathlib import Path
 
@@ -69,7 +68,6 @@ def jvms(request, shared_quartet):
     return GarbageJvms(shared_quartet.processes, request.param)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="a JVM is read only on x86-64")
 @pytest.mark.parametrize("collector", COLLECTORS)
 def test_the_java_heap_after_the_last_collection_is_the_jvms_own_figure(
     quartet, processes, jvms, collector, assert_close

@@ -84,11 +84,7 @@ class Guest:
         for name in ("proc", "tmp", "dev"):
             (root / name).mkdir()
         shutil.copy(JAVA_WORKLOADS / "Shop.java", root)
-        sources = [
-            JAVA_WORKLOADS / "Shop.java",
-            JAVA_WORKLOADS / "Parked.java",
-            ROOT / "test/workloads/heap/Garbage.java",
-        ]
+        sources = [JAVA_WORKLOADS / f"{name}.java" for name in ("Shop", "Parked", "Recompile", "../heap/Garbage")]
         subprocess.run(["javac", "--release", "17", "-encoding", "UTF-8", "-d", root, *sources], check=True)
 
     def _pack(self, folder: Path, with_python: bool) -> Path:

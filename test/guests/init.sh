@@ -76,13 +76,13 @@ wait_for_java() {
     done
 }
 
-# record_shop ENGINE JVM_OPTION ACT...
+# record_shop ENGINE FREQUENCY JVM_OPTION ACT...: at the guest's speed, reading libjvm.so takes Quartet two windows.
 record_shop() {
-    start_java "$2" shop.Shop
+    start_java "$3" shop.Shop
     wait_for_java ready
-    record --engine "$1" --period 2s -F 199 -p "$jvm" &
-    wait_for_batches 1
-    shift 2
+    record --engine "$1" --period 2s -F "$2" -p "$jvm" &
+    wait_for_batches 3
+    shift 3
     printf '%s\n' "$@" allocate >&3
     wait_for_java 'finished allocate'
     killall quartet
@@ -91,15 +91,15 @@ record_shop() {
 }
 
 scenario_java() {
-    record_shop bpf -Xmixed chain chain chain chain dispatch dispatch dispatch dispatch contend deoptimize
+    record_shop bpf 199 -Xmixed chain chain chain chain dispatch dispatch dispatch dispatch contend deoptimize
 }
 
 scenario_java_interpreted() {
-    record_shop bpf -Xint chain chain chain chain dispatch dispatch dispatch dispatch
+    record_shop bpf 199 -Xint chain chain chain chain dispatch dispatch dispatch dispatch
 }
 
 scenario_java_by_perf() {
-    record_shop perf -XX:TieredStopAtLevel=1 chain chain chain chain dispatch dispatch dispatch dispatch
+    record_shop perf 49 -XX:TieredStopAtLevel=1 chain chain chain chain dispatch dispatch dispatch dispatch
 }
 
 scenario_java_heap() {
@@ -115,8 +115,10 @@ scenario_java_heap() {
 }
 
 scenario_javac() {
-    start_java -m jdk.compiler/com.sun.tools.javac.Main -encoding UTF-8 -d /tmp /Shop.java
-    record --period 5m --profiles cpu -p "$jvm"
+    start_java Recompile -encoding UTF-8 -d /tmp /Shop.java
+    wait_for_java ready
+    record --period 20s --duration 40s -F 49 --profiles cpu -p "$jvm"
+    kill "$jvm"
 }
 
 scenario_virtual_threads() {

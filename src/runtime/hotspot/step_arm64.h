@@ -203,7 +203,7 @@ HOTSPOT_FUNCTION int hotspot_step_compiled(struct runtime_walk *walk, struct unw
     bool is_frameless = cursor->interrupted && shape == HOTSPOT_WHOLE_FRAME &&
                         (!step->frame_bytes ||
                          cursor->pc <= hotspot_read_place(walk, step->blob, settings->verified_entry, code_begin));
-    bool is_whole = !cursor->interrupted || (shape == HOTSPOT_WHOLE_FRAME && !is_frameless);
+    bool is_whole = !cursor->interrupted || (shape != HOTSPOT_RECORD_IN_REGISTERS && !is_frameless);
     hotspot_push_compiled(walk, is_whole ? (uint32_t)(hotspot_own_pc(walk, cursor) - code_begin) : HOTSPOT_NO_OFFSET);
     if (is_frameless)
         return hotspot_step_frameless(walk, cursor, cursor->registers[ARCH_STACK_REGISTER]);
