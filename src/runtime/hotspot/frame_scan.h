@@ -32,6 +32,7 @@ struct __attribute__((may_alias)) hotspot_scan {
     int32_t moved; /* sp, so far */
     uint8_t record;
     bool has_called; /* so x30 is no longer what it was */
+    bool jumps;      /* to a fixed place, which has ended the scan */
     bool copies_sp;  /* into another register, as for an interpreted callee */
 };
 
@@ -120,6 +121,7 @@ SHARED_INLINE bool hotspot_scan_instruction(struct hotspot_scan *scan, uint32_t 
         return hotspot_move_sp(scan, (int32_t)(word << 11) >> 23);
     if ((word & 0xbf800000) == 0x91000000)
         return hotspot_scan_sum(scan, word);
+    scan->jumps = word >> 26 == 5;
     /* sp is rounded, or moved by a register or by a list of vectors. */
     bool is_computed =
         (word & 0xff80001f) == 0x9200001f || (word & 0xbfe0001f) == 0x8b20001f || (word & 0xbe8003e0) == 0x0c8003e0;

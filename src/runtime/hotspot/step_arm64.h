@@ -213,12 +213,13 @@ HOTSPOT_FUNCTION int hotspot_step_compiled(struct runtime_walk *walk, struct unw
     return hotspot_leave_sized(walk, cursor) ? UNWIND_CONTINUE : UNWIND_BAD_FRAME;
 }
 
-/* An adapter into the interpreter notes its caller's stack pointer, and then makes room for the arguments. Those who
- * call the other kind do not depend on it. */
+/* An adapter into the interpreter makes checks that may jump away, notes its caller's stack pointer, and then makes
+ * room for the arguments. Those who call the other kind do not depend on it. */
 SHARED_INLINE uint64_t hotspot_sp_before_adapter(struct runtime_walk *walk, const struct unwind_cursor *cursor)
 {
     uint64_t sp = cursor->registers[ARCH_STACK_REGISTER], noted = hotspot_sender_sp(walk, cursor);
-    bool has_noted = hotspot_scan_of(walk)->record == HOTSPOT_WHOLE_FRAME && !hotspot_scan_of(walk)->copies_sp;
+    const struct hotspot_scan *scan = hotspot_scan_of(walk);
+    bool has_noted = scan->record == HOTSPOT_WHOLE_FRAME && !scan->copies_sp && !scan->jumps;
     return has_noted && noted - sp < HOTSPOT_MAX_ARGUMENT_BYTES ? noted : sp;
 }
 
