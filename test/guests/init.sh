@@ -114,10 +114,12 @@ scenario_java_heap() {
     kill "$jvm"
 }
 
+# Beside the compilers' threads on one slow CPU, the collector would fall behind and copies of stacks would be dropped.
 scenario_javac() {
+    runner='nice -n -15'
     start_java Recompile -encoding UTF-8 -d /tmp /Shop.java
     wait_for_java ready
-    record --period 20s --duration 40s -F 49 --profiles cpu -p "$jvm"
+    record --period 20s --duration 40s -F 49 --max-memory 512MiB --profiles cpu -p "$jvm"
     kill "$jvm"
 }
 
