@@ -19,6 +19,12 @@ as_nobody() {
     su nobody -c "PATH=$PATH; $*"
 }
 
+urgently() {
+    "$@" &
+    renice -n -15 -p $!
+    wait $!
+}
+
 wait_for_batches() {
     wanted=$(($(find . -name batch.json | wc -l) + $1))
     until [ -e status ] || [ "$(find . -name batch.json | wc -l)" -ge $wanted ]; do
@@ -76,12 +82,12 @@ wait_for_java() {
     done
 }
 
-# record_shop ENGINE FREQUENCY JVM_OPTION ACT...: at the guest's speed, reading libjvm.so takes Quartet two windows.
+# record_shop ENGINE FREQUENCY JVM_OPTION ACT...
 record_shop() {
     start_java "$3" shop.Shop
     wait_for_java ready
     record --engine "$1" --period 2s -F "$2" -p "$jvm" &
-    wait_for_batches 3
+    wait_for_batches 1
     shift 3
     printf '%s\n' "$@" allocate >&3
     wait_for_java 'finished allocate'
@@ -116,7 +122,7 @@ scenario_java_heap() {
 
 # Beside the compilers' threads on one slow CPU, the collector would fall behind and copies of stacks would be dropped.
 scenario_javac() {
-    runner='nice -n -15'
+    runner=urgently
     start_java Recompile -encoding UTF-8 -d /tmp /Shop.java
     wait_for_java ready
     record --period 20s --duration 40s -F 49 --max-memory 512MiB --profiles cpu -p "$jvm"

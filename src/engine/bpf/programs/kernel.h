@@ -82,7 +82,12 @@ struct sched_entity {
     struct cfs_rq *cfs_rq;
 };
 
+struct uprobe_task {
+    unsigned long vaddr, xol_vaddr;
+};
+
 struct task_struct {
+    struct uprobe_task *utask;
     struct thread_info thread_info;
     unsigned int __state;
     unsigned int flags;

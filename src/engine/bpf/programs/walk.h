@@ -204,6 +204,14 @@ static __always_inline bool start_cursor(struct sample_record *sample, struct ta
     sample->thread_pointer = ARCH_THREAD_POINTER(task);
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
     cursor->pc = ARCH_PC(regs);
+#ifdef ARCH_ARM64
+    /* The kernel steps through a probed instruction in a page of its own, which has no unwind rules. */
+    if (bpf_core_field_exists(task->utask)) {
+        uint64_t stepped_bytes = cursor->pc - BPF_CORE_READ(task, utask, xol_vaddr);
+        if (cursor->pc && stepped_bytes <= sizeof(uint32_t))
+            cursor->pc = BPF_CORE_READ(task, utask, vaddr) + stepped_bytes;
+    }
+#endif
     ARCH_COPY_REGISTERS(cursor->registers, regs);
     cursor->known = UNWIND_ALL_REGISTERS;
     cursor->interrupted = true;
