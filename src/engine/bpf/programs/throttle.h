@@ -9,6 +9,10 @@
 #define ADAPT_NS (250 * NS_PER_MS)
 #define BURST_NS (500 * NS_PER_MS)
 #define VARIATE_BITS 24
+/* A walk's time goes with the words that it finds, and a web framework's stack has fifty times a server's in C. Each so
+ * many words count as one more stack. */
+#define WORDS_PER_STACK 128
+#define MEAN_WORDS_STACKS 16
 
 struct throttle {
     uint64_t threshold_ns;
@@ -16,6 +20,7 @@ struct throttle {
     uint64_t shares_ns;
     uint32_t seen;
     uint32_t taken;
+    uint64_t extra_cost; /* of each stack, in stacks */
 };
 
 enum {
@@ -32,6 +37,7 @@ struct cpu_state {
     uint64_t share_ns;
     uint64_t threshold_ns;
     uint64_t random;
+    uint64_t recent_words; /* of about the last MEAN_WORDS_STACKS stacks together */
     /* Apart, or idle waits would crowd out locks. */
     struct throttle lock_throttle;
     struct throttle other_throttle;
@@ -57,16 +63,27 @@ static __always_inline struct cpu_state *this_cpu(void)
     return bpf_map_lookup_elem(&cpu_states, &key);
 }
 
+__noinline int throttle_note_stack(uint64_t words)
+{
+    struct cpu_state *cpu = this_cpu();
+    if (cpu)
+        cpu->recent_words += words - cpu->recent_words / MEAN_WORDS_STACKS;
+    return 0;
+}
+
 /* Notes one more wait. Now and then it picks the threshold that would have suited the waits since the last time. */
 static __always_inline uint64_t throttle_threshold(struct throttle *throttle, const struct window_plan *plan,
                                                    uint64_t share_ns, uint64_t now_ns)
 {
     uint64_t interval_ns = plan->wait_interval_ns;
     uint64_t elapsed_ns = now_ns - throttle->since_ns;
-    if (elapsed_ns >= ADAPT_NS || throttle->taken * interval_ns >= BURST_NS) {
+    if (elapsed_ns >= ADAPT_NS || throttle->taken * interval_ns * (1 + throttle->extra_cost) >= BURST_NS) {
+        const struct cpu_state *cpu = this_cpu();
+        uint64_t extra_cost = cpu ? cpu->recent_words / MEAN_WORDS_STACKS / WORDS_PER_STACK : 0;
+        interval_ns *= 1 + extra_cost;
         bool all_fit = throttle->seen * interval_ns <= elapsed_ns;
         uint64_t threshold_ns = all_fit ? 0 : (throttle->shares_ns >> 8) * interval_ns / ((elapsed_ns >> 8) + 1);
-        *throttle = (struct throttle){.threshold_ns = threshold_ns, .since_ns = now_ns};
+        *throttle = (struct throttle){.threshold_ns = threshold_ns, .since_ns = now_ns, .extra_cost = extra_cost};
     }
     throttle->seen++;
     throttle->shares_ns += share_ns;

@@ -245,6 +245,7 @@ static __always_inline void take_pending_stacks(struct hook hook)
         inspect_own_timeout(scratch);
         sent = !fill_head(&sample->head, task, state, RECORD_WAIT, sample->wait.end_ns) ||
                send_sample(hook, scratch, state, profile, true);
+        throttle_note_stack(scratch->sample.section_words);
         release_scratch(scratch);
     }
     if (!sent) /* its time is in the thread's totals all the same */
