@@ -63,6 +63,7 @@ TEST_PACKAGES=(
     openssl:openssl
     php-cli:php
     php-fpm
+    puma:puma
     pypy3:pypy3
     python3-dev
     python3-flask
@@ -140,6 +141,8 @@ BENCH_PACKAGES=(
     libbpf-tools:offcputime
     php-excimer
     php-fpm
+    rubocop:rubocop
+    ruby-stackprof:stackprof
     time
     "linux-perf|linux-tools-$(uname -r):perf"
 )
@@ -185,6 +188,7 @@ LINT_PACKAGES=(
     clang-tidy:clang-tidy
     git:git
     npm:npm
+    rubocop:rubocop
     rustfmt:rustfmt
     shellcheck:shellcheck
 )

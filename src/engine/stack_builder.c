@@ -198,7 +198,8 @@ static enum unwind_status walk_frames(struct stack_builder *builder, struct unwi
         if (mapping->module->table)
             rule = rule_cache_find(builder->context->rules, mapping->module->table, address - mapping->bias);
         for (size_t i = 0; !mapping->module->table && i < builder->runtimes.count; i++)
-            bare_frames_find_rule(&builder->runtimes.runtimes[i]->bare_frames, &cursor, memory, &rule);
+            bare_frames_find_rule(&builder->runtimes.runtimes[i]->bare_frames, &builder->runtimes.walks[i], &cursor,
+                                  memory, &rule);
         if (has_skipped)
             frame_pointer_place_stack(&rule, &cursor);
         has_skipped = false;

@@ -98,6 +98,7 @@ static const char *const work_loops[] = {
     "rayon_core::sleep::*", "bioProcessBackgroundJobs", "ngx_thread_pool_cycle",
     "tpool::thread_pool_generic::wait_for_tasks", "tpool::thread_pool_generic::get_task",
     "block (2 levels) in Puma::ThreadPool#spawn_thread", "block*RubyThreadPoolExecutor::Worker#create_worker",
+    "block in Puma::ThreadPool::Automaton#start!", "Puma::Cluster#run", "block in Puma::Cluster::Worker#run",
 };
 
 /* Of Redis's, RabbitMQ's, Kafka's and NATS's clients, Celery and Sidekiq. */

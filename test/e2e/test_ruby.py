@@ -24,7 +24,7 @@ CHAIN = [
 IDLERS = ["await_queue", "await_room", "await_condition", "await_monitor_condition", "await_thread"]
 SAMPLING = ["-F", 499, "--flush-timeout", "80s"]
 LOCK_MARK = re.compile(r"^\[Ruby (GVL|mutex)\]$")
-THREAD_START = re.compile(r"^(_start|(__)?clone3?)$")
+THREAD_START = re.compile(r"^(_*clone3?|libc\.so\.6\+0x.*)$")
 
 
 def has_chain(sample):
@@ -47,6 +47,7 @@ class Attached:
             play(shop, act)
         self.batches = recorder.stop()
         self.figures = shop.figures
+        self.version = describe_ruby(command[0]).version
         self.chain_pid, self.pid = chain.pid, shop.pid
         chain.kill()
         shop.kill()
@@ -110,7 +111,7 @@ def test_a_chain_that_does_not_fit_is_marked(attached, assert_share):
     assert_share("marked", samples.rooted_at(re.compile(r"^\[(truncated|unwind failed)")), samples, "cpu", 1)
 
 
-def test_page_faults_are_under_the_method_that_allocated(attached, assert_close):
+def test_page_faults_are_under_the_method_that_allocated(attached):
     samples = attached.samples("alloc").labelled(source="pagefault").under("Object#allocate", "Object#touch_pages")
     assert samples.total("touched_space") > 0, attached.samples("alloc").describe("touched_space")
 
@@ -135,7 +136,7 @@ def test_a_slow_reply_matches_the_programs_own_timing(attached, assert_close):
 
 
 @pytest.mark.parametrize("method", ["await_mutex", "await_monitor", "await_lock"])
-def test_lock_delay_matches_the_programs_own_timing(attached, assert_close, assert_share, method):
+def test_lock_delay_matches_the_programs_own_timing(attached, assert_close, method):
     samples = waits_of(attached, "lock", method).under("[Ruby mutex]")
     details = attached.samples("offcpu").under(f"Object#{method}").describe("off_cpu")
     assert_close(method, samples.total("delay"), attached.figures[method], 0.03, details)
@@ -158,6 +159,11 @@ def test_a_sleeper_that_wakes_to_a_busy_interpreter_waits_for_the_gvl(attached, 
     rest = waits_of(attached, "offcpu", "doze").labelled(wait="cpu").total("off_cpu")
     assert delay > 0.4e9
     assert_close("doze", delay + rest, attached.figures["doze"] - 8e6, 0.1)
+
+
+def test_a_wait_for_the_gvl_that_cannot_be_told_from_a_queues_is_a_gap(attached):
+    gaps = [gap for gap in attached.batches.coverage(pid=attached.pid, profile="lock") if "GVL" in gap["reason"]]
+    assert bool(gaps) == (attached.version >= (3, 3))
 
 
 def test_a_wait_for_a_job_is_no_lock_time(attached):
@@ -185,7 +191,7 @@ def test_code_that_is_freed_or_moved_never_gets_a_wrong_name(attached, assert_sh
     assert not wrong, [(frame.name, frame.file) for frame in ruby_frames(wrong[0])]
     named = samples.under(re.compile(r"^Made\d+#same$"), re.compile(r"^block in Made\d+#run\d+$"))
     assert_share("named or unknown", samples.where(lambda s: s.has(UNKNOWN) or s in named), samples, "cpu", 1)
-    assert_share("named", named, samples, "cpu", 0.02)
+    assert_share("named", named, samples, "cpu", 0.3)
     unknown = sum(s.values["samples"] * s.names.count(UNKNOWN) for s in samples)
     assert attached.batches.counter("profiler", "ruby_frames_unnamed") >= unknown
 
@@ -193,7 +199,7 @@ def test_code_that_is_freed_or_moved_never_gets_a_wrong_name(attached, assert_sh
 def test_a_forked_child_has_ruby_frames(attached):
     samples = attached.samples("cpu").under("Object#forks", "Object#in_child", "Object#spin")
     assert samples.total("cpu") > 0.25e9
-    assert not samples.labelled(pid=attached.pid)
+    assert not samples.labelled(pid=attached.pid).total("samples")
 
 
 @pytest.mark.parametrize("ruby", RUBIES)
@@ -211,7 +217,7 @@ def test_a_stripped_ruby_that_exists_only_in_a_container(quartet, processes, ass
     build = describe_ruby(ruby)
     script = (
         f"mkdir inside && mount -t tmpfs none inside && strip -o inside/libruby.so {build.library} &&"
-        f"LD_PRELOAD=$PWD/inside/libruby.so RUBYLIB={build.load_path} exec {ruby} --disable-gems {SHOP}"
+        f"mount --bind inside/libruby.so {build.library} && exec {ruby} {SHOP}"
     )
     container = processes.start_ready("unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-c", script)
     pid = only_child(container.pid)
@@ -219,7 +225,7 @@ def test_a_stripped_ruby_that_exists_only_in_a_container(quartet, processes, ass
     recorder.wait_for_batches(1)
     play(container, "chain")
     samples = recorder.stop().samples("cpu").labelled(tid=pid)
-    assert any("inside/libruby.so" in frame.mapping for sample in samples for frame in sample.frames)
+    assert samples.under(re.compile(r"^libruby.*\+0x"), "<main>")
 
     assert_share("chain", samples.where(has_chain), samples, "cpu", 0.98)
 

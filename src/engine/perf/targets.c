@@ -29,7 +29,7 @@ static const struct coverage_gap wakers = {
     "the perf engine does not see which thread ended a wait, or released a lock that records no owner", USE_BPF};
 static const struct coverage_gap running_interpreter = {
     PROFILE_BIT(PROFILE_CPU) | PROFILE_BIT(PROFILE_ALLOC), COVERAGE_PARTIAL,
-    "the perf engine reads Python's frames only from threads that are blocked", USE_BPF};
+    "the perf engine reads an interpreter's frames only from threads that are blocked", USE_BPF};
 static const struct coverage_gap events_failed = {
     PROFILES_ALL, COVERAGE_PARTIAL, "perf events could not be opened again, so some processes are missing",
     "the log has the cause; quartet ctl restart tries again"};

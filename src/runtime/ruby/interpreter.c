@@ -134,9 +134,11 @@ static enum obstacle examine(struct findings *findings, struct elf_file *file)
     if (!read_export(file, "ruby_patchlevel", &patch_level, sizeof(patch_level)) || patch_level < 0)
         return EARLY_RELEASE;
     find_symbol_tables(&findings->variables, file, layout);
-    struct elf_range vm;
-    if (elf_file_find_export(file, "ruby_current_vm_ptr", &vm))
-        findings->variables.vm = vm.address;
+    struct elf_range symbol;
+    if (elf_file_find_export(file, "ruby_current_vm_ptr", &symbol))
+        findings->variables.vm = symbol.address;
+    if (elf_file_find_export(file, "rb_zjit_entry", &symbol))
+        findings->variables.zjit = symbol.address;
     find_loop(findings, file);
     return findings->variables.table_count ? NO_OBSTACLE : UNUSUAL_BUILD;
 }

@@ -10,7 +10,8 @@
 struct ruby_variables {
     uint64_t tables[RUBY_MAX_SYMBOL_TABLES]; /* one of them is ruby_global_symbols */
     uint64_t table_count;
-    uint64_t vm; /* ruby_current_vm_ptr, which only 3.2 needs */
+    uint64_t vm;   /* ruby_current_vm_ptr, which only 3.2 needs */
+    uint64_t zjit; /* rb_zjit_entry, which is set while ZJIT is on; or 0 */
 };
 
 /* Of one program; all but the first two begin as zeros. One thread at a time. */

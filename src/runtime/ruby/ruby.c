@@ -5,9 +5,7 @@
  * they say nothing that the C method's own frame does not. So those are left out, with YJIT's code. The native frames
  * at the leaf and the root stay, and so do those of extensions and other libraries in between.
  */
-#include <string.h>
-
-#include "base/text.h"
+#include "process/nameless_source.h"
 #include "runtime/ruby/blocked_thread.h"
 #include "runtime/ruby/interpreter.h"
 #include "runtime/ruby/places.h"
@@ -21,6 +19,7 @@ struct ruby {
     struct module *module; /* held, since it owns the interpreter */
     const struct ruby_interpreter *interpreter;
     struct ruby_objects objects;
+    struct ruby_waits waits;
     unsigned failures;
 };
 
@@ -47,13 +46,16 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     ruby->runtime.attachment.destroy = destroy;
     ruby->module = module_hold(candidate->mapping->module);
     ruby->interpreter = interpreter;
+    ruby->waits.interpreter = interpreter->source;
     ruby->objects = (struct ruby_objects){.variables = &interpreter->variables, .bias = bias};
     *(struct ruby_settings *)&ruby->runtime.settings =
         (struct ruby_settings){ruby_places_next_serial(context->shared), *interpreter->layout};
 #ifdef ARCH_X86_64
     /* YJIT saves three registers as it is entered, and its methods call each other without the native stack. On arm64
-     * it keeps a frame pointer. */
-    ruby->runtime.bare_frames = (struct bare_frames){{bias + interpreter->code.address, interpreter->code.size}, 3};
+     * it keeps a frame pointer, as ZJIT does everywhere. */
+    uint64_t zjit = interpreter->variables.zjit;
+    ruby->runtime.bare_frames =
+        (struct bare_frames){{bias + interpreter->code.address, interpreter->code.size}, 3, zjit ? bias + zjit : 0};
 #endif
     *runtime = &ruby->runtime;
     return RUNTIME_ATTACHED;
@@ -85,8 +87,7 @@ static void add_frame(struct splice *splice, const struct ruby_frame *frame)
     struct ruby_place place;
     bool is_named =
         ruby_places_find(ruby->runtime.context->shared, &ruby->objects, splice->sample->walk, frame, &place);
-    const char *mark =
-        is_named && !splice->added ? ruby_wait_mark(splice->sample, ruby->interpreter->source, place.function) : NULL;
+    const char *mark = is_named && !splice->added ? ruby_wait_mark(&ruby->waits, splice->sample, place.function) : NULL;
     if (mark)
         add_line(splice, (struct code_line){.function = mark});
     if (is_named) {
@@ -123,7 +124,7 @@ static bool lies_in(const struct ruby *ruby, struct frame frame, struct elf_rang
 
 static bool is_generated(struct frame frame)
 {
-    return frame.source && text_starts_with(frame.source->path, "[anon");
+    return frame.source && nameless_source_is_generated(frame.source->path);
 }
 
 static void interleave(struct splice *splice, size_t entries, bool is_cut)

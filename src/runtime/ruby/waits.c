@@ -4,7 +4,17 @@
 
 #include "base/text.h"
 #include "model/wait_names.h"
+#include "process/program.h"
 #include "runtime/ruby/frames.h"
+
+static const struct coverage_gap merged_waits = {
+    PROFILE_BIT(PROFILE_LOCK), COVERAGE_PARTIAL,
+    "a thread's wait for the GVL just after a queue, a condition or a join has woken it; from Ruby 3.3 the two are one "
+    "wait, under wait=condition",
+    NULL};
+static const struct coverage_gap suspended_fibers = {
+    PROFILES_OF_WAITS, COVERAGE_PARTIAL, "the waits of fibers that a scheduler has suspended; only its own are seen",
+    NULL};
 
 /* Only as the innermost frame: further out, they hold the lock. */
 static bool takes_mutex(const char *method)
@@ -36,15 +46,31 @@ static bool is_interpreters_wait(const struct runtime_sample *sample, const stru
            sample->frames[first + 1].source == interpreter;
 }
 
-const char *ruby_wait_mark(const struct runtime_sample *sample, const struct code_source *interpreter,
-                           const char *method)
+static void add_gap_once(bool *has_gap, const struct runtime_sample *sample, const struct coverage_gap *gap)
+{
+    if (!*has_gap)
+        program_add_gap(sample->program, gap);
+    *has_gap = true;
+}
+
+const char *ruby_wait_mark(struct ruby_waits *waits, const struct runtime_sample *sample, const char *method)
 {
     uint64_t thread = sample->walk->words[0];
-    if (!sample->waiting || !is_interpreters_wait(sample, interpreter))
+    if (!sample->waiting)
+        return NULL;
+    if (text_starts_with(method, "IO::Event::Selector::"))
+        add_gap_once(&waits->has_scheduler, sample, &suspended_fibers);
+    if (!is_interpreters_wait(sample, waits->interpreter))
         return NULL;
     if (takes_mutex(method) || thread & RUBY_THREAD_LOCKING)
         return WAIT_FRAME_RUBY_MUTEX;
     if (!sample->futex || thread & RUBY_THREAD_ASLEEP)
         return NULL;
-    return thread & RUBY_THREAD_WOKEN || !may_sleep(method) ? WAIT_FRAME_RUBY_GVL : NULL;
+    if (thread & RUBY_THREAD_WOKEN || !may_sleep(method)) {
+        waits->has_gvl_waits = true;
+        return WAIT_FRAME_RUBY_GVL;
+    }
+    if (waits->has_gvl_waits && ruby_settings_of(sample->walk)->layout.version >= RUBY_VERSION(3, 3))
+        add_gap_once(&waits->has_merged_waits, sample, &merged_waits);
+    return NULL;
 }

@@ -4,6 +4,14 @@
 
 #include "runtime/runtime_stack.h"
 
-/* The name of the frame that says which lock the wait is for, or NULL. `method` is the innermost Ruby frame's name. */
-const char *ruby_wait_mark(const struct runtime_sample *sample, const struct code_source *interpreter,
-                           const char *method);
+/* Of one program; all but the first begin as zeros. One thread at a time. */
+struct ruby_waits {
+    const struct code_source *interpreter;
+    bool has_gvl_waits;
+    bool has_merged_waits;
+    bool has_scheduler;
+};
+
+/* The name of the frame that says which lock a wait is for, or NULL. `method` is the innermost Ruby frame's name. Gives
+ * the program a gap if the sample shows that some of its waits cannot be seen. */
+const char *ruby_wait_mark(struct ruby_waits *waits, const struct runtime_sample *sample, const char *method);

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from support.paths import ROOT, Unavailable
-from support.samples import Sample
+from support.samples import Frame, Sample
 
 RUBIES = os.environ.get("QUARTET_TEST_RUBIES", "/usr/bin/ruby").split(":")
 WORKLOADS = ROOT / "test/workloads/ruby"
@@ -19,7 +19,6 @@ UNKNOWN = "[unknown Ruby method]"
 class RubyBuild:
     version: tuple[int, int]
     library: Path
-    load_path: str
     has_yjit: bool
 
 
@@ -27,11 +26,11 @@ class RubyBuild:
 def describe_ruby(ruby: str) -> RubyBuild:
     if not Path(ruby).exists():
         raise Unavailable(f"needs {ruby}")
-    program = "puts JSON.dump([RUBY_VERSION, File.read('/proc/self/maps')[%r{/.*libruby.*}], $:, RUBY_DESCRIPTION])"
+    program = "puts JSON.dump([RUBY_VERSION, File.read('/proc/self/maps')[%r{/.*libruby.*}], RUBY_DESCRIPTION])"
     output = subprocess.check_output([ruby, "--yjit", "-rjson", "-e", program], stderr=subprocess.DEVNULL)
-    version, library, load_path, description = json.loads(output)
+    version, library, description = json.loads(output)
     major, minor = map(int, version.split(".")[:2])
-    return RubyBuild((major, minor), Path(library), ":".join(load_path), "+YJIT" in description)
+    return RubyBuild((major, minor), Path(library), "+YJIT" in description)
 
 
 def ruby_command(ruby: str, mode: str) -> list[str]:
@@ -41,7 +40,7 @@ def ruby_command(ruby: str, mode: str) -> list[str]:
     return [ruby, "--yjit"] if mode == "yjit" else [ruby]
 
 
-def ruby_frames(sample: Sample) -> list:
+def ruby_frames(sample: Sample) -> list[Frame]:
     """Callers first."""
     return [frame for frame in reversed(sample.frames) if frame.mapping == "[ruby]"]
 

@@ -16,6 +16,7 @@
 #include "runtime/go/program_file.h"
 #include "runtime/php/interpreter.h"
 #include "runtime/python/interpreter.h"
+#include "runtime/ruby/interpreter.h"
 #include "runtime/v8/layout.h"
 
 #define TEXT MADE_ELF_FIRST_ADDRESS
@@ -143,6 +144,19 @@ static void ask_of_dotnet(void)
     elf_file_release(file);
 }
 
+static void ask_of_ruby(void)
+{
+    struct elf_file *file = open_made_file();
+    struct module module = {.source = &(struct code_source){.path = "/ruby"}, .file = file};
+    forgery.claims_export = true;
+    struct ruby_interpreter *ruby =
+        file ? (struct ruby_interpreter *)ruby_interpreter_analyse(&(struct runtime_context){0}, &module) : NULL;
+    require(!ruby || ruby->module.unsupported ||
+            (ruby->layout && ruby->variables.table_count <= RUBY_MAX_SYMBOL_TABLES));
+    attachment_free((struct attachment *)ruby);
+    elf_file_release(file);
+}
+
 static void ask_of_symbols(struct elf_file *file)
 {
     struct elf_range symbol;
@@ -165,6 +179,7 @@ static void ask_everything(void)
     ask_of_php();
     ask_of_v8();
     ask_of_dotnet();
+    ask_of_ruby();
     parser_intercept(NULL);
 }
 

@@ -62,7 +62,7 @@ __noinline int find_rule(struct scratch *scratch, uint64_t address)
     struct block_key key = {address >> UNWIND_CHUNK_SHIFT, scratch->mapping.table_id, 0};
     if (!key.table_id) {
         scratch->rule = (struct unwind_rule){.kind = RULE_NONE};
-        bare_frames_find_rule(&scratch->progress.bare_frames, &scratch->sample.cursor, NULL, &scratch->rule);
+        bare_frames_find_rule(&scratch->progress.bare_frames, NULL, &scratch->sample.cursor, NULL, &scratch->rule);
         return true;
     }
     uint64_t key_hash = hashed_rule_key(key.table_id, address);
