@@ -25,6 +25,9 @@ endif()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/src/(cli|shim)/|\\.bpf\\.c$")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(FILTER core_sources EXCLUDE REGEX "/src/inject/x86_64/")
+endif()
 add_library(quartet_core STATIC ${core_sources})
 target_link_libraries(quartet_core PUBLIC quartet_flags PkgConfig::LIBRARIES ${IBERTY_LIBRARY} Threads::Threads m
   ${CMAKE_DL_LIBS})

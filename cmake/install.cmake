@@ -9,6 +9,7 @@ install(TARGETS quartet_shared EXPORT Quartet INCLUDES DESTINATION ${CMAKE_INSTA
 install(TARGETS quartet_alloc EXPORT Quartet LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/quartet)
 install(FILES include/quartet.h TYPE INCLUDE)
 install(DIRECTORY docs/ examples TYPE DOC)
+install(FILES deploy/inject.conf TYPE DOC)
 install(FILES deploy/quartet.service DESTINATION lib/systemd/system)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Quartet)

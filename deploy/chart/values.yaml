@@ -19,6 +19,14 @@ podWatch:
   enabled: true
   labels: [] # pod labels to put on samples
 
+# Loads the allocation sampler into running processes. The agent then has SYS_NICE, no CPU limit and no seccomp profile:
+# the kernel shows a container's filter only to a tracer without one.
+inject:
+  enabled: false
+  # Pods with the annotation quartet/inject: "true", and `quartet ctl inject PID`, always count. Add selectors such as
+  # namespace=shop or pod-selector=app=cart; [] is every process of the node.
+  only: [requested]
+
 # --max-memory. The container's limit adds the headroom, for what the kernel charges to it besides.
 maxMemoryMiB: 128
 headroomMiB: 64

@@ -1,6 +1,25 @@
 #include "batch/coverage_list.h"
 
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
 #include "batch/json_fields.h"
+
+#define MAX_PIDS_IN_COMMAND 4
+
+static void add_remedy(json_t *object, const struct coverage_entry *entry, bool *failed)
+{
+    const char *remedy = entry->gap.remedy, *option = remedy ? strstr(remedy, COVERAGE_PID_OPTION) : NULL;
+    char pids[MAX_PIDS_IN_COMMAND * 12] = "";
+    for (size_t i = 0, length = 0; entry->pids.count <= MAX_PIDS_IN_COMMAND && i < entry->pids.count; i++)
+        length += (size_t)snprintf(pids + length, sizeof(pids) - length, "%s%u", i ? "," : "", entry->pids.items[i]);
+    char *exact = option && pids[0] ? text_format("%.*s-p %s%s", (int)(option - remedy), remedy, pids,
+                                                  option + strlen(COVERAGE_PID_OPTION))
+                                    : NULL;
+    json_text_field(object, "remedy", exact ? exact : remedy, failed);
+    free(exact);
+}
 
 static json_t *entry_json(const struct coverage_entry *entry, enum profile_kind kind, bool *failed)
 {
@@ -10,7 +29,7 @@ static json_t *entry_json(const struct coverage_entry *entry, enum profile_kind 
     json_text_field(object, "profile", profile_formats[kind].name, failed);
     json_text_field(object, "state", coverage_state_name(entry->gap.state), failed);
     json_text_field(object, "reason", entry->gap.reason, failed);
-    json_text_field(object, "remedy", entry->gap.remedy, failed);
+    add_remedy(object, entry, failed);
     if (entry->pids.count > 1) {
         json_t *pids = json_array();
         for (size_t i = 0; i < entry->pids.count; i++)

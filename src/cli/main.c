@@ -31,6 +31,7 @@ const struct command command_table[] = {
      "  set_rate HZ       Change the CPU sampling frequency\n"
      "  set_period TIME   Change the length of a window\n"
      "  snapshot [DIR]    Write the open window so far, without ending it\n"
+     "  inject PID        Load the allocation sampler into a process; takes --inject\n"
      "  restart           Build the engine and the collectors again\n"
      "  evlist            List the profiles\n"
      "  status            Show settings, counters and sinks\n"

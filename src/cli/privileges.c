@@ -18,6 +18,9 @@ static uint64_t needed(const struct options *options)
                    BIT_OF(CAP_DAC_READ_SEARCH) | BIT_OF(CAP_DAC_OVERRIDE);
     /* Each new parser becomes another user, and has to be killed as one. */
     set |= BIT_OF(CAP_SETUID) | BIT_OF(CAP_SETGID) | BIT_OF(CAP_KILL);
+    /* A stopped thread waits for as long as its tracer waits for a CPU. */
+    if (options->inject)
+        set |= BIT_OF(CAP_SYS_NICE);
     if (options->listen)
         set |= BIT_OF(CAP_NET_BIND_SERVICE);
     return set;

@@ -6,6 +6,7 @@
 
 #include "collect/alloc_source.h"
 #include "collect/private_heaps.h"
+#include "collect/sampler_gaps.h"
 #include "elf/go_table.h"
 #include "elf/parser.h"
 #include "runtime/runtime.h"
@@ -222,7 +223,7 @@ static void add_cause(const struct alloc_gaps *gaps, struct program *program, co
                       struct coverage *coverage)
 {
     const char *shim_path = gaps->config->shim_path ? gaps->config->shim_path : "libquartet_alloc.so";
-    char preload[PATH_MAX + 64], reason[256];
+    char preload[PATH_MAX + 128], reason[256];
     char own[128];
     const char *cause, *remedy, *built_in = alloc_source_built_in(program);
     switch (alloc_source_obstacle(program, gaps->config->engine)) {
@@ -250,8 +251,10 @@ static void add_cause(const struct alloc_gaps *gaps, struct program *program, co
                                : "Quartet's log has the cause; preload one shared copy, from a local file system";
         break;
     default:
+        if (program->injection_is_refused)
+            return;
         cause = "it runs without the allocation sampler";
-        snprintf(preload, sizeof(preload), "Start it with LD_PRELOAD=%s", shim_path);
+        snprintf(preload, sizeof(preload), SAMPLER_REMEDY, COVERAGE_PID_OPTION, shim_path);
         remedy = preload;
         break;
     }
@@ -317,6 +320,7 @@ static void add_gaps(struct alloc_gaps *gaps, const program_list *programs, stru
     if (source == ALLOC_SOURCE_MALLOC) {
         add_heap_gaps(program, facts, process, true, coverage);
         add_built_in_gap(program, process, coverage);
+        sampler_gaps_add(program, process, coverage);
         if (facts->calls_mallocx)
             coverage_add(coverage, process, &mallocx);
         if (program->start_ns >= window->start_ns && began_unwatched(gaps, programs, program))
@@ -363,6 +367,8 @@ bool alloc_gaps_review(struct alloc_gaps *gaps, const program_list *programs, co
         if (facts->start_ns != program->start_ns)
             *facts = (struct program_facts){.pid = program->pid, .start_ns = program->start_ns};
         facts->is_listed = true;
+        if (facts->heap_count || is_last)
+            sampler_gaps_note_python(program);
         if (!analysis(gaps, program, facts))
             return false;
         /* A kernel thread has no mappings. One that has only just started may still load the sampler. */

@@ -1,7 +1,9 @@
 #include "collect/alloc_source.h"
 
 #include <elf.h>
+#include <stdio.h>
 
+#include "collect/sampler_gaps.h"
 #include "engine/stream.h"
 #include "runtime/runtime.h"
 
@@ -83,6 +85,8 @@ void alloc_source_explain(struct program *program, const struct collector_config
         struct process_identity *identity = program_identity(program);
         const char *comm = process_identity_label(identity, "comm");
         comm = comm ? comm : "a process";
+        char option[16];
+        snprintf(option, sizeof(option), "-p %u", program->pid);
         enum alloc_obstacle obstacle = alloc_source_obstacle(program, config->engine);
         if (obstacle == ALLOC_STATIC)
             log_warning(
@@ -94,11 +98,10 @@ void alloc_source_explain(struct program *program, const struct collector_config
                         "%s (%u) has an allocator of its own, which the allocation sampler cannot see; showing page "
                         "faults instead",
                         comm, program->pid);
-        else
+        else if (!program->injection_is_refused)
             log_warning(config->log,
-                        "%s (%u) runs without the allocation sampler; showing page faults instead. For malloc stacks, "
-                        "start it with LD_PRELOAD=%s",
-                        comm, program->pid, config->shim_path ? config->shim_path : "libquartet_alloc.so");
+                        "%s (%u) runs without the allocation sampler; showing page faults instead. " SAMPLER_REMEDY,
+                        comm, program->pid, option, config->shim_path ? config->shim_path : "libquartet_alloc.so");
         process_identity_release(identity);
     }
     module_release(executable);

@@ -6,9 +6,11 @@
 
 #include "base/macros.h"
 #include "base/text.h"
+#include "collect/sampler_gaps.h"
 
 #define MAX_TEXT_BYTES (256 * 1024)
 #define PYTHON_SETTING "PYTHONMALLOC="
+#define PYTHON_REMEDY "Run " INJECT_COMMAND ", while neither tracemalloc nor a debug mode hooks its allocator"
 
 /* The first that matches counts. */
 static const struct private_heap heaps[] = {
@@ -22,12 +24,10 @@ static const struct private_heap heaps[] = {
     {"mono_jit_init", "Mono's heap", NULL, .is_main = true},
     {"enif_alloc", "the Erlang VM's heaps", NULL, .is_main = true},
     {"pypy_main_startup", "PyPy's heap", NULL, .is_main = true},
-    /* A free-threaded Python aborts on PYTHONMALLOC=malloc. */
-    {"_Py_DecRefShared", "Python's heap, which a free-threaded build keeps in its own mimalloc",
-     "Use tracemalloc for it", .measured_by = ALLOC_SOURCE_BIT(ALLOC_SOURCE_PYTHON)},
-    {"PyObject_Malloc", "Python's pools, which hold its objects of up to 512 bytes",
-     "Start it with PYTHONMALLOC=malloc and the allocation sampler", false, PYTHON_SETTING, "malloc",
+    {"_Py_DecRefShared", "Python's heap, which a free-threaded build keeps in its own mimalloc", PYTHON_REMEDY,
      .measured_by = ALLOC_SOURCE_BIT(ALLOC_SOURCE_PYTHON)},
+    {"PyObject_Malloc", "Python's pools, which hold its objects of up to 512 bytes", PYTHON_REMEDY, false,
+     PYTHON_SETTING, "malloc", .measured_by = ALLOC_SOURCE_BIT(ALLOC_SOURCE_PYTHON)},
     {"zend_execute", "PHP's heap", "Start it with USE_ZEND_ALLOC=0 and the allocation sampler", false,
      "USE_ZEND_ALLOC=", "0", .measured_by = 0},
     {"ruby_run_node", "Ruby's heap of objects", NULL, .is_main = false},

@@ -13,6 +13,9 @@
 /* An exported struct alloc_marker_state. */
 #define ALLOC_MARKER_STATE "quartet_alloc_state_v1"
 
+/* An exported struct alloc_marker_reach, which early samplers lack. */
+#define ALLOC_MARKER_REACH "quartet_alloc_reach_v1"
+
 enum alloc_marker_action {
     ALLOC_MARKER_ALLOCATED = 1,
     ALLOC_MARKER_UNTRACKED = 2, /* allocated, but the table had no room: no release will follow */
@@ -99,4 +102,17 @@ struct alloc_marker_state {
     uint32_t slots_used;    /* no block lies at or past this index, so a reader can stop there */
     uint64_t slots_address; /* of an array of struct alloc_marker_block; a slot's address is written last */
     uint64_t interval_bytes;
+};
+
+enum alloc_marker_python {
+    ALLOC_MARKER_PYTHON_UNSEEN,
+    ALLOC_MARKER_PYTHON_SEEN,
+    ALLOC_MARKER_PYTHON_STARTING, /* an injection came too early for it */
+    ALLOC_MARKER_PYTHON_WRAPPED,  /* by another hook, which would take the sampler's away when it goes */
+};
+
+struct alloc_marker_reach {
+    uint32_t python;
+    uint32_t is_injected;
+    uint32_t unrouted_calls; /* places that still lead to the allocator itself, since they could not be changed */
 };

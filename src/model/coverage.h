@@ -10,6 +10,8 @@
 
 #define COVERAGE_MAX_ENTRIES 128
 #define COVERAGE_MAX_PIDS 64
+/* In a remedy. A batch has the entry's own PIDs here, if they are few. */
+#define COVERAGE_PID_OPTION "-p PID"
 
 enum coverage_state {
     COVERAGE_PARTIAL,

@@ -14,7 +14,7 @@
 static const char *const system_modules[] = {
     "libc.so*", "libc-*.so", "libc.musl*", "ld-linux*", "ld-musl*", "ld-2.*", "libpthread*", "libm.so*", "libm-*.so",
     "librt*.so*", "libdl*.so*", "libgcc_s*", "libstdc++*", "libc++*", "libjemalloc*", "libtcmalloc*", "libmimalloc*",
-    "libquartet_alloc*", "[[]vdso]", "linux-vdso*", "[[]uprobes]", "libuv.so*", "libabsl_*",
+    "*libquartet_alloc*", "[[]vdso]", "linux-vdso*", "[[]uprobes]", "libuv.so*", "libabsl_*",
 };
 
 /* Clients of servers. Whoever called one is the one to name for its waits. */

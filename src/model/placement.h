@@ -22,6 +22,13 @@ void label_list_clear(label_list *list);
 /* NULL if there is no such label. */
 const char *labels_find(const struct label *labels, size_t count, const char *key);
 
+/* What a pod's annotation says of --inject. */
+enum injection_wish {
+    INJECTION_UNASKED,
+    INJECTION_WANTED,
+    INJECTION_UNWANTED,
+};
+
 struct placement {
     atomic_uint references;
     char *cgroups;         /* as /proc/PID/cgroup has them */
@@ -31,6 +38,7 @@ struct placement {
     label_list pod_labels; /* all of them, for selectors */
     bool knows_pod;        /* from the API server */
     bool opts_out;
+    enum injection_wish injection_wish;
     bool awaits_names; /* it is a pod's new container, and not all is known of it yet */
 };
 

@@ -61,6 +61,8 @@ struct options {
     uint64_t profiles; /* PROFILE_BIT of each */
     uint64_t frequency_hz;
     uint64_t alloc_interval_bytes;
+    bool inject;
+    text_list inject_only;
     uint64_t period_ns;
     uint64_t duration_ns; /* 0 for none */
     bool start_disabled;

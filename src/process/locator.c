@@ -94,6 +94,7 @@ static void add_pod(void *context, const struct pod *pod)
             !label_list_add(&building->placement->pod_labels, pod->labels.items[i].key, pod->labels.items[i].value);
     building->placement->knows_pod = true;
     building->placement->opts_out = pod->opts_out;
+    building->placement->injection_wish = pod->injection_wish;
 }
 
 /* A container's links go with it, and its last samples come after that. */
@@ -205,8 +206,8 @@ static bool is_news(const struct placement *fresh, const struct placement *old)
 {
     return fresh && (fresh->knows_pod || !old->knows_pod) &&
            (fresh->knows_pod != old->knows_pod || fresh->awaits_names != old->awaits_names ||
-            fresh->opts_out != old->opts_out || !same_labels(&fresh->labels, &old->labels) ||
-            !same_labels(&fresh->pod_labels, &old->pod_labels));
+            fresh->opts_out != old->opts_out || fresh->injection_wish != old->injection_wish ||
+            !same_labels(&fresh->labels, &old->labels) || !same_labels(&fresh->pod_labels, &old->pod_labels));
 }
 
 bool locator_awaits_names(const struct locator *locator)

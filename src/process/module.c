@@ -29,6 +29,7 @@ struct module *module_new(struct code_source *source, struct elf_file *file, uin
         elf_file_find_export(file, ALLOC_MARKER_STATE, &state)) {
         module->alloc_marker = marker.address;
         module->alloc_state = state.address;
+        module->alloc_reach = elf_file_find_export(file, ALLOC_MARKER_REACH, &state) ? state.address : 0;
     } else {
         module->has_own_allocator = elf_file_find_export(file, "malloc", &allocator);
     }

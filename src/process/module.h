@@ -34,6 +34,7 @@ struct module {
     /* Linked addresses, if this is the allocation sampler; otherwise 0. */
     uint64_t alloc_marker;
     uint64_t alloc_state;
+    uint64_t alloc_reach;
     atomic_bool has_own_allocator;            /* for an executable: one is linked into it, out of the sampler's reach */
     _Atomic(const char *) built_in_allocator; /* its name, or NULL. Without the above, malloc may be in use too */
     atomic_bool told_of_page_faults;

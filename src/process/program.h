@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "model/alloc_marker.h"
 #include "model/sample_set.h"
 #include "model/standing_gaps.h"
 #include "process/access.h"
@@ -27,6 +28,7 @@ struct program {
     atomic_bool memory_is_closed;                                           /* see memory_access.h */
     atomic_bool waits_are_hidden;                                           /* from the perf engine */
     atomic_bool is_32_bit;
+    atomic_bool injection_is_refused;      /* and a standing gap says why */
     _Atomic(struct attachment *) runtimes; /* set at most once; see runtimes_of */
 
     pthread_mutex_t mutex; /* the tracker takes it to change these, and others to read them */
@@ -34,6 +36,9 @@ struct program {
     struct module *executable;
     struct address_space space;
     uint64_t alloc_state; /* the address of the allocation sampler's state, or 0 */
+    uint64_t alloc_reach; /* the same for what sampler_reach.h reads */
+    struct alloc_marker_reach last_reach;
+    bool knows_reach;
     struct file_key sampler_file;
     const struct coverage_gap *gaps[PROGRAM_MAX_GAPS]; /* shared copies; any thread may change these */
     size_t gap_count;

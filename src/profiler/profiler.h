@@ -5,6 +5,7 @@
 #pragma once
 
 #include "deliver/delivery.h"
+#include "inject/injection.h"
 #include "options/options.h"
 #include "schedule/scheduler.h"
 
@@ -50,6 +51,8 @@ int profiler_enable_all(struct profiler *profiler, struct error *error);
 
 /* Adds or removes a selector, named as its option is. Returns once the change holds. */
 int profiler_select(struct profiler *profiler, bool adds, const char *name, const char *value, struct error *error);
+/* Loads the allocation sampler into one recorded process. It takes --inject. */
+int profiler_inject(struct profiler *profiler, pid_t pid, struct injection_report *report, struct error *error);
 /* Builds the engine and the collectors again. A failure ends profiling. */
 int profiler_restart(struct profiler *profiler, struct error *error);
 

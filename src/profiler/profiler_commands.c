@@ -84,6 +84,18 @@ int profiler_select(struct profiler *profiler, bool adds, const char *name, cons
     return end_command(profiler, status);
 }
 
+int profiler_inject(struct profiler *profiler, pid_t pid, struct injection_report *report, struct error *error)
+{
+    if (begin_command(profiler, error))
+        return -1;
+    return end_command(profiler, profiler->injector
+                                     ? injector_request(profiler->injector, pid, report, error)
+                                     : error_set(error,
+                                                 "this Quartet writes to no process. Start it with --inject "
+                                                 "--inject-only requested, or run quartet record --inject -p %d",
+                                                 pid));
+}
+
 int profiler_restart(struct profiler *profiler, struct error *error)
 {
     if (begin_command(profiler, error))

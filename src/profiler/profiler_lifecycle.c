@@ -156,6 +156,8 @@ static int start_scheduler(struct profiler *profiler, struct settings settings, 
 
 static void free_scheduler_and_engine(struct profiler *profiler)
 {
+    injector_free(profiler->injector);
+    profiler->injector = NULL;
     scheduler_free(profiler->scheduler);
     profiler->scheduler = NULL;
     engine_free(profiler->engine);
@@ -177,7 +179,8 @@ int profiler_start(struct profiler *profiler, struct error *error)
         start_symbolizer(profiler, error) || start_engine(profiler, settings.frequency_hz, error) ||
         targets_follow(profiler->engine, options, profiler->config.launched_pid, error) ||
         targets_apply_selection(profiler->engine, options, profiler->selection, error) ||
-        start_delivery(profiler, error) || start_batch_worker(profiler, error))
+        start_delivery(profiler, error) || start_batch_worker(profiler, error) ||
+        profiler_start_injector(profiler, error))
         return -1;
 
     profiler->timeline =
@@ -218,7 +221,7 @@ int profiler_rebuild(struct profiler *profiler, unsigned more_profiles, struct e
         (targets_follow_again(profiler->engine, options, &pids, &cause) &&
          !(cause.code == ESRCH && selection_needs_all(profiler->selection))) ||
         targets_apply_selection(profiler->engine, options, profiler->selection, &cause) ||
-        start_scheduler(profiler, settings, &cause)) {
+        profiler_start_injector(profiler, &cause) || start_scheduler(profiler, settings, &cause)) {
         error_prefix(&cause, "cannot restart");
         profiler_mark_ended(profiler, cause.code == ESRCH ? END_TARGETS_GONE : END_FAILURE, &cause);
         status = error_set(error, "%s", cause.text);

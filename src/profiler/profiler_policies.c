@@ -45,7 +45,7 @@ int profiler_start_policies(struct profiler *profiler, struct error *error)
     if (!(profiler->selection = selection_new(options, profiler->config.launched_pid, error)))
         return -1;
     policy_chain_add(&profiler->policies, selection_policy(profiler->selection));
-    if (start_claims(profiler, error) || start_pod_watch(profiler, error))
+    if (profiler_choose_injection(profiler, error) || start_claims(profiler, error) || start_pod_watch(profiler, error))
         return -1;
     if (options->top_processes || options->top_groups) {
         if (!(profiler->busiest = busiest_new(options->top_processes, options->top_groups)))
@@ -66,5 +66,6 @@ void profiler_free_policies(struct profiler *profiler)
     busiest_free(profiler->busiest);
     pod_watch_free(profiler->pods);
     claims_free(profiler->claims);
+    selection_free(profiler->injection_selection);
     selection_free(profiler->selection);
 }

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "batch/batch_worker.h"
+#include "inject/injector.h"
 #include "options/user_labels.h"
 #include "profiler/profiler.h"
 #include "select/busiest.h"
@@ -27,6 +28,7 @@ struct profiler {
     struct user_labels series;
     struct pod_watch *pods;
     struct selection *selection;
+    struct selection *injection_selection; /* NULL without --inject-only */
     struct claims *claims;
     struct busiest *busiest;
     struct memory_guard own_memory_guard;
@@ -38,6 +40,7 @@ struct profiler {
 
     pthread_mutex_t command_mutex; /* one command at a time; guards this group, which a restart replaces */
     struct engine *engine;
+    struct injector *injector; /* NULL without --inject */
     struct scheduler *scheduler;
     struct timeline timeline;
 
@@ -57,6 +60,10 @@ int profiler_rebuild(struct profiler *profiler, unsigned more_profiles, struct e
 /* profiler_policies.c */
 int profiler_start_policies(struct profiler *profiler, struct error *error);
 void profiler_free_policies(struct profiler *profiler);
+
+/* profiler_injection.c */
+int profiler_choose_injection(struct profiler *profiler, struct error *error);
+int profiler_start_injector(struct profiler *profiler, struct error *error);
 
 /* profiler_commands.c */
 int profiler_check_frequency(uint64_t frequency_hz, struct error *error);

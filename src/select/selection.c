@@ -101,7 +101,7 @@ static bool may_yet_match(const struct selector *selector, const struct placemen
                      !placement_label(placement, kinds[selector->kind].name);
 }
 
-static bool is_selected(const struct selection *selection, const struct process_identity *identity)
+static bool is_selected(const struct selection *selection, const struct process_identity *identity, bool is_named)
 {
     unsigned given = given_kinds(selection), matched = 0;
     for (size_t i = 0; i < selection->selectors.count; i++) {
@@ -114,7 +114,7 @@ static bool is_selected(const struct selection *selection, const struct process_
             return false;
         matched |= 1U << selector->kind;
     }
-    bool is_target = selection->has_all || identity->is_named || matched & KINDS_THAT_ADD ||
+    bool is_target = selection->has_all || is_named || matched & KINDS_THAT_ADD ||
                      (selection->narrows_all && (given || selection->began_whole) && !(given & KINDS_THAT_ADD));
     return is_target && !(given & ~matched & ~KINDS_THAT_ADD);
 }
@@ -130,13 +130,21 @@ static enum process_detail decide(void *context, const struct process_identity *
 {
     struct selection *selection = context;
     pthread_mutex_lock(&selection->mutex);
-    bool selected = !identity->is_own_parser && is_selected(selection, identity);
+    bool selected = !identity->is_own_parser && is_selected(selection, identity, identity->is_named);
     pthread_mutex_unlock(&selection->mutex);
     if (!selected)
         forget(selection, identity->pid);
     else if (selection->consent)
         selected = pod_consent_allows(selection->consent, identity);
     return selected ? DETAIL_STACKS : DETAIL_NONE;
+}
+
+bool selection_chooses(struct selection *selection, const struct process_identity *identity)
+{
+    pthread_mutex_lock(&selection->mutex);
+    bool selected = is_selected(selection, identity, false);
+    pthread_mutex_unlock(&selection->mutex);
+    return selected;
 }
 
 int selection_follow_pods(struct selection *selection, struct pod_watch *watch, struct error *error)

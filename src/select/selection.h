@@ -25,6 +25,8 @@ int selection_follow_pods(struct selection *selection, struct pod_watch *watch, 
 void selection_take_gaps(struct selection *selection, struct coverage *coverage);
 
 struct process_policy selection_policy(struct selection *selection);
+/* By its selectors alone, whether or not the process was named. */
+bool selection_chooses(struct selection *selection, const struct process_identity *identity);
 
 /* `name` is an option's, such as "cgroup" or "exclude-comm". Removing with an empty value removes all of that name. */
 int selection_add(struct selection *selection, const char *name, const char *value, struct error *error);

@@ -132,6 +132,20 @@ static int run_snapshot(struct control_call *call, const char *argument)
     return status;
 }
 
+static int run_inject(struct control_call *call, const char *argument)
+{
+    char *end;
+    long pid = strtol(argument, &end, 10);
+    if (*end || pid <= 0 || pid > INT_MAX)
+        return error_set(&call->error, "expected one PID");
+    struct injection_report report;
+    if (profiler_inject(call->profiler, (pid_t)pid, &report, &call->error))
+        return -1;
+    json_object_set_new(call->reply, "stops", json_integer(report.stops));
+    json_object_set_new(call->reply, "longest_stop_ns", json_integer((json_int_t)report.longest_stop_ns));
+    return 0;
+}
+
 static int run_restart(struct control_call *call, const char *argument UNUSED)
 {
     return profiler_restart(call->profiler, &call->error);
@@ -198,6 +212,7 @@ static const struct control_command {
     {"select", run_select, "SELECTOR VALUE"},
     {"unselect", run_unselect, "SELECTOR [VALUE]"},
     {"snapshot", run_snapshot, "[DIR]"},
+    {"inject", run_inject, "PID"},
     {"restart", run_restart, NULL},
     {"evlist", run_evlist, "[-v|-g|-F]"},
     {"status", run_status, NULL},

@@ -9,9 +9,12 @@
 /* The C library's headers give the parameters reserved names. */
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 
+/* Only for a function that the allocator lacks, to which an injection routes no call. */
 static void *out_of_memory(void)
 {
+#ifndef SHIM_INJECTED
     errno = ENOMEM;
+#endif
     return NULL;
 }
 
@@ -20,7 +23,7 @@ EXPORTED void *malloc(size_t size)
     if (LIKELY(sampler_skip(size)))
         return NEXT_FOUND(malloc)(size);
     void *block = NEXT(malloc)(size);
-    sampler_count(block, size, __builtin_return_address(0));
+    sampler_count(block, size, __builtin_return_address(0), 0);
     return block;
 }
 

@@ -1,19 +1,29 @@
 /* operator new and operator delete. They matter where an allocator defines its own, which do not call malloc and free.
  * Each has up to three integer or pointer arguments, all in registers, so one signature forwards every form. Exceptions
- * pass through these frames, which hold nothing that needs cleaning up. */
+ * pass through the preloaded frames, which hold nothing that needs cleaning up. */
 #include <stdlib.h>
 
 #include "shim/next_allocator.h"
 #include "shim/sampler.h"
 
-enum new_form {
-    NEW_NOTHROW = 1,
-    NEW_ALIGNED = 2, /* the second argument is the alignment */
-};
-
 typedef void *(*new_operator)(size_t size, uintptr_t second, uintptr_t third);
 typedef void (*delete_operator)(void *block, uintptr_t second, uintptr_t third);
 
+#ifdef SHIM_INJECTED
+/* No unwinder can find these frames, so what may throw is called last, when the frame is gone. */
+INLINE void *forward_new(enum entry_point entry, enum new_form form, const char *name __attribute__((unused)),
+                         size_t size, uintptr_t second, uintptr_t third)
+{
+    static const char nothrow;
+    new_operator quiet = (new_operator)next_allocator.functions[next_allocator_nothrow(entry, form)];
+    uint64_t countdown = sampler_pause();
+    void *block = quiet(size, form & NEW_ALIGNED ? second : (uintptr_t)&nothrow, (uintptr_t)&nothrow);
+    sampler_resume(countdown, block, size);
+    if (block || form & NEW_NOTHROW)
+        return block;
+    return ((new_operator)next_allocator.functions[entry])(size, second, third);
+}
+#else
 struct late_search {
     const char *name;
     any_function function;
@@ -87,9 +97,10 @@ INLINE void *forward_new(enum entry_point entry, enum new_form form, const char 
     void *block = next(size, second, third);
     /* Some of jemalloc's forms call malloc or aligned_alloc, and so have been counted. */
     if (sampler_counted_bytes() - before < size)
-        sampler_count_inline(block, size);
+        sampler_count_inline(block, size, 0);
     return block;
 }
+#endif
 
 __attribute__((noinline)) static void release_and_delete(void *block, uintptr_t second, uintptr_t third,
                                                          enum entry_point entry)

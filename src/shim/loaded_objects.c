@@ -7,27 +7,7 @@
 
 #define VERSION_HIDDEN 0x8000
 
-/* Where glibc and musl keep the list for debuggers. */
-extern struct r_debug glibc_debug __asm__("_r_debug") __attribute__((weak));
-extern struct r_debug *musl_debug __asm__("_dl_debug_addr") __attribute__((weak));
-
-struct symbol_table {
-    Elf64_Sym *symbols;
-    const char *names;
-    const uint16_t *versions;
-    const uint32_t *gnu_hash;
-    const uint32_t *sysv_hash;
-    const Elf64_Rela *calls;
-    size_t call_count;
-};
-
-static bool same_text(const char *left, const char *right)
-{
-    const char *rest = after_prefix(left, right);
-    return rest && !*rest;
-}
-
-static struct symbol_table symbol_table_of(const struct link_map *object)
+struct symbol_table loaded_object_table(const struct link_map *object)
 {
     struct symbol_table table = {0};
     for (const Elf64_Dyn *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
@@ -48,11 +28,21 @@ static struct symbol_table symbol_table_of(const struct link_map *object)
             table.calls = address;
         else if (entry->d_tag == DT_PLTRELSZ)
             table.call_count = value / sizeof(Elf64_Rela);
+        else if (entry->d_tag == DT_RELA)
+            table.references = address;
+        else if (entry->d_tag == DT_RELASZ)
+            table.reference_count = value / sizeof(Elf64_Rela);
+        else if (entry->d_tag == DT_RELACOUNT)
+            table.relative_count = value;
+        else if (entry->d_tag == DT_TEXTREL || (entry->d_tag == DT_FLAGS && value & DF_TEXTREL))
+            table.relocates_code = true;
     }
     if (!table.symbols || !table.names)
         return (struct symbol_table){0};
     if (!table.calls)
         table.call_count = 0;
+    if (!table.references)
+        table.reference_count = 0;
     return table;
 }
 
@@ -101,19 +91,30 @@ static Elf64_Sym *search_sysv_hash(const struct symbol_table *table, const char 
     return best;
 }
 
-static Elf64_Sym *find_definition(const struct link_map *object, const char *name)
+Elf64_Sym *loaded_object_symbol(const struct link_map *object, const char *name)
 {
-    struct symbol_table table = symbol_table_of(object);
+    struct symbol_table table = loaded_object_table(object);
     if (table.gnu_hash && table.gnu_hash[0])
         return search_gnu_hash(&table, name);
     return table.sysv_hash && table.sysv_hash[0] ? search_sysv_hash(&table, name) : NULL;
 }
+
+#ifndef SHIM_INJECTED
+/* Where glibc and musl keep the list for debuggers. */
+extern struct r_debug glibc_debug __asm__("_r_debug") __attribute__((weak));
+extern struct r_debug *musl_debug __asm__("_dl_debug_addr") __attribute__((weak));
 
 const struct link_map *loaded_objects_first(void)
 {
     const struct r_debug *debug = &musl_debug ? musl_debug : &glibc_debug;
     return debug ? debug->r_map : NULL;
 }
+
+const struct link_map *loaded_objects_next(const struct link_map *object)
+{
+    return object->l_next;
+}
+#endif
 
 const struct link_map *loaded_objects_self(void)
 {
@@ -125,26 +126,30 @@ const struct link_map *loaded_objects_self(void)
 
 const struct link_map *loaded_objects_find(const struct link_map *start, const char *name)
 {
-    while (start && (!find_definition(start, name) || find_definition(start, ALLOC_MARKER_FUNCTION)))
-        start = start->l_next;
+    while (start && (!loaded_object_symbol(start, name) || loaded_object_symbol(start, ALLOC_MARKER_FUNCTION)))
+        start = loaded_objects_next(start);
     return start;
 }
 
 any_function loaded_object_function(const struct link_map *object, const char *name)
 {
-    const Elf64_Sym *symbol = object ? find_definition(object, name) : NULL;
+    const Elf64_Sym *symbol = object ? loaded_object_symbol(object, name) : NULL;
     if (!symbol)
         return NULL;
     uintptr_t address = object->l_addr + symbol->st_value;
-    if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
-        return ((any_function(*)(unsigned long))address)(getauxval(AT_HWCAP));
-    return (any_function)address;
+    if (ELF64_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC)
+        return (any_function)address;
+#ifdef SHIM_INJECTED
+    return NULL;
+#else
+    return ((any_function(*)(unsigned long))address)(getauxval(AT_HWCAP));
+#endif
 }
 
 bool loaded_objects_call(const char *name)
 {
     for (const struct link_map *object = loaded_objects_first(); object; object = object->l_next) {
-        struct symbol_table table = symbol_table_of(object);
+        struct symbol_table table = loaded_object_table(object);
         for (size_t i = 0; i < table.call_count; i++) {
             const Elf64_Sym *symbol = &table.symbols[ELF64_R_SYM(table.calls[i].r_info)];
             if (symbol->st_shndx == SHN_UNDEF && same_text(table.names + symbol->st_name, name))
@@ -157,7 +162,7 @@ bool loaded_objects_call(const char *name)
 void loaded_objects_withdraw(const char *name)
 {
     const struct link_map *self = loaded_objects_self();
-    Elf64_Sym *symbol = self ? find_definition(self, name) : NULL;
+    Elf64_Sym *symbol = self ? loaded_object_symbol(self, name) : NULL;
     /* Loaders pass over a function whose value is 0. writable_symbols.ld makes this store possible. */
     if (symbol)
         symbol->st_value = 0;

@@ -1,16 +1,22 @@
 /* The functions that the program would have called without the sampler. Found once, at the first call into the
- * library or in its constructor, so before the program has threads. */
+ * library or in its constructor, so before the program has threads; or by an injection, before it routes any call. */
 #pragma once
 
 #include "shim/loaded_objects.h"
 #include "shim/shim.h"
+
+enum new_form {
+    NEW_NOTHROW = 1,
+    NEW_ALIGNED = 2, /* the second argument is the alignment */
+};
 
 /* clang-format off */
 #define C_ENTRY_POINTS(X) \
     X(malloc) X(free) X(calloc) X(realloc) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) \
     X(rallocx) X(dallocx) X(sdallocx)
 
-/* By mangled name: nw is new, na is new[], dl is delete, da is delete[]. */
+/* By mangled name: nw is new, na is new[], dl is delete, da is delete[]. A form that cannot throw comes two
+ * after the one that can. */
 #define NEW_OPERATORS(X)                                             \
     X(_Znwm, 0)                                                      \
     X(_Znam, 0)                                                      \
@@ -40,16 +46,24 @@ struct next_allocator {
     bool beside_malloc[ENTRY_POINT_COUNT];     /* defined by an allocator, and not by a C++ runtime on top of one */
     bool bypassed;                             /* an object ahead of this library has its own malloc */
     bool found;
+    uint8_t header_bytes; /* so many after the end of a block from malloc belong to no other */
 };
 
 extern INTERNAL struct next_allocator next_allocator;
 
 void next_allocator_find(void);
 
+INLINE enum entry_point next_allocator_nothrow(enum entry_point entry, enum new_form form)
+{
+    return form & NEW_NOTHROW ? entry : entry + 2;
+}
+
 INLINE any_function next_function(enum entry_point entry)
 {
+#ifndef SHIM_INJECTED
     if (UNLIKELY(!next_allocator.found))
         next_allocator_find();
+#endif
     return next_allocator.functions[entry];
 }
 

@@ -1,24 +1,13 @@
 #include "shim/sampler.h"
 
-#include <sys/auxv.h>
-#include <unistd.h>
-
 #include "shim/coarse_clock.h"
 #include "shim/interval.h"
 #include "shim/next_allocator.h"
 #include "shim/pool_sums.h"
 #include "shim/thinning.h"
 
-typedef void (*fork_handler)(void);
-
-/* glibc has only the first as a shared symbol, and musl only the second. */
-extern int glibc_atfork(fork_handler prepare, fork_handler parent, fork_handler child,
-                        void *owner) __asm__("__register_atfork") __attribute__((weak));
-extern int musl_atfork(fork_handler prepare, fork_handler parent, fork_handler child) __asm__("pthread_atfork")
-    __attribute__((weak));
-
-extern int register_at_exit(void (*handler)(void *), void *argument, void *owner) __asm__("__cxa_atexit")
-    __attribute__((weak));
+#define BLOCK_ALIGNMENT 16
+#define MAX_CHECKED_BYTES 8192
 
 /* In assembly so that no compiler option can put anything before the nop, which the kernel emulates when it is probed
  * instead of stepping through it. */
@@ -35,40 +24,42 @@ __asm__(".pushsection .text\n"
         ".size " ALLOC_MARKER_FUNCTION ", . - call_marker\n"
         ".popsection\n");
 
-__thread struct sampler_thread sampler_thread __attribute__((tls_model("initial-exec")));
+EXPORTED struct alloc_marker_reach exported_reach __asm__(ALLOC_MARKER_REACH);
+extern struct alloc_marker_reach sampler_reach __attribute__((alias(ALLOC_MARKER_REACH)));
 
 static uint64_t process_seed;
 static uint64_t threads_seeded;
 static bool thins;
 static bool has_thinned;
 
-static void start_process(void)
+void sampler_start(uint64_t interval_bytes, uint64_t seed)
 {
-    if (!next_allocator.found)
-        next_allocator_find();
-    /* The two halves are the stack canary and the pointer guard; their mixture gives neither away. */
-    const uint8_t *kernel_random = (const uint8_t *)getauxval(AT_RANDOM);
-    for (int i = 0; kernel_random && i < 16; i++)
-        process_seed = poisson_scramble(process_seed + kernel_random[i] + 1);
-    live_table_state.interval_bytes = interval_from_environment(__environ);
+    process_seed = seed;
+    live_table_state.interval_bytes = interval_bytes;
     /* Whoever lowers the interval asks for more samples, and knows what they cost. */
     thins = live_table_state.interval_bytes >= INTERVAL_DEFAULT_BYTES && coarse_clock_find();
     __atomic_store_n(&live_table_state.status, next_allocator.bypassed ? ALLOC_MARKER_BYPASSED : ALLOC_MARKER_ACTIVE,
                      __ATOMIC_RELEASE);
 }
 
+bool sampler_thins(void)
+{
+    return thins;
+}
+
 static uint64_t thread_random(void)
 {
-    if (!sampler_thread.random)
-        sampler_thread.random =
-            poisson_scramble(process_seed + __atomic_add_fetch(&threads_seeded, 1, __ATOMIC_RELAXED));
-    return poisson_random(&sampler_thread.random);
+    struct sampler_thread *thread = sampler_thread();
+    if (!thread->random)
+        thread->random = poisson_scramble(process_seed + sampler_thread_salt() +
+                                          __atomic_add_fetch(&threads_seeded, 1, __ATOMIC_RELAXED));
+    return poisson_random(&thread->random);
 }
 
 static void set_countdown(uint64_t bytes)
 {
-    sampler_thread.granted = sampler_counted_bytes() + bytes;
-    sampler_thread.countdown = bytes;
+    sampler_thread()->granted = sampler_counted_bytes() + bytes;
+    sampler_thread()->countdown = bytes;
 }
 
 static void draw_countdown(void)
@@ -77,22 +68,22 @@ static void draw_countdown(void)
 }
 
 /* So that the next child finds the generator in another state. */
-static void before_fork(void)
+void sampler_before_fork(void)
 {
     thread_random();
 }
 
 /* Otherwise parent and children would sample the same calls, and give their blocks the same ids. */
-static void after_fork_in_child(void)
+void sampler_after_fork_in_child(void)
 {
     process_seed = poisson_scramble(process_seed ^ thread_random());
-    sampler_thread.random = 0;
+    sampler_thread()->random = 0;
     set_countdown(0);
 }
 
 static void announce(enum alloc_marker_action action, const struct alloc_marker_block *block)
 {
-    struct alloc_marker_event event = {.action = action, .sequence = ++sampler_thread.sequence, .block = *block};
+    struct alloc_marker_event event = {.action = action, .sequence = ++sampler_thread()->sequence, .block = *block};
     call_marker(&event);
 }
 
@@ -103,7 +94,7 @@ static void announce_sum(uint32_t pool, uint64_t objects, uint64_t bytes)
                                                                  .weight_bytes = bytes});
 }
 
-static void on_process_exit(void *unused __attribute__((unused)))
+void sampler_at_exit(void *unused __attribute__((unused)))
 {
     pool_sums_visit(announce_sum);
     /* Without any sum, empty pools would look like those of a process that was killed. */
@@ -111,27 +102,10 @@ static void on_process_exit(void *unused __attribute__((unused)))
         announce_sum(alloc_marker_make_pool(0, 1), 0, 0);
 }
 
-__attribute__((constructor)) static void on_load(void)
-{
-    if (live_table_state.status == ALLOC_MARKER_STARTING)
-        start_process();
-    if (glibc_atfork)
-        glibc_atfork(before_fork, NULL, after_fork_in_child, NULL);
-    else if (musl_atfork)
-        musl_atfork(before_fork, NULL, after_fork_in_child);
-    /* Registered this early, it runs after the program's own handlers and, with glibc, after all destructors. */
-    if (thins && register_at_exit)
-        register_at_exit(on_process_exit, NULL, NULL);
-}
-
-/* False while it is too early to read the setting. Other libraries allocate before this one's constructor runs. */
 static bool start_thread(void)
 {
-    if (live_table_state.status == ALLOC_MARKER_STARTING) {
-        if (!__environ)
-            return false;
-        start_process();
-    }
+    if (__atomic_load_n(&live_table_state.status, __ATOMIC_ACQUIRE) == ALLOC_MARKER_STARTING && !sampler_start_early())
+        return false;
     draw_countdown();
     return true;
 }
@@ -143,7 +117,8 @@ static struct thinning_choice thin(struct alloc_marker_block *sample, const void
     if (thins) {
         /* Behind a wrapper of malloc, the stack's depth and the size still tell most paths apart. Threads' stacks begin
          * at the same place in a page. */
-        uint64_t site = ((uintptr_t)caller * 4096 + (uintptr_t)&choice % 4096) * 64 + __builtin_clzll(sample->size | 1);
+        uint64_t site = ((uintptr_t)caller * 4096 + (uintptr_t)&choice % 4096) * 64 +
+                        __builtin_clzll(alloc_marker_size(sample) | 1);
         uint64_t now_ns = coarse_clock_ns();
         block_class = thinning_class(site, sample->weight_bytes, live_table_state.interval_bytes, now_ns);
         choice = thinning_choose(block_class, now_ns, thread_random());
@@ -157,21 +132,64 @@ static struct thinning_choice thin(struct alloc_marker_block *sample, const void
     return choice;
 }
 
-void sampler_count(void *block, size_t size, const void *caller)
+static void release_slot(struct alloc_marker_block *slot)
 {
-    if (!block || (!sampler_thread.countdown && !start_thread()) || sampler_skip(size))
-        return;
-    sampler_thread.granted += size;
-    draw_countdown();
+    struct alloc_marker_block sample = *slot;
+    live_table_vacate(slot);
+    if (!alloc_marker_is_silent(sample.id))
+        announce(ALLOC_MARKER_RELEASED, &sample);
+}
 
-    /* An entry for this address is stale: its block was freed by a call that does not pass through here. */
-    sampler_release_if_sampled(block);
+/* A program that took the address of free before an injection goes on calling it unseen, and each such block would stay
+ * in the table as a leak. So an entry leaves when a new block covers its address. Only sampled blocks are checked,
+ * until one has met such an entry. */
+static any_function unchecked_malloc;
+bool sampler_checks_all;
+
+bool sampler_release_covered(void *block, size_t size)
+{
+    bool has_met_one = false;
+    size = size < MAX_CHECKED_BYTES ? size + next_allocator.header_bytes : MAX_CHECKED_BYTES;
+    for (size_t offset = 0; block && (!offset || offset < size); offset += BLOCK_ALIGNMENT) {
+        struct alloc_marker_block *slot = sampler_resize_begin((char *)block + offset);
+        if (slot)
+            release_slot(slot);
+        has_met_one |= slot != NULL;
+    }
+    return has_met_one;
+}
+
+static void *malloc_and_check(size_t size)
+{
+    void *block = ((void *(*)(size_t))unchecked_malloc)(size);
+    sampler_release_covered(block, size);
+    return block;
+}
+
+static void release_stale(void *block, size_t size)
+{
+    /* A large block is sampled every time, and must stay cheap. */
+    if (!sampler_release_covered(block, size < MAX_CHECKED_BYTES ? size : 0) ||
+        __atomic_exchange_n(&sampler_checks_all, true, __ATOMIC_RELAXED))
+        return;
+    unchecked_malloc = next_allocator.functions[ENTRY_malloc];
+    __atomic_store_n(&next_allocator.functions[ENTRY_malloc], (any_function)malloc_and_check, __ATOMIC_RELEASE);
+}
+
+void sampler_count(void *block, size_t size, const void *caller, uint64_t source)
+{
+    struct sampler_thread *thread = sampler_thread();
+    if (!block || (!thread->countdown && !start_thread()) || sampler_skip_in(thread, size))
+        return;
+    thread->granted += size;
+    draw_countdown();
+    release_stale(block, source ? 0 : size);
 
     struct alloc_marker_block sample = {
         .address = (uintptr_t)block,
-        .size = size,
+        .size = size | source,
         .weight_bytes =
-            poisson_weigher_weight(&sampler_thread.weigher, live_table_state.interval_bytes, size, thread_random()),
+            poisson_weigher_weight(&thread->weigher, live_table_state.interval_bytes, size, thread_random()),
     };
     struct thinning_choice choice = thin(&sample, caller);
     bool is_tracked = live_table_add(&sample);
@@ -182,14 +200,6 @@ void sampler_count(void *block, size_t size, const void *caller)
     sample.weight_bytes <<= choice.exponent;
     enum alloc_marker_action action = choice.exponent ? ALLOC_MARKER_PICKED : ALLOC_MARKER_ALLOCATED;
     announce(is_tracked ? action : ALLOC_MARKER_UNTRACKED, &sample);
-}
-
-static void release_slot(struct alloc_marker_block *slot)
-{
-    struct alloc_marker_block sample = *slot;
-    live_table_vacate(slot);
-    if (!alloc_marker_is_silent(sample.id))
-        announce(ALLOC_MARKER_RELEASED, &sample);
 }
 
 void sampler_release(void *block)

@@ -1,5 +1,8 @@
 /* The allocation sampler runs inside other people's programs, on any C library, often before that library has started.
- * So nothing in this folder locks, makes a system call, allocates or uses floating point. */
+ * So no allocation or release locks, makes a system call, allocates or uses floating point.
+ *
+ * It is built twice: as a library to preload and, with SHIM_INJECTED and injected/, as an image that no loader knows
+ * of. That has no imports and no thread-local storage, and no exception can pass through its frames. */
 #pragma once
 
 #include <stdbool.h>
@@ -22,4 +25,10 @@ static inline const char *after_prefix(const char *text, const char *prefix)
         if (*text != *prefix)
             return NULL;
     return text;
+}
+
+static inline bool same_text(const char *left, const char *right)
+{
+    const char *rest = after_prefix(left, right);
+    return rest && !*rest;
 }

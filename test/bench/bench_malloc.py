@@ -2,10 +2,11 @@
 
 from comparison import Bench, print_ratio
 from support.allocation import with_sampler
+from support.injection import INJECTS, samplers_in
 from support.paths import workload
 
 PATTERNS = ["same_block", "mixed_blocks"]
-TARGETS = {"recording": "at most 1.25"}
+TARGETS = {"recording": "at most 1.25", "injected and recording": "at most 1.25"}
 
 
 def run(bench: Bench) -> None:
@@ -23,12 +24,21 @@ def compare(bench: Bench, pairs: int, live_blocks: int) -> None:
         process.finish()
         return process.figures
 
+    def injected() -> dict[str, int]:
+        process = bench.processes.start_ready(*command, "wait")
+        recorder = bench.quartet.attach(process, "--inject")
+        assert samplers_in(process.pid), recorder.process.stderr
+        process.send()
+        recorder.finish()
+        return process.figures
+
     results = bench.interleave(
         {
             "no sampler (the method's own error)": lambda: alone({}),
             "sampler alone": lambda: alone(with_sampler()),
             "recording": lambda: bench.quartet.record(command)[1],
         }
+        | ({"injected and recording": injected} if INJECTS else {})
     )
     for pattern in PATTERNS:
         for variant, runs in results.items():

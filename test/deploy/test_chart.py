@@ -37,6 +37,14 @@ def test_the_server_accepts_every_setting(site, tmp_path):
     assert container["resources"]["limits"] == {"memory": "320Mi"}
 
 
+def test_injection_lifts_what_would_hinder_it(site):
+    (container,) = site.install_chart("--set=inject.enabled=true")["spec"]["containers"]
+    assert {"--inject", "--inject-only=requested"} <= set(container["args"])
+    assert container["securityContext"]["seccompProfile"] == {"type": "Unconfined"}
+    assert "SYS_NICE" in container["securityContext"]["capabilities"]["add"]
+    assert "cpu" not in container["resources"]["limits"]
+
+
 def test_the_role_adds_only_the_list_and_the_watch_of_pods(site):
     site.install_chart()
 

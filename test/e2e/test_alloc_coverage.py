@@ -25,7 +25,7 @@ RUNTIMES = [
         marks=pytest.mark.tools("node"),
         id="node",
     ),
-    pytest.param([sys.executable, *WAITING_PYTHON], "Python's pools", id="python"),
+    pytest.param([sys.executable, "-X", "dev", *WAITING_PYTHON], "Python's pools", id="python"),
     pytest.param(
         ["ruby", "-e", "puts 'ready'; $stdout.flush; gets"], "Ruby's heap", marks=pytest.mark.tools("ruby"), id="ruby"
     ),
@@ -120,7 +120,7 @@ def test_a_runtimes_own_heap_is_said_to_be_missing(quartet, processes, tmp_path,
     assert ("LD_PRELOAD" in advice) == (command[0] not in ("java", "node"))
 
 
-@pytest.mark.parametrize(("options", "has_pools"), [([], False), (["-X", "utf8", "-uE"], True)])
+@pytest.mark.parametrize(("options", "has_pools"), [([], False), (["-X", "dev", "-uE"], True)])
 def test_python_has_no_pools_when_it_heeds_pythonmalloc(quartet, processes, options, has_pools):
     env = with_sampler() | {"PYTHONMALLOC": "malloc"}
     batches = attached(quartet, processes, sys.executable, *options, *WAITING_PYTHON, env=env)

@@ -12,7 +12,9 @@ DEPLOY = ROOT / "deploy"
 def test_they_use_only_options_that_the_agent_has(processes):
     known = set(re.findall(r"--([a-z-]+)", processes.output(QUARTET, "agent", "--help")))
     flags = re.findall(r'(?:- |")--([a-z-]+)', (DEPLOY / "chart/templates/daemonset.yaml").read_text())
-    variables = re.findall(r"QUARTET_([A-Z_]+)", (DEPLOY / "quartet.service").read_text())
+    variables = re.findall(
+        r"QUARTET_([A-Z_]+)", "".join((DEPLOY / name).read_text() for name in ("quartet.service", "inject.conf"))
+    )
     used = {*flags, *(name.lower().replace("_", "-") for name in variables)}
     assert {"kube-watch", "upload", "keep"} <= used <= known
 

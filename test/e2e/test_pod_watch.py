@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from support.injection import INJECTS, samplers_in
 from support.node import container_id, labels_of, pod_uid, recorded
 
 pytestmark = pytest.mark.root
@@ -117,6 +118,20 @@ def test_a_pod_that_opts_out_is_never_recorded_though_its_status_names_no_contai
     node.run("open", node.container("open"))
     assert labels_of(node.fresh_batch(), "open")["service_name"] == "shop/web"
     assert not {"shy", "pause"} & set().union(*map(recorded, node.agent.batches))
+
+
+@pytest.mark.skipif(not INJECTS, reason="needs x86-64")
+@pytest.mark.parametrize(("which", "injected"), [("requested", {"keen"}), ("pod-selector=tier=web", {"keen", "web"})])
+def test_an_annotation_or_a_selector_chooses_the_pods_to_inject_into(node, api, which, injected):
+    (node.processes.folder / "token").write_text(api.token)
+    wishes = {"keen": ("db", "true"), "wary": ("web", "false"), "web": ("web", None), "db": ("db", None)}
+    api.pods = [pod(name, tier, wish and {"quartet/inject": wish}) for name, (tier, wish) in wishes.items()]
+    services = {name: node.run(name, node.container(name)) for name in wishes}
+    start_watching(node, api, "--inject", "--inject-only", which)
+    node.agent.process.wait_until(lambda: all(samplers_in(services[name].host_pid) for name in injected), "injections")
+    assert "quartet/inject" in node.control("inject", services["wary"].node_pid)["error"]
+    node.fresh_batch()
+    assert {name for name, service in services.items() if samplers_in(service.host_pid)} == injected
 
 
 def skips_pods(batch):

@@ -211,11 +211,8 @@ def test_a_launched_program_has_the_chain(launched, assert_share):
     assert_share("chain", samples.where(lambda sample: python_names(sample) == CHAIN), samples, "cpu", 0.95)
 
 
-def test_malloc_is_under_the_function_that_allocated(launched, assert_close, request):
-    if not describe_python(request.node.callspec.params["launched"][0]).has_gil:
-        assert [gap for gap in launched.coverage(profile="alloc") if "mimalloc" in gap["reason"]]
-        pytest.skip("a free-threaded build does not use malloc, and Quartet says so")
-    samples = launched.samples("alloc").labelled(source="malloc").under("main", "allocate")
+def test_objects_are_under_the_function_that_allocated(launched, assert_close):
+    samples = launched.samples("alloc").labelled(source="python").under("main", "allocate")
     assert_close("allocate", samples.total("alloc_space"), 100 << 20, 0.10)
 
 

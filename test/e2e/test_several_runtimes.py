@@ -50,7 +50,7 @@ def test_a_go_librarys_allocations_stand_beside_those_of_malloc(quartet, assert_
     in_go = allocations.under("main.Allocate")
     assert_close("Go's bytes", in_go.labelled(source="go").total("alloc_space"), 64 << 20, 0.05)
     in_python = allocations.without(in_go).under("allocate")
-    assert_close("Python's bytes", in_python.labelled(source="malloc").total("alloc_space"), 32 << 20, 0.1)
+    assert_close("Python's bytes", in_python.labelled(source="python").total("alloc_space"), 32 << 20, 0.1)
 
 
 @only_x86_64

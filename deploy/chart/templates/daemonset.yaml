@@ -73,6 +73,12 @@ spec:
             {{- range .Values.podWatch.labels }}
             - {{ printf "--pod-label=%s" . | quote }}
             {{- end }}
+            {{- if .Values.inject.enabled }}
+            - --inject
+            {{- range .Values.inject.only }}
+            - {{ printf "--inject-only=%s" . | quote }}
+            {{- end }}
+            {{- end }}
             {{- range .Values.uploads }}
             - {{ printf "--upload=%s" . | quote }}
             {{- end }}
@@ -121,7 +127,7 @@ spec:
               cpu: {{ .Values.cpu.request | quote }}
               memory: {{ int .Values.maxMemoryMiB }}Mi
             limits:
-              {{- with .Values.cpu.limit }}
+              {{- with and (not .Values.inject.enabled) .Values.cpu.limit }}
               cpu: {{ . | quote }}
               {{- end }}
               memory: {{ add .Values.maxMemoryMiB .Values.headroomMiB }}Mi
@@ -133,8 +139,11 @@ spec:
               drop: [ALL]
               add:
                 {{- toYaml .Values.capabilities | nindent 16 }}
+                {{- if .Values.inject.enabled }}
+                - SYS_NICE
+                {{- end }}
             seccompProfile:
-              {{- toYaml .Values.seccompProfile | nindent 14 }}
+              {{- toYaml (ternary (dict "type" "Unconfined") .Values.seccompProfile .Values.inject.enabled) | nindent 14 }}
             {{- with .Values.seLinuxOptions }}
             seLinuxOptions:
               {{- toYaml . | nindent 14 }}

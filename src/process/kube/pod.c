@@ -101,6 +101,10 @@ bool pod_read(struct pod *pod, const json_t *object)
                         .name = copy_text(text_at(metadata, "name"), SIZE_MAX),
                         .kube_namespace = copy_text(text_at(metadata, "namespace"), SIZE_MAX),
                         .opts_out = wish && strcasecmp(wish, "false") == 0};
+    /* A word that is not understood is no consent. */
+    const char *inject = text_at(annotations, POD_INJECT_ANNOTATION);
+    if (inject)
+        pod->injection_wish = strcasecmp(inject, "true") == 0 ? INJECTION_WANTED : INJECTION_UNWANTED;
     read_owner(pod, metadata);
     bool read = pod->uid && pod->name && pod->kube_namespace && read_containers(pod, json_object_get(object, "status"));
     const char *key;

@@ -6,6 +6,7 @@
 #include "model/placement.h"
 
 #define POD_OPT_OUT_ANNOTATION "quartet/profile" /* with the value "false" */
+#define POD_INJECT_ANNOTATION "quartet/inject"
 
 /* Owns its texts. */
 struct pod {
@@ -18,6 +19,7 @@ struct pod {
     label_list labels;
     label_list containers; /* the name for each id */
     bool opts_out;
+    enum injection_wish injection_wish;
 };
 
 /* From the API server's object. False if it is not a pod, or memory is short; the pod is then empty. */

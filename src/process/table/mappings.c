@@ -51,6 +51,7 @@ static void map_module(struct process_table *table, struct program *program, str
     bool is_sampler = mapped && mapping.module->alloc_marker && !program->alloc_state;
     if (is_sampler) {
         program->alloc_state = mapping.bias + mapping.module->alloc_state;
+        program->alloc_reach = mapping.module->alloc_reach ? mapping.bias + mapping.module->alloc_reach : 0;
         program->sampler_file = report->file;
     }
     pthread_mutex_unlock(&program->mutex);
@@ -114,6 +115,9 @@ void mappings_inherit(struct process_table *table, struct program *child, struct
     bool copied = has_room(table, child) && address_space_copy(&child->space, &parent->space);
     child->executable = parent->executable ? module_hold(parent->executable) : NULL;
     child->alloc_state = parent->alloc_state;
+    child->alloc_reach = parent->alloc_reach;
+    child->last_reach = parent->last_reach;
+    child->knows_reach = parent->knows_reach;
     child->sampler_file = parent->sampler_file;
     pthread_mutex_unlock(&child->mutex);
     pthread_mutex_unlock(&parent->mutex);

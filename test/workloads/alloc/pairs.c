@@ -1,5 +1,6 @@
-/* alloc_pairs PAIRS LIVE_BLOCKS: the CPU time of malloc and free, beside that many live blocks of 2 MiB. Slices that
- * call them alternate with slices that call glibc by its inner names, past any sampler, so both meet the same noise. */
+/* alloc_pairs PAIRS LIVE_BLOCKS [wait]: the CPU time of malloc and free, beside that many live blocks of 2 MiB. Slices
+ * that call them alternate with slices that call glibc by its inner names, past any sampler, so both meet the same
+ * noise. */
 #include "blocks.h"
 
 #define SLICES 100
@@ -51,6 +52,8 @@ static void compare(const char *name, void (*usual)(uint64_t), void (*plain)(uin
 int main(int argc, char **argv)
 {
     uint64_t pairs = number_argument(argc, argv, 1);
+    if (argc > 3)
+        wait_for_go();
     for (uint64_t left = number_argument(argc, argv, 2); left > 0; left--)
         checked(malloc(2 * MIB));
     compare("same_block", usual_same_block, plain_same_block, pairs);
