@@ -37,6 +37,7 @@
     X(php_frames_unnamed, "PHP frames whose code was gone before it was read")                            \
     X(javascript_frames_unnamed, "JavaScript frames whose function was gone before it was read")          \
     X(dotnet_frames_unnamed, ".NET frames whose code was gone before it was read")                        \
+    X(jit_frames_unnamed, "Frames of generated code that its perf map or jitdump did not name")           \
     X(symbols_shed, "Times that a file got less detail to fit the memory budget")                         \
     X(memory_pressure, "Times that all stacks were given up for a while to stay within the memory limit") \
     X(windows_dropped, "Windows dropped before they became a batch")                                      \

@@ -104,6 +104,8 @@ bool address_space_map(struct address_space *space, const struct mapping *mappin
     if (!known || known->limit < mapping->limit || known->module != mapping->module || known->bias != mapping->bias)
         return replace(space, mapping, time_ns);
     known->is_fresh |= mapping->is_fresh;
+    if (mapping->is_fresh)
+        known->repeated_ns = time_ns;
     return true;
 }
 

@@ -12,6 +12,8 @@ struct mapping {
     uint64_t bias; /* run-time minus linked address */
     struct module *module;
     struct file_key file;
+    /* When the kernel last reported it again. It reports no unmapping, so other code may have come in its place. */
+    uint64_t repeated_ns;
     bool used;     /* a stack has passed through it */
     bool is_fresh; /* the kernel has reported it since the last address_space_age */
 };

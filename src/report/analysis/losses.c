@@ -30,6 +30,7 @@ static const char *noun_of(const char *counter)
         {"php_frames_unnamed", "names of PHP frames"},
         {"javascript_frames_unnamed", "names of JavaScript frames"},
         {"dotnet_frames_unnamed", "names of .NET frames"},
+        {"jit_frames_unnamed", "names of generated code"},
         {"memory_pressure", "spells of all stacks, for want of memory"},
         {"windows_dropped", "whole windows"},
         {"cpu_samples_dropped", "CPU samples of those windows"},
