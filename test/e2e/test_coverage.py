@@ -145,7 +145,7 @@ def test_a_jvm_has_a_gap_in_its_waits_only_with_virtual_threads(quartet, process
 def test_the_perf_engine_says_what_it_lacks(quartet, processes):
     python = processes.start_ready(sys.executable, "-uc", "print('ready'); input()")
     (perf,) = record(quartet, python, "--engine", "perf")
-    assert "Python's frames" in reasons(perf, pid=python.pid, profile="cpu")
+    assert "an interpreter's frames" in reasons(perf, pid=python.pid, profile="cpu")
     assert "holder" in reasons(perf, pid=0, profile="lock")
     assert not gaps(perf, pid=0, profile="cpu")
     (bpf,) = record(quartet, python, "--engine", "bpf")

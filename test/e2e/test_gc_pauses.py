@@ -83,7 +83,7 @@ def test_other_safepoints_and_threads_that_were_not_stopped_have_no_cause(run):
     assert run.log.count('Safepoint "ThreadDump"') >= 200
     assert run.waits.labelled(thread_name="dump").under("VMThread::execute")
     stopped = set(run.paused.totals_by("thread_name", "off_cpu"))
-    assert stopped - {"Reference Handl", "Referen..andler", "Finalizer", "Common-Cleaner"} == {
+    assert stopped - {"Reference Handler", "Finalizer", "Common-Cleaner"} == {
         "garbage",
         "garbage-too",
         "garbage-by",
