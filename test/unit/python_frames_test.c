@@ -19,8 +19,8 @@ struct heap {
     object runtime, interpreter, thread, record, frame, code, name, file, lines;
     char code_type_name[16];
     struct runtime_walk walk;
-    struct python_functions *functions;
-    struct python_place place;
+    struct name_cache *functions;
+    struct cached_name place;
 };
 
 static const struct python_layout *layout(void)
@@ -60,13 +60,13 @@ static int set_up(void **state)
     *(struct python_settings *)&heap->walk.settings =
         (struct python_settings){ADDRESS(heap->runtime), 1, 11, *layout()};
     heap->walk.access = process_access_new((uint32_t)getpid());
-    heap->functions = python_functions_new(16 * KIB);
+    heap->functions = name_cache_new(16 * KIB);
     return 0;
 }
 
 static int tear_down(void **state)
 {
-    python_functions_free(((struct heap *)*state)->functions);
+    name_cache_free(((struct heap *)*state)->functions);
     process_access_release(((struct heap *)*state)->walk.access);
     test_free(*state);
     return 0;

@@ -17,7 +17,8 @@ static void compose(struct cached_name *place, const char *name, const char *cla
         snprintf(place->function, sizeof(place->function), "%.*s%s%.*s", is_method ? most : 0, class,
                  is_method ? "::" : "", most, name);
     snprintf(place->file, sizeof(place->file), "%s", file);
-    place->number = first_line;
+    place->first_line = first_line;
+    place->number = 0;
 }
 
 /* NULL if the words end first. */

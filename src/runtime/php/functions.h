@@ -1,5 +1,5 @@
 /* The names of PHP functions, by their identities (chain.h). A name's function is "" for the code of a file or of an
- * eval, its file is "" for a function that is written in C, and its number is the first line. Thread-safe. */
+ * eval, and its file is "" for a function that is written in C. Thread-safe. */
 #pragma once
 
 #include "runtime/name_cache.h"

@@ -84,7 +84,7 @@ static void add_frame(struct splice *splice, const struct php_frame *frame)
     bool is_root = frame + 1 == splice->end && !splice->is_cut;
     const char *name = place.function[0] ? place.function : is_root ? "{main}" : place.file;
     add_line(splice, (struct code_line){name, NULL, place.file[0] ? place.file : NULL, frame->second & PHP_LINE_MASK,
-                                        place.number});
+                                        place.first_line});
 }
 
 /* Adds the frames of so many calls of the loop. */

@@ -89,8 +89,8 @@ static const struct task_place *find_place(struct visit *visit, struct asyncio_f
         place->checked_in = places->reading;
         return place;
     }
-    struct python_place named;
-    if (!cookie || !python_functions_find(visit->source->functions, walk,
+    struct cached_name named;
+    if (!cookie || !python_functions_find(visit->source->names, walk,
                                           &(struct python_frame){frame.code, 0, cookie, frame.offset}, &named))
         return NULL;
     struct frame shown = runtime_symbols_add(
@@ -365,7 +365,7 @@ enum task_verdict asyncio_tasks_read(struct asyncio_tasks *tasks, const struct a
     return verdict;
 }
 
-bool asyncio_tasks_note_frame(struct asyncio_tasks *tasks, const struct python_place *place, size_t depth)
+bool asyncio_tasks_note_frame(struct asyncio_tasks *tasks, const struct cached_name *place, size_t depth)
 {
     /* Only a loop between two tasks counts: a child that a task has forked has the loop's frames, and no loop. uvloop's
      * own are compiled. */

@@ -30,7 +30,7 @@ struct asyncio_workspace *asyncio_workspace_new(void);
 
 struct asyncio_source {
     const struct python_settings *settings;
-    struct python_functions *functions;
+    struct name_cache *names;
     struct runtime_symbols *symbols;
     struct asyncio_workspace *workspace;
 };
@@ -41,4 +41,4 @@ enum task_verdict asyncio_tasks_read(struct asyncio_tasks *tasks, const struct a
 
 /* Any thread may call it, for each frame of a thread's stack. A loop that shows there and is not read is a gap.
  * `depth` is 0 for the innermost. Returns whether the frame is a loop's. */
-bool asyncio_tasks_note_frame(struct asyncio_tasks *tasks, const struct python_place *place, size_t depth);
+bool asyncio_tasks_note_frame(struct asyncio_tasks *tasks, const struct cached_name *place, size_t depth);

@@ -17,13 +17,13 @@ struct python {
 };
 
 struct shared {
-    struct python_functions *functions;
+    struct name_cache *names;
     struct asyncio_workspace *workspace; /* the task sampler's, once it needs one */
 };
 
-static struct python_functions *functions_of(const struct runtime_context *context)
+static struct name_cache *names_of(const struct runtime_context *context)
 {
-    return ((struct shared *)context->shared)->functions;
+    return ((struct shared *)context->shared)->names;
 }
 
 static void destroy(struct attachment *attachment)
@@ -50,9 +50,9 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     asyncio_tasks_init(&python->tasks);
     python->waits.interpreter = interpreter;
     python->waits.bias = candidate->mapping->bias;
-    *(struct python_settings *)&python->runtime.settings = (struct python_settings){
-        candidate->mapping->bias + interpreter->runtime.address, python_functions_next_serial(functions_of(context)),
-        interpreter->minor, interpreter->layout};
+    *(struct python_settings *)&python->runtime.settings =
+        (struct python_settings){candidate->mapping->bias + interpreter->runtime.address,
+                                 name_cache_new_realm(names_of(context)), interpreter->minor, interpreter->layout};
     *runtime = &python->runtime;
     return RUNTIME_ATTACHED;
 }
@@ -81,7 +81,7 @@ struct splice {
     size_t next_word;
     size_t word_count; /* of the frames, without the notes */
     size_t frame_words;
-    struct python_place place;
+    struct cached_name place;
 };
 
 static uint64_t code_at(const struct splice *splice, size_t word)
@@ -106,14 +106,14 @@ static bool find_place(struct splice *splice, size_t word)
     const uint64_t *words = splice->walk->words + word;
     struct python_frame frame = {code_at(splice, word), splice->frame_words > 2 ? words[2] : 0,
                                  (uint32_t)(words[1] >> 32), (int32_t)words[1]};
-    struct python_functions *functions = functions_of(splice->python->runtime.context);
-    if (python_functions_find(functions, splice->walk, &frame, &splice->place))
+    struct name_cache *names = names_of(splice->python->runtime.context);
+    if (python_functions_find(names, splice->walk, &frame, &splice->place))
         return true;
     const struct python_note *note = find_note(splice, &frame);
     if (!note)
         return false;
-    python_functions_take_note(functions, python_settings_of(splice->walk), note);
-    return python_functions_find(functions, splice->walk, &frame, &splice->place);
+    python_functions_take_note(names, python_settings_of(splice->walk), note);
+    return python_functions_find(names, splice->walk, &frame, &splice->place);
 }
 
 static void add_line(struct splice *splice, struct code_line line)
@@ -123,7 +123,7 @@ static void add_line(struct splice *splice, struct code_line line)
 
 static void add_frame(struct splice *splice, size_t word)
 {
-    const struct python_place *place = &splice->place;
+    const struct cached_name *place = &splice->place;
     if (!find_place(splice, word)) {
         counter_add(splice->python->runtime.context->counters, python_frames_unnamed, 1);
         add_line(splice, (struct code_line){.function = "[unknown Python function]"});
@@ -171,7 +171,7 @@ static bool has_interpreter_frame(const struct python *python, const struct runt
     return i < sample->depth;
 }
 
-static const struct python_place *find_caller(void *context, size_t depth)
+static const struct cached_name *find_caller(void *context, size_t depth)
 {
     struct splice *splice = context;
     for (size_t word = 0; word < splice->word_count; word += splice->frame_words) {
@@ -238,7 +238,7 @@ static enum task_verdict read_tasks(struct runtime *runtime, struct task_reading
     struct shared *shared = runtime->context->shared;
     if (!shared->workspace && !(shared->workspace = asyncio_workspace_new()))
         return TASKS_FAILED;
-    struct asyncio_source source = {(const struct python_settings *)&runtime->settings, shared->functions,
+    struct asyncio_source source = {(const struct python_settings *)&runtime->settings, shared->names,
                                     runtime->context->symbols, shared->workspace};
     return asyncio_tasks_read(&((struct python *)runtime)->tasks, &source, reading);
 }
@@ -248,7 +248,7 @@ static void shared_free(void *argument)
     struct shared *shared = argument;
     if (!shared)
         return;
-    python_functions_free(shared->functions);
+    name_cache_free(shared->names);
     free(shared->workspace);
     free(shared);
 }
@@ -258,8 +258,8 @@ static void *shared_new(const struct runtime_context *context)
     struct shared *shared = malloc(sizeof(*shared));
     if (!shared)
         return NULL;
-    *shared = (struct shared){python_functions_new(context->max_cache_bytes), NULL};
-    if (shared->functions)
+    *shared = (struct shared){name_cache_new(context->max_cache_bytes), NULL};
+    if (shared->names)
         return shared;
     shared_free(shared);
     return NULL;

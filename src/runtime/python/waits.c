@@ -102,7 +102,7 @@ static bool is_in_musl_condition(struct python_waits *waits, const struct runtim
 }
 
 /* By the file's name alone, which the forks of multiprocessing keep. */
-static bool is_method(const struct python_place *place, const char *module, const char *method)
+static bool is_method(const struct cached_name *place, const char *module, const char *method)
 {
     const char *dot = place ? strrchr(place->function, '.') : NULL;
     return place && strcmp(text_base_name(place->file), module) == 0 &&
@@ -110,7 +110,7 @@ static bool is_method(const struct python_place *place, const char *module, cons
 }
 
 /* Events, conditions, queues, semaphores, barriers and joins all end in one of these, which sleep on a lock. */
-static bool is_idle_in_threading(const struct python_place *caller)
+static bool is_idle_in_threading(const struct cached_name *caller)
 {
     static const char *const methods[] = {"wait", "join", "_wait_for_tstate_lock", "_shutdown"};
     for (size_t i = 0; i < ARRAY_LENGTH(methods); i++) {
@@ -121,7 +121,7 @@ static bool is_idle_in_threading(const struct python_place *caller)
 }
 
 /* One reader of a queue waits for work with its lock held, and the others queue for their turn to do so. */
-static bool is_idle_in_multiprocessing(const struct python_place *caller)
+static bool is_idle_in_multiprocessing(const struct cached_name *caller)
 {
     return is_method(caller, "queues.py", "get") || is_method(caller, "synchronize.py", "wait");
 }
@@ -145,7 +145,7 @@ struct python_wait_mark python_wait_mark(struct python_waits *waits, const struc
                   is_in_musl_condition(waits, sample, waiter);
     if (is_gil || waiter == WAITER_OTHER || waiter == WAITER_QUEUE)
         return mark_if(is_gil, WAIT_FRAME_PYTHON_GIL);
-    const struct python_place *caller = find_caller(context, 0);
+    const struct cached_name *caller = find_caller(context, 0);
     /* What a thread takes in a with statement, it gives back itself: a semaphore is then a lock with several places. */
     if (is_method(caller, "synchronize.py", "__enter__"))
         return mark_if(!is_idle_in_multiprocessing(find_caller(context, 1)), WAIT_FRAME_PYTHON_LOCK);

@@ -16,7 +16,7 @@ struct python_waits {
 };
 
 /* Gives the Python frame at that depth from the innermost, or NULL. It holds until the next call. */
-typedef const struct python_place *python_caller_finder(void *context, size_t depth);
+typedef const struct cached_name *python_caller_finder(void *context, size_t depth);
 
 /* What says what a wait is for: a name, a frame, or neither. */
 struct python_wait_mark {

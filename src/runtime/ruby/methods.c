@@ -58,7 +58,7 @@ static bool read_path(const struct runtime_walk *walk, uint64_t path, char *text
 
 /* `method` is NULL outside of one. A label is its base label, after any "block in". */
 static bool name_body(const struct runtime_walk *walk, const struct method *method, bool must_be_its_own,
-                      struct ruby_place *place)
+                      struct cached_name *place)
 {
     char label[MAX_LABEL_BYTES + 64], base[MAX_LABEL_BYTES];
     if (!ruby_read_string(walk, ruby_field(walk, RUBY_BODY_LABEL), label, sizeof(label)) ||
@@ -74,7 +74,7 @@ static bool name_body(const struct runtime_walk *walk, const struct method *meth
 }
 
 static bool read_body(struct runtime_walk *walk, const struct ruby_frame *frame, const struct method *method,
-                      struct ruby_place *place, struct ruby_code *code)
+                      struct cached_name *place, ruby_lines *lines)
 {
     uint64_t body = frame->body ? frame->body : ruby_body_of(walk, ruby_chain_of(walk)->method_iseq);
     uint64_t cookie = ruby_read_body(walk, body, method);
@@ -85,28 +85,28 @@ static bool read_body(struct runtime_walk *walk, const struct ruby_frame *frame,
     /* 3.1 has it as one of Ruby's integers. */
     first_line /= ruby_settings_of(walk)->layout.version == RUBY_VERSION(3, 1) ? 2 : 1;
     place->first_line = (uint32_t)MAX(first_line, 0);
-    code->start = (uint32_t)ruby_field(walk, RUBY_BODY_CODE);
+    place->number = (uint32_t)ruby_field(walk, RUBY_BODY_CODE);
     return name_body(walk, method, !frame->body, place) &&
            read_path(walk, ruby_field(walk, RUBY_BODY_PATH), place->file, sizeof(place->file)) &&
-           ruby_lines_read(&code->lines, walk) && ruby_read_body(walk, body, method) == cookie &&
+           ruby_lines_read(lines, walk) && ruby_read_body(walk, body, method) == cookie &&
            ruby_field(walk, RUBY_BODY_LABEL) == label;
 }
 
 bool ruby_method_read(struct ruby_objects *objects, struct runtime_walk *walk, const struct ruby_frame *frame,
-                      struct ruby_place *place, struct ruby_code *code)
+                      struct cached_name *place, ruby_lines *lines)
 {
     struct method method, again;
     if (!frame->method)
-        return frame->body && read_body(walk, frame, NULL, place, code);
+        return frame->body && read_body(walk, frame, NULL, place, lines);
     if (!read_method(objects, walk, frame, &method))
         return false;
     if (frame->body || ruby_chain_of(walk)->method_iseq) {
-        if (!read_body(walk, frame, &method, place, code))
+        if (!read_body(walk, frame, &method, place, lines))
             return false;
     } else {
         snprintf(place->function, sizeof(place->function), "%s%s", method.qualifier, method.name);
         place->file[0] = 0;
-        place->first_line = 0;
+        place->first_line = place->number = 0;
     }
     /* The target has been running meanwhile, and a string's slot may have passed to another between two reads. */
     return read_method(objects, walk, frame, &again) && strcmp(method.name, again.name) == 0 &&

@@ -2,9 +2,9 @@
  * Cart#total". */
 #pragma once
 
+#include "runtime/name_cache.h"
 #include "runtime/ruby/lines.h"
 #include "runtime/ruby/objects.h"
-#include "runtime/runtime_symbols.h"
 
 /* As a sample saw it. Either the method or the body may be 0. */
 struct ruby_frame {
@@ -19,19 +19,7 @@ struct ruby_frame {
 /* Decodes the frame at `*word`, and moves on. False after the last. */
 bool ruby_frame_next(const struct runtime_walk *walk, size_t *word, struct ruby_frame *frame);
 
-struct ruby_place {
-    char function[RUNTIME_NAME_MAX_BYTES];
-    char file[RUNTIME_NAME_MAX_BYTES]; /* empty for a method that is written in C */
-    uint32_t first_line;
-    uint32_t line;
-};
-
-/* All zeros is empty. */
-struct ruby_code {
-    uint32_t start; /* the low half of its address */
-    ruby_lines lines;
-};
-
-/* Sets all of the place but its line. False if the code is gone by now. The caller clears the lines either way. */
+/* Sets all of the place but its line; its number is the low half of the code's address. False if the code is gone by
+ * now. The caller clears the lines either way. */
 bool ruby_method_read(struct ruby_objects *objects, struct runtime_walk *walk, const struct ruby_frame *frame,
-                      struct ruby_place *place, struct ruby_code *code);
+                      struct cached_name *place, ruby_lines *lines);

@@ -49,7 +49,7 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     ruby->waits.interpreter = interpreter->source;
     ruby->objects = (struct ruby_objects){.variables = &interpreter->variables, .bias = bias};
     *(struct ruby_settings *)&ruby->runtime.settings =
-        (struct ruby_settings){ruby_places_next_serial(context->shared), *interpreter->layout};
+        (struct ruby_settings){name_cache_new_realm(context->shared), *interpreter->layout};
 #ifdef ARCH_X86_64
     /* YJIT saves three registers as it is entered, and its methods call each other without the native stack. On arm64
      * it keeps a frame pointer, as ZJIT does everywhere. */
@@ -84,7 +84,7 @@ static void add_line(struct splice *splice, struct code_line line)
 static void add_frame(struct splice *splice, const struct ruby_frame *frame)
 {
     struct ruby *ruby = splice->ruby;
-    struct ruby_place place;
+    struct cached_name place;
     bool is_named =
         ruby_places_find(ruby->runtime.context->shared, &ruby->objects, splice->sample->walk, frame, &place);
     const char *mark = is_named && !splice->added ? ruby_wait_mark(&ruby->waits, splice->sample, place.function) : NULL;
@@ -180,12 +180,12 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
 
 static void *shared_new(const struct runtime_context *context)
 {
-    return ruby_places_new(context->max_cache_bytes);
+    return name_cache_new(context->max_cache_bytes);
 }
 
 static void shared_free(void *shared)
 {
-    ruby_places_free(shared);
+    name_cache_free(shared);
 }
 
 const struct runtime_ops ruby_runtime = {

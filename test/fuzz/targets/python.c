@@ -41,14 +41,14 @@ static bool run_python(const uint8_t *bytes, size_t size)
         i++;
     python_finish_chain(&walk);
 
-    struct python_functions *functions = python_functions_new(size % 2 ? KIB : MIB);
+    struct name_cache *functions = name_cache_new(size % 2 ? KIB : MIB);
     size_t frame_words = python_frame_words(settings->minor);
     bool found = false;
     require(walk.word_count % frame_words == 0);
     for (const uint64_t *words = walk.words; words < walk.words + walk.word_count; words += frame_words) {
         struct python_frame frame = {words[0] & ~PYTHON_WORD_FLAGS, frame_words > 2 ? words[2] : 0, words[1] >> 32,
                                      (int32_t)words[1]};
-        struct python_place first, again;
+        struct cached_name first, again;
         if (!python_functions_find(functions, &walk, &frame, &first))
             continue;
         require(python_functions_find(functions, &walk, &frame, &again));
@@ -56,7 +56,7 @@ static bool run_python(const uint8_t *bytes, size_t size)
         require(first.line == again.line);
         found |= strchr(first.function, '.') != NULL;
     }
-    python_functions_free(functions);
+    name_cache_free(functions);
     return found;
 }
 

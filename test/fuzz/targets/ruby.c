@@ -20,11 +20,11 @@ static bool run_ruby(const uint8_t *bytes, size_t size)
     fake_process_set(bytes, size);
     ruby_read_blocked_thread(&walk);
 
-    struct ruby_places *places = ruby_places_new(size % 2 ? KIB : MIB);
+    struct name_cache *places = name_cache_new(size % 2 ? KIB : MIB);
     struct ruby_objects objects = {.variables = &variables};
     size_t word = 2, found = 0;
     for (struct ruby_frame frame; ruby_frame_next(&walk, &word, &frame);) {
-        struct ruby_place first, again;
+        struct cached_name first, again;
         if (!ruby_places_find(places, &objects, &walk, &frame, &first))
             continue;
         require(ruby_places_find(places, &objects, &walk, &frame, &again));
@@ -34,7 +34,7 @@ static bool run_ruby(const uint8_t *bytes, size_t size)
                  strcmp(first.file, "/cart.rb") == 0 && first.line == 12;
     }
     require(word == walk.word_count);
-    ruby_places_free(places);
+    name_cache_free(places);
     return found == 2;
 }
 

@@ -46,7 +46,7 @@ static bool run_asyncio(const uint8_t *bytes, size_t size)
         return false;
     fake_process_set(bytes, size);
     struct python_settings settings = settings_of(bytes[0], bytes[1]);
-    struct asyncio_source source = {&settings, python_functions_new(MIB), runtime_symbols_new("[python]", MIB),
+    struct asyncio_source source = {&settings, name_cache_new(MIB), runtime_symbols_new("[python]", MIB),
                                     asyncio_workspace_new()};
     struct program *program = program_new(FAKE_PID, 0);
     struct asyncio_tasks tasks;
@@ -60,7 +60,7 @@ static bool run_asyncio(const uint8_t *bytes, size_t size)
     program_release(program);
     free(source.workspace);
     runtime_symbols_free(source.symbols);
-    python_functions_free(source.functions);
+    name_cache_free(source.names);
     return has_found;
 }
 
