@@ -78,14 +78,10 @@ struct runtime_ops {
     const char *launcher;         /* part of the name of the program that starts it; see command_guess.h */
     bool names_generated_code;    /* so a runtime without `analyse` is not offered its programs */
     bool explains_generated_code; /* it names that too, but leaves some to a perf map if there is one */
-    /* Its code lies in no one range, so `step` gets the frames that have no unwind rule instead. */
-    bool steps_without_rules;
     /* `attach` touches neither the process's memory nor its files. It then runs under the tracker's lock, and so before
      * any sample of the newly mapped code is read. */
     bool attaches_without_reading;
-    /* Its step sees the frames in all code that has no file to give rules, wherever and whenever that is mapped, and no
-     * others. Its walk.bpf.h defines RUNTIME_STEPS_IN_GENERATED_CODE. */
-    bool steps_in_generated_code;
+    enum runtime_reach reach;
     void *(*shared_new)(const struct runtime_context *context);
     void (*shared_free)(void *shared);
 

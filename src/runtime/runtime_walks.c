@@ -70,9 +70,10 @@ int runtime_walks_step(struct runtime_walks *walks, size_t depth, struct unwind_
     for (size_t i = 0; i < walks->count && status == RUNTIME_STEP_NATIVE; i++) {
         struct runtime *runtime = walks->runtimes[i];
         walks->walks[i].depth = (uint32_t)depth;
-        if (runtime->context->ops->step && !runtime->context->ops->steps_without_rules &&
-            (walks->is_in_generated_code || !runtime->context->ops->steps_in_generated_code))
-            status = runtime->context->ops->step(runtime, &walks->walks[i], cursor, memory);
+        const struct runtime_ops *ops = runtime->context->ops;
+        if (ops->reach == REACH_OWN_CODE ? ops->step != NULL
+                                         : ops->reach == REACH_GENERATED_CODE && walks->is_in_generated_code)
+            status = ops->step(runtime, &walks->walks[i], cursor, memory);
     }
     return status;
 }
@@ -83,7 +84,7 @@ int runtime_walks_step_without_rule(struct runtime_walks *walks, uint64_t time_n
     for (size_t i = 0; i < walks->count; i++) {
         struct runtime *runtime = walks->runtimes[i];
         walks->walks[i].time_ns = time_ns;
-        if (runtime->context->ops->steps_without_rules)
+        if (runtime->context->ops->reach == REACH_NO_RULE)
             return runtime->context->ops->step(runtime, &walks->walks[i], cursor, memory);
     }
     return RUNTIME_STEP_NATIVE;

@@ -3,7 +3,7 @@
  * A runtime with code for the kernel has a walk.bpf.h in its folder, which becomes a BPF object of its own. It defines
  * one or both of these macros as names of functions, each with a twin in its runtime_ops:
  *   RUNTIME_BEGIN   int (struct runtime_walk *walk)                                once, before the native walk
- *   RUNTIME_STEP    int (struct runtime_walk *walk, struct unwind_cursor *cursor)  for frames in its runtime_code
+ *   RUNTIME_STEP    int (struct runtime_walk *walk, struct unwind_cursor *cursor)  for frames in its reach
  * A function that is __noinline and not static is verified only once, and must test its pointers. */
 #pragma once
 
@@ -21,6 +21,15 @@
 enum {
     RUNTIME_STEP_NATIVE = UNWIND_STATUS_COUNT, /* not its frame: the cursor is unchanged, and .eh_frame decides */
     RUNTIME_STEP_ON_HOST,                      /* BPF only: the cursor is unchanged, and the host goes on from it */
+};
+
+/* The frames that a runtime's step is given. */
+enum runtime_reach {
+    REACH_OWN_CODE, /* those in its struct runtime_code */
+    /* Those in all code that has no file to give rules, wherever and whenever that is mapped. Its walk.bpf.h defines
+     * RUNTIME_STEPS_IN_GENERATED_CODE. */
+    REACH_GENERATED_CODE,
+    REACH_NO_RULE, /* those that turn out to have no unwind rule, in a file or not */
 };
 
 /* Around all the code that a runtime steps through. */
@@ -55,7 +64,7 @@ struct runtime_walk {
     uint64_t buffer[32];     /* for what is too large for the BPF stack; never cleared */
     uint64_t profile; /* BPF only: the buffer that the sample is for. Each is read in order, but at its own pace */
     struct process_access *access; /* host only: what runtime_read reads */
-    uint64_t time_ns;              /* host only, with runtime_ops.steps_without_rules: the sample's */
+    uint64_t time_ns;              /* host only, with REACH_NO_RULE: the sample's */
     uint32_t tid;
     uint32_t depth;  /* the index of the user frame that the cursor is at */
     uint32_t urgent; /* BPF only: set it to have the host read this sample at once */

@@ -144,10 +144,9 @@ void kernel_runtimes_update(struct kernel_runtimes *runtimes, struct program *pr
         struct kernel_runtime entry = {.role = {.id = context->id, .has_begin = context->ops->begin != NULL},
                                        .bare_frames = list[slot]->bare_frames,
                                        .settings = list[slot]->settings};
-        entry.role.steps_in_generated_code = context->ops->steps_in_generated_code;
+        entry.role.reach = context->ops->reach;
         if (context->ops->step)
             entry.role.code = entry.settings.code;
-        entry.role.steps_without_rules = context->ops->steps_without_rules;
         request(runtimes, context->id);
         struct runtime_key key = {program->pid, slot};
         if (slot >= MAX_KERNEL_RUNTIMES ||

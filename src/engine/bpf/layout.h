@@ -114,8 +114,7 @@ struct runtime_role {
     struct runtime_code code; /* empty if it has no step */
     uint32_t id;
     uint16_t has_begin;
-    uint8_t steps_in_generated_code;
-    uint8_t steps_without_rules;
+    uint16_t reach; /* an enum runtime_reach */
 };
 
 /* The host writes it before the program's first sample, and so before it knows the generation. */

@@ -88,7 +88,6 @@ struct walk_progress {
     uint32_t words_after_step; /* while the sample has as many, that step can be taken back */
     /* For each runtime, the least depth at which it is asked to step: past the last frame that it declined. */
     uint32_t step_from[MAX_KERNEL_RUNTIMES];
-    uint32_t offer_from; /* the same for frames without a rule: past the last that was offered */
     struct runtime_role roles[MAX_KERNEL_RUNTIMES];
     struct bare_frames bare_frames;
 };

@@ -58,7 +58,7 @@ __noinline int find_runtimes(struct scratch *scratch)
     return 0;
 }
 
-/* Each of these three returns whether it has set a request. */
+/* Each of these two returns whether it has set a request. */
 static __always_inline bool request_begin(struct walk_progress *progress)
 {
 #pragma unroll
@@ -73,27 +73,15 @@ static __always_inline bool request_begin(struct walk_progress *progress)
     return false;
 }
 
-__noinline int request_step(struct walk_progress *progress, uint64_t pc, int is_generated)
+__noinline int request_step(struct walk_progress *progress, uint64_t pc, uint32_t reach)
 {
 #pragma unroll
     for (uint32_t slot = 0; progress && slot < MAX_KERNEL_RUNTIMES; slot++) {
         const struct runtime_code *code = &progress->roles[slot].code;
-        bool is_its_own = is_generated ? progress->roles[slot].steps_in_generated_code : pc - code->start < code->bytes;
+        bool is_its_own =
+            reach == REACH_OWN_CODE ? pc - code->start < code->bytes : progress->roles[slot].reach == reach;
         if (is_its_own && progress->depth >= progress->step_from[slot]) {
-            progress->call = CALL_STEP;
-            progress->slot = slot;
-            return true;
-        }
-    }
-    return false;
-}
-
-__noinline int request_step_without_rule(struct walk_progress *progress)
-{
-#pragma unroll
-    for (uint32_t slot = 0; progress && slot < MAX_KERNEL_RUNTIMES; slot++) {
-        if (progress->roles[slot].steps_without_rules && progress->depth >= progress->offer_from) {
-            progress->offer_from = progress->depth + 1;
+            progress->step_from[slot] = progress->depth + 1;
             progress->call = CALL_STEP;
             progress->slot = slot;
             return true;
@@ -119,7 +107,9 @@ static __always_inline void call_runtime(struct hook hook, struct scratch *scrat
     keep_order();
     state->calling_scratch = outer_scratch;
     if (is_step) {
-        progress->step_from[slot] = progress->depth + 1;
+        /* The runtime has declined the frame that it stopped at, unless it cannot tell whether that is in its reach. */
+        if (progress->roles[slot].reach != REACH_NO_RULE)
+            progress->step_from[slot] = progress->depth + 1;
         progress->is_over |= progress->call; /* which an answer clears */
     } else {
         scratch->sample.lacks_runtime |= progress->call;

@@ -161,16 +161,17 @@ static long walk_frame(uint32_t index UNUSED, struct scratch **context)
             return LOOP_DONE;
         address += scratch->rule.kind == RULE_ROOT ? scratch->rule.operand : 0;
     } else {
-        if (progress->runtime_count && request_step(progress, sample->cursor.pc, false))
+        if (progress->runtime_count && request_step(progress, sample->cursor.pc, REACH_OWN_CODE))
             return LOOP_DONE;
         bool is_mapped = address - scratch->mapping.start < scratch->mapping.size || find_mapping(scratch, address);
         bool has_rule = is_mapped && find_rule(scratch, address);
         if (!is_mapped ||
             (sample->cursor.guessed == GUESSED_BY_FRAME_POINTER && (!has_rule || scratch->rule.kind != RULE_NONE)))
             return step_back(scratch, true) ? LOOP_ON : LOOP_DONE;
-        if (!has_rule || (!scratch->mapping.table_id && request_step(progress, sample->cursor.pc, true)))
+        if (!has_rule ||
+            (!scratch->mapping.table_id && request_step(progress, sample->cursor.pc, REACH_GENERATED_CODE)))
             return LOOP_DONE;
-        if (scratch->rule.kind == RULE_NONE && request_step_without_rule(progress))
+        if (scratch->rule.kind == RULE_NONE && request_step(progress, sample->cursor.pc, REACH_NO_RULE))
             return LOOP_DONE;
     }
     progress->was_retry = progress->is_retry;
