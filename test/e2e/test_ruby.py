@@ -244,6 +244,23 @@ def test_yjit_may_be_turned_on_after_the_attach(quartet, processes, assert_share
 
 
 @pytest.mark.parametrize("ruby", RUBIES)
+def test_threads_that_share_native_ones_have_frames_and_their_waits_are_a_gap(quartet, processes, assert_share, ruby):
+    if describe_ruby(ruby).version < (3, 3):
+        raise Unavailable(f"{ruby} gives each thread a native one")
+    idle = processes.start_ready(ruby, SHOP, env={"RUBY_MN_THREADS": "1"})
+    with_ractor, plain = (processes.start_ready(ruby, SHOP) for _ in range(2))
+    recorder = quartet.attach([idle, with_ractor, plain], *SAMPLING)
+    play(with_ractor, "in_ractor")
+    play(plain, "fibers")
+    batches = recorder.stop()
+    samples = batches.samples("cpu").labelled(pid=with_ractor.pid)
+    assert_share("in a Ractor", samples.under("block in Object#in_ractor", "Object#spin"), samples, "cpu", 0.9)
+    for process, profile in product([idle, with_ractor, plain], ["offcpu", "lock"]):
+        gaps = [gap for gap in batches.coverage(pid=process.pid, profile=profile) if "share native" in gap["reason"]]
+        assert bool(gaps) == (process is not plain)
+
+
+@pytest.mark.parametrize("ruby", RUBIES)
 def test_the_perf_engine_reads_blocked_threads_and_says_so(quartet, processes, ruby):
     describe_ruby(ruby)
     shop = processes.start_ready(ruby, SHOP)

@@ -23,6 +23,7 @@
 #define RUBY_THREAD_ASLEEP 4   /* it has let go of the GVL, and left a function to be woken by */
 #define RUBY_THREAD_WOKEN 8    /* it has taken that function back itself */
 #define RUBY_THREAD_LOCKING 16 /* it says that it waits for a mutex */
+#define RUBY_THREAD_SHARING 32 /* it, or the next in its Ractor's list, has no native thread of its own */
 
 #define RUBY_WORD_ENTRY 1 /* the outermost frame of one call of rb_vm_exec */
 #define RUBY_WORD_BODY 2
@@ -128,9 +129,28 @@ SHARED_INLINE uint64_t ruby_read_sleep(struct runtime_walk *walk)
     return 0;
 }
 
-SHARED_INLINE void ruby_start_words(struct runtime_walk *walk)
+/* Only a thread that shares native ones has both stacks in one block: Ruby's, a guard page, and then the native one. */
+SHARED_INLINE bool ruby_shares_native_thread(struct runtime_walk *walk, uint64_t thread)
 {
-    runtime_walk_push(walk, ruby_chain_of(walk)->thread ? RUBY_THREAD_FOUND | ruby_read_sleep(walk) : 0, 0);
+    const struct ruby_layout *layout = &ruby_settings_of(walk)->layout;
+    if (!runtime_read(walk, ruby_read_word(walk, thread + layout->thread_context), walk->buffer, RUBY_CONTEXT_BYTES) ||
+        ruby_field(walk, RUBY_CONTEXT_THREAD) != thread)
+        return false;
+    uint64_t gap = ruby_field(walk, layout->context_machine_stack) -
+                   ruby_field(walk, layout->context_machine_stack + 16ULL) - (walk->buffer[0] + 8 * walk->buffer[1]);
+    return gap == 4 * KIB || gap == 16 * KIB || gap == 64 * KIB;
+}
+
+/* A thread that shares is seen only while it runs, but the main one always is. A thread begins with its link. */
+RUBY_VERIFIED_APART int ruby_start_words(struct runtime_walk *walk)
+{
+    if (!walk)
+        return false;
+    uint64_t thread = ruby_chain_of(walk)->thread, flags = thread ? RUBY_THREAD_FOUND | ruby_read_sleep(walk) : 0;
+    if (thread && ruby_settings_of(walk)->layout.version >= RUBY_VERSION(3, 3) &&
+        (ruby_shares_native_thread(walk, thread) || ruby_shares_native_thread(walk, ruby_read_word(walk, thread))))
+        flags |= RUBY_THREAD_SHARING;
+    return runtime_walk_push(walk, flags, 0);
 }
 
 SHARED_INLINE void ruby_finish_words(struct runtime_walk *walk)

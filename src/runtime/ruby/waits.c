@@ -15,6 +15,10 @@ static const struct coverage_gap merged_waits = {
 static const struct coverage_gap suspended_fibers = {
     PROFILES_OF_WAITS, COVERAGE_PARTIAL, "the waits of fibers that a scheduler has suspended; only its own are seen",
     NULL};
+static const struct coverage_gap shared_threads = {
+    PROFILES_OF_WAITS, COVERAGE_PARTIAL,
+    "the waits of Ruby threads that share native ones, as in a Ractor or under RUBY_MN_THREADS=1",
+    "outside Ractors, start it without RUBY_MN_THREADS"};
 
 /* Only as the innermost frame: further out, they hold the lock. */
 static bool takes_mutex(const char *method)
@@ -56,6 +60,8 @@ static void add_gap_once(bool *has_gap, const struct runtime_sample *sample, con
 const char *ruby_wait_mark(struct ruby_waits *waits, const struct runtime_sample *sample, const char *method)
 {
     uint64_t thread = sample->walk->words[0];
+    if (thread & RUBY_THREAD_SHARING)
+        add_gap_once(&waits->has_shared_threads, sample, &shared_threads);
     if (!sample->waiting)
         return NULL;
     if (text_starts_with(method, "IO::Event::Selector::"))

@@ -10,6 +10,7 @@ struct ruby_waits {
     bool has_gvl_waits;
     bool has_merged_waits;
     bool has_scheduler;
+    bool has_shared_threads;
 };
 
 /* The name of the frame that says which lock a wait is for, or NULL. `method` is the innermost Ruby frame's name. Gives

@@ -67,6 +67,12 @@ def in_fiber = Fiber.new { spin(0.3) }.resume
 
 def fibers = Thread.new { in_fiber }.join
 
+def in_ractor
+  Warning[:experimental] = false
+  ractor = Ractor.new { spin(0.2) }
+  ractor.respond_to?(:join) ? ractor.join : ractor.take
+end
+
 def compress
   text = Random.new(1).bytes(200_000)
   deadline = cpu_now + 3e8
