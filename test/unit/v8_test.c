@@ -36,15 +36,40 @@ static void only_known_versions_with_whole_pointers_are_read(void **state UNUSED
     assert_false(v8_layout_make(find_constant, &(struct build){15, 0, 8}, &layout));
 }
 
+/* A caller's name ends in ! if it has an atomic exchange. */
+static enum v8_wait guess_wait(int16_t value, const char *nearest, const char *next)
+{
+    struct v8_wait_guess guess = v8_wait_guess_by_value(&(struct v8_frame){.detail = (uint16_t)value + 1U});
+    const char *callers[] = {nearest, next, "lock!"};
+    for (size_t i = 0; guess.callers_left; i++)
+        v8_wait_guess_by_caller(&guess, callers[i], strchr(callers[i], '!'));
+    return guess.wait;
+}
+
+static void a_lock_is_known_by_its_exchange_and_value_whatever_its_name(void **state UNUSED)
+{
+    assert_int_equal(guess_wait(1, "a!", "b"), V8_WAIT_LOCK);
+    assert_int_equal(guess_wait(2, "a", "b!"), V8_WAIT_LOCK);
+    assert_int_equal(guess_wait(1, "a", "b"), V8_WAIT_MAYBE_LOCK);
+    assert_int_equal(guess_wait(7, "takeJob!", "b"), V8_WAIT_PLAIN);
+}
+
+static void a_holder_that_sleeps_does_not_wait_for_a_lock(void **state UNUSED)
+{
+    assert_int_equal(guess_wait(0, "sleep", "withLock!"), V8_WAIT_SLEEP);
+    assert_int_equal(guess_wait(0, "save", "withLock!"), V8_WAIT_MAYBE_LOCK);
+    assert_int_equal(guess_wait(1, "park", "withLock"), V8_WAIT_LOCK);
+}
+
 static void a_lock_is_known_by_a_whole_word_of_its_name(void **state UNUSED)
 {
     static const char *const locks[] = {"lock", "Mutex.enter", "withLock", "take_lock", "#acquire", "RWLock.read"};
     static const char *const others[] = {"unlock", "block", "waitForClock", "lockstep", "(anonymous lock.js:3)", ""};
     for (size_t i = 0; i < ARRAY_LENGTH(locks); i++)
-        assert_int_equal(v8_wait_by_caller(locks[i]), V8_WAIT_LOCK);
+        assert_int_equal(guess_wait(0, locks[i], ""), V8_WAIT_LOCK);
     for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
-        assert_int_equal(v8_wait_by_caller(others[i]), V8_WAIT_PLAIN);
-    assert_int_equal(v8_wait_by_caller("sleepSync"), V8_WAIT_SLEEP);
+        assert_int_equal(guess_wait(0, others[i], ""), V8_WAIT_PLAIN);
+    assert_int_equal(guess_wait(0, "sleepSync", ""), V8_WAIT_SLEEP);
 }
 
 int main(void)
@@ -52,6 +77,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_known_versions_with_whole_pointers_are_read),
         cmocka_unit_test(a_lock_is_known_by_a_whole_word_of_its_name),
+        cmocka_unit_test(a_lock_is_known_by_its_exchange_and_value_whatever_its_name),
+        cmocka_unit_test(a_holder_that_sleeps_does_not_wait_for_a_lock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -39,8 +39,7 @@ struct translation {
     size_t unnamed_count;
     /* The mark of an Atomics.wait is put right once its callers are known. */
     size_t wait_index;
-    size_t wait_callers; /* that are still to be heard */
-    enum v8_wait wait;
+    struct v8_wait_guess guess;
 };
 
 /* An address that a frame is at. */
@@ -57,29 +56,28 @@ static void add_name(struct translation *translation, const char *name)
 
 static void add_wait(struct translation *translation, const struct v8_frame *frame)
 {
-    translation->wait = v8_wait_by_value(frame);
+    translation->guess = v8_wait_guess_by_value(frame);
     translation->wait_index = translation->stack->depth;
-    translation->wait_callers = V8_WAIT_CALLERS;
-    add_name(translation, v8_wait_name(translation->wait));
+    add_name(translation, v8_wait_name(translation->guess.wait));
 }
 
-static void revise_wait(struct translation *translation, const char *caller)
+static void revise_wait(struct translation *translation, const char *caller, bool swaps)
 {
     struct runtime_stack *stack = translation->stack;
-    enum v8_wait wait = v8_wait_by_caller(caller);
-    translation->wait_callers--;
-    if (wait <= translation->wait || stack->depth == RUNTIME_MAX_FRAMES)
+    enum v8_wait before = translation->guess.wait;
+    v8_wait_guess_by_caller(&translation->guess, caller, swaps);
+    if (translation->guess.wait == before || stack->depth == RUNTIME_MAX_FRAMES)
         return;
-    translation->wait = wait;
-    add_name(translation, v8_wait_name(wait));
+    add_name(translation, v8_wait_name(translation->guess.wait));
     stack->frames[translation->wait_index] = stack->frames[--stack->depth];
 }
 
 static void add_function(struct translation *translation, uint32_t function, uint32_t line)
 {
-    struct code_line described = v8_functions_describe(&translation->frames->functions, function, line);
-    if (translation->wait_callers)
-        revise_wait(translation, described.function);
+    const struct v8_functions *functions = &translation->frames->functions;
+    struct code_line described = v8_functions_describe(functions, function, line);
+    if (translation->guess.callers_left)
+        revise_wait(translation, described.function, functions->list.items[function].swaps);
     runtime_stack_add_named(translation->stack, translation->frames->symbols, &described);
 }
 

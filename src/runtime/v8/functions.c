@@ -71,7 +71,7 @@ struct reading {
     struct v8_script script;
     struct v8_line_finder finder;
     char name[RUNTIME_NAME_MAX_BYTES];
-    int64_t start; /* in the script, or -1 */
+    int64_t start, end; /* in the script, or -1 */
     struct v8_rows rows;
 };
 
@@ -91,7 +91,9 @@ static bool read_scope(struct v8_reader *reader, uint64_t scope, struct reading 
     if (!reading->name[0] && flags & HAS_INFERRED_NAME)
         v8_read_string(reader, v8_field(reader, scope, at), reading->name, sizeof(reading->name));
     at += flags & HAS_INFERRED_NAME ? 8 : 0;
-    uint64_t start = v8_field(reader, scope, reader->layout->scope_variables > SCOPE_START ? SCOPE_START : at);
+    at = reader->layout->scope_variables > SCOPE_START ? SCOPE_START : at;
+    uint64_t start = v8_field(reader, scope, at), end = v8_field(reader, scope, at + 8);
+    reading->end = v8_is_smi(end) ? v8_smi(end) : -1;
     reading->start = v8_is_smi(start) ? v8_smi(start) : -1;
     return true;
 }
@@ -108,6 +110,15 @@ static void read_rows(struct v8_functions *functions, struct v8_reader *reader, 
         v8_rows_add(&reading->rows, (struct v8_row){(uint32_t)MAX(positions.offset, 0), line, 0});
     }
     free(table.bytes);
+}
+
+/* A minifier keeps the names of properties. */
+static bool has_exchange(struct v8_reader *reader, const struct reading *reading)
+{
+    char text[V8_SOURCE_BLOCK];
+    size_t count = v8_script_read_text(reader, &reading->script, reading->start, reading->end, text);
+    return memmem(text, count, "compareExchange(", strlen("compareExchange(")) ||
+           memmem(text, count, "Atomics.exchange(", strlen("Atomics.exchange("));
 }
 
 /* A program has hundreds of functions without a name, and a backend tells functions apart by name alone. */
@@ -132,6 +143,7 @@ static bool read_function(struct v8_functions *functions, struct v8_reader *read
     function->start_line =
         v8_scripts_line(&functions->scripts, reader, &reading->script, &reading->finder, reading->start);
     read_rows(functions, reader, shared, reading);
+    function->swaps = has_exchange(reader, reading);
 
     /* The process has been running meanwhile. */
     v8_reader_renew(reader);
@@ -152,7 +164,7 @@ static bool read_function(struct v8_functions *functions, struct v8_reader *read
 
 static bool learn(struct v8_functions *functions, struct v8_reader *reader, uint64_t shared, uint32_t cookie)
 {
-    struct reading reading = {.start = -1};
+    struct reading reading = {.start = -1, .end = -1};
     struct v8_function function = {.cookie = cookie};
     bool is_read = read_function(functions, reader, shared, &reading, &function);
     array_clear(&reading.rows.bytes);

@@ -14,6 +14,7 @@ struct v8_function {
     uint32_t file;
     uint32_t start_line;
     uint32_t rows; /* the lines of its bytecode */
+    bool swaps;    /* it is short, and its source has an atomic exchange */
     uint64_t script_known_ns;
 };
 

@@ -162,6 +162,21 @@ uint32_t v8_scripts_line(struct v8_scripts *scripts, struct v8_reader *reader, c
     }
 }
 
+size_t v8_script_read_text(struct v8_reader *reader, const struct v8_script *script, int64_t start, int64_t end,
+                           char text[V8_SOURCE_BLOCK])
+{
+    const struct v8_characters *source = &script->characters;
+    uint16_t wide[V8_SOURCE_BLOCK];
+    size_t count = (size_t)(end - start);
+    if (start < 0 || end <= start || end > source->count || count > V8_SOURCE_BLOCK ||
+        !v8_read(reader, source->address + (uint64_t)start * source->width, source->width == 1 ? (void *)text : wide,
+                 count * source->width))
+        return 0;
+    for (size_t i = 0; source->width != 1 && i < count; i++)
+        text[i] = (char)(wide[i] > UINT8_MAX ? '?' : wide[i]);
+    return count;
+}
+
 bool v8_scripts_confirm(struct v8_scripts *scripts, struct v8_reader *reader, const struct v8_script *script)
 {
     struct v8_characters now;

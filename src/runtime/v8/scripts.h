@@ -43,6 +43,9 @@ bool v8_scripts_open(struct v8_scripts *scripts, struct v8_reader *reader, uint6
 /* From 1; or 0 if it cannot be told. */
 uint32_t v8_scripts_line(struct v8_scripts *scripts, struct v8_reader *reader, const struct v8_script *script,
                          struct v8_line_finder *finder, int64_t character);
+/* Copies a stretch of the source, with '?' beyond Latin-1. Returns its length, or 0 if it is unreadable or too long. */
+size_t v8_script_read_text(struct v8_reader *reader, const struct v8_script *script, int64_t start, int64_t end,
+                           char text[V8_SOURCE_BLOCK]);
 /* After the lines, and with a renewed reader. False if the source has moved meanwhile, so that they may be wrong. */
 bool v8_scripts_confirm(struct v8_scripts *scripts, struct v8_reader *reader, const struct v8_script *script);
 

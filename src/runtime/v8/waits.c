@@ -5,6 +5,9 @@
 
 #include "model/wait_names.h"
 
+/* A lock's own function is this near to the wait. */
+#define WAIT_CALLERS 2
+
 bool v8_is_atomics_wait(struct v8_reader *reader, const struct v8_frame *frame)
 {
     char name[16];
@@ -14,10 +17,11 @@ bool v8_is_atomics_wait(struct v8_reader *reader, const struct v8_frame *frame)
 }
 
 /* The word of a lock that is taken is 1, 2 with waiters, or -1 for a writer. So is a counter's for a while. */
-enum v8_wait v8_wait_by_value(const struct v8_frame *frame)
+struct v8_wait_guess v8_wait_guess_by_value(const struct v8_frame *frame)
 {
     int16_t expected = (int16_t)(frame->detail ? frame->detail - 1 : 0);
-    return expected == 1 || expected == 2 || expected == -1 ? V8_WAIT_MAYBE_LOCK : V8_WAIT_PLAIN;
+    bool has_lock_value = expected == 1 || expected == 2 || expected == -1;
+    return (struct v8_wait_guess){has_lock_value ? V8_WAIT_MAYBE_LOCK : V8_WAIT_PLAIN, has_lock_value, WAIT_CALLERS};
 }
 
 static bool is_lower(char character)
@@ -42,7 +46,7 @@ static bool has_word(const char *name, const char *word)
     return false;
 }
 
-enum v8_wait v8_wait_by_caller(const char *function)
+static enum v8_wait wait_by_name(const char *function)
 {
     static const struct {
         const char *word;
@@ -59,6 +63,20 @@ enum v8_wait v8_wait_by_caller(const char *function)
             return words[i].wait;
     }
     return V8_WAIT_PLAIN;
+}
+
+/* Whoever takes a lock swaps its word first, whatever the names are. A name that is not the nearest proves less: a
+ * withLock also calls the code that holds the lock, and that may sleep. */
+void v8_wait_guess_by_caller(struct v8_wait_guess *guess, const char *function, bool swaps)
+{
+    bool is_nearest = guess->callers_left-- == WAIT_CALLERS;
+    enum v8_wait wait = wait_by_name(function);
+    if (wait == V8_WAIT_PLAIN && swaps && guess->has_lock_value)
+        wait = V8_WAIT_LOCK;
+    if (wait == V8_WAIT_LOCK && !is_nearest && !guess->has_lock_value)
+        wait = V8_WAIT_MAYBE_LOCK;
+    if (wait != V8_WAIT_PLAIN)
+        *guess = (struct v8_wait_guess){.wait = wait};
 }
 
 const char *v8_wait_name(enum v8_wait wait)

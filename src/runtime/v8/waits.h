@@ -4,9 +4,6 @@
 
 #include "runtime/v8/objects.h"
 
-/* A lock's own function is this near to the wait. */
-#define V8_WAIT_CALLERS 2
-
 /* For a frame of V8_FRAME_EXIT. */
 bool v8_is_atomics_wait(struct v8_reader *reader, const struct v8_frame *frame);
 
@@ -18,9 +15,16 @@ enum v8_wait {
     V8_WAIT_FOR_WORK,
 };
 
-/* Of several, the last in the enum counts. */
-enum v8_wait v8_wait_by_value(const struct v8_frame *frame);
-enum v8_wait v8_wait_by_caller(const char *function);
+/* What is known so far, from the wait itself and then from its callers, the nearest first. */
+struct v8_wait_guess {
+    enum v8_wait wait;
+    bool has_lock_value;
+    size_t callers_left; /* that may still change it */
+};
+
+struct v8_wait_guess v8_wait_guess_by_value(const struct v8_frame *frame);
+/* `swaps` is whether the function's source has an atomic exchange. */
+void v8_wait_guess_by_caller(struct v8_wait_guess *guess, const char *function, bool swaps);
 
 /* The frame that stands for it. */
 const char *v8_wait_name(enum v8_wait wait);

@@ -94,11 +94,12 @@ function backOff() {
 
 const [LOCK, TURN] = [0, 1];
 
-function lock(shared) {
+// Only what it does tells that this takes a lock.
+function enter(shared) {
   while (Atomics.compareExchange(shared, LOCK, 0, 1) !== 0) Atomics.wait(shared, LOCK, 1);
 }
 
-function unlock(shared) {
+function leave(shared) {
   Atomics.store(shared, LOCK, 0);
   Atomics.notify(shared, LOCK, 1);
 }
@@ -115,18 +116,18 @@ function passTurn(shared, turn) {
 function hold(shared) {
   for (let round = 0; round < ROUNDS; round++) {
     awaitTurn(shared, 0);
-    lock(shared);
+    enter(shared);
     passTurn(shared, 4);
     sleep(40);
-    unlock(shared);
+    leave(shared);
   }
 }
 
 function reserve(shared) {
   const before = clocks();
-  lock(shared);
+  enter(shared);
   printWait("reserve", before, clocks());
-  unlock(shared);
+  leave(shared);
 }
 
 async function contend() {
