@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/macros.h"
+#include "runtime/v8/deopt_points.h"
 #include "runtime/v8/waits.h"
 #include "support/test.h"
 
@@ -72,6 +73,25 @@ static void a_lock_is_known_by_a_whole_word_of_its_name(void **state UNUSED)
     assert_int_equal(guess_wait(0, "sleepSync", ""), V8_WAIT_SLEEP);
 }
 
+/* Each point could lead to the same megabyte of values, and have its frame only after them. */
+static void endless_translations_are_given_up_until_the_next_refill(void **state UNUSED)
+{
+    static uint8_t bytes[64 * KIB] = {14, 0, 2, 2};
+    static const uint8_t frame[] = {1, 6, 0, 0, 1};
+    memset(bytes + 4, 12, sizeof(bytes) - 4);
+    memcpy(bytes + sizeof(bytes) - sizeof(frame), frame, sizeof(frame));
+    struct v8_bytes translations = {bytes, sizeof(bytes)};
+    struct v8_point_frame frames[V8_MAX_POINT_FRAMES];
+    struct v8_reader reader = {0};
+    assert_true(v8_reader_spend(&reader, 255 * MIB));
+    size_t points = 0;
+    while (points < 100 && v8_deopt_frames(&reader, translations, 0, frames) == 1)
+        points++;
+    assert_in_range(points, 1, 10);
+    v8_reader_refill(&reader);
+    assert_int_equal(v8_deopt_frames(&reader, translations, 0, frames), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -79,6 +99,7 @@ int main(void)
         cmocka_unit_test(a_lock_is_known_by_a_whole_word_of_its_name),
         cmocka_unit_test(a_lock_is_known_by_its_exchange_and_value_whatever_its_name),
         cmocka_unit_test(a_holder_that_sleeps_does_not_wait_for_a_lock),
+        cmocka_unit_test(endless_translations_are_given_up_until_the_next_refill),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

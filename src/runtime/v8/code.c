@@ -54,11 +54,13 @@ static bool read_header(struct v8_reader *reader, uint64_t object, struct header
 static int search_page(struct v8_reader *reader, uint64_t address, struct header *header)
 {
     uint64_t page = address & -PAGE_BYTES, words[PAGE_BYTES / 8];
-    if (!process_access_read_if_resident(reader->access, &(struct memory_range){page, PAGE_BYTES}, 1, words))
+    if (!v8_reader_spend(reader, PAGE_BYTES) ||
+        !process_access_read_if_resident(reader->access, &(struct memory_range){page, PAGE_BYTES}, 1, words))
         return -1;
     for (size_t i = (address - page) / HEADER_ALIGNMENT + 1; i--;) {
         uint64_t map = words[i * HEADER_ALIGNMENT / 8];
-        if (v8_is_object(map) && map > UINT16_MAX && read_header(reader, page + i * HEADER_ALIGNMENT + 1, header))
+        if (v8_is_object(map) && map > UINT16_MAX && v8_reader_spend(reader, KIB) &&
+            read_header(reader, page + i * HEADER_ALIGNMENT + 1, header))
             return 1;
     }
     return 0;
@@ -222,6 +224,8 @@ static struct v8_row row_of_point(struct reading *reading, uint64_t literals, co
         if (i ? function == V8_NO_FUNCTION || !row.inlining : function != reading->function)
             return (struct v8_row){0};
         struct cursor rows = v8_functions_rows(reading->functions, function);
+        if (!v8_reader_spend(reading->reader, cursor_left(&rows)))
+            return (struct v8_row){0};
         row.line = frames[i].bytecode < 0 ? 0 : v8_rows_find(rows, (uint32_t)frames[i].bytecode).line;
     }
     return row;
@@ -236,7 +240,7 @@ static void read_points(struct reading *reading, uint64_t data)
     struct v8_deopt_points points = v8_deopt_points_read(reader, data, reading->header.start, reading->header.size);
     for (size_t i = 0, last_count = 0; i < points.list.count; i++) {
         struct v8_point_frame frames[V8_MAX_POINT_FRAMES];
-        size_t count = v8_deopt_frames(points.translations, points.list.items[i].translation, frames);
+        size_t count = v8_deopt_frames(reader, points.translations, points.list.items[i].translation, frames);
         struct v8_row row = row_of_point(reading, literals, frames, count);
         row.offset = count < last_count ? points.list.items[i].offset - 1 : i ? points.list.items[i - 1].offset : 0;
         v8_rows_add(&reading->rows, row);

@@ -43,7 +43,8 @@ static struct operation take_operation(struct cursor *cursor)
     return operation;
 }
 
-size_t v8_deopt_frames(struct v8_bytes translations, uint32_t start, struct v8_point_frame frames[V8_MAX_POINT_FRAMES])
+size_t v8_deopt_frames(struct v8_reader *reader, struct v8_bytes translations, uint32_t start,
+                       struct v8_point_frame frames[V8_MAX_POINT_FRAMES])
 {
     struct cursor own = cursor_over(translations.bytes, translations.count), earlier = own;
     cursor_skip(&own, start);
@@ -62,7 +63,8 @@ size_t v8_deopt_frames(struct v8_bytes translations, uint32_t start, struct v8_p
             matches_left = operation.operands[0];
             operation = matched;
         }
-        if (own.failed || (matches_left && earlier.failed) || count == V8_MAX_POINT_FRAMES)
+        if (own.failed || (matches_left && earlier.failed) || count == V8_MAX_POINT_FRAMES ||
+            !v8_reader_spend(reader, 2))
             return 0;
         matches_left -= matches_left > 0;
         frames_left -= operation.opcode <= LAST_SCRIPT_FRAME;

@@ -35,4 +35,5 @@ struct v8_deopt_points v8_deopt_points_read(struct v8_reader *reader, uint64_t d
 void v8_deopt_points_clear(struct v8_deopt_points *points);
 
 /* From the outermost. Returns how many, or 0 for a translation that makes no sense. */
-size_t v8_deopt_frames(struct v8_bytes translations, uint32_t start, struct v8_point_frame frames[V8_MAX_POINT_FRAMES]);
+size_t v8_deopt_frames(struct v8_reader *reader, struct v8_bytes translations, uint32_t start,
+                       struct v8_point_frame frames[V8_MAX_POINT_FRAMES]);

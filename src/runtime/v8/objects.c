@@ -9,6 +9,8 @@
 #define BLOCK_COUNT 256
 #define MAX_ARRAY_BYTES MIB
 #define MAX_STRING_PARTS 64
+#define MAX_SPENT_BYTES (256 * MIB)
+#define REFILL_BYTES (16 * MIB)
 
 /* The bits of a string's type, and its fields. No version that is read differs in these. */
 enum {
@@ -42,6 +44,18 @@ void v8_reader_rest(struct v8_reader *reader)
 uint64_t v8_reader_renew(struct v8_reader *reader)
 {
     return reader->oldest_ns = reader->clock->now_ns(reader->clock);
+}
+
+bool v8_reader_spend(struct v8_reader *reader, uint64_t bytes)
+{
+    bool has_some = reader->spent_bytes < MAX_SPENT_BYTES;
+    reader->spent_bytes += has_some ? bytes : 0;
+    return has_some;
+}
+
+void v8_reader_refill(struct v8_reader *reader)
+{
+    reader->spent_bytes -= MIN(reader->spent_bytes, REFILL_BYTES);
 }
 
 static const uint8_t *find_block(struct v8_reader *reader, uint64_t address)
@@ -101,7 +115,8 @@ uint64_t v8_element(struct v8_reader *reader, uint64_t array, uint64_t index)
 struct v8_bytes v8_read_array(struct v8_reader *reader, uint64_t array, uint64_t data_offset)
 {
     uint64_t length = v8_field(reader, array, V8_LENGTH), count = length >> 32;
-    uint8_t *bytes = v8_is_smi(length) && count && count <= MAX_ARRAY_BYTES ? malloc(count) : NULL;
+    bool fits = v8_is_smi(length) && count && count <= MAX_ARRAY_BYTES && v8_reader_spend(reader, count);
+    uint8_t *bytes = fits ? malloc(count) : NULL;
     if (bytes && v8_read(reader, array - 1 + data_offset, bytes, count))
         return (struct v8_bytes){bytes, count};
     free(bytes);

@@ -18,12 +18,19 @@ struct v8_reader {
      * small reads are kept, and used again if they are no older than this. */
     uint64_t oldest_ns;
     struct v8_cached_block *blocks;
+    uint64_t spent_bytes; /* lately */
 };
 
 /* Frees what it keeps; it stays usable. */
 void v8_reader_rest(struct v8_reader *reader);
 /* Nothing that was read before is used again. Returns the time. */
 uint64_t v8_reader_renew(struct v8_reader *reader);
+
+/* For work whose amount the target decides: sources, tables and searches. A large bundle fits, but a process that
+ * makes new ones without end gets no lines for some. False once too many bytes have been gone through. */
+bool v8_reader_spend(struct v8_reader *reader, uint64_t bytes);
+/* About once a second: allows more. */
+void v8_reader_refill(struct v8_reader *reader);
 
 bool v8_read(struct v8_reader *reader, uint64_t address, void *bytes, size_t count);
 /* 0 if `object` is none, or cannot be read. A narrower field is in the low bits. */

@@ -7,10 +7,6 @@
 #include "base/text.h"
 #include "runtime/runtime_symbols.h"
 
-/* A large bundle is read once. A process that makes new ones without end gets no lines for some. */
-#define MAX_READ_BYTES (128 * MIB)
-#define READ_BYTES_PER_REFRESH (8 * MIB)
-
 enum {
     SCRIPT_SOURCE = 8,
     SCRIPT_NAME = 16,
@@ -45,11 +41,6 @@ void v8_scripts_clear(struct v8_scripts *scripts)
 size_t v8_scripts_bytes(const struct v8_scripts *scripts)
 {
     return hash_table_bytes(&scripts->known) + intern_table_bytes(&scripts->files) + scripts->count_bytes;
-}
-
-void v8_scripts_refresh(struct v8_scripts *scripts)
-{
-    scripts->read_bytes -= MIN(scripts->read_bytes, READ_BYTES_PER_REFRESH);
 }
 
 const char *v8_scripts_file(const struct v8_scripts *scripts, uint32_t file)
@@ -105,8 +96,8 @@ static void mark_line_ends(const uint16_t *text, size_t count, uint64_t *ends)
     }
 }
 
-static const uint64_t *find_ends(struct v8_scripts *scripts, struct v8_reader *reader,
-                                 const struct v8_characters *source, struct v8_line_finder *finder, size_t index)
+static const uint64_t *find_ends(struct v8_reader *reader, const struct v8_characters *source,
+                                 struct v8_line_finder *finder, size_t index)
 {
     uint64_t address = source->address + index * V8_SOURCE_BLOCK * source->width;
     struct v8_source_block *block = &finder->blocks[(v8_mix(0, address) >> 32) % ARRAY_LENGTH(finder->blocks)];
@@ -118,9 +109,8 @@ static const uint64_t *find_ends(struct v8_scripts *scripts, struct v8_reader *r
     } read;
     uint16_t text[V8_SOURCE_BLOCK + 1];
     size_t count = MIN(source->count - index * V8_SOURCE_BLOCK, ARRAY_LENGTH(text));
-    if (scripts->read_bytes > MAX_READ_BYTES || !v8_read(reader, address, &read, count * source->width))
+    if (!v8_reader_spend(reader, count * source->width) || !v8_read(reader, address, &read, count * source->width))
         return NULL;
-    scripts->read_bytes += count * source->width;
     for (size_t i = 0; i < count; i++)
         text[i] = source->width == 1 ? read.narrow[i] : read.wide[i];
     if (count < ARRAY_LENGTH(text))
@@ -148,7 +138,7 @@ uint32_t v8_scripts_line(struct v8_scripts *scripts, struct v8_reader *reader, c
     struct known_script *known = hash_table_at(&scripts->known, script->index);
     for (;;) {
         size_t next = MIN(known->ends.count, index);
-        const uint64_t *ends = find_ends(scripts, reader, &script->characters, finder, next);
+        const uint64_t *ends = find_ends(reader, &script->characters, finder, next);
         uint32_t before = next ? known->ends.items[next - 1] : 0;
         if (!ends)
             return 0;

@@ -12,7 +12,6 @@ struct v8_scripts {
     struct hash_table known;
     struct intern_table files;
     size_t count_bytes;
-    uint64_t read_bytes; /* of sources, lately */
 };
 
 /* A script as it is just now. */
@@ -36,8 +35,6 @@ struct v8_line_finder {
 void v8_scripts_init(struct v8_scripts *scripts);
 void v8_scripts_clear(struct v8_scripts *scripts); /* it stays usable */
 size_t v8_scripts_bytes(const struct v8_scripts *scripts);
-/* About once a second: allows more reading of sources. */
-void v8_scripts_refresh(struct v8_scripts *scripts);
 
 bool v8_scripts_open(struct v8_scripts *scripts, struct v8_reader *reader, uint64_t address, struct v8_script *script);
 /* From 1; or 0 if it cannot be told. */

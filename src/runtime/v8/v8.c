@@ -98,7 +98,7 @@ static void refresh(struct runtime *runtime, struct program *program UNUSED)
 {
     struct v8 *v8 = (struct v8 *)runtime;
     v8_reader_rest(&v8->frames.reader);
-    v8_scripts_refresh(&v8->frames.functions.scripts);
+    v8_reader_refill(&v8->frames.reader);
     keep_to_budget(v8);
 }
 

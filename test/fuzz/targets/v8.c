@@ -251,7 +251,7 @@ static bool run_v8_points(const uint8_t *bytes, size_t size)
     size_t frame_count = 0;
     for (size_t i = 0; i < points.list.count; i++) {
         struct v8_point_frame frames[V8_MAX_POINT_FRAMES];
-        frame_count += v8_deopt_frames(points.translations, points.list.items[i].translation, frames);
+        frame_count += v8_deopt_frames(&reader, points.translations, points.list.items[i].translation, frames);
     }
     v8_deopt_points_clear(&points);
     v8_reader_rest(&reader);
