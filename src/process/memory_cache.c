@@ -11,11 +11,9 @@
 
 void memory_cache_start(struct memory_cache *cache, struct process_access *access, uint64_t deadline_ns)
 {
+    memset(cache, 0, offsetof(struct memory_cache, pages));
     cache->access = access;
     cache->deadline_ns = deadline_ns;
-    cache->is_overdue = false;
-    cache->first_view = 0;
-    cache->swapped_count = 0;
     memory_cache_forget(cache);
 }
 

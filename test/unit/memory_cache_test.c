@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -16,7 +17,8 @@ struct world {
 
 static int set_up(void **state)
 {
-    struct world *world = *state = calloc(1, sizeof(*world));
+    struct world *world = *state = malloc(sizeof(*world));
+    memset(world, 0xa5, sizeof(*world)); /* as memory from malloc may be */
     world->page_bytes = (size_t)getpagesize();
     world->used = mmap(NULL, 2 * world->page_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     world->unused = world->used + world->page_bytes / sizeof(uint64_t);
