@@ -5,8 +5,10 @@
 #include "batch/lock_coverage.h"
 #include "batch/manifest.h"
 #include "batch/peer_coverage.h"
+#include "batch/sample_times.h"
 #include "batch/sample_writer.h"
 #include "batch/task_classifier.h"
+#include "batch/times_budget.h"
 #include "batch/waker_labels.h"
 #include "pprof/encode.h"
 
@@ -18,6 +20,8 @@ struct builder {
     struct holder_names holders;
     struct wakers wakers;
     struct waker_labels *waker_labels;
+    sample_source_list sources; /* of the profile that is being built */
+    struct times times;
 };
 
 static void write_cpu(struct builder *builder UNUSED, struct sample_writer *writer, const struct sample_row *row)
@@ -70,6 +74,7 @@ static void write_offcpu(struct builder *builder, struct sample_writer *writer, 
     bool is_gc = wait_classifier_is_gc(&builder->classifier, writer->set, key);
     key.stack = wait_classifier_trim(&builder->classifier, writer->set, key.stack);
     int64_t count = row->values[WAIT_VALUE_COUNT];
+    writer->source.span = SPAN_BLOCKED;
     /* A wait is one switch, though its time falls under two kinds. */
     if (kind != WAIT_CPU)
         waker_labels_write(builder->waker_labels, writer, row->key, key,
@@ -83,6 +88,7 @@ static void write_offcpu(struct builder *builder, struct sample_writer *writer, 
                           &(struct derived_attributes){.of[ATTRIBUTE_WAIT] = wait_kind_name(WAIT_CPU),
                                                        .of[ATTRIBUTE_CAUSE] = CAUSE_THROTTLED,
                                                        .of[ATTRIBUTE_PEER] = ""});
+    writer->source.span = SPAN_RUNNABLE;
     sample_writer_add(
         writer, key, (int64_t[PROFILE_MAX_VALUES]){kind == WAIT_CPU ? count : 0, row->values[WAIT_VALUE_RUNNABLE]},
         &(struct derived_attributes){
@@ -92,7 +98,7 @@ static void write_offcpu(struct builder *builder, struct sample_writer *writer, 
 static void write_tasks(struct builder *builder, struct pprof *profile, const struct sample_set *tasks)
 {
     struct sample_writer writer;
-    sample_writer_init(&writer, profile, PROFILE_OFFCPU, tasks, builder->symbols, builder->settings);
+    sample_writer_init(&writer, profile, PROFILE_OFFCPU, tasks, builder->symbols, builder->settings, &builder->sources);
     for (size_t i = 0; i < sample_set_row_count(tasks); i++) {
         const struct sample_row *row = sample_set_row(tasks, i);
         struct task_class class = task_classify(builder->symbols, tasks, row,
@@ -126,6 +132,12 @@ static int64_t period_of(const struct builder *builder, enum profile_kind kind)
     return kind == PROFILE_ALLOC ? (int64_t)builder->settings->alloc_interval_bytes : 1;
 }
 
+/* A thread that never woke has the stack that it sleeps in. */
+static bool may_borrow(enum profile_kind kind, const struct sample_row *row)
+{
+    return kind == PROFILE_CPU || (kind != PROFILE_ALLOC && row->values[WAIT_VALUE_COUNT]);
+}
+
 static int build_profile(struct builder *builder, enum profile_kind kind, struct batch *batch, struct error *error)
 {
     const struct profile_format *format = &profile_formats[kind];
@@ -146,10 +158,12 @@ static int build_profile(struct builder *builder, enum profile_kind kind, struct
         if (kind == PROFILE_LOCK)
             holder_names_prepare(&builder->holders, set);
         struct sample_writer writer;
-        sample_writer_init(&writer, profile, kind, set, builder->symbols, builder->settings);
+        sample_writer_init(&writer, profile, kind, set, builder->symbols, builder->settings, &builder->sources);
         for (size_t i = 0; i < sample_set_row_count(set); i++) {
-            if (!sample_row_is_empty(sample_set_row(set, i)))
-                recipes[kind].write(builder, &writer, sample_set_row(set, i));
+            const struct sample_row *row = sample_set_row(set, i);
+            writer.source = (struct sample_source){set, row->key, .may_borrow = may_borrow(kind, row)};
+            if (!sample_row_is_empty(row))
+                recipes[kind].write(builder, &writer, row);
         }
         sample_writer_clear(&writer);
     }
@@ -157,6 +171,10 @@ static int build_profile(struct builder *builder, enum profile_kind kind, struct
         write_tasks(builder, profile, sample_set_tasks(builder->closed->sets[kind]));
     int status = pprof_encode(profile, &batch->profiles[kind], error);
     pprof_free(profile);
+    if (status == 0 && !sample_times_make(builder->closed, &builder->wakers.history, kind, &builder->sources,
+                                          &builder->times.of[kind]))
+        status = error_no_memory(error);
+    array_clear(&builder->sources);
     return status;
 }
 
@@ -187,6 +205,9 @@ struct batch *batch_build(const struct closed_window *closed, const struct batch
         status = error_no_memory(error);
     for (int kind = 0; status == 0 && kind < PROFILE_COUNT; kind++)
         status = closed->sets[kind] ? build_profile(&builder, kind, batch, error) : 0;
+    if (status == 0)
+        status = times_budget_write(&builder.times, batch, error);
+    times_clear(&builder.times);
 
     /* Read last, so that they include what naming this window's frames had to shed. */
     struct profiler_counters latest = profiler_counters_read(counters);

@@ -52,7 +52,7 @@ static void add_frames(struct frame_symbols *symbols, struct sample_set *set)
     for (size_t i = 0; seen && i < timeline->waits.count; i++)
         add_stack(symbols, set, timeline->waits.items[i].key.stack, seen);
     for (size_t i = 0; seen && i < timeline->stacks.count; i++)
-        add_stack(symbols, set, timeline->stacks.items[i].stack, seen);
+        add_stack(symbols, set, timeline->stacks.items[i].key.stack, seen);
     free(seen);
 }
 

@@ -25,14 +25,15 @@ static void add_executable_first(const struct sample_writer *writer)
 
 void sample_writer_init(struct sample_writer *writer, struct pprof *profile, enum profile_kind kind,
                         const struct sample_set *set, const struct frame_symbols *symbols,
-                        const struct batch_settings *settings)
+                        const struct batch_settings *settings, sample_source_list *sources)
 {
     *writer = (struct sample_writer){.profile = profile,
                                      .kind = kind,
                                      .set = set,
                                      .symbols = symbols,
                                      .settings = settings,
-                                     .labelled_thread = UINT32_MAX};
+                                     .labelled_thread = UINT32_MAX,
+                                     .sources = sources};
     attribute_texts_init(&writer->texts, symbols);
     writer->location_of_frame = calloc(sample_set_frame_count(set), sizeof(*writer->location_of_frame));
     if (!writer->location_of_frame)
@@ -158,6 +159,12 @@ void sample_writer_add(struct sample_writer *writer, struct sample_key key, cons
         any |= values[i];
     if (!any || pprof_has_failed(writer->profile))
         return;
+
+    /* Each profile has a count and then its amount. */
+    writer->source.value =
+        (double)(values[1] + (writer->kind == PROFILE_ALLOC ? values[ALLOC_VALUE_TOUCHED_BYTES] : 0));
+    if (!array_push(writer->sources, writer->source))
+        pprof_mark_failed(writer->profile);
 
     writer->locations.count = 0;
     /* A set stores shared callers once, and a profile for each sample, so this can take far more than the set did. */

@@ -5,6 +5,7 @@
 #include "batch/attribute_texts.h"
 #include "batch/batch_settings.h"
 #include "batch/frame_symbols.h"
+#include "batch/sample_source.h"
 #include "model/sample_set.h"
 #include "pprof/pprof.h"
 
@@ -21,13 +22,15 @@ struct sample_writer {
     ARRAY_OF(struct pprof_label) labels;
     uint32_t labelled_thread; /* whose labels `labels` begins with */
     size_t thread_label_count;
-    bool lacks_room; /* for any more stacks in this profile */
+    bool lacks_room;             /* for any more stacks in this profile */
+    struct sample_source source; /* of the samples that are added next, but for their value */
+    sample_source_list *sources; /* of those that the profile has */
 };
 
 /* Running out of memory marks the profile. */
 void sample_writer_init(struct sample_writer *writer, struct pprof *profile, enum profile_kind kind,
                         const struct sample_set *set, const struct frame_symbols *symbols,
-                        const struct batch_settings *settings);
+                        const struct batch_settings *settings, sample_source_list *sources);
 void sample_writer_clear(struct sample_writer *writer);
 
 /* The attributes that are settled only once frames have names, or that a key's variant stands for. */

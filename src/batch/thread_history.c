@@ -46,7 +46,7 @@ static bool add_set(struct thread_history *history, struct sample_set *set, past
     for (size_t i = 0; i < timeline->stacks.count; i++) {
         const struct timed_stack *timed = &timeline->stacks.items[i];
         stacks->items[stacks->count++] =
-            (struct past_stack){{timed->thread_serial, timed->time_ns}, set, timed->thread, timed->stack};
+            (struct past_stack){{timed->thread_serial, timed->time_ns}, set, timed->key.thread, timed->key.stack};
     }
     return true;
 }
@@ -57,7 +57,7 @@ bool thread_history_init(struct thread_history *history, const struct closed_win
     if (!has_waker(closed))
         return true;
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
-        if (closed->sets[kind] &&
+        if (closed->sets[kind] && kind != PROFILE_ALLOC &&
             !add_set(history, closed->sets[kind], kind == PROFILE_CPU ? &history->cpu_samples : &history->wakes))
             return false;
     if (closed->sets[PROFILE_CPU])

@@ -42,6 +42,7 @@ struct past_wait {
     bool is_open;  /* it, or a lock's wait that continues it, had not ended with the window */
     struct waker waker;
     struct waker releaser;
+    uint32_t waker_part; /* set by batch/waker_labels.c: the part of its row that it is in, or 0 */
 };
 
 typedef ARRAY_OF(struct past_stack) past_stack_list;

@@ -178,6 +178,7 @@ static bool add_ended_wait(struct waker_labels *labels, uint32_t number)
         part->next = group->first_part;
         group->first_part = hash_table_index(&labels->parts, part);
     }
+    wait->waker_part = hash_table_index(&labels->parts, part) + 1;
     part->count += count;
     part->time_ns += time_ns;
     return add_to_route(labels, part, number, time_ns);
@@ -366,10 +367,12 @@ void waker_labels_write(struct waker_labels *labels, struct sample_writer *write
         count += part->count;
         time_ns += part->time_ns;
         double to[2] = {group->count > 0 ? count / group->count : 0, time_ns / group->time_ns};
+        writer->source.waker_part = number + 1;
         write_part(labels, &division, part, from, to, *derived);
         memcpy(from, to, sizeof(from));
         number = part->next;
     }
+    writer->source.waker_part = 0;
     write_up_to(&division, (double[]){1, 1}, derived);
     if (labels->chains.out_of_memory)
         pprof_mark_failed(writer->profile);

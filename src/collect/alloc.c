@@ -8,6 +8,7 @@
 #include "collect/live_heap.h"
 #include "collect/memory_watch.h"
 #include "collect/sampler_frames.h"
+#include "collect/timed_samples.h"
 
 /* Of a program that may yet load the sampler. */
 struct early_faults {
@@ -79,6 +80,7 @@ static void on_page_faults(struct alloc_collector *alloc, struct sample_set *set
     alloc->this_drain.touched_pages += sample->page_faults;
     struct early_faults faults = {program, set, collector_add_sample(set, sample, ALLOC_SOURCE_PAGEFAULT),
                                   sample->page_faults};
+    timed_samples_add(set, sample, faults.key, sample->page_faults);
     if (!settled && array_push(&alloc->early, faults))
         program_hold(program);
     else
@@ -106,7 +108,9 @@ static void on_block(struct alloc_collector *alloc, struct sample_set *set, stru
         sample_set_counters(set)->overflow++;
         alloc_gaps_add_full_table(sample_set_coverage(set), sample.origin.thread.process);
     }
-    int64_t *values = sample_set_values(set, collector_add_sample(set, &sample, source));
+    struct sample_key key = collector_add_sample(set, &sample, source);
+    timed_samples_add(set, &sample, key, sample.block.block.weight_bytes);
+    int64_t *values = sample_set_values(set, key);
     values[ALLOC_VALUE_OBJECTS] += (int64_t)alloc_marker_objects(&sample.block.block);
     values[ALLOC_VALUE_BYTES] += (int64_t)sample.block.block.weight_bytes;
 }

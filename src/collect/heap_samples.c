@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "collect/collector_base.h"
+#include "collect/timed_samples.h"
 #include "runtime/hotspot/encodings.h"
 
 static const char *primitive_name(char letter)
@@ -62,6 +63,7 @@ void heap_samples_add(struct sample_set *set, struct sample sample)
     char class_name[2 * HEAP_CLASS_NAME_BYTES];
     heap_samples_name_class(sample.class_name, class_name, sizeof(class_name));
     sample_set_put_attribute(set, &key, ATTRIBUTE_CLASS, TEXT_VALUE(class_name));
+    timed_samples_add(set, &sample, key, sample.heap.bytes);
     int64_t *values = sample_set_values(set, key);
     values[ALLOC_VALUE_OBJECTS] += (int64_t)sample.heap.objects;
     values[ALLOC_VALUE_BYTES] += (int64_t)sample.heap.bytes;

@@ -25,18 +25,20 @@ static uint64_t paused_until(const struct wait *wait, struct gc_pause pause)
     return pause.is_whole_wait ? wait->woken_ns : MIN(wait->woken_ns, pause.end_ns);
 }
 
-void wait_causes_take_pause(struct wait_ledger *ledger, uint64_t thread_serial, struct sample_key *key,
-                            struct wait_total *part, const struct wait *wait, struct gc_pause pause,
-                            const struct window *window, double weight)
+struct paused_part wait_causes_take_pause(struct wait_ledger *ledger, uint64_t thread_serial, struct sample_key *key,
+                                          struct wait_total *part, const struct wait *wait, struct gc_pause pause,
+                                          const struct window *window, double weight)
 {
     uint64_t paused_ns = wait_overlap(wait->start_ns, paused_until(wait, pause), window->start_ns, window->end_ns);
     if (pause.end_ns && paused_ns == part->blocked_ns) {
         *key = with_gc(wait_ledger_set(ledger), *key);
     } else if (paused_ns) {
-        wait_ledger_add_wait(ledger, thread_serial, with_gc(wait_ledger_set(ledger), *key),
-                             (struct wait_total){.blocked_ns = paused_ns}, weight);
+        struct sample_key paused = with_gc(wait_ledger_set(ledger), *key);
+        wait_ledger_add_wait(ledger, thread_serial, paused, (struct wait_total){.blocked_ns = paused_ns}, weight);
         part->blocked_ns -= paused_ns;
+        return (struct paused_part){paused_ns, paused.attributes};
     }
+    return (struct paused_part){0};
 }
 
 void wait_causes_offer(struct sample_set *set, struct sample_key key, const struct wait *wait, struct gc_pause pause,

@@ -9,11 +9,16 @@
 void wait_causes_add_throttled(struct wait_ledger *ledger, uint64_t thread_serial, struct sample_key key,
                                const struct wait *wait, const struct window *window, double weight);
 
+struct paused_part {
+    uint64_t length_ns;
+    uint32_t attributes; /* of its key */
+};
+
 /* Gives the key its cause, if the pause was all of the wait's blocked time in the window. If it was some, that is added
- * here, and taken out of `part`. */
-void wait_causes_take_pause(struct wait_ledger *ledger, uint64_t thread_serial, struct sample_key *key,
-                            struct wait_total *part, const struct wait *wait, struct gc_pause pause,
-                            const struct window *window, double weight);
+ * here, taken out of `part`, and returned. */
+struct paused_part wait_causes_take_pause(struct wait_ledger *ledger, uint64_t thread_serial, struct sample_key *key,
+                                          struct wait_total *part, const struct wait *wait, struct gc_pause pause,
+                                          const struct window *window, double weight);
 
 /* As longest_offer_wait, but offers a pause as such. */
 void wait_causes_offer(struct sample_set *set, struct sample_key key, const struct wait *wait, struct gc_pause pause,

@@ -88,10 +88,10 @@ static void add_part(const struct pass *pass, const struct window_ledger *into, 
     const struct frame *leaf = sample->stack.depth ? sample->stack.frames : NULL;
     if (part.count && !(leaf && !leaf->source && leaf->address == MARKER_LOST))
         wait_causes_offer(set, key, &sample->wait, sample->pause, &into->window);
-    wait_causes_take_pause(into->ledger, sample->origin.thread_serial, &key, &part, &sample->wait, sample->pause,
-                           &into->window, sample->weight);
+    struct paused_part paused = wait_causes_take_pause(into->ledger, sample->origin.thread_serial, &key, &part,
+                                                       &sample->wait, sample->pause, &into->window, sample->weight);
     timed_samples_add_wait(set, &into->window, sample->origin.thread_serial, key, &sample->wait, &sample->wake,
-                           sample->weight);
+                           sample->weight, paused);
     wait_ledger_add_wait(into->ledger, sample->origin.thread_serial, key, part, sample->weight);
     if (is_ours(pass, into, WAIT_CPU))
         wait_causes_add_throttled(into->ledger, sample->origin.thread_serial, key, &sample->wait, &into->window,
@@ -219,9 +219,9 @@ static void add_ongoing_wait(struct pass *pass, const struct thread_totals *thre
     /* After a loss, its start may only be the last record that arrived. */
     if (kept || !sample_set_counters(set)->lost)
         wait_causes_offer(set, key, wait, pause, &pass->current.window);
-    wait_causes_take_pause(pass->current.ledger, thread->origin.thread_serial, &key, &part, wait, pause,
-                           &pass->current.window, 1);
-    timed_samples_add_wait(set, &pass->current.window, thread->origin.thread_serial, key, wait, NULL, 1);
+    struct paused_part paused = wait_causes_take_pause(pass->current.ledger, thread->origin.thread_serial, &key, &part,
+                                                       wait, pause, &pass->current.window, 1);
+    timed_samples_add_wait(set, &pass->current.window, thread->origin.thread_serial, key, wait, NULL, 1, paused);
     wait_ledger_add_wait(pass->current.ledger, thread->origin.thread_serial, key, part, 1);
     if (is_ours(pass, &pass->current, WAIT_CPU))
         wait_causes_add_throttled(pass->current.ledger, thread->origin.thread_serial, key, wait, &pass->current.window,

@@ -36,6 +36,7 @@ static void make_unfinished_name(char name[BATCH_FOLDER_NAME_BYTES])
 static void remove_folder(int parent_fd, const char *name, int folder_fd)
 {
     unlinkat(folder_fd, BATCH_MANIFEST_NAME, 0);
+    unlinkat(folder_fd, BATCH_TIMES_NAME, 0);
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         unlinkat(folder_fd, profile_formats[kind].file_name, 0);
     unlinkat(parent_fd, name, AT_REMOVEDIR);
@@ -81,6 +82,8 @@ static int write_files(int folder_fd, const struct batch *batch)
             write_file(folder_fd, profile_formats[kind].file_name, &batch->profiles[kind]))
             return -1;
     }
+    if (batch->times.size && write_file(folder_fd, BATCH_TIMES_NAME, &batch->times))
+        return -1;
     return write_file(folder_fd, BATCH_MANIFEST_NAME, &batch->manifest);
 }
 
@@ -137,7 +140,11 @@ static int read_files(int folder_fd, struct batch *batch, struct error *error)
             read_file(folder_fd, profile_formats[kind].file_name, &batch->profiles[kind], error) < 0)
             return -1;
     }
-    return 0;
+    batch->times.bytes = file_read_whole(folder_fd, BATCH_TIMES_NAME, MAX_FILE_BYTES, &batch->times.size);
+    if (batch->times.bytes)
+        return 0;
+    batch->times.size = 0;
+    return errno == ENOENT ? 0 : error_set_errno(error, errno, "cannot read " BATCH_TIMES_NAME);
 }
 
 struct batch *batch_folder_read(const char *path, struct error *error)
@@ -198,8 +205,8 @@ static int is_foreign(const struct dirent *entry)
         if (strcmp(entry->d_name, profile_formats[kind].file_name) == 0)
             return false;
     }
-    return strcmp(entry->d_name, BATCH_MANIFEST_NAME) != 0 && strcmp(entry->d_name, ".") != 0 &&
-           strcmp(entry->d_name, "..") != 0;
+    return strcmp(entry->d_name, BATCH_MANIFEST_NAME) != 0 && strcmp(entry->d_name, BATCH_TIMES_NAME) != 0 &&
+           strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
 }
 
 static bool holds_only_a_batch(int folder_fd)

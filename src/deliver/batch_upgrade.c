@@ -16,7 +16,7 @@ static bool copy_blob(struct blob *to, const struct blob *from)
 static struct batch *with_allocations(const struct batch *batch, struct pprof *allocations, struct error *error)
 {
     struct batch *copy = batch_new();
-    bool fits = copy && copy_blob(&copy->manifest, &batch->manifest);
+    bool fits = copy && copy_blob(&copy->manifest, &batch->manifest) && copy_blob(&copy->times, &batch->times);
     for (int kind = 0; fits && kind < PROFILE_COUNT; kind++)
         fits = kind == PROFILE_ALLOC || copy_blob(&copy->profiles[kind], &batch->profiles[kind]);
     if ((fits ? pprof_encode(allocations, &copy->profiles[PROFILE_ALLOC], error) : error_no_memory(error)) < 0 ||

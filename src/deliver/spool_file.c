@@ -28,6 +28,12 @@ struct header {
     uint32_t checksum; /* of the bytes before it */
 };
 
+/* Version 2 has this after the five files, and then the times. A batch without times is written as version 1. */
+struct times_header {
+    uint32_t size;
+    uint32_t checksum; /* of the times */
+};
+
 struct record {
     uint32_t first;
     uint32_t end;
@@ -50,9 +56,21 @@ static uint32_t blobs_checksum(const struct batch *batch)
     return htole32((uint32_t)checksum);
 }
 
+static uint32_t times_checksum(const struct batch *batch)
+{
+    return htole32((uint32_t)crc32_z(0, batch->times.bytes, batch->times.size));
+}
+
+static int write_times(int fd, const struct batch *batch)
+{
+    struct times_header header = {htole32((uint32_t)batch->times.size), times_checksum(batch)};
+    return file_write_all(fd, &header, sizeof(header)) ?: file_write_all(fd, batch->times.bytes, batch->times.size);
+}
+
 uint64_t spool_file_bytes(const struct batch *batch)
 {
-    return sizeof(struct header) + batch_bytes(batch) - sizeof(*batch);
+    return sizeof(struct header) + batch_bytes(batch) - sizeof(*batch) +
+           (batch->times.size ? sizeof(struct times_header) : 0);
 }
 
 int spool_file_append(int fd, struct item_range range, bool refused)
@@ -64,7 +82,7 @@ int spool_file_append(int fd, struct item_range range, bool refused)
 
 int spool_file_write(int fd, const struct batch *batch, const struct progress *progress)
 {
-    struct header header = {.version = htole32(SPOOL_FORMAT_VERSION),
+    struct header header = {.version = htole32(batch->times.size ? 2 : 1),
                             .seq = htole64(batch->seq),
                             .start_ns = htole64(batch->start_ns),
                             .end_ns = htole64(batch->end_ns),
@@ -76,6 +94,8 @@ int spool_file_write(int fd, const struct batch *batch, const struct progress *p
     int result = file_write_all(fd, &header, sizeof(header));
     for (int i = 0; result == 0 && i < BLOB_COUNT; i++)
         result = file_write_all(fd, BLOB_AT(batch, i)->bytes, BLOB_AT(batch, i)->size);
+    if (result == 0 && batch->times.size)
+        result = write_times(fd, batch);
     for (size_t i = 0; result == 0 && i < progress->settled.count; i++)
         result = spool_file_append(fd, progress->settled.items[i], progress->any_refused);
     return result;
@@ -99,7 +119,7 @@ static int read_header(int fd, uint64_t file_bytes, struct header *header, struc
         return damaged(error, EBADMSG, "it is not a spool file");
     if (header->checksum != CHECKSUM_OF(header))
         return damaged(error, EBADMSG, "its header's checksum is wrong");
-    if (le32toh(header->version) != SPOOL_FORMAT_VERSION)
+    if (!header->version || le32toh(header->version) > SPOOL_FORMAT_VERSION)
         return damaged(error, ENOTSUP, "its format needs a newer Quartet");
     return 0;
 }
@@ -120,6 +140,33 @@ static int read_journal(int fd, uint64_t offset, uint64_t file_bytes, struct pro
     return 0;
 }
 
+/* Moves the offset on. */
+static int read_blob(int fd, uint64_t *offset, uint64_t file_bytes, struct blob *blob, struct error *error)
+{
+    if (blob->size > file_bytes - *offset)
+        return damaged(error, EBADMSG, "it is cut short");
+    if (blob->size && !(blob->bytes = malloc(blob->size)))
+        return error_no_memory(error);
+    if (file_read_at(fd, blob->bytes, blob->size, *offset) < 0)
+        return error_set_errno(error, errno, "cannot read it");
+    *offset += blob->size;
+    return 0;
+}
+
+static int read_times(int fd, uint64_t *offset, uint64_t file_bytes, struct batch *batch, struct error *error)
+{
+    struct times_header header;
+    if (sizeof(header) > file_bytes - *offset)
+        return damaged(error, EBADMSG, "it is cut short");
+    if (file_read_at(fd, &header, sizeof(header), *offset) < 0)
+        return error_set_errno(error, errno, "cannot read it");
+    *offset += sizeof(header);
+    batch->times.size = le32toh(header.size);
+    if (read_blob(fd, offset, file_bytes, &batch->times, error) < 0)
+        return -1;
+    return header.checksum == times_checksum(batch) ? 0 : damaged(error, EBADMSG, "its times' checksum is wrong");
+}
+
 static int read_batch(int fd, struct batch *batch, struct progress *progress, struct error *error)
 {
     struct stat status;
@@ -136,16 +183,13 @@ static int read_batch(int fd, struct batch *batch, struct progress *progress, st
     for (int i = 0; i < BLOB_COUNT; i++) {
         struct blob *blob = BLOB_AT(batch, i);
         blob->size = le32toh(header.blob_sizes[i]);
-        if (blob->size > file_bytes - offset)
-            return damaged(error, EBADMSG, "it is cut short");
-        if (blob->size && !(blob->bytes = malloc(blob->size)))
-            return error_no_memory(error);
-        if (file_read_at(fd, blob->bytes, blob->size, offset) < 0)
-            return error_set_errno(error, errno, "cannot read it");
-        offset += blob->size;
+        if (read_blob(fd, &offset, file_bytes, blob, error) < 0)
+            return -1;
     }
     if (header.blobs_checksum != blobs_checksum(batch))
         return damaged(error, EBADMSG, "its checksum is wrong");
+    if (le32toh(header.version) == 2 && read_times(fd, &offset, file_bytes, batch, error) < 0)
+        return -1;
     return read_journal(fd, offset, file_bytes, progress, error);
 }
 

@@ -5,7 +5,7 @@
 #include "deliver/progress.h"
 #include "model/batch.h"
 
-#define SPOOL_FORMAT_VERSION 1
+#define SPOOL_FORMAT_VERSION 2
 
 /* Failures to write return -1 and leave the cause in errno. */
 int spool_file_write(int fd, const struct batch *batch, const struct progress *progress);

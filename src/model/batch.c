@@ -23,12 +23,13 @@ void batch_release(struct batch *batch)
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         free(batch->profiles[kind].bytes);
     free(batch->manifest.bytes);
+    free(batch->times.bytes);
     free(batch);
 }
 
 size_t batch_bytes(const struct batch *batch)
 {
-    size_t bytes = sizeof(*batch) + batch->manifest.size;
+    size_t bytes = sizeof(*batch) + batch->manifest.size + batch->times.size;
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         bytes += batch->profiles[kind].size;
     return bytes;

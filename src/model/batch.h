@@ -8,6 +8,8 @@
 #include "model/profile_kind.h"
 
 #define BATCH_FORMAT_VERSION 1
+/* Not "*.pb.gz", which scripts give to pprof. */
+#define BATCH_TIMES_NAME "times.gz"
 
 struct blob {
     uint8_t *bytes; /* from malloc */
@@ -22,6 +24,7 @@ struct batch {
     uint64_t cpu_samples;                /* 0 in a batch that was read from a file */
     struct blob manifest;                /* batch.json */
     struct blob profiles[PROFILE_COUNT]; /* gzipped pprof; no bytes for a profile that the batch lacks */
+    struct blob times;                   /* see pprof/times.h; no bytes in a batch of an earlier release */
 };
 
 /* Empty, with one reference. The batch frees the blobs that its maker gives it. */

@@ -16,7 +16,7 @@
 #define MAX_SHORTCUTS 4096
 #define LOAN_BYTES (64 * KIB)
 #define SHORTCUT_SHARE 64 /* of the set's bytes */
-#define TIMELINE_SHARE 4  /* the same, but on top of them */
+#define TIMELINE_SHARE 3  /* the same, but on top of them */
 
 /* Leads from the digest of a stack's frames to its node. Most stacks come again, and following one frame by frame takes
  * two lookups for each, in memory that the targets have pushed out of the caches. */
@@ -252,6 +252,7 @@ incident_list *sample_set_incidents(struct sample_set *set)
 
 struct timeline *sample_set_timeline(struct sample_set *set)
 {
+    set->timeline.max_spare_bytes = set->max_bytes / 2;
     return &set->timeline;
 }
 

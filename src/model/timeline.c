@@ -13,16 +13,37 @@ static double variate_of(uint64_t thread_serial, uint64_t time_ns)
     return (double)(XXH3_64bits_withSeed(&time_ns, sizeof(time_ns), thread_serial) >> 11) * 0x1p-53;
 }
 
-/* Raises the weight to match the chance. Each threshold draws anew. */
-static bool keep_wait(struct timed_wait *wait, double threshold_ns)
+static void offer_spare(struct timeline *timeline, struct spare_event event)
 {
+    if (!timeline->spares.entry_bytes)
+        timeline->spares = HASH_TABLE_OF(struct spare_event, key);
+    struct spare_event *spare = hash_table_bytes(&timeline->spares) < timeline->max_spare_bytes
+                                    ? hash_table_insert(&timeline->spares, &event.key, NULL)
+                                    : hash_table_find(&timeline->spares, &event.key);
+    if (!spare)
+        return;
+    double sum = spare->weight + event.weight;
+    if (variate_of(~(uint64_t)event.key.stack, event.start_ns) * sum < event.weight)
+        *spare = event;
+    spare->weight = sum;
+}
+
+/* Raises the weight to match the chance. Each threshold draws anew. */
+static bool keep_wait(struct timeline *timeline, struct timed_wait *wait)
+{
+    double threshold_ns = timeline->wait_threshold_ns;
     /* An open wait has no length yet. One of a second counts as long enough. */
     double length_ns = (double)MIN(wait->end_ns - wait->start_ns, NS_PER_S) + 1;
     double chance = wait->weight * length_ns / threshold_ns;
     if (chance >= 1)
         return true;
-    wait->weight /= chance;
-    return variate_of(wait->thread_serial + (uint64_t)threshold_ns, wait->start_ns) < chance;
+    if (variate_of(wait->thread_serial + (uint64_t)threshold_ns, wait->start_ns) < chance) {
+        wait->weight = (float)(wait->weight / chance);
+        return true;
+    }
+    offer_spare(timeline, (struct spare_event){wait->key, wait->start_ns, wait->woken_ns, wait->end_ns,
+                                               wait->weight * length_ns});
+    return false;
 }
 
 /* An array grows by half. */
@@ -37,7 +58,7 @@ static void thin_waits(struct timeline *timeline)
         timeline->wait_threshold_ns = MAX(2 * timeline->wait_threshold_ns, FIRST_THRESHOLD_NS);
         size_t kept = 0;
         for (size_t i = 0; i < timeline->waits.count; i++)
-            if (keep_wait(&timeline->waits.items[i], timeline->wait_threshold_ns))
+            if (keep_wait(timeline, &timeline->waits.items[i]))
                 timeline->waits.items[kept++] = timeline->waits.items[i];
         timeline->waits.count = kept;
     }
@@ -47,14 +68,18 @@ void timeline_add_wait(struct timeline *timeline, struct timed_wait wait)
 {
     if (is_full(timeline->waits.count, timeline->waits.capacity, sizeof(wait), timeline->max_bytes / 4 * 3))
         thin_waits(timeline);
-    if (!timeline->wait_threshold_ns || keep_wait(&wait, timeline->wait_threshold_ns))
+    if (!timeline->wait_threshold_ns || keep_wait(timeline, &wait))
         (void)array_push(&timeline->waits, wait);
 }
 
-static bool keep_stack(const struct timeline *timeline, const struct timed_stack *stack)
+static bool keep_stack(struct timeline *timeline, const struct timed_stack *stack)
 {
-    return !timeline->stack_halvings ||
-           variate_of(stack->thread_serial, stack->time_ns) * (double)(1ULL << timeline->stack_halvings) < 1;
+    if (!timeline->stack_halvings ||
+        variate_of(stack->thread_serial, stack->time_ns) * (double)(1ULL << timeline->stack_halvings) < 1)
+        return true;
+    if (stack->weight > 0)
+        offer_spare(timeline, (struct spare_event){stack->key, stack->time_ns, .weight = stack->weight});
+    return false;
 }
 
 void timeline_add_stack(struct timeline *timeline, struct timed_stack stack)
@@ -77,7 +102,7 @@ bool timeline_copy(struct timeline *copy, const struct timeline *timeline)
     *copy = (struct timeline){.max_bytes = timeline->max_bytes,
                               .wait_threshold_ns = timeline->wait_threshold_ns,
                               .stack_halvings = timeline->stack_halvings};
-    bool copied = true;
+    bool copied = hash_table_copy(&copy->spares, &timeline->spares);
     for (size_t i = 0; copied && i < timeline->waits.count; i++)
         copied = array_push(&copy->waits, timeline->waits.items[i]);
     for (size_t i = 0; copied && i < timeline->stacks.count; i++)
@@ -89,4 +114,5 @@ void timeline_clear(struct timeline *timeline)
 {
     array_clear(&timeline->waits);
     array_clear(&timeline->stacks);
+    hash_table_clear(&timeline->spares);
 }

@@ -49,3 +49,19 @@ int gzip_unpack(const void *bytes, size_t size, struct blob *plain, struct error
     *plain = (struct blob){output.items, output.count};
     return result;
 }
+
+int gzip_pack(const void *bytes, size_t size, struct blob *packed, struct error *error)
+{
+    z_stream zlib = {.next_in = bytes, .avail_in = (uInt)size};
+    if (deflateInit2(&zlib, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, 8, Z_DEFAULT_STRATEGY) != Z_OK)
+        return error_no_memory(error);
+    zlib.avail_out = (uInt)deflateBound(&zlib, size);
+    uint8_t *output = zlib.next_out = malloc(zlib.avail_out);
+    bool is_done = output && deflate(&zlib, Z_FINISH) == Z_STREAM_END;
+    if (is_done)
+        *packed = (struct blob){realloc(output, zlib.total_out) ?: output, zlib.total_out};
+    else
+        free(output);
+    deflateEnd(&zlib);
+    return is_done ? 0 : error_no_memory(error);
+}

@@ -72,7 +72,7 @@ static struct sample_key add_row(struct sample_set *set, const struct sample_thr
     if (row->is_ended_by_child)
         timeline_add_wait(
             sample_set_timeline(set),
-            (struct timed_wait){1, window->start_ns, window->end_ns, window->end_ns, key, {.waker = 2}, 1});
+            (struct timed_wait){1, window->start_ns, window->end_ns, window->end_ns, key, {.waker = 2}, .weight = 1});
     return key;
 }
 

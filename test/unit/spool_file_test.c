@@ -22,6 +22,18 @@ static const char version_1[] =
     "\x00\x00\x00\x00\x0a\x00\x00\x00\x00\x00\x00\x00\xa7\xda\x15\xea"  /* 0 to 10 were accepted */
     "\x14\x00\x00\x00\x2c\x01\x00\x00\x01\x00\x00\x00\x24\x0b\xd9\xc4"; /* 20 to 300 were refused */
 
+static const char version_2[] =
+    "QRTSPOOL"
+    "\x02\x00\x00\x00"                                                                 /* version */
+    "\x02\x00\x00\x00\x03\x00\x00\x00\x00\x00\x00\x00\x04\x00\x00\x00\x03\x00\x00\x00" /* sizes */
+    "\x07\x00\x00\x00\x00\x00\x00\x00"                                                 /* seq */
+    "\x06\x32\x96\x1c\xf2\xca\x86\x18\x06\x08\xa8\x9a\xf5\xca\x86\x18"                 /* start and end */
+    "\xe3\x7d\x84\x66\x6c\x93\xc8\x07"                                                 /* checksums */
+    "{}cpulockoff"
+    "\x05\x00\x00\x00\x8c\xee\xd7\x1d" /* the size and the checksum of the times */
+    "times"
+    "\x00\x00\x00\x00\x0a\x00\x00\x00\x00\x00\x00\x00\xa7\xda\x15\xea"; /* 0 to 10 were accepted */
+
 #define FILE_BYTES (sizeof(version_1) - 1)
 #define JOURNAL_OFFSET (FILE_BYTES - 32)
 
@@ -98,6 +110,38 @@ static void every_flipped_bit_and_every_cut_of_the_batch_is_noticed(void **state
     }
 }
 
+static void times_make_version_2_and_come_back_checked(void **state UNUSED)
+{
+    enum {
+        BYTES = sizeof(version_2) - 1,
+        JOURNAL = BYTES - 16
+    };
+    int fd = memfd_create("spool", 0);
+    struct batch *batch = version_1_batch();
+    batch->times = made_blob("times");
+    assert_int_equal(spool_file_write(fd, batch, &(struct progress){0}), 0);
+    assert_int_equal(spool_file_bytes(batch), JOURNAL);
+    assert_int_equal(spool_file_append(fd, (struct item_range){0, 10}, false), 0);
+    char bytes[BYTES + 1];
+    assert_int_equal(pread(fd, bytes, sizeof(bytes), 0), BYTES);
+    assert_memory_equal(bytes, version_2, BYTES);
+
+    struct progress progress = {0};
+    struct batch *read = read_bytes(version_2, BYTES, &progress, NULL);
+    assert_batches_equal(read, batch);
+    assert_gap(&progress, 0, 10, 1000);
+    for (size_t at = JOURNAL_OFFSET; at < JOURNAL; at++) {
+        bytes[at] ^= 4;
+        assert_null(read_bytes(bytes, BYTES, &progress, NULL));
+        assert_null(read_bytes(version_2, at, &progress, NULL));
+        bytes[at] ^= 4;
+    }
+    progress_clear(&progress);
+    batch_release(read);
+    batch_release(batch);
+    close(fd);
+}
+
 static void a_torn_record_costs_only_itself(void **state UNUSED)
 {
     for (size_t kept = 0; kept < 16; kept++) {
@@ -144,6 +188,7 @@ int main(void)
         cmocka_unit_test(version_1_stays_readable),
         cmocka_unit_test(the_writer_makes_version_1),
         cmocka_unit_test(every_flipped_bit_and_every_cut_of_the_batch_is_noticed),
+        cmocka_unit_test(times_make_version_2_and_come_back_checked),
         cmocka_unit_test(a_torn_record_costs_only_itself),
         cmocka_unit_test(progress_agrees_with_one_flag_for_each_item),
     };

@@ -40,12 +40,12 @@ static void thinned_stacks_keep_their_count_early_and_late(void **state UNUSED)
 {
     struct timeline timeline = {.max_bytes = MAX_BYTES}, copy;
     for (uint32_t i = 0; i < ADDED; i++)
-        timeline_add_stack(&timeline, (struct timed_stack){1, i * NS_PER_MS, .stack = i >= ADDED / 2});
+        timeline_add_stack(&timeline, (struct timed_stack){1, i * NS_PER_MS, .key.stack = i >= ADDED / 2});
     assert_true(timeline_bytes(&timeline) <= MAX_BYTES);
     assert_true(timeline_copy(&copy, &timeline));
     double kept[2] = {0};
     for (size_t i = 0; i < copy.stacks.count; i++)
-        kept[copy.stacks.items[i].stack] += ldexp(1, (int)copy.stack_halvings);
+        kept[copy.stacks.items[i].key.stack] += ldexp(1, (int)copy.stack_halvings);
     assert_near(kept[0], ADDED / 2.0);
     assert_near(kept[1], ADDED / 2.0);
     timeline_clear(&timeline);

@@ -42,6 +42,8 @@ void assert_batches_equal(const struct batch *left, const struct batch *right)
     for (int kind = 0; left && right && kind <= PROFILE_COUNT; kind++)
         assert_blobs_equal(kind ? &left->profiles[kind - 1] : &left->manifest,
                            kind ? &right->profiles[kind - 1] : &right->manifest);
+    if (left && right)
+        assert_blobs_equal(&left->times, &right->times);
 }
 
 char *made_listing(const char *folder)
