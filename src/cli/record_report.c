@@ -36,10 +36,10 @@ static void keep_batch(void *context, struct batch *batch)
 {
     struct record_report *ending = context;
     if (!ending->from.kind)
-        ending->from = (struct time_bound){BOUND_ABSOLUTE, (int64_t)batch->start_ns};
+        ending->from = (struct time_bound){BOUND_ABSOLUTE, .ns = (int64_t)batch->start_ns};
     /* The wall clock may step back. */
     ending->from.ns = MIN(ending->from.ns, (int64_t)batch->start_ns);
-    ending->to = (struct time_bound){BOUND_ABSOLUTE, MAX(ending->to.ns, (int64_t)batch->end_ns)};
+    ending->to = (struct time_bound){BOUND_ABSOLUTE, .ns = MAX(ending->to.ns, (int64_t)batch->end_ns)};
     if (!array_push(&ending->batches, batch)) {
         ending->dropped++;
         return;
@@ -109,8 +109,10 @@ static char *arguments_for(const struct record_report *ending, const char *folde
     char from[32] = "";
     struct tm parts;
     if (count > (int)(ending->batches.count + ending->dropped) &&
-        gmtime_r(&(time_t){ending->from.ns / (int64_t)NS_PER_S}, &parts))
-        strftime(from, sizeof(from), "%FT%T", &parts);
+        gmtime_r(&(time_t){ending->from.ns / (int64_t)NS_PER_S}, &parts)) {
+        size_t length = strftime(from, sizeof(from), "%FT%T", &parts);
+        snprintf(from + length, sizeof(from) - length, ".%03d", (int)(ending->from.ns / (int64_t)NS_PER_MS % 1000));
+    }
     return summary_arguments(&(struct options){.from = from[0] ? from : NULL}, (const char *const[]){folder, NULL});
 }
 

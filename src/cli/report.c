@@ -42,6 +42,7 @@ static struct report *load(const struct options *options, char **paths, const ch
         .ranks_idle = options->ranks_idle,
         .for_page = options->html_file || options->serve,
         .for_pprof = has_format(options, "pprof"),
+        .for_trace = has_format(options, "perfetto"),
         .needs_all_stacks = !has_format(options, "text"),
         .columns = summary_columns(STDOUT_FILENO),
         .arguments = arguments,
@@ -117,6 +118,10 @@ static int show(const struct options *options, struct report *report, struct con
         return show_page(options, report, console, error);
     if (has_format(options, "folded") || has_format(options, "pprof"))
         report_warn_of_gaps(report, report->config.for_pprof ? report->chosen_type : report->recording.default_type);
+    if (report->config.for_trace) {
+        report_warn_of_gaps(report, catalog_find_type(&report->catalog, "off_cpu"));
+        return write_stream(report_write_perfetto, report, stdout, "the trace", error);
+    }
     report_writer *writer = has_format(options, "folded")  ? report_write_folded
                             : has_format(options, "json")  ? report_write_json
                             : has_format(options, "pprof") ? report_write_pprof
@@ -135,6 +140,10 @@ static const char *find_misuse(const struct options *options, char **paths)
         return "--fail-above needs --diff BASE";
     if (has_format(options, "pprof") && isatty(STDOUT_FILENO))
         return "--format pprof is binary; redirect it to a file";
+    if (has_format(options, "perfetto") && (options->diff_paths.count || options->sample_type))
+        return "--format perfetto does not go with --diff or --type";
+    if (has_format(options, "perfetto") && isatty(STDOUT_FILENO))
+        return "--format perfetto is binary; redirect it to a file";
     return NULL;
 }
 

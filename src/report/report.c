@@ -8,6 +8,12 @@
 #include "report/reading/ingest.h"
 #include "report/reading/manifest.h"
 #include "report/reading/prominent_threads.h"
+#include "report/reading/times_input.h"
+
+/* These keep a page, and a trace, small enough for a browser. */
+#define PAGE_SLICES 250000
+#define PAGE_TIMED_WINDOWS 240
+#define TRACE_SLICES 4000000
 
 static struct report_query query_for_reading(const struct report *report)
 {
@@ -17,17 +23,32 @@ static struct report_query query_for_reading(const struct report *report)
     return query;
 }
 
+/* A page is whole without its lanes. */
+static int read_times(const struct report *report, const struct recording *recording, const struct report_input *input,
+                      struct input_contents *contents, uint32_t window, struct error *error)
+{
+    bool is_wanted = input_is_cut(input) || (input->has_times && recorded_slices_want(&recording->slices, window));
+    if (!is_wanted || !times_input_read(input, contents, error))
+        return 0;
+    if (input_is_cut(input) || report->config.for_trace)
+        return -1;
+    log_warning(report->config.log, "no lanes for %s", error->text);
+    return 0;
+}
+
 static int read_input(const struct report *report, const struct recording *recording, const struct report_input *input,
-                      struct input_contents *contents, struct error *error)
+                      uint32_t window, struct input_contents *contents, struct error *error)
 {
     struct report_query query = query_for_reading(report);
-    /* A process with no sample of the type still matches a filter, and its "none" is an answer. */
-    if (input_read(input, filter_all(&query) ? NULL : query.type, contents, error))
+    /* A process with no sample of the type still matches a filter, and its "none" is an answer. A cut lays a thread's
+     * running and waiting out together. */
+    if (input_read(input, filter_all(&query) || input_is_cut(input) ? NULL : query.type, contents, error))
         return -1;
-    if (!admission_check(recording, contents, &query, error))
+    if (admission_check(recording, contents, &query, error))
+        error_prefix(error, "%s", input->path);
+    else if (!read_times(report, recording, input, contents, window, error))
         return 0;
     input_contents_clear(contents);
-    error_prefix(error, "%s", input->path);
     return -1;
 }
 
@@ -35,6 +56,8 @@ static int add_contents(struct report *report, struct recording *recording, cons
                         struct error *error)
 {
     struct report_query query = query_for_reading(report);
+    if (!contents->slices.window_ns)
+        recorded_slices_note_untimed(&recording->slices, recording_window(recording));
     prominent_threads_add(recording, contents, &query);
     if (contents->manifest)
         manifest_add_facts(recording, contents->manifest);
@@ -61,6 +84,10 @@ static int read_window(struct report *report, struct recording *recording, struc
                        const struct plan_window *window, struct error *error)
 {
     const struct report_config *config = &report->config;
+    const struct time_range *uncut = &plan->inputs.items[window->first_input].window;
+    struct window_span span = {window->start_ns, window->end_ns, window->start_ns - uncut->from_ns,
+                               uncut->to_ns - window->end_ns};
+    uint32_t number = (uint32_t)recording->windows.count;
     bool is_open = false;
     for (size_t i = window->first_input; i < window->first_input + window->input_count; i++) {
         const struct report_input *input = &plan->inputs.items[i];
@@ -68,12 +95,12 @@ static int read_window(struct report *report, struct recording *recording, struc
         struct error failure;
         if (config->progress && !config->progress(config->progress_context, i, plan->inputs.count))
             return error_set(error, "interrupted");
-        if (read_input(report, recording, input, &contents, &failure)) {
+        if (read_input(report, recording, input, number, &contents, &failure)) {
             if (plan_skip(plan, input, &failure))
                 return error_set(error, "%s", failure.text);
             continue;
         }
-        is_open = is_open || recording_open_window(recording, (struct window_span){window->start_ns, window->end_ns});
+        is_open = is_open || recording_open_window(recording, span);
         int result = is_open ? add_contents(report, recording, &contents, error) : error_no_memory(error);
         input_contents_clear(&contents);
         if (result)
@@ -96,6 +123,12 @@ static int read_plan(struct report *report, struct recording *recording, struct 
                                                        : report->config.needs_all_stacks ? DETAIL_FOR_EXPORT
                                                                                          : DETAIL_FOR_SUMMARY);
     recording->expected_windows = plan->windows.count;
+    if (recording->keeps_columns)
+        recording->slices = (struct recorded_slices){
+            PAGE_SLICES,
+            .first_window = (uint32_t)(plan->windows.count - MIN(plan->windows.count, PAGE_TIMED_WINDOWS))};
+    else if (report->config.for_trace)
+        recording->slices = (struct recorded_slices){TRACE_SLICES, .needs_all = true};
     for (size_t i = 0; i < plan->windows.count; i++)
         if (read_window(report, recording, plan, &plan->windows.items[i], error))
             return -1;

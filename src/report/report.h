@@ -15,6 +15,7 @@ struct report_config {
     bool ranks_idle; /* idle threads and waits for work rank with the rest */
     bool for_page;   /* keeps each window's values, and every sample type */
     bool for_pprof;
+    bool for_trace;
     bool needs_all_stacks; /* however long the recording is */
     size_t columns;        /* that the summary may fill; 0 for the usual */
     const char *arguments; /* that give `quartet report` this input, quoted for a shell; or NULL */
@@ -55,5 +56,6 @@ report_writer report_write_summary;
 report_writer report_write_long_summary;
 report_writer report_write_folded;
 report_writer report_write_json;
-report_writer report_write_pprof; /* needs for_pprof */
-report_writer report_write_page;  /* needs for_page */
+report_writer report_write_pprof;    /* needs for_pprof */
+report_writer report_write_perfetto; /* needs for_trace */
+report_writer report_write_page;     /* needs for_page */

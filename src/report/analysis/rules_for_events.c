@@ -93,7 +93,7 @@ static bool stands_out(const struct inquiry *inquiry, const struct stall *run)
         runs += kind == WAIT_CPU ? 0 : thread->switches[kind];
     double cpu_ns = (double)(run->cpu_ns ?: run->duration_ns);
     return cpu_ns >= LONG_RUN_NS_TO_TELL && cpu_ns >= TIMES_THE_USUAL_RUN * thread->running_ns / runs &&
-           load_of(inquiry, thread->running_ns + thread->wait_ns[WAIT_CPU]) < BUSIEST_SHARE;
+           thread->running_ns + thread->wait_ns[WAIT_CPU] < BUSIEST_SHARE * recording_uncut_ns(inquiry->recording);
 }
 
 /* A sum of this kind has been found already. */
@@ -111,22 +111,23 @@ static bool is_told(const struct finding *known, const struct finding *stall)
 /* Stalls come with the longest first. */
 static void add_stall(struct inquiry *inquiry, size_t sum_count, const struct stall *stall, struct finding finding)
 {
+    double cost_ns = (double)(stall->duration_ns - stall->cut_ns);
     for (size_t i = 0; i < inquiry->found.count; i++) {
         struct finding *known = &inquiry->found.items[i];
         if (known->program != finding.program || !is_told(known, &finding))
             continue;
         known->longest = known->longest ?: stall;
         if (i >= sum_count) {
-            known->share += known->share * (double)stall->duration_ns / known->cost_ns;
+            known->share += known->share * cost_ns / known->cost_ns;
             known->share = MIN(known->share, 1);
-            known->cost_ns += (double)stall->duration_ns;
-            known->rank += (double)stall->duration_ns;
+            known->cost_ns += cost_ns;
+            known->rank += cost_ns;
             known->count++;
         }
         return;
     }
     finding.longest = stall;
-    finding.cost_ns = (double)stall->duration_ns;
+    finding.cost_ns = cost_ns;
     finding.count = 1;
     finding_add(inquiry, &finding);
 }

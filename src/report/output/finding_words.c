@@ -136,7 +136,7 @@ static void say_longest(const struct sentence *s)
     const struct stall *longest = s->finding->longest;
     if (longest)
         SAY(s, " The longest took %s, at %s.", words_duration((double)longest->duration_ns).text,
-            words_clock(longest->start_ns).text);
+            words_exact_clock(longest->start_ns).text);
 }
 
 static void say_stall(const struct sentence *s)

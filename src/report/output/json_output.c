@@ -14,6 +14,7 @@
 #include "report/output/change_output.h"
 #include "report/output/finding_output.h"
 #include "report/output/memory_output.h"
+#include "report/output/time_output.h"
 #include "report/report.h"
 
 #define MAX_LOCKS 100
@@ -147,6 +148,7 @@ static json_t *describe_type(struct report *report, uint32_t type)
                                catalog->types[type].is_page_faults ? total : 0, "waits_for_work",
                                (json_int_t)by_class[CLASS_WAIT_FOR_WORK], "idle", (json_int_t)by_class[CLASS_IDLE],
                                "lost_share", quality.lost, "unnamed_share", quality.unnamed);
+    set(catalog, object, "untimed_share", json_real(time_output_untimed_share(&report->recording, type)));
     set(catalog, object, "coverage", describe_completeness(&report->recording, type));
     if (report_has_base(report)) {
         set(catalog, object, "base_coverage", describe_completeness(&report->base, type));

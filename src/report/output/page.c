@@ -12,6 +12,7 @@
 #include "report/output/finding_words.h"
 #include "report/output/gap_words.h"
 #include "report/output/memory_output.h"
+#include "report/output/time_output.h"
 #include "report/report.h"
 
 #define DATA_MARK "@DATA@"
@@ -400,6 +401,7 @@ static void put_data(struct page *page, uint32_t *stack_order)
     put_stalls(page, "runs", &report->recording.longest_runs);
     put_deadlocks(page);
     put_task_growth(page);
+    time_output_put_slices(&report->recording, page->origin_ns, page->stream);
 }
 
 int report_write_page(struct report *report, FILE *stream, struct error *error)

@@ -9,6 +9,7 @@
 #include "report/output/cause_output.h"
 #include "report/output/memory_output.h"
 #include "report/output/summary_parts.h"
+#include "report/output/time_output.h"
 #include "report/output/words.h"
 
 #define NOTABLY_UNNAMED_SHARE 0.1
@@ -17,11 +18,12 @@ void summary_print_extent(const struct recording *recording, FILE *stream)
 {
     size_t count = recording->windows.count;
     int64_t duration_ns = recording_duration_ns(recording), start_ns = recording->windows.items[0].start_ns;
-    fprintf(stream, "%zu window%s", count, count == 1 ? "" : "s");
+    bool is_cut = recording_uncut_ns(recording) > (double)duration_ns;
+    fprintf(stream, "%s%zu window%s", is_cut ? "Cut from " : "", count, count == 1 ? "" : "s");
     if (duration_ns)
         fprintf(stream, ", %s", words_duration((double)duration_ns).text);
     if (start_ns)
-        fprintf(stream, ", from %s", words_date_and_clock(start_ns).text);
+        fprintf(stream, ", from %s", (is_cut ? words_exact_date_and_clock : words_date_and_clock)(start_ns).text);
     if (recording->host)
         fprintf(stream, ", on %s", catalog_text(recording->catalog, recording->host));
     if (recording->skipped_count)
@@ -123,6 +125,9 @@ static void print_quality(struct report *report, FILE *stream)
 
 void summary_print_folding(const struct report *report, FILE *stream)
 {
+    uint32_t untimed = time_output_untimed_text(&report->recording, report->chosen_type);
+    if (untimed)
+        fprintf(stream, "%s\n", catalog_text(&report->catalog, untimed));
     if (report->catalog.has_folded)
         fputs("Small processes and threads are folded into their program or pool; --pid gets one back.\n", stream);
     if (report->recording.detail.has_folded_stacks)

@@ -87,6 +87,16 @@ static struct words say_time(int64_t ns, bool with_date)
     return words;
 }
 
+struct words words_exact_date_and_clock(int64_t ns)
+{
+    return say("%.19s.%03d UTC", say_time(ns, true).text, (int)(ns / (int64_t)NS_PER_MS % 1000));
+}
+
+struct words words_exact_clock(int64_t ns)
+{
+    return say("%.8s.%03d", say_time(ns, false).text, (int)(ns / (int64_t)NS_PER_MS % 1000));
+}
+
 struct words words_clock(int64_t ns)
 {
     return say_time(ns, false);

@@ -20,6 +20,9 @@ struct words words_change(const struct change *change);
 /* The time of day in UTC. */
 struct words words_clock(int64_t ns);
 struct words words_date_and_clock(int64_t ns);
+/* The same with milliseconds. */
+struct words words_exact_clock(int64_t ns);
+struct words words_exact_date_and_clock(int64_t ns);
 
 /* "name (id)". */
 struct words words_thread(const struct catalog *catalog, uint32_t number);

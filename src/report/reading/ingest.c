@@ -10,6 +10,7 @@
 #include "report/reading/admission.h"
 #include "report/reading/filter.h"
 #include "report/reading/manifest.h"
+#include "report/reading/timed_values.h"
 #include "report/recording/idleness.h"
 
 #define UNSEEN UINT32_MAX
@@ -36,6 +37,9 @@ struct ingest {
     const struct report_query *query;
     const json_t *manifest;
     const struct pprof *profile;
+    const struct sample_slices *slices; /* or NULL */
+    enum profile_kind kind;
+    int64_t window_start_ns;
     uint32_t host;
     uint32_t types[PPROF_MAX_SAMPLE_TYPES];    /* NO_TYPE for one that the query leaves out */
     int event_columns[PPROF_MAX_SAMPLE_TYPES]; /* of the count behind each type's value, or -1 */
@@ -47,6 +51,35 @@ struct ingest {
     ARRAY_OF(uint32_t) stack;
     size_t frame_count;
 };
+
+static struct timed_sample timed_sample_at(const struct ingest *ingest, size_t index)
+{
+    return (struct timed_sample){ingest->slices, ingest->kind, pprof_get_header(ingest->profile), index,
+                                 pprof_sample_at(ingest->profile, index).values};
+}
+
+/* False if a range leaves nothing of it. Surveys go by the whole window: in 300 ms a stuck thread looks idle. */
+static bool read_sample(const struct ingest *ingest, size_t index, int64_t cut_values[PROFILE_MAX_VALUES],
+                        struct pprof_sample *sample)
+{
+    *sample = pprof_sample_at(ingest->profile, index);
+    if (!ingest->slices || !sample_slices_are_cut(ingest->slices))
+        return true;
+    struct timed_sample timed = timed_sample_at(ingest, index);
+    sample->values = cut_values;
+    return timed_values_cut(&timed, cut_values);
+}
+
+static void sum_values(struct ingest *ingest)
+{
+    for (size_t index = 0; index < pprof_sample_count(ingest->profile); index++) {
+        int64_t cut_values[PROFILE_MAX_VALUES];
+        struct pprof_sample sample;
+        read_sample(ingest, index, cut_values, &sample);
+        for (size_t i = 0; i < pprof_get_header(ingest->profile)->sample_type_count; i++)
+            ingest->totals[i] += (double)sample.values[i];
+    }
+}
 
 static uint32_t translate_text(struct ingest *ingest, uint32_t index)
 {
@@ -91,8 +124,6 @@ static int translate_types(struct ingest *ingest, struct error *error)
             continue;
         }
         ingest->event_columns[i] = find_event_column(ingest->profile, header->sample_types[i].type);
-        for (size_t sample = 0; sample < pprof_sample_count(ingest->profile); sample++)
-            ingest->totals[i] += (double)pprof_sample_at(ingest->profile, sample).values[i];
         recording_note_type(ingest->recording, ingest->types[i]);
         if (ingest->recording->default_type == NO_TYPE && (i == header->default_sample_type || ingest->query->type))
             ingest->recording->default_type = ingest->types[i];
@@ -329,8 +360,12 @@ static int add_samples(struct ingest *ingest, struct merge *merge, struct error 
     if (translate_types(ingest, error) || (merge && merge_open_profile(merge, ingest->profile, error)))
         return -1;
     survey_dormancy(ingest);
+    sum_values(ingest);
     for (size_t i = 0; i < pprof_sample_count(ingest->profile); i++) {
-        struct pprof_sample sample = pprof_sample_at(ingest->profile, i);
+        int64_t cut_values[PROFILE_MAX_VALUES];
+        struct pprof_sample sample;
+        if (!read_sample(ingest, i, cut_values, &sample))
+            continue;
         const struct label_set *labels = translate_labels(ingest, i, &sample);
         struct series_key key = {.context = labels->number};
         unsigned *passed_alone = &ingest->recording->filters_passed_alone;
@@ -349,6 +384,10 @@ static int add_samples(struct ingest *ingest, struct merge *merge, struct error 
         key.stack = add_stack(ingest, key.context, sample.values);
         if (add_values(ingest, key, sample.values, error) ||
             (merge && merge_add(merge, ingest->recording, &sample, ingest->types, error)))
+            return -1;
+        struct timed_sample timed = timed_sample_at(ingest, i);
+        if (ingest->slices &&
+            timed_values_record(&timed, ingest->recording, key, ingest->types, ingest->window_start_ns, error))
             return -1;
     }
     return 0;
@@ -369,6 +408,9 @@ int ingest_profiles(struct recording *recording, const struct input_contents *co
             .query = query,
             .manifest = contents->manifest,
             .profile = profile,
+            .slices = contents->slices.window_ns ? &contents->slices : NULL,
+            .kind = contents->kinds[i],
+            .window_start_ns = contents->window_start_ns,
             .host = catalog_add_text(catalog, json_string_value(json_object_get(contents->manifest, "hostname"))),
             .texts = calloc(pprof_string_count(profile), sizeof(uint32_t)),
             .label_sets = calloc(pprof_label_set_count(profile) + 1, sizeof(struct label_set)),

@@ -61,6 +61,14 @@ static int read_file(const char *path, size_t max_bytes, bool *is_stream, struct
     return result;
 }
 
+int input_read_part(const struct report_input *input, const char *name, size_t max_bytes, struct blob *blob,
+                    struct error *error)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s/%s", input->path, name);
+    return read_file(path, max_bytes, NULL, blob, error);
+}
+
 /* Replaces packed bytes by plain ones, which tell their format. */
 static int unpack(struct blob *blob, struct error *error)
 {
@@ -169,6 +177,7 @@ static int read_batch(const struct report_input *input, const char *type, struct
     const json_t *names = json_object_get(contents->manifest, "profiles");
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
+        contents->kinds[contents->profile_count] = kind_of_file(name);
         if (is_needed(kind_of_file(name), type) &&
             !(contents->profiles[contents->profile_count++] = read_batch_profile(input, name, error)))
             return -1;
@@ -209,6 +218,7 @@ void input_contents_clear(struct input_contents *contents)
     json_decref(contents->manifest);
     for (size_t i = 0; i < contents->profile_count; i++)
         pprof_free(contents->profiles[i]);
+    sample_slices_clear(&contents->slices);
     *contents = (struct input_contents){0};
 }
 
@@ -223,6 +233,7 @@ static int probe_lone_file(struct report_input *input, struct error *error)
         pprof_peek_time(file.bytes, file.size, &time_ns, &duration_ns);
     input->start_ns = time_ns > 0 && time_ns < LATEST_NS ? time_ns : 0;
     input->end_ns = input->start_ns + (duration_ns > 0 && duration_ns < LATEST_NS - input->start_ns ? duration_ns : 0);
+    input->window = (struct time_range){input->start_ns, input->end_ns};
     if (is_stream)
         input->piped = file;
     else
@@ -241,6 +252,13 @@ static struct run_position read_run_position(const json_t *manifest)
     return run;
 }
 
+static bool has_times(const struct report_input *input)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s/" BATCH_TIMES_NAME, input->path);
+    return input->batch ? input->batch->times.size > 0 : access(path, F_OK) == 0;
+}
+
 int input_probe(struct report_input *input, struct error *error)
 {
     if (!input->is_batch)
@@ -250,6 +268,8 @@ int input_probe(struct report_input *input, struct error *error)
         return -1;
     input->start_ns = json_integer_value(json_object_get(manifest, "start_ns"));
     input->end_ns = json_integer_value(json_object_get(manifest, "end_ns"));
+    input->window = (struct time_range){input->start_ns, input->end_ns};
+    input->has_times = input->end_ns > input->start_ns && has_times(input);
     input->run = read_run_position(manifest);
     json_decref(manifest);
     return 0;

@@ -113,6 +113,15 @@ static bool insert_stall(const struct catalog *catalog, stall_list *stalls, stru
     return true;
 }
 
+static int64_t time_cut_off(const struct recording *recording, const struct stall *stall)
+{
+    const struct window_span *open = &recording->windows.items[recording_window(recording)];
+    const struct window_span *first = open->cut_before_ns ? open : recording->windows.items;
+    int64_t before_ns = first->cut_before_ns ? MAX(first->start_ns - stall->start_ns, 0) : 0;
+    int64_t kept_ns = open->cut_after_ns ? MIN(open->end_ns - stall->start_ns, stall->duration_ns) : stall->duration_ns;
+    return stall->duration_ns - MAX(kept_ns - before_ns, 0);
+}
+
 static void add_stalls(struct recording *recording, const json_t *manifest, const char *key,
                        const struct report_query *query, stall_list *stalls)
 {
@@ -122,7 +131,8 @@ static void add_stalls(struct recording *recording, const json_t *manifest, cons
         const json_t *entry = json_array_get(entries, i);
         struct stall stall = {.start_ns = number_of(entry, "start_ns"), .duration_ns = number_of(entry, "duration_ns")};
         int64_t shortest_ns = stalls->count == MAX_STALLS ? stalls->items[MAX_STALLS - 1].duration_ns : 0;
-        if (stall.start_ns < 0 || stall.duration_ns <= shortest_ns)
+        if (stall.start_ns < 0 || stall.duration_ns <= shortest_ns ||
+            (stall.cut_ns = time_cut_off(recording, &stall)) == stall.duration_ns)
             continue;
         stall.thread = add_thread(recording, manifest, entry);
         stall.stack = add_stack(catalog, entry);

@@ -12,6 +12,9 @@
 
 #define MAX_FOLDER_DEPTH 4
 #define NAMED_OMISSIONS 3
+/* A range that is meant to end with a window misses that by a little, and must not take the next one's live heap. */
+#define SLIVER_NS ((int64_t)NS_PER_MS)
+#define SLIVER_RATIO 1000
 
 static const char *const omission_reasons[OMISSION_REASON_COUNT] = {
     [OMITTED_BY_NAME] = "not a file named like a profile; to read one, give its path",
@@ -217,20 +220,16 @@ static int compare_inputs(const void *first, const void *second)
     return a->start_ns != b->start_ns ? (a->start_ns > b->start_ns ? 1 : -1) : strcmp(a->path, b->path);
 }
 
-static int64_t resolve(struct time_bound bound, int64_t unbounded_ns, int64_t first_ns, int64_t last_ns)
+/* A window without times cannot be cut, so it counts if half of it is in the range, or half of the range in it. */
+static bool cut_to_range(struct report_input *input, struct time_range range)
 {
-    int64_t ns = MIN(bound.ns, INT64_MAX / 2);
-    return bound.kind == BOUND_AFTER_START  ? first_ns + ns
-           : bound.kind == BOUND_BEFORE_END ? MAX(last_ns - ns, 0)
-           : bound.kind == BOUND_ABSOLUTE   ? MAX(ns, 0)
-                                            : unbounded_ns;
-}
-
-/* A window cannot be cut, so it counts if half of it is in the range, or half of the range in it. */
-static bool is_in_range(const struct report_input *input, int64_t from_ns, int64_t to_ns)
-{
-    int64_t overlap_ns = MIN(input->end_ns, to_ns) - MAX(input->start_ns, from_ns);
-    return overlap_ns >= MIN(input->end_ns - input->start_ns, to_ns - from_ns) / 2;
+    int64_t start_ns = MAX(input->start_ns, range.from_ns), end_ns = MIN(input->end_ns, range.to_ns);
+    int64_t shorter_ns = MIN(input->end_ns - input->start_ns, range.to_ns - range.from_ns);
+    if (!input->has_times)
+        return end_ns - start_ns >= shorter_ns / 2;
+    input->start_ns = start_ns;
+    input->end_ns = end_ns;
+    return end_ns - start_ns > MIN(SLIVER_NS, shorter_ns / SLIVER_RATIO);
 }
 
 static int keep_range(struct plan *plan, struct time_bound from, struct time_bound to, struct error *error)
@@ -240,52 +239,71 @@ static int keep_range(struct plan *plan, struct time_bound from, struct time_bou
         return error_set(error, "%s: has no time, so --from and --to cannot apply", plan->inputs.items[0].path);
     for (size_t i = 0; i < plan->inputs.count; i++)
         last_ns = MAX(last_ns, plan->inputs.items[i].end_ns);
-    int64_t from_ns = resolve(from, 0, first_ns, last_ns), to_ns = resolve(to, INT64_MAX, first_ns, last_ns);
-    if (from_ns > to_ns)
-        return error_set(error, "--from is later than --to");
+    struct time_range recording = {first_ns, last_ns}, range;
+    if (time_range_resolve(from, to, recording, &range, error))
+        return -1;
     size_t kept = 0;
     for (size_t i = 0; i < plan->inputs.count; i++) {
-        if (is_in_range(&plan->inputs.items[i], from_ns, to_ns))
+        if (cut_to_range(&plan->inputs.items[i], range))
             plan->inputs.items[kept++] = plan->inputs.items[i];
         else
             input_clear(&plan->inputs.items[i]);
     }
     plan->inputs.count = kept;
-    return kept ? 0
-                : error_set(error, "no window lies in that time range; the recording is %.1f s long",
-                            (double)(last_ns - first_ns) / NS_PER_S);
+    if (!kept && range.from_ns == range.to_ns && range.from_ns >= first_ns && range.from_ns < last_ns)
+        return error_set(error, "--from and --to are the same moment; give a range, such as 14:05:07.2 to 14:05:07.5");
+    return kept ? 0 : time_range_explain_miss(recording, error);
 }
 
-static int compare_spans(const void *first, const void *second)
+static int compare_windows(const void *first, const void *second)
 {
     const struct report_input *a = first, *b = second;
-    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+    return (a->window.from_ns > b->window.from_ns) - (a->window.from_ns < b->window.from_ns);
 }
 
 /* A copy in another folder counts too, but not another host's batch of the same seconds. */
-static bool has_input(const struct plan *plan, const struct report_input *input)
+static const struct report_input *find_input(const struct plan *plan, const struct report_input *input)
 {
     const struct report_input *all = plan->inputs.items;
-    const struct report_input *at = bsearch(input, all, plan->inputs.count, sizeof(*all), compare_spans);
-    while (at && at > all && at[-1].start_ns == input->start_ns)
+    const struct report_input *at = bsearch(input, all, plan->inputs.count, sizeof(*all), compare_windows);
+    while (at && at > all && at[-1].window.from_ns == input->window.from_ns)
         at--;
-    for (; at && at < all + plan->inputs.count && at->start_ns == input->start_ns; at++)
-        if (at->end_ns == input->end_ns && at->run.host_hash == input->run.host_hash)
-            return true;
+    for (; at && at < all + plan->inputs.count && at->window.from_ns == input->window.from_ns; at++)
+        if (at->window.to_ns == input->window.to_ns && at->run.host_hash == input->run.host_hash)
+            return at;
+    return NULL;
+}
+
+static bool add_rest(struct plan *plan, struct report_input input, int64_t start_ns, int64_t end_ns)
+{
+    if (!input.has_times || end_ns - start_ns <= SLIVER_NS)
+        return true;
+    input.start_ns = start_ns;
+    input.end_ns = end_ns;
+    if ((input.path = strdup(input.path)) && array_push(&plan->inputs, input))
+        return true;
+    free(input.path);
     return false;
 }
 
+/* What a range leaves of a window stays, on either side. */
 static int leave_out(struct plan *plan, struct error *error)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < plan->inputs.count; i++) {
-        if (has_input(plan->left_out, &plan->inputs.items[i]))
-            input_clear(&plan->inputs.items[i]);
-        else
-            plan->inputs.items[kept++] = plan->inputs.items[i];
+    bool fits = true;
+    for (size_t i = plan->inputs.count; i-- > 0;) {
+        struct report_input input = plan->inputs.items[i];
+        const struct report_input *selected = find_input(plan->left_out, &input);
+        if (!selected)
+            continue;
+        plan->inputs.items[i] = plan->inputs.items[--plan->inputs.count];
+        fits &= add_rest(plan, input, input.start_ns, selected->start_ns) &&
+                add_rest(plan, input, selected->end_ns, input.end_ns);
+        input_clear(&input);
     }
-    plan->inputs.count = kept;
-    return kept ? 0 : error_set(error, "the base has no window outside the range of --from and --to");
+    qsort(plan->inputs.items, plan->inputs.count, sizeof(*plan->inputs.items), compare_inputs);
+    if (!fits)
+        return error_no_memory(error);
+    return plan->inputs.count ? 0 : error_set(error, "the base has no window outside the range of --from and --to");
 }
 
 /* Nothing says that inputs without a time are of the same moment, so their live heaps must not add up. */

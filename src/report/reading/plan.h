@@ -48,7 +48,7 @@ int plan_add_path(struct plan *plan, const char *path, struct error *error);
 /* The batch must outlive the plan. */
 int plan_add_batch(struct plan *plan, struct batch *batch, struct error *error);
 
-/* Keeps the inputs in the range, and groups them into windows. */
+/* Keeps the inputs in the range, cuts those that have times, and groups them into windows. */
 int plan_arrange(struct plan *plan, struct time_bound from, struct time_bound to, struct error *error);
 
 /* Names the inputs that were skipped, and what else in the folders was not read. */

@@ -12,8 +12,11 @@ struct time_bound {
         BOUND_AFTER_START, /* of the first window */
         BOUND_BEFORE_END,  /* of the last window */
         BOUND_ABSOLUTE,    /* since 1970 */
+        BOUND_TIME_OF_DAY, /* since midnight, in its zone */
     } kind;
+    bool has_zone;
     int64_t ns;
+    int64_t offset_ns; /* of its zone */
 };
 
 /* A pattern matches the text that equals it, and is a glob otherwise. NULL matches all. */

@@ -34,6 +34,7 @@ void recording_clear(struct recording *recording)
     array_clear(&recording->column_types);
     array_clear(&recording->cells);
     array_clear(&recording->column_series);
+    array_clear(&recording->slices.all);
     array_clear(&recording->faulting_processes);
     trends_clear(&recording->task_trends);
     trends_clear(&recording->heap_trends);
@@ -206,9 +207,10 @@ void recording_close_window(struct recording *recording)
         }
     }
     recording->window_sites.count = 0;
-    int64_t duration_ns = recording->windows.items[window].end_ns - recording->windows.items[window].start_ns;
+    const struct window_span *span = &recording->windows.items[window];
+    int64_t duration_ns = span->end_ns - span->start_ns;
     trends_close_window(&recording->task_trends, duration_ns);
-    trends_close_window(&recording->heap_trends, duration_ns);
+    trends_close_window(&recording->heap_trends, span->cut_before_ns + duration_ns + span->cut_after_ns);
     if (recording->keeps_columns && column_is_due(recording))
         close_column(recording);
 }
@@ -265,6 +267,14 @@ int64_t recording_duration_ns(const struct recording *recording)
         covered_until_ns = MAX(covered_until_ns, span->end_ns);
     }
     return duration_ns;
+}
+
+double recording_uncut_ns(const struct recording *recording)
+{
+    double uncut_ns = (double)recording_duration_ns(recording);
+    for (size_t i = 0; i < recording->windows.count; i++)
+        uncut_ns += (double)(recording->windows.items[i].cut_before_ns + recording->windows.items[i].cut_after_ns);
+    return uncut_ns;
 }
 
 double recording_base_scale(const struct recording *recording, const struct recording *base, uint32_t type)

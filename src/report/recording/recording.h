@@ -8,6 +8,7 @@
 #include "report/recording/gaps.h"
 #include "report/recording/idleness.h"
 #include "report/recording/memory_history.h"
+#include "report/recording/slices.h"
 #include "report/recording/trends.h"
 
 #define NO_WINDOW UINT32_MAX
@@ -54,11 +55,14 @@ struct recorded_type {
     int64_t in_columns_ns; /* the part of that in the columns that are closed */
     double events;
     int64_t magnitude; /* of all values; while this fits, every sum does */
+    double untimed;    /* the part of that which a cut took as its window's average */
 };
 
 struct window_span {
     int64_t start_ns; /* 0 if unknown */
     int64_t end_ns;
+    int64_t cut_before_ns; /* what a range took off the window */
+    int64_t cut_after_ns;
 };
 
 /* One step of the page's timeline: one window, or several in a long recording. */
@@ -92,6 +96,7 @@ struct stall {
     int64_t start_ns;
     int64_t duration_ns;
     int64_t cpu_ns; /* in a run; 0 if the batch does not say */
+    int64_t cut_ns; /* the part that lies outside a range */
 };
 
 typedef ARRAY_OF(struct stall) stall_list;
@@ -138,6 +143,7 @@ struct recording {
     ARRAY_OF(struct column_type) column_types;
     ARRAY_OF(struct cell) cells;
     ARRAY_OF(uint32_t) column_series;
+    struct recorded_slices slices;
     struct trends task_trends;
     struct trends heap_trends;
 
@@ -190,6 +196,8 @@ enum sample_class recording_class(const struct recording *recording, const struc
 
 /* The time that the windows cover, without the gaps between them. */
 int64_t recording_duration_ns(const struct recording *recording);
+/* The same before a range cut them, which is what a thread's own totals cover. */
+double recording_uncut_ns(const struct recording *recording);
 
 /* What the base's values are multiplied by to compare with the recording's: the ratio of their durations, or 1 for a
  * gauge and where either has none. */

@@ -23,6 +23,9 @@
  * @property {number[][]} memory
  * @property {number[][][]} deadlocks
  * @property {number[][]} taskGrowth
+ * @property {number} firstTimedWindow
+ * @property {number} untimedInputs
+ * @property {number[][]} slices
  */
 
 // These follow enum wait_kind, enum sample_class, enum completeness and enum frame_origin.
@@ -36,6 +39,7 @@ const packed = JSON.parse(document.getElementById("data")?.textContent ?? "");
 
 export const texts = packed.texts;
 export const cells = packed.cells;
+export const packedSlices = packed.slices;
 
 /** One field of records that lie end to end. @param {number[]} flat @param {number} field @param {number} width */
 function unzip(flat, field, width) {
@@ -56,6 +60,7 @@ export const facts = {
   mainChange: texts[packed.facts[8]], // from the base
   hasFoldedThreads: Boolean(packed.facts[9]),
   hasFoldedStacks: Boolean(packed.facts[10]),
+  untimedInputs: packed.untimedInputs,
 };
 
 /** `process` is -1 for several. The rest select the samples behind it. */
@@ -161,6 +166,7 @@ function idText(id) {
 
 export const processes = packed.processes.map(([pid, comm, title, host]) => ({
   pid,
+  host,
   comm: texts[comm],
   title: title === comm ? "" : texts[title],
   label: pid === NO_ID ? "" : `${texts[comm]} (${idText(pid)}${host ? ` on ${texts[host]}` : ""})`,
@@ -191,6 +197,7 @@ export const series = {
 
 /** The steps of the timeline: one window each, or several in a long recording. */
 export const columns = packed.columns.map(([startNs, endNs, durationNs, windows, endCell], index) => ({
+  index,
   startNs,
   endNs,
   durationNs,
@@ -199,8 +206,17 @@ export const columns = packed.columns.map(([startNs, endNs, durationNs, windows,
   endCell,
   /** For how long each type was recorded in it. @type {Map<number, number>} */
   recordedNs: new Map(),
+  /** By type, in a part of a column. @type {number[]} */
+  untimedShares: [],
 }));
 for (const [column, type, ns] of packed.columnTypes) columns[column].recordedNs.set(type, ns);
+
+/** From here on every column has its slices. */
+export const firstTimedColumn = (() => {
+  let index = 0;
+  for (let window = 0; index < columns.length && window < packed.firstTimedWindow; index++) window += columns[index].windows;
+  return index;
+})();
 
 export const baseCells = { firstCell: columns[columns.length - 1].endCell, endCell: cells.length / 2 };
 

@@ -1,7 +1,7 @@
 // The flame graph's tab: its toolbar, the graph and the table.
 import { leadsTo } from "./bottlenecks.js";
 import { CallTree } from "./call_tree.js";
-import { columns, contexts, frames, ownerName, series, stacks, texts, types } from "./data.js";
+import { columns, contexts, firstTimedColumn, frames, ownerName, series, stacks, texts, types } from "./data.js";
 import { byId, html, redraw, swatch } from "./dom.js";
 import { FlameGraph } from "./flame.js";
 import { amount, share, signedAmount } from "./format.js";
@@ -97,14 +97,15 @@ const drawToolbar = dependingOn(["type", "base", "invert", "own", "idle"], () =>
     measures.map((measure) => [measure.key, `${measure.title} · ${types[measure.type].name}`]),
     key,
   );
+  const hasRest = columns.length > 1 || firstTimedColumn === 0;
   const bases = [
     ["", "No comparison"],
     hasBaseRecording && ["file", "Compared with the base recording"],
-    columns.length > 1 && ["rest", "Compared with the other windows"],
+    hasRest && ["rest", `Compared with the ${columns.length > 1 ? "other windows" : "rest of the window"}`],
     Boolean(parseRange(state.base)) && [state.base, "Compared with the marked range"],
   ];
   fillMenu(compareMenu, bases, state.base);
-  compareMenu.hidden = !hasBaseRecording && columns.length === 1;
+  compareMenu.hidden = !hasBaseRecording && !hasRest;
   redraw(byId("toggles"), [
     toggleButton("invert", "Invert", "Start from the leaves (i)"),
     toggleButton("own", "Own code", "Count the kernel and system libraries as part of their caller (o)"),

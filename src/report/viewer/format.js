@@ -89,8 +89,9 @@ export function counted(count, noun) {
   return `${amount(count, "count")} ${noun}${count === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
 }
 
-/** @param {{first: number, last: number}} range of columns */
-export function describeRange({ first, last }) {
+/** @param {import("./state.js").ColumnRange} range */
+export function describeRange({ first, last, times }) {
+  if (times) return `${clock(times.fromNs, true)} – ${clock(times.toNs, true)}, ${duration(times.toNs - times.fromNs)}`;
   const count = columns.slice(first, last + 1).reduce((sum, column) => sum + column.windows, 0);
   const windows = counted(count, "window");
   return facts.originMs ? `${clock(columns[first].startNs)} – ${clock(columns[last].endNs)}, ${windows}` : windows;

@@ -1,5 +1,5 @@
 // How each call site's live heap moves across the windows. A leak rises in nearly all of them.
-import { columns, contexts, ownerName, series, texts } from "./data.js";
+import { contexts, ownerName, series, texts } from "./data.js";
 import { card, emptyLine, faint, html } from "./dom.js";
 import { filterNote } from "./filters.js";
 import { amount, signedAmount } from "./format.js";
@@ -42,7 +42,7 @@ export function heapSites(measure) {
   const sites = [...byName].map(([name, all]) => {
     const end = lastStepOfProcess.get(processOfSite.get(name) ?? 0) ?? 0;
     const bytes = all.subarray(0, end + 1);
-    const range = end < steps.length - 1 ? rangeText(columns.indexOf(steps[0]), columns.indexOf(steps[end])) : "";
+    const range = end < steps.length - 1 ? rangeText(steps[0].index, steps[end].index) : "";
     const figures = { last: bytes[end], growth: bytes[end] - bytes[0], rises: countRises(bytes) };
     return { name: texts[name], bytes, stepCount: steps.length, rangeUntilExit: range, ...figures };
   });

@@ -13,6 +13,7 @@ import { FILTER_KEYS, totalDuration } from "./query.js";
 import { stallsView } from "./stalls_view.js";
 import { WHOLE_GRAPH, currentMeasure, dependingOn, hasBaseRecording } from "./state.js";
 import { onStateChange, parseRange, state, update } from "./state.js";
+import { describeUntimed, threadsView } from "./threads_view.js";
 import { drawTimeline, stepRange } from "./timeline.js";
 
 /** The flame graph keeps its own elements. */
@@ -22,6 +23,7 @@ const VIEWS = [
   { key: "locks", title: "Locks", build: locksView },
   { key: "heap", title: "Heap growth", build: heapView },
   { key: "stalls", title: "Stalls", build: stallsView },
+  { key: "threads", title: "Threads", build: threadsView },
 ];
 
 const helpDialog = /** @type {HTMLDialogElement} */ (byId("help"));
@@ -47,7 +49,8 @@ function describeComparison() {
   const base = parseRange(state.base);
   const { baseNs } = types[facts.defaultType];
   const recording = `a base recording${baseNs ? ` of ${duration(baseNs)}` : ""}`;
-  const other = state.base === "rest" ? "the other windows" : base && describeRange(base);
+  const rest = parseRange(state.range)?.times ? "the rest of the recording" : "the other windows";
+  const other = state.base === "rest" ? rest : base && describeRange(base);
   const against = state.base === "file" ? recording : other;
   if (!against) return [];
   const meaning = state.view === "flame" ? "Red grew and blue shrank." : "Only the flame graph shows the changes.";
@@ -85,7 +88,7 @@ const drawNavigation = dependingOn(["view", "range", "base", ...GRAPH_KEYS, ...F
     base && chip(`base: ${describeRange(base)}`, { base: "" }),
     state.idle && !state.wait && chip("with idle waits", { idle: false }),
   ]);
-  redraw(byId("comparison"), describeComparison());
+  redraw(byId("comparison"), [...describeComparison(), describeUntimed()]);
   drawPanel(current);
 });
 

@@ -33,7 +33,7 @@ function describeMoment(measure) {
 }
 
 /** @param {import("./measures.js").Measure} measure */
-function topFunctionsCard(measure) {
+export function topFunctionsCard(measure) {
   /** @type {Map<number, number>} */
   const byName = new Map();
   let total = 0;

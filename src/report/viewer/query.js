@@ -1,6 +1,7 @@
 // Sums the values that the state selects.
 import { baseWeights } from "./base_threads.js";
 import { CLASS, baseCells, cells, columns, contexts, series, stacks, threads, types } from "./data.js";
+import { cutColumn } from "./slices.js";
 import { parseRange, selectedRange, state } from "./state.js";
 
 /** @typedef {import("./measures.js").Measure} Measure */
@@ -34,8 +35,14 @@ export function scanner(measure, { idle = state.idle, wait = state.wait, anyThre
 }
 
 /** @param {import("./state.js").ColumnRange} range */
-export function columnsIn({ first, last }) {
-  return columns.slice(first, last + 1);
+export function columnsIn({ first, last, times }) {
+  return columns.slice(first, last + 1).map((column) => (times ? cutColumn(column, times.fromNs, times.toNs) : column));
+}
+
+/** @param {import("./state.js").ColumnRange} range */
+function columnsOutside({ first, last, times }) {
+  const cut = times ? [cutColumn(columns[first], -Infinity, times.fromNs), cutColumn(columns[last], times.toNs, Infinity)] : [];
+  return [...columns.slice(0, first), ...cut.filter(({ durationNs }) => durationNs > 0), ...columns.slice(last + 1)];
 }
 
 /** @param {typeof columns} chosen */
@@ -85,7 +92,7 @@ export function comparison(measure) {
     return isInBase ? { spans: [baseCells], scale: scaleFor(baseNs) } : undefined;
   }
   const baseRange = parseRange(state.base);
-  const rest = columns.filter((_, index) => index < range.first || index > range.last);
+  const rest = columnsOutside(range);
   // For a gauge, the state just before the selection is the one that explains it.
   const others = measure.isGauge && range.first > 0 ? columns.slice(0, range.first) : rest;
   const chosen = baseRange ? columnsIn(baseRange) : state.base === "rest" ? others : [];

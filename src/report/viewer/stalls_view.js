@@ -1,19 +1,19 @@
 // Deadlocks, and the single longest waits and runs.
-import { WAITS, columns, deadlocks, longestRuns, longestWaits, ownerName, processes, texts, threads } from "./data.js";
+import { WAITS, deadlocks, longestRuns, longestWaits, ownerName, processes, texts, threads } from "./data.js";
 import { card, emptyLine, faint, html, swatch } from "./dom.js";
 import { filterNote } from "./filters.js";
 import { clock, counted, duration, waitTitle } from "./format.js";
 import { waitColor } from "./measures.js";
 import { stackList } from "./parts.js";
 import { isInScope } from "./query.js";
-import { selectedRange } from "./state.js";
+import { boundsOf, selectedRange } from "./state.js";
 
 const SHOWN_STALLS = 25;
 
 /** @param {number} thread @param {number} startNs @param {number} endNs */
 function isSelected(thread, startNs, endNs) {
-  const { first, last } = selectedRange();
-  const isInRange = endNs > columns[first].startNs && startNs < columns[last].endNs;
+  const { fromNs, toNs } = boundsOf(selectedRange());
+  const isInRange = endNs > fromNs && startNs < toNs;
   return isInRange && isInScope({ thread, process: threads[thread].process });
 }
 

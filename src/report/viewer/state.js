@@ -1,5 +1,5 @@
 // All that the reader has chosen. It lives in the URL's fragment, so links and the Back button work.
-import { columns, facts, threads, types } from "./data.js";
+import { columns, facts, firstTimedColumn, threads, types } from "./data.js";
 import { defaultMeasure, findMeasure } from "./measures.js";
 
 export const hasBaseRecording = types.some((type) => type.isInBase);
@@ -7,7 +7,7 @@ export const hasBaseRecording = types.some((type) => type.isInBase);
 const DEFAULTS = {
   view: facts.typeWasChosen || hasBaseRecording || threads.length === 1 ? "flame" : "overview",
   type: defaultMeasure.key,
-  range: "", // "FIRST-LAST" columns
+  range: "", // "FIRST-LAST" columns, and perhaps "@FROM-TO" microseconds within them
   base: hasBaseRecording ? "file" : "", // or "rest", or a range
   process: -1,
   thread: -1,
@@ -82,13 +82,29 @@ export function showStacks(type, change = {}) {
   update({ view: "flame", type, wait: "", search: "", zoom: "", ...WHOLE_GRAPH, ...change });
 }
 
-/** @typedef {{first: number, last: number}} ColumnRange */
+/** @typedef {{first: number, last: number, times?: {fromNs: number, toNs: number}}} ColumnRange */
 
 /** @param {string} text @returns {ColumnRange | undefined} */
 export function parseRange(text) {
-  const match = /^(\d+)-(\d+)$/.exec(text);
-  const range = match && { first: Number(match[1]), last: Number(match[2]) };
-  return range && range.first <= range.last && range.last < columns.length ? range : undefined;
+  const [, first, last, fromUs, toUs] = (/^(\d+)-(\d+)(?:@(\d+)-(\d+))?$/.exec(text) ?? []).map(Number);
+  if (!(first <= last && last < columns.length)) return undefined;
+  const [fromNs, toNs] = [1000 * fromUs, 1000 * toUs];
+  const isCut = first >= firstTimedColumn && fromNs < toNs && fromNs < columns[first].endNs && toNs > columns[last].startNs;
+  return isCut ? { first, last, times: { fromNs, toNs } } : { first, last };
+}
+
+/** @param {ColumnRange} range */
+export function boundsOf({ first, last, times }) {
+  return times ?? { fromNs: columns[first].startNs, toNs: columns[last].endNs };
+}
+
+/** "" if no column has any of that time. @param {number} oneNs @param {number} otherNs */
+export function timeRangeText(oneNs, otherNs) {
+  const fromUs = Math.max(Math.round(Math.min(oneNs, otherNs) / 1000), 0);
+  const toUs = Math.max(Math.round(Math.max(oneNs, otherNs) / 1000), fromUs + 1);
+  const met = columns.filter(({ startNs, endNs }) => endNs > 1000 * fromUs && startNs < 1000 * toUs);
+  const timed = met.filter(({ index }) => index >= firstTimedColumn);
+  return timed.length ? `${timed[0].index}-${timed[timed.length - 1].index}@${fromUs}-${toUs}` : "";
 }
 
 /** @param {number} one @param {number} other */
@@ -96,6 +112,7 @@ export function rangeText(one, other) {
   return `${Math.min(one, other)}-${Math.max(one, other)}`;
 }
 
+/** @returns {ColumnRange} */
 export function selectedRange() {
   return parseRange(state.range) ?? { first: 0, last: columns.length - 1 };
 }

@@ -120,10 +120,19 @@ function ruler() {
   return html("div.ruler", {}, ...labels);
 }
 
+/** @param {ColumnRange} range @returns {[number, number]} */
+function edgesOf({ first, last, times }) {
+  return times ? [positionOf(times.fromNs), positionOf(times.toNs)] : [edges[first], edges[last + 1]];
+}
+
+/** @param {string} kind @param {number} left @param {number} right */
+function spanBetween(kind, left, right) {
+  return left < right ? html(`div.span.${kind}`, { style: `left: ${left}%; right: ${100 - right}%` }) : undefined;
+}
+
 /** @param {string} kind @param {ColumnRange | undefined} range */
 function spanOver(kind, range) {
-  if (!range || range.first > range.last) return undefined;
-  return html(`div.span.${kind}`, { style: `left: ${edges[range.first]}%; right: ${100 - edges[range.last + 1]}%` });
+  return range && spanBetween(kind, ...edgesOf(range));
 }
 
 const hasStalls = longestWaits.length + longestRuns.length + deadlocks.length > 0;
@@ -137,8 +146,8 @@ byId("timeline").append(trackNames, trackArea);
 function drawSpans(pointed = undefined) {
   const range = parseRange(state.range);
   redraw(trackSpans, [
-    range && spanOver("shade", { first: 0, last: range.first - 1 }),
-    range && spanOver("shade", { first: range.last + 1, last: columns.length - 1 }),
+    range && spanBetween("shade", 0, edgesOf(range)[0]),
+    range && spanBetween("shade", edgesOf(range)[1], 100),
     spanOver("base", parseRange(state.base)),
     spanOver("selected", range),
     spanOver("pointed", pointed),
@@ -148,7 +157,11 @@ function drawSpans(pointed = undefined) {
 /** @param {Track} track @param {ColumnRange} range */
 function trackTotal({ measure, totals }, range) {
   const chosen = countedColumns(measure, columnsIn(range));
-  const total = chosen.reduce((sum, column) => sum + totals[columns.indexOf(column)], 0);
+  let total = 0;
+  for (const column of chosen) {
+    if (column === columns[column.index]) total += totals[column.index];
+    else scanner(measure)(column, (_, value) => (total += value));
+  }
   return totalWithGaps(measure, total);
 }
 

@@ -1,0 +1,1 @@
+workload(blips blips.c)
