@@ -79,7 +79,7 @@ def test_every_runtime_loads(results):
     log = Recording(results / "runtimes").log
     runtimes = {header.parent.name for header in ROOT.glob("src/runtime/*/walk.bpf.h")}
     assert runtimes
-    assert set(re.findall(r"loaded the BPF programs for (\w+)", log)) == runtimes, log
+    assert set(re.findall(r"loaded the BPF programs for (\w+)", log)) == runtimes | {"heaps"}, log
 
 
 def test_debians_default_is_refused_with_a_remedy_that_works(results):

@@ -344,8 +344,10 @@ static int set_up(struct bpf_sampler *sampler, const struct engine_config *confi
     if (!sampler->parts.rules || !sampler->parts.mappings || !sampler->runtimes || !sampler->probes ||
         !sampler->heaps || !sampler->parts.exit_log || !sampler->parts.exits)
         return error_no_memory(error);
-    if (config->command)
+    if (config->command) {
         kernel_runtimes_expect(sampler->runtimes, config->command);
+        heap_probes_expect(sampler->heaps, config->command);
+    }
     if (config->shim_path)
         marker_probes_add_own(sampler->probes, config->shim_path);
     sampler->fork_hook = loaded_object_attach(PROGRAM_FD(loaded, on_fork), "the start of threads", error);

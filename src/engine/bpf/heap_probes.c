@@ -3,7 +3,8 @@
  * goes over its budget can be spared alone. Such a one rests for many times as long as the overload lasted, and is then
  * probed again; see programs/heaps.h.
  *
- * Callers only add to `arrivals` and wake the thread, which owns everything else.
+ * Callers only add to `arrivals` and wake the thread, which owns everything else. It begins by loading the hook, so
+ * that a node without such a runtime does not pay for that.
  */
 #include "engine/bpf/heap_probes.h"
 
@@ -16,6 +17,7 @@
 #include "engine/bpf/ring.h"
 #include "engine/bpf/uprobe.h"
 #include "perf_event/perf_ring.h"
+#include "runtime/command_guess.h"
 #include "runtime/runtime.h"
 
 #define ALLOC PROFILE_BIT(PROFILE_ALLOC)
@@ -67,11 +69,12 @@ struct heap_probes {
     pthread_cond_t passed;
     heap_list arrivals;
     uint64_t requests, served_requests;
-    bool has_thread, is_quitting;
+    bool is_expected, has_thread, has_tried_loading, is_quitting;
     pthread_t thread;
     int wakeup_fd;
 
     /* The thread's own. */
+    int hook_fd; /* or a negative errno */
     struct ring alarms;
     heap_list heaps;
     uint32_t sessions;
@@ -131,15 +134,16 @@ static void close_links(struct probed_heap *heap)
 
 static int open_links(const struct heap_probes *probes, struct probed_heap *heap, const struct elf_file *file)
 {
+    if (probes->hook_fd < 0)
+        return -probes->hook_fd;
     for (size_t kind = 0; kind < HEAP_SITE_KINDS; kind++) {
         uint64_t address = heap->probe->sites.addresses[kind], offset;
         if (!address)
             continue;
         if (!elf_file_offset_of(file, address, &offset))
             return ENOEXEC;
-        heap->links[kind] =
-            uprobe_set(elf_file_fd(file), offset, (pid_t)heap->key.pid, PROGRAM_FD(probes->loaded, on_heap_site),
-                       (uint64_t)heap->key.source << 32 | kind);
+        heap->links[kind] = uprobe_set(elf_file_fd(file), offset, (pid_t)heap->key.pid, probes->hook_fd,
+                                       (uint64_t)heap->key.source << 32 | kind);
         if (heap->links[kind] < 0)
             return errno;
     }
@@ -283,8 +287,13 @@ static void take_arrivals(struct heap_probes *probes)
 static void *run(void *argument)
 {
     struct heap_probes *probes = argument;
+    probes->hook_fd = loaded_object_load_heap_hook(probes->loaded, probes->config->log);
+    if (probes->hook_fd >= 0)
+        log_debug(probes->config->log, "loaded the BPF programs for heaps");
     thread_ask_for_short_slices();
     pthread_mutex_lock(&probes->mutex);
+    probes->has_tried_loading = true;
+    pthread_cond_broadcast(&probes->passed);
     while (!probes->is_quitting) {
         uint64_t requests = probes->requests;
         take_arrivals(probes);
@@ -312,7 +321,8 @@ struct heap_probes *heap_probes_new(const struct loaded_object *loaded, const st
                                        .config = config,
                                        .mutex = PTHREAD_MUTEX_INITIALIZER,
                                        .passed = PTHREAD_COND_INITIALIZER,
-                                       .wakeup_fd = -1};
+                                       .wakeup_fd = -1,
+                                       .hook_fd = -1};
     return probes;
 }
 
@@ -321,7 +331,7 @@ static void request_pass(struct heap_probes *probes)
 {
     if (probes->is_quitting)
         return;
-    if (!probes->has_thread && probes->arrivals.count) {
+    if (!probes->has_thread && (probes->arrivals.count || probes->is_expected)) {
         if (probes->wakeup_fd < 0)
             probes->wakeup_fd = wakeup_new(NULL);
         probes->has_thread = probes->wakeup_fd >= 0 &&
@@ -358,9 +368,21 @@ void heap_probes_free(struct heap_probes *probes)
         return;
     ring_unmap(&probes->alarms);
     file_close(&probes->wakeup_fd);
+    file_close(&probes->hook_fd);
     pthread_cond_destroy(&probes->passed);
     pthread_mutex_destroy(&probes->mutex);
     free(probes);
+}
+
+void heap_probes_expect(struct heap_probes *probes, char *const *command)
+{
+    bool is_expected =
+        probes->config->profiles & ALLOC && (command_may_start(command, runtime_table[RUNTIME_ID_hotspot]->launcher) ||
+                                             command_may_start(command, runtime_table[RUNTIME_ID_v8]->launcher));
+    pthread_mutex_lock(&probes->mutex);
+    probes->is_expected = is_expected;
+    request_pass(probes);
+    pthread_mutex_unlock(&probes->mutex);
 }
 
 void heap_probes_update(struct heap_probes *probes, struct program *program)
@@ -390,10 +412,12 @@ void heap_probes_enable(struct heap_probes *probes, bool enabled)
 
 void heap_probes_wait(struct heap_probes *probes)
 {
+    pthread_mutex_lock(&probes->mutex);
+    while (probes->has_thread && !probes->has_tried_loading)
+        pthread_cond_wait(&probes->passed, &probes->mutex);
     struct timespec deadline;
     clock_gettime(CLOCK_MONOTONIC, &deadline);
     deadline.tv_sec++;
-    pthread_mutex_lock(&probes->mutex);
     uint64_t requests = probes->requests;
     while (probes->served_requests < requests &&
            pthread_cond_clockwait(&probes->passed, &probes->mutex, CLOCK_MONOTONIC, &deadline) == 0)

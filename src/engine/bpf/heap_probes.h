@@ -12,6 +12,8 @@ struct heap_probes *heap_probes_new(const struct loaded_object *loaded, const st
 void heap_probes_stop(struct heap_probes *probes);
 void heap_probes_free(struct heap_probes *probes); /* accepts NULL */
 
+/* Loads the hook now if the command may start such a runtime. */
+void heap_probes_expect(struct heap_probes *probes, char *const *command);
 /* The program has got a runtime, has ended, or is recorded in other detail. */
 void heap_probes_update(struct heap_probes *probes, struct program *program);
 /* Has all of them set or lifted. */

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -56,7 +57,7 @@ static void choose_programs(struct quartet_bpf *skeleton, unsigned profiles)
         {skeleton->progs.on_thread_exit, profiles & PROFILES_WITH_TOTALS},
         {skeleton->progs.on_page_fault, alloc},
         {skeleton->progs.on_alloc_marker, alloc},
-        {skeleton->progs.on_heap_site, alloc},
+        {skeleton->progs.on_heap_site, false},
         {skeleton->progs.on_switch, waits},
         {skeleton->progs.on_waking, waits},
         {skeleton->progs.on_migration, waits},
@@ -132,6 +133,45 @@ int loaded_object_open(struct loaded_object *loaded, const struct engine_config 
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         loaded->rings[kind] = bpf_map__fd(ring_of(loaded->skeleton, kind));
     return loaded_object_iterate(PROGRAM_FD(loaded, find_namespace), (uint32_t)getpid(), NULL, NULL, error);
+}
+
+struct late_loading {
+    const struct loaded_object *loaded;
+    int program_fd;
+};
+
+/* libbpf loads an object only once, so this is a second one with the maps of the first. */
+static int load_heap_hook(void *context, const struct bpf_object_open_opts *options)
+{
+    struct late_loading *loading = context;
+    struct quartet_bpf *second = quartet_bpf__open_opts(options);
+    if (!second)
+        return errno;
+    struct bpf_program *program;
+    bpf_object__for_each_program(program, second->obj)
+    {
+        bpf_program__set_autoload(program, program == second->progs.on_heap_site);
+    }
+    int code = 0;
+    const struct bpf_object *first = loading->loaded->skeleton->obj;
+    struct bpf_map *map, *loaded_map = NULL;
+    bpf_object__for_each_map(map, second->obj)
+    {
+        loaded_map = bpf_object__next_map(first, loaded_map);
+        code = code ?: -bpf_map__reuse_fd(map, bpf_map__fd(loaded_map));
+    }
+    code = code ?: -bpf_object__load(second->obj);
+    if (!code && (loading->program_fd = fcntl(bpf_program__fd(second->progs.on_heap_site), F_DUPFD_CLOEXEC, 0)) < 0)
+        code = errno;
+    quartet_bpf__destroy(second);
+    return code;
+}
+
+int loaded_object_load_heap_hook(const struct loaded_object *loaded, struct log *log)
+{
+    struct late_loading loading = {loaded, -1};
+    int code = load_with_log(log, load_heap_hook, &loading);
+    return code ? -code : loading.program_fd;
 }
 
 void loaded_object_close(struct loaded_object *loaded)

@@ -33,6 +33,9 @@ struct loaded_object {
 int loaded_object_open(struct loaded_object *loaded, const struct engine_config *config, struct error *error);
 void loaded_object_close(struct loaded_object *loaded);
 
+/* on_heap_site, which is left out until a process needs it. Returns the caller's descriptor, or a negative errno. */
+int loaded_object_load_heap_hook(const struct loaded_object *loaded, struct log *log);
+
 /* Attaches a tracepoint or function program. Closing the descriptor detaches it. */
 int loaded_object_attach(int program_fd, const char *what, struct error *error);
 
