@@ -218,6 +218,38 @@ def test_code_that_is_compiled_anew_under_load_never_gets_an_earlier_name(quarte
     assert batches.counter("profiler", "php_frames_unnamed") == unnamed
 
 
+def write_hidden_name(folder, name):
+    """A call touches only the lower-case name, and the kernel maps the 64 KiB around that."""
+    padding = [f"'{letter * 200_000}'" for letter in "abc"]
+    (folder / f"{name}.php").write_text(f"<?php $pad = {padding[0]}; require '{name}.inc'; {name}();")
+    (folder / f"{name}.inc").write_text(
+        f"<?php function before() {{ return {padding[1]}; }}"
+        f"function {name.upper()}() {{ for ($i = $n = 0; $i < 20000000; $i++) $n ^= $i;"
+        f"if ($n < 0) return {padding[2]}; }}"
+    )
+    return folder / f"{name}.php"
+
+
+@pytest.mark.parametrize(("php", "is_reset"), list(product(PHPS, [False, True])))
+def test_a_name_that_a_worker_never_touched_is_read_later_unless_opcache_was_emptied(quartet, processes, php, is_reset):
+    ann, bob = (write_hidden_name(processes.folder, name) for name in ("ann", "bob"))
+    reset = processes.folder / "reset.php"
+    reset.write_text("<?php opcache_reset();")
+    pool = FastCgiPool(processes, describe_php(php), 1, "disable")
+    for script in (reset, ann):
+        pool.request(script)
+    pool.replace_workers()
+    recorder = quartet.attach(pool.master, *SAMPLING, "--profiles", "cpu")
+    with recorder.frozen():
+        for script in (ann, reset, bob) if is_reset else (ann,):
+            pool.request(script)
+    batches = recorder.stop()
+    stacks = [php_frames(sample) for sample in batches.samples("cpu")]
+    called = {frames[1].name for frames in stacks if len(frames) > 1 and frames[0].file == str(ann)}
+    assert called == {UNKNOWN if is_reset else "ANN"}
+    assert bool(batches.counter("profiler", "php_frames_unnamed")) == is_reset
+
+
 def test_a_launched_php_in_a_namespace_of_its_own_has_its_frames(quartet, assert_share):
     describe_php(PHPS[0])
     command = ["unshare", "--pid", "--fork", "--mount-proc", PHPS[0], "-n", SHOP, "chain"]

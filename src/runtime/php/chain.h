@@ -12,12 +12,13 @@
  * names and first line, and the same in every worker of a pool. The kernel sends the names along with a new identity.
  *
  * The host reads names from the target only where that failed, and takes them only if they give the identity. The
- * kernel cannot read a page of OPcache's shared memory that this worker has not touched: the identity is then made of
- * the names' addresses or, if the function itself lies in such a page, is 0.
+ * kernel cannot read a page of OPcache's shared memory that this worker has not touched, nor one that NUMA balancing
+ * has hidden. The identity is then made of the addresses that it could read, and of OPcache's generation; functions.c
+ * says when that proves a name.
  */
 #pragma once
 
-#include "runtime/php/layout.h"
+#include "runtime/php/opcache.h"
 
 #define PHP_MAX_FRAMES ((RUNTIME_MAX_WORDS - 2) / 2)
 #define PHP_MAX_DELEGATIONS 32
@@ -67,7 +68,10 @@ struct php_chain {
     uint64_t live_opline; /* of the innermost frame, which the interpreter keeps in a register */
     uint64_t epoch;       /* see php_seen */
     struct php_function function;
-    uint64_t hash;        /* of its names, while they are read */
+    uint64_t hash;    /* of its names, while they are read */
+    uint64_t opcache; /* once has_sought_opcache */
+    uint32_t has_sought_opcache;
+    uint32_t generation;  /* as php_read_generation leaves it */
     uint64_t regex_depth; /* host only: 1 + the depth of the native frame that is a compiled pattern's */
 } __attribute__((may_alias));
 
@@ -165,7 +169,7 @@ VERIFIED_ONCE int php_hash_string(struct runtime_walk *walk, uint64_t string)
 
 SHARED_INLINE uint64_t php_class_name(const struct runtime_walk *walk, uint64_t scope)
 {
-    return php_read_word(walk, scope + PHP_CLASS_NAME);
+    return scope ? php_read_word(walk, scope + PHP_CLASS_NAME) : 0;
 }
 
 SHARED_INLINE uint64_t php_identity_of_hash(uint64_t hash)
@@ -185,10 +189,23 @@ SHARED_INLINE uint64_t php_identity(struct runtime_walk *walk)
     return php_identity_of_hash(php_chain_of(walk)->hash);
 }
 
-SHARED_INLINE uint64_t php_identity_by_address(const struct php_function *function)
+VERIFIED_ONCE int php_read_generation(struct runtime_walk *walk)
 {
-    return php_identity_of_hash(
-        php_mix(php_mix(php_mix(php_mix(2, function->first_line), function->name), function->scope), function->file));
+    if (!walk)
+        return 0;
+    struct php_chain *chain = php_chain_of(walk);
+    if (!chain->has_sought_opcache)
+        chain->opcache = php_opcache_find(walk);
+    chain->has_sought_opcache = true;
+    chain->generation = (uint32_t)php_opcache_generation(walk, chain->opcache);
+    return 0;
+}
+
+/* `class` is the address of its name or, if that could not be read, its own. A function that could not is all zeros. */
+SHARED_INLINE uint64_t php_identity_by_address(const struct php_function *function, uint64_t class, uint64_t generation)
+{
+    uint64_t hash = php_mix(php_mix(2, generation), function->first_line);
+    return php_identity_of_hash(php_mix(php_mix(php_mix(hash, function->name), class), function->file));
 }
 
 /* A frame that has not yet saved its opline has whatever lay there before. */
@@ -211,22 +228,22 @@ VERIFIED_ONCE int php_push_function(struct runtime_walk *walk, uint64_t address,
         return false;
     const struct php_function *function = &php_chain_of(walk)->function;
     uint64_t identity = 0, line = 0;
-    if (!php_read_function(walk, address)) {
-        flags |= PHP_FRAME_BY_ADDRESS;
-    } else if (!function->type) {
+    if (php_read_function(walk, address)) {
         /* The code of an included file is freed while its frame is still the current one. */
-        return true;
-    } else if (function->type == PHP_INTERNAL_FUNCTION && !function->name) {
+        if (!function->type)
+            return true;
         /* As the innermost it may also be the stand-in for a constructor that a class lacks. */
-        return walk->word_count == 2 || runtime_walk_push(walk, PHP_FRAME_FIBER_ROOT, 0);
-    } else {
+        if (function->type == PHP_INTERNAL_FUNCTION && !function->name)
+            return walk->word_count == 2 || runtime_walk_push(walk, PHP_FRAME_FIBER_ROOT, 0);
         flags &= function->type == PHP_INTERNAL_FUNCTION ? 0 : PHP_FRAME_ENTRY;
         line = php_read_line(walk, opline);
         identity = php_identity(walk);
-        if (!identity) {
-            identity = php_identity_by_address(function);
-            flags |= PHP_FRAME_BY_ADDRESS;
-        }
+    }
+    if (!identity) {
+        php_read_generation(walk);
+        identity = php_identity_by_address(function, php_class_name(walk, function->scope) ?: function->scope,
+                                           php_chain_of(walk)->generation);
+        flags |= PHP_FRAME_BY_ADDRESS;
     }
     return runtime_walk_push(walk, identity >> 40 << 48 | (address & PHP_ADDRESS_MASK) | flags,
                              identity << PHP_LINE_BITS | line);

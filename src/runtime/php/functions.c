@@ -59,6 +59,45 @@ static bool read_text(struct runtime_walk *walk, uint64_t string, char *text, si
     return !length || runtime_read(walk, string + PHP_STRING_TEXT, text, length);
 }
 
+static bool is_permanent(struct runtime_walk *walk, uint64_t string)
+{
+    return !string || (php_read_string_head(walk, string) && php_field(walk, PHP_STRING_TYPE) & PHP_STRING_PERMANENT);
+}
+
+static bool is_command_line(const struct runtime_walk *walk)
+{
+    char name[sizeof("cli")];
+    return runtime_read(walk, php_read_word(walk, php_settings_of(walk)->server_name), name, sizeof(name)) &&
+           memcmp(name, "cli", sizeof(name)) == 0;
+}
+
+/* Whether the texts of the chain's function cannot have taken the place of others within one generation. A server's
+ * next request uses the last one's memory. The command line has one request, and frees only what it evaluated. */
+static bool has_lasting_names(struct runtime_walk *walk, uint64_t class_name)
+{
+    const struct php_chain *chain = php_chain_of(walk);
+    const struct php_function *function = &chain->function;
+    if ((chain->generation || function->type == PHP_INTERNAL_FUNCTION) && is_permanent(walk, function->name) &&
+        is_permanent(walk, class_name) && is_permanent(walk, function->file))
+        return true;
+    char file[PHP_FILE_BYTES];
+    return is_command_line(walk) && read_text(walk, function->file, file, sizeof(file)) &&
+           !text_ends_with(file, "eval()'d code");
+}
+
+static bool has_addresses(struct runtime_walk *walk, uint64_t identity)
+{
+    const struct php_chain *chain = php_chain_of(walk);
+    const struct php_function *function = &chain->function;
+    uint64_t class_name = php_class_name(walk, function->scope);
+    php_read_generation(walk);
+    bool are_same = identity == php_identity_by_address(function, class_name, chain->generation) ||
+                    identity == php_identity_by_address(function, function->scope, chain->generation) ||
+                    (function->flags & PHP_FUNCTION_IMMUTABLE &&
+                     identity == php_identity_by_address(&(struct php_function){0}, 0, chain->generation));
+    return are_same && has_lasting_names(walk, class_name);
+}
+
 /* Reads the function that is at the frame's address now, and says whether it is still the frame's. */
 static bool is_still_there(struct runtime_walk *walk, const struct php_frame *frame)
 {
@@ -66,9 +105,7 @@ static bool is_still_there(struct runtime_walk *walk, const struct php_frame *fr
     uint64_t identity = php_frame_identity(frame);
     if (!php_read_function(walk, frame->first & PHP_ADDRESS_MASK) || !function->type)
         return false;
-    if (!(frame->first & PHP_FRAME_BY_ADDRESS))
-        return php_identity(walk) == identity;
-    return identity ? php_identity_by_address(function) == identity : function->flags & PHP_FUNCTION_IMMUTABLE;
+    return frame->first & PHP_FRAME_BY_ADDRESS ? has_addresses(walk, identity) : php_identity(walk) == identity;
 }
 
 static bool read_place(struct runtime_walk *walk, const struct php_frame *frame, struct cached_name *place)
@@ -77,7 +114,7 @@ static bool read_place(struct runtime_walk *walk, const struct php_frame *frame,
     char name[PHP_NAME_BYTES], class[PHP_NAME_BYTES], file[PHP_FILE_BYTES];
     if (!is_still_there(walk, frame))
         return false;
-    uint64_t class_name = function->scope ? php_class_name(walk, function->scope) : 0;
+    uint64_t class_name = php_class_name(walk, function->scope);
     if ((function->scope && !class_name) || !read_text(walk, function->name, name, sizeof(name)) ||
         !read_text(walk, class_name, class, sizeof(class)) || !read_text(walk, function->file, file, sizeof(file)))
         return false;

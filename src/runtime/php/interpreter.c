@@ -68,6 +68,8 @@ static int serve_findings(struct parser_job *job)
     struct php_findings findings = {0};
     struct elf_range loop, caller;
     if (elf_file_find_export(file, "executor_globals", &findings.globals) &&
+        elf_file_find_export(file, "zend_empty_string", &findings.empty_string) &&
+        elf_file_find_export(file, "sapi_module", &findings.server) &&
         elf_file_find_export(file, "execute_ex", &loop)) {
         findings.api = find_api(file);
         code_fragments_add_function(&findings.loop, file, loop);
@@ -128,6 +130,8 @@ struct php_settings php_interpreter_settings(const struct php_interpreter *inter
 {
     const struct php_findings *findings = &interpreter->findings;
     struct php_settings settings = {.layout = *php_layout_of((uint32_t)findings->api),
+                                    .empty_string = bias + findings->empty_string.address,
+                                    .server_name = bias + findings->server.address,
                                     .loop = bias + findings->loop_body,
                                     .loop_rule = findings->loop_rule};
     settings.current_frame = bias + findings->globals.address + settings.layout.current_frame;

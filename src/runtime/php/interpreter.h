@@ -8,7 +8,7 @@
 /* Addresses are as linked. */
 struct php_findings {
     uint64_t api; /* 0 if the build does not say, or is not a usual one */
-    struct elf_range globals;
+    struct elf_range globals, empty_string, server;
     struct code_fragments loop;
     struct code_fragments loop_callers;
     uint64_t loop_body;

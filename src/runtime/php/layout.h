@@ -44,6 +44,7 @@ enum {
     PHP_STRING_LENGTH = 16,
     PHP_STRING_TEXT = 24,
     PHP_IS_STRING = 6,
+    PHP_STRING_PERMANENT = 1 << 8, /* it outlives the request */
 };
 
 struct php_layout {
@@ -61,6 +62,8 @@ struct php_layout {
 struct php_settings {
     struct runtime_code code; /* empty: the JIT's buffer is mapped later */
     uint64_t current_frame;
+    uint64_t empty_string; /* where the pointer to it is; likewise the next */
+    uint64_t server_name;
     uint64_t serial; /* tells the program from all others */
     struct php_layout layout;
     /* An address in the body of execute_ex, the interpreter's loop, and the unwind rule there. */

@@ -40,7 +40,7 @@ __noinline int php_write_note(struct runtime_walk *walk, uint64_t address, uint6
     const struct php_function *function = &php_chain_of(walk)->function;
     return php_read_function(walk, address) && runtime_walk_push(walk, identity, function->first_line) &&
            php_note_text(walk, function->name, false) &&
-           php_note_text(walk, function->scope ? php_class_name(walk, function->scope) : 0, false) &&
+           php_note_text(walk, php_class_name(walk, function->scope), false) &&
            php_note_text(walk, function->file, true);
 }
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -58,9 +59,22 @@ class FastCgiPool:
             self.master = processes.start(cgi, *options, "-b", self.address, env=environment)
         else:
             raise Unavailable(f"needs {fpm}")
+        self.workers: list[int] = []
+        self._wait_for_new_workers(workers)
+
+    def _wait_for_new_workers(self, count: int) -> None:
         children = Path(f"/proc/{self.master.pid}/task/{self.master.pid}/children")
-        self.master.wait_until(lambda: len(children.read_text().split()) == workers, "its workers")
-        self.workers = [int(pid) for pid in children.read_text().split()]
+
+        def list_new() -> list[int]:
+            return [pid for pid in map(int, children.read_text().split()) if pid not in self.workers]
+
+        self.master.wait_until(lambda: len(list_new()) == count, "its workers")
+        self.workers = list_new()
+
+    def replace_workers(self) -> None:
+        for pid in self.workers:
+            os.kill(pid, signal.SIGKILL)
+        self._wait_for_new_workers(len(self.workers))
 
     def request(self, script: Path, **parameters: object) -> str:
         """The body of the reply."""

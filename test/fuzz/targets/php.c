@@ -3,7 +3,8 @@
 #include "runtime/php/functions.h"
 #include "runtime/php/regex_frame.h"
 
-/* The memory begins with the module API's number, and the address of the current frame. */
+/* The memory begins with the module API's number, and the addresses of the current frame, the empty string and the
+ * server's name. */
 static bool run_php(const uint8_t *bytes, size_t size)
 {
     enum {
@@ -15,8 +16,10 @@ static bool run_php(const uint8_t *bytes, size_t size)
     if (!php_layout_of(api))
         return false;
     walk = (struct runtime_walk){0};
-    *(struct php_settings *)&walk.settings =
-        (struct php_settings){.current_frame = FAKE_BASE + 8, .layout = *php_layout_of(api)};
+    *(struct php_settings *)&walk.settings = (struct php_settings){.current_frame = FAKE_BASE + 8,
+                                                                   .empty_string = FAKE_BASE + 16,
+                                                                   .server_name = FAKE_BASE + 24,
+                                                                   .layout = *php_layout_of(api)};
     fake_process_set(bytes, size);
     if (!php_start_chain(&walk, 1, (uint64_t[ARCH_REGISTER_COUNT]){0}))
         return false;
@@ -29,6 +32,16 @@ static bool run_php(const uint8_t *bytes, size_t size)
     size_t methods = 0;
     for (size_t i = 0; i < php_head_of(&walk)->frame_count; i++) {
         struct cached_name first, again;
+        /* As if the kernel had not been able to read its names. */
+        if (php_read_function(&walk, frames[i].first & PHP_ADDRESS_MASK)) {
+            const struct php_function *function = &php_chain_of(&walk)->function;
+            uint64_t identity = php_identity_by_address(function, function->scope, 0);
+            struct php_frame frame = {identity >> 40 << 48 | (frames[i].first & PHP_ADDRESS_MASK) |
+                                          PHP_FRAME_BY_ADDRESS,
+                                      identity << PHP_LINE_BITS};
+            if (php_functions_find(functions, &walk, &frame, &first))
+                fuzz_read_text(first.function);
+        }
         if (!php_functions_find(functions, &walk, &frames[i], &first))
             continue;
         require(php_functions_find(functions, &walk, &frames[i], &again));
@@ -71,7 +84,7 @@ static void seed_php(seed_taker *take)
     static const uint32_t apis[] = {20210902, 20220829, 20230831, 20240924, 20250925};
     for (size_t i = 0; i < ARRAY_LENGTH(apis); i++) {
         struct fake_heap heap = {0};
-        fake_heap_set(&heap, fake_heap_reserve(&heap, 16), apis[i]);
+        fake_heap_set(&heap, fake_heap_reserve(&heap, 32), apis[i]);
         uint64_t outer = fake_heap_reserve(&heap, PHP_GENERATOR_PARENT + 8);
         uint64_t inner = fake_heap_reserve(&heap, PHP_GENERATOR_PARENT + 8);
         uint64_t stand_in = fake_heap_reserve(&heap, PHP_FRAME_BYTES);
