@@ -87,6 +87,15 @@ static void set_entries(struct bpf_map *map, size_t entries)
     bpf_map__set_max_entries(map, (uint32_t)entries);
 }
 
+/* The kernel makes a hash map's buckets at once, and a power of two of them. A few more entries would double that. */
+static size_t fit_to_buckets(size_t entries)
+{
+    size_t buckets = 1;
+    while (buckets * 2 <= entries)
+        buckets *= 2;
+    return entries - buckets < buckets / 8 ? buckets : entries;
+}
+
 static void size_maps(struct loaded_object *loaded, const struct engine_config *config)
 {
     struct quartet_bpf *skeleton = loaded->skeleton;
@@ -101,8 +110,8 @@ static void size_maps(struct loaded_object *loaded, const struct engine_config *
     set_entries(skeleton->maps.mapping_parts, loaded->max_mapping_parts);
     set_entries(skeleton->maps.heap_alarms, (size_t)getpagesize());
     set_entries(skeleton->maps.exits, exit_log_capacity(&config->budget));
-    set_entries(skeleton->maps.runtimes, config->budget.runtime_bytes / 4 / RUNTIME_ENTRY_BYTES);
-    set_entries(skeleton->maps.pause_probes, config->budget.runtime_bytes / RUNTIME_ENTRY_BYTES);
+    set_entries(skeleton->maps.runtimes, fit_to_buckets(config->budget.runtime_bytes / 4 / RUNTIME_ENTRY_BYTES));
+    set_entries(skeleton->maps.pause_probes, fit_to_buckets(config->budget.runtime_bytes / RUNTIME_ENTRY_BYTES));
 }
 
 struct loading {
