@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "elf/parser.h"
 #include "process/nameless_source.h"
 
@@ -273,7 +274,12 @@ static void explain_unreadable(struct module_cache *cache, const char *path, uin
     log_debug(cache->log, "no symbols or unwind data for %s in process %u: %s", path, tid, error->text);
 }
 
-static const struct coverage_gap *gap_of_unreadable(int code)
+static bool is_assembly(const char *path, int code)
+{
+    return code == ENOEXEC && text_ends_with(path, ".dll");
+}
+
+static const struct coverage_gap *gap_of_unreadable(const char *path, int code)
 {
 #define UNNAMED(cause, remedy)                                                            \
     {                                                                                     \
@@ -283,6 +289,8 @@ static const struct coverage_gap *gap_of_unreadable(int code)
                                      crowded = UNNAMED("found no free descriptor", "raise the limit of ulimit -n"),
                                      refused = UNNAMED("Quartet may not read", "run Quartet as root"),
                                      malformed = UNNAMED("is not a usable 64-bit ELF file", NULL),
+                                     assembly = UNNAMED("is a .dll, such as a precompiled .NET assembly",
+                                                        "start .NET with DOTNET_ReadyToRun=0 and its perf map"),
                                      unparsed = UNNAMED("could not be parsed for now", NULL),
                                      gone = UNNAMED("could not be opened, or was gone too soon", NULL);
 #undef UNNAMED
@@ -295,7 +303,7 @@ static const struct coverage_gap *gap_of_unreadable(int code)
     case EPERM:
         return &refused;
     case ENOEXEC:
-        return &malformed;
+        return is_assembly(path, code) ? &assembly : &malformed;
     case EAGAIN:
         return &unparsed;
     case PARSER_GAVE_UP:
@@ -322,14 +330,14 @@ static struct module *add_unreadable(struct module_cache *cache, const struct re
                                      const struct error *error)
 {
     explain_unreadable(cache, request->path, request->viewer.tid, error);
-    if (error->code == ENOEXEC)
-        counter_add(cache->counters, files_malformed, 1);
-    else
+    if (error->code != ENOEXEC)
         counter_add(cache->counters, files_unreadable, 1);
+    else if (!is_assembly(request->path, error->code))
+        counter_add(cache->counters, files_malformed, 1);
     struct module *module = add_nameless(cache, request->path);
     if (module) {
         module->reopening.is_wanted |= mapped_file_fault_may_pass(error->code);
-        module->gap = gap_of_unreadable(error->code);
+        module->gap = gap_of_unreadable(request->path, error->code);
     }
     return module;
 }

@@ -151,4 +151,5 @@ def test_a_version_that_is_not_known_has_a_gap_whose_remedy_gives_names(quartet,
             Path("/tmp", name).unlink(missing_ok=True)
         assert not batches.samples("cpu").where(own_names)
         assert bool(batches.samples("cpu").under(re.compile("Shop.Work::Spin"))) == has_map
+        assert not any("ELF" in gap["reason"] for gap in batches.coverage(profile="cpu"))
         assert has_map or any("PerfMapEnabled=1" in gap["remedy"] for gap in batches.coverage(profile="cpu"))

@@ -71,7 +71,7 @@ static uint64_t look_up_entry(struct dotnet_reader *reader, uint64_t buckets, ui
 {
     uint64_t bucket[8];
     uint32_t count = (uint32_t)dotnet_read_pointer(reader, buckets), seed = (uint32_t)(entry >> 2);
-    for (int probe = 0; count > 1 && probe < MAX_PROBES; probe++) {
+    for (int probe = 0; count > 1 && probe < MAX_PROBES; probe++, reader->reads++) {
         if (!process_access_read(reader->access, buckets + (1 + (uint64_t)(seed % count)) * sizeof(bucket), bucket,
                                  sizeof(bucket)))
             break;
@@ -122,7 +122,10 @@ bool dotnet_find_code(struct dotnet_reader *reader, uint64_t range_map, uint64_t
     uint64_t section = find_section(reader, range_map, address);
     uint64_t flags = section ? dotnet_read(reader, section + reader->layout->section_flags, 4) : SECTION_STUBS;
     *code = (struct dotnet_code){.is_collectible = !section || flags & SECTION_COLLECTIBLE};
-    if (flags & SECTION_HEAP)
+    /* Some stubs have no section. Nor has the code of an unloaded assembly, but that cannot be read. */
+    if (!section)
+        dotnet_read(reader, address, 1);
+    else if (flags & SECTION_HEAP)
         find_in_heap(reader, dotnet_read_pointer(reader, section + reader->layout->section_heap), address, code);
     else if (!(flags & SECTION_STUBS))
         find_in_image(reader, section, address, code);

@@ -10,6 +10,8 @@
 #include "runtime/dotnet/step.h"
 
 #define STUB_NAME "[.NET stub]"
+/* A new method takes about a hundred. */
+#define MAX_READS_FOR_A_SAMPLE 32768
 
 static const struct coverage_gap awaits = {
     PROFILE_BIT(PROFILE_OFFCPU), COVERAGE_PARTIAL,
@@ -23,6 +25,7 @@ struct dotnet {
     uint64_t range_map;
     uint64_t code_realm;   /* names by address, with the number of dotnet_return_slot */
     uint64_t method_realm; /* and by MethodDesc */
+    size_t sample_reads;
     bool told_of_awaits;
 };
 
@@ -85,12 +88,15 @@ static uint32_t find_return_slot(const struct dotnet_reader *reader, const struc
                : DOTNET_HAS_FRAME;
 }
 
-static bool is_still_mapped(const struct runtime_sample *sample, uint64_t address)
+/* A heap's mapping grows with its code. One that can be freed is not trusted to be the same after that. */
+static bool is_still_mapped(const struct runtime_sample *sample, uint64_t address, bool may_have_grown)
 {
     struct program *program = sample->program;
     pthread_mutex_lock(&program->mutex);
     const struct mapping *then = address_space_find(&program->space, address, sample->time_ns);
-    bool is_same = then && then == address_space_find(&program->space, address, UINT64_MAX);
+    const struct mapping *now = address_space_find(&program->space, address, UINT64_MAX);
+    bool is_same = then && now && MAX(then->repeated_ns, now->repeated_ns) < sample->time_ns &&
+                   (then == now || (may_have_grown && then->module == now->module && then->bias == now->bias));
     pthread_mutex_unlock(&program->mutex);
     return is_same;
 }
@@ -101,19 +107,23 @@ static bool find_name(struct dotnet *dotnet, const struct runtime_sample *sample
     struct name_cache *names = dotnet->runtime.context->shared;
     struct name_key key = {dotnet->code_realm, address};
     if (name_cache_find(names, key, name))
-        return true;
-    struct dotnet_reader reader = {sample->program->access, &dotnet->clr->findings.layout, false};
+        return is_still_mapped(sample, address, true);
+    struct dotnet_reader reader = {.access = sample->program->access,
+                                   .layout = &dotnet->clr->findings.layout,
+                                   .failed = dotnet->sample_reads > MAX_READS_FOR_A_SAMPLE};
     /* The table for debuggers begins with it, once the runtime has started. */
     if (!dotnet->range_map)
         dotnet->range_map = dotnet_read_pointer(&reader, dotnet->bias + dotnet->clr->findings.debugger_table);
     struct dotnet_code code;
-    if (!dotnet->range_map || !dotnet_find_code(&reader, dotnet->range_map, address, &code) ||
-        !name_method(dotnet, &reader, &code, name))
+    bool is_named = dotnet->range_map && dotnet_find_code(&reader, dotnet->range_map, address, &code) &&
+                    name_method(dotnet, &reader, &code, name);
+    dotnet->sample_reads += reader.reads;
+    if (!is_named)
         return false;
     name->number = find_return_slot(&reader, &code, address, is_leaf);
     if (!code.is_collectible)
         name_cache_put(names, key, name);
-    return !code.is_collectible || !name->file[0] || is_still_mapped(sample, address);
+    return is_still_mapped(sample, address, !code.is_collectible || !name->file[0]);
 }
 
 /* Code of the runtime's making lies in no ELF file. */
@@ -178,6 +188,7 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
     if (!dotnet->told_of_awaits)
         program_add_gap(sample->program, &awaits);
     dotnet->told_of_awaits = true;
+    dotnet->sample_reads = 0;
     for (size_t i = 0; i < sample->depth; i++) {
         struct frame frame = sample->frames[i];
         struct cached_name name;

@@ -8,11 +8,13 @@ struct dotnet_reader {
     struct process_access *access;
     const struct dotnet_layout *layout;
     bool failed;
+    size_t reads;
 };
 
 static inline uint64_t dotnet_read(struct dotnet_reader *reader, uint64_t address, size_t bytes)
 {
     uint64_t value = 0;
+    reader->reads += !reader->failed;
     reader->failed = reader->failed || !process_access_read(reader->access, address, &value, bytes);
     return reader->failed ? 0 : value;
 }

@@ -13,7 +13,7 @@ static bool run_dotnet(const uint8_t *bytes, size_t size)
     require(dotnet_layout_make(&layout, 9, ""));
     fake_process_set(bytes, size);
     struct process_access *access = process_access_new(FAKE_PID);
-    struct dotnet_reader reader = {access, &layout, false};
+    struct dotnet_reader reader = {.access = access, .layout = &layout};
     struct dotnet_code code;
     struct cached_name name;
     bool found = dotnet_find_code(&reader, FAKE_BASE, dotnet_read_pointer(&reader, FAKE_BASE + 8), &code) &&
