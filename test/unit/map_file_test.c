@@ -18,6 +18,9 @@ static void assert_named(struct map_file *file, uint64_t address, const char *ex
     char text[MAP_SYMBOL_MAX_BYTES + 1];
     struct code_line line;
     const struct jit_code *code = code_index_find(&file->index, address, file->read_ns);
+    struct jit_code function;
+    if (code && file->by_runs)
+        code = map_file_narrow(file, code, address, &function) ? &function : NULL;
     assert_string_equal(code && map_file_symbol(file, code, text, &line) ? line.function : "", expected);
 }
 
@@ -35,6 +38,38 @@ static void a_rewritten_map_gives_no_wrong_name(void **state UNUSED)
     map_file_read(&file, 2);
     assert_named(&file, 0x1000, "again");
     assert_named(&file, 0x2000, "other");
+    code_index_clear(&file.index);
+    close(file.fd);
+}
+
+static void list_module(const struct map_file *file, uint64_t start, unsigned module, unsigned function_count)
+{
+    FILE *stream = fdopen(dup(file->fd), "a");
+    fprintf(stream, "%#lx 100 $module%u::codeHeader\n", start, module);
+    for (uint64_t i = 1; i <= function_count; i++)
+        fprintf(stream, "%#lx 100 $module%u:function%lu/1\n", start + 0x100 * i, module, i);
+    fclose(stream);
+}
+
+static void a_large_erlang_service_fits_and_only_a_replaced_module_loses_its_names(void **state UNUSED)
+{
+    const uint64_t base = 0x7f0000000000, module_bytes = 0x10000;
+    atomic_size_t bytes = 0;
+    struct map_file file = {.fd = memfd_create("map", MFD_CLOEXEC), .by_runs = true};
+    code_index_init(&file.index, &bytes, 256 * KIB);
+    code_index_widen_pages(&file.index);
+    for (unsigned module = 0; module < 600; module++)
+        list_module(&file, base + module * module_bytes, module, 255);
+    map_file_read(&file, 1);
+    assert_false(file.overflowed);
+    assert_named(&file, base + 599 * module_bytes + 0xff80, "$module599:function255/1");
+
+    list_module(&file, base + module_bytes, 600, 1);
+    map_file_read(&file, 2);
+    assert_named(&file, base + module_bytes - 1, "$module0:function255/1");
+    assert_named(&file, base + module_bytes + 0x100, "$module600:function1/1");
+    assert_named(&file, base + module_bytes + 0x200, "");
+    assert_named(&file, base + 2 * module_bytes, "$module2::codeHeader");
     code_index_clear(&file.index);
     close(file.fd);
 }
@@ -122,6 +157,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_rewritten_map_gives_no_wrong_name),
+        cmocka_unit_test(a_large_erlang_service_fits_and_only_a_replaced_module_loses_its_names),
         cmocka_unit_test(a_hole_is_skipped_and_not_read),
         cmocka_unit_test(a_map_that_keeps_starting_over_is_read_at_a_bounded_rate),
         cmocka_unit_test(many_readers_of_a_long_map_share_one_bound_and_starve_nobody),

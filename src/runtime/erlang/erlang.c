@@ -1,4 +1,6 @@
 /* The Erlang VM on x86-64, when it was started with +JPperf. This only walks its frames; its perf map names them. */
+#include "runtime/erlang/erlang.h"
+
 #include "runtime/erlang/step.h"
 #include "runtime/runtime.h"
 
@@ -12,12 +14,11 @@ static void destroy(struct attachment *attachment)
     free(attachment);
 }
 
-static bool runs_erlang(struct program *program)
+bool erlang_is_run_by(struct program *program)
 {
     struct module *executable = program_executable(program);
     struct elf_range symbol;
-    bool is_erlang = executable && executable->file && elf_file_machine(executable->file) == EM_X86_64 &&
-                     elf_file_find_export(executable->file, "enif_alloc", &symbol);
+    bool is_erlang = executable && executable->file && elf_file_find_export(executable->file, "enif_alloc", &symbol);
     module_release(executable);
     return is_erlang;
 }
@@ -25,9 +26,12 @@ static bool runs_erlang(struct program *program)
 static enum runtime_verdict attach(struct runtime_context *context UNUSED, const struct runtime_candidate *candidate,
                                    struct runtime **runtime)
 {
-    if (!runs_erlang(candidate->program))
+    if (!erlang_is_run_by(candidate->program))
         return RUNTIME_ABSENT;
     program_add_gap(candidate->program, &receives);
+#ifndef ARCH_X86_64
+    return RUNTIME_ABSENT;
+#endif
     /* One flag gives both the map and the frame pointers. */
     *runtime = runtime_find(candidate->program, RUNTIME_ID_jit) ? calloc(1, sizeof(**runtime)) : NULL;
     if (!*runtime)

@@ -4,6 +4,7 @@
 #include "base/macros.h"
 
 #define PAGE_SHIFT 14
+#define WIDE_PAGE_SHIFT 20
 #define MAX_CODE_BYTES (16 * MIB)
 /* No sample waits this long to be read. */
 #define LINGER_NS (3 * NS_PER_S)
@@ -21,7 +22,12 @@ struct page {
 
 void code_index_init(struct code_index *index, atomic_size_t *shared_bytes, size_t max_shared_bytes)
 {
-    *index = (struct code_index){HASH_TABLE_OF(struct page, number), shared_bytes, max_shared_bytes};
+    *index = (struct code_index){HASH_TABLE_OF(struct page, number), shared_bytes, max_shared_bytes, PAGE_SHIFT};
+}
+
+void code_index_widen_pages(struct code_index *index)
+{
+    index->page_shift = WIDE_PAGE_SHIFT;
 }
 
 static size_t page_bytes(const struct page *page)
@@ -63,8 +69,8 @@ bool code_index_add(struct code_index *index, const struct jit_code *code)
     if (!code->size || code->size > MAX_CODE_BYTES || code->start > INT64_MAX)
         return true;
     bool added = true;
-    for (uint64_t number = code->start >> PAGE_SHIFT; number <= (code->start + code->size - 1) >> PAGE_SHIFT;
-         number++) {
+    for (uint64_t number = code->start >> index->page_shift;
+         number <= (code->start + code->size - 1) >> index->page_shift; number++) {
         bool has_room = *index->shared_bytes < index->max_shared_bytes;
         struct page *page =
             has_room ? hash_table_insert(&index->pages, &number, NULL) : hash_table_find(&index->pages, &number);
@@ -85,7 +91,7 @@ bool code_index_add(struct code_index *index, const struct jit_code *code)
 
 const struct jit_code *code_index_find(const struct code_index *index, uint64_t address, uint64_t time_ns)
 {
-    uint64_t number = address >> PAGE_SHIFT;
+    uint64_t number = address >> index->page_shift;
     const struct page *page = hash_table_find(&index->pages, &number);
     for (size_t i = page ? page->codes.count : 0; i--;) {
         const struct placed_code *placed = &page->codes.items[i];

@@ -23,9 +23,12 @@ struct code_index {
     struct hash_table pages;
     atomic_size_t *shared_bytes; /* of all programs' indexes */
     size_t max_shared_bytes;
+    unsigned page_shift;
 };
 
 void code_index_init(struct code_index *index, atomic_size_t *shared_bytes, size_t max_shared_bytes);
+/* For an empty index whose pieces of code will be whole modules. */
+void code_index_widen_pages(struct code_index *index);
 void code_index_clear(struct code_index *index);
 
 /* In order of time. False if there was no room for it; whatever it covers has lost its symbol all the same. */

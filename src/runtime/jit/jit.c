@@ -10,8 +10,11 @@
 #include "elf/safe_file.h"
 #include "elf/safe_open.h"
 #include "process/mapped_file.h"
+#include "process/nameless_source.h"
+#include "runtime/erlang/erlang.h"
 #include "runtime/jit/erlang_symbol.h"
 #include "runtime/jit/map_file.h"
+#include "runtime/name_cache.h"
 #include "runtime/runtime.h"
 
 static const struct coverage_gap too_many_symbols = {
@@ -25,20 +28,31 @@ struct jit_shared {
     atomic_size_t index_bytes;
     struct read_allowance allowance;
     struct system_clock clock;
+    struct name_cache *names; /* of addresses in runs */
 };
 
 struct jit_runtime {
     struct runtime base;
     struct map_file file;
+    uint64_t realm;
     bool told_of_overflow;
     bool told_of_length;
 };
 
-static void *shared_new(const struct runtime_context *context UNUSED)
+static void shared_free(void *shared)
+{
+    name_cache_free(((struct jit_shared *)shared)->names);
+    free(shared);
+}
+
+static void *shared_new(const struct runtime_context *context)
 {
     struct jit_shared *shared = calloc(1, sizeof(*shared));
-    if (shared)
-        system_clock_init(&shared->clock);
+    if (!shared || !(shared->names = name_cache_new(context->max_cache_bytes))) {
+        free(shared);
+        return NULL;
+    }
+    system_clock_init(&shared->clock);
     return shared;
 }
 
@@ -96,13 +110,15 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
                                    struct runtime **runtime)
 {
     struct program *program = candidate->program;
+    bool is_erlang = erlang_is_run_by(program);
     struct mapping dump = find_jitdump(program);
-    bool is_jitdump = dump.module;
-    int fd = is_jitdump
-                 ? mapped_file_open(
-                       (struct file_viewer){program->pid, program->parent_pid},
-                       &(struct mapping_report){dump.start, dump.limit, 0, dump.file, dump.module->source->path}, NULL)
-                 : open_perf_map(program);
+    /* A jitdump has times, but no runs. */
+    int fd = is_erlang || !dump.module ? open_perf_map(program) : -1;
+    bool is_jitdump = fd < 0 && dump.module;
+    if (is_jitdump)
+        fd = mapped_file_open((struct file_viewer){program->pid, program->parent_pid},
+                              &(struct mapping_report){dump.start, dump.limit, 0, dump.file, dump.module->source->path},
+                              NULL);
     module_release(dump.module);
     struct jit_runtime *jit = fd < 0 ? NULL : calloc(1, sizeof(*jit));
     if (!jit) {
@@ -115,6 +131,10 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     jit->file = (struct map_file){
         .fd = fd, .may_stall = safe_file_may_stall(fd), .is_jitdump = is_jitdump, .allowance = &shared->allowance};
     code_index_init(&jit->file.index, &shared->index_bytes, context->max_cache_bytes);
+    jit->realm = name_cache_new_realm(shared->names);
+    jit->file.by_runs = is_erlang && !is_jitdump;
+    if (jit->file.by_runs)
+        code_index_widen_pages(&jit->file.index);
     map_file_read(&jit->file, now_ns(context));
     *runtime = &jit->base;
     return RUNTIME_ATTACHED;
@@ -145,27 +165,58 @@ static void refresh(struct runtime *runtime, struct program *program)
     }
 }
 
+static bool name_in_run(struct jit_runtime *jit, const struct jit_code *run, uint64_t address,
+                        char text[MAP_SYMBOL_MAX_BYTES + 1], struct code_line *line)
+{
+    struct name_cache *names = ((struct jit_shared *)jit->base.context->shared)->names;
+    /* Realms count up from the lowest bit. */
+    struct name_key key = {jit->realm ^ (uint64_t)run->text_hash << 31, address};
+    struct cached_name name = {0};
+    if (!name_cache_find(names, key, &name)) {
+        struct jit_code function;
+        if (!map_file_narrow(&jit->file, run, address, &function) ||
+            !map_file_symbol(&jit->file, &function, text, line))
+            return false;
+        snprintf(name.function, sizeof(name.function), "%s", line->function);
+        name_cache_put(names, key, &name);
+    }
+    snprintf(text, MAP_SYMBOL_MAX_BYTES + 1, "%s", name.function);
+    *line = (struct code_line){.function = text};
+    return true;
+}
+
+static bool find_name(struct jit_runtime *jit, uint64_t address, uint64_t time_ns, char text[MAP_SYMBOL_MAX_BYTES + 1],
+                      struct code_line *line)
+{
+    struct map_file *file = &jit->file;
+    /* Until the file has been read that far, a later line may still replace what the index has. */
+    const struct jit_code *code = file->read_ns >= time_ns ? code_index_find(&file->index, address, time_ns) : NULL;
+    if (!code ||
+        !(file->by_runs ? name_in_run(jit, code, address, text, line) : map_file_symbol(file, code, text, line)))
+        return false;
+    if (!line->file)
+        erlang_symbol_rewrite(text);
+    return true;
+}
+
 static void translate(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack)
 {
-    struct map_file *file = &((struct jit_runtime *)runtime)->file;
-    if (file->read_ns < sample->time_ns)
-        map_file_read(file, now_ns(runtime->context));
+    struct jit_runtime *jit = (struct jit_runtime *)runtime;
+    if (jit->file.read_ns < sample->time_ns)
+        map_file_read(&jit->file, now_ns(runtime->context));
     for (size_t i = 0; i < sample->depth; i++) {
-        /* Until the file has been read that far, a later line may still replace what the index has. */
-        const struct jit_code *code = file->read_ns >= sample->time_ns
-                                          ? code_index_find(&file->index, sample->addresses[i], sample->time_ns)
-                                          : NULL;
         char text[MAP_SYMBOL_MAX_BYTES + 1];
         struct code_line line;
-        if (code && map_file_symbol(file, code, text, &line)) {
-            if (!line.file)
-                erlang_symbol_rewrite(text);
+        if (find_name(jit, sample->addresses[i], sample->time_ns, text, &line)) {
             runtime_stack_add_named(stack, runtime->context->symbols, &line);
             if (strcmp(line.function, ERLANG_SCHEDULER_LOOP) == 0) {
                 stack->is_whole = true;
                 return;
             }
         } else {
+            const struct code_source *source = sample->frames[i].source;
+            if (source && nameless_source_is_generated(source->path))
+                counter_add(runtime->context->counters, jit_frames_unnamed, 1);
             runtime_stack_keep(stack, sample, i);
         }
     }
@@ -174,7 +225,7 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
 const struct runtime_ops jit_runtime = {
     .path = "[jit]",
     .shared_new = shared_new,
-    .shared_free = free,
+    .shared_free = shared_free,
     .attach = attach,
     .refresh = refresh,
     .translate = translate,

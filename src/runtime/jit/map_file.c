@@ -28,25 +28,30 @@ static void start_over(struct map_file *file)
     file->offset = 0;
 }
 
+static struct jit_code code_of(const struct map_entry *entry, const struct map_piece *piece, uint64_t piece_offset)
+{
+    return (struct jit_code){
+        .start = entry->start,
+        .text_offset = piece_offset + entry->text_offset,
+        .size = entry->size,
+        .line = entry->line,
+        .text_hash = (uint32_t)XXH3_64bits(piece->bytes + entry->text_offset,
+                                           map_text_bytes(entry->function_bytes, entry->file_bytes)),
+        .function_bytes = entry->function_bytes,
+        .file_bytes = entry->file_bytes,
+        .is_anonymous = entry->is_anonymous,
+    };
+}
+
 static void add_code(const struct reading *reading, const struct map_entry *entry)
 {
     struct map_file *file = reading->file;
     /* A time namespace shifts the program's clock, which shows as a time that cannot be. */
     bool is_exact = reading->piece->place == MAP_AT_RECORD && entry->time_ns <= reading->now_ns &&
                     entry->time_ns + NS_PER_S >= file->read_ns;
-    struct jit_code code = {
-        .start = entry->start,
-        .text_offset = file->offset + entry->text_offset,
-        .size = entry->size,
-        .line = entry->line,
-        .not_before_ns = is_exact ? entry->time_ns : file->read_ns,
-        .not_after_ns = is_exact ? entry->time_ns : reading->now_ns,
-        .text_hash = (uint32_t)XXH3_64bits(reading->piece->bytes + entry->text_offset,
-                                           map_text_bytes(entry->function_bytes, entry->file_bytes)),
-        .function_bytes = entry->function_bytes,
-        .file_bytes = entry->file_bytes,
-        .is_anonymous = entry->is_anonymous,
-    };
+    struct jit_code code = code_of(entry, reading->piece, file->offset);
+    code.not_before_ns = is_exact ? entry->time_ns : file->read_ns;
+    code.not_after_ns = is_exact ? entry->time_ns : reading->now_ns;
     file->overflowed |= !code_index_add(&file->index, &code);
 }
 
@@ -59,12 +64,19 @@ static int serve_piece(struct parser_job *job)
     return 0;
 }
 
+/* NULL unless it is sound. */
+static const struct map_table *take_table(struct cursor *reply, const struct map_piece *piece)
+{
+    struct cursor all = cursor_take(reply, cursor_left(reply));
+    const struct map_table *table = (const void *)all.at;
+    return table && map_table_is_sound(table, cursor_left(&all), piece) ? table : NULL;
+}
+
 static bool accept_table(struct cursor *reply, void *result)
 {
     const struct reading *reading = result;
-    struct cursor all = cursor_take(reply, cursor_left(reply));
-    const struct map_table *table = (const void *)all.at;
-    if (!table || !map_table_is_sound(table, cursor_left(&all), reading->piece))
+    const struct map_table *table = take_table(reply, reading->piece);
+    if (!table)
         return false;
     for (size_t i = 0; i < table->count; i++)
         add_code(reading, &table->entries[i]);
@@ -101,6 +113,7 @@ static bool take_piece(struct map_file *file, struct map_piece *piece, size_t si
 {
     uint64_t offset = file->offset;
     piece->place = offset ? file->place : file->is_jitdump ? MAP_AT_HEADER : MAP_AT_LINE;
+    piece->by_runs = file->by_runs;
     piece->size = (uint32_t)size;
     if (safe_file_read(file->fd, file->may_stall, piece->bytes, size, offset))
         return false;
@@ -150,16 +163,64 @@ void map_file_read(struct map_file *file, uint64_t now_ns)
         file->read_ns = now_ns;
 }
 
+static bool read_text(struct map_file *file, const struct jit_code *code, char *text, size_t length)
+{
+    if (length && safe_file_read(file->fd, file->may_stall, text, length, code->text_offset))
+        return false;
+    if ((uint32_t)XXH3_64bits(text, length) == code->text_hash)
+        return true;
+    start_over(file);
+    return false;
+}
+
+struct narrowing {
+    uint64_t address;
+    uint64_t offset;
+    struct jit_code *function;
+    struct map_piece piece;
+};
+
+static bool accept_function(struct cursor *reply, void *result)
+{
+    const struct narrowing *narrowing = result;
+    const struct map_table *table = take_table(reply, &narrowing->piece);
+    for (size_t i = 0; table && i < table->count; i++) {
+        if (narrowing->address - table->entries[i].start < table->entries[i].size)
+            *narrowing->function = code_of(&table->entries[i], &narrowing->piece, narrowing->offset);
+    }
+    return table;
+}
+
+PARSER_REQUEST(run_request, .name = "a module of generated code", .lane = PARSER_LANE_UNWIND,
+               .deadline_ns = PARSER_USUAL_DEADLINE_NS, .max_reply_bytes = MAP_TABLE_MAX_BYTES(MAP_RUN_MAX_BYTES),
+               .serve = serve_piece, .accept = accept_function);
+
+bool map_file_narrow(struct map_file *file, const struct jit_code *run, uint64_t address, struct jit_code *function)
+{
+    struct narrowing *narrowing = file->gave_up ? NULL : calloc(1, sizeof(*narrowing));
+    if (!narrowing)
+        return false;
+    *function = (struct jit_code){0};
+    narrowing->address = address;
+    narrowing->offset = run->text_offset;
+    narrowing->function = function;
+    struct map_piece *piece = &narrowing->piece;
+    piece->place = MAP_AT_LINE;
+    piece->size = run->function_bytes;
+    struct parser_call call = {
+        .input = piece, .input_bytes = offsetof(struct map_piece, bytes) + piece->size, .result = narrowing};
+    if (read_text(file, run, piece->bytes, piece->size) && parser_ask(&run_request, &call))
+        file->gave_up = errno == PARSER_GAVE_UP;
+    free(narrowing);
+    return function->size;
+}
+
 bool map_file_symbol(struct map_file *file, const struct jit_code *code, char text[MAP_SYMBOL_MAX_BYTES + 1],
                      struct code_line *line)
 {
     size_t length = map_text_bytes(code->function_bytes, code->file_bytes);
-    if (length && safe_file_read(file->fd, file->may_stall, text, length, code->text_offset))
+    if (length > MAP_SYMBOL_MAX_BYTES || !read_text(file, code, text, length))
         return false;
-    if ((uint32_t)XXH3_64bits(text, length) != code->text_hash) {
-        start_over(file);
-        return false;
-    }
     text[code->function_bytes] = text[length] = '\0';
     *line = (struct code_line){.function = code->is_anonymous ? "(anonymous)" : text,
                                .file = code->file_bytes ? text + code->function_bytes + 1 : NULL,

@@ -11,6 +11,7 @@ struct map_file {
     int fd;
     bool may_stall;
     bool is_jitdump;
+    bool by_runs; /* see map_table.h */
     uint64_t offset;
     uint64_t read_ns; /* all that was written before this has been read */
     uint64_t size;
@@ -27,6 +28,9 @@ struct map_file {
 
 /* Reads on, a few megabytes at most. `now_ns` is on the scale of samples, and was taken before the call. */
 void map_file_read(struct map_file *file, uint64_t now_ns);
+
+/* Finds the function at an address of a run. False if there is none, or as below. */
+bool map_file_narrow(struct map_file *file, const struct jit_code *run, uint64_t address, struct jit_code *function);
 
 /* The line points into `text`, which is as the file has it. False if the code has no symbol, if that cannot be read, or
  * if the file was rewritten: that empties the index, `code` included. */

@@ -8,6 +8,7 @@
 #define JITDUMP_MAGIC 0x4a695444
 #define JITDUMP_OWN_CLOCK 1
 #define JITDUMP_CODE_LOAD 0
+#define MAX_RUN_CODE_BYTES MIB
 
 struct jitdump_header {
     uint32_t magic, version, size, machine, unused, pid;
@@ -52,15 +53,38 @@ static void add_entry(struct map_table *table, const struct map_piece *piece, st
     table->entries[table->count++] = entry;
 }
 
+/* Modules are freed one by one, and a run loses its names as a whole. */
+static void add_to_run(struct map_table *table, const struct map_piece *piece, struct map_entry entry, size_t start,
+                       size_t limit)
+{
+    static const char module_start[] = "::codeHeader\n";
+    struct map_entry *run = table->count ? &table->entries[table->count - 1] : NULL;
+    if (run && run->start + run->size == entry.start && (uint64_t)run->size + entry.size <= MAX_RUN_CODE_BYTES &&
+        limit - run->text_offset <= MAP_RUN_MAX_BYTES &&
+        !memmem(piece->bytes + start, limit - start, module_start, strlen(module_start))) {
+        run->size += entry.size;
+        run->function_bytes = (uint16_t)(limit - run->text_offset);
+    } else {
+        entry.text_offset = (uint16_t)start;
+        entry.function_bytes = (uint16_t)MIN(limit - start, MAP_RUN_MAX_BYTES);
+        table->entries[table->count++] = entry;
+    }
+}
+
 static void take_line(struct map_table *table, const struct map_piece *piece, size_t start, size_t end)
 {
     const char *line = piece->bytes + start;
     size_t length = end - start, at = 0;
     uint64_t address, size;
     length -= length && line[length - 1] == '\r';
-    if (take_hexadecimal(line, length, &at, &address) && take_hexadecimal(line, length, &at, &size) &&
-        size <= UINT32_MAX && at < length)
-        add_entry(table, piece, (struct map_entry){.start = address, .size = (uint32_t)size}, start + at, length - at);
+    if (!take_hexadecimal(line, length, &at, &address) || !take_hexadecimal(line, length, &at, &size) ||
+        size > UINT32_MAX || at >= length)
+        return;
+    struct map_entry entry = {.start = address, .size = (uint32_t)size};
+    if (piece->by_runs)
+        add_to_run(table, piece, entry, start, end + 1);
+    else
+        add_entry(table, piece, entry, start + at, length - at);
 }
 
 static void take_lines(struct map_table *table, const struct map_piece *piece)

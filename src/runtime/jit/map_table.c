@@ -20,8 +20,8 @@ bool map_table_is_sound(const struct map_table *table, size_t size, const struct
     for (size_t i = 0; i < table->count; i++) {
         const struct map_entry *entry = &table->entries[i];
         size_t bytes = map_text_bytes(entry->function_bytes, entry->file_bytes);
-        if (bytes > MAP_SYMBOL_MAX_BYTES || entry->text_offset + bytes > MIN(piece->size, table->taken) ||
-            entry->is_anonymous > !entry->function_bytes)
+        if (bytes > (piece->by_runs ? MAP_RUN_MAX_BYTES : MAP_SYMBOL_MAX_BYTES) ||
+            entry->text_offset + bytes > MIN(piece->size, table->taken) || entry->is_anonymous > !entry->function_bytes)
             return false;
     }
     return true;

@@ -1,6 +1,9 @@
 /* What the agent and the parser exchange about a perf map or a jitdump. The agent reads the file, since it may stall,
  * and sends it in pieces. The parser answers with where in the piece each function's text lies. So the agent indexes a
- * map without interpreting a byte of it, and the parser can be replaced between any two pieces. */
+ * map without interpreting a byte of it, and the parser can be replaced between any two pieces.
+ *
+ * The Erlang VM compiles all that it loads, and lists 200,000 functions of which few ever run. So its map is indexed by
+ * runs: lines of one module, for code without a gap. A run is parsed again when an address in it needs a name. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,6 +14,7 @@
 
 #define MAP_PIECE_BYTES (32 * KIB)
 #define MAP_SYMBOL_MAX_BYTES 1023 /* the rest is cut */
+#define MAP_RUN_MAX_BYTES (8 * KIB)
 
 _Static_assert(MAP_SYMBOL_MAX_BYTES <= MAP_PIECE_BYTES / 2, "a piece holds all that is kept of a symbol");
 
@@ -26,7 +30,8 @@ enum map_place {
 };
 
 struct map_piece {
-    uint32_t place;
+    uint16_t place;
+    uint16_t by_runs; /* each entry is to be a run, with its whole lines as the function */
     uint32_t size;
     char bytes[MAP_PIECE_BYTES];
 };

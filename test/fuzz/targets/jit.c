@@ -14,6 +14,10 @@ static bool read_symbol(struct map_file *file, uint64_t address)
     char text[MAP_SYMBOL_MAX_BYTES + 1];
     struct code_line line;
     require(!code || address - code->start < code->size);
+    struct jit_code function;
+    if (code && file->by_runs)
+        code = map_file_narrow(file, code, address, &function) ? &function : NULL;
+    require(!code || address - code->start < code->size);
     if (!code || !map_file_symbol(file, code, text, &line))
         return false;
     require(line.function);
@@ -23,10 +27,10 @@ static bool read_symbol(struct map_file *file, uint64_t address)
 }
 
 /* In two parts, as from a program that is still writing. */
-static bool read_map(const uint8_t *bytes, size_t size, bool is_jitdump)
+static bool read_map(const uint8_t *bytes, size_t size, struct map_file file)
 {
     atomic_size_t index_bytes = 0;
-    struct map_file file = {.fd = fuzz_file(bytes, size / 2), .is_jitdump = is_jitdump};
+    file.fd = fuzz_file(bytes, size / 2);
     code_index_init(&file.index, &index_bytes, MAX_INDEX_BYTES);
     map_file_read(&file, NS_PER_S);
     require(file_write_all(file.fd, bytes + size / 2, size - size / 2) == 0);
@@ -43,7 +47,7 @@ static bool read_map(const uint8_t *bytes, size_t size, bool is_jitdump)
 
 static bool run_perf_map(const uint8_t *bytes, size_t size)
 {
-    return read_map(bytes, size, false);
+    return read_map(bytes, size, (struct map_file){0});
 }
 
 FUZZ_TARGET(
@@ -51,9 +55,17 @@ FUZZ_TARGET(
     .texts = TEXTS("1000 40 JS:*parse /app/a.js:12:3\n1040 20 Builtin:Add\n",
                    "0x1000 0x40 py::f:/a.py\r\n1040 8 LazyCompile:~g file:///b.mjs:1\nffffffffffffff00 ff x\n"));
 
+static bool run_erlang_map(const uint8_t *bytes, size_t size)
+{
+    return read_map(bytes, size, (struct map_file){.by_runs = true});
+}
+
+FUZZ_TARGET(erlang_map, run_erlang_map,
+            .texts = TEXTS("0xff0 10 $a::codeHeader\n0x1000 40 $a:f/1\n0x1040 8 $b::codeHeader\n0x1048 8 $b:g/0\n"));
+
 static bool run_jitdump(const uint8_t *bytes, size_t size)
 {
-    return read_map(bytes, size, true);
+    return read_map(bytes, size, (struct map_file){.is_jitdump = true});
 }
 
 static void seed_jitdump(seed_taker *take)
