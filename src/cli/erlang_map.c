@@ -48,8 +48,8 @@ static bool chooses_compiler(const char *flags)
 
 bool erlang_map_is_wanted(char *const *command)
 {
-    /* Each becomes the VM by exec, so the map has its PID. All but the first two start the `erl` on the path. */
-    static const char *const launchers[] = {"erl", "escript", "rebar3", "elixir", "iex", "mix"};
+    /* Each becomes the VM by exec, so the map has its PID. All but the first four start the `erl` on the path. */
+    static const char *const launchers[] = {"erl", "escript", "erlc", "dialyzer", "rebar3", "elixir", "iex", "mix"};
     size_t launcher = 0;
     while (launcher < ARRAY_LENGTH(launchers) && strcmp(text_base_name(command[0]), launchers[launcher]) != 0)
         launcher++;
@@ -57,7 +57,7 @@ bool erlang_map_is_wanted(char *const *command)
                      !chooses_compiler(getenv("ERL_FLAGS")) && !chooses_compiler(getenv("ERL_AFLAGS"));
     for (size_t i = 1; is_wanted && command[i]; i++)
         is_wanted = !chooses_compiler(command[i]);
-    return is_wanted && access("/tmp", W_OK) == 0 && installation_takes_flag(launcher < 2 ? command[0] : "erl");
+    return is_wanted && access("/tmp", W_OK) == 0 && installation_takes_flag(launcher < 4 ? command[0] : "erl");
 }
 
 void erlang_map_ask(void)

@@ -126,10 +126,13 @@ static const char *const job_runners[] = {
 static const char *const dotnet_libraries[] = {
     "System.*", "Microsoft.*", "Npgsql*", "MySql*", "Oracle.*", "StackExchange.Redis*", "MongoDB.*", "Dapper*",
     "Grpc.*", "Google.Protobuf*", "Newtonsoft.Json*", "Polly*", "RabbitMQ.*", "Confluent.*", "AWSSDK.*", "Azure.*",
-    "Serilog*", "NLog*", "OpenTelemetry*", "FSharp.Core*",
+    "Serilog*", "NLog*", "OpenTelemetry*", "FSharp.Core*", "log4net*", "AutoMapper*", "MediatR*", "FluentValidation*",
+    "MassTransit*", "Hangfire.*", "Quartz.*", "Autofac*", "Castle.*", "NHibernate*", "SQLitePCLRaw.*", "RestSharp*",
+    "Refit*", "MessagePack*", "protobuf-net*", "YamlDotNet*", "CsvHelper*", "Swashbuckle.*", "Yarp.*", "Elastic.*",
+    "MailKit*", "MimeKit*", "BouncyCastle.*", "BCrypt*", "SixLabors.*", "SkiaSharp*", "HotChocolate*", "Orleans.*",
 };
 
-/* The Erlang VM's own code, and the libraries of OTP and Elixir. */
+/* The Erlang VM's own code, the libraries of OTP and Elixir, and common packages of both. */
 static const char *const erlang_libraries[] = {
     "*::code[HF]*", "global::*", "erlang:*", "erts_*", "erl_*", "prim_*", "init:*", "lists:*", "maps:*", "sets:*",
     "gb_*", "dict:*", "orddict:*", "ordsets:*", "queue:*", "array:*", "proplists:*", "string:*", "unicode*",
@@ -137,7 +140,15 @@ static const char *const erlang_libraries[] = {
     "filename:*", "ets:*", "json:*", "crypto:*", "ssl*", "tls_*", "inet*", "gen:*", "gen_*", "proc_lib:*",
     "supervisor:*", "logger*", "code:*", "code_server:*", "Enum.*", "Enumerable.*", "Stream.*", "List.*", "Map.*",
     "MapSet.*", "Keyword.*", "String.*", "Regex.*", "Kernel.*", "Access.*", "IO.*", "File.*", "Inspect.*", "Task.*",
-    "GenServer.*", "Agent.*", "Logger.*",
+    "GenServer.*", "Agent.*", "Logger.*", "application:*", "application_master:*", "application_controller:*", "rpc:*",
+    "erpc:*", "global:*", "net_kernel:*", "pg:*", "os:*", "socket:*", "zlib:*", "dets*", "mnesia*", "disk_log*",
+    "digraph*", "sofs:*", "filelib:*", "uri_string:*", "public_key:*", "pubkey_*", "httpc*", "xmerl*", "escript:*",
+    "elixir*", "Integer.*", "Float.*", "Range.*", "Tuple.*", "Base.*", "URI.*", "Path.*", "Date.*", "DateTime.*",
+    "NaiveDateTime.*", "Calendar.ISO.*", "Collectable.*", "JSON.*", "Process.*", "System.*", "Code.*", "Registry.*",
+    "Supervisor.*", "DynamicSupervisor.*", "Mix.CLI.*", "Mix.Task.*",
+    "cowboy*", "cow_*", "ranch*", "gun:*", "hackney*", "jsx*", "jiffy:*", "poolboy:*", "epgsql*", "eredis*",
+    "telemetry:*", "Phoenix.*", "Plug.*", "Bandit.*", "ThousandIsland.*", "Ecto.*", "DBConnection.*", "Postgrex.*",
+    "MyXQL.*", "Redix.*", "Jason.*", "Poison.*", "Decimal.*", "Mint.*", "Finch.*", "Req.*", "Absinthe.*", "Oban.*",
 };
 
 static const char *const go_clients[] = {
@@ -224,10 +235,10 @@ static bool is_dotnet_library(const char *name, const char *file, const char *mo
 }
 
 /* Other compilers' names are in the same mapping, but none ends in an arity. */
-static bool is_erlang_library(const char *name, const char *module)
+static bool is_erlang(const char *name, const char *module)
 {
-    return strcmp(module, "[jit]") == 0 && (strstr(name, "::") || fnmatch("*/[0-9]*", name, 0) == 0) &&
-           MATCHES(erlang_libraries, name);
+    return strcmp(module, "[jit]") == 0 &&
+           (text_starts_with(name, "global::") || strstr(name, "::code") || fnmatch("*/[0-9]*", name, 0) == 0);
 }
 
 static bool is_php_extension(const char *path)
@@ -314,7 +325,7 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
                     MATCHES(plumbing_files, file) || MATCHES(client_modules, module) || is_python_client(file) ||
                     is_ruby_plumbing(name, file, module) || is_php_library(name, file, module) ||
                     is_javascript_library(name, file, module) || is_dotnet_library(name, file, module) ||
-                    is_erlang_library(name, module) ||
+                    (is_erlang(name, module) && MATCHES(erlang_libraries, name)) ||
                     (origin == ORIGIN_NATIVE && (MATCHES(native_names, name) || is_go_library(name, file))),
         .interpreter = has_own_threads || is_python_library || is_ruby_library || is_extension ||
                        MATCHES(interpreter_modules, module) || is_java_stub(name, module),
@@ -323,6 +334,7 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
         .is_lock = role == WAIT_ROLE_APPLICATION_LOCK,
         .is_internal = name[0] == '_' || strstr(name, "futex") || strcmp(name, "syscall") == 0 || is_unnamed(name) ||
                        MATCHES(go_parking, name),
+        .is_preempted = is_erlang(name, module) && fnmatch("global::*_nif*", name, 0) != 0,
         .unnamed = is_unnamed(name),
         .has_own_threads = has_own_threads,
         .work_clue = runs_php_request(name, module) ? WORK_CLUE_JOB : work_clue_of(name),

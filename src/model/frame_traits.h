@@ -29,6 +29,7 @@ struct frame_traits {
     bool is_go_client; /* plumbing too, in a suspended goroutine; where it computes, it is the one to name */
     bool is_lock;      /* an application's own lock, which makes plumbing of what it calls */
     bool is_internal;  /* means little even where nothing else can be named */
+    bool is_preempted; /* its runtime switches to other work meanwhile, without blocking the thread */
     bool unnamed;
     bool has_own_threads; /* an interpreter whose threads run the user's code only under WORK_CLUE_JOB or with frames */
     enum work_clue work_clue;

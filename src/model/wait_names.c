@@ -96,6 +96,10 @@ static const struct {
     {"System.Threading.ReaderWriterLockSlim.*Enter*", WAIT_ROLE_APPLICATION_LOCK},
     {"System.Threading.ReaderWriterLockSlim.WaitOnEvent", WAIT_ROLE_APPLICATION_LOCK},
     {"System.Threading.Thread.Sleep*", WAIT_ROLE_SLEEP},
+    /* The Erlang VM's locks of tables and of processes */
+    {"ethr_rwmutex_rlock", WAIT_ROLE_LOCK},
+    {"ethr_rwmutex_rwlock", WAIT_ROLE_LOCK},
+    {"erts_proc_lock_failed", WAIT_ROLE_LOCK},
     /* Rust, whose module paths vary between releases */
     {"*std::sys*Mutex*::lock_contended", WAIT_ROLE_LOCK},
     {"*std::sys*RwLock*::*_contended", WAIT_ROLE_LOCK},

@@ -35,26 +35,79 @@ def is_whole_chain(sample):
     return names == CHAIN and sample.has(CHAIN[2], "lists:map/2", CHAIN[3]) and sample.names[-1] == "init:do_boot/3"
 
 
-def test_a_vm_with_a_map_has_whole_stacks_and_idle_schedulers(quartet, processes, command, assert_share):
-    target = processes.start_ready(*command, "+JPperf", "map", "-noshell", "-s", "shop", "serve")
-    try:
-        recorder = quartet.attach(target, "-F", 499)
-        target.send()
-        target.wait_for_output("finished")
-        batches = recorder.stop()
-    finally:
-        Path(f"/tmp/perf-{target.pid}.map").unlink()
-    samples = batches.samples("cpu").where(
-        lambda sample: re.match(r"(erts_sched_)?\d+(_sched|$)", sample.labels["thread_name"])
-    )
+class Attached:
+    """One run of each act, in VMs that were there before Quartet. One of them runs only the chain."""
+
+    def __init__(self, quartet, command):
+        serve = [*command, "+JPperf", "map", "+S", "2:2", "-noshell", "-s", "shop", "serve"]
+        chain, shop = (quartet.processes.start_ready(*serve) for _ in range(2))
+        maps = [Path(f"/tmp/perf-{process.pid}.map") for process in (chain, shop)]
+        try:
+            recorder = quartet.attach([chain, shop], "-F", 499)
+            for process, act in [(chain, "chain"), (shop, "wait"), (shop, "contend"), (shop, "reload")]:
+                process.send(act)
+                process.wait_for_output(f"finished {act}\n")
+            self.batches, self.listing = recorder.stop(), maps[1].read_text()
+        finally:
+            for path in maps:
+                path.unlink()
+        self.samples, self.figures, self.output = self.batches.samples, shop.figures, recorder.output
+        self.chain_pid, self.pid = chain.pid, shop.pid
+        chain.kill()
+        shop.kill()
+
+
+@pytest.fixture(scope="module")
+def attached(shared_quartet, command):
+    return Attached(shared_quartet, command)
+
+
+def test_cpu_samples_hold_the_whole_chain(attached, assert_share):
+    samples = attached.samples("cpu").labelled(pid=attached.chain_pid)
+    samples = samples.where(lambda sample: re.match(r"(erts_sched_)?\d+(_sched|$)", sample.labels["thread_name"]))
     assert_share("chain", samples.where(is_whole_chain), samples, "samples", 0.98)
-    waits = batches.samples("offcpu").where(lambda sample: sample.labels["wait"] not in ("cpu", "disk", "lock"))
+    assert not attached.batches.coverage(profile="cpu")
+
+
+def test_schedulers_without_work_are_idle(attached, assert_share):
+    waits = attached.samples("offcpu").labelled(pid=attached.chain_pid)
+    waits = waits.where(lambda sample: sample.labels["wait"] not in ("cpu", "disk", "lock"))
     assert_share("idle", waits.labelled(idle="true"), waits, "off_cpu", 0.98)
     assert not waits.under(re.compile("^shop:"), "global::process_main")
-    assert not batches.coverage(pid=target.pid, profile="cpu")
-    assert any("receive" in gap["reason"] for gap in batches.coverage(pid=target.pid, profile="offcpu"))
-    report = json.loads(quartet.run("report", "--format", "json", recorder.output).stdout)
-    assert max(report["types"][0]["functions"], key=lambda function: function["own"])["name"] == CHAIN[-1]
+    assert not attached.samples("lock").under("erts_schedule", "ethr_event_twait")
+
+
+def test_a_wait_in_receive_is_said_to_be_missing(attached):
+    assert attached.samples("offcpu").under("shop:wait/0").total("off_cpu") < attached.figures["nap"] / 2
+    for profile in ("offcpu", "lock"):
+        assert any("receive" in gap["reason"] for gap in attached.batches.coverage(comm="beam.smp", profile=profile))
+
+
+def test_a_locked_table_matches_the_programs_own_timing(attached, assert_close):
+    """A scheduler spins for the lock before it blocks, and may wait for a CPU, which is no lock time."""
+    waits, cpu = (attached.samples(profile).under("shop:look_up/1") for profile in ("offcpu", "cpu"))
+    delay = attached.samples("lock").under("shop:look_up/1").total("delay")
+    measured = delay + waits.labelled(wait="cpu").total("off_cpu") + cpu.total("cpu")
+    assert delay
+    assert_close("look_up", measured, attached.figures["look_up"], 0.03, waits.describe("off_cpu"))
+
+
+def test_a_purged_module_never_has_the_names_of_the_next(attached):
+    places = {name: set(re.findall(rf"(\S+) \S+ \${name}:run/0\n", attached.listing)) for name in ("ann", "bob")}
+    assert places["ann"] & places["bob"]
+    samples = attached.samples("cpu").under("shop:run_until/2")
+    for name, other in [("ann", "bob"), ("bob", "ann")]:
+        assert samples.under(f"shop:ask_{name}/2", f"{name}:run/0")
+        assert not samples.under(f"shop:ask_{name}/2", re.compile(f"^{other}:"))
+    unnamed = sum(sample.names.count("[generated code]") * sample.values["samples"] for sample in samples)
+    assert attached.batches.counter("profiler", "jit_frames_unnamed") >= unnamed > 0
+
+
+def test_the_report_names_the_caller_of_the_library(attached, shared_quartet):
+    report = json.loads(shared_quartet.run("report", "--format", "json", attached.output).stdout)
+    named = {function["name"] for kind in report["types"] for function in kind["functions"] if function["own"]}
+    assert {CHAIN[-1], "shop:look_up/1"} <= named
+    assert "keeps its thread" not in shared_quartet.run("report", "--long", attached.output).stdout
 
 
 def test_record_asks_for_the_map_and_leaves_none(quartet, command, assert_share):

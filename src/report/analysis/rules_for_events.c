@@ -132,10 +132,21 @@ static void add_stall(struct inquiry *inquiry, size_t sum_count, const struct st
     finding_add(inquiry, &finding);
 }
 
+static bool is_preempted(const struct catalog *catalog, uint32_t stack)
+{
+    for (size_t i = 0; i < catalog_stack_depth(catalog, stack); i++) {
+        const struct frame_traits *traits = &catalog_frame(catalog, catalog_stack_frames(catalog, stack)[i])->traits;
+        if (traits->origin == ORIGIN_RUNTIME)
+            return traits->is_preempted;
+    }
+    return false;
+}
+
 static void add_run(struct inquiry *inquiry, size_t sum_count, const struct stall *run)
 {
     struct finding finding = finding_at_stack(inquiry, FINDING_STALL, process_of(inquiry, run->thread), run->stack);
-    if (!finding.is_own || !stands_out(inquiry, run) || !working_time_serves(&inquiry->work, run->thread, run->stack))
+    if (!finding.is_own || !stands_out(inquiry, run) || !working_time_serves(&inquiry->work, run->thread, run->stack) ||
+        is_preempted(inquiry->catalog, run->stack))
         return;
     find_line(inquiry, &finding, ACTIVITY_RUNNING);
     add_stall(inquiry, sum_count, run, finding);

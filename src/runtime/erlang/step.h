@@ -16,13 +16,19 @@ SHARED_INLINE bool erlang_is_return_address(uint64_t word, uint64_t stack)
            word - stack + ERLANG_MAX_FRAME_BYTES > 2 * ERLANG_MAX_FRAME_BYTES;
 }
 
-/* Calls of the VM's own helpers are not aligned, so their return addresses look like terms. They go to a jump nearby.
- */
-SHARED_INLINE bool erlang_follows_near_call(const struct runtime_walk *walk, uint64_t word)
+/* Calls of the VM's own helpers are not aligned, so their return addresses look like terms. They go to the helpers,
+ * which lie together, or to a jump in their own module. */
+SHARED_INLINE bool erlang_follows_helper_call(const struct runtime_walk *walk, uint64_t word, uint64_t pc)
 {
-    uint8_t call[5];
-    return runtime_read(walk, word - sizeof(call), call, sizeof(call)) && call[0] == 0xe8 &&
-           (call[4] == 0 || call[4] == 0xff);
+    const uint64_t near_bytes = 1ULL << 24;
+    struct {
+        uint8_t before[3], opcode;
+        int32_t distance;
+    } call;
+    if (!runtime_read(walk, word - sizeof(call), &call, sizeof(call)) || call.opcode != 0xe8)
+        return false;
+    uint64_t distance = (uint64_t)(int64_t)call.distance;
+    return distance + near_bytes < 2 * near_bytes || word + distance - pc + near_bytes < 2 * near_bytes;
 }
 
 SHARED_INLINE int erlang_step_frame(const struct runtime_walk *walk, struct unwind_cursor *cursor,
@@ -35,7 +41,7 @@ SHARED_INLINE int erlang_step_frame(const struct runtime_walk *walk, struct unwi
     if (cursor->interrupted && frame - stack - 1 < ERLANG_MAX_FRAME_BYTES)
         runtime_read_stack(memory, stack, &top);
     if (erlang_is_return_address(top, stack) ||
-        (top % 4 && top > ERLANG_MAX_FRAME_BYTES && erlang_follows_near_call(walk, top))) {
+        (top % 4 && top > ERLANG_MAX_FRAME_BYTES && erlang_follows_helper_call(walk, top, cursor->pc))) {
         saved = frame;
         pc = top;
         stack += 8;

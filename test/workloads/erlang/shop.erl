@@ -1,6 +1,6 @@
-%% Runs a known chain of calls for each line of its input.
+%% Runs the acts that the lines of its input name, and prints what its own clock measured.
 -module(shop).
--export([serve/0, chain/0]).
+-export([serve/0, chain/0, wait/0, contend/0, reload/0, spin/2]).
 
 spin(0, Sum) -> Sum;
 spin(Left, Sum) ->
@@ -20,10 +20,74 @@ checkout(End) ->
 
 chain() ->
     io:format("total ~b~n", [checkout(erlang:monotonic_time(millisecond) + 3000)]),
-    io:format("finished~n").
+    done.
+
+timed(Fun) ->
+    Start = erlang:monotonic_time(nanosecond),
+    Fun(),
+    erlang:monotonic_time(nanosecond) - Start.
+
+wait() ->
+    io:format("nap ~b~n", [timed(fun() -> timer:sleep(400) end)]),
+    done.
+
+on_scheduler(Number, Fun) -> spawn_opt(Fun, [monitor, {scheduler, Number}]).
+
+await({_, Monitor}) -> receive {'DOWN', Monitor, _, _, normal} -> ok end.
+
+look_up(Table) -> {ets:member(Table, finished)}.
+
+read_stock(Table, Waited) ->
+    Start = erlang:monotonic_time(nanosecond),
+    {Finished} = look_up(Table),
+    Total = Waited + erlang:monotonic_time(nanosecond) - Start,
+    case Finished of
+        true -> io:format("look_up ~b~n", [Total]);
+        false -> timer:sleep(5), read_stock(Table, Total)
+    end.
+
+%% A table is locked while a term is copied into it.
+write_stock(Table) ->
+    Stock = lists:duplicate(2000, lists:seq(1, 2000)),
+    lists:foreach(fun(_) -> ets:insert(Table, {stock, Stock}), timer:sleep(10) end, lists:seq(1, 12)),
+    ets:insert(Table, {finished}).
+
+contend() ->
+    Table = ets:new(stock, [public]),
+    Reader = on_scheduler(1, fun() -> read_stock(Table, 0) end),
+    await(on_scheduler(2, fun() -> write_stock(Table) end)),
+    await(Reader),
+    ets:delete(Table).
+
+compiled(Module) ->
+    Call = {call, 1, {remote, 1, {atom, 1, shop}, {atom, 1, spin}}, [{integer, 1, 100000}, {integer, 1, 0}]},
+    Run = {function, 1, run, 0, [{clause, 1, [], [], [{tuple, 1, [Call]}]}]},
+    {ok, Module, Code} = compile:forms([{attribute, 1, module, Module}, Run], [export_all]),
+    Code.
+
+run_until(Module, End) ->
+    Module:run(),
+    erlang:monotonic_time(millisecond) < End andalso run_until(Module, End).
+
+%% Each module is loaded, run and purged, so the next one gets its addresses.
+run_once(Module, Code, Milliseconds) ->
+    {module, Module} = code:load_binary(Module, "", Code),
+    run_until(Module, erlang:monotonic_time(millisecond) + Milliseconds),
+    code:delete(Module),
+    code:purge(Module).
+
+ask_ann(Code, Milliseconds) -> {run_once(ann, Code, Milliseconds)}.
+
+ask_bob(Code, Milliseconds) -> {run_once(bob, Code, Milliseconds)}.
+
+reload() ->
+    {Ann, Bob} = {compiled(ann), compiled(bob)},
+    lists:foreach(fun(Time) -> {ask_ann(Ann, Time), ask_bob(Bob, Time)} end, [2, 2, 2, 20, 20, 50, 700]).
 
 serve() ->
-    io:format("schedulers ~b~nready~n", [erlang:system_info(schedulers)]),
-    "\n" = io:get_line(""),
-    chain(),
+    code:ensure_modules_loaded([io_lib_format, io_lib_fread]),
+    io:format("ready~n"),
+    {ok, [Act]} = io:fread("", "~a"),
+    ?MODULE:Act(),
+    io:format("finished ~s~n", [Act]),
     serve().
