@@ -15,6 +15,7 @@ from pathlib import Path
 
 from comparison import Bench, print_ratio, print_value
 from running_cost import cost_so_far
+from support.dotnets import DOTNET_SETTINGS, DOTNETS, compile_csharp
 from support.isolation import PidNamespace, only_child
 from support.node import memory_bytes
 from support.paths import QUARTET
@@ -86,6 +87,28 @@ LANGUAGES = {
         "<?php function work() { $s = 0; for ($i = 0; $i < 200000; $i++) $s += $i; return $s; }\n@functions\n"
         '$all = [@firsts]; echo "ready\\n"; for (;;) { $all[array_rand($all)](); sleep(1); }',
     ),
+    "dotnet": Language(
+        DOTNETS[:1],
+        "cs",
+        "[System.Runtime.CompilerServices.MethodImpl(8)] static long {name}() => {body} + 1;",  # not inlined
+        "{name}()",
+        "{name}",
+        "class @class { static long work() { long s = 1; for (int i = 0; i < 1000000; i++) s = s * 31 + (s >> 7);"
+        "return s; }\n@functions\npublic static void Run() {"
+        'System.Func<long>[] all = {@firsts}; System.Console.WriteLine("ready");'
+        "for (;;) { all[System.Random.Shared.Next(all.Length)](); System.Threading.Thread.Sleep(1000); } } }",
+    ),
+    "beam.smp": Language(
+        ["erl", "+JPperf", "map", "+S", "1:1", "+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none", "-noshell"],
+        "erl",
+        "{name}() -> {body} + 1.",
+        "{name}()",
+        "fun {name}/0",
+        "-module('@class').\n-export([start/0]).\nwork() -> spin(500000) + 1.\n"
+        "spin(0) -> 0; spin(Left) -> spin(Left - 1).\n@functions\n"
+        'start() -> io:format("ready~n"), serve({@firsts}).\n'
+        "serve(All) -> (element(rand:uniform(size(All)), All))(), timer:sleep(1000), serve(All).\n",
+    ),
 }
 
 
@@ -105,6 +128,25 @@ def write_program(folder: Path, language: Language, number: int) -> Path:
     path = folder / f"Service{number}.{language.suffix}"
     path.write_text(text.replace("@class", path.stem))
     return path
+
+
+def compile_programs(processes: Processes, language: Language, programs: list[Path]) -> list[list[str | Path]]:
+    """The command that runs each."""
+    if language.suffix == "java":
+        processes.output("javac", *programs)
+        return [[*language.command, program.stem] for program in programs]
+    if language.suffix == "cs":
+        source = processes.folder / "Services.cs"
+        main = 'System.Type.GetType(args[0]).GetMethod("Run").Invoke(null, null);'
+        source.write_text("\n".join([main, *(program.read_text() for program in programs)]))
+        command = compile_csharp(processes, language.command[0], source)
+        return [[*command, program.stem] for program in programs]
+    if language.suffix == "erl":
+        processes.output("erlc", *programs)
+        # A map is named for a PID of the namespace, so each VM has a /tmp of its own.
+        script = 'mount -t tmpfs tmpfs /tmp && cp "$0.beam" /tmp && cd /tmp && exec "$@" -s "$0"'
+        return [["unshare", "--mount", "sh", "-c", script, program.stem, *language.command] for program in programs]
+    return [[*language.command, program] for program in programs]
 
 
 @dataclass
@@ -150,12 +192,10 @@ def with_every_runtime(bench: Bench) -> None:
     languages = {name: language for name, language in LANGUAGES.items() if shutil.which(language.command[0])}
     with Processes(folder) as processes:
         prefix = PidNamespace(processes).prefix
-        for name, language in languages.items():
+        for language in languages.values():
             programs = [write_program(folder, language, number) for number in range(count)]
-            if name == "java":
-                processes.output("javac", *programs)
-            for program in programs:
-                processes.start_ready(*prefix, *language.command, program.stem if name == "java" else program)
+            for command in compile_programs(processes, language, programs):
+                processes.start_ready(*prefix, *command, env=DOTNET_SETTINGS)
         period = "2s" if bench.quick else "15s"
         recorder = bench.quartet.start_recorder(subcommand="agent", period=period, prefix=prefix)
         batches = recorder.wait_for_batches(3)
@@ -164,7 +204,7 @@ def with_every_runtime(bench: Bench) -> None:
     for counter in ("memory_pressure", "processes_dropped"):
         print(f"    {counter}: {sum(batch.counter('profiler', counter) for batch in batches)}")
     for name in languages:
-        working = batches.samples("cpu").labelled(comm=name).under(re.compile(r"(^|[.#])work$"))
+        working = batches.samples("cpu").labelled(comm=name).under(re.compile(r"(^|[.#:])work(/0)?$"))
         print(f"    {name}: {working.under(OWN_FUNCTION).total('samples')} samples in its own functions")
 
 
