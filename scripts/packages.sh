@@ -188,6 +188,7 @@ LINT_PACKAGES=(
     clang-tidy:clang-tidy
     git:git
     npm:npm
+    php-codesniffer:phpcs
     rubocop:rubocop
     rustfmt:rustfmt
     shellcheck:shellcheck

@@ -1,4 +1,5 @@
 <?php
+
 // A page whose password hash is far too dear when FAULTY is 1.
 function check_password(): string
 {

@@ -1,4 +1,5 @@
 <?php
+
 // Runs the acts that its arguments or the lines of its input name, and prints what its own clock measured.
 
 namespace Shop;
@@ -133,7 +134,8 @@ function wait(): void
 {
     chdir(getenv('FOLDER') ?: '.');
     timed('nap');
-    $holder = proc_open(['/usr/bin/flock', 'lock', '/bin/sh', '-c', 'echo held; /bin/sleep 0.4'], [1 => ['pipe', 'w']], $pipes);
+    $command = ['/usr/bin/flock', 'lock', '/bin/sh', '-c', 'echo held; /bin/sleep 0.4'];
+    $holder = proc_open($command, [1 => ['pipe', 'w']], $pipes);
     fgets($pipes[1]);
     timed('take_lock', fopen('lock', 'c'));
     proc_close($holder);
