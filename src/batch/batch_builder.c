@@ -6,6 +6,7 @@
 #include "batch/manifest.h"
 #include "batch/peer_coverage.h"
 #include "batch/sample_times.h"
+#include "batch/program_labels.h"
 #include "batch/sample_writer.h"
 #include "batch/task_classifier.h"
 #include "batch/times_budget.h"
@@ -178,9 +179,12 @@ static int build_profile(struct builder *builder, enum profile_kind kind, struct
     return status;
 }
 
-struct batch *batch_build(const struct closed_window *closed, const struct batch_settings *settings,
+struct batch *batch_build(const struct closed_window *closed, const struct batch_settings *common_settings,
                           const struct profiler_counters *counters, struct error *error)
 {
+    struct batch_settings own_settings = *common_settings, *settings = &own_settings;
+    struct program_labels program_labels = {.closed = closed, .settings = settings};
+    settings->program_labels = &program_labels;
     struct builder builder = {.closed = closed, .settings = settings, .symbols = frame_symbols_new(closed)};
     struct batch *batch = builder.symbols ? batch_new() : NULL;
     if (!batch) {
@@ -213,6 +217,7 @@ struct batch *batch_build(const struct closed_window *closed, const struct batch
     struct profiler_counters latest = profiler_counters_read(counters);
     if (status == 0)
         status = manifest_write(batch, closed, &builder.classifier, &latest, error);
+    program_labels_clear(&program_labels);
     waker_labels_free(builder.waker_labels);
     wakers_clear(&builder.wakers);
     idle_waits_free(builder.classifier.idle);

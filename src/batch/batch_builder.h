@@ -9,5 +9,5 @@
 #include "model/window.h"
 
 /* `counters` are the profiler's shared ones. The window stays the caller's. */
-struct batch *batch_build(const struct closed_window *closed, const struct batch_settings *settings,
+struct batch *batch_build(const struct closed_window *closed, const struct batch_settings *common_settings,
                           const struct profiler_counters *counters, struct error *error);

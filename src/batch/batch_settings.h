@@ -13,6 +13,7 @@ struct batch_settings {
     const char *const *lock_frames; /* globs, beyond the built-in table */
     size_t lock_frame_count;
     uint64_t alloc_interval_bytes;
-    struct lock_calls *lock_calls;     /* the batch worker's, which outlasts a batch */
-    struct idle_history *idle_history; /* the same, or NULL */
+    struct lock_calls *lock_calls;         /* the batch worker's, which outlasts a batch */
+    struct idle_history *idle_history;     /* the same, or NULL */
+    struct program_labels *program_labels; /* of the batch that is being built */
 };

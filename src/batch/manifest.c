@@ -6,6 +6,7 @@
 #include "batch/coverage_list.h"
 #include "batch/json_fields.h"
 #include "batch/memory_list.h"
+#include "batch/program_labels.h"
 #include "batch/quota_list.h"
 #include "batch/stall_lists.h"
 #include "engine/engine_gaps.h"
@@ -58,6 +59,7 @@ static json_t *coverage_json(const struct closed_window *closed, const struct ba
     /* Writing the profiles gives up stacks too. */
     if (memory_guard_is_shedding(settings->memory_guard))
         coverage_add(&coverage, NULL, &engine_gap_memory_pressure);
+    program_labels_add_gap(settings->program_labels, &coverage);
     json_t *list = coverage_list_json(&coverage, profiles, failed);
     coverage_clear(&coverage);
     return list;
@@ -104,6 +106,7 @@ int manifest_write(struct batch *batch, const struct closed_window *closed, stru
     json_field(manifest, "coverage", coverage_json(closed, settings, &failed), &failed);
     json_field(manifest, "memory", memory_list_json(closed, &failed), &failed);
     stall_lists_add(manifest, closed, classifier, &failed);
+    json_field(manifest, "program_labels", program_labels_json(settings->program_labels, &failed), &failed);
 
     /* Into our own buffer, since the host program may have given Jansson another allocator. */
     size_t size = failed ? 0 : json_dumpb(manifest, NULL, 0, JSON_INDENT(1));

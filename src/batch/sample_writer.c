@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "batch/process_labels.h"
+#include "batch/program_labels.h"
 #include "model/thread_names.h"
 
 static uint32_t add_mapping(struct pprof *profile, const struct code_source *source)
@@ -85,10 +87,9 @@ static void add_label(struct sample_writer *writer, const char *key, const char 
         pprof_mark_failed(writer->profile);
 }
 
-static void add_labels(struct sample_writer *writer, const struct label *labels, size_t count)
+static void add_text_label(void *writer, const char *key, const char *value)
 {
-    for (size_t i = 0; i < count; i++)
-        add_label(writer, labels[i].key, labels[i].value, 0);
+    add_label(writer, key, value, 0);
 }
 
 static void start_labels(struct sample_writer *writer, uint32_t index)
@@ -100,13 +101,7 @@ static void start_labels(struct sample_writer *writer, uint32_t index)
         add_label(writer, attribute_formats[ATTRIBUTE_TID].name, NULL, (int64_t)thread->tid);
         add_label(writer, attribute_formats[ATTRIBUTE_THREAD_NAME].name,
                   sample_thread_name(thread, (char[THREAD_NAME_BYTES]){0}), 0);
-        add_label(writer, "service_name", writer->settings->service_name, 0);
-        add_labels(writer, writer->settings->labels, writer->settings->label_count);
-        if (thread->process)
-            add_labels(writer, thread->process->labels, thread->process->label_count);
-        const struct placement *placement = thread->process ? thread->process->placement : NULL;
-        if (placement)
-            add_labels(writer, placement->labels.items, placement->labels.count);
+        process_labels_visit(thread->process, writer->settings, add_text_label, writer);
         writer->labelled_thread = index;
         writer->thread_label_count = writer->labels.count;
     }
@@ -127,6 +122,8 @@ static void add_attributes(struct sample_writer *writer, struct sample_key key,
         if (value.form != VALUE_NONE)
             add_label(writer, format->name, attribute_texts_find(&writer->texts, writer->set, value), value.number);
     }
+    program_labels_visit(writer->settings->program_labels, sample_set_context(writer->set, key).labels, add_text_label,
+                         writer);
 }
 
 static void add_stack(struct sample_writer *writer, uint32_t stack)

@@ -3,6 +3,7 @@
 #include "batch/attribute_texts.h"
 #include "batch/idle_waits.h"
 #include "batch/json_fields.h"
+#include "batch/program_labels.h"
 #include "model/thread_names.h"
 
 #define MAX_LISTED 10
@@ -70,6 +71,32 @@ static json_t *process_json(const struct process_identity *process, bool *failed
     return object;
 }
 
+struct label_object {
+    json_t *object;
+    bool *failed;
+};
+
+static void set_label(void *context, const char *name, const char *value)
+{
+    struct label_object *labels = context;
+    if (value)
+        json_text_field(labels->object = labels->object ?: json_object(), name, value, labels->failed);
+}
+
+static void add_context(const struct lister *lister, const struct entry *entry, json_t *object)
+{
+    struct label_object labels = {NULL, lister->failed};
+    for (enum attribute attribute = FIRST_CONTEXT_ATTRIBUTE; attribute < ATTRIBUTE_COUNT; attribute++) {
+        const char *text = sample_set_attribute(entry->set, entry->incident->key, attribute).text;
+        if (attribute == ATTRIBUTE_LABELS)
+            program_labels_visit(lister->classifier->settings->program_labels, text, set_label, &labels);
+        else
+            set_label(&labels, attribute_formats[attribute].name, text);
+    }
+    if (labels.object)
+        json_field(object, "labels", labels.object, lister->failed);
+}
+
 static json_t *entry_json(const struct lister *lister, const struct entry *entry)
 {
     const struct incident *incident = entry->incident;
@@ -99,6 +126,7 @@ static json_t *entry_json(const struct lister *lister, const struct entry *entry
         json_text_field(object, "lock", lock, failed);
     if (incident->type == INCIDENT_DEADLOCK)
         json_number_field(object, "holder_tid", incident->holder_tid, failed);
+    add_context(lister, entry, object);
     json_field(object, "stack", stack_json(lister, entry), failed);
     return object;
 }

@@ -96,6 +96,7 @@ static struct group_key group_key_of(const struct sample_set *set, struct sample
 static struct group_key lenders_key_of(struct group_key key)
 {
     const struct process_identity *process = sample_set_thread(key.set, key.site.thread)->process;
+    key.site = sample_set_without_context(key.set, key.site);
     /* An open wait lacks what is known only of one that has ended, but a wait that timed out is like no other. */
     if (sample_set_attribute(key.set, key.site, ATTRIBUTE_PEER).form == VALUE_NONE &&
         sample_set_attribute(key.set, key.site, ATTRIBUTE_AWAITS).number != AWAITS_TIMEOUT)

@@ -62,6 +62,7 @@ struct sample_key collector_add_sample(struct sample_set *set, const struct samp
                              .stack = sample_set_add_stack_of(set, process ? process->pid : 0, sample->stack),
                              .variant = variant};
     sample_attributes_put(set, &key, sample);
+    sample_attributes_put_context(set, &key, sample);
     return key;
 }
 

@@ -104,7 +104,7 @@ struct sample_set *cpu_ledger_set(struct cpu_ledger *ledger)
 static void *find_or_add(struct cpu_ledger *ledger, struct hash_table *table, const void *key)
 {
     void *entry = hash_table_find(table, key);
-    if (!entry && hash_table_bytes(table) < ledger->max_bytes / 2)
+    if (!entry && hash_table_bytes(table) < ledger->max_bytes / 2 + sample_set_context_bytes(ledger->set))
         entry = hash_table_insert(table, key, NULL);
     sample_set_counters(ledger->set)->overflow += !entry;
     return entry;

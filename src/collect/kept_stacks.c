@@ -37,6 +37,10 @@ void kept_stacks_add(struct kept_stacks *stacks, struct kept_key key, const stru
         return;
     kept->sample = (struct sample_key){.stack = sample_set_add_stack(stacks->store, sample->stack)};
     sample_attributes_put(stacks->store, &kept->sample, sample);
+    uint64_t dropped = sample_set_counters(stacks->store)->contexts_dropped;
+    if (sample->type == SAMPLE_WAIT)
+        sample_attributes_put_context(stacks->store, &kept->sample, sample);
+    kept->lost_context = sample_set_counters(stacks->store)->contexts_dropped != dropped;
     kept->wait_start_ns = sample->wait.start_ns;
     kept->awaits = sample->wait.awaits;
     kept->taken_ns = sample->time_ns;
@@ -51,7 +55,14 @@ struct kept_stack *kept_stacks_find(const struct kept_stacks *stacks, struct kep
 struct sample_key kept_stacks_use(struct kept_stacks *stacks, struct kept_stack *kept, struct sample_set *set)
 {
     kept->used = true;
-    return sample_set_import(set, stacks->store, kept->sample);
+    return sample_set_import(set, stacks->store, sample_set_without_context(stacks->store, kept->sample));
+}
+
+void kept_stacks_put_context(const struct kept_stacks *stacks, const struct kept_stack *kept, struct sample_set *set,
+                             struct sample_key *key)
+{
+    sample_set_counters(set)->contexts_dropped += kept->lost_context;
+    sample_set_put_context(set, key, sample_set_context(stacks->store, kept->sample), true);
 }
 
 void kept_stacks_sweep(struct kept_stacks *stacks, uint64_t before_ns)
@@ -70,7 +81,12 @@ void kept_stacks_sweep(struct kept_stacks *stacks, uint64_t before_ns)
         return;
     for (size_t i = 0; i < stacks->entries.count; i++) {
         struct kept_stack *kept = hash_table_at(&stacks->entries, i);
-        kept->sample = sample_set_import(fresh, stacks->store, kept->sample);
+        struct sample_key key =
+            sample_set_import(fresh, stacks->store, sample_set_without_context(stacks->store, kept->sample));
+        uint64_t dropped = sample_set_counters(fresh)->contexts_dropped;
+        sample_set_put_context(fresh, &key, sample_set_context(stacks->store, kept->sample), true);
+        kept->lost_context |= sample_set_counters(fresh)->contexts_dropped != dropped;
+        kept->sample = key;
     }
     sample_set_free(stacks->store);
     stacks->store = fresh;

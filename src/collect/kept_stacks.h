@@ -18,6 +18,7 @@ struct kept_stack {
     uint64_t taken_ns;
     uint8_t awaits;
     struct gc_pause pause;
+    bool lost_context;
     bool used;
 };
 
@@ -39,6 +40,9 @@ void kept_stacks_add(struct kept_stacks *stacks, struct kept_key key, const stru
 struct kept_stack *kept_stacks_find(const struct kept_stacks *stacks, struct kept_key key);
 /* Adds the stack and attributes to `set`. */
 struct sample_key kept_stacks_use(struct kept_stacks *stacks, struct kept_stack *kept, struct sample_set *set);
+/* That leaves out its context, which is only for the key of the wait itself. */
+void kept_stacks_put_context(const struct kept_stacks *stacks, const struct kept_stack *kept, struct sample_set *set,
+                             struct sample_key *key);
 
 /* Evicts those that were taken before `before_ns` and not used since the last sweep. */
 void kept_stacks_sweep(struct kept_stacks *stacks, uint64_t before_ns);

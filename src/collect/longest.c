@@ -1,5 +1,8 @@
 #include "collect/longest.h"
 
+#include <string.h>
+#include <xxhash.h>
+
 /* Which waits are only for work is known later, from their names. Until then each kind keeps its own list, and no
  * stack may fill one, so that an idle pool cannot push out a stall. */
 #define MOST_OF_A_KIND 48
@@ -89,6 +92,20 @@ void longest_offer_pause(struct sample_set *set, struct sample_key key, uint64_t
     offer(set, pause);
 }
 
+/* Boyer and Moore's vote for a majority. */
+static void vote_for_request(struct open_run *run, const struct sample *sample, struct sample_key key)
+{
+    const char *id = sample_context_request(sample->context);
+    uint32_t request = id ? (uint32_t)XXH3_64bits(id, strlen(id)) : 0;
+    if (run->lead && run->request != request) {
+        run->lead--;
+        return;
+    }
+    run->lead++;
+    run->request = request;
+    run->attributes = key.attributes;
+}
+
 void longest_add_cpu_sample(struct hash_table *runs, const struct sample *sample, struct sample_key key)
 {
     uint64_t serial = sample->origin.thread_serial;
@@ -102,6 +119,7 @@ void longest_add_cpu_sample(struct hash_table *runs, const struct sample *sample
     run->thread = key.thread;
     run->last_sample_ns = sample->time_ns;
     run->cpu_ns = sample->run_cpu_ns;
+    vote_for_request(run, sample, key);
     if (run->seen++ % run->stride)
         return;
     if (run->count == RUN_SAMPLES) {
@@ -146,10 +164,17 @@ static uint32_t typical_stack(const struct sample_set *set, const struct open_ru
     return typical;
 }
 
+/* A run is one request's if three quarters of its samples are. */
+static struct sample_key typical_key(const struct sample_set *set, const struct open_run *run)
+{
+    return (struct sample_key){run->thread, typical_stack(set, run), 0,
+                               run->lead > run->seen / 2 ? run->attributes : 0};
+}
+
 static void offer_run(struct sample_set *set, const struct open_run *run, uint64_t end_ns, bool ongoing)
 {
     offer(set, (struct incident){.type = INCIDENT_RUN,
-                                 .key = {.thread = run->thread, .stack = typical_stack(set, run)},
+                                 .key = typical_key(set, run),
                                  .start_ns = run->start_ns,
                                  .length_ns = end_ns - run->start_ns,
                                  .cpu_ns = MIN(run->cpu_ns, end_ns - run->start_ns),
@@ -202,9 +227,15 @@ void longest_carry_open_runs(struct hash_table *runs, const struct sample_set *s
             hash_table_remove(runs, run);
             continue;
         }
-        struct sample_key key =
-            sample_set_import(next, set, (struct sample_key){.thread = run->thread, .stack = typical_stack(set, run)});
-        *run = (struct open_run){run->thread_serial, run->start_ns, .thread = key.thread,
-                                 .stride = 1,        .count = 1,    .stacks = {key.stack}};
+        struct sample_key key = sample_set_import(next, set, typical_key(set, run));
+        *run = (struct open_run){run->thread_serial,
+                                 run->start_ns,
+                                 .thread = key.thread,
+                                 .stride = 1,
+                                 .count = 1,
+                                 .stacks = {key.stack},
+                                 .request = run->request,
+                                 .lead = key.attributes != 0,
+                                 .attributes = key.attributes};
     }
 }

@@ -25,6 +25,9 @@ struct open_run {
     uint32_t stride;
     uint32_t count;
     uint32_t stacks[RUN_SAMPLES]; /* of every stride-th sample */
+    uint32_t request;             /* a digest of the one that most of its samples may be for, */
+    uint32_t lead;                /* by how many samples, */
+    uint32_t attributes;          /* and those of its latest */
 };
 
 void longest_add_cpu_sample(struct hash_table *runs, const struct sample *sample, struct sample_key key);

@@ -9,9 +9,12 @@ void wait_causes_add_throttled(struct wait_ledger *ledger, uint64_t thread_seria
                                const struct wait *wait, const struct window *window, double weight)
 {
     struct wait_total part = {.blocked_ns = wait_throttled_in(wait, window->start_ns, window->end_ns)};
-    if (part.blocked_ns)
-        wait_ledger_add_wait(ledger, thread_serial, (struct sample_key){key.thread, key.stack, WAIT_CPU, 0}, part,
-                             weight);
+    if (!part.blocked_ns)
+        return;
+    struct sample_set *set = wait_ledger_set(ledger);
+    struct sample_key throttled = {key.thread, key.stack, WAIT_CPU, 0};
+    sample_set_put_context(set, &throttled, sample_set_context(set, key), false);
+    wait_ledger_add_wait(ledger, thread_serial, throttled, part, weight);
 }
 
 static struct sample_key with_gc(struct sample_set *set, struct sample_key key)

@@ -13,6 +13,10 @@
  * 4. What is still left goes to the wait that the thread is in at the window's end, unless that has lasted much longer
  *    than the unexplained ones. That is a sample in time; it comes last since it can keep step with the thread.
  * 5. Then to the drawn waits after all, or to [unsampled].
+ *
+ * A sample's context goes only with what that sample stands for. What it is given in steps 3 and 4 has none. And a
+ * wait that was drawn stands for those of many other requests, so its ids get only its own length, unless its request
+ * was drawn more than once, and so has many waits itself.
  */
 #include "collect/wait_ledger.h"
 
@@ -41,6 +45,13 @@ struct stack_part {
         struct sample_key sample;
     } key;
     struct weighed values;
+    uint32_t draws;
+    float drawn_weight; /* of the last */
+};
+
+struct request_draws {
+    const char *id; /* the set's text */
+    uint64_t count;
 };
 
 struct account_key {
@@ -134,6 +145,7 @@ static double time_of(const double values[WAIT_VALUES])
 static bool has_room(struct wait_ledger *ledger, bool is_for_totals)
 {
     size_t bytes = hash_table_bytes(&ledger->parts) + hash_table_bytes(&ledger->accounts);
+    bytes -= MIN(bytes, sample_set_context_bytes(ledger->set));
     /* Stacks stop first, which leaves room for the threads' totals. */
     size_t needed_bytes = bytes + 1 + (is_for_totals ? 0 : ledger->max_bytes / 4);
     size_t allowed_bytes = ledger->max_bytes + ledger->borrowed_bytes;
@@ -168,6 +180,10 @@ void wait_ledger_add_wait(struct wait_ledger *ledger, uint64_t thread_serial, st
         if (stack)
             (weight > 1 ? stack->values.estimated : stack->values.exact)[i] += values[i] * weight;
     }
+    if (stack && weight > 1) {
+        stack->draws++;
+        stack->drawn_weight = (float)weight;
+    }
     if (account && weight > 1)
         account->squares_s2 += (float)pow(time_of(values) * weight / NS_PER_S, 2);
 }
@@ -177,7 +193,7 @@ void wait_ledger_note_ongoing(struct wait_ledger *ledger, uint64_t thread_serial
 {
     struct account *account = hash_table_find(&ledger->accounts, &(struct account_key){thread_serial, key.variant});
     if (account) {
-        account->ongoing = key;
+        account->ongoing = sample_set_without_context(ledger->set, key);
         account->ongoing_s = (float)length_ns / NS_PER_S;
     }
 }
@@ -326,7 +342,7 @@ static void list_offers(const struct wait_ledger *ledger, struct wait_loans *loa
         const struct account *account = account_of(ledger, part);
         if (!account->has_likeness || time_of(part->values.estimated) <= 0 || has_enough_samples(account))
             continue;
-        struct wait_offer offer = {.key = part->key.sample};
+        struct wait_offer offer = {.key = sample_set_without_context(ledger->set, part->key.sample)};
         memcpy(offer.likeness, account->likeness, sizeof(offer.likeness));
         for (int i = 0; i < WAIT_VALUES; i++) {
             if (shortfall(account, i) < 0 && part->values.estimated[i] > 0)
@@ -364,21 +380,70 @@ static void cover_shortfalls(struct wait_ledger *ledger)
     wait_loans_clear(&loans);
 }
 
+static const char *request_of(const struct wait_ledger *ledger, const struct stack_part *part)
+{
+    return part->draws ? sample_context_request(sample_set_context(ledger->set, part->key.sample)) : NULL;
+}
+
+/* Without memory some requests are missing. */
+static struct hash_table count_draws(const struct wait_ledger *ledger)
+{
+    struct hash_table requests = HASH_TABLE_OF(struct request_draws, id);
+    for (size_t index = 0; index < ledger->parts.count; index++) {
+        const struct stack_part *part = hash_table_at(&ledger->parts, index);
+        const char *id = request_of(ledger, part);
+        struct request_draws *request = id ? hash_table_insert(&requests, &id, NULL) : NULL;
+        if (request)
+            request->count += part->draws;
+    }
+    return requests;
+}
+
+static void add_values(struct sample_set *set, struct sample_key key, const int64_t values[WAIT_VALUES])
+{
+    int64_t *sums = sample_set_values(set, key);
+    for (int i = 0; i < WAIT_VALUES; i++)
+        sums[i] += values[i];
+}
+
+/* Takes what is beyond the part's own waits off `values`, for the same key without ids. */
+static void give_to_other_requests(struct wait_ledger *ledger, const struct stack_part *part,
+                                   int64_t values[WAIT_VALUES])
+{
+    int64_t others[WAIT_VALUES];
+    for (int i = 0; i < WAIT_VALUES; i++) {
+        int64_t own = llround(part->values.exact[i] + part->values.estimated[i] / (double)part->drawn_weight);
+        others[i] = MAX(values[i] - own, 0);
+        values[i] -= others[i];
+    }
+    struct sample_key key = sample_set_without_context(ledger->set, part->key.sample);
+    struct sample_context labels = {.labels = sample_set_context(ledger->set, part->key.sample).labels};
+    sample_set_put_context(ledger->set, &key, labels, false);
+    add_values(ledger->set, key, others);
+}
+
 struct sample_set *wait_ledger_settle(struct wait_ledger *ledger, uint64_t window_ns)
 {
     estimate_missing_totals(ledger, window_ns);
     cover_shortfalls(ledger);
+    struct hash_table requests = count_draws(ledger);
     for (size_t index = 0; index < ledger->parts.count; index++) {
         const struct stack_part *part = hash_table_at(&ledger->parts, index);
         struct account *account = account_of(ledger, part);
-        int64_t *values = sample_set_values(ledger->set, part->key.sample);
+        int64_t values[WAIT_VALUES];
         /* Rounding the running sum makes the parts add up to the total exactly. */
         for (int i = 0; i < WAIT_VALUES; i++) {
             int64_t before = llround(account->given[i]);
             account->given[i] += share_of(account, &part->values, i);
-            values[i] += llround(account->given[i]) - before;
+            values[i] = llround(account->given[i]) - before;
         }
+        const char *id = request_of(ledger, part);
+        const struct request_draws *request = id ? hash_table_find(&requests, &id) : NULL;
+        if (request && request->count == 1)
+            give_to_other_requests(ledger, part, values);
+        add_values(ledger->set, part->key.sample, values);
     }
+    hash_table_clear(&requests);
     for (size_t index = 0; index < ledger->accounts.count; index++) {
         struct account *account = hash_table_at(&ledger->accounts, index);
         if (!account->has_total)

@@ -211,6 +211,7 @@ static void add_ongoing_wait(struct pass *pass, const struct thread_totals *thre
         struct sample_key used = kept_stacks_use(pass->collector->waiting, kept, set);
         key.stack = used.stack;
         key.attributes = used.attributes;
+        kept_stacks_put_context(pass->collector->waiting, kept, set, &key);
     }
     holders_label(pass->collector->holders, &thread->origin, wait, set, &key);
     lock_graph_confirm(&pass->lock_graph, thread, key);

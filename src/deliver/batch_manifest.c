@@ -78,3 +78,38 @@ void batch_manifest_hostname(const struct batch *batch, char *hostname, size_t h
     text_clean(hostname, hostname_bytes, name ? name : "", hostname_bytes);
     json_decref(root);
 }
+
+static bool parse_program_labels(const struct blob *manifest, struct intern_table *keys)
+{
+    json_error_t failure;
+    json_t *root = json_loadb((const char *)manifest->bytes, manifest->size, 0, &failure);
+    const json_t *list = json_object_get(root, "program_labels");
+    bool fits = root || json_error_code(&failure) != json_error_out_of_memory;
+    for (size_t i = 0; fits && i < json_array_size(list); i++) {
+        const char *key = json_string_value(json_array_get(list, i));
+        fits = !key || intern_table_add(keys, key, strlen(key)) != INTERN_NONE;
+    }
+    json_decref(root);
+    return fits;
+}
+
+/* Without the parser where it can, as the host's name is. */
+bool batch_manifest_program_labels(const struct batch *batch, struct intern_table *keys)
+{
+    static const char name[] = "\"program_labels\"", opening[] = "\n \"program_labels\": [", indent[] = "\n  \"";
+    const struct blob *manifest = &batch->manifest;
+    if (!manifest->size || !memmem(manifest->bytes, manifest->size, name, strlen(name)))
+        return true;
+    const char *at = memmem(manifest->bytes, manifest->size, opening, strlen(opening));
+    const char *end = (const char *)manifest->bytes + manifest->size;
+    for (at = at ? at + strlen(opening) : end; end - at > (ptrdiff_t)strlen(indent);) {
+        const char *key = at + strlen(indent), *quote = memchr(key, '"', (size_t)(end - key - 1));
+        if (memcmp(at, indent, strlen(indent)) != 0 || !quote || memchr(key, '\\', (size_t)(quote - key)))
+            break;
+        if (intern_table_add(keys, key, (size_t)(quote - key)) == INTERN_NONE)
+            return false;
+        at = quote + 1 + (quote[1] == ',');
+    }
+    return (at < end && *at == ']') || (end - at >= 3 && memcmp(at, "\n ]", 3) == 0) ||
+           parse_program_labels(manifest, keys);
+}

@@ -17,8 +17,11 @@ struct named_label {
     struct pprof_label label;
 };
 
-static struct label_rule find_rule(const struct series_rules *rules, const char *key)
+static struct label_rule find_rule(const struct label_placement *placement, const char *key)
 {
+    const struct series_rules *rules = placement->rules;
+    if (intern_table_find(&placement->program_labels, key, strlen(key)) != INTERN_NONE)
+        return (struct label_rule){key, rules->other_attributes, NULL};
     const struct label_rule *rule = rules->labels;
     while (rule->key && strcmp(rule->key, key) != 0)
         rule++;
@@ -89,7 +92,11 @@ static size_t name_labels(const struct label_placement *placement, struct pprof 
         if (label.key == hostname.key)
             hostname.text = 0;
         const char *key = pprof_string(profile, label.key);
-        struct label_rule rule = find_rule(placement->rules, key);
+        struct label_rule rule = find_rule(placement, key);
+        if (rule.place == LABEL_ON_SAMPLES_AS_NUMBER) {
+            label = (struct pprof_label){label.key, 0, (int64_t)strtoull(pprof_string(profile, label.text), NULL, 16)};
+            rule.place = LABEL_ON_SAMPLES;
+        }
         bool has_value = label.text || (label.number && rule.place == LABEL_ON_SAMPLES);
         if (rule.place == LABEL_DROPPED || !key[0] || !has_value)
             continue;
@@ -142,6 +149,7 @@ bool label_placement_sort(struct label_placement *placement, struct pprof *profi
 
 void label_placement_clear(struct label_placement *placement)
 {
+    intern_table_clear(&placement->program_labels);
     intern_table_clear(&placement->series);
     intern_table_clear(&placement->sample_labels);
 }

@@ -7,9 +7,10 @@
 
 struct label_placement {
     const struct series_rules *rules;
-    char hostname[256];                /* a label of every series that has none by that name */
-    struct intern_table series;        /* each as in struct piece */
-    struct intern_table sample_labels; /* each an array of struct pprof_label */
+    char hostname[256];                 /* a label of every series that has none by that name */
+    struct intern_table program_labels; /* their keys */
+    struct intern_table series;         /* each as in struct piece */
+    struct intern_table sample_labels;  /* each an array of struct pprof_label */
 };
 
 /* Numbers in the two tables. */

@@ -25,6 +25,7 @@ enum label_place {
     LABEL_DROPPED,
     LABEL_ON_SERIES,
     LABEL_ON_SAMPLES,
+    LABEL_ON_SAMPLES_AS_NUMBER, /* of an id in hexadecimal */
 };
 
 struct label_rule {
@@ -45,8 +46,8 @@ struct series_rules {
     const struct label_rule *labels;
     /* For the attributes (model/attribute.h) that no rule names. */
     enum label_place series_attributes; /* those that are KEPT_BY_SERIES */
-    enum label_place other_attributes;
-    bool plain_labels; /* names of the form [A-Za-z_][A-Za-z0-9_]*, and values that a query can hold */
+    enum label_place other_attributes;  /* and programs' own labels */
+    bool plain_labels;                  /* names of the form [A-Za-z_][A-Za-z0-9_]*, and values that a query can hold */
     enum packing packing;
     size_t max_request_bytes; /* before compression */
     size_t max_request_samples;

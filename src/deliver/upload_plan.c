@@ -117,6 +117,8 @@ static int compare_items(const void *left, const void *right, void *items)
 static int list_items(struct upload_plan *plan, struct error *error)
 {
     batch_manifest_hostname(plan->batch, plan->labels.hostname, sizeof(plan->labels.hostname));
+    if (!batch_manifest_program_labels(plan->batch, &plan->labels.program_labels))
+        return error_no_memory(error);
     for (int kind = 0; kind < PROFILE_COUNT; kind++) {
         if (plan->batch->profiles[kind].size && add_profile(plan, kind, error) < 0)
             return error_prefix(error, "%s", profile_formats[kind].file_name);

@@ -67,6 +67,7 @@ const Elf64_Shdr *elf_file_section_at(const struct elf_file *file, size_t index)
 const Elf64_Shdr *elf_file_section_header(const struct elf_file *file, size_t index);
 /* The first program header of this PT_ type. */
 bool elf_file_segment(const struct elf_file *file, uint32_t type, struct elf_range *range);
+const Elf64_Phdr *elf_file_segment_header(const struct elf_file *file, uint32_t type); /* or NULL */
 /* From the first executable segment to the end of the last. */
 struct elf_range elf_file_code(const struct elf_file *file);
 /* Whether a loaded segment covers the address, .bss included. */

@@ -3,8 +3,11 @@
 #include <string.h>
 
 #include "engine/program_code.h"
+#include "model/context_reading.h"
 #include "process/identity.h"
+#include "process/resource.h"
 #include "process/title.h"
+#include "runtime/context_gaps.h"
 #include "runtime/gc_pauses.h"
 #include "runtime/runtime_walks.h"
 #include "runtime/thread_naming.h"
@@ -37,6 +40,7 @@ struct stack_builder {
     struct guesser *guesser;
     struct program_code code; /* open during a walk */
     uint16_t guesses;
+    struct context_reading context_reading;
 };
 
 struct stack_builder *stack_builder_new(const struct sampler_context *context, struct walk_observer *observer)
@@ -148,6 +152,18 @@ void stack_builder_add_words(struct stack_builder *builder, uint32_t runtime_id,
                              bool is_cut)
 {
     runtime_walks_add_words(&builder->runtimes, runtime_id, words, count, is_cut);
+}
+
+bool stack_builder_note_unloaded(struct stack_builder *builder, unsigned ids)
+{
+    bool lacks_frames = false;
+    for (uint32_t id = 1; id < RUNTIME_ID_COUNT; id++) {
+        struct runtime *runtime = ids >> id & 1 ? runtime_find(builder->program, id) : NULL;
+        if (runtime && runtime_table[id]->read_context)
+            runtime->missed_context_ns = builder->time_ns;
+        lacks_frames |= ids >> id & 1 && !runtime_table[id]->read_context;
+    }
+    return lacks_frames;
 }
 
 /* From the frame that was added last. */
@@ -298,6 +314,26 @@ static void explain_missing_names(const struct stack_builder *builder)
     }
 }
 
+static void read_context(struct stack_builder *builder, struct sample *sample)
+{
+    struct context_reading *reading = &builder->context_reading;
+    context_reading_reset(reading);
+    for (size_t i = 0; i < builder->runtimes.count; i++) {
+        struct runtime *runtime = builder->runtimes.runtimes[i];
+        if (!runtime->context->ops->read_context || !builder->runtimes.walks[i].word_count)
+            continue;
+        runtime->context->ops->read_context(runtime, builder->program, &builder->runtimes.walks[i], reading);
+        sample->context = context_reading_finish(reading);
+        /* Many programs could set a context and never do, so only now is it known that some may be missing. */
+        uint64_t missed_ns = runtime->missed_context_ns ? atomic_exchange(&runtime->missed_context_ns, 0) : 0;
+        if (missed_ns)
+            standing_gaps_add_between(builder->context->config.gaps, builder->identity, &context_gap_not_loaded,
+                                      missed_ns - 1, missed_ns);
+    }
+    if (reading->is_cut)
+        add_gap(builder, &context_gap_too_many_labels);
+}
+
 void stack_builder_finish(struct stack_builder *builder, struct sample *sample)
 {
     struct memory_guard *guard = builder->context->config.memory_guard;
@@ -309,7 +345,12 @@ void stack_builder_finish(struct stack_builder *builder, struct sample *sample)
         sample->status = UNWIND_COMPLETE;
     } else {
         translate(builder, sample);
+        read_context(builder, sample);
     }
+    /* Thousands of sleepers must hold up no collector. */
+    if (builder->program && builder->time_ns > builder->program->start_ns + TITLE_SETTLES_NS &&
+        (sample->type != SAMPLE_WAIT || (sample->wait.start_ns && sample->wait.end_ns != WAIT_ONGOING)))
+        resource_note_sample(builder->program->resource);
     if (sample->status != UNWIND_COMPLETE)
         builder->frames[builder->depth++] = (struct frame){NULL, MARKER_UNWIND + sample->status};
     if (!builder->depth)

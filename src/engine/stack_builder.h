@@ -32,10 +32,12 @@ void stack_builder_add_user(struct stack_builder *builder, const uint64_t *addre
 void stack_builder_set_thread_pointer(struct stack_builder *builder, uint64_t thread_pointer);
 void stack_builder_add_words(struct stack_builder *builder, uint32_t runtime_id, const uint64_t *words, size_t count,
                              bool is_cut);
+/* `ids` has a bit for each runtime whose `begin` the kernel could not call. Returns whether the stack lacks frames. */
+bool stack_builder_note_unloaded(struct stack_builder *builder, unsigned ids);
 enum unwind_status stack_builder_walk(struct stack_builder *builder, struct unwind_cursor cursor,
                                       struct unwind_memory *memory);
 
-/* Sets the sample's stack, rooted in a marker unless its status is UNWIND_COMPLETE, and a wait's lock. */
+/* Sets the sample's stack, rooted in a marker unless its status is UNWIND_COMPLETE, its context, and a wait's lock. */
 void stack_builder_finish(struct stack_builder *builder, struct sample *sample);
 
 /* Lets go of the processes and files that it holds. */

@@ -9,6 +9,7 @@
 #include "model/gc_pause.h"
 #include "model/heap_sites.h"
 #include "model/peer_address.h"
+#include "model/sample_context.h"
 #include "model/wait.h"
 #include "model/wake.h"
 #include "model/window.h"
@@ -38,6 +39,7 @@ struct sample {
     uint64_t time_ns;
     struct sample_origin origin;
     struct stack stack;
+    struct sample_context context;
     enum unwind_status status;
     bool finished_on_host;
     uint16_t guesses; /* as in struct unwind_cursor */

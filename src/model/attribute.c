@@ -19,3 +19,15 @@ enum attribute attribute_named(const char *name, size_t length)
     }
     return ATTRIBUTE_COUNT;
 }
+
+bool label_key_is_reserved(const char *key)
+{
+    static const char *const of_processes[] = {"comm",      "service_name", "hostname", "container_id",
+                                               "container", "namespace",    "pod"};
+    for (size_t i = 0; i < sizeof(of_processes) / sizeof(*of_processes); i++) {
+        if (strcmp(of_processes[i], key) == 0)
+            return true;
+    }
+    /* pprof's own readers give these a meaning. */
+    return attribute_named(key, strlen(key)) != ATTRIBUTE_COUNT || strncmp(key, "pprof::", strlen("pprof::")) == 0;
+}

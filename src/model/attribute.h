@@ -18,10 +18,11 @@ enum {
     KEPT_BY_SERIES = 1 << 0,   /* it has few values, so a backend may keep a series for each */
     KEPT_BY_REPORT = 1 << 1,   /* a report sums each value apart, and gives it to the page; --label needs no flag */
     LEFT_OUT_OF_SUMS = 1 << 2, /* new values keep coming, so it would outgrow a scraper's running total */
+    NAMES_REQUEST = 1 << 3,    /* an id of a trace or a span, which must never make a series */
 };
 
 /* X(id, name, type, the profiles that show it, flags), in the order of a sample's labels. The thread gives the first
- * three, and a key's variant the next two. */
+ * three, and a key's variant the next two. The last four are a struct sample_context, and must stay the last. */
 /* clang-format off */
 #define ATTRIBUTES(X) \
     X(PID,          "pid",          NUMBER, PROFILES_ALL,                0) \
@@ -44,7 +45,11 @@ enum {
     X(WAKER_STACK,  "waker_stack",  STACK,  PROFILES_OF_WAITS,           LEFT_OUT_OF_SUMS) \
     X(WAIT_CHAIN,   "wait_chain",   TEXT,   PROFILE_BIT(PROFILE_OFFCPU), KEPT_BY_REPORT | LEFT_OUT_OF_SUMS) \
     X(HOLDER_PID,   "holder_pid",   NUMBER, PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT) \
-    X(HOLDER_STACK, "holder_stack", STACK,  PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT)
+    X(HOLDER_STACK, "holder_stack", STACK,  PROFILE_BIT(PROFILE_LOCK),   KEPT_BY_REPORT) \
+    X(LABELS,       "(labels)",     TEXT,   0,                           0) /* the program's own, in one text */ \
+    X(TRACE_ID,     "trace_id",     TEXT,   PROFILES_ALL,                NAMES_REQUEST | LEFT_OUT_OF_SUMS) \
+    X(ROOT_SPAN_ID, "local_root_span_id", TEXT, PROFILES_ALL,            NAMES_REQUEST | LEFT_OUT_OF_SUMS) \
+    X(SPAN_ID,      "span_id",      TEXT,   PROFILES_ALL,                NAMES_REQUEST | LEFT_OUT_OF_SUMS)
 
 #define ATTRIBUTE_ID(id, ...) ATTRIBUTE_##id,
 enum attribute {
@@ -52,6 +57,8 @@ enum attribute {
     ATTRIBUTE_COUNT
 };
 /* clang-format on */
+
+#define FIRST_CONTEXT_ATTRIBUTE ATTRIBUTE_LABELS
 
 struct attribute_format {
     const char *name;
@@ -64,3 +71,6 @@ extern const struct attribute_format attribute_formats[ATTRIBUTE_COUNT];
 
 /* ATTRIBUTE_COUNT for a name that no attribute has. */
 enum attribute attribute_named(const char *name, size_t length);
+
+/* Whether Quartet has a meaning of its own for a label's key, which a target must then not be able to set. */
+bool label_key_is_reserved(const char *key);

@@ -10,6 +10,7 @@
     X(samples, "Samples that reached the collector")                                    \
     X(lost, "Samples dropped because the collector's buffer was full")                  \
     X(overflow, "Samples whose stack or block did not fit its table")                   \
+    X(contexts_dropped, "Samples that kept their stack but lost their trace ids")       \
     X(truncated, "Stacks cut at the depth limit")                                       \
     X(unwind_failures, "Stacks that could not be followed to their root")               \
     X(unwind_guesses, "Stacks with a step that no unwind data vouched for")             \

@@ -51,6 +51,8 @@ void process_identity_release(struct process_identity *identity)
         placement_release(identity->placement);
         if (identity->thread_names)
             identity->thread_names->destroy(identity->thread_names);
+        if (identity->resource)
+            identity->resource->destroy(identity->resource);
         free(identity->title);
         free(identity);
     }

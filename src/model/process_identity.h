@@ -23,6 +23,7 @@ struct process_identity {
     bool is_named;      /* it was a target by its PID, or descends from one that was */
     bool is_own_parser; /* the child in which Quartet parses files, which is never a target */
     _Atomic(struct identity_part *) thread_names; /* NULL until it is set, once */
+    struct identity_part *resource;               /* see process/resource.h; may be NULL */
     struct placement *placement;                  /* which has more labels; may be NULL */
     size_t label_count;
     struct label labels[]; /* comm and service_name */

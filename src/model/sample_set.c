@@ -7,6 +7,7 @@
 #include "base/hash_table.h"
 #include "base/macros.h"
 #include "model/attribute_lists.h"
+#include "model/context_allowance.h"
 #include "model/sample_pool.h"
 #include "model/timeline.h"
 #include "model/wait.h"
@@ -17,6 +18,8 @@
 #define LOAN_BYTES (64 * KIB)
 #define SHORTCUT_SHARE 64 /* of the set's bytes */
 #define TIMELINE_SHARE 3  /* the same, but on top of them */
+/* A row, a ledger's entry for it, and the nodes that a later attribute makes anew, in tables with room to grow. */
+#define CONTEXT_KEY_BYTES 256
 
 /* Leads from the digest of a stack's frames to its node. Most stacks come again, and following one frame by frame takes
  * two lookups for each, in memory that the targets have pushed out of the caches. */
@@ -40,6 +43,8 @@ struct sample_set {
     struct hash_table shares;   /* not in a copy */
     struct shortcut *shortcuts; /* nor these */
     size_t shortcut_count;
+    struct context_allowance contexts;
+    struct hash_table context_keys; /* those that it has paid for; not in a copy */
     bool is_rationing;
     size_t max_bytes;         /* with what is borrowed */
     struct sample_pool *pool; /* or NULL; not in a copy */
@@ -56,7 +61,14 @@ size_t sample_set_bytes(const struct sample_set *set)
 {
     return sizeof(*set) + hash_table_bytes(&set->threads) + hash_table_bytes(&set->frames) +
            hash_table_bytes(&set->nodes) + hash_table_bytes(&set->rows) + attribute_lists_bytes(&set->attributes) +
-           set->shortcut_count * sizeof(*set->shortcuts);
+           set->shortcut_count * sizeof(*set->shortcuts) + hash_table_bytes(&set->context_keys);
+}
+
+/* What counts against max_bytes. */
+static size_t bytes_without_contexts(const struct sample_set *set)
+{
+    size_t bytes = sample_set_bytes(set);
+    return bytes - MIN(bytes, set->contexts.used_bytes);
 }
 
 void sample_set_trim(struct sample_set *set)
@@ -65,6 +77,8 @@ void sample_set_trim(struct sample_set *set)
     set->shortcuts = NULL;
     set->shortcut_count = 0;
     hash_table_clear(&set->shares);
+    hash_table_clear(&set->context_keys);
+    context_allowance_rest(&set->contexts);
     size_t unused_bytes = MIN(set->borrowed_bytes, set->max_bytes - MIN(set->max_bytes, sample_set_bytes(set)));
     if (unused_bytes)
         sample_pool_give_back(set->pool, unused_bytes);
@@ -81,13 +95,13 @@ size_t sample_set_own_bytes(const struct sample_set *set)
 
 bool sample_set_is_roomy(const struct sample_set *set)
 {
-    return sample_set_bytes(set) < (set->max_bytes + (set->pool ? set->pool->share_bytes : 0)) / 2;
+    return bytes_without_contexts(set) < (set->max_bytes + (set->pool ? set->pool->share_bytes : 0)) / 2;
 }
 
 /* Whether the set is below so many eighths of its limit, which it raises if the pool lets it. */
 static bool is_below(struct sample_set *set, size_t eighths)
 {
-    size_t needed_bytes = (sample_set_bytes(set) / eighths + 1) * 8;
+    size_t needed_bytes = (bytes_without_contexts(set) / eighths + 1) * 8;
     if (needed_bytes > set->max_bytes && set->pool) {
         size_t lent_bytes = sample_pool_borrow(set->pool, set->borrowed_bytes,
                                                MAX(needed_bytes - set->max_bytes, LOAN_BYTES), eighths == 8);
@@ -107,7 +121,7 @@ static bool has_room_for_stacks(struct sample_set *set)
  * thousands of threads, for which the budget's other parts give way in any case. */
 static bool has_room_for_threads(struct sample_set *set)
 {
-    return is_below(set, 8) || (set->pool && sample_set_bytes(set) < set->max_bytes + set->pool->share_bytes);
+    return is_below(set, 8) || (set->pool && bytes_without_contexts(set) < set->max_bytes + set->pool->share_bytes);
 }
 
 static void *intern(struct sample_set *set, struct hash_table *table, const void *key,
@@ -142,6 +156,8 @@ struct sample_set *sample_set_new(size_t max_bytes)
                                .attributes = ATTRIBUTE_LISTS_EMPTY,
                                .rows = HASH_TABLE_OF(struct sample_row, key),
                                .shares = HASH_TABLE_OF(struct process_share, pid),
+                               .contexts.max_bytes = max_bytes,
+                               .context_keys = HASH_SET_OF(struct sample_key),
                                .max_bytes = max_bytes};
     set->timeline.max_bytes = max_bytes / TIMELINE_SHARE;
     set->shortcut_count = MIN(max_bytes / SHORTCUT_SHARE / sizeof(*set->shortcuts), MAX_SHORTCUTS);
@@ -167,6 +183,8 @@ struct sample_set *sample_set_copy(const struct sample_set *set)
         return NULL;
     copy->max_bytes = set->max_bytes;
     copy->shares = HASH_TABLE_OF(struct process_share, pid);
+    copy->contexts = (struct context_allowance){set->contexts.max_bytes, set->contexts.used_bytes, NULL};
+    copy->context_keys = HASH_SET_OF(struct sample_key);
     copy->counters = set->counters;
     coverage_merge(&copy->coverage, &set->coverage);
     bool copied = hash_table_copy(&copy->threads, &set->threads) && hash_table_copy(&copy->frames, &set->frames) &&
@@ -198,6 +216,8 @@ static void free_without_tasks(struct sample_set *set)
     attribute_lists_clear(&set->attributes);
     hash_table_clear(&set->rows);
     hash_table_clear(&set->shares);
+    hash_table_clear(&set->context_keys);
+    context_allowance_rest(&set->contexts);
     free(set->shortcuts);
     if (set->pool)
         sample_pool_give_back(set->pool, set->borrowed_bytes);
@@ -404,17 +424,105 @@ struct attribute_value sample_set_attribute(const struct sample_set *set, struct
     return (struct attribute_value){0};
 }
 
+static bool has_text(const char *text)
+{
+    return text && text[0];
+}
+
+static bool knows_text(const struct sample_set *set, const char *text)
+{
+    return has_text(text) && intern_table_find(&set->attributes.texts, text, strlen(text)) != INTERN_NONE;
+}
+
+/* Puts all of it or, if that would need something new and it may not grow, nothing. */
+static bool put_whole_context(struct sample_set *set, struct sample_key *key, struct sample_context context,
+                              bool may_grow)
+{
+    const char *texts[] = {context.labels, context.trace_id, context.root_span_id, context.span_id};
+    _Static_assert(FIRST_CONTEXT_ATTRIBUTE + ARRAY_LENGTH(texts) == ATTRIBUTE_COUNT, "a context is the last rows");
+    struct sample_key whole = *key;
+    for (size_t i = 0; i < ARRAY_LENGTH(texts); i++) {
+        if (!has_text(texts[i]))
+            continue;
+        uint32_t text = intern_table_find(&set->attributes.texts, texts[i], strlen(texts[i]));
+        if (text == INTERN_NONE && may_grow)
+            text = intern_table_add(&set->attributes.texts, texts[i], strlen(texts[i]));
+        if (text == INTERN_NONE)
+            return false;
+        struct attribute_node node = {(int64_t)text + 1, .name = FIRST_CONTEXT_ATTRIBUTE + i, .form = VALUE_TEXT};
+        whole.attributes = attribute_lists_put(&set->attributes, whole.attributes, node, may_grow);
+        if (whole.attributes == ATTRIBUTE_LIST_NO_ROOM)
+            return false;
+    }
+    if (!(may_grow ? hash_table_insert(&set->context_keys, &whole, NULL) : hash_table_find(&set->context_keys, &whole)))
+        return false;
+    *key = whole;
+    return true;
+}
+
+static bool offer_context(struct sample_set *set, struct sample_key *key, struct sample_context context,
+                          enum context_claim claim, const char *name)
+{
+    if (put_whole_context(set, key, context, false))
+        return true;
+    bool is_tight = set->pool && set->pool->is_tight && *set->pool->is_tight;
+    if (is_tight || !context_allowance_admits(&set->contexts, claim, name))
+        return false;
+    size_t bytes = sample_set_bytes(set);
+    bool is_put = put_whole_context(set, key, context, true);
+    set->contexts.used_bytes += sample_set_bytes(set) - bytes + CONTEXT_KEY_BYTES;
+    return is_put;
+}
+
+void sample_set_put_context(struct sample_set *set, struct sample_key *key, struct sample_context context, bool is_slow)
+{
+    const char *id = sample_context_request(context);
+    if (id ? offer_context(set, key, context, is_slow || knows_text(set, id) ? CONTEXT_SLOW : CONTEXT_NEW, id)
+           : !has_text(context.labels))
+        return;
+    enum context_claim claim = knows_text(set, context.labels) ? CONTEXT_SHARED : is_slow ? CONTEXT_SLOW : CONTEXT_NEW;
+    bool keeps_labels =
+        has_text(context.labels) &&
+        offer_context(set, key, (struct sample_context){.labels = context.labels}, claim, context.labels);
+    set->counters.contexts_dropped += id || !keeps_labels;
+}
+
+struct sample_key sample_set_without_context(const struct sample_set *set, struct sample_key key)
+{
+    while (key.attributes != ATTRIBUTE_LIST_EMPTY &&
+           attribute_lists_head(&set->attributes, key.attributes).name >= FIRST_CONTEXT_ATTRIBUTE)
+        key.attributes = attribute_lists_head(&set->attributes, key.attributes).rest;
+    return key;
+}
+
+struct sample_context sample_set_context(const struct sample_set *set, struct sample_key key)
+{
+    if (sample_set_without_context(set, key).attributes == key.attributes)
+        return (struct sample_context){0};
+    return (struct sample_context){sample_set_attribute(set, key, ATTRIBUTE_LABELS).text,
+                                   sample_set_attribute(set, key, ATTRIBUTE_TRACE_ID).text,
+                                   sample_set_attribute(set, key, ATTRIBUTE_ROOT_SPAN_ID).text,
+                                   sample_set_attribute(set, key, ATTRIBUTE_SPAN_ID).text};
+}
+
+size_t sample_set_context_bytes(const struct sample_set *set)
+{
+    return set->contexts.used_bytes;
+}
+
 struct sample_key sample_set_import(struct sample_set *set, const struct sample_set *source, struct sample_key key)
 {
     struct sample_key imported = {.thread = sample_set_add_thread(set, sample_set_thread(source, key.thread)),
                                   .stack = import_stack(set, source, key.stack),
                                   .variant = key.variant};
-    for (struct attribute_node node = {.rest = key.attributes}; node.rest != ATTRIBUTE_LIST_EMPTY;) {
+    for (struct attribute_node node = {.rest = sample_set_without_context(source, key).attributes};
+         node.rest != ATTRIBUTE_LIST_EMPTY;) {
         node = attribute_lists_head(&source->attributes, node.rest);
         struct attribute_value value = load_value(source, node);
         value.stack = import_stack(set, source, value.stack);
         sample_set_put_attribute(set, &imported, node.name, value);
     }
+    sample_set_put_context(set, &imported, sample_set_context(source, key), false);
     return imported;
 }
 

@@ -12,6 +12,7 @@
 #include "model/frame.h"
 #include "model/process_memory.h"
 #include "model/profile_kind.h"
+#include "model/sample_context.h"
 #include "model/sample_key.h"
 
 #define SAMPLE_NO_THREAD 0
@@ -134,6 +135,18 @@ void sample_set_put_attribute(struct sample_set *set, struct sample_key *key, en
 /* All zeros if the key lacks it. A text holds until the next addition. */
 struct attribute_value sample_set_attribute(const struct sample_set *set, struct sample_key key,
                                             enum attribute attribute);
+
+/* For a key that has its thread and stack, and no context yet. Contexts never take the room of stacks: when their own
+ * is full, the key loses its ids or its labels too, and `contexts_dropped` counts that. Those that are `is_slow` go
+ * last. */
+void sample_set_put_context(struct sample_set *set, struct sample_key *key, struct sample_context context,
+                            bool is_slow);
+/* The texts hold until the next addition of other ones. */
+struct sample_context sample_set_context(const struct sample_set *set, struct sample_key key);
+/* For a key that is to stand for other time than its own sample's: what that was for is not known. */
+struct sample_key sample_set_without_context(const struct sample_set *set, struct sample_key key);
+/* What contexts have taken, with an entry for each of their keys in a table of the caller's. */
+size_t sample_set_context_bytes(const struct sample_set *set);
 
 /* The key in `set` for what `key` means in `source`. */
 struct sample_key sample_set_import(struct sample_set *set, const struct sample_set *source, struct sample_key key);

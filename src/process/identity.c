@@ -10,6 +10,7 @@
 #include "elf/parser/pids.h"
 #include "elf/safe_open.h"
 #include "process/proc_files.h"
+#include "process/resource.h"
 #include "process/title.h"
 
 /* Debian's redis-server is a link to redis-check-rdb beside it. The name that it was started by is the one to show. */
@@ -46,6 +47,7 @@ struct process_identity *identity_describe(const struct program *program)
         identity->is_named = program->is_named;
         identity->is_own_parser = parser_pids_has(program->pid, program->known_since_ns);
         identity->placement = placement_hold(program->placement);
+        resource_share(program->resource, identity);
     }
     return identity;
 }

@@ -18,6 +18,7 @@ struct maps_reading {
     atomic_uint references; /* one is the thread's */
     uint32_t pid;
     struct process_access *access;
+    struct resource *resource;
     size_t free_bytes;
     uint64_t start_ns;
     _Atomic uint64_t advanced_ns;
@@ -36,6 +37,7 @@ static void destroy(struct maps_reading *reading)
     }
     array_clear(&reading->snapshot.mappings);
     process_access_release(reading->access);
+    resource_release(reading->resource);
     pthread_cond_destroy(&reading->finished);
     pthread_mutex_destroy(&reading->mutex);
     free(reading);
@@ -70,7 +72,9 @@ static sem_t *run(void *argument)
     if (reading->free_bytes) {
         snapshot->tid = proc_live_thread(reading->pid);
         proc_read_link(snapshot->tid, "exe", snapshot->executable_path, sizeof(snapshot->executable_path));
-        proc_visit_mappings(snapshot->tid, keep, reading);
+        resource_read_published_at(reading->resource, proc_find_published_context(snapshot->tid, keep, reading));
+    } else {
+        resource_read_published(reading->resource);
     }
     if (reading->access)
         title_read(reading->access, &snapshot->title);
@@ -83,7 +87,8 @@ static sem_t *run(void *argument)
     return NULL;
 }
 
-struct maps_reading *maps_reading_start(uint32_t pid, size_t max_bytes, struct process_access *access)
+struct maps_reading *maps_reading_start(uint32_t pid, size_t max_bytes, struct process_access *access,
+                                        struct resource *resource)
 {
     struct maps_reading *reading = malloc(sizeof(*reading));
     if (!reading)
@@ -92,6 +97,7 @@ struct maps_reading *maps_reading_start(uint32_t pid, size_t max_bytes, struct p
     *reading = (struct maps_reading){.references = 2,
                                      .pid = pid,
                                      .access = access ? process_access_hold(access) : NULL,
+                                     .resource = resource_hold(resource),
                                      .free_bytes = max_bytes,
                                      .start_ns = now_ns,
                                      .advanced_ns = now_ns,

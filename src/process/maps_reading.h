@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "process/proc_files.h"
+#include "process/resource.h"
 #include "process/title.h"
 
 struct maps_snapshot {
@@ -19,9 +20,10 @@ struct maps_snapshot {
 
 struct maps_reading;
 
-/* Reads the mappings unless `max_bytes` is 0, and the title unless `access` is NULL. NULL without memory or a thread.
- */
-struct maps_reading *maps_reading_start(uint32_t pid, size_t max_bytes, struct process_access *access);
+/* Reads the mappings unless `max_bytes` is 0, and the title unless `access` is NULL. Brings `resource` up to date,
+ * which may be NULL. NULL without memory or a thread. */
+struct maps_reading *maps_reading_start(uint32_t pid, size_t max_bytes, struct process_access *access,
+                                        struct resource *resource);
 struct maps_reading *maps_reading_hold(struct maps_reading *reading);
 void maps_reading_release(struct maps_reading *reading); /* accepts NULL */
 

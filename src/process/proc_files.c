@@ -53,7 +53,15 @@ bool proc_parse_mapping(char *line, struct mapping_report *report)
     return report->start < report->limit;
 }
 
-int proc_visit_mappings(uint32_t pid, void (*visit)(void *context, const struct mapping_report *report), void *context)
+static bool is_published_context(const char *line)
+{
+    const char *name = strpbrk(line, "/[");
+    return name && (text_starts_with(name, "/memfd:OTEL_CTX") || text_starts_with(name, "[anon_shmem:OTEL_CTX]") ||
+                    text_starts_with(name, "[anon:OTEL_CTX]"));
+}
+
+static int read_maps(uint32_t pid, void (*visit)(void *context, const struct mapping_report *report), void *context,
+                     uint64_t *published_context)
 {
     char path[PROC_PATH_BYTES];
     FILE *maps = fopen(proc_path(path, pid, "maps"), "re");
@@ -63,12 +71,27 @@ int proc_visit_mappings(uint32_t pid, void (*visit)(void *context, const struct 
     size_t line_bytes = 0;
     struct mapping_report report;
     while (getline(&line, &line_bytes, maps) > 0) {
-        if (proc_parse_mapping(line, &report))
+        if (is_published_context(line))
+            *published_context = strtoull(line, NULL, 16);
+        if (visit && proc_parse_mapping(line, &report))
             visit(context, &report);
     }
     free(line);
     fclose(maps);
     return 0;
+}
+
+int proc_visit_mappings(uint32_t pid, void (*visit)(void *context, const struct mapping_report *report), void *context)
+{
+    return read_maps(pid, visit, context, &(uint64_t){0});
+}
+
+uint64_t proc_find_published_context(uint32_t pid, void (*visit)(void *context, const struct mapping_report *report),
+                                     void *context)
+{
+    uint64_t address = 0;
+    read_maps(pid, visit, context, &address);
+    return address;
 }
 
 static bool has_memory(uint32_t tid)

@@ -27,6 +27,9 @@ int proc_check(struct error *error);
 
 bool proc_parse_mapping(char *line, struct mapping_report *report); /* false unless it is executable */
 int proc_visit_mappings(uint32_t pid, void (*visit)(void *context, const struct mapping_report *report), void *context);
+/* Where it has mapped OpenTelemetry's process context, or 0. `visit` is as above, or NULL. */
+uint64_t proc_find_published_context(uint32_t pid, void (*visit)(void *context, const struct mapping_report *report),
+                                     void *context);
 
 /* A thread through which the process's memory can be reached: its first, unless that has exited. */
 uint32_t proc_live_thread(uint32_t pid);

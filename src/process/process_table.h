@@ -61,11 +61,12 @@ enum maps_purpose {
     MAPS_TO_REOPEN = 8,
     MAPS_FOR_NAME = 16, /* this and the next need only the title, which is read with them */
     MAPS_FOR_ROLE = 32,
+    MAPS_FOR_RESOURCE = 64, /* needs neither */
     MAPS_FOR_SAMPLES = MAPS_FIRST | MAPS_AFTER_LOSS,
     MAPS_AWAITED = MAPS_FOR_SAMPLES | MAPS_FOR_NAME,
     MAPS_WITH_TITLE = MAPS_AWAITED | MAPS_FOR_ROLE,
     MAPS_WITH_MAPPINGS = MAPS_FOR_SAMPLES | MAPS_OF_DELETED | MAPS_TO_REOPEN,
-    MAPS_ANY = MAPS_WITH_TITLE | MAPS_WITH_MAPPINGS,
+    MAPS_ANY = MAPS_WITH_TITLE | MAPS_WITH_MAPPINGS | MAPS_FOR_RESOURCE,
 };
 
 /* Whether a reading for one of the purposes is still to come, and is not overdue. */

@@ -3,18 +3,22 @@
 #include <stdio.h>
 
 #include "model/shared_gap.h"
+#include "process/resource.h"
 
 struct program *program_new(uint32_t pid, uint64_t start_ns)
 {
     struct process_access *access = process_access_new(pid);
-    struct program *program = access ? malloc(sizeof(*program)) : NULL;
+    struct resource *resource = access ? resource_new(pid, access) : NULL;
+    struct program *program = resource ? malloc(sizeof(*program)) : NULL;
     if (!program) {
+        resource_release(resource);
         process_access_release(access);
         return NULL;
     }
     *program = (struct program){.references = 1,
                                 .pid = pid,
                                 .access = access,
+                                .resource = resource,
                                 .start_ns = start_ns,
                                 .end_ns = PROGRAM_RUNNING,
                                 .mutex = PTHREAD_MUTEX_INITIALIZER};
@@ -39,6 +43,7 @@ void program_release(struct program *program)
     process_identity_release(program->identity);
     pthread_mutex_destroy(&program->mutex);
     placement_release(program->placement);
+    resource_release(program->resource);
     process_access_release(program->access);
     free(program->executable_path);
     free(program);

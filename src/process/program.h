@@ -13,10 +13,13 @@
 #define PROGRAM_RUNNING UINT64_MAX
 #define PROGRAM_MAX_GAPS 12
 
+struct resource;
+
 struct program {
     atomic_uint references;
     uint32_t pid;
     struct process_access *access; /* the only way to its memory */
+    struct resource *resource;     /* what it says of itself */
     uint64_t start_ns;             /* 0 if it was there before it was followed */
     _Atomic uint64_t end_ns;
     atomic_bool exited; /* it ended with the process, not by an exec */

@@ -16,6 +16,7 @@
 #include "runtime/table.h"
 #include "runtime/task_reading.h"
 
+struct context_reading;
 struct pause_query;
 struct thread_naming;
 
@@ -48,8 +49,10 @@ struct runtime {
     _Atomic enum alloc_source alloc_source; /* set it to have `add_records` replace malloc and page faults */
     struct pause_probe pause_probe;         /* constant too; set it to have `find_pause` called */
     struct bare_frames bare_frames;         /* constant too */
+    bool sits_out_walks;                    /* constant too; set it to have neither `begin` nor BPF code called */
     struct heap_probe heap_probe;           /* likewise; set it to have its allocations sampled */
     _Atomic int64_t clock_offset_ns;        /* for gc_pauses.c */
+    _Atomic uint64_t missed_context_ns;     /* for engine/stack_builder.c */
     atomic_bool knows_clock_offset;
     atomic_bool stacks_show_tasks; /* set it to have `read_tasks` called soon, though it last found none */
 
@@ -109,6 +112,10 @@ struct runtime_ops {
     /* Adds the frames that are to be shown to `stack`, from the leaf, and keeps those that are not its own.
      * Frames that the kernel walked before it had the settings have no words. */
     void (*translate)(struct runtime *runtime, const struct runtime_sample *sample, struct runtime_stack *stack);
+    /* Adds what the words of its `begin` say that the thread was working for. With it, both run without the
+     * mutex. */
+    void (*read_context)(struct runtime *runtime, struct program *program, const struct runtime_walk *walk,
+                         struct context_reading *reading);
     /* Fills in the names that the program has given its threads. Without the mutex, so it uses only what is constant or
      * atomic. */
     void (*name_threads)(struct runtime *runtime, struct thread_naming *naming);

@@ -39,18 +39,18 @@ void runtime_walks_add_words(struct runtime_walks *walks, uint32_t id, const uin
     }
 }
 
-static bool takes_part_in_walk(const struct runtime *runtime)
+static bool is_locked_for_walk(const struct runtime *runtime)
 {
-    return runtime->context->ops->begin || runtime->context->ops->step;
+    return (runtime->context->ops->begin && !runtime->context->ops->read_context) || runtime->context->ops->step;
 }
 
 void runtime_walks_begin(struct runtime_walks *walks, const struct unwind_cursor *cursor, struct unwind_memory *memory)
 {
     for (size_t i = 0; i < walks->count; i++) {
         struct runtime *runtime = walks->runtimes[i];
-        if (takes_part_in_walk(runtime))
+        if (is_locked_for_walk(runtime))
             pthread_mutex_lock(&runtime->mutex);
-        if (memory->live && runtime->context->ops->begin)
+        if (memory->live && runtime->context->ops->begin && !runtime->sits_out_walks)
             runtime->context->ops->begin(runtime, &walks->walks[i], cursor);
     }
 }
@@ -58,7 +58,7 @@ void runtime_walks_begin(struct runtime_walks *walks, const struct unwind_cursor
 void runtime_walks_end(struct runtime_walks *walks)
 {
     for (size_t i = walks->count; i--;) {
-        if (takes_part_in_walk(walks->runtimes[i]))
+        if (is_locked_for_walk(walks->runtimes[i]))
             pthread_mutex_unlock(&walks->runtimes[i]->mutex);
     }
 }

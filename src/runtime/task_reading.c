@@ -16,6 +16,7 @@ void task_reading_add(struct task_reading *reading, const struct suspended_task 
                              .variant = task->wait};
     sample_set_put_attribute(set, &key, ATTRIBUTE_WAIT_REASON, TEXT_VALUE(task->reason));
     sample_set_put_attribute(set, &key, ATTRIBUTE_PEER, TEXT_VALUE(task->peer));
+    sample_set_put_context(set, &key, task->context, task->has_old_wait);
     int64_t *values = sample_set_values(set, key), count = llround(fmin(weight, MAX_WEIGHT) * TASK_READING_ONE);
     values[task->is_idle ? TASK_VALUE_IDLE : TASK_VALUE_WAITING] += count;
     values[TASK_VALUE_OLD_TASK] += task->is_old ? count : 0;

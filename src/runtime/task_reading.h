@@ -21,6 +21,7 @@ struct suspended_task {
     /* Where the runtime can tell: whether it, and this one wait, have lasted long or for most of the recording. */
     bool is_old;
     bool has_old_wait;
+    struct sample_context context;
 };
 
 struct task_reading {

@@ -523,6 +523,7 @@ bool task_sampler_close(struct task_sampler *sampler, const struct window *windo
             settle(sampler->sources.items[i], window, tasks);
         task_totals_write(&sampler->totals, tasks);
         sample_set_counters(set)->overflow += sample_set_counters(tasks)->overflow;
+        sample_set_counters(set)->contexts_dropped += sample_set_counters(tasks)->contexts_dropped;
         sample_set_put_tasks(set, tasks);
     }
     for (size_t i = 0; i < sampler->sources.count; i++)

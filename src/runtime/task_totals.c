@@ -38,7 +38,8 @@ static bool make_stacks(struct task_totals *totals)
 static struct task_row *find_row(struct task_totals *totals, struct task_row_key key)
 {
     struct task_row *row = hash_table_find(&totals->rows, &key);
-    if (!row && hash_table_bytes(&totals->rows) + totals->last_bytes > totals->max_bytes / 2)
+    if (!row && hash_table_bytes(&totals->rows) + totals->last_bytes >
+                    totals->max_bytes / 2 + sample_set_context_bytes(totals->stacks))
         key.stack = (struct sample_key){.stack = sample_set_add_marker(totals->stacks, MARKER_OVERFLOW),
                                         .variant = key.stack.variant};
     return row ? row : hash_table_insert(&totals->rows, &key, NULL);
@@ -51,7 +52,7 @@ void task_totals_forget_last(struct task_totals *totals, struct task_account *ac
     account->has_last = false;
 }
 
-bool task_totals_add(struct task_totals *totals, struct task_account *account, const struct sample_set *found,
+bool task_totals_add(struct task_totals *totals, struct task_account *account, struct sample_set *found,
                      uint64_t turn_ns, uint64_t read_ns)
 {
     task_totals_forget_last(totals, account);
@@ -71,7 +72,8 @@ bool task_totals_add(struct task_totals *totals, struct task_account *account, c
             task_totals_forget_last(totals, account);
             return false;
         }
-        struct task_counts counts = {.stack = row->key.stack};
+        /* A request may be long over in the time that the last reading comes to stand for. */
+        struct task_counts counts = {.stack = sample_set_without_context(totals->stacks, row->key.stack)};
         for (size_t value = 0; value < TASK_VALUES; value++) {
             counts.values[value] = (double)tasks->values[value] / TASK_READING_ONE;
             row->ns[value] += counts.values[value] * (double)turn_ns;
@@ -80,6 +82,8 @@ bool task_totals_add(struct task_totals *totals, struct task_account *account, c
             account->last.items[account->last.count++] = counts;
         account->has_rows = true;
     }
+    if (totals->stacks)
+        sample_set_counters(totals->stacks)->contexts_dropped += sample_set_counters(found)->contexts_dropped;
     account->read_ns += (double)read_ns;
     return true;
 }

@@ -26,7 +26,7 @@ struct task_totals {
 void task_totals_init(struct task_totals *totals, size_t max_bytes);
 
 /* Takes in a reading whose tasks stand for `turn_ns`, and adds `read_ns` to the account. False without memory. */
-bool task_totals_add(struct task_totals *totals, struct task_account *account, const struct sample_set *found,
+bool task_totals_add(struct task_totals *totals, struct task_account *account, struct sample_set *found,
                      uint64_t turn_ns, uint64_t read_ns);
 /* The latest reading no longer says anything of the program. It frees all that the account has. */
 void task_totals_forget_last(struct task_totals *totals, struct task_account *account);

@@ -59,6 +59,7 @@ struct runtime_walk {
     struct runtime_settings settings;
     uint64_t thread_pointer; /* 0 where the engine cannot tell */
     uint64_t stack_pointer;  /* for `begin` in BPF, where it gets no cursor */
+    uint64_t task_register;  /* likewise; see ARCH_TASK_REGISTER */
     uint64_t thread_hint;    /* BPF only: what the thread's last walk left here, perhaps before an exec */
     uint64_t state[16];      /* the runtime's own; zeros at each call in BPF, and when the host takes a walk over */
     uint64_t buffer[32];     /* for what is too large for the BPF stack; never cleared */

@@ -4,6 +4,7 @@
 
 #include "base/hash_table.h"
 #include "base/intern_table.h"
+#include "deliver/batch_manifest.h"
 #include "model/attribute.h"
 #include "pprof/copy.h"
 #include "pprof/decode.h"
@@ -30,6 +31,7 @@ struct profile_sum {
     struct intern_table keys;
     ARRAY_OF(struct values) values; /* by the key's number */
     ARRAY_OF(uint64_t) scratch;
+    struct intern_table program_labels; /* of the batch that is being added */
 };
 
 struct profile_sum *profile_sum_new(enum profile_kind kind, const struct profile_part *part)
@@ -62,8 +64,10 @@ void profile_sum_free(struct profile_sum *sum)
     free(sum);
 }
 
-static bool is_summed(const char *label)
+static bool is_summed(const struct profile_sum *sum, const char *label)
 {
+    if (intern_table_find(&sum->program_labels, label, strlen(label)) != INTERN_NONE)
+        return false;
     enum attribute attribute = attribute_named(label, strlen(label));
     return attribute == ATTRIBUTE_COUNT || !(attribute_formats[attribute].flags & LEFT_OUT_OF_SUMS);
 }
@@ -82,7 +86,7 @@ static struct values *find_values(struct profile_sum *sum, const struct pprof *p
     struct pprof_label *labels = (struct pprof_label *)(head + 1);
     for (size_t i = 0; i < sample->label_count; i++) {
         const struct pprof_label *label = &sample->labels[i];
-        if (is_summed(pprof_string(profile, label->key)))
+        if (is_summed(sum, pprof_string(profile, label->key)))
             labels[head->label_count++] = (struct pprof_label){pprof_copy_string(copier, label->key),
                                                                pprof_copy_string(copier, label->text), label->number};
     }
@@ -119,7 +123,7 @@ static int fold(struct profile_sum *sum, const struct batch *batch, int sign, st
     }
 
     struct pprof_copier *copier = pprof_copier_new(sum->tables, profile);
-    bool fits = copier != NULL;
+    bool fits = copier && batch_manifest_program_labels(batch, &sum->program_labels);
     for (size_t i = 0; fits && i < pprof_sample_count(profile); i++) {
         struct pprof_sample sample = pprof_sample_at(profile, i);
         struct values *values = NULL;
@@ -132,6 +136,7 @@ static int fold(struct profile_sum *sum, const struct batch *batch, int sign, st
                 values->of_type[type] += sign * value;
         }
     }
+    intern_table_clear(&sum->program_labels);
     pprof_copier_free(copier);
     pprof_free(profile);
     return fits && !pprof_has_failed(sum->tables) ? 0 : error_no_memory(error);

@@ -8,6 +8,7 @@
 #define ARCH_STACK_REGISTER 7
 #define ARCH_FRAME_REGISTER 6
 #define ARCH_EXTRA_REGISTER 3 /* rbx, in which the dynamic linker's resolver keeps its frame */
+#define ARCH_TASK_REGISTER 14 /* in which Go keeps its g, though here not in assembly */
 #define ARCH_RED_ZONE_BYTES 128
 #define ARCH_CALL_PUSHES 1        /* so the place of a return address gives the caller's stack pointer */
 #define ARCH_MAX_PADDING_BYTES 15 /* between functions */
@@ -27,6 +28,7 @@
 #define ARCH_STACK_REGISTER 31
 #define ARCH_FRAME_REGISTER 29
 #define ARCH_EXTRA_REGISTER 30 /* the link register */
+#define ARCH_TASK_REGISTER 28
 #define ARCH_RED_ZONE_BYTES 0
 #define ARCH_CALL_PUSHES 0
 #define ARCH_MAX_PADDING_BYTES 4                  /* two instructions may be the signal trampoline */

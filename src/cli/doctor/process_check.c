@@ -146,7 +146,9 @@ static json_t *judge_allocations(const struct check_state *check_state)
 static json_t *name_runtime(struct program *program)
 {
     struct runtime *runtimes[RUNTIME_ID_COUNT];
-    const char *path = runtimes_of(program, runtimes) ? runtimes[0]->context->ops->path : NULL;
+    const char *path = runtimes_of(program, runtimes) && runtimes[0]->context->id != RUNTIME_ID_otel
+                           ? runtimes[0]->context->ops->path
+                           : NULL;
     if (path) /* in brackets */
         return json_stringn(path + 1, strlen(path) - 2);
     for (size_t i = 0; i < program->space.current.count; i++) {

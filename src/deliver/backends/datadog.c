@@ -29,6 +29,8 @@ static const struct label_rule labels[] = {
     {"pid", LABEL_ON_SAMPLES, "process_id"},
     {"tid", LABEL_ON_SAMPLES, "thread id"},
     {"comm", LABEL_ON_SAMPLES, "process_name"},
+    {"span_id", LABEL_ON_SAMPLES_AS_NUMBER, "span id"},
+    {"local_root_span_id", LABEL_ON_SAMPLES_AS_NUMBER, "local root span id"},
     {"service_name", LABEL_ON_SERIES, "service"},
     {"hostname", LABEL_ON_SERIES, "host"},
     {"namespace", LABEL_ON_SERIES, "kube_namespace"},

@@ -22,6 +22,8 @@ static const struct view views[] = {
 /* The server makes series of sample labels itself, so one request serves a whole service. */
 static const struct label_rule labels[] = {
     {"service_name", LABEL_ON_SERIES, NULL},
+    /* Its one exception, by which Grafana links a span. Until June 2026 it would make a series of each trace_id. */
+    {"span_id", LABEL_ON_SAMPLES, NULL},
     {NULL, LABEL_ON_SAMPLES, NULL},
 };
 

@@ -63,16 +63,21 @@ bool elf_file_section(const struct elf_file *file, const char *name, struct elf_
     return section;
 }
 
-bool elf_file_segment(const struct elf_file *file, uint32_t type, struct elf_range *range)
+const Elf64_Phdr *elf_file_segment_header(const struct elf_file *file, uint32_t type)
 {
     for (size_t i = 0; i < file->headers.segment_count; i++) {
-        const Elf64_Phdr *segment = &file->headers.segments[i];
-        if (segment->p_type == type) {
-            *range = (struct elf_range){segment->p_vaddr, segment->p_offset, segment->p_filesz};
-            return true;
-        }
+        if (file->headers.segments[i].p_type == type)
+            return &file->headers.segments[i];
     }
-    return false;
+    return NULL;
+}
+
+bool elf_file_segment(const struct elf_file *file, uint32_t type, struct elf_range *range)
+{
+    const Elf64_Phdr *segment = elf_file_segment_header(file, type);
+    if (segment)
+        *range = (struct elf_range){segment->p_vaddr, segment->p_offset, segment->p_filesz};
+    return segment;
 }
 
 struct elf_range elf_file_code(const struct elf_file *file)

@@ -153,7 +153,7 @@ static void visit_sample(struct bpf_stream *stream, const struct sample_record *
     stack_builder_add_kernel(stream->builder, record->words, kernel_depth);
     stack_builder_set_thread_pointer(stream->builder, record->thread_pointer);
     add_sections(stream->builder, record->words + record->kernel_depth, record->section_words);
-    if (record->lacks_runtime)
+    if (record->lacks_runtime && stack_builder_note_unloaded(stream->builder, record->lacks_runtime))
         explain_missing_runtime(stream, &sample);
     struct program *program = sample.origin.program;
     if (record->status == UNWIND_CONTINUE && !(program && program->detail == DETAIL_TOTALS)) {

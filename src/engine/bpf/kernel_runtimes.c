@@ -128,7 +128,7 @@ static uint32_t list_with_code(struct program *program, struct runtime *list[RUN
 {
     uint32_t kept = 0;
     for (size_t i = 0, count = runtimes_of(program, list); i < count; i++) {
-        if (runtime_object_exists(list[i]->context->id))
+        if (runtime_object_exists(list[i]->context->id) && !list[i]->sits_out_walks)
             list[kept++] = list[i];
     }
     return kept;

@@ -218,7 +218,7 @@ struct sample_record {
     /* UNWIND_CONTINUE leaves the rest to the host: from the cursor, over the stack pages that were sent before this
      * record with the same thread and time. */
     uint16_t status;
-    uint16_t lacks_runtime; /* one that had to read its frames at once was not loaded */
+    uint16_t lacks_runtime; /* a bit for the id of each that had to read the thread at once, but was not loaded */
     uint16_t kernel_depth;
     uint16_t section_words; /* which follow the kernel's frames */
     uint64_t thread_pointer;
@@ -245,6 +245,7 @@ struct thread_record {
 
 #define CPU_RECORD_BYTES __builtin_offsetof(struct thread_record, account)
 
+_Static_assert(RUNTIME_ID_COUNT <= 16, "each has a bit in lacks_runtime");
 _Static_assert(sizeof(struct window_plan) == 64, "a plan is one cache line");
 _Static_assert(sizeof(struct record_head) == 56 && sizeof(struct thread_record) == 872, "no padding may differ");
 _Static_assert(sizeof(struct mapping_part) == 392, "with the kernel's own header it fits 512 bytes");

@@ -30,6 +30,9 @@ static const struct coverage_gap wakers = {
 static const struct coverage_gap running_interpreter = {
     PROFILE_BIT(PROFILE_CPU) | PROFILE_BIT(PROFILE_ALLOC), COVERAGE_PARTIAL,
     "the perf engine reads an interpreter's frames only from threads that are blocked", USE_BPF};
+static const struct coverage_gap thread_context = {
+    PROFILES_ALL, COVERAGE_PARTIAL, "any trace ids and labels of its threads, which the perf engine cannot read",
+    USE_BPF};
 static const struct coverage_gap events_failed = {
     PROFILES_ALL, COVERAGE_PARTIAL, "perf events could not be opened again, so some processes are missing",
     "the log has the cause; quartet ctl restart tries again"};
@@ -253,8 +256,8 @@ void targets_note_change(struct targets *targets, struct program *program)
     /* Such a runtime keeps its frames outside the stack, which is all that a sample copies. */
     struct runtime *runtimes[RUNTIME_ID_COUNT];
     for (size_t i = 0, count = runtimes_of(program, runtimes); i < count; i++) {
-        if (runtimes[i]->context->ops->begin)
-            program_add_gap(program, &running_interpreter);
+        if (runtimes[i]->context->ops->begin && !runtimes[i]->sits_out_walks)
+            program_add_gap(program, runtimes[i]->context->ops->read_context ? &thread_context : &running_interpreter);
     }
     if (!targets->follows_all)
         hash_table_insert(&targets->followed, &program->pid, NULL);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "process/identity.h"
+#include "process/resource.h"
 #include "process/table/exits.h"
 #include "process/table/labels.h"
 #include "process/table/mappings.h"
@@ -162,6 +163,7 @@ void process_table_fork(struct process_table *table, uint32_t parent_pid, uint32
         return;
     child->parent_pid = parent_pid;
     inherit(child, parent);
+    resource_inherit(child->resource, parent->resource, true);
     child->lacks_mappings = parent->lacks_mappings;
     child->forked = true;
     child->has_set_title = parent->has_set_title;
@@ -190,6 +192,9 @@ void process_table_exec(struct process_table *table, uint32_t pid, const char *c
     program->parent_pid = replaced->parent_pid;
     inherit(program, replaced);
     labels_locate_and_decide(table, program);
+    /* A container's first program is no part of the service that started it. */
+    if (program->placement == replaced->placement)
+        resource_inherit(program->resource, replaced->resource, false);
 }
 
 void process_table_map(struct process_table *table, uint32_t pid, uint32_t tid, const struct mapping_report *report,

@@ -34,7 +34,8 @@ static bool start(struct process_table *table, struct program *program)
         return false;
     struct maps_reading *reading =
         maps_reading_start(program->pid, program->maps_wanted & MAPS_WITH_MAPPINGS ? table->config.max_bytes / 2 : 0,
-                           program->maps_wanted & MAPS_WITH_TITLE ? program->access : NULL);
+                           program->maps_wanted & MAPS_WITH_TITLE ? program->access : NULL,
+                           program->maps_wanted & (MAPS_WITH_MAPPINGS | MAPS_FOR_RESOURCE) ? program->resource : NULL);
     if (!reading)
         return false;
     table->readings.items[table->readings.count++] = (struct program_reading){program, reading};

@@ -1,8 +1,10 @@
 /* The table's periodic work: what has expired goes, and what the kernel does not report is looked up. */
+#include "process/resource.h"
 #include "process/table/exits.h"
 #include "process/table/labels.h"
 #include "process/table/mappings.h"
 #include "process/table/mappings_reopen.h"
+#include "process/table/maps_queue.h"
 
 /* Collectors that keep up empty their buffers several times in this. */
 #define LINGER_NS (2 * NS_PER_S)
@@ -49,6 +51,8 @@ void process_table_sweep(struct process_table *table, uint64_t now_ns)
         struct program *program = process->latest;
         if (program->end_ns == PROGRAM_RUNNING)
             labels_check_title(table, program, now_ns);
+        if (program->end_ns == PROGRAM_RUNNING && resource_take_turn(program->resource, now_ns))
+            maps_queue_add(table, program, MAPS_FOR_RESOURCE);
         if (deleted.count && program->end_ns == PROGRAM_RUNNING)
             mappings_check_deleted(table, program, &deleted);
         if (program->space.retired.count) {

@@ -4,12 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
-#define COLLECTOR_WORDS(name, noun)                                              \
-    {                                                                            \
-        name ".lost", noun " samples", name ".overflow", noun " samples' stacks" \
+#define COLLECTOR_WORDS(name, noun)                                                                         \
+    {                                                                                                       \
+        name ".lost", noun " samples", name ".overflow", noun " samples' stacks", name ".contexts_dropped", \
+            noun " samples' trace ids or labels"                                                            \
     }
 
-static const char *const collector_words[PROFILE_COUNT][4] = {
+static const char *const collector_words[PROFILE_COUNT][6] = {
     [PROFILE_CPU] = COLLECTOR_WORDS("cpu", "CPU"),
     [PROFILE_ALLOC] = COLLECTOR_WORDS("alloc", "allocation"),
     [PROFILE_LOCK] = COLLECTOR_WORDS("lock", "lock"),
@@ -58,6 +59,9 @@ struct losses losses_of(const struct recording *recording)
         const char *const *words = collector_words[kind];
         add_loss(&losses, (struct loss){words[0], words[1], recording->counters[kind].lost, PROFILE_BIT(kind)});
         add_loss(&losses, (struct loss){words[2], words[3], recording->counters[kind].overflow, PROFILE_BIT(kind)});
+        /* Any other report has their values in the right place. */
+        if (recording->is_cut_by_context)
+            add_loss(&losses, (struct loss){words[4], words[5], recording->counters[kind].contexts_dropped, 0});
     }
 #define ADD(name, help) \
     add_loss(&losses, (struct loss){"profiler." #name, noun_of(#name), recording->profiler_counters.name, 0});

@@ -3,7 +3,7 @@
 
 #include "report/recording/recording.h"
 
-#define LOSSES_MAX (2 * PROFILE_COUNT + sizeof(struct profiler_counters) / sizeof(uint64_t))
+#define LOSSES_MAX (3 * PROFILE_COUNT + sizeof(struct profiler_counters) / sizeof(uint64_t))
 
 struct loss {
     const char *counter; /* its path below `counters` in batch.json, as in "lock.lost" */

@@ -312,6 +312,8 @@ static json_t *describe_stalls(struct catalog *catalog, const stall_list *stalls
             set(catalog, object, "cpu_ns", json_integer(stall->cpu_ns));
         if (stall->peer)
             set(catalog, object, "peer", text_or_null(catalog, stall->peer));
+        if (stall->trace_id)
+            set(catalog, object, "trace_id", text_or_null(catalog, stall->trace_id));
         set(catalog, object, "stack", describe_stack(catalog, stall->stack));
         append(catalog, array, object);
     }

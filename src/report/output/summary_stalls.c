@@ -116,6 +116,8 @@ void summary_print_longest(struct report *report, bool waits, FILE *stream)
         words_print_callers(stream, catalog, stall->stack);
         if (stall->cpu_ns)
             fprintf(stream, "  (%s on a CPU)", words_duration((double)stall->cpu_ns).text);
+        if (stall->trace_id)
+            fprintf(stream, "  trace_id=%s", catalog_text(catalog, stall->trace_id));
         if (stall->title && catalog_has_namesake(catalog, catalog_thread(catalog, stall->thread)->key.process))
             fprintf(stream, "  \"%s\"", catalog_text(catalog, stall->title));
         fputc('\n', stream);

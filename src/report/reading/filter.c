@@ -75,6 +75,21 @@ bool filter_singles_out(const struct report_query *query, int64_t pid, const cha
     return query->process && matches(query->process, title) && tid == pid;
 }
 
+static bool is_id(const char *key, size_t length)
+{
+    enum attribute attribute = attribute_named(key, length);
+    return attribute != ATTRIBUTE_COUNT && attribute_formats[attribute].flags & NAMES_REQUEST;
+}
+
+/* Some tracers show ids in capitals, and some without their leading zeros. */
+static bool matches_label(const char *filter, size_t key_length, const char *text)
+{
+    const char *pattern = filter + key_length + (filter[key_length] == '=');
+    return matches(pattern, text) ||
+           (text && strcasecmp(pattern + strspn(pattern, "0"), text + strspn(text, "0")) == 0 &&
+            is_id(filter, key_length));
+}
+
 static bool passes_label(const char *filter, const struct pprof *profile, const struct pprof_sample *sample,
                          const json_t *manifest)
 {
@@ -84,7 +99,7 @@ static bool passes_label(const char *filter, const struct pprof *profile, const 
         const struct pprof_label *label = &sample->labels[i];
         const char *key = pprof_string(profile, label->key);
         if (strncmp(key, filter, key_length) == 0 && !key[key_length])
-            return label->text ? matches(pattern, pprof_string(profile, label->text))
+            return label->text ? matches_label(filter, key_length, pprof_string(profile, label->text))
                                : matches_number(pattern, label->number);
     }
     const json_t *value = json_object_getn(json_object_get(manifest, "labels"), filter, key_length);
@@ -98,6 +113,38 @@ unsigned filter_label_misses(const struct report_query *query, const struct ppro
     for (size_t i = 0; i < query->label_count; i++)
         misses |= passes_label(query->labels[i], profile, sample, manifest) ? 0 : label_bit(i);
     return misses;
+}
+
+static bool is_on_context(const char *filter, const json_t *manifest)
+{
+    size_t key_length = strcspn(filter, "=");
+    const json_t *keys = json_object_get(manifest, "program_labels");
+    bool found = is_id(filter, key_length);
+    for (size_t i = 0; !found && i < json_array_size(keys); i++) {
+        const char *key = json_string_value(json_array_get(keys, i));
+        found = key && strncmp(key, filter, key_length) == 0 && !key[key_length];
+    }
+    return found;
+}
+
+bool filter_selects_by_context(const struct report_query *query, const json_t *manifest)
+{
+    bool found = false;
+    for (size_t i = 0; !found && i < query->label_count; i++)
+        found = is_on_context(query->labels[i], manifest);
+    return found;
+}
+
+bool filter_passes_context(const struct report_query *query, const json_t *manifest, const json_t *labels)
+{
+    for (size_t i = 0; i < query->label_count; i++) {
+        const char *filter = query->labels[i];
+        size_t key_length = strcspn(filter, "=");
+        if (is_on_context(filter, manifest) &&
+            !matches_label(filter, key_length, json_string_value(json_object_getn(labels, filter, key_length))))
+            return false;
+    }
+    return true;
 }
 
 static void append_option(char *text, size_t size, const char *option, const char *value)
@@ -117,12 +164,17 @@ int filter_explain(const struct report_query *query, unsigned passed_alone, stru
         append_option(text, sizeof(text), "--thread", query->thread);
     if (named & FILTER_FUNCTION)
         append_option(text, sizeof(text), "--function", query->function);
-    for (size_t i = 0; i < query->label_count; i++)
-        if (named & label_bit(i))
-            append_option(text, sizeof(text), "--label", query->labels[i]);
+    bool names_id = false;
+    for (size_t i = 0; i < query->label_count; i++) {
+        if (!(named & label_bit(i)))
+            continue;
+        append_option(text, sizeof(text), "--label", query->labels[i]);
+        names_id |= is_id(query->labels[i], strcspn(query->labels[i], "="));
+    }
     return error_set(error, "nothing%s matches%s%s", query->from.kind || query->to.kind ? " in that time range" : "",
                      text,
-                     !failed_alone         ? " together, though each matches something"
+                     !failed_alone ? " together, though each matches something"
+                     : names_id ? "; a brief request may have had no sample, or its program may not publish its context"
                      : named != FILTER_PID ? "; a pattern must match the whole name, so use * for a part"
                                            : "");
 }

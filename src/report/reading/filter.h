@@ -35,5 +35,10 @@ bool filter_singles_out(const struct report_query *query, int64_t pid, const cha
 unsigned filter_label_misses(const struct report_query *query, const struct pprof *profile,
                              const struct pprof_sample *sample, const json_t *manifest);
 
+/* Whether a filter is on an id or on a program's own label, and so takes only a part of a thread's time. */
+bool filter_selects_by_context(const struct report_query *query, const json_t *manifest);
+/* Whether a stall with these `labels`, which may be NULL, passes those filters. */
+bool filter_passes_context(const struct report_query *query, const json_t *manifest, const json_t *labels);
+
 /* For when nothing passed: names the filters that passed nothing even alone, or else all of them. Returns -1. */
 int filter_explain(const struct report_query *query, unsigned passed_alone, struct error *error);

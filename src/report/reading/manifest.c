@@ -76,7 +76,7 @@ static uint32_t add_stack(struct catalog *catalog, const json_t *entry)
     return catalog_add_stack(catalog, frames, depth);
 }
 
-/* A stall has no labels, so a filter on those keeps the stalls of the threads that it found. */
+/* A stall has only the labels of its context, so a filter on others keeps the stalls of the threads that it found. */
 static bool is_selected(struct recording *recording, const struct report_query *query, uint32_t thread, uint32_t stack)
 {
     const struct catalog *catalog = recording->catalog;
@@ -142,7 +142,9 @@ static void add_stalls(struct recording *recording, const json_t *manifest, cons
         stall.peer = text_of(catalog, entry, "peer");
         stall.is_judged = manifest_has_idle_labels(manifest);
         stall.title = text_of(catalog, entry, "title");
-        if (is_selected(recording, query, stall.thread, stall.stack))
+        const json_t *labels = json_object_get(entry, "labels");
+        stall.trace_id = text_of(catalog, labels, "trace_id");
+        if (filter_passes_context(query, manifest, labels) && is_selected(recording, query, stall.thread, stall.stack))
             catalog->failed |= !insert_stall(catalog, stalls, stall);
     }
 }
@@ -170,7 +172,8 @@ static void add_deadlock(struct recording *recording, const json_t *manifest, co
         thread.stack = add_stack(catalog, entry);
         thread.lock = text_of(catalog, entry, "lock");
         catalog->failed |= !array_push(&deadlock.threads, thread);
-        is_wanted |= is_selected(recording, query, thread.thread, thread.stack);
+        is_wanted |= filter_passes_context(query, manifest, json_object_get(entry, "labels")) &&
+                     is_selected(recording, query, thread.thread, thread.stack);
     }
     for (size_t i = 0; is_wanted && i < recording->deadlocks.count; i++) {
         if (has_same_threads(&recording->deadlocks.items[i], &deadlock)) {
@@ -205,6 +208,7 @@ static void add_quotas(struct recording *recording, const json_t *manifest)
 
 void manifest_add_stalls(struct recording *recording, const json_t *manifest, const struct report_query *query)
 {
+    recording->is_cut_by_context |= filter_selects_by_context(query, manifest);
     add_quotas(recording, manifest);
     memory_input_add(recording, manifest, query);
     add_stalls(recording, manifest, "longest_waits", query, &recording->longest_waits);

@@ -92,6 +92,7 @@ struct stall {
     uint32_t title; /* of the process at the time */
     uint32_t cause;
     uint32_t peer;
+    uint32_t trace_id;
     bool is_judged; /* as a context is */
     int64_t start_ns;
     int64_t duration_ns;
@@ -147,6 +148,7 @@ struct recording {
     struct trends task_trends;
     struct trends heap_trends;
 
+    bool is_cut_by_context;                /* a filter takes some requests' part of each thread's time */
     bool has_match;                        /* something passed all filters */
     unsigned filters_passed_alone;         /* the bits of filter.h */
     uint32_t selected_in;                  /* the last input in which a sample passed */

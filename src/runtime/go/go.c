@@ -1,8 +1,10 @@
 /* Go. Its frames are native ones, with unwind rules and symbols from its own table; what is left for a runtime to do is
- * to report the records of allocations and waits that the program keeps of itself, and its suspended goroutines. */
+ * to report the records of allocations and waits that the program keeps of itself, its suspended goroutines, and
+ * their labels. */
 #include <errno.h>
 
 #include "runtime/go/goroutines.h"
+#include "runtime/go/labels.h"
 #include "runtime/go/watcher.h"
 
 struct go {
@@ -58,6 +60,8 @@ static bool follow(struct runtime_context *context, const struct runtime_candida
         return false;
     go->gc_times = variables->gc_times;
     go->bias = mapping->bias;
+    go->base.settings = go_labels_settings(variables, go->bias);
+    go->base.sits_out_walks = !variables->sets_labels;
     go_gc_times_attach(&go->gc_times, go->bias, &go->base, candidate->program);
     return go_watcher_add(context->shared, candidate, &go->base);
 }
@@ -69,6 +73,7 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     if (!go)
         return RUNTIME_NOT_READY;
     go->base.attachment.destroy = destroy_runtime;
+    go->base.sits_out_walks = true;
     /* Go's runtime does not run on in a fork, whose records are its parent's. A fork of a Go program is about to exec.
      */
     if (candidate->is_inherited && candidate->mapping->module == candidate->program->executable)
@@ -79,6 +84,17 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     }
     *runtime = &go->base;
     return RUNTIME_ATTACHED;
+}
+
+static void begin(struct runtime *runtime UNUSED, struct runtime_walk *walk, const struct unwind_cursor *cursor)
+{
+    go_labels_begin(walk, cursor);
+}
+
+static void read_context(struct runtime *runtime UNUSED, struct program *program UNUSED,
+                         const struct runtime_walk *walk, struct context_reading *reading)
+{
+    go_labels_read(walk->words, walk->word_count, reading);
 }
 
 static enum task_verdict read_tasks(struct runtime *runtime, struct task_reading *reading)
@@ -106,12 +122,15 @@ static bool add_records(struct runtime_context *context, enum profile_kind kind,
 
 const struct runtime_ops go_runtime = {
     .path = "[go]",
+    .launcher = "go/bin/go",
     .attaches_without_reading = true,
     .shared_new = shared_new,
     .shared_free = shared_free,
     .analyse = analyse,
     .attach = attach,
     .first_read = first_read,
+    .begin = begin,
+    .read_context = read_context,
     .find_pause = find_pause,
     .add_records = add_records,
     .read_tasks = read_tasks,

@@ -31,6 +31,7 @@ enum {
     AT_SELF = 72,
     ID_AFTER_STATUS = 8,
     REASON_AFTER_STATUS = 32,
+    LABELS_AFTER_ENTRY = 48,
 };
 
 enum {
@@ -61,11 +62,22 @@ static uint64_t word_at(const uint8_t *bytes, size_t offset)
     return word;
 }
 
-struct goroutine goroutine_decode(unsigned release, uint64_t address, const uint8_t bytes[GOROUTINE_BYTES])
+static const struct layout *layout_of(unsigned release)
 {
     const struct layout *layout = layouts;
     while (layout->since_release > release)
         layout++;
+    return layout;
+}
+
+uint32_t goroutine_labels_offset(unsigned release)
+{
+    return layout_of(release)->entry + LABELS_AFTER_ENTRY;
+}
+
+struct goroutine goroutine_decode(unsigned release, uint64_t address, const uint8_t bytes[GOROUTINE_BYTES])
+{
+    const struct layout *layout = layout_of(release);
     uint32_t status = (uint32_t)word_at(bytes, layout->status) & ~(uint32_t)STATUS_SCAN_BIT;
     bool is_runnable = status == STATUS_RUNNABLE || status == STATUS_PREEMPTED;
     bool is_waiting = status == STATUS_WAITING || status == STATUS_LEAKED || status == STATUS_MOVING_STACK;
@@ -79,15 +91,17 @@ struct goroutine goroutine_decode(unsigned release, uint64_t address, const uint
     if (word_at(bytes, AT_SELF) != address || sp <= word_at(bytes, AT_STACK_BOTTOM) || sp > top || sp % 8 || top % 8 ||
         top - sp > MAX_STACK_BYTES)
         return (struct goroutine){.state = GOROUTINE_INVALID};
+    uint64_t labels = word_at(bytes, layout->entry + LABELS_AFTER_ENTRY);
     return (struct goroutine){
         .state = GOROUTINE_SUSPENDED,
         .id = word_at(bytes, layout->status + ID_AFTER_STATUS),
         .suspensions = bytes[layout->suspensions],
         .signature = {word_at(bytes, layout->entry), word_at(bytes, AT_PC), (uint32_t)(top - sp),
-                      is_runnable ? GOROUTINE_RUNNABLE : bytes[layout->status + REASON_AFTER_STATUS]},
+                      is_runnable ? GOROUTINE_RUNNABLE : bytes[layout->status + REASON_AFTER_STATUS], labels != 0},
         .stack_top = top,
         .frame_pointer = word_at(bytes, layout->frame_pointer),
         .link_register = word_at(bytes, layout->frame_pointer - 8),
+        .labels = labels,
     };
 }
 
@@ -169,6 +183,7 @@ bool goroutine_read_stack(const struct goroutine_target *target, uint64_t addres
         goroutine.stack_top != stack_top || memcmp(&goroutine.signature, signature, sizeof(*signature)) != 0)
         return false;
     stack->depth = stack->leaf_word_count = stack->receiver = 0;
+    stack->labels = goroutine.labels;
     stack->calls[stack->depth++] = signature->pc - (signature->pc != signature->entry);
     uint64_t frameless_return = find_frameless_return(target, &goroutine, stack);
     if (frameless_return)

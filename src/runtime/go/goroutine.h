@@ -5,7 +5,7 @@
 #include "process/access.h"
 #include "runtime/go/variables.h"
 
-#define GOROUTINE_BYTES 320 /* as far as any release's fields are read */
+#define GOROUTINE_BYTES 368 /* as far as any release's fields are read */
 #define GOROUTINE_MAX_DEPTH 512
 #define GOROUTINE_RUNNABLE 256 /* in place of a reason, which is one byte */
 
@@ -20,7 +20,8 @@ struct goroutine_signature {
     uint64_t entry; /* the function that it began in */
     uint64_t pc;
     uint32_t stack_bytes; /* in use */
-    uint32_t reason;
+    uint16_t reason;
+    uint16_t has_labels;
 };
 
 struct goroutine {
@@ -36,7 +37,10 @@ struct goroutine {
     uint64_t stack_top;
     uint64_t frame_pointer;
     uint64_t link_register;
+    uint64_t labels;
 };
+
+uint32_t goroutine_labels_offset(unsigned release);
 
 struct goroutine goroutine_decode(unsigned release, uint64_t address, const uint8_t bytes[GOROUTINE_BYTES]);
 
@@ -48,6 +52,7 @@ struct goroutine_stack {
     bool is_swapped;        /* which is why it could not be read */
     size_t leaf_word_count; /* those of `words` that are the innermost frames' */
     uint64_t receiver;      /* the first argument of the function that is in a select, if it has kept that */
+    uint64_t labels;        /* its g.labels at that moment */
     uint64_t words[4096];
 };
 

@@ -4,7 +4,7 @@
  *
  * Which stacks, must be decided as each goroutine is met: a moment later those with the shortest waits would have moved
  * on. The group's past decides. One whose stacks have been equal gets ever fewer, and a reading that has none for it
- * takes its last.
+ * takes its last. Labels are new with each request, so a group that has them never counts as steady.
  */
 #include "runtime/go/goroutine_groups.h"
 
@@ -95,12 +95,12 @@ double goroutine_groups_draw(const struct goroutine_groups *groups, struct gorou
 
 static size_t bytes_of(const struct goroutine_sample *sample)
 {
-    return sample->depth * sizeof(*sample->calls);
+    return (sample->depth + sample->label_word_count) * sizeof(*sample->calls);
 }
 
 static bool has_same_calls(const struct goroutine_sample *a, const struct goroutine_sample *b)
 {
-    return a->depth == b->depth && memcmp(a->calls, b->calls, bytes_of(a)) == 0;
+    return a->depth == b->depth && memcmp(a->calls, b->calls, a->depth * sizeof(*a->calls)) == 0;
 }
 
 /* Leaves `to` as it is without memory. */
@@ -110,7 +110,10 @@ static bool copy_sample(struct goroutine_sample *to, const struct goroutine_samp
     if (!calls)
         return false;
     *to = *from;
-    to->calls = memcpy(calls, from->calls, bytes_of(from));
+    to->calls = memcpy(calls, from->calls, from->depth * sizeof(*calls));
+    to->label_words = calls + from->depth;
+    if (from->label_word_count)
+        memcpy(to->label_words, from->label_words, from->label_word_count * sizeof(*calls));
     return true;
 }
 
@@ -122,10 +125,12 @@ void goroutine_groups_add_sample(struct goroutine_groups *groups, struct gorouti
     if (is_same && own.socket.kind == GO_SOCKET_UNKNOWN)
         own.socket = group->last.socket;
     is_same &= goroutine_sockets_are_alike(&own.socket, &group->last.socket);
-    group->streak = is_same ? group->streak + 1 : 0;
+    group->streak = is_same && !group->signature.has_labels ? group->streak + 1 : 0;
     if (!is_same && groups->bytes < MAX_BYTES) {
         groups->bytes -= bytes_of(&group->last);
-        copy_sample(&group->last, &own);
+        struct goroutine_sample unlabelled = own;
+        unlabelled.label_word_count = 0;
+        copy_sample(&group->last, &unlabelled);
         groups->bytes += bytes_of(&group->last);
     }
     struct weighted_sample kept = {.group = hash_table_index(&groups->table, group), .weight = weight};

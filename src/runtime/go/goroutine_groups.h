@@ -11,6 +11,8 @@ struct goroutine_sample {
     uint32_t depth;  /* 0 if none has been read */
     enum unwind_status status;
     struct goroutine_socket socket;
+    uint64_t *label_words; /* as in label_copy.h; a group's last has none, since its request may be over */
+    uint32_t label_word_count;
 };
 
 /* Its counts are sums of weights, and so stand for the whole program. */

@@ -5,8 +5,10 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "runtime/context_gaps.h"
 #include "runtime/go/goroutine_census.h"
 #include "runtime/go/goroutine_groups.h"
+#include "runtime/go/labels.h"
 
 #define MAX_GOROUTINES (64 * MIB)
 #define MAX_REASONS 64
@@ -31,6 +33,8 @@ struct pass {
     goroutine_pick_list picks;
     struct goroutine_stack stack;
     struct frame frames[GOROUTINE_MAX_DEPTH + 1];
+    struct runtime_walk labels;
+    struct context_reading context;
 };
 
 struct goroutines *goroutines_new(struct runtime_context *context, const struct go_variables *variables,
@@ -116,6 +120,15 @@ static struct stack stack_of(struct pass *pass, const struct goroutine_group *gr
     return (struct stack){pass->frames, depth};
 }
 
+static struct sample_context context_of(struct pass *pass, const struct goroutine_sample *sample)
+{
+    context_reading_reset(&pass->context);
+    go_labels_read(sample->label_words, sample->label_word_count, &pass->context);
+    if (pass->context.is_cut)
+        program_add_gap(pass->reading->program, &context_gap_too_many_labels);
+    return context_reading_finish(&pass->context);
+}
+
 static void add_share(void *context, const struct goroutine_group *group, const struct goroutine_sample *sample,
                       double share)
 {
@@ -125,7 +138,8 @@ static void add_share(void *context, const struct goroutine_group *group, const 
                                   .wait = sample->socket.kind == GO_SOCKET_NONE ? WAIT_OTHER : kind_of(reason),
                                   .is_idle = sample->socket.kind == GO_SOCKET_SERVED,
                                   .reason = reason,
-                                  .peer = sample->socket.peer};
+                                  .peer = sample->socket.peer,
+                                  .context = context_of(pass, sample)};
     const double counts[] = {group->count - group->old_count, group->old_count - group->old_wait_count,
                              group->old_wait_count};
     for (size_t age = 0; age < ARRAY_LENGTH(counts); age++) {
@@ -156,7 +170,9 @@ static bool see_goroutine(void *context, struct listed_goroutine listed, const s
         pass->reading->has_met_swap |= stack->is_swapped;
         return true;
     }
-    struct goroutine_sample sample = {stack->calls, (uint32_t)stack->depth, stack->status, {0}};
+    go_labels_copy(&pass->labels, stack->labels);
+    struct goroutine_sample sample = {stack->calls, (uint32_t)stack->depth, stack->status,
+                                      {0},          pass->labels.words,     pass->labels.word_count};
     const char *reason = reason_of(pass, goroutine->signature.reason);
     if (kind_of(reason) == WAIT_NETWORK)
         sample.socket = goroutine_find_socket(&pass->target, listed.address, stack, group->last.socket.word);
@@ -218,6 +234,8 @@ enum task_verdict goroutines_read(struct goroutines *goroutines, struct task_rea
     pass->goroutines = goroutines;
     pass->reading = reading;
     pass->target = target;
+    pass->labels.settings = go_labels_settings(variables, target.bias);
+    pass->labels.access = target.access;
     pass->picks = (goroutine_pick_list){0};
     bool is_read = read_list(pass, seen.list, seen.length);
     free(pass);

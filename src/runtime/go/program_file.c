@@ -52,7 +52,7 @@ static bool accept_variables(struct cursor *reply, void *result)
     parser_take(reply, variables, sizeof(*variables));
     bool is_known = variables->release >= GO_OLDEST_RELEASE && variables->release <= GO_NEWEST_RELEASE;
     return (is_known || !variables->release) && variables->candidate_count <= GO_MAX_CANDIDATES &&
-           parser_is_bool(&variables->has_own_c);
+           parser_is_bool(&variables->has_own_c) && parser_is_bool(&variables->sets_labels);
 }
 
 PARSER_REQUEST(variables_request, .name = "Go's variables", .lane = PARSER_LANE_SEARCH,

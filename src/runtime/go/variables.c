@@ -84,6 +84,28 @@ static void find_scheduler(const struct elf_file *file, const struct go_table *t
     variables->code = go_table_code(table);
 }
 
+/* It begins by loading g. As the program was linked, the offset is in that instruction, or in a `mov` to rcx before it,
+ * as a constant or from a slot. */
+static struct tls_place find_g(const struct elf_file *file, const struct go_table *table)
+{
+    static const uint8_t direct[] = {0x64, 0x48, 0x8b, 0x04, 0x25}, constant[] = {0x48, 0xc7, 0xc1},
+                         from_slot[] = {0x48, 0x8b, 0x0d};
+    struct go_function function;
+    uint8_t code[sizeof(direct) + sizeof(int32_t)];
+    if (!go_table_find_function(table, "runtime.stackcheck", &function) ||
+        elf_file_read_address(file, function.start, code, sizeof(code)) != 0)
+        return (struct tls_place){0};
+    bool is_direct = memcmp(code, direct, sizeof(direct)) == 0;
+    int32_t operand;
+    memcpy(&operand, code + (is_direct ? sizeof(direct) : sizeof(constant)), sizeof(operand));
+    uint64_t offset = (uint64_t)(int64_t)operand;
+    if (is_direct || memcmp(code, constant, sizeof(constant)) == 0)
+        return (struct tls_place){TLS_FIXED, .offset = offset};
+    if (memcmp(code, from_slot, sizeof(from_slot)) == 0)
+        return (struct tls_place){TLS_OFFSET, .slot = function.start + sizeof(from_slot) + sizeof(operand) + offset};
+    return (struct tls_place){0};
+}
+
 unsigned go_release_of(const char *version)
 {
     /* A build from between two releases may have the records of either. */
@@ -146,6 +168,10 @@ struct go_variables go_variables_find(const struct elf_file *file, const struct 
         references_of(file, table, variables.release < 27 ? "sync.event" : "runtime.mutexevent").addresses[0];
     find_scheduler(file, table, &variables);
     variables.gc_times = go_gc_times_find(file, table);
+    variables.sets_labels =
+        go_table_find_function(table, "runtime/pprof.runtime_setProfLabel", &(struct go_function){0});
+    if (variables.sets_labels)
+        variables.g = find_g(file, table);
     variables.has_own_c = go_table_has_name(table, is_own_bridge_to_c);
     return variables;
 }

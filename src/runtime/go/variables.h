@@ -3,6 +3,7 @@
 #pragma once
 
 #include "elf/go_table.h"
+#include "model/tls_place.h"
 #include "runtime/go/gc_times.h"
 
 #define GO_MAX_CANDIDATES 16
@@ -31,7 +32,9 @@ struct go_variables {
     uint64_t witness;
     uint8_t witness_bytes[128];
     struct go_gc_times gc_times;
-    bool has_own_c; /* beyond what Go's standard library calls */
+    struct tls_place g; /* of the thread; x86-64 only */
+    bool sets_labels;   /* it has the code for that */
+    bool has_own_c;     /* beyond what Go's standard library calls */
 };
 
 struct go_variables go_variables_find(const struct elf_file *file, const struct go_table *table);

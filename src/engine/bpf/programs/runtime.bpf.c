@@ -64,6 +64,7 @@ __noinline int open_walk(struct scratch *scratch, uint32_t runtime_id)
     __builtin_memset(walk->state, 0, sizeof(walk->state));
     walk->thread_pointer = scratch->sample.thread_pointer;
     walk->stack_pointer = scratch->sample.cursor.registers[ARCH_STACK_REGISTER];
+    walk->task_register = scratch->sample.cursor.registers[ARCH_TASK_REGISTER];
     walk->profile = scratch->progress.profile;
     walk->tid = scratch->sample.head.tid;
     walk->depth = walk->urgent = walk->word_count = 0;

@@ -111,7 +111,7 @@ static __always_inline void call_runtime(struct hook hook, struct scratch *scrat
         if (progress->roles[slot].reach != REACH_NO_RULE)
             progress->step_from[slot] = progress->depth + 1;
         progress->is_over |= progress->call; /* which an answer clears */
-    } else {
-        scratch->sample.lacks_runtime |= progress->call;
+    } else if (progress->call) {
+        scratch->sample.lacks_runtime |= 1 << progress->roles[slot].id % 16;
     }
 }
