@@ -54,7 +54,7 @@ scenario_profiles_as_user() {
 
 # The words make Quartet load each runtime's BPF programs, which it otherwise would only for such a process.
 scenario_runtimes() {
-    record -- true python java ruby php node dotnet erlang
+    record -- true python java ruby php node dotnet erlang go/bin/go ddtrace-run
 }
 
 scenario_wakers() {

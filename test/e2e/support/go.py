@@ -15,6 +15,9 @@ SOURCES = {
     "go_incidents": ["go_records/incidents.go", "-ldflags=-s -w"],
     "go_unsampled": ["go_records/unsampled.go"],
     "go_pauses": ["causes/pauses.go", "-ldflags=-s -w"],
+    "go_turns": ["context/turns.go", "-ldflags=-s -w"],
+    "go_turns_pie": ["context/turns.go", "-buildmode=pie"],
+    "go_turns_external": ["context/turns.go", "-buildmode=pie", "-ldflags=-linkmode=external"],
     "go_c_heap": ["go_records/c_heap.go"],
 }
 

@@ -2,6 +2,7 @@
  * symbols are in symbol_replies.c. */
 #include "elf/parser.h"
 #include "elf/text_search.h"
+#include "elf/thread_local.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -157,6 +158,20 @@ static void ask_of_ruby(void)
     elf_file_release(file);
 }
 
+static void ask_of_thread_locals(void)
+{
+    static const Elf64_Phdr segments[] = {{PT_LOAD, PF_R | PF_X, .p_filesz = TEXT, .p_memsz = TEXT},
+                                          {PT_TLS, PF_R, .p_memsz = 8}};
+    struct blob image = made_elf(&(struct made_section){".segments", TEXT, segments, sizeof(segments)}, 1);
+    ((Elf64_Ehdr *)image.bytes)->e_phoff = TEXT;
+    ((Elf64_Ehdr *)image.bytes)->e_phnum = ARRAY_LENGTH(segments);
+    struct elf_file *file = elf_file_from_memory(image.bytes, image.size, NULL);
+    forgery.claims_export = file;
+    require(!file || thread_local_find(file, "variable").kind <= TLS_DESCRIPTOR);
+    elf_file_release(file);
+    free(image.bytes);
+}
+
 static void ask_of_symbols(struct elf_file *file)
 {
     struct elf_range symbol;
@@ -180,6 +195,7 @@ static void ask_everything(void)
     ask_of_v8();
     ask_of_dotnet();
     ask_of_ruby();
+    ask_of_thread_locals();
     parser_intercept(NULL);
 }
 
