@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "batch/batch_builder.h"
 #include "batch/json_fields.h"
 #include "batch/process_labels.h"
+#include "model/window.h"
 
 #define NAME_BYTES (2 * PROGRAM_LABEL_KEY_BYTES)
 

@@ -114,8 +114,14 @@ static void add_stretch(struct maker *maker, const struct wait_in_hand *wait, st
         length_ns,
         span == SPAN_BLOCKED && ends_in_waking && end_ns < maker->window.end_ns ? wait->waker_tid : 0,
         is_drawn};
-    if (length_ns)
-        add_event(maker, row_key_of(wait->set, key, span), event, wait->is_spare);
+    if (!length_ns)
+        return;
+    add_event(maker, row_key_of(wait->set, key, span), event, wait->is_spare);
+    /* It stands for other requests' waits too, which the ledger has put in the row without ids. */
+    struct sample_key of_others = sample_set_without_ids(wait->set, key);
+    event.amount -= (double)length_ns;
+    if (is_drawn && of_others.attributes != key.attributes)
+        add_event(maker, row_key_of(wait->set, of_others, span), event, wait->is_spare);
 }
 
 static void add_wait(struct maker *maker, const struct wait_in_hand *wait)

@@ -416,10 +416,7 @@ static void give_to_other_requests(struct wait_ledger *ledger, const struct stac
         others[i] = MAX(values[i] - own, 0);
         values[i] -= others[i];
     }
-    struct sample_key key = sample_set_without_context(ledger->set, part->key.sample);
-    struct sample_context labels = {.labels = sample_set_context(ledger->set, part->key.sample).labels};
-    sample_set_put_context(ledger->set, &key, labels, false);
-    add_values(ledger->set, key, others);
+    add_values(ledger->set, sample_set_without_ids(ledger->set, part->key.sample), others);
 }
 
 struct sample_set *wait_ledger_settle(struct wait_ledger *ledger, uint64_t window_ns)

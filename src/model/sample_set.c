@@ -487,12 +487,23 @@ void sample_set_put_context(struct sample_set *set, struct sample_key *key, stru
     set->counters.contexts_dropped += id || !keeps_labels;
 }
 
-struct sample_key sample_set_without_context(const struct sample_set *set, struct sample_key key)
+static struct sample_key without_attributes_from(const struct sample_set *set, struct sample_key key,
+                                                 enum attribute first)
 {
     while (key.attributes != ATTRIBUTE_LIST_EMPTY &&
-           attribute_lists_head(&set->attributes, key.attributes).name >= FIRST_CONTEXT_ATTRIBUTE)
+           attribute_lists_head(&set->attributes, key.attributes).name >= first)
         key.attributes = attribute_lists_head(&set->attributes, key.attributes).rest;
     return key;
+}
+
+struct sample_key sample_set_without_context(const struct sample_set *set, struct sample_key key)
+{
+    return without_attributes_from(set, key, FIRST_CONTEXT_ATTRIBUTE);
+}
+
+struct sample_key sample_set_without_ids(const struct sample_set *set, struct sample_key key)
+{
+    return without_attributes_from(set, key, ATTRIBUTE_TRACE_ID);
 }
 
 struct sample_context sample_set_context(const struct sample_set *set, struct sample_key key)

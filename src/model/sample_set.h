@@ -145,6 +145,8 @@ void sample_set_put_context(struct sample_set *set, struct sample_key *key, stru
 struct sample_context sample_set_context(const struct sample_set *set, struct sample_key key);
 /* For a key that is to stand for other time than its own sample's: what that was for is not known. */
 struct sample_key sample_set_without_context(const struct sample_set *set, struct sample_key key);
+/* The same for like requests' time, so it keeps the program's labels. */
+struct sample_key sample_set_without_ids(const struct sample_set *set, struct sample_key key);
 /* What contexts have taken, with an entry for each of their keys in a table of the caller's. */
 size_t sample_set_context_bytes(const struct sample_set *set);
 

@@ -36,13 +36,14 @@ def test_samples_have_the_span_its_attributes_and_the_published_resource(turns):
     for kind in ("cpu", "alloc", "lock", "offcpu"):
         samples = batches.samples(kind).labelled(trace_id=FIRST)
         own = {"span_id": f"{0xA2:016x}", "http.route": "first", "otel_wait": "odd"}
-        assert samples and samples == samples.labelled(**own, service_name="checkout", **{"service.version": "1.2.3"})
+        assert samples
+        assert samples == samples.labelled(**own, service_name="checkout", **{"service.version": "1.2.3"})
         assert not [key for sample in samples for key in sample.labels if key.startswith("process.")]
     assert {key for batch in batches for key in batch.manifest["program_labels"]} == {"http.route", "otel_wait"}
 
 
 def test_the_report_of_one_request_has_only_its_own_time_and_stalls(turns, shared_quartet):
-    recorder, (target,) = turns
+    recorder = turns[0]
 
     def report(*arguments):
         return shared_quartet.run("report", recorder.output, *arguments)
@@ -57,7 +58,8 @@ def test_the_report_of_one_request_has_only_its_own_time_and_stalls(turns, share
         assert {stall["trace_id"] for stall in stalls} == {SECOND}
     assert f"trace_id={SECOND}" in report("--long").stdout
     missing = report("--label", "trace_id=77")
-    assert missing.returncode == 1 and "may have had no sample" in missing.stderr
+    assert missing.returncode == 1
+    assert "may have had no sample" in missing.stderr
 
 
 def test_every_way_to_a_thread_local_variable_is_followed(quartet):
@@ -138,4 +140,5 @@ def test_a_real_sdks_requests_agree_with_their_clocks(quartet, server, assert_cl
         assert_agrees_with_clocks(assert_close, batches, figures, name, trace_id)
         own = batches.samples("cpu").labelled(trace_id=trace_id)
         resource = {"service_name": "basket", "service.version": "4.5"}
-        assert own.under("serve") and own == own.labelled(span_id=span_id, local_root_span_id=span_id, **resource)
+        assert own.under("serve")
+        assert own == own.labelled(span_id=span_id, local_root_span_id=span_id, **resource)

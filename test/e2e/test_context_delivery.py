@@ -47,7 +47,9 @@ def test_datadog_gets_spans_as_numbers_on_the_samples(quartet, server, tmp_path)
     (request,) = server.requests
     parts = {part.name: part.data for part in request.parts}
     tags = json.loads(parts["event"])["tags_profiler"]
-    assert "service.version:1.2" in tags and "user" not in tags and "_id" not in tags
+    assert "service.version:1.2" in tags
+    assert "user" not in tags
+    assert "_id" not in tags
     labels = [sample.labels for sample in parse_profile(parts["cpu.pprof"]).samples]
     assert [own["span id"] % 2**64 for own in labels] == [int(span, 16) for span in SPANS]
     assert [(own["local root span id"], own["user"]) for own in labels] == [(0xA2, "user-0"), (0xA2, "user-1")]

@@ -22,7 +22,8 @@ def test_two_goroutines_on_one_processor_agree_with_their_clocks(quartet, assert
             own = batches.samples(kind).labelled(trace_id=trace_id)
             assert own == own.labelled(**labels, pid=target.pid)
     after = batches.samples("cpu").under("main.main", "main.compute")
-    assert after and after == after.labelled(trace_id=None, tenant=None)
+    assert after
+    assert after == after.labelled(trace_id=None, tenant=None)
 
 
 def test_each_way_of_linking_keeps_the_id_of_a_goroutine_with_too_many_labels(quartet):
