@@ -82,3 +82,11 @@ def test_the_java_heap_after_the_last_collection_is_the_jvms_own_figure(
     assert_close(collector, heap["after_gc_bytes"], jvm.figures["heap"], 0.1 if collector == "Z" else 0.03)
     assert heap["max_bytes"] == 512 * MIB
     assert reported(processes, recorder)[jvm.pid]["java_heap"]["growth_bytes"] > 30 * MIB
+
+
+@pytest.mark.parametrize("collector", ["Serial", "Parallel"])
+def test_a_java_heap_that_is_full_and_always_being_collected_is_read(quartet, processes, jvms, collector, assert_close):
+    jvm = jvms.start(processes, collector, "-Xms96m", "-Xmx96m", "-Xmn64m")
+    perform(jvm, "thrash 60")
+    heap = memory_of(quartet.attach(jvm, "--profiles", "alloc").fresh_batch(), jvm)["java_heap"]
+    assert_close(collector, heap["after_gc_bytes"], jvm.figures["heap"], 0.03)

@@ -1,7 +1,9 @@
 /*
  * G1, ZGC and Shenandoah note the heap's use as each collection ends, for the sake of soft references. Serial and
  * Parallel do so only for a full one, which a leak can take days to cause. But between collections their threads
- * allocate in eden, so what the other spaces hold is what the last one left.
+ * allocate in eden, so what the other spaces hold is what the last one left, unless that was a full one which found no
+ * room for all of eden. A JVM that is short of heap is nearly always collecting, so it is read then too: the spaces are
+ * as before or as after, give or take the survivors.
  */
 #include "runtime/hotspot/heap_usage.h"
 
@@ -64,7 +66,7 @@ void heap_usage_layout_read(struct heap_usage_layout *layout, const struct vm_ta
         .max_bytes = flags[2].value,
         .is_collecting = find_either(&finder, "CollectedHeap", "_is_stw_gc_active", "CollectedHeap", "_is_gc_active"),
         .collections = find(&finder, "CollectedHeap", "_total_collections"),
-        .used_at_last_gc = find(&finder, "CollectedHeap", "_reserved") - before_bounds,
+        .used_at_last_gc = version < 17 ? 0 : find(&finder, "CollectedHeap", "_reserved") - before_bounds,
         .has_spaces = is_serial || is_parallel,
         .has_static_generations = is_parallel};
     if (is_serial)
@@ -102,15 +104,15 @@ void heap_usage_read(const struct heap_usage_layout *layout, struct process_acce
     struct reader reader = {layout, access, .failed = !layout->heap};
     reader.heap = read_number(&reader, layout->heap, 8);
     uint64_t collections = read_number(&reader, reader.heap + layout->collections, 4);
-    uint64_t bytes;
+    uint64_t bytes = layout->used_at_last_gc ? read_number(&reader, reader.heap + layout->used_at_last_gc, 8) : 0;
     if (layout->has_spaces) {
-        bool moved = read_number(&reader, reader.heap + layout->is_collecting, 1);
-        bytes = read_space(&reader, layout->survivors) + read_space(&reader, layout->old);
-        moved |= read_number(&reader, reader.heap + layout->collections, 4) != collections;
+        /* The count rises as a collection begins. */
+        bool is_collecting = read_number(&reader, reader.heap + layout->is_collecting, 1);
+        collections -= is_collecting && collections;
+        uint64_t space_bytes = read_space(&reader, layout->survivors) + read_space(&reader, layout->old);
+        bytes = MAX(bytes, space_bytes);
         /* An array that is too large for eden has gone straight to the old space since. */
-        reader.failed |= moved || collections == heap->collections;
-    } else {
-        bytes = read_number(&reader, reader.heap + layout->used_at_last_gc, 8);
+        reader.failed |= collections <= heap->collections;
     }
     if (!reader.failed && bytes <= layout->max_bytes)
         *heap = (struct collected_heap){bytes, layout->max_bytes, collections};

@@ -79,6 +79,18 @@ public class Garbage {
         }
     }
 
+    /** Keeps that much more, and from then on does little but collect. */
+    static void thrash(int mebibytes) {
+        for (int i = 0; i < mebibytes * 1024; i++)
+            kept.add(new byte[1000]);
+        System.gc();
+        System.out.println("heap " + heapAfterLastCollection());
+        new Thread(() -> {
+            for (;;)
+                System.gc();
+        }).start();
+    }
+
     static long heapAfterLastCollection() {
         GcInfo last = null;
         for (var collector : ManagementFactory.getPlatformMXBeans(GarbageCollectorMXBean.class)) {
@@ -121,6 +133,7 @@ public class Garbage {
                 case "brief" -> inThreads(act, number, () -> makeRows(100_000));
                 case "leak" -> leak(number);
                 case "collect" -> System.gc();
+                case "thrash" -> thrash(number);
                 case "heap" -> System.out.println("heap " + heapAfterLastCollection());
                 case "steps" -> steps = number;
                 case "serve" -> System.out.println("served " + serve(number, steps));
