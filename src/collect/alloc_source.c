@@ -5,6 +5,7 @@
 
 #include "collect/sampler_gaps.h"
 #include "engine/stream.h"
+#include "process/sampler_reach.h"
 #include "runtime/runtime.h"
 
 #define START_UP_NS (500 * NS_PER_MS)
@@ -53,10 +54,12 @@ const char *alloc_source_built_in(struct program *program)
     return name;
 }
 
+/* Calls can get past an injected sampler, and an injection must not hide what could be seen without it. */
 bool alloc_source_shows_faults(struct program *program, struct engine *engine)
 {
     enum alloc_source source = alloc_source_of(program, engine);
-    return source == ALLOC_SOURCE_PAGEFAULT || (source == ALLOC_SOURCE_MALLOC && alloc_source_built_in(program));
+    return source == ALLOC_SOURCE_PAGEFAULT ||
+           (source == ALLOC_SOURCE_MALLOC && (alloc_source_built_in(program) || sampler_is_injected(program)));
 }
 
 enum alloc_obstacle alloc_source_obstacle(struct program *program, struct engine *engine)

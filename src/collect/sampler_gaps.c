@@ -16,7 +16,10 @@ void sampler_gaps_add(struct program *program, const struct process_identity *pr
 {
     static const struct coverage_gap earlier = {
         ALLOC, COVERAGE_PARTIAL,
-        "what it allocated before the sampler was injected; the live heap has only later blocks", NULL};
+        "what it allocated before the sampler was injected, so the live heap has only later blocks; and any calls "
+        "through "
+        "an address of malloc that it had saved by then, which show only as pages touched",
+        NULL};
     static const struct coverage_gap unfinished = {
         ALLOC, COVERAGE_NONE, "allocations and the live heap, since the injection of its sampler was not finished",
         "Run " INJECT_COMMAND};

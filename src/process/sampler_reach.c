@@ -9,6 +9,15 @@ bool sampler_is_active(struct program *program)
             state.status == ALLOC_MARKER_ACTIVE);
 }
 
+bool sampler_is_injected(struct program *program)
+{
+    pthread_mutex_lock(&program->mutex);
+    struct alloc_marker_reach reach = program->last_reach;
+    bool is_known = program->knows_reach;
+    pthread_mutex_unlock(&program->mutex);
+    return (is_known || sampler_reach_read(program, &reach)) && reach.is_injected;
+}
+
 bool sampler_reach_read(struct program *program, struct alloc_marker_reach *reach)
 {
     pthread_mutex_lock(&program->mutex);

@@ -24,6 +24,7 @@ bool coarse_clock_find(void)
 uint64_t coarse_clock_ns(void)
 {
     struct timespec now = {0};
-    read_clock(CLOCK_MONOTONIC_COARSE, &now);
+    if (read_clock)
+        read_clock(CLOCK_MONOTONIC_COARSE, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }

@@ -7,4 +7,5 @@
 /* Call while the program starts. False if the process has no vDSO. */
 bool coarse_clock_find(void);
 
+/* 0 without one. */
 uint64_t coarse_clock_ns(void);

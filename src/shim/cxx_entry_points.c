@@ -16,11 +16,14 @@ INLINE void *forward_new(enum entry_point entry, enum new_form form, const char 
 {
     static const char nothrow;
     new_operator quiet = (new_operator)next_allocator.functions[next_allocator_nothrow(entry, form)];
-    uint64_t countdown = sampler_pause();
-    void *block = quiet(size, form & NEW_ALIGNED ? second : (uintptr_t)&nothrow, (uintptr_t)&nothrow);
-    sampler_resume(countdown, block, size);
-    if (block || form & NEW_NOTHROW)
-        return block;
+    /* The standard's own quiet form calls the one that throws, which leads back here. */
+    if (LIKELY(!sampler_is_paused())) {
+        uint64_t countdown = sampler_pause();
+        void *block = quiet(size, form & NEW_ALIGNED ? second : (uintptr_t)&nothrow, (uintptr_t)&nothrow);
+        sampler_resume(countdown, block, size);
+        if (block || form & NEW_NOTHROW)
+            return block;
+    }
     return ((new_operator)next_allocator.functions[entry])(size, second, third);
 }
 #else

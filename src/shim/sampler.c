@@ -37,7 +37,7 @@ void sampler_start(uint64_t interval_bytes, uint64_t seed)
     process_seed = seed;
     live_table_state.interval_bytes = interval_bytes;
     /* Whoever lowers the interval asks for more samples, and knows what they cost. */
-    thins = live_table_state.interval_bytes >= INTERVAL_DEFAULT_BYTES && coarse_clock_find();
+    thins = coarse_clock_find() && interval_bytes >= INTERVAL_DEFAULT_BYTES;
     __atomic_store_n(&live_table_state.status, next_allocator.bypassed ? ALLOC_MARKER_BYPASSED : ALLOC_MARKER_ACTIVE,
                      __ATOMIC_RELEASE);
 }

@@ -70,6 +70,12 @@ INLINE uint64_t sampler_pause(void)
     return countdown;
 }
 
+/* The calls within a pause count down from its value, and no gap between samples is anywhere near as long. */
+INLINE bool sampler_is_paused(void)
+{
+    return sampler_thread()->countdown > INT64_MAX;
+}
+
 INLINE void sampler_resume_from(uint64_t countdown, void *block, size_t size, uint64_t source)
 {
     sampler_thread()->countdown = countdown;

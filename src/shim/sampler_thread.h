@@ -24,6 +24,7 @@ struct thread_slot {
 
 extern INTERNAL struct thread_slot thread_slots[1u << THREAD_SLOT_BITS];
 
+void thread_slots_set_up(bool is_glibc);
 struct sampler_thread *thread_slots_claim(void);
 
 INLINE uint64_t thread_pointer(void)
@@ -55,10 +56,7 @@ INLINE struct sampler_thread *sampler_thread(void)
 }
 
 /* No handler runs at a fork, so this is what tells the children of one parent apart. */
-INLINE uint64_t sampler_thread_salt(void)
-{
-    return poisson_scramble(__builtin_ia32_rdtsc());
-}
+uint64_t sampler_thread_salt(void);
 #else
 /* Any other model may call malloc to make a thread's copy. */
 extern INTERNAL __thread struct sampler_thread own_sampler_thread __attribute__((tls_model("initial-exec")));

@@ -62,6 +62,20 @@ def test_blocks_that_are_freed_through_an_old_pointer_are_no_leak(quartet, proce
     assert_leak(assert_close, *leak_round(quartet.attach(target, *INJECT), target, f"pointer {LEAK_BYTES}"))
 
 
+def test_a_leak_through_an_old_pointer_shows_as_pages_and_coverage_says_why(quartet, processes, assert_close):
+    target = processes.start_ready(workload("inject_leak"))
+    recorder = quartet.attach(target, *INJECT)
+    _, leaked = leak_round(recorder, target, f"hidden {LEAK_BYTES}")
+    batches = recorder.stop()
+    assert_close("the pages", batches.samples("alloc").total("touched_space"), leaked, 0.15)
+    assert all("address of malloc" in gap["reason"] for gap in batches.coverage(profile="alloc"))
+
+
+def test_an_allocator_whose_quiet_new_calls_the_other_still_throws(quartet, processes, assert_close):
+    target = processes.start_ready(workload("inject_leak_cpp"), env={"LD_PRELOAD": workload("inject_allocator.so")})
+    assert_leak(assert_close, *leak_round(quartet.attach(target, *INJECT), target, f"plain {LEAK_BYTES}"))
+
+
 def test_a_forked_child_has_the_sampler(quartet, processes, assert_close):
     target = processes.start_ready(workload("inject_leak"))
     samples, leaked = leak_round(quartet.attach(target, *INJECT), target, f"fork {LEAK_BYTES}")

@@ -18,6 +18,7 @@ pytestmark = [pytest.mark.root, pytest.mark.skipif(not INJECTS, reason="needs x8
 
 TRANSFER = bytes(i % 251 for i in range(1 << 20))
 POKE, DETACH = "0x4", "0x11"
+SYS_PAUSE = 34
 
 
 @pytest.fixture
@@ -56,15 +57,21 @@ def test_timed_waits_end_when_and_as_they_would_have(processes, injector):
         assert 4.99e9 <= target.figures["elapsed_ns"] < 6.2e9, call
 
 
-@pytest.mark.parametrize("call", ["in_write", "in_writev", "in_sendmsg", "in_recv_all"])
-def test_a_blocked_transfer_is_not_cut_short(processes, injector, call):
+def inject_as_call_begins(quartet, target):
+    """Its thread is chosen in pause, and is in its next call by the time that it stops."""
+    with_killer(quartet, target, STEP=1, PID=target.pid, SIGNAL=int(signal.SIGUSR1), LEAVES=SYS_PAUSE).finish()
+    assert samplers_in(target.pid) == 1
+
+
+@pytest.mark.parametrize("call", ["in_write", "in_writev", "in_sendmsg", "in_sendfile", "in_recv_all"])
+def test_a_transfer_that_begins_just_before_the_stop_is_not_cut_short(quartet, processes, call):
     ours, theirs = socket.socketpair()
     with ours, theirs:
         if call == "in_recv_all":
             ours.send(b"012")
-        target = start_call(processes, injector.prefix, call, stdin=theirs)
+        target = start_call(processes, [], call, 0, "later", stdin=theirs)
         theirs.close()
-        injector.inject(target.pid)
+        inject_as_call_begins(quartet, target)
         if call == "in_recv_all":
             ours.send(b"34567")
         else:
@@ -72,8 +79,33 @@ def test_a_blocked_transfer_is_not_cut_short(processes, injector, call):
         assert outcome(target) == (8 if call == "in_recv_all" else len(TRANSFER), 0)
 
 
+def test_a_blocked_transfer_is_not_cut_short_by_an_injection_that_would_fail(quartet, processes):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        target = start_call(processes, [], "in_write", stdin=theirs)
+        theirs.close()
+        resource.prlimit(target.pid, resource.RLIMIT_NOFILE, (3, 3))
+        assert "interrupted safely" in with_killer(quartet, target).stderr
+        assert ours.recv(len(TRANSFER), socket.MSG_WAITALL) == TRANSFER
+        assert outcome(target) == (len(TRANSFER), 0)
+
+
+def test_a_rare_call_that_begins_just_before_the_stop_does_not_fail(quartet, processes):
+    target = start_call(processes, [], "in_preadv2", 1000, "later")
+    inject_as_call_begins(quartet, target)
+    assert outcome(target) == (-1, errno.EAGAIN)
+
+
+def test_random_bytes_do_not_come_short(processes, injector):
+    for call in ("in_random_reads", "in_getrandom"):
+        target = processes.start_ready(*injector.prefix, workload("inject_calls"), call)
+        injector.inject(target.pid)
+        target.send("go")
+        assert outcome(target) == (0, 0), call
+
+
 def test_odd_places_are_injected_into(processes, injector):
-    for call in ("in_coroutine", "under_harmless_filter"):
+    for call in ("in_coroutine", "under_harmless_filter", "without_time_stamps"):
         target = start_call(processes, injector.prefix, call)
         assert injector.inject(target.pid)["stops"] == 1
         assert injector.inject(target.pid)["stops"] == 0
@@ -136,6 +168,10 @@ def test_each_refusal_has_its_reason_and_the_target_runs_on(processes, injector)
         assert gap["state"] == "none"
         assert "seccomp filter forbids" in gap["reason"]
     ask(processes.start_ready(*injector.prefix, workload("alloc_touch_static")).pid, "statically linked")
+    static = processes.start_ready(*injector.prefix, workload("inject_calls_static"), "with_converter")
+    static.wait_until(lambda: "libc.so" in Path(f"/proc/{static.pid}/maps").read_text(), "its C library")
+    wait_until_blocked(static)
+    ask(static.pid, "statically linked")
     assert "being recorded" in injector.ask(processes.start_ready(workload("inject_leak")).pid)["error"]
     assert "expected one PID" in injector.client.ask("inject redis")["error"]
 

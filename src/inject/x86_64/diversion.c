@@ -109,6 +109,8 @@ static enum refusal mend_call(const struct tracer *tracer, struct stopped_thread
         if (registers->rip >= tracer->libc_code.start && registers->rip < tracer->libc_code.limit)
             interrupted_call_shorten_timeout(registers, &thread->waited_ns);
     }
+    if (thread->is_in_call)
+        interrupted_call_undo_short_read(thread->tid, registers);
     /* It may have installed one since it was chosen. */
     enum refusal refusal = tracer->thread.has_filter || thread_has_filter(tracer->pid, tracer->thread.tid)
                                ? seccomp_check(thread->tid, &thread->seccomp)

@@ -1,13 +1,18 @@
-/* Most calls are started again by the kernel, with what is left of their timeouts. signal(7) lists those that fail with
- * EINTR instead. A transfer that has moved something returns that much. */
+/* Most calls are started again by the kernel, with what is left of their timeouts. Some fail with EINTR instead: those
+ * that signal(7) lists, and any that a driver or file system chooses to. A transfer that has moved something returns
+ * that much. */
 #include "inject/x86_64/interrupted_call.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/macros.h"
+#include "base/text.h"
 
 #ifndef SYS_futex_waitv
 #define SYS_futex_waitv 449
@@ -19,7 +24,6 @@ struct call_traits {
     uint16_t number;
     enum injection_sequel sequel;
     uint8_t timeout_index;
-    bool fails;     /* with EINTR, having done nothing */
     bool transfers; /* everything, before it returns */
     uint8_t flags_index;
 };
@@ -42,29 +46,29 @@ static const struct call_traits traits[] = {
     {.number = SYS_fcntl},
     {.number = SYS_msgrcv},
     {.number = SYS_mq_timedreceive},
-    {SYS_semop, .fails = true},
-    {SYS_connect, .fails = true},
-    {SYS_io_uring_enter, .fails = true},
-    {SYS_epoll_wait, SEQUEL_MILLISECONDS, 3, .fails = true},
-    {SYS_epoll_pwait, SEQUEL_MILLISECONDS, 3, .fails = true},
-    {SYS_epoll_pwait2, SEQUEL_TIMESPEC, 3, .fails = true},
-    {SYS_rt_sigtimedwait, SEQUEL_TIMESPEC, 2, .fails = true},
-    {SYS_semtimedop, SEQUEL_TIMESPEC, 3, .fails = true},
-    {SYS_io_getevents, SEQUEL_TIMESPEC, 4, .fails = true},
-    {SYS_io_pgetevents, SEQUEL_TIMESPEC, 4, .fails = true},
-    {SYS_read, SEQUEL_RECEIVE, .fails = true},
-    {SYS_readv, SEQUEL_RECEIVE, .fails = true},
-    {SYS_accept, SEQUEL_RECEIVE, .fails = true},
-    {SYS_accept4, SEQUEL_RECEIVE, .fails = true},
-    {SYS_recvmmsg, SEQUEL_RECEIVE, .fails = true},
-    {SYS_recvfrom, SEQUEL_RECEIVE, .fails = true, .flags_index = 3},
-    {SYS_recvmsg, SEQUEL_RECEIVE, .fails = true, .flags_index = 2},
-    {SYS_write, SEQUEL_SEND, .fails = true, .transfers = true},
-    {SYS_writev, SEQUEL_SEND, .fails = true, .transfers = true},
-    {SYS_sendto, SEQUEL_SEND, .fails = true, .transfers = true},
-    {SYS_sendmsg, SEQUEL_SEND, .fails = true, .transfers = true},
-    {SYS_sendmmsg, SEQUEL_SEND, .fails = true},
-    {SYS_getrandom, .transfers = true},
+    {.number = SYS_semop},
+    {.number = SYS_io_uring_enter},
+    {SYS_epoll_wait, SEQUEL_MILLISECONDS, .timeout_index = 3},
+    {SYS_epoll_pwait, SEQUEL_MILLISECONDS, .timeout_index = 3},
+    {SYS_epoll_pwait2, SEQUEL_TIMESPEC, .timeout_index = 3},
+    {SYS_rt_sigtimedwait, SEQUEL_TIMESPEC, .timeout_index = 2},
+    {SYS_semtimedop, SEQUEL_TIMESPEC, .timeout_index = 3},
+    {SYS_io_getevents, SEQUEL_TIMESPEC, .timeout_index = 4},
+    {SYS_io_pgetevents, SEQUEL_TIMESPEC, .timeout_index = 4},
+    {SYS_read, .sequel = SEQUEL_RECEIVE},
+    {SYS_readv, .sequel = SEQUEL_RECEIVE},
+    {SYS_accept, .sequel = SEQUEL_RECEIVE},
+    {SYS_accept4, .sequel = SEQUEL_RECEIVE},
+    {SYS_recvmmsg, .sequel = SEQUEL_RECEIVE},
+    {SYS_recvfrom, SEQUEL_RECEIVE, .flags_index = 3},
+    {SYS_recvmsg, SEQUEL_RECEIVE, .flags_index = 2},
+    {SYS_write, SEQUEL_SEND, .transfers = true},
+    {SYS_writev, SEQUEL_SEND, .transfers = true},
+    {SYS_sendto, SEQUEL_SEND, .transfers = true},
+    {SYS_sendmsg, SEQUEL_SEND, .transfers = true},
+    {SYS_sendmmsg, .sequel = SEQUEL_SEND},
+    {SYS_sendfile, SEQUEL_SEND, .transfers = true},
+    {SYS_copy_file_range, .transfers = true},
 };
 
 static const struct call_traits *traits_of(uint64_t number)
@@ -91,11 +95,12 @@ enum interruption interrupted_call_foresee(uint64_t number, const uint64_t argum
 {
     const struct call_traits *call = traits_of(number);
     /* A ring's wait that follows a submission returns early, with success. */
-    if (!call || number == SYS_connect || number == SYS_sendmmsg || number == SYS_recvmmsg ||
+    if (!call || number == SYS_sendmmsg || number == SYS_recvmmsg ||
         (number == SYS_io_uring_enter && ((uint32_t)arguments[1] || arguments[3] & IO_URING_HAS_TIMEOUT)))
-        return INTERRUPTION_UNKNOWN;
+        return INTERRUPTION_UNSAFE;
+    /* Only the sampler can finish one, and whether the thread can get that shows only after the stop. */
     if (transfers_all(call, arguments))
-        return INTERRUPTION_CUTS_TRANSFER;
+        return INTERRUPTION_UNSAFE;
     if (call->sequel == SEQUEL_RECEIVE)
         return INTERRUPTION_RESTARTS_TIMEOUT_OF_SOCKET;
     return has_timeout(call, arguments) ? INTERRUPTION_RESTARTS_TIMEOUT : INTERRUPTION_UNNOTICED;
@@ -103,11 +108,32 @@ enum interruption interrupted_call_foresee(uint64_t number, const uint64_t argum
 
 bool interrupted_call_undo_failure(struct user_regs_struct *registers)
 {
-    const struct call_traits *call = traits_of(registers->orig_rax);
-    if (!call || !call->fails || (int64_t)registers->rax != -EINTR)
+    /* close has released the descriptor all the same. */
+    if ((int64_t)registers->rax != -EINTR || registers->orig_rax == SYS_close)
         return false;
     registers->rax = (uint64_t)-RESTART_IF_NO_HANDLER;
     return true;
+}
+
+/* By name, since a stat could wait for a file server. */
+static bool is_endless_device(pid_t tid, uint32_t fd)
+{
+    char path[48], name[PATH_MAX];
+    snprintf(path, sizeof(path), "/proc/%d/fd/%u", tid, fd);
+    ssize_t length = readlink(path, name, sizeof(name) - 1);
+    name[MAX(length, 0)] = '\0';
+    return text_ends_with(name, "/dev/zero") || text_ends_with(name, "/dev/urandom") ||
+           text_ends_with(name, "/dev/random");
+}
+
+void interrupted_call_undo_short_read(pid_t tid, struct user_regs_struct *registers)
+{
+    int64_t result = (int64_t)registers->rax;
+    bool is_read = registers->orig_rax == SYS_read || registers->orig_rax == SYS_pread64;
+    if (result > 0 &&
+        ((registers->orig_rax == SYS_getrandom && registers->rax < registers->rsi) ||
+         (is_read && registers->rax < registers->rdx && is_endless_device(tid, (uint32_t)registers->rdi))))
+        registers->rax = (uint64_t)-RESTART_ALWAYS;
 }
 
 void interrupted_call_shorten_timeout(struct user_regs_struct *registers, uint64_t *waited_ns)

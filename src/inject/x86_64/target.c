@@ -22,12 +22,21 @@
 #define PAGE_IS_SWAPPED (UINT64_C(1) << 62)
 #define PAGE_IS_FILES (UINT64_C(1) << 61)
 
+struct padding {
+    uint64_t address;
+    bool has_stub;
+};
+
 struct inspection {
     struct target *target;
     uint32_t tid;
     size_t allocators;
-    bool has_libc;
+    uint64_t libc_bias;
+    size_t libcs;
+    struct padding in_libc;
+    struct padding elsewhere;
     bool has_loader;
+    bool runs_loader; /* as its executable */
     enum refusal refusal;
 };
 
@@ -88,21 +97,31 @@ static bool is_untouched(uint32_t tid, uint64_t address)
 
 /* The rest of the last page of code is mapped with it, and nothing uses it there. A page that somebody has written to
  * may hold another tool's code. */
-static void consider_padding(struct inspection *inspection, const struct elf_file *file, uint64_t bias,
-                             const struct mapping_report *report)
+static void consider_padding(const struct inspection *inspection, const struct elf_file *file, uint64_t bias,
+                             const struct mapping_report *report, struct padding *best)
 {
-    struct target *target = inspection->target;
+    const struct target *target = inspection->target;
     struct elf_range code = elf_file_code(file);
     uint64_t code_end = bias + code.address + code.size, bytes = target->stub.count * sizeof(uint64_t);
     uint64_t address = report->limit - bytes;
     struct stub found;
-    if (target->has_stub || code_end > address || report->limit - code_end >= PAGE_BYTES ||
+    if (best->has_stub || code_end > address || report->limit - code_end >= PAGE_BYTES ||
         !read_memory(target, address, found.words, bytes))
         return;
-    target->has_stub = memcmp(found.words, target->stub.words, bytes) == 0;
     bool is_begun = found.words[0] == target->stub.words[0];
-    if (is_begun || (!target->stub_address && is_untouched(inspection->tid, address)))
-        target->stub_address = address;
+    if (is_begun || (!best->address && is_untouched(inspection->tid, address)))
+        *best = (struct padding){address, memcmp(found.words, target->stub.words, bytes) == 0};
+}
+
+/* A thread can wait in the stub for long, so its file must never be unloaded. Of two C libraries, dlmopen brought one.
+ */
+static void choose_padding(const struct inspection *inspection)
+{
+    struct padding padding = inspection->elsewhere;
+    if (!padding.address && inspection->libcs == 1)
+        padding = inspection->in_libc;
+    inspection->target->stub_address = padding.address;
+    inspection->target->has_stub = padding.has_stub;
 }
 
 /* The thread will read these, and is not to wait for a disk. */
@@ -147,15 +166,18 @@ static void inspect_file(struct inspection *inspection, const struct module *mod
     if (has_malloc && inspection->allocators < INJECTION_MAX_ALLOCATORS)
         target->request.allocator_code[inspection->allocators++] = range;
     bool is_libc = has_malloc && elf_file_find_export(file, "__libc_start_main", &found);
-    if (is_libc)
+    if (is_libc) {
+        inspection->libcs += !inspection->libcs || bias != inspection->libc_bias;
+        inspection->libc_bias = bias;
         target->libc_code = range;
+    }
     bool is_loader = !inspection->has_loader && inspect_loader(inspection, file, bias);
     inspection->has_loader |= is_loader;
+    inspection->runs_loader |= is_loader && is_executable;
     target->has_python |= elf_file_find_export(file, "PyObject_Calloc", &found);
-    /* Only these are never unloaded: dlmopen can bring another C library. */
-    if (is_executable || is_loader || (is_libc && !inspection->has_libc))
-        consider_padding(inspection, file, bias, report);
-    inspection->has_libc |= is_libc;
+    if (is_executable || is_loader || is_libc)
+        consider_padding(inspection, file, bias, report,
+                         is_executable || is_loader ? &inspection->elsewhere : &inspection->in_libc);
     prefetch_relocations(file);
 }
 
@@ -247,8 +269,11 @@ static enum refusal judge(const struct inspection *inspection)
         return inspection->refusal;
     if (!target->request.sampler && program_alloc_state(target->program))
         return REFUSAL_OTHER_SAMPLER;
-    if (!inspection->has_libc)
-        return is_static ? REFUSAL_STATIC : REFUSAL_UNREAD;
+    /* It may have a C library and a loader all the same, for a name service or a character set. */
+    if (is_static && !inspection->runs_loader)
+        return REFUSAL_STATIC;
+    if (!inspection->libcs)
+        return REFUSAL_UNREAD;
     if (!inspection->has_loader)
         return REFUSAL_LOADER;
     if (!may_open_mapped_files(inspection))
@@ -268,6 +293,7 @@ enum refusal target_inspect(struct target *target, struct program *program)
         return REFUSAL_32_BIT;
     if (!read_random(target, inspection.tid) || !inspect_mappings(&inspection))
         return errno == EPERM || errno == EACCES ? REFUSAL_FORBIDDEN : REFUSAL_ENDED;
+    choose_padding(&inspection);
     return judge(&inspection);
 }
 

@@ -30,7 +30,7 @@ static enum interruption foresee(uint32_t pid, uint32_t tid)
 {
     char text[256], *next;
     if (!proc_read_thread_file(pid, tid, "syscall", text, sizeof(text)))
-        return INTERRUPTION_UNKNOWN;
+        return INTERRUPTION_UNSAFE;
     if (text_starts_with(text, "running"))
         return INTERRUPTION_RUNNING;
     uint64_t number = strtoull(text, &next, 10), arguments[6];
@@ -66,8 +66,8 @@ static enum refusal examine(uint32_t pid, uint32_t tid, enum interruption *inter
     if (letter != 'R' && is_frozen(pid, tid))
         return REFUSAL_FROZEN;
     *has_filter = seccomp;
-    *interruption = letter == 'R' || letter == 'S' ? foresee(pid, tid) : INTERRUPTION_UNKNOWN;
-    return *interruption == INTERRUPTION_UNKNOWN ? REFUSAL_NO_THREAD : REFUSAL_NONE;
+    *interruption = letter == 'R' || letter == 'S' ? foresee(pid, tid) : INTERRUPTION_UNSAFE;
+    return *interruption == INTERRUPTION_UNSAFE ? REFUSAL_NO_THREAD : REFUSAL_NONE;
 }
 
 static unsigned times_tried(const id_list *tried, uint32_t tid)
@@ -95,7 +95,7 @@ enum refusal thread_choose(uint32_t pid, const id_list *tried, struct chosen_thr
             break;
         }
         compared++;
-        unsigned rank = times_tried(tried, thread.tid) * INTERRUPTION_UNKNOWN + interruption;
+        unsigned rank = times_tried(tried, thread.tid) * INTERRUPTION_UNSAFE + interruption;
         if (rank >= best_rank)
             continue;
         thread.knows_age = interruption > INTERRUPTION_RUNNING && wait_age_read(pid, thread.tid, &thread.age);

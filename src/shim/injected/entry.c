@@ -35,6 +35,7 @@ __attribute__((noinline)) static void set_up(const struct injection_request *req
                 request->span_bytes - request->data_offset - request->data_bytes, MADV_NOHUGEPAGE);
     system_call(SYS_madvise, (uintptr_t)thread_slots, sizeof(thread_slots), MADV_WIPEONFORK);
     relocate_self(request->sampler);
+    thread_slots_set_up(request->loader_lock);
     sampler_reach.is_injected = true;
 }
 

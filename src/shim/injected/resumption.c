@@ -68,8 +68,7 @@ static void finish_transfer(struct injection_frame *frame)
     if ((frame->call == SYS_recvfrom || frame->call == SYS_recvmsg) && !is_stream(arguments[0]))
         return;
     bool is_message = frame->call == SYS_sendmsg || frame->call == SYS_recvmsg;
-    int buffer = frame->call == SYS_getrandom ? 0 : 1;
-    struct iovec whole = {(void *)arguments[buffer], arguments[buffer + 1]}, rest;
+    struct iovec whole = {(void *)arguments[1], arguments[2]}, rest;
     struct msghdr message = {.msg_iov = &rest, .msg_iovlen = 1};
     const struct iovec *parts = &whole;
     size_t part_count = 1;
@@ -91,14 +90,24 @@ static void finish_transfer(struct injection_frame *frame)
         if (!rest.iov_len)
             continue;
         if (parts == &whole) {
-            arguments[buffer] = (uintptr_t)rest.iov_base;
-            arguments[buffer + 1] = rest.iov_len;
+            arguments[1] = (uintptr_t)rest.iov_base;
+            arguments[2] = rest.iov_len;
         }
         int64_t moved = call_with_signals(frame, frame->call, arguments);
         frame->registers.rax += moved > 0 ? (uint64_t)moved : 0;
         if (moved != (int64_t)rest.iov_len)
             return;
     }
+}
+
+/* The kernel has advanced the offsets. */
+static void finish_copy(struct injection_frame *frame)
+{
+    uint64_t arguments[6] = ARGUMENTS_OF(frame);
+    uint64_t *bytes = &arguments[frame->call == SYS_sendfile ? 3 : 4];
+    *bytes -= frame->registers.rax;
+    int64_t moved = *bytes ? call_with_signals(frame, frame->call, arguments) : 0;
+    frame->registers.rax += moved > 0 ? (uint64_t)moved : 0;
 }
 
 static struct timespec time_left(const struct injection_frame *frame, int64_t seconds, int64_t nanoseconds)
@@ -154,7 +163,10 @@ void resumption_finish(struct injection_frame *frame)
         if (frame->restart)
             return_instead(frame, -EINTR);
     } else if (frame->sequel == SEQUEL_TRANSFER) {
-        finish_transfer(frame);
+        if (frame->call == SYS_sendfile || frame->call == SYS_copy_file_range)
+            finish_copy(frame);
+        else
+            finish_transfer(frame);
     } else if (frame->sequel == SEQUEL_MILLISECONDS || frame->sequel == SEQUEL_TIMESPEC) {
         finish_timed_wait(frame);
     } else if (frame->sequel != SEQUEL_NONE) {

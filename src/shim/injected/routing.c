@@ -5,7 +5,7 @@
  *                 then on comes here: a lazy call, a dlsym, and every library that is loaded later, even in its
  *                 constructors. dlopen needs no hook, which would change whose search path it uses.
  *   relocations   Each word that the loader has already bound, and that still holds the allocator's address, is
- * swapped.
+ *                 swapped.
  *
  * No code is changed. Each store is one aligned word, and old and new both lead to the same allocator, so the other
  * threads run on. Nothing is sampled until all are routed, so that no release is missed.

@@ -1,9 +1,27 @@
+#include "shim/coarse_clock.h"
 #include "shim/sampler_thread.h"
 
 #define WAYS 16
+/* Where a thread's descriptor has its id. Before 1.2.2, musl had it a word later. */
+#define GLIBC_THREAD_ID_OFFSET 0x2d0
+#define MUSL_THREAD_ID_OFFSET 0x30
 
 /* Whole pages, since a fork wipes them. */
 _Alignas(4096) struct thread_slot thread_slots[1u << THREAD_SLOT_BITS];
+
+static size_t thread_id_offset;
+
+void thread_slots_set_up(bool is_glibc)
+{
+    thread_id_offset = is_glibc ? GLIBC_THREAD_ID_OFFSET : MUSL_THREAD_ID_OFFSET;
+}
+
+/* Not the time-stamp counter: a sandbox can make reading that fatal, as seccomp's strict mode does. */
+uint64_t sampler_thread_salt(void)
+{
+    const uint64_t *id = (const uint64_t *)(thread_pointer() + thread_id_offset);
+    return poisson_scramble(poisson_scramble(id[0] + id[1]) + coarse_clock_ns());
+}
 
 struct sampler_thread *thread_slots_claim(void)
 {

@@ -1,7 +1,9 @@
-/* inject_calls CALL [TIMEOUT_MS]: says "ready", blocks in that system call in its only thread, and prints the result,
- * errno and the time. It aborts if its signal mask has changed. Some calls first put it under a seccomp filter. */
+/* inject_calls CALL [TIMEOUT_MS [later]]: says "ready", waits for SIGUSR1 if `later`, blocks in that system call in its
+ * only thread, and prints the result, errno and the time. It aborts if its signal mask has changed. Some calls first
+ * put it under a seccomp filter. */
 #include <errno.h>
 #include <fcntl.h>
+#include <iconv.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -10,8 +12,10 @@
 #include <stddef.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/select.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -84,13 +88,39 @@ static long in_sem_timedwait(void)
     return sem_timedwait(&semaphore, &(struct timespec){(time_t)(end_ns / (1000 * MS)), (long)(end_ns % (1000 * MS))});
 }
 
-static long in_recv(void)
+static int socket_with_timeout(void)
 {
     int pair[2];
     struct timeval limit = {timeout.tv_sec, timeout.tv_nsec / 1000};
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
     REQUIRE(setsockopt(pair[0], SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit)) == 0);
-    return recv(pair[0], pattern, 1, 0);
+    return pair[0];
+}
+
+static long in_recv(void)
+{
+    return recv(socket_with_timeout(), pattern, 1, 0);
+}
+
+static long in_preadv2(void)
+{
+    return preadv2(socket_with_timeout(), &(struct iovec){pattern, 1}, 1, -1, 0);
+}
+
+/* These never block, so they go on until there is input. */
+static long in_random_reads(void)
+{
+    int fd = open("/dev/urandom", O_RDONLY);
+    while (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) == 0)
+        REQUIRE(read(fd, pattern, TRANSFER_BYTES) == TRANSFER_BYTES);
+    return 0;
+}
+
+static long in_getrandom(void)
+{
+    while (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) == 0)
+        REQUIRE(syscall(SYS_getrandom, pattern, TRANSFER_BYTES, 0) == TRANSFER_BYTES);
+    return 0;
 }
 
 static long in_pause(void)
@@ -120,6 +150,13 @@ static long in_writev(void)
 static long in_sendmsg(void)
 {
     return sendmsg(STDIN_FILENO, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 4}, 0);
+}
+
+static long in_sendfile(void)
+{
+    int fd = memfd_create("pattern", 0);
+    REQUIRE(write(fd, pattern, TRANSFER_BYTES) == TRANSFER_BYTES);
+    return sendfile(STDIN_FILENO, fd, &(off_t){0}, TRANSFER_BYTES);
 }
 
 static long in_recv_all(void)
@@ -165,6 +202,25 @@ static long without_descriptors(void)
 {
     while (open("/dev/null", O_RDONLY) >= 0)
         continue;
+    return in_read();
+}
+
+#ifdef __x86_64__
+static long without_time_stamps(void)
+{
+    REQUIRE(prctl(PR_SET_TSC, PR_TSC_SIGSEGV) == 0);
+    long result = in_read();
+    void *volatile block = malloc(10 * TRANSFER_BYTES);
+    free(block);
+    REQUIRE(prctl(PR_SET_TSC, PR_TSC_ENABLE) == 0);
+    return result;
+}
+#endif
+
+/* Even a static program loads a library for this, and with it a C library and a loader. */
+static long with_converter(void)
+{
+    REQUIRE((intptr_t)iconv_open("UTF-16", "UTF-8") != -1);
     return in_read();
 }
 
@@ -220,13 +276,19 @@ static const struct {
     CALL(in_write),
     CALL(in_writev),
     CALL(in_sendmsg),
+    CALL(in_sendfile),
     CALL(in_recv_all),
+    CALL(in_preadv2),
+    CALL(in_random_reads),
+    CALL(in_getrandom),
     CALL(in_coroutine),
     CALL(under_harmless_filter),
     CALL(under_killing_filter),
     CALL(under_filter_of_restart),
     CALL(without_descriptors),
+    CALL(with_converter),
 #ifdef __x86_64__
+    CALL(without_time_stamps),
     CALL(in_inline_epoll_wait),
 #endif
 };
@@ -249,6 +311,8 @@ int main(int argc, char **argv)
     sigprocmask(SIG_SETMASK, &blocked, NULL);
     puts("ready");
     fflush(stdout);
+    if (argc > 3)
+        pause();
 
     uint64_t began_ns = wall_ns();
     long result = calls[index].run();

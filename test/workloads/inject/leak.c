@@ -1,6 +1,7 @@
 /* inject_leak: for each line "HOW BYTES [LIBRARY]", leaks that much in small blocks beside ten times as much garbage,
- * and prints it. HOW is `plain`; `pointer`, which frees through an address that it took at its start; `library`, which
- * loads one to do it; or `fork`, which leaves it to a child. Each round also frees blocks from before. */
+ * and prints it. HOW is `plain`; `pointer`, which frees through an address that it took at its start; `hidden`, which
+ * leaks through one; `library`, which loads one to do it; or `fork`, which leaves it to a child. Each round also frees
+ * blocks from before. */
 #include <dlfcn.h>
 #include <string.h>
 
@@ -9,9 +10,15 @@
 #define OLD_BLOCKS 100000
 #define RING_BLOCKS 4096
 
-struct functions {
+static struct functions {
+    void *(*allocate)(size_t);
     void (*release)(void *);
-};
+} * early;
+
+static NAMED void leak_hidden(size_t size)
+{
+    checked(early->allocate(size));
+}
 
 static NAMED void leak(size_t size)
 {
@@ -38,8 +45,8 @@ int main(void)
     static void *old[OLD_BLOCKS];
     for (int i = 0; i < OLD_BLOCKS; i++)
         old[i] = checked(malloc(100));
-    struct functions *early = checked(malloc(sizeof(*early)));
-    early->release = free;
+    early = checked(malloc(sizeof(*early)));
+    *early = (struct functions){malloc, free};
     escape(early);
     puts("ready");
     fflush(stdout);
@@ -48,7 +55,7 @@ int main(void)
         char *rest = strchr(line, ' ');
         REQUIRE(rest && sscanf(line, "%15s", how) == 1);
         uint64_t wanted = strtoull(rest, &rest, 10), leaked = 0;
-        void (*leak_one)(size_t) = leak;
+        void (*leak_one)(size_t) = strcmp(how, "hidden") == 0 ? leak_hidden : leak;
         if (strcmp(how, "library") == 0) {
             REQUIRE(sscanf(rest, "%999s", path) == 1);
             leak_one = (void (*)(size_t))dlsym(checked(dlopen(path, RTLD_LAZY)), "leak_in_library");
