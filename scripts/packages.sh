@@ -93,6 +93,7 @@ fi
 INCIDENT_PACKAGES=(
     libjetty9-java
     node-express
+    postgresql
     puma:puma
     python3-aiohttp
     ruby-sinatra

@@ -123,7 +123,9 @@ def rust_log_queue_full(scene):
 @incident("throttled", "*invoice_total*")
 def puma_cpu_limit_too_low(scene):
     """A limit of 150 millicores, copied from a smaller service."""
-    service = scene.serve("puma", "-e", "production", "-t", "5:5", "-b", f"tcp://127.0.0.1:{scene.port}", SERVICES / "invoices.ru")
+    service = scene.serve(
+        "puma", "-e", "production", "-t", "5:5", "-b", f"tcp://127.0.0.1:{scene.port}", SERVICES / "invoices.ru"
+    )
     scene.load("/invoice", rate=15 if scene.faulty else 2)
     if scene.faulty:
         scene.service_cgroup.limit_cpu(15_000)

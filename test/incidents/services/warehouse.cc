@@ -10,7 +10,8 @@
 
 using namespace std::chrono_literals;
 
-namespace {
+namespace
+{
 
 struct Site {
     std::mutex mutex;
@@ -43,8 +44,8 @@ long move_stock(Site &from, Site &to, long units)
     return from.units;
 }
 
-MHD_Result dispatch(void *, MHD_Connection *connection, const char *, const char *, const char *, const char *, size_t *,
-                    void **)
+MHD_Result dispatch(void *, MHD_Connection *connection, const char *, const char *, const char *, const char *,
+                    size_t *, void **)
 {
     std::string body = std::to_string(move_stock(depot, outlet, 1));
     MHD_Response *response = MHD_create_response_from_buffer(body.size(), body.data(), MHD_RESPMEM_MUST_COPY);
