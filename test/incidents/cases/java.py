@@ -38,3 +38,10 @@ def jetty_deadlock(scene):
         scene.load(path, 10, clients=3, warm_up=0)
     scene.load("/invoice", 5, warm_up=15)
     return service
+
+
+@incident("leak", "JettyShop.rememberVisit")
+def jetty_leak(scene):
+    service = jetty(scene, "-Xmx256m")
+    scene.load("/visit", 20, warm_up=60)
+    return service

@@ -3,6 +3,8 @@ import java.net.InetSocketAddress;
 import java.security.MessageDigest;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
@@ -19,6 +21,7 @@ public class JettyShop extends AbstractHandler {
     final Object inventory = new Object();
     final Object ledger = new Object();
     final List<?>[] sessions = new List<?>[64];
+    final Queue<String> visits = new ConcurrentLinkedQueue<>();
     int searches;
 
     static byte[] digest(int rounds) throws Exception {
@@ -62,6 +65,14 @@ public class JettyShop extends AbstractHandler {
         return rows.size();
     }
 
+    int rememberVisit() {
+        String page = "<li>A kettle</li>".repeat(12000).replace("kettle", "teapot");
+        visits.add(page.substring(page.length() / 2));
+        if (!FAULTY && visits.size() > 10)
+            visits.remove();
+        return page.length();
+    }
+
     @Override
     public void handle(String path, Request base, HttpServletRequest request, HttpServletResponse response)
         throws IOException {
@@ -69,6 +80,7 @@ public class JettyShop extends AbstractHandler {
             response.getWriter().print(path.equals("/reserve")   ? reserveStock()
                                        : path.equals("/pay")     ? transfer(inventory, ledger)
                                        : path.equals("/refund")  ? transfer(FAULTY ? ledger : inventory, inventory)
+                                       : path.equals("/visit")   ? rememberVisit()
                                        : path.equals("/invoice") ? awaitInvoice()
                                                                  : loadResults());
         } catch (Exception error) {
