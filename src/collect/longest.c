@@ -9,6 +9,7 @@
 #define MOST_OF_A_STACK 6
 #define SHORTEST_NS NS_PER_MS
 #define MAX_OPEN_RUNS 4096
+#define FEWEST_TO_SHOW_A_LOOP 6
 
 static struct incident *shorter(struct incident *shortest, struct incident *other)
 {
@@ -164,10 +165,43 @@ static uint32_t typical_stack(const struct sample_set *set, const struct open_ru
     return typical;
 }
 
+/* Whether much of the run was spent in this call, in one or two stretches or with hardly a break. */
+static bool stays_in(const struct sample_set *set, const struct open_run *run, uint32_t call)
+{
+    uint32_t inside = 0, stretches = 0, first = 0, last = 0;
+    for (uint32_t i = 0; i < run->count; i++) {
+        uint32_t stack = run->stacks[i];
+        while (stack > call)
+            stack = sample_set_node(set, stack).caller;
+        if (stack != call)
+            continue;
+        stretches += !inside || last + 1 < i;
+        first = inside++ ? first : i;
+        last = i;
+    }
+    uint32_t span = last - first + 1;
+    return (stretches == 1 && 2 * inside >= run->count) || (stretches == 2 && 3 * inside >= 2 * run->count) ||
+           (2 * inside >= run->count && 10 * inside >= 9 * span);
+}
+
+/* A loop's samples alternate between the helpers that it calls, and which of them is typical is chance. So the stack
+ * ends at the function that the innermost lasting call leads to. */
+static uint32_t lasting_stack(const struct sample_set *set, const struct open_run *run)
+{
+    uint32_t typical = typical_stack(set, run);
+    for (uint32_t stack = typical; run->count >= FEWEST_TO_SHOW_A_LOOP && stack != SAMPLE_EMPTY_STACK;) {
+        uint32_t call = sample_set_node(set, stack).caller;
+        if (call != SAMPLE_EMPTY_STACK && stays_in(set, run, call))
+            return stack;
+        stack = call;
+    }
+    return typical;
+}
+
 /* A run is one request's if three quarters of its samples are. */
 static struct sample_key typical_key(const struct sample_set *set, const struct open_run *run)
 {
-    return (struct sample_key){run->thread, typical_stack(set, run), 0,
+    return (struct sample_key){run->thread, lasting_stack(set, run), 0,
                                run->lead > run->seen / 2 ? run->attributes : 0};
 }
 

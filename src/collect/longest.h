@@ -13,7 +13,7 @@ void longest_offer_pause(struct sample_set *set, struct sample_key key, uint64_t
 
 /* The CPU samples of each thread's latest run: the time from the end of one wait that blocked to the next. */
 #define LONGEST_RUNS_EMPTY HASH_TABLE_OF(struct open_run, thread_serial)
-#define RUN_SAMPLES 15
+#define RUN_SAMPLES 31
 
 struct open_run {
     uint64_t thread_serial;

@@ -24,8 +24,50 @@ static void a_run_that_ends_just_after_a_window_does_keeps_its_stack(void **stat
     hash_table_clear(&runs);
 }
 
+/* Each letter is a sample in that helper of a command. A dot is one of other work, and a question mark has no stack. */
+static size_t depth_of_run(const char *helpers)
+{
+    struct hash_table runs = LONGEST_RUNS_EMPTY;
+    struct sample_set *set = sample_set_new(MIB);
+    struct sample sample = {.time_ns = NS_PER_S, .origin.thread_serial = 7, .run_start_ns = NS_PER_S};
+    for (const char *helper = helpers; *helper; helper++) {
+        uint64_t letter = (unsigned char)*helper;
+        struct frame frames[] = {
+            {.address = 0x3000 + letter}, {.address = 0x2000 + letter}, {.address = *helper == '.' ? 0x1001 : 0x1000}};
+        uint32_t stack = *helper == '?' ? sample_set_add_marker(set, MARKER_UNKNOWN)
+                                        : sample_set_add_stack(set, (struct stack){frames, ARRAY_LENGTH(frames)});
+        sample.time_ns += 10 * NS_PER_MS;
+        longest_add_cpu_sample(&runs, &sample, (struct sample_key){.stack = stack});
+    }
+    longest_end_run(&runs, &sample, set);
+    size_t depth = 0;
+    for (uint32_t stack = sample_set_incidents(set)->items[0].key.stack; stack != SAMPLE_EMPTY_STACK; depth++)
+        stack = sample_set_node(set, stack).caller;
+    sample_set_free(set);
+    hash_table_clear(&runs);
+    return depth;
+}
+
+static void a_run_ends_at_the_function_that_loops_over_its_helpers(void **state UNUSED)
+{
+    assert_int_equal(depth_of_run("abaababbaabaabab"), 2);
+    assert_int_equal(depth_of_run("abaabab?aabaabab"), 2);
+    assert_int_equal(depth_of_run("abaababbaaba........"), 2);
+}
+
+static void a_run_keeps_a_helper_that_it_stayed_in(void **state UNUSED)
+{
+    assert_int_equal(depth_of_run("aaaaaaaaaabbbbbb"), 3);
+    assert_int_equal(depth_of_run("aaaaaa....aaaaaa"), 3);
+    assert_int_equal(depth_of_run("aba"), 3);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_run_that_ends_just_after_a_window_does_keeps_its_stack)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_run_that_ends_just_after_a_window_does_keeps_its_stack),
+        cmocka_unit_test(a_run_ends_at_the_function_that_loops_over_its_helpers),
+        cmocka_unit_test(a_run_keeps_a_helper_that_it_stayed_in),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,6 +7,8 @@ import { showStacks, update } from "./state.js";
 function showEvidence({ kind, process, type, owner, labels, idle }) {
   const scope = { range: "", process, thread: -1 };
   if (kind === "deadlock" && deadlocks.length) update({ view: "stalls", ...scope });
+  // A long run is named for the function that it stayed in, whose callees may have nearly all of the time.
+  else if (kind === "stall" && type === "cpu") showStacks(type, { ...scope, search: `=${owner}` });
   else showStacks(type, { ...scope, owner, labels: labels.join("\n"), idle: idle || facts.ranksIdle });
 }
 
