@@ -80,14 +80,30 @@ def test_the_command_of_a_finding_shows_its_cost(report, processes, tmp_path):
         ({"offcpu": [waits(["main", "ask"], 2, "network", count=1000, peer="db:1")]}, []),
         ({"offcpu": [waits(["main", "ask"], 2, "network", count=10, peer="db:1")]}, [("dependency", "ask")]),
         ({"offcpu": [waits(["main", "ask"], 9, "network", count=9000, peer="db:1")]}, [("dependency", "ask")]),
+        ({"offcpu": [waits(["main", "ask"], 4, "network", count=50, peer="db:1")]}, [("dependency", "ask")]),
         ({"offcpu": [waits(["flush", "pause"], 9, "timer")]}, []),
         ({"offcpu": [waits([*REQUEST, "retry"], 9, "timer")]}, [("stall", "retry")]),
         ({"offcpu": [waits(["worker", *FUTEX], 9, "condition")]}, []),
         ({"offcpu": [waits([*REQUEST, "borrow", *FUTEX], 9, "condition")]}, [("thread", "borrow")]),
         ({"cpu": [runs(["main", "tick"], 1)]}, []),
+        ({"cpu": [runs(["main", "tick"], 2)]}, [("cpu", "tick")]),
+        ({"cpu": [runs(["main", "tick"], 1), runs(["main", "tock"], 1)]}, []),
         ({"cpu": [runs(["main", "build", "libc`malloc"], 4), runs(["main", "sum"], 5)]}, [("allocation", "build")]),
     ],
-    ids=["quick", "slow", "constant", "periodic", "backoff", "pool", "exhausted", "light", "garbage"],
+    ids=[
+        "quick",
+        "slow",
+        "constant",
+        "between",
+        "periodic",
+        "backoff",
+        "pool",
+        "exhausted",
+        "light",
+        "hot",
+        "spread",
+        "garbage",
+    ],
 )
 def test_what_is_ordinary_is_no_finding(findings, profiles, expected):
     assert named(findings(profiles))[:1] == expected
@@ -121,6 +137,25 @@ def test_threads_that_fill_the_host_themselves_are_not_starved(findings):
     }
     assert named(findings(profiles, cpu_count=2)) == [("cpu", "crunch")]
     assert named(findings(profiles, cpu_count=16)) == [("starved", "crunch"), ("cpu", "crunch")]
+
+
+@pytest.mark.parametrize(("own_s", "first"), [(2, "allocation"), (8, "starved")])
+def test_garbage_explains_the_queueing_of_its_collector_but_not_a_full_host(findings, own_s, first):
+    profiles = {
+        "cpu": [runs(["main.pack"], 2), runs(["main.pack", "runtime.mallocgc"], 3)],
+        "offcpu": [waits(["main.pack"], own_s, "cpu"), waits(["runtime.gcBgMarkWorker"], 5, "cpu", 2)],
+    }
+    found = named(findings(profiles))
+    assert found[0] == (first, "main.pack")
+    assert {kind for kind, _ in found} == {"allocation", "starved"}
+
+
+def test_a_holder_without_a_symbol_is_told_by_what_it_does(findings):
+    stack = ["main", "open_cart", *FUTEX]
+    delay = (stack, [10, 9 * SECOND], thread(1, "worker") | {"holder": "fpm+0x1d17c0"})
+    wait = waits(stack, 9, "lock", wait_chain="100:worker:network:quote_shipping")
+    (finding,) = findings({"offcpu": [wait], "lock": [delay]})
+    assert finding["text"].endswith("Its holder meanwhile waits for the network in quote_shipping.")
 
 
 def test_one_long_run_is_a_stall_only_in_a_thread_that_serves(findings):

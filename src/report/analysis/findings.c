@@ -25,19 +25,21 @@ static bool explains(const struct inquiry *inquiry, const struct finding *cause,
     if (cause->program != symptom->program)
         return symptom->kind == FINDING_DEPENDENCY && symptom->cause.function &&
                symptom->cause.pid == catalog_process(catalog, cause->process)->key.pid;
+    /* A collector's threads crowd the CPUs, and each other. */
+    bool is_mild_starvation = symptom->kind == FINDING_STARVED && !symptom->is_starved_severely;
     switch (cause->kind) {
     case FINDING_THROTTLED:
         return cause->cost_ns >= cause->running_ns / 4 && is_cpu_bound(catalog, symptom);
     case FINDING_STARVED:
-        return cause->cost_ns >= cause->running_ns && is_cpu_bound(catalog, symptom);
+        return cause->is_starved_severely && is_cpu_bound(catalog, symptom);
     case FINDING_GC:
-        return cause->queued_ns > 0 && is_cpu_bound(catalog, symptom);
+        return cause->queued_ns > 0 && (is_cpu_bound(catalog, symptom) || is_mild_starvation);
     case FINDING_DEPENDENCY:
         /* A client's own reader waits beside the caller. */
         return symptom->kind == FINDING_DEPENDENCY && cause->is_own && !symptom->is_own &&
                cause->cost_ns >= symptom->cost_ns / 2;
     case FINDING_ALLOCATION:
-        return symptom->kind == FINDING_CPU || symptom->is_interpreter_lock;
+        return symptom->kind == FINDING_CPU || symptom->is_interpreter_lock || is_mild_starvation;
     case FINDING_CPU:
     case FINDING_STALL:
         return symptom->is_interpreter_lock ||

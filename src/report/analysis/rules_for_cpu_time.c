@@ -3,6 +3,7 @@
 #include "report/analysis/finding_rules.h"
 
 #define BUSY_LOAD 0.25
+#define BUSY_FUNCTION_LOAD 0.125 /* of one function of the user's, in a program that does little else */
 #define FEWEST_SAMPLES 5
 #define THROTTLED_LOAD 0.05
 #define STARVED_LOAD 0.25
@@ -81,6 +82,7 @@ static void find_starvation(struct inquiry *inquiry, const struct program *progr
         fills_its_host(inquiry, program))
         return;
     struct finding finding = finding_begin(inquiry, FINDING_STARVED, time_of(program, ACTIVITY_RUNNABLE));
+    finding.is_starved_severely = runnable_ns >= finding.running_ns;
     name_busiest(inquiry, program, &finding);
     finding_add(inquiry, &finding);
 }
@@ -135,14 +137,21 @@ static void find_hot_functions(struct inquiry *inquiry, const struct program *pr
     tally_clear(&functions);
 }
 
+static bool is_busy(const struct inquiry *inquiry, const struct program *program)
+{
+    struct work_filter own = {program, ACTIVITY_RUNNING, .only_own = true};
+    return load_of(inquiry, program->ns[ACTIVITY_RUNNING]) >= BUSY_LOAD ||
+           load_of(inquiry, working_time_top(&inquiry->work, &own, FACET_FUNCTION).value) >= BUSY_FUNCTION_LOAD;
+}
+
 void rules_for_cpu_time(struct inquiry *inquiry, const struct program *program)
 {
     /* Threads that a quota has held back then take turns. */
     if (!find_throttling(inquiry, program) || program->ns[ACTIVITY_THROTTLED] < program->ns[ACTIVITY_RUNNABLE] / 4)
         find_starvation(inquiry, program);
     find_pauses(inquiry, program);
-    if (load_of(inquiry, program->ns[ACTIVITY_RUNNING]) >= BUSY_LOAD) {
+    if (load_of(inquiry, program->ns[ACTIVITY_RUNNING]) >= BUSY_LOAD)
         find_garbage(inquiry, program);
+    if (is_busy(inquiry, program))
         find_hot_functions(inquiry, program);
-    }
 }

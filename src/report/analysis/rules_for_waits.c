@@ -4,7 +4,8 @@
 
 #include "report/analysis/finding_rules.h"
 
-/* Any service waits a little for its back ends. It takes much of that, or some that is slow. */
+/* Any service waits a little for its back ends. It takes much of that, or some that is slow: between the two loads,
+ * waits that are twice as long need half as much. */
 static const struct wait_rule {
     enum activity activity;
     enum finding_kind kind;
@@ -92,12 +93,20 @@ static void explain(const struct inquiry *inquiry, struct finding *finding, stru
     tally_clear(&contexts);
 }
 
+static double least_load(const struct wait_rule *rule, struct work_sum sum)
+{
+    /* The waits of tasks are not counted, so their length is not known. */
+    if (sum.in_tasks > 0 || sum.value <= 0)
+        return rule->load;
+    double mean_ns = sum.value / MAX(sum.count, 1);
+    return MIN(rule->load, rule->load_if_slow * MAX(rule->slow_ns / mean_ns, 1));
+}
+
 static void try_rule(struct inquiry *inquiry, const struct wait_rule *rule, struct work_filter filter)
 {
     struct work_sum sum = working_time_sum(&inquiry->work, &filter);
     double load = load_of(inquiry, sum.value - sum.doubtful);
-    bool is_slow = sum.in_tasks <= 0 && sum.value >= rule->slow_ns * MAX(sum.count, 1);
-    if (load < (is_slow ? rule->load_if_slow : rule->load) && load_of(inquiry, sum.doubtful) < LEAST_DOUBTFUL_LOAD)
+    if (load < least_load(rule, sum) && load_of(inquiry, sum.doubtful) < LEAST_DOUBTFUL_LOAD)
         return;
     struct finding finding = finding_begin(inquiry, rule->kind, filter);
     explain(inquiry, &finding, filter);

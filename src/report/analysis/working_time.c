@@ -74,6 +74,18 @@ bool working_time_serves(struct working_time *work, uint32_t thread, uint32_t st
     return roles & ROLE_REQUEST || (known->idle_ns > known->parked_ns && !(roles & ROLE_GOROUTINE));
 }
 
+/* Inlined callers count too: a compiler can make one function of a worker's loop and its whole job. */
+static bool has_own_caller(const struct catalog *catalog, uint32_t stack)
+{
+    const uint32_t *frames = catalog_stack_frames(catalog, stack);
+    for (size_t i = catalog->stacks.items[stack].owner + 1; i < catalog_stack_depth(catalog, stack); i++) {
+        const struct frame_traits *traits = &catalog_frame(catalog, frames[i])->traits;
+        if (traits->origin != ORIGIN_MARKER && !traits->plumbing && !traits->interpreter && !traits->in_package)
+            return true;
+    }
+    return false;
+}
+
 static bool waits_mid_work(struct builder *builder, const struct work_entry *entry, uint32_t stack)
 {
     const struct catalog *catalog = builder->catalog;
@@ -93,14 +105,13 @@ static bool waits_mid_work(struct builder *builder, const struct work_entry *ent
     if (catalog->stacks.items[stack].is_mid_work)
         return true;
     /* A pool's worker waits for its next job in the function that it began in, or where its fellows are idle. */
-    bool is_like_a_worker =
-        !catalog_stack_caller(catalog, stack, catalog->stacks.items[stack].owner) ||
-        hash_table_find(&builder->idle_functions,
-                        &(uint64_t){TALLY_KEY(entry->facets[FACET_PROCESS], entry->facets[FACET_FUNCTION])});
+    if (hash_table_find(&builder->idle_functions,
+                        &(uint64_t){TALLY_KEY(entry->facets[FACET_PROCESS], entry->facets[FACET_FUNCTION])}))
+        return false;
     if (chain.step_count && strcmp(catalog_text(catalog, chain.steps[0].state), WAIT_CHAIN_UNKNOWN) != 0 &&
-        !is_like_a_worker)
+        catalog_stack_caller(catalog, stack, catalog->stacks.items[stack].owner))
         return true;
-    return !is_like_a_worker && idles_elsewhere(builder->work, entry);
+    return has_own_caller(catalog, stack) && idles_elsewhere(builder->work, entry);
 }
 
 static enum activity classify_wait(struct builder *builder, struct work_entry *entry, uint32_t stack)

@@ -88,9 +88,12 @@ static void say_cause(const struct sentence *s)
     const struct finding *finding = s->finding;
     const struct chain_step *cause = &finding->cause;
     bool is_known = cause->function && text_of(s, cause->function)[0] != '[';
-    if (finding->holder) {
+    bool has_state = is_known && strcmp(text_of(s, cause->state), WAIT_CHAIN_UNKNOWN) != 0;
+    if (finding->holder && has_state && frame_traits_of(text_of(s, finding->holder), "", "").unnamed) {
+        SAY(s, " Its holder meanwhile %s in %s.", doing(text_of(s, cause->state)), text_of(s, cause->function));
+    } else if (finding->holder) {
         SAY(s, " %s holds it", text_of(s, finding->holder));
-        if (is_known && strcmp(text_of(s, cause->state), WAIT_CHAIN_UNKNOWN) != 0) {
+        if (has_state) {
             SAY(s, ", and meanwhile %s", doing(text_of(s, cause->state)));
             if (cause->function != finding->holder)
                 SAY(s, " in %s", text_of(s, cause->function));

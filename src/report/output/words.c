@@ -173,6 +173,9 @@ void words_print_wrapped(FILE *stream, const char *lead, const char *text, size_
         }
         size_t length = bytes_that_fit(text, columns - used);
         const char *space = memrchr(text, ' ', length + 1);
+        /* A number stays with its unit. */
+        if (space && space > text && space[-1] >= '0' && space[-1] <= '9')
+            space = memrchr(text, ' ', (size_t)(space - text)) ?: space;
         length = space && space > text ? (size_t)(space - text) : length;
         fprintf(stream, "%.*s\n%*s", (int)length, text, (int)indent, "");
         text += length + (text[length] == ' ');
