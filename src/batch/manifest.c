@@ -101,6 +101,8 @@ int manifest_write(struct batch *batch, const struct closed_window *closed, stru
         json_text_field(manifest, "service_name", settings->service_name, &failed);
     json_field(manifest, "labels", labels, &failed);
     json_field(manifest, "has_idle_labels", json_true(), &failed);
+    if (settings->has_command && closed->window.ended_by_exit)
+        json_field(manifest, "ends_command", json_true(), &failed);
     json_field(manifest, "counters", all_counters, &failed);
     json_field(manifest, "cpu_quotas", quota_list_json(closed, settings, &failed), &failed); /* adds to the coverage */
     json_field(manifest, "coverage", coverage_json(closed, settings, &failed), &failed);

@@ -119,6 +119,7 @@ static int start_batch_worker(struct profiler *profiler, struct error *error)
                      .label_count = profiler->series.labels.count,
                      .lock_frames = (const char *const *)profiler->config.options->lock_frames.items,
                      .lock_frame_count = profiler->config.options->lock_frames.count,
+                     .has_command = profiler->config.command && *profiler->config.command,
                      .alloc_interval_bytes = profiler->config.options->alloc_interval_bytes},
         .max_queue_bytes = profiler->budget.batch_queue_bytes,
         .finished = profiler_publish_batch,

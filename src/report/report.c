@@ -118,6 +118,7 @@ static int read_plan(struct report *report, struct recording *recording, struct 
     if (plan_arrange(plan, range.from, range.to, error))
         return -1;
     recording->keeps_columns = report->config.for_page && !recording->is_base;
+    recording->keeps_folded_calls = report->config.for_json;
     recording->keeps_idle_stalls = report->config.ranks_idle;
     recording->detail = detail_start(&report->catalog, report->config.for_page           ? DETAIL_FOR_PAGE
                                                        : report->config.needs_all_stacks ? DETAIL_FOR_EXPORT

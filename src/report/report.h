@@ -14,6 +14,7 @@ struct report_config {
     struct report_query query;
     bool ranks_idle; /* idle threads and waits for work rank with the rest */
     bool for_page;   /* keeps each window's values, and every sample type */
+    bool for_json;
     bool for_pprof;
     bool for_trace;
     bool needs_all_stacks; /* however long the recording is */
@@ -55,7 +56,7 @@ typedef int report_writer(struct report *report, FILE *stream, struct error *err
 report_writer report_write_summary;
 report_writer report_write_long_summary;
 report_writer report_write_folded;
-report_writer report_write_json;
+report_writer report_write_json;     /* needs for_json */
 report_writer report_write_pprof;    /* needs for_pprof */
 report_writer report_write_perfetto; /* needs for_trace */
 report_writer report_write_page;     /* needs for_page */

@@ -71,6 +71,9 @@ def run(bench: Bench) -> None:
         print_value(f"{title}: the summary's peak memory (target 200)", [summary_mib], "MiB")
         print_value(f"{title}: the page's peak memory (target 200)", [page_mib], "MiB")
         print_value(f"{title}: the page (target 30)", [(folder / "node.html").stat().st_size / 1e6], "MB")
+        for form, target in ("json", " (target 200)"), ("folded", ""), ("pprof", ""):
+            _, _, mib = measure(bench, QUARTET, "report", "--format", form, "node", cwd=folder)
+            print_value(f"{title}: the peak memory of {form}{target}", [mib], "MiB")
         with Browser(bench.processes) as browser:
             paints = []
             for _ in range(bench.rounds):

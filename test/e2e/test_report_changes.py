@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from support.made_up import SECOND, thread, write_batch
+from support.paths import QUARTET, workload
 from support.summary import section
 
 COSTS = {"parse": 0.35, "render": 0.3, "sign": 0.2, "log": 0.1, "route": 0.05}
@@ -34,6 +35,33 @@ def test_the_gate_tells_growth_from_noise_and_from_savings(quartet, tmp_path, sa
         assert ("render grew" in process.stderr) == (process.returncode == 3) or not extra
         statuses.append(process.returncode)
     assert statuses.count(status) >= 19, statuses
+
+
+@pytest.mark.parametrize(
+    ("costs", "factor", "load", "ends_command", "status"),
+    [
+        ({"crunch": 1}, 1.1, 1, True, 3),
+        (COSTS, 2, 1, True, 3),
+        (COSTS, 1.2, 1, True, 0),
+        (COSTS, 2, 1, False, 0),
+        (COSTS, 2, 0.2, True, 0),
+    ],
+    ids=["one function", "all slower", "a machine's drift", "a longer attach", "a server stopped later"],
+)
+def test_a_whole_command_that_got_slower_fails_the_gate(quartet, tmp_path, costs, factor, load, ends_command, status):
+    def run(name, seconds):
+        times = {name: load * cost * seconds for name, cost in costs.items()}
+        rows = [([name], [round(999 * s), round(s * SECOND)], thread(1, "a")) for name, s in times.items()]
+        return write_batch(tmp_path / name, 0, {"cpu": rows}, round(seconds * SECOND), ends_command=ends_command)
+
+    assert quartet.run("report", "--diff", run("a", 10), "--fail-above=5", run("b", 10 * factor)).returncode == status
+
+
+def test_a_real_command_that_does_twice_the_work_fails_the_gate(quartet, processes, tmp_path):
+    for side, work_ms in ("a", 300), ("b", 600):
+        command = [workload("scripted_a"), "work", work_ms]
+        processes.output(QUARTET, "record", "-F", 999, "--profiles", "cpu", "-o", tmp_path / side, "--", *command)
+    assert quartet.run("report", "--diff", tmp_path / "a", "--fail-above=5", tmp_path / "b").returncode == 3
 
 
 def test_the_noise_bound_holds_what_chance_does(quartet, tmp_path):

@@ -1,11 +1,13 @@
 """A report folds what is small once there is very much of it, and keeps every total."""
 
 import json
+from collections import Counter
 
 import pytest
 
 from support.made_up import MILLISECOND, SECOND, thread, write_batch
 from support.paths import QUARTET
+from support.pprof import read_profile
 from support.summary import ranked, section
 
 WINDOWS = 6
@@ -38,6 +40,17 @@ def test_small_processes_and_threads_are_folded_with_their_totals(processes, chu
     assert "folded into their program or pool" in processes.output(QUARTET, "report", churn)
 
 
+def test_a_pprof_export_folds_them_too_and_says_so(processes, churn, tmp_path):
+    with (tmp_path / "all.pb.gz").open("wb") as merged:
+        assert "folded" in processes.run(QUARTET, "report", "--format=pprof", churn, stdout=merged).stderr
+    profile = read_profile(tmp_path / "all.pb.gz").samples
+    assert len(profile) < WINDOWS * EACH / 2
+    for comm, total in ("cc1", 12 * SECOND), ("shop", 6 * SECOND), ("ld", 4 * SECOND):
+        assert profile.labelled(comm=comm).total("cpu") == total
+    assert profile.labelled(thread_name="request-*").total("cpu") == 6 * SECOND
+    assert profile.labelled(pid=7, tid=7).total("cpu") == 4 * SECOND
+
+
 @pytest.mark.parametrize(
     ("option", "total"),
     [
@@ -62,3 +75,11 @@ def test_rare_stacks_are_folded_into_their_function_but_not_in_an_export(process
     assert ranked(summary, "CPU") == ["leaf1", "leaf0"]
     assert section(summary, "CPU")[0] == "CPU: 2.20 s"
     assert len(processes.output(QUARTET, "report", "--format=folded", folder).splitlines()) == count
+    flat, cumulative = Counter(), Counter()
+    for stack, (_, ns), _ in rows:
+        flat[stack[-1]] += ns
+        cumulative.update(dict.fromkeys(stack, ns))
+    types = json.loads(processes.output(QUARTET, "report", "--format=json", folder))["types"]
+    (functions,) = (entry["functions"] for entry in types if entry["type"] == "cpu")
+    assert {function["name"]: function["cum"] for function in functions} == cumulative
+    assert {function["name"]: function["flat"] for function in functions if function["flat"]} == flat

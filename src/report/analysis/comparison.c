@@ -5,6 +5,9 @@
 #define DEVIATIONS 2.6
 #define MOST_WAITS_SAMPLED_PER_S 100
 #define TASK_READING_NS 50e6 /* at an agent's rate */
+#define JOB_LOAD 0.5
+#define LEAST_DRIFT_SHARE 0.02
+#define MOST_DRIFT 1.25
 
 static bool is_named(const struct catalog *catalog, uint32_t text, const char *name)
 {
@@ -74,9 +77,24 @@ static double change_of_the_rest(const struct ranking *ranking, double factor)
     return sum - largest;
 }
 
-bool comparison_is_of_same_work(const struct recording *recording, const struct recording *base, uint32_t type,
-                                const struct ranking *ranking)
+/* A server that was launched and later stopped is mostly idle, and its length says nothing. */
+static bool is_whole_job(const struct recording *recording)
 {
-    return change_of_the_rest(ranking, 1 / recording_base_scale(recording, base, type)) <
-           change_of_the_rest(ranking, 1);
+    uint32_t cpu = catalog_find_type(recording->catalog, "cpu");
+    double duration_ns = (double)recording_duration_ns(recording);
+    return recording->has_whole_command && duration_ns >= recording_uncut_ns(recording) && cpu != NO_TYPE &&
+           (double)recording->types[cpu].magnitude >= JOB_LOAD * duration_ns;
+}
+
+enum same_work comparison_same_work(const struct recording *recording, const struct recording *base, uint32_t type,
+                                    const struct ranking *ranking)
+{
+    double scale = recording_base_scale(recording, base, type);
+    double unscaled = change_of_the_rest(ranking, 1 / scale), scaled = change_of_the_rest(ranking, 1);
+    if (unscaled < scaled)
+        return SAME_WORK_BY_COSTS;
+    /* A machine's speed wanders, which changes all functions alike. */
+    bool is_like_drift =
+        unscaled - scaled > LEAST_DRIFT_SHARE * (double)ranking->base_total && fmax(scale, 1 / scale) < MOST_DRIFT;
+    return !is_like_drift && is_whole_job(recording) && is_whole_job(base) ? SAME_WORK_BY_COMMAND : NOT_SAME_WORK;
 }

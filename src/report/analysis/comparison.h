@@ -21,10 +21,16 @@ static inline bool change_is_real(const struct change *change)
 struct change comparison_change(const struct recording *recording, const struct recording *base, uint32_t type,
                                 const struct ranking *ranking, const struct ranked_function *function);
 
+enum same_work {
+    NOT_SAME_WORK,
+    SAME_WORK_BY_COSTS,   /* the other functions agree better unscaled */
+    SAME_WORK_BY_COMMAND, /* each side is a busy command from its start to its exit */
+};
+
 /* Whether the two are runs of the same work, which differ in length only because its cost does. Scaling to one
  * duration would then hide part of that difference, and blame the rest on the other functions. */
-bool comparison_is_of_same_work(const struct recording *recording, const struct recording *base, uint32_t type,
-                                const struct ranking *ranking);
+enum same_work comparison_same_work(const struct recording *recording, const struct recording *base, uint32_t type,
+                                    const struct ranking *ranking);
 /* For such runs. */
 struct change comparison_unscaled_change(const struct recording *recording, const struct recording *base, uint32_t type,
                                          const struct ranking *ranking, const struct ranked_function *function);

@@ -20,11 +20,11 @@ static struct change change_at(struct report *report, uint32_t type, const struc
 
 /* For the verdict and the gate, which must agree. */
 static struct change fair_change_at(struct report *report, uint32_t type, const struct ranking *ranking, size_t index,
-                                    bool is_same_work)
+                                    enum same_work same_work)
 {
-    return is_same_work ? comparison_unscaled_change(&report->recording, &report->base, type, ranking,
-                                                     ranking_at(ranking, index))
-                        : change_at(report, type, ranking, index);
+    return same_work ? comparison_unscaled_change(&report->recording, &report->base, type, ranking,
+                                                  ranking_at(ranking, index))
+                     : change_at(report, type, ranking, index);
 }
 
 static bool is_comparable(const struct report *report, uint32_t type)
@@ -39,15 +39,19 @@ static const char *type_name(const struct report *report, uint32_t type)
 }
 
 /* NULL without memory. */
-static char *describe(const struct report *report, uint32_t type, const struct change *change, bool is_same_work)
+static char *describe(const struct report *report, uint32_t type, const struct change *change, enum same_work same_work)
 {
+    static const char *const reasons[] = {
+        [NOT_SAME_WORK] = "",
+        [SAME_WORK_BY_COSTS] = ", unscaled, since the other functions cost the same in both runs",
+        [SAME_WORK_BY_COMMAND] = ", unscaled, since both sides are whole runs of a command",
+    };
     const char *unit = catalog_text(&report->catalog, report->catalog.types[type].unit);
     bool has_share = change->base_total > 0;
     return text_format("%s %s by %s of %s%s%s%s%s", catalog_text(&report->catalog, change->name),
                        change->amount > 0 ? "grew" : "shrank", words_amount(fabs(change->amount), unit).text,
                        type_name(report, type), has_share ? ": " : "", words_change(change).text,
-                       has_share ? " of the base's total" : "",
-                       is_same_work ? ", unscaled, since the other functions cost the same in both runs" : "");
+                       has_share ? " of the base's total" : "", reasons[same_work]);
 }
 
 uint32_t change_output_verdict(struct report *report)
@@ -56,17 +60,17 @@ uint32_t change_output_verdict(struct report *report)
     if (!is_comparable(report, type))
         return 0;
     struct ranking ranking = rank(report, type);
-    bool is_same_work = comparison_is_of_same_work(&report->recording, &report->base, type, &ranking);
+    enum same_work same_work = comparison_same_work(&report->recording, &report->base, type, &ranking);
     struct change grown = {0}, shrunk = {0};
     for (size_t i = 0; i < ranking.functions.count; i++) {
-        struct change change = fair_change_at(report, type, &ranking, i, is_same_work);
+        struct change change = fair_change_at(report, type, &ranking, i, same_work);
         grown = change_is_real(&change) && change.amount > grown.amount ? change : grown;
         shrunk = change_is_real(&change) && change.amount < shrunk.amount ? change : shrunk;
     }
     /* Where one function takes time from the others, the one that grew is the news. */
     struct change told = grown.amount >= -shrunk.amount / 2 ? grown : shrunk;
     char *sentence =
-        told.name ? describe(report, type, &told, is_same_work)
+        told.name ? describe(report, type, &told, same_work)
                   : text_format("No function's %s changed by more than its sampling noise", type_name(report, type));
     report->catalog.failed |= !sentence;
     uint32_t text = catalog_add_text(&report->catalog, sentence);
@@ -99,15 +103,15 @@ int change_output_gate(struct report *report, double limit, struct error *error)
     if (!is_comparable(report, type))
         return error_set(error, "--fail-above: %s was not measured on both sides", type_name(report, type));
     struct ranking ranking = rank(report, type);
-    bool is_same_work = comparison_is_of_same_work(&report->recording, &report->base, type, &ranking);
+    enum same_work same_work = comparison_same_work(&report->recording, &report->base, type, &ranking);
     int count = 0;
     struct change noisiest = {0};
     for (size_t i = 0; i < ranking.functions.count; i++) {
-        struct change change = fair_change_at(report, type, &ranking, i, is_same_work);
+        struct change change = fair_change_at(report, type, &ranking, i, same_work);
         noisiest = change.noise > noisiest.noise ? change : noisiest;
         if (!change_is_real(&change) || change.amount <= limit * change.base_total || count++ >= LOGGED_REGRESSIONS)
             continue;
-        char *sentence = describe(report, type, &change, is_same_work);
+        char *sentence = describe(report, type, &change, same_work);
         log_error(report->config.log, "above the limit: %s", sentence ?: "a function");
         free(sentence);
     }

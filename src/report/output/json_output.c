@@ -70,6 +70,22 @@ static void count_series(struct function_totals *by_name, const struct recording
     }
 }
 
+static void count_folded_calls(struct function_totals *by_name, const struct recording *recording, uint32_t type)
+{
+    for (size_t i = 0; i < recording->folded_calls.functions.count; i++) {
+        const struct folded_calls *calls = hash_table_at(&recording->folded_calls.functions, i);
+        if (calls->key.type != type ||
+            (recording->catalog->types[type].is_gauge && calls->window != recording->types[type].last_window))
+            continue;
+        struct function_totals *totals = &by_name[calls->key.name];
+        totals->name = calls->key.name;
+        totals->sides[recording->is_base].flat += calls->flat;
+        totals->sides[recording->is_base].cumulative += calls->cumulative;
+        /* The frame that stands for the callers is left with nothing, and is not listed. */
+        totals->last_series = totals->sides[0].cumulative || totals->sides[1].cumulative;
+    }
+}
+
 static int compare_functions(const void *first, const void *second)
 {
     const struct function_totals *a = first, *b = second;
@@ -99,6 +115,8 @@ static json_t *describe_functions(struct report *report, uint32_t type, double s
         for (size_t i = 0; i < sides[side]->series.count; i++)
             if (recording_series(sides[side], i)->key.type == type)
                 count_series(totals, sides[side], i, ++serial);
+    for (size_t side = 0; side < ARRAY_LENGTH(sides); side++)
+        count_folded_calls(totals, sides[side], type);
     qsort(totals, name_count, sizeof(*totals), compare_functions);
 
     json_t *functions = json_array();

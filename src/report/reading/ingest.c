@@ -332,12 +332,29 @@ static bool keeps_stack(const struct ingest *ingest, uint32_t context, const int
     return false;
 }
 
+static void note_folded_calls(struct ingest *ingest, uint32_t folded, const int64_t *values)
+{
+    struct catalog *catalog = ingest->catalog;
+    struct folded_call_table *table = &ingest->recording->folded_calls;
+    uint32_t window = recording_window(ingest->recording);
+    for (size_t i = 0; i < pprof_get_header(ingest->profile)->sample_type_count; i++) {
+        if (ingest->types[i] == NO_TYPE || !values[i])
+            continue;
+        folded_calls_add(table, catalog, ingest->types[i], window, ingest->stack.items, ingest->stack.count, values[i]);
+        folded_calls_add(table, catalog, ingest->types[i], window, catalog_stack_frames(catalog, folded),
+                         catalog_stack_depth(catalog, folded), -values[i]);
+    }
+}
+
 static uint32_t add_stack(struct ingest *ingest, uint32_t context, const int64_t *values)
 {
     if (keeps_stack(ingest, context, values))
         return catalog_add_stack(ingest->catalog, ingest->stack.items, ingest->stack.count);
     ingest->recording->detail.has_folded_stacks = true;
-    return catalog_add_folded_stack(ingest->catalog, ingest->stack.items, ingest->stack.count);
+    uint32_t folded = catalog_add_folded_stack(ingest->catalog, ingest->stack.items, ingest->stack.count);
+    if (ingest->recording->keeps_folded_calls && ingest->stack.count)
+        note_folded_calls(ingest, folded, values);
+    return folded;
 }
 
 static int add_values(struct ingest *ingest, struct series_key key, const int64_t *values, struct error *error)
@@ -383,7 +400,7 @@ static int add_samples(struct ingest *ingest, struct merge *merge, struct error 
         note_selected(ingest, labels);
         key.stack = add_stack(ingest, key.context, sample.values);
         if (add_values(ingest, key, sample.values, error) ||
-            (merge && merge_add(merge, ingest->recording, &sample, ingest->types, error)))
+            (merge && merge_add(merge, ingest->recording, &sample, labels->context.thread, ingest->types, error)))
             return -1;
         struct timed_sample timed = timed_sample_at(ingest, i);
         if (ingest->slices &&

@@ -78,30 +78,62 @@ int merge_open_profile(struct merge *merge, const struct pprof *profile, struct 
     return 0;
 }
 
-static uint32_t intern_sample(struct merge *merge, const struct pprof_sample *sample, bool in_base)
+/* Makes a label of a folded thread that of its pool. False for one that names threads or processes, which come and go.
+ */
+static bool fold_label(struct merge *merge, const struct catalog *catalog, const struct report_thread *thread,
+                       struct pprof_label *label)
 {
-    size_t size = sizeof(struct sample_head) + sample->label_count * sizeof(struct pprof_label) +
-                  sample->depth * sizeof(uint32_t);
-    if (!array_reserve(&merge->scratch, size / sizeof(uint64_t) + 1))
+    const char *key = pprof_string(merge->tables, label->key);
+    switch (attribute_named(key, strlen(key))) {
+    case ATTRIBUTE_THREAD_NAME:
+        label->text = pprof_add_string(merge->tables, catalog_text(catalog, thread->name));
+        return true;
+    case ATTRIBUTE_PID:
+        return catalog_process(catalog, thread->key.process)->key.pid != FOLDED_ID;
+    case ATTRIBUTE_TID:
+    case ATTRIBUTE_HOLDER_PID:
+    case ATTRIBUTE_WAKER_PID:
+    case ATTRIBUTE_WAIT_CHAIN:
+        return false;
+    default:
+        return true;
+    }
+}
+
+static size_t sample_bytes(size_t label_count, size_t depth)
+{
+    return sizeof(struct sample_head) + label_count * sizeof(struct pprof_label) + depth * sizeof(uint32_t);
+}
+
+static uint32_t intern_sample(struct merge *merge, const struct recording *recording, const struct pprof_sample *sample,
+                              const struct report_thread *thread)
+{
+    if (!array_reserve(&merge->scratch, sample_bytes(sample->label_count, sample->depth) / sizeof(uint64_t) + 1))
         return INTERN_NONE;
     struct sample_head *head = (struct sample_head *)merge->scratch.items;
-    *head = (struct sample_head){(uint32_t)sample->label_count, in_base};
+    *head = (struct sample_head){.in_base = recording->is_base};
     struct pprof_label *labels = (struct pprof_label *)(head + 1);
     for (size_t i = 0; i < sample->label_count; i++) {
-        labels[i].key = pprof_copy_string(merge->copier, sample->labels[i].key);
-        labels[i].text = pprof_copy_string(merge->copier, sample->labels[i].text);
-        labels[i].number = sample->labels[i].number;
+        struct pprof_label *label = &labels[head->label_count];
+        label->key = pprof_copy_string(merge->copier, sample->labels[i].key);
+        label->text = 0;
+        label->number = sample->labels[i].number;
+        if (thread->key.tid == FOLDED_ID && !fold_label(merge, recording->catalog, thread, label))
+            continue;
+        label->text = label->text ?: pprof_copy_string(merge->copier, sample->labels[i].text);
+        head->label_count++;
     }
-    uint32_t *location_ids = (uint32_t *)(labels + sample->label_count);
+    uint32_t *location_ids = (uint32_t *)(labels + head->label_count);
     for (size_t i = 0; i < sample->depth; i++)
         location_ids[i] = pprof_copy_location(merge->copier, sample->location_ids[i]);
-    return intern_table_add(&merge->samples, head, size);
+    return intern_table_add(&merge->samples, head, sample_bytes(head->label_count, sample->depth));
 }
 
 int merge_add(struct merge *merge, const struct recording *recording, const struct pprof_sample *sample,
-              const uint32_t *types, struct error *error)
+              uint32_t thread, const uint32_t *types, struct error *error)
 {
-    struct merged_value wanted = {.key.sample = intern_sample(merge, sample, recording->is_base)};
+    struct merged_value wanted = {
+        .key.sample = intern_sample(merge, recording, sample, catalog_thread(recording->catalog, thread))};
     if (wanted.key.sample == INTERN_NONE || pprof_has_failed(merge->tables))
         return error_no_memory(error);
     for (size_t i = 0; i < merge->value_count; i++) {

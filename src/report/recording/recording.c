@@ -14,6 +14,7 @@ void recording_init(struct recording *recording, struct catalog *catalog)
         .default_type = NO_TYPE,
         .series = HASH_TABLE_OF(struct series, key),
         .sites = HASH_TABLE_OF(struct site, key),
+        .folded_calls.functions = HASH_TABLE_OF(struct folded_calls, key),
         .memory = HASH_TABLE_OF(struct memory_history, process),
         .quotas = HASH_TABLE_OF(struct recorded_quota, key),
     };
@@ -29,6 +30,7 @@ void recording_clear(struct recording *recording)
     array_clear(&recording->windows);
     hash_table_clear(&recording->series);
     hash_table_clear(&recording->sites);
+    hash_table_clear(&recording->folded_calls.functions);
     array_clear(&recording->window_sites);
     array_clear(&recording->columns);
     array_clear(&recording->column_types);

@@ -5,6 +5,7 @@
 #include "model/profile_kind.h"
 #include "report/recording/catalog.h"
 #include "report/recording/detail.h"
+#include "report/recording/folded_calls.h"
 #include "report/recording/gaps.h"
 #include "report/recording/idleness.h"
 #include "report/recording/memory_history.h"
@@ -131,6 +132,7 @@ struct recording {
     bool is_base;
     bool keeps_columns;
     bool keeps_idle_stalls;
+    bool keeps_folded_calls;
     size_t expected_windows;
     struct detail detail;
 
@@ -139,6 +141,7 @@ struct recording {
     uint32_t default_type;
     struct hash_table series;
     struct hash_table sites;
+    struct folded_call_table folded_calls;
     ARRAY_OF(uint32_t) window_sites;
     ARRAY_OF(struct column) columns;
     ARRAY_OF(struct column_type) column_types;
@@ -157,6 +160,7 @@ struct recording {
     bool has_unlisted_gaps; /* a batch is older than `coverage` */
 
     size_t batch_count;
+    bool has_whole_command; /* its batches are those of one launched command, from the first to its exit */
     size_t skipped_count;
     uint32_t host; /* a text, if there was exactly one */
     bool has_many_hosts;

@@ -196,7 +196,7 @@ static bool report_on(struct batch *batch, const char *path, size_t size)
 {
     bool compares = size % 3 == 0;
     struct report_config config = {
-        .query.function = size % 5 ? NULL : "*", .for_page = size % 2, .for_pprof = !compares};
+        .query.function = size % 5 ? NULL : "*", .for_page = size % 2, .for_json = true, .for_pprof = !compares};
     struct plan plans[2] = {0};
     struct error error = {0};
     bool found = true;
