@@ -102,6 +102,17 @@ def test_tiny_tlabs_get_the_probe_lifted_and_keep_their_total(quartet, processes
     assert "the probe is lifted" in reasons(batches)
 
 
+def test_a_flood_of_objects_outside_tlabs_keeps_its_total_meanwhile(quartet, processes, jvms, assert_close):
+    """As when the heap is full. With these flags a thread keeps its spent TLAB until the next collection."""
+    jvm = jvms.start(processes, "Serial", "-Xmn4m", "-XX:TLABRefillWasteFraction=1000000", "-XX:TLABWasteIncrement=0")
+    recorder = quartet.attach(jvm, *ALLOC_ONLY)
+    perform(jvm, "serve 1500")
+    batches = recorder.stop()
+    rows = batches.samples("alloc").at("Garbage.makeRows")
+    assert_close("bytes", rows.total("alloc_space"), jvm.figures["served_bytes"], 0.05)
+    assert "the probe is lifted" in reasons(batches)
+
+
 def test_a_jvm_without_tlabs_is_not_probed(quartet, processes, jvms):
     jvm = jvms.start(processes, "Serial", "-XX:-UseTLAB")
     recorder = quartet.attach(jvm, *ALLOC_ONLY)

@@ -1,7 +1,8 @@
 /*
  * A probe is for one process and not for a file, so that a JVM which is not recorded never meets a trap, and one that
  * goes over its budget can be spared alone. Such a one rests for many times as long as the overload lasted, and is then
- * probed again; see programs/heaps.h.
+ * probed again; see programs/heaps.h. A JVM whose heap is full puts every object outside a TLAB. Then only that site
+ * rests, and the hits for new TLABs keep the total.
  *
  * Callers only add to `arrivals` and wake the thread, which owns everything else. It begins by loading the hook, so
  * that a node without such a runtime does not pay for that.
@@ -41,7 +42,7 @@ static const struct coverage_gap java_rested = {
     ALLOC, COVERAGE_PARTIAL,
     "some of its Java allocations as they happened: it asks the JVM for memory so often that the probe is lifted for "
     "seconds at a time, and those bytes go to the stacks that are seen next",
-    "Larger TLABs ask less often: drop -XX:TLABSize, or raise -XX:MinTLABSize"};
+    "If its heap is full, raise -Xmx; otherwise drop -XX:TLABSize, or raise -XX:MinTLABSize"};
 static const struct coverage_gap rested = {
     ALLOC, COVERAGE_PARTIAL,
     "what it allocated in its runtime's heap while the probe was lifted, since it asked for memory too often", NULL};
@@ -52,6 +53,7 @@ struct probed_heap {
     struct heap_key key;
     int links[HEAP_SITE_KINDS];
     bool is_set;
+    bool is_resting;  /* in part, if it is set */
     bool has_session; /* which a rest does not end */
     bool is_fresh;    /* it has had none */
     uint64_t lifted_ns;
@@ -109,7 +111,7 @@ static int write_entry(struct heap_probes *probes, struct probed_heap *heap)
     int map_fd = MAP_FD(probes->loaded, heaps);
     struct kernel_heap entry;
     if (heap->has_session && bpf_map_lookup_elem(map_fd, &heap->key, &entry) == 0) {
-        entry.lifts++;
+        entry.lifts += !heap->is_set;
         entry.is_over_budget = false;
     } else {
         entry = (struct kernel_heap){
@@ -138,7 +140,7 @@ static int open_links(const struct heap_probes *probes, struct probed_heap *heap
         return -probes->hook_fd;
     for (size_t kind = 0; kind < HEAP_SITE_KINDS; kind++) {
         uint64_t address = heap->probe->sites.addresses[kind], offset;
-        if (!address)
+        if (!address || heap->links[kind] >= 0)
             continue;
         if (!elf_file_offset_of(file, address, &offset))
             return ENOEXEC;
@@ -176,8 +178,10 @@ static void set(struct heap_probes *probes, struct probed_heap *heap)
     int code = write_entry(probes, heap) ?: open_file(heap, &mapping, &file) ?: open_links(probes, heap, file);
     elf_file_release(file);
     module_release(mapping.module);
+    heap->is_resting = false;
     if (code) {
         close_links(heap);
+        heap->is_set = false;
         refuse(probes, heap, code);
         return;
     }
@@ -191,12 +195,16 @@ static const struct coverage_gap *rest_gap(const struct probed_heap *heap)
     return heap->key.source == ALLOC_SOURCE_JAVA ? &java_rested : &rested;
 }
 
-static void begin_rest(struct heap_probes *probes, struct probed_heap *heap)
+static void begin_rest(struct heap_probes *probes, struct probed_heap *heap, enum heap_site_kind cause)
 {
     heap->lifted_ns = now_ns(probes);
     program_add_gap(heap->program, rest_gap(heap));
-    close_links(heap);
-    heap->is_set = false;
+    heap->is_resting = true;
+    file_close(&heap->links[cause]);
+    if (cause != HEAP_SITE_OUTSIDE_TLAB || write_entry(probes, heap) != 0) {
+        close_links(heap);
+        heap->is_set = false;
+    }
     uint64_t overload_ns = now_ns(probes) - heap->lifted_ns;
     heap->resume_ns = now_ns(probes) + MAX(SHORTEST_REST_NS, overload_ns * REST_PER_OVERLOAD);
 }
@@ -226,11 +234,12 @@ static void end_session(struct heap_probes *probes, struct probed_heap *heap)
 static void hear_alarms(struct heap_probes *probes)
 {
     size_t bytes;
-    for (const struct heap_key *key; (key = ring_peek(&probes->alarms, &bytes)); ring_consume(&probes->alarms, bytes)) {
+    const struct heap_alarm *alarm;
+    for (; (alarm = ring_peek(&probes->alarms, &bytes)); ring_consume(&probes->alarms, bytes)) {
         for (size_t i = 0; i < probes->heaps.count; i++) {
             struct probed_heap *heap = &probes->heaps.items[i];
-            if (heap->is_set && heap->key.pid == key->pid && heap->key.source == key->source)
-                begin_rest(probes, heap);
+            if (heap->is_set && heap->key.pid == alarm->key.pid && heap->key.source == alarm->key.source)
+                begin_rest(probes, heap, alarm->kind);
         }
     }
 }
@@ -238,6 +247,11 @@ static void hear_alarms(struct heap_probes *probes)
 static bool is_wanted(const struct heap_probes *probes, const struct probed_heap *heap)
 {
     return probes->enabled_since_ns && heap->program->end_ns == PROGRAM_RUNNING && heap->program->detail != DETAIL_NONE;
+}
+
+static bool is_wholly_set(const struct probed_heap *heap)
+{
+    return heap->is_set && !heap->is_resting;
 }
 
 /* Returns when the next pass is due. */
@@ -257,13 +271,13 @@ static uint64_t pass(struct heap_probes *probes)
     uint64_t due_ns = CLOCK_NEVER;
     for (size_t i = 0; i < probes->heaps.count; i++) {
         struct probed_heap *heap = &probes->heaps.items[i];
-        if (!heap->is_set && is_wanted(probes, heap) && now_ns(probes) >= heap->resume_ns)
+        if (!is_wholly_set(heap) && is_wanted(probes, heap) && now_ns(probes) >= heap->resume_ns)
             set(probes, heap);
         hear_alarms(probes);
     }
     for (size_t i = 0; i < probes->heaps.count; i++) {
         struct probed_heap *heap = &probes->heaps.items[i];
-        uint64_t own_ns = heap->is_set              ? review_rest(probes, heap)
+        uint64_t own_ns = is_wholly_set(heap)       ? review_rest(probes, heap)
                           : is_wanted(probes, heap) ? heap->resume_ns
                                                     : CLOCK_NEVER;
         due_ns = MIN(due_ns, own_ns);

@@ -132,6 +132,11 @@ struct heap_key {
     uint32_t source;
 };
 
+struct heap_alarm {
+    struct heap_key key;
+    uint32_t kind; /* of the site whose hit went over the budget */
+};
+
 /* One runtime's heap in one process; see programs/heaps.h. The host writes it only while its probes are lifted. */
 struct kernel_heap {
     struct tlab_layout layout;

@@ -37,7 +37,7 @@ struct {
     __type(value, struct kernel_heap);
 } heaps SEC(".maps");
 
-/* Of struct heap_key. The loader sizes it. */
+/* Of struct heap_alarm. The loader sizes it. */
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } heap_alarms SEC(".maps");
@@ -169,13 +169,15 @@ __noinline int read_class_name(struct scratch *scratch, const struct kernel_heap
 }
 
 static __always_inline void keep_heap_budget(struct kernel_heap *heap, struct allocating_thread *thread,
-                                             struct heap_key *key, uint64_t now_ns)
+                                             const struct heap_key *key, const struct heap_hit *hit)
 {
+    uint64_t now_ns = hit->time_ns;
+    struct heap_alarm alarm = {*key, (uint32_t)hit->kind};
     if (heap->is_over_budget)
         return;
     if (take_turn(&heap->hits_due_ns, now_ns, heap->hit_pace_ns) > HEAP_HIT_CREDIT_NS ||
         take_turn(&thread->hits_due_ns, now_ns, THREAD_HIT_PACE_NS) > THREAD_HIT_CREDIT_NS)
-        heap->is_over_budget = bpf_ringbuf_output(&heap_alarms, key, sizeof(*key), BPF_RB_FORCE_WAKEUP) == 0;
+        heap->is_over_budget = bpf_ringbuf_output(&heap_alarms, &alarm, sizeof(alarm), BPF_RB_FORCE_WAKEUP) == 0;
 }
 
 /* The cookie has the source above the kind of site. */
@@ -193,7 +195,7 @@ int on_heap_site(void *context)
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
     uint64_t arguments[] = ARCH_FUNCTION_ARGUMENTS(regs);
     struct heap_hit hit = {.kind = (uint32_t)cookie, .time_ns = bpf_ktime_get_ns()};
-    keep_heap_budget(heap, thread, &key, hit.time_ns);
+    keep_heap_budget(heap, thread, &key, &hit);
     if (hit.kind == HEAP_SITE_BYTES_USED) {
         hit.weight_bytes = (int64_t)arguments[1];
     } else if (hit.kind == HEAP_SITE_THREAD_END) {
