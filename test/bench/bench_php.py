@@ -1,14 +1,17 @@
-"""Composer's top functions against Excimer's, and the memory that a pool of 50 workers takes."""
+"""Composer's top functions against Excimer's and PHP's own answers, and the memory that a pool of 50 workers takes."""
 
 import json
 import random
 import re
 import threading
 from collections import Counter
+from pathlib import Path
 
 from comparison import Bench, print_value
 from profile_comparison import print_peak_memory, print_top_ten
+from support.paths import ROOT
 from support.phps import FastCgiPool, describe_php
+from support.samples import Samples
 
 EXCIMER = """<?php
 $excimer = new ExcimerProfiler();
@@ -29,7 +32,7 @@ echo count((new Composer\\Console\\Application())->all());
 def run(bench: Bench) -> None:
     bench.require("php", "composer")
     many_workers(bench)
-    against_excimer(bench)
+    resolve_dependencies(bench)
 
 
 def many_workers(bench: Bench) -> None:
@@ -77,26 +80,46 @@ def made_up_project(count: int) -> dict[str, object]:
     }
 
 
-def against_excimer(bench: Bench) -> None:
-    """Both watch the same runs. A sample counts for its innermost function that is written in PHP."""
+def resolve_dependencies(bench: Bench) -> None:
+    """All three watch the same runs."""
     folder = bench.processes.folder
     (folder / "composer.json").write_text(json.dumps(made_up_project(20 if bench.quick else 150)))
     (folder / "excimer.php").write_text(EXCIMER)
     update = f"php -d auto_prepend_file={folder}/excimer.php /usr/bin/composer update --dry-run --no-audit --quiet"
-    loop = f"while [ $SECONDS -lt {1 if bench.quick else 30} ]; do {update} || exit; done"
+    library = folder / "active_function.so"
+    bench.processes.output("cc", "-shared", "-fPIC", "-o", library, ROOT / "test/workloads/php/active_function.c")
+    loop = f"while [ $SECONDS -lt {1 if bench.quick else 30} ]; do LD_PRELOAD={library} {update} || exit; done"
     settings = {"COMPOSER_HOME": folder, "COMPOSER_DISABLE_NETWORK": 1, "COMPOSER_ALLOW_SUPERUSER": 1}
     batches, _ = bench.quartet.record(["bash", "-c", loop], "-F", 251, "--profiles", "cpu", env=settings)
 
     samples = batches.samples("cpu").labelled(comm="php")
     whole = samples.not_under("[unknown PHP function]").where(lambda each: not each.names[-1].startswith("["))
     print_value("whole and named", [100 * whole.total("samples") / samples.total("samples")], "%; target at least 99")
+    against_excimer(samples, folder / "excimer.txt")
+    against_php(samples, folder / "active.txt")
+
+
+def against_php(samples: Samples, answers: Path) -> None:
+    """A sample counts for its innermost function. PHP has one name for all closures, and one for all files' code."""
+    ours = Counter[str]()
+    for sample in samples:
+        if frame := next((frame for frame in sample.frames if frame.mapping == "[php]"), None):
+            name = "main" if frame.name in (frame.file, "{main}") else re.sub(r"^{closure:.*", "{closure}", frame.name)
+            ours[name] += sample.values["samples"]
+    print("  against PHP's own answers:")
+    print_top_ten(ours, Counter(re.sub(r".*{closure}$", "{closure}", name) for name in answers.read_text().split()))
+
+
+def against_excimer(samples: Samples, stacks: Path) -> None:
+    """A sample counts for its innermost function that is written in PHP."""
     ours, theirs = Counter[str](), Counter[str]()
     for sample in samples:
         if name := next((frame.name for frame in sample.frames if frame.mapping == "[php]" and frame.file), None):
             ours[name] += sample.values["samples"]
-    for line in (folder / "excimer.txt").read_text().splitlines():
+    for line in stacks.read_text().splitlines():
         name, _, count = line.rpartition(";")[2].rpartition(" ")
         theirs[
             re.sub(r"^{closure:.*?([^/]*)\((\d+)\)}$", r"{closure:\1:\2}", name.replace("_:_eval()'d_", " : eval()'d "))
         ] += int(count)
+    print("  against Excimer:")
     print_top_ten(ours, theirs)
