@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/epoll.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "engine/bpf/ring.h"
@@ -279,12 +280,15 @@ static size_t take_threads(void *context, const uint8_t *bytes, size_t count)
     return taken;
 }
 
-static int list(struct listing listing, int program_fd, size_t (*take)(void *, const uint8_t *, size_t),
-                struct error *error)
+static int list(struct listing listing, int program_fd, bool locks_only,
+                size_t (*take)(void *, const uint8_t *, size_t), struct error *error)
 {
     tracker_catch_up(listing.stream->parts->context->tracker);
     listing.asked_ns = clock_monotonic_ns();
+    uint32_t *lock_lister = &listing.stream->parts->loaded.shared->lock_listers[listing.stream->kind];
+    *lock_lister = locks_only ? (uint32_t)gettid() : 0;
     int status = loaded_object_iterate(program_fd, 0, take, &listing, error);
+    *lock_lister = 0;
     stack_builder_rest(listing.stream->builder);
     return status;
 }
@@ -296,8 +300,7 @@ static int visit_waiting(struct stream *base, bool locks_only, uint64_t deadline
     struct clock *clock = from_stream(base)->parts->context->config.clock;
     uint64_t allowed_ns = deadline_ns - MIN(deadline_ns, clock->now_ns(clock));
     return list((struct listing){from_stream(base), visitor, deadline_ns, clock_thread_cpu_ns() + allowed_ns, 0},
-                locks_only ? PROGRAM_FD(loaded, list_lock_waiting) : PROGRAM_FD(loaded, list_all_waiting), take_waiting,
-                error);
+                PROGRAM_FD(loaded, list_waiting), locks_only, take_waiting, error);
 }
 
 static int visit_threads(struct stream *base, bool locks_only, const struct stream_visitor *visitor,
@@ -305,12 +308,12 @@ static int visit_threads(struct stream *base, bool locks_only, const struct stre
 {
     struct bpf_stream *stream = from_stream(base);
     const struct loaded_object *loaded = &stream->parts->loaded;
-    int program_fd = stream->kind == PROFILE_CPU ? PROGRAM_FD(loaded, list_cpu_totals)
-                     : locks_only                ? PROGRAM_FD(loaded, list_lock_totals)
-                                                 : PROGRAM_FD(loaded, list_all_totals);
+    int program_fd =
+        stream->kind == PROFILE_CPU ? PROGRAM_FD(loaded, list_cpu_totals) : PROGRAM_FD(loaded, list_totals);
     if (!visitor->thread_totals)
         return loaded_object_iterate(program_fd, 0, NULL, NULL, error);
-    int status = list((struct listing){stream, visitor, CLOCK_NEVER, CLOCK_NEVER, 0}, program_fd, take_threads, error);
+    int status = list((struct listing){stream, visitor, CLOCK_NEVER, CLOCK_NEVER, 0}, program_fd, locks_only,
+                      take_threads, error);
     kernel_exits_fetch(stream->parts->exits);
     exit_log_visit(stream->parts->exit_log, stream->kind, stream->builder, visitor);
     stack_builder_rest(stream->builder);

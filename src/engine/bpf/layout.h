@@ -61,7 +61,8 @@ struct shared_state {
     uint32_t follow_all;
     uint32_t pid_level; /* of Quartet's PID namespace */
     uint32_t wanted_detail;
-    uint64_t is_recount; /* so a thread that finds no room has been counted as missed already */
+    uint64_t is_recount;                  /* so a thread that finds no room has been counted as missed already */
+    uint32_t lock_listers[PROFILE_COUNT]; /* the thread of each stream, while it lists only waits for locks */
     uint64_t pid_namespace;
     uint64_t page_fault_period;
     uint64_t count_lag_ns; /* how old the CPU time of a running thread can be */

@@ -15,6 +15,13 @@ struct thread_read {
     struct scratch *scratch;
 };
 
+/* An iterator takes no argument, and a second copy of each would have to be verified at every start. */
+__noinline int lists_only_locks(void)
+{
+    uint32_t tid = visible_id(bpf_get_current_task_btf()->thread_pid);
+    return tid == shared.lock_listers[PROFILE_LOCK] || tid == shared.lock_listers[PROFILE_OFFCPU];
+}
+
 /* A switch takes well under a microsecond, unless a hypervisor takes the CPU away in the middle of it. */
 static long try_read_thread(uint32_t attempt UNUSED, struct thread_read *read)
 {
@@ -38,7 +45,7 @@ static __always_inline bool begin_read(struct thread_read *read, struct task_str
         return false;
     read->scratch = claim_scratch();
     if (!read->scratch) {
-        count_loss(profile, 0, 0);
+        count_loss(lists_only_locks() ? PROFILE_LOCK : profile, 0, 0);
         return false;
     }
     struct thread_record *record = &read->scratch->thread;
@@ -52,10 +59,10 @@ static __always_inline bool begin_read(struct thread_read *read, struct task_str
 }
 
 /* A claimed scratch with the thread's whole record, or NULL. */
-static __always_inline struct scratch *read_thread(struct task_struct *task, uint32_t profile)
+static __always_inline struct scratch *read_thread(struct task_struct *task)
 {
     struct thread_read read;
-    if (!begin_read(&read, task, profile))
+    if (!begin_read(&read, task, PROFILE_OFFCPU))
         return NULL;
     bpf_loop(MAX_READ_ATTEMPTS, try_read_thread, &read, 0);
     return read.scratch;
@@ -79,26 +86,29 @@ static __always_inline bool has_lock_totals(const struct wait_account *account)
     return any;
 }
 
-static __always_inline void list_totals(struct bpf_iter__task *context, bool locks_only)
+SEC("iter/task")
+int list_totals(struct bpf_iter__task *context)
 {
-    struct scratch *scratch = read_thread(context->task, locks_only ? PROFILE_LOCK : PROFILE_OFFCPU);
+    struct scratch *scratch = read_thread(context->task);
     if (!scratch)
-        return;
+        return 0;
     struct thread_record *record = &scratch->thread;
-    if (!locks_only || waits_for_lock(record) || has_lock_totals(&record->account))
+    if (!lists_only_locks() || waits_for_lock(record) || has_lock_totals(&record->account))
         bpf_seq_write(context->meta->seq, record, sizeof(*record));
     release_scratch(scratch);
+    return 0;
 }
 
 /* Each is a sample with the kernel's frames and the cursor; the host reads the user stack. */
-static __always_inline void list_waiting(struct bpf_iter__task *context, bool locks_only)
+SEC("iter/task")
+int list_waiting(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
-    struct scratch *scratch = read_thread(task, locks_only ? PROFILE_LOCK : PROFILE_OFFCPU);
+    struct scratch *scratch = read_thread(task);
     if (!scratch)
-        return;
+        return 0;
     struct wait wait = scratch->thread.ongoing;
-    if (task && wait.start_ns && (!locks_only || wait_goes_to_lock_stream(wait.kind))) {
+    if (task && wait.start_ns && (!lists_only_locks() || wait_goes_to_lock_stream(wait.kind))) {
         struct sample_record *sample = &scratch->sample;
         sample->head.type = RECORD_WAIT;
         sample->wait = wait;
@@ -110,6 +120,7 @@ static __always_inline void list_waiting(struct bpf_iter__task *context, bool lo
         bpf_seq_write(context->meta->seq, sample, sample_bytes(sample));
     }
     release_scratch(scratch);
+    return 0;
 }
 
 /* Leaves out the threads that have not run since before the window that is being closed. */
@@ -124,33 +135,5 @@ int list_cpu_totals(struct bpf_iter__task *context)
     if (!oldest->time_ns || oldest->count_ns != cpu->last.count_ns)
         bpf_seq_write(context->meta->seq, &read.scratch->thread, CPU_RECORD_BYTES);
     release_scratch(read.scratch);
-    return 0;
-}
-
-SEC("iter/task")
-int list_all_totals(struct bpf_iter__task *context)
-{
-    list_totals(context, false);
-    return 0;
-}
-
-SEC("iter/task")
-int list_lock_totals(struct bpf_iter__task *context)
-{
-    list_totals(context, true);
-    return 0;
-}
-
-SEC("iter/task")
-int list_all_waiting(struct bpf_iter__task *context)
-{
-    list_waiting(context, false);
-    return 0;
-}
-
-SEC("iter/task")
-int list_lock_waiting(struct bpf_iter__task *context)
-{
-    list_waiting(context, true);
     return 0;
 }
