@@ -47,7 +47,8 @@ static void set_gap(struct program *program, const struct coverage_gap *gap, boo
 }
 
 /* Returns whether a gap of this file accounts for the program's generated code too. */
-static bool review_module(struct program *program, const struct module *module, bool has_map)
+static bool review_module(struct program *program, const struct module *module, bool has_map,
+                          const struct coverage_gap **code_gap)
 {
     const struct runtime_module *analysis = (const struct runtime_module *)module->runtime;
     if (!analysis)
@@ -58,6 +59,11 @@ static bool review_module(struct program *program, const struct module *module, 
         return analysis->context->ops->names_generated_code || analysis->context->ops->explains_generated_code;
     }
     const struct unread_runtime *unread = ((const struct unread_module *)analysis)->runtime;
+    /* A fork has no map of its own, but most only start another program. */
+    if (program->forked && unread->has_perf_map) {
+        *code_gap = &unread->gap;
+        return false;
+    }
     if (unread->has_jit || module == program->executable)
         set_gap(program, &unread->gap, !(unread->has_perf_map && has_map));
     return unread->has_jit;
@@ -68,8 +74,9 @@ void frame_gaps_review(struct program *program)
     bool has_map = runtime_find(program, RUNTIME_ID_jit);
     program->is_32_bit = is_32_bit(program);
     bool is_explained = has_map || program->is_32_bit;
+    const struct coverage_gap *code_gap = &unlisted_code;
     for (size_t i = 0; i < program->space.current.count; i++)
-        is_explained |= review_module(program, program->space.current.items[i].module, has_map);
+        is_explained |= review_module(program, program->space.current.items[i].module, has_map, &code_gap);
     set_gap(program, &narrow_program, program->is_32_bit);
-    program_set_generated_code_gap(program, is_explained ? NULL : &unlisted_code);
+    program_set_generated_code_gap(program, is_explained ? NULL : code_gap);
 }

@@ -113,7 +113,9 @@ def test_the_report_names_the_caller_of_the_library(attached, shared_quartet):
 def test_record_asks_for_the_map_and_leaves_none(quartet, command, assert_share):
     launched = [*command, "-noshell", "-s", "shop", "chain", "-eval", FLAGS_FOR_CHILDREN, "-s", "erlang", "halt"]
     recorder = quartet.start_recorder("-F", 499, command=launched)
-    samples = recorder.finish().samples("cpu").under(CHAIN[-1])
+    batches = recorder.finish()
+    samples = batches.samples("cpu").under(CHAIN[-1])
+    assert not any("JPperf" in gap["remedy"] for gap in batches.coverage())
     assert_share("chain", samples.where(is_whole_chain), samples, "samples", 0.98)
     assert not Path(f"/tmp/perf-{samples[0].labels['pid']}.map").exists()
     assert "flags for children: \n" in recorder.process.stdout
