@@ -1,7 +1,7 @@
 /*
  * The allocation sampler's table of live blocks
  *
- *   filter   a count for each hash of an address   every free reads one byte, and nearly always stops at a 0
+ *   filter   a byte for each hash of an address    every free reads one byte, and nearly always stops at a 0
  *   index    buckets, from an address to its slot  read only by a free that got past the filter
  *   slots    the blocks themselves                 all that a profiler reads, from outside and at any moment
  *
@@ -142,15 +142,19 @@ static struct alloc_marker_block *bucket_remove(struct bucket *bucket, uint32_t 
 static bool filter_add(uint64_t address)
 {
     uint8_t *count = live_table_filter_count(address);
-    for (uint8_t seen = LOAD(count); seen < UINT8_MAX;)
-        if (SWAP_IF(count, &seen, seen + 1))
+    for (uint8_t seen = LOAD(count); seen != LIVE_TABLE_FINGERPRINT_BIT - 1;) {
+        uint8_t next = !seen ? live_table_fingerprint(address) : seen & LIVE_TABLE_FINGERPRINT_BIT ? 2 : seen + 1;
+        if (SWAP_IF(count, &seen, next))
             return true;
+    }
     return false;
 }
 
 static void filter_remove(uint64_t address)
 {
-    __atomic_fetch_sub(live_table_filter_count(address), 1, __ATOMIC_RELAXED);
+    uint8_t *count = live_table_filter_count(address), seen = LOAD(count);
+    while (!SWAP_IF(count, &seen, seen & LIVE_TABLE_FINGERPRINT_BIT ? 0 : seen - 1))
+        continue;
 }
 
 bool live_table_reattach(struct alloc_marker_block *slot)

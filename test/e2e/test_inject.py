@@ -65,9 +65,11 @@ def test_blocks_that_are_freed_through_an_old_pointer_are_no_leak(quartet, proce
 def test_a_leak_through_an_old_pointer_shows_as_pages_and_coverage_says_why(quartet, processes, assert_close):
     target = processes.start_ready(workload("inject_leak"))
     recorder = quartet.attach(target, *INJECT)
-    _, leaked = leak_round(recorder, target, f"hidden {LEAK_BYTES}")
+    # Beside a sampler, page faults are thinned: this gives 640 samples, so a standard error of 4%.
+    _, leaked = leak_round(recorder, target, f"hidden {4 * LEAK_BYTES}")
     batches = recorder.stop()
-    assert_close("the pages", batches.samples("alloc").total("touched_space"), leaked, 0.15)
+    with_headers = leaked * 272 / 256
+    assert_close("the pages", batches.samples("alloc").total("touched_space"), with_headers, 0.15)
     assert all("address of malloc" in gap["reason"] for gap in batches.coverage(profile="alloc"))
 
 

@@ -152,6 +152,21 @@ static void the_filter_turns_away_most_other_blocks(void **state)
         assert_true(take_out(HEAP + 524304 * i));
 }
 
+static void the_filter_turns_away_most_other_blocks_beside_a_huge_heap(void **state)
+{
+    (void)state;
+    for (uint64_t i = 0; i < 40000; i++)
+        assert_true(add(HEAP + 524304 * i));
+    int passed = 0;
+    for (uint64_t i = 0; i < 100000; i++)
+        passed += live_table_may_hold(HEAP - 16 - 20976 * i);
+    assert_in_range(passed, 0, 600);
+    for (uint64_t i = 0; i < 40000; i++) {
+        assert_true(live_table_may_hold(HEAP + 524304 * i));
+        assert_true(take_out(HEAP + 524304 * i));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +177,7 @@ int main(void)
         cmocka_unit_test_teardown(a_full_table_refuses_blocks_and_keeps_the_others, check_empty),
         cmocka_unit_test_teardown(a_filter_count_never_wraps, check_empty),
         cmocka_unit_test_teardown(the_filter_turns_away_most_other_blocks, check_empty),
+        cmocka_unit_test_teardown(the_filter_turns_away_most_other_blocks_beside_a_huge_heap, check_empty),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
