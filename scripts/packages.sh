@@ -137,6 +137,18 @@ DEPLOY_TEST_PACKAGES=(
     runc:runc
 )
 
+CLUSTER_PACKAGES=(
+    e2fsprogs:mke2fs
+    kmod:modprobe
+    openssl:openssl
+)
+
+# Only unpacked, as the root of the cluster's node.
+NODE_PACKAGES=(
+    busybox-static containerd containernetworking-plugins coreutils dash iproute2 linux-image-cloud-amd64 mount runc runsc
+    systemd
+)
+
 BENCH_PACKAGES=(
     composer:composer
     libbpf-tools:offcputime

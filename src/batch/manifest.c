@@ -85,6 +85,8 @@ int manifest_write(struct batch *batch, const struct closed_window *closed, stru
         json_text_field(labels, settings->labels[i].key, settings->labels[i].value, &failed);
     struct utsname host = {0};
     uname(&host);
+    /* In a pod, the kernel's is the pod's own name, and the agent's next pod would pass for another machine. */
+    const char *hostname = labels_find(settings->labels, settings->label_count, "hostname") ?: host.nodename;
 
     json_t *manifest = json_object();
     json_number_field(manifest, "format_version", BATCH_FORMAT_VERSION, &failed);
@@ -94,7 +96,7 @@ int manifest_write(struct batch *batch, const struct closed_window *closed, stru
     json_field(manifest, "profiles", files, &failed);
     json_text_field(manifest, "quartet_version", QUARTET_VERSION, &failed);
     json_text_field(manifest, "engine", settings->engine_name, &failed);
-    json_text_field(manifest, "hostname", host.nodename, &failed);
+    json_text_field(manifest, "hostname", hostname, &failed);
     json_number_field(manifest, "cpu_count", (uint64_t)get_nprocs(), &failed);
     json_number_field(manifest, "frequency_hz", closed->window.frequency_hz, &failed);
     if (settings->service_name)

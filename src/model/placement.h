@@ -36,6 +36,7 @@ struct placement {
     char *service_name;    /* or NULL */
     label_list labels;     /* for its samples */
     label_list pod_labels; /* all of them, for selectors */
+    bool is_in_pod;
     bool knows_pod;        /* from the API server */
     bool opts_out;
     enum injection_wish injection_wish;

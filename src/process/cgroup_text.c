@@ -31,7 +31,7 @@ bool cgroup_is_container_id(const char *text, size_t length)
     return length == CONTAINER_ID_LENGTH && strspn(text, "0123456789abcdef") >= length;
 }
 
-/* The id that ends the name, alone or after "-" or ":", and before any ".scope". */
+/* The id that ends the name, alone or after "-", ":" or Kata's "_", and before any ".scope". */
 static const char *find_id(char *name)
 {
     if (text_ends_with(name, ".scope"))
@@ -40,8 +40,7 @@ static const char *find_id(char *name)
     if (length < CONTAINER_ID_LENGTH)
         return NULL;
     const char *id = name + length - CONTAINER_ID_LENGTH;
-    return cgroup_is_container_id(id, CONTAINER_ID_LENGTH) && (id == name || id[-1] == '-' || id[-1] == ':') ? id
-                                                                                                             : NULL;
+    return cgroup_is_container_id(id, CONTAINER_ID_LENGTH) && (id == name || strchr("-:_", id[-1])) ? id : NULL;
 }
 
 /* "podUID", or for systemd "kubepods-CLASS-podUID.slice" with underscores for its dashes. */
@@ -84,7 +83,9 @@ static size_t read_line(const struct cgroup_line *line, struct cgroup_facts *fac
         read_pod_uid(facts->pod_uid, name);
         const char *id = find_id(name);
         /* A monitor carries the id of the container that it watches from outside. */
-        if (id && !strstr(name, "-conmon-")) {
+        if (id && strstr(name, "-conmon-")) {
+            facts->pod_uid[0] = '\0';
+        } else if (id) {
             memcpy(facts->container_id, id, sizeof(facts->container_id));
             id_depth = depth;
             facts->unit[0] = '\0';

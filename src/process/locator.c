@@ -6,11 +6,14 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/macros.h"
 #include "base/text.h"
 #include "process/kube/container_logs.h"
 #include "process/kube/pod_watch.h"
+#include "process/proc_threads.h"
 
 #define CGROUPS_BYTES 8192
+#define MAX_HYPERVISOR_THREADS 64
 /* The kubelet links a container's log once it has started it. For a sandbox, it never does. */
 #define NAMING_NS (3 * NS_PER_S)
 
@@ -35,6 +38,22 @@ static bool read_cgroups(uint32_t pid, char text[CGROUPS_BYTES])
     char path[32];
     snprintf(path, sizeof(path), "/proc/%u/cgroup", pid);
     return file_read_text(AT_FDCWD, path, text, CGROUPS_BYTES) > 0;
+}
+
+/* On cgroup v1, Kata puts only the virtual CPUs of a hypervisor in the pod, and its other threads apart. */
+static void prefer_virtual_cpus(uint32_t pid, char text[CGROUPS_BYTES])
+{
+    id_list tids = {0};
+    if (strstr(text, "/kata_overhead/"))
+        proc_list_threads(pid, &tids);
+    for (size_t i = 0; i < MIN(tids.count, MAX_HYPERVISOR_THREADS); i++) {
+        char other[CGROUPS_BYTES];
+        if (proc_read_thread_file(pid, tids.items[i], "cgroup", other, sizeof(other)) && cgroup_read_facts(other).pod_uid[0]) {
+            memcpy(text, other, sizeof(other));
+            break;
+        }
+    }
+    array_clear(&tids);
 }
 
 struct locator *locator_new(const struct locator_config *config)
@@ -158,11 +177,13 @@ static struct placement *build(const struct locator *locator, const char *cgroup
     placement->cgroups = strdup(cgroups);
     placement->group = strdup(facts.container_id[0] ? facts.container_id : facts.path);
     add(&building, "systemd_unit", facts.unit);
-    if (facts.container_id[0])
+    /* gVisor can put a sandbox in the pod's own cgroup. */
+    if (facts.container_id[0] || facts.pod_uid[0])
         add_container(&building, earlier);
+    placement->is_in_pod = facts.pod_uid[0] || placement_label(placement, "pod");
     placement->service_name = name_service(locator, placement, &facts);
     placement->awaits_names =
-        is_young && facts.container_id[0] && facts.pod_uid[0] &&
+        is_young && facts.pod_uid[0] &&
         (!placement_label(placement, "container") || (locator->config.pods && !placement->knows_pod));
     if (!building.failed && placement->cgroups && placement->group)
         return placement;
@@ -180,6 +201,7 @@ struct placement *locator_find(struct locator *locator, uint32_t pid)
     char cgroups[CGROUPS_BYTES];
     if (!read_cgroups(pid, cgroups))
         return NULL;
+    prefer_virtual_cpus(pid, cgroups);
     struct known_place wanted = {.digest = digest_of(cgroups)};
     struct known_place *known = hash_table_find(&locator->places, &wanted.digest);
     if (known)
@@ -235,7 +257,7 @@ bool locator_refresh(struct locator *locator, bool awaited_only, uint64_t now_ns
         known->since_ns = known->since_ns ? known->since_ns : now_ns;
         bool is_young = now_ns - known->since_ns < NAMING_NS;
         bool is_due = old->awaits_names ? may_differ || !is_young
-                                        : may_differ && !awaited_only && placement_label(old, "container_id");
+                                        : may_differ && !awaited_only && (old->is_in_pod || placement_label(old, "container_id"));
         struct placement *fresh = is_due ? build(locator, old->cgroups, old, is_young) : NULL;
         bool replaces = is_news(fresh, old);
         known->placement = replaces ? fresh : old;

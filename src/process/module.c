@@ -1,5 +1,7 @@
 #include "process/module.h"
 
+#include <stdio.h>
+
 #include "base/macros.h"
 #include "elf/parser.h"
 #include "elf/text_search.h"
@@ -62,8 +64,12 @@ void module_search_for_allocator(struct module *module)
     /* An allocator that is called malloc makes the sampler report itself bypassed. These keep a prefix. */
     static const char *const entry_points[] = {"_rjem_malloc", "_rjem_mallocx", "je_malloc", "mi_malloc",
                                                "mi_malloc_aligned"};
-    /* A stripped file still has their messages. */
-    static const char *const messages[] = {"<jemalloc>: ", "mimalloc: "}, *const names[] = {"jemalloc", "mimalloc"};
+    /* A stripped file still has their messages. They are put together here, or Quartet's own file would have them. */
+    static const char *const names[] = {"jemalloc", "mimalloc"};
+    char jemalloc[16], mimalloc[16];
+    snprintf(jemalloc, sizeof(jemalloc), "<%s>: ", names[0]);
+    snprintf(mimalloc, sizeof(mimalloc), "%s: ", names[1]);
+    const char *const messages[] = {jemalloc, mimalloc};
     struct elf_range range;
     /* CPython's mimalloc is only for its objects, and only in some builds. */
     if (!elf_file_segment(module->file, PT_INTERP, &range) ||

@@ -1,5 +1,6 @@
 #include "runtime/frame_gaps.h"
 
+#include "runtime/sandboxes.h"
 #include "runtime/table.h"
 #include "runtime/unread_runtimes.h"
 
@@ -73,7 +74,10 @@ void frame_gaps_review(struct program *program)
 {
     bool has_map = runtime_find(program, RUNTIME_ID_jit);
     program->is_32_bit = is_32_bit(program);
-    bool is_explained = has_map || program->is_32_bit;
+    const struct coverage_gap *sandbox = program->executable_path ? sandbox_gap(program->executable_path) : NULL;
+    if (sandbox)
+        program_add_gap(program, sandbox);
+    bool is_explained = has_map || program->is_32_bit || sandbox;
     const struct coverage_gap *code_gap = &unlisted_code;
     for (size_t i = 0; i < program->space.current.count; i++)
         is_explained |= review_module(program, program->space.current.items[i].module, has_map, &code_gap);

@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include "base/hash_table.h"
-#include "process/cgroup_text.h"
 
 /* It names no process: the pod may turn out to have opted out, and then even that is not to be told. */
 static const struct coverage_gap unknown_wish = {
@@ -40,8 +39,7 @@ void pod_consent_free(struct pod_consent *consent)
 
 bool pod_consent_is_needed(const struct placement *placement)
 {
-    return placement && placement_label(placement, "container_id") &&
-           (placement_label(placement, "pod") || cgroup_read_facts(placement->cgroups).pod_uid[0]);
+    return placement && placement->is_in_pod;
 }
 
 void pod_consent_forget(struct pod_consent *consent, uint32_t pid)

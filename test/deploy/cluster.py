@@ -1,4 +1,5 @@
-"""A real control plane on loopback: etcd, the API server and the controllers. It has no scheduler and no kubelet."""
+"""A real control plane on loopback: etcd, the API server and the controllers. Only for a real kubelet does it have a
+scheduler."""
 
 import json
 import secrets
@@ -10,6 +11,7 @@ from support.processes import Process, Processes, wait_until
 
 Object = dict[str, Any]
 NODE = "node-1"
+SERVICE_IP = "10.96.0.1"
 
 
 def free_port() -> int:
@@ -18,11 +20,12 @@ def free_port() -> int:
 
 
 class Cluster:
-    def __init__(self, processes: Processes) -> None:
+    def __init__(self, processes: Processes, has_kubelet: bool = False) -> None:
         self.processes = processes
         self.folder = processes.folder
         self.port = free_port()
         self.authority = self.folder / "server.crt"
+        self.token = secrets.token_hex()
         self._etcd = f"http://127.0.0.1:{free_port()}"
         self._environment = {"KUBECONFIG": self.folder / "kubeconfig", "HOME": self.folder}
         self._server: Process | None = None
@@ -35,22 +38,27 @@ class Cluster:
         processes.start("etcd", "--data-dir=etcd", *clients, *peers, f"--initial-cluster=default={peer}")
         self.start_server()
         controllers = "daemonset,deployment,replicaset,statefulset,serviceaccount"
-        options = ["--kubeconfig=kubeconfig", "--secure-port=0", "--leader-elect=false", f"--controllers={controllers}"]
-        processes.start("kube-controller-manager", *options)
+        options = ["--kubeconfig=kubeconfig", "--secure-port=0", "--leader-elect=false"]
+        if has_kubelet:
+            controllers += ",garbagecollector,nodelifecycle,root-ca-cert-publisher"
+            processes.start("kube-scheduler", *options)
+            options.append(f"--root-ca-file={self.authority}")
+        processes.start("kube-controller-manager", *options, f"--controllers={controllers}")
+        if has_kubelet:
+            return
         metadata = {"name": NODE, "labels": {"kubernetes.io/os": "linux"}}
         taint = {"key": "dedicated", "value": "shop", "effect": "NoSchedule"}
         self.create({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"taints": [taint]}})
 
     def _write_credentials(self) -> None:
-        subject = ["-subj", "/CN=api", "-addext", "subjectAltName=IP:127.0.0.1"]
+        subject = ["-subj", "/CN=api", "-addext", f"subjectAltName=IP:127.0.0.1,IP:{SERVICE_IP}"]
         files = ["-keyout", "server.key", "-out", self.authority]
         self.processes.output("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *files)
-        token = secrets.token_hex()
-        (self.folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+        (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         server = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": str(self.authority)}
         config = {
             "clusters": [{"name": "test", "cluster": server}],
-            "users": [{"name": "test", "user": {"token": token}}],
+            "users": [{"name": "test", "user": {"token": self.token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "current-context": "test",
         }

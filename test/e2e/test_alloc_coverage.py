@@ -8,7 +8,7 @@ import pytest
 
 from support.allocation import allocator_libraries, with_sampler, without_sampler
 from support.garbage import perform
-from support.paths import SHIM, workload
+from support.paths import QUARTET, SHIM, workload
 
 pytestmark = pytest.mark.root
 
@@ -91,6 +91,11 @@ def test_an_allocator_in_the_executable_is_named_and_its_pages_are_shown(quartet
     batches = recorder.stop()
     assert [gap["state"] for gap in gaps(batches, "allocator of its own, mimalloc")] == [state]
     assert 0.8 < batches.samples("alloc").total("touched_space") / (64 << 20) < 1.2
+
+
+def test_quartets_own_file_is_not_taken_for_an_allocator(quartet):
+    batches, _ = quartet.record([QUARTET, "--version"], *ALLOC_ONLY)
+    assert not gaps(batches, "allocator of its own")
 
 
 def test_a_real_stripped_rust_program_with_jemallocator_is_named(quartet, processes):

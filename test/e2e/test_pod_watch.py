@@ -180,3 +180,27 @@ def test_a_watch_that_falls_silent_stops_the_recording_of_pods_until_it_is_back(
     api.speaks.set()
     node.wait_for_batch(lambda batch: "front" in recorded(batch) and not skips_pods(batch), "the new list")
     assert not any("shy" in recorded(batch) for batch in node.agent.batches[closed.seq :])
+
+
+SANDBOXES = {
+    "gvisor in the pod's own cgroup": ("runsc", "", "gVisor"),
+    "kata": ("qemu-system-x86_64", "kata_{id}", "virtual machine"),
+}
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+def test_a_sandboxed_pod_has_its_labels_its_gap_and_its_wish(node, api, sandbox):
+    program, leaf, word = SANDBOXES[sandbox]
+    (node.processes.folder / "token").write_text(api.token)
+    api.pods = [pod("shy", "web", {"quartet/profile": "false"}), pod("open", "web")]
+    services = {
+        name: node.run(program, node.cgroup.child(f"kubepods/pod{pod_uid(name)}/{leaf.format(id=container_id(leaf))}"))
+        for name in ("shy", "open")
+    }
+    start_watching(node, api, "--all")
+    batch = node.fresh_batch()
+    samples = batch.samples("offcpu").labelled(comm=program[:15])
+    found = {(sample.labels["pid"], sample.labels["namespace"], sample.labels["pod"]) for sample in samples}
+    assert found == {(services["open"].node_pid, "shop", "open")}
+    gaps = {(gap["pid"], gap["profile"]) for gap in batch.manifest["coverage"] if word in gap["reason"]}
+    assert gaps == {(services["open"].node_pid, profile) for profile in ("cpu", "alloc", "lock", "offcpu")}

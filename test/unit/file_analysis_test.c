@@ -12,15 +12,17 @@ static __attribute__((used)) void je_malloc(void)
 {
 }
 
+#define SEARCHES_PER_FILE 2 /* of its text, and of its symbols */
+
 static atomic_uint searches;
 static atomic_bool may_answer;
 
-/* Fails the first search, and holds the second. */
+/* Fails the first round's searches, and holds the next. */
 static int hinder_searches(const struct parser_request *request, int code, struct parser_buffer *reply UNUSED)
 {
     if (request->lane != PARSER_LANE_SEARCH)
         return code;
-    if (++searches == 1)
+    if (++searches <= SEARCHES_PER_FILE)
         return EAGAIN;
     while (!may_answer)
         usleep(1000);
@@ -38,7 +40,7 @@ static void a_search_that_is_slow_is_not_waited_for_and_one_without_an_answer_is
     struct module *module = module_new(nameless_source_new("/program"), file, 1);
     module->has_own_allocator = false; /* a sanitizer may have linked its malloc in */
     parser_intercept(hinder_searches);
-    while (searches < 2) {
+    while (searches <= SEARCHES_PER_FILE) {
         assert_false(file_analysis_ask(analysis, module));
         usleep(1000);
     }
@@ -47,7 +49,7 @@ static void a_search_that_is_slow_is_not_waited_for_and_one_without_an_answer_is
     while (!file_analysis_ask(analysis, module))
         usleep(1000);
     assert_true(module->has_own_allocator);
-    assert_int_equal(searches, 2);
+    assert_int_equal(searches, 2 * SEARCHES_PER_FILE);
     file_analysis_free(analysis);
     module_release(module);
     elf_file_release(file);

@@ -25,6 +25,7 @@ static void each_runtimes_path_gives_the_container(void **state UNUSED)
         SLICES "/docker-" ID ".scope",
         POD "/" ID,
         POD "/crio-" ID,
+        POD "/kata_" ID,
         "/system.slice/containerd.service/" POD_SLICE ":cri-containerd:" ID,
         "/system.slice/docker-" NODE ".scope/kubelet.slice/kubelet-kubepods.slice/kubelet-" POD_SLICE
         "/cri-containerd-" ID ".scope",
@@ -55,6 +56,8 @@ static void both_cgroup_drivers_paths_give_the_pod(void **state UNUSED)
         {"0::" POD "/" ID, POD_UID},
         {"0::/system.slice/containerd.service/" POD_SLICE ":cri-containerd:" ID, POD_UID},
         {"0::/kubepods.slice/kubepods-pod" STATIC_UID ".slice/crio-" ID ".scope", STATIC_UID},
+        {"0::" SLICES, POD_UID},
+        {"0::" SLICES "/crio-conmon-" ID ".scope", ""},
         {"0::/machine.slice/libpod-" ID ".scope", ""},
         {"0::/podman/pod" POD_UID "x", ""},
     };
