@@ -37,7 +37,7 @@ struct placement {
     label_list labels;     /* for its samples */
     label_list pod_labels; /* all of them, for selectors */
     bool is_in_pod;
-    bool knows_pod;        /* from the API server */
+    bool knows_pod; /* from the API server */
     bool opts_out;
     enum injection_wish injection_wish;
     bool awaits_names; /* it is a pod's new container, and not all is known of it yet */

@@ -48,7 +48,8 @@ static void prefer_virtual_cpus(uint32_t pid, char text[CGROUPS_BYTES])
         proc_list_threads(pid, &tids);
     for (size_t i = 0; i < MIN(tids.count, MAX_HYPERVISOR_THREADS); i++) {
         char other[CGROUPS_BYTES];
-        if (proc_read_thread_file(pid, tids.items[i], "cgroup", other, sizeof(other)) && cgroup_read_facts(other).pod_uid[0]) {
+        if (proc_read_thread_file(pid, tids.items[i], "cgroup", other, sizeof(other)) &&
+            cgroup_read_facts(other).pod_uid[0]) {
             memcpy(text, other, sizeof(other));
             break;
         }
@@ -256,8 +257,9 @@ bool locator_refresh(struct locator *locator, bool awaited_only, uint64_t now_ns
         }
         known->since_ns = known->since_ns ? known->since_ns : now_ns;
         bool is_young = now_ns - known->since_ns < NAMING_NS;
-        bool is_due = old->awaits_names ? may_differ || !is_young
-                                        : may_differ && !awaited_only && (old->is_in_pod || placement_label(old, "container_id"));
+        bool is_due = old->awaits_names
+                          ? may_differ || !is_young
+                          : may_differ && !awaited_only && (old->is_in_pod || placement_label(old, "container_id"));
         struct placement *fresh = is_due ? build(locator, old->cgroups, old, is_young) : NULL;
         bool replaces = is_news(fresh, old);
         known->placement = replaces ? fresh : old;

@@ -37,7 +37,17 @@ class GuestNode:
             f"hostfwd=tcp:127.0.0.1:{self.results_port}-10.96.0.15:7000",
         ]
         # test/guests/guest.py says why there is no cmpxchg16b.
-        command = ["qemu-system-x86_64", "-cpu", "Nehalem,+xsave,-cx16", "-m", "3G", "-smp", "2", "-nodefaults", "-no-reboot"]
+        command = [
+            "qemu-system-x86_64",
+            "-cpu",
+            "Nehalem,+xsave,-cx16",
+            "-m",
+            "3G",
+            "-smp",
+            "2",
+            "-nodefaults",
+            "-no-reboot",
+        ]
         command += ["-display", "none", "-serial", "file:console", "-nic", ",".join(network)]
         command += ["-drive", f"file={self._make_disk(names)},format=raw,if=virtio,cache=unsafe"]
         settings = "console=ttyS0 quiet panic=-1 cryptomgr.notests mitigations=off transparent_hugepage=never"

@@ -92,7 +92,9 @@ def run(node):
     wait_until_ready(cluster, f"node/{NODE}")
     cluster.make_namespace("quartet", "privileged")
     cluster.make_namespace("shop", "baseline")
-    cluster.create({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "gvisor"}, "handler": "runsc"})
+    cluster.create(
+        {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "gvisor"}, "handler": "runsc"}
+    )
     start(cluster, pod("early"))
     start(cluster, pod("shy-early", container("shy"), annotations=OPT_OUT))
     install(cluster)
@@ -143,7 +145,9 @@ def test_each_pods_samples_have_its_namespace_pod_and_container(run):
 
 
 def test_stacks_in_pods_have_their_names(run, assert_share):
-    busy = run.batches.samples("cpu").where(lambda sample: sample.labels.get("comm") in ("early", "checkout", "crasher"))
+    busy = run.batches.samples("cpu").where(
+        lambda sample: sample.labels.get("comm") in ("early", "checkout", "crasher")
+    )
     assert_share("under their function", busy.under("main", "serve"), busy, "cpu", 0.9)
 
 
@@ -163,7 +167,12 @@ def test_opting_out_holds_from_the_first_moment(run):
 def test_a_pod_under_gvisor_has_its_labels_and_a_gap(run):
     pids = {sample.labels["pid"] for sample in run.samples_of(namespace="shop", pod="boxed")}
     gaps = [gap for gap in run.batches.coverage() if "gVisor" in gap["reason"]]
-    assert {gap["profile"] for gap in gaps if pids & {gap["pid"], *gap.get("pids", [])}} == {"cpu", "alloc", "lock", "offcpu"}
+    assert {gap["profile"] for gap in gaps if pids & {gap["pid"], *gap.get("pids", [])}} == {
+        "cpu",
+        "alloc",
+        "lock",
+        "offcpu",
+    }
 
 
 def test_the_agent_injects_into_the_pod_that_asks(run):
