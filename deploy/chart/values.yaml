@@ -6,6 +6,8 @@ image:
   pullSecrets: [] # names
 
 # Backends, each as [KIND=]URL. With none, the last hour's batches stay in /var/lib/quartet/batches.
+# An OpenTelemetry Collector: otlp-grpc=http://collector.monitoring:4317, or on each node otlp=http://$(NODE_IP):4318.
+# `otlp` alone goes by the OTEL_EXPORTER_OTLP_* variables in extraEnv.
 uploads: []
 # A Secret of yours, and the key that each of the agent's file options reads, as in {upload-token-file: token}.
 credentials:

@@ -47,6 +47,7 @@ const struct command command_table[] = {
      NULL},
     {"upload", FOR_UPLOAD, command_upload, OPERANDS_ANYWHERE, "PATH...", "Send batches that were recorded earlier",
      "  quartet upload --upload pyroscope=http://localhost:4040 quartet-profiles\n"
+     "  quartet upload --upload otlp-grpc=http://localhost:4317 quartet-profiles\n"
      "  quartet upload --upload parca=http://localhost:7070 --spool /var/spool/quartet\n",
      "A PATH is a batch folder, a spool file, or a folder of either.\n"},
     {"doctor", FOR_DOCTOR, command_doctor, OPERANDS_NONE, "",

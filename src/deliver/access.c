@@ -17,7 +17,10 @@
 typedef ARRAY_OF(char *) strings;
 
 struct access {
-    strings values[ACCESS_OPTION_COUNT]; /* paths are absolute */
+    strings values[ACCESS_OPTION_COUNT];             /* paths are absolute */
+    const char *variable_names[ACCESS_OPTION_COUNT]; /* where a variable stands in for the option */
+    const char *variable_headers_name;
+    char *variable_headers; /* "name=value,name=value", or NULL */
     bool skip_tls_verification;
     char *query;
     strings headers;
@@ -40,15 +43,21 @@ static void clear(strings *list)
     array_clear(list);
 }
 
+static bool has_header(const struct access *access, const char *start)
+{
+    for (size_t i = 0; i < access->headers.count; i++) {
+        if (strncasecmp(access->headers.items[i], start, strcspn(start, ":") + 1) == 0)
+            return true;
+    }
+    return false;
+}
+
 static int add_header(struct access *access, const char *start, const char *secret, struct error *error)
 {
     if (secret_text_check(secret, error) < 0 || keep(&access->secrets, strdup(secret), error) < 0)
         return -1;
-    size_t name_bytes = strcspn(start, ":") + 1;
-    for (size_t i = 0; i < access->headers.count; i++) {
-        if (strncasecmp(access->headers.items[i], start, name_bytes) == 0)
-            return error_set(error, "the header %.*s is already set", (int)name_bytes - 1, start);
-    }
+    if (has_header(access, start))
+        return error_set(error, "the header %.*s is already set", (int)strcspn(start, ":"), start);
     return keep(&access->headers, text_format("%s%s", start, secret), error);
 }
 
@@ -149,6 +158,32 @@ static int keep_value(void *context, enum access_option option, const char *valu
                 error);
 }
 
+static int keep_variable(struct access *access, enum access_option option, struct otlp_variable variable,
+                         struct error *error)
+{
+    if (!variable.value || access->values[option].count)
+        return 0;
+    access->variable_names[option] = variable.name;
+    return keep_value(access, option, variable.value, error);
+}
+
+/* They give what the options leave open. A certificate and its key come from one place. */
+static int keep_variables(struct access *access, const struct otlp_variables *variables, struct error *error)
+{
+    if (variables->headers.value && !(access->variable_headers = strdup(variables->headers.value)))
+        return error_no_memory(error);
+    access->variable_headers_name = variables->headers.name;
+    if (keep_variable(access, ACCESS_CA_FILE, variables->ca_file, error) < 0)
+        return -1;
+    if (access->values[ACCESS_CERT_FILE].count)
+        return 0;
+    if (variables->key_file.value && !variables->certificate_file.value)
+        return error_set(error, "%s needs OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", variables->key_file.name);
+    if (keep_variable(access, ACCESS_CERT_FILE, variables->certificate_file, error) < 0)
+        return -1;
+    return keep_variable(access, ACCESS_KEY_FILE, variables->key_file, error);
+}
+
 struct access *access_new(const struct access_options *options, const struct endpoint *endpoint, size_t position,
                           struct error *error)
 {
@@ -160,7 +195,7 @@ struct access *access_new(const struct access_options *options, const struct end
     }
     access->skip_tls_verification = options->skip_tls_verification;
     if (access_choose(options, endpoint, position, keep_value, access, error) == 0 &&
-        access_refresh(access, error) == 0)
+        keep_variables(access, &endpoint->variables, error) == 0 && access_refresh(access, error) == 0)
         return access;
     access_free(access);
     return NULL;
@@ -174,6 +209,7 @@ void access_free(struct access *access)
         clear(&access->values[option]);
     clear(&access->headers);
     clear(&access->secrets);
+    free(access->variable_headers);
     free(access->query);
     free(access);
 }
@@ -203,6 +239,26 @@ static int add_query_secrets(struct access *access, struct error *error)
     return 0;
 }
 
+/* An option's header wins over one of the same name. */
+static int add_variable_headers(struct access *access, struct error *error)
+{
+    char *list = strdup(access->variable_headers);
+    int result = list ? 0 : error_no_memory(error);
+    unsigned count = 0;
+    for (char *rest = list, *member; result == 0 && (member = strsep(&rest, ","));) {
+        member = secret_text_trim(member);
+        if (!member[0])
+            continue;
+        count++;
+        char *header = otlp_variables_header(member, error);
+        if (!header || (!has_header(access, header) && add_custom_header(access, secret_text_trim(header), error) < 0))
+            result = error_prefix(error, "%s: header %u", access->variable_headers_name, count);
+        free(header);
+    }
+    free(list);
+    return result;
+}
+
 int access_refresh(struct access *access, struct error *error)
 {
     clear(&access->headers);
@@ -212,10 +268,12 @@ int access_refresh(struct access *access, struct error *error)
             const char *value = access->values[option].items[i];
             bool is_file = access_rows[option].is_file;
             if (apply_value(access, option, value, error) < 0)
-                return error_prefix(error, "%s%s%s", access_rows[option].flag, is_file ? " " : "",
-                                    is_file ? value : "");
+                return error_prefix(error, "%s%s%s", access->variable_names[option] ?: access_rows[option].flag,
+                                    is_file ? " " : "", is_file ? value : "");
         }
     }
+    if (access->variable_headers && add_variable_headers(access, error) < 0)
+        return -1;
     return add_query_secrets(access, error);
 }
 

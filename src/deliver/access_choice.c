@@ -80,7 +80,7 @@ int access_choose(const struct access_options *options, const struct endpoint *e
     for (int option = 0; option < ACCESS_OPTION_COUNT; option++) {
         for (size_t i = 0; i < options->values[option].count; i++) {
             const char *value = options->values[option].items[i];
-            enum scope scope = read_scope(option, &value, endpoint->backend, position);
+            enum scope scope = read_scope(option, &value, endpoint->kind, position);
             struct choice *choice = &choices[access_rows[option].group];
             if (scope == SCOPE_OTHER_UPLOADS || scope < choice->scope)
                 continue;

@@ -5,8 +5,10 @@
 #include <strings.h>
 #include <time.h>
 
+#include "deliver/upload_plan.h"
+
 /* backends/NAME.c defines NAME_backend. */
-#define BACKENDS(X) X(multipart) X(datadog) X(pyroscope) X(pyroscope_ingest) X(parca)
+#define BACKENDS(X) X(multipart) X(datadog) X(pyroscope) X(pyroscope_ingest) X(parca) X(otlp) X(otlp_grpc)
 
 #define DECLARATION(name) extern const struct backend name##_backend;
 #define ADDRESS(name) &name##_backend,
@@ -44,4 +46,9 @@ char *backend_json_text(json_t *value)
     }
     json_decref(value);
     return text;
+}
+
+struct request_plan *backend_new_plan(const struct backend *backend, const struct batch *batch, struct error *error)
+{
+    return backend->new_plan ? backend->new_plan(batch, error) : upload_plan_new(batch, backend->series, error);
 }

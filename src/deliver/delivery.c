@@ -14,7 +14,6 @@
 
 #define DEFAULT_QUEUE_BYTES (8 * MIB)
 #define DEFAULT_SPOOL_BYTES (256 * MIB)
-#define DEFAULT_TIMEOUT_NS (30 * NS_PER_S)
 #define MAX_UPLOADS (DELIVERY_MAX_SINKS - 1)
 
 struct delivery {
@@ -68,8 +67,9 @@ static int add_uploads(struct delivery *delivery, const struct delivery_config *
 {
     char identities[MAX_UPLOADS][UPLOADER_IDENTITY_BYTES];
     for (size_t i = 0; i < config->upload_count; i++) {
-        struct uploader_config uploader = {config->uploads[i], i + 1, &config->access,
-                                           config->upload_timeout_ns ?: DEFAULT_TIMEOUT_NS, config->max_request_bytes};
+        struct uploader_config uploader = {config->uploads[i],        i + 1,
+                                           &config->access,           config->upload_timeout_ns,
+                                           config->max_request_bytes, config->log};
         struct destination *destination = uploader_new(&uploader, identities[i], error);
         if (!destination)
             return -1;

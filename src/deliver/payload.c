@@ -7,6 +7,8 @@ void payload_clear(struct payload *payload)
     for (size_t i = 0; i < payload->pieces.count; i++)
         free(payload->pieces.items[i].profile.bytes);
     array_clear(&payload->pieces);
+    free(payload->message.bytes);
+    payload->message = (struct blob){0};
     payload->plain_bytes = 0;
 }
 

@@ -20,6 +20,7 @@ struct payload {
     const struct batch *batch;
     struct item_range range;
     ARRAY_OF(struct piece) pieces; /* none for a backend without series */
+    struct blob message;           /* from a backend's own plan */
     size_t plain_bytes;
 };
 

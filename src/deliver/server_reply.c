@@ -38,29 +38,33 @@ static enum verdict judge_status(const struct http_response *response)
     }
 }
 
-enum verdict server_reply_judge(const struct backend *backend, const struct http_response *response)
+void server_reply_read(struct server_reply *reply, const struct backend *backend, const struct http_response *response)
 {
-    enum verdict verdict = judge_status(response);
-    return backend->judge && response->status ? backend->judge(response, verdict) : verdict;
+    *reply = (struct server_reply){.verdict = judge_status(response), .retry_after_ns = response->retry_after_ns};
+    bool is_redirect = response->status / 100 == 3;
+    if (response->status)
+        snprintf(reply->status, sizeof(reply->status), "HTTP %d%s", response->status,
+                 is_redirect ? ", a redirect, which Quartet never follows" : "");
+    if (is_redirect) {
+        reply->hint = "give the final URL";
+        return;
+    }
+    snprintf(reply->words, sizeof(reply->words), "%s", response->text);
+    if (backend->judge)
+        backend->judge(response, reply);
 }
 
-void server_reply_describe(const struct http_response *response, const struct access *access, struct error *description)
+void server_reply_describe(const struct server_reply *reply, const struct access *access, struct error *description)
 {
-    json_t *root = json_loads(response->text, 0, NULL);
-    char raw[sizeof(response->text)];
-    snprintf(raw, sizeof(raw), "%s", json_string_value(json_object_get(root, "message")) ?: response->text);
+    json_t *root = json_loads(reply->words, 0, NULL);
+    char raw[sizeof(reply->words)];
+    snprintf(raw, sizeof(raw), "%s", json_string_value(json_object_get(root, "message")) ?: reply->words);
     json_decref(root);
     access_redact(access, raw);
     for (char *blank = raw; (blank = strpbrk(blank, "\r\n\t"));)
         *blank = ' ';
     char words[400];
     text_clean(words, sizeof(words), secret_text_trim(raw), sizeof(raw));
-
-    if (!response->status)
-        error_set(description, "%s", words);
-    else if (response->status / 100 == 3)
-        error_set(description, "HTTP %d, a redirect, which Quartet never follows; give the final URL",
-                  response->status);
-    else
-        error_set(description, "HTTP %d%s%s", response->status, words[0] ? ": " : "", words);
+    error_set(description, "%s%s%s%s%s", reply->status, reply->status[0] && words[0] ? ": " : "", words,
+              reply->hint ? "; " : "", reply->hint ?: "");
 }

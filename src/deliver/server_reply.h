@@ -3,8 +3,16 @@
 
 #include "deliver/access.h"
 
-enum verdict server_reply_judge(const struct backend *backend, const struct http_response *response);
+struct server_reply {
+    enum verdict verdict;
+    uint64_t retry_after_ns;
+    bool has_warning;            /* for VERDICT_ACCEPTED: the words are worth logging */
+    char status[80];             /* as "HTTP 400"; empty if there was no reply */
+    char words[HTTP_TEXT_BYTES]; /* the server's own, or why there was no reply; not yet safe to print */
+    const char *hint;            /* or NULL */
+};
 
-/* The status and the server's own words, on one line and without secrets. */
-void server_reply_describe(const struct http_response *response, const struct access *access,
-                           struct error *description);
+void server_reply_read(struct server_reply *reply, const struct backend *backend, const struct http_response *response);
+
+/* On one line and without secrets. */
+void server_reply_describe(const struct server_reply *reply, const struct access *access, struct error *description);

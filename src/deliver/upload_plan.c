@@ -8,10 +8,9 @@
 #include "deliver/batch_manifest.h"
 #include "deliver/batch_upgrade.h"
 #include "deliver/label_placement.h"
+#include "deliver/stored_profile.h"
 #include "pprof/copy.h"
-#include "pprof/decode.h"
 #include "pprof/encode.h"
-#include "pprof/upgrade.h"
 
 /* Samples that differ only in dropped labels become one item. */
 struct item {
@@ -26,6 +25,7 @@ struct item {
 };
 
 struct upload_plan {
+    struct request_plan base;
     const struct batch *batch;
     struct batch *upgraded; /* what `batch` then points to, or NULL */
     const struct series_rules *rules;
@@ -84,20 +84,9 @@ static bool add_samples(struct upload_plan *plan, enum profile_kind kind)
 
 static int add_profile(struct upload_plan *plan, enum profile_kind kind, struct error *error)
 {
-    const struct blob *blob = &plan->batch->profiles[kind];
-    struct pprof *stored = pprof_decode(blob->bytes, blob->size, error);
-    plan->had_faults_as_allocations |= stored && pprof_counts_faults_as_allocations(stored);
-    plan->profiles[kind] = pprof_upgrade_alloc(stored, error);
+    plan->profiles[kind] = stored_profile_decode(plan->batch, kind, &plan->had_faults_as_allocations, error);
     if (!plan->profiles[kind])
         return -1;
-    const struct pprof_header *header = pprof_get_header(plan->profiles[kind]);
-    for (unsigned i = 0; i < profile_formats[kind].value_count; i++) {
-        const char *expected = profile_formats[kind].values[i].type;
-        if (kind == PROFILE_OFFCPU && i == OFFCPU_VALUE_TASK_WAIT && i == header->sample_type_count)
-            break;
-        if (i >= header->sample_type_count || strcmp(header->sample_types[i].type, expected) != 0)
-            return error_set(error, "its sample type %u is not %s", i + 1, expected);
-    }
     return add_samples(plan, kind) ? 0 : error_no_memory(error);
 }
 
@@ -132,25 +121,9 @@ static int list_items(struct upload_plan *plan, struct error *error)
     return 0;
 }
 
-struct upload_plan *upload_plan_new(const struct batch *batch, const struct series_rules *rules, struct error *error)
+static void free_plan(struct request_plan *base)
 {
-    struct upload_plan *plan = malloc(sizeof(*plan));
-    if (!plan) {
-        error_no_memory(error);
-        return NULL;
-    }
-    *plan = (struct upload_plan){
-        .batch = batch, .rules = rules, .labels.rules = rules, .items = HASH_TABLE_OF(struct item, key)};
-    if (rules ? list_items(plan, error) == 0 : (plan->batch = plan->upgraded = batch_upgrade(batch, error)) != NULL)
-        return plan;
-    upload_plan_free(plan);
-    return NULL;
-}
-
-void upload_plan_free(struct upload_plan *plan)
-{
-    if (!plan)
-        return;
+    struct upload_plan *plan = CONTAINER_OF(base, struct upload_plan, base);
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         pprof_free(plan->profiles[kind]);
     label_placement_clear(&plan->labels);
@@ -160,18 +133,14 @@ void upload_plan_free(struct upload_plan *plan)
     free(plan);
 }
 
-uint32_t upload_plan_item_count(const struct upload_plan *plan)
-{
-    return plan->rules ? (uint32_t)plan->items.count : 1;
-}
-
 static const struct item *item_at(const struct upload_plan *plan, uint32_t position)
 {
     return hash_table_at(&plan->items, plan->order[position]);
 }
 
-uint32_t upload_plan_next_series(const struct upload_plan *plan, uint32_t item)
+static uint32_t next_series(const struct request_plan *base, uint32_t item)
 {
+    const struct upload_plan *plan = CONTAINER_OF(base, struct upload_plan, base);
     uint32_t next = item + 1;
     while (next < plan->items.count && item_at(plan, next)->key.labels.series == item_at(plan, item)->key.labels.series)
         next++;
@@ -287,9 +256,10 @@ static int fill(const struct upload_plan *plan, size_t max_plain_bytes, struct p
     return 0;
 }
 
-int upload_plan_pack(struct upload_plan *plan, struct item_range range, size_t max_plain_bytes, struct payload *payload,
-                     struct error *error)
+static int pack(struct request_plan *base, struct item_range range, size_t max_plain_bytes, struct payload *payload,
+                struct error *error)
 {
+    struct upload_plan *plan = CONTAINER_OF(base, struct upload_plan, base);
     *payload = (struct payload){.batch = plan->batch, .range = range};
     if (!plan->rules)
         return 0;
@@ -306,4 +276,24 @@ int upload_plan_pack(struct upload_plan *plan, struct item_range range, size_t m
         if (result < 0)
             return -1;
     }
+}
+
+struct request_plan *upload_plan_new(const struct batch *batch, const struct series_rules *rules, struct error *error)
+{
+    struct upload_plan *plan = malloc(sizeof(*plan));
+    if (!plan) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *plan = (struct upload_plan){.base = {.next_series = next_series, .pack = pack, .free = free_plan},
+                                 .batch = batch,
+                                 .rules = rules,
+                                 .labels.rules = rules,
+                                 .items = HASH_TABLE_OF(struct item, key)};
+    if (rules ? list_items(plan, error) < 0 : !(plan->batch = plan->upgraded = batch_upgrade(batch, error))) {
+        free_plan(&plan->base);
+        return NULL;
+    }
+    plan->base.item_count = rules ? (uint32_t)plan->items.count : 1;
+    return &plan->base;
 }

@@ -7,13 +7,13 @@
 
 #include "base/text.h"
 #include "deliver/server_reply.h"
-#include "deliver/upload_plan.h"
 
 /* Bounds the memory of the requests that are under way together. */
 #define MAX_BYTES_IN_FLIGHT (2 * MIB)
 /* A throttled request that is smaller than this is not throttled for its size. */
 #define MIN_THROTTLED_BYTES (64 * KIB)
 #define MIN_REQUEST_BYTES KIB
+#define DEFAULT_TIMEOUT_NS (30 * NS_PER_S)
 
 struct uploader {
     struct destination destination;
@@ -23,6 +23,8 @@ struct uploader {
     struct access *access;
     struct http_client *client;
     uint64_t timeout_ns;
+    bool compresses;
+    bool has_warned;
     size_t max_request_bytes;
     size_t request_bytes; /* falls when the server objects, and creeps back up */
 };
@@ -37,7 +39,7 @@ struct round {
     struct transport transport;
     struct uploader *uploader;
     struct attempt *attempt;
-    struct upload_plan *plan;
+    struct request_plan *plan;
     enum verdict verdict; /* the first failure */
     bool is_halted;       /* no more requests start */
     bool proven;          /* the server has taken a request, so several may be under way */
@@ -71,6 +73,7 @@ static int send_post(struct transport *transport, const struct post *post, struc
                                    .part_count = post->part_count,
                                    .body = post->body,
                                    .body_size = post->body_size,
+                                   .is_grpc = post->is_grpc,
                                    .tls = access_tls(uploader->access),
                                    .timeout_ns = uploader->timeout_ns};
     int number = url && fits ? http_client_start(uploader->client, &request, error) : error_no_memory(error);
@@ -89,8 +92,8 @@ static void fail(struct round *round, enum verdict verdict, struct item_range ra
     round->attempt->failed_range = range;
     round->attempt->was_sent = was_sent;
     /* What a server objects to is most often a whole service. One that is alone goes on behind its failed request. */
-    uint32_t next_series = upload_plan_next_series(round->plan, range.end - 1);
-    round->attempt->resume_item = next_series < upload_plan_item_count(round->plan) ? next_series : range.end;
+    uint32_t next_series = round->plan->next_series(round->plan, range.end - 1);
+    round->attempt->resume_item = next_series < round->plan->item_count ? next_series : range.end;
 }
 
 /* False if there is nothing to start. */
@@ -102,7 +105,7 @@ static bool start_request(struct round *round)
         return false;
     struct payload payload;
     struct error error;
-    int number = upload_plan_pack(round->plan, gap, round->uploader->request_bytes, &payload, &error);
+    int number = round->plan->pack(round->plan, gap, round->uploader->request_bytes, &payload, &error);
     if (number == 0)
         number = round->uploader->backend->post(&payload, &round->transport, &error);
     if (number >= 0) {
@@ -135,20 +138,32 @@ static bool shrink_requests(struct uploader *uploader, struct flight flight, siz
     return true;
 }
 
+/* A server that has one has it for every request. */
+static void pass_on_warning(struct round *round, const char *text)
+{
+    struct uploader *uploader = round->uploader;
+    log_write(round->attempt->log, uploader->has_warned ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING,
+              "%s took a request, with a warning: %s", uploader->destination.name, text);
+    uploader->has_warned = true;
+}
+
 static void take_response(struct round *round, struct flight flight, const struct http_response *response)
 {
     struct attempt *attempt = round->attempt;
     round->flight_count--;
     round->bytes_in_flight -= flight.plain_bytes;
-    enum verdict verdict = server_reply_judge(round->uploader->backend, response);
+    struct server_reply reply;
+    server_reply_read(&reply, round->uploader->backend, response);
+    enum verdict verdict = reply.verdict;
+    struct error description;
+    if (verdict != VERDICT_ACCEPTED || reply.has_warning)
+        server_reply_describe(&reply, round->uploader->access, &description);
     if (verdict == VERDICT_ACCEPTED) {
+        if (reply.has_warning)
+            pass_on_warning(round, description.text);
         round->proven = true;
         attempt->settle(attempt, flight.range, NULL);
-        return;
-    }
-    struct error description;
-    server_reply_describe(response, round->uploader->access, &description);
-    if (verdict == VERDICT_TOO_LARGE && shrink_requests(round->uploader, flight, MIN_REQUEST_BYTES)) {
+    } else if (verdict == VERDICT_TOO_LARGE && shrink_requests(round->uploader, flight, MIN_REQUEST_BYTES)) {
         log_info(attempt->log, "%s: %s; sending smaller requests", round->uploader->destination.name, description.text);
         round->starts_over = true;
     } else if (verdict == VERDICT_TOO_LARGE || verdict == VERDICT_REFUSED) {
@@ -157,20 +172,20 @@ static void take_response(struct round *round, struct flight flight, const struc
         /* A request above a rate limit's burst is throttled however long one waits. */
         if (verdict == VERDICT_THROTTLED && attempt->cautious)
             shrink_requests(round->uploader, flight, MIN_THROTTLED_BYTES);
-        attempt->retry_after_ns = MAX(attempt->retry_after_ns, response->retry_after_ns);
-        round->is_halted |= !attempt->tries_all || !response->status || response->retry_after_ns;
+        attempt->retry_after_ns = MAX(attempt->retry_after_ns, reply.retry_after_ns);
+        round->is_halted |= !attempt->tries_all || !response->status || reply.retry_after_ns;
         fail(round, verdict, flight.range, response->was_sent, &description);
     }
 }
 
 static void run_round(struct round *round)
 {
-    round->end_item = upload_plan_item_count(round->plan);
+    round->end_item = round->plan->item_count;
     for (;;) {
         if (round->starts_over && !round->flight_count) {
             round->starts_over = round->wraps = false;
             round->next_item = 0;
-            round->end_item = upload_plan_item_count(round->plan);
+            round->end_item = round->plan->item_count;
         }
         while (may_start(round) && start_request(round))
             ;
@@ -198,10 +213,10 @@ static enum verdict upload_batch(struct destination *destination, struct attempt
     struct uploader *uploader = CONTAINER_OF(destination, struct uploader, destination);
     if (access_refresh(uploader->access, &attempt->error) < 0)
         return VERDICT_UNAVAILABLE;
-    struct round round = {.transport = {send_post},
+    struct round round = {.transport = {send_post, uploader->compresses},
                           .uploader = uploader,
                           .attempt = attempt,
-                          .plan = upload_plan_new(attempt->batch, uploader->backend->series, &attempt->error),
+                          .plan = backend_new_plan(uploader->backend, attempt->batch, &attempt->error),
                           .verdict = VERDICT_ACCEPTED,
                           .proven = !attempt->cautious,
                           .next_item = attempt->first_item,
@@ -213,7 +228,7 @@ static enum verdict upload_batch(struct destination *destination, struct attempt
         return VERDICT_ACCEPTED;
     }
     run_round(&round);
-    upload_plan_free(round.plan);
+    round.plan->free(round.plan);
     if (round.verdict == VERDICT_ACCEPTED)
         uploader->request_bytes =
             MIN(uploader->request_bytes + uploader->request_bytes / 64, uploader->max_request_bytes);
@@ -237,24 +252,26 @@ static void uploader_free(struct destination *destination)
     free(uploader);
 }
 
-static const char *route_for(const struct uploader *uploader, const struct url *url)
+static const char *route_for(const struct uploader *uploader, const struct endpoint *endpoint)
 {
     bool has_key =
         access_value(uploader->access, ACCESS_API_KEY) || access_value(uploader->access, ACCESS_API_KEY_FILE);
     const char *route = has_key ? uploader->backend->api_key_route : uploader->backend->route;
-    return route && text_ends_with(url->path, "/") ? route + 1 : "";
+    return route && !endpoint->has_whole_path && text_ends_with(endpoint->url.path, "/") ? route + 1 : "";
 }
 
-static int set_address(struct uploader *uploader, struct url *url, char identity[UPLOADER_IDENTITY_BYTES],
+static int set_address(struct uploader *uploader, struct endpoint *endpoint, char identity[UPLOADER_IDENTITY_BYTES],
                        struct error *error)
 {
-    uploader->url = text_format("%s%s%s%s%s", url->origin, url->path, route_for(uploader, url), url->query ? "?" : "",
-                                url->query ?: "");
+    struct url *url = &endpoint->url;
+    uploader->url = text_format("%s%s%s%s%s", url->origin, url->path, route_for(uploader, endpoint),
+                                url->query ? "?" : "", url->query ?: "");
     uploader->socket_path = url->socket_path;
     url->socket_path = NULL;
     const char *kind = uploader->backend->name;
+    bool shows_path = url->path[1] && !(endpoint->has_whole_path && strcmp(url->path, uploader->backend->route) == 0);
     char *name = uploader->socket_path ? text_format("%s=unix://%s", kind, uploader->socket_path)
-                                       : text_format("%s=%s%s", kind, url->origin, url->path[1] ? url->path : "");
+                                       : text_format("%s=%s%s", kind, url->origin, shows_path ? url->path : "");
     char *key = text_format("%s\n%s\n%s", uploader->url ?: "", uploader->socket_path ?: "",
                             access_value(uploader->access, ACCESS_TENANT) ?: "");
     bool fits = uploader->url && name && key;
@@ -283,17 +300,22 @@ struct destination *uploader_new(const struct uploader_config *config, char iden
         return NULL;
     }
     const struct series_rules *series = endpoint.backend->series;
-    size_t request_bytes = !series ? 0 : config->max_request_bytes ?: series->max_request_bytes;
+    size_t own_bytes = series ? series->max_request_bytes : endpoint.backend->max_request_bytes;
+    size_t request_bytes = own_bytes ? config->max_request_bytes ?: own_bytes : 0;
     *uploader = (struct uploader){
         .destination = {.attempt = upload_batch, .disconnect = disconnect, .free = uploader_free},
         .backend = endpoint.backend,
         .access = access_new(config->access, &endpoint, config->position, error),
-        .timeout_ns = config->timeout_ns,
+        .timeout_ns = config->timeout_ns ?: endpoint.variables.timeout_ns ?: DEFAULT_TIMEOUT_NS,
+        .compresses = endpoint.variables.compresses,
         .max_request_bytes = request_bytes,
         .request_bytes = request_bytes,
     };
-    bool ready = uploader->access && set_address(uploader, &endpoint.url, identity, error) == 0 &&
+    bool ready = uploader->access && set_address(uploader, &endpoint, identity, error) == 0 &&
                  (uploader->client = http_client_new(error));
+    if (ready && endpoint.variables.withheld)
+        log_warning(config->log, "%s is not used for %s, since the variables' endpoint is on another host",
+                    endpoint.variables.withheld, uploader->destination.name);
     endpoint_clear(&endpoint);
     if (!ready) {
         uploader_free(&uploader->destination);

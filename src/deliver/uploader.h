@@ -7,11 +7,12 @@
 #define UPLOADER_IDENTITY_BYTES 48
 
 struct uploader_config {
-    const char *upload; /* "[KIND=]URL" */
+    const char *upload; /* as --upload has it */
     size_t position;    /* among the uploads, from 1 */
     const struct access_options *access;
-    uint64_t timeout_ns;
+    uint64_t timeout_ns;      /* 0 for the default */
     size_t max_request_bytes; /* 0 for the backend's own */
+    struct log *log;
 };
 
 /* `identity` gets a file name that stands for the kind, the address and the tenant, whatever the credentials. */

@@ -121,7 +121,14 @@ static size_t take_reply(const char *bytes, size_t unit UNUSED, size_t count, vo
     if (transfer->reply_bytes < room)
         memcpy(transfer->response.text + transfer->reply_bytes, bytes, MIN(count, room - transfer->reply_bytes));
     transfer->reply_bytes += count;
+    transfer->response.text_bytes = MIN(transfer->reply_bytes, room);
     return transfer->reply_bytes <= MAX_REPLY_BYTES ? count : 0;
+}
+
+static size_t take_grpc_header(const char *line, size_t unit UNUSED, size_t length, void *status)
+{
+    grpc_status_take_header(status, line, length);
+    return length;
 }
 
 #define SET(option, value) (api->curl_easy_setopt(transfer->easy, option, value) == CURLE_OK)
@@ -186,6 +193,14 @@ static bool set_connection(const struct curl_api *api, struct transfer *transfer
            SET(CURLOPT_WRITEDATA, transfer) && SET(CURLOPT_ERRORBUFFER, transfer->failure);
 }
 
+/* Each call has a connection of its own, since libcurl 7.88 fails a second request on one that began as HTTP/2. */
+static bool set_grpc(const struct curl_api *api, struct transfer *transfer)
+{
+    return SET(CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE) && SET(CURLOPT_FRESH_CONNECT, 1L) &&
+           SET(CURLOPT_FORBID_REUSE, 1L) && SET(CURLOPT_HTTPPROXYTUNNEL, 1L) &&
+           SET(CURLOPT_HEADERFUNCTION, take_grpc_header) && SET(CURLOPT_HEADERDATA, &transfer->response.grpc);
+}
+
 static struct tls_versions read_tls_versions(const struct http_tls *tls)
 {
     const char *paths[] = {tls->ca_file, tls->certificate_file, tls->key_file};
@@ -229,7 +244,8 @@ int http_client_start(struct http_client *client, const struct http_request *req
     struct transfer *transfer = client->transfers[number] = calloc(1, sizeof(*transfer));
     if (transfer && (transfer->easy = api->curl_easy_init()) && set_connection(api, transfer, request) &&
         set_tls(api, transfer, &request->tls) && set_headers(api, transfer, request) &&
-        set_body(api, transfer, request) && api->curl_multi_add_handle(client->multi, transfer->easy) == CURLM_OK)
+        set_body(api, transfer, request) && (!request->is_grpc || set_grpc(api, transfer)) &&
+        api->curl_multi_add_handle(client->multi, transfer->easy) == CURLM_OK)
         return number;
     end_transfer(client, number);
     return error_set(error, "libcurl cannot make the request: out of memory, or built without a feature");
@@ -263,6 +279,7 @@ static void read_result(const struct curl_api *api, struct transfer *transfer, C
     response->retry_after_ns = (uint64_t)MIN(MAX(retry_after_s, 0), INT32_MAX) * NS_PER_S;
     response->was_sent = response->status || request_bytes > 0;
     response->broke_off = code != CURLE_OK;
+    response->timed_out = code == CURLE_OPERATION_TIMEDOUT;
     if (response->status)
         return;
     response->tls_rejected =

@@ -7,8 +7,10 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "net/grpc.h"
 
 #define HTTP_MAX_TRANSFERS 16
+#define HTTP_TEXT_BYTES 2048
 
 /* A part of a multipart/form-data body. */
 struct http_part {
@@ -37,6 +39,7 @@ struct http_request {
     size_t part_count;
     const void *body;
     size_t body_size;
+    bool is_grpc; /* over HTTP/2, also without TLS; the body has its frame already */
     struct http_tls tls;
     uint64_t timeout_ns; /* for all of it, from the name look-up to the reply's last byte */
     /* Gets a successful reply's body as it comes, however long it is. False ends the transfer. */
@@ -49,8 +52,11 @@ struct http_response {
     bool tls_rejected; /* no reply because of a certificate, either side's */
     bool was_sent;     /* at least the request's start went out */
     bool broke_off;    /* the reply did not come to its end, even if it has a status */
+    bool timed_out;
     uint64_t retry_after_ns;
-    char text[2048]; /* the start of the body, or why there was no reply; not yet safe to print */
+    char text[HTTP_TEXT_BYTES]; /* the start of the body, or why there was no reply; not yet safe to print */
+    size_t text_bytes;          /* of the body, which may be binary */
+    struct grpc_status grpc;
 };
 
 struct http_client;

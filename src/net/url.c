@@ -1,5 +1,6 @@
 #include "net/url.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,9 +19,10 @@ static int parse_socket(struct url *url, const char *path, struct error *error)
     if (strlen(path) >= sizeof(((struct sockaddr_un *)0)->sun_path))
         return error_set(error, "the socket's path is too long");
     url->origin = strdup("http://localhost");
+    url->host = strdup("localhost");
     url->path = strdup("/");
     url->socket_path = strdup(path);
-    return url->origin && url->path && url->socket_path ? 0 : error_no_memory(error);
+    return url->origin && url->host && url->path && url->socket_path ? 0 : error_no_memory(error);
 }
 
 static int join_parts(struct url *url, const struct curl_api *api, CURLU *parsed, struct error *error)
@@ -39,7 +41,8 @@ static int join_parts(struct url *url, const struct curl_api *api, CURLU *parsed
     bool complete = parts[CURLUPART_SCHEME] && parts[CURLUPART_HOST] && parts[CURLUPART_PATH] &&
                     (url->origin = text_format("%s://%s%s%s", parts[CURLUPART_SCHEME], parts[CURLUPART_HOST],
                                                port ? ":" : "", port ? port : "")) &&
-                    (url->path = strdup(parts[CURLUPART_PATH])) && (!query || (url->query = strdup(query))) &&
+                    (url->host = strdup(parts[CURLUPART_HOST])) && (url->path = strdup(parts[CURLUPART_PATH])) &&
+                    (!query || (url->query = strdup(query))) &&
                     (!user || (url->credentials = text_format("%s:%s", user, password ? password : "")));
     int result = complete ? 0 : error_no_memory(error);
     if (port && strcmp(port, "0") == 0)
@@ -90,6 +93,7 @@ int url_parse(struct url *url, const char *text, struct error *error)
 void url_clear(struct url *url)
 {
     free(url->origin);
+    free(url->host);
     free(url->path);
     free(url->query);
     free(url->credentials);
@@ -107,4 +111,16 @@ void url_escape(char *output, size_t output_bytes, const char *input)
             length += (size_t)snprintf(output + length, 4, "%%%02X", (unsigned char)*input);
     }
     output[length] = '\0';
+}
+
+void url_unescape(char *text)
+{
+    char *output = text;
+    while (*text) {
+        bool is_escape = text[0] == '%' && isxdigit((unsigned char)text[1]) && isxdigit((unsigned char)text[2]);
+        long byte = is_escape ? strtol((char[]){text[1], text[2], '\0'}, NULL, 16) : 0;
+        *output++ = (char)(byte ?: *text);
+        text += byte ? 3 : 1;
+    }
+    *output = '\0';
 }

@@ -6,7 +6,8 @@
 #include "base/error.h"
 
 struct url {
-    char *origin;      /* "https://host:port" */
+    char *origin; /* "https://host:port" */
+    char *host;
     char *path;        /* at least "/" */
     char *query;       /* without the "?", or NULL; may be secret */
     char *credentials; /* "user:password", decoded, or NULL */
@@ -19,3 +20,5 @@ void url_clear(struct url *url);
 
 /* Percent-encodes all but letters, digits and "-._~". Three times the input always fits. */
 void url_escape(char *output, size_t output_bytes, const char *input);
+/* Decodes in place. A "%" that begins no escape stays, and so does "%00". */
+void url_unescape(char *text);

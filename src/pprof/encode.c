@@ -7,13 +7,11 @@
 
 #include "base/array.h"
 #include "pprof/wire.h"
+#include "pprof/wire_writer.h"
 #include "proto/profile.pb-c.h"
 
 #define CHUNK_BYTES (32 * KIB)
-#define FIELD_HEAD_BYTES 11
 #define GZIP_WINDOW_BITS (15 + 16)
-
-typedef ARRAY_OF(uint8_t) byte_array;
 
 struct packed_labels {
     size_t offset;
@@ -50,29 +48,6 @@ static bool compress_pending(struct encoder *encoder, int flush)
     return true;
 }
 
-/* Writes a field's tag and length, and returns where its `size` bytes go. */
-static uint8_t *append_field(byte_array *bytes, unsigned field, size_t size)
-{
-    if (!array_reserve(bytes, bytes->count + FIELD_HEAD_BYTES + size) || !bytes->items)
-        return NULL;
-    uint8_t *at = bytes->items + bytes->count;
-    *at++ = (uint8_t)(field << 3 | WIRE_BYTES);
-    size_t rest = size;
-    for (; rest >= 0x80; rest >>= 7)
-        *at++ = (uint8_t)(rest | 0x80);
-    *at++ = (uint8_t)rest;
-    bytes->count = (size_t)(at - bytes->items) + size;
-    return at;
-}
-
-static bool append_message(byte_array *bytes, unsigned field, const ProtobufCMessage *message)
-{
-    uint8_t *body = append_field(bytes, field, protobuf_c_message_get_packed_size(message));
-    if (body)
-        protobuf_c_message_pack(message, body);
-    return body != NULL;
-}
-
 static bool drain(struct encoder *encoder)
 {
     return encoder->plain.count < CHUNK_BYTES || compress_pending(encoder, Z_NO_FLUSH);
@@ -80,7 +55,7 @@ static bool drain(struct encoder *encoder)
 
 static bool write_message(struct encoder *encoder, unsigned field, const ProtobufCMessage *message)
 {
-    return append_message(&encoder->plain, field, message) && drain(encoder);
+    return wire_append_message(&encoder->plain, field, message) && drain(encoder);
 }
 
 static bool write_value_type(struct encoder *encoder, unsigned field, const struct value_type *type)
@@ -107,11 +82,7 @@ static bool write_header(struct encoder *encoder)
     if (header->default_sample_type < header->sample_type_count)
         message.default_sample_type =
             pprof_find_string(encoder->profile, header->sample_types[header->default_sample_type].type);
-    byte_array *plain = &encoder->plain;
-    if (!array_reserve(plain, plain->count + protobuf_c_message_get_packed_size(&message.base)))
-        return false;
-    plain->count += protobuf_c_message_pack(&message.base, plain->items + plain->count);
-    return true;
+    return wire_append_fields(&encoder->plain, &message.base);
 }
 
 static bool pack_labels(struct encoder *encoder, const struct pprof_sample *sample, struct packed_labels *packed)
@@ -126,7 +97,7 @@ static bool pack_labels(struct encoder *encoder, const struct pprof_sample *samp
         /* Readers drop a 0 that has no unit. The key is the unit that they assume for the other values. */
         if (!label->text && !label->number)
             message.num_unit = label->key;
-        if (!append_message(&encoder->label_bytes, SAMPLE_FIELD_LABEL, &message.base))
+        if (!wire_append_message(&encoder->label_bytes, SAMPLE_FIELD_LABEL, &message.base))
             return false;
     }
     packed->size = encoder->label_bytes.count - packed->offset;
@@ -149,7 +120,7 @@ static bool write_sample(struct encoder *encoder, size_t index)
     message.n_value = pprof_get_header(encoder->profile)->sample_type_count;
     message.value = (int64_t *)sample.values;
     size_t size = protobuf_c_message_get_packed_size(&message.base);
-    uint8_t *body = append_field(&encoder->plain, PROFILE_FIELD_SAMPLE, size + labels->size);
+    uint8_t *body = wire_append_field(&encoder->plain, PROFILE_FIELD_SAMPLE, size + labels->size);
     if (!body)
         return false;
     protobuf_c_message_pack(&message.base, body);
@@ -241,12 +212,7 @@ static bool write_strings(struct encoder *encoder)
 {
     for (uint32_t index = 0; index < pprof_string_count(encoder->profile); index++) {
         const char *text = pprof_string(encoder->profile, index);
-        size_t length = strlen(text);
-        uint8_t *body = append_field(&encoder->plain, PROFILE_FIELD_STRING, length);
-        if (!body)
-            return false;
-        memcpy(body, text, length); // NOLINT(bugprone-not-null-terminated-result): the field has a length instead
-        if (!drain(encoder))
+        if (!wire_append_bytes(&encoder->plain, PROFILE_FIELD_STRING, text, strlen(text)) || !drain(encoder))
             return false;
     }
     return true;

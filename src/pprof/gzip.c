@@ -50,6 +50,16 @@ int gzip_unpack(const void *bytes, size_t size, struct blob *plain, struct error
     return result;
 }
 
+ssize_t gzip_unpack_start(const void *bytes, size_t size, void *plain, size_t plain_bytes)
+{
+    z_stream zlib = {.next_in = bytes, .avail_in = (uInt)size, .next_out = plain, .avail_out = (uInt)plain_bytes};
+    if (inflateInit2(&zlib, GZIP_WINDOW_BITS) != Z_OK)
+        return -1;
+    int status = inflate(&zlib, Z_SYNC_FLUSH);
+    inflateEnd(&zlib);
+    return status == Z_OK || status == Z_STREAM_END ? (ssize_t)zlib.total_out : -1;
+}
+
 int gzip_pack(const void *bytes, size_t size, struct blob *packed, struct error *error)
 {
     z_stream zlib = {.next_in = bytes, .avail_in = (uInt)size};

@@ -89,3 +89,13 @@ static inline bool wire_read_field(struct wire *wire, struct wire_field *field)
     field->body.end = wire->at += size;
     return true;
 }
+
+/* The first field with this number; without one, an empty field whose value is 0. */
+static inline struct wire_field wire_find_field(struct wire wire, uint64_t number)
+{
+    for (struct wire_field field; wire_read_field(&wire, &field);) {
+        if (field.number == number)
+            return field;
+    }
+    return (struct wire_field){.body = {wire.end, wire.end}};
+}

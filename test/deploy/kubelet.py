@@ -67,7 +67,7 @@ class Kubelet:
         return folder
 
     def _environment(self, pod: Object, container: Object) -> dict[str, str]:
-        fields = {"spec.nodeName": pod["spec"]["nodeName"], "status.podIP": self.pod_ip}
+        fields = {"spec.nodeName": pod["spec"]["nodeName"], "status.podIP": self.pod_ip, "status.hostIP": "127.0.0.1"}
         values = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(self.cluster.port)}
         for entry in container.get("env", []):
             values[entry["name"]] = entry.get("value") or fields[entry["valueFrom"]["fieldRef"]["fieldPath"]]

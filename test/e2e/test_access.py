@@ -1,12 +1,11 @@
 """Credentials, TLS and proxies of uploads."""
 
 import base64
-import ssl
 
 import pytest
 
 from support.made_batches import write_batch
-from support.server import Server
+from support.server import Server, make_certificates
 
 SECRET = "s3cr3t-0123456789/abcdef"
 
@@ -136,17 +135,9 @@ def test_the_proxy_variables_are_obeyed(upload, server, variable):
 
 
 @pytest.mark.tools("openssl")
-def test_tls_is_verified_both_ways(upload, processes, tmp_path):
-    for name in "server", "client":
-        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", f"{name}.key"]
-        subject = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-        processes.output("openssl", "req", "-x509", *key, *subject, "-out", f"{name}.pem")
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tmp_path / "server.pem", tmp_path / "server.key")
-    context.load_verify_locations(tmp_path / "client.pem")
-    context.verify_mode = ssl.CERT_REQUIRED
+def test_tls_is_verified_both_ways(upload, processes):
     server = Server()
-    server.socket = context.wrap_socket(server.socket, server_side=True)
+    server.demand_tls(make_certificates(processes))
     url = server.url.replace("http", "https")
     trust = ["--upload-ca-file", "server.pem"]
     identity = ["--upload-cert-file", "client.pem", "--upload-key-file", "client.key"]

@@ -15,6 +15,7 @@ from support.listening import Listening
 from support.pprof import parse_profile
 from support.processes import wait_until
 from support.server import Server
+from support.stepped_agent import Agent
 
 pytestmark = pytest.mark.root
 
@@ -22,30 +23,6 @@ pytestmark = pytest.mark.root
 @pytest.fixture
 def idle(processes):
     return processes.start("sleep", "600")
-
-
-class Agent:
-    """Its windows end when the test says so."""
-
-    def __init__(self, quartet, target, *arguments):
-        self.quartet = quartet
-        options = ["-p", target.pid, "--control", "unix:control", "--listen", "0", *arguments]
-        self.recorder = quartet.start_recorder(*options, subcommand="agent", period="1000s")
-        self.listening = Listening(self.recorder.process)
-        self.recorder.process.wait_for_output("ready")
-        self._rates = itertools.cycle([20, 21])
-
-    def control(self, *command):
-        process = self.quartet.run("ctl", "--control", "unix:control", *command)
-        process.finish()
-        return process.stdout
-
-    def end_windows(self, count):
-        for _ in range(count):
-            self.control("set_rate", next(self._rates))
-
-    def wait_for_metric(self, value, *words):
-        self.recorder.process.wait_until(lambda: self.listening.metric(*words) >= value, f"{words} to reach {value}")
 
 
 def test_every_batch_arrives_once_after_20_windows_of_outage_and_a_kill(quartet, idle):

@@ -12,8 +12,10 @@
 #include "failing_allocator.h"
 #include "post_server.h"
 #include "pprof/decode.h"
+#include "pprof/gzip.h"
 #include "proto/pyroscope_push.pb-c.h"
 #include "scripted_streams.h"
+#include "support/otlp_total.h"
 
 #define STREAM_TOTAL ((int64_t)SCRIPT_THREADS * SCRIPT_AMOUNT)
 #define MAX_WINDOWS 10000
@@ -132,6 +134,18 @@ static bool has_pyroscope_upload(const struct batch *batch UNUSED)
     return total == (PROFILE_COUNT + 1) * STREAM_TOTAL;
 }
 
+static bool has_otlp_upload(const struct batch *batch)
+{
+    uint64_t total = 0;
+    for (struct blob body; (body = post_server_take()).bytes; free(body.bytes)) {
+        struct blob request;
+        assert_int_equal(gzip_unpack(body.bytes, body.size, &request, NULL), 0);
+        total += otlp_total_of_request(request);
+        free(request.bytes);
+    }
+    return batch && total == otlp_total_of_batch(batch);
+}
+
 static struct batch *take_from_folder(struct rig *rig)
 {
     char pattern[256];
@@ -207,6 +221,11 @@ static void so_is_one_in_an_upload_by_series(void **state)
     fail_each_site(*state, "pyroscope", has_pyroscope_upload, 20);
 }
 
+static void so_is_one_in_an_otlp_upload(void **state)
+{
+    fail_each_site(*state, "otlp", has_otlp_upload, 20);
+}
+
 static int set_up(void **state)
 {
     has_passed = false;
@@ -236,6 +255,7 @@ int main(void)
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(so_is_one_in_a_multipart_upload, set_up, tear_down),
         cmocka_unit_test_setup_teardown(so_is_one_in_an_upload_by_series, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(so_is_one_in_an_otlp_upload, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

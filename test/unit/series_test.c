@@ -60,13 +60,13 @@ static void print_samples(FILE *out, const struct blob *blob)
 /* Takes the batch. */
 static void assert_uploaded(struct batch *batch, const char *kind, size_t max_bytes, const char *expected)
 {
-    struct upload_plan *plan = upload_plan_new(batch, backend_find(kind, strlen(kind))->series, NULL);
+    struct request_plan *plan = upload_plan_new(batch, backend_find(kind, strlen(kind))->series, NULL);
     assert_non_null(plan);
     char text[512] = "";
     FILE *out = fmemopen(text, sizeof(text), "w");
-    for (struct item_range rest = {0, upload_plan_item_count(plan)}; rest.first < rest.end;) {
+    for (struct item_range rest = {0, plan->item_count}; rest.first < rest.end;) {
         struct payload payload;
-        assert_int_equal(upload_plan_pack(plan, rest, max_bytes, &payload, NULL), 0);
+        assert_int_equal(plan->pack(plan, rest, max_bytes, &payload, NULL), 0);
         for (size_t i = 0; i < payload.pieces.count; i++) {
             struct label labels[SERIES_MAX_LABELS];
             assert_int_equal(piece_labels(&payload.pieces.items[i], labels), 1);
@@ -80,7 +80,7 @@ static void assert_uploaded(struct batch *batch, const char *kind, size_t max_by
     }
     fclose(out);
     assert_string_equal(text, expected);
-    upload_plan_free(plan);
+    plan->free(plan);
     batch_release(batch);
 }
 

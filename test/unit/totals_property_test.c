@@ -42,10 +42,10 @@ static void assert_requests_add_up(const struct batch *batch, const struct serie
 {
     uint64_t sent[8][PROFILE_MAX_VALUES] = {0};
     assert_true(rules->view_count <= ARRAY_LENGTH(sent));
-    struct upload_plan *plan = upload_plan_new(batch, rules, NULL);
-    for (struct item_range rest = {0, upload_plan_item_count(plan)}; rest.first < rest.end;) {
+    struct request_plan *plan = upload_plan_new(batch, rules, NULL);
+    for (struct item_range rest = {0, plan->item_count}; rest.first < rest.end;) {
         struct payload payload;
-        assert_int_equal(upload_plan_pack(plan, rest, 1 + rand_r(seed) % 4000, &payload, NULL), 0);
+        assert_int_equal(plan->pack(plan, rest, 1 + rand_r(seed) % 4000, &payload, NULL), 0);
         assert_int_equal(payload.range.first, rest.first);
         for (size_t i = 0; i < payload.pieces.count; i++) {
             const struct piece *piece = &payload.pieces.items[i];
@@ -55,7 +55,7 @@ static void assert_requests_add_up(const struct batch *batch, const struct serie
         rest.first = payload.range.end;
         payload_clear(&payload);
     }
-    upload_plan_free(plan);
+    plan->free(plan);
     for (size_t i = 0; i < rules->view_count; i++) {
         const struct view *view = &rules->views[i];
         for (size_t type = 0; type < view->value_count; type++)

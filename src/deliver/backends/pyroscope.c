@@ -41,7 +41,7 @@ const struct series_rules pyroscope_rules = {
     .needs_distinct_times = true,
 };
 
-enum verdict pyroscope_judge(const struct http_response *response, enum verdict by_status)
+void pyroscope_judge(const struct http_response *response UNUSED, struct server_reply *reply)
 {
     static const struct {
         const char *words;
@@ -51,14 +51,13 @@ enum verdict pyroscope_judge(const struct http_response *response, enum verdict 
         {"payload size exceeds limit", VERDICT_TOO_LARGE},      {"exceeds maximum allowed size", VERDICT_TOO_LARGE},
         {"exceeds the samples count limit", VERDICT_TOO_LARGE},
     };
-    /* Unlike the rate limit, with which it shares its status, this one does not pass by waiting. */
-    if (by_status == VERDICT_THROTTLED && strstr(response->text, "active series limit exceeded"))
-        return VERDICT_REFUSED;
-    for (size_t i = 0; by_status == VERDICT_REFUSED && i < ARRAY_LENGTH(reasons); i++) {
-        if (strstr(response->text, reasons[i].words))
-            return reasons[i].verdict;
+    for (size_t i = 0; reply->verdict == VERDICT_REFUSED && i < ARRAY_LENGTH(reasons); i++) {
+        if (strstr(reply->words, reasons[i].words))
+            reply->verdict = reasons[i].verdict;
     }
-    return by_status;
+    /* Unlike the rate limit, with which it shares its status, this one does not pass by waiting. */
+    if (reply->verdict == VERDICT_THROTTLED && strstr(reply->words, "active series limit exceeded"))
+        reply->verdict = VERDICT_REFUSED;
 }
 
 static Push__V1__LabelPair label_pair(const char *name, const char *value)

@@ -1,8 +1,8 @@
 /* What Pyroscope's two routes have in common. */
 #pragma once
 
-#include "deliver/backend.h"
+#include "deliver/server_reply.h"
 
 extern const struct series_rules pyroscope_rules;
 
-enum verdict pyroscope_judge(const struct http_response *response, enum verdict by_status);
+void pyroscope_judge(const struct http_response *response, struct server_reply *reply);

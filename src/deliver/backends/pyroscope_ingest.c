@@ -57,11 +57,13 @@ static int post_profile(const struct payload *payload, struct transport *transpo
 }
 
 /* This route answers 422 also when its storage is down, and only the words tell. */
-static enum verdict judge(const struct http_response *response, enum verdict by_status)
+static void judge(const struct http_response *response, struct server_reply *reply)
 {
-    enum verdict verdict = pyroscope_judge(response, by_status);
-    bool was_sound = strstr(response->text, "pushing IngestInput") && !strstr(response->text, "invalid_argument");
-    return by_status == VERDICT_REFUSED && verdict == VERDICT_REFUSED && was_sound ? VERDICT_SERVER_ERROR : verdict;
+    enum verdict by_status = reply->verdict;
+    pyroscope_judge(response, reply);
+    bool was_sound = strstr(reply->words, "pushing IngestInput") && !strstr(reply->words, "invalid_argument");
+    if (by_status == VERDICT_REFUSED && reply->verdict == VERDICT_REFUSED && was_sound)
+        reply->verdict = VERDICT_SERVER_ERROR;
 }
 
 const struct backend pyroscope_ingest_backend = {

@@ -39,7 +39,7 @@ class Process:
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(("QUARTET_", "DEBUGINFOD_", "DD_")) and not name.lower().endswith("_proxy")
+            if not name.startswith(("QUARTET_", "DEBUGINFOD_", "DD_", "OTEL_")) and not name.lower().endswith("_proxy")
         }
         with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
             self.popen = subprocess.Popen(

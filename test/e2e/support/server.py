@@ -4,15 +4,17 @@ import email.parser
 import email.policy
 import json
 import socket
+import ssl
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from email.message import Message
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 
-from support.processes import wait_until
+from support.processes import Processes, wait_until
 
 
 @dataclass
@@ -109,6 +111,14 @@ class Server(ThreadingHTTPServer):
         self._accepted = [*(each for each in self._accepted if each.fileno() >= 0), request]
         super().process_request(request, client_address)
 
+    def demand_tls(self, folder: Path) -> None:
+        """With what make_certificates wrote there."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(folder / "server.pem", folder / "server.key")
+        context.load_verify_locations(folder / "client.pem")
+        context.verify_mode = ssl.CERT_REQUIRED
+        self.socket = context.wrap_socket(self.socket, server_side=True)
+
     def wait_until_idle(self) -> None:
         """Until it has dealt with all that clients who are gone had sent."""
         # Connections are accepted in order, so once this one is closed all earlier ones have been accepted.
@@ -128,3 +138,12 @@ class Server(ThreadingHTTPServer):
     def __exit__(self, *exception: object) -> None:
         self.shutdown()
         self.server_close()
+
+
+def make_certificates(processes: Processes) -> Path:
+    """Writes server.pem, server.key, client.pem and client.key for 127.0.0.1, and returns their folder."""
+    for name in "server", "client":
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", f"{name}.key"]
+        subject = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+        processes.output("openssl", "req", "-x509", *key, *subject, "-out", f"{name}.pem")
+    return processes.folder

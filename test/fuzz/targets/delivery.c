@@ -35,7 +35,7 @@ static bool run_url(const uint8_t *bytes, size_t size)
 
 FUZZ_TARGET(url, run_url,
             .texts = TEXTS("pyroscope=https://user:p%40ss@[::1]:4040/a/b?c=d#e", "http://localhost",
-                           "datadog=unix:///run/a.socket"));
+                           "datadog=unix:///run/a.socket", "otlp-grpc=http://collector:4317"));
 
 static bool run_credentials(const uint8_t *bytes, size_t size)
 {
@@ -67,24 +67,32 @@ FUZZ_TARGET(credentials, run_credentials, .texts = TEXTS("datadog= user:password
 
 #define SECRET "hunter2secret"
 
-/* Three digits of a status, then the body. */
+/* Three digits of a status, then the body, whose lines are also the trailers. */
 static bool run_server_reply(const uint8_t *bytes, size_t size)
 {
     if (size < 3)
         return false;
     struct http_response response = {.status = bytes[0] % 16 % 6 * 100 + bytes[1] % 16 % 10 * 10 + bytes[2] % 16 % 10};
     memcpy(response.text, bytes + 3, MIN(size - 3, sizeof(response.text) - 1));
-    for (const struct backend *const *backend = backends; *backend; backend++)
-        require(server_reply_judge(*backend, &response) != VERDICT_ACCEPTED || response.status);
+    response.text_bytes = MIN(size - 3, sizeof(response.text) - 1);
+    char *lines = fuzz_text(bytes + 3, size - 3);
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
+        grpc_status_take_header(&response.grpc, line, strlen(line));
+    free(lines);
 
     struct endpoint endpoint;
     require(endpoint_parse(&endpoint, "http://localhost", NULL) == 0);
     struct access_options options = {.values[ACCESS_TOKEN] = {TEXTS(SECRET), 1}};
     struct access *access = access_new(&options, &endpoint, 1, NULL);
-    struct error description;
-    server_reply_describe(&response, access, &description);
-    fuzz_require_clean(description.text);
-    require(!strstr(description.text, SECRET));
+    for (const struct backend *const *backend = backends; *backend; backend++) {
+        struct server_reply reply;
+        server_reply_read(&reply, *backend, &response);
+        require(reply.verdict != VERDICT_ACCEPTED || response.status);
+        struct error description;
+        server_reply_describe(&reply, access, &description);
+        fuzz_require_clean(description.text);
+        require(!strstr(description.text, SECRET));
+    }
     access_free(access);
     endpoint_clear(&endpoint);
     return true;
@@ -92,8 +100,10 @@ static bool run_server_reply(const uint8_t *bytes, size_t size)
 
 FUZZ_TARGET(server_reply, run_server_reply,
             .texts = TEXTS("401bad token hunter2secret\r\n",
-                           "400{\"code\":3,\"message\":\"\\u0068unter2secret too large\"}", "429rate limit",
-                           "302moved"));
+                           "400{\"code\":3,\"message\":\"\\u0068unter2secret too large\"}", "429rate limit", "302moved",
+                           "200\n\x07\x08\x01\x12\x03old",
+                           "200grpc-status: 8\ngrpc-message: %68unter2secret\ngrpc-status-details-bin: "
+                           "GhsKFS9nb29nbGUucnBjLlJldHJ5SW5mbxICCgA\n"));
 
 /* See docs/delivery.md. Chance would never make a checksum right. */
 static void correct_checksums(uint8_t *bytes, size_t size)

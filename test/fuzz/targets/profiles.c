@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "deliver/backend.h"
 #include "deliver/batch_manifest.h"
-#include "deliver/upload_plan.h"
 #include "fuzz.h"
 #include "pprof/decode.h"
 #include "pprof/encode.h"
@@ -103,15 +102,15 @@ static enum profile_kind guess_kind(const uint8_t *bytes, size_t size)
     return kind;
 }
 
-static bool pack_all(const struct batch *batch, const struct series_rules *rules)
+static bool pack_all(const struct batch *batch, const struct backend *backend)
 {
     struct error error = {0};
-    struct upload_plan *plan = upload_plan_new(batch, rules, &error);
+    struct request_plan *plan = backend_new_plan(backend, batch, &error);
     if (!fuzz_succeeded(plan, &error))
         return false;
-    for (struct item_range rest = {0, upload_plan_item_count(plan)}; rest.first < rest.end;) {
+    for (struct item_range rest = {0, plan->item_count}; rest.first < rest.end;) {
         struct payload payload;
-        require(upload_plan_pack(plan, rest, MIB, &payload, NULL) == 0 && payload.range.end > rest.first);
+        require(plan->pack(plan, rest, MIB, &payload, NULL) == 0 && payload.range.end > rest.first);
         for (size_t i = 0; i < payload.pieces.count; i++) {
             struct label labels[SERIES_MAX_LABELS];
             for (size_t count = piece_labels(&payload.pieces.items[i], labels); count--;)
@@ -120,7 +119,7 @@ static bool pack_all(const struct batch *batch, const struct series_rules *rules
         rest.first = payload.range.end;
         payload_clear(&payload);
     }
-    upload_plan_free(plan);
+    plan->free(plan);
     return true;
 }
 
@@ -133,7 +132,7 @@ static bool run_upload(const uint8_t *bytes, size_t size)
     batch->profiles[kind] = copy_blob(bytes, size);
     bool found = true;
     for (const struct backend *const *backend = backends; *backend; backend++)
-        found &= pack_all(batch, (*backend)->series);
+        found &= pack_all(batch, *backend);
     batch_release(batch);
     return found;
 }

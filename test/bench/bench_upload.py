@@ -1,0 +1,52 @@
+"""What it costs to send the mix's batches as OTLP, against Pyroscope's own route: CPU time, and bytes on the wire.
+
+CPU time is that of `quartet upload`, less that of a run which sends nothing. The receivers accept whatever comes.
+"""
+
+import resource
+import shutil
+
+from comparison import Bench, print_ratio
+from mix import running_mix
+from support.otlp_receivers import make_receiver
+from support.server import Server
+
+WINDOWS = 2
+COPIES = 10
+
+
+def _cpu_ms(bench: Bench, *arguments: object) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    bench.quartet.run("upload", *arguments).finish()
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) * 1000
+
+
+def run(bench: Bench) -> None:
+    with running_mix(bench) as mix:
+        recorder = bench.quartet.start_recorder(
+            subcommand="agent", period="1s" if bench.quick else "15s", prefix=mix.prefix
+        )
+        batches = recorder.wait_for_batches(1 + WINDOWS)[1 : 1 + WINDOWS]
+        recorder.process.kill()
+    folder = bench.processes.folder / "copies"
+    for copy in range(COPIES):
+        for batch in batches:
+            shutil.copytree(batch.folder, folder / f"{batch.folder.name}{copy}")
+    count = COPIES * WINDOWS
+
+    with Server() as server, make_receiver("stand-in otlp-grpc", bench.processes) as receiver:
+        receiver.start()
+
+        def send(kind: str, url: str) -> tuple[float, float]:
+            server.requests.clear()
+            upload = ["--upload", f"{kind}={url}"]
+            cpu_ms = _cpu_ms(bench, *upload, folder) - _cpu_ms(bench, *upload, "--spool", "empty")
+            return cpu_ms / count, sum(len(request.body) for request in server.requests) / count / 1024
+
+        urls = {"pyroscope": server.url, "otlp": server.url, "otlp-grpc": receiver.url}
+        runs = bench.interleave({kind: lambda kind=kind: send(kind, urls[kind]) for kind in urls})
+    cpu_ms, kib = ({kind: [each[part] for each in runs[kind]] for kind in urls} for part in (0, 1))
+    for kind in "otlp", "otlp-grpc":
+        print_ratio(f"{kind}: CPU for a batch", cpu_ms[kind], cpu_ms["pyroscope"], "ms")
+    print_ratio("otlp: size of a batch", kib["otlp"], kib["pyroscope"], "KiB")
