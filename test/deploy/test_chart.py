@@ -1,6 +1,7 @@
 """What the chart renders, and what a real API server says to it."""
 
 import json
+import re
 
 import pytest
 from deployed import CHART, MANIFEST
@@ -35,6 +36,12 @@ def test_the_server_accepts_every_setting(site, tmp_path):
     assert {"--max-memory=256MiB", f"--upload={EVERYTHING['uploads'][0]}"} <= set(container["args"])
     assert "--listen-token-file=/etc/quartet/pull/token" in container["args"]
     assert container["resources"]["limits"] == {"memory": "320Mi"}
+
+
+def test_an_upload_can_name_the_nodes_address(processes):
+    text = processes.output("helm", "template", CHART, "--set=uploads={otlp=http://$(NODE_IP):4318}")
+    assert '- "--upload=otlp=http://$(NODE_IP):4318"' in text
+    assert re.search(r"name: NODE_IP.*\s+valueFrom:\s+fieldRef:\s+fieldPath: status.hostIP", text)
 
 
 def test_injection_lifts_what_would_hinder_it(site):

@@ -6,6 +6,8 @@ from collections import Counter
 import pytest
 
 from support.batches import SAMPLE_TYPES, load_batches
+from support.context import FIRST, SECOND, record_turns
+from support.go import go_program
 from support.made_batches import Row, usual_rows, write_batch
 from support.made_times import timed_window, write_timed_batch
 from support.otlp import received_totals, stored_totals
@@ -238,3 +240,23 @@ def test_a_recording_arrives_whole(quartet, receiver, processes, note):
     assert {each[1:] for each in frames if each[0].name == "burn_large"} == {
         ("native", notes.split("ID: ")[1].split()[0])
     }
+
+
+@pytest.mark.root
+@pytest.mark.tools("go")
+def test_a_go_programs_requests_arrive_as_links_with_their_labels(quartet, receiver):
+    receiver.start()
+    recorder, (target,) = record_turns(quartet, [[go_program(quartet, "go_turns"), 1, 20]], "-F", 499, *receiver.upload)
+    batches, profiles = recorder.batches, receiver.received()
+    assert received_totals(profiles) == stored_totals(batches)
+    assert {tuple(sorted(each.resource)) for each in profiles if each.resource.get("process.pid") == target.pid} == {
+        ("host.name", "process.executable.name", "process.pid", "service.name")
+    }
+    for kind, sample_type in ("cpu", "cpu"), ("offcpu", "off_cpu"):
+        samples = [s for each in profiles if each.sample_type == f"{sample_type}/nanoseconds" for s in each.samples]
+        for trace_id, span, tenant, root in (FIRST, 0xA2, "north", None), (SECOND, 178, "south", b"\xff" * 8):
+            own = [sample for sample in samples if sample.link == (trace_id, f"{span:016x}")]
+            stored = batches.samples(kind).labelled(trace_id=trace_id).total(sample_type)
+            assert sum(sample.value for sample in own) == stored > 0
+            assert {(s.attributes["tenant"], s.attributes.get("local_root_span_id")) for s in own} == {(tenant, root)}
+            assert {s.frame_types[s.names.index("main.serve")] for s in own if "main.serve" in s.names} == {"go"}

@@ -47,7 +47,7 @@ static void try_target(void **state)
 
 int main(void)
 {
-    struct CMUnitTest tests[64];
+    struct CMUnitTest tests[128];
     size_t count = 0;
     for (const struct fuzz_target *each; (each = fuzz_target_at(count)); count++) {
         require(count < ARRAY_LENGTH(tests));

@@ -39,9 +39,10 @@ static const struct label workload_names[] = {
     {"ReplicaSet", "k8s.replicaset.name"}, {"CronJob", "k8s.cronjob.name"},         {"Job", "k8s.job.name"},
 };
 
-void otlp_labeller_init(struct otlp_labeller *labeller, const struct pprof *profile, const char *hostname)
+void otlp_labeller_init(struct otlp_labeller *labeller, const struct pprof *profile, const char *hostname,
+                        const struct intern_table *program_keys)
 {
-    *labeller = (struct otlp_labeller){profile, hostname, HASH_TABLE_OF(struct rule, key)};
+    *labeller = (struct otlp_labeller){profile, hostname, program_keys, HASH_TABLE_OF(struct rule, key)};
 }
 
 void otlp_labeller_clear(struct otlp_labeller *labeller)
@@ -49,13 +50,11 @@ void otlp_labeller_clear(struct otlp_labeller *labeller)
     hash_table_clear(&labeller->keys);
 }
 
-bool otlp_labeller_add_program_key(struct otlp_labeller *labeller, const char *key)
+static enum otlp_form form_of(const struct attribute_format *format)
 {
-    uint32_t index = pprof_find_string(labeller->profile, key);
-    struct rule *rule = hash_table_insert(&labeller->keys, &index, NULL);
-    if (rule)
-        *rule = (struct rule){index, OTLP_ON_SAMPLE, .name = pprof_string(labeller->profile, index)};
-    return rule != NULL;
+    if (format->flags & NAMES_REQUEST)
+        return OTLP_AS_BYTES;
+    return format->type == ATTRIBUTE_IS_STACK ? OTLP_AS_LIST : OTLP_AS_IT_IS;
 }
 
 static const struct rule *find_rule(struct otlp_labeller *labeller, uint32_t index)
@@ -65,10 +64,14 @@ static const struct rule *find_rule(struct otlp_labeller *labeller, uint32_t ind
     if (!rule || !is_new)
         return rule;
     const char *key = rule->name = pprof_string(labeller->profile, index);
+    if (intern_table_find(labeller->program_keys, key, strlen(key)) != INTERN_NONE) {
+        rule->place = OTLP_ON_SAMPLE;
+        return rule;
+    }
     enum attribute attribute = attribute_named(key, strlen(key));
     if (attribute != ATTRIBUTE_COUNT) {
         rule->place = OTLP_ON_SAMPLE;
-        rule->form = attribute_formats[attribute].type == ATTRIBUTE_IS_STACK ? OTLP_AS_LIST : OTLP_AS_IT_IS;
+        rule->form = form_of(&attribute_formats[attribute]);
     }
     for (size_t i = 0; i < ARRAY_LENGTH(standard_names); i++) {
         if (strcmp(key, standard_names[i].key) == 0)

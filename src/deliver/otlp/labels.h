@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/hash_table.h"
+#include "base/intern_table.h"
 #include "pprof/pprof.h"
 
 #define OTLP_MAX_LABELS 256
@@ -30,18 +31,17 @@ struct otlp_label {
     enum otlp_form form;
 };
 
-/* For one profile, which must outlive it and not grow. */
+/* For one profile, which must not grow. It borrows all that it is given. */
 struct otlp_labeller {
     const struct pprof *profile;
-    const char *hostname;   /* or "" */
-    struct hash_table keys; /* what becomes of each */
+    const char *hostname;                    /* or "" */
+    const struct intern_table *program_keys; /* of the labels that programs set on their own samples */
+    struct hash_table keys;                  /* what becomes of each */
 };
 
-void otlp_labeller_init(struct otlp_labeller *labeller, const struct pprof *profile, const char *hostname);
+void otlp_labeller_init(struct otlp_labeller *labeller, const struct pprof *profile, const char *hostname,
+                        const struct intern_table *program_keys);
 void otlp_labeller_clear(struct otlp_labeller *labeller);
-
-/* Says that the program set this key, so that it is no part of the resource. False when out of memory. */
-bool otlp_labeller_add_program_key(struct otlp_labeller *labeller, const char *key);
 
 /* Returns how many there are. No two in one place have the same name. */
 int otlp_labeller_sort(struct otlp_labeller *labeller, size_t sample_index, struct otlp_label labels[OTLP_MAX_LABELS],

@@ -95,7 +95,8 @@ static int add_profile(struct otlp_observations *observations, enum profile_kind
     observations->profiles[kind] = stored_profile_decode(observations->batch, kind, NULL, error);
     if (!observations->profiles[kind])
         return -1;
-    otlp_labeller_init(&observations->labellers[kind], observations->profiles[kind], observations->hostname);
+    otlp_labeller_init(&observations->labellers[kind], observations->profiles[kind], observations->hostname,
+                       &observations->program_keys);
     return add_rows(observations, kind, error);
 }
 
@@ -132,6 +133,8 @@ int otlp_observations_read(struct otlp_observations *observations, const struct 
 {
     *observations = (struct otlp_observations){.batch = batch};
     batch_manifest_hostname(batch, observations->hostname, sizeof(observations->hostname));
+    if (!batch_manifest_program_labels(batch, &observations->program_keys))
+        return error_no_memory(error);
     if (times_decode(&batch->times, batch->end_ns - batch->start_ns, &observations->times, error) < 0)
         return error_prefix(error, BATCH_TIMES_NAME);
     for (int kind = 0; kind < PROFILE_COUNT; kind++) {
@@ -147,6 +150,7 @@ void otlp_observations_clear(struct otlp_observations *observations)
         otlp_labeller_clear(&observations->labellers[kind]);
         pprof_free(observations->profiles[kind]);
     }
+    intern_table_clear(&observations->program_keys);
     times_clear(&observations->times);
     intern_table_clear(&observations->resources);
     array_clear(&observations->runs);

@@ -42,6 +42,7 @@ struct otlp_observations {
     const struct batch *batch;
     uint32_t count;
     char hostname[OTLP_HOSTNAME_BYTES];
+    struct intern_table program_keys;
     struct pprof *profiles[PROFILE_COUNT]; /* NULL for one that the batch lacks */
     struct otlp_labeller labellers[PROFILE_COUNT];
     struct times times;
