@@ -1,6 +1,6 @@
-"""What it costs to send the mix's batches as OTLP, against Pyroscope's own route: CPU time, and bytes on the wire.
+"""What it costs to send the mix's batches as OTLP over HTTP, against Pyroscope's own route: CPU time, and bytes on the wire.
 
-CPU time is that of `quartet upload`, less that of a run which sends nothing. The receivers accept whatever comes.
+CPU time is that of `quartet upload`, less that of a run which sends nothing. The server accepts whatever comes.
 """
 
 import resource
@@ -8,7 +8,6 @@ import shutil
 
 from comparison import Bench, print_ratio
 from mix import running_mix
-from support.otlp_receivers import make_receiver
 from support.server import Server
 
 WINDOWS = 2
@@ -35,18 +34,14 @@ def run(bench: Bench) -> None:
             shutil.copytree(batch.folder, folder / f"{batch.folder.name}{copy}")
     count = COPIES * WINDOWS
 
-    with Server() as server, make_receiver("stand-in otlp-grpc", bench.processes) as receiver:
-        receiver.start()
+    with Server() as server:
 
-        def send(kind: str, url: str) -> tuple[float, float]:
+        def send(kind: str) -> tuple[float, float]:
             server.requests.clear()
-            upload = ["--upload", f"{kind}={url}"]
+            upload = ["--upload", f"{kind}={server.url}"]
             cpu_ms = _cpu_ms(bench, *upload, folder) - _cpu_ms(bench, *upload, "--spool", "empty")
             return cpu_ms / count, sum(len(request.body) for request in server.requests) / count / 1024
 
-        urls = {"pyroscope": server.url, "otlp": server.url, "otlp-grpc": receiver.url}
-        runs = bench.interleave({kind: lambda kind=kind: send(kind, urls[kind]) for kind in urls})
-    cpu_ms, kib = ({kind: [each[part] for each in runs[kind]] for kind in urls} for part in (0, 1))
-    for kind in "otlp", "otlp-grpc":
-        print_ratio(f"{kind}: CPU for a batch", cpu_ms[kind], cpu_ms["pyroscope"], "ms")
-    print_ratio("otlp: size of a batch", kib["otlp"], kib["pyroscope"], "KiB")
+        runs = bench.interleave({"otlp": lambda: send("otlp"), "pyroscope": lambda: send("pyroscope")})
+    for part, (what, unit) in enumerate([("CPU for a batch", "ms"), ("size of a batch", "KiB")]):
+        print_ratio(what, *([each[part] for each in runs[kind]] for kind in ("otlp", "pyroscope")), unit)
