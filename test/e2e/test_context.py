@@ -15,7 +15,7 @@ pytestmark = pytest.mark.root
 @pytest.fixture(scope="module")
 def turns(shared_quartet):
     command = [workload("turns"), workload("libpublisher_descriptor.so"), "turns", 10, 20]
-    return record_turns(shared_quartet, [command], "-F", 999)
+    return record_turns(shared_quartet, [command])
 
 
 def test_two_requests_on_one_thread_agree_with_their_clocks(turns, assert_close):
@@ -66,7 +66,7 @@ def test_every_way_to_a_thread_local_variable_is_followed(quartet):
     kinds = ("descriptor", "large", "module", "symbolic", "initial")
     programs = [[workload("turns"), workload(f"libpublisher_{kind}.so")] for kind in kinds]
     programs += [[workload("turns_built_in"), ""], [workload("turns_musl"), workload("libpublisher_musl.so")]]
-    recorder, targets = record_turns(quartet, [[*program, "turns", 2, 5] for program in programs], "-F", 999)
+    recorder, targets = record_turns(quartet, [[*program, "turns", 2, 5] for program in programs])
     for program, target in zip(programs, targets, strict=True):
         running = recorder.batches.samples("cpu").labelled(pid=target.pid).under("serve")
         assert set(running.totals_by("trace_id", "cpu")) == {FIRST, SECOND, None}, program
@@ -76,7 +76,7 @@ def test_every_way_to_a_thread_local_variable_is_followed(quartet):
 
 def test_a_flood_of_requests_costs_neither_stacks_nor_the_slow_request(quartet, assert_close):
     command = [workload("turns"), workload("libpublisher_descriptor.so"), "flood", 8000]
-    recorder, (target,) = record_turns(quartet, [command], "-F", 999, "--max-memory", "64M", period="60s")
+    recorder, (target,) = record_turns(quartet, [command], "--max-memory", "64M", period="60s")
     batches = recorder.batches
     assert batches.counter("offcpu", "contexts_dropped") > 0
     assert batches.counter("offcpu", "overflow") == 0

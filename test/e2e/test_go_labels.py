@@ -28,7 +28,7 @@ def test_two_goroutines_on_one_processor_agree_with_their_clocks(quartet, assert
 
 def test_each_way_of_linking_keeps_the_id_of_a_goroutine_with_too_many_labels(quartet):
     programs = [go_program(quartet, name) for name in ("go_turns", "go_turns_pie", "go_turns_external")]
-    recorder, targets = record_turns(quartet, [[program, 1, 20] for program in programs], "-F", 499)
+    recorder, targets = record_turns(quartet, [[program, 1, 20] for program in programs])
     batches = recorder.batches
     for program, target in zip(programs, targets, strict=True):
         running = batches.samples("cpu").labelled(pid=target.pid).under("main.serve")

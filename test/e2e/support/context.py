@@ -19,7 +19,7 @@ def record_turns(
     """Attaches to them while they wait, and stops once all are done."""
     targets = [quartet.processes.start_ready(*command, env=env) for command in commands]
     pids = ",".join(str(target.pid) for target in targets)
-    recorder = quartet.start_recorder("-p", pids, "--frequency", 99, *arguments, subcommand="agent", period=period)
+    recorder = quartet.start_recorder("-p", pids, "--frequency", 997, *arguments, subcommand="agent", period=period)
     recorder.process.wait_until(lambda: "ready" in recorder.process.stderr, "the recording to begin")
     for target in targets:
         target.send()

@@ -51,8 +51,9 @@ static void touch(size_t pages)
 
 NAMED static void serve(struct request *request)
 {
-    uint64_t start_ns = wall_ns(), start_cpu_ns = thread_cpu_ns();
     enter(request->number, request->name);
+    /* Reading the CPU clock is a system call, at which a busy machine preempts, so it lies inside both others. */
+    uint64_t start_ns = wall_ns(), start_cpu_ns = thread_cpu_ns();
     hold_ms = request->sleep_ms;
     sem_post(&asked);
     sem_wait(&held);
@@ -64,10 +65,10 @@ NAMED static void serve(struct request *request)
     touch(request->cpu_ms * PAGES_PER_MS);
     request->pages += request->cpu_ms * PAGES_PER_MS;
     sleep_ns(request->sleep_ms * MS);
-    enter(0, "");
     uint64_t cpu_ns = thread_cpu_ns() - start_cpu_ns;
     request->cpu_ns += cpu_ns;
     request->wait_ns += wall_ns() - start_ns - cpu_ns;
+    enter(0, "");
 }
 
 static void take_turns(uint64_t rounds, uint64_t ms)

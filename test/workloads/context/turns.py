@@ -22,12 +22,12 @@ def main():
     cpu_ns, wall_ns = dict.fromkeys(shares, 0), dict.fromkeys(shares, 0)
     for _ in range(rounds):
         for name, (cpu, sleep) in shares.items():
-            start_ns, start_cpu_ns = time.monotonic_ns(), time.thread_time_ns()
             tracer.context_provider.activate(spans[name])
+            start_ns, start_cpu_ns = time.monotonic_ns(), time.thread_time_ns()
             serve(cpu * unit_s, sleep * unit_s)
-            tracer.context_provider.activate(None)
             cpu_ns[name] += time.thread_time_ns() - start_cpu_ns
             wall_ns[name] += time.monotonic_ns() - start_ns
+            tracer.context_provider.activate(None)
         serve(unit_s, unit_s)
     for name, span in spans.items():
         print(f"{name}_trace {span.trace_id}\n{name}_span {span.span_id}")
