@@ -56,7 +56,7 @@ def test_the_report_of_one_request_has_only_its_own_time_and_stalls(turns, share
     for label in (f"trace_id={SECOND}", "http.route=second"):
         stalls = json.loads(report("--label", label, "--format", "json").stdout)["longest_waits"]
         assert {stall["trace_id"] for stall in stalls} == {SECOND}
-    assert f"trace_id={SECOND}" in report("--long").stdout
+    assert f"trace_id={SECOND}" in report("--long", "--label", "http.route=second").stdout
     missing = report("--label", "trace_id=77")
     assert missing.returncode == 1
     assert "may have had no sample" in missing.stderr

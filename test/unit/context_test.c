@@ -1,10 +1,11 @@
 /* A sample's context: how it is made, and what a set and a ledger of waits do with it. */
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "collect/wait_ledger.h"
 #include "model/context_reading.h"
-#include "process/resource_attributes.h"
+#include "process/resource.h"
 #include "support/test.h"
 
 #define TRACE "0123456789abcdef0123456789abcdef"
@@ -109,6 +110,36 @@ static void a_resource_keeps_the_services_attributes_first_and_a_mistake_voids_t
     resource_attributes_release(attributes);
 }
 
+/* In an hour of samples. */
+static unsigned count_searches(struct resource *resource)
+{
+    unsigned count = 0;
+    for (uint64_t second = 1; second <= 3600; second++) {
+        resource_note_sample(resource);
+        if (resource_take_turn(resource, second * NS_PER_S)) {
+            resource_read_published_at(resource, 0);
+            count++;
+        }
+    }
+    return count;
+}
+
+static void only_a_program_with_signs_of_an_sdk_has_its_mappings_searched_again(void **state UNUSED)
+{
+    for (int was_found_running = 0; was_found_running <= 1; was_found_running++) {
+        struct process_access *ended = process_access_new((uint32_t)getpid());
+        process_access_end(ended);
+        struct resource *resource = resource_new((uint32_t)getpid(), ended);
+        if (was_found_running)
+            resource_read_published_at(resource, 0);
+        assert_int_equal(count_searches(resource), !was_found_running);
+        resource_expect_published(resource);
+        assert_in_range(count_searches(resource), 10, 20);
+        resource_release(resource);
+        process_access_release(ended);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -117,6 +148,7 @@ int main(void)
         cmocka_unit_test(endless_requests_lose_only_their_ids_and_leave_room_for_slow_ones),
         cmocka_unit_test(a_request_that_was_drawn_once_gets_only_its_own_wait),
         cmocka_unit_test(a_resource_keeps_the_services_attributes_first_and_a_mistake_voids_them),
+        cmocka_unit_test(only_a_program_with_signs_of_an_sdk_has_its_mappings_searched_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -16,6 +16,9 @@ struct record {
 };
 
 static __thread struct record own_record = {.flags = 1};
+#ifdef SILENT
+__attribute__((visibility("hidden")))
+#endif
 __thread struct record *volatile otel_thread_ctx_v1;
 #ifdef LARGE
 /* More than the loader keeps spare beside each thread's control block. */
