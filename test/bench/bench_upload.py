@@ -1,4 +1,4 @@
-"""What it costs to send the mix's batches as OTLP over HTTP, against Pyroscope's own route: CPU time, and bytes on the wire.
+"""What it costs to send the mix's batches as OTLP over HTTP, against Pyroscope's own route: CPU time and bytes.
 
 CPU time is that of `quartet upload`, less that of a run which sends nothing. The server accepts whatever comes.
 """

@@ -127,12 +127,19 @@ def test_trace_ids_are_links_and_never_attributes(send):
     contexts = {
         "both": {"trace_id": TRACE, "span_id": SPAN},
         "span": {"span_id": SPAN},
+        "trace": {"trace_id": TRACE},
         "none": {},
         "zeros": {"trace_id": "0" * 32, "span_id": "0" * 16},
     }
     (profile,) = send({"cpu": [Row([name], [0, 5], labels) for name, labels in contexts.items()]})
     links = {sample.names[0]: sample.link for sample in profile.samples}
-    assert links == {"both": (TRACE, SPAN), "span": ("0" * 32, SPAN), "none": None, "zeros": None}
+    assert links == {
+        "both": (TRACE, SPAN),
+        "span": ("0" * 32, SPAN),
+        "trace": (TRACE, "0" * 16),
+        "none": None,
+        "zeros": None,
+    }
     assert profile.resource.keys() == {"host.name"}
     assert not any(sample.attributes for sample in profile.samples)
 

@@ -104,8 +104,9 @@ class _Dictionary:
         link = self.at("link", message.link_index)
         # A Collector leaves out an id of zeros.
         trace_id = link.trace_id if self.is_as_sent else link.trace_id or bytes(16)
-        assert not message.link_index or (len(trace_id), len(link.span_id)) == (16, 8)
-        ids = (trace_id.hex(), link.span_id.hex()) if message.link_index else None
+        span_id = link.span_id if self.is_as_sent else link.span_id or bytes(8)
+        assert not message.link_index or (len(trace_id), len(span_id)) == (16, 8)
+        ids = (trace_id.hex(), span_id.hex()) if message.link_index else None
         # Pyroscope refuses more than one.
         (value,) = message.values
         (time_ns,) = message.timestamps_unix_nano or [None]

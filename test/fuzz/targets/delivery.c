@@ -101,9 +101,8 @@ static bool run_server_reply(const uint8_t *bytes, size_t size)
 FUZZ_TARGET(server_reply, run_server_reply,
             .texts = TEXTS("401bad token hunter2secret\r\n",
                            "400{\"code\":3,\"message\":\"\\u0068unter2secret too large\"}", "429rate limit", "302moved",
-                           "200\n\x07\x08\x01\x12\x03old",
-                           "200grpc-status: 8\ngrpc-message: %68unter2secret\ngrpc-status-details-bin: "
-                           "GhsKFS9nb29nbGUucnBjLlJldHJ5SW5mbxICCgA\n"));
+                           "200\n\x07\x08\x01\x12\x03old", "200grpc-status: 3\ngrpc-message: %68unter2secret",
+                           "200grpc-status: 8\ngrpc-status-details-bin: GhsKFS9nb29nbGUucnBjLlJldHJ5SW5mbxICCgA"));
 
 /* See docs/delivery.md. Chance would never make a checksum right. */
 static void correct_checksums(uint8_t *bytes, size_t size)
