@@ -84,12 +84,14 @@ def test_a_wait_in_receive_is_said_to_be_missing(attached):
 
 
 def test_a_locked_table_matches_the_programs_own_timing(attached, assert_close):
-    """A scheduler spins for the lock before it blocks, and may wait for a CPU, which is no lock time."""
-    waits, cpu = (attached.samples(profile).under("shop:look_up/1") for profile in ("offcpu", "cpu"))
-    delay = attached.samples("lock").under("shop:look_up/1").total("delay")
-    measured = delay + waits.labelled(wait="cpu").total("off_cpu") + cpu.total("cpu")
-    assert delay
+    """A scheduler spins for the lock before it blocks, and may wait for a CPU, which is no lock time. The first stack
+    through a part of the VM is finished from a copy, which lacks the Erlang process's stack."""
+    cpu, waits, locks = (attached.samples(profile).under("ets_member_2") for profile in ("cpu", "offcpu", "lock"))
+    measured = locks.total("delay") + waits.labelled(wait="cpu").total("off_cpu") + cpu.total("cpu")
     assert_close("look_up", measured, attached.figures["look_up"], 0.03, waits.describe("off_cpu"))
+    assert locks.under("shop:read_stock/2", "shop:look_up/1")
+    cut = locks.not_under("shop:look_up/1")
+    assert all(sample.names[-1].startswith("[unwind failed") for sample in cut), cut.describe("delay")
 
 
 def test_a_purged_module_never_has_the_names_of_the_next(attached):
