@@ -41,7 +41,7 @@ static bool read_replies(int fd, size_t most, void (*visit)(void *, const struct
     _Alignas(struct nlmsghdr) char bytes[8192];
     /* The kernel fills each part as it is asked for, so there is never one to wait for. */
     for (ssize_t left; (left = recv(fd, bytes, sizeof(bytes), MSG_DONTWAIT)) > 0;) {
-        for (struct nlmsghdr *reply = (struct nlmsghdr *)bytes; NLMSG_OK(reply, (int)left);
+        for (struct nlmsghdr *reply = (struct nlmsghdr *)bytes; NLMSG_OK(reply, left);
              reply = NLMSG_NEXT(reply, left)) {
             /* Both kinds of end begin with an error's number. */
             if (reply->nlmsg_type != SOCK_DIAG_BY_FAMILY)

@@ -79,8 +79,9 @@ static int allow_calls(scmp_filter_ctx filter)
     int code = 0;
     for (size_t i = 0; !code && i < ARRAY_LENGTH(plain); i++)
         code = seccomp_rule_add(filter, SCMP_ACT_ALLOW, plain[i], 0);
-    code = code ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(sendto), 1, SCMP_A4(SCMP_CMP_EQ, 0));
-    code = code ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(madvise), 1, SCMP_A2(SCMP_CMP_EQ, MADV_DONTNEED));
+    code = code ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(sendto), 1, SCMP_A4(SCMP_CMP_EQ, 0, 0));
+    code =
+        code ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(madvise), 1, SCMP_A2(SCMP_CMP_EQ, MADV_DONTNEED, 0));
     code = code ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mprotect), 1, not_executable);
     /* Shared memory and stacks would not count towards its limit. */
     return code
