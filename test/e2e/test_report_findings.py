@@ -167,6 +167,25 @@ def test_one_long_run_is_a_stall_only_in_a_thread_that_serves(findings):
 
 
 @pytest.mark.parametrize(
+    ("cpu_s", "runs_ms", "kinds"),
+    [
+        (3, [300], ["cpu", "stall"]),
+        (3, [2000], ["stall"]),
+        (1.3, [240, *[95] * 6], ["stall"]),
+        (0.5, [90] * 3, ["stall"]),
+        (0.5, [90] * 2, []),
+    ],
+)
+def test_long_runs_outrank_a_hot_function_only_if_they_are_much_of_it(findings, cpu_s, runs_ms, kinds):
+    who = thread(1, "worker") | {"stack": ["search", "main"]}
+    listed = [
+        who | {"start_ns": START_NS + n * SECOND, "duration_ns": ms * MILLISECOND} for n, ms in enumerate(runs_ms)
+    ]
+    profiles = {"cpu": [runs(["main", "search"], cpu_s)], "offcpu": [waits(["main"], 10 - cpu_s, "poll", idle="true")]}
+    assert named(findings(profiles, longest_runs=listed)) == [(kind, "search") for kind in kinds]
+
+
+@pytest.mark.parametrize(
     ("sizes", "is_leak"),
     [
         ([10, 20, 30, 40, 50], True),

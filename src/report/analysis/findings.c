@@ -42,8 +42,10 @@ static bool explains(const struct inquiry *inquiry, const struct finding *cause,
         return symptom->kind == FINDING_CPU || symptom->is_interpreter_lock || is_mild_starvation;
     case FINDING_CPU:
     case FINDING_STALL:
+        /* A function that is always hot has a long run whenever its requests bunch up. */
         return symptom->is_interpreter_lock ||
-               (cause->kind == FINDING_STALL && symptom->kind == FINDING_CPU && cause->function == symptom->function);
+               (cause->kind == FINDING_STALL && symptom->kind == FINDING_CPU && cause->function == symptom->function &&
+                cause->cost_ns >= symptom->cost_ns / 2);
     case FINDING_LOCK:
     case FINDING_THREAD:
         /* It names that work, and says whom it holds up. */

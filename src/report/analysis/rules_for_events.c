@@ -4,6 +4,9 @@
 #include "report/analysis/finding_rules.h"
 
 #define LONG_RUN_NS_TO_TELL 100e6
+/* Shorter runs add to a long one of their function, or tell by coming again. */
+#define LONG_RUN_NS_TO_COUNT 50e6
+#define SHORTER_RUNS_TO_TELL 3
 #define LONG_WAIT_NS_TO_TELL 500e6
 #define LONG_PAUSE_NS_TO_TELL 200e6
 /* A thread whose runs are all long, or that hardly stops, is busy rather than stalled. */
@@ -85,14 +88,19 @@ void rules_for_deadlocks(struct inquiry *inquiry)
     }
 }
 
+static double cpu_ns_of(const struct stall *run)
+{
+    return (double)(run->cpu_ns ?: run->duration_ns);
+}
+
 static bool stands_out(const struct inquiry *inquiry, const struct stall *run)
 {
     const struct report_thread *thread = catalog_thread(inquiry->catalog, run->thread);
     double runs = 1;
     for (int kind = 0; kind < WAIT_KIND_COUNT; kind++)
         runs += kind == WAIT_CPU ? 0 : thread->switches[kind];
-    double cpu_ns = (double)(run->cpu_ns ?: run->duration_ns);
-    return cpu_ns >= LONG_RUN_NS_TO_TELL && cpu_ns >= TIMES_THE_USUAL_RUN * thread->running_ns / runs &&
+    double cpu_ns = cpu_ns_of(run);
+    return cpu_ns >= LONG_RUN_NS_TO_COUNT && cpu_ns >= TIMES_THE_USUAL_RUN * thread->running_ns / runs &&
            thread->running_ns + thread->wait_ns[WAIT_CPU] < BUSIEST_SHARE * recording_uncut_ns(inquiry->recording);
 }
 
@@ -183,12 +191,22 @@ static void add_wait(struct inquiry *inquiry, size_t sum_count, const struct sta
         add_stall(inquiry, sum_count, wait, finding);
 }
 
+static void drop_rare_shorter_runs(finding_list *found, size_t sum_count)
+{
+    size_t kept = sum_count;
+    for (size_t i = sum_count; i < found->count; i++)
+        if (cpu_ns_of(found->items[i].longest) >= LONG_RUN_NS_TO_TELL || found->items[i].count >= SHORTER_RUNS_TO_TELL)
+            found->items[kept++] = found->items[i];
+    found->count = kept;
+}
+
 void rules_for_stalls(struct inquiry *inquiry)
 {
     const struct recording *recording = inquiry->recording;
     size_t sum_count = inquiry->found.count;
     for (size_t i = 0; i < recording->longest_runs.count; i++)
         add_run(inquiry, sum_count, &recording->longest_runs.items[i]);
+    drop_rare_shorter_runs(&inquiry->found, sum_count);
     for (size_t i = 0; i < recording->longest_waits.count; i++)
         add_wait(inquiry, sum_count, &recording->longest_waits.items[i]);
 }
