@@ -4,6 +4,7 @@
 
 #include "batch/idle_history.h"
 #include "batch/stack_clues.h"
+#include "model/thread_names.h"
 
 #define QUIET_IN_ONE_FUNCTION 0.9
 #define QUIET_MOST_RUNNING 0.01
@@ -67,7 +68,7 @@ struct like_waits {
     struct like_key {
         uint32_t pid;
         uint32_t variant;
-        char thread_name[TASK_NAME_BYTES];
+        char thread_name[THREAD_NAME_BYTES];
     } key;
     double idle_ns;
     double other_ns;
@@ -98,7 +99,7 @@ static struct thread_id id_of(const struct sample_thread *thread)
 static struct like_key like_key_of(const struct sample_thread *thread, uint32_t variant)
 {
     struct like_key key = {.pid = (uint32_t)id_of(thread).pid, .variant = variant};
-    memcpy(key.thread_name, thread->name, sizeof(key.thread_name));
+    sample_thread_pool_name(thread, key.thread_name);
     return key;
 }
 

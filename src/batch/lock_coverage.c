@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "model/thread_names.h"
+
 /* Less than either would change no reading of the profile. */
 #define NEGLIGIBLE_OF_WINDOW 0.001
 #define NEGLIGIBLE_OF_LOCK_TIME 0.01
@@ -9,7 +11,7 @@
 struct like_key {
     uint32_t pid;
     uint32_t variant;
-    char thread_name[TASK_NAME_BYTES]; /* zeros for the whole process */
+    char thread_name[THREAD_NAME_BYTES]; /* zeros for the whole process */
 };
 
 /* Only those with a stack. */
@@ -74,7 +76,7 @@ static struct like_key like_key_of(const struct sample_thread *thread, uint32_t 
 {
     struct like_key key = {.pid = thread->process ? thread->process->pid : 0, .variant = variant};
     if (by_name)
-        memcpy(key.thread_name, thread->name, sizeof(key.thread_name));
+        sample_thread_pool_name(thread, key.thread_name);
     return key;
 }
 

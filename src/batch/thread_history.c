@@ -1,8 +1,6 @@
 #include "batch/thread_history.h"
 
-#include <ctype.h>
 #include <math.h>
-#include <string.h>
 
 static int compare_positions(const void *first, const void *second)
 {
@@ -115,18 +113,6 @@ static const struct sample_thread *thread_of_waits(const struct thread_history *
                                                            : NULL;
 }
 
-/* "worker-12" becomes "worker-*", but "python3" stays. */
-static void drop_number(char *name)
-{
-    size_t length = strlen(name), start = length;
-    while (start && isdigit((unsigned char)name[start - 1]))
-        start--;
-    if (start && start < length && !isalpha((unsigned char)name[start - 1])) {
-        memset(name + start, 0, length - start);
-        name[start] = '*';
-    }
-}
-
 const struct sample_thread *thread_history_find_thread(const struct thread_history *history, uint64_t thread_serial)
 {
     return thread_of_stacks(&history->wakes, thread_serial)
@@ -139,8 +125,6 @@ bool thread_history_find_pool(const struct thread_history *history, uint64_t thr
     if (!thread || !thread->process)
         return false;
     pool->pid = thread->process->pid;
-    strncpy(pool->name, sample_thread_name(thread, (char[THREAD_NAME_BYTES]){0}), sizeof(pool->name) - 1);
-    pool->name[sizeof(pool->name) - 1] = '\0';
-    drop_number(pool->name);
+    sample_thread_pool_name(thread, pool->name);
     return true;
 }

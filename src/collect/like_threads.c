@@ -3,6 +3,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "model/thread_names.h"
 #include "runtime/runtime.h"
 
 static uint64_t add_number(uint64_t digest, uint64_t number)
@@ -18,10 +19,10 @@ static uint64_t add_text(uint64_t digest, const char *text)
 /* A pool numbers its threads. Unnamed ones have the name of the first, which does other work. */
 static uint64_t role_of(const struct sample_thread *thread)
 {
-    char name[TASK_NAME_BYTES] = "";
-    for (size_t i = 0, length = 0; i < TASK_NAME_BYTES - 1 && thread->name[i]; i++) {
-        if (thread->name[i] < '0' || thread->name[i] > '9')
-            name[length++] = thread->name[i];
+    char buffer[THREAD_NAME_BYTES], name[THREAD_NAME_BYTES] = "", *end = name;
+    for (const char *at = sample_thread_name(thread, buffer); *at; at++) {
+        if (*at < '0' || *at > '9')
+            *end++ = *at;
     }
     return add_text(thread->process && thread->tid == thread->process->pid, name);
 }

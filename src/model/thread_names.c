@@ -1,6 +1,8 @@
 #include "model/thread_names.h"
 
+#include <ctype.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -87,6 +89,20 @@ const char *sample_thread_name(const struct sample_thread *thread, char buffer[T
         text_clean(buffer, THREAD_NAME_BYTES, entry->name, THREAD_NAME_BYTES);
     pthread_mutex_unlock(&names->mutex);
     return is_named ? buffer : thread->name;
+}
+
+void sample_thread_pool_name(const struct sample_thread *thread, char name[THREAD_NAME_BYTES])
+{
+    char buffer[THREAD_NAME_BYTES];
+    const char *own = sample_thread_name(thread, buffer);
+    /* Python adds the function that it runs, as in "Thread-7 (serve)". */
+    const char *end = strstr(own, " (") ?: strchr(own, '\0'), *start = end;
+    while (start > own && isdigit((unsigned char)start[-1]))
+        start--;
+    bool is_numbered = start > own && start < end && !isalpha((unsigned char)start[-1]);
+    memset(name, 0, THREAD_NAME_BYTES);
+    snprintf(name, THREAD_NAME_BYTES, "%.*s%s%s", (int)((is_numbered ? start : end) - own), own, is_numbered ? "*" : "",
+             end);
 }
 
 static bool is_due(const struct entry *entry, uint64_t time_ns)

@@ -17,6 +17,9 @@ struct named_thread {
 /* The best name that is known, which is in `buffer` or in the thread. */
 const char *sample_thread_name(const struct sample_thread *thread, char buffer[THREAD_NAME_BYTES]);
 
+/* The same, padded with zeros to serve as a key. "worker-12" becomes "worker-*", but "python3" stays. */
+void sample_thread_pool_name(const struct sample_thread *thread, char name[THREAD_NAME_BYTES]);
+
 /* Whether a reading could name a thread that was seen at that time, and is affordable now. If so, the caller has to end
  * it with thread_names_end_reading, and no other begins meanwhile. */
 bool thread_names_begin_reading(const struct sample_thread *thread, uint64_t seen_ns, uint64_t now_ns);

@@ -78,3 +78,15 @@ def test_python_threads_have_their_names_also_in_a_container(quartet, processes,
     target.send("latecomer")
     target.wait_until(lambda: len(target.figures) == 4, "the last thread")
     assert_named(recorder, target)
+
+
+def test_a_python_thread_borrows_stacks_only_from_its_own_pool(quartet, processes):
+    target = processes.start_ready(PYTHONS[0], ROOT / "test/workloads/python/two_pools.py")
+    recorder = quartet.attach(target)
+    target.send()
+    target.wait_for_output("done")
+    samples = recorder.stop().samples("cpu")
+    for pool in ("bill", "mail"):
+        working = samples.under(pool, "spin")
+        assert len(working.where(lambda sample: not sample.values["samples"])) > 30
+        assert {name.partition("-")[0] for name in working.totals_by("thread_name", "cpu")} == {pool}
