@@ -17,12 +17,17 @@ static const struct {
     /* These leave their goroutine, which may by now be running on another thread. */
     {"runtime.mcall", RULE_ROOT},
     {"gogo", RULE_ROOT},
+    /* A program's first instructions, which nothing has called. */
+    {"_rt0_amd64_linux", RULE_ROOT},
+    {"_rt0_amd64", RULE_ROOT},
+    {"_rt0_arm64_linux", RULE_ROOT},
 };
 
 struct go_rules {
     struct go_table *table;
     uint64_t special_starts[ARRAY_LENGTH(specials)];
     uint64_t clone_start;
+    uint64_t scheduler_start;
     int32_t goroutine_offset; /* of m.curg, or 0 */
 };
 
@@ -58,6 +63,7 @@ struct go_rules *go_rules_open(struct elf_file *file)
     for (size_t i = 0; i < ARRAY_LENGTH(specials); i++)
         rules->special_starts[i] = go_table_find_function(table, specials[i].name, &function) ? function.start : 0;
     rules->clone_start = go_table_find_function(table, "runtime.clone", &function) ? function.start : 0;
+    rules->scheduler_start = go_table_find_function(table, "runtime.schedule", &function) ? function.start : 0;
     return rules;
 }
 
@@ -130,14 +136,15 @@ static void add_step(void *context, const struct go_function *function, const st
     /* A handler returns to the trampoline's first byte, and a return address is looked up one byte earlier. */
     uint64_t start = step->start - (kind == RULE_SIGNAL && step->start == function->start);
     struct unwind_rule rule = {.kind = kind == RULE_REGISTER ? RULE_UNSUPPORTED : kind};
-    if (kind == RULE_GOROUTINE) {
+    if (kind == RULE_GOROUTINE)
         rule.offset = filling->rules->goroutine_offset;
-        rule.kind = rule.offset ? kind : RULE_ROOT;
-    }
     /* A new thread begins with its parent's frame pointer. */
     if (function->start == filling->rules->clone_start)
         rule.flags = RULE_ROOT_IN_CHILD;
-    unwind_rows_set(filling->rows, start, is_plain ? rule_of_step(step->sp_delta) : rule);
+    if (is_plain)
+        rule = rule_of_step(step->sp_delta);
+    rule.is_go_scheduler = function->start == filling->rules->scheduler_start;
+    unwind_rows_set(filling->rows, start, rule);
     if (step->limit == function->limit)
         unwind_rows_set(filling->rows, step->limit, (struct unwind_rule){.kind = RULE_NONE});
 }

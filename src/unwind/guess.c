@@ -361,7 +361,8 @@ enum unwind_status guess_step(struct guessed_step *step, struct unwind_cursor *c
 {
     step->learned = (struct unwind_rule){.kind = RULE_NONE};
     struct attempt given = try_rule(step, cursor, *rule);
-    if (is_sound(step, cursor, &given)) {
+    /* Nothing on Go's system stack leads to the goroutine, so there a guess could only be wrong. */
+    if (rule->kind == RULE_GOROUTINE || is_sound(step, cursor, &given)) {
         *cursor = given.next;
         return given.status;
     }

@@ -39,8 +39,8 @@ struct unwind_rule {
     uint8_t base_register;
     uint8_t operand;
     uint8_t flags;
-    uint8_t index_register; /* 1 + a register that counts further words before an indirect rule's load, or 0 */
-    uint8_t unused;
+    uint8_t index_register;  /* 1 + a register that counts further words before an indirect rule's load, or 0 */
+    uint8_t is_go_scheduler; /* whatever goroutine the thread has now is not among this frame's callers */
 };
 
 /* A file's code is cut into chunks. A chunk's rules fill one block, or a short run of them. */

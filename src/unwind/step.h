@@ -5,6 +5,7 @@
 
 #include "model/unwind_status.h"
 #include "unwind/cursor.h"
+#include "unwind/goroutine.h"
 #include "unwind/rule.h"
 
 struct unwind_memory;
@@ -115,25 +116,25 @@ SHARED_INLINE enum unwind_status step_by_cfa(struct unwind_cursor *cursor, const
     return step_arrive(cursor, pc, cfa);
 }
 
-/* runtime.morestack never returns, and leaves nothing on its own stack. This is the way that Go's profiler takes. The
- * thread may have given up its goroutine meanwhile, and a copy of a stack lacks these records; then there is no caller.
- */
+/* runtime.morestack never returns, and leaves nothing on its own stack. This is the way that Go's profiler takes. A
+ * thread that has given up its goroutine meanwhile has no caller. */
 SHARED_INLINE enum unwind_status step_to_goroutine(struct unwind_cursor *cursor, const struct unwind_rule *rule,
                                                    struct unwind_memory *memory)
 {
-    enum {
-        G_REGISTER = 14,
-        G_THREAD = 48,
-        G_SAVED_SP = 56,
-        G_SAVED_PC = 64
-    };
-    uint64_t thread, goroutine, owner, sp, pc;
-    if (cursor->interrupted || !unwind_read(memory, cursor->registers[G_REGISTER] + G_THREAD, &thread) ||
-        !unwind_read(memory, thread + (uint64_t)(int64_t)rule->offset, &goroutine) ||
-        !unwind_read(memory, goroutine + G_THREAD, &owner) || owner != thread ||
-        !unwind_read(memory, goroutine + G_SAVED_SP, &sp) || !unwind_read(memory, goroutine + G_SAVED_PC, &pc) || !sp)
+    uint64_t running = cursor->registers[GO_G_REGISTER], thread, goroutine, owner, sp, pc;
+    if (running == GO_NO_GOROUTINE)
         return UNWIND_COMPLETE;
-    return step_arrive(cursor, pc, sp);
+    if (cursor->interrupted || !rule->offset)
+        return UNWIND_UNSUPPORTED_RULE;
+    if (!unwind_read(memory, running + GO_G_THREAD, &thread) ||
+        !unwind_read(memory, thread + (uint64_t)(int64_t)rule->offset, &goroutine))
+        return UNWIND_UNREADABLE_STACK;
+    if (!goroutine)
+        return UNWIND_COMPLETE;
+    if (!unwind_read(memory, goroutine + GO_G_THREAD, &owner) || !unwind_read(memory, goroutine + GO_G_SAVED_SP, &sp) ||
+        !unwind_read(memory, goroutine + GO_G_SAVED_PC, &pc))
+        return UNWIND_UNREADABLE_STACK;
+    return owner == thread && sp ? step_arrive(cursor, pc, sp) : UNWIND_COMPLETE;
 }
 
 SHARED_INLINE enum unwind_status step_by_rule(struct unwind_cursor *cursor, const struct unwind_rule *rule,
@@ -169,5 +170,7 @@ SHARED_INLINE enum unwind_status unwind_step(struct unwind_cursor *cursor, const
                                                     (rule->flags / RULE_SCANNED & 1) * GUESSED_BY_SCAN;
     enum unwind_status status = step_by_rule(cursor, rule, memory);
     cursor->guesses |= cursor->guessed;
+    if (rule->is_go_scheduler)
+        cursor->registers[GO_G_REGISTER] = GO_NO_GOROUTINE;
     return status;
 }

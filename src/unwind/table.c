@@ -91,7 +91,7 @@ static int serve_rows(struct parser_job *job)
 
 static bool is_rule(const struct unwind_rule *rule)
 {
-    return rule->kind <= RULE_UNSUPPORTED && rule->base_register < ARCH_REGISTER_COUNT && !rule->unused;
+    return rule->kind <= RULE_UNSUPPORTED && rule->base_register < ARCH_REGISTER_COUNT;
 }
 
 static bool accept_rows(struct cursor *reply, void *result)

@@ -71,6 +71,24 @@ def test_a_stacks_growth_is_under_the_function_that_needed_the_room(quartet, ass
 
 
 @x86_only
+@pytest.mark.parametrize("engine", ["bpf", "perf"])
+def test_growth_in_a_copied_stack_has_its_callers_or_is_marked(quartet, processes, engine):
+    """Only the BPF engine can copy the goroutine's stack too. A frozen recorder gets nothing but copies."""
+    target = processes.start_ready(go_program(quartet, "go_growth"), "briefly")
+    recorder = quartet.attach(target, "--engine", engine, "--profiles", "cpu", "-F", 199)
+    with recorder.frozen():
+        target.send()
+        target.wait_for_output("done")
+    growing = recorder.stop().samples("cpu").under("runtime.newstack", "runtime.copystack")
+    placed = growing.rooted_at("runtime.goexit").under("runtime.morestack", "runtime.newstack")
+    marked = growing.rooted_at(re.compile(r"^\[(unwind failed|truncated)"))
+    assert len(placed) + len(marked) == len(growing), growing.describe("samples")
+    assert (placed.under("main.deepen") if engine == "bpf" else marked).total("samples") > 3, growing.describe(
+        "samples"
+    )
+
+
+@x86_only
 @pytest.mark.parametrize(("mode", "inner"), SWITCHES)
 def test_stacks_lead_back_to_the_goroutine_before_any_rule_is_loaded(quartet, processes, mode, inner):
     """Nobody empties a frozen recorder's ring, which holds the stack copies of about 35 samples."""

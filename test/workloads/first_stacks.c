@@ -1,5 +1,5 @@
-/* first_stacks deep|signal_stack|huge_frame CPU_MS: says "ready", waits for a line, works, says "done" and waits for
- * another. */
+/* first_stacks deep|signal_stack|huge_frame|vast_frame CPU_MS: says "ready", waits for a line, works, says "done" and
+ * waits for another. */
 #include <signal.h>
 #include <string.h>
 
@@ -54,9 +54,28 @@ static NAMED void take_turns(int number)
     KEEP_FRAME();
 }
 
-static NAMED void huge_frame(void)
+/* Half of it is filled, and half is never touched. */
+static NAMED void huge_frame(void (*work)(void))
 {
-    char array[1024 * 1024];
+    char array[512 * 1024];
+    memset(array, 1, sizeof(array) / 2);
+    __asm__ volatile("" : : "r"(array) : "memory");
+    work();
+    KEEP_FRAME();
+}
+
+static NAMED void between_huge_frames(void)
+{
+    huge_frame(for_left);
+    KEEP_FRAME();
+}
+
+/* Larger than a copy is searched for pointers, and full of them. */
+static NAMED void vast_frame(void)
+{
+    void *array[400 * 1000];
+    for (size_t i = 0; i < sizeof(array) / sizeof(*array); i++)
+        array[i] = signal_stack;
     __asm__ volatile("" : : "r"(array) : "memory");
     for_left();
     KEEP_FRAME();
@@ -73,7 +92,9 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "signal_stack") == 0)
         raise(SIGUSR1);
     else if (strcmp(argv[1], "huge_frame") == 0)
-        huge_frame();
+        huge_frame(between_huge_frames);
+    else if (strcmp(argv[1], "vast_frame") == 0)
+        vast_frame();
     else
         take_turns(0);
     puts("done");

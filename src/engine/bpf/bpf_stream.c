@@ -13,7 +13,6 @@
 _Static_assert(RECORD_NAME_BYTES == TASK_NAME_BYTES && RECORD_KERNEL_FRAMES <= MAX_KERNEL_FRAMES, "limits agree");
 _Static_assert((int)THREAD_TOTALS == DETAIL_TOTALS && (int)THREAD_MUTED == DETAIL_NONE, "details agree");
 
-#define SPILLED_RINGS 12
 #define LISTING_GRACE_NS (750 * NS_PER_MS)
 
 struct bpf_stream {
@@ -33,12 +32,12 @@ static struct bpf_stream *from_stream(struct stream *stream)
     return CONTAINER_OF(stream, struct bpf_stream, stream);
 }
 
-/* Allocations come in bursts, which would fill the ring while new code is being parsed. */
+/* Bursts of allocations, and the copies of large stacks, would fill the ring while new code is being parsed. */
 static void make_room(struct bpf_stream *stream)
 {
-    const struct engine_config *config = &stream->parts->context->config;
-    if (stream->kind == PROFILE_ALLOC && !memory_guard_is_shedding(config->memory_guard))
-        ring_spill(&stream->ring, SPILLED_RINGS * stream->ring.data_bytes);
+    static const size_t spilled_rings[PROFILE_COUNT] = {[PROFILE_CPU] = 4, [PROFILE_ALLOC] = 12};
+    if (!memory_guard_is_shedding(stream->parts->context->config.memory_guard))
+        ring_spill(&stream->ring, spilled_rings[stream->kind] * stream->ring.data_bytes);
 }
 
 static void load_rules(struct walk_observer *observer, const struct mapping *mapping, uint64_t address)

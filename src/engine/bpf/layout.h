@@ -18,8 +18,11 @@
 #define RECORD_NAME_BYTES 16
 /* Less than the machine's page: most stacks are shallow, and a burst of them must fit in a ring. */
 #define STACK_PAGE_BYTES 1024
-#define MAX_STACK_PAGES 320
-#define STACK_PAGE_SLOTS 128 /* for each ring; see programs/stack_copy.h */
+#define MAX_STACK_PAGES 640
+/* For each ring; see programs/stack_copy.h. */
+#define NEAR_PAGE_SLOTS 128
+#define FAR_PAGE_SLOTS 1024
+#define STACK_PAGE_SLOTS (NEAR_PAGE_SLOTS + FAR_PAGE_SLOTS)
 
 /* Equal to enum process_detail, whose header is not for BPF code. */
 enum {

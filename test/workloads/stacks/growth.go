@@ -1,8 +1,10 @@
-// New goroutines outgrow their stacks, three times as often under one caller as under another.
+// New goroutines outgrow their stacks, three times as often under one caller as under another. With an argument it
+// says "ready", waits for a line, works briefly, says "done" and waits for another.
 package main
 
 import (
 	"fmt"
+	"os"
 	"runtime"
 	"syscall"
 )
@@ -29,15 +31,27 @@ func cpuNs() int64 {
 	return usage.Utime.Nano() + usage.Stime.Nano()
 }
 
-func main() {
-	runtime.GOMAXPROCS(1)
+func grow(ns int64) {
 	done := make(chan byte)
 	rounds := 0
-	for ; cpuNs() < 700e6; rounds++ {
+	for end := cpuNs() + ns; cpuNs() < end; rounds++ {
 		for _, start := range []func(chan byte){often, often, often, seldom} {
 			go start(done)
 			<-done
 		}
 	}
 	fmt.Println("rounds", rounds)
+}
+
+func main() {
+	runtime.GOMAXPROCS(1)
+	if len(os.Args) == 1 {
+		grow(700e6)
+		return
+	}
+	fmt.Println("ready")
+	fmt.Scanln()
+	grow(200e6)
+	fmt.Println("done")
+	fmt.Scanln()
 }

@@ -92,6 +92,15 @@ struct walk_progress {
     struct bare_frames bare_frames;
 };
 
+/* All zeros for none; see goroutine_search.h. */
+struct found_goroutine {
+    uint64_t thread;
+    uint64_t record;
+    uint64_t low; /* these two bound its stack */
+    uint64_t top;
+    uint64_t saved_sp; /* 0 while the thread is on that stack */
+};
+
 /* How far the copy of a sample's stacks has come; see stack_copy.h. */
 struct stack_copy {
     uint64_t sp; /* on the stack that is to be sent */
@@ -102,11 +111,14 @@ struct stack_copy {
     uint64_t limit;
     uint64_t data_start; /* the last mapping that was found to hold no code; see page_shape.h */
     uint64_t data_bytes;
+    uint64_t search_limit; /* of the run of pages that is being sent, */
+    uint32_t spared_pages; /* and how many it must leave for the next */
     uint32_t pages_left;
     uint8_t sends_shapes;
     uint8_t top_is_known;
     uint8_t has_own_stack; /* the one that the thread began on has been sent */
     uint8_t is_guess;      /* only a frame pointer has led to it */
+    struct found_goroutine goroutine;
     struct stack_page_record page;
 };
 

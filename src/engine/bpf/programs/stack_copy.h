@@ -2,20 +2,26 @@
  * The copy of a stack that the kernel could not walk to its end
  *
  * The host goes on from the cursor, but much later, so the copy must hold every stack that the walk may come to. No
- * unwind rules are at hand to find them. Two things lead from one stack to the next without any:
+ * unwind rules are at hand to find them. Three things lead from one stack to the next without any:
  *
  *   the kernel's frame at the top of an alternate signal stack   has the interrupted registers
  *   the chain of frame pointers                                  Go keeps it across its system stack and cgo calls
+ *   Go's record of the thread                                    names the goroutine whose stack it is growing
  *
  * A wrong guess costs only room: the host reads the pages by their addresses, and only where the rules send it.
  *
+ * A large stack is mostly a few large arrays. Beyond its first pages, one without any pointer is left out, since a walk
+ * follows only return addresses and saved stack pointers.
+ *
  * Copies go on until the host has loaded what was missing, which takes long on a busy machine, and the outer part of a
  * stack seldom changes meanwhile. So the host keeps the last page of each slot, and one that it has is only named. A
- * slot is claimed while its record goes into the ring, so both sides see its pages in the same order.
+ * slot is claimed while its record goes into the ring, so both sides see its pages in the same order. Pages far from
+ * the stack pointer have slots of their own, which cost the host memory only if some stack is that large.
  */
 #pragma once
 
 #include "engine/bpf/hashed_rule.h"
+#include "engine/bpf/programs/goroutine_search.h"
 #include "engine/bpf/programs/page_shape.h"
 #include "engine/bpf/programs/state.h"
 
@@ -27,15 +33,14 @@
 #define SIGNAL_FRAME_ALIGNMENT 16
 /* A signal handler, Go's system stack and a goroutine, with one to spare. */
 #define MAX_COPIED_STACKS 4
-/* Of a stack that is too large. That is mostly for one huge frame, whose callers are all near the top. */
-#define INNER_PAGES 64
-#define OUTER_PAGES 48
+#define WHOLE_BYTES (32 * KIB)
+#define MAX_SEARCHED_BYTES (2 * MIB)
+/* Where the search or the room ends early, the callers of a huge frame are near the top, below thread-local data. */
+#define OUTER_PAGES 112
+/* For the inner part of a stack that cannot be searched to its top. */
+#define INNER_PAGES 128
+#define SMALLEST_MACHINE_PAGE_BYTES (4 * KIB)
 #define SLOT_CLAIMED 2 /* a hash is odd */
-
-static __always_inline bool read_user_word(uint64_t address, uint64_t *word)
-{
-    return bpf_probe_read_user(word, sizeof(*word), (void *)address) == 0;
-}
 
 /* Sends the copy's page, or only its name if the host has it. False if there is no room. */
 __noinline int send_page(struct stack_copy *copy, uint32_t profile)
@@ -47,8 +52,9 @@ __noinline int send_page(struct stack_copy *copy, uint32_t profile)
     for (size_t i = 0; i < ARRAY_LENGTH(page->words); i++)
         hash = hash_mix(hash, page->words[i]);
     /* Shapes take turns at one address, as a loop's call sites do. */
-    uint64_t index =
-        (copy->sends_shapes ? hash >> 1 : thread_hash + page->address / STACK_PAGE_BYTES) % STACK_PAGE_SLOTS;
+    uint64_t key = copy->sends_shapes ? hash >> 1 : thread_hash + page->address / STACK_PAGE_BYTES;
+    bool is_near = page->address - copy->start < NEAR_PAGE_SLOTS * STACK_PAGE_BYTES;
+    uint64_t index = is_near ? key % NEAR_PAGE_SLOTS : NEAR_PAGE_SLOTS + key % FAR_PAGE_SLOTS;
     uint64_t *slot = &shared.page_hashes[profile % PROFILE_COUNT][index];
     uint64_t kept_hash = __sync_lock_test_and_set(slot, SLOT_CLAIMED);
     page->hash = hash | 1;
@@ -61,16 +67,28 @@ __noinline int send_page(struct stack_copy *copy, uint32_t profile)
     return is_sent;
 }
 
+__noinline int has_pointer(const struct stack_page_record *page)
+{
+    for (size_t i = 0; page && i < ARRAY_LENGTH(page->words); i++) {
+        if (page->words[i] - LOWEST_CODE_ADDRESS < 1ULL << USER_ADDRESS_BITS)
+            return true;
+    }
+    return false;
+}
+
 static long copy_page(uint32_t index, struct scratch **context)
 {
     struct stack_copy *copy = &(*context)->copy;
     uint32_t profile = (*context)->progress.profile;
+    if (copy->limit >= copy->search_limit || copy->pages_left <= copy->spared_pages)
+        return LOOP_DONE;
     copy->page.address = copy->limit;
     if (bpf_probe_read_user(copy->page.words, STACK_PAGE_BYTES, (void *)copy->limit) != 0) {
         /* Within a stack, a missing page is a large array which was never touched. The red zone may not have been. */
         if (!copy->top_is_known && index > 0)
             return LOOP_DONE;
-    } else {
+        copy->limit |= SMALLEST_MACHINE_PAGE_BYTES - STACK_PAGE_BYTES;
+    } else if (copy->limit - copy->start < WHOLE_BYTES || has_pointer(&copy->page)) {
         if (copy->sends_shapes)
             bpf_loop(ARRAY_LENGTH(copy->page.words), clear_plain_word, &copy, 0);
         /* Samples come first: without its pages one loses its callers, but not its value. */
@@ -78,9 +96,21 @@ static long copy_page(uint32_t index, struct scratch **context)
             copy->pages_left = 0;
             return LOOP_DONE;
         }
+        copy->pages_left--;
     }
     copy->limit += STACK_PAGE_BYTES;
-    return --copy->pages_left ? LOOP_ON : LOOP_DONE;
+    return LOOP_ON;
+}
+
+/* Sends the pages that have these bytes. Inline, since the calls below it are nearly as deep as the kernel allows. */
+static __always_inline void copy_range(struct scratch *scratch, uint64_t address, uint64_t limit, uint32_t spared_pages)
+{
+    struct scratch *context = scratch;
+    struct stack_copy *copy = &scratch->copy;
+    copy->limit = address & ~(uint64_t)(STACK_PAGE_BYTES - 1);
+    copy->search_limit = limit;
+    copy->spared_pages = spared_pages;
+    bpf_loop(MAX_SEARCHED_BYTES / STACK_PAGE_BYTES, copy_page, &context, 0);
 }
 
 /* Leaves `frame` at the first that is not between `start` and `limit`, or at 0 where the chain ends. */
@@ -162,6 +192,18 @@ static __always_inline bool has_stepping_runtime(const struct walk_progress *pro
     return code_bytes;
 }
 
+/* The top may be that of the thread's own stack while it runs on a fiber's, which then ends with its mapping. */
+__noinline int set_search_limit(struct stack_copy *copy, uint64_t outer)
+{
+    if (!copy)
+        return false;
+    struct found_area area = {0};
+    copy->search_limit = MIN(outer, copy->start + MAX_SEARCHED_BYTES);
+    if (bpf_find_vma(bpf_get_current_task_btf(), copy->sp, note_area, &area, 0) == 0)
+        copy->search_limit = MIN(copy->search_limit, area.start + area.bytes);
+    return true;
+}
+
 /* Sends the stack that has the copy's `sp`, and moves that to the next stack. Returns whether there is one. */
 __noinline int copy_one_stack(struct scratch *scratch)
 {
@@ -171,7 +213,12 @@ __noinline int copy_one_stack(struct scratch *scratch)
     struct stack_copy *copy = &scratch->copy;
     /* A thread has one stack of its own, and much else lies within reach of its top. */
     copy->top_is_known = find_top(copy) && !(copy->is_guess && copy->has_own_stack);
-    copy->has_own_stack |= copy->top_is_known && !copy->signal_stack;
+    bool is_goroutine = !copy->signal_stack && copy->sp >= copy->goroutine.low && copy->sp < copy->goroutine.top;
+    copy->has_own_stack |= copy->top_is_known && !copy->signal_stack && !is_goroutine;
+    if (is_goroutine) {
+        copy->top = copy->goroutine.top - 1;
+        copy->top_is_known = true;
+    }
     if (copy->is_guess && !copy->top_is_known) {
         /* In code without frame pointers the register holds anything, so no more is sent than the chain vouches for. */
         copy->top = copy->sp;
@@ -186,17 +233,18 @@ __noinline int copy_one_stack(struct scratch *scratch)
     }
     /* A runtime's step reads more of a frame, and so does the way to another stack. */
     copy->sends_shapes = scratch->sample.head.type == RECORD_BLOCK && copy->top_is_known && !copy->signal_stack &&
-                         !copy->is_guess && !has_stepping_runtime(&scratch->progress) &&
+                         !copy->is_guess && !copy->goroutine.record && !has_stepping_runtime(&scratch->progress) &&
                          ring_is_fuller_than(&alloc_ring, 1);
     copy->data_bytes = 0;
     copy->start = copy->limit = (copy->sp - ARCH_RED_ZONE_BYTES) & ~(uint64_t)(STACK_PAGE_BYTES - 1);
-    uint64_t pages = (copy->top - copy->start) / STACK_PAGE_BYTES + 1;
-    if (pages > MAX_STACK_PAGES && copy->top_is_known) {
-        bpf_loop(INNER_PAGES, copy_page, &context, 0);
-        copy->limit = copy->start + (pages - OUTER_PAGES) * STACK_PAGE_BYTES;
-        pages = copy->pages_left ? OUTER_PAGES : 0;
+    if (copy->top - copy->start > (INNER_PAGES + OUTER_PAGES) * STACK_PAGE_BYTES && copy->top_is_known) {
+        uint64_t outer = copy->top - (OUTER_PAGES - 1) * STACK_PAGE_BYTES;
+        set_search_limit(copy, outer);
+        copy_range(scratch, copy->start, copy->search_limit,
+                   copy->search_limit == outer ? OUTER_PAGES : copy->pages_left - MIN(copy->pages_left, INNER_PAGES));
+        copy->limit = MAX(copy->limit, outer);
     }
-    bpf_loop(MIN(pages, MAX_STACK_PAGES), copy_page, &context, 0);
+    copy_range(scratch, copy->limit, copy->top + 1, 0);
     if (!copy->pages_left)
         return false;
 
@@ -211,6 +259,27 @@ __noinline int copy_one_stack(struct scratch *scratch)
     return copy->sp != 0;
 }
 
+/* Moves the copy's `sp` to the stack that the thread has left, unless a frame pointer has just led there. */
+__noinline int move_to_goroutine(struct scratch *scratch)
+{
+    if (!scratch)
+        return false;
+    struct stack_copy *copy = &scratch->copy;
+    copy->sp = copy->goroutine.saved_sp;
+    copy->frame = copy->goroutine.saved_sp = 0;
+    copy->is_guess = false;
+    return copy->sp && copy->pages_left && copy->sp - copy->start >= copy->limit - copy->start;
+}
+
+__noinline int copy_record(struct scratch *scratch, uint64_t address, uint64_t bytes)
+{
+    if (!scratch)
+        return false;
+    scratch->copy.start = address & ~(uint64_t)(STACK_PAGE_BYTES - 1);
+    copy_range(scratch, address, address + bytes, 0);
+    return true;
+}
+
 /* Sends the stacks from the cursor up, for the host to finish. */
 static __always_inline void copy_stacks(struct scratch *scratch)
 {
@@ -220,8 +289,14 @@ static __always_inline void copy_stacks(struct scratch *scratch)
     copy->sp = scratch->sample.cursor.registers[ARCH_STACK_REGISTER];
     copy->frame = scratch->sample.cursor.registers[ARCH_FRAME_REGISTER];
     copy->pages_left = MAX_STACK_PAGES;
-    copy->is_guess = copy->has_own_stack = false;
+    copy->is_guess = copy->has_own_stack = copy->sends_shapes = false;
+    uint64_t running = scratch->sample.cursor.registers[GO_G_REGISTER];
+    if (find_goroutine(&copy->goroutine, running)) {
+        copy_record(scratch, running + GO_G_THREAD, sizeof(running));
+        copy_record(scratch, copy->goroutine.thread, GO_THREAD_WORDS * sizeof(running));
+        copy_record(scratch, copy->goroutine.record + GO_G_THREAD, GO_G_SAVED_PC + sizeof(running) - GO_G_THREAD);
+    }
 #pragma nounroll
-    for (int i = 0; i < MAX_COPIED_STACKS && copy_one_stack(scratch); i++)
+    for (int i = 0; i < MAX_COPIED_STACKS && (copy_one_stack(scratch) || move_to_goroutine(scratch)); i++)
         continue;
 }
