@@ -14,18 +14,20 @@ static bool read_classes(struct java_heap *heap, struct hotspot_chunk_layout *ch
     class = java_classes_find_own(classes, heap->memory, "jdk/internal/vm/StackChunk", &is_starting);
     const struct java_class *chunk = java_classes_get(classes, heap->memory, class);
     const uint16_t *offsets = chunk->offsets;
-    /* ZGC's references have to be looked up in its tables. */
-    if (tail <= UINT8_MAX && offsets[FIELD_sp] && chunk->shape <= UINT8_MAX && !heap->has_zgc) {
+    bool has_old_zgc = heap->has_zgc && !heap->zgc.has_generations;
+    if (tail <= UINT8_MAX && offsets[FIELD_sp] && chunk->shape <= UINT8_MAX && !has_old_zgc) {
         bool is_narrow = heap->has_narrow_references;
-        *chunks = (struct hotspot_chunk_layout){.reference_base = is_narrow ? heap->reference_base : 0,
-                                                .reference_shift = is_narrow ? heap->reference_shift : 0,
-                                                .reference_bytes = java_heap_reference_bytes(heap),
-                                                .tail = tail,
-                                                .parent = offsets[FIELD_parent],
-                                                .sp = offsets[FIELD_sp],
-                                                .stack = chunk->shape & ~7,
-                                                .bottom = offsets[FIELD_bottom] ?: offsets[FIELD_size],
-                                                .arguments = offsets[FIELD_bottom] ? 0 : offsets[FIELD_argsize]};
+        *chunks =
+            (struct hotspot_chunk_layout){.reference_base = is_narrow ? heap->reference_base : 0,
+                                          .zgc_good_mask_address = heap->has_zgc ? heap->zgc.good_mask_address : 0,
+                                          .reference_shift = is_narrow ? heap->reference_shift : 0,
+                                          .reference_bytes = java_heap_reference_bytes(heap),
+                                          .tail = tail,
+                                          .parent = offsets[FIELD_parent],
+                                          .sp = offsets[FIELD_sp],
+                                          .stack = chunk->shape & ~7,
+                                          .bottom = offsets[FIELD_bottom] ?: offsets[FIELD_size],
+                                          .arguments = offsets[FIELD_bottom] ? 0 : offsets[FIELD_argsize]};
     }
     return !is_starting;
 }

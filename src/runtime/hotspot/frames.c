@@ -81,6 +81,14 @@ static void add_line(struct hotspot_frames *frames, struct hotspot_line line, st
     runtime_stack_add_named(stack, symbols, &named);
 }
 
+bool hotspot_frames_is_thawing(struct hotspot_frames *frames, struct runtime_walk *walk, const uint64_t words[2])
+{
+    const struct intern_table *texts = &frames->methods.texts;
+    const struct place *place = words[0] >> HOTSPOT_KIND_SHIFT == HOTSPOT_STUB ? find_place(frames, walk, words) : NULL;
+    const struct hotspot_line *line = place ? intern_table_at(texts, place->lines) : NULL;
+    return line && strcasestr(intern_table_at(texts, line->function), "continuation");
+}
+
 bool hotspot_frames_add(struct hotspot_frames *frames, struct runtime_walk *walk, const uint64_t words[2],
                         uint64_t known_by_ns, struct runtime_symbols *symbols, struct runtime_stack *stack)
 {

@@ -16,6 +16,9 @@ void hotspot_frames_init(struct hotspot_frames *frames, const struct hotspot_lay
 void hotspot_frames_clear(struct hotspot_frames *frames); /* it stays usable */
 size_t hotspot_frames_bytes(const struct hotspot_frames *frames);
 
+/* Whether the frame is in the code that copies a virtual thread's frames back from the heap. */
+bool hotspot_frames_is_thawing(struct hotspot_frames *frames, struct runtime_walk *walk, const uint64_t words[2]);
+
 /* Adds nothing and gives false if the code is gone, or is not known to have been there ever since `known_by_ns`. That
  * is UINT64_MAX for words that need no such proof. */
 bool hotspot_frames_add(struct hotspot_frames *frames, struct runtime_walk *walk, const uint64_t words[2],

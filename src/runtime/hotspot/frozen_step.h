@@ -8,14 +8,17 @@
  *   heap    Continuation.tail -> StackChunk -> its parent
  *
  * They change with each return, so only the kernel, or the host for a blocked thread, can read them. The cursor rests
- * at the barrier meanwhile. So wherever this gives up, the barrier is the next frame, and stands for those that are
- * missing.
+ * at the barrier meanwhile. So wherever this gives up, the barrier is the next frame, and the host cuts the stack
+ * there.
  */
 #pragma once
 
 #include "runtime/hotspot/step_x86_64.h"
 
 HOTSPOT_FUNCTION int hotspot_enter_blob(struct runtime_walk *walk, uint64_t address);
+
+#define HOTSPOT_ZGC_COLOUR_SHIFT 12
+#define HOTSPOT_UNREADABLE_OBJECT 8
 
 /* In a ContinuationEntry. */
 enum {
@@ -45,7 +48,16 @@ SHARED_INLINE void hotspot_note_yield(struct runtime_walk *walk, const struct un
         hotspot_frozen_of(walk)->yield_pc = walk->depth > 1 ? cursor->pc : 0;
 }
 
-/* Opens the chunk that a field refers to. */
+/* As zgc.c describes. An object whose reference lacks the good colour may have moved, so it is given as unreadable. */
+SHARED_INLINE uint64_t hotspot_uncolour(struct runtime_walk *walk, uint64_t reference, uint64_t good_mask_address)
+{
+    uint64_t colour = (reference & hotspot_read_word(walk, good_mask_address)) >> HOTSPOT_ZGC_COLOUR_SHIFT & 0xf;
+    if (reference >> (HOTSPOT_ZGC_COLOUR_SHIFT + 4) == 0)
+        return 0;
+    return colour ? (reference >> (HOTSPOT_ZGC_COLOUR_SHIFT + 1)) / colour & ~(uint64_t)7 : HOTSPOT_UNREADABLE_OBJECT;
+}
+
+/* Opens the chunk that a field refers to. False if there is none. */
 HOTSPOT_FUNCTION int hotspot_open_chunk(struct runtime_walk *walk, uint64_t field)
 {
     if (!walk)
@@ -53,6 +65,8 @@ HOTSPOT_FUNCTION int hotspot_open_chunk(struct runtime_walk *walk, uint64_t fiel
     const struct hotspot_chunk_layout *layout = &hotspot_settings_of(walk)->chunks;
     struct hotspot_frozen *frozen = hotspot_frozen_of(walk);
     uint64_t reference = hotspot_read_field(walk, field, (struct hotspot_field){0, layout->reference_bytes});
+    if (layout->zgc_good_mask_address)
+        reference = hotspot_uncolour(walk, reference, layout->zgc_good_mask_address);
     uint64_t chunk = layout->reference_base + (reference << layout->reference_shift % 32);
     /* A collector that moves objects while the program runs leaves the new address in the old header. */
     uint64_t header = hotspot_read_word(walk, chunk);
@@ -62,7 +76,8 @@ HOTSPOT_FUNCTION int hotspot_open_chunk(struct runtime_walk *walk, uint64_t fiel
         bottom -= (uint32_t)hotspot_read_word(walk, chunk + layout->arguments);
     frozen->sp = frozen->own_sp =
         chunk + layout->stack + 8 * (uint64_t)(uint32_t)hotspot_read_word(walk, chunk + layout->sp);
-    frozen->end = chunk + layout->stack + 8 * bottom;
+    /* One that cannot be read must not pass for empty, or its frames would be missing without a mark. */
+    frozen->end = chunk + layout->stack + 8 * (bottom ?: 1);
     return reference != 0;
 }
 

@@ -191,19 +191,27 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
     bool late = walk->word_count >= 2 && walk->words[walk->word_count - 2] & HOTSPOT_READ_LATE;
     bool doubtful = late && sample->time_ns < hotspot_unloading_check(&jvm->unloading, sample->program->access);
     bool had_virtual_threads = jvm->frames.has_virtual_threads;
-    size_t word = 0;
+    size_t word = 0, after_java = SIZE_MAX, barrier_depth = 0;
     for (size_t i = 0; i < sample->depth; i++) {
         if (word + 2 > walk->word_count ||
             (walk->words[word] >> HOTSPOT_DEPTH_SHIFT & HOTSPOT_DEPTH_MASK) != sample->walk_depths[i]) {
             runtime_stack_keep(stack, sample, i);
             continue;
         }
+        /* That code calls no Java, so it is the return barrier, and the true callers are still frozen. */
+        if (i == after_java && !barrier_depth && hotspot_frames_is_thawing(&jvm->frames, walk, walk->words + word))
+            barrier_depth = stack->depth;
+        after_java = i + 1;
         uint64_t known_by_ns = doubtful && walk->words[word] & HOTSPOT_READ_LATE ? sample->time_ns : UINT64_MAX;
         if (!hotspot_frames_add(&jvm->frames, walk, walk->words + word, known_by_ns, context->symbols, stack)) {
             counter_add(context->counters, java_frames_unnamed, 1);
             runtime_stack_add_named(stack, context->symbols, &(struct code_line){.function = "[unknown Java method]"});
         }
         word += 2;
+    }
+    if (barrier_depth) {
+        stack->depth = barrier_depth;
+        stack->truncated = true;
     }
     if (jvm->frames.has_virtual_threads && !had_virtual_threads)
         program_add_gap(sample->program, &virtual_threads);

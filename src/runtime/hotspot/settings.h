@@ -27,6 +27,7 @@ struct hotspot_heap {
 /* Offsets in a Continuation and its StackChunks. All zeros where they cannot be followed. */
 struct hotspot_chunk_layout {
     uint64_t reference_base;
+    uint64_t zgc_good_mask_address; /* or 0 */
     uint8_t reference_shift, reference_bytes;
     uint8_t tail, parent, sp, stack;
     uint8_t bottom, arguments; /* the first releases of 21 have a size, less a number of arguments */
