@@ -10,7 +10,8 @@
 #include "base/hash_table.h"
 #include "elf/symbol_table.h"
 
-/* Below this, reading the symbol tables for more entries costs more than it can find. */
+/* Below this, reading the symbol tables for more entries costs more than it can find, unless there is a switch: a
+ * function that follows one would be taken for one of its cases. */
 #define LARGE_RANGE_BYTES (4 * KIB)
 /* Code generators put out this much at once, and their code often runs in its caller's frame. */
 #define GENERATED_RANGE_BYTES (64 * KIB)
@@ -40,6 +41,7 @@ struct analysis {
     uint16_t *frame_at; /* an index into `frames` + 1, for each instruction that was reached */
     struct hash_table frames;
     ARRAY_OF(struct path) paths;
+    bool has_switch;
 };
 
 static bool decode(const struct analysis *analysis, size_t offset, struct x86_instruction *instruction)
@@ -65,6 +67,11 @@ static bool moves(const struct x86_instruction *instruction, unsigned to, unsign
 static void set_depth(struct frame *frame, int64_t depth)
 {
     frame->depth = depth >= 8 && depth < MAX_DEPTH ? (int32_t)depth : 0;
+    /* What lies below the stack pointer has been restored, or was never changed. */
+    if (frame->depth && frame->rbp_depth > frame->depth)
+        frame->rbp_depth = 0;
+    if (frame->depth && frame->rbx_depth > frame->depth)
+        frame->rbx_depth = 0;
 }
 
 static void deepen(struct frame *frame, int64_t bytes)
@@ -72,12 +79,18 @@ static void deepen(struct frame *frame, int64_t bytes)
     set_depth(frame, frame->depth ? frame->depth + bytes : 0);
 }
 
+/* To that many bytes above the stack pointer. */
+static void save(struct frame *frame, unsigned number, int64_t offset)
+{
+    int32_t *saved = number == X86_RBP ? &frame->rbp_depth : number == X86_RBX ? &frame->rbx_depth : NULL;
+    if (saved && !*saved && offset >= 0 && offset % 8 == 0 && frame->depth - offset > 8)
+        *saved = (int32_t)(frame->depth - offset);
+}
+
 static void push(struct frame *frame, unsigned number)
 {
     deepen(frame, 8);
-    int32_t *saved = number == X86_RBP ? &frame->rbp_depth : number == X86_RBX ? &frame->rbx_depth : NULL;
-    if (saved && !*saved)
-        *saved = frame->depth;
+    save(frame, number, 0);
 }
 
 static void pop(struct frame *frame, unsigned number)
@@ -103,6 +116,9 @@ static void apply(struct frame *frame, const struct x86_instruction *instruction
         push(frame, instruction->embedded);
     } else if (x86_is_pop(instruction)) {
         pop(frame, instruction->embedded);
+    } else if (opcode == 0x89 && instruction->wide && !instruction->direct && instruction->base == X86_RSP &&
+               !instruction->indexed && !instruction->pc_relative) {
+        save(frame, instruction->reg, instruction->displacement);
     } else if (opcode == 0xc9) {
         frame->depth = 0;
         pop(frame, X86_RBP);
@@ -209,6 +225,7 @@ static bool survey(struct analysis *analysis)
         if (instruction.opcode == 0xe8)
             mark_entry(analysis,
                        analysis->start + offset + instruction.length + (uint64_t)(int64_t)instruction.immediate);
+        analysis->has_switch |= x86_is_grouped(&instruction, 0xff, 4) && !instruction.pc_relative;
         bool is_return = x86_is_return(&instruction);
         returns += is_return;
         framed_returns += is_return && left_frame;
@@ -294,7 +311,7 @@ static void analyse(struct analysis *analysis, const struct elf_file *file, stru
     if (survey(analysis) && analysis->size >= GENERATED_RANGE_BYTES)
         return;
     struct symbol_table symbols;
-    if (analysis->size >= LARGE_RANGE_BYTES &&
+    if ((analysis->size >= LARGE_RANGE_BYTES || analysis->has_switch) &&
         (symbol_table_find_full(file, &symbols) || symbol_table_find_dynamic(file, &symbols)))
         symbol_table_visit(&symbols, mark_symbols, analysis);
     uint64_t entry = elf_file_entry(file) - analysis->start;

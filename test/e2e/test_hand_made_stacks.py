@@ -43,6 +43,7 @@ def called_by_drive(recording, case):
         ("realigned_without_rules", ["realigned_without_rules"]),
         ("with_empty_rules", ["with_empty_rules"]),
         ("with_wrong_rules", ["with_wrong_rules"]),
+        ("after_a_switch", ["after_a_switch", "spilling", "plain_leaf"]),
         ("roomy", [GENERATED]),
         ("calling", [GENERATED, "callback"]),
         ("threaded", [GENERATED]),
@@ -92,15 +93,16 @@ def test_the_kernel_learns_what_the_host_worked_out(quartet):
     assert batches.counter("cpu", "unwound_on_host") < batches.counter("cpu", "samples") / 2
 
 
-def test_a_copy_has_the_callers_of_a_huge_frame(quartet, processes):
-    target = processes.start_ready(workload("first_stacks"), "huge_frame", 800)
+@pytest.mark.parametrize("chain", [["huge_frame", "between_huge_frames", "huge_frame"], ["vast_frame"]], ids="-".join)
+def test_a_copy_has_the_callers_of_a_huge_frame(quartet, processes, chain):
+    target = processes.start_ready(workload("first_stacks"), chain[0], 800)
     recorder = quartet.attach(target, "--engine", "bpf", "--profiles", "cpu", "-F", 99)
     with recorder.frozen():
         target.send()
         target.wait_for_output("done")
     samples = recorder.stop().samples("cpu").under("for_left")
     assert samples.total("samples") > 3
-    assert samples == samples.rooted_at("_start").under("main", "huge_frame"), samples.describe("samples")
+    assert samples == samples.rooted_at("_start").under("main", *chain), samples.describe("samples")
 
 
 def test_boost_fibers_are_whole(quartet):

@@ -11,6 +11,7 @@
 
 #include "base/arch/arch.h"
 #include "base/arch/x86_instruction.h"
+#include "base/text.h"
 #include "support/test.h"
 #include "unwind/infer.h"
 #include "unwind/rule_cache.h"
@@ -72,6 +73,69 @@ static bool agrees_with_libdw(Dwarf_CFI *cfi, uint64_t address, struct unwind_ru
 #define BARE_RETURN_ADDRESS \
     ((struct unwind_rule){.kind = RULE_REGISTER, .base_register = ARCH_STACK_REGISTER, .offset = 8, .return_slot = -1})
 
+/* Visits the instructions of libc as objdump splits them. */
+static void visit_instructions(uint64_t start, uint64_t limit,
+                               void (*visit)(void *context, uint64_t address, const char *text), void *context)
+{
+    char command[512];
+    snprintf(command, sizeof(command),
+             "objdump -d -j .text --no-show-raw-insn --start-address=%lu --stop-address=%lu '%s'", start, limit,
+             libc_path());
+    FILE *listing = popen(command, "r");
+    assert_non_null(listing);
+    for (char line[512]; fgets(line, sizeof(line), listing);) {
+        char *rest;
+        uint64_t address = strtoull(line, &rest, 16);
+        if (line[0] == ' ' && rest[0] == ':')
+            visit(context, address, rest + 2);
+    }
+    assert_int_equal(pclose(listing), 0);
+}
+
+struct push_count {
+    uint64_t wanted;
+    int32_t words; /* after the instructions so far */
+    int32_t most_words;
+    int32_t wanted_words;
+    bool is_padding;
+};
+
+static void count_pushes(void *context, uint64_t address, const char *text)
+{
+    struct push_count *count = context;
+    if (address > count->wanted)
+        return;
+    count->wanted_words = count->words;
+    count->is_padding = strstr(text, "nop") || strstr(text, "xchg   %ax,%ax");
+    count->words += text_starts_with(text, "push") - text_starts_with(text, "pop ");
+    count->most_words = MAX(count->most_words, count->words);
+    /* What follows an epilogue is more of the body. */
+    if (text_starts_with(text, "ret"))
+        count->words = count->most_words;
+}
+
+/* A few functions in assembly, such as __mpn_addmul_1, push registers and do not say so. Only there may a rule be other
+ * than libdw's, and then it must count the pushes that objdump shows. */
+static bool is_corrected(Dwarf_CFI *cfi, uint64_t address, struct unwind_rule rule)
+{
+    Dwarf_Frame *frame;
+    if ((rule.kind != RULE_NONE && !(rule.flags & RULE_INFERRED)) || dwarf_cfi_addrframe(cfi, address, &frame) != 0)
+        return false;
+    Dwarf_Addr start, limit;
+    dwarf_frame_info(frame, &start, &limit, NULL);
+    free(frame);
+    assert_true(agrees_with_libdw(cfi, address, BARE_RETURN_ADDRESS));
+    struct push_count count = {.wanted = address};
+    visit_instructions(start, limit, count_pushes, &count);
+    if (!count.is_padding) {
+        assert_int_equal(rule.kind, RULE_REGISTER);
+        assert_int_equal(rule.base_register, ARCH_STACK_REGISTER);
+        assert_int_equal(rule.offset, 8 + 8 * count.wanted_words);
+        assert_int_equal(rule.return_slot, -1);
+    }
+    return true;
+}
+
 static void rules_of_libc_are_those_that_libdw_finds(void **state UNUSED)
 {
     struct elf_range text;
@@ -87,12 +151,12 @@ static void rules_of_libc_are_those_that_libdw_finds(void **state UNUSED)
     size_t compared = 0, corrected = 0;
     for (uint64_t address = text.address; address < text.address + text.size; address += 23) {
         struct unwind_rule rule = rule_cache_find(cache, table, address);
-        /* A few functions in assembly, such as __mpn_addmul_1, push registers and do not say so. */
-        bool is_corrected = rule.kind == RULE_NONE || rule.flags & RULE_INFERRED;
-        corrected += is_corrected && agrees_with_libdw(cfi, address, BARE_RETURN_ADDRESS);
-        compared += !is_corrected && agrees_with_libdw(cfi, address, rule);
+        if (is_corrected(cfi, address, rule))
+            corrected++;
+        else
+            compared += agrees_with_libdw(cfi, address, rule);
     }
-    assert_true(corrected < compared / 500);
+    print_message("%zu rules as libdw's, and %zu as objdump's pushes\n", compared, corrected);
     assert_true(compared > text.size / 23 / 2);
 
     dwarf_cfi_end(cfi);
@@ -162,22 +226,6 @@ static struct unwind_rule rule_at(const struct unwind_rows *rows, size_t *row, u
 
 #ifdef ARCH_X86_64
 
-/* Visits the instructions of libc as objdump splits them. */
-static void visit_instructions(void (*visit)(void *context, uint64_t address, const char *text), void *context)
-{
-    char command[512];
-    snprintf(command, sizeof(command), "objdump -d -j .text --no-show-raw-insn '%s'", libc_path());
-    FILE *listing = popen(command, "r");
-    assert_non_null(listing);
-    for (char line[512]; fgets(line, sizeof(line), listing);) {
-        char *rest;
-        uint64_t address = strtoull(line, &rest, 16);
-        if (line[0] == ' ' && rest[0] == ':')
-            visit(context, address, rest + 2);
-    }
-    assert_int_equal(pclose(listing), 0);
-}
-
 struct comparison {
     struct elf_range text;
     uint8_t *code;
@@ -225,7 +273,7 @@ static void code_alone_gives_the_rules_that_the_compiler_wrote(void **state UNUS
     unwind_rows_init(&comparison.inferred, text.address, text.address + text.size);
     infer_rows(file, &comparison.inferred);
 
-    visit_instructions(compare_instruction, &comparison);
+    visit_instructions(text.address, text.address + text.size, compare_instruction, &comparison);
     print_message("%zu instructions; %zu of %zu calls inferred right\n", comparison.instructions,
                   comparison.right_calls, comparison.calls);
     assert_true(comparison.instructions > 100000);

@@ -87,6 +87,44 @@ FUNCTION(with_wrong_rules)
     .cfi_endproc
 END(with_wrong_rules)
 
+/* Neither of the next two has unwind data, and the second is no case of the first's switch. */
+FUNCTION(switching)
+    push %r12
+    push %r13
+    jmp *%rsi
+    pop %r13
+    pop %r12
+    ret
+END(switching)
+
+FUNCTION(spilling)
+.Lspilling:
+    mov %rdi, %rax
+    add $-24, %rsp
+    mov %rbp, 8(%rsp)
+    mov %rax, %rbp
+    call plain_leaf
+    mov 8(%rsp), %rbp
+    add $24, %rsp
+    ret
+END(spilling)
+
+/* Its frame is as large as that of the switch, so a walk that confuses the two finds a true return address. */
+FUNCTION(after_a_switch)
+    .cfi_startproc
+    push %rbp
+    .cfi_def_cfa_offset 16
+    .cfi_offset %rbp, -16
+    mov %rsp, %rbp
+    .cfi_def_cfa_register %rbp
+    lea .Lspilling(%rip), %rax
+    call *%rax
+    pop %rbp
+    .cfi_def_cfa %rsp, 8
+    ret
+    .cfi_endproc
+END(after_a_switch)
+
 /* start_fiber(stack, entry): the stack has what the entry is to take for its return address. */
 FUNCTION(start_fiber)
     mov %rdi, %rsp

@@ -11,7 +11,8 @@
 #define FIBER_WORDS 4096
 
 typedef void piece(uint64_t rounds, void (*callback)(uint64_t));
-extern piece frame_in_rax, frame_after_array, realigned_without_rules, with_empty_rules, with_wrong_rules;
+extern piece frame_in_rax, frame_after_array, realigned_without_rules, with_empty_rules, with_wrong_rules,
+    after_a_switch;
 void start_fiber(uint64_t *stack, void (*entry)(void));
 void fiber_trampoline(uint64_t *stack, void (*entry)(void));
 extern const char fiber_finish[];
@@ -106,6 +107,7 @@ int main(int argc, char **argv)
     CASE("realigned_without_rules", drive(realigned_without_rules));
     CASE("with_empty_rules", drive(with_empty_rules));
     CASE("with_wrong_rules", drive(with_wrong_rules));
+    CASE("after_a_switch", drive(after_a_switch));
     GENERATED(roomy);
     GENERATED(calling);
     GENERATED(threaded);
