@@ -1,6 +1,7 @@
 """gdb stops a program at random moments. Each stop is a wait, so Quartet takes a stack of the same registers."""
 
 import json
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,8 +42,11 @@ def compare(waits: Samples, stopped: list[list[Place]]) -> Comparison:
     for stack in filter(None, stopped):
         by_leaf[stack[0].path, stack[0].offset].append(stack)
     comparison = Comparison()
-    for ours in {tuple(places_of(sample)) for sample in waits.under("ptrace_stop")}:
-        candidates = by_leaf[ours[0].path, ours[0].offset] if ours else []
+    # gdb goes on by itself from a new thread and from its breakpoints in the dynamic linker, and prints no stack.
+    stops = waits.under("ptrace_stop").not_under(re.compile("^ptrace_(do_)?notify|^kernel_clone"))
+    stops = stops.where(lambda sample: sample.user_frames and "/ld-linux" not in sample.user_frames[0].mapping)
+    for ours in {tuple(places_of(sample)) for sample in stops}:
+        candidates = by_leaf[ours[0].path, ours[0].offset]
         whole = [stack for stack in candidates if is_first_frame(stack[-1])]
         if any(is_within(list(ours), stack) for stack in whole):
             comparison.agreed += 1

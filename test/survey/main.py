@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import os
-import re
 import signal
 import socket
 import sys
@@ -14,14 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from against_gdb import Comparison, compare, stop_repeatedly
-from against_perf import count_whole, start_perf
+from against_perf import find_missed_callers, read_stacks, start_perf
+from names import find_unstable
 from programs import INPUTS, PROGRAMS, Program
 from stacks import fault_of
 from support.processes import Process, Processes, wait_until
 from support.quartet import Quartet, Recorder
-from support.samples import Samples
-
-ADDRESS = re.compile(r"0x[0-9a-f]{10,}")
 
 
 @dataclass
@@ -29,7 +26,8 @@ class Result:
     samples: int
     faults: Counter[str]
     guesses: int
-    perf: tuple[int, int]
+    whole_by_perf: float
+    missed_callers: list[str]
     gdb: Comparison
     unstable: set[str]
 
@@ -40,8 +38,8 @@ class Result:
     @property
     def has_passed(self) -> bool:
         # The two take their own samples, so perf may just have missed the few that are hard.
-        as_perf = self.faults.total() <= (1 - self.perf[0] / max(self.perf[1], 1)) * self.samples + 1
-        return self.whole >= 0.995 and as_perf and not self.gdb.wrong and not self.unstable
+        as_perf = self.faults.total() <= (1 - self.whole_by_perf) * self.samples + 1
+        return self.whole >= 0.995 and as_perf and not (self.missed_callers or self.gdb.wrong or self.unstable)
 
 
 def cpu_ticks(pid: int) -> dict[int, tuple[int, int]]:
@@ -89,38 +87,24 @@ def recorded(quartet: Quartet, program: Program, *options: object) -> Iterator[t
         control.unlink(missing_ok=True)
 
 
-def find_unstable(first: Samples, second: Samples) -> set[str]:
-    """The names that hold an address, and those of places in files that the other run calls something else."""
-
-    def by_place(samples: Samples) -> dict[tuple[str, int], str]:
-        frames = (frame for sample in samples for frame in sample.user_frames if not frame.inlined)
-        return {(frame.mapping, frame.address): frame.name for frame in frames if frame.mapping.startswith("/")}
-
-    one, other = by_place(first), by_place(second)
-    changed = {name for place, name in one.items() if other.get(place, name) != name}
-    return changed | {name for sample in first for name in sample.user_names if ADDRESS.search(name)}
-
-
 def survey(quartet: Quartet, program: Program, options: argparse.Namespace) -> Result:
     processes = quartet.processes
     with recorded(quartet, program, "--profiles", "cpu", "-F", options.frequency) as (target, recorder):
-        perf = start_perf(processes, target.pid)
-        events = ["find", f"/proc/{perf.pid}/fd", "-lname", "*perf_event*"]
-        perf.wait_until(lambda: processes.run(*events).stdout, "perf's events")
+        perf = start_perf(processes, target.pid, options.frequency)
         target.send()
         wait_for_cpu(target, options.seconds)
         perf.signal(signal.SIGINT)
         batches = recorder.stop()
-    by_perf = count_whole(processes, perf)
+    by_perf = read_stacks(processes, perf)
     samples = batches.samples("cpu").where(lambda sample: sample.values["samples"])
 
     comparison, unstable, stopped = Comparison(), set(), []
-    if options.stops:
+    if options.stops or program.has_fibers:
         with recorded(quartet, program, "--profiles", "cpu,offcpu", "-F", 499) as (target, recorder):
             target.send()
             wait_for_cpu(target, 0.05)
             ticks = cpu_ticks(target.pid)
-            stopped = stop_repeatedly(processes, max(ticks, key=lambda pid: ticks[pid][0]), options.stops)
+            stopped = stop_repeatedly(processes, max(ticks, key=lambda pid: ticks[pid][0]), options.stops or 40)
             again = recorder.stop()
         comparison = compare(again.samples("offcpu"), stopped)
         unstable = find_unstable(samples, again.samples("cpu"))
@@ -135,18 +119,26 @@ def survey(quartet: Quartet, program: Program, options: argparse.Namespace) -> R
             if options.verbose:
                 print(f"    {sample.values['samples']} {' < '.join(sample.user_names)}")
     return Result(
-        samples.total("samples"), faults, batches.counter("cpu", "unwind_guesses"), by_perf, comparison, unstable
+        samples=samples.total("samples"),
+        faults=faults,
+        guesses=batches.counter("cpu", "unwind_guesses"),
+        whole_by_perf=len(by_perf.whole) / by_perf.count,
+        missed_callers=find_missed_callers(samples, by_perf),
+        gdb=comparison,
+        unstable=unstable,
     )
 
 
 def print_result(name: str, result: Result) -> None:
     print(
-        f"{name:14} {result.samples:7} {result.whole:8.2%} {result.perf[0] / max(result.perf[1], 1):8.2%}"
+        f"{name:14} {result.samples:7} {result.whole:8.2%} {result.whole_by_perf:8.2%}"
         f" {result.guesses / result.samples:8.1%} {result.gdb.agreed:7} {result.gdb.beyond_gdb:7}"
         f"  {'' if result.has_passed else 'FAILED'}"
     )
     for fault, count in result.faults.most_common(5):
         print(f"    not whole: {count}, {fault}")
+    for caller in result.missed_callers[:5]:
+        print(f"    more often in perf's stacks: {caller}")
     for stack in result.gdb.wrong:
         print(f"    not as gdb: {stack}")
     for unstable in sorted(result.unstable)[:5]:
@@ -158,7 +150,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/survey", description=__doc__)
     parser.add_argument("program", nargs="*", help=f"any of {', '.join(PROGRAMS)} (default: all)")
     parser.add_argument("--seconds", type=float, default=1, help="of CPU time for each program (default: 1)")
-    parser.add_argument("--frequency", type=int, default=997, help="Quartet's samples a second (default: 997)")
+    parser.add_argument("--frequency", type=int, default=997, help="samples a second (default: 997)")
     parser.add_argument("--stops", type=int, default=40, help="by gdb in each program; 0 for one run (default: 40)")
     parser.add_argument("--verbose", action="store_true", help="print each stack that is not whole")
     options = parser.parse_args()
@@ -184,7 +176,8 @@ def main() -> int:
         f"distinct stacks at stops: {agreed} as gdb's, {sum(len(r.gdb.wrong) for r in results)} not, {beyond} beyond it"
     )
     ran_all = len(results) == len(options.program or PROGRAMS)
-    return not (ran_all and whole >= 0.999 and all(result.has_passed for result in results))
+    has_enough_stops = options.program or not options.stops or agreed >= 1000
+    return not (ran_all and has_enough_stops and whole >= 0.999 and all(result.has_passed for result in results))
 
 
 if __name__ == "__main__":

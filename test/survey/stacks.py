@@ -10,8 +10,10 @@ from support.samples import Sample
 
 MISSING = re.compile(r"\[(lost|overflow|truncated|totals only|unwind failed.*|unknown)\]")
 WITHOUT_USER_STACK = re.compile(r"^do_exit$|sys_execve")
-# A goroutine's and a fiber's first functions, and the dynamic linker's call of constructors.
-FIRST_FUNCTIONS = re.compile(r"runtime\.(goexit|mstart|mcall|rt0_go|clone)(\.abi0)?|fiber_entry|_dl_start_user")
+# Go's and a fiber's first functions, and the dynamic linker's call of constructors.
+FIRST_FUNCTIONS = re.compile(
+    r"runtime\.(goexit|mstart|mcall|rt0_go|clone)(\.abi0)?|_rt0_amd64|fiber_entry|_dl_start_user"
+)
 # A thread's first code follows the system call that made it.
 AFTER_CLONE = re.compile(
     rb"\x0f\x05\x48?\x85\xc0(\x7c.\x74.\xc3|\x75.)\x31\xed|\x0f\x05\x48?\x85\xc0[\x7c\x75]", re.DOTALL
