@@ -98,6 +98,7 @@ struct push_count {
     int32_t most_words;
     int32_t wanted_words;
     bool is_padding;
+    bool has_left_stack; /* by loading another stack pointer, as longjmp does */
 };
 
 static void count_pushes(void *context, uint64_t address, const char *text)
@@ -107,11 +108,12 @@ static void count_pushes(void *context, uint64_t address, const char *text)
         return;
     count->wanted_words = count->words;
     count->is_padding = strstr(text, "nop") || strstr(text, "xchg   %ax,%ax");
+    count->has_left_stack |= text_starts_with(text, "mov ") && strstr(text, ",%rsp\n");
     count->words += text_starts_with(text, "push") - text_starts_with(text, "pop ");
     count->most_words = MAX(count->most_words, count->words);
-    /* What follows an epilogue is more of the body. */
+    /* What follows an epilogue is more of the body, whose pushes were not those onto another stack. */
     if (text_starts_with(text, "ret"))
-        count->words = count->most_words;
+        count->words = count->has_left_stack ? 0 : count->most_words;
 }
 
 /* A few functions in assembly, such as __mpn_addmul_1, push registers and do not say so. Only there may a rule be other
@@ -127,10 +129,15 @@ static bool is_corrected(Dwarf_CFI *cfi, uint64_t address, struct unwind_rule ru
     assert_true(agrees_with_libdw(cfi, address, BARE_RETURN_ADDRESS));
     struct push_count count = {.wanted = address};
     visit_instructions(start, limit, count_pushes, &count);
-    if (!count.is_padding) {
+    /* No rule can be had where the return address has left the stack. */
+    bool may_lack_rule = count.is_padding || count.has_left_stack || count.wanted_words < 0;
+    if (rule.kind == RULE_NONE && !may_lack_rule)
+        fail_msg("no rule at %#lx", address);
+    if (rule.kind != RULE_NONE && !count.is_padding) {
         assert_int_equal(rule.kind, RULE_REGISTER);
         assert_int_equal(rule.base_register, ARCH_STACK_REGISTER);
-        assert_int_equal(rule.offset, 8 + 8 * count.wanted_words);
+        if (rule.offset != 8 + 8 * count.wanted_words)
+            fail_msg("the frame at %#lx has %d bytes, after %d pushes", address, rule.offset, count.wanted_words);
         assert_int_equal(rule.return_slot, -1);
     }
     return true;
