@@ -48,9 +48,10 @@ static bool check_resource(struct resource_attributes *attributes)
 
 static bool run_environment(const uint8_t *bytes, size_t size)
 {
-    char *text = fuzz_text(bytes, size);
-    for (char *at = text; (at = memchr(at, '\n', size - (size_t)(at - text)));)
-        *at = '\0';
+    char *text = calloc(size + 1, 1);
+    require(text);
+    for (size_t i = 0; i < size; i++)
+        text[i] = (char)(bytes[i] == '\n' ? 0 : bytes[i]);
     bool has_all = check_resource(resource_attributes_from_environment(text, size));
     free(text);
     return has_all;
