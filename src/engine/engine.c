@@ -60,17 +60,19 @@ static struct sampler *open_sampler(const struct sampler_context *context, struc
 
 static struct tracker *start_tracker(const struct engine_config *config, struct sampler *sampler, struct error *error)
 {
-    return tracker_new(&(struct tracker_config){.log = config->log,
-                                                .clock = config->clock,
-                                                .counters = config->counters,
-                                                .symbolizer = config->symbolizer,
-                                                .gaps = config->gaps,
-                                                .budget = config->budget,
-                                                .policy = config->policy,
-                                                .locator = config->locator,
-                                                .sampler = sampler,
-                                                .hooks = &sampler->ops->tracking},
-                       error);
+    return tracker_new(
+        &(struct tracker_config){.log = config->log,
+                                 .clock = config->clock,
+                                 .counters = config->counters,
+                                 .symbolizer = config->symbolizer,
+                                 .gaps = config->gaps,
+                                 .budget = config->budget,
+                                 .memory_is_tight = config->memory_guard ? &config->memory_guard->is_tight : NULL,
+                                 .policy = config->policy,
+                                 .locator = config->locator,
+                                 .sampler = sampler,
+                                 .hooks = &sampler->ops->tracking},
+        error);
 }
 
 struct engine *engine_new(const struct engine_config *config, struct error *error)

@@ -47,13 +47,15 @@ static bool open_context(struct detector *detector, uint32_t id)
     /* Few nodes run every runtime hard, so each may take more than an even share. */
     size_t share_bytes = detector->config.max_bytes / 4;
     struct runtime_context *context = &detector->contexts[id];
-    *context = (struct runtime_context){.ops = runtime_table[id],
-                                        .id = id,
-                                        .log = detector->config.log,
-                                        .counters = detector->config.counters,
-                                        .symbols = runtime_symbols_new(runtime_table[id]->path, share_bytes / 2),
-                                        .tasks = detector->tasks,
-                                        .max_cache_bytes = share_bytes};
+    *context =
+        (struct runtime_context){.ops = runtime_table[id],
+                                 .id = id,
+                                 .log = detector->config.log,
+                                 .counters = detector->config.counters,
+                                 .symbols = runtime_symbols_new(runtime_table[id]->path, share_bytes / 2),
+                                 .tasks = detector->tasks,
+                                 .max_cache_bytes = share_bytes,
+                                 .caches = {.share_bytes = share_bytes, .is_tight = detector->config.memory_is_tight}};
     return context->symbols && (!context->ops->shared_new || (context->shared = context->ops->shared_new(context)));
 }
 

@@ -15,6 +15,7 @@ struct detector_config {
     void *context;
     /* May be NULL. Called on a worker, and must not block: detector_advance is due. */
     void (*job_done)(void *context);
+    const atomic_bool *memory_is_tight; /* may be NULL; see cache_budget.h */
 };
 
 struct detector;

@@ -11,6 +11,7 @@
 #include "model/window.h"
 #include "process/program.h"
 #include "runtime/bare_frames.h"
+#include "runtime/cache_budget.h"
 #include "runtime/heap_probe.h"
 #include "runtime/runtime_stack.h"
 #include "runtime/table.h"
@@ -29,6 +30,7 @@ struct runtime_context {
     struct runtime_symbols *symbols;
     struct task_sampler *tasks;
     size_t max_cache_bytes;          /* for the caches of all its programs together */
+    struct cache_budget caches;      /* in place of that, where each program has its own */
     atomic_size_t task_bytes;        /* what `read_tasks` keeps between readings; it may take as much again */
     _Atomic uint64_t naming_paid_ns; /* for thread_naming.c */
     void *shared;                    /* from shared_new; any thread may use it, so it has its own lock */

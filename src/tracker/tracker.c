@@ -324,9 +324,9 @@ struct tracker *tracker_new(const struct tracker_config *config, struct error *e
     }
     *tracker = (struct tracker){
         .config = *config, .stop_fd = -1, .nudge_fd = -1, .targets_gone_fd = -1, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    tracker->detector =
-        detector_new(&(struct detector_config){config->log, config->counters, config->budget.runtime_bytes,
-                                               on_runtime_changed, find_parent, tracker, on_job_done});
+    tracker->detector = detector_new(
+        &(struct detector_config){config->log, config->counters, config->budget.runtime_bytes, on_runtime_changed,
+                                  find_parent, tracker, on_job_done, config->memory_is_tight});
     tracker->table = process_table_new(&(struct process_table_config){
         config->log,
         config->counters,

@@ -44,6 +44,7 @@ struct tracker_config {
     struct symbolizer *symbolizer;
     struct standing_gaps *gaps;
     struct budget budget;
+    const atomic_bool *memory_is_tight; /* may be NULL */
     struct process_policy policy;
     struct locator_config locator;
     struct sampler *sampler;

@@ -33,16 +33,13 @@ struct library {
     atomic_bool explained; /* why this one cannot be read has been logged */
 };
 
-/* What the caches of all JVMs hold. */
-struct usage {
-    atomic_size_t bytes;
-    atomic_size_t jvms;
+struct shared {
     struct virtual_workspace *workspace; /* the task sampler's, once it needs one */
 };
 
 struct jvm {
     struct runtime runtime;
-    struct usage *usage;
+    struct cache_budget *budget;
     size_t charged_bytes;
     struct hotspot_unloading unloading;
     struct hotspot_frames frames;
@@ -71,8 +68,7 @@ static struct runtime_module *analyse(struct runtime_context *context UNUSED, st
 static void destroy(struct attachment *attachment)
 {
     struct jvm *jvm = (struct jvm *)attachment;
-    jvm->usage->bytes -= jvm->charged_bytes;
-    jvm->usage->jvms--;
+    cache_budget_charge(jvm->budget, &jvm->charged_bytes, 0);
     hotspot_frames_clear(&jvm->frames);
     virtual_threads_free(jvm->virtual_threads);
     free(jvm);
@@ -146,8 +142,7 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     jvm->heap_layout = heap;
     jvm->heap_usage = usage;
     jvm->runtime.heap_probe = probe;
-    jvm->usage = context->shared;
-    jvm->usage->jvms++;
+    jvm->budget = &context->caches;
     hotspot_frames_init(&jvm->frames, &layout);
     *runtime = &jvm->runtime;
     return RUNTIME_ATTACHED;
@@ -164,15 +159,11 @@ static int step(struct runtime *runtime UNUSED, struct runtime_walk *walk, struc
     return status == RUNTIME_STEP_ON_HOST ? UNWIND_NO_RULE : status;
 }
 
-/* When all together hold too much, one that has more than its share starts afresh. */
 static void keep_to_budget(struct jvm *jvm)
 {
-    size_t max_bytes = jvm->runtime.context->max_cache_bytes;
-    if (jvm->usage->bytes > max_bytes && jvm->charged_bytes > max_bytes / jvm->usage->jvms)
+    if (cache_budget_is_overdrawn(jvm->budget, jvm->charged_bytes))
         hotspot_frames_clear(&jvm->frames);
-    size_t bytes = hotspot_frames_bytes(&jvm->frames);
-    jvm->usage->bytes += bytes - jvm->charged_bytes;
-    jvm->charged_bytes = bytes;
+    cache_budget_charge(jvm->budget, &jvm->charged_bytes, hotspot_frames_bytes(&jvm->frames));
 }
 
 static void refresh(struct runtime *runtime, struct program *program)
@@ -243,22 +234,23 @@ static enum task_verdict read_tasks(struct runtime *runtime, struct task_reading
     struct jvm *jvm = (struct jvm *)runtime;
     if (!jvm->virtual_threads)
         return TASKS_UNUSED;
-    if (!jvm->usage->workspace && !(jvm->usage->workspace = virtual_workspace_new()))
+    struct shared *shared = runtime->context->shared;
+    if (!shared->workspace && !(shared->workspace = virtual_workspace_new()))
         return TASKS_FAILED;
-    struct virtual_source source = {runtime, &jvm->frames, &jvm->unloading, jvm->usage->workspace};
+    struct virtual_source source = {runtime, &jvm->frames, &jvm->unloading, shared->workspace};
     return virtual_threads_read(jvm->virtual_threads, &source, reading);
 }
 
 static void shared_free(void *shared)
 {
     if (shared)
-        free(((struct usage *)shared)->workspace);
+        free(((struct shared *)shared)->workspace);
     free(shared);
 }
 
 static void *shared_new(const struct runtime_context *context UNUSED)
 {
-    return calloc(1, sizeof(struct usage));
+    return calloc(1, sizeof(struct shared));
 }
 
 const struct runtime_ops hotspot_runtime = {

@@ -15,16 +15,10 @@ struct engine_file {
     struct heap_sites heap_sites;
 };
 
-struct shared {
-    struct system_clock clock;
-    atomic_size_t bytes; /* that the caches of all processes hold */
-    atomic_size_t holder_count;
-};
-
 struct v8 {
     struct runtime runtime;
     struct module *module; /* held, since it owns the layout */
-    struct shared *shared;
+    struct cache_budget *budget;
     size_t charged_bytes;
     bool has_wasm_gap;
     struct v8_frames frames;
@@ -47,26 +41,17 @@ static struct runtime_module *analyse(struct runtime_context *context UNUSED, st
     return &file->module;
 }
 
-static void charge(struct v8 *v8, size_t bytes)
-{
-    v8->shared->holder_count += (size_t)(bytes > 0) - (v8->charged_bytes > 0);
-    v8->shared->bytes += bytes - v8->charged_bytes;
-    v8->charged_bytes = bytes;
-}
-
-/* When all together hold too much, one that has more than its share starts afresh. */
 static void keep_to_budget(struct v8 *v8)
 {
-    size_t max_bytes = v8->runtime.context->max_cache_bytes, holder_count = v8->shared->holder_count;
-    if (v8->shared->bytes > max_bytes && v8->charged_bytes > max_bytes / MAX(holder_count, 1))
+    if (cache_budget_is_overdrawn(v8->budget, v8->charged_bytes))
         v8_frames_clear(&v8->frames);
-    charge(v8, v8_frames_bytes(&v8->frames));
+    cache_budget_charge(v8->budget, &v8->charged_bytes, v8_frames_bytes(&v8->frames));
 }
 
 static void destroy(struct attachment *attachment)
 {
     struct v8 *v8 = (struct v8 *)attachment;
-    charge(v8, 0);
+    cache_budget_charge(v8->budget, &v8->charged_bytes, 0);
     v8_frames_clear(&v8->frames);
     v8_reader_rest(&v8->frames.reader);
     module_release(v8->module);
@@ -83,10 +68,11 @@ static enum runtime_verdict attach(struct runtime_context *context, const struct
     v8->runtime.attachment.destroy = destroy;
     *(struct v8_settings *)&v8->runtime.settings = file->layout.settings;
     v8->module = module_hold(candidate->mapping->module);
-    v8->shared = context->shared;
+    v8->budget = &context->caches;
+    struct system_clock *clock = context->shared;
     v8->runtime.heap_probe = v8_heap_sites_make_probe(&file->heap_sites, candidate);
     v8->frames = (struct v8_frames){
-        .reader = {.layout = &file->layout, .access = candidate->program->access, .clock = &v8->shared->clock.clock},
+        .reader = {.layout = &file->layout, .access = candidate->program->access, .clock = &clock->clock},
         .builtins = {.module = v8->module, .linked_address = file->builtins_address},
         .symbols = context->symbols};
     v8_functions_init(&v8->frames.functions);
@@ -131,10 +117,10 @@ static void translate(struct runtime *runtime, const struct runtime_sample *samp
 
 static void *shared_new(const struct runtime_context *context UNUSED)
 {
-    struct shared *shared = calloc(1, sizeof(*shared));
-    if (shared)
-        system_clock_init(&shared->clock);
-    return shared;
+    struct system_clock *clock = malloc(sizeof(*clock));
+    if (clock)
+        system_clock_init(clock);
+    return clock;
 }
 
 const struct runtime_ops v8_runtime = {
