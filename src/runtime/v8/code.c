@@ -57,11 +57,15 @@ static int search_page(struct v8_reader *reader, uint64_t address, struct header
     if (!v8_reader_spend(reader, PAGE_BYTES) ||
         !process_access_read_if_resident(reader->access, &(struct memory_range){page, PAGE_BYTES}, 1, words))
         return -1;
-    for (size_t i = (address - page) / HEADER_ALIGNMENT + 1; i--;) {
-        uint64_t map = words[i * HEADER_ALIGNMENT / 8];
-        if (v8_is_object(map) && map > UINT16_MAX && v8_reader_spend(reader, KIB) &&
-            read_header(reader, page + i * HEADER_ALIGNMENT + 1, header))
-            return 1;
+    /* Many words among instructions look like pointers, and each would take reads. So a known map is tried first. */
+    for (int is_known = 1; is_known >= 0; is_known--) {
+        for (size_t i = (address - page) / HEADER_ALIGNMENT + 1; i--;) {
+            uint64_t map = words[i * HEADER_ALIGNMENT / 8];
+            if (v8_is_object(map) && map > UINT16_MAX &&
+                v8_known_type(reader, map) == (is_known ? reader->layout->stream_type : V8_NO_TYPE) &&
+                v8_reader_spend(reader, KIB) && read_header(reader, page + i * HEADER_ALIGNMENT + 1, header))
+                return 1;
+        }
     }
     return 0;
 }

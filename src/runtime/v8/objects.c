@@ -94,15 +94,40 @@ uint64_t v8_field(struct v8_reader *reader, uint64_t object, uint64_t offset)
     return is_read ? word >> (offset % 8 * 8) : 0;
 }
 
+uint32_t v8_known_type(const struct v8_reader *reader, uint64_t map)
+{
+    for (size_t i = 0; i < reader->map_count; i++) {
+        if (reader->maps[i].address == map)
+            return reader->maps[i].type;
+    }
+    return V8_NO_TYPE;
+}
+
+static bool has_lasting_map(const struct v8_layout *layout, uint32_t type)
+{
+    return type < FIRST_OTHER_TYPE || type == layout->shared_type || type == layout->script_type ||
+           type == layout->scope_type || type == layout->code_type || type == layout->stream_type ||
+           type == layout->settings.bytecode_type;
+}
+
 uint32_t v8_type(struct v8_reader *reader, uint64_t object)
 {
     uint64_t map = v8_field(reader, object, 0);
     /* One that has just been moved is still whole, but for its map, in whose place is the new address. */
     if (map && !v8_is_object(map))
         map = v8_field(reader, map + 1, 0);
+    uint32_t type = v8_known_type(reader, map);
+    if (type != V8_NO_TYPE)
+        return type;
     /* The map of maps is its own map. Few other words would lead to one like that. */
     uint64_t meta = v8_field(reader, map, 0), top = v8_field(reader, meta, 0);
-    return top && top == v8_field(reader, top, 0) ? (uint16_t)v8_field(reader, map, V8_MAP_TYPE) : V8_NO_TYPE;
+    if (!top || top != v8_field(reader, top, 0))
+        return V8_NO_TYPE;
+    type = (uint16_t)v8_field(reader, map, V8_MAP_TYPE);
+    /* An object that is no map passes that test too, but its own map is not the map of maps. */
+    if (meta == top && has_lasting_map(reader->layout, type) && reader->map_count < ARRAY_LENGTH(reader->maps))
+        reader->maps[reader->map_count++] = (struct v8_known_map){map, type};
+    return type;
 }
 
 uint64_t v8_element(struct v8_reader *reader, uint64_t array, uint64_t index)

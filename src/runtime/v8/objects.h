@@ -19,6 +19,12 @@ struct v8_reader {
     uint64_t oldest_ns;
     struct v8_cached_block *blocks;
     uint64_t spent_bytes; /* lately */
+    /* The maps of strings, code and the other types that are read. They lie in V8's read-only space, and never move. */
+    struct v8_known_map {
+        uint64_t address;
+        uint32_t type;
+    } maps[32];
+    size_t map_count;
 };
 
 /* Frees what it keeps; it stays usable. */
@@ -36,6 +42,8 @@ bool v8_read(struct v8_reader *reader, uint64_t address, void *bytes, size_t cou
 /* 0 if `object` is none, or cannot be read. A narrower field is in the low bits. */
 uint64_t v8_field(struct v8_reader *reader, uint64_t object, uint64_t offset);
 uint32_t v8_type(struct v8_reader *reader, uint64_t object);
+/* The type of a map that v8_type has kept, or V8_NO_TYPE. It reads nothing. */
+uint32_t v8_known_type(const struct v8_reader *reader, uint64_t map);
 /* Of a FixedArray or the like, as a strong pointer. 0 beyond its end. */
 uint64_t v8_element(struct v8_reader *reader, uint64_t array, uint64_t index);
 
