@@ -182,7 +182,11 @@ def test_the_waits_of_a_node_without_work_are_idle(attached, assert_share):
 
 def test_a_launched_node_has_frames_on_its_allocations_and_is_left_as_it_is(quartet, nodejs, tmp_path):
     (tmp_path / "empty").mkdir()
-    batches, figures = quartet.record([nodejs, SHOP, "fillCache", "rest"], *SAMPLING, cwd=tmp_path / "empty")
+    # The first stacks through new native code are finished from copies, and collections meanwhile move young functions.
+    acts = ["warmUp", "rest", "fillCache", "rest"]
+    batches, figures = quartet.record([nodejs, SHOP, *acts], *SAMPLING, cwd=tmp_path / "empty")
+    unnamed = batches.samples("alloc").under(UNKNOWN)
+    assert batches[-1].counter("profiler", "javascript_frames_unnamed") >= len(unnamed)
     assert batches.samples("alloc").under("perform", "fillCache").total("alloc_space") > 80 << 20
     assert not Path(f"/tmp/perf-{figures['pid']}.map").exists()
     assert not list((tmp_path / "empty").iterdir())

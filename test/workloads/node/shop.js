@@ -214,6 +214,7 @@ function wasm() {
 const acts = {
   chain,
   fillCache,
+  warmUp: () => Array.from({ length: 100 }, () => Buffer.alloc(1 << 20, 1)),
   rest,
   backOff,
   contend,
