@@ -47,11 +47,13 @@ static void write_alloc(struct builder *builder UNUSED, struct sample_writer *wr
 static void write_lock(struct builder *builder, struct sample_writer *writer, const struct sample_row *row)
 {
     struct sample_key key = row->key;
-    if (wait_classifier_kind(&builder->classifier, writer->set, key) != WAIT_LOCK)
+    bool yields = wait_classifier_yields_for_lock(&builder->classifier, writer->set, key);
+    if (!yields && wait_classifier_kind(&builder->classifier, writer->set, key) != WAIT_LOCK)
         return;
     key.stack = wait_classifier_trim(&builder->classifier, writer->set, key.stack);
-    int64_t values[] = {row->values[WAIT_VALUE_COUNT],
-                        row->values[WAIT_VALUE_BLOCKED] + row->values[WAIT_VALUE_RUNNABLE]};
+    /* One contention makes many yields, and what they have as blocked time is throttling. */
+    int64_t values[] = {yields ? 0 : row->values[WAIT_VALUE_COUNT],
+                        (yields ? 0 : row->values[WAIT_VALUE_BLOCKED]) + row->values[WAIT_VALUE_RUNNABLE]};
     uint32_t holder_stack = sample_set_attribute(writer->set, key, ATTRIBUTE_HOLDER_STACK).stack;
     struct holder_name holder;
     holder_names_find(&builder->holders, writer->set, holder_stack, &holder);

@@ -182,6 +182,21 @@ bool wait_classifier_is_gc(struct wait_classifier *classifier, const struct samp
     return false;
 }
 
+bool wait_classifier_yields_for_lock(const struct wait_classifier *classifier, const struct sample_set *set,
+                                     struct sample_key key)
+{
+    for (uint32_t stack = key.stack; key.variant == WAIT_CPU && stack != SAMPLE_EMPTY_STACK;
+         stack = sample_set_node(set, stack).caller) {
+        struct frame frame = sample_set_frame(set, sample_set_node(set, stack).frame);
+        if (!frame.source || frame.source->kind != CODE_RUNTIME)
+            continue;
+        size_t line_count;
+        const struct named_line *mark = frame_symbols_find(classifier->symbols, frame, &line_count);
+        return strcmp(frame_symbols_text(classifier->symbols, mark->function), WAIT_FRAME_PYTHON_LOCK) == 0;
+    }
+    return false;
+}
+
 struct wait_verdict wait_classifier_judge(struct wait_classifier *classifier, const struct sample_set *set,
                                           struct sample_key key)
 {

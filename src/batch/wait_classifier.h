@@ -47,6 +47,10 @@ bool wait_classifier_infer_lock(struct wait_classifier *classifier, const struct
 enum wait_kind wait_classifier_kind(struct wait_classifier *classifier, const struct sample_set *set,
                                     struct sample_key key);
 
+/* Whether a thread that never blocked had given up its CPU so as to try a lock again. */
+bool wait_classifier_yields_for_lock(const struct wait_classifier *classifier, const struct sample_set *set,
+                                     struct sample_key key);
+
 /* Whether the wait is for a garbage collector, by its runtime's word or a name on its stack. It is then a condition. */
 bool wait_classifier_is_gc(struct wait_classifier *classifier, const struct sample_set *set, struct sample_key key);
 

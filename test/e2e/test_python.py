@@ -1,5 +1,6 @@
 """Python frames in all four profiles."""
 
+import os
 import re
 import signal
 from itertools import product
@@ -128,6 +129,23 @@ def test_lock_delay_matches_the_programs_own_timing(attached, assert_close, func
     details = attached.samples("offcpu").describe("off_cpu")
     assert_close(function, samples.total("delay"), attached.figures[function], 0.10, details)
     assert samples.under("[Python lock]").total("delay") > samples.total("delay") / 2
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_without_the_gil_the_yields_before_a_wait_are_lock_time_too(quartet, processes, assert_close, python):
+    if describe_python(python).has_gil:
+        pytest.skip("needs a free-threaded build")
+    on_one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    shop = processes.start_ready(*on_one_cpu, python, SHOP)
+    recorder = quartet.attach(shop)
+    rival = processes.start(*on_one_cpu, "sh", "-c", "while :; do :; done")
+    shop.send("contend")
+    shop.wait_for_output("finished contend\n")
+    rival.kill()
+    batches = recorder.stop()
+    waits, details = batches.samples("lock").under("timed", "take_lock"), batches.samples("offcpu").describe("off_cpu")
+    assert_close("take_lock", waits.total("delay"), shop.figures["take_lock"], 0.10, details)
+    assert not batches.samples("lock").under("Event.wait", "Condition.wait", "[Python lock]")
 
 
 def test_a_sleep_matches_the_programs_own_timing(attached, assert_close):

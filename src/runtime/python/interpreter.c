@@ -107,6 +107,8 @@ static void find_parking(struct findings *findings, const struct finder *finder)
         code_fragments_add_function(&parking->attach, finder->file, symbol);
     else if (finder->find(finder->file, "PyEval_RestoreThread", &symbol))
         code_fragments_add_tail_callee(&parking->attach, finder->file, symbol);
+    if (elf_file_find_symbol(finder->file, "_PyMutex_LockTimed", &symbol))
+        code_fragments_add_function(&parking->lock, finder->file, symbol);
     /* In which the thread that stops the others waits for them. */
     add_named(&findings->idle_waits, finder, "PyEvent_WaitTimed");
 }
@@ -158,6 +160,7 @@ static bool accept_findings(struct cursor *reply, void *result)
     parser_take(reply, findings, sizeof(*findings));
     size_t most = MAX(findings->loop.count, MAX(findings->idle_waits.count, findings->semaphore_waits.count));
     most = MAX(most, MAX(findings->parking.park.count, findings->parking.attach.count));
+    most = MAX(most, findings->parking.lock.count);
     return findings->obstacle < UNPARSED && most <= ARRAY_LENGTH(findings->loop.ranges) &&
            findings->minor <= UINT8_MAX && (findings->obstacle || python_layout_of((unsigned)findings->minor));
 }

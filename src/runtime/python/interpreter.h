@@ -11,6 +11,7 @@
 struct python_parking {
     struct code_fragments park;
     struct code_fragments attach;
+    struct code_fragments lock; /* which yields the CPU 40 times before it parks */
 };
 
 struct python_interpreter {

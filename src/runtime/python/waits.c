@@ -126,6 +126,19 @@ static bool is_idle_in_multiprocessing(const struct cached_name *caller)
     return is_method(caller, "queues.py", "get") || is_method(caller, "synchronize.py", "wait");
 }
 
+/* Where CPUs are short each yield takes a time slice, and the waiter may never get to park. */
+static bool yields_for_lock(const struct python_interpreter *interpreter, const struct runtime_sample *sample,
+                            python_caller_finder *find_caller, void *context)
+{
+    size_t first = sample->waiting && interpreter->parking.lock.count ? skip_c_library(sample) : sample->depth;
+    if (first == sample->depth || sample->frames[first].source != interpreter->source ||
+        !code_fragments_hold(&interpreter->parking.lock, sample->frames[first].address) ||
+        find_waiter(interpreter, sample) != WAITER_INTERPRETER)
+        return false;
+    const struct cached_name *caller = find_caller(context, 0);
+    return caller && !is_idle_in_threading(caller);
+}
+
 static struct python_wait_mark mark_if(bool condition, const char *name)
 {
     return (struct python_wait_mark){.name = condition ? name : NULL};
@@ -136,7 +149,7 @@ struct python_wait_mark python_wait_mark(struct python_waits *waits, const struc
 {
     const struct python_interpreter *interpreter = waits->interpreter;
     if (!sample->futex)
-        return (struct python_wait_mark){0};
+        return mark_if(yields_for_lock(interpreter, sample, find_caller, context), WAIT_FRAME_PYTHON_LOCK);
     if (interpreter->parking.park.count && is_stopped_with_world(interpreter, sample))
         return (struct python_wait_mark){.name = WAIT_FRAME_PYTHON_STOP};
     enum waiter waiter = find_waiter(interpreter, sample);
