@@ -50,7 +50,7 @@ enum v8_slot {
 /* From the fp of a frame under a builtin in C++. */
 enum {
     V8_EXIT_TARGET = 24,
-    V8_EXIT_THIRD_ARGUMENT = 72,
+    V8_EXIT_FIRST_ARGUMENT = 56, /* or the second, where no padding lies before the receiver, as in V8 14.6 */
 };
 
 struct v8_reader;
@@ -174,7 +174,9 @@ V8_FUNCTION int v8_step_marked(struct runtime_walk *walk, uint64_t type, uint64_
                        : bit & settings->regexp_frames ? V8_FRAME_REGEXP
                                                        : V8_FRAME_STUB;
     if (bit & settings->exit_frames && v8_step_function(walk, v8_step_stack_word(walk, fp + V8_EXIT_TARGET))) {
-        uint64_t argument = v8_step_stack_word(walk, fp + V8_EXIT_THIRD_ARGUMENT);
+        /* Only the third of Atomics.wait is of use. Its first is an array, and its second an index. */
+        uint64_t first = fp + V8_EXIT_FIRST_ARGUMENT;
+        uint64_t argument = v8_step_stack_word(walk, first + (v8_is_smi(v8_step_stack_word(walk, first)) ? 8 : 16));
         step->frame.kind = V8_FRAME_EXIT;
         step->frame.detail = v8_is_smi(argument) ? (uint16_t)v8_smi(argument) + 1U : 0;
     }
