@@ -18,9 +18,9 @@ struct place {
 
 void hotspot_frames_init(struct hotspot_frames *frames, const struct hotspot_layout *layout)
 {
+    *frames = (struct hotspot_frames){.places = HASH_TABLE_OF(struct place, key)};
     hotspot_methods_init(&frames->methods, layout);
     system_clock_init(&frames->time);
-    frames->places = HASH_TABLE_OF(struct place, key);
 }
 
 void hotspot_frames_clear(struct hotspot_frames *frames)
