@@ -160,7 +160,8 @@ def test_a_contended_lock_is_as_long_as_by_its_own_clock_and_a_signal_is_no_lock
     waits = attached.samples("offcpu").under("reserve")
     assert_close("lock", waits.total("off_cpu"), attached.figures["reserve.off_cpu"], 0.03, waits.describe("off_cpu"))
     locks = attached.samples("lock")
-    runnable = waits.labelled(wait="cpu").total("off_cpu")
+    # The delay has the time from each wake-up to a CPU already.
+    runnable = waits.labelled(wait="cpu").not_under("[JavaScript lock]").total("off_cpu")
     delay = locks.under("reserve", "enter", "[JavaScript lock]").total("delay")
     assert_close("its delay", delay + runnable, attached.figures["reserve.off_cpu"], 0.03, locks.describe("delay"))
     assert attached.samples("offcpu").under("awaitTurn", "[Atomics.wait]").labelled(wait="condition")
