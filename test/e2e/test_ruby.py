@@ -255,9 +255,9 @@ def test_threads_that_share_native_ones_have_frames_and_their_waits_are_a_gap(qu
     batches = recorder.stop()
     samples = batches.samples("cpu").labelled(pid=with_ractor.pid)
     assert_share("in a Ractor", samples.under("block in Object#in_ractor", "Object#spin"), samples, "cpu", 0.9)
-    for process, profile in product([idle, with_ractor, plain], ["offcpu", "lock"]):
-        gaps = [gap for gap in batches.coverage(pid=process.pid, profile=profile) if "share native" in gap["reason"]]
-        assert bool(gaps) == (process is not plain)
+    for profile in ["offcpu", "lock"]:
+        gaps = [gap for gap in batches.coverage(profile=profile) if "share native" in gap["reason"]]
+        assert {pid for gap in gaps for pid in gap.get("pids", [gap["pid"]])} == {idle.pid, with_ractor.pid}
 
 
 @pytest.mark.parametrize("ruby", RUBIES)
