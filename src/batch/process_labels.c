@@ -19,9 +19,12 @@ void process_labels_visit(const struct process_identity *process, const struct b
         visit(context, "service_name", service_name);
     for (size_t i = 0; i < settings->label_count; i++)
         visit(context, settings->labels[i].key, settings->labels[i].value);
+    const struct placement *placement = process ? placement_named(process->placement) : NULL;
+    if (placement && placement != process->placement && placement->service_name)
+        visit(context, "service_name", placement->service_name);
     for (size_t i = 0; process && i < process->label_count; i++)
         visit(context, process->labels[i].key, process->labels[i].value);
-    const label_list *placed = process && process->placement ? &process->placement->labels : &(label_list){0};
+    const label_list *placed = placement ? &placement->labels : &(label_list){0};
     for (size_t i = 0; i < placed->count; i++)
         visit(context, placed->items[i].key, placed->items[i].value);
 

@@ -45,14 +45,23 @@ struct placement *placement_hold(struct placement *placement)
 
 void placement_release(struct placement *placement)
 {
-    if (!placement || atomic_fetch_sub_explicit(&placement->references, 1, memory_order_acq_rel) != 1)
-        return;
-    label_list_clear(&placement->labels);
-    label_list_clear(&placement->pod_labels);
-    free(placement->service_name);
-    free(placement->group);
-    free(placement->cgroups);
-    free(placement);
+    while (placement && atomic_fetch_sub_explicit(&placement->references, 1, memory_order_acq_rel) == 1) {
+        struct placement *successor = placement->successor;
+        label_list_clear(&placement->labels);
+        label_list_clear(&placement->pod_labels);
+        free(placement->service_name);
+        free(placement->group);
+        free(placement->cgroups);
+        free(placement);
+        placement = successor;
+    }
+}
+
+const struct placement *placement_named(const struct placement *placement)
+{
+    while (placement && placement->successor)
+        placement = placement->successor;
+    return placement;
 }
 
 const char *placement_label(const struct placement *placement, const char *key)

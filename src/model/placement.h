@@ -41,10 +41,15 @@ struct placement {
     bool opts_out;
     enum injection_wish injection_wish;
     bool awaits_names; /* it is a pod's new container, and not all is known of it yet */
+    /* What replaced it while its container had no name. It is set once, and held. */
+    _Atomic(struct placement *) successor;
 };
 
 struct placement *placement_hold(struct placement *placement); /* accepts NULL */
 void placement_release(struct placement *placement);           /* accepts NULL */
+
+/* With the names that have come since, which also hold for a container's first samples. Accepts NULL. */
+const struct placement *placement_named(const struct placement *placement);
 
 /* NULL if there is no such label, or no placement. */
 const char *placement_label(const struct placement *placement, const char *key);

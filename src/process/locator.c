@@ -262,6 +262,8 @@ bool locator_refresh(struct locator *locator, bool awaited_only, uint64_t now_ns
                           : may_differ && !awaited_only && (old->is_in_pod || placement_label(old, "container_id"));
         struct placement *fresh = is_due ? build(locator, old->cgroups, old, is_young) : NULL;
         bool replaces = is_news(fresh, old);
+        if (replaces && !placement_label(old, "container"))
+            old->successor = placement_hold(fresh);
         known->placement = replaces ? fresh : old;
         placement_release(replaces ? old : fresh);
         changed |= replaces;

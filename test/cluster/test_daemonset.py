@@ -109,8 +109,6 @@ def run(node):
         visit(cluster, pod(name))
         deleted.append(name)
         visit(cluster, pod("shy-brief", container("shy"), annotations=OPT_OUT))
-        if name == BRIEF[0]:
-            visit(cluster, pod("boxed", container("boxed", "boxed", "sleepers", "1"), runtimeClassName="gvisor"))
         if time.monotonic() > end:
             break
         time.sleep(min(120, max(0, end - time.monotonic())))
@@ -164,17 +162,6 @@ def test_opting_out_holds_from_the_first_moment(run):
     assert not {sample.labels.get("pod") for sample in run.samples_of()} & {"shy-early", "shy-brief"}
 
 
-def test_a_pod_under_gvisor_has_its_labels_and_a_gap(run):
-    pids = {sample.labels["pid"] for sample in run.samples_of(namespace="shop", pod="boxed")}
-    gaps = [gap for gap in run.batches.coverage() if "gVisor" in gap["reason"]]
-    assert {gap["profile"] for gap in gaps if pids & {gap["pid"], *gap.get("pids", [])}} == {
-        "cpu",
-        "alloc",
-        "lock",
-        "offcpu",
-    }
-
-
 def test_the_agent_injects_into_the_pod_that_asks(run):
     cluster = run.node.cluster
     keen = container("keen", "keen", "flood") | {"resources": {"limits": {"cpu": "300m"}}}
@@ -184,3 +171,14 @@ def test_the_agent_injects_into_the_pod_that_asks(run):
     batches = load_batches(run.node.copy_results() / "var/lib/quartet/batches")
     assert {sample.labels["pod"] for sample in batches.samples("alloc").labelled(source="malloc")} == {"keen"}
     assert cluster.get("pod", "-n", "shop", "keen")["status"]["containerStatuses"][0]["restartCount"] == 0
+
+
+def test_a_pod_under_gvisor_has_its_labels_and_a_gap(run):
+    start(run.node.cluster, pod("boxed", container("boxed", "boxed", "sleepers", "1"), runtimeClassName="gvisor"))
+    time.sleep(45)
+    batches = Batches(load_batches(run.node.copy_results() / "var/lib/quartet/batches")[-2:])
+    pids = {sample.labels["pid"] for sample in batches.samples("offcpu").labelled(namespace="shop", pod="boxed")}
+    gaps = [
+        gap for gap in batches.coverage() if "gVisor" in gap["reason"] and pids & {gap["pid"], *gap.get("pids", [])}
+    ]
+    assert {gap["profile"] for gap in gaps} == {"cpu", "alloc", "lock", "offcpu"}

@@ -1,6 +1,7 @@
 """Choosing among a node's processes, and knowing whose they are."""
 
 import sys
+import time
 
 import pytest
 
@@ -49,6 +50,19 @@ def test_a_path_within_a_hierarchy_adds_to_pids_without_counting_twice(
     assert recorded(batch) == {"both", "named", "inside"}
     waited = batch.samples("offcpu").labelled(comm="both").total("off_cpu")
     assert_close("off-CPU time", waited, batch.duration_ns * 0.98, 0.05)
+
+
+def test_a_containers_first_samples_get_the_names_that_come_within_their_window(node):
+    node.start_agent("--all", "--period", "1m")
+    node.run("first", node.container("web-0"), 30)
+    time.sleep(0.3)
+    node.name_container("web-0")
+    time.sleep(1.5)  # the folder is read once a second
+    node.control("stop")
+    batches = node.agent.finish()
+    samples = [*batches.samples("cpu").labelled(comm="first"), *batches.samples("offcpu").labelled(comm="first")]
+    names = {tuple(map(sample.labels.get, ("pod", "container", "service_name"))) for sample in samples}
+    assert names == {("web-0", "app", "shop/web/app")}
 
 
 def test_labels_come_from_cgroups_and_log_names_even_when_those_come_late(node):
