@@ -79,6 +79,16 @@ def test_only_the_samples_of_a_range_say_what_ran_in_it(totals, shop):
     assert totals("cpu", "--from", "2.296s", "--to", "2.299s", shop) == {"rebuild_index": 3 * MS}
 
 
+def test_a_little_time_without_events_does_not_gather_at_the_windows_edges(totals, tmp_path):
+    who, polls = thread(101, "light"), [Event(ms, 1, 99) for ms in range(50, 10_000, 100)]
+    cpu = [((["main", "unseen"], [0, 100 * MS], who), [])]
+    offcpu = [((["main", "poll"], [9900, 9900 * MS], who | {"wait": "poll"}), polls[3:] + polls[-1:] * 3)]
+    write_timed_batch(tmp_path / "in", 0, {"cpu": cpu, "offcpu": offcpu})
+    for second in 0, 4, 9:
+        in_second = totals("cpu", "--from", f"{second}s", "--to", f"{second + 1}s", "in")
+        assert in_second["unseen"] == pytest.approx(10 * MS, abs=2 * MS)
+
+
 def test_samples_that_share_a_wait_share_each_part_of_it(report_json, tmp_path):
     events, waiter = [Event(1000, 4000)], thread(101, "worker") | {"wait": "network"}
     rows = [((["main", "ask"], [1, s * SECOND], waiter | {"peer": f"db-{s}"}), events) for s in (1, 3)]
@@ -95,6 +105,7 @@ def test_a_thread_that_is_stuck_through_a_range_is_not_idle(report_json, shop):
 def test_the_summary_names_its_range_and_what_has_no_times(report, report_json, quartet, shop):
     summary = report(*BLIP, shop)
     assert "Cut from 1 window, 300 ms, from 2026-01-01 12:00:02.000 UTC" in summary
+    assert "Lock delay: none seen in this range" in summary
     assert "Without times, so spread over its window: 100% of task_wait." in summary
     shares = {each["type"]: each["untimed_share"] for each in report_json(*BLIP, shop)["types"]}
     assert (shares["task_wait"], shares["off_cpu"], shares["cpu"]) == (1, 0, 0)
@@ -121,6 +132,7 @@ def test_stalls_and_deadlocks_outside_the_range_are_left_out(report_json, shop, 
 def test_a_range_is_compared_with_the_rest_of_its_window(report, shop):
     batch = shop / "batch-000000"
     lines = report("--format", "folded", "--type", "cpu", *BLIP, "--diff", batch, batch).splitlines()
+    assert "Base: Cut from 1 window, 9.70 s" in report(*BLIP, "--diff", batch, batch)
     assert f"main;rebuild_index 0 {300 * MS}" in lines
     assert f"main;parse {round(1820 * MS * 0.3 / 9.7)} 0" in lines
 

@@ -13,9 +13,8 @@ static void stretches_tile_the_window_and_keep_every_claim(unsigned seed)
     size_t count = (size_t)rand_r(&seed) % ARRAY_LENGTH(claims);
     for (size_t i = 0; i < count; i++) {
         int64_t start_ns = (i ? claims[i - 1].start_ns : 0) + rand_r(&seed) % 5 * MS;
-        bool is_cpu = rand_r(&seed) % 2;
-        claims[i] = (struct time_claim){start_ns, is_cpu ? 0 : rand_r(&seed) % (3 * MS),
-                                        rand_r(&seed) % 3 ? rand_r(&seed) % most_extra_ns : 0, is_cpu};
+        claims[i] = (struct time_claim){start_ns, rand_r(&seed) % 2 ? 0 : rand_r(&seed) % (3 * MS),
+                                        rand_r(&seed) % 3 ? rand_r(&seed) % most_extra_ns : 0};
     }
     stretch_list stretches = {0};
     assert_true(thread_layout(claims, count, WINDOW_NS, &stretches));
@@ -42,17 +41,18 @@ static void stretches_tile_the_window_and_keep_every_claim(unsigned seed)
 /* Laid end to end in order of time, the two waits would push the run 200 ms past its samples. */
 static void too_many_drawn_waits_on_one_side_do_not_move_a_run(void **state UNUSED)
 {
-    const struct time_claim claims[] = {{100 * MS, MS, 299 * MS, false},
-                                        {300 * MS, MS, 299 * MS, false},
-                                        {450 * MS, 0, 100 * MS, true},
-                                        {550 * MS, 0, 100 * MS, true}};
+    enum {
+        FIRST_CPU_SAMPLE = 2
+    };
+    const struct time_claim claims[] = {
+        {100 * MS, MS, 299 * MS}, {300 * MS, MS, 299 * MS}, {450 * MS, 0, 100 * MS}, {550 * MS, 0, 100 * MS}};
     stretch_list stretches = {0};
     assert_true(thread_layout(claims, ARRAY_LENGTH(claims), WINDOW_NS, &stretches));
     int64_t running_ns = 0;
     for (const struct stretch *stretch = stretches.items; stretch < stretches.items + stretches.count; stretch++) {
-        if (stretch->claim == NO_CLAIM || !claims[stretch->claim].is_cpu)
+        if (stretch->claim == NO_CLAIM || stretch->claim < FIRST_CPU_SAMPLE)
             continue;
-        assert_in_range(stretch->start_ns, 399 * MS, 601 * MS - stretch->length_ns);
+        assert_in_range(stretch->start_ns, 380 * MS, 620 * MS - stretch->length_ns);
         running_ns += stretch->length_ns;
     }
     assert_int_equal(running_ns, 200 * MS);

@@ -18,7 +18,10 @@ void summary_print_extent(const struct recording *recording, FILE *stream)
 {
     size_t count = recording->windows.count;
     int64_t duration_ns = recording_duration_ns(recording), start_ns = recording->windows.items[0].start_ns;
-    bool is_cut = recording_uncut_ns(recording) > (double)duration_ns;
+    bool is_cut = recording_is_cut(recording);
+    /* A base has both sides of the window that a range lies in. */
+    for (const struct window_span *span = recording->windows.items + count - 1; span > recording->windows.items; span--)
+        count -= span->cut_before_ns && span->start_ns - span->cut_before_ns == span[-1].start_ns;
     fprintf(stream, "%s%zu window%s", is_cut ? "Cut from " : "", count, count == 1 ? "" : "s");
     if (duration_ns)
         fprintf(stream, ", %s", words_duration((double)duration_ns).text);

@@ -226,6 +226,8 @@ static void print_title(const struct list *list, const struct ranking *ranking)
         fputs("partly not measured, and nothing in the rest (see Gaps)", list->stream);
     } else if (has_lost_samples(list)) {
         fputs("none seen, but samples were lost", list->stream);
+    } else if (recording_is_cut(&report->recording)) {
+        fputs("none seen in this range", list->stream);
     } else {
         fputs(report->recording.has_unlisted_gaps ? "none seen (an older batch does not list its gaps)" : "none",
               list->stream);

@@ -4,7 +4,8 @@
  * 1. Its amount is divided among its events. Samples that share a list share its slices too, so a part of one wait has
  *    the same mix of them as the whole.
  * 2. A thread's running and waiting are laid out together, and its lock delay apart. So in no range has a thread more
- *    time than the range, however much a drawn wait stands for. What has no events shares the time that is left.
+ *    time than the range, however much a drawn wait stands for. What has no events shares the time that is left;
+ *    if that is little, it would be left at the window's edges, so it claims evenly spaced places instead.
  * 3. Allocations, and time without a thread, stay where their events are. Without events they cover the window.
  * 4. The layout says how long a thread ran in a range, but only the samples of the range say in what: a slice whose
  *    sample lies outside goes to the nearest one inside. The same holds for drawn waits.
@@ -28,6 +29,9 @@
 #define LOAN_PART_NS 10e6
 #define MAX_LOAN_PARTS 16
 #define FILLING_SHARE 0.98
+#define MAX_SPREAD_SHARE 0.05 /* of what a thread's samples stand for */
+#define SPREAD_PART_NS 200e3
+#define MAX_SPREAD_PARTS 64
 
 struct lane {
     struct {
@@ -36,6 +40,8 @@ struct lane {
     } key;
     uint32_t untimed_run;
     double untimed_ns;
+    double measured_ns;
+    double extra_ns;
 };
 
 struct piece {
@@ -43,6 +49,7 @@ struct piece {
     uint32_t lane;
     uint32_t run;
     uint32_t waker_tid;
+    bool is_cpu;
     double amount;
     double count;
 };
@@ -123,6 +130,9 @@ static void add_piece(struct maker *maker, struct piece piece)
         claim->length_ns = amount_ns;
     }
     claim->extra_ns = amount_ns - claim->length_ns;
+    struct lane *lane = hash_table_at(&maker->lanes, piece.lane);
+    lane->measured_ns += (double)claim->length_ns;
+    lane->extra_ns += (double)claim->extra_ns;
     maker->failed |= !array_push(&maker->pieces, piece);
 }
 
@@ -212,7 +222,7 @@ static void add_samples(struct maker *maker, enum profile_kind kind, const struc
         struct pprof_sample sample = pprof_sample_at(profile, i);
         const struct event_list *list = times_of_sample(times, i);
         struct sample_runs *runs = &maker->out->samples[kind][i];
-        struct piece piece = {.claim.is_cpu = kind == PROFILE_CPU, .lane = find_lane(maker, kind, &sample, tid_key)};
+        struct piece piece = {.is_cpu = kind == PROFILE_CPU, .lane = find_lane(maker, kind, &sample, tid_key)};
         runs->amount = piece.amount = amount_of(header, roles, sample.values);
         runs->timed_share = !list ? 0 : list->is_borrowed ? 1 : 1 - list->untimed_weight / list->weight;
         if (runs->timed_share < 1)
@@ -230,6 +240,22 @@ static void add_samples(struct maker *maker, enum profile_kind kind, const struc
     for (size_t i = 0; i < times->lists.count && !maker->failed; i++)
         if (of_lists[i].run)
             add_events(maker, &times->events.items[times->lists.items[i].first], &times->lists.items[i], of_lists[i]);
+}
+
+static void spread_untimed(struct maker *maker, uint32_t number)
+{
+    const struct lane *lane = hash_table_at(&maker->lanes, number);
+    double window_ns = (double)maker->out->window_ns, phase = fmod(number * (M_SQRT2 - 1), 1);
+    if (!lane->untimed_run || lane->untimed_ns > MAX_SPREAD_SHARE * lane->extra_ns ||
+        lane->measured_ns + lane->extra_ns + lane->untimed_ns < FILLING_SHARE * window_ns)
+        return;
+    maker->out->runs.items[lane->untimed_run].is_spread = true;
+    int parts = (int)fmin(1 + lane->untimed_ns / SPREAD_PART_NS, MAX_SPREAD_PARTS);
+    struct piece piece = {.lane = number, .run = lane->untimed_run, .amount = lane->untimed_ns / parts, .count = 1};
+    for (int part = 0; part < parts; part++) {
+        piece.claim.start_ns = (int64_t)((part + phase) / parts * window_ns);
+        add_piece(maker, piece);
+    }
 }
 
 /* A thread that began or ended in the window was not there for most of its free time. */
@@ -254,10 +280,11 @@ static void add_claimed_time(struct maker *maker, const struct piece *pieces, si
     const struct sample_slices *out = maker->out;
     const struct piece *first_inside[2] = {0}, *last_inside[2] = {0}; /* drawn waits, and CPU samples */
     for (const struct piece *piece = pieces; piece < pieces + count; piece++) {
-        if (!piece->claim.extra_ns || !piece->count || !is_in_range(out, piece->claim.start_ns))
+        if (!piece->claim.extra_ns || !piece->count || out->runs.items[piece->run].is_spread ||
+            !is_in_range(out, piece->claim.start_ns))
             continue;
-        first_inside[piece->claim.is_cpu] = first_inside[piece->claim.is_cpu] ?: piece;
-        last_inside[piece->claim.is_cpu] = piece;
+        first_inside[piece->is_cpu] = first_inside[piece->is_cpu] ?: piece;
+        last_inside[piece->is_cpu] = piece;
     }
     for (size_t i = 0; i < maker->stretches.count; i++) {
         const struct stretch *stretch = &maker->stretches.items[i];
@@ -276,10 +303,11 @@ static void add_claimed_time(struct maker *maker, const struct piece *pieces, si
         add_whole(maker, whole);
         struct slice part = clipped(out, whole);
         bool is_inside = is_in_range(out, whole.sample_ns);
-        const struct piece *heir = (whole.sample_ns < out->from_ns ? first_inside : last_inside)[piece->claim.is_cpu];
-        if (!stretch->is_measured)
+        const struct piece *heir = (whole.sample_ns < out->from_ns ? first_inside : last_inside)[piece->is_cpu];
+        bool is_sampled = !stretch->is_measured && !out->runs.items[piece->run].is_spread;
+        if (is_sampled)
             part.count = is_inside ? whole.count : 0;
-        if (!stretch->is_measured && !is_inside && heir) {
+        if (is_sampled && !is_inside && heir) {
             part.owner = heir->run;
             part.sample_ns = heir->claim.start_ns;
         }
@@ -299,6 +327,8 @@ static int compare_pieces(const void *first, const void *second)
 
 static void lay_out_lanes(struct maker *maker)
 {
+    for (uint32_t number = 0; number < maker->lanes.count; number++)
+        spread_untimed(maker, number);
     size_t count = maker->pieces.count;
     if (!array_reserve(&maker->claims, count + 1) || !array_reserve(&maker->pieces, count + 1)) {
         maker->failed = true;
@@ -315,7 +345,7 @@ static void lay_out_lanes(struct maker *maker)
             return;
         }
         add_claimed_time(maker, &maker->pieces.items[first], end - first);
-        if (lane->untimed_run)
+        if (lane->untimed_run && !maker->out->runs.items[lane->untimed_run].is_spread)
             add_free_time(maker, lane);
     }
 }
@@ -384,7 +414,8 @@ void sample_slices_clear(struct sample_slices *slices)
 enum slice_timing sample_slices_untimed_timing(const struct sample_slices *slices, const struct sample_runs *sample)
 {
     double free_ns = slices->runs.items[sample->untimed].amount;
-    if (sample->untimed == WHOLE_WINDOW_RUN || sample->amount * (1 - sample->timed_share) < FILLING_SHARE * free_ns)
+    if (sample->untimed == WHOLE_WINDOW_RUN || slices->runs.items[sample->untimed].is_spread ||
+        sample->amount * (1 - sample->timed_share) < FILLING_SHARE * free_ns)
         return TIMING_UNKNOWN;
     return free_ns == (double)slices->window_ns ? TIMING_MEASURED : TIMING_SAMPLED;
 }

@@ -13,6 +13,7 @@ struct slice_run {
     double count;
     double kept_amount; /* of the range */
     double kept_count;
+    bool is_spread; /* time without events, at even steps */
 };
 
 /* A sample has a part that its events place, and one of which no time is known. */

@@ -1,16 +1,14 @@
 /*
  * Measured waits stay where they were. They, and the samples, cut the rest of the window into gaps. Each claim then
- * takes free time from the nearest gaps, within a reach that doubles in each round, so the near ones are served first
- * and an error of sampling in one place moves nothing elsewhere. CPU samples have the first rounds to themselves: they
- * come at an even pace, and so say better than a drawn wait what the time around them was.
+ * takes free time from the nearest gaps, within a reach that grows for all alike. So the light claims, which say most
+ * about their place, are served first, and an error of sampling in one place moves nothing elsewhere.
  */
 #include "report/reading/thread_layout.h"
 
 #include "base/macros.h"
 
-/* A reach is in eighths of the claim's extra time, so this one is just enough if both sides are free. */
-#define FAIR_REACH 4
-#define LEAST_REACH_NS 125
+#define FIRST_REACH_NS 10000
+#define REACH_GROWTH 1.4
 
 enum side {
     EARLIER,
@@ -83,19 +81,22 @@ static void take_nearest(struct layout *layout, struct need *need, int64_t reach
     }
 }
 
-static void run_round(struct layout *layout, double eighths, bool is_for_cpu_only)
+static void run_round(struct layout *layout, int64_t reach_ns)
 {
     size_t kept = 0;
     for (size_t i = 0; i < layout->need_count; i++) {
         struct need need = layout->needs[i];
-        const struct time_claim *claim = &layout->claims[need.claim];
-        double reach_ns = eighths * MAX((double)claim->extra_ns / 8, LEAST_REACH_NS);
-        if (claim->is_cpu || !is_for_cpu_only)
-            take_nearest(layout, &need, (int64_t)MIN(reach_ns + 1, (double)(INT64_MAX / 2)));
+        take_nearest(layout, &need, reach_ns);
         if (need.left_ns)
             layout->needs[kept++] = need;
     }
     layout->need_count = kept;
+}
+
+/* No window is as long as the largest. */
+static int64_t grown(int64_t reach_ns)
+{
+    return (int64_t)MIN((double)reach_ns * REACH_GROWTH, 0x1.8p62);
 }
 
 static void place_measured(struct layout *layout, size_t count, int64_t window_ns)
@@ -142,10 +143,8 @@ static void sort_and_join(stretch_list *stretches)
 static void place_all(struct layout *layout, size_t count, int64_t window_ns)
 {
     place_measured(layout, count, window_ns);
-    for (int eighths = 1; eighths <= FAIR_REACH; eighths *= 2)
-        run_round(layout, eighths, true);
-    for (int round = 0; layout->need_count && layout->free_ns && round < 64; round++)
-        run_round(layout, (double)(1ULL << round), false);
+    for (int64_t reach_ns = FIRST_REACH_NS; layout->need_count && layout->free_ns; reach_ns = grown(reach_ns))
+        run_round(layout, reach_ns);
     for (const struct need *need = layout->needs; need < layout->needs + layout->need_count; need++)
         add_stretch(layout,
                     (struct stretch){layout->claims[need->claim].start_ns, 0, need->left_ns, .claim = need->claim});

@@ -12,7 +12,6 @@ struct time_claim {
     int64_t start_ns;
     int64_t length_ns;
     int64_t extra_ns; /* wanted as near as it can be had */
-    bool is_cpu;
 };
 
 struct stretch {

@@ -279,6 +279,11 @@ double recording_uncut_ns(const struct recording *recording)
     return uncut_ns;
 }
 
+bool recording_is_cut(const struct recording *recording)
+{
+    return recording_uncut_ns(recording) > (double)recording_duration_ns(recording);
+}
+
 double recording_base_scale(const struct recording *recording, const struct recording *base, uint32_t type)
 {
     int64_t duration_ns = recording->types[type].duration_ns, base_ns = base->types[type].duration_ns;

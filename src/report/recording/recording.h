@@ -204,6 +204,7 @@ enum sample_class recording_class(const struct recording *recording, const struc
 int64_t recording_duration_ns(const struct recording *recording);
 /* The same before a range cut them, which is what a thread's own totals cover. */
 double recording_uncut_ns(const struct recording *recording);
+bool recording_is_cut(const struct recording *recording);
 
 /* What the base's values are multiplied by to compare with the recording's: the ratio of their durations, or 1 for a
  * gauge and where either has none. */

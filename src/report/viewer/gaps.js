@@ -3,7 +3,7 @@ import { MEASURED, facts, gaps, threads, types } from "./data.js";
 import { card, faint, html } from "./dom.js";
 import { filterNote } from "./filters.js";
 import { amount } from "./format.js";
-import { state } from "./state.js";
+import { parseRange, state } from "./state.js";
 
 /** @typedef {import("./measures.js").Measure} Measure */
 
@@ -42,7 +42,8 @@ export function describeGaps(measure) {
 /** @param {Measure} measure */
 export function whyEmpty(measure) {
   const caution = facts.hasUnlistedGaps ? " An older batch does not list its gaps." : "";
-  return filterNote() + (describeGaps(measure) || measure.whenEmpty + caution);
+  const isCut = parseRange(state.range)?.times && !measure.isGauge;
+  return filterNote() + (describeGaps(measure) || (isCut ? "No sample is of that time." : measure.whenEmpty + caution));
 }
 
 export function gapsCard() {

@@ -159,7 +159,8 @@ function lanesCard(extent, selection) {
     html("span", {}, swatch(stateColor(name)), waitTitle(name)),
   );
   const notes = [
-    "Paler waits are placed by a sample, and the palest are for work. An arrow comes from a wait's waker.",
+    "Running and paler waits are gathered around their samples, so one block can stand for many short ones.",
+    "The palest are waits for work. An arrow comes from a waker.",
     all.length > busy.length && `${counted(all.length - busy.length, "idle thread")} left out; w shows them.`,
     busy.length > lanes.length && `${counted(busy.length - lanes.length, "less active thread")} left out; choose a process.`,
     firstTimedColumn > 0 && describeUntimedColumns(),
@@ -183,7 +184,8 @@ export function threadsView() {
     toNs: Math.min(selection.toNs + marginNs, columns[columns.length - 1].endNs),
   };
   const rankings = mainMeasures.filter(({ isGauge }) => !isGauge).map(topFunctionsCard);
-  return [lanesCard(extent, selection), html("div.cards", {}, ...rankings)];
+  const filled = rankings.filter((ranking) => ranking.querySelector(".ranked"));
+  return [lanesCard(extent, selection), html("div.cards", {}, ...filled)];
 }
 
 /** A sentence on what a selection inside a window takes as the window's average, or "". */
