@@ -36,6 +36,11 @@ def start_perf(processes: Processes, pid: int, frequency: int) -> Process:
     return perf
 
 
+def reaches_start(last: Place) -> bool:
+    """perf often stops in the C library's own start-up code, and has by then every frame of the program."""
+    return is_first_frame(last) or last.name.startswith(("__libc_start_", "start_thread"))
+
+
 def read_stacks(processes: Processes, perf: Process) -> PerfStacks:
     """Ends the recording."""
     perf.signal(signal.SIGINT)
@@ -46,7 +51,7 @@ def read_stacks(processes: Processes, perf: Process) -> PerfStacks:
         places = [Place(name, path, int(address, 16)) for address, name, path in FRAME.findall(block)]
         user = [place for place in places if place.offset < 1 << 63]
         stacks.count += 1
-        if is_first_frame(user[-1]) if user else any(WITHOUT_USER_STACK.search(place.name) for place in places):
+        if reaches_start(user[-1]) if user else any(WITHOUT_USER_STACK.search(place.name) for place in places):
             stacks.whole.append(user)
     assert stacks.count, f"perf took no samples: {perf.stderr}"
     return stacks
