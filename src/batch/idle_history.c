@@ -16,6 +16,7 @@ struct thread_past {
     struct thread_habits habits_ns;
     uint64_t homes[MOST_HOMES]; /* hashes of names, since a window's symbols end with it */
     uint64_t homes_added;
+    uint8_t least_home_depth;
 };
 
 struct idle_history {
@@ -67,12 +68,21 @@ static uint64_t hash_name(const char *function)
     return XXH3_64bits(function, strlen(function));
 }
 
-bool idle_history_add_home(struct idle_history *history, struct thread_id thread, const char *function)
+bool idle_history_add_home(struct idle_history *history, struct thread_id thread, const char *function, uint8_t depth)
 {
     struct thread_past *past = hash_table_insert(&history->threads, &thread, NULL);
-    if (past && !idle_history_is_home(history, thread, function))
+    if (!past)
+        return false;
+    past->least_home_depth = past->homes_added ? MIN(past->least_home_depth, depth) : depth;
+    if (!idle_history_is_home(history, thread, function))
         past->homes[past->homes_added++ % MOST_HOMES] = hash_name(function);
-    return past;
+    return true;
+}
+
+bool idle_history_has_home_above(const struct idle_history *history, struct thread_id thread, uint8_t depth)
+{
+    const struct thread_past *past = hash_table_find(&history->threads, &thread);
+    return past && past->homes_added && past->least_home_depth < depth;
 }
 
 bool idle_history_has_home(const struct idle_history *history, struct thread_id thread)

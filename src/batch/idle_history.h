@@ -26,8 +26,10 @@ struct thread_habits idle_history_add(struct idle_history *history, struct threa
 /* Forgets the threads that the window did not have. */
 void idle_history_sweep(struct idle_history *history, const struct window *window);
 
-/* A home is a function in which the thread has waited for clients. Its latest few are kept. False when out of memory.
- */
-bool idle_history_add_home(struct idle_history *history, struct thread_id thread, const char *function);
+/* A home is a function in which the thread has waited for clients, or has been fed. Its latest few are kept. False when
+ * out of memory. */
+bool idle_history_add_home(struct idle_history *history, struct thread_id thread, const char *function, uint8_t depth);
+/* Whether the thread has had a home nearer to the root of its stack than this. */
+bool idle_history_has_home_above(const struct idle_history *history, struct thread_id thread, uint8_t depth);
 bool idle_history_has_home(const struct idle_history *history, struct thread_id thread);
 bool idle_history_is_home(const struct idle_history *history, struct thread_id thread, const char *function);

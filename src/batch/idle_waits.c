@@ -12,6 +12,9 @@
 /* Shorter sleeps pace some work or retry it. This is a tenth of a second, less what a window's ends cut off. */
 #define SHORTEST_TICK_NS (85 * NS_PER_MS)
 #define TICK_MOST_DEPTH 2
+/* A server's work comes from its clients, so a lone thread beside them may tick as often as 50 times a second. */
+#define SHORTEST_TICK_IN_SERVER_NS (17 * NS_PER_MS)
+#define LASTS_OF_WINDOW 0.9
 
 /* With these two, most of a fed wait must have passed while its waker was listening. */
 #define FEEDER_LISTENS 0.8
@@ -33,7 +36,8 @@ struct site {
     double timeouts;
     double joins;
     double answered_ns; /* in polls that another process ended */
-    uint8_t depth;      /* these three are the most of any of its stacks */
+    uint32_t first_function;
+    uint8_t depth; /* these three are the most of any of its stacks */
     bool is_deep;
     bool is_in_job;
     bool is_home; /* the thread is known to wait for work here */
@@ -45,10 +49,16 @@ struct thread_waits {
     double stackless_ns;
     double stackless_count;
     double listening_ns; /* for clients or for input */
+    double ticking_ns;   /* for a timer, in the function that it began with */
+    double pooled_ns;    /* in a known pool's loop, in so many waits that timed out or were ended */
+    double pooled_timeouts;
+    double pooled_woken;
+    uint32_t listens_in; /* a function in which it waits for clients, or 0 */
     const struct site *longest;
     bool is_awaited;
     bool is_fed;
     bool has_home;
+    bool has_home_in_runtime;
     bool gets_results; /* from children or other processes, deep in its stack */
     bool is_quiet;
 };
@@ -61,6 +71,16 @@ struct feed {
     } key;
     double woken_ns;
     double fed_ns;
+    double timed_ns; /* ended by a thread that ticks */
+};
+
+/* The threads of a process that began in one function, and wait in one. */
+struct pool {
+    struct pool_key {
+        struct feed_key place;
+        uint32_t first_function;
+    } key;
+    uint32_t thread_count;
 };
 
 /* Only those with a stack. */
@@ -87,7 +107,9 @@ struct idle_waits {
     struct hash_table threads;
     struct hash_table sites;
     struct hash_table feeds;
+    struct hash_table pools;
     struct hash_table likes;
+    struct hash_table servers;      /* the PIDs that wait for clients */
     ARRAY_OF(struct wait_row) rows; /* those that can be idle */
 };
 
@@ -139,6 +161,32 @@ static const char *name_of(const struct idle_waits *waits, uint64_t function)
     return frame_symbols_text(waits->classifier->symbols, (uint32_t)function);
 }
 
+static struct feed_key feed_key_of(struct site_key site)
+{
+    return (struct feed_key){(uint32_t)site.thread.pid, (uint32_t)site.function};
+}
+
+static struct pool_key pool_key_of(const struct site *site)
+{
+    return (struct pool_key){feed_key_of(site->key), site->first_function};
+}
+
+static bool is_in_pool(const struct idle_waits *waits, const struct site *site)
+{
+    struct pool_key key = pool_key_of(site);
+    const struct pool *pool = hash_table_find(&waits->pools, &key);
+    return pool->thread_count > 1;
+}
+
+/* Only a socket's word lasts: a program's start has all manner of waits under none of its own code. */
+static bool add_wait_for_clients(struct idle_waits *waits, struct thread_waits *thread, struct stack_clue stack)
+{
+    thread->listens_in = stack.function;
+    return hash_table_insert(&waits->servers, &thread->id.pid, NULL) &&
+           (!waits->history || idle_history_add_home(waits->history, thread->id, name_of(waits, stack.function),
+                                                     stack.function ? stack.depth : 0));
+}
+
 static bool add_to_site(struct idle_waits *waits, struct thread_waits *thread, const struct wait_row *entry)
 {
     struct sample_key key = entry->row->key;
@@ -158,6 +206,7 @@ static bool add_to_site(struct idle_waits *waits, struct thread_waits *thread, c
     struct site *site = hash_table_insert(&waits->sites, &(struct site_key){thread->id, stack.function}, NULL);
     if (!site)
         return false;
+    site->first_function = stack.first_function;
     site->blocked_ns += blocked_ns;
     site->joins += stack.clue == WORK_CLUE_JOIN ? count : 0;
     site->depth = MAX(site->depth, stack.depth);
@@ -165,16 +214,22 @@ static bool add_to_site(struct idle_waits *waits, struct thread_waits *thread, c
     site->is_in_job |= stack.is_in_job;
     site->is_home |= evidence == EVIDENCE_OF_WORK;
     /* A wait that never ended may be where the thread retired to, as a JVM's main thread does. */
-    thread->has_home |= evidence == EVIDENCE_OF_WORK && (count > 0 || wait_is_for_descriptor(entry->kind));
+    bool is_at_home = evidence == EVIDENCE_OF_WORK && (count > 0 || wait_is_for_descriptor(entry->kind));
+    thread->has_home |= is_at_home;
+    thread->has_home_in_runtime |= is_at_home && !awaited_is_clients(awaits);
+    if (stack.depth == 1 && (entry->kind == WAIT_TIMER || awaits == AWAITS_TIMEOUT))
+        thread->ticking_ns += blocked_ns;
+    if (stack.clue == WORK_CLUE_LOOP && entry->kind == WAIT_CONDITION) {
+        thread->pooled_ns += blocked_ns;
+        *(awaits == AWAITS_TIMEOUT ? &thread->pooled_timeouts : &thread->pooled_woken) += count;
+    }
     if (entry->kind == WAIT_TIMER)
         site->sleeps += count;
     else if (awaits == AWAITS_TIMEOUT)
         site->timeouts += count;
     else
         site->woken += count;
-    /* Only a socket's word lasts: a program's start has all manner of waits under none of its own code. */
-    return !waits->history || !awaited_is_clients(awaits) ||
-           idle_history_add_home(waits->history, thread->id, name_of(waits, stack.function));
+    return !awaited_is_clients(awaits) || add_wait_for_clients(waits, thread, stack);
 }
 
 static bool add_waits(struct idle_waits *waits, const struct sample_set *set)
@@ -212,51 +267,127 @@ static void add_running(struct idle_waits *waits, const struct sample_set *set)
     }
 }
 
-/* For a wait that another thread may have ended. A packet's sender is left out, since sockets speak for themselves. */
-static bool add_handoff(struct idle_waits *waits, const struct thread_history *history, const struct past_wait *wait)
+/* A wait that another thread ended. */
+struct handoff {
+    struct site_key waiter;
+    struct thread_id waker_id;  /* zeros if it has no sample */
+    struct thread_waits *waker; /* NULL if it has no waits */
+    enum work_clue clue;
+};
+
+/* A packet's sender is left out, since sockets speak for themselves. */
+static bool find_handoff(struct idle_waits *waits, const struct thread_history *history, const struct past_wait *wait,
+                         struct handoff *handoff)
 {
     const struct timed_wait *timed = wait->timed;
     struct sample_key key = timed->key;
     if (!timed->wake.waker || timed->wake.flags & WAKE_IN_INTERRUPT || key.variant == WAIT_LOCK ||
         wait_classifier_is_gc(waits->classifier, wait->set, key))
-        return true;
+        return false;
     struct stack_clue stack = stack_clues_find(&waits->stacks, wait->set, key.stack);
     if (evidence_of(wait->set, key, key.variant, stack.clue) == EVIDENCE_OF_WORK)
-        return true;
-    double waited_ns = (double)(timed->woken_ns - timed->start_ns) * timed->weight;
+        return false;
     const struct sample_thread *sampled = thread_history_find_thread(history, timed->wake.waker);
     struct thread_id id = sampled ? id_of(sampled) : (struct thread_id){0};
-    struct thread_waits *waker = id.tid ? hash_table_find(&waits->threads, &id) : NULL;
-    struct site_key waiter = {id_of(sample_set_thread(wait->set, key.thread)), stack.function};
-    struct site *site = hash_table_find(&waits->sites, &waiter);
+    *handoff = (struct handoff){{id_of(sample_set_thread(wait->set, key.thread)), stack.function},
+                                id,
+                                id.tid ? hash_table_find(&waits->threads, &id) : NULL,
+                                stack.clue};
+    return true;
+}
+
+/* Of two threads that serve a connection each, one may hold what the other needs while its own client is silent. */
+static bool is_between_fellows(const struct idle_waits *waits, const struct handoff *handoff)
+{
+    return waits->history && handoff->waker->listens_in &&
+           idle_history_is_home(waits->history, handoff->waiter.thread, name_of(waits, handoff->waker->listens_in));
+}
+
+/* A pool's thread that runs scheduled jobs is woken once to take its turn at the timer, and then times out. */
+static double timer_ns_of(const struct thread_waits *thread)
+{
+    bool is_scheduled = thread->pooled_timeouts > 0 && 2 * thread->pooled_timeouts >= thread->pooled_woken;
+    return is_scheduled ? thread->pooled_ns : thread->ticking_ns;
+}
+
+static bool add_handoff(struct idle_waits *waits, const struct thread_history *history, const struct past_wait *wait)
+{
+    struct handoff handoff;
+    if (!find_handoff(waits, history, wait, &handoff))
+        return true;
+    const struct timed_wait *timed = wait->timed;
+    double waited_ns = (double)(timed->woken_ns - timed->start_ns) * timed->weight;
+    struct site *site = hash_table_find(&waits->sites, &handoff.waiter);
     /* A child may be too brief to have a sample. */
-    if (site && key.variant == WAIT_POLL && stack.clue == WORK_CLUE_NONE && id.pid != waiter.thread.pid)
+    if (site && timed->key.variant == WAIT_POLL && handoff.clue == WORK_CLUE_NONE &&
+        handoff.waker_id.pid != handoff.waiter.thread.pid)
         site->answered_ns += waited_ns;
-    struct feed *feed =
-        hash_table_insert(&waits->feeds, &(struct feed_key){(uint32_t)waiter.thread.pid, stack.function}, NULL);
+    struct feed_key key = feed_key_of(handoff.waiter);
+    struct feed *feed = hash_table_insert(&waits->feeds, &key, NULL);
     if (!feed)
         return false;
     feed->woken_ns += waited_ns;
-    if (waker && waker->listening_ns >= FEEDER_LISTENS * (waker->time.blocked + waker->time.running))
+    const struct thread_waits *waker = handoff.waker;
+    if (!waker)
+        return true;
+    double least_ns = FEEDER_LISTENS * (waker->time.blocked + waker->time.running);
+    if (waker->listening_ns >= least_ns && !is_between_fellows(waits, &handoff))
         feed->fed_ns += waited_ns;
-    /* Whoever takes an interpreter's lock in passing wakes others too. */
-    if (waker && !waker->is_awaited)
-        waker->is_awaited = wait_classifier_kind(waits->classifier, wait->set, key) != WAIT_LOCK;
+    else if (timer_ns_of(waker) >= least_ns)
+        feed->timed_ns += waited_ns;
     return true;
+}
+
+static void mark_awaited(struct idle_waits *waits, const struct thread_history *history, const struct past_wait *wait)
+{
+    struct handoff handoff;
+    if (!find_handoff(waits, history, wait, &handoff) || !handoff.waker || handoff.waker->is_awaited)
+        return;
+    const struct thread_waits *waiter = hash_table_find(&waits->threads, &handoff.waiter.thread);
+    if (waiter && waiter->is_fed && waiter->longest->key.function == handoff.waiter.function)
+        return;
+    /* Whoever takes an interpreter's lock in passing wakes others too. */
+    handoff.waker->is_awaited = wait_classifier_kind(waits->classifier, wait->set, wait->timed->key) != WAIT_LOCK;
+}
+
+static bool has_home_above(const struct idle_waits *waits, const struct thread_waits *thread, const struct site *site)
+{
+    return thread->has_home && (thread->has_home_in_runtime || !waits->history ||
+                                idle_history_has_home_above(waits->history, thread->id, site->depth));
 }
 
 static bool is_fed(const struct idle_waits *waits, const struct thread_waits *thread)
 {
     const struct site *site = thread->longest;
-    if (!site || site->depth > WORK_CLUES_MOST_DEPTH || site->sleeps > 0 || thread->has_home)
+    if (!site || site->depth > WORK_CLUES_MOST_DEPTH || site->sleeps > 0 || has_home_above(waits, thread, site))
         return false;
-    const struct feed *feed =
-        hash_table_find(&waits->feeds, &(struct feed_key){(uint32_t)thread->id.pid, (uint32_t)site->key.function});
-    return feed && feed->fed_ns > FED_BY_FEEDERS * feed->woken_ns &&
+    struct feed_key key = feed_key_of(site->key);
+    const struct feed *feed = hash_table_find(&waits->feeds, &key);
+    if (!feed)
+        return false;
+    double timed_ns = site->depth == 1 && is_in_pool(waits, site) ? feed->timed_ns : 0;
+    return feed->fed_ns + timed_ns > FED_BY_FEEDERS * feed->woken_ns &&
            site->blocked_ns >= FED_THREAD_WAITS * (thread->time.blocked + thread->time.running);
 }
 
-static bool is_quiet_in_window(const struct thread_waits *thread)
+/* A server's handlers sleep too. They come and go with their requests, or several of them sleep below one loop. */
+static bool ticks(const struct idle_waits *waits, const struct thread_waits *thread, const struct window *window)
+{
+    const struct site *site = thread->longest;
+    bool is_in_server = hash_table_find(&waits->servers, &thread->id.pid);
+    bool is_alone = !is_in_pool(waits, site);
+    double all_ns = thread->time.blocked + thread->time.running + thread->time.runnable;
+    bool lasts = all_ns >= LASTS_OF_WINDOW * (double)(window->end_ns - window->start_ns);
+    if (is_in_server && is_alone && lasts && site->depth == 1 && !thread->has_home)
+        return site->blocked_ns >= site->sleeps * (double)SHORTEST_TICK_IN_SERVER_NS;
+    if (is_in_server && !is_alone && (site->depth > 1 || !lasts))
+        return false;
+    return site->depth <= TICK_MOST_DEPTH && thread->time.running <= QUIET_MOST_RUNNING * all_ns &&
+           site->blocked_ns >= site->sleeps * (double)SHORTEST_TICK_NS;
+}
+
+static bool is_quiet_in_window(const struct idle_waits *waits, const struct thread_waits *thread,
+                               const struct window *window)
 {
     struct site site = thread->longest ? *thread->longest : (struct site){0};
     /* A server that has more requests than it can handle never waits for one, and its stuck handlers are as still as an
@@ -265,15 +396,15 @@ static bool is_quiet_in_window(const struct thread_waits *thread)
         return false;
     double all_ns = thread->time.blocked + thread->time.running;
     if (!thread->id.tid || thread->is_awaited || site.woken > 0 ||
-        thread->time.running > QUIET_MOST_RUNNING * (all_ns + thread->time.runnable) ||
         site.blocked_ns + thread->stackless_ns < QUIET_IN_ONE_FUNCTION * all_ns)
         return false;
     if (site.sleeps > 0)
-        return site.depth <= TICK_MOST_DEPTH && site.blocked_ns >= site.sleeps * (double)SHORTEST_TICK_NS;
-    return site.timeouts > 0 || !thread->stackless_count;
+        return ticks(waits, thread, window);
+    return thread->time.running <= QUIET_MOST_RUNNING * (all_ns + thread->time.runnable) &&
+           (site.timeouts > 0 || !thread->stackless_count);
 }
 
-static void judge_site(struct idle_waits *waits, struct site *site)
+static bool judge_site(struct idle_waits *waits, struct site *site)
 {
     struct thread_waits *thread = hash_table_find(&waits->threads, &site->key.thread);
     if (!thread->longest || site->blocked_ns > thread->longest->blocked_ns)
@@ -284,12 +415,25 @@ static void judge_site(struct idle_waits *waits, struct site *site)
         thread->has_home = true;
         site->is_home |= idle_history_is_home(waits->history, thread->id, name_of(waits, site->key.function));
     }
+    struct pool_key key = pool_key_of(site);
+    struct pool *pool = hash_table_insert(&waits->pools, &key, NULL);
+    if (pool)
+        pool->thread_count++;
+    return pool;
+}
+
+/* A worker that has read from a client must still be at home in its pool when the clients stay away. */
+static bool judge_feed(struct idle_waits *waits, struct thread_waits *thread)
+{
+    thread->is_fed = is_fed(waits, thread);
+    return !thread->is_fed || !thread->has_home || !waits->history ||
+           idle_history_add_home(waits->history, thread->id, name_of(waits, thread->longest->key.function),
+                                 thread->longest->depth);
 }
 
 static void judge_thread(struct idle_waits *waits, struct thread_waits *thread, const struct window *window)
 {
-    thread->is_fed = is_fed(waits, thread);
-    thread->is_quiet = is_quiet_in_window(thread);
+    thread->is_quiet = is_quiet_in_window(waits, thread, window);
     if (!waits->history)
         return;
     struct thread_habits now = {.quiet = thread->is_quiet || thread->is_fed, .gets_results = thread->gets_results};
@@ -299,14 +443,24 @@ static void judge_thread(struct idle_waits *waits, struct thread_waits *thread, 
     thread->gets_results |= past.gets_results > 1 - QUIET_OF_HISTORY;
 }
 
-static void judge_threads(struct idle_waits *waits, const struct window *window)
+static bool judge_threads(struct idle_waits *waits, const struct thread_history *history, const struct window *window)
 {
+    for (size_t i = 0; i < history->waits.count; i++)
+        if (!add_handoff(waits, history, &history->waits.items[i]))
+            return false;
     for (size_t i = 0; i < waits->sites.count; i++)
-        judge_site(waits, hash_table_at(&waits->sites, i));
+        if (!judge_site(waits, hash_table_at(&waits->sites, i)))
+            return false;
+    for (size_t i = 0; i < waits->threads.count; i++)
+        if (!judge_feed(waits, hash_table_at(&waits->threads, i)))
+            return false;
+    for (size_t i = 0; i < history->waits.count; i++)
+        mark_awaited(waits, history, &history->waits.items[i]);
     for (size_t i = 0; i < waits->threads.count; i++)
         judge_thread(waits, hash_table_at(&waits->threads, i), window);
     if (waits->history && waits->threads.count)
         idle_history_sweep(waits->history, window);
+    return true;
 }
 
 /* Depth alone is not enough here: a pre-fork master's loop, or a database's, lies as deep as any handler. */
@@ -379,14 +533,13 @@ struct idle_waits *idle_waits_new(struct wait_classifier *classifier, const stru
                                  .threads = HASH_TABLE_OF(struct thread_waits, id),
                                  .sites = HASH_TABLE_OF(struct site, key),
                                  .feeds = HASH_TABLE_OF(struct feed, key),
-                                 .likes = HASH_TABLE_OF(struct like_waits, key)};
+                                 .pools = HASH_TABLE_OF(struct pool, key),
+                                 .likes = HASH_TABLE_OF(struct like_waits, key),
+                                 .servers = HASH_SET_OF(uint64_t)};
     stack_clues_init(&waits->stacks, classifier->symbols);
     bool ok = add_waits(waits, closed->sets[PROFILE_LOCK]) && add_waits(waits, closed->sets[PROFILE_OFFCPU]);
     add_running(waits, closed->sets[PROFILE_CPU]);
-    for (size_t i = 0; ok && i < history->waits.count; i++)
-        ok = add_handoff(waits, history, &history->waits.items[i]);
-    if (ok)
-        judge_threads(waits, &closed->window);
+    ok = ok && judge_threads(waits, history, &closed->window);
     ok = ok && sum_idle_time(waits, true) && sum_idle_time(waits, false);
     array_clear(&waits->rows);
     if (ok)
@@ -403,7 +556,9 @@ void idle_waits_free(struct idle_waits *waits)
     hash_table_clear(&waits->threads);
     hash_table_clear(&waits->sites);
     hash_table_clear(&waits->feeds);
+    hash_table_clear(&waits->pools);
     hash_table_clear(&waits->likes);
+    hash_table_clear(&waits->servers);
     array_clear(&waits->rows);
     free(waits);
 }

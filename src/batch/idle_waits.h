@@ -18,7 +18,10 @@
  *   it has no stack                                   as most of the like waits that have one
  *
  * A wait for a job and one for a result look alike, but their wakers do not. A function's waits are fed if the threads
- * that end them spend their own time waiting for clients: the waiter then waited for those clients too.
+ * that end them spend their own time waiting for clients: the waiter then waited for those clients too. Such a
+ * worker may itself wait for a client, to read the request, but no nearer to the root of its stack and not where its
+ * feeder does. A timer feeds a pool too, but a handler may also wait for a timer, so the pool's threads must wait in
+ * the function that they began with, and the timer's too, unless it is a known pool's.
  *
  * A thread is quiet if it spends the window waiting in one function, nobody wakes it, and nobody waits for it: it
  * sleeps on, its waits time out, or it ticks. A thread that is stuck looks the same, so it must also have been quiet

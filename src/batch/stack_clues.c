@@ -56,7 +56,10 @@ static struct stack_clue read_stack(struct stack_clues *clues, const struct samp
         result.has_frames |= frame.source != NULL;
         for (size_t i = 0; goes_on && i < line_count; i++) {
             struct frame_traits traits = traits_of(clues, frame.source, &lines[i]);
+            unsigned own_before = found.own_functions;
             goes_on = work_clues_add(&found, &traits);
+            if (found.own_functions > own_before)
+                result.first_function = lines[i].function;
             if (!result.function) {
                 result.function = found.own_functions ? lines[i].function : 0;
                 result.is_cut = found.is_cut;

@@ -8,9 +8,10 @@
 
 struct stack_clue {
     enum work_clue clue;
-    uint32_t function; /* the innermost of the user's own, as a string of the symbols; or 0 */
-    bool has_frames;   /* beyond the bracketed ones */
-    bool is_cut;       /* before that function */
+    uint32_t function;       /* the innermost of the user's own, as a string of the symbols; or 0 */
+    uint32_t first_function; /* the outermost, unless the stack is deep */
+    bool has_frames;         /* beyond the bracketed ones */
+    bool is_cut;             /* before that function */
     bool is_in_job;
     bool is_deep;
     uint8_t depth; /* see work_clues_depth */

@@ -55,7 +55,7 @@ static const char *const runtime_names[] = {
     "runtime.*", "runtime/*", "internal/*", "sync.*", "sync/*", "syscall.*", "time.Sleep", "time.Now", "time.Since",
     "*.gowrap[0-9]*",
     /* Java */
-    "java.*", "javax.*", "jdk.*", "sun.*",
+    "java.*", "javax.*", "jdk.*", "sun.*", "*$$Lambda*",
     /* Java's clients of servers */
     "org.postgresql.*", "com.mysql.*", "org.mariadb.*", "oracle.jdbc.*", "oracle.net.*", "com.microsoft.sqlserver.*",
     "com.zaxxer.hikari.*", "org.hibernate.*", "org.springframework.jdbc.*", "org.springframework.web.client.*",
@@ -99,6 +99,8 @@ static const char *const work_loops[] = {
     "tpool::thread_pool_generic::wait_for_tasks", "tpool::thread_pool_generic::get_task",
     "block (2 levels) in Puma::ThreadPool#spawn_thread", "block*RubyThreadPoolExecutor::Worker#create_worker",
     "block in Puma::ThreadPool::Automaton#start!", "Puma::Cluster#run", "block in Puma::Cluster::Worker#run",
+    "_process_worker", "Pool._handle_tasks", "Pool._handle_results", "Pool._wait_for_updates",
+    "Worker._make_recv_method.*", "Worker._make_protected_receive.*",
 };
 
 /* Of Redis's, RabbitMQ's, Kafka's and NATS's clients, Celery and Sidekiq. */
@@ -120,6 +122,7 @@ static const char *const job_runners[] = {
     "*ThreadPoolExecutor.runWorker", "java.util.concurrent.ForkJoinTask.doExec", "_WorkItem.run",
     "SyncWorker.handle_request", "Builtins_*", "v8::Function::Call*", "v8::*Script::Run*",
     "Puma::Request#handle_request", "Unicorn::HttpServer#process_client", "Sidekiq::Processor#execute_job",
+    "SimpleQueue.put", /* by which a worker of Python's pools of processes returns its result */
 };
 
 /* The assemblies of .NET itself, and of packages that serve or reach other services. */
@@ -166,6 +169,8 @@ static const char *const go_parking[] = {
 
 static const char *const plumbing_files[] = {
     "*/threading.py", "*/queue.py", "*/selectors.py", "*/socket.py", "*/concurrent/futures/*", "/usr/include/*",
+    "*/multiprocessing/connection.py", "*/multiprocessing/queues.py", "*/multiprocessing/synchronize.py",
+    "*/billiard/connection.py", "*/billiard/queues.py", "*/billiard/synchronize.py",
 };
 
 /* What Ruby is partly written in, and its library's locks, timers and clients. */
@@ -260,8 +265,11 @@ static bool is_javascript_library(const char *name, const char *file, const char
            (file[0] ? text_starts_with(file, "node:") : name[0] == '[' && !text_starts_with(name, "[unknown"));
 }
 
-static enum work_clue work_clue_of(const char *name)
+static enum work_clue work_clue_of(const char *name, const char *file)
 {
+    /* Too common a name for the list. */
+    if (strcmp(name, "worker") == 0 && text_ends_with(file, "/multiprocessing/pool.py"))
+        return WORK_CLUE_LOOP;
     return MATCHES(work_calls, name)    ? WORK_CLUE_CALL
            : MATCHES(joins, name)       ? WORK_CLUE_JOIN
            : MATCHES(work_loops, name)  ? WORK_CLUE_LOOP
@@ -337,6 +345,6 @@ struct frame_traits frame_traits_of(const char *name, const char *file, const ch
         .is_preempted = is_erlang(name, module) && fnmatch("global::*_nif*", name, 0) != 0,
         .unnamed = is_unnamed(name),
         .has_own_threads = has_own_threads,
-        .work_clue = runs_php_request(name, module) ? WORK_CLUE_JOB : work_clue_of(name),
+        .work_clue = runs_php_request(name, module) ? WORK_CLUE_JOB : work_clue_of(name, file),
     };
 }

@@ -2,13 +2,17 @@
 
 import functools
 import json
+from pathlib import Path
 
 import pytest
 
-from support.paths import QUARTET, workload
+from support.paths import QUARTET, ROOT, workload
 from support.summary import ranked, section
 
 pytestmark = pytest.mark.root
+
+PYTHON = "/usr/bin/python3"
+WORKLOADS = ROOT / "test/workloads/peers"
 
 
 def blocked(batches, thread):
@@ -104,6 +108,51 @@ def test_a_pool_that_an_acceptor_feeds_is_idle_between_its_jobs(recorded, assert
     assert_share("between jobs", waits.labelled(idle="true"), waits.under("take_job"), "off_cpu", 0.9)
     assert waits.under("run_job")
     assert not waits.under("run_job").labelled(idle="true")
+
+
+@pytest.fixture(scope="module")
+def pools(shared_quartet):
+    """Windows with clients, and then one after the last of them has gone."""
+    server = shared_quartet.processes.start_ready(workload("own_pools"))
+    recorder = shared_quartet.attach([server])
+    recorder.fresh_batch()
+    server.send()
+    recorder.fresh_batch()
+    recorder.stop()
+    server.kill()
+    return recorder.batches
+
+
+@pytest.mark.parametrize(
+    ("thread", "function"),
+    [("reads", "take_client"), ("runs_jobs", "runs_jobs"), ("schedules", "schedules"), ("reports", "reports")],
+)
+def test_a_servers_own_pools_and_timers_are_idle(pools, assert_share, thread, function):
+    waits = blocked(pools, thread).under(function)
+    assert_share(thread, waits.labelled(idle="true"), waits, "off_cpu", 0.9)
+
+
+@pytest.mark.parametrize(("thread", "function"), [("saturated", "handle_slowly"), ("needs_turn", "await_turn")])
+def test_a_servers_handlers_that_resemble_them_are_not_idle(pools, thread, function):
+    waits = blocked(pools, thread).under(function)
+    assert waits
+    assert not waits.labelled(idle="true")
+
+
+def test_pools_of_processes_are_idle_without_jobs(quartet, processes, assert_share):
+    parent = processes.start_ready(PYTHON, WORKLOADS / "process_pools.py")
+    children = Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text().split()
+    recorder = quartet.start_recorder("-p", ",".join([str(parent.pid), *children]))
+    recorder.wait_for_batches(2)
+    recorder.stop()
+    waits = recorder.batches.samples("offcpu").where(lambda sample: sample.labels["wait"] != "cpu")
+    for loop in ("worker", "_process_worker"):
+        workers = waits.under(loop).without(waits.under("stuck_job"))
+        assert_share(loop, workers.labelled(idle="true"), workers, "off_cpu", 0.99)
+    assert waits.under("stuck_job")
+    assert not waits.under("stuck_job").labelled(idle="true")
+    others = waits.without(waits.under("stuck_job"))
+    assert_share("all the rest", others.labelled(idle="true"), others, "off_cpu", 0.99)
 
 
 def test_a_poll_is_not_idle_if_its_thread_waits_for_work_elsewhere(recorded, assert_share):

@@ -1,5 +1,6 @@
 workload(socket_waits socket_waits.c)
 workload(quiet_threads quiet_threads.c)
+workload(own_pools own_pools.c)
 workload(event_loop event_loop.c)
 if(NOT CMAKE_CROSSCOMPILING)
   workload(curl_client curl_client.c LIBRARIES -lcurl)
