@@ -142,9 +142,12 @@ static bool run_v8(const uint8_t *bytes, size_t size)
     add_object(heap, type, (const uint64_t[]){__VA_ARGS__}, sizeof((const uint64_t[]){__VA_ARGS__}))
 #define META_MAP (FAKE_BASE + sizeof(struct thread) + 1)
 
+/* One for each type, as in V8. */
 static uint64_t add_map(struct fake_heap *heap, enum type type)
 {
-    return fake_heap_add(heap, (const uint64_t[]){META_MAP, (uint64_t)type << 32}, 16) + 1;
+    const uint64_t map[] = {META_MAP, (uint64_t)type << 32};
+    const uint8_t *known = memmem(heap->bytes, heap->size, map, sizeof(map));
+    return (known ? FAKE_BASE + (uint64_t)(known - heap->bytes) : fake_heap_add(heap, map, sizeof(map))) + 1;
 }
 
 static uint64_t add_object(struct fake_heap *heap, enum type type, const uint64_t *fields, size_t bytes)
