@@ -297,6 +297,11 @@ static __always_inline void copy_stacks(struct scratch *scratch)
         copy_record(scratch, copy->goroutine.record + GO_G_THREAD, GO_G_SAVED_PC + sizeof(running) - GO_G_THREAD);
     }
 #pragma nounroll
-    for (int i = 0; i < MAX_COPIED_STACKS && (copy_one_stack(scratch) || move_to_goroutine(scratch)); i++)
-        continue;
+    for (int i = 0; i < MAX_COPIED_STACKS; i++) {
+        int has_more = copy_one_stack(scratch) || move_to_goroutine(scratch);
+        /* With two ways back, the compiler closes the loop by falling through, which Linux 6.1 refuses. */
+        keep_check(has_more);
+        if (!has_more)
+            break;
+    }
 }
