@@ -95,6 +95,7 @@ static const char *const work_loops[] = {
     "*ThreadPoolExecutor.getTask", "java.util.concurrent.ForkJoinPool.awaitWork",
     "org.apache.tomcat.util.threads.TaskQueue.*", "org.eclipse.jetty.*.idleJobPoll",
     "org.eclipse.jetty.util.BlockingArrayQueue.[pt]*", "org.eclipse.jetty.*.reservedWait", "tokio::runtime::*::park*",
+    "org.eclipse.jetty.io.ManagedSelector*[sS]elect",
     "rayon_core::sleep::*", "bioProcessBackgroundJobs", "ngx_thread_pool_cycle",
     "tpool::thread_pool_generic::wait_for_tasks", "tpool::thread_pool_generic::get_task",
     "block (2 levels) in Puma::ThreadPool#spawn_thread", "block*RubyThreadPoolExecutor::Worker#create_worker",
@@ -187,6 +188,15 @@ static const char *const client_files[] = {
     "pymemcache/*", "elastic_transport/*", "grpc/*", "asyncio/*", "anyio/*", "aiohttp/*", "asyncpg/*", "aiomysql/*",
     "websockets/*", "pika/*", "amqp/*", "kombu/*", "kafka/*",
 };
+
+/* pip can install anywhere. These are the clients' files that a program's own folders would hardly be named like. */
+static const char *const client_files_anywhere[] = {
+    "*/redis/client.py", "*/redis/connection.py", "*/redis/retry.py", "*/redis/commands/*", "*/redis/_parsers/*",
+    "*/kombu/*.py", "*/pika/adapters/*", "*/amqp/connection.py", "*/amqp/transport.py", "*/amqp/method_framing.py",
+    "*/kafka/client_async.py", "*/kafka/consumer/*", "*/urllib3/*.py", "*/requests/api.py", "*/requests/sessions.py",
+    "*/requests/adapters.py", "*/httpx/_*", "*/httpcore/_*", "*/botocore/*.py", "*/psycopg/*.py", "*/pymysql/*.py",
+    "*/sqlalchemy/engine/*", "*/sqlalchemy/orm/*", "*/django/db/*", "*/pymongo/*.py",
+};
 /* clang-format on */
 
 static bool matches_any(const char *const *globs, size_t count, const char *text)
@@ -210,7 +220,8 @@ static bool is_python_client(const char *file)
 {
     const char *packages = strstr(file, "-packages/"), *library = strstr(file, "/python3");
     const char *folder_end = packages ? strchr(packages, '/') : library ? strchr(library + 1, '/') : NULL;
-    return folder_end && MATCHES(client_files, folder_end + 1);
+    return (folder_end && MATCHES(client_files, folder_end + 1)) ||
+           (text_ends_with(file, ".py") && MATCHES(client_files_anywhere, file));
 }
 
 /* A method that is written in C has no file. */

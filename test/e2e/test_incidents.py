@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 import pytest
 
 from harness import Scene, all_incidents, findings_of
+from support.batches import load_batches
 
 QUICK = ["flask_slow_backend", "c_deadlock"]
 
@@ -24,5 +25,9 @@ def test_the_first_finding_names_the_fault(name, faulty, make_cgroup, processes,
         assert findings[0]["function"][:40] in summary.splitlines()[0]
     else:
         assert {finding["kind"] for finding in findings} <= {"cpu"}, summary
+        # The threads that serve also take turns at the selector.
+        selecting = load_batches(processes.folder / "batches").samples("offcpu").labelled(wait="poll")
+        selecting = selecting.under("org.eclipse.jetty.io.ManagedSelector.select")
+        assert len(selecting.labelled(idle="true")) == len(selecting)
     assert len(summary.splitlines()) <= 40, summary
     assert max(map(len, summary.splitlines())) <= 100, summary

@@ -42,7 +42,7 @@ static enum v8_wait guess_wait(int16_t value, const char *nearest, const char *n
 {
     struct v8_wait_guess guess = v8_wait_guess_by_value(&(struct v8_frame){.detail = (uint16_t)value + 1U});
     const char *callers[] = {nearest, next, "lock!"};
-    for (size_t i = 0; guess.callers_left; i++)
+    for (size_t i = 0; i < ARRAY_LENGTH(callers) && guess.callers_left; i++)
         v8_wait_guess_by_caller(&guess, callers[i], strchr(callers[i], '!'));
     return guess.wait;
 }
