@@ -25,7 +25,7 @@ static double unit_of(const struct timed_event *events, uint32_t count)
     return least / LEAST_POINT_WEIGHT;
 }
 
-static void write_list(const struct profile_times *times, size_t index, Quartet__ProfileTimes *message)
+static void write_list(const struct profile_times *times, size_t index, Batch__ProfileTimes *message)
 {
     const struct event_list *list = &times->lists.items[index];
     const struct timed_event *events = &times->events.items[list->first];
@@ -50,7 +50,7 @@ static void write_list(const struct profile_times *times, size_t index, Quartet_
 }
 
 /* All columns lie in one block, which `sample_list` owns. */
-static bool write_profile(const struct profile_times *times, Quartet__ProfileTimes *message)
+static bool write_profile(const struct profile_times *times, Batch__ProfileTimes *message)
 {
     size_t samples = times->list_of_sample.count, lists = times->lists.count, events = times->events.count;
     uint64_t *block = calloc(samples + 3 * lists + 4 * events, sizeof(*block));
@@ -78,20 +78,19 @@ static bool write_profile(const struct profile_times *times, Quartet__ProfileTim
 
 int times_encode(const struct times *times, struct blob *gzipped, struct error *error)
 {
-    Quartet__Times message = QUARTET__TIMES__INIT;
-    Quartet__ProfileTimes profiles[PROFILE_COUNT];
-    Quartet__ProfileTimes **fields[PROFILE_COUNT] = {&message.cpu, &message.alloc, &message.lock, &message.offcpu};
+    Batch__Times message = BATCH__TIMES__INIT;
+    Batch__ProfileTimes profiles[PROFILE_COUNT];
+    Batch__ProfileTimes **fields[PROFILE_COUNT] = {&message.cpu, &message.alloc, &message.lock, &message.offcpu};
     bool fits = true;
     for (int kind = 0; kind < PROFILE_COUNT; kind++) {
-        quartet__profile_times__init(&profiles[kind]);
+        batch__profile_times__init(&profiles[kind]);
         if (times->of[kind].lists.count) {
             *fields[kind] = &profiles[kind];
             fits &= write_profile(&times->of[kind], &profiles[kind]);
         }
     }
-    uint8_t *plain = fits ? malloc(quartet__times__get_packed_size(&message) + 1) : NULL;
-    int result =
-        plain ? gzip_pack(plain, quartet__times__pack(&message, plain), gzipped, error) : error_no_memory(error);
+    uint8_t *plain = fits ? malloc(batch__times__get_packed_size(&message) + 1) : NULL;
+    int result = plain ? gzip_pack(plain, batch__times__pack(&message, plain), gzipped, error) : error_no_memory(error);
     free(plain);
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         free(profiles[kind].sample_list);
