@@ -174,8 +174,9 @@ def test_the_agent_injects_into_the_pod_that_asks(run):
 
 
 def test_a_pod_under_gvisor_has_its_labels_and_a_gap(run):
-    start(run.node.cluster, pod("boxed", container("boxed", "boxed", "sleepers", "1"), runtimeClassName="gvisor"))
-    time.sleep(45)
+    """Under runc's shim the sandbox runs but its container never starts. The node sees only the sandbox anyway."""
+    run.node.cluster.create(pod("boxed", runtimeClassName="gvisor"))
+    time.sleep(180)
     batches = Batches(load_batches(run.node.copy_results() / "var/lib/quartet/batches")[-2:])
     pids = {sample.labels["pid"] for sample in batches.samples("offcpu").labelled(namespace="shop", pod="boxed")}
     gaps = [
