@@ -330,8 +330,9 @@ static void read_context(struct stack_builder *builder, struct sample *sample)
             standing_gaps_add_between(builder->context->config.gaps, builder->identity, &context_gap_not_loaded,
                                       missed_ns - 1, missed_ns);
     }
-    if (reading->is_cut)
-        add_gap(builder, &context_gap_too_many_labels);
+    /* For good, since a blocked thread's stack also serves windows that its time is not in. */
+    if (reading->is_cut && builder->program)
+        program_add_gap(builder->program, &context_gap_too_many_labels);
 }
 
 void stack_builder_finish(struct stack_builder *builder, struct sample *sample)

@@ -161,7 +161,7 @@ def doze = timed('doze') { sleep 0.001 }
 
 def wake_into_gvl
   rival = Thread.new { loop { spin(1) } }
-  Thread.new { 8.times { doze } }.join
+  Thread.new { doze while FIGURES['doze'] < 8e8 }.join
   rival.kill.join
 end
 
