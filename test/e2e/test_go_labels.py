@@ -32,6 +32,8 @@ def test_each_way_of_linking_keeps_the_id_of_a_goroutine_with_too_many_labels(qu
     batches = recorder.batches
     for program, target in zip(programs, targets, strict=True):
         running = batches.samples("cpu").labelled(pid=target.pid).under("main.serve")
+        # A stack that is lent to a thread without samples has no context.
+        running = running.where(lambda sample: sample.values["samples"])
         assert set(running.totals_by("trace_id", "cpu")) == {FIRST, SECOND}, program
         blocked = batches.samples("offcpu").labelled(pid=target.pid, trace_id=STUCK).under("main.block")
         assert blocked, program
