@@ -172,6 +172,7 @@ SURVEY_PACKAGES=(
     gpg:gpg
     jq:jq
     lame:lame
+    libc6-dbg
     libjpeg-turbo-progs:cjpeg
     libopenblas0-pthread
     lz4:lz4
