@@ -25,7 +25,6 @@ class Cluster:
         self.folder = processes.folder
         self.port = free_port()
         self.authority = self.folder / "server.crt"
-        self.token = secrets.token_hex()
         self._etcd = f"http://127.0.0.1:{free_port()}"
         self._environment = {"KUBECONFIG": self.folder / "kubeconfig", "HOME": self.folder}
         self._server: Process | None = None
@@ -54,11 +53,12 @@ class Cluster:
         subject = ["-subj", "/CN=api", "-addext", f"subjectAltName=IP:127.0.0.1,IP:{SERVICE_IP}"]
         files = ["-keyout", "server.key", "-out", self.authority]
         self.processes.output("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *files)
-        (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+        token = secrets.token_hex()
+        (self.folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
         server = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": str(self.authority)}
         config = {
             "clusters": [{"name": "test", "cluster": server}],
-            "users": [{"name": "test", "user": {"token": self.token}}],
+            "users": [{"name": "test", "user": {"token": token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "current-context": "test",
         }

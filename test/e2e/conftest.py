@@ -5,6 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.browser import Browser  # noqa: E402
 from support.isolation import Cgroup, PidNamespace  # noqa: E402
 from support.node import Node  # noqa: E402
 from support.ordinary_user import ordinary_quartet  # noqa: E402
@@ -97,6 +98,12 @@ def make_cgroup():
     yield make
     for cgroup in made:
         cgroup.remove()
+
+
+@pytest.fixture(scope="module")
+def shared_browser(tmp_path_factory):
+    with Processes(tmp_path_factory.mktemp("browser")) as processes, Browser(processes) as browser:
+        yield browser
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from support.made_batches import write_batch
 from support.otlp import received_totals, stored_totals
 from support.otlp_receivers import RECEIVERS, UNAVAILABLE, Answer, make_receiver
 from support.processes import wait_until
-from support.stepped_agent import Agent
+from support.stepped_agent import Agent, spool_20_windows_through_kills
 
 with_stand_ins = pytest.mark.parametrize("receiver", RECEIVERS[:2], indirect=True)
 
@@ -33,14 +33,7 @@ def idle(processes):
 @pytest.mark.root
 def test_every_batch_arrives_once_after_20_windows_of_outage_and_a_kill(quartet, receiver, idle):
     options = [*receiver.upload, "--spool", "spool"]
-    finished = []
-    for run in 1, 2:
-        agent = Agent(quartet, idle, *options)
-        agent.end_windows(10)
-        agent.wait_for_metric(10 * run, "quartet_sink_spooled_batches")
-        finished += agent.recorder.wait_for_batches(10)
-        agent.recorder.process.signal(signal.SIGKILL)
-        agent.recorder.process.wait()
+    finished = spool_20_windows_through_kills(quartet, idle, *options)
     receiver.start()
     agent = Agent(quartet, idle, *options)
     agent.wait_for_metric(20, "quartet_sink_batches_total", receiver.url, "delivered")

@@ -15,7 +15,7 @@ from support.listening import Listening
 from support.pprof import parse_profile
 from support.processes import wait_until
 from support.server import Server
-from support.stepped_agent import Agent
+from support.stepped_agent import Agent, spool_20_windows_through_kills
 
 pytestmark = pytest.mark.root
 
@@ -31,14 +31,7 @@ def test_every_batch_arrives_once_after_20_windows_of_outage_and_a_kill(quartet,
         reserved.bind(("127.0.0.1", 0))
         port = reserved.getsockname()[1]
         options = ["--upload", f"http://127.0.0.1:{port}", "--spool", "spool"]
-        finished = []
-        for run in 1, 2:
-            agent = Agent(quartet, idle, *options)
-            agent.end_windows(10)
-            agent.wait_for_metric(10 * run, "quartet_sink_spooled_batches")
-            finished += agent.recorder.wait_for_batches(10)
-            agent.recorder.process.signal(signal.SIGKILL)
-            agent.recorder.process.wait()
+        finished = spool_20_windows_through_kills(quartet, idle, *options)
         with Server(port) as server:
             agent = Agent(quartet, idle, *options)
             server.wait_for_requests(20)

@@ -5,20 +5,12 @@ import re
 
 import pytest
 
-from support.browser import Browser
 from support.made_times import timed_window, write_timed_batch, write_timed_shop
 from support.made_up import write_shop
 from support.paths import QUARTET
-from support.processes import Processes
 from support.summary import section
 
 WORKER = ".lane[data-tid='101']"
-
-
-@pytest.fixture(scope="module")
-def shared_browser(tmp_path_factory):
-    with Processes(tmp_path_factory.mktemp("browser")) as processes, Browser(processes) as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")

@@ -6,16 +6,9 @@ from itertools import pairwise
 
 import pytest
 
-from support.browser import SHIFT, Browser
+from support.browser import SHIFT
 from support.made_up import MIB, SECOND, shop_window, thread, write_batch, write_stalled_shop
 from support.paths import QUARTET
-from support.processes import Processes
-
-
-@pytest.fixture(scope="module")
-def shared_browser(tmp_path_factory):
-    with Processes(tmp_path_factory.mktemp("browser")) as processes, Browser(processes) as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")
