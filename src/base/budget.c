@@ -3,7 +3,7 @@
 struct budget budget_divide(size_t total_bytes)
 {
     size_t percent = (MAX(total_bytes, BUDGET_MIN_BYTES) - BUDGET_FIXED_BYTES) / 100;
-    /* A ring counts three times: once in the kernel, and twice in the mapping that hides its wrap. */
+    /* A ring counts twice: in the kernel, and in the resident size. */
     size_t ring_bytes = 256 * KIB;
     while (ring_bytes * 2 <= percent && ring_bytes < 16 * MIB)
         ring_bytes *= 2;

@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/macros.h"
+
 /* After the first, a spill waits until the ring is fuller than one part in this many. */
 #define SPILL_PARTS 16
 
@@ -30,7 +32,7 @@ int ring_map(struct ring *ring, int map_fd, size_t data_bytes, struct error *err
 {
     size_t page_bytes = (size_t)getpagesize();
     void *consumer = mmap(NULL, page_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, map_fd, 0);
-    void *producer = mmap(NULL, page_bytes + 2 * data_bytes, PROT_READ, MAP_SHARED, map_fd, (off_t)page_bytes);
+    void *producer = mmap(NULL, page_bytes + data_bytes, PROT_READ, MAP_SHARED, map_fd, (off_t)page_bytes);
     *ring = (struct ring){.consumer = consumer == MAP_FAILED ? NULL : consumer,
                           .producer = producer == MAP_FAILED ? NULL : producer,
                           .data_bytes = data_bytes};
@@ -45,7 +47,7 @@ void ring_unmap(struct ring *ring)
     if (ring->consumer)
         munmap(ring->consumer, page_bytes);
     if (ring->producer)
-        munmap((void *)ring->producer, page_bytes + 2 * ring->data_bytes);
+        munmap((void *)ring->producer, page_bytes + ring->data_bytes);
     *ring = (struct ring){0};
 }
 
@@ -64,6 +66,29 @@ static uint32_t length_at(const char *header)
     return __atomic_load_n((const uint32_t *)header, __ATOMIC_ACQUIRE);
 }
 
+static size_t bytes_to_end(const struct ring *ring, unsigned long position)
+{
+    return ring->data_bytes - (position & (ring->data_bytes - 1));
+}
+
+/* Moves the oldest `size` bytes out of the ring. */
+static bool spill_bytes(struct ring *ring, size_t size)
+{
+    struct spilled_records *spill = malloc(sizeof(*spill) + size);
+    if (!spill)
+        return false;
+    *spill = (struct spilled_records){.size = size};
+    unsigned long start = *ring->consumer;
+    size_t unwrapped = MIN(size, bytes_to_end(ring, start));
+    memcpy(spill->bytes, header_at(ring, start), unwrapped);
+    memcpy(spill->bytes + unwrapped, header_at(ring, 0), size - unwrapped);
+    __atomic_store_n(ring->consumer, start + size, __ATOMIC_RELEASE);
+    *(ring->first_spill ? &ring->last_spill->next : &ring->first_spill) = spill;
+    ring->last_spill = spill;
+    ring->spilled_bytes += size;
+    return true;
+}
+
 const void *ring_peek(struct ring *ring, size_t *record_bytes)
 {
     while (ring->first_spill || *ring->consumer != __atomic_load_n(ring->producer, __ATOMIC_ACQUIRE)) {
@@ -73,9 +98,12 @@ const void *ring_peek(struct ring *ring, size_t *record_bytes)
         if (length & BPF_RINGBUF_BUSY_BIT)
             break;
         *record_bytes = length & ~(uint32_t)BPF_RINGBUF_DISCARD_BIT;
-        if (!(length & BPF_RINGBUF_DISCARD_BIT))
+        if (length & BPF_RINGBUF_DISCARD_BIT)
+            ring_consume(ring, *record_bytes);
+        else if (spill || room_for(*record_bytes) <= bytes_to_end(ring, *ring->consumer))
             return header + BPF_RINGBUF_HDR_SZ;
-        ring_consume(ring, *record_bytes);
+        else if (!spill_bytes(ring, room_for(*record_bytes)))
+            break;
     }
     return NULL;
 }
@@ -95,13 +123,6 @@ void ring_spill(struct ring *ring, size_t max_bytes)
         return;
     while (end != limit && !(length_at(header_at(ring, end)) & BPF_RINGBUF_BUSY_BIT))
         end += room_for(length_at(header_at(ring, end)) & ~(uint32_t)BPF_RINGBUF_DISCARD_BIT);
-    struct spilled_records *spill = end != start ? malloc(sizeof(*spill) + (end - start)) : NULL;
-    if (!spill)
-        return;
-    *spill = (struct spilled_records){.size = end - start};
-    memcpy(spill->bytes, header_at(ring, start), spill->size);
-    __atomic_store_n(ring->consumer, end, __ATOMIC_RELEASE);
-    *(ring->first_spill ? &ring->last_spill->next : &ring->first_spill) = spill;
-    ring->last_spill = spill;
-    ring->spilled_bytes += spill->size;
+    if (end != start)
+        spill_bytes(ring, end - start);
 }

@@ -10,7 +10,9 @@ struct spilled_records;
 
 struct ring {
     unsigned long *consumer;
-    const unsigned long *producer; /* the data follows its page, mapped twice so that no record wraps */
+    /* The data follows its page. A second mapping would hide the wrap, but count in the resident size again, so the
+     * record that wraps is spilled. */
+    const unsigned long *producer;
     size_t data_bytes;
     struct spilled_records *first_spill, *last_spill; /* older than what the ring itself holds */
     size_t spilled_bytes;
