@@ -58,8 +58,7 @@ struct sums {
     double time;
     double patching;                      /* of each CPU */
     double at_full_rate[COST_PART_COUNT]; /* the time, times the rate in force */
-    double sampling;
-    double snapshots;
+    double own[COST_PART_COUNT];          /* what Quartet's threads spend on a part, where they do its work */
     struct payer targets[COST_SLOTS];
 };
 
@@ -88,10 +87,14 @@ void governor_free(struct governor *governor)
     free(governor);
 }
 
-static uint64_t sampling_between(const struct cost_reading *last, const struct cost_reading *now)
+static uint64_t own_between(const struct cost_reading *last, const struct cost_reading *now, int part)
 {
+    if (part == COST_WAIT_STACKS)
+        return now->engine.snapshots_ns - last->engine.snapshots_ns;
     /* The thread may have ended, and the two sums are not read at one instant. */
-    return MIN(now->sampling_ns - MIN(last->sampling_ns, now->sampling_ns), now->threads_ns - last->threads_ns);
+    return part == COST_CPU_SAMPLES
+               ? MIN(now->sampling_ns - MIN(last->sampling_ns, now->sampling_ns), now->threads_ns - last->threads_ns)
+               : 0;
 }
 
 /* What was measured at a low rate can be given the weight of the full one. */
@@ -101,10 +104,8 @@ static void add_reading(struct sums *sums, double kept, const struct rates *divi
     double time = (double)(now->time_ns - last->time_ns);
     sums->time = sums->time * kept + time;
     sums->patching = sums->patching * kept + (double)(now->engine.patching_ns - last->engine.patching_ns);
-    sums->sampling = sums->sampling * kept + (double)sampling_between(last, now) / divisors->of[COST_CPU_SAMPLES];
-    sums->snapshots = sums->snapshots * kept +
-                      (double)(now->engine.snapshots_ns - last->engine.snapshots_ns) / divisors->of[COST_WAIT_STACKS];
     for (int part = 0; part < COST_PART_COUNT; part++) {
+        sums->own[part] = sums->own[part] * kept + (double)own_between(last, now, part) / divisors->of[part];
         /* The engine reads its clock a moment later, which must not pass for a rest. */
         double added = part == COST_SWITCHES && now->has_engine_cost && now->rates.of[part] < 1
                            ? MIN((double)(now->engine.hooked_ns - last->engine.hooked_ns), time)
@@ -185,8 +186,8 @@ static struct rates choose_rates(const struct governor *governor)
     struct rates rates = FULL_RATES;
     struct payer all = all_targets(recent);
     struct payer node = all;
-    node.parts[COST_CPU_SAMPLES] += recent->sampling;
-    node.parts[COST_WAIT_STACKS] += recent->snapshots;
+    for (int part = 0; part < COST_PART_COUNT; part++)
+        node.parts[part] += recent->own[part];
     /* Beside the kernel's cost of a part, Quartet's own threads spend as much again on what it sends them. */
     double least_share = LEAST_SHARE_OF_A_PART / (governor->last.has_engine_cost ? 2 : 1);
     lower_for(governor, &node, recent->time * governor->last.cpu_count, recent->time * governor->own_cpus, least_share,
@@ -225,7 +226,9 @@ struct rates governor_update(struct governor *governor, const struct cost_readin
         add_reading(&governor->window, 1, &FULL_RATES, last, reading);
         add_reading(&governor->recent, exp(-time / NS_PER_S / TARGET_MEMORY_S), &reading->rates, last, reading);
         double kept = exp(-time / NS_PER_S / OWN_MEMORY_S);
-        uint64_t rated_ns = sampling_between(last, reading) + reading->engine.snapshots_ns - last->engine.snapshots_ns;
+        uint64_t rated_ns = 0;
+        for (int part = 0; part < COST_PART_COUNT; part++)
+            rated_ns += own_between(last, reading, part);
         uint64_t own_ns = threads_ns - MIN(rated_ns, threads_ns) + child_ns;
         governor->own_cpus = governor->own_cpus * kept + (1 - kept) * (double)own_ns / time;
     }
