@@ -1,5 +1,6 @@
 """What must hold at the end. Each check gives whether it does, and a line with its figures."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
@@ -26,12 +27,13 @@ class Reading:
     memory_bytes: int
     descriptors: int
     threads: int
+    spare_threads: int
 
 
-def _early_and_late(values: list[int]) -> tuple[float, float]:
-    """The medians of the second and the last quarter. In the first, caches fill."""
+def _early_and_late(values: list[int], summary: Callable[[list[int]], float] = median) -> tuple[float, float]:
+    """Of the second and the last quarter. In the first, caches fill."""
     quarter = max(len(values) // 4, 1)
-    return median(values[quarter : 2 * quarter] or values), median(values[-quarter:])
+    return summary(values[quarter : 2 * quarter] or values), summary(values[-quarter:])
 
 
 def memory_is_flat(readings: list[Reading], peak_bytes: int, limit_bytes: int) -> Verdict:
@@ -43,8 +45,11 @@ def memory_is_flat(readings: list[Reading], peak_bytes: int, limit_bytes: int) -
 def descriptors_are_flat(readings: list[Reading]) -> Verdict:
     early, late = _early_and_late([reading.descriptors for reading in readings])
     threads = _early_and_late([reading.threads for reading in readings])
+    # One lingers for two seconds after each job, so their median goes by chance. One that is stuck raises the least.
+    spare = _early_and_late([reading.spare_threads for reading in readings], min)
     text = f"descriptors: {early:.0f} early, {late:.0f} late; threads: {threads[0]:.0f} and {threads[1]:.0f}"
-    return late - early <= MAX_DESCRIPTOR_GROWTH and threads[1] <= threads[0], text
+    text += f"; spare threads, at the least: {spare[0]} and {spare[1]}"
+    return late - early <= MAX_DESCRIPTOR_GROWTH and threads[1] <= threads[0] and spare[1] <= spare[0], text
 
 
 def windows_tile(windows: list[Window], pauses: list[tuple[Span, Span]], next_seq: int) -> Verdict:

@@ -28,6 +28,7 @@ LIMIT_BYTES = 128 * checks.MIB
 KEPT_BATCHES = 100
 # Longer than the longest wait between two tries.
 DRAIN_S = 120
+SPARE_THREADS = ("quartet-file", "quartet-maps")
 
 
 class Soak:
@@ -68,8 +69,13 @@ class Soak:
             print(time.time_ns(), entry, file=log)
 
     def measure(self) -> None:
-        counts = (len(os.listdir(f"/proc/{self.pid}/{name}")) for name in ("fd", "task"))
-        self.readings.append(checks.Reading(memory_bytes(self.pid, "VmRSS"), *counts))
+        names = []
+        for task in Path(f"/proc/{self.pid}/task").iterdir():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                names.append((task / "comm").read_text().strip())
+        spare = sum(name in SPARE_THREADS for name in names)
+        descriptors = len(os.listdir(f"/proc/{self.pid}/fd"))
+        self.readings.append(checks.Reading(memory_bytes(self.pid, "VmRSS"), descriptors, len(names) - spare, spare))
         self.peak_bytes = max(self.peak_bytes, memory_bytes(self.pid))
         self.log("readings", self.readings[-1])
 
