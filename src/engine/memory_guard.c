@@ -13,6 +13,8 @@
 #include "model/profile_kind.h"
 
 #define REVIEW_NS (500 * NS_PER_MS)
+/* Each thread's arena would otherwise stay as large as in its busiest window. */
+#define TRIM_NS (30 * NS_PER_S)
 #define TIGHT_PERCENT 70
 #define RESUME_PERCENT 75
 #define SHED_PERCENT 85
@@ -97,13 +99,18 @@ static bool is_over(const struct memory_guard *guard, size_t percent)
     return used_bytes(guard) > limit_bytes(guard, percent);
 }
 
+static void trim(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
 static bool stays_over(const struct memory_guard *guard, size_t percent)
 {
     if (!is_over(guard, percent))
         return false;
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
+    trim();
     return is_over(guard, percent);
 }
 
@@ -140,6 +147,8 @@ void memory_guard_review(struct memory_guard *guard, uint64_t now_ns)
 {
     if (!guard || now_ns - guard->reviewed_ns < REVIEW_NS)
         return;
+    if (now_ns / TRIM_NS != guard->reviewed_ns / TRIM_NS)
+        trim();
     guard->reviewed_ns = now_ns;
     if (!guard->is_shedding)
         memory_guard_measure(guard);

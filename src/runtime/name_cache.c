@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/budget.h"
+#include "base/clock.h"
 #include "base/hash_table.h"
 #include "base/intern_table.h"
 
@@ -31,6 +33,7 @@ struct name_cache {
     size_t max_generation_bytes;
     struct generation young, old;
     uint64_t last_realm;
+    uint64_t aged_ns;
 };
 
 static struct generation empty_generation(void)
@@ -49,7 +52,7 @@ struct name_cache *name_cache_new(size_t max_bytes)
     struct name_cache *cache = malloc(sizeof(*cache));
     if (cache)
         *cache = (struct name_cache){PTHREAD_MUTEX_INITIALIZER, max_bytes / 2, empty_generation(), empty_generation(),
-                                     UINT64_C(1) << 63};
+                                     UINT64_C(1) << 63, clock_monotonic_ns()};
     return cache;
 }
 
@@ -73,6 +76,22 @@ static size_t generation_bytes(const struct generation *generation)
     return hash_table_bytes(&generation->entries) + intern_table_bytes(&generation->parts);
 }
 
+static void begin_generation(struct name_cache *cache, uint64_t now_ns)
+{
+    clear_generation(&cache->old);
+    cache->old = cache->young;
+    cache->young = empty_generation();
+    cache->aged_ns = now_ns;
+}
+
+void name_cache_age(struct name_cache *cache, uint64_t now_ns)
+{
+    pthread_mutex_lock(&cache->mutex);
+    if (now_ns >= cache->aged_ns + CACHE_AGE_NS)
+        begin_generation(cache, now_ns);
+    pthread_mutex_unlock(&cache->mutex);
+}
+
 static void add(struct name_cache *cache, struct name_key key, const struct cached_name *name, struct line_table table)
 {
     struct generation *young = &cache->young;
@@ -85,16 +104,14 @@ static void add(struct name_cache *cache, struct name_key key, const struct cach
     struct entry *entry = number == INTERN_NONE ? NULL : hash_table_insert(&young->entries, &key, NULL);
     if (entry)
         *entry = (struct entry){key, number, name->number};
-    if (generation_bytes(young) > cache->max_generation_bytes) {
-        clear_generation(&cache->old);
-        cache->old = *young;
-        *young = empty_generation();
-    }
+    if (generation_bytes(young) > cache->max_generation_bytes)
+        begin_generation(cache, clock_monotonic_ns());
 }
 
 void name_cache_put_lines(struct name_cache *cache, struct name_key key, const struct cached_name *name,
                           struct line_table table)
 {
+    name_cache_age(cache, clock_monotonic_ns());
     pthread_mutex_lock(&cache->mutex);
     add(cache, key, name, table);
     pthread_mutex_unlock(&cache->mutex);

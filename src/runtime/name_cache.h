@@ -38,6 +38,9 @@ void name_cache_free(struct name_cache *cache); /* accepts NULL */
 /* Unlike all earlier ones, and with the highest bit set. */
 uint64_t name_cache_new_realm(struct name_cache *cache);
 
+/* Forgets what has gone unused; see CACHE_AGE_NS. Each put does this. */
+void name_cache_age(struct name_cache *cache, uint64_t now_ns);
+
 void name_cache_put_lines(struct name_cache *cache, struct name_key key, const struct cached_name *name,
                           struct line_table table);
 /* The name's line is what `find_line` gives for the position, or 0 if that is NULL. */

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/budget.h"
+#include "base/clock.h"
 #include "base/hash_table.h"
 #include "base/macros.h"
 #include "symbol/string_pool.h"
@@ -42,6 +44,8 @@ struct line_cache {
     size_t max_bytes;
     struct generation young;
     struct generation old;
+    struct hash_table asked_owners; /* since `aged_ns` */
+    uint64_t aged_ns;
     uint64_t missed_addresses[LINE_CACHE_MAX_MISSES];
     size_t missed_indexes[LINE_CACHE_MAX_MISSES];
 };
@@ -137,6 +141,8 @@ struct line_cache *line_cache_new(size_t max_bytes)
     if (cache) {
         cache->max_bytes = max_bytes;
         cache->young = cache->old = generation_empty();
+        cache->asked_owners = HASH_SET_OF(uint64_t);
+        cache->aged_ns = clock_monotonic_ns();
     }
     return cache;
 }
@@ -147,12 +153,42 @@ void line_cache_free(struct line_cache *cache)
         return;
     generation_clear(&cache->young);
     generation_clear(&cache->old);
+    hash_table_clear(&cache->asked_owners);
     free(cache);
 }
 
 size_t line_cache_bytes(const struct line_cache *cache)
 {
     return generation_bytes(&cache->young) + generation_bytes(&cache->old);
+}
+
+static void keep_only(struct generation *generation, const struct hash_table *owners)
+{
+    bool has_others = false;
+    for (size_t i = 0; i < generation->addresses.count && !has_others; i++)
+        has_others = !hash_table_find(owners, &((struct address_key *)hash_table_at(&generation->addresses, i))->owner);
+    if (!has_others)
+        return;
+    struct generation kept = generation_empty();
+    for (size_t i = 0; i < generation->addresses.count; i++) {
+        const struct address_key *key = hash_table_at(&generation->addresses, i);
+        struct code_line lines[MAX_LINES_PER_ADDRESS];
+        if (hash_table_find(owners, &key->owner))
+            store(&kept, *key, lines, load(generation, *key, lines));
+    }
+    generation_clear(generation);
+    *generation = kept;
+}
+
+/* By owner, since a rare address of a program that still runs is dear to find again. */
+void line_cache_age(struct line_cache *cache, uint64_t now_ns)
+{
+    if (now_ns < cache->aged_ns + CACHE_AGE_NS)
+        return;
+    cache->aged_ns = now_ns;
+    keep_only(&cache->young, &cache->asked_owners);
+    keep_only(&cache->old, &cache->asked_owners);
+    hash_table_clear(&cache->asked_owners);
 }
 
 static bool visit_cached(const struct request *request, uint64_t address, size_t index)
@@ -182,6 +218,8 @@ void line_cache_describe(struct line_cache *cache, const struct line_query *quer
                          size_t count, code_visitor *visit, void *context)
 {
     struct request request = {cache, query, visit, context};
+    hash_table_insert(&cache->asked_owners, &query->owner, NULL);
+    line_cache_age(cache, clock_monotonic_ns());
     for (size_t next = 0; next < count;) {
         size_t misses = 0;
         for (; next < count && misses < LINE_CACHE_MAX_MISSES; next++) {

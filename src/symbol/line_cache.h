@@ -25,6 +25,9 @@ struct line_cache *line_cache_new(size_t max_bytes);
 void line_cache_free(struct line_cache *cache); /* accepts NULL */
 size_t line_cache_bytes(const struct line_cache *cache);
 
+/* Forgets the owners that nobody has asked about, as each query does; see CACHE_AGE_NS. */
+void line_cache_age(struct line_cache *cache, uint64_t now_ns);
+
 /* Visits each address once, in no particular order. */
 void line_cache_describe(struct line_cache *cache, const struct line_query *query, const uint64_t *addresses,
                          size_t count, code_visitor *visit, void *context);

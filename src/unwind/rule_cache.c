@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "base/budget.h"
+#include "base/clock.h"
 #include "base/hash_table.h"
 
 struct chunk {
@@ -10,6 +12,8 @@ struct chunk {
         uint64_t start;
     } key;
     struct unwind_block *blocks; /* the last one's limit is the chunk's end */
+    uint32_t bytes;
+    bool is_used; /* since `aged_ns` */
 };
 
 struct rule_cache {
@@ -17,13 +21,14 @@ struct rule_cache {
     struct hash_table chunks;
     size_t bytes;
     size_t max_bytes;
+    uint64_t aged_ns;
 };
 
 struct rule_cache *rule_cache_new(size_t max_bytes)
 {
     struct rule_cache *cache = malloc(sizeof(*cache));
     if (cache)
-        *cache = (struct rule_cache){PTHREAD_MUTEX_INITIALIZER, HASH_TABLE_OF(struct chunk, key), 0, max_bytes};
+        *cache = (struct rule_cache){PTHREAD_MUTEX_INITIALIZER, HASH_TABLE_OF(struct chunk, key), 0, max_bytes, clock_monotonic_ns()};
     return cache;
 }
 
@@ -42,6 +47,32 @@ void rule_cache_free(struct rule_cache *cache)
     empty(cache);
     pthread_mutex_destroy(&cache->mutex);
     free(cache);
+}
+
+static void age(struct rule_cache *cache, uint64_t now_ns)
+{
+    if (now_ns < cache->aged_ns + CACHE_AGE_NS)
+        return;
+    cache->aged_ns = now_ns;
+    for (size_t i = cache->chunks.count; i--;) {
+        struct chunk *chunk = hash_table_at(&cache->chunks, i);
+        if (chunk->is_used) {
+            chunk->is_used = false;
+            continue;
+        }
+        cache->bytes -= chunk->bytes;
+        free(chunk->blocks);
+        hash_table_remove(&cache->chunks, chunk);
+    }
+}
+
+size_t rule_cache_age(struct rule_cache *cache, uint64_t now_ns)
+{
+    pthread_mutex_lock(&cache->mutex);
+    age(cache, now_ns);
+    size_t bytes = cache->bytes;
+    pthread_mutex_unlock(&cache->mutex);
+    return bytes;
 }
 
 static struct unwind_block *pack_blocks(const struct unwind_rows *rows, uint64_t start, size_t *count)
@@ -65,10 +96,13 @@ static struct unwind_block *pack_blocks(const struct unwind_rows *rows, uint64_t
 static struct chunk *find_chunk(struct rule_cache *cache, struct unwind_table *table, uint64_t start,
                                 const struct unwind_rows *known_rows)
 {
-    struct chunk wanted = {.key = {unwind_table_id(table), start}};
+    struct chunk wanted = {.key = {unwind_table_id(table), start}, .is_used = true};
     struct chunk *chunk = hash_table_find(&cache->chunks, &wanted.key);
-    if (chunk)
+    if (chunk) {
+        chunk->is_used = true;
         return chunk;
+    }
+    age(cache, clock_monotonic_ns());
     if (cache->bytes > cache->max_bytes)
         empty(cache);
     size_t count;
@@ -85,7 +119,8 @@ static struct chunk *find_chunk(struct rule_cache *cache, struct unwind_table *t
         return NULL;
     }
     *chunk = wanted;
-    cache->bytes += count * sizeof(*chunk->blocks) + 2 * sizeof(*chunk);
+    chunk->bytes = (uint32_t)(count * sizeof(*chunk->blocks) + 2 * sizeof(*chunk));
+    cache->bytes += chunk->bytes;
     return chunk;
 }
 

@@ -1,7 +1,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/macros.h"
+#include "base/budget.h"
+#include "base/clock.h"
 #include "support/test.h"
 #include "symbol/line_cache.h"
 
@@ -62,11 +63,30 @@ static void what_is_in_use_stays_while_the_rest_is_evicted(UNUSED void **state)
     line_cache_free(cache);
 }
 
+static void with_time_it_forgets_whole_owners_and_only_those_not_asked_about(UNUSED void **state)
+{
+    struct line_cache *cache = line_cache_new(16 * MIB);
+    uint64_t now_ns = clock_monotonic_ns();
+    for (uint64_t owner = 1; owner <= 10; owner++)
+        ask(cache, owner, 0, false);
+    line_cache_age(cache, now_ns + CACHE_AGE_NS);
+    size_t full_bytes = line_cache_bytes(cache);
+    ask(cache, 1, BATCH, false);
+    line_cache_age(cache, now_ns + 2 * CACHE_AGE_NS - 1);
+    assert_true(line_cache_bytes(cache) >= full_bytes);
+    line_cache_age(cache, now_ns + 2 * CACHE_AGE_NS);
+    assert_true(line_cache_bytes(cache) < full_bytes / 2);
+    assert_int_equal(ask(cache, 1, 0, false), 0);
+    assert_int_equal(ask(cache, 2, 0, false), BATCH);
+    line_cache_free(cache);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(answers_are_kept_by_owner_unless_provisional),
         cmocka_unit_test(what_is_in_use_stays_while_the_rest_is_evicted),
+        cmocka_unit_test(with_time_it_forgets_whole_owners_and_only_those_not_asked_about),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

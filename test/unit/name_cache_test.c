@@ -1,7 +1,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/macros.h"
+#include "base/budget.h"
+#include "base/clock.h"
 #include "runtime/name_cache.h"
 #include "support/test.h"
 
@@ -57,11 +58,28 @@ static void a_function_that_many_programs_have_is_kept_once(void **state UNUSED)
     name_cache_free(cache);
 }
 
+static void a_cache_with_room_forgets_only_what_has_long_gone_unused(void **state UNUSED)
+{
+    struct name_cache *cache = name_cache_new(MIB);
+    uint64_t now_ns = clock_monotonic_ns();
+    struct cached_name name;
+    for (unsigned id = 0; id < 3; id++)
+        put_other(cache, id);
+    name_cache_age(cache, now_ns + CACHE_AGE_NS);
+    name_cache_age(cache, now_ns + 2 * CACHE_AGE_NS - 1);
+    assert_true(name_cache_find(cache, (struct name_key){2, 0}, &name));
+    name_cache_age(cache, now_ns + 2 * CACHE_AGE_NS);
+    assert_true(name_cache_find(cache, (struct name_key){2, 0}, &name));
+    assert_false(name_cache_find(cache, (struct name_key){2, 1}, &name));
+    name_cache_free(cache);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_name_in_use_keeps_its_lines_while_others_come_and_go),
         cmocka_unit_test(a_function_that_many_programs_have_is_kept_once),
+        cmocka_unit_test(a_cache_with_room_forgets_only_what_has_long_gone_unused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

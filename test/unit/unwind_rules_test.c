@@ -9,6 +9,8 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
+#include "base/budget.h"
+#include "base/clock.h"
 #include "base/arch/arch.h"
 #include "base/arch/x86_instruction.h"
 #include "base/text.h"
@@ -141,6 +143,25 @@ static bool is_corrected(Dwarf_CFI *cfi, uint64_t address, struct unwind_rule ru
         assert_int_equal(rule.return_slot, -1);
     }
     return true;
+}
+
+static void the_cache_forgets_chunks_that_have_long_gone_unused(void **state UNUSED)
+{
+    struct elf_range text;
+    struct elf_file *file = open_libc(&text);
+    struct unwind_table *table = unwind_table_new(file, 1);
+    struct rule_cache *cache = rule_cache_new(MIB);
+    uint64_t now_ns = clock_monotonic_ns();
+    rule_cache_find(cache, table, text.address);
+    size_t one_bytes = rule_cache_age(cache, now_ns);
+    rule_cache_find(cache, table, text.address + text.size / 2);
+    assert_true(rule_cache_age(cache, now_ns + CACHE_AGE_NS) > one_bytes);
+    rule_cache_find(cache, table, text.address);
+    assert_int_equal(rule_cache_age(cache, now_ns + 2 * CACHE_AGE_NS), one_bytes);
+    assert_int_equal(rule_cache_age(cache, now_ns + 3 * CACHE_AGE_NS), 0);
+    rule_cache_free(cache);
+    unwind_table_free(table);
+    elf_file_release(file);
 }
 
 static void rules_of_libc_are_those_that_libdw_finds(void **state UNUSED)
@@ -342,6 +363,7 @@ static void code_alone_gives_the_rules_that_the_compiler_wrote(void **state UNUS
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_cache_forgets_chunks_that_have_long_gone_unused),
         cmocka_unit_test(rules_of_libc_are_those_that_libdw_finds),
         cmocka_unit_test(rules_that_could_not_be_read_are_read_once_the_file_is_back),
         cmocka_unit_test(a_chunk_of_many_rules_spills_into_further_blocks),
