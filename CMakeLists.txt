@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(quartet VERSION 0.1.0 DESCRIPTION "A continuous profiler for Linux" LANGUAGES C)
+project(quartet VERSION 0.2.0 DESCRIPTION "A continuous profiler for Linux" LANGUAGES C)
 
 option(QUARTET_TESTS "Build the unit tests and the workloads" ON)
 set(QUARTET_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")

@@ -93,7 +93,7 @@ spec:
         - operator: Exists
       containers:
         - name: quartet
-          image: "localhost/quartet:0.1.0"
+          image: "localhost/quartet:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - agent

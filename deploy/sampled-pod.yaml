@@ -12,7 +12,7 @@ spec:
       type: RuntimeDefault
   initContainers:
     - name: quartet-sampler
-      image: localhost/quartet:0.1.0
+      image: localhost/quartet:0.2.0
       # A second run must not write into a copy that is still mapped.
       command: [cp, --remove-destination, /usr/lib/quartet/libquartet_alloc.so, /quartet/]
       # With these equal, a Guaranteed pod stays so. A pod with no requests at all can do without them.

@@ -1,5 +1,5 @@
 apiVersion: v2
 name: quartet
 description: CPU, allocation, lock and off-CPU profiles of every node
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

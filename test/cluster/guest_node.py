@@ -74,7 +74,7 @@ class GuestNode:
     def _make_images(self, folder: Path, names: list[str]) -> None:
         quartet, pause, shop = (self.folder / f"image-{name}" for name in ("quartet", "pause", "shop"))
         self.cluster.processes.output(ROOT / "scripts/make-image-root", quartet)
-        pack_image("localhost/quartet:0.1.0", quartet, ["/usr/bin/quartet"], folder / "quartet.tar")
+        pack_image("localhost/quartet:0.2.0", quartet, ["/usr/bin/quartet"], folder / "quartet.tar")
         copy_with_libraries(self.busybox, pause / "usr/bin/sleep", pause)
         pack_image("localhost/pause:1", pause, ["sleep", "inf"], folder / "pause.tar")
         for name in ("sh", "timeout"):

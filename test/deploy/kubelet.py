@@ -25,7 +25,7 @@ class Kubelet:
     def __init__(self, cluster: Cluster, runtime: Runtime) -> None:
         self.cluster = cluster
         self.runtime = runtime
-        self.images = {"localhost/quartet:0.1.0": Image.built("quartet")}
+        self.images = {"localhost/quartet:0.2.0": Image.built("quartet")}
         # The default on nodes with cgroup v2.
         self.has_cgroup_namespaces = True
         # Pods share the machine's network, and only its loopback.
