@@ -39,7 +39,7 @@ def run(bench: Bench) -> None:
     (folder / "html").mkdir()
     (folder / "html/page").write_text(f"<html>{PAGE_END:>4090}")
     servers, load = [], Meters(bench.processes)
-    with server_environment() as env:
+    with server_environment(bench) as env:
         for cpu in two_cpus():
             port = free_port()
             (folder / f"{port}.conf").write_text(SETTINGS.substitute(port=port))

@@ -18,7 +18,7 @@ def run(bench: Bench) -> None:
     bench.require("setpriv", "taskset")
     processes = bench.processes
     load = Pgbenches(processes)
-    with server_environment() as env, contextlib.ExitStack() as cleanup:
+    with server_environment(bench) as env, contextlib.ExitStack() as cleanup:
         servers = {
             cpu: cleanup.enter_context(running_postgres(processes, env, prefix=pinned(cpu))) for cpu in two_cpus()
         }

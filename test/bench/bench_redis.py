@@ -14,7 +14,7 @@ REQUEST = "*3\r\n$3\r\nSET\r\n$9\r\nkey:#####\r\n$3\r\nxxx\r\n"
 def run(bench: Bench) -> None:
     bench.require("redis-server", "taskset")
     servers, load = [], Meters(bench.processes)
-    with server_environment() as env:
+    with server_environment(bench) as env:
         for cpu in two_cpus():
             port = free_port()
             command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]

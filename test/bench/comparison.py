@@ -24,6 +24,8 @@ class Bench:
     quick: bool
     seconds: float  # these two are for alternation.py
     stretch_s: float
+    engine: str = "auto"  # these two are for switched_agent.py and service_cost.py
+    has_sampler: bool = True
 
     def require(self, *commands: str) -> None:
         """Skips the subject without root or one of these commands."""

@@ -22,6 +22,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5, help="interleaved runs of each variant (default: 5)")
     parser.add_argument("--seconds", type=float, default=120, help="of short alternations in a subject (default: 120)")
     parser.add_argument("--stretch", type=float, default=0.2, help="seconds of each of their stretches (default: 0.2)")
+    parser.add_argument("--engine", choices=["auto", "perf"], default="auto", help="of the agent in alternations")
+    parser.add_argument("--no-sampler", action="store_true", help="start their servers without the allocation sampler")
     parser.add_argument("--quick", action="store_true", help="very short runs, only to check that the subjects work")
     modules = {name: importlib.import_module(f"bench_{name}") for name in subjects}
     with_options = [module for module in modules.values() if hasattr(module, "add_options")]
@@ -34,7 +36,7 @@ def main() -> None:
         parser.error("--rounds must be at least 1")
     if arguments.stretch < 0.01:
         parser.error("--stretch must be at least 0.01")
-    settings = (arguments.rounds, arguments.quick, arguments.seconds, arguments.stretch)
+    settings = (arguments.rounds, arguments.quick, arguments.seconds, arguments.stretch, arguments.engine)
 
     for name in arguments.subject or subjects:
         module = modules[name]
@@ -42,7 +44,7 @@ def main() -> None:
         print(f"{name}: {(module.__doc__ or '').splitlines()[0]}", flush=True)
         with tempfile.TemporaryDirectory(prefix="quartet-bench-") as folder, Processes(Path(folder)) as processes:
             try:
-                module.run(Bench(processes, Quartet(processes), *settings), *options)
+                module.run(Bench(processes, Quartet(processes), *settings, not arguments.no_sampler), *options)
             except Unavailable as reason:
                 print(f"  skipped: {reason}")
 

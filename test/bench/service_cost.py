@@ -2,7 +2,8 @@
 
 Each of two CPUs has a server and its client pinned to it, so neither CPU is ever idle, and no wake-up goes through the
 hypervisor. The agent shares those CPUs and records servers and clients alike, so none of its cost is hidden or thinned.
-The servers have the allocation sampler, also while the agent is off. See alternation.py and switched_agent.py.
+Without --no-sampler the servers have the allocation sampler, also while the agent is off. See alternation.py and
+switched_agent.py.
 """
 
 import contextlib
@@ -26,11 +27,11 @@ from switched_agent import SwitchedAgent
 
 
 @contextlib.contextmanager
-def server_environment() -> Iterator[dict[str, object]]:
+def server_environment(bench: Bench) -> Iterator[dict[str, object]]:
     """The sampler is where a server that is not root can read it."""
     with tempfile.TemporaryDirectory(prefix="quartet-shim-") as folder:
         Path(folder).chmod(0o755)
-        yield with_sampler(shim=Path(shutil.copy(SHIM, folder)))
+        yield with_sampler(shim=Path(shutil.copy(SHIM, folder))) if bench.has_sampler else {}
 
 
 def free_port() -> int:

@@ -39,6 +39,7 @@ class SwitchedAgent:
         self._period_s = 1 if bench.quick else AGENT_PERIOD_S
         socket = bench.processes.folder / f"control-{targets[0].pid}"
         selection = ["-p", ",".join(str(target.pid) for target in targets), "--control", f"unix:{socket}"]
+        selection += ["--engine", bench.engine]
         self._recorder = bench.quartet.start_recorder(
             *selection, *options, subcommand=subcommand, period=f"{self._period_s}s", prefix=pinned(*cpus)
         )
