@@ -8,8 +8,8 @@
 #define BUDGET_MIN_BYTES (48 * MIB)
 /* Code, libraries, thread stacks and what loading the BPF programs takes. */
 #define BUDGET_FIXED_BYTES (24 * MIB)
-/* A cache that is not full forgets what has gone unused for one to two of these. Otherwise a node that keeps starting new
- * programs would fill every share with those that have ended. */
+/* A cache that is not full forgets what has gone unused for one to two of these. Otherwise a node that keeps starting
+ * new programs would fill every share with those that have ended. */
 #define CACHE_AGE_NS (240 * NS_PER_S)
 
 struct budget {

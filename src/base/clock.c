@@ -4,7 +4,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/macros.h"
@@ -18,6 +20,22 @@ uint64_t clock_read_ns(clockid_t id)
 uint64_t clock_monotonic_ns(void)
 {
     return clock_read_ns(CLOCK_MONOTONIC);
+}
+
+double clock_system_call_ns(void)
+{
+    enum {
+        ROUNDS = 8,
+        CALLS = 64
+    };
+    uint64_t least_ns = UINT64_MAX;
+    for (int round = 0; round < ROUNDS; round++) {
+        uint64_t start_ns = clock_monotonic_ns();
+        for (int call = 0; call < CALLS; call++)
+            syscall(SYS_getppid);
+        least_ns = MIN(least_ns, clock_monotonic_ns() - start_ns);
+    }
+    return (double)least_ns / CALLS;
 }
 
 static uint64_t system_now_ns(struct clock *clock)

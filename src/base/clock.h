@@ -34,6 +34,9 @@ static inline uint64_t clock_wall_offset_ns(struct clock *clock)
 
 /* CLOCK_MONOTONIC as the caller sees it, for measuring how long something took. */
 uint64_t clock_monotonic_ns(void);
+/* The time of an empty one, which is the unit of costs that nothing can time. It takes about a tenth of a millisecond.
+ */
+double clock_system_call_ns(void);
 /* The calling thread's CPU time. */
 uint64_t clock_thread_cpu_ns(void);
 /* The CPU time of another thread, of a process, or on the clock of either. 0 once it has gone. */

@@ -53,8 +53,6 @@ static json_t *cost_json(const struct cost *cost, bool *failed)
     for (int part = 0; part < COST_PART_COUNT; part++)
         share_field(rates, cost_part_rate_name(part), cost->rates.of[part], failed);
     json_field(object, "rates", rates, failed);
-    if (!cost->has_kernel_part)
-        return object;
     json_number_field(object, "bpf_ns", cost->bpf_ns, failed);
     json_number_field(object, "hooks_ns", cost->hooks_ns, failed);
     json_number_field(object, "targets_ns", cost->bpf_ns + cost->hooks_ns, failed);
@@ -88,7 +86,7 @@ static json_t *coverage_json(const struct closed_window *closed, const struct ba
     /* Writing the profiles gives up stacks too. */
     if (memory_guard_is_shedding(settings->memory_guard))
         coverage_add(&coverage, NULL, &engine_gap_memory_pressure);
-    if (closed->cost.rates.of[COST_SWITCHES] < MOSTLY_HOOKED && closed->cost.has_kernel_part)
+    if (closed->cost.rates.of[COST_SWITCHES] < MOSTLY_HOOKED)
         coverage_add(&coverage, NULL, &engine_gap_resting_hooks);
     program_labels_add_gap(settings->program_labels, &coverage);
     json_t *list = coverage_list_json(&coverage, profiles, failed);

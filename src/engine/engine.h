@@ -45,7 +45,7 @@ int engine_set_frequency(struct engine *engine, uint32_t frequency_hz, struct er
  * window without profiles, whose end_ns may be CLOCK_NEVER. */
 void engine_open_window(struct engine *engine, const struct window *window);
 
-/* False if it does not know what targets pay. */
+/* False for an engine without looks, which also unwinds in Quartet's own threads. */
 bool engine_read_cost(struct engine *engine, struct engine_cost *cost);
 /* All but that of CPU samples, which is the frequency. It takes microseconds. */
 void engine_set_rates(struct engine *engine, const struct rates *rates);

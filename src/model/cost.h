@@ -6,7 +6,7 @@
 
 #include "model/cost_part.h"
 
-/* Each from just above 0 to 1, which is the rate that was asked for. That of COST_SWITCHES is the share of the time
+/* Each from 0 to 1, which is the rate that was asked for. That of COST_SWITCHES is the share of the time
  * for which the scheduler is hooked. */
 struct rates {
     double of[COST_PART_COUNT];
@@ -21,10 +21,12 @@ struct engine_cost {
     uint64_t hooked_ns;    /* the time for which the scheduler's hooks have not rested */
     uint64_t patching_ns;  /* what attaching and detaching them has cost each CPU */
     uint64_t snapshots_ns; /* of the own thread that reads the stacks of waits, where the kernel does not send them */
+    double polling_cpus;   /* what an engine without looks would take to do without its switch records */
     struct target_cost {
         uint64_t cpu_samples;
         uint64_t part_ns[COST_PART_COUNT]; /* both of the above */
         uint64_t marker_ns;
+        uint64_t spared_ns; /* what such records would have cost in a rest */
     } targets[COST_SLOTS];
 };
 
@@ -34,7 +36,6 @@ struct cost {
     uint64_t child_ns;
     uint64_t bpf_ns; /* these two as in struct engine_cost */
     uint64_t hooks_ns;
-    bool has_kernel_part;      /* otherwise the engine cannot tell, and only the first two are known */
     double node_share;         /* of the time of the CPUs that are online */
     double worst_target_share; /* see schedule/governor.c */
     double limit;              /* 0 for none */

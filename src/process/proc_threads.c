@@ -84,6 +84,34 @@ struct thread_clocks proc_read_thread_clocks(uint32_t pid, uint32_t tid)
         return clocks;
     char *rest;
     clocks.cpu_ns = strtoull(text, &rest, 10);
-    clocks.run_delay_ns = strtoull(rest, NULL, 10);
+    clocks.run_delay_ns = strtoull(rest, &rest, 10);
+    clocks.arrivals = strtoull(rest, NULL, 10);
     return clocks;
+}
+
+static const char *field_of(const char *text, const char *key)
+{
+    const char *field = strstr(text, key);
+    return field ? field + strlen(key) : NULL;
+}
+
+struct thread_switches proc_read_thread_switches(uint32_t pid, uint32_t tid)
+{
+    char text[8192];
+    if (!proc_read_thread_file(pid, tid, "status", text, sizeof(text)))
+        return (struct thread_switches){0};
+    const char *state = field_of(text, "\nState:\t"), *voluntary = field_of(text, "\nvoluntary_ctxt_switches:"),
+               *involuntary = field_of(text, "\nnonvoluntary_ctxt_switches:");
+    struct thread_switches switches = {.is_known = voluntary && involuntary, .is_blocked = state && *state != 'R'};
+    if (switches.is_known) {
+        switches.voluntary = strtoull(voluntary, NULL, 10);
+        switches.involuntary = strtoull(involuntary, NULL, 10);
+    }
+    return switches;
+}
+
+uint32_t proc_read_own_tid(uint32_t tid)
+{
+    struct proc_status status;
+    return proc_read_status(tid, &status) ? status.own_pid : 0;
 }

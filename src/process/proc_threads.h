@@ -25,10 +25,21 @@ bool proc_read_thread_status(uint32_t pid, uint32_t tid, struct thread_status *s
 struct thread_clocks {
     uint64_t cpu_ns;
     uint64_t run_delay_ns;
+    uint64_t arrivals; /* on a CPU */
 };
 
-/* Both 0 if the thread is gone, or the kernel does not count. */
+/* All 0 if the thread is gone, or the kernel does not count. */
 struct thread_clocks proc_read_thread_clocks(uint32_t pid, uint32_t tid);
+
+struct thread_switches {
+    bool is_known;
+    bool is_blocked;
+    uint64_t voluntary, involuntary;
+};
+
+struct thread_switches proc_read_thread_switches(uint32_t pid, uint32_t tid);
+/* The id that it has in its own PID namespace, or 0. */
+uint32_t proc_read_own_tid(uint32_t tid);
 
 /* Reads /proc/PID/task/TID/`name`. False, with errno set, if there is nothing. */
 bool proc_read_thread_file(uint32_t pid, uint32_t tid, const char *name, char *text, size_t text_bytes);

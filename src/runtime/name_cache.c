@@ -51,8 +51,8 @@ struct name_cache *name_cache_new(size_t max_bytes)
 {
     struct name_cache *cache = malloc(sizeof(*cache));
     if (cache)
-        *cache = (struct name_cache){PTHREAD_MUTEX_INITIALIZER, max_bytes / 2, empty_generation(), empty_generation(),
-                                     UINT64_C(1) << 63, clock_monotonic_ns()};
+        *cache = (struct name_cache){PTHREAD_MUTEX_INITIALIZER, max_bytes / 2,     empty_generation(),
+                                     empty_generation(),        UINT64_C(1) << 63, clock_monotonic_ns()};
     return cache;
 }
 

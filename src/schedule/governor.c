@@ -16,8 +16,9 @@
  * falls as that does. Some of it follows no rate: a short period, or new programs. So a part always has a small share
  * of the limit, below which a profile would suffer for no gain.
  *
- * An engine that cannot tell what targets pay unwinds in Quartet's own thread. The node then pays for CPU samples with
- * that thread's time, and for the stacks of waits with that of their snapshots. No other part has a rate.
+ * An engine without looks unwinds in Quartet's own thread. The node then pays for CPU samples with that thread's time,
+ * and for the stacks of waits with that of their snapshots. Its switch records are either on or off. Polls tell less
+ * than looks do, so the records rest only where they alone would exceed the limit.
  */
 #include "schedule/governor.h"
 
@@ -40,18 +41,22 @@
 #define MOST_WHILE_RESTING 0.5
 /* What looks and passes take, as a share of the limit of one CPU. */
 #define COST_OF_RESTING 0.5
+/* Changing between records and polls means opening every event again. */
+#define SHORTEST_POLLING_NS (10 * NS_PER_S)
 
 static const struct rates lowest_rates = {
     {[COST_SWITCHES] = 0.005, [COST_WAIT_STACKS] = 0.02, [COST_CPU_SAMPLES] = 0.001, [COST_ALLOCATIONS] = 0.05}};
 /* Snapshots also tell the kinds of waits, which a tenth of them can get a third wrong. */
 #define LOWEST_RATE_OF_SNAPSHOTS 0.1
 #define LOWEST_UNASKED_RATE_OF_SNAPSHOTS 0.4
+#define LOWEST_UNASKED_RATE_OF_POLLS 0.2
 
 /* Nanoseconds. */
 struct payer {
     double cpu;
     double parts[COST_PART_COUNT];
     double marker;
+    double records; /* of switches, paid or spared */
 };
 
 struct sums {
@@ -66,6 +71,7 @@ struct governor {
     struct governor_config config;
     struct cost_reading last;
     struct rates rates;
+    uint64_t polled_since_ns;
     struct sums recent; /* these fade */
     double own_cpus;    /* from 0, so that meeting the node's programs for the first time is not taken to last */
     struct sums window;
@@ -107,7 +113,7 @@ static void add_reading(struct sums *sums, double kept, const struct rates *divi
     for (int part = 0; part < COST_PART_COUNT; part++) {
         sums->own[part] = sums->own[part] * kept + (double)own_between(last, now, part) / divisors->of[part];
         /* The engine reads its clock a moment later, which must not pass for a rest. */
-        double added = part == COST_SWITCHES && now->has_engine_cost && now->rates.of[part] < 1
+        double added = part == COST_SWITCHES && now->rates.of[part] < 1
                            ? MIN((double)(now->engine.hooked_ns - last->engine.hooked_ns), time)
                            : time * now->rates.of[part];
         sums->at_full_rate[part] = sums->at_full_rate[part] * kept + added / divisors->of[part];
@@ -117,6 +123,8 @@ static void add_reading(struct sums *sums, double kept, const struct rates *divi
         struct payer *target = &sums->targets[slot];
         target->cpu = target->cpu * kept + (double)((after->cpu_samples - before->cpu_samples) * now->cpu_period_ns);
         target->marker = target->marker * kept + (double)(after->marker_ns - before->marker_ns);
+        target->records = target->records * kept + (double)(after->spared_ns - before->spared_ns) +
+                          (double)(after->part_ns[COST_SWITCHES] - before->part_ns[COST_SWITCHES]);
         for (int part = 0; part < COST_PART_COUNT; part++)
             target->parts[part] = target->parts[part] * kept +
                                   (double)(after->part_ns[part] - before->part_ns[part]) / divisors->of[part];
@@ -129,6 +137,7 @@ static struct payer all_targets(const struct sums *sums)
     for (int slot = 0; slot < COST_SLOTS; slot++) {
         all.cpu += sums->targets[slot].cpu;
         all.marker += sums->targets[slot].marker;
+        all.records += sums->targets[slot].records;
         for (int part = 0; part < COST_PART_COUNT; part++)
             all.parts[part] += sums->targets[slot].parts[part];
     }
@@ -167,6 +176,8 @@ static void lower_for(const struct governor *governor, const struct payer *payer
     double demands[COST_PART_COUNT];
     for (int part = 0; part < COST_PART_COUNT; part++)
         demands[part] = payer->parts[part] * recent->time / MAX(recent->at_full_rate[part], 1);
+    if (!governor->last.has_looks)
+        demands[COST_SWITCHES] = 0;
     if (!governor->config.is_asked_for) {
         taken += demands[COST_CPU_SAMPLES];
         demands[COST_CPU_SAMPLES] = 0;
@@ -180,6 +191,33 @@ static void lower_for(const struct governor *governor, const struct payer *payer
     }
 }
 
+static bool should_poll(const struct governor *governor, const struct payer *all)
+{
+    const struct sums *recent = &governor->recent;
+    bool polls = governor->rates.of[COST_SWITCHES] < 1;
+    if (polls && governor->last.time_ns < governor->polled_since_ns + SHORTEST_POLLING_NS)
+        return true;
+    double share = all->records / MAX(all->cpu, recent->time * BUSY_TARGETS_CPUS);
+    for (int slot = 0; slot < COST_PROCESS_SLOTS; slot++) {
+        const struct payer *target = &recent->targets[slot];
+        share = MAX(share, target->records / MAX(target->cpu, recent->time * BUSY_TARGET_CPUS));
+    }
+    double margin = polls ? 0.5 : 1;
+    return share > governor->config.limit * margin &&
+           all->records / recent->time > 2 * governor->last.engine.polling_cpus * margin;
+}
+
+static struct rates without_looks(const struct governor *governor, const struct payer *all, struct rates rates)
+{
+    bool polls = should_poll(governor, all);
+    rates.of[COST_SWITCHES] = !polls;
+    double lowest = governor->config.is_asked_for ? LOWEST_RATE_OF_SNAPSHOTS
+                    : polls                       ? LOWEST_UNASKED_RATE_OF_POLLS
+                                                  : LOWEST_UNASKED_RATE_OF_SNAPSHOTS;
+    rates.of[COST_WAIT_STACKS] = MAX(rates.of[COST_WAIT_STACKS], lowest);
+    return rates;
+}
+
 static struct rates choose_rates(const struct governor *governor)
 {
     const struct sums *recent = &governor->recent;
@@ -189,7 +227,7 @@ static struct rates choose_rates(const struct governor *governor)
     for (int part = 0; part < COST_PART_COUNT; part++)
         node.parts[part] += recent->own[part];
     /* Beside the kernel's cost of a part, Quartet's own threads spend as much again on what it sends them. */
-    double least_share = LEAST_SHARE_OF_A_PART / (governor->last.has_engine_cost ? 2 : 1);
+    double least_share = LEAST_SHARE_OF_A_PART / (governor->last.has_looks ? 2 : 1);
     lower_for(governor, &node, recent->time * governor->last.cpu_count, recent->time * governor->own_cpus, least_share,
               &rates);
     if (all.parts[COST_SWITCHES] < COST_OF_RESTING * governor->config.limit * recent->at_full_rate[COST_SWITCHES])
@@ -200,10 +238,8 @@ static struct rates choose_rates(const struct governor *governor)
         lower_for(governor, target, MAX(target->cpu, recent->time * BUSY_TARGET_CPUS), 0, LEAST_SHARE_OF_A_PART,
                   &rates);
     }
-    if (!governor->last.has_engine_cost)
-        rates.of[COST_WAIT_STACKS] =
-            MAX(rates.of[COST_WAIT_STACKS],
-                governor->config.is_asked_for ? LOWEST_RATE_OF_SNAPSHOTS : LOWEST_UNASKED_RATE_OF_SNAPSHOTS);
+    if (!governor->last.has_looks)
+        return without_looks(governor, &all, rates);
     double *hooked = &rates.of[COST_SWITCHES];
     *hooked =
         *hooked >= (governor->rates.of[COST_SWITCHES] < 1 ? 1 : REST_BELOW) ? 1 : MIN(*hooked, MOST_WHILE_RESTING);
@@ -224,7 +260,9 @@ struct rates governor_update(struct governor *governor, const struct cost_readin
         /* One CPU's part of it is in the threads' time. */
         governor->cost.hooks_ns += (reading->engine.patching_ns - last->engine.patching_ns) * (reading->cpu_count - 1);
         add_reading(&governor->window, 1, &FULL_RATES, last, reading);
-        add_reading(&governor->recent, exp(-time / NS_PER_S / TARGET_MEMORY_S), &reading->rates, last, reading);
+        struct rates in_force = reading->rates;
+        in_force.of[COST_SWITCHES] = reading->has_looks ? in_force.of[COST_SWITCHES] : 1;
+        add_reading(&governor->recent, exp(-time / NS_PER_S / TARGET_MEMORY_S), &in_force, last, reading);
         double kept = exp(-time / NS_PER_S / OWN_MEMORY_S);
         uint64_t rated_ns = 0;
         for (int part = 0; part < COST_PART_COUNT; part++)
@@ -233,6 +271,8 @@ struct rates governor_update(struct governor *governor, const struct cost_readin
         governor->own_cpus = governor->own_cpus * kept + (1 - kept) * (double)own_ns / time;
     }
     governor->last = *reading;
+    if (governor->rates.of[COST_SWITCHES] >= 1)
+        governor->polled_since_ns = reading->time_ns;
     if (counts && governor->config.limit > 0)
         governor->rates = choose_rates(governor);
     return governor->rates;
@@ -244,7 +284,6 @@ struct cost governor_cost(struct governor *governor, bool ends_window)
     struct cost cost = governor->cost;
     cost.limit = governor->config.limit;
     cost.rates = governor->rates;
-    cost.has_kernel_part = governor->last.has_engine_cost;
     if (window->time > 0) {
         cost.node_share = (double)cost_total_ns(&cost) / (window->time * governor->last.cpu_count);
         struct payer all = all_targets(window);

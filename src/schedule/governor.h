@@ -21,7 +21,7 @@ struct cost_reading {
     uint64_t threads_ns;
     uint64_t child_ns;
     struct engine_cost engine;
-    bool has_engine_cost;
+    bool has_looks;
     uint64_t sampling_ns; /* without that: the part of `threads_ns` that goes to CPU samples */
     unsigned cpu_count;
     uint64_t cpu_period_ns;

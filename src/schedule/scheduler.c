@@ -93,8 +93,8 @@ static void govern(struct scheduler *scheduler, uint64_t now_ns)
                                    .rates = scheduler->rates,
                                    .is_paused = !scheduler->window.profiles};
     reading.rates.of[COST_CPU_SAMPLES] = MIN((double)scheduler->window.frequency_hz / scheduler->asked_hz, 1);
-    reading.has_engine_cost = engine_read_cost(scheduler->engine, &reading.engine);
-    if (!reading.has_engine_cost)
+    reading.has_looks = engine_read_cost(scheduler->engine, &reading.engine);
+    if (!reading.has_looks)
         reading.sampling_ns = collector_threads_cpu_ns(scheduler->collector_threads, PROFILE_CPU);
     scheduler->rates = governor_update(scheduler->governor, &reading);
     scheduler->governed_ns = now_ns;

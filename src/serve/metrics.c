@@ -103,14 +103,11 @@ static void write_cost(struct writer *writer, const struct cost *cost)
     family(writer, "quartet_cost_seconds_total", "CPU time that profiling has cost, by where it was spent");
     write_series(writer, LABELS("part", "threads"), cost->threads_ns, NS_AS_SECONDS);
     write_series(writer, LABELS("part", "child"), cost->child_ns, NS_AS_SECONDS);
-    if (cost->has_kernel_part) {
-        write_series(writer, LABELS("part", "bpf"), cost->bpf_ns, NS_AS_SECONDS);
-        write_series(writer, LABELS("part", "hooks"), cost->hooks_ns, NS_AS_SECONDS);
-    }
+    write_series(writer, LABELS("part", "bpf"), cost->bpf_ns, NS_AS_SECONDS);
+    write_series(writer, LABELS("part", "hooks"), cost->hooks_ns, NS_AS_SECONDS);
     family(writer, "quartet_overhead_ratio", "The cost in the last window, as a share of CPU time");
     write_share(writer, LABELS("of", "node"), cost->node_share);
-    if (cost->has_kernel_part)
-        write_share(writer, LABELS("of", "worst_target"), cost->worst_target_share);
+    write_share(writer, LABELS("of", "worst_target"), cost->worst_target_share);
     family(writer, "quartet_rate_ratio", "The rates in the last window, as shares of those that were asked for");
     for (int part = 0; part < COST_PART_COUNT; part++)
         write_share(writer, LABELS("rate", cost_part_rate_name(part)), cost->rates.of[part]);

@@ -28,7 +28,8 @@ struct rule_cache *rule_cache_new(size_t max_bytes)
 {
     struct rule_cache *cache = malloc(sizeof(*cache));
     if (cache)
-        *cache = (struct rule_cache){PTHREAD_MUTEX_INITIALIZER, HASH_TABLE_OF(struct chunk, key), 0, max_bytes, clock_monotonic_ns()};
+        *cache = (struct rule_cache){PTHREAD_MUTEX_INITIALIZER, HASH_TABLE_OF(struct chunk, key), 0, max_bytes,
+                                     clock_monotonic_ns()};
     return cache;
 }
 

@@ -13,6 +13,7 @@ from support.batches import Batches
 from support.isolation import PidNamespace, inner_pid, only_child
 from support.listening import Listening
 from support.paths import workload
+from support.resources import children
 
 pytestmark = pytest.mark.root
 
@@ -41,11 +42,14 @@ def stop(agent):
     return agent.finish()
 
 
-@pytest.fixture(scope="module")
-def stormy(shared_quartet):
-    prefix, storm, agent = start_storm(shared_quartet, "--listen", "0")
+@pytest.fixture(scope="module", params=["bpf", "perf"])
+def stormy(request, shared_quartet):
+    options = ["--listen", "0", "--engine", request.param]
+    prefix, storm, agent = start_storm(shared_quartet, *options)
     deadlocks = shared_quartet.processes.start_ready(*prefix, workload("deadlocks"))
-    target = shared_quartet.processes.start_ready(*prefix, workload("hurried"), STORM_MS)
+    # Polls of these threads are about 0.2 s apart, and a long wait or run counts only between two of them.
+    factor = 4 if request.param == "perf" else 1
+    target = shared_quartet.processes.start_ready(*prefix, workload("hurried"), STORM_MS, factor)
     start_ns = time.time_ns()
     target.send()
     target.wait_for_output("done")
@@ -56,7 +60,13 @@ def stormy(shared_quartet):
         process.kill()
     waits = batches.samples("offcpu").labelled(pid=pid)
     return SimpleNamespace(
-        start_ns=start_ns, batches=batches, figures=target.figures, pid=pid, waits=waits, metrics=metrics
+        start_ns=start_ns,
+        batches=batches,
+        figures=target.figures,
+        pid=pid,
+        waits=waits,
+        metrics=metrics,
+        engine=request.param,
     )
 
 
@@ -69,13 +79,16 @@ def test_batches_and_metrics_give_the_cost_and_the_rates(stormy):
     for batch in stormy.batches[1:-1]:
         cost = batch.manifest["cost"]
         parts = [cost[f"{part}_ns"] for part in ("threads", "bpf", "hooks")]
-        assert min(parts) > 0
+        assert min(parts) > 0 if stormy.engine == "bpf" else parts[0] > parts[1] == 0
         assert (cost["cpu_ns"], cost["limit"]) == (sum(parts) + cost["child_ns"], 0.01)
         assert hooked_share(batch) < RESTING
         assert any("--max-overhead" in gap["reason"] for gap in batch.manifest["coverage"])
         assert batch.manifest["frequency_hz"] == 19
-    assert 0 < stormy.metrics['quartet_rate_ratio{rate="scheduler_hooks"}'] < RESTING
-    assert stormy.metrics['quartet_cost_seconds_total{part="bpf"}'] > 0
+    has_looks = stormy.engine == "bpf"
+    rate = stormy.metrics['quartet_rate_ratio{rate="scheduler_hooks"}']
+    assert 0 < rate < RESTING if has_looks else rate == 0
+    assert (stormy.metrics['quartet_cost_seconds_total{part="bpf"}'] > 0) == has_looks
+    assert stormy.metrics['quartet_cost_seconds_total{part="hooks"}'] > 0
 
 
 @pytest.mark.parametrize("thread", ["hurried", "stalled", "crunching", "slow"])
@@ -85,7 +98,9 @@ def test_a_threads_totals_are_the_kernels(stormy, assert_close, thread):
     blocked = waits.where(lambda sample: sample.labels["wait"] != "cpu")
     assert_close("blocked", blocked.total("off_cpu"), stormy.figures[f"{thread}.blocked"], 0.05)
     if thread != "slow":
-        assert_close("switches", waits.total("switches"), stormy.figures[f"{thread}.switches"], 0.02)
+        # The perf engine estimates those after an exiting thread's last poll.
+        limit = 0.02 if stormy.engine == "bpf" else 0.05
+        assert_close("switches", waits.total("switches"), stormy.figures[f"{thread}.switches"], limit)
 
 
 def test_running_plus_waiting_fills_each_window(stormy, note):
@@ -192,3 +207,32 @@ def test_the_perf_engine_keeps_the_kinds_of_waits_with_a_tenth_of_its_snapshots(
     waits = batches.samples("offcpu").labelled(thread_name="worker")
     assert_close("the lock", waits.labelled(wait="lock").total("off_cpu"), target.figures["contend"], 0.35)
     assert_close("the naps", waits.labelled(wait="timer").total("off_cpu"), target.figures["nap"], 0.35)
+
+
+def test_the_perf_engine_keeps_to_its_named_targets_through_a_rest(quartet, note):
+    """A rest takes the whole node's events. The storm ends, so that the records come back."""
+    prefix = PidNamespace(quartet.processes).prefix
+    storm = quartet.processes.start_ready(*prefix, workload("ping_pong"), "meter")
+    target = quartet.processes.start_ready(*prefix, workload("node_load"), "busy", 30)
+    quartet.processes.start(*prefix, "sh", "-c", "while :; do sleep 0.05; /bin/true; done")
+    quartet.processes.start_ready(*prefix, workload("node_load"), "busy", 30)
+    pids = [inner_pid(only_child(process.pid)) for process in (storm, target)]
+    options = ["-p", ",".join(map(str, pids)), "--engine", "perf", "--control", "unix:control"]
+    agent = quartet.start_recorder(*options, subcommand="agent", prefix=prefix)
+    agent.process.wait_until(lambda: sum(hooked_share(batch) == 0 for batch in agent.batches) >= 2, "a rest")
+    for pid in {only_child(storm.pid), *children(only_child(storm.pid))}:
+        os.kill(pid, signal.SIGSTOP)
+    agent.process.wait_until(lambda: [hooked_share(batch) for batch in agent.batches[-2:]] == [1, 1], "the records")
+    batches = stop(agent)
+
+    assert {sample.labels["comm"] for sample in batches.samples("cpu") + batches.samples("offcpu")} == {
+        "ping_pong",
+        "node_load",
+    }
+    assert set(batches.samples("cpu").labelled(comm="node_load").totals_by("pid", "samples")) == {pids[1]}
+    errors = []
+    for batch in batches[1:-1]:
+        cpu, waits = (batch.samples(kind).labelled(pid=pids[1]) for kind in ("cpu", "offcpu"))
+        errors.append(abs((cpu.total("cpu") + waits.total("off_cpu")) / batch.duration_ns - 1))
+    note(f"running plus waiting, in the worst window: {max(errors):.3%} (limit 2%)")
+    assert max(errors) < 0.02

@@ -16,6 +16,8 @@ struct load {
     double idle_switches;
     double marker; /* of one more process */
     double snapshots;
+    double records; /* of one more process's switches, which rest with the rate */
+    double polling;
 };
 
 struct node {
@@ -43,11 +45,15 @@ static struct cost run(struct node *node, const struct load *load, unsigned seco
         uint64_t snapshots_ns = (uint64_t)(load->snapshots * reading->rates.of[COST_WAIT_STACKS] * GOVERNOR_TICK_NS);
         reading->threads_ns += snapshots_ns;
         reading->engine.snapshots_ns += snapshots_ns;
-        reading->has_engine_cost = load->sampling <= 0;
+        reading->has_looks = load->sampling <= 0;
         reading->engine.hooked_ns += (uint64_t)(reading->rates.of[COST_SWITCHES] * GOVERNOR_TICK_NS);
         reading->engine.targets[COST_IDLE_SLOT].part_ns[COST_SWITCHES] +=
             (uint64_t)(load->idle_switches * reading->rates.of[COST_SWITCHES] * GOVERNOR_TICK_NS);
         reading->engine.targets[load->processes].marker_ns += (uint64_t)(load->marker * GOVERNOR_TICK_NS);
+        struct target_cost *switching = &reading->engine.targets[load->processes];
+        *(reading->rates.of[COST_SWITCHES] < 1 ? &switching->spared_ns : &switching->part_ns[COST_SWITCHES]) +=
+            (uint64_t)(load->records * GOVERNOR_TICK_NS);
+        reading->engine.polling_cpus = load->polling;
         for (unsigned process = 0; process < load->processes; process++) {
             struct target_cost *target = &reading->engine.targets[process];
             target->cpu_samples += (uint64_t)(load->cpu_of_each * GOVERNOR_TICK_NS / CPU_PERIOD_NS);
@@ -73,7 +79,7 @@ static struct cost settled(unsigned cpu_count, bool is_asked_for, struct load lo
 
 static void a_light_load_keeps_every_rate(void **state UNUSED)
 {
-    struct cost cost = settled(2, true, (struct load){10, 0.02, {1e-4, 1e-4, 1e-5, 1e-5}, 0.004, 0, 0, 0, 0});
+    struct cost cost = settled(2, true, (struct load){10, 0.02, {1e-4, 1e-4, 1e-5, 1e-5}, .own = 0.004});
     for (int part = 0; part < COST_PART_COUNT; part++)
         assert_float_equal(cost.rates.of[part], 1, 1e-6);
     assert_float_equal(cost.node_share, (10 * 2.2e-4 + 0.004) / 2, 1e-6);
@@ -81,14 +87,14 @@ static void a_light_load_keeps_every_rate(void **state UNUSED)
 
 static void one_busy_target_on_a_large_node_is_protected(void **state UNUSED)
 {
-    struct cost cost = settled(128, false, (struct load){1, 1, {0.12, 0.001, 0.0003, 0}, 0.01, 0, 0, 0, 0});
+    struct cost cost = settled(128, false, (struct load){1, 1, {0.12, 0.001, 0.0003, 0}, .own = 0.01});
     assert_in_range(cost.worst_target_share * 1e4, 50, 100);
     assert_float_equal(cost.rates.of[COST_WAIT_STACKS], 1, 1e-6);
 }
 
 static void so_is_a_server_of_many_processes(void **state UNUSED)
 {
-    struct cost cost = settled(128, false, (struct load){20, 0.1, {0.002, 0.001, 0, 0}, 0.01, 0, 0, 0, 0});
+    struct cost cost = settled(128, false, (struct load){20, 0.1, {0.002, 0.001, 0, 0}, .own = 0.01});
     assert_in_range((double)cost.bpf_ns / (2 * 15 * NS_PER_S) * 1e4, 50, 100);
 }
 
@@ -102,13 +108,13 @@ static void the_idle_task_of_a_large_node_is_no_target(void **state UNUSED)
 
 static void own_threads_come_off_the_nodes_allowance(void **state UNUSED)
 {
-    struct load load = {2, 1, {0.02, 0.004, 0, 0}, 0.008, 0, 0, 0, 0};
+    struct load load = {2, 1, {0.02, 0.004, 0, 0}, .own = 0.008};
     assert_in_range(settled(2, false, load).node_share * 1e4, 50, 100);
 }
 
 static void a_cost_that_follows_no_rate_does_not_starve_the_profiles(void **state UNUSED)
 {
-    struct cost cost = settled(2, true, (struct load){1, 0.1, {0.001, 0.001, 0.0001, 0}, 0.5, 0, 0, 0, 0});
+    struct cost cost = settled(2, true, (struct load){1, 0.1, {0.001, 0.001, 0.0001, 0}, .own = 0.5});
     for (int part = 0; part < COST_PART_COUNT; part++)
         assert_float_equal(cost.rates.of[part], 1, 1e-6);
 }
@@ -131,7 +137,7 @@ static void one_programs_marker_is_counted_and_does_not_thin_anothers_heap(void 
 
 static void the_frequency_is_lowered_only_if_that_is_allowed(void **state UNUSED)
 {
-    struct load load = {1, 1, {[COST_CPU_SAMPLES] = 0.05}, 0, 0, 0, 0, 0};
+    struct load load = {1, 1, {[COST_CPU_SAMPLES] = 0.05}, .own = 0};
     assert_float_equal(settled(8, false, load).rates.of[COST_CPU_SAMPLES], 1, 1e-6);
     assert_in_range(settled(8, true, load).worst_target_share * 1e4, 50, 100);
 }
@@ -155,10 +161,29 @@ static void snapshots_are_thinned_on_a_small_node_but_not_beyond_use(void **stat
     assert_float_equal(settled(2, false, load).rates.of[COST_WAIT_STACKS], 0.4, 1e-6);
 }
 
+static double recorded_share(struct node *node, double records, double polling, unsigned seconds)
+{
+    struct load load = {.sampling = 0.002, .records = records, .polling = polling};
+    return run(node, &load, seconds).rates.of[COST_SWITCHES];
+}
+
+static void switch_records_rest_while_they_exceed_the_limit_and_polls_are_cheaper(void **state UNUSED)
+{
+    struct node node = node_new(8, (struct governor_config){LIMIT, false});
+    assert_float_equal(recorded_share(&node, 0.004, 0.001, 20), 1, 1e-6);
+    assert_float_equal(recorded_share(&node, 0.02, 0.03, 20), 1, 1e-6);
+    assert_true(recorded_share(&node, 0.02, 0.001, 2) <= 0.25);
+    assert_float_equal(recorded_share(&node, 0, 0.001, 6), 0, 1e-6);
+    assert_float_equal(recorded_share(&node, 0.004, 0.001, 20), 0, 1e-6);
+    recorded_share(&node, 0.001, 0.001, 5);
+    assert_float_equal(recorded_share(&node, 0.001, 0.001, 1), 1, 1e-6);
+    governor_free(node.governor);
+}
+
 static void a_storm_is_met_at_once_and_the_rates_come_back_after_it(void **state UNUSED)
 {
     struct node node = node_new(8, (struct governor_config){LIMIT, false});
-    const struct load calm = {1, 1, {0.0001}, 0, 0, 0, 0, 0}, storm = {1, 1, {0.12}, 0, 0, 0, 0, 0};
+    const struct load calm = {1, 1, {0.0001}, .own = 0}, storm = {1, 1, {0.12}, .own = 0};
     run(&node, &calm, 60);
     run(&node, &storm, 3);
     assert_true(run(&node, &storm, 3).worst_target_share < LIMIT);
@@ -170,7 +195,7 @@ static void a_storm_is_met_at_once_and_the_rates_come_back_after_it(void **state
 static void without_a_limit_it_only_measures(void **state UNUSED)
 {
     struct node node = node_new(2, (struct governor_config){0});
-    struct cost cost = run(&node, &(struct load){1, 1, {0.12}, 0.02, 0, 0, 0, 0}, 10);
+    struct cost cost = run(&node, &(struct load){1, 1, {0.12}, .own = 0.02}, 10);
     assert_float_equal(cost.worst_target_share, 0.12, 1e-6);
     assert_float_equal(cost.node_share, 0.07, 1e-6);
     assert_int_equal(cost.threads_ns, 200 * NS_PER_MS);
@@ -191,6 +216,7 @@ int main(void)
         cmocka_unit_test(the_frequency_is_lowered_only_if_that_is_allowed),
         cmocka_unit_test(unwinding_in_own_threads_lowers_the_frequency),
         cmocka_unit_test(snapshots_are_thinned_on_a_small_node_but_not_beyond_use),
+        cmocka_unit_test(switch_records_rest_while_they_exceed_the_limit_and_polls_are_cheaper),
         cmocka_unit_test(a_storm_is_met_at_once_and_the_rates_come_back_after_it),
         cmocka_unit_test(without_a_limit_it_only_measures),
     };

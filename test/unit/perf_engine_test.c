@@ -133,10 +133,10 @@ static void a_run_is_split_at_the_start_of_a_window(void **state UNUSED)
 static void a_stretch_without_records_is_divided_by_the_schedulers_counts(void **state UNUSED)
 {
     struct script script = start_script();
-    thread_state_compare_clocks(&script.thread, (struct thread_clocks){700 * MS, 40 * MS}, 0, START_NS);
+    thread_state_compare_clocks(&script.thread, (struct thread_clocks){700 * MS, 40 * MS, 0}, 0, START_NS);
     struct window_bounds second = window_bounds_next(first_window, START_NS + 25 * MS);
     uint64_t now_ns = START_NS + 100 * MS;
-    thread_state_bridge(&script.thread, (struct thread_clocks){720 * MS, 50 * MS}, START_NS, now_ns, second);
+    thread_state_bridge(&script.thread, (struct thread_clocks){720 * MS, 50 * MS, 0}, START_NS, now_ns, second);
 
     assert_int_equal(thread_state_ran_until(&script.thread, second.start_ns[0]), 5 * MS);
     assert_int_equal(thread_state_ran_until(&script.thread, now_ns), 20 * MS);

@@ -9,10 +9,10 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-#include "base/budget.h"
-#include "base/clock.h"
 #include "base/arch/arch.h"
 #include "base/arch/x86_instruction.h"
+#include "base/budget.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "support/test.h"
 #include "unwind/infer.h"

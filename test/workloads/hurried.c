@@ -1,12 +1,13 @@
-/* hurried MILLISECONDS: threads that wait at very different paces, from a line on standard input on. The hurried ones
- * switch thousands of times a second all along. Each prints its own times, and ends. */
+/* hurried MILLISECONDS [FACTOR]: threads that wait at very different paces, from a line on standard input on. The
+ * hurried ones switch thousands of times a second all along. Each prints its own times, and ends. FACTOR lengthens the
+ * one long wait and run. */
 #include <poll.h>
 #include <semaphore.h>
 #include <sys/prctl.h>
 
 #include "thread_times.h"
 
-static uint64_t start_ns, length_ns;
+static uint64_t start_ns, length_ns, factor;
 static pthread_mutex_t printing = PTHREAD_MUTEX_INITIALIZER;
 
 static NAMED void nap(uint64_t duration_ns)
@@ -25,14 +26,14 @@ static NAMED void stall_once(void)
 {
     sem_t never;
     sem_init(&never, 0, 0);
-    uint64_t end_ns = clock_ns(CLOCK_REALTIME) + 700 * MS;
+    uint64_t end_ns = clock_ns(CLOCK_REALTIME) + factor * 700 * MS;
     sem_timedwait(&never, &(struct timespec){(time_t)(end_ns / (1000 * MS)), (long)(end_ns % (1000 * MS))});
     KEEP_FRAME();
 }
 
 static NAMED void crunch_once(void)
 {
-    burn_ns(300 * MS);
+    burn_ns(factor * 300 * MS);
     KEEP_FRAME();
 }
 
@@ -125,6 +126,7 @@ int main(int argc, char **argv)
         COUNT = sizeof(paces) / sizeof(*paces)
     };
     length_ns = number_argument(argc, argv, 1) * MS;
+    factor = argc > 2 ? number_argument(argc, argv, 2) : 1;
     start_thread("background", keep_switching, NULL);
     start_thread("polls_often", time_out, (void *)80);
     start_thread("polls_rarely", time_out, (void *)600);

@@ -389,7 +389,7 @@ struct sampler *bpf_sampler_new(const struct sampler_context *context, struct er
                                     .fork_hook = -1,
                                     .exit_hook = -1,
                                     .move_hook = -1,
-                                    .system_call_ns = meters_system_call_ns(),
+                                    .system_call_ns = clock_system_call_ns(),
                                     .cpu_period_ns = NS_PER_S / context->config.frequency_hz};
     if (set_up(sampler, &context->config, error) == 0)
         return &sampler->sampler;

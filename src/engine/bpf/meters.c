@@ -1,10 +1,5 @@
 #include "engine/bpf/meters.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include "base/clock.h"
-
 /* No program can time the way to itself. Like an empty system call, that way is mostly entries and returns, whose price
  * goes with the processor and its mitigations. These are multiples of such a call, as measured on x86-64 guests. */
 static const double entry_calls[COST_METER_COUNT] = {
@@ -13,22 +8,6 @@ static const double entry_calls[COST_METER_COUNT] = {
     [COST_ALLOCATIONS] = 5,  /* a uprobe's trap */
     [COST_MARKER] = 5,
 };
-
-double meters_system_call_ns(void)
-{
-    enum {
-        ROUNDS = 8,
-        CALLS = 64
-    };
-    uint64_t least_ns = UINT64_MAX;
-    for (int round = 0; round < ROUNDS; round++) {
-        uint64_t start_ns = clock_monotonic_ns();
-        for (int call = 0; call < CALLS; call++)
-            syscall(SYS_getppid);
-        least_ns = MIN(least_ns, clock_monotonic_ns() - start_ns);
-    }
-    return (double)least_ns / CALLS;
-}
 
 void meters_read(const struct shared_state *shared, double system_call_ns, struct engine_cost *cost)
 {

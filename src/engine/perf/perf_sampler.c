@@ -1,5 +1,6 @@
 #include "engine/perf/perf_sampler.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include "engine/perf/sample_record.h"
 #include "engine/perf/sample_stream.h"
 #include "engine/perf/targets.h"
+#include "engine/perf/thread_poller.h"
 #include "engine/perf/wait_stream.h"
 #include "perf_event/cpu_presence.h"
 
@@ -18,6 +20,9 @@
 #define LINGER_NS NS_PER_S
 #define MANY_EXITS 20
 #define TRACKER_RING_BYTES (32 * KIB)
+/* Shares of one CPU: the ticks' polls, and those of each thread at the ends of windows. */
+#define POLLING_CPUS 0.002
+#define POLLING_CPUS_PER_THREAD 3e-6
 
 struct perf_sampler {
     struct sampler sampler;
@@ -27,6 +32,8 @@ struct perf_sampler {
     struct thread_watcher *watcher;
     struct sample_source sources[EVENTS_THREADS];
     struct marker_watches markers;
+    bool can_rest;
+    atomic_bool should_rest;
     bool told_of_breakpoints;
     bool told_of_memory;
     unsigned exits_with_page_faults;
@@ -156,13 +163,21 @@ static int set_frequency(struct sampler *base, uint32_t frequency_hz, struct err
 
 static bool read_cost(struct sampler *base, struct engine_cost *cost)
 {
-    cost->snapshots_ns = thread_watcher_snapshots_ns(from_sampler(base)->watcher);
+    struct perf_sampler *sampler = from_sampler(base);
+    struct thread_table *table = sampler->table;
+    cost->snapshots_ns = thread_watcher_snapshots_ns(sampler->watcher);
+    pthread_mutex_lock(&table->mutex);
+    switch_meters_read(&table->meters, now_ns(sampler), cost);
+    cost->polling_cpus =
+        sampler->can_rest ? POLLING_CPUS + POLLING_CPUS_PER_THREAD * (double)table->threads.count : HUGE_VAL;
+    pthread_mutex_unlock(&table->mutex);
     return false;
 }
 
 static void set_rates(struct sampler *base, const struct rates *rates)
 {
     thread_watcher_set_rate(from_sampler(base)->watcher, rates->of[COST_WAIT_STACKS]);
+    from_sampler(base)->should_rest = rates->of[COST_SWITCHES] < 1;
 }
 
 static struct stream *open_stream(struct sampler *base, enum profile_kind kind, struct error *error)
@@ -189,7 +204,7 @@ static void program_ended(struct sampler *base, struct program *program)
     targets_note_end(&sampler->targets, program);
     marker_watches_remove(&sampler->markers, program);
     bool had_page_faults =
-        sampler->targets.attached & PROFILE_BIT(PROFILE_ALLOC) && !sampler->targets.follows_all &&
+        sampler->targets.attached & PROFILE_BIT(PROFILE_ALLOC) && !targets_are_node_wide(&sampler->targets) &&
         (!program->alloc_state || program->sampler_status == ALLOC_MARKER_BYPASSED || !sampler->access.breakpoints);
     if (had_page_faults && program->exited && program->start_ns && ++sampler->exits_with_page_faults == MANY_EXITS)
         sampler->sources[PROFILE_ALLOC].many_exits_ns = program->end_ns;
@@ -210,7 +225,7 @@ static void tidy(struct sampler *base, const program_list *programs)
         has_new_cpus |= sampler->sources[kind].rings && cpu_rings_add_cpus(sampler->sources[kind].rings);
     struct error error;
     int status = targets_review(&sampler->targets, programs, has_new_cpus, is_stale, &error);
-    if (status < 0)
+    if (status < 0 || targets_set_resting(&sampler->targets, sampler->should_rest, &error) < 0)
         log_warning(sampler->context->config.log, "%s", error.text);
     if (has_new_cpus)
         watch_all_markers(sampler);
@@ -292,6 +307,7 @@ static int set_up(struct perf_sampler *sampler, const struct engine_config *conf
 {
     if (perf_access_probe(&sampler->access, error) < 0)
         return -1;
+    sampler->can_rest = sampler->access.node && thread_poller_is_possible();
     struct buffer_plan plan = buffer_plan_make(&config->budget, cpu_census_take().online, cpu_rings_allowance());
     while (map_buffers(sampler, &plan, error) < 0) {
         if (!buffer_plan_halve(&plan))

@@ -1,6 +1,7 @@
 #include "engine/perf/sample_stream.h"
 
 #include "engine/perf/sample_record.h"
+#include "engine/perf/thread_poller.h"
 #include "engine/stack_builder.h"
 
 #define FORGET_EVENTS_NS (2 * NS_PER_S)
@@ -100,6 +101,7 @@ static bool read_block(struct sample_stream *stream, struct perf_sample *record,
     return is_new_block_event(stream, record->tid, &sample->block);
 }
 
+/* All zeros for a thread that is not followed. */
 static struct thread_label note_thread(struct sample_stream *stream, const struct perf_sample *record,
                                        struct sample *sample)
 {
@@ -112,7 +114,9 @@ static struct thread_label note_thread(struct sample_stream *stream, const struc
         label.serial = thread->serial;
         memcpy(label.name, thread_state_name_at(thread, time_ns), sizeof(label.name));
         thread->unexplained_faults -= (int64_t)sample->page_faults;
+        thread->has_breakpoint |= stream->kind == PROFILE_ALLOC && !sample->page_faults;
         if (stream->kind == PROFILE_CPU) {
+            switch_meters_add_sample(&table->meters, thread->pid);
             struct ended_run run = thread_table_run_at(table, thread, time_ns);
             sample->run_start_ns = run.start_ns;
             sample->run_cpu_ns = run.cpu_ns;
@@ -120,7 +124,10 @@ static struct thread_label note_thread(struct sample_stream *stream, const struc
         if (thread->phase == THREAD_EXITED && thread->since_ns < time_ns)
             label.serial = 0;
     }
+    bool is_stranger = !thread && time_ns < table->strangers_until_ns;
     pthread_mutex_unlock(&table->mutex);
+    if (is_stranger)
+        return (struct thread_label){0};
     if (!thread)
         proc_read_comm(record->tid, label.name);
     return label;
@@ -150,7 +157,8 @@ static void take_sample(struct sample_stream *stream, struct perf_sample *record
     if (stream->kind == PROFILE_ALLOC && !is_breakpoint)
         sample.page_faults = stream->source->period;
     struct thread_label label = note_thread(stream, record, &sample);
-    if (!stack_builder_begin(stream->builder, label.pid, label.tid, label.name, time_ns, &sample.origin) ||
+    if (!label.pid ||
+        !stack_builder_begin(stream->builder, label.pid, label.tid, label.name, time_ns, &sample.origin) ||
         (is_breakpoint && !read_block(stream, record, &sample)))
         return;
     sample.origin.thread_serial = label.serial;
@@ -254,6 +262,7 @@ static int visit_threads(struct stream *base, bool locks_only UNUSED, const stru
     if (!visitor->thread_totals)
         return 0;
     tracker_catch_up(stream->source->context->tracker);
+    thread_poller_complete(table);
     ARRAY_OF(struct listed_thread) threads = {0};
     pthread_mutex_lock(&table->mutex);
     uint64_t now_ns = thread_table_catch_up(table);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/perf/event_budget.h"
+#include "engine/perf/thread_poller.h"
 #include "runtime/runtime.h"
 
 /* Each keeps descriptors until all events are opened again. */
@@ -33,6 +34,11 @@ static const struct coverage_gap running_interpreter = {
 static const struct coverage_gap thread_context = {
     PROFILES_ALL, COVERAGE_PARTIAL, "any trace ids and labels of its threads, which the perf engine cannot read",
     USE_BPF};
+static const struct coverage_gap exits_in_rests = {PROFILES_WITH_TOTALS, COVERAGE_PARTIAL,
+                                                   "the last moments of threads that exit, which the perf engine "
+                                                   "estimates or misses while threads switch too often for "
+                                                   "--max-overhead",
+                                                   "raise --max-overhead, or run quartet record for a while"};
 static const struct coverage_gap events_failed = {
     PROFILES_ALL, COVERAGE_PARTIAL, "perf events could not be opened again, so some processes are missing",
     "the log has the cause; quartet ctl restart tries again"};
@@ -108,13 +114,18 @@ static bool is_wanted(unsigned attached, int events)
     return events == EVENTS_THREADS ? attached : attached & PROFILE_BIT(events);
 }
 
+bool targets_are_node_wide(const struct targets *targets)
+{
+    return targets->follows_all || targets->rests;
+}
+
 /* Inherited events cannot be changed, only replaced. */
 static int open_events(struct targets *targets, int events, struct error *error)
 {
     struct event_set *set = &targets->events[events];
     event_set_close(set);
-    int status =
-        targets->follows_all ? event_set_add_node(set, error) : event_set_add_family(set, &targets->followed, error);
+    int status = targets_are_node_wide(targets) ? event_set_add_node(set, error)
+                                                : event_set_add_family(set, &targets->followed, error);
     if (status == 0 && events == EVENTS_THREADS)
         status = scan_threads(targets, error);
     if (status < 0)
@@ -146,7 +157,7 @@ size_t targets_events_per_thread(const struct targets *targets, unsigned profile
     size_t sets = !targets->access->node;
     for (int events = 0; events < EVENTS_COUNT; events++)
         sets += is_wanted(profiles, events);
-    return targets->follows_all ? 0 : sets * cpu_rings_ready(targets->table->rings);
+    return targets_are_node_wide(targets) ? 0 : sets * cpu_rings_ready(targets->table->rings);
 }
 
 static int check_room(struct targets *targets, const pid_t *pids, size_t count, struct error *error)
@@ -174,8 +185,8 @@ static int recapture(struct targets *targets, uint32_t pid, struct error *error)
     struct thread_table *table = targets->table;
     struct hash_table family = HASH_SET_OF(uint32_t);
     int status = hash_table_insert(&family, &pid, NULL) ? 0 : error_no_memory(error);
-    targets->recaptures += !targets->follows_all;
-    for (int events = EVENTS_COUNT; status == 0 && !targets->follows_all && events--;) {
+    targets->recaptures += !targets_are_node_wide(targets);
+    for (int events = EVENTS_COUNT; status == 0 && !targets_are_node_wide(targets) && events--;) {
         if (is_wanted(targets->attached, events))
             status = event_set_add_family(&targets->events[events], &family, error);
     }
@@ -215,13 +226,41 @@ static bool recapture_if_escaped(struct targets *targets, const struct program *
     return true;
 }
 
+static void note_scope(struct targets *targets)
+{
+    struct thread_table *table = targets->table;
+    pthread_mutex_lock(&table->mutex);
+    table->meters.has_thread_events = !targets->follows_all;
+    table->strangers_until_ns = targets->rests && !targets->follows_all
+                                    ? CLOCK_NEVER
+                                    : MIN(table->strangers_until_ns, thread_table_catch_up(table));
+    pthread_mutex_unlock(&table->mutex);
+}
+
 int targets_add(struct targets *targets, const pid_t *pids, size_t count, struct error *error)
 {
     targets->follows_all |= !pids;
     int status = targets->follows_all ? 0 : check_room(targets, pids, count, error);
     for (size_t i = 0; pids && status == 0 && i < count; i++)
         status = hash_table_insert(&targets->followed, &pids[i], NULL) ? 0 : error_no_memory(error);
+    note_scope(targets);
     return status == 0 ? reopen_events(targets, error) : -1;
+}
+
+int targets_set_resting(struct targets *targets, bool rests, struct error *error)
+{
+    if (rests == targets->rests)
+        return 0;
+    (rests ? thread_poller_begin : thread_poller_end)(targets->table);
+    (rests ? standing_gaps_add : standing_gaps_remove)(targets->config->gaps, &exits_in_rests);
+    targets->rests = rests;
+    targets->events[EVENTS_THREADS].attributes.context_switch =
+        !rests && thread_table_attributes(targets->config->profiles).context_switch;
+    if (rests)
+        note_scope(targets);
+    int status = reopen_events(targets, error);
+    note_scope(targets);
+    return status;
 }
 
 int targets_attach(struct targets *targets, unsigned profiles, struct error *error)

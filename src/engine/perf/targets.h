@@ -19,6 +19,7 @@ struct targets {
     const struct perf_access *access;
     struct thread_table *table;
     bool follows_all;
+    bool rests;
     struct hash_table followed;
     struct escapes escapes;
     unsigned recaptures;
@@ -40,6 +41,10 @@ bool targets_list(struct targets *targets, id_list *pids); /* false when out of 
 /* Leaves open the events of just these profiles. A failure changes nothing. */
 int targets_attach(struct targets *targets, unsigned profiles, struct error *error);
 int targets_set_cpu_period(struct targets *targets, uint64_t period_ns, struct error *error);
+/* A thread that has events of its own pays for them at each switch, so a rest takes the whole node's, without switch
+ * records. It needs the right to those. */
+int targets_set_resting(struct targets *targets, bool rests, struct error *error);
+bool targets_are_node_wide(const struct targets *targets);
 size_t targets_events_per_thread(const struct targets *targets, unsigned profiles);
 
 void targets_note_change(struct targets *targets, struct program *program);

@@ -240,8 +240,10 @@ static struct thread_snapshot *take(struct snapshot_reader *reader, struct block
     snapshot.clocks = proc_read_thread_clocks(thread->pid, thread->tid);
     if (with_stack)
         sample.status = stack_builder_walk(reader->builder, thread->cursor, &reader->stack.memory);
-    if (with_stack && reader->stack.read_later)
+    if (with_stack && reader->stack.read_later) {
         snapshot.stack_read_ns = clock->now_ns(clock);
+        snapshot.clocks = proc_read_thread_clocks(thread->pid, thread->tid);
+    }
     stack_builder_finish(reader->builder, &sample);
     snapshot.pause = stack_builder_find_pause(reader->builder, &sample.wait, NULL);
     return keep(&snapshot, &sample);

@@ -17,7 +17,7 @@ struct thread_snapshot {
     struct peer_address peer; /* family 0 for none */
     uint64_t deadline_ns;     /* of a futex, or 0 */
     bool deadline_is_relative;
-    struct thread_clocks clocks;
+    struct thread_clocks clocks; /* read after the stack */
     enum unwind_status status;
     struct frame lock;
     struct gc_pause pause;

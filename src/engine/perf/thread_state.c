@@ -83,7 +83,7 @@ static enum wait_kind guess_kind(const struct thread_state *thread, uint64_t len
     return kind;
 }
 
-static void remember(struct thread_state *thread, uint64_t length_ns, enum wait_kind kind)
+void thread_state_remember(struct thread_state *thread, uint64_t length_ns, enum wait_kind kind)
 {
     memmove(thread->seen + 1, thread->seen, sizeof(thread->seen) - sizeof(*thread->seen));
     thread->seen[0] = traits_of(thread, length_ns);
@@ -144,7 +144,7 @@ struct thread_snapshot *thread_state_resume(struct thread_state *thread, uint64_
 
     struct thread_snapshot *snapshot = NULL;
     if (snapshot_knows_kind(thread, time_ns)) {
-        remember(thread, length_ns, thread->snapshot->wait.kind);
+        thread_state_remember(thread, length_ns, thread->snapshot->wait.kind);
         wait->awaits = has_timed_out(thread, time_ns) ? AWAITS_TIMEOUT : wait->awaits;
         snapshot = thread->snapshot->stack_read_ns <= time_ns ? thread_snapshot_hold(thread->snapshot) : NULL;
     }

@@ -23,6 +23,33 @@ enum thread_phase {
     THREAD_EXITED,
 };
 
+enum {
+    STRETCH_CPU, /* these four in nanoseconds */
+    STRETCH_BLOCKED,
+    STRETCH_WOKEN,
+    STRETCH_PREEMPTED,
+    STRETCH_WAITS,
+    STRETCH_PREEMPTIONS,
+    STRETCH_PARTS
+};
+
+/* The time between two polls. */
+struct stretch {
+    double of[STRETCH_PARTS];
+};
+
+/* See thread_poll.h. */
+struct thread_poll {
+    uint64_t time_ns;            /* of the last; 0 while the thread has switch records */
+    struct thread_clocks clocks; /* the CPU time as far as it has been charged */
+    struct thread_switches switches;
+    struct stretch pace; /* the latest ones, in a fading sum */
+    uint64_t random;
+    uint64_t lineage; /* a hash of its parent's name */
+    bool is_new;      /* born in the rest, and not polled yet */
+    bool times_out;   /* as its latest waits did */
+};
+
 struct thread_state {
     uint32_t pid, tid;
     uint32_t own_tid; /* as its process sees it; 0 until its first snapshot */
@@ -37,7 +64,8 @@ struct thread_state {
     uint64_t found_ns;     /* when /proc last showed it */
     uint64_t run_start_ns; /* the end of its last wait that blocked; 0 while it is blocked, or if that is unknown */
     bool is_assumed;       /* the phase is what /proc suggested, and no record has confirmed it */
-    bool is_listed;        /* among those that may get a snapshot */
+    bool is_listed;        /* in the table's `listed` */
+    bool has_breakpoint;
 
     /* The wait that it is in. */
     struct thread_snapshot *snapshot;
@@ -61,6 +89,7 @@ struct thread_state {
     uint64_t ran_window_ns; /* the start of the latest window that it ran in, and ran_ns at that time: */
     uint64_t ran_before_ns;
     struct cpu_estimate cpu_time;
+    struct thread_poll poll;
 
     int64_t unexplained_faults; /* the counts that its exit has brought so far, less what samples stand for */
     uint64_t fault_room;        /* the most that those counts can have left over after their last samples */
@@ -91,6 +120,9 @@ int64_t thread_state_unseen_cpu_ns(const struct thread_state *thread, struct thr
  * counts, charges the part off the CPU as one wait, returns that, and lets the thread run. It needs knows_clocks. */
 struct wait thread_state_bridge(struct thread_state *thread, struct thread_clocks clocks, uint64_t complete_until_ns,
                                 uint64_t now_ns, struct window_bounds windows);
+
+/* A wait whose kind a snapshot has shown. */
+void thread_state_remember(struct thread_state *thread, uint64_t length_ns, enum wait_kind kind);
 
 /* Takes the reference. The snapshot must have begun during the wait that the thread is in. */
 void thread_state_add_snapshot(struct thread_state *thread, struct thread_snapshot *snapshot);

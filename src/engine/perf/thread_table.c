@@ -78,7 +78,8 @@ struct thread_table *thread_table_new(const struct engine_config *config, size_t
                                    .threads = HASH_TABLE_OF(struct slot, tid),
                                    .window.end_ns = CLOCK_NEVER,
                                    .exits = exit_log_new(&config->budget),
-                                   .count_lag_ns = cpu_count_lag_ns()};
+                                   .count_lag_ns = cpu_count_lag_ns(),
+                                   .meters.system_call_ns = clock_system_call_ns()};
     for (int kind = 0; kind < PROFILE_COUNT; kind++)
         table->queues[kind] = (struct wait_queue){.max_bytes = config->budget.ring_bytes, .fd = -1};
     if (!table->exits)
@@ -109,7 +110,7 @@ void thread_table_free(struct thread_table *table)
     for (size_t i = 0; i < table->threads.count; i++)
         free_thread(thread_table_at(table, i));
     hash_table_clear(&table->threads);
-    array_clear(&table->blocked);
+    array_clear(&table->listed);
     for (int kind = 0; kind < PROFILE_COUNT; kind++) {
         wait_entries_free(table->queues[kind].oldest);
         file_close(&table->queues[kind].fd);
@@ -143,10 +144,10 @@ struct window_bounds thread_table_windows(const struct thread_table *table, uint
     return window_bounds_at(table->bounds, table->window.end_ns, time_ns);
 }
 
-static void list_if_blocked(struct thread_table *table, struct thread_state *thread)
+static void list(struct thread_table *table, struct thread_state *thread)
 {
-    if (thread->phase == THREAD_BLOCKED && !thread->is_listed)
-        thread->is_listed = array_push(&table->blocked, thread->tid);
+    if (!thread->is_listed)
+        thread->is_listed = array_push(&table->listed, thread->tid);
 }
 
 static struct ended_run run_until(const struct thread_state *thread, uint64_t time_ns)
@@ -177,7 +178,8 @@ static void enter(struct thread_table *table, struct thread_state *thread, enum 
     if (phase == THREAD_BLOCKED || phase == THREAD_EXITED)
         end_run(table, thread, time_ns);
     thread_state_enter(thread, phase, time_ns, thread_table_windows(table, time_ns));
-    list_if_blocked(table, thread);
+    if (phase == THREAD_BLOCKED)
+        list(table, thread);
 }
 
 /* Replaces any thread that had this id. The threads take the share of the budget that BPF has for its rules, and some
@@ -216,6 +218,24 @@ static struct thread_state *find_live(const struct thread_table *table, uint32_t
     return thread && thread->phase != THREAD_EXITED ? thread : NULL;
 }
 
+static void queue_wait(struct thread_table *table, const struct thread_state *thread, struct polled_wait wait,
+                       uint64_t time_ns)
+{
+    unsigned profiles = table->window.profiles & PROFILES_OF_WAITS;
+    if (wait.snapshot && profiles)
+        wait_queue_push(
+            &table->queues[wait_profile(wait.wait.kind, profiles)],
+            &(struct wait_entry){NULL, time_ns, thread_label_of(thread), wait.snapshot, wait.wait, wait.weight});
+    thread_snapshot_release(wait.snapshot);
+}
+
+static void queue_waits(struct thread_table *table, const struct thread_state *thread, const struct polled_waits *waits,
+                        uint64_t time_ns)
+{
+    for (size_t i = 0; i < waits->count; i++)
+        queue_wait(table, thread, waits->items[i], time_ns);
+}
+
 static void end_thread(struct thread_table *table, struct thread_state *thread, uint64_t time_ns)
 {
     enter(table, thread, THREAD_EXITED, time_ns);
@@ -245,15 +265,10 @@ static double weight_of(const struct thread_table *table, const struct wait *wai
 
 static void resume(struct thread_table *table, struct thread_state *thread, uint64_t time_ns)
 {
-    struct wait_entry entry = {.time_ns = time_ns};
-    entry.snapshot = thread_state_resume(thread, time_ns, thread_table_windows(table, time_ns), &entry.wait);
-    unsigned profiles = table->window.profiles & PROFILES_OF_WAITS;
-    if (entry.snapshot && profiles) {
-        entry.thread = thread_label_of(thread);
-        entry.weight = weight_of(table, &entry.wait);
-        wait_queue_push(&table->queues[wait_profile(entry.wait.kind, profiles)], &entry);
-    }
-    thread_snapshot_release(entry.snapshot);
+    struct polled_wait ended;
+    ended.snapshot = thread_state_resume(thread, time_ns, thread_table_windows(table, time_ns), &ended.wait);
+    ended.weight = ended.snapshot ? weight_of(table, &ended.wait) : 0;
+    queue_wait(table, thread, ended, time_ns);
 }
 
 static void count_lost(struct thread_table *table, uint64_t records)
@@ -276,7 +291,7 @@ static bool follows_a_gap(const struct thread_table *table, const struct thread_
 static void on_switch(struct thread_table *table, uint32_t tid, uint16_t flags, unsigned cpu, uint64_t time_ns)
 {
     struct thread_state *thread = find_live(table, tid);
-    if (!thread)
+    if (!thread || thread->poll.time_ns)
         return;
     if (follows_a_gap(table, thread, cpu)) {
         count_lost(table, 1);
@@ -293,21 +308,53 @@ static void on_switch(struct thread_table *table, uint32_t tid, uint16_t flags, 
     /* To /proc, a thread that waits for a CPU is running. */
     if (thread->phase == THREAD_RUNNING && thread->is_assumed)
         thread->phase = THREAD_RUNNABLE;
-    if (thread->phase != THREAD_RUNNING)
-        resume(table, thread, time_ns);
+    if (thread->phase == THREAD_RUNNING)
+        return;
+    switch_meters_add(&table->meters, thread->pid, 1, thread->has_breakpoint);
+    resume(table, thread, time_ns);
 }
 
 static void on_fork(struct thread_table *table, const union record *record, uint64_t time_ns)
 {
     const struct thread_state *parent = thread_table_find(table, record->task.parent_tid);
     struct thread_status status = {0};
+    if (!parent && time_ns < table->strangers_until_ns)
+        return;
     if (!parent)
         proc_read_thread_status(record->task.pid, record->task.tid, &status);
     struct thread_state *thread =
         add_thread(table, record->task.pid, record->task.tid, parent ? parent->name : status.name, time_ns);
+    if (!thread)
+        return;
     /* They start at 0, like ours. */
-    if (thread)
-        thread->knows_clocks = thread->cpu_time.has_origin = true;
+    thread->knows_clocks = thread->cpu_time.has_origin = true;
+    if (table->is_polled) {
+        thread_poll_begin_new(thread, thread_table_find(table, record->task.parent_tid));
+        list(table, thread);
+    }
+}
+
+static void on_exit_of(struct thread_table *table, struct thread_state *thread, uint64_t time_ns)
+{
+    if (thread->poll.time_ns) {
+        end_run(table, thread, thread->poll.time_ns);
+        struct polled_waits waits =
+            thread_poll_end(thread, &table->firsts, time_ns, thread_table_windows(table, time_ns));
+        queue_waits(table, thread, &waits, time_ns);
+        thread->run_start_ns = 0;
+    }
+    end_thread(table, thread, time_ns);
+}
+
+static void begin_polls(struct thread_table *table, struct thread_state *thread, struct thread_clocks clocks,
+                        uint64_t now_ns)
+{
+    if (thread->phase == THREAD_RUNNABLE)
+        resume(table, thread, now_ns);
+    thread_state_compare_clocks(thread, clocks, table->count_lag_ns, now_ns);
+    thread_state_mark_window(thread, thread_table_windows(table, now_ns));
+    thread_poll_begin(thread, clocks, now_ns);
+    list(table, thread);
 }
 
 static void on_name(struct thread_table *table, const union record *record, uint64_t time_ns)
@@ -320,14 +367,20 @@ static void on_name(struct thread_table *table, const union record *record, uint
     if (!(record->header.misc & PERF_RECORD_MISC_COMM_EXEC))
         return;
     /* A thread other than the first has called exec, and goes on under the first one's id. */
+    bool is_followed = time_ns >= table->strangers_until_ns;
     for (size_t i = 0; i < table->threads.count; i++) {
         thread = thread_table_at(table, i);
-        if (thread->pid == record->thread.pid && thread->phase != THREAD_EXITED)
-            end_thread(table, thread, time_ns);
+        if (thread->pid == record->thread.pid && thread->phase != THREAD_EXITED) {
+            on_exit_of(table, thread, time_ns);
+            is_followed = true;
+        }
     }
-    thread = add_thread(table, record->thread.pid, record->thread.tid, record->thread.name, time_ns);
+    thread =
+        is_followed ? add_thread(table, record->thread.pid, record->thread.tid, record->thread.name, time_ns) : NULL;
     if (thread)
         enter(table, thread, THREAD_RUNNING, time_ns);
+    if (thread && table->is_polled)
+        begin_polls(table, thread, proc_read_thread_clocks(thread->pid, thread->tid), time_ns);
 }
 
 static void apply(void *context, unsigned cpu, uint64_t time_ns)
@@ -355,12 +408,13 @@ static void apply(void *context, unsigned cpu, uint64_t time_ns)
     case PERF_RECORD_EXIT:
         thread = find_live(table, record->task.tid);
         if (thread)
-            end_thread(table, thread, time_ns);
+            on_exit_of(table, thread, time_ns);
         break;
     case PERF_RECORD_LOST:
         reading->has_lost |= time_ns > table->lost_until_ns + LOSS_REPORT_NS;
         table->is_stale = true;
         count_lost(table, record->lost.count);
+        switch_meters_add_lost(&table->meters, record->lost.count);
         break;
     default:
         break;
@@ -402,7 +456,7 @@ static void bridge_lost_time(struct thread_table *table, uint64_t now_ns)
     for (size_t i = 0; i < table->threads.count; i++) {
         struct thread_state *thread = thread_table_at(table, i);
         bool was_idle = thread->phase == THREAD_BLOCKED && thread->since_ns < table->read_until_ns;
-        if (thread->phase != THREAD_EXITED && !was_idle)
+        if (thread->phase != THREAD_EXITED && !was_idle && !thread->poll.time_ns)
             bridge_thread(table, thread, now_ns);
     }
     table->is_stale = true;
@@ -433,7 +487,7 @@ static void compare_clocks_if_due(struct thread_table *table, uint32_t pid, uint
 {
     struct thread_state *thread = find_live(table, tid);
     uint64_t ran_ns = thread ? thread_state_ran_until(thread, table->read_until_ns) : 0;
-    if (!thread || ran_ns <= thread->compared_ran_ns ||
+    if (!thread || thread->poll.time_ns || ran_ns <= thread->compared_ran_ns ||
         (ran_ns < thread->compared_ran_ns + least_ns && table->read_until_ns < thread->compared_ns + COMPARE_WITHIN_NS))
         return;
     /* If this thread loses its CPU in between, the count and the records are not of one moment. */
@@ -465,6 +519,8 @@ void thread_table_open_window(struct thread_table *table, const struct window *w
     uint64_t deadline_ns = table->config->clock->now_ns(table->config->clock) + LONGEST_COMPARING_NS;
     for (size_t i = 0; i < table->threads.count; i++) {
         const struct thread_state *thread = thread_table_at(table, i);
+        if (thread->poll.time_ns) /* Its next reading marks the window. */
+            continue;
         if (table->previous_profiles & PROFILE_BIT(PROFILE_CPU) && table->read_until_ns < deadline_ns)
             compare_clocks_if_due(table, thread->pid, thread->tid, 0);
         thread_state_mark_window(thread_table_at(table, i), table->bounds);
@@ -491,6 +547,10 @@ void thread_table_assume(struct thread_table *table, uint32_t pid, uint32_t tid,
         if (!thread)
             return;
         thread->run_start_ns = phase_of(status) == THREAD_RUNNING ? since_ns : 0;
+    } else if (thread->poll.time_ns) {
+        thread_state_rename(thread, status->name, since_ns);
+        thread->found_ns = since_ns;
+        return;
     } else if (thread->snapshot && clocks.cpu_ns && thread->snapshot->clocks.cpu_ns == clocks.cpu_ns) {
         thread->found_ns = since_ns; /* It has not run since its snapshot. */
         return;
@@ -501,6 +561,51 @@ void thread_table_assume(struct thread_table *table, uint32_t pid, uint32_t tid,
     enter(table, thread, phase_of(status), since_ns);
     thread->is_assumed = true;
     thread_state_compare_clocks(thread, clocks, table->count_lag_ns, since_ns);
+    if (table->is_polled)
+        begin_polls(table, thread, clocks, since_ns);
+}
+
+void thread_table_set_polled(struct thread_table *table, bool is_polled)
+{
+    switch_meters_note_rest(&table->meters, is_polled, thread_table_catch_up(table));
+    table->is_polled = is_polled;
+    table->snapshot_interval_ns = 0;
+    for (size_t i = 0; !is_polled && i < table->threads.count; i++)
+        thread_table_at(table, i)->poll.time_ns = 0;
+}
+
+void thread_table_begin_polls(struct thread_table *table, uint32_t tid)
+{
+    uint64_t now_ns = thread_table_catch_up(table);
+    struct thread_state *thread = find_live(table, tid);
+    if (thread && !thread->poll.time_ns)
+        begin_polls(table, thread, proc_read_thread_clocks(thread->pid, tid), now_ns);
+}
+
+void thread_table_apply_reading(struct thread_table *table, struct thread_state *thread,
+                                const struct thread_reading *reading)
+{
+    struct window_bounds windows = thread_table_windows(table, reading->time_ns);
+    if (reading->time_ns < windows.start_ns[0])
+        return;
+    struct thread_poll before = thread->poll;
+    bool is_in_run = thread_poll_is_in_same_run(thread, reading);
+    if (!is_in_run) {
+        end_run(table, thread, before.time_ns);
+    } else if (!thread->run_start_ns) {
+        thread->run_start_ns = before.time_ns;
+        thread->ran_at_wakeup_ns = thread_state_ran_until(thread, before.time_ns);
+    }
+    struct polled_waits waits =
+        thread_poll_advance(thread, reading, &table->firsts, table->snapshot_interval_ns, windows);
+    queue_waits(table, thread, &waits, table->read_until_ns);
+    thread->run_start_ns = is_in_run ? thread->run_start_ns : 0;
+
+    uint64_t arrivals = reading->clocks.arrivals;
+    switch_meters_add(&table->meters, thread->pid, arrivals - MIN(before.clocks.arrivals, arrivals),
+                      thread->has_breakpoint);
+    if (thread_poll_is_busy(thread))
+        list(table, thread);
 }
 
 void thread_table_end_unseen(struct thread_table *table, uint64_t since_ns)

@@ -4,7 +4,8 @@
 
 #include "engine/exit_log.h"
 #include "engine/perf/run_log.h"
-#include "engine/perf/thread_state.h"
+#include "engine/perf/switch_meters.h"
+#include "engine/perf/thread_poll.h"
 #include "engine/perf/wait_queue.h"
 #include "perf_event/cpu_rings.h"
 #include "process/proc_threads.h"
@@ -24,12 +25,17 @@ struct thread_table {
     unsigned previous_profiles;
     uint64_t enabled_since_ns[PROFILE_COUNT];
 
-    id_list blocked;               /* those that may be in a wait that has had no snapshot */
+    bool is_polled;              /* the switch records rest; see thread_poller.h */
+    uint64_t strangers_until_ns; /* the events are the whole node's, although only some processes are followed */
+    id_list listed;              /* those that may be in a wait that has had no snapshot, or in a rest the busy ones */
+    uint32_t busy_turn, quiet_turn;
+    struct first_stretches firsts;
     uint64_t snapshot_interval_ns; /* a wait that lasts this long can expect a snapshot */
     struct wait_queue queues[PROFILE_COUNT];
     struct run_log runs;
     struct exit_log *exits; /* needs no mutex */
     uint64_t count_lag_ns;
+    struct switch_meters meters;
 };
 
 /* The events that write to its buffers. */
@@ -57,6 +63,12 @@ struct ended_run thread_table_run_at(const struct thread_table *table, const str
 /* Believes /proc about a thread, unless a record from after `since_ns` has told of it. */
 void thread_table_assume(struct thread_table *table, uint32_t pid, uint32_t tid, const struct thread_status *status,
                          struct thread_clocks clocks, uint64_t since_ns);
+/* Once true, new threads are polled, and each of the others from thread_table_begin_polls on. */
+void thread_table_set_polled(struct thread_table *table, bool is_polled);
+void thread_table_begin_polls(struct thread_table *table, uint32_t tid);
+void thread_table_apply_reading(struct thread_table *table, struct thread_state *thread,
+                                const struct thread_reading *reading);
+
 /* Ends the threads that neither a record nor /proc has shown since then. */
 void thread_table_end_unseen(struct thread_table *table, uint64_t since_ns);
 /* Forgets the threads that exited before then. Due about once a second. */

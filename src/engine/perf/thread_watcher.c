@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "base/thread.h"
 #include "engine/perf/access.h"
+#include "engine/perf/thread_poller.h"
 #include "process/memory_access.h"
 
 /* Ticks a second are this many times the CPU frequency, within bounds. */
@@ -68,6 +69,14 @@ static void explain_privacy(struct thread_watcher *watcher, uint32_t pid, uint32
                 name, pid);
 }
 
+static void explain_failure(struct thread_watcher *watcher, int code, uint32_t pid, uint32_t tid)
+{
+    if (code == EPERM)
+        explain_refusal(watcher, pid);
+    else if (code == EACCES)
+        explain_privacy(watcher, pid, tid);
+}
+
 static bool wants_snapshot(const struct thread_state *thread)
 {
     return thread && thread->phase == THREAD_BLOCKED && !thread->snapshot && !thread->snapshot_was_tried;
@@ -82,6 +91,13 @@ static bool fits(const struct thread_snapshot *snapshot, const struct thread_sta
            !came_too_soon;
 }
 
+static void poll_thread(struct thread_watcher *watcher, struct snapshot_reader *reader, uint32_t tid)
+{
+    uint32_t pid;
+    int code = thread_poller_poll(watcher->table, reader, tid, &pid);
+    explain_failure(watcher, code, pid, tid);
+}
+
 void thread_watcher_take_snapshot(struct thread_watcher *watcher, struct snapshot_reader *reader, uint32_t tid,
                                   uint64_t tracked_ns)
 {
@@ -90,18 +106,19 @@ void thread_watcher_take_snapshot(struct thread_watcher *watcher, struct snapsho
     struct thread_state *thread = thread_table_find(table, tid);
     uint32_t pid = thread && thread->phase == THREAD_BLOCKED && !thread->snapshot ? thread->pid : 0;
     uint32_t own_tid = pid ? thread->own_tid : 0;
+    bool is_polled = thread && thread->poll.time_ns;
+    bool is_due = is_polled && (thread->poll.time_ns < table->window.start_ns || wants_snapshot(thread));
     pthread_mutex_unlock(&table->mutex);
-    if (!pid)
+    if (is_due)
+        poll_thread(watcher, reader, tid);
+    if (!pid || is_polled)
         return;
 
     struct thread_snapshot *snapshot = snapshot_reader_take(reader, pid, tid);
-    if (!snapshot && errno == EPERM)
-        explain_refusal(watcher, pid);
-    else if (!snapshot && errno == EACCES)
-        explain_privacy(watcher, pid, tid);
-    struct proc_status status;
-    if (snapshot && !own_tid && proc_read_status(tid, &status))
-        own_tid = status.own_pid;
+    if (!snapshot)
+        explain_failure(watcher, errno, pid, tid);
+    else if (!own_tid)
+        own_tid = proc_read_own_tid(tid);
 
     /* The records that are still to be read will tell whether the wait lasted for as long as the snapshot took. */
     pthread_mutex_lock(&table->mutex);
@@ -122,7 +139,7 @@ void thread_watcher_take_snapshot(struct thread_watcher *watcher, struct snapsho
 /* Moves a random few of the threads that want a snapshot to `chosen`. */
 static size_t choose(struct thread_table *table, uint32_t chosen[SNAPSHOTS_PER_TICK], uint64_t elapsed_ns)
 {
-    id_list *blocked = &table->blocked;
+    id_list *blocked = &table->listed;
     for (size_t i = blocked->count; i--;) {
         struct thread_state *thread = thread_table_find(table, blocked->items[i]);
         if (wants_snapshot(thread))
@@ -146,12 +163,12 @@ static size_t choose(struct thread_table *table, uint32_t chosen[SNAPSHOTS_PER_T
     return count;
 }
 
-/* 0 while no waits are wanted. */
+/* 0 while neither waits nor polls are wanted. */
 static uint64_t tick_ns_of(const struct thread_table *table)
 {
     uint64_t frequency_hz = table->window.frequency_hz ? table->window.frequency_hz : table->config->frequency_hz;
     uint64_t tick_ns = MAX(SHORTEST_TICK_NS, MIN(LONGEST_TICK_NS, NS_PER_S / (frequency_hz * TICKS_PER_SAMPLE)));
-    return table->window.profiles & PROFILES_OF_WAITS ? tick_ns : 0;
+    return table->window.profiles & (table->is_polled ? PROFILES_WITH_TOTALS : PROFILES_OF_WAITS) ? tick_ns : 0;
 }
 
 static void take_snapshots(struct thread_watcher *watcher, const uint32_t *tids, size_t count, uint64_t now_ns)
@@ -160,6 +177,15 @@ static void take_snapshots(struct thread_watcher *watcher, const uint32_t *tids,
     uint64_t cpu_ns = clock_thread_cpu_ns();
     for (size_t i = 0; i < count; i++)
         thread_watcher_take_snapshot(watcher, watcher->reader, tids[i], now_ns);
+    watcher->snapshots_ns += clock_thread_cpu_ns() - cpu_ns;
+}
+
+static void poll_threads(struct thread_watcher *watcher, const struct poll_turns *turns, bool with_snapshots)
+{
+    tracker_catch_up(watcher->context->tracker);
+    uint64_t cpu_ns = clock_thread_cpu_ns();
+    for (size_t i = 0; i < turns->count; i++)
+        poll_thread(watcher, with_snapshots ? watcher->reader : NULL, turns->tids[i]);
     watcher->snapshots_ns += clock_thread_cpu_ns() - cpu_ns;
 }
 
@@ -176,18 +202,25 @@ static void *run(void *argument)
     while (!watcher->is_quitting) {
         uint32_t chosen[SNAPSHOTS_PER_TICK];
         size_t count = 0;
+        struct poll_turns turns = {0};
         pthread_mutex_lock(&table->mutex);
         uint64_t now_ns = thread_table_catch_up(table);
         uint64_t tick_ns = (uint64_t)((double)tick_ns_of(table) / watcher->rate);
         if (tick_ns && now_ns >= next_tick_ns) {
-            count = choose(table, chosen, last_tick_ns ? now_ns - last_tick_ns : tick_ns);
+            if (table->is_polled)
+                turns = thread_poller_choose(table, tick_ns);
+            else
+                count = choose(table, chosen, last_tick_ns ? now_ns - last_tick_ns : tick_ns);
             last_tick_ns = now_ns;
             /* Uneven, or it could keep in step with the target's own rhythm. */
             next_tick_ns = now_ns + tick_ns / 2 + random_bits() % tick_ns;
         }
         last_tick_ns = tick_ns ? last_tick_ns : 0;
+        bool wants_waits = table->window.profiles & PROFILES_OF_WAITS;
         pthread_mutex_unlock(&table->mutex);
 
+        if (turns.count)
+            poll_threads(watcher, &turns, wants_waits);
         if (count)
             take_snapshots(watcher, chosen, count, now_ns);
         clock->wait(clock, fds, ARRAY_LENGTH(fds), tick_ns ? next_tick_ns : now_ns + IDLE_NS);

@@ -19,7 +19,7 @@ void thread_watcher_set_rate(struct thread_watcher *watcher, double rate);
 /* The CPU time that the ticks' snapshots have taken. */
 uint64_t thread_watcher_snapshots_ns(const struct thread_watcher *watcher);
 
-/* Takes a snapshot on the caller's thread, if `tid` is in a wait that has had no snapshot. Without the table's mutex.
- * The tracker has caught up since `tracked_ns`. */
+/* Takes a snapshot on the caller's thread, if `tid` is in a wait that has had no snapshot, or has not been polled in
+ * this window. Without the table's mutex. The tracker has caught up since `tracked_ns`. */
 void thread_watcher_take_snapshot(struct thread_watcher *watcher, struct snapshot_reader *reader, uint32_t tid,
                                   uint64_t tracked_ns);

@@ -1,5 +1,6 @@
 #include "engine/perf/wait_stream.h"
 
+#include "engine/perf/thread_poller.h"
 #include "engine/stack_builder.h"
 
 struct wait_stream {
@@ -11,6 +12,7 @@ struct wait_stream {
     struct wait_queue *queue;
     struct stack_builder *builder;
     struct snapshot_reader *reader;
+    bool is_polled; /* as of the last drain */
 };
 
 /* A copy, so that visitors run without the table's mutex. */
@@ -45,6 +47,7 @@ static void visit_wait(struct wait_stream *stream, const struct wait_entry *entr
                             .stack = {snapshot->frames, snapshot->depth},
                             .status = snapshot->status,
                             .finished_on_host = true,
+                            .hooks_rest = stream->is_polled,
                             .wait = entry->wait,
                             .weight = entry->weight,
                             .lock = snapshot->lock,
@@ -61,6 +64,7 @@ static int drain(struct stream *base, uint64_t horizon_ns, const struct stream_v
     pthread_mutex_lock(&stream->table->mutex);
     thread_table_catch_up(stream->table);
     struct wait_entry *entries = wait_queue_take(stream->queue, horizon_ns);
+    stream->is_polled = stream->table->is_polled;
     pthread_mutex_unlock(&stream->table->mutex);
     if (entries || exit_log_has_new(stream->table->exits, stream->kind))
         tracker_catch_up(stream->context->tracker);
@@ -131,6 +135,7 @@ static int visit_waiting(struct stream *base, bool locks_only UNUSED, uint64_t d
     for (size_t i = 0; i < tids.count && clock->now_ns(clock) < deadline_ns; i++)
         thread_watcher_take_snapshot(stream->watcher, stream->reader, tids.items[backwards ? tids.count - 1 - i : i],
                                      tracked_ns);
+    thread_poller_complete(stream->table);
 
     pthread_mutex_lock(&stream->table->mutex);
     thread_table_catch_up(stream->table);
@@ -155,6 +160,7 @@ static int visit_threads(struct stream *base, bool locks_only UNUSED, const stru
 {
     struct wait_stream *stream = from_stream(base);
     id_list tids = {0};
+    thread_poller_complete(stream->table);
     int status = list_ids(stream, &tids, error);
     for (size_t i = 0; visitor->thread_totals && i < tids.count; i++) {
         struct listed_thread thread;
