@@ -6,7 +6,8 @@ const struct coverage_gap engine_gap_memory_pressure = {
     PROFILES_ALL, COVERAGE_PARTIAL, "Quartet was close to --max-memory, and kept totals without stacks", MORE_MEMORY};
 const struct coverage_gap engine_gap_resting_hooks = {
     PROFILES_OF_WAITS, COVERAGE_PARTIAL,
-    "single short waits: threads switch too often for --max-overhead, so waits are sampled in time. Totals are whole",
+    "single short waits: threads switch too often for --max-overhead, so waits are sampled in time. Living threads' "
+    "totals are whole",
     "raise --max-overhead, or run quartet record for a while"};
 const struct coverage_gap engine_gap_totals_only = {
     PROFILES_ALL, COVERAGE_PARTIAL, "some processes have totals without stacks, to keep within --top or --max-memory",

@@ -21,6 +21,7 @@ struct engine_cost {
     uint64_t hooked_ns;    /* the time for which the scheduler's hooks have not rested */
     uint64_t patching_ns;  /* what attaching and detaching them has cost each CPU */
     uint64_t snapshots_ns; /* of the own thread that reads the stacks of waits, where the kernel does not send them */
+    bool is_polling;       /* an engine without looks can fail to get its records back */
     double polling_cpus;   /* what an engine without looks would take to do without its switch records */
     struct target_cost {
         uint64_t cpu_samples;

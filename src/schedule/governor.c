@@ -113,7 +113,7 @@ static void add_reading(struct sums *sums, double kept, const struct rates *divi
     for (int part = 0; part < COST_PART_COUNT; part++) {
         sums->own[part] = sums->own[part] * kept + (double)own_between(last, now, part) / divisors->of[part];
         /* The engine reads its clock a moment later, which must not pass for a rest. */
-        double added = part == COST_SWITCHES && now->rates.of[part] < 1
+        double added = part == COST_SWITCHES && (now->rates.of[part] < 1 || now->engine.is_polling)
                            ? MIN((double)(now->engine.hooked_ns - last->engine.hooked_ns), time)
                            : time * now->rates.of[part];
         sums->at_full_rate[part] = sums->at_full_rate[part] * kept + added / divisors->of[part];

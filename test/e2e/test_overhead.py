@@ -2,6 +2,7 @@
 against the workloads' own clocks."""
 
 import os
+import resource
 import signal
 import time
 from collections import Counter
@@ -209,30 +210,42 @@ def test_the_perf_engine_keeps_the_kinds_of_waits_with_a_tenth_of_its_snapshots(
     assert_close("the naps", waits.labelled(wait="timer").total("off_cpu"), target.figures["nap"], 0.35)
 
 
-def test_the_perf_engine_keeps_to_its_named_targets_through_a_rest(quartet, note):
+@pytest.mark.parametrize("has_descriptors", [True, False], ids=["that ends", "that cannot end"])
+def test_the_perf_engine_keeps_to_its_named_targets_through_a_rest(quartet, note, has_descriptors):
     """A rest takes the whole node's events. The storm ends, so that the records come back."""
     prefix = PidNamespace(quartet.processes).prefix
     storm = quartet.processes.start_ready(*prefix, workload("ping_pong"), "meter")
     target = quartet.processes.start_ready(*prefix, workload("node_load"), "busy", 30)
     quartet.processes.start(*prefix, "sh", "-c", "while :; do sleep 0.05; /bin/true; done")
-    quartet.processes.start_ready(*prefix, workload("node_load"), "busy", 30)
-    pids = [inner_pid(only_child(process.pid)) for process in (storm, target)]
+    stranger = quartet.processes.start_ready(*prefix, workload("node_load"), "busy", 30)
+    crowd = quartet.processes.start_ready(*prefix, workload("node_load"), "sleepers", 40)
+    pids = [inner_pid(only_child(process.pid)) for process in (storm, target, crowd)]
     options = ["-p", ",".join(map(str, pids)), "--engine", "perf", "--control", "unix:control"]
     agent = quartet.start_recorder(*options, subcommand="agent", prefix=prefix)
     agent.process.wait_until(lambda: sum(hooked_share(batch) == 0 for batch in agent.batches) >= 2, "a rest")
+    if not has_descriptors:
+        own_pid = only_child(agent.process.pid)
+        limit = len(os.listdir(f"/proc/{own_pid}/fd")) + 60
+        resource.prlimit(own_pid, resource.RLIMIT_NOFILE, (limit, limit))
     for pid in {only_child(storm.pid), *children(only_child(storm.pid))}:
         os.kill(pid, signal.SIGSTOP)
-    agent.process.wait_until(lambda: [hooked_share(batch) for batch in agent.batches[-2:]] == [1, 1], "the records")
+    if has_descriptors:
+        agent.process.wait_until(lambda: [hooked_share(batch) for batch in agent.batches[-2:]] == [1, 1], "the records")
+    else:
+        agent.process.wait_until(lambda: "threads stay polled" in agent.process.stderr, "the warning")
+        assert hooked_share(agent.wait_for_batches(len(agent.batches) + 3)[-1]) < RESTING
     batches = stop(agent)
 
     assert {sample.labels["comm"] for sample in batches.samples("cpu") + batches.samples("offcpu")} == {
         "ping_pong",
         "node_load",
     }
-    assert set(batches.samples("cpu").labelled(comm="node_load").totals_by("pid", "samples")) == {pids[1]}
+    assert inner_pid(only_child(stranger.pid)) not in batches.samples("cpu").totals_by("pid", "samples")
     errors = []
     for batch in batches[1:-1]:
         cpu, waits = (batch.samples(kind).labelled(pid=pids[1]) for kind in ("cpu", "offcpu"))
         errors.append(abs((cpu.total("cpu") + waits.total("off_cpu")) / batch.duration_ns - 1))
-    note(f"running plus waiting, in the worst window: {max(errors):.3%} (limit 2%)")
-    assert max(errors) < 0.02
+    # While the events change, nothing is recorded for as long as Quartet takes to open them.
+    steady = sorted(errors)[-3]
+    note(f"running plus waiting: {steady:.3%} (limit 1%), and {max(errors):.3%} at a change")
+    assert steady < 0.01

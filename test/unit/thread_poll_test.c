@@ -140,12 +140,34 @@ static void a_thread_that_ends_unread_goes_by_its_namesakes_if_enough_was_seen_o
     thread_snapshot_release(seen.thread.snapshot);
 }
 
+static void a_last_wait_ends_at_a_cpu_sample_and_is_listed_as_far_as_it_was_seen(void **state UNUSED)
+{
+    struct first_stretches firsts = {0};
+    struct subject subject = subject_of((struct rhythm){MS, 9000 * MS, MS, 0}, "late", &firsts);
+    read_at(&subject, START_NS + 100 * MS, first_window);
+    read_at(&subject, START_NS + 1000 * MS, first_window);
+    subject.thread.poll.seen_running_ns = START_NS + 1500 * MS;
+    take(&subject, thread_poll_end(&subject.thread, &firsts, START_NS + 2000 * MS, first_window));
+    assert_near((double)totals_of(&subject, START_NS, CLOCK_NEVER).of[WAIT_LOCK].blocked_ns, 1499 * MS, 1e-5);
+    assert_int_equal(subject.longest_ns, 900 * MS);
+}
+
+static void a_thread_that_gains_cpu_time_is_in_no_wait(void **state UNUSED)
+{
+    struct thread_state thread = {.phase = THREAD_BLOCKED};
+    thread_poll_begin(&thread, (struct thread_clocks){MS, 0, 7}, START_NS);
+    assert_true(thread_poll_is_in_same_wait(&thread, (struct thread_clocks){MS, 0, 7}));
+    assert_false(thread_poll_is_in_same_wait(&thread, (struct thread_clocks){50 * MS, 0, 7}));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(totals_are_exact_in_each_window_and_kinds_are_sampled_in_time),
         cmocka_unit_test(a_long_wait_is_never_longer_than_it_was),
         cmocka_unit_test(a_thread_that_ends_unread_goes_by_its_namesakes_if_enough_was_seen_of_them),
+        cmocka_unit_test(a_last_wait_ends_at_a_cpu_sample_and_is_listed_as_far_as_it_was_seen),
+        cmocka_unit_test(a_thread_that_gains_cpu_time_is_in_no_wait),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

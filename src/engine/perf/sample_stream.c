@@ -5,6 +5,7 @@
 #include "engine/stack_builder.h"
 
 #define FORGET_EVENTS_NS (2 * NS_PER_S)
+#define KEPT_OF_STRANGERS 0.95
 #define EVERY_CPU UINT32_MAX
 
 /* What tells a sample from its twin, when a thread has an event twice: the id of the event that is heeded on that
@@ -41,6 +42,7 @@ struct sample_stream {
     uint64_t heeded_since_ns;
     bool knows_of_counts; /* whether the kernel gives a thread's count at its exit */
 
+    double strangers_share; /* of the latest samples, and so of lost ones */
     struct stream_loss loss;
     struct stream_loss seen; /* all allocation records, which tell what a lost one stood for */
     union {
@@ -101,7 +103,18 @@ static bool read_block(struct sample_stream *stream, struct perf_sample *record,
     return is_new_block_event(stream, record->tid, &sample->block);
 }
 
-/* All zeros for a thread that is not followed. */
+/* In a rest the events are the whole node's. */
+static bool is_of_stranger(struct sample_stream *stream, const struct perf_sample *record, uint64_t time_ns)
+{
+    struct thread_table *table = stream->source->table;
+    pthread_mutex_lock(&table->mutex);
+    bool is_stranger = thread_table_is_stranger(table, record->pid, record->tid, time_ns);
+    double kept = time_ns < table->strangers_until_ns ? KEPT_OF_STRANGERS : 0;
+    pthread_mutex_unlock(&table->mutex);
+    stream->strangers_share = stream->strangers_share * kept + (1 - kept) * is_stranger;
+    return is_stranger;
+}
+
 static struct thread_label note_thread(struct sample_stream *stream, const struct perf_sample *record,
                                        struct sample *sample)
 {
@@ -116,7 +129,7 @@ static struct thread_label note_thread(struct sample_stream *stream, const struc
         thread->unexplained_faults -= (int64_t)sample->page_faults;
         thread->has_breakpoint |= stream->kind == PROFILE_ALLOC && !sample->page_faults;
         if (stream->kind == PROFILE_CPU) {
-            switch_meters_add_sample(&table->meters, thread->pid);
+            thread_table_note_running(table, thread, time_ns);
             struct ended_run run = thread_table_run_at(table, thread, time_ns);
             sample->run_start_ns = run.start_ns;
             sample->run_cpu_ns = run.cpu_ns;
@@ -124,10 +137,7 @@ static struct thread_label note_thread(struct sample_stream *stream, const struc
         if (thread->phase == THREAD_EXITED && thread->since_ns < time_ns)
             label.serial = 0;
     }
-    bool is_stranger = !thread && time_ns < table->strangers_until_ns;
     pthread_mutex_unlock(&table->mutex);
-    if (is_stranger)
-        return (struct thread_label){0};
     if (!thread)
         proc_read_comm(record->tid, label.name);
     return label;
@@ -150,15 +160,14 @@ static void take_sample(struct sample_stream *stream, struct perf_sample *record
     bool is_breakpoint = stream->kind == PROFILE_ALLOC && record->has_user_part && record->address == record->cursor.pc;
     stream->seen.samples++;
     /* The idle task and threads outside our PID namespace have the id 0, and those that are all but gone -1. */
-    if ((int32_t)record->pid <= 0 || (int32_t)record->tid <= 0 ||
+    if (is_of_stranger(stream, record, time_ns) || (int32_t)record->pid <= 0 || (int32_t)record->tid <= 0 ||
         (!is_breakpoint && !is_heeded_event(stream, record->tid, cpu, record->event_id)))
         return;
     struct sample sample = {.time_ns = time_ns, .status = UNWIND_COMPLETE, .finished_on_host = true};
     if (stream->kind == PROFILE_ALLOC && !is_breakpoint)
         sample.page_faults = stream->source->period;
     struct thread_label label = note_thread(stream, record, &sample);
-    if (!label.pid ||
-        !stack_builder_begin(stream->builder, label.pid, label.tid, label.name, time_ns, &sample.origin) ||
+    if (!stack_builder_begin(stream->builder, label.pid, label.tid, label.name, time_ns, &sample.origin) ||
         (is_breakpoint && !read_block(stream, record, &sample)))
         return;
     sample.origin.thread_serial = label.serial;
@@ -204,14 +213,15 @@ static void take_last_faults(struct sample_stream *stream, const struct count_re
 
 static void note_loss(struct sample_stream *stream, uint64_t count)
 {
-    stream->loss.samples += count;
+    uint64_t own_count = (uint64_t)((double)count * (1 - stream->strangers_share) + 0.5);
+    stream->loss.samples += own_count;
     if (stream->kind == PROFILE_ALLOC) {
         double share = (double)count / (double)MAX(stream->seen.samples, 1);
         for (size_t i = 0; i < ARRAY_LENGTH(stream->loss.values); i++)
             stream->loss.values[i] += (uint64_t)(share * (double)stream->seen.values[i]);
     } else {
-        stream->loss.values[0] += count;
-        stream->loss.values[1] += count * stream->source->period;
+        stream->loss.values[0] += own_count;
+        stream->loss.values[1] += own_count * stream->source->period;
     }
 }
 

@@ -40,6 +40,7 @@ void switch_meters_note_rest(struct switch_meters *meters, bool rests, uint64_t 
 void switch_meters_read(const struct switch_meters *meters, uint64_t now_ns, struct engine_cost *cost)
 {
     cost->hooked_ns = (meters->resting_since_ns ?: now_ns) - meters->rested_ns;
+    cost->is_polling = meters->resting_since_ns;
     cost->hooks_ns = 0;
     for (int slot = 0; slot < COST_SLOTS; slot++) {
         cost->targets[slot] = meters->targets[slot];

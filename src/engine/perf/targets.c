@@ -8,6 +8,7 @@
 
 /* Each keeps descriptors until all events are opened again. */
 #define MAX_RECAPTURES 16
+#define RETRY_NS (60 * NS_PER_S)
 
 #define USE_BPF "run Quartet as root, with the bpf engine"
 
@@ -247,10 +248,8 @@ int targets_add(struct targets *targets, const pid_t *pids, size_t count, struct
     return status == 0 ? reopen_events(targets, error) : -1;
 }
 
-int targets_set_resting(struct targets *targets, bool rests, struct error *error)
+static int change_events(struct targets *targets, bool rests, struct error *error)
 {
-    if (rests == targets->rests)
-        return 0;
     (rests ? thread_poller_begin : thread_poller_end)(targets->table);
     (rests ? standing_gaps_add : standing_gaps_remove)(targets->config->gaps, &exits_in_rests);
     targets->rests = rests;
@@ -259,8 +258,36 @@ int targets_set_resting(struct targets *targets, bool rests, struct error *error
     if (rests)
         note_scope(targets);
     int status = reopen_events(targets, error);
-    note_scope(targets);
+    /* Otherwise some of the node's events may still be open. */
+    if (status == 0)
+        note_scope(targets);
     return status;
+}
+
+/* The targets may have grown meanwhile, beyond the memory or the descriptors for events of their own. */
+static int end_rest(struct targets *targets, struct error *error)
+{
+    targets->rests = false;
+    int status = targets->follows_all ? 0 : check_room(targets, NULL, 0, error);
+    targets->rests = true;
+    if (status < 0 || change_events(targets, false, error) == 0)
+        return status;
+    change_events(targets, true, NULL);
+    return -1;
+}
+
+int targets_set_resting(struct targets *targets, bool rests, struct error *error)
+{
+    uint64_t now_ns = targets->config->clock->now_ns(targets->config->clock);
+    if (rests == targets->rests || now_ns < targets->retry_ns)
+        return 0;
+    if (rests)
+        return change_events(targets, true, error);
+    struct error cause;
+    if (end_rest(targets, &cause) == 0)
+        return 0;
+    targets->retry_ns = now_ns + RETRY_NS;
+    return error_set(error, "threads stay polled, without switch records: %s", cause.text);
 }
 
 int targets_attach(struct targets *targets, unsigned profiles, struct error *error)

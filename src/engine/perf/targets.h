@@ -20,6 +20,7 @@ struct targets {
     struct thread_table *table;
     bool follows_all;
     bool rests;
+    uint64_t retry_ns; /* for the end of a rest that could not end */
     struct hash_table followed;
     struct escapes escapes;
     unsigned recaptures;

@@ -33,8 +33,10 @@
 
 void thread_poll_begin(struct thread_state *thread, struct thread_clocks clocks, uint64_t time_ns)
 {
-    thread->poll =
-        (struct thread_poll){.time_ns = MAX(time_ns, thread->since_ns), .clocks = clocks, .random = thread->serial};
+    thread->poll = (struct thread_poll){.time_ns = MAX(time_ns, thread->since_ns),
+                                        .clocks = clocks,
+                                        .read_cpu_ns = clocks.cpu_ns,
+                                        .random = thread->serial};
 }
 
 /* A pool's threads differ in their numbers. */
@@ -78,7 +80,8 @@ static void borrow_first_stretch(const struct first_stretches *firsts, struct th
 
 bool thread_poll_is_in_same_wait(const struct thread_state *thread, struct thread_clocks clocks)
 {
-    return thread->phase == THREAD_BLOCKED && clocks.arrivals == thread->poll.clocks.arrivals;
+    return thread->phase == THREAD_BLOCKED && clocks.arrivals == thread->poll.clocks.arrivals &&
+           clocks.cpu_ns == thread->poll.read_cpu_ns;
 }
 
 /* Its stack is that of the wait only if the thread has not had a CPU meanwhile. */
@@ -108,7 +111,7 @@ static double length_of(const struct stretch *stretch)
 bool thread_poll_is_busy(const struct thread_state *thread)
 {
     const struct stretch *pace = &thread->poll.pace;
-    if (thread->phase != THREAD_BLOCKED)
+    if (thread->phase != THREAD_BLOCKED || thread->poll.seen_running_ns)
         return true;
     return thread->poll.time_ns < thread->since_ns + QUIET_WAIT_NS &&
            (pace->of[STRETCH_CPU] >= BUSY_CPU_SHARE * length_of(pace) ||
@@ -265,6 +268,7 @@ static void stay_in_wait(struct thread_state *thread, const struct thread_readin
 {
     thread_state_mark_window(thread, windows);
     thread->poll.time_ns = reading->time_ns;
+    thread->poll.seen_running_ns = 0;
     thread->snapshot_was_tried |= reading->has_tried_snapshot;
     if (thread->snapshot || !has_stack(reading))
         return;
@@ -313,6 +317,8 @@ struct polled_waits thread_poll_advance(struct thread_state *thread, const struc
     poll->time_ns = reading->time_ns;
     poll->clocks.run_delay_ns = reading->clocks.run_delay_ns;
     poll->clocks.arrivals = reading->clocks.arrivals;
+    poll->read_cpu_ns = reading->clocks.cpu_ns;
+    poll->seen_running_ns = 0;
     poll->switches = reading->switches;
     double kept = exp(-length_of(&stretch) / (double)PACE_MEMORY_NS);
     for (int i = 0; i < STRETCH_PARTS; i++)
@@ -321,6 +327,18 @@ struct polled_waits thread_poll_advance(struct thread_state *thread, const struc
         note_first_stretch(firsts, thread);
     poll->is_new = false;
     return waits;
+}
+
+/* It counts as one wait only as far as it was seen. */
+static void end_last_wait(struct thread_state *thread, uint64_t time_ns, struct window_bounds windows,
+                          struct polled_waits *waits)
+{
+    struct cause cause = {thread->snapshot ? thread->snapshot->wait.kind : draw_recent_kind(thread),
+                          thread->snapshot ? thread_snapshot_hold(thread->snapshot) : NULL,
+                          growth(thread->poll.time_ns, time_ns)};
+    end_long_wait(thread, thread->poll.time_ns, windows, waits);
+    charge(thread, &(struct stretch){{[STRETCH_BLOCKED] = 1}}, cause, time_ns, windows, waits);
+    thread_snapshot_release(cause.snapshot);
 }
 
 struct polled_waits thread_poll_end(struct thread_state *thread, const struct first_stretches *firsts, uint64_t time_ns,
@@ -332,7 +350,7 @@ struct polled_waits thread_poll_end(struct thread_state *thread, const struct fi
     if (length_of(&poll->pace) < needed_ns)
         borrow_first_stretch(firsts, thread);
     if (is_in_long_wait(thread)) {
-        end_long_wait(thread, time_ns, windows, &waits);
+        end_last_wait(thread, MIN(poll->seen_running_ns ?: time_ns, time_ns), windows, &waits);
     } else if (left_ns > 0 && length_of(&poll->pace) >= needed_ns) {
         /* No stack, since the samples of like threads stand for this time already. */
         struct cause cause = {thread->snapshot ? thread->snapshot->wait.kind : draw_recent_kind(thread), NULL, 0};

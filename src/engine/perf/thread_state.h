@@ -42,6 +42,8 @@ struct stretch {
 struct thread_poll {
     uint64_t time_ns;            /* of the last; 0 while the thread has switch records */
     struct thread_clocks clocks; /* the CPU time as far as it has been charged */
+    uint64_t read_cpu_ns;
+    uint64_t seen_running_ns; /* by the first CPU sample since, or 0 */
     struct thread_switches switches;
     struct stretch pace; /* the latest ones, in a fading sum */
     uint64_t random;

@@ -318,7 +318,7 @@ static void on_fork(struct thread_table *table, const union record *record, uint
 {
     const struct thread_state *parent = thread_table_find(table, record->task.parent_tid);
     struct thread_status status = {0};
-    if (!parent && time_ns < table->strangers_until_ns)
+    if ((!parent || parent->pid != record->task.parent_pid) && time_ns < table->strangers_until_ns)
         return;
     if (!parent)
         proc_read_thread_status(record->task.pid, record->task.tid, &status);
@@ -606,6 +606,24 @@ void thread_table_apply_reading(struct thread_table *table, struct thread_state 
                       thread->has_breakpoint);
     if (thread_poll_is_busy(thread))
         list(table, thread);
+}
+
+void thread_table_note_running(struct thread_table *table, struct thread_state *thread, uint64_t time_ns)
+{
+    switch_meters_add_sample(&table->meters, thread->pid);
+    if (!thread->poll.time_ns || time_ns <= thread->poll.time_ns || thread->poll.seen_running_ns)
+        return;
+    thread->poll.seen_running_ns = time_ns;
+    list(table, thread);
+}
+
+bool thread_table_is_stranger(const struct thread_table *table, uint32_t pid, uint32_t tid, uint64_t time_ns)
+{
+    if (time_ns >= table->strangers_until_ns)
+        return false;
+    /* The table may have had no room for the thread, or still have one that had its id. */
+    const struct thread_state *thread = thread_table_find(table, tid) ?: thread_table_find(table, pid);
+    return !thread || thread->pid != pid;
 }
 
 void thread_table_end_unseen(struct thread_table *table, uint64_t since_ns)

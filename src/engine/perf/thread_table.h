@@ -69,6 +69,11 @@ void thread_table_begin_polls(struct thread_table *table, uint32_t tid);
 void thread_table_apply_reading(struct thread_table *table, struct thread_state *thread,
                                 const struct thread_reading *reading);
 
+/* It has had a CPU sample. */
+void thread_table_note_running(struct thread_table *table, struct thread_state *thread, uint64_t time_ns);
+/* Whether a sample is of a process that is not followed. */
+bool thread_table_is_stranger(const struct thread_table *table, uint32_t pid, uint32_t tid, uint64_t time_ns);
+
 /* Ends the threads that neither a record nor /proc has shown since then. */
 void thread_table_end_unseen(struct thread_table *table, uint64_t since_ns);
 /* Forgets the threads that exited before then. Due about once a second. */
