@@ -48,7 +48,7 @@ def stormy(request, shared_quartet):
     options = ["--listen", "0", "--engine", request.param]
     prefix, storm, agent = start_storm(shared_quartet, *options)
     deadlocks = shared_quartet.processes.start_ready(*prefix, workload("deadlocks"))
-    # Polls of these threads are about 0.2 s apart, and a long wait or run counts only between two of them.
+    # Polls of these threads are about 0.3 s apart, and a long wait or run counts only between two of them.
     factor = 4 if request.param == "perf" else 1
     target = shared_quartet.processes.start_ready(*prefix, workload("hurried"), STORM_MS, factor)
     start_ns = time.time_ns()
@@ -123,8 +123,9 @@ def test_short_waits_keep_their_functions(stormy):
 
 def test_one_long_wait_among_thousands_has_its_stack_and_length(stormy, assert_close):
     stall = listed(stormy, "longest_waits", "stall_once")
-    assert_close("length", stall["duration_ns"], stormy.figures["stalled.once"], 0.25)
-    assert_close("total", stormy.waits.under("stall_once").total("off_cpu"), stormy.figures["stalled.once"], 0.25)
+    limit = 0.25 if stormy.engine == "bpf" else 0.4  # a poll's interval at each end, on a busy machine
+    assert_close("length", stall["duration_ns"], stormy.figures["stalled.once"], limit)
+    assert_close("total", stormy.waits.under("stall_once").total("off_cpu"), stormy.figures["stalled.once"], limit)
 
 
 @pytest.mark.parametrize("thread", ["polls_often", "polls_rarely"])

@@ -70,11 +70,20 @@ go_at_the_first_rest() {
     printf '\n\n' >go
 }
 
-scenario_rests() {
+record_in_rests() {
     mkfifo go
     exec 3<>go
     go_at_the_first_rest &
-    record --period 2s -F 19 --max-overhead 3% -- sh -c 'exec hurried 6000 <go'
+    record --period 2s -F 19 --max-overhead 3% -- sh -c "exec hurried $* <go"
+}
+
+scenario_rests() {
+    record_in_rests 6000
+}
+
+# The long wait has to span several polls.
+scenario_polls() {
+    record_in_rests 14000 8
 }
 
 scenario_python() {

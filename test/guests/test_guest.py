@@ -51,6 +51,7 @@ def results(tmp_path_factory):
     scenarios += ["machine", "return"]
     scenarios += [*LEAF_SCENARIOS, "forks", "crowd"]
     scenarios += ["runtimes", "quota", "quota_woken", "quota_moved", "rests", "quota_in_rests"] * (ENGINE == "bpf")
+    scenarios += ["polls"] * (ENGINE == "perf")
     scenarios = os.environ.get("GUEST_SCENARIOS", "").split() or scenarios
     return Guest.from_environment().run(scenarios, tmp_path_factory.mktemp("guest"))
 
@@ -225,9 +226,8 @@ def test_a_thread_takes_its_throttled_time_to_a_queue_that_has_none(results, ass
     assert_share("throttled", waits.labelled(cause="throttled"), waits, "off_cpu", 0.85)
 
 
-@pytest.mark.skipif(ENGINE != "bpf", reason="only the BPF engine's hooks rest")
 def test_totals_and_a_long_wait_survive_the_hooks_rests(results, assert_close):
-    recording = Recording(results / "rests")
+    recording = Recording(results / ("rests" if ENGINE == "bpf" else "polls"))
     assert hooked_share(recording) < 0.6
     for thread in ("stalled", "crunching", "slow"):
         waits = recording.batches.samples("offcpu").labelled(thread_name=thread)

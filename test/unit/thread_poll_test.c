@@ -152,6 +152,18 @@ static void a_last_wait_ends_at_a_cpu_sample_and_is_listed_as_far_as_it_was_seen
     assert_int_equal(subject.longest_ns, 900 * MS);
 }
 
+static void a_long_wait_lends_its_kind_to_no_stretch_of_short_ones(void **state UNUSED)
+{
+    struct subject subject =
+        subject_of((struct rhythm){MS, 900 * MS, 50 * MS, 0}, "once", &(struct first_stretches){0});
+    for (uint64_t time_ms = 20; time_ms < 940; time_ms += 100)
+        read_at(&subject, START_NS + time_ms * MS, first_window);
+    uint64_t lock_ns = totals_of(&subject, START_NS, CLOCK_NEVER).of[WAIT_LOCK].blocked_ns;
+    for (uint64_t cycle = 1; cycle < 20; cycle++)
+        read_at(&subject, START_NS + cycle * 952 * MS + MS / 2, first_window);
+    assert_int_equal(totals_of(&subject, START_NS, CLOCK_NEVER).of[WAIT_LOCK].blocked_ns, lock_ns);
+}
+
 static void a_thread_that_gains_cpu_time_is_in_no_wait(void **state UNUSED)
 {
     struct thread_state thread = {.phase = THREAD_BLOCKED};
@@ -167,6 +179,7 @@ int main(void)
         cmocka_unit_test(a_long_wait_is_never_longer_than_it_was),
         cmocka_unit_test(a_thread_that_ends_unread_goes_by_its_namesakes_if_enough_was_seen_of_them),
         cmocka_unit_test(a_last_wait_ends_at_a_cpu_sample_and_is_listed_as_far_as_it_was_seen),
+        cmocka_unit_test(a_long_wait_lends_its_kind_to_no_stretch_of_short_ones),
         cmocka_unit_test(a_thread_that_gains_cpu_time_is_in_no_wait),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -21,6 +21,7 @@
 #include "base/random.h"
 
 #define LONGEST_SAMPLE_NS (500 * NS_PER_US)
+#define SEEN_LONG UINT8_MAX
 #define LEAST_WEIGHT 1.001
 #define PACE_MEMORY_NS (500 * NS_PER_MS)
 #define KEPT_OF_FIRSTS 0.9
@@ -147,12 +148,19 @@ static struct stretch divide(const struct thread_state *thread, const struct thr
                              [STRETCH_PREEMPTIONS] = preemptions}};
 }
 
+/* For a stretch without a snapshot. A long wait would have been seen in it, so those serve only where there are no
+ * others. */
 static enum wait_kind draw_recent_kind(struct thread_state *thread)
 {
+    uint8_t kinds[SEEN_WAITS];
     size_t count = 0;
-    while (count < SEEN_WAITS && thread->seen[count].kind != WAIT_CPU)
-        count++;
-    return count ? thread->seen[(size_t)(random_fraction(&thread->poll.random) * (double)count)].kind : WAIT_OTHER;
+    for (size_t age = 0; age < SEEN_WAITS && thread->seen[age].kind != WAIT_CPU; age++) {
+        if (thread->seen[age].length != SEEN_LONG)
+            kinds[count++] = thread->seen[age].kind;
+    }
+    if (count)
+        return kinds[(size_t)(random_fraction(&thread->poll.random) * (double)count)];
+    return thread->seen[0].kind != WAIT_CPU ? thread->seen[0].kind : WAIT_OTHER;
 }
 
 /* Whether a wait of that length would have reached the snapshot's deadline. */
@@ -243,6 +251,7 @@ static void end_long_wait(struct thread_state *thread, uint64_t time_ns, struct 
     ended.snapshot = thread_state_resume(thread, time_ns, windows, &ended.wait);
     if (!ended.snapshot)
         return;
+    thread->seen[0].length = SEEN_LONG;
     ended.wait.awaits = awaited_in(thread, ended.snapshot);
     waits->items[waits->count++] = ended;
 }
@@ -267,6 +276,8 @@ static void stay_in_wait(struct thread_state *thread, const struct thread_readin
                          struct window_bounds windows)
 {
     thread_state_mark_window(thread, windows);
+    if (thread->snapshot && !is_in_long_wait(thread))
+        thread->seen[0].length = SEEN_LONG;
     thread->poll.time_ns = reading->time_ns;
     thread->poll.seen_running_ns = 0;
     thread->snapshot_was_tried |= reading->has_tried_snapshot;
