@@ -7,64 +7,19 @@
 #include "engine/cpu_count_lag.h"
 
 #define MIN_RING_BYTES (16 * KIB)
-#define LARGEST_RECORD_BYTES 64
-#define NO_CPU UINT32_MAX
 /* Snapshots come at uneven times, so only a wait this many intervals long was sure of one. */
 #define SURE_INTERVALS 2
-/* The scheduler's count of a thread's CPU time is read again after this much of it, or after any in this long. It is
- * then about this far off. */
+/* The scheduler's count of a thread's CPU time is read again after this much of it, or after any in this long. */
 #define COMPARE_AFTER_NS (10 * NS_PER_MS)
 #define COMPARE_WITHIN_NS (2 * NS_PER_S)
-#define DRIFT_NS ((int64_t)NS_PER_MS)
 #define COMPARE_ATTEMPTS 3
 /* At a window's end, which thousands of busy threads must not hold up. */
 #define LONGEST_COMPARING_NS (100 * NS_PER_MS)
-/* The kernel tells of a loss with its next record, so this soon after a full buffer it is no news. */
-#define LOSS_REPORT_NS (10 * NS_PER_MS)
 
 struct slot {
     uint32_t tid;
     struct thread_state *thread;
 };
-
-union record {
-    struct perf_event_header header;
-    struct {
-        struct perf_event_header header;
-        uint32_t pid, tid;
-        char name[TASK_NAME_BYTES]; /* of a PERF_RECORD_COMM */
-    } thread;
-    struct {
-        struct perf_event_header header;
-        uint32_t other_pid, other_tid, pid, tid;
-    } node_switch;
-    struct {
-        struct perf_event_header header;
-        uint32_t pid, parent_pid, tid, parent_tid;
-    } task;
-    struct lost_record lost;
-};
-
-struct reading {
-    struct thread_table *table;
-    bool has_lost;
-    union record record;
-};
-
-struct perf_event_attr thread_table_attributes(unsigned profiles)
-{
-    return (struct perf_event_attr){
-        .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_DUMMY,
-        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
-        .sample_id_all = 1,
-        .exclude_kernel = 1,
-        .comm = 1,
-        .comm_exec = 1,
-        .task = 1,
-        .context_switch = profiles != PROFILE_BIT(PROFILE_ALLOC),
-    };
-}
 
 struct thread_table *thread_table_new(const struct engine_config *config, size_t ring_bytes, struct error *error)
 {
@@ -144,7 +99,7 @@ struct window_bounds thread_table_windows(const struct thread_table *table, uint
     return window_bounds_at(table->bounds, table->window.end_ns, time_ns);
 }
 
-static void list(struct thread_table *table, struct thread_state *thread)
+void thread_table_list(struct thread_table *table, struct thread_state *thread)
 {
     if (!thread->is_listed)
         thread->is_listed = array_push(&table->listed, thread->tid);
@@ -173,19 +128,20 @@ static void end_run(struct thread_table *table, struct thread_state *thread, uin
     thread->run_start_ns = 0;
 }
 
-static void enter(struct thread_table *table, struct thread_state *thread, enum thread_phase phase, uint64_t time_ns)
+void thread_table_enter(struct thread_table *table, struct thread_state *thread, enum thread_phase phase,
+                        uint64_t time_ns)
 {
     if (phase == THREAD_BLOCKED || phase == THREAD_EXITED)
         end_run(table, thread, time_ns);
     thread_state_enter(thread, phase, time_ns, thread_table_windows(table, time_ns));
     if (phase == THREAD_BLOCKED)
-        list(table, thread);
+        thread_table_list(table, thread);
 }
 
 /* Replaces any thread that had this id. The threads take the share of the budget that BPF has for its rules, and some
  * of that for their events. */
-static struct thread_state *add_thread(struct thread_table *table, uint32_t pid, uint32_t tid, const char *name,
-                                       uint64_t time_ns)
+struct thread_state *thread_table_add(struct thread_table *table, uint32_t pid, uint32_t tid, const char *name,
+                                      uint64_t time_ns)
 {
     const struct budget *budget = &table->config->budget;
     bool has_room =
@@ -212,7 +168,7 @@ static struct thread_state *add_thread(struct thread_table *table, uint32_t pid,
     return thread;
 }
 
-static struct thread_state *find_live(const struct thread_table *table, uint32_t tid)
+struct thread_state *thread_table_find_live(const struct thread_table *table, uint32_t tid)
 {
     struct thread_state *thread = thread_table_find(table, tid);
     return thread && thread->phase != THREAD_EXITED ? thread : NULL;
@@ -238,7 +194,7 @@ static void queue_waits(struct thread_table *table, const struct thread_state *t
 
 static void end_thread(struct thread_table *table, struct thread_state *thread, uint64_t time_ns)
 {
-    enter(table, thread, THREAD_EXITED, time_ns);
+    thread_table_enter(table, thread, THREAD_EXITED, time_ns);
     /* Also during a pause that has only just begun: the window before it may still lack this thread's totals. */
     unsigned profiles =
         table->window.profiles | (time_ns - table->window.start_ns < NS_PER_S ? table->previous_profiles : 0);
@@ -263,7 +219,7 @@ static double weight_of(const struct thread_table *table, const struct wait *wai
     return MAX(nearly_sure, (double)table->snapshot_interval_ns / (double)MAX(length_ns, 1));
 }
 
-static void resume(struct thread_table *table, struct thread_state *thread, uint64_t time_ns)
+void thread_table_resume(struct thread_table *table, struct thread_state *thread, uint64_t time_ns)
 {
     struct polled_wait ended;
     ended.snapshot = thread_state_resume(thread, time_ns, thread_table_windows(table, time_ns), &ended.wait);
@@ -271,70 +227,7 @@ static void resume(struct thread_table *table, struct thread_state *thread, uint
     queue_wait(table, thread, ended, time_ns);
 }
 
-static void count_lost(struct thread_table *table, uint64_t records)
-{
-    for (int kind = PROFILE_LOCK; kind <= PROFILE_OFFCPU; kind++)
-        table->queues[kind].lost += table->window.profiles & PROFILE_BIT(kind) ? records : 0;
-}
-
-/* Whether the thread was last seen on another CPU, whose records have since run out in a full buffer. The gap would
- * pass for one wait or run, so the rest of the stretch is left to bridge_lost_time. */
-static bool follows_a_gap(const struct thread_table *table, const struct thread_state *thread, unsigned cpu)
-{
-    if (thread->cpu == NO_CPU || thread->cpu == cpu || thread->since_ns < table->read_until_ns)
-        return false;
-    const struct cpu_ring *last = &table->rings->cpus[thread->cpu];
-    return last->was_full && last->next_ns >= table->lost_until_ns;
-}
-
-/* A record that comes twice changes nothing the second time. */
-static void on_switch(struct thread_table *table, uint32_t tid, uint16_t flags, unsigned cpu, uint64_t time_ns)
-{
-    struct thread_state *thread = find_live(table, tid);
-    if (!thread || thread->poll.time_ns)
-        return;
-    if (follows_a_gap(table, thread, cpu)) {
-        count_lost(table, 1);
-        return;
-    }
-    thread->cpu = cpu;
-    if (flags & PERF_RECORD_MISC_SWITCH_OUT) {
-        /* The record of its wake-up was lost. */
-        if (thread->phase != THREAD_RUNNING && thread->since_ns < table->lost_until_ns)
-            resume(table, thread, MIN(time_ns, table->lost_until_ns));
-        enter(table, thread, flags & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? THREAD_RUNNABLE : THREAD_BLOCKED, time_ns);
-        return;
-    }
-    /* To /proc, a thread that waits for a CPU is running. */
-    if (thread->phase == THREAD_RUNNING && thread->is_assumed)
-        thread->phase = THREAD_RUNNABLE;
-    if (thread->phase == THREAD_RUNNING)
-        return;
-    switch_meters_add(&table->meters, thread->pid, 1, thread->has_breakpoint);
-    resume(table, thread, time_ns);
-}
-
-static void on_fork(struct thread_table *table, const union record *record, uint64_t time_ns)
-{
-    const struct thread_state *parent = thread_table_find(table, record->task.parent_tid);
-    struct thread_status status = {0};
-    if ((!parent || parent->pid != record->task.parent_pid) && time_ns < table->strangers_until_ns)
-        return;
-    if (!parent)
-        proc_read_thread_status(record->task.pid, record->task.tid, &status);
-    struct thread_state *thread =
-        add_thread(table, record->task.pid, record->task.tid, parent ? parent->name : status.name, time_ns);
-    if (!thread)
-        return;
-    /* They start at 0, like ours. */
-    thread->knows_clocks = thread->cpu_time.has_origin = true;
-    if (table->is_polled) {
-        thread_poll_begin_new(thread, thread_table_find(table, record->task.parent_tid));
-        list(table, thread);
-    }
-}
-
-static void on_exit_of(struct thread_table *table, struct thread_state *thread, uint64_t time_ns)
+void thread_table_note_exit(struct thread_table *table, struct thread_state *thread, uint64_t time_ns)
 {
     if (thread->poll.time_ns) {
         end_run(table, thread, thread->poll.time_ns);
@@ -346,146 +239,21 @@ static void on_exit_of(struct thread_table *table, struct thread_state *thread, 
     end_thread(table, thread, time_ns);
 }
 
-static void begin_polls(struct thread_table *table, struct thread_state *thread, struct thread_clocks clocks,
-                        uint64_t now_ns)
+void thread_table_poll_from(struct thread_table *table, struct thread_state *thread, struct thread_clocks clocks,
+                            uint64_t now_ns)
 {
     if (thread->phase == THREAD_RUNNABLE)
-        resume(table, thread, now_ns);
+        thread_table_resume(table, thread, now_ns);
     thread_state_compare_clocks(thread, clocks, table->count_lag_ns, now_ns);
     thread_state_mark_window(thread, thread_table_windows(table, now_ns));
     thread_poll_begin(thread, clocks, now_ns);
-    list(table, thread);
-}
-
-static void on_name(struct thread_table *table, const union record *record, uint64_t time_ns)
-{
-    struct thread_state *thread = find_live(table, record->thread.tid);
-    if (thread) {
-        thread_state_rename(thread, record->thread.name, time_ns);
-        return;
-    }
-    if (!(record->header.misc & PERF_RECORD_MISC_COMM_EXEC))
-        return;
-    /* A thread other than the first has called exec, and goes on under the first one's id. */
-    bool is_followed = time_ns >= table->strangers_until_ns;
-    for (size_t i = 0; i < table->threads.count; i++) {
-        thread = thread_table_at(table, i);
-        if (thread->pid == record->thread.pid && thread->phase != THREAD_EXITED) {
-            on_exit_of(table, thread, time_ns);
-            is_followed = true;
-        }
-    }
-    thread =
-        is_followed ? add_thread(table, record->thread.pid, record->thread.tid, record->thread.name, time_ns) : NULL;
-    if (thread)
-        enter(table, thread, THREAD_RUNNING, time_ns);
-    if (thread && table->is_polled)
-        begin_polls(table, thread, proc_read_thread_clocks(thread->pid, thread->tid), time_ns);
-}
-
-static void apply(void *context, unsigned cpu, uint64_t time_ns)
-{
-    struct reading *reading = context;
-    struct thread_table *table = reading->table;
-    const union record *record = &reading->record;
-    struct thread_state *thread;
-    /* A thread outside our PID namespace has the id 0. */
-    switch (record->header.type) {
-    case PERF_RECORD_SWITCH:
-        on_switch(table, record->thread.tid, record->header.misc, cpu, time_ns);
-        break;
-    case PERF_RECORD_SWITCH_CPU_WIDE:
-        on_switch(table, record->node_switch.tid, record->header.misc, cpu, time_ns);
-        break;
-    case PERF_RECORD_FORK:
-        if (record->task.tid)
-            on_fork(table, record, time_ns);
-        break;
-    case PERF_RECORD_COMM:
-        if (record->thread.tid)
-            on_name(table, record, time_ns);
-        break;
-    case PERF_RECORD_EXIT:
-        thread = find_live(table, record->task.tid);
-        if (thread)
-            on_exit_of(table, thread, time_ns);
-        break;
-    case PERF_RECORD_LOST:
-        reading->has_lost |= time_ns > table->lost_until_ns + LOSS_REPORT_NS;
-        table->is_stale = true;
-        count_lost(table, record->lost.count);
-        switch_meters_add_lost(&table->meters, record->lost.count);
-        break;
-    default:
-        break;
-    }
-}
-
-static enum thread_phase phase_of(const struct thread_status *status)
-{
-    return status->state == 'R' ? THREAD_RUNNING : THREAD_BLOCKED;
-}
-
-static void bridge_thread(struct thread_table *table, struct thread_state *thread, uint64_t now_ns)
-{
-    struct thread_clocks clocks = proc_read_thread_clocks(thread->pid, thread->tid);
-    struct thread_status status;
-    bool can_tell = thread->knows_clocks && clocks.cpu_ns && proc_read_thread_status(thread->pid, thread->tid, &status);
-    if (can_tell && thread->phase != THREAD_RUNNING && llabs(thread_state_unseen_cpu_ns(thread, clocks)) < DRIFT_NS &&
-        (thread->phase == THREAD_BLOCKED) == (phase_of(&status) == THREAD_BLOCKED))
-        return; /* It has been waiting all along. */
-    thread->run_start_ns = 0;
-    if (!can_tell) { /* It has exited, at a time that is unknown. */
-        thread->since_ns = now_ns;
-        cpu_estimate_give_up(&thread->cpu_time);
-        return;
-    }
-    struct wait_entry entry = {.time_ns = now_ns, .thread = thread_label_of(thread), .weight = 1};
-    entry.wait = thread_state_bridge(thread, clocks, table->read_until_ns, now_ns, thread_table_windows(table, now_ns));
-    bool is_wanted = entry.wait.end_ns > entry.wait.start_ns && table->window.profiles & PROFILE_BIT(PROFILE_OFFCPU);
-    if (is_wanted && (entry.snapshot = thread_snapshot_new_lost()))
-        wait_queue_push(&table->queues[PROFILE_OFFCPU], &entry);
-    thread_snapshot_release(entry.snapshot);
-    enter(table, thread, phase_of(&status), now_ns);
-    thread->is_assumed = true;
-}
-
-/* The idle threads may be very many, so they are left to the next scan of /proc. */
-static void bridge_lost_time(struct thread_table *table, uint64_t now_ns)
-{
-    for (size_t i = 0; i < table->threads.count; i++) {
-        struct thread_state *thread = thread_table_at(table, i);
-        bool was_idle = thread->phase == THREAD_BLOCKED && thread->since_ns < table->read_until_ns;
-        if (thread->phase != THREAD_EXITED && !was_idle && !thread->poll.time_ns)
-            bridge_thread(table, thread, now_ns);
-    }
-    table->is_stale = true;
-}
-
-void thread_table_read_until(struct thread_table *table, uint64_t horizon_ns)
-{
-    struct reading reading = {.table = table, .has_lost = cpu_rings_note_full(table->rings, LARGEST_RECORD_BYTES)};
-    struct ring_reader reader = {&reading.record.header, sizeof(reading.record), apply, &reading};
-    if (!reading.has_lost)
-        cpu_rings_read(table->rings, horizon_ns, &reader);
-    if (reading.has_lost) {
-        table->lost_until_ns = horizon_ns = table->config->clock->now_ns(table->config->clock);
-        cpu_rings_read(table->rings, horizon_ns, &reader);
-        bridge_lost_time(table, horizon_ns);
-    }
-    table->read_until_ns = MAX(table->read_until_ns, horizon_ns);
-}
-
-uint64_t thread_table_catch_up(struct thread_table *table)
-{
-    thread_table_read_until(table, table->config->clock->now_ns(table->config->clock));
-    return table->read_until_ns;
+    thread_table_list(table, thread);
 }
 
 /* Reads the scheduler's count for a thread that has run since the last reading, for `least_ns` unless that is old. */
 static void compare_clocks_if_due(struct thread_table *table, uint32_t pid, uint32_t tid, uint64_t least_ns)
 {
-    struct thread_state *thread = find_live(table, tid);
+    struct thread_state *thread = thread_table_find_live(table, tid);
     uint64_t ran_ns = thread ? thread_state_ran_until(thread, table->read_until_ns) : 0;
     if (!thread || thread->poll.time_ns || ran_ns <= thread->compared_ran_ns ||
         (ran_ns < thread->compared_ran_ns + least_ns && table->read_until_ns < thread->compared_ns + COMPARE_WITHIN_NS))
@@ -494,7 +262,7 @@ static void compare_clocks_if_due(struct thread_table *table, uint32_t pid, uint
     for (int attempt = 0; attempt < COMPARE_ATTEMPTS; attempt++) {
         uint64_t now_ns = thread_table_catch_up(table);
         struct thread_clocks clocks = proc_read_thread_clocks(pid, tid);
-        thread = find_live(table, tid);
+        thread = thread_table_find_live(table, tid);
         if (!thread)
             return;
         if (table->config->clock->now_ns(table->config->clock) < now_ns + DRIFT_NS) {
@@ -532,7 +300,7 @@ static void resume_unseen(struct thread_table *table, struct thread_state *threa
                           uint64_t now_ns)
 {
     int64_t unseen_ns = thread->knows_clocks && clocks.cpu_ns ? thread_state_unseen_cpu_ns(thread, clocks) : 0;
-    resume(table, thread, now_ns - MIN((uint64_t)MAX(unseen_ns, 0), now_ns - thread->since_ns));
+    thread_table_resume(table, thread, now_ns - MIN((uint64_t)MAX(unseen_ns, 0), now_ns - thread->since_ns));
     thread->run_start_ns = 0;
 }
 
@@ -543,10 +311,10 @@ void thread_table_assume(struct thread_table *table, uint32_t pid, uint32_t tid,
     if (status->state == 'Z' || status->state == 'X' || (thread && thread->since_ns >= since_ns))
         return;
     if (!thread || thread->phase == THREAD_EXITED) {
-        thread = add_thread(table, pid, tid, status->name, since_ns);
+        thread = thread_table_add(table, pid, tid, status->name, since_ns);
         if (!thread)
             return;
-        thread->run_start_ns = phase_of(status) == THREAD_RUNNING ? since_ns : 0;
+        thread->run_start_ns = thread_phase_of(status) == THREAD_RUNNING ? since_ns : 0;
     } else if (thread->poll.time_ns) {
         thread_state_rename(thread, status->name, since_ns);
         thread->found_ns = since_ns;
@@ -558,11 +326,11 @@ void thread_table_assume(struct thread_table *table, uint32_t pid, uint32_t tid,
         resume_unseen(table, thread, clocks, since_ns);
     }
     thread_state_rename(thread, status->name, since_ns);
-    enter(table, thread, phase_of(status), since_ns);
+    thread_table_enter(table, thread, thread_phase_of(status), since_ns);
     thread->is_assumed = true;
     thread_state_compare_clocks(thread, clocks, table->count_lag_ns, since_ns);
     if (table->is_polled)
-        begin_polls(table, thread, clocks, since_ns);
+        thread_table_poll_from(table, thread, clocks, since_ns);
 }
 
 void thread_table_set_polled(struct thread_table *table, bool is_polled)
@@ -577,9 +345,9 @@ void thread_table_set_polled(struct thread_table *table, bool is_polled)
 void thread_table_begin_polls(struct thread_table *table, uint32_t tid)
 {
     uint64_t now_ns = thread_table_catch_up(table);
-    struct thread_state *thread = find_live(table, tid);
+    struct thread_state *thread = thread_table_find_live(table, tid);
     if (thread && !thread->poll.time_ns)
-        begin_polls(table, thread, proc_read_thread_clocks(thread->pid, tid), now_ns);
+        thread_table_poll_from(table, thread, proc_read_thread_clocks(thread->pid, tid), now_ns);
 }
 
 void thread_table_apply_reading(struct thread_table *table, struct thread_state *thread,
@@ -605,7 +373,7 @@ void thread_table_apply_reading(struct thread_table *table, struct thread_state 
     switch_meters_add(&table->meters, thread->pid, arrivals - MIN(before.clocks.arrivals, arrivals),
                       thread->has_breakpoint);
     if (thread_poll_is_busy(thread))
-        list(table, thread);
+        thread_table_list(table, thread);
 }
 
 void thread_table_note_running(struct thread_table *table, struct thread_state *thread, uint64_t time_ns)
@@ -614,7 +382,7 @@ void thread_table_note_running(struct thread_table *table, struct thread_state *
     if (!thread->poll.time_ns || time_ns <= thread->poll.time_ns || thread->poll.seen_running_ns)
         return;
     thread->poll.seen_running_ns = time_ns;
-    list(table, thread);
+    thread_table_list(table, thread);
 }
 
 bool thread_table_is_stranger(const struct thread_table *table, uint32_t pid, uint32_t tid, uint64_t time_ns)

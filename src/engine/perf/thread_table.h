@@ -78,3 +78,24 @@ bool thread_table_is_stranger(const struct thread_table *table, uint32_t pid, ui
 void thread_table_end_unseen(struct thread_table *table, uint64_t since_ns);
 /* Forgets the threads that exited before then. Due about once a second. */
 void thread_table_sweep(struct thread_table *table, uint64_t before_ns);
+
+/* For thread_records.c. */
+#define NO_CPU UINT32_MAX
+/* About how far a thread's CPU time by its records can be from the scheduler's count. */
+#define DRIFT_NS ((int64_t)NS_PER_MS)
+
+struct thread_state *thread_table_find_live(const struct thread_table *table, uint32_t tid);
+void thread_table_list(struct thread_table *table, struct thread_state *thread);
+void thread_table_enter(struct thread_table *table, struct thread_state *thread, enum thread_phase phase,
+                        uint64_t time_ns);
+void thread_table_resume(struct thread_table *table, struct thread_state *thread, uint64_t time_ns);
+struct thread_state *thread_table_add(struct thread_table *table, uint32_t pid, uint32_t tid, const char *name,
+                                      uint64_t time_ns);
+void thread_table_note_exit(struct thread_table *table, struct thread_state *thread, uint64_t time_ns);
+void thread_table_poll_from(struct thread_table *table, struct thread_state *thread, struct thread_clocks clocks,
+                            uint64_t now_ns);
+
+static inline enum thread_phase thread_phase_of(const struct thread_status *status)
+{
+    return status->state == 'R' ? THREAD_RUNNING : THREAD_BLOCKED;
+}
