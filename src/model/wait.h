@@ -163,23 +163,16 @@ struct wait_account {
     } windows[KEPT_WINDOWS];
 };
 
-/* `age` is 0 for the latest. */
-SHARED_INLINE struct wait_totals *wait_account_window(struct wait_account *account, const struct window_bounds *bounds,
-                                                      unsigned age)
-{
-    struct window_waits *window = &account->windows[window_bounds_slot(bounds, age)];
-    if (window->start_ns != bounds->start_ns[age])
-        *window = (struct window_waits){.start_ns = bounds->start_ns[age]};
-    return &window->totals;
-}
-
 SHARED_INLINE void wait_account_charge(struct wait_account *account, const struct wait *wait,
                                        const struct window_bounds *bounds)
 {
     uint64_t end_ns = WAIT_ONGOING;
     for (unsigned age = 0; age < KEPT_WINDOWS; age++) {
+        struct window_waits *window = &account->windows[window_bounds_slot(bounds, age)];
         uint64_t start_ns = bounds->start_ns[age];
-        wait_totals_add(wait_account_window(account, bounds, age), wait, start_ns, end_ns);
+        if (window->start_ns != start_ns)
+            *window = (struct window_waits){.start_ns = start_ns};
+        wait_totals_add(&window->totals, wait, start_ns, end_ns);
         if (wait->start_ns >= start_ns)
             return;
         end_ns = start_ns;

@@ -197,10 +197,19 @@ static void add_sample(const struct thread_state *thread, const struct stretch *
         (struct polled_wait){thread_snapshot_hold(cause.snapshot), wait, MAX(cause.weight_ns / length, LEAST_WEIGHT)};
 }
 
+/* `age` is 0 for the latest window. */
+static struct wait_totals *totals_in(struct thread_state *thread, struct window_bounds windows, unsigned age)
+{
+    struct window_waits *window = &thread->account.windows[window_bounds_slot(&windows, age)];
+    if (window->start_ns != windows.start_ns[age])
+        *window = (struct window_waits){.start_ns = windows.start_ns[age]};
+    return &window->totals;
+}
+
 static void add_to_account(struct thread_state *thread, const uint64_t part[STRETCH_PARTS], enum wait_kind kind,
                            struct window_bounds windows, unsigned age)
 {
-    struct wait_totals *totals = wait_account_window(&thread->account, &windows, age);
+    struct wait_totals *totals = totals_in(thread, windows, age);
     totals->of[kind].count += part[STRETCH_WAITS];
     totals->of[kind].blocked_ns += part[STRETCH_BLOCKED];
     totals->of[kind].runnable_ns += part[STRETCH_WOKEN];
@@ -368,7 +377,7 @@ struct polled_waits thread_poll_end(struct thread_state *thread, const struct fi
         /* The pace counts only waits that have ended, and none had in most first stretches. */
         double blocked_share = poll->pace.of[STRETCH_BLOCKED] / MAX(length_of(&poll->pace), 1);
         if (thread->phase == THREAD_BLOCKED || (poll->is_new && random_fraction(&poll->random) < blocked_share))
-            wait_account_window(&thread->account, &windows, 0)->of[cause.kind].count++;
+            totals_in(thread, windows, 0)->of[cause.kind].count++;
         charge(thread, &poll->pace, cause, time_ns, windows, &waits);
     }
     cpu_estimate_give_up(&thread->cpu_time);
