@@ -64,7 +64,7 @@ scenario_wakers() {
 
 # Sends a line to the FIFO `go` once the hooks rest. Verifying the programs for that takes this guest many seconds.
 go_at_the_first_rest() {
-    deadline=$(($(date +%s) + 90))
+    deadline=$(($(date +%s) + 600))
     until [ -e status ] || [ "$(date +%s)" -gt $deadline ] ||
         grep -qs '"scheduler_hooks": 0\.[0-5]' batches/*/batch.json; do
         sleep 0.5
